@@ -1,0 +1,37 @@
+// Turns the switch's port into the chain file's port and its settings.
+
+control Admit(inout metadata_t meta) {
+    // A drop_port other than 0 gets the packets that the pipeline drops, tagged with their class.
+    @id(1) @name(".admit")
+    action admit(bit<8> port, bit<8> routed, bit<8> sessions, bit<16> drop_port,
+                 bit<16> bucket_mask, bit<64> hash_seed) {
+        meta.key.port = port;
+        meta.routed = routed;
+        meta.sessions = sessions;
+        meta.drop_port = drop_port;
+        meta.bucket_mask = bucket_mask;
+        meta.src_hash = hash_seed;
+        meta.dst_hash = hash_seed;
+    }
+
+    @id(2) @name(".refuse_port")
+    action refuse_port() {
+        meta.class_id = CLASS_UNKNOWN_PORT;
+        meta.drop_port = 0;
+    }
+
+    @id(1) @name(".ports")
+    table ports {
+        key = {
+            meta.ingress_port : ternary @name("ingress_port");
+            meta.key.family : ternary @name("family");
+        }
+        actions = { admit; @defaultonly refuse_port; }
+        const default_action = refuse_port;
+        size = PORT_ENTRIES;
+    }
+
+    apply {
+        ports.apply();
+    }
+}

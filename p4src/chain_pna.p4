@@ -1,0 +1,47 @@
+// The pipeline for DPDK.
+
+#include <core.p4>
+#include <dpdk/pna.p4>
+
+#define CLASS_COUNTER Counter<bit<64>, bit<32>>(MAX_CLASSES, PNA_CounterType_t.PACKETS_AND_BYTES)
+#define COUNT_CLASS(counter) counter.count(meta.class_id, (bit<32>)meta.key.length)
+
+#include "chain.p4"
+
+parser MainParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
+                  in pna_main_parser_input_metadata_t input) {
+    state start {
+        packet.extract(hdr.frame);
+        FrameParser.apply(packet, hdr, meta);
+        transition accept;
+    }
+}
+
+control PreControl(in headers_t hdr, inout metadata_t meta, in pna_pre_input_metadata_t input,
+                   inout pna_pre_output_metadata_t output) {
+    apply {}
+}
+
+control MainControl(inout headers_t hdr, inout metadata_t meta, in pna_main_input_metadata_t input,
+                    inout pna_main_output_metadata_t output) {
+    apply {
+        meta.ingress_port = (bit<16>)(PortIdUint_t)input.input_port;
+        meta.key.length = hdr.frame.length;
+        meta.class_id = CLASS_UNCLASSIFIED;
+        Chain.apply(hdr, meta);
+        if (meta.verdict == VERDICT_DROP) {
+            drop_packet();
+        } else {
+            send_to_port((PortId_t)(PortIdUint_t)meta.egress_port);
+        }
+    }
+}
+
+control MainDeparser(packet_out packet, in headers_t hdr, in metadata_t meta,
+                     in pna_main_output_metadata_t output) {
+    apply {
+        FrameDeparser.apply(packet, hdr);
+    }
+}
+
+PNA_NIC(MainParser(), PreControl(), MainControl(), MainDeparser()) main;

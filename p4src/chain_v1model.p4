@@ -1,0 +1,50 @@
+// The pipeline for BMv2.
+
+#include <core.p4>
+#include <v1model.p4>
+
+#define CLASS_COUNTER counter(MAX_CLASSES, CounterType.packets_and_bytes)
+#define COUNT_CLASS(counter) counter.count(meta.class_id)
+
+#include "chain.p4"
+
+parser MainParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
+                  inout standard_metadata_t standard) {
+    state start {
+        FrameParser.apply(packet, hdr, meta);
+        transition accept;
+    }
+}
+
+control Ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
+    apply {
+        meta.ingress_port = (bit<16>)standard.ingress_port;
+        meta.key.length = (bit<16>)standard.packet_length;
+        meta.class_id = CLASS_UNCLASSIFIED;
+        if (standard.parser_error != error.NoError) {
+            meta.class_id = CLASS_TRUNCATED;
+        }
+        Chain.apply(hdr, meta);
+        if (meta.verdict == VERDICT_DROP) {
+            mark_to_drop(standard);
+        } else {
+            standard.egress_spec = (bit<9>)meta.egress_port;
+        }
+    }
+}
+
+control Egress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
+    apply {}
+}
+
+control NoChecksum(inout headers_t hdr, inout metadata_t meta) {
+    apply {}
+}
+
+control MainDeparser(packet_out packet, in headers_t hdr) {
+    apply {
+        FrameDeparser.apply(packet, hdr);
+    }
+}
+
+V1Switch(MainParser(), NoChecksum(), Ingress(), Egress(), NoChecksum(), MainDeparser()) main;

@@ -1,0 +1,32 @@
+// Hashes each end of the packet. Plain arithmetic gives the same value on every target, which
+// the targets' own CRCs do not. The state starts as the port's seed.
+// Each step reads "x = x op y": a plain copy would set off p4c's copy propagation, which
+// doubles the expression at every step.
+
+#define MIX(state, combine, shift, bits)          \
+    meta.shifted = meta.shifted & 0;              \
+    meta.shifted = meta.shifted | state;          \
+    meta.shifted = meta.shifted shift bits;       \
+    state = state combine meta.shifted;
+
+#define HASH_END(state, high, low, port)          \
+    state = state + high;                         \
+    MIX(state, ^, >>, HASH_HIGH_RIGHT)            \
+    MIX(state, +, <<, HASH_HIGH_LEFT)             \
+    state = state ^ low;                          \
+    MIX(state, ^, >>, HASH_LOW_RIGHT)             \
+    MIX(state, +, <<, HASH_LOW_LEFT)              \
+    state = state ^ (bit<64>)port;                \
+    MIX(state, +, <<, HASH_PORT_LEFT)             \
+    MIX(state, ^, >>, HASH_PORT_RIGHT)            \
+    MIX(state, +, <<, HASH_SPREAD_LEFT)           \
+    MIX(state, ^, >>, HASH_SPREAD_RIGHT)          \
+    MIX(state, +, <<, HASH_LAST_LEFT)             \
+    MIX(state, ^, >>, HASH_LAST_RIGHT)
+
+control HashEnds(inout metadata_t meta) {
+    apply {
+        HASH_END(meta.src_hash, meta.key.src_high, meta.key.src_low, meta.key.src_port)
+        HASH_END(meta.dst_hash, meta.key.dst_high, meta.key.dst_low, meta.key.dst_port)
+    }
+}
