@@ -1,0 +1,103 @@
+"""Firewall rules: an action and an expression, or a line of ClassBench."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from p4chain.addresses import Network
+from p4chain.errors import InputError, Location, quoted, suggest
+from p4chain.layout import IPV4, SCTP, TCP, UDP
+from p4chain.match.parser import Expression, parse_expression
+from p4chain.match.tree import Test, Tree, all_of, equals
+from p4chain.textfile import read_text
+
+ACTIONS = ("allow", "deny", "reject")
+MAX_RULES = 200_000
+MAX_FILE_BYTES = 64 << 20
+
+_OTHER_TOOLS = {"accept": "allow", "permit": "allow", "pass": "allow", "drop": "deny", "block": "deny"}
+_CLASSBENCH = re.compile(
+    r"@\s*(\S+)\s+(\S+)\s+(\d{1,5})\s*:\s*(\d{1,5})\s+(\d{1,5})\s*:\s*(\d{1,5})\s+"
+    r"0x([0-9a-f]{1,2})/0x([0-9a-f]{1,2})(?:\s+0x[0-9a-f]+/0x[0-9a-f]+)?(?:\s+([a-z]+))?",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    action: str
+    logs: bool
+    expression: Expression
+    text: str
+    where: Location
+
+
+def parse_rule(line: str, where: Location, ports: Mapping[str, int]) -> Rule:
+    text = " ".join(line.partition("#")[0].split())
+    try:
+        if text.startswith("@"):
+            return _classbench_rule(text, where)
+        word, _, rest = text.partition(" ")
+        logs = word.lower() == "log"
+        if logs:
+            word, _, rest = rest.partition(" ")
+        return Rule(_action(word), logs, parse_expression(rest, ports), text, where)
+    except InputError as error:
+        raise error.at(where) from None
+
+
+def read_rules(path: Path, ports: Mapping[str, int]) -> list[Rule]:
+    lines = [
+        (Location(str(path), number), line)
+        for number, line in enumerate(read_text(path, MAX_FILE_BYTES).split("\n"), start=1)
+        if line.partition("#")[0].strip()
+    ]
+    if len(lines) > MAX_RULES:
+        raise InputError(
+            f"a firewall can have at most {MAX_RULES:,} rules",
+            "join rules with 'or', or use wider networks",
+            lines[MAX_RULES][0],
+        )
+    return [parse_rule(line, where, ports) for where, line in lines]
+
+
+def _action(word: str) -> str:
+    action = word.lower()
+    if action in ACTIONS:
+        return action
+    fix = (
+        f"write {_OTHER_TOOLS[action]!r}"
+        if action in _OTHER_TOOLS
+        else suggest(action, ACTIONS, "start with allow, deny or reject, after an optional log")
+    )
+    raise InputError(f"{quoted(word)} is not an action" if word else "the rule has no action", fix)
+
+
+def _classbench_rule(text: str, where: Location) -> Rule:
+    found = _CLASSBENCH.fullmatch(text)
+    if not found:
+        raise InputError(
+            "this is not a ClassBench rule",
+            "write it like '@10.0.0.0/8 0.0.0.0/0 0 : 65535 80 : 80 0x06/0xFF'",
+        )
+    parts: list[Tree] = [equals("family", IPV4)]
+    for side, spelled in (("src", found[1]), ("dst", found[2])):
+        network = Network.parse(spelled)
+        if network.family != IPV4:
+            raise InputError("ClassBench rules are IPv4", "write this rule as an expression")
+        parts.append(Test(side, (network.span,)))
+    for field, first, last in (("src_port", *found.group(3, 4)), ("dst_port", *found.group(5, 6))):
+        if not int(first) <= int(last) <= 65535:
+            raise InputError(f"{first} : {last} is not a range of ports", "write 'lowest : highest'")
+        if (int(first), int(last)) != (0, 65535):
+            parts += [equals("protocol", TCP, UDP, SCTP), Test(field, ((int(first), int(last)),))]
+    value, mask = int(found[7], 16), int(found[8], 16)
+    if mask == 255:
+        parts.append(equals("protocol", value))
+    elif mask:
+        parts.append(equals("protocol", *(n for n in range(256) if n & mask == value & mask)))
+    action = _action(found[9] or "allow")
+    return Rule(action, False, Expression.of(all_of(*parts), text), text, where)

@@ -1,0 +1,93 @@
+"""Expressions as trees of tests on single fields, and what they mean for one packet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from p4chain.addresses import Network, Service
+from p4chain.layout import IPV4, IPV6
+from p4chain.match.fields import Key
+from p4chain.match.values import Values, one_of
+
+
+@dataclass(frozen=True, slots=True)
+class Test:
+    field: str
+    values: Values
+
+    def matches(self, key: Key) -> bool:
+        value = key[self.field]
+        for first, last in self.values:
+            if value <= last:
+                return value >= first
+        return False
+
+
+@dataclass(frozen=True, slots=True)
+class AllOf:
+    parts: tuple[Tree, ...]
+
+    def matches(self, key: Key) -> bool:
+        return all(part.matches(key) for part in self.parts)
+
+
+@dataclass(frozen=True, slots=True)
+class AnyOf:
+    parts: tuple[Tree, ...]
+
+    def matches(self, key: Key) -> bool:
+        return any(part.matches(key) for part in self.parts)
+
+
+@dataclass(frozen=True, slots=True)
+class Not:
+    part: Tree
+
+    def matches(self, key: Key) -> bool:
+        return not self.part.matches(key)
+
+
+Tree = Test | AllOf | AnyOf | Not
+
+EVERYTHING = AllOf(())
+NOTHING = AnyOf(())
+
+
+def all_of(*parts: Tree) -> Tree:
+    flat = tuple(p for part in parts for p in (part.parts if isinstance(part, AllOf) else (part,)))
+    return flat[0] if len(flat) == 1 else AllOf(flat)
+
+
+def any_of(*parts: Tree) -> Tree:
+    flat = tuple(p for part in parts for p in (part.parts if isinstance(part, AnyOf) else (part,)))
+    return flat[0] if len(flat) == 1 else AnyOf(flat)
+
+
+def equals(field: str, *numbers: int) -> Test:
+    return Test(field, one_of(*numbers))
+
+
+def within(side: str, network: Network) -> Tree:
+    return all_of(equals("family", network.family), Test(side, (network.span,)))
+
+
+def at_service(side: str, service: Service) -> Tree:
+    return all_of(
+        within(side, Network.host(service.endpoint.address)),
+        equals("protocol", service.protocol),
+        equals(f"{side}_port", service.endpoint.port),
+    )
+
+
+def tests_in(tree: Tree) -> Iterator[Test]:
+    if isinstance(tree, Test):
+        yield tree
+    elif isinstance(tree, Not):
+        yield from tests_in(tree.part)
+    else:
+        for part in tree.parts:
+            yield from tests_in(part)
+
+
+ANY_IP = equals("family", IPV4, IPV6)
