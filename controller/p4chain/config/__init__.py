@@ -1,0 +1,1 @@
+"""The chain file: reading it, checking it and resolving its names."""

@@ -1,0 +1,84 @@
+"""A checked chain file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import Field
+
+from p4chain.addresses import Network, Service
+from p4chain.config.options import SECOND, Duration, Options
+from p4chain.config.ports import Topology
+from p4chain.errors import Location, Notice
+from p4chain.functions.base import Function
+from p4chain.functions.pools import Pool
+from p4chain.match.parser import Expression
+
+
+class Timeouts(Options):
+    """The defaults are the least that RFC 5382 and RFC 5508 allow, and RFC 4787's advice."""
+
+    tcp_opening: Duration = 240 * SECOND
+    tcp_established: Duration = 7440 * SECOND
+    tcp_closed: Duration = 240 * SECOND
+    udp: Duration = 300 * SECOND
+    icmp: Duration = 60 * SECOND
+    other: Duration = 600 * SECOND
+
+    def seconds(self) -> dict[str, int]:
+        return {name: -(-duration // SECOND) for name, duration in self}
+
+
+class SessionOptions(Options):
+    limit: int = Field(1 << 20, ge=1, le=1 << 26)
+    timeouts: Timeouts = Timeouts()
+
+
+@dataclass(frozen=True)
+class Chain:
+    name: str
+    where: Location
+    exits: dict[int, int | None]  # for each port that it takes from; None means by route
+    match: Expression
+    functions: tuple[Function, ...]
+
+    @property
+    def stateful(self) -> bool:
+        return any(function.stateful for function in self.functions)
+
+
+@dataclass(frozen=True)
+class Config:
+    topology: Topology
+    chains: tuple[Chain, ...]
+    sessions: SessionOptions
+    warnings: tuple[Notice, ...]
+
+    @cached_property
+    def functions(self) -> tuple[Function, ...]:
+        return tuple(function for chain in self.chains for function in chain.functions)
+
+    @cached_property
+    def pools(self) -> tuple[Pool, ...]:
+        return tuple(pool for function in self.functions for pool in function.pools)
+
+    @cached_property
+    def fixed_endpoints(self) -> frozenset[Service]:
+        """Services and the servers behind them. No NAT gives these out."""
+        return frozenset(end for f in self.functions for end in (*f.services, *f.servers))
+
+    @cached_property
+    def own_networks(self) -> tuple[Network, ...]:
+        """The addresses that are the box itself, as its routed ports see it."""
+        networks = [net for port in self.topology.ports for net in port.options.address]
+        if not networks:
+            return ()
+        own = [Network.host(network.address) for network in networks]
+        for function in self.functions:
+            if not function.place.routed:
+                continue
+            own += [net for pool in function.pools if pool.owned for net in pool.networks]
+            offered = (service.endpoint.address for service in function.services)
+            own += [Network.host(a) for a in offered if any(net.holds(a) for net in networks)]
+        return tuple(dict.fromkeys(own))

@@ -1,0 +1,109 @@
+"""The ways that a packet of no session can take, in the order in which they are tried."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from p4chain.addresses import Network
+from p4chain.config.chains import Chain, Config
+from p4chain.config.ports import LINK_LOCAL, Port
+from p4chain.functions.base import Function
+from p4chain.layout import ARP, ICMP6, IPV4, IPV6
+from p4chain.match import values
+from p4chain.match.parser import NEIGHBOUR_DISCOVERY, Expression
+from p4chain.match.tree import ANY_IP, EVERYTHING, Not, Test, Tree, all_of, any_of, equals, within
+
+_LINK_TRAFFIC = {
+    "arp": equals("family", ARP),
+    "nd": all_of(
+        equals("family", IPV6), equals("protocol", ICMP6), Test("icmp_type", NEIGHBOUR_DISCOVERY)
+    ),
+}
+_NEVER_ROUTED = (Network.parse("224.0.0.0/3"), Network.parse("ff00::/8"), LINK_LOCAL[IPV6])
+
+
+@dataclass(frozen=True)
+class Lane:
+    name: str
+    guard: Expression
+    chain: Chain | None = None
+    functions: tuple[Function, ...] = ()
+    exits: tuple[int, ...] = ()  # none means by route
+    stateful: bool = False
+    local: bool = False  # for the box itself
+    drop: str = ""
+
+
+def lanes_of(config: Config) -> tuple[Lane, ...]:
+    ports = config.topology.ports
+    lanes = [lane for port in ports if not port.routed for lane in _link_lanes(config, port)]
+    if routed := [port for port in ports if port.routed]:
+        lanes += _local_lanes(config, routed)
+        from_routed = _from(config, (port.index for port in routed))
+        guard = Expression.of(all_of(from_routed, Not(ANY_IP)))
+        lanes.append(Lane("neither IP nor ARP", guard, drop="not_routable"))
+    for chain in config.chains:
+        for way_out in dict.fromkeys(chain.exits.values()):
+            sources = _from(config, (p for p, out in chain.exits.items() if out == way_out))
+            guard = Expression.of(all_of(sources, chain.match.tree))
+            exits = () if way_out is None else (way_out,)
+            lanes.append(Lane(chain.name, guard, chain, chain.functions, exits, chain.stateful))
+    return (*lanes, Lane("no chain", Expression.of(EVERYTHING), drop="no_chain"))
+
+
+def _from(config: Config, ports: Iterable[int]) -> Tree:
+    chosen = set(ports)
+    return EVERYTHING if len(chosen) == len(config.topology.ports) else equals("port", *chosen)
+
+
+def _link_lanes(config: Config, port: Port) -> Iterator[Lane]:
+    """ARP and neighbour discovery cross a wire both ways, or nothing else would."""
+    outward = [chain for chain in config.chains if port.index in chain.exits]
+    inward = [chain for chain in config.chains if port.index in chain.exits.values()]
+    peers = {chain.exits[port.index] for chain in outward}
+    peers |= {p for chain in inward for p, out in chain.exits.items() if out == port.index}
+    exits = tuple(sorted(peer for peer in peers if peer is not None))
+    for kind, tree in _LINK_TRAFFIC.items() if exits else ():
+        functions = tuple(
+            function
+            for chain in outward or inward
+            for function in chain.functions
+            if function.sees_link_traffic(kind, own_direction=bool(outward))
+        )
+        guard = Expression.of(all_of(equals("port", port.index), tree))
+        yield Lane(f"{kind} from {port.name}", guard, None, functions, exits)
+
+
+def _local_lanes(config: Config, routed: list[Port]) -> Iterator[Lane]:
+    from_routed = _from(config, (port.index for port in routed))
+    broadcasts = (
+        Network(net.address._replace(value=net.span[1]), 32).prefix
+        for port in routed
+        for net in port.options.address
+        if net.family == IPV4 and net.length < 31
+    )
+    groups = any_of(*(within("dst", network) for network in (*_NEVER_ROUTED, *broadcasts)))
+    guard = all_of(from_routed, any_of(equals("family", ARP), groups))
+    yield Lane("link-local", Expression.of(guard), local=True)
+
+    offers = [(s, f.place.exits) for f in config.functions for s in f.services]
+    claimed = {service.endpoint.address for service, _ in offers}
+    for family in (IPV4, IPV6):
+        own = values.merged(net.span for net in config.own_networks if net.family == family)
+        taken = values.merged(Network.host(a).span for a in claimed if a.family == family)
+        if rest := values.intersection(own, values.complement(taken, 128)):
+            guard = all_of(from_routed, equals("family", family), Test("dst", rest))
+            yield Lane("to the box", Expression.of(guard), local=True)
+    for address in sorted(a for a in claimed if any(n.holds(a) for n in config.own_networks)):
+        services = (
+            all_of(
+                _from(config, sources),
+                equals("protocol", service.protocol),
+                equals("dst_port", service.endpoint.port),
+            )
+            for service, sources in offers
+            if service.endpoint.address == address
+        )
+        guard = all_of(from_routed, within("dst", Network.host(address)), Not(any_of(*services)))
+        yield Lane(f"to the box at {address}", Expression.of(guard), local=True)

@@ -1,0 +1,150 @@
+"""Reads a chain file into a `Config`, or says what is wrong with it and where."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from p4chain.config.chains import Chain, Config, SessionOptions
+from p4chain.config.document import Node, parse_yaml
+from p4chain.config.options import Name, OneOrMore, Options
+from p4chain.config.ports import Port, Topology, read_topology
+from p4chain.errors import InputError, Notice, quoted, suggest
+from p4chain.functions import FUNCTIONS
+from p4chain.functions.base import Function, Place, read_expression
+from p4chain.textfile import read_text
+
+VERSION = "1"
+MAX_FILE_BYTES = 8 << 20
+MAX_CHAINS = 256
+MAX_FUNCTIONS = 32
+
+
+class FileOptions(Options):
+    version: str
+    ports: Any
+    chains: OneOrMore[Any]
+    sessions: SessionOptions = SessionOptions()
+
+
+class ChainOptions(Options):
+    name: Name = ""
+    sources: OneOrMore[str] = Field(alias="from")
+    to: str = ""
+    match: str = ""
+    functions: OneOrMore[Any] = []
+
+
+def load_config(path: Path) -> Config:
+    return parse_config(read_text(path, MAX_FILE_BYTES), path)
+
+
+def parse_config(text: str, path: Path) -> Config:
+    """`path` names the file in messages, and its folder is where rule files are looked for."""
+    # YAML forbids tabs, so find the tab width at which the author saw the file line up.
+    errors = []
+    for width in (2, 4, 8) if "\t" in text else (2,):
+        try:
+            return _config(parse_yaml(text.expandtabs(width), str(path)), path.parent)
+        except InputError as error:
+            errors.append(error)
+    raise min(errors, key=lambda error: "not valid YAML" in error.cause)
+
+
+def _config(root: Node, folder: Path) -> Config:
+    if root.kind != "map":
+        raise InputError(
+            "this is not a chain file", "start with 'version: 1', ports and chains", root.where
+        )
+    version = root.at("version")
+    if version is root:
+        raise InputError("'version' is missing", f"add 'version: {VERSION}'", root.where)
+    if version.text != VERSION:
+        raise InputError(
+            f"this p4chain reads version {VERSION}, not {quoted(version.plain())}",
+            f"write 'version: {VERSION}', or upgrade p4chain",
+            version.where,
+        )
+    options = FileOptions.read(root)
+    topology = read_topology(root.at("ports"))
+    warnings: list[Notice] = []
+    chains: list[Chain] = []
+    for node in _items(root.at("chains"), MAX_CHAINS, "chains"):
+        chains.append(_chain(node, chains, topology, folder, warnings))
+    return Config(topology, tuple(chains), options.sessions, tuple(warnings))
+
+
+def _items(node: Node, most: int, what: str) -> list[Node]:
+    if node.kind != "list":
+        raise InputError(f"'{what}' must be a list", "start each item with '- '", node.where)
+    if len(node.children) > most:
+        raise InputError(f"more than {most} {what}", "join some", node.children[most].where)
+    return list(node.children.values())
+
+
+def _chain(
+    node: Node, earlier: list[Chain], topology: Topology, folder: Path, warnings: list[Notice]
+) -> Chain:
+    options = ChainOptions.read(node)
+    name = options.name or f"chain{len(earlier) + 1}"
+    if any(chain.name == name for chain in earlier):
+        raise InputError(f"two chains are named {name}", "rename one", node.at("name").where)
+    exits = _exits(options, node, topology)
+    match = read_expression(options.match, node.at("match").where, topology, warnings)
+    functions: list[Function] = []
+    first_index = sum(len(chain.functions) for chain in earlier)
+    items = _items(node.at("functions"), MAX_FUNCTIONS, "functions") if options.functions else []
+    for item in items:
+        kind, settings = _function_item(item)
+        place = Place(first_index + len(functions), name, exits, topology, settings, folder, warnings)
+        functions.append(kind(place))
+    return Chain(name, node.where, exits, match, tuple(functions))
+
+
+def _function_item(item: Node) -> tuple[type[Function], Node]:
+    if item.text is not None:
+        name, settings = item.text, Node(item.where)
+    elif item.kind == "map" and len(item.children) == 1:
+        ((key, settings),) = item.children.items()
+        name = str(key)
+    else:
+        raise InputError(
+            "each item of 'functions' must name one function",
+            "indent its options further than its name, and start the next function with '- '",
+            [item, *item.children.values()][-1].where,
+        )
+    if name.lower() not in FUNCTIONS:
+        raise InputError(f"unknown function {quoted(name)}", suggest(name, FUNCTIONS), item.where)
+    return FUNCTIONS[name.lower()], settings
+
+
+def _exits(options: ChainOptions, node: Node, topology: Topology) -> dict[int, int | None]:
+    def port_named(name: str, *steps: str | int) -> Port:
+        if name.lower() not in topology.ids:
+            where = node.at(*steps).where
+            raise InputError(f"there is no port {quoted(name)}", suggest(name, topology.ids), where)
+        return topology.ports[topology.ids[name.lower()]]
+
+    sources = [port_named(name, "from", n) for n, name in enumerate(options.sources)]
+    if not sources:
+        raise InputError("'from' names no port", "name at least one", node.at("from").where)
+    target = port_named(options.to, "to") if options.to else None
+    for port in (*sources, target or sources[0]):
+        if port.routed != sources[0].routed:
+            raise InputError(
+                f"of ports {sources[0].name} and {port.name}, one routes and one is a wire",
+                "give both an address, or neither",
+                node.at("from").where,
+            )
+    indexes = list(dict.fromkeys(port.index for port in sources))
+    if target or sources[0].routed:
+        return dict.fromkeys(indexes, target.index if target else None)
+    if len(indexes) == 2:
+        return dict(zip(indexes, reversed(indexes), strict=True))
+    raise InputError(
+        f"port {sources[0].name} has no address, so the chain cannot route",
+        "add 'to: PORT', or give the ports addresses",
+        node.where,
+    )

@@ -1,0 +1,163 @@
+"""Ports and the routes between them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+from pydantic import BeforeValidator, Field
+
+from p4chain.addresses import Address, Network, parse_mac
+from p4chain.config.document import Node
+from p4chain.config.options import AddressText, NetworkText, OneOrMore, Options, parsed_by
+from p4chain.errors import InputError, Location, quoted
+from p4chain.layout import IPV4, IPV6, MAX_PORTS, NO_PORT, constant
+from p4chain.match.parser import KEYWORDS
+
+LINK_LOCAL = {IPV4: Network.parse("169.254.0.0/16"), IPV6: Network.parse("fe80::/10")}
+MAX_ROUTES = constant("MAX_ROUTES")
+MAX_ID = constant("SWITCH_PORT_FIRST_CORE") - 1
+_DEFAULT_MAC = 0x027034000000
+
+
+class PortOptions(Options):
+    device: str = ""
+    address: OneOrMore[NetworkText] = []
+    gateway: OneOrMore[AddressText] = []
+    routes: Annotated[dict[NetworkText, AddressText], BeforeValidator(lambda v: v or {})] = {}
+    vlan: int | None = Field(None, ge=1, le=4094)
+    mtu: int | None = Field(None, ge=68, le=65000)
+    id: int | None = Field(None, ge=0, le=MAX_ID)
+    mac: Annotated[int | None, parsed_by(parse_mac)] = None
+
+
+class Route(NamedTuple):
+    network: Network
+    port: int
+    gateway: Address | None
+
+
+@dataclass(frozen=True)
+class Port:
+    index: int  # its number in the key
+    name: str
+    switch_id: int
+    options: PortOptions
+    where: Location
+
+    @property
+    def routed(self) -> bool:
+        return bool(self.options.address)
+
+    @property
+    def mac(self) -> int:
+        """For a replay. A live port has its device's address."""
+        return self.options.mac or _DEFAULT_MAC + 1 + self.index
+
+
+@dataclass(frozen=True)
+class Topology:
+    ports: tuple[Port, ...]
+    routes: tuple[Route, ...]  # longest prefix first
+
+    @property
+    def ids(self) -> dict[str, int]:
+        return {port.name.lower(): port.index for port in self.ports}
+
+    def route(self, address: Address, by_port: int | None = None) -> Route | None:
+        for route in self.routes:
+            if route.network.holds(address) and by_port in (None, route.port):
+                return route
+        return None
+
+    def port_towards(self, address: Address) -> int:
+        route = self.route(address)
+        return route.port if route else NO_PORT
+
+    def name_of(self, index: int) -> str:
+        return self.ports[index].name if index < len(self.ports) else "nowhere"
+
+
+def read_topology(node: Node) -> Topology:
+    if node.kind != "map" or not 0 < len(node.children) <= MAX_PORTS:
+        raise InputError(
+            f"'ports' must name 1 to {MAX_PORTS} ports", "write 'lan: {}' under it", node.where
+        )
+    options = {str(name): PortOptions.read(child) for name, child in node.children.items()}
+    free_ids = (n for n in range(MAX_ID) if all(given.id != n for given in options.values()))
+    ports: list[Port] = []
+    for name, given in options.items():
+        switch_id = next(free_ids) if given.id is None else given.id
+        port = Port(len(ports), name, switch_id, given, node.at(name).where)
+        _check_port(port, ports, node.at(name))
+        ports.append(port)
+    routes: dict[Network, Route] = {}
+    for port in ports:
+        for route, where in _routes_of(port, node.at(port.name)):
+            if routes.setdefault(route.network, route) != route:
+                other = ports[routes[route.network].port].name
+                raise InputError(
+                    f"port {other} already has a route to {route.network}", "keep one", where
+                )
+            if len(routes) > MAX_ROUTES:
+                raise InputError(f"more than {MAX_ROUTES} routes", "use wider networks", where)
+    longest_first = sorted(routes.values(), key=lambda route: -route.network.length)
+    return Topology(tuple(ports), tuple(longest_first))
+
+
+def _check_port(port: Port, earlier: list[Port], node: Node) -> None:
+    name, options = port.name, port.options
+    is_word = name.isascii() and name.replace("-", "_").isidentifier() and len(name) <= 32
+    if not is_word or name.lower() in KEYWORDS:
+        raise InputError(
+            f"{quoted(name)} cannot be a port's name",
+            "use a word of up to 32 letters, digits, '_' and '-' that is no keyword of expressions",
+            port.where,
+        )
+    for other in earlier:
+        same_link = (other.options.device, other.options.vlan) == (options.device, options.vlan)
+        for what, clashes in (
+            ("name", other.name.lower() == name.lower()),
+            ("id", other.switch_id == port.switch_id),
+            ("device", bool(options.device) and same_link),
+        ):
+            if clashes:
+                raise InputError(
+                    f"ports {other.name} and {name} have the same {what}",
+                    "give each its own" + (", or its own vlan" if what == "device" else ""),
+                    node.at(what).where,
+                )
+    if (options.mtu or 1280) < 1280 and any(net.family == IPV6 for net in options.address):
+        raise InputError("IPv6 needs an MTU of at least 1280", "raise it", node.at("mtu").where)
+
+
+def _routes_of(port: Port, node: Node) -> list[tuple[Route, Location]]:
+    options = port.options
+    result = [
+        (Route(network.prefix, port.index, None), node.at("address", position).where)
+        for position, network in enumerate(options.address)
+        if not (network.family == IPV6 and LINK_LOCAL[IPV6].holds(network.address))
+    ]
+    indirect = [
+        (Network(Address(gateway.family, 0), 0), gateway, node.at("gateway", position).where)
+        for position, gateway in enumerate(options.gateway)
+    ]
+    for spelled, child in node.at("routes").children.items() if options.routes else ():
+        network = Network.parse(str(spelled))
+        indirect.append((network.prefix, options.routes[network], child.where))
+    for network, gateway, where in indirect:
+        own = [net for net in options.address if net.family == network.family]
+        if not own or gateway.family != network.family:
+            raise InputError(
+                f"the route to {network} needs a gateway and a port address of its own family",
+                f"give port {port.name} such an address, or remove the route",
+                where,
+            )
+        if not any(net.holds(gateway) for net in (*own, LINK_LOCAL[gateway.family])):
+            raise InputError(
+                f"the gateway {gateway} is in none of port {port.name}'s networks",
+                f"check it against {own[0]}",
+                where,
+            )
+        result.append((Route(network, port.index, gateway), where))
+    return result

@@ -1,0 +1,12 @@
+"""The network functions. To add one, write its module and list its class here."""
+
+from p4chain.functions.balance import Balance
+from p4chain.functions.base import Function
+from p4chain.functions.count import Count
+from p4chain.functions.firewall import Firewall
+from p4chain.functions.limit import Limit
+from p4chain.functions.nat import Nat
+
+FUNCTIONS: dict[str, type[Function]] = {
+    function.kind: function for function in (Firewall, Nat, Balance, Count, Limit)
+}

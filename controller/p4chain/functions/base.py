@@ -1,0 +1,142 @@
+"""What every function tells the compiler, the workers and the model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from p4chain.addresses import Address, Service
+from p4chain.config.document import Node
+from p4chain.config.options import Name, Options
+from p4chain.config.ports import Topology
+from p4chain.errors import InputError, Location, Notice
+from p4chain.match import boxes
+from p4chain.match.boxes import Box
+from p4chain.match.parser import Expression, parse_expression
+from p4chain.match.tree import EVERYTHING, all_of
+
+if TYPE_CHECKING:
+    from p4chain.functions.pools import Pool
+    from p4chain.model.visit import Visit
+
+Json = dict[str, Any]
+ALWAYS = Expression.of(EVERYTHING)
+
+
+class FunctionOptions(Options):
+    name: Name = ""
+    match: str = ""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in the chain file a function stands."""
+
+    index: int  # among the functions of all chains
+    chain: str
+    exits: dict[int, int | None]
+    topology: Topology
+    node: Node
+    folder: Path
+    warnings: list[Notice]
+
+    @property
+    def routed(self) -> bool:
+        return self.topology.ports[next(iter(self.exits))].routed
+
+    @property
+    def by_route(self) -> bool:
+        return None in self.exits.values()
+
+    def exit_towards(self, ingress: int, destination: Address) -> int:
+        fixed = self.exits[ingress]
+        return self.topology.port_towards(destination) if fixed is None else fixed
+
+    def where(self, *steps: str | int) -> Location:
+        return self.node.at(*steps).where
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One line of a function's classifier. A packet meets the first case that it matches."""
+
+    expression: Expression
+    text: str
+    where: Location
+    drop: str = ""  # the reason, if no packet gets past this case
+    needs_core: bool = False  # the case has an effect that no table entry can have
+    rewrites: Box = field(default_factory=dict)  # the values that each field may have afterwards
+    skips: bool = False  # the packet passes the function by
+    is_rule: bool = False  # the user wrote it, and is told if it can never match
+
+
+class Function(ABC):
+    kind: ClassVar[str]
+
+    # Whether it makes its chain keep sessions.
+    stateful = False
+    # Whether it classifies and visits every packet, or only a session's first.
+    every_packet = False
+    # Whether its visits of later packets read their addresses.
+    reads_addresses = False
+    # The size of its part of the session block.
+    state_bytes = 0
+    # The endpoints that it answers for, those that it sends their traffic to, and the addresses
+    # that it uses as sources.
+    services: tuple[Service, ...] = ()
+    servers: tuple[Service, ...] = ()
+    pools: tuple[Pool, ...] = ()
+    # The families in which it leaves no packet with its own source.
+    translated_families: frozenset[int] = frozenset()
+
+    cases: list[Case]
+    match: Expression
+    name: str
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.index = place.index
+        self.where = place.node.where
+
+    def classify_by(self, options: FunctionOptions, cases: Iterable[Case]) -> None:
+        """Sets `cases`, narrowed to the function's `match` and completed for all other packets."""
+        place = self.place
+        self.name = options.name or self.kind
+        self.match = read_expression(
+            options.match, place.where("match"), place.topology, place.warnings
+        )
+        self.cases = [self._narrowed(case) for case in cases] if options.match else list(cases)
+        if not self.cases or self.cases[-1].expression.tree != EVERYTHING:
+            self.cases.append(Case(ALWAYS, "skipped", self.where, skips=True))
+
+    def _narrowed(self, case: Case) -> Case:
+        own = case.expression
+        tree = all_of(self.match.tree, own.tree)
+        both = boxes.product(self.match.boxes, own.boxes)
+        return replace(case, expression=replace(own, tree=tree, boxes=both))
+
+    def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
+        """Whether "arp" or "nd" on a wire passes this function."""
+        return False
+
+    @abstractmethod
+    def worker_options(self) -> Json:
+        """What the function's C++ half is built from."""
+
+    @abstractmethod
+    def reference(self, visit: Visit) -> str:
+        """The model of what it does to one packet: the reason for a drop, or "" to pass it."""
+
+
+def read_expression(
+    text: str, where: Location, topology: Topology, warnings: list[Notice]
+) -> Expression:
+    try:
+        expression = parse_expression(text, topology.ids)
+    except InputError as error:
+        raise error.at(where) from None
+    warnings.extend(Notice(where, warning) for warning in expression.warnings)
+    return expression

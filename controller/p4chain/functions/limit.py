@@ -1,0 +1,73 @@
+"""`limit`: a token bucket for all packets, or one for each session, address, pair or prefix."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from p4chain.config.options import OneOrMore
+from p4chain.errors import InputError, Notice
+from p4chain.functions.base import ALWAYS, Case, Function, FunctionOptions, Json, Place
+from p4chain.functions.levels import LevelText
+from p4chain.functions.rates import Allowance, AmountText, RateText, TokenBucket
+
+if TYPE_CHECKING:
+    from p4chain.model.visit import Visit
+
+_BUCKET_BYTES = 16
+_FULL_FRAME = 1514
+
+
+class LimitOptions(FunctionOptions):
+    rate: RateText
+    burst: AmountText | None = None
+    per: OneOrMore[LevelText] = []
+
+
+class Limit(Function):
+    kind = "limit"
+    every_packet = True
+
+    def __init__(self, place: Place) -> None:
+        super().__init__(place)
+        options = LimitOptions.read(place.node)
+        if len(options.per) > 1:
+            raise InputError(
+                "a limit has one rate and so one level",
+                "write one limit for each level",
+                place.where("per"),
+            )
+        self.level = options.per[0] if options.per else None
+        self.allowance = Allowance(options.rate, self._burst(options))
+        self.stateful = self.level is not None and self.level.is_session
+        self.reads_addresses = self.level is not None and not self.stateful
+        self.state_bytes = _BUCKET_BYTES if self.stateful else 0
+        text = f"limit to {place.node.at('rate').text}"
+        text += f" per {self.level.name}" if self.level else ""
+        self.classify_by(options, [Case(ALWAYS, text, self.where, needs_core=True)])
+
+    def _burst(self, options: LimitOptions) -> int:
+        rate, where = options.rate, self.place.where("burst")
+        if options.burst is None:
+            return max(rate.per_second, _FULL_FRAME if rate.in_bytes else 1)
+        unit = "bytes" if rate.in_bytes else "packets"
+        if options.burst.unit not in ("", unit):
+            raise InputError(f"the rate counts {unit}, the burst not", f"give it in {unit}", where)
+        if rate.in_bytes and options.burst.count < _FULL_FRAME:
+            self.place.warnings.append(Notice(where, "a frame larger than the burst never passes"))
+        return int(options.burst.count)
+
+    def worker_options(self) -> Json:
+        return {
+            "allowance": self.allowance.worker_options(),
+            "in_bytes": self.allowance.rate.in_bytes,
+            "level": self.level.worker_options() if self.level else None,
+        }
+
+    def reference(self, visit: Visit) -> str:
+        group = self.level.group_of(visit.key) if self.level else ()
+        if group is None or (self.stateful and visit.state is None):
+            return ""
+        buckets = visit.state if self.stateful and visit.state is not None else visit.memory
+        bucket = buckets.setdefault(group, TokenBucket(self.allowance))
+        cost = visit.size if self.allowance.rate.in_bytes else 1
+        return "" if bucket.take(cost, visit.now) else "limit"
