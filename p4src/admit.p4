@@ -1,14 +1,12 @@
 // Turns the switch's port into the chain file's port and its settings.
 
 control Admit(inout metadata_t meta) {
-    // A drop_port other than 0 gets the packets that the pipeline drops, tagged with their class.
     @id(1) @name(".admit")
-    action admit(bit<8> port, bit<8> routed, bit<8> sessions, bit<16> drop_port,
-                 bit<16> bucket_mask, bit<64> hash_seed) {
+    action admit(bit<8> port, bit<8> routed, bit<8> sessions, bit<16> bucket_mask,
+                 bit<64> hash_seed) {
         meta.key.port = port;
         meta.routed = routed;
         meta.sessions = sessions;
-        meta.drop_port = drop_port;
         meta.bucket_mask = bucket_mask;
         meta.src_hash = hash_seed;
         meta.dst_hash = hash_seed;
@@ -17,13 +15,13 @@ control Admit(inout metadata_t meta) {
     @id(2) @name(".refuse_port")
     action refuse_port() {
         meta.class_id = CLASS_UNKNOWN_PORT;
-        meta.drop_port = 0;
+        meta.key.port = NO_PORT;
     }
 
     @id(1) @name(".ports")
     table ports {
         key = {
-            meta.ingress_port : ternary @name("ingress_port");
+            meta.ingress_port : exact @name("ingress_port");
             meta.key.family : ternary @name("family");
         }
         actions = { admit; @defaultonly refuse_port; }

@@ -1,7 +1,9 @@
-// The pipeline. An entry file supplies the architecture: CLASS_COUNTER and COUNT_CLASS, the
-// ingress port and the frame's length; afterwards it acts on meta.verdict and meta.egress_port.
+// The pipeline. An entry file supplies the architecture: the macros CLASS_COUNTER, COUNT_CLASS,
+// SWITCH_PORT and SEND_TO, the ingress port and the frame's length. Afterwards it drops the packet
+// if meta.verdict says so.
 
 #include "constants.p4"
+#include "workarounds.p4"
 #include "headers.p4"
 #include "metadata.p4"
 #include "parser.p4"
@@ -13,6 +15,7 @@
 #include "hash.p4"
 #include "steer.p4"
 #include "tag.p4"
+#include "leave.p4"
 
 control Chain(inout headers_t hdr, inout metadata_t meta) {
     // Counts the packets that end here. The cores count the ones that they get.
@@ -21,6 +24,7 @@ control Chain(inout headers_t hdr, inout metadata_t meta) {
     apply {
         meta.verdict = VERDICT_DROP;
         meta.service_path = 0;
+        meta.session_hash = 0;
         meta.bucket = 0;
         Validate.apply(hdr, meta);
         FillKey.apply(hdr, meta);
@@ -47,11 +51,7 @@ control Chain(inout headers_t hdr, inout metadata_t meta) {
                 meta.class_id = CLASS_NO_ROUTE;
                 COUNT_CLASS(class_counter);
             }
-            if (meta.verdict == VERDICT_DROP && meta.drop_port != 0) {
-                Tag.apply(hdr, meta);
-                meta.verdict = VERDICT_FORWARD;
-                meta.egress_port = meta.drop_port;
-            }
+            Leave.apply(hdr, meta);
         }
     }
 }

@@ -5,13 +5,18 @@
 
 #define CLASS_COUNTER Counter<bit<64>, bit<32>>(MAX_CLASSES, PNA_CounterType_t.PACKETS_AND_BYTES)
 #define COUNT_CLASS(counter) counter.count(meta.class_id, (bit<32>)meta.key.length)
+// Takes only an action's parameter, which is why a table picks every way out.
+#define SEND_TO(port) send_to_port(port)
+#define SWITCH_PORT PortId_t
 
 #include "chain.p4"
 
+@noWarn("uninitialized-use")
 parser MainParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
                   in pna_main_parser_input_metadata_t input) {
     state start {
         packet.extract(hdr.frame);
+        meta.key.length = hdr.frame.length;
         FrameParser.apply(packet, hdr, meta);
         transition accept;
     }
@@ -25,14 +30,11 @@ control PreControl(in headers_t hdr, inout metadata_t meta, in pna_pre_input_met
 control MainControl(inout headers_t hdr, inout metadata_t meta, in pna_main_input_metadata_t input,
                     inout pna_main_output_metadata_t output) {
     apply {
-        meta.ingress_port = (bit<16>)(PortIdUint_t)input.input_port;
-        meta.key.length = hdr.frame.length;
+        meta.ingress_port = input.input_port;
         meta.class_id = CLASS_UNCLASSIFIED;
         Chain.apply(hdr, meta);
         if (meta.verdict == VERDICT_DROP) {
             drop_packet();
-        } else {
-            send_to_port((PortId_t)(PortIdUint_t)meta.egress_port);
         }
     }
 }

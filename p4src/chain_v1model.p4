@@ -5,9 +5,12 @@
 
 #define CLASS_COUNTER counter(MAX_CLASSES, CounterType.packets_and_bytes)
 #define COUNT_CLASS(counter) counter.count(meta.class_id)
+#define SEND_TO(port) meta.egress_port = port
+#define SWITCH_PORT bit<16>
 
 #include "chain.p4"
 
+@noWarn("uninitialized-use")
 parser MainParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
                   inout standard_metadata_t standard) {
     state start {
@@ -16,7 +19,7 @@ parser MainParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
     }
 }
 
-control Ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
+control MainIngress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
     apply {
         meta.ingress_port = (bit<16>)standard.ingress_port;
         meta.key.length = (bit<16>)standard.packet_length;
@@ -33,7 +36,7 @@ control Ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metad
     }
 }
 
-control Egress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
+control MainEgress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
     apply {}
 }
 
@@ -47,4 +50,4 @@ control MainDeparser(packet_out packet, in headers_t hdr) {
     }
 }
 
-V1Switch(MainParser(), NoChecksum(), Ingress(), Egress(), NoChecksum(), MainDeparser()) main;
+V1Switch(MainParser(), NoChecksum(), MainIngress(), MainEgress(), NoChecksum(), MainDeparser()) main;

@@ -9,12 +9,11 @@ control Classify(inout metadata_t meta) {
     }
 
     @id(5) @name(".forward")
-    action forward(bit<32> class_id, bit<32> service_path, bit<16> egress_port) {
+    action forward(bit<32> class_id, bit<32> service_path, bit<8> port) {
         meta.class_id = class_id;
         meta.service_path = service_path;
         meta.verdict = VERDICT_FORWARD;
-        meta.egress_port = egress_port;
-        meta.key.to = 0;  // any port but NO_PORT: this packet needs no route
+        meta.key.to = port;
     }
 
     @id(6) @name(".forward_by_route")

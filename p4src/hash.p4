@@ -1,11 +1,8 @@
 // Hashes each end of the packet. Plain arithmetic gives the same value on every target, which
 // the targets' own CRCs do not. The state starts as the port's seed.
-// Each step reads "x = x op y": a plain copy would set off p4c's copy propagation, which
-// doubles the expression at every step.
 
 #define MIX(state, combine, shift, bits)          \
-    meta.shifted = meta.shifted & 0;              \
-    meta.shifted = meta.shifted | state;          \
+    COPY(meta.shifted, 64, state)                 \
     meta.shifted = meta.shifted shift bits;       \
     state = state combine meta.shifted;
 
@@ -28,5 +25,8 @@ control HashEnds(inout metadata_t meta) {
     apply {
         HASH_END(meta.src_hash, meta.key.src_high, meta.key.src_low, meta.key.src_port)
         HASH_END(meta.dst_hash, meta.key.dst_high, meta.key.dst_low, meta.key.dst_port)
+        COPY(meta.shifted, 64, meta.src_hash)
+        meta.shifted = meta.shifted + meta.dst_hash;
+        meta.session_hash = (bit<32>)meta.shifted;
     }
 }

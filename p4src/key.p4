@@ -1,17 +1,15 @@
 // Fills the key from the headers, so that no table matches on an invalid header.
 
-control FillLink(in headers_t hdr, inout metadata_t meta) {
+control FillVlans(in headers_t hdr, inout metadata_t meta) {
     apply {
-        meta.key.ether_src = hdr.ethernet.src;
-        meta.key.ether_dst = hdr.ethernet.dst;
-        meta.key.vlan = 0;
-        meta.key.inner_vlan = 0;
         if (hdr.vlan.isValid()) {
-            meta.key.vlan = hdr.vlan.control_info & 0x0FFF;
+            meta.key.vlan = meta.key.vlan | hdr.vlan.control_info;
+            meta.key.vlan = meta.key.vlan & 0x0FFF;
             meta.key.vlan = meta.key.vlan | VLAN_PRESENT;
         }
         if (hdr.inner_vlan.isValid()) {
-            meta.key.inner_vlan = hdr.inner_vlan.control_info & 0x0FFF;
+            meta.key.inner_vlan = meta.key.inner_vlan | hdr.inner_vlan.control_info;
+            meta.key.inner_vlan = meta.key.inner_vlan & 0x0FFF;
             meta.key.inner_vlan = meta.key.inner_vlan | VLAN_PRESENT;
         }
     }
@@ -105,7 +103,7 @@ control FillTransport(in headers_t hdr, inout metadata_t meta) {
 
 control FillKey(in headers_t hdr, inout metadata_t meta) {
     apply {
-        FillLink.apply(hdr, meta);
+        FillVlans.apply(hdr, meta);
         FillNetwork.apply(hdr, meta);
         FillTransport.apply(hdr, meta);
     }

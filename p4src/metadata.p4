@@ -32,9 +32,9 @@ struct metadata_t {
     key_t key;
     bit<32> class_id;
     bit<32> service_path;
-    bit<16> ingress_port;
+    bit<32> session_hash;
+    SWITCH_PORT ingress_port;
     bit<16> egress_port;
-    bit<16> drop_port;
     bit<16> bucket;
     bit<16> bucket_mask;
     bit<16> network_offset;

@@ -16,13 +16,10 @@
         }                                                                    \
     }                                                                        \
     state name##_body {                                                      \
-        meta.word = (bit<16>)hdr.head.extra_words;                           \
+        COPY(meta.word, 16, hdr.head.extra_words)                            \
         meta.word = meta.word << 3;                                          \
         meta.parsed = meta.parsed + meta.word;                               \
         meta.word = meta.word << 3;                                          \
-        transition name##_take;                                              \
-    }                                                                        \
-    state name##_take {                                                      \
         packet.extract(hdr.rest, (bit<32>)meta.word);                        \
         transition then;                                                     \
     }
@@ -33,10 +30,16 @@ parser FrameParser(packet_in packet, inout headers_t hdr, inout metadata_t meta)
         meta.parsed = 0;
         meta.unparsed_extension = 0;
         meta.key.protocol = 0;
+        meta.key.vlan = 0;
+        meta.key.inner_vlan = 0;
         meta.src_hash = 0;
         meta.dst_hash = 0;
         meta.shifted = 0;
+        meta.remaining = 0;
+        meta.word = 0;
         packet.extract(hdr.ethernet);
+        meta.key.ether_src = hdr.ethernet.src;
+        meta.key.ether_dst = hdr.ethernet.dst;
         meta.key.ether_type = hdr.ethernet.ether_type;
         transition select(hdr.ethernet.ether_type) {
             0x0800: ipv4;
@@ -100,7 +103,7 @@ parser FrameParser(packet_in packet, inout headers_t hdr, inout metadata_t meta)
     }
 
     state ipv4_options {
-        meta.word = (bit<16>)hdr.ipv4.version_ihl;
+        COPY(meta.word, 16, hdr.ipv4.version_ihl)
         meta.word = meta.word - 0x45;
         meta.word = meta.word << 2;
         meta.parsed = meta.parsed + meta.word;

@@ -3,9 +3,8 @@
 
 control Route(inout metadata_t meta) {
     @id(3) @name(".route_to")
-    action route_to(bit<8> port, bit<16> egress_port) {
+    action route_to(bit<8> port) {
         meta.key.to = port;
-        meta.egress_port = egress_port;
     }
 
     // Ternary, since an address is two fields: a longer prefix takes a higher priority.

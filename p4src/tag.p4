@@ -9,19 +9,18 @@ control Tag(inout headers_t hdr, inout metadata_t meta) {
         hdr.tag.nsh_base = TAG_NSH_BASE;
         hdr.tag.service_path = meta.service_path;
         hdr.tag.class_id = meta.class_id;
-        meta.src_hash = meta.src_hash + meta.dst_hash;
-        hdr.tag.session_hash = (bit<32>)meta.src_hash;
+        hdr.tag.session_hash = meta.session_hash;
         hdr.tag.bucket = meta.bucket;
         hdr.tag.generation = 0;
-        hdr.tag.ingress_port = meta.ingress_port;
+        hdr.tag.ingress_port = (bit<16>)meta.key.port;
         hdr.tag.egress_port = 0;
     }
 }
 
 control PickCore(inout headers_t hdr, inout metadata_t meta) {
     @id(10) @name(".set_core")
-    action set_core(bit<16> egress_port, bit<48> core_mac) {
-        meta.egress_port = egress_port;
+    action set_core(SWITCH_PORT egress_port, bit<48> core_mac) {
+        SEND_TO(egress_port);
         hdr.tag.core_mac = core_mac;
     }
 

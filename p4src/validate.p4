@@ -10,7 +10,7 @@ control ValidateIpv4(in headers_t hdr, inout metadata_t meta) {
         } else if (meta.remaining < hdr.ipv4.total_length) {
             meta.class_id = CLASS_TRUNCATED;
         } else {
-            meta.remaining = hdr.ipv4.total_length;
+            COPY(meta.remaining, 16, hdr.ipv4.total_length)
             meta.remaining = meta.remaining - meta.parsed;
             if (hdr.ipv4.flags_offset & 0x3FFF != 0) {
                 meta.is_fragment = 1;
@@ -32,7 +32,7 @@ control ValidateIpv6(in headers_t hdr, inout metadata_t meta) {
             } else if (meta.unparsed_extension == 1) {
                 meta.class_id = CLASS_EXTENSION_HEADERS;
             } else {
-                meta.remaining = hdr.ipv6.payload_length;
+                COPY(meta.remaining, 16, hdr.ipv6.payload_length)
                 meta.remaining = meta.remaining - meta.parsed;
                 // An atomic fragment (RFC 6946) is a whole datagram.
                 if (hdr.fragment.isValid() && hdr.fragment.offset_flags & 0xFFF9 != 0) {
@@ -46,7 +46,7 @@ control ValidateIpv6(in headers_t hdr, inout metadata_t meta) {
 control ValidateTransport(in headers_t hdr, inout metadata_t meta) {
     apply {
         if (hdr.tcp.isValid()) {
-            meta.word = (bit<16>)hdr.tcp.data_offset;
+            COPY(meta.word, 16, hdr.tcp.data_offset)
             meta.word = meta.word >> 4;
             meta.word = meta.word << 2;
             if (meta.remaining < 20 || meta.remaining < meta.word) {
@@ -58,12 +58,18 @@ control ValidateTransport(in headers_t hdr, inout metadata_t meta) {
             if (meta.remaining < 8) {
                 meta.class_id = CLASS_TRUNCATED;
             } else if (meta.key.protocol == 17) {
-                if (hdr.udp.length < 8 || (meta.is_fragment == 0 && meta.remaining < hdr.udp.length)) {
+                if (hdr.udp.length < 8) {
                     meta.class_id = CLASS_BAD_TRANSPORT_HEADER;
+                } else if (meta.remaining < hdr.udp.length) {
+                    if (meta.is_fragment == 0) {
+                        meta.class_id = CLASS_BAD_TRANSPORT_HEADER;
+                    }
                 }
             }
-        } else if (hdr.icmp.isValid() && meta.remaining < 8) {
-            meta.class_id = CLASS_TRUNCATED;
+        } else if (hdr.icmp.isValid()) {
+            if (meta.remaining < 8) {
+                meta.class_id = CLASS_TRUNCATED;
+            }
         }
     }
 }
@@ -74,7 +80,7 @@ control Validate(in headers_t hdr, inout metadata_t meta) {
         if (meta.key.length < meta.network_offset) {
             meta.class_id = CLASS_TRUNCATED;
         } else {
-            meta.remaining = meta.key.length;
+            COPY(meta.remaining, 16, meta.key.length)
             meta.remaining = meta.remaining - meta.network_offset;
             if (hdr.ipv4.isValid()) {
                 ValidateIpv4.apply(hdr, meta);

@@ -8,7 +8,7 @@ import numpy as np
 
 from p4chain.errors import InputError
 from p4chain.match import values
-from p4chain.match.fields import FIELD_BITS
+from p4chain.match.fields import FIELD_BITS, Key
 from p4chain.match.tree import AllOf, Not, Test, Tree
 from p4chain.match.values import Values
 
@@ -16,6 +16,10 @@ Box = dict[str, Values]
 
 MAX_BOXES = 1024
 WHOLE_FIELD = {field: values.between(0, (1 << bits) - 1) for field, bits in FIELD_BITS.items()}
+
+
+def point(key: Key) -> Box:
+    return {field: ((value, value),) for field, value in key.items()}
 
 
 def intersection(left: Box, right: Box) -> Box | None:

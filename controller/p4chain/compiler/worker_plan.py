@@ -1,0 +1,110 @@
+"""The part of a plan that the workers and the port layer need, as JSON.
+
+An address is 32 hex digits. A classifier is a first-match list, each item a list of boxes, each
+box a map from a field to its intervals in hex.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from p4chain.addresses import Address, Network
+from p4chain.compiler.plan import Plan
+from p4chain.compiler.session_block import lay_out
+from p4chain.config.lanes import Lane
+from p4chain.config.ports import Port
+from p4chain.functions.base import Function, Json
+from p4chain.match.parser import Expression
+
+
+def worker_plan(plan: Plan, cores: int) -> Json:
+    config, steering = plan.config, plan.steering
+    return {
+        "seed": steering.seed,
+        "bucket_owners": steering.owners(cores),
+        "roles": {
+            side: {
+                "classifier": _classifier(rule.expression for rule in rules),
+                "roles": [rule.role for rule in rules],
+            }
+            for side, rules in steering.roles.items()
+        },
+        "session_limit": config.sessions.limit,
+        "timeouts": config.sessions.timeouts.seconds(),
+        "ports": [_port(port) for port in config.topology.ports],
+        "routes": [
+            {
+                "network": _network(route.network),
+                "port": route.port,
+                "gateway": _address(route.gateway) if route.gateway else None,
+            }
+            for route in config.topology.routes
+        ],
+        "own_networks": [_network(network) for network in config.own_networks],
+        "fixed_endpoints": [
+            {"protocol": protocol, "address": _address(end.address), "port": end.port}
+            for protocol, end in sorted(config.fixed_endpoints)
+        ],
+        "functions": [_function(function) for function in config.functions],
+        "lanes": [_lane(lane) for lane in plan.lanes],
+        "lane_classifier": _classifier(lane.guard for lane in plan.lanes),
+        "chain_classifier": _classifier(None if lane.local else lane.guard for lane in plan.lanes),
+        "classes": [traffic.leaf.path for traffic in plan.classes],
+    }
+
+
+def _address(address: Address) -> str:
+    return f"{address.value:032x}"
+
+
+def _network(network: Network) -> Json:
+    return {"family": network.family, "address": _address(network.address), "length": network.length}
+
+
+def _classifier(expressions: Iterable[Expression | None]) -> list[list[Json]]:
+    return [
+        [
+            {field: [[f"{a:x}", f"{b:x}"] for a, b in intervals] for field, intervals in box.items()}
+            for box in (expression.boxes if expression else ())
+        ]
+        for expression in expressions
+    ]
+
+
+def _port(port: Port) -> Json:
+    return {
+        "name": port.name,
+        "switch_id": port.switch_id,
+        "vlan": port.options.vlan or 0,
+        "mtu": port.options.mtu or 0,
+        "mac": port.mac,
+        "networks": [_network(network) for network in port.options.address],
+    }
+
+
+def _function(function: Function) -> Json:
+    return {
+        "kind": function.kind,
+        "every_packet": function.every_packet,
+        "reads_addresses": function.reads_addresses,
+        "state_bytes": function.state_bytes,
+        "classifier": _classifier(case.expression for case in function.cases),
+        "last_case_skips": function.cases[-1].skips,
+        "options": function.worker_options(),
+    }
+
+
+def _lane(lane: Lane) -> Json:
+    block = lay_out(lane.functions)
+    return {
+        "steps": [
+            {"function": function.index} | asdict(slot)
+            for function, slot in zip(lane.functions, block.slots, strict=True)
+        ],
+        "block_bytes": block.size,
+        "exits": lane.exits,
+        "stateful": lane.stateful,
+        "local": lane.local,
+        "drop": lane.drop,
+    }

@@ -1,0 +1,64 @@
+"""Gives each fragment its datagram's key, holding it until the first fragment has come."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from p4chain.layout import IPV4
+from p4chain.match import values
+from p4chain.model.packet import Packet
+
+TIMEOUT_SECONDS = 30
+MAX_HELD_PER_DATAGRAM = 128
+MAX_DATAGRAM = 65535
+
+
+@dataclass
+class _Datagram:
+    started: int
+    first: Packet | None = None
+    held: list[Packet] = field(default_factory=list)
+    seen: values.Values = ()
+    size: int = 0
+
+
+class Fragments:
+    def __init__(self) -> None:
+        self._datagrams: dict[tuple[int, ...], _Datagram] = {}
+
+    def accept(self, packet: Packet, second: int) -> Iterator[tuple[Packet, str]]:
+        """The fragments that can go on now, each with the reason to drop it, if there is one."""
+        key, start = packet.key, packet.fragment_offset
+        stop = start + packet.end - packet.fragment_start
+        if stop > MAX_DATAGRAM or stop == start:
+            yield packet, "bad_fragment"
+            return
+        shared = (key[name] for name in ("port", "vlan", "inner_vlan", "family", "src", "dst"))
+        name = (*shared, packet.fragment_id, key["protocol"] if key["family"] == IPV4 else 0)
+        datagram = self._datagrams.setdefault(name, _Datagram(second))
+        if start == 0:
+            datagram.first = packet
+        elif datagram.first is None and len(datagram.held) == MAX_HELD_PER_DATAGRAM:
+            yield packet, "fragment_limit"
+            return
+        datagram.seen = values.merged((*datagram.seen, (start, stop - 1)))
+        if not packet.more_fragments:
+            datagram.size = stop
+        if (first := datagram.first) is None:
+            datagram.held.append(packet)
+            return
+        ready, datagram.held = [packet, *datagram.held], []
+        if datagram.size and values.includes(datagram.seen, values.between(0, datagram.size - 1)):
+            del self._datagrams[name]
+        headers = first.transport_header_end - first.fragment_start
+        for fragment in ready:
+            fragment.key = dict(first.key)
+            yield fragment, "bad_fragment" if 0 < fragment.fragment_offset < headers else ""
+
+    def expire(self, second: int) -> list[Packet]:
+        lost = []
+        for name, datagram in list(self._datagrams.items()):
+            if second > datagram.started + TIMEOUT_SECONDS:
+                lost += self._datagrams.pop(name).held
+        return sorted(lost, key=lambda packet: packet.position)

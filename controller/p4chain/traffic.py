@@ -1,0 +1,112 @@
+"""What goes into a replay and what comes out, whichever target runs it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple, TypeVar
+
+from p4chain.match.fields import FIELD_BITS, Key
+
+MAX_FRAME = 65000
+NO_FUNCTION = -1
+
+# In the order that the data plane numbers them.
+DROP_REASONS = {
+    "truncated": "the frame is shorter than its headers say",
+    "vlan_depth": "more than two VLAN tags",
+    "bad_ip_header": "a wrong IP version or header length",
+    "extension_headers": "IPv6 extension headers beyond what the parser follows",
+    "bad_transport_header": "a wrong TCP header length or UDP length",
+    "no_route": "no route to the destination",
+    "unknown_port": "the switch port is not in the chain file",
+    "oversize": f"the frame is longer than {MAX_FRAME} bytes",
+    "wrong_vlan": "the VLAN tag is not the port's",
+    "bad_checksum": "a wrong IPv4 header checksum on a routed port",
+    "bad_fragment": "the fragment overlaps the transport header or ends beyond 65,535 bytes",
+    "fragment_timeout": "the datagram's first fragment never came",
+    "fragment_limit": "too many fragments are waiting",
+    "no_chain": "no chain takes the packet and it belongs to no session",
+    "not_routable": "not IP, or from a link-local address, on a routed port",
+    "firewall": "a firewall rule or default",
+    "limit": "over a rate limit",
+    "nat_protocol": "NAT translates only TCP, UDP, ICMP queries and their errors",
+    "nat_exhausted": "no NAT port is free",
+    "no_backend": "every backend is down or draining",
+    "session_limit": "the session table is full of established sessions",
+    "session_clash": "its replies could not be told from another session's",
+    "ttl_exceeded": "the TTL ran out",
+    "too_big": "larger than the MTU of the port that it would leave by",
+    "kernel": "addressed to the box, and there is no kernel to take it",
+    "other_host": "sent to another host's MAC address, on a routed port",
+    "no_neighbour": "the next hop does not answer",
+    "queue_full": "a core or a device could not keep up",
+    "pipeline": "the P4 program dropped it without giving a class",
+}
+
+
+class Frame(NamedTuple):
+    time: int  # nanoseconds since 1970
+    port: int
+    data: bytes
+
+
+class Kind(IntEnum):
+    SENT = 0
+    DROPPED = 1
+    ALERT = 2  # the data is a packed key
+    ANSWERED = 3  # the box itself took the packet and replied
+    MADE = 4  # sent, and made by the box
+
+
+class Event(NamedTuple):
+    cause: int  # the position of the frame that caused it, from 0
+    kind: Kind
+    port: int = 0
+    data: bytes = b""
+    reason: str = ""
+    function: int = NO_FUNCTION
+    case: int = 0
+
+
+class Tally(NamedTuple):
+    packets: int = 0
+    bytes: int = 0
+
+    def plus(self, packets: int, size: int) -> Tally:
+        return Tally(self.packets + packets, self.bytes + size)
+
+
+K = TypeVar("K")
+
+
+class Tallies(dict[K, Tally]):
+    def add(self, key: K, packets: int, size: int) -> None:
+        if packets:
+            self[key] = self.get(key, Tally()).plus(packets, size)
+
+
+@dataclass
+class Statistics:
+    received: int = 0
+    answered: int = 0
+    to_cores: int = 0
+    sessions: int = 0
+    sent: Counter[int] = field(default_factory=Counter)  # by port
+    dropped: Counter[str] = field(default_factory=Counter)
+    # By function and case, and by function, level and group.
+    cases: Tallies[tuple[int, int]] = field(default_factory=Tallies)
+    groups: Tallies[tuple[int, str, str]] = field(default_factory=Tallies)
+
+
+def pack_key(key: Key) -> bytes:
+    return b"".join(key[name].to_bytes(bits // 8) for name, bits in FIELD_BITS.items())
+
+
+def unpack_key(data: bytes) -> Key:
+    key, offset = {}, 0
+    for name, bits in FIELD_BITS.items():
+        key[name] = int.from_bytes(data[offset : offset + bits // 8])
+        offset += bits // 8
+    return key
