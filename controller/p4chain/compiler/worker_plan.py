@@ -15,6 +15,7 @@ from p4chain.compiler.session_block import lay_out
 from p4chain.config.lanes import Lane
 from p4chain.config.ports import Port
 from p4chain.functions.base import Function, Json
+from p4chain.layout import MAX_PORTS, NO_PORT
 from p4chain.match.parser import Expression
 
 
@@ -84,11 +85,12 @@ def _port(port: Port) -> Json:
 
 
 def _function(function: Function) -> Json:
+    exits = function.place.exits
     return {
         "kind": function.kind,
         "every_packet": function.every_packet,
         "reads_addresses": function.reads_addresses,
-        "state_bytes": function.state_bytes,
+        "exits": [NO_PORT if (out := exits.get(port)) is None else out for port in range(MAX_PORTS)],
         "classifier": _classifier(case.expression for case in function.cases),
         "last_case_skips": function.cases[-1].skips,
         "options": function.worker_options(),

@@ -1,0 +1,94 @@
+#include "base/classifier.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+// The sanitizers cannot run the resolver that picks between the clones.
+#if defined(__SANITIZE_ADDRESS__) || defined(__clang__)
+#define WIDEST_VECTORS
+#else
+#define WIDEST_VECTORS [[gnu::target_clones("avx2", "default")]]
+#endif
+
+namespace p4chain {
+
+void Classifier::add_row(std::span<const ByteTest> tests) {
+  const uint64_t row = uint64_t{1} << (rows_ % 64);
+  for (const ByteTest& test : tests) {
+    const auto column = static_cast<size_t>(
+        std::ranges::find(columns_, test.offset, &Column::offset) - columns_.begin());
+    if (column == columns_.size()) {
+      columns_.push_back({.offset = test.offset, .blocks = {}, .summary = {}});
+      pending_.emplace_back();
+    }
+    pending_[column].tested |= row;
+    for (size_t word = 0; word < test.allowed.size(); ++word) {
+      for (uint64_t left = test.allowed[word]; left != 0; left &= left - 1) {
+        pending_[column].allowed[(word * 64) + std::countr_zero(left)] |= row;
+      }
+    }
+  }
+  if (++rows_ % 64 == 0) {
+    store_pending();
+  }
+}
+
+void Classifier::store_pending() {
+  const size_t word = (rows_ - 1) / 64;
+  blocks_ = (word / BLOCK_WORDS) + 1;
+  for (size_t column = 0; column < columns_.size(); ++column) {
+    std::vector<Block>& blocks = columns_[column].blocks;
+    blocks.resize(blocks_ * VALUES);
+    for (size_t value = 0; value < VALUES; ++value) {
+      blocks[((blocks_ - 1) * VALUES) + value].words[word % BLOCK_WORDS] =
+          pending_[column].allowed[value] | ~pending_[column].tested;
+    }
+    pending_[column] = {};
+  }
+}
+
+void Classifier::finish() {
+  if (rows_ % 64 != 0) {
+    store_pending();
+  }
+  pending_ = {};
+  for (Column& column : columns_) {
+    column.summary.resize((blocks_ + 63) / 64 * VALUES);
+    for (size_t index = 0; index < column.blocks.size(); ++index) {
+      const size_t block = index / VALUES;
+      if (column.blocks[index].words != std::array<uint64_t, BLOCK_WORDS>{}) {
+        column.summary[(block / 64 * VALUES) + (index % VALUES)] |= uint64_t{1} << (block % 64);
+      }
+    }
+  }
+}
+
+WIDEST_VECTORS uint32_t Classifier::first_match(const uint8_t* key) const {
+  using Vector = uint64_t __attribute__((vector_size(sizeof(Block))));
+  for (size_t group = 0; group * 64 < blocks_; ++group) {
+    uint64_t candidates = ~0ULL;
+    for (const Column& column : columns_) {
+      candidates &= column.summary[(group * VALUES) + key[column.offset]];
+    }
+    for (; candidates != 0; candidates &= candidates - 1) {
+      const size_t block = (group * 64) + std::countr_zero(candidates);
+      Vector passing = ~Vector{};
+      for (const Column& column : columns_) {
+        Vector allowed;
+        memcpy(&allowed, &column.blocks[(block * VALUES) + key[column.offset]], sizeof allowed);
+        passing &= allowed;
+      }
+      for (size_t word = 0; word < BLOCK_WORDS; ++word) {
+        if (passing[word] != 0) {
+          // Rows past the last have no tests, so they stand for a miss.
+          const size_t row = (((block * BLOCK_WORDS) + word) * 64) + std::countr_zero(passing[word]);
+          return std::min(static_cast<uint32_t>(row), rows_);
+        }
+      }
+    }
+  }
+  return rows_;
+}
+
+}  // namespace p4chain

@@ -1,0 +1,189 @@
+"""Translates any p4c-dpdk spec into C++ that works on bursts, and builds it.
+
+The program is cut at each large table. A stage is a loop that runs every packet up to the next
+cut, where it leaves its key and the variables that are still needed; the table is then searched
+for all of them at once. Small tables are searched in line.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from p4chain.errors import Failure, InputError
+from p4chain_dpdk.flow_graph import FlowGraph, emitted_headers
+from p4chain_dpdk.spec import Spec, Table, parse_spec
+from p4chain_dpdk.statements import Statement, Statements
+from p4chain_dpdk.table_layout import BURST_TABLE_SIZE, direct_bits, tuned_layout
+
+PACKAGE = Path(__file__).parent
+ABI_HEADER = PACKAGE / "program_abi.hpp"
+PREBUILT = PACKAGE / "programs"
+# Every buffer has this much room after a frame's start, and this much before it.
+MAX_PARSED_BYTES = 2000
+MAX_ADDED_BYTES = 100
+
+_FLAGS = ("-std=c++20", "-O2", "-fPIC", "-shared", "-fno-exceptions", "-fno-tree-vectorize")
+
+
+def check_sizes(spec: Spec) -> None:
+    """Neither engine checks a length while it parses, so the buffers must have room for all."""
+    steps = [*spec.program, *(step for action in spec.actions.values() for step in action.body)]
+    for operations, most in ((("extract", "lookahead"), MAX_PARSED_BYTES), (("validate",), MAX_ADDED_BYTES)):
+        headers = {step.operands[0][2:] for step in steps if step.operation in operations}
+        if (size := sum(spec.size_of(spec.headers[name]) for name in headers)) > most:
+            raise InputError(
+                f"the program can {operations[0]} {size} bytes of headers; the limit is {most}",
+                "change the P4 source",
+            )
+
+
+def translate(spec: Spec) -> str:
+    return "\n".join(_Translation(spec).lines()) + "\n"
+
+
+class _Translation:
+    def __init__(self, spec: Spec) -> None:
+        emitted_headers(spec)
+        self._spec = spec
+        self._graph = graph = FlowGraph(spec.program)
+        self._statements = Statements(spec, graph)
+        self._keys: dict[int, Statement] = {}
+        self._bodies = [self._body(number) for number in range(len(spec.program))]
+        reads = [b.reads | self._keys.get(n, b).reads for n, b in enumerate(self._bodies)]
+        self._live = graph.live_after(reads, [body.writes for body in self._bodies])
+        self._cuts = [n for n in graph.order if n in self._keys and self._table(n).size > BURST_TABLE_SIZE]
+
+    def _table(self, number: int) -> Table:
+        step = self._spec.program[number]
+        if step.operands[0] not in self._spec.tables:
+            raise step.refusal("there is no such table")
+        return self._spec.tables[step.operands[0]]
+
+    def _body(self, number: int) -> Statement:
+        step = self._spec.program[number]
+        if step.operation != "table":
+            target = self._graph.target(step) if step.operation.startswith("jmp") else number
+            return self._statements.translate(step, f"step{target}")
+        table = self._table(number)
+        try:
+            self._keys[number] = self._statements.key(table)
+        except ValueError:
+            raise step.refusal("a key field is wider than 64 bits") from None
+        # The first word of an entry is its action, doubled, plus 1 for a hit.
+        body = Statement("hit = entry[0] & 1U; action = entry[0] >> 1U; switch (action) {\n")
+        body.writes = {"hit", "action"}
+        for action in table.actions:
+            body.text += f"case {list(self._spec.actions).index(action)}:\n"
+            graph = FlowGraph(self._spec.actions[action].body)
+            for position, inner in enumerate(graph.code):
+                is_jump = inner.operation.startswith("jmp")
+                label = f"step{number}_{action}_{graph.target(inner)}" if is_jump else f"done{number}"
+                statement = self._statements.translate(inner, label, action)
+                body.text += f"step{number}_{action}_{position}: {statement.text}\n"
+                body.reads |= statement.reads
+        body.text += f"default: __builtin_unreachable();\n}} done{number}:;"
+        return body
+
+    def _saved(self, cut: int) -> list[str]:
+        return sorted((self._live[cut] - self._bodies[cut].writes) | self._bodies[cut].reads)
+
+    def _shape(self, number: int) -> tuple[int, int]:
+        """The table's number and the words in its key."""
+        table = self._table(number)
+        return list(self._spec.tables).index(table.name), tuned_layout(self._spec, table).key.size // 8
+
+    def lines(self) -> Iterator[str]:
+        yield f'#include "{ABI_HEADER.name}"'
+        yield "using namespace p4chain;"
+        yield 'extern "C" void p4chain_run(const ProgramContext& context, Packet* packets, uint32_t count) {'
+        for cut in self._cuts:
+            fields = "".join(f"uint64_t {name}; " for name in self._saved(cut))
+            yield f"struct {{ Packet* packet; {fields}}} saved{cut}[MAX_BURST];"
+            yield f"uint64_t keys{cut}[MAX_BURST * {self._shape(cut)[1]}]; uint32_t waiting{cut} = 0;"
+        yield from self._stage("count", "packets[i]", 0, [])
+        for cut in self._cuts:
+            table = f"context.tables[{self._shape(cut)[0]}]"
+            yield f"const uint64_t* found{cut}[MAX_BURST];"
+            yield f"{table}.search({table}, keys{cut}, waiting{cut}, found{cut});"
+            resume = [f"{name} = saved{cut}[i].{name};" for name in self._saved(cut)]
+            resume += [f"entry = found{cut}[i];", self._bodies[cut].text]
+            yield from self._stage(f"waiting{cut}", f"*saved{cut}[i].packet", cut + 1, resume)
+        yield "}"
+
+    def _stage(self, count: str, packet: str, start: int, resume: list[str]) -> Iterator[str]:
+        # A lambda, because each stage needs the labels to itself.
+        yield f"[&] {{ for (uint32_t i = 0; i < {count}; ++i) {{"
+        yield f"Packet& packet = {packet}; uint8_t* const data = packet.data; const uint64_t* entry;"
+        names = sorted(self._statements.variables | {"hit", "action"})
+        yield f"uint64_t {', '.join(f'{name} = 0' for name in names)};"
+        yield from resume
+        yield f"goto step{start};"
+        for number in self._graph.reachable(start, lambda n: n in self._cuts):
+            text = self._lookup(number) if number in self._keys else self._bodies[number].text
+            yield f"step{number}: {text};  // {self._spec.program[number].operation}"
+        yield "} }();"
+
+    def _lookup(self, number: int) -> str:
+        table, words = self._shape(number)
+        key = f"const uint64_t key[] = {{{self._keys[number].text}}};"
+        if number in self._cuts:
+            saved = ", ".join(["&packet", *self._saved(number)])
+            copy = f"memcpy(keys{number} + waiting{number} * {words}, key, sizeof key);"
+            return f"{{ {key} {copy} saved{number}[waiting{number}++] = {{{saved}}}; continue; }}"
+        is_direct = direct_bits(self._spec, self._table(number))
+        find = "find_directly" if is_direct else f"find<{words}>"
+        return f"{{ {key} entry = {find}(context.tables[{table}], key); }} {self._bodies[number].text}"
+
+
+def _library_name(source: str) -> str:
+    inputs = "\0".join((source, ABI_HEADER.read_text(), *_FLAGS))
+    return hashlib.sha256(inputs.encode()).hexdigest()[:24] + ".so"
+
+
+def _compile(source: str, library: Path) -> None:
+    library.parent.mkdir(parents=True, exist_ok=True)
+    compiler = os.environ.get("CXX", "c++")
+    with tempfile.TemporaryDirectory(dir=library.parent) as folder:
+        output = Path(folder) / library.name
+        command = [compiler, *_FLAGS, f"-I{PACKAGE}", "-x", "c++", "-", "-o", str(output)]
+        try:
+            subprocess.run(command, input=source, text=True, check=True, capture_output=True)
+        except FileNotFoundError:
+            raise Failure(f"{compiler} not found", "install g++, or use the swx engine") from None
+        except subprocess.CalledProcessError as error:
+            raise Failure(f"the translated pipeline does not compile:\n{error.stderr[:2000]}") from None
+        output.replace(library)
+
+
+def library_for(spec: Spec) -> Path:
+    """The spec as a shared library: the one built with the package, or one from the user's cache."""
+    source = translate(spec)
+    name = _library_name(source)
+    if (PREBUILT / name).exists():
+        return PREBUILT / name
+    library = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "p4chain" / name
+    if not library.exists():
+        _compile(source, library)
+    return library
+
+
+def _prebuild(path: Path) -> None:
+    spec = parse_spec(path.read_text(), str(path))
+    check_sizes(spec)
+    source = translate(spec)
+    for stale in PREBUILT.glob("*.so"):
+        stale.unlink()
+    _compile(source, PREBUILT / _library_name(source))
+
+
+if __name__ == "__main__":
+    try:
+        _prebuild(Path(sys.argv[1]))
+    except Failure as failure:
+        sys.exit(str(failure))

@@ -1,0 +1,65 @@
+#include "packet/buffers.hpp"
+
+#include <rte_errno.h>
+#include <rte_mbuf.h>
+
+#include <algorithm>
+#include <atomic>
+#include <stdexcept>
+#include <string>
+
+#include "shared.hpp"
+
+namespace p4chain {
+namespace {
+
+constexpr std::array<uint32_t, 3> ROOMS{2048, 10240, MAX_FRAME + 64};
+
+}  // namespace
+
+Buffers::Buffers(unsigned cores, unsigned small_count) {
+  static std::atomic<unsigned> serial;
+  const std::array<unsigned, 3> counts{small_count, 2048 + (cores * 128), 128 + (cores * 64)};
+  const std::array<unsigned, 3> cached{256, 32, 0};
+  for (size_t size = 0; size < pools_.size(); ++size) {
+    const std::string name = "frames" + std::to_string(serial++);
+    const auto room = static_cast<uint16_t>(ROOMS[size] + RTE_PKTMBUF_HEADROOM);
+    pools_[size] = rte_pktmbuf_pool_create(name.c_str(), counts[size], cached[size], 0, room, SOCKET_ID_ANY);
+    if (pools_[size] == nullptr) {
+      throw std::runtime_error(std::string("cannot allocate packet buffers: ") + rte_strerror(rte_errno));
+    }
+  }
+}
+
+Buffers::~Buffers() {
+  for (rte_mempool* pool : pools_) {
+    rte_mempool_free(pool);
+  }
+}
+
+rte_mempool* Buffers::pool_for(uint32_t size) const {
+  for (size_t index = 0; index < pools_.size(); ++index) {
+    if (size <= ROOMS[index]) {
+      return pools_[index];
+    }
+  }
+  return nullptr;
+}
+
+std::optional<Packet> Buffers::copy_of(std::span<const uint8_t> frame, const Packet& cause) const {
+  Packet packet = cause;
+  packet.size = static_cast<uint32_t>(frame.size());
+  rte_mempool* pool = pool_for(packet.size);
+  packet.buffer = pool == nullptr ? nullptr : rte_pktmbuf_alloc(pool);
+  if (packet.buffer == nullptr) {
+    return std::nullopt;
+  }
+  packet.data = rte_pktmbuf_mtod(packet.buffer, uint8_t*);
+  packet.detour = nullptr;
+  std::ranges::copy(frame, packet.data);
+  return packet;
+}
+
+void Buffers::release(const Packet& packet) { rte_pktmbuf_free(packet.buffer); }
+
+}  // namespace p4chain

@@ -1,0 +1,34 @@
+// Packet buffers. A frame always lies in one piece, with room before it for the tag.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+
+#include "p4chain_dpdk/program_abi.hpp"
+
+struct rte_mempool;
+
+namespace p4chain {
+
+class Buffers {
+ public:
+  Buffers(unsigned cores, unsigned small_count);
+  ~Buffers();
+  Buffers(const Buffers&) = delete;
+  Buffers& operator=(const Buffers&) = delete;
+
+  // The packet takes its time, port and position from `cause`.
+  [[nodiscard]] std::optional<Packet> copy_of(std::span<const uint8_t> frame,
+                                              const Packet& cause) const;
+  [[nodiscard]] rte_mempool* pool_for(uint32_t size) const;
+
+  static void release(const Packet& packet);
+
+ private:
+  std::array<rte_mempool*, 3> pools_{};
+};
+
+inline std::span<const uint8_t> bytes_of(const Packet& packet) { return {packet.data, packet.size}; }
+
+}  // namespace p4chain

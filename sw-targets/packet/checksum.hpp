@@ -1,0 +1,66 @@
+// The Internet checksum. A sum is any number that is right modulo 0xFFFF.
+#pragma once
+
+#include "packet/flow.hpp"
+
+namespace p4chain {
+
+// From 1 to 0xFFFF.
+inline uint32_t fold(uint64_t sum) {
+  sum = (sum >> 32U) + (sum & 0xFFFFFFFFU) + 0xFFFFU;
+  sum = (sum >> 16U) + (sum & 0xFFFFU);
+  sum = (sum >> 16U) + (sum & 0xFFFFU);
+  return static_cast<uint32_t>((sum >> 16U) + (sum & 0xFFFFU));
+}
+
+inline uint64_t word_sum(const uint8_t* bytes, size_t size) {
+  uint64_t sum = 0;
+  size_t at = 0;
+  for (; at + 4 <= size; at += 4) {
+    sum += load<4>(bytes + at);
+  }
+  for (; at < size; ++at) {
+    sum += uint64_t{bytes[at]} << (at % 2 == 0 ? 8U : 0U);
+  }
+  return sum;
+}
+
+inline uint64_t word_sum(const Address& address) {
+  return (address.high >> 32U) + (address.high & 0xFFFFFFFFU) + (address.low >> 32U) +
+         (address.low & 0xFFFFFFFFU);
+}
+
+// What a sum gains when `before` becomes `after`. Both are below 2^47.
+inline uint64_t gain(uint64_t before, uint64_t after) { return after + (0xFFFFULL << 32U) - before; }
+
+// In UDP, 0 means that there is no checksum. In ICMP, it is wrong for a message of zeros.
+inline void store_checksum(uint8_t* field, uint64_t sum, bool never_zero = false) {
+  const uint32_t value = fold(sum) ^ 0xFFFFU;
+  store<2>(field, value == 0 && never_zero ? 0xFFFF : value);
+}
+
+inline void adjust_checksum(uint8_t* field, uint64_t gained, bool never_zero = false) {
+  store_checksum(field, (load<2>(field) ^ 0xFFFFU) + gained, never_zero);
+}
+
+inline uint32_t checksum_offset(uint8_t protocol) {
+  if (protocol == TCP) {
+    return 16;
+  }
+  return protocol == UDP ? 6 : 2;
+}
+
+inline void fill_ipv4_checksum(uint8_t* header) {
+  store<2>(header + 10, 0);
+  store_checksum(header + 10, word_sum(header, (header[0] & 15U) * size_t{4}));
+}
+
+inline void fill_transport_checksum(uint8_t* segment, size_t size, uint8_t protocol,
+                                    const Address& src, const Address& dst) {
+  uint8_t* field = segment + checksum_offset(protocol);
+  store<2>(field, 0);
+  const uint64_t pseudo = protocol == ICMP ? 0 : word_sum(src) + word_sum(dst) + protocol + size;
+  store_checksum(field, pseudo + word_sum(segment, size), protocol != TCP);
+}
+
+}  // namespace p4chain

@@ -1,0 +1,95 @@
+// Finds a frame's headers, by the same rules as the pipeline's parser.
+#pragma once
+
+#include <optional>
+
+#include "packet/flow.hpp"
+
+namespace p4chain {
+
+inline constexpr uint32_t ETHERNET_SIZE = 14;
+inline constexpr uint32_t VLAN_SIZE = 4;
+inline constexpr uint16_t TYPE_IPV4 = 0x0800;
+inline constexpr uint16_t TYPE_ARP = 0x0806;
+inline constexpr uint16_t TYPE_IPV6 = 0x86DD;
+inline constexpr uint16_t TYPE_VLAN = 0x8100;
+inline constexpr uint16_t DONT_FRAGMENT = 0x4000;
+inline constexpr uint16_t MORE_FRAGMENTS = 0x2000;
+
+// Offsets count from the start of the frame.
+struct Headers {
+  Flow flow;
+  uint32_t network = ETHERNET_SIZE;
+  uint32_t transport = 0;
+  uint32_t transport_header_end = 0;
+  uint32_t end = 0;             // where the IP packet ends and padding starts
+  uint32_t fragment_start = 0;  // where a fragment's share of its datagram starts
+  uint32_t fragment_id = 0;
+  uint16_t fragment_offset = 0;
+  bool more_fragments = false;
+  // A routing header names another last hop, and the transport checksum covers that one.
+  bool is_rerouted = false;
+  uint8_t tcp_flags = 0;
+
+  [[nodiscard]] bool is_fragment() const { return more_fragments || fragment_offset != 0; }
+};
+
+constexpr bool is_vlan_type(uint64_t type) {
+  return type == TYPE_VLAN || type == 0x88A8 || type == 0x9100;
+}
+
+inline void push_vlan(Packet& packet, uint16_t type, uint16_t control_info) {
+  packet.data -= VLAN_SIZE;
+  packet.size += VLAN_SIZE;
+  memmove(packet.data, packet.data + VLAN_SIZE, 12);
+  store<2>(packet.data + 12, type);
+  store<2>(packet.data + 14, control_info);
+}
+
+inline void pop_vlan(Packet& packet) {
+  memmove(packet.data + VLAN_SIZE, packet.data, 12);
+  packet.data += VLAN_SIZE;
+  packet.size -= VLAN_SIZE;
+}
+
+inline std::optional<uint16_t> outer_vlan(const Packet& packet) {
+  if (packet.size < ETHERNET_SIZE + VLAN_SIZE || !is_vlan_type(load<2>(packet.data + 12))) {
+    return std::nullopt;
+  }
+  return static_cast<uint16_t>(load<2>(packet.data + 14) & 0xFFFU);
+}
+
+Drop parse_any_frame(const uint8_t* data, uint32_t size, Headers& headers);
+
+// For a frame that the pipeline has found whole. `headers` must be fresh.
+inline Drop parse_frame(const uint8_t* data, uint32_t size, Headers& headers) {
+  constexpr uint32_t transport = ETHERNET_SIZE + 20;
+  if (size >= transport + 20 && load<2>(data + 12) == TYPE_IPV4 && data[14] == 0x45 &&
+      (load<2>(data + 20) & 0x3FFFU) == 0) [[likely]] {
+    const uint8_t protocol = data[23];
+    const auto end = static_cast<uint32_t>(ETHERNET_SIZE + load<2>(data + 16));
+    const uint32_t header_end = transport + (protocol == TCP ? (data[46] >> 4U) * 4U : 8U);
+    if ((protocol == TCP || protocol == UDP) && header_end <= end && end <= size) [[likely]] {
+      headers.flow.family = FAMILY_IPV4;
+      headers.flow.protocol = protocol;
+      headers.flow.src = Address::read(FAMILY_IPV4, data + 26);
+      headers.flow.dst = Address::read(FAMILY_IPV4, data + 30);
+      headers.flow.src_port = static_cast<uint16_t>(load<2>(data + transport));
+      headers.flow.dst_port = static_cast<uint16_t>(load<2>(data + transport + 2));
+      headers.tcp_flags = protocol == TCP ? data[47] : 0;
+      headers.transport = transport;
+      headers.transport_header_end = header_end;
+      headers.end = end;
+      return Drop::none;
+    }
+  }
+  return parse_any_frame(data, size, headers);
+}
+
+// The packet inside an ICMP error, if enough of it is there to name its session.
+std::optional<Headers> parse_quote(const uint8_t* data, const Headers& error);
+
+// All but `to`.
+Key key_of(const Packet& packet, const Headers& headers);
+
+}  // namespace p4chain

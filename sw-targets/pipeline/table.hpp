@@ -1,0 +1,55 @@
+// A match table of the tuned engine.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/classifier.hpp"
+#include "base/pages.hpp"
+#include "pipeline/engine.hpp"
+
+namespace p4chain {
+
+// Never changes, so all cores share it.
+class Table {
+ public:
+  Table(const TableImage& image, unsigned direct_bits);
+
+  [[nodiscard]] const uint64_t* entry(uint32_t row) const { return &entries_[row * entry_words_]; }
+
+ private:
+  friend class TableSearcher;
+
+  size_t key_words_;
+  size_t entry_words_;
+  std::vector<uint64_t> patterns_;
+  std::vector<uint64_t> entries_;
+  std::vector<const uint64_t*> by_key_;
+  Classifier classifier_;
+  // The key bits that some entry tests. Keys that agree on these share a place in a cache.
+  std::vector<size_t> tested_words_;
+  std::vector<uint64_t> tested_bits_;
+};
+
+// One core's way into a table, with its cache of recent keys.
+class TableSearcher {
+ public:
+  explicit TableSearcher(std::shared_ptr<const Table> table);
+
+  [[nodiscard]] TableView view();
+
+ private:
+  static constexpr size_t CACHE_SETS = size_t{1} << 16U;
+  static constexpr size_t WAYS = 2;
+
+  static void search(const TableView& view, const uint64_t* keys, uint32_t count, const uint64_t** found);
+  template <size_t Words>
+  static void search_cached(const TableView& view, const uint64_t* keys, uint32_t count,
+                            const uint64_t** found);
+  [[nodiscard]] uint32_t classify(const uint64_t* key) const;
+
+  std::shared_ptr<const Table> table_;
+  std::unique_ptr<Pages<uint64_t>> cache_;
+};
+
+}  // namespace p4chain

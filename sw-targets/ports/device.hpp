@@ -1,0 +1,39 @@
+// Where frames come from and go to.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "packet/buffers.hpp"
+
+namespace p4chain {
+
+class Device {
+ public:
+  Device() = default;
+  virtual ~Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+
+  // Fills in each packet's data, size and buffer. One core polls each queue.
+  virtual size_t receive(unsigned queue, std::span<Packet> packets) = 0;
+  // Takes all the packets, from any core, and says how many it could send.
+  virtual size_t send(unsigned core, std::span<const Packet> packets) = 0;
+
+  [[nodiscard]] virtual unsigned queues() const { return 1; }
+  // A descriptor to sleep on, or -1 if the device must be polled.
+  [[nodiscard]] virtual int descriptor() const { return -1; }
+  [[nodiscard]] virtual uint64_t mac() const { return 0; }
+  [[nodiscard]] virtual uint32_t mtu() const { return 0; }
+  // Frames that were lost before `receive` could return them.
+  [[nodiscard]] virtual uint64_t missed() { return 0; }
+};
+
+std::unique_ptr<Device> open_linux_interface(const std::string& name, const Buffers& buffers);
+// Takes over an open TAP descriptor.
+std::unique_ptr<Device> adopt_tap(int descriptor, const Buffers& buffers);
+std::unique_ptr<Device> open_dpdk_device(const std::string& arguments, unsigned cores, uint32_t mtu,
+                                         const Buffers& buffers);
+
+}  // namespace p4chain

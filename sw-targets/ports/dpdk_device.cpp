@@ -1,0 +1,156 @@
+#include <rte_dev.h>
+#include <rte_ethdev.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <system_error>
+#include <vector>
+
+#include "ports/device.hpp"
+
+namespace p4chain {
+namespace {
+
+constexpr uint16_t DESCRIPTORS = 1024;
+constexpr uint32_t LINK_OVERHEAD = 26;
+
+class DpdkDevice final : public Device {
+ public:
+  DpdkDevice(const std::string& arguments, unsigned cores, uint32_t mtu, const Buffers& buffers)
+      : arguments_(arguments), buffers_(buffers) {
+    check(rte_dev_probe(arguments.c_str()), "cannot open");
+    const std::string name = arguments.substr(0, arguments.find(','));
+    check(rte_eth_dev_get_port_by_name(name.c_str(), &id_), "finds no port in");
+    rte_eth_dev_info info{};
+    check(rte_eth_dev_info_get(id_, &info), "cannot query");
+    // Without RSS a second queue would stay empty, or repeat the first.
+    rte_eth_conf settings{};
+    const uint64_t spread = info.flow_type_rss_offloads & RTE_ETH_RSS_IP;
+    queues_ = spread == 0 ? 1 : std::min<uint16_t>(static_cast<uint16_t>(cores), info.max_rx_queues);
+    if (queues_ > 1) {
+      settings.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+      settings.rx_adv_conf.rss_conf.rss_hf = spread;
+    }
+    settings.rxmode.mtu = mtu;
+    const auto outputs = std::min<uint16_t>(static_cast<uint16_t>(cores), info.max_tx_queues);
+    output_locks_ = std::vector<std::mutex>(outputs < cores ? outputs : 0);
+    check(rte_eth_dev_configure(id_, queues_, outputs, &settings), "cannot configure");
+    start(outputs, buffers.pool_for(mtu + LINK_OVERHEAD));
+  }
+
+  ~DpdkDevice() override {
+    rte_eth_dev_stop(id_);
+    rte_eth_dev_close(id_);
+  }
+  DpdkDevice(const DpdkDevice&) = delete;
+  DpdkDevice& operator=(const DpdkDevice&) = delete;
+
+  size_t receive(unsigned queue, std::span<Packet> packets) override {
+    std::array<rte_mbuf*, MAX_BURST> buffers;
+    const uint16_t arrived = rte_eth_rx_burst(id_, static_cast<uint16_t>(queue), buffers.data(),
+                                              static_cast<uint16_t>(packets.size()));
+    size_t count = 0;
+    for (rte_mbuf* buffer : std::span(buffers.data(), arrived)) {
+      if (buffer->nb_segs != 1) [[unlikely]] {
+        buffer = in_one_piece(buffer);
+        if (buffer == nullptr) {
+          continue;
+        }
+      }
+      Packet& packet = packets[count++];
+      packet.data = rte_pktmbuf_mtod(buffer, uint8_t*);
+      packet.size = buffer->data_len;
+      packet.buffer = buffer;
+      __builtin_prefetch(packet.data);
+    }
+    return count;
+  }
+
+  size_t send(unsigned core, std::span<const Packet> packets) override {
+    std::array<rte_mbuf*, MAX_BURST> buffers;
+    std::ranges::transform(packets, buffers.begin(), [](const Packet& packet) {
+      rte_mbuf* buffer = packet.buffer;
+      buffer->data_off = static_cast<uint16_t>(packet.data - static_cast<uint8_t*>(buffer->buf_addr));
+      buffer->data_len = static_cast<uint16_t>(packet.size);
+      buffer->pkt_len = packet.size;
+      return buffer;
+    });
+    std::unique_lock<std::mutex> lock;
+    if (!output_locks_.empty()) {
+      core %= static_cast<unsigned>(output_locks_.size());
+      lock = std::unique_lock(output_locks_[core]);
+    }
+    const uint16_t sent = rte_eth_tx_burst(id_, static_cast<uint16_t>(core), buffers.data(),
+                                           static_cast<uint16_t>(packets.size()));
+    std::ranges::for_each(packets.subspan(sent), Buffers::release);
+    return sent;
+  }
+
+  [[nodiscard]] unsigned queues() const override { return queues_; }
+
+  [[nodiscard]] uint64_t mac() const override {
+    rte_ether_addr address{};
+    check(rte_eth_macaddr_get(id_, &address), "cannot query");
+    return load<6>(address.addr_bytes);
+  }
+
+  [[nodiscard]] uint32_t mtu() const override {
+    uint16_t mtu = 0;
+    check(rte_eth_dev_get_mtu(id_, &mtu), "cannot query");
+    return mtu;
+  }
+
+  uint64_t missed() override {
+    rte_eth_stats statistics{};
+    rte_eth_stats_get(id_, &statistics);
+    return statistics.imissed + missed_;
+  }
+
+ private:
+  void check(int status, const char* failure) const {
+    if (status < 0) {
+      throw std::system_error(-status, std::generic_category(), std::string("DPDK ") + failure + " " + arguments_);
+    }
+  }
+
+  void start(uint16_t outputs, rte_mempool* pool) const {
+    uint16_t receiving = DESCRIPTORS;
+    uint16_t sending = DESCRIPTORS;
+    check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receiving, &sending), "cannot size the queues of");
+    const auto socket = static_cast<unsigned>(rte_eth_dev_socket_id(id_));
+    for (uint16_t queue = 0; queue < queues_; ++queue) {
+      check(rte_eth_rx_queue_setup(id_, queue, receiving, socket, nullptr, pool), "cannot receive from");
+    }
+    for (uint16_t queue = 0; queue < outputs; ++queue) {
+      check(rte_eth_tx_queue_setup(id_, queue, sending, socket, nullptr), "cannot send to");
+    }
+    check(rte_eth_dev_start(id_), "cannot start");
+    rte_eth_promiscuous_enable(id_);
+  }
+
+  rte_mbuf* in_one_piece(rte_mbuf* chain) {
+    rte_mempool* pool = buffers_.pool_for(chain->pkt_len);
+    rte_mbuf* whole = pool == nullptr ? nullptr : rte_pktmbuf_copy(chain, pool, 0, chain->pkt_len);
+    missed_ += whole == nullptr ? 1 : 0;
+    rte_pktmbuf_free(chain);
+    return whole;
+  }
+
+  std::string arguments_;
+  const Buffers& buffers_;
+  uint16_t id_ = 0;
+  uint16_t queues_ = 1;
+  std::vector<std::mutex> output_locks_;  // none if each core has a queue
+  std::atomic<uint64_t> missed_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_dpdk_device(const std::string& arguments, unsigned cores, uint32_t mtu,
+                                         const Buffers& buffers) {
+  return std::make_unique<DpdkDevice>(arguments, cores, mtu, buffers);
+}
+
+}  // namespace p4chain

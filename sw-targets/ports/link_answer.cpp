@@ -1,0 +1,134 @@
+// Answering a packet.
+#include <algorithm>
+
+#include "ports/link.hpp"
+
+namespace p4chain {
+namespace {
+
+constexpr uint32_t DISCOVERY_SIZE = 24;
+constexpr uint64_t ALL_NODES_MAC = 0x3333'0000'0001;
+
+bool is_arp(const Packet& packet, const Headers& headers) {
+  return headers.flow.family == FAMILY_ARP && load<6>(packet.data + headers.network) == ARP_OVER_ETHERNET;
+}
+
+// The address that a neighbour solicitation or advertisement from this link is about.
+std::optional<Address> discovery_target(const Packet& packet, const Headers& headers, uint8_t type) {
+  const Flow& flow = headers.flow;
+  if (flow.family != FAMILY_IPV6 || flow.protocol != ICMP6 || flow.icmp_type != type ||
+      packet.data[headers.network + 7] != 255 || headers.transport + DISCOVERY_SIZE > headers.end) {
+    return std::nullopt;
+  }
+  return Address::read(FAMILY_IPV6, packet.data + headers.transport + 8);
+}
+
+// From the message's link-layer address option, or else from the frame.
+uint64_t advertised_mac(const Packet& packet, const Headers& headers) {
+  for (uint32_t at = headers.transport + DISCOVERY_SIZE; at + 8 <= headers.end && packet.data[at + 1] != 0;
+       at += 8U * packet.data[at + 1]) {
+    if (packet.data[at] == 1 || packet.data[at] == 2) {
+      return load<6>(packet.data + at + 2);
+    }
+  }
+  return load<6>(packet.data + 6);
+}
+
+}  // namespace
+
+void Link::deliver_locally(const Packet& packet, const Headers& headers) {
+  if (has_bad_header_checksum(packet, headers)) {
+    output_.drop(packet, Drop::bad_checksum);
+    return;
+  }
+  const bool is_plain = !headers.is_fragment() && (packet.data[6] & 1U) == 0;
+  const std::optional<Bytes> body = is_plain ? local_answer(packet, headers) : std::nullopt;
+  if (is_plain && commons_.is_live) {
+    learn_neighbour(packet, headers, body.has_value());
+  }
+  if (body) {
+    answer(packet, headers, *body);
+    output_.answered(packet);
+  } else {
+    output_.to_kernel(packet, headers.flow.port);
+  }
+}
+
+std::optional<Bytes> Link::local_answer(const Packet& packet, const Headers& headers) const {
+  const Flow& flow = headers.flow;
+  const Port& port = topology_.ports[flow.port];
+  const auto answers_for = [&](uint8_t family, const Address& address) {
+    return topology_.is_own(family, address) &&
+           std::ranges::any_of(port.networks, [&](const Network& n) { return n.holds(family, address); });
+  };
+  if (is_arp(packet, headers) && load<2>(packet.data + headers.network + 6) == ARP_REQUEST &&
+      answers_for(FAMILY_IPV4, flow.dst)) {
+    return arp_reply(packet.data, headers, port.mac);
+  }
+  if (flow.is_icmp() && flow.icmp_type == (flow.family == FAMILY_IPV4 ? 8 : 128) &&
+      topology_.is_own(flow.family, flow.dst) && may_be_answered(packet.data, headers)) {
+    return echo_reply(packet.data, headers);
+  }
+  const auto target = discovery_target(packet, headers, NEIGHBOUR_SOLICITATION);
+  if (target && answers_for(FAMILY_IPV6, *target)) {
+    return neighbour_advertisement(headers, *target, port.mac);
+  }
+  return std::nullopt;
+}
+
+void Link::learn_neighbour(const Packet& packet, const Headers& headers, bool asked_for_us) {
+  Neighbour neighbour{.port = headers.flow.port, .family = FAMILY_IPV6, .address = headers.flow.src};
+  uint64_t mac = 0;
+  if (is_arp(packet, headers)) {
+    neighbour.family = FAMILY_IPV4;
+    mac = load<6>(packet.data + headers.network + 8);
+  } else if (const auto target = discovery_target(packet, headers, NEIGHBOUR_ADVERTISEMENT)) {
+    neighbour.address = *target;
+    mac = advertised_mac(packet, headers);
+  } else if (discovery_target(packet, headers, NEIGHBOUR_SOLICITATION)) {
+    mac = advertised_mac(packet, headers);
+  }
+  if (mac == 0 || (mac >> 40U) % 2 != 0 || neighbour.address == Address{}) {
+    return;
+  }
+  for (Bytes& frame : commons_.neighbours.learn(neighbour, mac, asked_for_us, packet.time)) {
+    store<6>(frame.data(), mac);
+    send_copy(frame, packet, neighbour.port, EventKind::sent);
+  }
+}
+
+void Link::reject(const Packet& packet, const Headers& headers) {
+  if (headers.flow.protocol != TCP) {
+    send_error(packet, headers, PORT_UNREACHABLE);
+  } else if (may_be_answered(packet.data, headers) && (headers.tcp_flags & RST) == 0) {
+    answer(packet, headers, tcp_reset(packet.data, headers));
+  }
+}
+
+void Link::send_error(const Packet& packet, const Headers& headers, IcmpError error, uint32_t mtu) {
+  if (may_be_answered(packet.data, headers) && commons_.errors.take(packet.time)) {
+    const Flow& flow = headers.flow;
+    const Address source = topology_.ports[flow.port].address_for(flow.family, flow.src).value_or(flow.dst);
+    answer(packet, headers, icmp_error(packet.data, headers, source, error, mtu));
+  }
+}
+
+void Link::answer(const Packet& packet, const Headers& headers, const Bytes& body) {
+  const Port& port = topology_.ports[headers.flow.port];
+  const bool is_probe = headers.flow.is_ip() && headers.flow.src == Address{};
+  Bytes frame(packet.data, packet.data + headers.network);
+  store<6>(frame.data(), is_probe ? ALL_NODES_MAC : load<6>(packet.data + 6));
+  store<6>(&frame[6], port.routed() ? port.mac : load<6>(packet.data));
+  frame.insert(frame.end(), body.begin(), body.end());
+  send_copy(frame, packet, headers.flow.port, EventKind::made);
+}
+
+void Link::send_copy(std::span<const uint8_t> frame, const Packet& cause, uint8_t port, EventKind kind) {
+  if (const auto packet = commons_.buffers.copy_of(frame, cause)) {
+    output_.send(*packet, port, kind);
+  } else {
+    output_.count_drop(cause.position, Drop::queue_full);
+  }
+}
+
+}  // namespace p4chain

@@ -1,0 +1,168 @@
+// Sending a packet on.
+#include <algorithm>
+
+#include "ports/link.hpp"
+
+namespace p4chain {
+namespace {
+
+constexpr Network LINK_LOCAL{.family = FAMILY_IPV6, .address = {.high = 0xFE80ULL << 48U}, .length = 10};
+
+uint32_t ttl_offset(uint8_t family) { return family == FAMILY_IPV4 ? 8 : 7; }
+
+// Only options with their top bit set belong in later fragments (RFC 791).
+void blank_uncopied_options(std::span<uint8_t> options) {
+  while (options.size() > 1 && options[0] != 0) {
+    const size_t size = options[0] == 1 ? 1 : std::clamp<size_t>(options[1], 2, options.size());
+    if ((options[0] & 0x80U) == 0) {
+      std::ranges::fill(options.first(size), 1);
+    }
+    options = options.subspan(size);
+  }
+}
+
+// In a replay a next hop's MAC address is 02:00 and the end of its IP address.
+uint64_t made_up_mac(const Neighbour& hop) {
+  const uint64_t tail = hop.family == FAMILY_IPV4 ? hop.address.high >> 32U : hop.address.low;
+  return 0x0200'0000'0000ULL | (tail & 0xFFFF'FFFFU);
+}
+
+}  // namespace
+
+void Link::forward_with_care(const Packet& packet, const Headers& headers, uint8_t egress,
+                             const Ends& ends, const Headers* quote) {
+  const Port& port = topology_.ports[egress];
+  const uint8_t family = headers.flow.family;
+  const bool is_too_big = headers.end - headers.network > port.mtu;
+  const Neighbour destination{.port = egress, .family = family, .address = ends.dst};
+  Drop fault = is_too_big ? Drop::too_big : Drop::none;
+  if (port.routed()) {
+    // The box's own addresses never enter the cache.
+    if (has_bad_header_checksum(packet, headers)) {
+      fault = Drop::bad_checksum;
+    } else if (cached_hop(destination).destination != destination && topology_.is_own(family, ends.dst)) {
+      output_.to_kernel(packet, headers.flow.port);
+      return;
+    } else {
+      fault = check_routable(packet, headers, port);
+    }
+  }
+  if (fault != Drop::none) {
+    output_.drop(packet, fault);
+    return;
+  }
+  if (quote != nullptr) {
+    rewrite_error(packet.data, headers, *quote, ends);
+  } else {
+    rewrite(packet.data, headers, ends);
+  }
+  if (!port.routed()) {
+    output_.send(packet, egress);
+    return;
+  }
+  uint8_t* ip = packet.data + headers.network;
+  --ip[ttl_offset(family)];
+  if (family == FAMILY_IPV4) {
+    adjust_checksum(ip + 10, gain(0x100, 0));
+  }
+  Packet untagged = packet;
+  untagged.data = ip - ETHERNET_SIZE;
+  untagged.size -= headers.network - ETHERNET_SIZE;
+  store<6>(untagged.data + 6, port.mac);
+  if (is_too_big) {
+    send_fragments(untagged, destination, port.mtu);
+  } else {
+    send_to_next_hop(untagged, destination);
+  }
+}
+
+Drop Link::check_routable(const Packet& packet, const Headers& headers, const Port& port) {
+  const Flow& flow = headers.flow;
+  const uint8_t* ip = packet.data + headers.network;
+  if (!flow.is_ip() || LINK_LOCAL.holds(flow.family, flow.src)) {
+    return Drop::not_routable;
+  }
+  if (ip[ttl_offset(flow.family)] <= 1) {
+    send_error(packet, headers, TIME_EXCEEDED);
+    return Drop::ttl_exceeded;
+  }
+  if (headers.end - headers.network > port.mtu &&
+      (flow.family == FAMILY_IPV6 || (load<2>(ip + 6) & DONT_FRAGMENT) != 0)) {
+    send_error(packet, headers, TOO_BIG, port.mtu);
+    return Drop::too_big;
+  }
+  return Drop::none;
+}
+
+void Link::send_fragments(const Packet& packet, const Neighbour& destination, uint32_t mtu) {
+  const uint8_t* ip = packet.data + ETHERNET_SIZE;
+  const uint32_t header_size = (ip[0] & 15U) * 4U;
+  const std::span payload(ip + header_size, load<2>(ip + 2) - header_size);
+  const uint32_t step = (mtu - header_size) / 8 * 8;
+  Bytes frame(packet.data, packet.data + ETHERNET_SIZE + header_size);
+  for (size_t start = 0; start < payload.size(); start += step) {
+    const auto piece = payload.subspan(start, std::min<size_t>(step, payload.size() - start));
+    frame.resize(ETHERNET_SIZE + header_size);
+    frame.insert(frame.end(), piece.begin(), piece.end());
+    uint8_t* header = &frame[ETHERNET_SIZE];
+    store<2>(header + 2, header_size + piece.size());
+    store<2>(header + 6, (load<2>(ip + 6) + (start / 8)) | (start + step < payload.size() ? MORE_FRAGMENTS : 0U));
+    fill_ipv4_checksum(header);
+    if (const auto fragment = commons_.buffers.copy_of(frame, packet)) {
+      send_to_next_hop(*fragment, destination);
+    } else {
+      output_.count_drop(packet.position, Drop::queue_full);
+    }
+    blank_uncopied_options({header + 20, header_size - 20});
+  }
+  Buffers::release(packet);
+}
+
+Link::CachedHop& Link::cached_hop(const Neighbour& destination) {
+  const uint64_t mixed = (destination.address.high + destination.address.low + destination.port) * 0x9E37'79B9'7F4A'7C15ULL;
+  return hops_[(mixed >> 52U) % CACHED_HOPS];
+}
+
+void Link::send_to_next_hop(const Packet& packet, const Neighbour& destination) {
+  CachedHop& cached = cached_hop(destination);
+  if (cached.destination != destination || packet.time >= cached.valid_until) {
+    Neighbour hop = destination;
+    hop.address = topology_.next_hop(hop.port, hop.family, hop.address);
+    auto [mac, should_ask] = commons_.is_live ? commons_.neighbours.find(hop, packet.time)
+                                              : Neighbours::Lookup{.mac = made_up_mac(hop)};
+    if (should_ask) {
+      ask_for(hop, packet.time);
+    }
+    if (!mac && commons_.neighbours.hold(hop, {packet.data, packet.data + packet.size}, mac)) {
+      Buffers::release(packet);
+      return;
+    }
+    if (!mac) {
+      output_.drop(packet, Drop::no_neighbour);
+      return;
+    }
+    cached = {.destination = destination, .mac = *mac, .valid_until = packet.time + SECOND};
+  }
+  store<6>(packet.data, cached.mac);
+  output_.send(packet, destination.port);
+}
+
+void Link::ask_for(const Neighbour& neighbour, uint64_t now) {
+  const Port& port = topology_.ports[neighbour.port];
+  if (const auto source = port.address_for(neighbour.family, neighbour.address)) {
+    Packet cause{};
+    cause.time = now;
+    send_copy(neighbour_request(neighbour.family, neighbour.address, *source, port.mac), cause,
+              neighbour.port, EventKind::made);
+  }
+}
+
+void Link::tend_neighbours(uint64_t now) {
+  const Neighbours::Chores chores = commons_.neighbours.tick(now);
+  for (const Neighbour& neighbour : chores.ask_again) {
+    ask_for(neighbour, now);
+  }
+  output_.counters().dropped[static_cast<size_t>(Drop::no_neighbour)] += chores.frames_given_up;
+}
+
+}  // namespace p4chain

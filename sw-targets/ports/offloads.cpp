@@ -1,0 +1,99 @@
+#include "ports/offloads.hpp"
+
+#include <nmmintrin.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "packet/checksum.hpp"
+#include "packet/headers.hpp"
+
+namespace p4chain {
+namespace {
+
+constexpr uint8_t NEEDS_CHECKSUM = 1;
+constexpr uint8_t PUSH = 8;
+constexpr uint8_t CWR = 128;
+constexpr uint16_t SCTP_CHECKSUM_OFFSET = 8;
+
+bool fill_checksum(const OffloadHeader& offload, std::span<uint8_t> frame) {
+  const bool is_sctp = offload.checksum_offset == SCTP_CHECKSUM_OFFSET;
+  if (size_t{offload.checksum_start} + offload.checksum_offset + (is_sctp ? 4 : 2) > frame.size()) {
+    return false;
+  }
+  const std::span<uint8_t> covered = frame.subspan(offload.checksum_start);
+  uint8_t* field = &covered[offload.checksum_offset];
+  if (is_sctp) {
+    uint32_t crc = ~0U;
+    for (const uint8_t byte : covered) {
+      crc = _mm_crc32_u8(crc, byte);
+    }
+    store<4>(field, __builtin_bswap32(~crc));
+  } else {
+    // The field already holds the pseudo-header's sum.
+    store_checksum(field, word_sum(covered.data(), covered.size()),
+                   offload.checksum_offset != checksum_offset(TCP));
+  }
+  return true;
+}
+
+void mend_segment(std::span<uint8_t> segment, const Headers& headers, uint32_t number,
+                  uint32_t skipped, bool is_last) {
+  const Flow& flow = headers.flow;
+  uint8_t* ip = &segment[headers.network];
+  uint8_t* transport = &segment[headers.transport];
+  const size_t transport_size = segment.size() - headers.transport;
+  if (flow.family == FAMILY_IPV4) {
+    store<2>(ip + 2, segment.size() - headers.network);
+    store<2>(ip + 4, load<2>(ip + 4) + number);
+    fill_ipv4_checksum(ip);
+  } else {
+    store<2>(ip + 4, segment.size() - headers.network - 40);
+  }
+  if (flow.protocol == TCP) {
+    store<4>(transport + 4, load<4>(transport + 4) + skipped);
+    transport[13] &= static_cast<uint8_t>(~((is_last ? 0U : FIN | PUSH) | (number == 0 ? 0U : CWR)));
+  } else {
+    store<2>(transport + 4, transport_size);
+  }
+  fill_transport_checksum(transport, transport_size, flow.protocol, flow.src, flow.dst);
+}
+
+bool cut_segments(const OffloadHeader& offload, std::span<const uint8_t> frame, const FrameSink& sink) {
+  Headers headers;
+  if (parse_any_frame(frame.data(), static_cast<uint32_t>(frame.size()), headers) != Drop::none) {
+    return false;
+  }
+  const bool is_tunnel = (offload.flags & NEEDS_CHECKSUM) != 0 && offload.checksum_start != headers.transport;
+  if ((headers.flow.protocol != TCP && headers.flow.protocol != UDP) || is_tunnel ||
+      headers.is_fragment() || offload.segment_size == 0) {
+    return false;
+  }
+  const uint32_t header_size = headers.transport_header_end;
+  const uint32_t payload_size = headers.end - header_size;
+  std::vector<uint8_t> segment;
+  for (uint32_t number = 0, done = 0; done < payload_size || number == 0; ++number) {
+    const auto piece = frame.subspan(header_size + done, std::min<uint32_t>(offload.segment_size, payload_size - done));
+    segment.assign(frame.begin(), frame.begin() + header_size);
+    segment.insert(segment.end(), piece.begin(), piece.end());
+    mend_segment(segment, headers, number, done, done + piece.size() == payload_size);
+    sink(segment);
+    done += static_cast<uint32_t>(piece.size());
+  }
+  return true;
+}
+
+}  // namespace
+
+bool finish_offloads(const OffloadHeader& offload, std::span<uint8_t> frame, const FrameSink& sink) {
+  if (offload.segmentation != 0) {
+    return cut_segments(offload, frame, sink);
+  }
+  if ((offload.flags & NEEDS_CHECKSUM) != 0 && !fill_checksum(offload, frame)) {
+    return false;
+  }
+  sink(frame);
+  return true;
+}
+
+}  // namespace p4chain

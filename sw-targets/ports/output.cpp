@@ -1,0 +1,88 @@
+#include "ports/output.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace p4chain {
+
+void Output::drop(const Packet& packet, Drop reason, Ruling ruling) {
+  count_drop(packet.position, reason, ruling);
+  Buffers::release(packet);
+}
+
+void Output::count_drop(uint64_t position, Drop reason, Ruling ruling) {
+  ++counters_.dropped[static_cast<size_t>(reason)];
+  if (events_ != nullptr) {
+    events_->push_back({.cause = position, .kind = EventKind::dropped, .reason = reason, .ruling = ruling});
+  }
+}
+
+void Output::drop_in_pipeline(const Packet& packet, uint32_t class_id) {
+  ++counters_.pipeline_drops;
+  if (events_ != nullptr) {
+    events_->push_back({.cause = packet.position, .kind = EventKind::dropped, .ruling = {.rule = class_id}});
+  }
+  Buffers::release(packet);
+}
+
+void Output::to_kernel(const Packet& packet, uint8_t port) {
+  Device* kernel = attachments_[port].kernel;
+  if (kernel == nullptr) {
+    drop(packet, Drop::kernel);
+  } else if (kernel->send(core_, {&packet, 1}) == 1) {
+    ++counters_.to_kernel;
+  } else {
+    count_drop(packet.position, Drop::queue_full);
+  }
+}
+
+void Output::answered(const Packet& packet) {
+  ++counters_.answered;
+  if (events_ != nullptr) {
+    events_->push_back({.cause = packet.position, .kind = EventKind::answered});
+  }
+  Buffers::release(packet);
+}
+
+void Output::alert(const Packet& packet, Ruling ruling, const Key& key) {
+  if (events_ == nullptr && alerts_.size() >= MAX_LIVE_ALERTS) {
+    return;
+  }
+  Event event{.cause = events_ != nullptr ? packet.position : packet.time,
+              .kind = EventKind::alert,
+              .ruling = ruling};
+  for (const KeyField& field : KEY_FIELDS) {
+    for (const size_t offset : std::span(field.bytes).first(field.size)) {
+      event.data.push_back(reinterpret_cast<const char*>(&key)[offset]);
+    }
+  }
+  (events_ != nullptr ? *events_ : alerts_).push_back(std::move(event));
+}
+
+void Output::record_sent(const Packet& packet, uint8_t port, EventKind kind) {
+  events_->push_back({.cause = packet.position,
+                      .kind = kind,
+                      .port = port,
+                      .data = {reinterpret_cast<const char*>(packet.data), packet.size}});
+}
+
+void Output::flush() {
+  while (pending_ != 0) {
+    flush_port(static_cast<uint8_t>(std::countr_zero(pending_)));
+  }
+}
+
+void Output::flush_port(uint8_t port) {
+  const std::span packets(batches_[port].packets.data(), std::exchange(batches_[port].count, 0));
+  pending_ &= ~(uint64_t{1} << port);
+  size_t sent = packets.size();
+  if (Device* wire = attachments_[port].wire) {
+    sent = wire->send(core_, packets);
+  } else {
+    std::ranges::for_each(packets, Buffers::release);
+  }
+  counters_.sent[port] += sent;
+  counters_.dropped[static_cast<size_t>(Drop::queue_full)] += packets.size() - sent;
+}
+
+}  // namespace p4chain

@@ -1,0 +1,103 @@
+// The end of every packet's way on one core: sent, dropped or given to the kernel, and counted.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "packet/headers.hpp"
+#include "ports/device.hpp"
+#include "ports/topology.hpp"
+
+namespace p4chain {
+
+inline constexpr int32_t NO_FUNCTION = -1;
+
+// The case of a function that decided something.
+struct Ruling {
+  int32_t function = NO_FUNCTION;
+  uint32_t rule = 0;
+};
+
+struct Event {
+  uint64_t cause = 0;  // a position in a replay; for a live alert, the time
+  EventKind kind = EventKind::sent;
+  uint8_t port = 0;
+  Drop reason = Drop::none;  // none for a drop in the pipeline, whose rule is its class
+  Ruling ruling{};
+  std::string data{};
+};
+
+struct Counters {
+  uint64_t received = 0;
+  uint64_t to_cores = 0;
+  uint64_t answered = 0;
+  uint64_t to_kernel = 0;
+  uint64_t pipeline_drops = 0;
+  std::array<uint64_t, MAX_PORTS> sent{};
+  std::array<uint64_t, DROP_NAMES.size()> dropped{};
+};
+
+// A port's devices. In a replay it has none.
+struct Attachment {
+  Device* wire = nullptr;
+  Device* kernel = nullptr;
+};
+
+class Output {
+ public:
+  static constexpr size_t MAX_LIVE_ALERTS = 4096;
+
+  Output(unsigned core, const Topology& topology, const std::vector<Attachment>& attachments)
+      : core_(core), topology_(topology), attachments_(attachments), batches_(topology.ports.size()) {}
+
+  // The functions that take a packet take it over.
+  void send(const Packet& packet, uint8_t port, EventKind kind = EventKind::sent) {
+    Batch& batch = batches_[port];
+    Packet& leaving = batch.packets[batch.count++] = packet;
+    if (const uint16_t vlan = topology_.ports[port].vlan; vlan != 0) {
+      push_vlan(leaving, TYPE_VLAN, vlan);
+    }
+    if (events_ != nullptr) [[unlikely]] {
+      record_sent(leaving, port, kind);
+    }
+    pending_ |= uint64_t{1} << port;
+    if (batch.count == MAX_BURST) {
+      flush_port(port);
+    }
+  }
+
+  void drop(const Packet& packet, Drop reason, Ruling ruling = {});
+  void drop_in_pipeline(const Packet& packet, uint32_t class_id);
+  void to_kernel(const Packet& packet, uint8_t port);
+  void answered(const Packet& packet);
+  void flush();
+
+  void count_drop(uint64_t position, Drop reason, Ruling ruling = {});
+  void alert(const Packet& packet, Ruling ruling, const Key& key);
+
+  // While there is a list, everything is noted in it. Otherwise only alerts are kept.
+  void record_in(std::vector<Event>* events) { events_ = events; }
+  std::vector<Event> take_alerts() { return std::exchange(alerts_, {}); }
+  Counters& counters() { return counters_; }
+
+ private:
+  struct Batch {
+    uint32_t count = 0;
+    std::array<Packet, MAX_BURST> packets{};
+  };
+
+  void record_sent(const Packet& packet, uint8_t port, EventKind kind);
+  void flush_port(uint8_t port);
+
+  unsigned core_;
+  const Topology& topology_;
+  const std::vector<Attachment>& attachments_;
+  std::vector<Batch> batches_;
+  uint64_t pending_ = 0;  // a bit for each port
+  Counters counters_;
+  std::vector<Event>* events_ = nullptr;
+  std::vector<Event> alerts_;
+};
+
+}  // namespace p4chain

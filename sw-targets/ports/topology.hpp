@@ -1,0 +1,64 @@
+// The chain file's ports and routes.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packet/flow.hpp"
+
+namespace p4chain {
+
+struct Port {
+  std::string name;
+  uint16_t switch_id = 0;
+  uint16_t vlan = 0;  // 0 for none
+  uint32_t mtu = MAX_FRAME;
+  uint64_t mac = 0;
+  std::vector<Network> networks;  // with the port's own addresses
+
+  [[nodiscard]] bool routed() const { return !networks.empty(); }
+
+  // The port's address that suits `peer` best.
+  [[nodiscard]] std::optional<Address> address_for(uint8_t family, const Address& peer) const {
+    auto found = std::ranges::find_if(networks, [&](const Network& n) { return n.holds(family, peer); });
+    if (found == networks.end()) {
+      found = std::ranges::find(networks, family, &Network::family);
+    }
+    return found == networks.end() ? std::nullopt : std::optional(found->address);
+  }
+};
+
+struct Route {
+  Network network;
+  uint8_t port;
+  std::optional<Address> gateway;
+};
+
+struct Topology {
+  std::vector<Port> ports;
+  std::vector<Route> routes;  // longest prefix first
+  std::vector<Network> own_networks;
+  std::array<uint8_t, SWITCH_PORT_FIRST_CORE> by_switch_id{};  // NO_PORT where there is none
+
+  [[nodiscard]] uint8_t port_towards(uint8_t family, const Address& address) const {
+    const auto route = std::ranges::find_if(routes, [&](const Route& r) { return r.network.holds(family, address); });
+    return route == routes.end() ? NO_PORT : route->port;
+  }
+
+  // Without a route by that port, the destination is taken to be on its link.
+  [[nodiscard]] Address next_hop(uint8_t port, uint8_t family, const Address& address) const {
+    const auto route = std::ranges::find_if(routes, [&](const Route& r) {
+      return r.port == port && r.network.holds(family, address);
+    });
+    return route == routes.end() ? address : route->gateway.value_or(address);
+  }
+
+  [[nodiscard]] bool is_own(uint8_t family, const Address& address) const {
+    return std::ranges::any_of(own_networks, [&](const Network& n) { return n.holds(family, address); });
+  }
+};
+
+}  // namespace p4chain

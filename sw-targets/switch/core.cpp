@@ -1,0 +1,219 @@
+#include "switch/core.hpp"
+
+#include <poll.h>
+#include <rte_ring.h>
+#include <sys/eventfd.h>
+
+#include <thread>
+#include <utility>
+
+namespace p4chain {
+namespace {
+
+constexpr uint32_t LENGTH_PREFIX_SIZE = 2;
+constexpr int LONGEST_SLEEP_MILLISECONDS = 100;
+
+rte_ring* make_ring(unsigned size) {
+  static std::atomic<unsigned> serial;
+  const std::string name = "inbox" + std::to_string(serial++);
+  rte_ring* ring = rte_ring_create_elem(name.c_str(), sizeof(Packet), size, SOCKET_ID_ANY, RING_F_SC_DEQ);
+  if (ring == nullptr) {
+    throw std::bad_alloc();
+  }
+  return ring;
+}
+
+void discard(Output& output, const Packet& packet) {
+  const std::unique_ptr<Detour> detour(packet.detour);
+  output.drop(packet, Drop::queue_full);
+}
+
+}  // namespace
+
+Core::Core(unsigned number, Fabric& fabric)
+    : number_(number),
+      fabric_(fabric),
+      topology_(fabric.plan.topology),
+      output_(number, topology_, fabric.attachments),
+      link_(fabric.links, output_),
+      worker_(number, fabric.plan, fabric.links.buffers, link_, output_,
+              [this](unsigned core, Packet packet) { hand_over(core, {&packet, 1}); }),
+      inbox_(make_ring(INBOX_SIZE)),
+      outboxes_(MAX_CORES),
+      alarm_(checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd")) {}
+
+Core::~Core() {
+  for (Packet packet{}; rte_ring_dequeue_elem(inbox_, &packet, sizeof packet) == 0;) {
+    discard(output_, packet);
+  }
+  rte_ring_free(inbox_);
+}
+
+// Takes off the port's own tag, and puts the length before the frame for the pipeline.
+inline bool Core::admit(Packet& packet) {
+  const Port& port = topology_.ports[packet.port];
+  if (packet.size > MAX_FRAME) [[unlikely]] {
+    output_.drop(packet, Drop::oversize);
+    return false;
+  }
+  if (const auto vlan = port.vlan != 0 ? outer_vlan(packet) : std::nullopt) {
+    if (*vlan != port.vlan) {
+      output_.drop(packet, Drop::wrong_vlan);
+      return false;
+    }
+    pop_vlan(packet);
+  }
+  packet.data -= LENGTH_PREFIX_SIZE;
+  store<LENGTH_PREFIX_SIZE>(packet.data, packet.size);
+  packet.size += LENGTH_PREFIX_SIZE;
+  packet.port = port.switch_id;
+  return true;
+}
+
+void Core::receive(std::span<Packet> packets) {
+  output_.counters().received += packets.size();
+  std::array<uint8_t, MAX_BURST> ingress;
+  size_t count = 0;
+  for (Packet& packet : packets) {
+    ingress[count] = static_cast<uint8_t>(packet.port);
+    if (admit(packet)) [[likely]] {
+      if (&packet != &packets[count]) {
+        packets[count] = packet;
+      }
+      ++count;
+    }
+  }
+  fabric_.engine->run(number_, packets.first(count));
+  const auto cores = static_cast<unsigned>(fabric_.cores.size());
+  for (size_t first = 0, end = 1; first < count; first = end++) {
+    const uint16_t port = packets[first].port;
+    const unsigned core = port - unsigned{SWITCH_PORT_FIRST_CORE};
+    if (core >= cores) {
+      finish_in_pipeline(packets[first], ingress[first]);
+      continue;
+    }
+    while (end < count && packets[end].port == port) {
+      ++end;
+    }
+    output_.counters().to_cores += end - first;
+    hand_over(core, packets.subspan(first, end - first));
+  }
+}
+
+void Core::finish_in_pipeline(const Packet& packet, uint8_t ingress) {
+  const uint8_t egress = packet.port < SWITCH_PORT_FIRST_CORE ? topology_.by_switch_id[packet.port] : NO_PORT;
+  if (egress == NO_PORT) {
+    const bool is_tagged = packet.port == SWITCH_PORT_DROPPED;
+    output_.drop_in_pipeline(packet, is_tagged ? static_cast<uint32_t>(load<4>(packet.data + TAG_CLASS_ID_OFFSET)) : 0);
+    return;
+  }
+  const Port& port = topology_.ports[egress];
+  if (!port.routed() && packet.size <= port.mtu + ETHERNET_SIZE) {
+    output_.send(packet, egress);
+    return;
+  }
+  Headers headers;
+  if (const Drop fault = parse_frame(packet.data, packet.size, headers); fault != Drop::none) {
+    output_.drop(packet, fault);
+    return;
+  }
+  headers.flow.port = ingress;
+  link_.forward(packet, headers, egress, headers.flow.ends());
+}
+
+void Core::hand_over(unsigned core, std::span<Packet> packets) {
+  if (core == number_ || fabric_.in_step) {
+    fabric_.cores[core]->worker_.process(packets);
+  } else {
+    outboxes_[core].insert(outboxes_[core].end(), packets.begin(), packets.end());
+  }
+}
+
+size_t Core::drain_inbox() {
+  std::array<Packet, MAX_BURST> packets;
+  const unsigned count = rte_ring_sc_dequeue_burst_elem(inbox_, packets.data(), sizeof(Packet), MAX_BURST, nullptr);
+  if (count != 0) {
+    set_time(packets[count - 1].time);
+    worker_.process({packets.data(), count});
+  }
+  return count;
+}
+
+void Core::flush() {
+  const auto is_waiting = [](const std::vector<Packet>& outbox) { return !outbox.empty(); };
+  const std::span outboxes(outboxes_.data(), fabric_.cores.size());
+  // Waiting at one inbox can put more into any outbox.
+  for (auto next = std::ranges::find_if(outboxes, is_waiting); next != outboxes.end();
+       next = std::ranges::find_if(outboxes, is_waiting)) {
+    send_outbox(static_cast<unsigned>(next - outboxes.begin()));
+  }
+  output_.flush();
+}
+
+void Core::send_outbox(unsigned core) {
+  std::vector<Packet>& outbox = outboxes_[core];
+  Core& other = *fabric_.cores[core];
+  if (fabric_.in_step) {
+    std::vector<Packet> packets = std::exchange(outbox, {});
+    other.worker_.process(packets);
+    return;
+  }
+  const unsigned taken = rte_ring_mp_enqueue_burst_elem(other.inbox_, outbox.data(), sizeof(Packet),
+                                                        static_cast<unsigned>(outbox.size()), nullptr);
+  outbox.erase(outbox.begin(), outbox.begin() + taken);
+  // Pairs with the fence in sleep(): either it sees the packets, or we see it asleep.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (other.is_asleep_.load(std::memory_order_relaxed)) {
+    other.wake();
+  }
+  if (!fabric_.lossless) {
+    for (const Packet& packet : outbox) {
+      discard(output_, packet);
+    }
+    outbox.clear();
+  } else if (!outbox.empty() && drain_inbox() == 0) {
+    std::this_thread::yield();
+  }
+}
+
+void Core::advance(uint64_t now) {
+  next_second_ = ((now / SECOND) + 1) * SECOND;
+  worker_.advance(static_cast<uint32_t>(now / SECOND));
+  if (number_ == 0 && fabric_.links.is_live) {
+    link_.tend_neighbours(now);
+  }
+}
+
+std::unique_lock<std::mutex> Core::pause() {
+  ++pauses_;
+  std::unique_lock lock(mutex_);
+  --pauses_;
+  return lock;
+}
+
+std::unique_lock<std::mutex> Core::work() {
+  // A mutex is not fair, and a busy core would take it again at once.
+  while (pauses_.load(std::memory_order_relaxed) != 0) {
+    std::this_thread::yield();
+  }
+  return std::unique_lock(mutex_);
+}
+
+void Core::sleep(std::span<const int> descriptors) {
+  std::vector<pollfd> watched{{.fd = alarm_.get(), .events = POLLIN, .revents = 0}};
+  for (const int descriptor : descriptors) {
+    watched.push_back({.fd = descriptor, .events = POLLIN, .revents = 0});
+  }
+  is_asleep_.store(true, std::memory_order_relaxed);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (rte_ring_empty(inbox_) != 0) {
+    poll(watched.data(), watched.size(), LONGEST_SLEEP_MILLISECONDS);
+  }
+  is_asleep_.store(false, std::memory_order_relaxed);
+  eventfd_t ignored = 0;
+  eventfd_read(alarm_.get(), &ignored);
+}
+
+void Core::wake() { eventfd_write(alarm_.get(), 1); }
+
+}  // namespace p4chain

@@ -1,0 +1,84 @@
+// One core of the switch: the pipeline, a worker and the way out.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "pipeline/engine.hpp"
+#include "ports/descriptor.hpp"
+#include "worker/worker.hpp"
+
+struct rte_ring;
+
+namespace p4chain {
+
+class Core;
+
+// What the cores have in common.
+struct Fabric {
+  const Plan& plan;
+  LinkCommons links;
+  std::vector<Attachment> attachments;
+  std::vector<std::unique_ptr<Core>> cores{};
+  Engine* engine = nullptr;
+  // The cores take turns on one thread, in the packets' order, as a replay needs.
+  bool in_step = true;
+  // When the cores run freely: whether a full inbox makes the sender wait instead of drop.
+  bool lossless = false;
+};
+
+class Core {
+ public:
+  Core(unsigned number, Fabric& fabric);
+  ~Core();
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+
+  // Takes over a burst of frames whose `port` is a port of the chain file.
+  void receive(std::span<Packet> packets);
+  // Gives how many packets other cores had handed over.
+  size_t drain_inbox();
+  void flush();
+
+  void set_time(uint64_t now) {
+    if (now >= next_second_) [[unlikely]] {
+      advance(now);
+    }
+  }
+
+  // Keeps the core out of its loop for as long as the lock is held.
+  [[nodiscard]] std::unique_lock<std::mutex> pause();
+  [[nodiscard]] std::unique_lock<std::mutex> work();
+
+  // Until one of the descriptors, or the inbox, has something.
+  void sleep(std::span<const int> descriptors);
+  void wake();
+
+  Worker& worker() { return worker_; }
+  Output& output() { return output_; }
+
+ private:
+  static constexpr unsigned INBOX_SIZE = 2048;
+
+  bool admit(Packet& packet);
+  void advance(uint64_t now);
+  void hand_over(unsigned core, std::span<Packet> packets);
+  void send_outbox(unsigned core);
+  void finish_in_pipeline(const Packet& packet, uint8_t ingress);
+
+  unsigned number_;
+  Fabric& fabric_;
+  const Topology& topology_;
+  Output output_;
+  Link link_;
+  Worker worker_;
+  rte_ring* inbox_;
+  std::vector<std::vector<Packet>> outboxes_;
+  uint64_t next_second_ = 0;
+  Descriptor alarm_;
+  std::mutex mutex_;
+  alignas(64) std::atomic<unsigned> pauses_ = 0;
+  std::atomic<bool> is_asleep_ = false;
+};
+
+}  // namespace p4chain

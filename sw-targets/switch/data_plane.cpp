@@ -1,0 +1,141 @@
+#include "switch/data_plane.hpp"
+
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+namespace p4chain {
+
+using nlohmann::json;
+
+void DataPlane::load_pipeline(const std::string& description) {
+  const json parsed = json::parse(description);
+  staged_engine_ = parsed.contains("library") ? make_tuned_engine(parsed, cores_) : make_swx_engine(parsed);
+}
+
+void DataPlane::commit_pipeline() {
+  const auto paused = pause_all();
+  if (staged_engine_) {
+    engine_ = std::move(staged_engine_);
+  }
+  if (fabric_) {
+    fabric_->engine = engine_.get();
+  }
+}
+
+void DataPlane::set_table(size_t table, const TableImage& image) {
+  const Engine::Install install = newest_engine().prepare_table(table, image);
+  for (unsigned core = 0; core < cores_; ++core) {
+    const auto paused = pause(core);
+    install(core);
+  }
+}
+
+std::vector<uint64_t> DataPlane::read_register(size_t array, size_t first, size_t count) {
+  std::vector<uint64_t> sums(count);
+  for (unsigned core = 0; core < cores_; ++core) {
+    const auto paused = pause(core);
+    newest_engine().add_share(core, array, first, sums);
+  }
+  return sums;
+}
+
+void DataPlane::write_register(size_t array, size_t first, size_t count, uint64_t value) {
+  for (unsigned core = 0; core < cores_; ++core) {
+    const auto paused = pause(core);
+    newest_engine().set_share(core, array, first, count, core == 0 ? value : 0);
+  }
+}
+
+void DataPlane::configure(const std::string& plan) {
+  const json parsed = json::parse(plan);
+  auto fresh = std::make_unique<Plan>(parsed, cores_);
+  stop();
+  replay_.reset();
+  fabric_.reset();
+  plan_ = std::move(fresh);
+  const bool is_live = parsed.contains("devices");
+  // NOLINTNEXTLINE(modernize-make-unique): it would have to move the locks inside
+  fabric_.reset(new Fabric{.plan = *plan_,
+                           .links = {.topology = plan_->topology, .buffers = buffers_, .is_live = is_live},
+                           .attachments = std::vector<Attachment>(plan_->topology.ports.size()),
+                           .engine = engine_.get()});
+  for (unsigned core = 0; core < cores_; ++core) {
+    fabric_->cores.push_back(std::make_unique<Core>(core, *fabric_));
+  }
+  if (is_live) {
+    live_ = std::make_unique<Live>(parsed.at("devices"), plan_->topology, *fabric_);
+  } else {
+    replay_ = std::make_unique<Replay>(*fabric_);
+  }
+}
+
+void DataPlane::update_function(size_t function, const std::string& options) {
+  const json parsed = json::parse(options);
+  const auto paused = pause_all();
+  fabric().plan.functions.at(function).function->update(parsed);
+}
+
+const std::vector<Port>& DataPlane::ports() const { return fabric().plan.topology.ports; }
+
+Live& DataPlane::live() {
+  if (!live_ || !engine_) {
+    throw std::logic_error("there are no devices, or no pipeline");
+  }
+  return *live_;
+}
+
+Replay& DataPlane::replay() {
+  if (!replay_ || !engine_) {
+    throw std::logic_error("there is no plan for a replay, or no pipeline");
+  }
+  return *replay_;
+}
+
+void DataPlane::stop() { live_.reset(); }
+
+std::vector<CoreReport> DataPlane::report(bool with_groups) {
+  std::vector<CoreReport> reports;
+  for (const auto& core : fabric().cores) {
+    const auto paused = core->pause();
+    reports.push_back({.counters = core->output().counters(), .worker = core->worker().report(with_groups)});
+  }
+  return reports;
+}
+
+std::vector<Event> DataPlane::take_alerts() {
+  std::vector<Event> alerts;
+  for (const auto& core : fabric().cores) {
+    const auto paused = core->pause();
+    std::ranges::move(core->output().take_alerts(), std::back_inserter(alerts));
+  }
+  return alerts;
+}
+
+Fabric& DataPlane::fabric() const {
+  if (!fabric_) {
+    throw std::logic_error("the workers have no plan");
+  }
+  return *fabric_;
+}
+
+Engine& DataPlane::newest_engine() const {
+  if (!staged_engine_ && !engine_) {
+    throw std::logic_error("there is no pipeline");
+  }
+  return staged_engine_ ? *staged_engine_ : *engine_;
+}
+
+std::unique_lock<std::mutex> DataPlane::pause(unsigned core) const {
+  return fabric_ ? fabric_->cores[core]->pause() : std::unique_lock<std::mutex>();
+}
+
+std::vector<std::unique_lock<std::mutex>> DataPlane::pause_all() const {
+  std::vector<std::unique_lock<std::mutex>> locks;
+  locks.reserve(cores_);
+  for (unsigned core = 0; core < cores_; ++core) {
+    locks.push_back(pause(core));
+  }
+  return locks;
+}
+
+}  // namespace p4chain

@@ -1,0 +1,60 @@
+// The whole switch, as its control interfaces see it. Calls must come one at a time.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "switch/live.hpp"
+#include "switch/replay.hpp"
+
+namespace p4chain {
+
+struct CoreReport {
+  Counters counters;
+  WorkerReport worker;
+};
+
+class DataPlane {
+ public:
+  DataPlane(unsigned cores, unsigned buffers) : cores_(cores), buffers_(cores, buffers) {}
+  ~DataPlane() { stop(); }
+  DataPlane(const DataPlane&) = delete;
+  DataPlane& operator=(const DataPlane&) = delete;
+
+  // A new pipeline runs no packet until it is committed, by when every table must have been set.
+  void load_pipeline(const std::string& description);
+  void commit_pipeline();
+  void set_table(size_t table, const TableImage& image);
+  std::vector<uint64_t> read_register(size_t array, size_t first, size_t count);
+  void write_register(size_t array, size_t first, size_t count, uint64_t value);
+
+  // Starts afresh: no sessions, no counts, no devices. No devices in the plan means a replay.
+  void configure(const std::string& plan);
+  void update_function(size_t function, const std::string& options);
+  [[nodiscard]] const std::vector<Port>& ports() const;
+
+  Live& live();
+  Replay& replay();
+  void stop();
+
+  std::vector<CoreReport> report(bool with_groups);
+  std::vector<Event> take_alerts();
+  [[nodiscard]] uint64_t missed() const { return live_ ? live_->missed() : 0; }
+
+ private:
+  [[nodiscard]] Fabric& fabric() const;
+  [[nodiscard]] Engine& newest_engine() const;
+  [[nodiscard]] std::unique_lock<std::mutex> pause(unsigned core) const;
+  [[nodiscard]] std::vector<std::unique_lock<std::mutex>> pause_all() const;
+
+  unsigned cores_;
+  Buffers buffers_;
+  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<Engine> staged_engine_;
+  std::unique_ptr<Plan> plan_;
+  std::unique_ptr<Fabric> fabric_;
+  std::unique_ptr<Replay> replay_;
+  std::unique_ptr<Live> live_;
+};
+
+}  // namespace p4chain

@@ -1,0 +1,29 @@
+// DPDK's process-wide set-up, and the threads that run cores.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace p4chain {
+
+// Once in a process.
+void start_dpdk(std::vector<std::string> arguments);
+
+// Pins the thread to a CPU of its own if the process has enough of them.
+std::jthread start_core_thread(unsigned core, unsigned cores, std::function<void(const std::stop_token&)> run);
+
+// Nanoseconds since 1970, from the processor's counter, so never going back.
+class Clock {
+ public:
+  Clock();
+  [[nodiscard]] uint64_t now() const;
+
+ private:
+  uint64_t start_time_;
+  uint64_t start_cycles_;
+  uint64_t scale_;  // nanoseconds per 2^32 cycles
+};
+
+}  // namespace p4chain

@@ -1,0 +1,145 @@
+#include "switch/live.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+namespace p4chain {
+namespace {
+
+// The core lets the controller in, and looks at the kernel's devices, after this many polls.
+constexpr unsigned POLLS_PER_TURN = 32;
+
+}  // namespace
+
+Live::Live(const nlohmann::json& devices, Topology& topology, Fabric& fabric) : fabric_(fabric), topology_(topology) {
+  const auto cores = static_cast<unsigned>(fabric.cores.size());
+  for (const nlohmann::json& json : devices) {
+    const std::string name = json.at("name");
+    Device& device = *devices_.emplace_back(json.at("is_dpdk") ? open_dpdk_device(name, cores, json.at("mtu"), fabric.links.buffers)
+                                                               : open_linux_interface(name, fabric.links.buffers));
+    Source source{.device = &device, .queue = 0, .is_kernel = false, .untagged_port = NO_PORT, .tagged_ports = {}};
+    for (const nlohmann::json& entry : json.at("ports")) {
+      const uint8_t index = entry.at("index");
+      Port& port = topology.ports.at(index);
+      port.mac = entry.at("keeps_mac") ? port.mac : device.mac();
+      port.mtu = std::min(port.mtu, device.mtu());
+      fabric.attachments[index].wire = &device;
+      if (port.vlan == 0) {
+        source.untagged_port = index;
+      } else {
+        source.tagged_ports.push_back(index);
+      }
+    }
+    for (; source.queue < device.queues(); ++source.queue) {
+      sources_.push_back(source);
+    }
+  }
+}
+
+Live::~Live() {
+  for (std::jthread& thread : threads_) {
+    thread.request_stop();
+  }
+  for (const auto& core : fabric_.cores) {
+    core->wake();
+  }
+  threads_.clear();
+  std::ranges::fill(fabric_.attachments, Attachment{});
+}
+
+void Live::attach_kernel(uint8_t port, int descriptor) {
+  Device* tap = devices_.emplace_back(adopt_tap(descriptor, fabric_.links.buffers)).get();
+  fabric_.attachments.at(port).kernel = tap;
+  sources_.push_back({.device = tap, .queue = 0, .is_kernel = true, .untagged_port = port, .tagged_ports = {}});
+}
+
+void Live::start() {
+  fabric_.in_step = false;
+  const auto cores = static_cast<unsigned>(fabric_.cores.size());
+  for (unsigned core = 0; core < cores; ++core) {
+    threads_.push_back(start_core_thread(core, cores, [this, core](const std::stop_token& stop) { run(core, stop); }));
+  }
+}
+
+uint64_t Live::missed() const {
+  uint64_t missed = 0;
+  for (const auto& device : devices_) {
+    missed += device->missed();
+  }
+  return missed;
+}
+
+void Live::run(unsigned number, const std::stop_token& stop) {
+  Core& core = *fabric_.cores[number];
+  std::vector<Source> own;
+  std::vector<int> descriptors;
+  for (size_t index = number; index < sources_.size(); index += fabric_.cores.size()) {
+    own.push_back(sources_[index]);
+    descriptors.push_back(sources_[index].device->descriptor());
+  }
+  const bool may_sleep = std::ranges::find(descriptors, -1) == descriptors.end();
+  while (!stop.stop_requested()) {
+    size_t handled = 1;
+    for (auto [lock, polls] = std::pair(core.work(), 0U); polls < POLLS_PER_TURN && (handled != 0 || !may_sleep); ++polls) {
+      const uint64_t now = clock_.now();
+      core.set_time(now);
+      handled = core.drain_inbox();
+      for (const Source& source : own) {
+        handled += !source.is_kernel || polls == 0 ? poll(core, source, now) : 0;
+      }
+      core.flush();
+    }
+    if (handled == 0 && may_sleep) {
+      core.sleep(descriptors);
+    }
+  }
+}
+
+size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
+  std::array<Packet, MAX_BURST> packets;
+  const size_t arrived = source.device->receive(source.queue, packets);
+  const bool is_plain_wire = source.tagged_ports.empty() && !topology_.ports[source.untagged_port].routed();
+  size_t count = 0;
+  for (Packet& packet : std::span(packets).first(arrived)) {
+    packet.port = source.untagged_port;
+    packet.time = now;
+    packet.position = 0;
+    packet.detour = nullptr;
+    if (source.is_kernel) {
+      core.output().send(packet, source.untagged_port, EventKind::made);
+    } else if (is_plain_wire) {
+      ++count;
+    } else if (const Drop fault = assign_port(source, packet); fault != Drop::none) {
+      ++core.output().counters().received;
+      core.output().drop(packet, fault);
+    } else {
+      packets[count++] = packet;
+    }
+  }
+  if (count != 0) {
+    core.receive({packets.data(), count});
+  }
+  return arrived;
+}
+
+Drop Live::assign_port(const Source& source, Packet& packet) const {
+  const std::optional<uint16_t> vlan = outer_vlan(packet);
+  for (const uint8_t tagged : source.tagged_ports) {
+    packet.port = vlan == topology_.ports[tagged].vlan ? tagged : packet.port;
+  }
+  if (packet.port == NO_PORT) {
+    return Drop::wrong_vlan;
+  }
+  const Port& port = topology_.ports[packet.port];
+  if (!port.routed() || packet.size < ETHERNET_SIZE) {
+    return Drop::none;
+  }
+  // VLAN 0 only carries a priority.
+  if (vlan.value_or(0) != port.vlan) {
+    return Drop::wrong_vlan;
+  }
+  return (packet.data[0] & 1U) != 0 || load<6>(packet.data) == port.mac ? Drop::none : Drop::other_host;
+}
+
+}  // namespace p4chain

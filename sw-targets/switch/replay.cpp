@@ -1,0 +1,154 @@
+#include "switch/replay.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <stdexcept>
+#include <utility>
+
+#include "switch/environment.hpp"
+
+namespace p4chain {
+namespace {
+
+constexpr size_t RECORD_HEADER_SIZE = 14;
+
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+// Frames of one second, so that timers run between bursts and not inside one.
+template <typename Frames>
+Frames take_burst(Frames& frames, uint64_t shift, size_t most) {
+  const uint64_t end = (((frames.front().time + shift) / SECOND) + 1) * SECOND;
+  size_t count = 1;
+  while (count < std::min(most, frames.size()) && frames[count].time + shift < end) {
+    ++count;
+  }
+  return std::exchange(frames, frames.subspan(count)).first(count);
+}
+
+}  // namespace
+
+std::vector<Replay::Frame> Replay::frames_of(FrameRecords records) const {
+  std::vector<Frame> frames;
+  uint64_t latest = 0;
+  while (records.size() >= RECORD_HEADER_SIZE) {
+    const auto port = load_state<uint16_t>(&records[8]);
+    const auto size = load_state<uint32_t>(&records[10]);
+    if (port >= fabric_.plan.topology.ports.size() || size > records.size() - RECORD_HEADER_SIZE) {
+      throw std::invalid_argument("a damaged frame record");
+    }
+    latest = std::max(latest, load_state<uint64_t>(records.data()));
+    // One byte over the limit is enough to be refused.
+    frames.push_back({.time = latest, .port = port, .bytes = records.subspan(RECORD_HEADER_SIZE, std::min(size, MAX_FRAME + 1))});
+    records = records.subspan(RECORD_HEADER_SIZE + size);
+  }
+  return frames;
+}
+
+void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift, uint64_t position) const {
+  std::array<Packet, MAX_BURST> packets;
+  size_t count = 0;
+  for (const Frame& frame : frames) {
+    Packet cause{};
+    cause.port = frame.port;
+    cause.time = std::max(frame.time + shift, now_);
+    cause.position = position++;
+    std::optional<Packet> packet;
+    // Only when the cores run freely can all the buffers be in other cores' inboxes.
+    while (!(packet = fabric_.links.buffers.copy_of(frame.bytes, cause))) {
+      core.receive({packets.data(), std::exchange(count, 0)});
+      core.drain_inbox();
+      core.flush();
+      std::this_thread::yield();
+    }
+    packets[count++] = *packet;
+  }
+  core.receive({packets.data(), count});
+}
+
+// Events from timers come in the packets' order, whichever cores held them.
+void Replay::on_every_core(std::vector<Event>* events, const std::function<void(Core&)>& action) {
+  const auto before = static_cast<ptrdiff_t>(events != nullptr ? events->size() : 0);
+  for (const auto& core : fabric_.cores) {
+    core->output().record_in(events);
+    action(*core);
+  }
+  if (events != nullptr) {
+    std::ranges::sort(events->begin() + before, events->end(), {}, &Event::cause);
+  }
+}
+
+double Replay::run_in_step(FrameRecords records, std::vector<Event>* events) {
+  const std::vector<Frame> all = frames_of(records);
+  const auto start = std::chrono::steady_clock::now();
+  for (std::span<const Frame> left = all; !left.empty();) {
+    const auto burst = take_burst(left, 0, MAX_BURST);
+    on_every_core(events, [&](Core& core) { core.set_time(std::max(now_, burst.front().time)); });
+    feed(*fabric_.cores.front(), burst, 0, position_);
+    for (const auto& core : fabric_.cores) {
+      core->flush();
+    }
+    position_ += burst.size();
+    now_ = std::max(now_, burst.back().time);
+  }
+  on_every_core(nullptr, [](Core&) {});
+  return seconds_since(start);
+}
+
+double Replay::run_freely(FrameRecords records, uint64_t rounds, uint64_t period) {
+  const auto cores = static_cast<unsigned>(fabric_.cores.size());
+  // As a network card would, each core takes in some pairs of hosts, which keeps their order.
+  std::vector<std::vector<Frame>> shares(cores);
+  for (const Frame& frame : frames_of(records)) {
+    Headers headers;
+    parse_any_frame(frame.bytes.data(), static_cast<uint32_t>(frame.bytes.size()), headers);
+    shares[session_hash({.src = headers.flow.src, .dst = headers.flow.dst}, 0) % cores].push_back(frame);
+  }
+  fabric_.in_step = false;
+  fabric_.lossless = true;
+  // The cores meet after each round, so that their clocks stay within one round of each other.
+  std::atomic<uint64_t> finished = 0;
+  const auto run = [&](Core& core, std::span<const Frame> share) {
+    for (uint64_t round = 1; round <= rounds; ++round) {
+      for (std::span<const Frame> left = share; !left.empty();) {
+        const auto burst = take_burst(left, round * period, MAX_BURST);
+        core.set_time(burst.front().time + (round * period));
+        feed(core, burst, round * period, 0);
+        while (core.drain_inbox() == MAX_BURST) {
+        }
+        core.flush();
+      }
+      for (++finished; finished < round * cores;) {
+        if (core.drain_inbox() == 0) {
+          std::this_thread::yield();
+        }
+        core.output().flush();
+      }
+    }
+  };
+  const auto start = std::chrono::steady_clock::now();
+  {
+    std::vector<std::jthread> threads;
+    for (unsigned number = 0; number < cores; ++number) {
+      threads.push_back(start_core_thread(number, cores, [&, number](const std::stop_token&) { run(*fabric_.cores[number], shares[number]); }));
+    }
+  }
+  fabric_.in_step = true;
+  for (const auto& core : fabric_.cores) {
+    core->flush();
+  }
+  for (const auto& core : fabric_.cores) {
+    while (core->drain_inbox() != 0) {
+    }
+  }
+  on_every_core(nullptr, [](Core& core) { core.flush(); });
+  return seconds_since(start);
+}
+
+void Replay::finish(std::vector<Event>* events) {
+  on_every_core(events, [](Core& core) { core.worker().give_up_fragments(); });
+  on_every_core(nullptr, [](Core&) {});
+}
+
+}  // namespace p4chain

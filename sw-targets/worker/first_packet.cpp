@@ -1,0 +1,126 @@
+// What a worker does with a packet that belongs to no session.
+#include <algorithm>
+
+#include "worker/worker.hpp"
+
+namespace p4chain {
+
+void Worker::start(const Transit& transit, uint32_t hash, uint32_t class_id) {
+  const Flow& flow = transit.headers.flow;
+  const auto route = [&] {
+    const bool is_routed = plan_.topology.ports[flow.port].routed();
+    return is_routed ? plan_.topology.port_towards(flow.family, flow.dst) : NO_PORT;
+  };
+  std::span<const uint32_t> path = plan_.path_of(class_id);
+  uint32_t found = 0;
+  if (path.empty()) {
+    Key key = transit.key();
+    key.to = route();
+    found = (transit.hairpin() != nullptr ? plan_.chain_rules : plan_.lane_rules).first_match(key);
+    path = {&found, 1};
+  }
+  const Lane& lane = plan_.lanes[path.front()];
+  if (lane.local) {
+    take_local(transit, route());
+  } else if (lane.drop != Drop::none) {
+    output_.drop(transit.packet, lane.drop);
+  } else {
+    run_lane(transit, hash, static_cast<uint16_t>(path.front()), path.subspan(1));
+  }
+}
+
+// Only the inside can reach a mapping without a session of its own. The sender's own mapping, and
+// so the session, lives in the sender's bucket.
+void Worker::take_local(const Transit& transit, uint8_t to) {
+  const Flow& flow = transit.headers.flow;
+  const bool may_hairpin = (flow.protocol == TCP || flow.protocol == UDP) && to != flow.port;
+  if (const auto mapping = may_hairpin ? mappings_.addressed_by(flow) : std::nullopt) {
+    redirect(transit.packet, {.port = flow.port,
+                              .bucket = plan_.steering.bucket_of_source(flow),
+                              .datagram_key = transit.key(),
+                              .hairpin = mapping});
+  } else {
+    link_.deliver_locally(transit.packet, transit.headers);
+  }
+}
+
+void Worker::run_lane(const Transit& transit, uint32_t hash, uint16_t lane_number, std::span<const uint32_t> cases) {
+  const Lane& lane = plan_.lanes[lane_number];
+  const Flow& arrived = transit.headers.flow;
+  const bool keeps = lane.stateful && arrived.is_ip() && (!arrived.is_icmp() || is_icmp_query(arrived.family, arrived.icmp_type));
+  std::fill_n(new_block_.begin(), lane.block_size, 0);
+  Flow flow = arrived;
+  Verdict verdict = run_functions(transit, lane, cases, flow, keeps);
+  const uint8_t egress = plan_.exit_of(lane, flow.family, flow.dst);
+  if (verdict.drop == Drop::none && egress == NO_PORT) {
+    verdict.drop = Drop::no_route;
+  } else if (verdict.drop == Drop::none && keeps) {
+    verdict.drop = open(transit, hash, lane_number, flow, egress);
+  }
+  if (verdict.drop != Drop::none) {
+    close(lane, arrived, new_block_.data());
+    output_.drop(transit.packet, verdict.drop, verdict.ruling);
+    return;
+  }
+  for (size_t next = 0; next + 1 < lane.exits.size(); ++next) {
+    if (const auto copy = buffers_.copy_of(bytes_of(transit.packet), transit.packet)) {
+      link_.forward(*copy, transit.headers, lane.exits[next], flow.ends());
+    }
+  }
+  link_.forward(transit.packet, transit.headers, lane.exits.empty() ? egress : lane.exits.back(), flow.ends());
+}
+
+Worker::Verdict Worker::run_functions(const Transit& transit, const Lane& lane, std::span<const uint32_t> cases, Flow& flow, bool keeps) {
+  const auto current_key = [&] {
+    Key key = transit.key();
+    set_ends(key, flow.ends());
+    key.to = plan_.exit_of(lane, flow.family, flow.dst);
+    return key;
+  };
+  Visit visit{.context = context_, .now = transit.packet.time, .size = transit.packet.size, .flow = &flow, .hairpin = transit.hairpin()};
+  for (size_t position = 0; position < lane.steps.size(); ++position) {
+    const Step& step = lane.steps[position];
+    if (position < cases.size()) {
+      visit.rule = cases[position];
+    } else {
+      visit.rule = step.has_one_case ? 0 : step.rules->first_match(current_key());
+    }
+    visit.state = keeps ? &new_block_[step.state] : nullptr;
+    if (step.view == Step::View::stored) {
+      store_state(&new_block_[step.stored_ends], flow.ends());
+    }
+    const Drop drop = call(step, visit);
+    if (visit.alerts || visit.rejects) {
+      act_on(transit, step, visit, current_key());
+    }
+    if (drop != Drop::none) {
+      return {.drop = drop, .ruling = {.function = step.index, .rule = visit.rule}};
+    }
+  }
+  return {};
+}
+
+Drop Worker::open(const Transit& transit, uint32_t hash, uint16_t lane, const Flow& leaving, uint8_t egress) {
+  const Flow& forward = transit.headers.flow;
+  Flow reply = leaving.reversed();
+  reply.port = egress;
+  const uint32_t reply_hash = session_hash(reply.ends(), plan_.steering.seed());
+  if (reply == forward || sessions_.find(reply_hash, reply) != Sessions::NONE) {
+    return Drop::session_clash;
+  }
+  const Sessions::Ref ref = sessions_.add({forward, reply}, {hash, reply_hash}, lane,
+                                          {new_block_.data(), plan_.lanes[lane].block_size});
+  if (ref == Sessions::NONE) {
+    return Drop::session_limit;
+  }
+  sessions_.touch(ref, transit.headers.tcp_flags);
+  return Drop::none;
+}
+
+void Worker::close(const Lane& lane, const Flow& first, uint8_t* block) {
+  for (const Step& step : lane.steps) {
+    step.function->close(context_, first, block + step.state);
+  }
+}
+
+}  // namespace p4chain

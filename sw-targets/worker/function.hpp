@@ -1,0 +1,93 @@
+// What a network function implements. One object serves all cores, so state that changes lives
+// in the session block, in a PerCore, or behind a lock.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <vector>
+
+#include "worker/mappings.hpp"
+
+namespace p4chain {
+
+// What belongs to the core that calls.
+struct CoreContext {
+  unsigned core;
+  Mappings& mappings;
+};
+
+// One packet's stay in one function.
+struct Visit {
+  CoreContext context;
+  uint64_t now;
+  uint32_t size;
+  uint32_t rule = 0;  // the case that the packet met
+  // The packet as this function sees it. On a session's first packet the function may change it;
+  // on later ones it is there only for functions that declare that they read addresses.
+  Flow* flow = nullptr;
+  uint8_t* state = nullptr;  // its part of the session block, zeroed at first; null if no session
+  const Translation* hairpin = nullptr;  // the mapping that an inside host addressed
+  bool alerts = false;
+  bool rejects = false;
+};
+
+struct Tally {
+  uint64_t packets = 0;
+  uint64_t bytes = 0;
+
+  void add(uint64_t more_packets, uint64_t more_bytes) {
+    packets += more_packets;
+    bytes += more_bytes;
+  }
+};
+
+struct GroupCount {
+  uint32_t level;
+  Flow group;  // of no family if it stands for all groups beyond the table's limit
+  Tally tally;
+};
+
+class Function {
+ public:
+  Function() = default;
+  virtual ~Function() = default;
+  Function(const Function&) = delete;
+  Function& operator=(const Function&) = delete;
+
+  virtual Drop visit(Visit& visit) = 0;
+  // The session has ended, or its first packet was dropped.
+  virtual void close(const CoreContext& /*context*/, const Flow& /*first*/, uint8_t* /*state*/) {}
+
+  // These run while the core, or for `update` every core, is paused.
+  virtual void report(unsigned /*core*/, std::vector<GroupCount>& /*counts*/) const {}
+  virtual void report_session(const Flow& /*first*/, const uint8_t* /*state*/, std::vector<GroupCount>& /*counts*/) const {}
+  virtual void update(const nlohmann::json& /*options*/) {}
+};
+
+struct FunctionSetup {
+  const nlohmann::json& options;
+  unsigned cores;
+  uint64_t seed;
+  // Whether a packet would leave by the port that it came by.
+  std::function<bool(const Flow&)> turns_back;
+};
+
+// A cache line of its own for each core's share.
+template <typename T>
+struct alignas(64) PerCore : T {};
+
+// A block is only as aligned as its compiler made it, so state is copied in and out.
+template <typename T>
+T load_state(const uint8_t* state) {
+  T value;
+  memcpy(&value, state, sizeof value);
+  return value;
+}
+
+template <typename T>
+void store_state(uint8_t* state, const T& value) {
+  memcpy(state, &value, sizeof value);
+}
+
+}  // namespace p4chain

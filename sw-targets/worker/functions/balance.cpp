@@ -1,0 +1,54 @@
+#include <algorithm>
+#include <stdexcept>
+
+#include "worker/functions/registry.hpp"
+#include "worker/functions/translation.hpp"
+
+namespace p4chain {
+namespace {
+
+class Balance final : public Translator {
+ public:
+  explicit Balance(const FunctionSetup& setup)
+      : redirect_(setup.options.at("redirect"), setup),
+        round_robin_(setup.options.at("round_robin")),
+        seed_(setup.seed) {
+    Balance::update(setup.options);
+  }
+
+  // The choice is kept in the session's addresses, so a later change of backends leaves it alone.
+  Drop visit(Visit& visit) override {
+    if (choices_.empty()) {
+      return Drop::no_backend;
+    }
+    const uint32_t bucket = visit.flow->bucket;
+    // Each bucket starts elsewhere, or the first session of each would go to one backend.
+    const uint64_t turn = round_robin_ ? bucket + turns_[bucket].taken++ : session_hash(visit.flow->ends(), seed_);
+    return redirect_.apply(visit, choices_[turn % choices_.size()]);
+  }
+
+  void update(const Json& options) override {
+    auto choices = options.at("choices").get<std::vector<uint16_t>>();
+    if (!choices.empty() && std::ranges::max(choices) >= redirect_.targets()) {
+      throw std::out_of_range("no such backend");
+    }
+    choices_ = std::move(choices);
+  }
+
+ private:
+  struct Turns {
+    uint64_t taken = 0;
+  };
+
+  Redirect redirect_;
+  bool round_robin_;
+  uint64_t seed_;
+  std::vector<uint16_t> choices_;
+  std::vector<PerCore<Turns>> turns_{MAX_BUCKETS};
+};
+
+}  // namespace
+
+std::unique_ptr<Function> make_balance(const FunctionSetup& setup) { return std::make_unique<Balance>(setup); }
+
+}  // namespace p4chain

@@ -1,0 +1,85 @@
+// Each core counts for itself, and the controller adds the cores up.
+#include <unordered_map>
+
+#include "worker/functions/level.hpp"
+#include "worker/functions/registry.hpp"
+
+namespace p4chain {
+namespace {
+
+constexpr size_t MAX_GROUPS_PER_CORE = size_t{1} << 18U;
+
+class Count final : public Function {
+ public:
+  explicit Count(const FunctionSetup& setup) {
+    for (const Json& options : setup.options.at("levels")) {
+      const auto number = static_cast<uint32_t>(groups_.size());
+      groups_.emplace_back(setup.cores, PerCore<Groups>{Groups(0, FlowHash{setup.seed})});
+      if (const Level level(options); level.is_session()) {
+        session_level_ = number;
+      } else {
+        address_levels_.emplace_back(number, level);
+      }
+    }
+  }
+
+  Drop visit(Visit& visit) override {
+    if (session_level_ != NO_LEVEL && visit.state != nullptr) {
+      auto tally = load_state<Tally>(visit.state);
+      tally.add(1, visit.size);
+      store_state(visit.state, tally);
+    }
+    if (!address_levels_.empty() && visit.flow->is_ip()) {
+      count_addresses(visit);
+    }
+    return Drop::none;
+  }
+
+  void close(const CoreContext& context, const Flow& first, uint8_t* state) override {
+    if (session_level_ != NO_LEVEL) {
+      if (const auto tally = load_state<Tally>(state); tally.packets != 0) {
+        tally_of(session_level_, context.core, first).add(tally.packets, tally.bytes);
+      }
+    }
+  }
+
+  void report(unsigned core, std::vector<GroupCount>& counts) const override {
+    for (uint32_t level = 0; level < groups_.size(); ++level) {
+      for (const auto& [group, tally] : groups_[level][core]) {
+        counts.push_back({.level = level, .group = group, .tally = tally});
+      }
+    }
+  }
+
+  void report_session(const Flow& first, const uint8_t* state, std::vector<GroupCount>& counts) const override {
+    if (session_level_ != NO_LEVEL) {
+      counts.push_back({.level = session_level_, .group = first, .tally = load_state<Tally>(state)});
+    }
+  }
+
+ private:
+  static constexpr uint32_t NO_LEVEL = ~0U;
+  using Groups = std::unordered_map<Flow, Tally, FlowHash>;
+
+  [[gnu::noinline]] void count_addresses(const Visit& visit) {
+    for (const auto& [number, level] : address_levels_) {
+      tally_of(number, visit.context.core, level.group_of(*visit.flow)).add(1, visit.size);
+    }
+  }
+
+  Tally& tally_of(uint32_t level, unsigned core, const Flow& group) {
+    Groups& groups = groups_[level][core];
+    const bool has_room = groups.size() < MAX_GROUPS_PER_CORE || groups.contains(group);
+    return groups[has_room ? group : Flow{}];
+  }
+
+  uint32_t session_level_ = NO_LEVEL;
+  std::vector<std::pair<uint32_t, Level>> address_levels_;
+  std::vector<std::vector<PerCore<Groups>>> groups_;  // by level and core; of sessions, ended ones
+};
+
+}  // namespace
+
+std::unique_ptr<Function> make_count(const FunctionSetup& setup) { return std::make_unique<Count>(setup); }
+
+}  // namespace p4chain

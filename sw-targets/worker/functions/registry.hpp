@@ -1,0 +1,24 @@
+// The functions. To add one, write its file and list it here.
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "worker/function.hpp"
+
+namespace p4chain {
+
+using FunctionFactory = std::unique_ptr<Function>(const FunctionSetup&);
+
+FunctionFactory make_balance, make_count, make_firewall, make_limit, make_nat;
+
+inline constexpr auto FUNCTIONS = std::to_array<std::pair<std::string_view, FunctionFactory*>>({
+    {"balance", make_balance},
+    {"count", make_count},
+    {"firewall", make_firewall},
+    {"limit", make_limit},
+    {"nat", make_nat},
+});
+
+}  // namespace p4chain

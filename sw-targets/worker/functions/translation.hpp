@@ -1,0 +1,57 @@
+// What `nat` and `balance` share. Their state is the handle of a mapping.
+#pragma once
+
+#include <optional>
+
+#include "worker/function.hpp"
+#include "worker/json_values.hpp"
+
+namespace p4chain {
+
+inline Drop translate_source(Visit& visit, const Pool& pool) {
+  Flow& flow = *visit.flow;
+  if (visit.state == nullptr || (flow.protocol != TCP && flow.protocol != UDP && !flow.is_icmp())) {
+    return Drop::nat_protocol;
+  }
+  const Mappings::Handle handle = visit.context.mappings.acquire(flow, pool);
+  store_state(visit.state, handle);
+  return handle == 0 ? Drop::nat_exhausted : Drop::none;
+}
+
+class Translator : public Function {
+ public:
+  void close(const CoreContext& context, const Flow& /*first*/, uint8_t* state) override {
+    context.mappings.release(load_state<Mappings::Handle>(state));
+  }
+};
+
+// Sends a service's traffic to one of its servers.
+class Redirect {
+ public:
+  Redirect(const Json& options, const FunctionSetup& setup)
+      : always_source_(options.at("always_source")), turns_back_(setup.turns_back) {
+    for (const Json& target : options.at("targets")) {
+      targets_.push_back(endpoint_from(target));
+    }
+    if (!options.at("pool").is_null()) {
+      pool_.emplace(options.at("pool"));
+    }
+  }
+
+  Drop apply(Visit& visit, size_t target) const {
+    visit.flow->dst = targets_[target].address;
+    visit.flow->dst_port = targets_[target].port;
+    // A server on the client's own side would answer it directly, from the wrong address.
+    return pool_ && (always_source_ || turns_back_(*visit.flow)) ? translate_source(visit, *pool_) : Drop::none;
+  }
+
+  [[nodiscard]] size_t targets() const { return targets_.size(); }
+
+ private:
+  std::vector<Endpoint> targets_;
+  std::optional<Pool> pool_;
+  bool always_source_;
+  std::function<bool(const Flow&)> turns_back_;
+};
+
+}  // namespace p4chain

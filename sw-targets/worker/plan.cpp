@@ -1,0 +1,116 @@
+#include "worker/plan.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "worker/functions/registry.hpp"
+#include "worker/json_values.hpp"
+
+namespace p4chain {
+namespace {
+
+Network network_from(const Json& json) {
+  return {.family = json.at("family"), .address = address_from(json.at("address")), .length = json.at("length")};
+}
+
+Topology topology_from(const Json& plan) {
+  Topology topology;
+  topology.by_switch_id.fill(NO_PORT);
+  for (const Json& json : plan.at("ports")) {
+    topology.by_switch_id.at(json.at("switch_id")) = static_cast<uint8_t>(topology.ports.size());
+    Port& port = topology.ports.emplace_back();
+    json.at("name").get_to(port.name);
+    port.switch_id = json.at("switch_id");
+    port.vlan = json.at("vlan");
+    port.mtu = json.at("mtu") == 0 ? MAX_FRAME : json.at("mtu").get<uint32_t>();
+    port.mac = json.at("mac");
+    std::ranges::transform(json.at("networks"), std::back_inserter(port.networks), network_from);
+  }
+  for (const Json& json : plan.at("routes")) {
+    const Json& gateway = json.at("gateway");
+    topology.routes.push_back({.network = network_from(json.at("network")),
+                               .port = json.at("port"),
+                               .gateway = gateway.is_null() ? std::nullopt : std::optional(address_from(gateway))});
+  }
+  std::ranges::transform(plan.at("own_networks"), std::back_inserter(topology.own_networks), network_from);
+  return topology;
+}
+
+std::unique_ptr<Function> function_from(const Json& json, unsigned cores, const Plan& plan) {
+  const auto& kind = json.at("kind").get_ref<const std::string&>();
+  const auto* listed = std::ranges::find_if(FUNCTIONS, [&](const auto& item) { return item.first == kind; });
+  if (listed == FUNCTIONS.end()) {
+    throw std::invalid_argument("this data plane has no function " + kind);
+  }
+  const auto turns_back = [&topology = plan.topology, exits = json.at("exits").get<std::vector<uint8_t>>()](const Flow& flow) {
+    const uint8_t fixed = exits[flow.port];
+    return flow.port == (fixed == NO_PORT ? topology.port_towards(flow.family, flow.dst) : fixed);
+  };
+  return listed->second({.options = json.at("options"), .cores = cores, .seed = plan.steering.seed(), .turns_back = turns_back});
+}
+
+Step step_from(const Json& json, const Json& function, const PlannedFunction& planned) {
+  const Step::View moved = json.at("ends") == "final" ? Step::View::final : Step::View::stored;
+  const Json& cases = json.at("cases");
+  return {.function = planned.function.get(),
+          .rules = &planned.rules,
+          .index = json.at("function"),
+          .first_counter = planned.first_counter,
+          .skipping_case = function.at("last_case_skips") ? planned.rules.size() - 1 : Step::NOWHERE,
+          .has_one_case = planned.rules.size() == 1,
+          .reads_addresses = function.at("reads_addresses"),
+          .state = json.at("state"),
+          .remembered_cases = cases.is_null() ? Step::NOWHERE : cases.get<uint32_t>(),
+          .view = json.at("ends") == "original" ? Step::View::original : moved,
+          .stored_ends = json.at("stored_ends")};
+}
+
+Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
+  Lane lane;
+  for (const Json& step : json.at("steps")) {
+    const size_t index = step.at("function");
+    lane.steps.push_back(step_from(step, functions.at(index), plan.functions.at(index)));
+    if (functions.at(index).at("every_packet")) {
+      lane.later_steps[FORWARD].push_back(lane.steps.back());
+    }
+  }
+  lane.later_steps[REPLY].assign(lane.later_steps[FORWARD].rbegin(), lane.later_steps[FORWARD].rend());
+  lane.block_size = json.at("block_bytes");
+  json.at("exits").get_to(lane.exits);
+  lane.stateful = json.at("stateful");
+  lane.local = json.at("local");
+  const auto* reason = std::ranges::find(DROP_NAMES, json.at("drop").get<std::string>());
+  lane.drop = reason == DROP_NAMES.end() ? Drop::none : static_cast<Drop>(reason - DROP_NAMES.begin());
+  return lane;
+}
+
+}  // namespace
+
+Plan::Plan(const Json& plan, unsigned cores)
+    : topology(topology_from(plan)),
+      steering(plan),
+      lane_rules(plan.at("lane_classifier")),
+      chain_rules(plan.at("chain_classifier")),
+      session_limit(plan.at("session_limit")) {
+  const Json& seconds = plan.at("timeouts");
+  timeouts = {.tcp_opening = seconds.at("tcp_opening"),
+              .tcp_established = seconds.at("tcp_established"),
+              .tcp_closed = seconds.at("tcp_closed"),
+              .udp = seconds.at("udp"),
+              .icmp = seconds.at("icmp"),
+              .other = seconds.at("other")};
+  for (const Json& json : plan.at("fixed_endpoints")) {
+    fixed_endpoints.push_back({.protocol = json.at("protocol"), .endpoint = endpoint_from(json)});
+  }
+  for (const Json& json : plan.at("functions")) {
+    functions.push_back({.function = function_from(json, cores, *this), .rules = Rules(json.at("classifier")), .first_counter = counters});
+    counters += functions.back().rules.size();
+  }
+  for (const Json& json : plan.at("lanes")) {
+    lanes.push_back(lane_from(json, plan.at("functions"), *this));
+    block_size = std::max(block_size, lanes.back().block_size);
+  }
+  plan.at("classes").get_to(paths);
+}
+
+}  // namespace p4chain

@@ -1,0 +1,27 @@
+// A first-match list of expressions, for the packets that the pipeline left undecided.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <vector>
+
+#include "base/classifier.hpp"
+#include "shared.hpp"
+
+namespace p4chain {
+
+class Rules {
+ public:
+  explicit Rules(const nlohmann::json& items);
+
+  // Gives size() if nothing matches.
+  [[nodiscard]] uint32_t first_match(const Key& key) const {
+    return item_of_row_[classifier_.first_match(reinterpret_cast<const uint8_t*>(&key))];
+  }
+  [[nodiscard]] uint32_t size() const { return item_of_row_.back(); }
+
+ private:
+  Classifier classifier_;
+  std::vector<uint32_t> item_of_row_;
+};
+
+}  // namespace p4chain

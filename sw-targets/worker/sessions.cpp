@@ -1,0 +1,113 @@
+#include "worker/sessions.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace p4chain {
+
+Sessions::Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts, std::function<void(Session&)> on_end)
+    : limit_(limit),
+      stride_((sizeof(Session) + block_size + 31) / 32 * 32),
+      timeouts_(timeouts),
+      on_end_(std::move(on_end)),
+      records_(limit * stride_),
+      hashes_(limit),
+      wheel_(WHEEL_SECONDS, limit),
+      sheddable_(1, limit) {}
+
+Sessions::Ref Sessions::add(const std::array<Flow, 2>& flows, const std::array<uint32_t, 2>& hashes,
+                            uint16_t lane, std::span<const uint8_t> block) {
+  if (size_ == limit_) {
+    if (sheddable_.first(0) == IndexLists::NONE) {
+      return NONE;
+    }
+    end(sheddable_.first(0) * 2);
+  }
+  uint32_t number = size_++;
+  if (!free_.empty()) {
+    number = free_.back();
+    free_.pop_back();
+  }
+  Session& session = (*this)[number * 2];
+  session = {.flows = flows, .last_seen = second_, .lane = lane, .state = 0};
+  std::ranges::copy(block, session.block());
+  hashes_[number] = hashes;
+  index_.insert(hashes[FORWARD], (number * 2) + FORWARD);
+  index_.insert(hashes[REPLY], (number * 2) + REPLY);
+  sheddable_.append(0, number);
+  schedule(number);
+  return number * 2;
+}
+
+void Sessions::end(Ref ref) {
+  const uint32_t number = ref / 2;
+  on_end_((*this)[ref]);
+  index_.erase(hashes_[number][FORWARD], (number * 2) + FORWARD);
+  index_.erase(hashes_[number][REPLY], (number * 2) + REPLY);
+  wheel_.remove(number);
+  if ((*this)[ref].is_sheddable()) {
+    sheddable_.remove(number);
+  }
+  free_.push_back(number);
+  --size_;
+}
+
+void Sessions::change_state(Ref ref, uint8_t state) {
+  Session& session = (*this)[ref];
+  const bool was_sheddable = session.is_sheddable();
+  session.state = state;
+  if (was_sheddable && !session.is_sheddable()) {
+    sheddable_.remove(ref / 2);
+  } else if (!was_sheddable && session.is_sheddable()) {
+    sheddable_.append(0, ref / 2);
+  }
+  wheel_.remove(ref / 2);
+  schedule(ref / 2);
+}
+
+uint64_t Sessions::expiry_of(const Session& session) const {
+  const Flow& flow = session.flows[FORWARD];
+  uint32_t timeout = timeouts_.other;
+  if (flow.protocol == TCP && session.is_closed()) {
+    timeout = timeouts_.tcp_closed;
+  } else if (flow.protocol == TCP) {
+    timeout = session.is_sheddable() ? timeouts_.tcp_opening : timeouts_.tcp_established;
+  } else if (flow.protocol == UDP) {
+    timeout = timeouts_.udp;
+  } else if (flow.is_icmp()) {
+    timeout = timeouts_.icmp;
+  }
+  return uint64_t{session.last_seen} + timeout + 1;
+}
+
+void Sessions::schedule(uint32_t number) {
+  wheel_.append(static_cast<uint32_t>(expiry_of((*this)[number * 2]) % WHEEL_SECONDS), number);
+}
+
+void Sessions::advance(uint32_t second) {
+  const uint32_t turns = std::min(second - second_, WHEEL_SECONDS);
+  second_ = second;
+  for (uint32_t turn = 0; turn < turns && size_ != 0; ++turn) {
+    const uint32_t slot = (second - turn) % WHEEL_SECONDS;
+    const uint32_t last = wheel_.last(slot);
+    for (uint32_t number = IndexLists::NONE; number != last;) {
+      number = wheel_.first(slot);
+      if (expiry_of((*this)[number * 2]) <= second) {
+        end(number * 2);
+      } else {
+        wheel_.remove(number);
+        schedule(number);
+      }
+    }
+  }
+}
+
+void Sessions::for_each(const std::function<void(Session&)>& visit) const {
+  for (uint32_t slot = 0; slot < WHEEL_SECONDS; ++slot) {
+    for (uint32_t number = wheel_.first(slot); number != IndexLists::NONE; number = wheel_.after(number)) {
+      visit((*this)[number * 2]);
+    }
+  }
+}
+
+}  // namespace p4chain

@@ -1,0 +1,120 @@
+// One core's sessions: finding them, their TCP state, their timeouts and their limit.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "base/hash_index.hpp"
+#include "base/index_lists.hpp"
+#include "packet/flow.hpp"
+
+namespace p4chain {
+
+inline constexpr unsigned FORWARD = 0;
+inline constexpr unsigned REPLY = 1;
+
+// In seconds.
+struct Timeouts {
+  uint32_t tcp_opening;
+  uint32_t tcp_established;
+  uint32_t tcp_closed;
+  uint32_t udp;
+  uint32_t icmp;
+  uint32_t other;
+};
+
+// The functions' block follows it.
+struct Session {
+  static constexpr uint8_t REPLIED = 1;
+  static constexpr uint8_t CONFIRMED = 2;
+  static constexpr uint8_t RESET = 4;
+  static constexpr uint8_t FINISHED_FORWARD = 8;
+  static constexpr uint8_t FINISHED = FINISHED_FORWARD * 3;
+
+  std::array<Flow, 2> flows;  // as each direction arrives
+  uint32_t last_seen;
+  uint16_t lane;
+  uint8_t state;
+
+  [[nodiscard]] bool is_closed() const { return (state & RESET) != 0 || (state & FINISHED) == FINISHED; }
+  [[nodiscard]] bool is_sheddable() const { return is_closed() || (state & CONFIRMED) == 0; }
+  uint8_t* block() { return reinterpret_cast<uint8_t*>(this + 1); }
+};
+
+class Sessions {
+ public:
+  // A session's number, doubled, plus the direction.
+  using Ref = uint32_t;
+  static constexpr Ref NONE = HashIndex::NONE;
+
+  Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts, std::function<void(Session&)> on_end);
+
+  void prefetch_slot(uint32_t hash) const { index_.prefetch(hash); }
+
+  void prefetch_session(uint32_t hash) const {
+    if (const Ref ref = index_.find(hash, [](Ref) { return true; }); ref != NONE) {
+      __builtin_prefetch(&(*this)[ref], 1);
+      __builtin_prefetch((*this)[ref].block(), 1);
+    }
+  }
+
+  [[nodiscard]] Ref find(uint32_t hash, const Flow& flow) const {
+    return index_.find(hash, [&](Ref ref) { return (*this)[ref].flows[ref % 2] == flow; });
+  }
+
+  Session& operator[](Ref ref) const { return *reinterpret_cast<Session*>(&records_[ref / 2 * stride_]); }
+
+  // Notes a packet that has passed.
+  void touch(Ref ref, uint8_t tcp_flags) {
+    Session& session = (*this)[ref];
+    session.last_seen = second_;
+    if (const uint8_t state = state_after(session, ref % 2, tcp_flags); state != session.state) {
+      change_state(ref, state);
+    }
+  }
+
+  // Sheds the oldest half-open or closed session if it must. Gives NONE if all are established.
+  Ref add(const std::array<Flow, 2>& flows, const std::array<uint32_t, 2>& hashes, uint16_t lane,
+          std::span<const uint8_t> block);
+  void end(Ref ref);
+  void advance(uint32_t second);
+  void for_each(const std::function<void(Session&)>& visit) const;
+  [[nodiscard]] uint32_t size() const { return size_; }
+
+ private:
+  static constexpr uint32_t WHEEL_SECONDS = 1024;
+
+  static uint8_t state_after(const Session& session, unsigned direction, uint8_t flags) {
+    unsigned state = session.state | (direction == REPLY ? Session::REPLIED : 0U);
+    const bool replied = (state & Session::REPLIED) != 0;
+    if (session.flows[FORWARD].protocol != TCP) {
+      return replied ? Session::REPLIED | Session::CONFIRMED : 0;
+    }
+    state |= replied && direction == FORWARD && (flags & ACK) != 0 ? Session::CONFIRMED : 0U;
+    state |= (flags & FIN) != 0 ? unsigned{Session::FINISHED_FORWARD} << direction : 0U;
+    // Traffic after a reset shows that the ends did not believe it (RFC 7857).
+    return static_cast<uint8_t>((state & ~unsigned{Session::RESET}) | ((flags & RST) != 0 ? Session::RESET : 0U));
+  }
+
+  void change_state(Ref ref, uint8_t state);
+  [[nodiscard]] uint64_t expiry_of(const Session& session) const;
+  void schedule(uint32_t number);
+
+  uint32_t limit_;
+  size_t stride_;
+  Timeouts timeouts_;
+  std::function<void(Session&)> on_end_;
+  Pages<uint8_t> records_;
+  Pages<std::array<uint32_t, 2>> hashes_;
+  HashIndex index_;
+  // A packet never moves its session in the wheel: one that comes up too early is put back.
+  IndexLists wheel_;
+  IndexLists sheddable_;
+  std::vector<uint32_t> free_;
+  uint32_t size_ = 0;
+  uint32_t second_ = 0;
+};
+
+}  // namespace p4chain

@@ -1,0 +1,254 @@
+#include "worker/worker.hpp"
+
+#include <memory>
+#include <utility>
+
+namespace p4chain {
+namespace {
+
+uint32_t tagged_hash(const Packet& packet) {
+  return static_cast<uint32_t>(load<4>(packet.data + TAG_SESSION_HASH_OFFSET));
+}
+
+// A core's share of the limit is its share of the buckets.
+uint32_t session_limit(const Plan& plan, unsigned core) {
+  const uint32_t buckets = plan.steering.buckets();
+  uint64_t owned = 0;
+  for (uint32_t bucket = 0; bucket < buckets; ++bucket) {
+    owned += plan.steering.owner(bucket) == core ? 1 : 0;
+  }
+  return static_cast<uint32_t>(((plan.session_limit * owned) + buckets - 1) / std::max(buckets, 1U));
+}
+
+}  // namespace
+
+Worker::Worker(unsigned core, const Plan& plan, const Buffers& buffers, Link& link, Output& output, HandOver hand_over)
+    : plan_(plan),
+      buffers_(buffers),
+      link_(link),
+      output_(output),
+      hand_over_(std::move(hand_over)),
+      mappings_(plan.steering, plan.fixed_endpoints),
+      context_{.core = core, .mappings = mappings_},
+      sessions_(session_limit(plan, core), plan.block_size, plan.timeouts,
+                [this](Session& session) { close(plan_.lanes[session.lane], session.flows[FORWARD], session.block()); }),
+      fragments_(buffers, output),
+      cases_(plan.counters),
+      new_block_(plan.block_size + 1) {}
+
+void Worker::advance(uint32_t second) {
+  second_ = second;
+  sessions_.advance(second);
+  fragments_.expire(second);
+}
+
+WorkerReport Worker::report(bool with_groups) const {
+  WorkerReport report{.sessions = sessions_.size(), .cases = cases_, .groups = {}};
+  if (with_groups) {
+    for (const PlannedFunction& planned : plan_.functions) {
+      planned.function->report(context_.core, report.groups.emplace_back());
+    }
+    sessions_.for_each([&](Session& session) {
+      for (const Step& step : plan_.lanes[session.lane].steps) {
+        step.function->report_session(session.flows[FORWARD], session.block() + step.state,
+                                      report.groups[static_cast<size_t>(step.index)]);
+      }
+    });
+  }
+  return report;
+}
+
+[[gnu::always_inline]] inline bool Worker::parse(Transit& transit, uint8_t port, uint32_t bucket) {
+  const Packet& packet = transit.packet;
+  Drop fault = parse_frame(packet.data, packet.size, transit.headers);
+  fault = port < plan_.topology.ports.size() && bucket < MAX_BUCKETS ? fault : Drop::unknown_port;
+  if (fault != Drop::none) [[unlikely]] {
+    output_.drop(packet, fault);
+    return false;
+  }
+  Flow& flow = transit.headers.flow;
+  flow.port = port;
+  flow.bucket = bucket;
+  if (flow.vlans != 0 && plan_.topology.ports[port].routed()) {
+    flow.vlans = 0;
+  }
+  return true;
+}
+
+[[gnu::always_inline]] inline void Worker::follow(const Transit& transit, Sessions::Ref ref, const Headers* quote) {
+  const Packet& packet = transit.packet;
+  Session& session = sessions_[ref];
+  const unsigned direction = ref % 2;
+  Visit visit{.context = context_, .now = packet.time, .size = packet.size};
+  for (const Step& step : plan_.lanes[session.lane].later_steps[direction]) {
+    visit.state = session.block() + step.state;
+    visit.rule = step.has_one_case ? 0 : Step::NOWHERE;
+    if (step.remembered_cases != Step::NOWHERE && quote == nullptr) {
+      // Stored plus one, so that a zeroed block reads as NOWHERE.
+      visit.rule = load_state<std::array<uint32_t, 2>>(session.block() + step.remembered_cases)[direction] - 1;
+    }
+    const bool needs_view = visit.rule == Step::NOWHERE || step.reads_addresses;
+    const Drop drop = needs_view ? visit_with_view(transit, ref, step, quote, visit) : call(step, visit);
+    if (visit.alerts || visit.rejects) [[unlikely]] {
+      act_on(transit, step, visit, key_at(transit, session, direction, ends_at(transit, session, direction, step, quote)));
+    }
+    if (drop != Drop::none) [[unlikely]] {
+      output_.drop(packet, drop, {.function = step.index, .rule = visit.rule});
+      return;
+    }
+  }
+  // An error says nothing of whether the session is alive (RFC 5508).
+  if (quote == nullptr) {
+    sessions_.touch(ref, transit.headers.tcp_flags);
+  }
+  const Flow& answer = session.flows[1 - direction];
+  link_.forward(packet, transit.headers, answer.port, answer.ends().reversed(), quote);
+}
+
+[[gnu::always_inline]] inline void Worker::dispatch(Transit& transit, uint32_t hash, uint32_t class_id) {
+  const Headers& headers = transit.headers;
+  if (const Sessions::Ref ref = sessions_.find(hash, headers.flow); ref != Sessions::NONE) [[likely]] {
+    if (!sessions_[ref].is_closed() || (headers.tcp_flags & (SYN | ACK)) != SYN) [[likely]] {
+      follow(transit, ref, nullptr);
+      return;
+    }
+    sessions_.end(ref);
+  }
+  if (!headers.flow.is_icmp_error() || headers.is_fragment() || !follow_error(transit)) {
+    start(transit, hash, class_id);
+  }
+}
+
+[[gnu::always_inline]] inline void Worker::take_tagged(Packet& packet) {
+  const uint8_t* tag = packet.data;
+  const uint32_t hash = tagged_hash(packet);
+  packet.data += TAG_SIZE;
+  packet.size -= TAG_SIZE;
+  Transit transit{.packet = packet};
+  if (!parse(transit, tag[TAG_INGRESS_PORT_OFFSET + 1], static_cast<uint32_t>(load<2>(tag + TAG_BUCKET_OFFSET)))) {
+    return;
+  }
+  if (transit.headers.is_fragment()) [[unlikely]] {
+    take_fragment(transit);
+  } else {
+    dispatch(transit, hash, static_cast<uint32_t>(load<4>(tag + TAG_CLASS_ID_OFFSET)));
+  }
+}
+
+void Worker::process(std::span<Packet> packets) {
+  // A packet with a detour has no tag, but reading one only prefetches the wrong line.
+  for (const Packet& packet : packets) {
+    sessions_.prefetch_slot(tagged_hash(packet));
+  }
+  for (const Packet& packet : packets) {
+    sessions_.prefetch_session(tagged_hash(packet));
+  }
+  for (Packet& packet : packets) {
+    if (packet.detour != nullptr) [[unlikely]] {
+      const std::unique_ptr<Detour> detour(std::exchange(packet.detour, nullptr));
+      resume(packet, *detour);
+    } else {
+      take_tagged(packet);
+    }
+  }
+}
+
+void Worker::take_fragment(const Transit& transit) {
+  const auto [key, packets] = fragments_.accept(transit.packet, transit.headers, second_);
+  for (const Packet& packet : packets) {
+    Flow flow = transit.headers.flow;
+    flow.set_ends(ends_of(key));
+    flow.protocol = key.protocol;
+    redirect(packet, {.port = flow.port, .bucket = plan_.steering.bucket_of(flow), .datagram_key = key, .hairpin = {}});
+  }
+}
+
+void Worker::redirect(const Packet& packet, const Detour& detour) {
+  const unsigned owner = plan_.steering.owner(detour.bucket);
+  if (owner == context_.core) {
+    resume(packet, detour);
+    return;
+  }
+  Packet leaving = packet;
+  leaving.detour = std::make_unique<Detour>(detour).release();
+  hand_over_(owner, leaving);
+}
+
+void Worker::resume(const Packet& packet, const Detour& detour) {
+  Transit transit{.packet = packet, .detour = &detour};
+  if (!parse(transit, detour.port, detour.bucket)) {
+    return;
+  }
+  Flow& flow = transit.headers.flow;
+  if (const std::optional<Key>& key = detour.datagram_key) {
+    flow.set_ends(ends_of(*key));
+    flow.protocol = key->protocol;
+    flow.icmp_type = key->icmp_type;
+    transit.headers.tcp_flags = key->tcp_flags;
+  }
+  dispatch(transit, session_hash(flow.ends(), plan_.steering.seed()), CLASS_UNCLASSIFIED);
+}
+
+bool Worker::follow_error(Transit& transit) {
+  const std::optional<Headers> quote = parse_quote(transit.packet.data, transit.headers);
+  if (!quote) {
+    return false;
+  }
+  Flow flow = quote->flow.reversed();
+  flow.bucket = plan_.steering.bucket_of(flow);
+  if (plan_.steering.owner(flow.bucket) != context_.core) {
+    redirect(transit.packet, {.port = flow.port, .bucket = flow.bucket, .datagram_key = {}, .hairpin = {}});
+    return true;
+  }
+  const Sessions::Ref ref = sessions_.find(session_hash(flow.ends(), plan_.steering.seed()), flow);
+  if (ref != Sessions::NONE) {
+    follow(transit, ref, &*quote);
+  }
+  return ref != Sessions::NONE;
+}
+
+Ends Worker::ends_at(const Transit& transit, Session& session, unsigned direction, const Step& step, const Headers* quote) {
+  Ends ends = session.flows[FORWARD].ends();
+  if (step.view == Step::View::final) {
+    ends = session.flows[REPLY].ends().reversed();
+  } else if (step.view == Step::View::stored) {
+    ends = load_state<Ends>(session.block() + step.stored_ends);
+  }
+  ends = direction == FORWARD ? ends : ends.reversed();
+  return quote == nullptr ? ends : outer_ends(transit.headers.flow, *quote, ends);
+}
+
+Key Worker::key_at(const Transit& transit, Session& session, unsigned direction, const Ends& ends) const {
+  Key key = transit.key();
+  set_ends(key, ends);
+  key.to = direction == FORWARD ? plan_.exit_of(plan_.lanes[session.lane], key.family, ends.dst)
+                                : session.flows[FORWARD].port;
+  return key;
+}
+
+Drop Worker::visit_with_view(const Transit& transit, Sessions::Ref ref, const Step& step, const Headers* quote, Visit& visit) {
+  Session& session = sessions_[ref];
+  Flow flow = transit.headers.flow;
+  flow.set_ends(ends_at(transit, session, ref % 2, step, quote));
+  if (visit.rule == Step::NOWHERE) {
+    visit.rule = step.rules->first_match(key_at(transit, session, ref % 2, flow.ends()));
+    if (step.remembered_cases != Step::NOWHERE && quote == nullptr) {
+      store_state(session.block() + step.remembered_cases + (ref % 2 * sizeof(uint32_t)), visit.rule + 1);
+    }
+  }
+  visit.flow = &flow;
+  const Drop drop = call(step, visit);
+  visit.flow = nullptr;
+  return drop;
+}
+
+void Worker::act_on(const Transit& transit, const Step& step, Visit& visit, const Key& key) {
+  if (std::exchange(visit.alerts, false)) {
+    output_.alert(transit.packet, {.function = step.index, .rule = visit.rule}, key);
+  }
+  if (std::exchange(visit.rejects, false)) {
+    link_.reject(transit.packet, transit.headers);
+  }
+}
+
+}  // namespace p4chain
