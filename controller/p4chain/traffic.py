@@ -91,6 +91,7 @@ class Tallies(dict[K, Tally]):
 class Statistics:
     received: int = 0
     answered: int = 0
+    to_kernel: int = 0
     to_cores: int = 0
     sessions: int = 0
     sent: Counter[int] = field(default_factory=Counter)  # by port

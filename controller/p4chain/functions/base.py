@@ -15,6 +15,7 @@ from p4chain.config.ports import Topology
 from p4chain.errors import InputError, Location, Notice
 from p4chain.match import boxes
 from p4chain.match.boxes import Box
+from p4chain.match.fields import Key
 from p4chain.match.parser import Expression, parse_expression
 from p4chain.match.tree import EVERYTHING, all_of
 
@@ -121,6 +122,10 @@ class Function(ABC):
     def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
         """Whether "arp" or "nd" on a wire passes this function."""
         return False
+
+    def name_group(self, level: int, group: Key) -> tuple[str, str]:
+        """The names of a level and of a group that the function's C++ half has counted."""
+        raise NotImplementedError
 
     @abstractmethod
     def worker_options(self) -> Json:

@@ -8,6 +8,8 @@ from p4chain.config.options import OneOrMore
 from p4chain.errors import InputError
 from p4chain.functions.base import ALWAYS, Case, Function, FunctionOptions, Json, Place
 from p4chain.functions.levels import LevelText
+from p4chain.layout import OTHER
+from p4chain.match.fields import Key, describe
 
 if TYPE_CHECKING:
     from p4chain.model.visit import Visit
@@ -40,6 +42,14 @@ class Count(Function):
 
     def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
         return own_direction
+
+    def name_group(self, level: int, group: Key) -> tuple[str, str]:
+        own = self.levels[level]
+        if group["family"] == OTHER:
+            return own.name, "others"
+        if own.is_session:
+            return own.name, describe(group)
+        return own.name, own.describe(group["family"], group["src"], group["dst"])
 
     def worker_options(self) -> Json:
         return {"levels": [level.worker_options() for level in self.levels]}

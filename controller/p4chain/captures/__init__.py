@@ -1,0 +1,1 @@
+"""Reading captures for a replay, and writing what it produces."""

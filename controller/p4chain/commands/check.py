@@ -1,0 +1,105 @@
+"""`p4chain check`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from google.protobuf import text_format
+
+from p4chain import pipeline
+from p4chain.commands.output import complain, counted, say, say_table, show_warnings
+from p4chain.compiler.entries import Entry, Wiring, entries_of
+from p4chain.compiler.plan import CORE, DROP, FORWARD, Plan, TrafficClass, compile_plan
+from p4chain.compiler.proof import prove
+from p4chain.compiler.session_block import lay_out
+from p4chain.compiler.shadow import dead_rules
+from p4chain.config.chains import Chain
+from p4chain.config.loader import load_config
+from p4chain.errors import InputError, Location
+from p4chain.functions.base import Function
+from p4chain.layout import P4_SOURCE
+from p4chain.runtime.encoding import Encoder
+
+
+def check(file: Path, emit: Path | None) -> None:
+    config = load_config(file)
+    plan = compile_plan(config)
+    prove(plan)
+    entries = list(entries_of(plan, Wiring.local(1, show_drops=False)))
+    encoder = Encoder(P4_SOURCE / pipeline.DPDK_P4INFO)
+    used = Counter(entry.table for entry in entries)
+    if emit is not None:
+        _emit(emit, entries, encoder)
+    show_warnings(config)
+    for chain in config.chains:
+        _say_chain(plan, chain)
+
+    say("Tables")
+    sizes = {name: table.size for name, table in encoder.tables.items()} | {"classes": plan.budget}
+    say_table((name, used[name], "of", size) for name, size in sizes.items())
+    verdicts = Counter(traffic.verdict for traffic in plan.classes)
+    say(
+        f"\n{counted(len(plan.classes), 'class', 'classes')}: {verdicts[DROP]:,} dropped and "
+        f"{verdicts[FORWARD]:,} forwarded by the pipeline, {verdicts[CORE]:,} sent to a core."
+    )
+    if dead := dead_rules(plan):
+        say(f"\n{counted(len(dead), 'rule')} can never match")
+        for rule in dead:
+            say(f"  {rule.case.where}: {rule.case.text}: {rule.explanation()}")
+    for chain in config.chains:
+        if not _classes_of(plan, chain) and all(traffic.lane for traffic in plan.classes):
+            complain("warning", f"{chain.where}: no packet reaches chain {chain.name}")
+    say("\nProved: the merged table equals the chains run in sequence.")
+
+
+def _classes_of(plan: Plan, chain: Chain) -> list[TrafficClass]:
+    return [traffic for traffic in plan.classes if traffic.lane and traffic.lane.chain is chain]
+
+
+def _say_chain(plan: Plan, chain: Chain) -> None:
+    name_of = plan.config.topology.name_of
+    exits = sorted({"by route" if out is None else f"to {name_of(out)}" for out in chain.exits.values()})
+    state = "no sessions"
+    if chain.stateful:
+        state = f"sessions with {lay_out(chain.functions).size} bytes of function state"
+    say(f"Chain {chain.name}: from {', '.join(map(name_of, chain.exits))}; {', '.join(exits)}; {state}")
+    classes = _classes_of(plan, chain)
+    say_table(
+        (f"line {function.where.line}", function.name, "; ".join(_placement(function, position, classes)))
+        for position, function in enumerate(chain.functions, start=1)
+    )
+    say()
+
+
+def _placement(function: Function, position: int, classes: list[TrafficClass]) -> Iterator[str]:
+    rules = sum(case.is_rule for case in function.cases)
+    if rules:
+        yield counted(rules, "rule")
+    reasons = sorted({t.leaf.undecided for t in classes if t.leaf.undecided and len(t.leaf.path) <= position})
+    met = [t for t in classes if len(t.leaf.path) > position]
+    if met:
+        yield "classified in the pipeline" + (", but partly by the cores" if reasons else "")
+    else:
+        yield "classified by the cores" if reasons else "never reached"
+    yield from (f"left to them because {reason}" for reason in reasons)
+    acting = (function.cases[t.leaf.path[position]] for t in met)
+    if function.stateful or any(case.needs_core for case in acting):
+        yield "sessions kept on the cores" if function.kind == "firewall" and function.stateful else "runs on the cores"
+    elif any(t.verdict == CORE for t in met):
+        yield "counted on the cores for packets that go there"
+
+
+def _emit(folder: Path, entries: list[Entry], encoder: Encoder) -> None:
+    """One file for each table, each the text of a WriteRequest."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for table in encoder.tables:
+            with (folder / f"{table}.txtpb").open("w") as file:
+                file.write("# proto-file: p4/v1/p4runtime.proto\n# proto-message: p4.v1.WriteRequest\n")
+                for entry in (entry for entry in entries if entry.table == table):
+                    text = text_format.MessageToString(encoder.insertion(entry), as_one_line=True, as_utf8=False)
+                    file.write(f"updates {{ {text} }}\n")
+    except OSError as error:
+        raise InputError(f"cannot write there: {error.strerror}", "choose another --emit", Location(str(folder))) from None

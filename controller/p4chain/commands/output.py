@@ -1,0 +1,46 @@
+"""Printing. Users' text is never read as markup, and cannot send the terminal commands."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+from p4chain.config.chains import Config
+
+MAX_WARNINGS = 50
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def _harmless(text: object) -> str:
+    return _CONTROL.sub("?", str(text))
+
+
+def say(text: object = "") -> None:
+    print(_harmless(text), flush=True)
+
+
+def complain(kind: str, text: object) -> None:
+    print(f"{kind}: {_harmless(text)}", file=sys.stderr, flush=True)
+
+
+def show_warnings(config: Config) -> None:
+    for notice in config.warnings[:MAX_WARNINGS]:
+        complain("warning", notice)
+    if len(config.warnings) > MAX_WARNINGS:
+        complain("warning", f"and {len(config.warnings) - MAX_WARNINGS} more")
+
+
+def say_table(rows: Iterable[Sequence[object]], indent: int = 2) -> None:
+    """Numbers line up on the right and text on the left."""
+    table = list(rows)
+    cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    is_numeric = [any(isinstance(cell, int) for cell in column) for column in zip(*table, strict=True)]
+    for row in cells:
+        padded = (c.rjust(w) if n else c.ljust(w) for c, w, n in zip(row, widths, is_numeric, strict=True))
+        say(" " * indent + "  ".join(padded).rstrip())
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -1,0 +1,76 @@
+"""Statistics and alerts as JSON."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+
+from p4chain.addresses import Address
+from p4chain.config.chains import Config
+from p4chain.config.options import SECOND
+from p4chain.functions.base import Function, Json
+from p4chain.layout import ICMP, ICMP6, IPV4, IPV6, SCTP, TCP, UDP
+from p4chain.traffic import Event, Statistics, unpack_key
+
+_EVE_PROTOCOLS = {TCP: "TCP", UDP: "UDP", SCTP: "SCTP", ICMP: "ICMP", ICMP6: "IPv6-ICMP"}
+
+
+def _identity(function: Function) -> Json:
+    return {"chain": function.place.chain, "function": function.name}
+
+
+def statistics_record(config: Config, statistics: Statistics) -> Json:
+    rules = []
+    for (index, number), tally in sorted(statistics.cases.items()):
+        function = config.functions[index]
+        if not (case := function.cases[number]).skips:
+            place = {"file": case.where.file, "line": case.where.line, "rule": case.text}
+            rules.append(_identity(function) | place | tally._asdict())
+    busiest_first = sorted(statistics.groups.items(), key=lambda g: (g[0][:2], -g[1].bytes, g[0][2]))
+    counts = [
+        _identity(config.functions[index])
+        | {"line": config.functions[index].where.line, "per": level, "group": group}
+        | tally._asdict()
+        for (index, level, group), tally in busiest_first
+    ]
+    return {
+        "in": statistics.received,
+        "out": {port.name: statistics.sent[port.index] for port in config.topology.ports},
+        "dropped": dict(sorted(statistics.dropped.items())),
+        "answered": statistics.answered,
+        "to_kernel": statistics.to_kernel,
+        "to_cores": statistics.to_cores,
+        "sessions": statistics.sessions,
+        "rules": rules,
+        "counts": counts,
+    }
+
+
+def alert_record(config: Config, event: Event, time: int) -> Json:
+    """In the form of Suricata's EVE log."""
+    key, function = unpack_key(event.data), config.functions[event.function]
+    case = function.cases[event.case]
+    moment = datetime.fromtimestamp(time // SECOND, UTC).replace(microsecond=time % SECOND // 1000)
+    record: Json = {
+        "timestamp": moment.strftime("%Y-%m-%dT%H:%M:%S.%f%z"),
+        "in_iface": config.topology.name_of(key["port"]),
+        "event_type": "alert",
+    }
+    if key["family"] in (IPV4, IPV6):
+        record["src_ip"] = str(Address(key["family"], key["src"]))
+        record["dest_ip"] = str(Address(key["family"], key["dst"]))
+        record["proto"] = _EVE_PROTOCOLS.get(key["protocol"], f"{key['protocol']:03}")
+    if key["protocol"] in (TCP, UDP, SCTP):
+        record |= {"src_port": key["src_port"], "dest_port": key["dst_port"]}
+    elif key["protocol"] in (ICMP, ICMP6):
+        record |= {"icmp_type": key["icmp_type"], "icmp_code": key["icmp_code"]}
+    record["alert"] = {
+        "action": "blocked" if case.drop else "allowed",
+        "gid": 1,
+        "signature_id": case.where.line,
+        "rev": 1,
+        "signature": case.text,
+        "category": function.name,
+        "severity": 3,
+        "metadata": {"chain": [function.place.chain], "rule": [str(case.where)]},
+    }
+    return record

@@ -1,0 +1,139 @@
+"""Takes Linux interfaces from the kernel, and gives it a stand-in for each routed port."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import socket
+import struct
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from p4chain.errors import Failure
+
+# Packet sockets see a frame before this filter does, so the data plane gets it and the kernel not.
+_FILTER = ("ingress", "pref", "1", "protocol", "all", "handle", "0x7034", "bpf")
+_DROP_EVERYTHING = ("direct-action", "bytecode", "1,6 0 0 2")
+_TUNSETIFF, _TAP_WITHOUT_PREFIX = 0x400454CA, 0x1002
+# Worse than any route that the host has set up for itself.
+_LAST_RESORT_METRIC = 60000
+
+
+class StandIn(NamedTuple):
+    port: int
+    name: str
+    interface: str  # the Linux interface that it stands in for, or ""
+    addresses: Sequence[str]
+    routes: Sequence[Sequence[str]]  # a network and its gateway, or "" for none
+
+
+def _run(tool: str, *arguments: str, may_fail: bool = False) -> str:
+    program = shutil.which(tool, path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin")
+    if program is None:
+        raise Failure(f"{tool} not found", "install iproute2")
+    result = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
+    if result.returncode and not may_fail:
+        raise Failure(f"'{tool} {' '.join(arguments)}' failed: {result.stderr.strip()}")
+    return result.stdout
+
+
+def _query(tool: str, *arguments: str) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = json.loads(_run(tool, "-json", *arguments) or "[]")
+    return found
+
+
+def interfaces() -> dict[str, dict[str, Any]]:
+    return {link["ifname"]: link for link in _query("ip", "address", "show")}
+
+
+def _claim(name: str) -> socket.socket:
+    """An abstract socket belongs to the network namespace and ends with its process."""
+    claim, address = socket.socket(socket.AF_UNIX), f"\0p4chain/{name}"
+    try:
+        claim.bind(address)
+    except OSError:
+        with claim:
+            claim.settimeout(1)
+            claim.connect(address)
+            (pid,) = struct.unpack("i", claim.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))
+        raise Failure(f"a p4chain data plane already runs on {name}", f"end it: kill {pid}") from None
+    claim.listen()
+    return claim
+
+
+def give_back(name: str) -> None:
+    _run("tc", "filter", "delete", "dev", name, *_FILTER, may_fail=True)
+
+
+@contextlib.contextmanager
+def taken_over(name: str) -> Iterator[None]:
+    with _claim(name), contextlib.ExitStack() as undo:
+        queues = {queue["kind"] for queue in _query("tc", "qdisc", "show", "dev", name)}
+        if not queues & {"clsact", "ingress"}:
+            _run("tc", "qdisc", "add", "dev", name, "clsact")
+            undo.callback(_run, "tc", "qdisc", "delete", "dev", name, "clsact", may_fail=True)
+        _run("tc", "filter", "replace", "dev", name, *_FILTER, *_DROP_EVERYTHING)
+        undo.callback(give_back, name)
+        if "UP" not in interfaces()[name]["flags"]:
+            _run("ip", "link", "set", "dev", name, "up")
+            undo.callback(_run, "ip", "link", "set", "dev", name, "down", may_fail=True)
+        yield
+
+
+def _setting(family: str, interface: str, name: str) -> Path:
+    return Path("/proc/sys/net") / family / "conf" / interface / name
+
+
+def unfiltered_forwarding(names: Sequence[str]) -> str:
+    """How the kernel would carry packets between these interfaces without us, or ""."""
+    links = interfaces()
+    masters = [links[name]["master"] for name in names if "master" in links.get(name, ())]
+    for master in masters:
+        if masters.count(master) > 1:
+            return f"they are both in {master}"
+    for family in ("ipv4", "ipv6") if len(names) > 1 else ():
+        for name in names:
+            with contextlib.suppress(OSError):
+                if _setting(family, name, "forwarding").read_text().strip() != "0":
+                    return f"net.{family}.conf.{name}.forwarding is on"
+    return ""
+
+
+def open_stand_in(stand_in: StandIn, mac: int, mtu: int) -> int:
+    """Gives the descriptor of a TAP device. Its addresses and routes vanish when that closes."""
+    tap = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
+    try:
+        request = fcntl.ioctl(tap, _TUNSETIFF, struct.pack("16sH22x", b"p4chain%d", _TAP_WITHOUT_PREFIX))
+        name = request[:16].rstrip(b"\0").decode()
+        for family, setting in (("ipv4", "forwarding"), ("ipv6", "accept_dad"), ("ipv6", "accept_ra")):
+            with contextlib.suppress(OSError):
+                _setting(family, name, setting).write_text("0")
+        link = ("address", mac.to_bytes(6).hex(":"), "mtu", str(mtu), "alias", stand_in.name)
+        _run("ip", "link", "set", "dev", name, *link, "up")
+        for address in stand_in.addresses:
+            # A kernel with IPv6 switched off refuses those addresses, and needs none.
+            _run("ip", "address", "add", address, "dev", name, "noprefixroute", may_fail=":" in address)
+        for network, gateway, metric in _routes(stand_in):
+            via = ("via", gateway, "onlink") if gateway else ()
+            _run("ip", "route", "prepend", network, "dev", name, *via, "metric", str(metric), may_fail=True)
+    except BaseException:
+        os.close(tap)
+        raise
+    return tap
+
+
+def _routes(stand_in: StandIn) -> Iterator[tuple[str, str, int]]:
+    """The interface no longer hears answers, so the stand-in's routes must win over its own."""
+    for network, gateway in stand_in.routes:
+        yield network, gateway, _LAST_RESORT_METRIC if gateway else int(":" in network)
+    for family, default in (("-4", "0.0.0.0/0"), ("-6", "::/0")) if stand_in.interface else ():
+        for route in _query("ip", family, "route", "show", "dev", stand_in.interface):
+            if "gateway" in route:
+                network = default if route["dst"] == "default" else route["dst"]
+                # IPv6 would share the load between routes of one metric.
+                yield network, route["gateway"], route.get("metric", 0) - (family == "-6")

@@ -1,0 +1,78 @@
+"""A P4Runtime session with one switch, for callers that are not asynchronous."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import logging
+import threading
+from collections.abc import Coroutine, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import finsy
+import grpc
+from finsy.proto import p4r
+
+from p4chain.compiler.entries import Entry
+from p4chain.errors import Failure
+from p4chain.runtime.encoding import Encoder
+from p4chain.traffic import Tally
+
+T = TypeVar("T")
+
+# Well under gRPC's usual limit of 4 MiB for a message.
+UPDATES_PER_WRITE = 8000
+
+logging.getLogger("finsy").addHandler(logging.NullHandler())
+
+
+class SwitchClient:
+    """Connecting loads the pipeline afresh, with empty tables."""
+
+    def __init__(self, address: str, p4info: Path, binary: Path) -> None:
+        self._encoder = Encoder(p4info)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        options = finsy.SwitchOptions(p4info=p4info, p4blob=binary, p4force=True)
+        self._switch = finsy.Switch("p4chain", address, options)
+        try:
+            self._call(self._switch.__aenter__())
+        except BaseException:
+            self._stop_loop()
+            raise
+
+    def close(self) -> None:
+        try:
+            self._call(self._switch.__aexit__(None, None, None))
+        finally:
+            self._stop_loop()
+
+    def _stop_loop(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+
+    def _call(self, work: Coroutine[Any, Any, T]) -> T:
+        try:
+            return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        except (finsy.P4ClientError, grpc.RpcError) as error:
+            raise Failure(f"P4Runtime: {str(error)[:600]}") from None
+
+    def insert(self, entries: Iterable[Entry]) -> None:
+        updates = map(self._encoder.insertion, entries)
+        while batch := list(itertools.islice(updates, UPDATES_PER_WRITE)):
+            self._call(self._switch.write(batch))
+
+    def read_counter(self, name: str, indexes: Sequence[int]) -> dict[int, Tally]:
+        counter = self._encoder.counters[name]
+
+        async def read(part: Sequence[int]) -> dict[int, Tally]:
+            cells = (p4r.CounterEntry(counter_id=counter, index=p4r.Index(index=n)) for n in part)
+            found: Any = self._switch.read([p4r.Entity(counter_entry=cell) for cell in cells])
+            return {c.index: Tally(c.packet_count, c.byte_count) async for c in found}
+
+        tallies: dict[int, Tally] = {}
+        for start in range(0, len(indexes), UPDATES_PER_WRITE):
+            tallies |= self._call(read(indexes[start : start + UPDATES_PER_WRITE]))
+        return tallies

@@ -1,0 +1,172 @@
+"""One table's entries: P4Runtime's rules for writing them, and their image for an engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from finsy.proto import p4i, p4r
+from grpc import StatusCode
+
+from p4chain_dpdk.refusal import Refusal, invalid
+from p4chain_dpdk.table_layout import TableLayout
+
+_KINDS = {
+    p4i.MatchField.EXACT: "exact",
+    p4i.MatchField.LPM: "lpm",
+    p4i.MatchField.TERNARY: "ternary",
+    p4i.MatchField.OPTIONAL: "optional",
+}
+
+
+class BoundAction(NamedTuple):
+    info: p4i.Action
+    name: str  # in the spec
+    number: int
+    scope: int
+
+
+class _Stored(NamedTuple):
+    rank: int  # the higher wins
+    record: bytes
+    message: bytes
+
+
+def _number(value: bytes, bits: int, what: str) -> int:
+    number = int.from_bytes(value)
+    if not value or number >> bits:
+        raise Refusal(StatusCode.OUT_OF_RANGE, f"{what} is empty or wider than {bits} bits")
+    return number
+
+
+class MatchTable:
+    def __init__(
+        self, info: p4i.Table, layout: TableLayout, actions: dict[int, BoundAction], default: bytes
+    ) -> None:
+        self.info = info
+        self.layout = layout
+        self._actions = actions
+        self._fields = {}
+        for position, field in enumerate(info.match_fields):
+            if field.match_type not in _KINDS:
+                raise invalid(f"{info.preamble.name}: DPDK cannot match {field.name} that way")
+            self._fields[field.id] = position, _KINDS[field.match_type], field.bitwidth, field.name
+        self._exact = {n for n, (_, kind, _, _) in self._fields.items() if kind == "exact"}
+        self._has_priorities = any(f[1] in ("ternary", "optional") for f in self._fields.values())
+        self._program_default = _Stored(0, bytes(2 * layout.key.size) + default, b"")
+        # The default action has the key None.
+        self.entries: dict[tuple[bytes, int] | None, _Stored] = {None: self._program_default}
+
+    def image(self) -> bytes:
+        ordinary = (stored for key, stored in self.entries.items() if key is not None)
+        best_first = sorted(ordinary, key=lambda stored: -stored.rank)
+        return b"".join(stored.record for stored in (*best_first, self.entries[None]))
+
+    def write(self, kind: int, entry: p4r.TableEntry) -> None:
+        if entry.HasField("meter_config") or entry.HasField("counter_data") or entry.idle_timeout_ns:
+            raise invalid("the table has no direct counter, meter or idle timeout")
+        if entry.is_default_action:
+            self._write_default(kind, entry)
+            return
+        if self.info.is_const_table:
+            raise Refusal(StatusCode.PERMISSION_DENIED, "the table is constant")
+        pattern, rank = self._pattern(entry)
+        key = pattern, entry.priority
+        action = b"" if kind == p4r.Update.DELETE else self._action(entry, p4i.ActionRef.DEFAULT_ONLY)
+        if kind != p4r.Update.INSERT and key not in self.entries:
+            raise Refusal(StatusCode.NOT_FOUND, "there is no such entry")
+        if kind == p4r.Update.INSERT and key in self.entries:
+            raise Refusal(StatusCode.ALREADY_EXISTS, "the entry exists")
+        if kind == p4r.Update.INSERT and len(self.entries) > self.info.size:
+            raise Refusal(StatusCode.RESOURCE_EXHAUSTED, f"the table holds {self.info.size} entries")
+        if kind == p4r.Update.DELETE:
+            del self.entries[key]
+        else:
+            self.entries[key] = _Stored(rank, pattern + action, entry.SerializeToString())
+
+    def _write_default(self, kind: int, entry: p4r.TableEntry) -> None:
+        if kind != p4r.Update.MODIFY or entry.match or entry.priority:
+            raise invalid("a default action is only modified, with no match and no priority")
+        if self.info.const_default_action_id:
+            raise Refusal(StatusCode.PERMISSION_DENIED, "the default action is constant")
+        stored = self._program_default
+        if entry.HasField("action"):
+            record = bytes(2 * self.layout.key.size) + self._action(entry, p4i.ActionRef.TABLE_ONLY)
+            stored = _Stored(0, record, entry.SerializeToString())
+        self.entries[None] = stored
+
+    def read(self, wanted: p4r.TableEntry) -> Iterator[p4r.TableEntry]:
+        if wanted.is_default_action:
+            yield self._default_entry()
+            return
+        keys = [key for key in self.entries if key and wanted.priority in (0, key[1])]
+        if wanted.match:
+            key = self._pattern(wanted)[0], wanted.priority
+            keys = [key] if key in self.entries else []
+        for key in keys:
+            yield _canonical(p4r.TableEntry.FromString(self.entries[key].message))
+
+    def _default_entry(self) -> p4r.TableEntry:
+        stored = self.entries[None]
+        if stored.message:
+            return _canonical(p4r.TableEntry.FromString(stored.message))
+        entry = p4r.TableEntry(table_id=self.info.preamble.id, is_default_action=True)
+        data = stored.record[2 * self.layout.key.size :]
+        number = int.from_bytes(data[:4], "little")
+        bound = next(action for action in self._actions.values() if action.number == number)
+        entry.action.action.action_id = bound.info.preamble.id
+        for info, place in zip(bound.info.params, self.layout.data[bound.name].places, strict=True):
+            value = data[4 + place.offset :][: place.size][::-1]
+            entry.action.action.params.add(param_id=info.id, value=value)
+        return _canonical(entry)
+
+    def _pattern(self, entry: p4r.TableEntry) -> tuple[bytes, int]:
+        if (entry.priority <= 0) if self._has_priorities else entry.priority:
+            raise invalid(f"the priority must be {'above 0' if self._has_priorities else '0'}")
+        values, masks = [0] * len(self._fields), [0] * len(self._fields)
+        rank = entry.priority
+        for match in entry.match:
+            if match.field_id not in self._fields:
+                raise invalid(f"the table has no field {match.field_id}")
+            position, kind, bits, name = self._fields[match.field_id]
+            if match.WhichOneof("field_match_type") != kind or masks[position]:
+                raise invalid(f"{name} takes one {kind} match")
+            value, mask = _number(getattr(match, kind).value, bits, name), (1 << bits) - 1
+            if kind == "ternary":
+                mask = _number(match.ternary.mask, bits, f"the mask of {name}")
+            elif kind == "lpm":
+                length = match.lpm.prefix_len
+                mask = mask ^ mask >> length if 0 <= length <= bits else 0
+                rank = entry.priority or length
+            if not mask:
+                raise invalid(f"{name} needs a mask or a prefix length; leave it out to match all")
+            if value & ~mask:
+                raise invalid(f"{name} has bits set outside its mask")
+            values[position], masks[position] = value, mask
+        if any(not masks[self._fields[field][0]] for field in self._exact):
+            raise invalid("an exact field is missing")
+        return self.layout.key.pack(values) + self.layout.key.pack(masks), rank
+
+    def _action(self, entry: p4r.TableEntry, forbidden_scope: int) -> bytes:
+        action = entry.action.action
+        bound = self._actions.get(action.action_id)
+        if bound is None:
+            raise invalid("the entry needs one of the table's actions")
+        name = bound.info.preamble.name
+        if bound.scope == forbidden_scope:
+            raise Refusal(StatusCode.PERMISSION_DENIED, f"{name} cannot be used there")
+        given = {parameter.param_id: parameter.value for parameter in action.params}
+        if len(action.params) != len(given) or given.keys() != {p.id for p in bound.info.params}:
+            raise invalid(f"{name} takes each of its {len(bound.info.params)} parameters once")
+        values = [_number(given[p.id], p.bitwidth, p.name) for p in bound.info.params]
+        return bound.number.to_bytes(4, "little") + self.layout.data[bound.name].pack(values)
+
+
+def _canonical(entry: p4r.TableEntry) -> p4r.TableEntry:
+    """With every byte string in its shortest form."""
+    parts = [getattr(match, match.WhichOneof("field_match_type") or "") for match in entry.match]
+    for part in (*parts, *entry.action.action.params):
+        for name in ("value", "mask"):
+            if hasattr(part, name):
+                setattr(part, name, getattr(part, name).lstrip(b"\0") or b"\0")
+    return entry

@@ -1,0 +1,130 @@
+"""The P4Runtime server."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+import grpc
+from finsy.proto import p4r, rpc_code, rpc_status
+from grpc import ServicerContext, StatusCode
+
+from p4chain_dpdk._native import DataPlane
+from p4chain_dpdk.arbitration import Arbitration, Outbox
+from p4chain_dpdk.engines import Engine
+from p4chain_dpdk.loaded_pipeline import LoadedPipeline
+from p4chain_dpdk.refusal import Refusal, invalid
+
+DEVICE_ID = 1
+API_VERSION = "1.4.0"
+_ENTITIES_PER_RESPONSE = 2000
+
+_Set = p4r.SetForwardingPipelineConfigRequest
+_Get = p4r.GetForwardingPipelineConfigRequest
+
+
+class P4RuntimeService:
+    """The method names are gRPC's."""
+
+    def __init__(self, data_plane: DataPlane, engine: Engine, lock: threading.Lock) -> None:
+        self._data_plane = data_plane
+        self._engine = engine
+        self._lock = lock
+        self._arbitration = Arbitration(DEVICE_ID)
+        self._running: LoadedPipeline | None = None
+
+    @contextlib.contextmanager
+    def _serving(self, context: ServicerContext) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except Refusal as refusal:
+            context.abort(refusal.code, refusal.message)
+
+    @property
+    def _pipeline(self) -> LoadedPipeline:
+        if self._running is None:
+            # Clients recognise the start of this text.
+            raise Refusal(StatusCode.FAILED_PRECONDITION, "No forwarding pipeline config set")
+        return self._running
+
+    def Capabilities(self, _: p4r.CapabilitiesRequest, __: ServicerContext) -> p4r.CapabilitiesResponse:
+        return p4r.CapabilitiesResponse(p4runtime_api_version=API_VERSION)
+
+    def SetForwardingPipelineConfig(self, request: _Set, context: ServicerContext) -> p4r.SetForwardingPipelineConfigResponse:
+        with self._serving(context):
+            self._arbitration.check_primary(request)
+            if request.action == _Set.UNSPECIFIED:
+                raise invalid("the request has no action")
+            if request.action not in (_Set.VERIFY, _Set.VERIFY_AND_COMMIT):
+                raise Refusal(StatusCode.UNIMPLEMENTED, "use VERIFY or VERIFY_AND_COMMIT")
+            pipeline = LoadedPipeline(request.config, self._engine)
+            if request.action == _Set.VERIFY_AND_COMMIT:
+                pipeline.commit(self._data_plane)
+                self._running = pipeline
+        return p4r.SetForwardingPipelineConfigResponse()
+
+    def GetForwardingPipelineConfig(self, request: _Get, context: ServicerContext) -> p4r.GetForwardingPipelineConfigResponse:
+        response = p4r.GetForwardingPipelineConfigResponse()
+        with self._serving(context):
+            self._arbitration.check_device(request.device_id)
+            if self._running is not None:
+                response.config.CopyFrom(self._running.config)
+                if request.response_type in (_Get.COOKIE_ONLY, _Get.DEVICE_CONFIG_AND_COOKIE):
+                    response.config.ClearField("p4info")
+                if request.response_type in (_Get.COOKIE_ONLY, _Get.P4INFO_AND_COOKIE):
+                    response.config.ClearField("p4_device_config")
+        return response
+
+    def Write(self, request: p4r.WriteRequest, context: ServicerContext) -> p4r.WriteResponse:
+        with self._serving(context):
+            self._arbitration.check_primary(request)
+            if request.atomicity != p4r.WriteRequest.CONTINUE_ON_ERROR:
+                raise Refusal(StatusCode.UNIMPLEMENTED, "only CONTINUE_ON_ERROR is supported")
+            results = self._pipeline.write(self._data_plane, request.updates)
+        if any(results):
+            status = rpc_status.Status(code=rpc_code.UNKNOWN, message="some updates failed")
+            for refusal in results:
+                error = p4r.Error()
+                if refusal:
+                    error.canonical_code, error.message = refusal.code.value[0], refusal.message
+                status.details.add().Pack(error)
+            context.set_trailing_metadata((("grpc-status-details-bin", status.SerializeToString()),))
+            context.abort(StatusCode.UNKNOWN, status.message)
+        return p4r.WriteResponse()
+
+    def Read(self, request: p4r.ReadRequest, context: ServicerContext) -> Iterator[p4r.ReadResponse]:
+        with self._serving(context):
+            self._arbitration.check_device(request.device_id, request.role)
+            pipeline = self._pipeline
+            found = [e for wanted in request.entities for e in pipeline.read(self._data_plane, wanted)]
+        for start in range(0, len(found) or 1, _ENTITIES_PER_RESPONSE):
+            yield p4r.ReadResponse(entities=found[start : start + _ENTITIES_PER_RESPONSE])
+
+    def StreamChannel(self, requests: Iterator[p4r.StreamMessageRequest], context: ServicerContext) -> Iterator[p4r.StreamMessageResponse]:
+        outbox = Outbox()
+        threading.Thread(target=self._listen, args=(requests, outbox), daemon=True).start()
+        while (item := outbox.get()) is not None:
+            if isinstance(item, Refusal):
+                context.abort(item.code, item.message)
+            yield item
+
+    def _listen(self, requests: Iterator[p4r.StreamMessageRequest], outbox: Outbox) -> None:
+        ending = None
+        try:
+            for request in requests:
+                if request.HasField("arbitration"):
+                    with self._lock:
+                        self._arbitration.update(outbox, request.arbitration)
+                else:
+                    error = p4r.StreamError(canonical_code=rpc_code.UNIMPLEMENTED)
+                    error.message = "this switch takes only arbitration on the stream"
+                    outbox.put(p4r.StreamMessageResponse(error=error))
+        except Refusal as refusal:
+            ending = refusal
+        except grpc.RpcError:
+            pass  # the client has gone
+        with self._lock:
+            self._arbitration.leave(outbox)
+        outbox.put(ending)
