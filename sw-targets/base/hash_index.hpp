@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/prefetch.hpp"
+
 namespace p4chain {
 
 class HashIndex {
@@ -21,7 +23,7 @@ class HashIndex {
     return NONE;
   }
 
-  void prefetch(uint32_t hash) const { __builtin_prefetch(&slots_[hash & mask_]); }
+  void prefetch_slot(uint32_t hash) const { prefetch(&slots_[hash & mask_]); }
 
   void insert(uint32_t hash, uint32_t value) {
     if (++count_ > mask_ / 2) {

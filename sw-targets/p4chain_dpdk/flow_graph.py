@@ -51,6 +51,16 @@ class FlowGraph:
                 after[number] |= reads[following] | (after[following] - writes[following])
         return after
 
+    def constants_before(self, at_start: dict[str, str], changes: Sequence[set[str]], sets: Sequence[dict[str, str]]) -> dict[int, dict[str, str]]:
+        """For each instruction, the variables that hold the same number however it is reached."""
+        before = {0: at_start}
+        for number in (number for number in self.order if number in before):
+            kept = {name: v for name, v in before[number].items() if name not in changes[number]}
+            after = kept | sets[number]
+            for following in self.successors[number]:
+                before[following] = dict(before.get(following, after).items() & after.items())
+        return before
+
 
 def emitted_headers(spec: Spec) -> list[str]:
     program = spec.program

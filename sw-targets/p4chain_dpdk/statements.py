@@ -22,6 +22,7 @@ class Statement:
     text: str = ""
     reads: set[str] = field(default_factory=set)
     writes: set[str] = field(default_factory=set)  # those that it always overwrites
+    constants: dict[str, str] = field(default_factory=dict)  # those of them set to a number
 
 
 class Statements:
@@ -43,13 +44,13 @@ class Statements:
         return self._current
 
     def key(self, table: Table) -> Statement:
-        """The table's key as a list of words."""
+        """The table's key as one expression a line, each for a word."""
         self._current = Statement()
         layout = tuned_layout(self._spec, table).key
         words: list[list[str]] = [[] for _ in range(layout.size // 8)]
         for (operand, _), place in zip(table.keys, layout.places, strict=True):
             words[place.offset // 8].append(f"{self._value(operand)} << {place.offset % 8 * 8}")
-        self._current.text = ", ".join(" | ".join(word) or "0" for word in words)
+        self._current.text = "\n".join(" | ".join(word) or "0" for word in words)
         return self._current
 
     def _read(self, variable: str) -> str:
@@ -61,6 +62,8 @@ class Statements:
     def _write(self, variable: str, value: str) -> str:
         self.variables.add(variable)
         self._current.writes.add(variable)
+        if value.isdigit():
+            self._current.constants[variable] = value
         return f"{variable} = {value};"
 
     def _narrow_field(self, operand: str) -> Field:
@@ -106,6 +109,9 @@ class Statements:
             right = f"({right} & 63U)" if operation in ("shl", "shr") else right
             return self._assign(operands[0], f"{left} {_ARITHMETIC[operation]} {right}")
         match [operation, *operands]:
+            case ["mov", target, source] if target.startswith("m.") and source[0].isdigit():
+                number = int(source, 0) & (1 << self._narrow_field(target).bits) - 1
+                return self._write(target.replace(".", "_"), str(number))
             case ["mov", target, source]:
                 return self._assign(target, self._value(source))
             case ["rx", target]:

@@ -54,10 +54,16 @@ class _Translation:
         self._graph = graph = FlowGraph(spec.program)
         self._statements = Statements(spec, graph)
         self._keys: dict[int, Statement] = {}
+        self._may_write: dict[int, set[str]] = {}
         self._bodies = [self._body(number) for number in range(len(spec.program))]
         reads = [b.reads | self._keys.get(n, b).reads for n, b in enumerate(self._bodies)]
         self._live = graph.live_after(reads, [body.writes for body in self._bodies])
-        self._cuts = [n for n in graph.order if n in self._keys and self._table(n).size > BURST_TABLE_SIZE]
+        self._changes = [b.writes | self._may_write.get(n, set()) for n, b in enumerate(self._bodies)]
+        self._variables = sorted(self._statements.variables | {"hit", "action"})
+        self._constants = graph.constants_before(
+            dict.fromkeys(self._variables, "0"), self._changes, [b.constants for b in self._bodies]
+        )
+        self._cuts = [n for n in graph.order if n in self._keys and n in self._constants and self._table(n).size > BURST_TABLE_SIZE]
 
     def _table(self, number: int) -> Table:
         step = self._spec.program[number]
@@ -87,11 +93,13 @@ class _Translation:
                 statement = self._statements.translate(inner, label, action)
                 body.text += f"step{number}_{action}_{position}: {statement.text}\n"
                 body.reads |= statement.reads
+                self._may_write.setdefault(number, set()).update(statement.writes)
         body.text += f"default: __builtin_unreachable();\n}} done{number}:;"
         return body
 
     def _saved(self, cut: int) -> list[str]:
-        return sorted((self._live[cut] - self._bodies[cut].writes) | self._bodies[cut].reads)
+        needed = (self._live[cut] - self._bodies[cut].writes) | self._bodies[cut].reads
+        return sorted(needed - self._constants[cut].keys())
 
     def _shape(self, number: int) -> tuple[int, int]:
         """The table's number and the words in its key."""
@@ -106,36 +114,46 @@ class _Translation:
             fields = "".join(f"uint64_t {name}; " for name in self._saved(cut))
             yield f"struct {{ Packet* packet; {fields}}} saved{cut}[MAX_BURST];"
             yield f"uint64_t keys{cut}[MAX_BURST * {self._shape(cut)[1]}]; uint32_t waiting{cut} = 0;"
-        yield from self._stage("count", "packets[i]", 0, [])
+        yield from self._stage(None)
         for cut in self._cuts:
             table = f"context.tables[{self._shape(cut)[0]}]"
             yield f"const uint64_t* found{cut}[MAX_BURST];"
             yield f"{table}.search({table}, keys{cut}, waiting{cut}, found{cut});"
-            resume = [f"{name} = saved{cut}[i].{name};" for name in self._saved(cut)]
-            resume += [f"entry = found{cut}[i];", self._bodies[cut].text]
-            yield from self._stage(f"waiting{cut}", f"*saved{cut}[i].packet", cut + 1, resume)
+            yield from self._stage(cut)
         yield "}"
 
-    def _stage(self, count: str, packet: str, start: int, resume: list[str]) -> Iterator[str]:
+    def _stage(self, cut: int | None) -> Iterator[str]:
+        """The loop from the start of the program, or from a cut."""
+        count, packet = ("count", "packets[i]") if cut is None else (f"waiting{cut}", f"*saved{cut}[i].packet")
+        start = 0 if cut is None else cut + 1
+        steps = self._graph.reachable(start, lambda n: n in self._cuts)
+        changed = set().union(*(self._changes[n] for n in (*steps, cut or 0)))
+        saved = [] if cut is None else self._saved(cut)
         # A lambda, because each stage needs the labels to itself.
         yield f"[&] {{ for (uint32_t i = 0; i < {count}; ++i) {{"
         yield f"Packet& packet = {packet}; uint8_t* const data = packet.data; const uint64_t* entry;"
-        names = sorted(self._statements.variables | {"hit", "action"})
-        yield f"uint64_t {', '.join(f'{name} = 0' for name in names)};"
-        yield from resume
+        for name in self._variables:
+            if name in saved:
+                # A reference is loaded where it is used; a copy would be loaded now and spilled.
+                yield f"uint64_t{'' if name in changed else '&'} {name} = saved{cut}[i].{name};"
+            else:
+                yield f"uint64_t {name} = {self._constants[cut or 0].get(name, 0)}U;"
+        if cut is not None:
+            yield f"entry = found{cut}[i]; {self._bodies[cut].text}"
         yield f"goto step{start};"
-        for number in self._graph.reachable(start, lambda n: n in self._cuts):
+        for number in steps:
             text = self._lookup(number) if number in self._keys else self._bodies[number].text
             yield f"step{number}: {text};  // {self._spec.program[number].operation}"
         yield "} }();"
 
     def _lookup(self, number: int) -> str:
         table, words = self._shape(number)
-        key = f"const uint64_t key[] = {{{self._keys[number].text}}};"
+        parts = self._keys[number].text.splitlines()
         if number in self._cuts:
             saved = ", ".join(["&packet", *self._saved(number)])
-            copy = f"memcpy(keys{number} + waiting{number} * {words}, key, sizeof key);"
-            return f"{{ {key} {copy} saved{number}[waiting{number}++] = {{{saved}}}; continue; }}"
+            key = " ".join(f"keys{number}[waiting{number} * {words} + {n}] = {part};" for n, part in enumerate(parts))
+            return f"{{ {key} saved{number}[waiting{number}++] = {{{saved}}}; continue; }}"
+        key = f"const uint64_t key[] = {{{', '.join(parts)}}};"
         is_direct = direct_bits(self._spec, self._table(number))
         find = "find_directly" if is_direct else f"find<{words}>"
         return f"{{ {key} entry = {find}(context.tables[{table}], key); }} {self._bodies[number].text}"

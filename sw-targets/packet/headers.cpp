@@ -164,6 +164,7 @@ uint16_t vlan_at(const uint8_t* data, const Headers& headers, uint32_t offset) {
 }  // namespace
 
 Drop parse_any_frame(const uint8_t* data, uint32_t size, Headers& headers) {
+  headers = {};
   const auto type = [&] { return load<2>(data + headers.network - 2); };
   for (int tags = 0; headers.network <= size && is_vlan_type(type()); ++tags) {
     if (tags == 2) {

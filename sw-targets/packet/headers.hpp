@@ -61,7 +61,7 @@ inline std::optional<uint16_t> outer_vlan(const Packet& packet) {
 
 Drop parse_any_frame(const uint8_t* data, uint32_t size, Headers& headers);
 
-// For a frame that the pipeline has found whole. `headers` must be fresh.
+// For a frame that the pipeline has found whole.
 inline Drop parse_frame(const uint8_t* data, uint32_t size, Headers& headers) {
   constexpr uint32_t transport = ETHERNET_SIZE + 20;
   if (size >= transport + 20 && load<2>(data + 12) == TYPE_IPV4 && data[14] == 0x45 &&
@@ -70,7 +70,14 @@ inline Drop parse_frame(const uint8_t* data, uint32_t size, Headers& headers) {
     const auto end = static_cast<uint32_t>(ETHERNET_SIZE + load<2>(data + 16));
     const uint32_t header_end = transport + (protocol == TCP ? (data[46] >> 4U) * 4U : 8U);
     if ((protocol == TCP || protocol == UDP) && header_end <= end && end <= size) [[likely]] {
+      // Field by field: clearing the whole struct first costs more than the rest of the parse.
       headers.flow.family = FAMILY_IPV4;
+      headers.flow.icmp_type = 0;
+      headers.flow.vlans = 0;
+      headers.network = ETHERNET_SIZE;
+      headers.fragment_offset = 0;
+      headers.more_fragments = false;
+      headers.is_rerouted = false;
       headers.flow.protocol = protocol;
       headers.flow.src = Address::read(FAMILY_IPV4, data + 26);
       headers.flow.dst = Address::read(FAMILY_IPV4, data + 30);

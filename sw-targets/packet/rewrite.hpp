@@ -6,7 +6,7 @@
 
 namespace p4chain {
 
-inline void rewrite_transport(uint8_t* data, const Headers& headers, const Ends& ends,
+[[gnu::always_inline]] inline void rewrite_transport(uint8_t* data, const Headers& headers, const Ends& ends,
                               uint64_t gained) {
   const Flow& flow = headers.flow;
   uint8_t* header = data + headers.transport;
@@ -26,7 +26,7 @@ inline void rewrite_transport(uint8_t* data, const Headers& headers, const Ends&
   }
 }
 
-inline void rewrite(uint8_t* data, const Headers& headers, const Ends& ends) {
+[[gnu::always_inline]] inline void rewrite(uint8_t* data, const Headers& headers, const Ends& ends) {
   const Flow& flow = headers.flow;
   if (ends == flow.ends()) {
     return;

@@ -6,6 +6,8 @@
 #include <array>
 #include <utility>
 
+#include "base/prefetch.hpp"
+
 namespace p4chain {
 namespace {
 
@@ -31,6 +33,18 @@ void byte_tests(const TableImage& image, uint32_t row, std::vector<ByteTest>& te
       }
     }
   }
+}
+
+void add_tested(std::vector<TestedBits>& packed, size_t word, uint64_t mask) {
+  for (TestedBits& host : packed) {
+    for (int rotation = 0; rotation < 64 && host.second_mask == 0; ++rotation) {
+      if ((host.mask & std::rotl(mask, rotation)) == 0) {
+        host = {.word = host.word, .mask = host.mask, .second_word = word, .second_mask = mask, .rotation = rotation};
+        return;
+      }
+    }
+  }
+  packed.push_back({.word = word, .mask = mask});
 }
 
 }  // namespace
@@ -60,8 +74,7 @@ Table::Table(const TableImage& image, unsigned direct_bits)
   classifier_.finish();
   for (size_t word = 0; word < key_words_; ++word) {
     if (tested[word] != 0) {
-      tested_words_.push_back(word);
-      tested_bits_.push_back(tested[word]);
+      add_tested(tested_, word, tested[word]);
     }
   }
   if (direct_bits != 0) {
@@ -73,10 +86,10 @@ Table::Table(const TableImage& image, unsigned direct_bits)
 }
 
 TableSearcher::TableSearcher(std::shared_ptr<const Table> table) : table_(std::move(table)) {
-  const size_t words = table_->tested_words_.size();
+  const size_t words = table_->tested_.size();
   if (table_->by_key_.empty() && table_->classifier_.rows() >= MIN_CACHED_ENTRIES && words != 0 &&
       words <= MAX_CACHED_WORDS) {
-    cache_ = std::make_unique<Pages<uint64_t>>(CACHE_SETS * WAYS * (words + 1));
+    cache_ = std::make_unique<Pages<uint64_t>>(CACHE_SETS * (((WAYS * (words + 1)) + 7) / 8 * 8));
   }
 }
 
@@ -89,7 +102,7 @@ TableView TableSearcher::view() {
           .patterns = table_->patterns_.data(),
           .entries = table_->entries_.data(),
           .by_key = table_->by_key_.data(),
-          .search = cache_ ? cached.at(table_->tested_words_.size() - 1) : &search,
+          .search = cache_ ? cached.at(table_->tested_.size() - 1) : &search,
           .searcher = this};
 }
 
@@ -112,21 +125,24 @@ void TableSearcher::search_cached(const TableView& view, const uint64_t* keys, u
     std::array<uint64_t, Words> key;
     const uint64_t* entry;  // null while empty
   };
-  using Set = std::array<Way, WAYS>;
+  struct alignas(64) Set : std::array<Way, WAYS> {};
   const auto& self = *static_cast<const TableSearcher*>(view.searcher);
   const Table& table = *self.table_;
   std::array<std::array<uint64_t, Words>, MAX_BURST> masked;
   std::array<Set*, MAX_BURST> sets;
+  std::array<TestedBits, Words> tested;
+  std::copy_n(table.tested_.begin(), Words, tested.begin());
   for (uint32_t index = 0; index < count; ++index) {
     uint64_t hash = 0;
 #pragma GCC unroll 12
     for (size_t word = 0; word < Words; ++word) {
-      masked[index][word] =
-          keys[(index * table.key_words_) + table.tested_words_[word]] & table.tested_bits_[word];
+      masked[index][word] = tested[word].of(keys + (index * table.key_words_));
       hash = _mm_crc32_u64(hash, masked[index][word]);
     }
     sets[index] = reinterpret_cast<Set*>(self.cache_->data()) + (hash % CACHE_SETS);
-    __builtin_prefetch(sets[index]);
+    for (size_t line = 0; line < sizeof(Set); line += 64) {
+      prefetch(reinterpret_cast<const char*>(sets[index]) + line);
+    }
   }
   for (uint32_t index = 0; index < count; ++index) {
     Set& set = *sets[index];
@@ -143,8 +159,9 @@ void TableSearcher::search_cached(const TableView& view, const uint64_t* keys, u
     found[index] = newer != nullptr ? newer : older;
     if (found[index] == nullptr) [[unlikely]] {
       found[index] = table.entry(self.classify(keys + (index * table.key_words_)));
-      set = {Way{masked[index], found[index]}, set[0]};
+      set[1] = std::exchange(set[0], Way{masked[index], found[index]});
     }
+    prefetch(found[index]);
   }
 }
 

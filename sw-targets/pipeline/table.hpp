@@ -1,6 +1,7 @@
 // A match table of the tuned engine.
 #pragma once
 
+#include <bit>
 #include <memory>
 #include <vector>
 
@@ -9,6 +10,19 @@
 #include "pipeline/engine.hpp"
 
 namespace p4chain {
+
+// One word of a cached key: the tested bits of a key word, and of a second that fits between them.
+struct TestedBits {
+  size_t word;
+  uint64_t mask;
+  size_t second_word = 0;
+  uint64_t second_mask = 0;
+  int rotation = 0;
+
+  [[nodiscard]] uint64_t of(const uint64_t* key) const {
+    return (key[word] & mask) | std::rotl(key[second_word] & second_mask, rotation);
+  }
+};
 
 // Never changes, so all cores share it.
 class Table {
@@ -26,9 +40,8 @@ class Table {
   std::vector<uint64_t> entries_;
   std::vector<const uint64_t*> by_key_;
   Classifier classifier_;
-  // The key bits that some entry tests. Keys that agree on these share a place in a cache.
-  std::vector<size_t> tested_words_;
-  std::vector<uint64_t> tested_bits_;
+  // Keys that agree on the bits that some entry tests share a place in a cache.
+  std::vector<TestedBits> tested_;
 };
 
 // One core's way into a table, with its cache of recent keys.

@@ -30,7 +30,7 @@ Sessions::Ref Sessions::add(const std::array<Flow, 2>& flows, const std::array<u
   }
   Session& session = (*this)[number * 2];
   session = {.flows = flows, .last_seen = second_, .lane = lane, .state = 0};
-  std::ranges::copy(block, session.block());
+  std::copy_n(block.data(), block.size(), session.block());
   hashes_[number] = hashes;
   index_.insert(hashes[FORWARD], (number * 2) + FORWARD);
   index_.insert(hashes[REPLY], (number * 2) + REPLY);

@@ -51,12 +51,12 @@ class Sessions {
 
   Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts, std::function<void(Session&)> on_end);
 
-  void prefetch_slot(uint32_t hash) const { index_.prefetch(hash); }
+  void prefetch_slot(uint32_t hash) const { index_.prefetch_slot(hash); }
 
   void prefetch_session(uint32_t hash) const {
     if (const Ref ref = index_.find(hash, [](Ref) { return true; }); ref != NONE) {
-      __builtin_prefetch(&(*this)[ref], 1);
-      __builtin_prefetch((*this)[ref].block(), 1);
+      prefetch(&(*this)[ref]);
+      prefetch((*this)[ref].block());
     }
   }
 

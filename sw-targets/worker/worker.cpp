@@ -1,13 +1,14 @@
 #include "worker/worker.hpp"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
 namespace p4chain {
 namespace {
 
-uint32_t tagged_hash(const Packet& packet) {
-  return static_cast<uint32_t>(load<4>(packet.data + TAG_SESSION_HASH_OFFSET));
+uint32_t tagged_hash(const uint8_t* tag) {
+  return static_cast<uint32_t>(load<4>(tag + TAG_SESSION_HASH_OFFSET));
 }
 
 // A core's share of the limit is its share of the buckets.
@@ -119,37 +120,48 @@ WorkerReport Worker::report(bool with_groups) const {
   }
 }
 
-[[gnu::always_inline]] inline void Worker::take_tagged(Packet& packet) {
-  const uint8_t* tag = packet.data;
-  const uint32_t hash = tagged_hash(packet);
-  packet.data += TAG_SIZE;
-  packet.size -= TAG_SIZE;
-  Transit transit{.packet = packet};
-  if (!parse(transit, tag[TAG_INGRESS_PORT_OFFSET + 1], static_cast<uint32_t>(load<2>(tag + TAG_BUCKET_OFFSET)))) {
-    return;
+// Each pass over the burst gives the memory time to fetch what the next one needs.
+void Worker::process_tagged(std::span<const Packet> packets) {
+  for (const Packet& packet : packets) {
+    sessions_.prefetch_slot(tagged_hash(packet.data));
   }
-  if (transit.headers.is_fragment()) [[unlikely]] {
-    take_fragment(transit);
-  } else {
-    dispatch(transit, hash, static_cast<uint32_t>(load<4>(tag + TAG_CLASS_ID_OFFSET)));
+  size_t count = 0;
+  for (const Packet& packet : packets) {
+    const uint8_t* tag = packet.data;
+    Transit& transit = burst_[count];
+    transit.packet = packet;
+    transit.packet.data = packet.data + TAG_SIZE;
+    transit.packet.size = packet.size - TAG_SIZE;
+    const auto bucket = static_cast<uint32_t>(load<2>(tag + TAG_BUCKET_OFFSET));
+    count += parse(transit, tag[TAG_INGRESS_PORT_OFFSET + 1], bucket) ? 1 : 0;
+  }
+  const std::span parsed(burst_.data(), count);
+  for (const Transit& transit : parsed) {
+    sessions_.prefetch_session(tagged_hash(transit.packet.data - TAG_SIZE));
+  }
+  for (Transit& transit : parsed) {
+    const uint8_t* tag = transit.packet.data - TAG_SIZE;
+    if (transit.headers.is_fragment()) [[unlikely]] {
+      take_fragment(transit);
+    } else {
+      dispatch(transit, tagged_hash(tag), static_cast<uint32_t>(load<4>(tag + TAG_CLASS_ID_OFFSET)));
+    }
   }
 }
 
 void Worker::process(std::span<Packet> packets) {
-  // A packet with a detour has no tag, but reading one only prefetches the wrong line.
-  for (const Packet& packet : packets) {
-    sessions_.prefetch_slot(tagged_hash(packet));
-  }
-  for (const Packet& packet : packets) {
-    sessions_.prefetch_session(tagged_hash(packet));
-  }
-  for (Packet& packet : packets) {
-    if (packet.detour != nullptr) [[unlikely]] {
-      const std::unique_ptr<Detour> detour(std::exchange(packet.detour, nullptr));
-      resume(packet, *detour);
-    } else {
-      take_tagged(packet);
+  while (!packets.empty()) {
+    size_t tagged = 0;
+    while (tagged < std::min<size_t>(packets.size(), MAX_BURST) && packets[tagged].detour == nullptr) {
+      ++tagged;
     }
+    if (tagged != 0) {
+      process_tagged(packets.first(tagged));
+    } else {
+      const std::unique_ptr<Detour> detour(std::exchange(packets.front().detour, nullptr));
+      resume(packets.front(), *detour);
+    }
+    packets = packets.subspan(std::max<size_t>(tagged, 1));
   }
 }
 

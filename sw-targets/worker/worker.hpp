@@ -41,7 +41,7 @@ class Worker {
 
  private:
   struct Transit {
-    const Packet& packet;
+    Packet packet{};
     Headers headers{};
     const Detour* detour = nullptr;
 
@@ -60,7 +60,7 @@ class Worker {
 
   // worker.cpp: finding the session.
   bool parse(Transit& transit, uint8_t port, uint32_t bucket);
-  void take_tagged(Packet& packet);
+  void process_tagged(std::span<const Packet> packets);
   void take_fragment(const Transit& transit);
   void redirect(const Packet& packet, const Detour& detour);
   void resume(const Packet& packet, const Detour& detour);
@@ -98,6 +98,7 @@ class Worker {
   Fragments fragments_;
   std::vector<Tally> cases_;
   std::vector<uint8_t> new_block_;  // filled by a first packet, and kept only if it passes
+  std::array<Transit, MAX_BURST> burst_{};
   uint32_t second_ = 0;
 };
 

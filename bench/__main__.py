@@ -1,0 +1,70 @@
+"""Runs the benchmarks, and fails if one misses its target."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from bench.load_time import load_seconds
+from bench.throughput import WrongResult, p4chain_rate, testpmd_rate, write_chain_file
+
+FLOWS = 16384
+LEAST_SHARE_OF_TESTPMD = 0.20
+MOST_LOAD_SECONDS = 30
+
+
+def _workload(shared: Path, folder: Path, name: str) -> Path:
+    generator, rules = shared / "tools/mkworkload", shared / "data/classbench" / name
+    for needed in (generator, rules):
+        if not needed.exists():
+            sys.exit(f"the benchmarks need {needed}; see docs/performance.md")
+    command = [sys.executable, generator, rules, folder / name, f"--flows={FLOWS}"]
+    subprocess.run([str(word) for word in command], check=True, stdout=subprocess.DEVNULL)
+    return folder / name
+
+
+def _throughput(workload: Path, rounds: int) -> bool:
+    print(f"Firewall ({workload.name}) + NAT + counter: one core, 64 bytes, {FLOWS:,} flows")
+    shares = []
+    for _ in range(rounds):
+        ceiling, ours = testpmd_rate(workload), p4chain_rate(workload, FLOWS)
+        shares.append(ours / ceiling)
+        print(f"  testpmd {ceiling / 1e6:5.1f} Mpps   p4chain {ours / 1e6:5.1f} Mpps   {shares[-1]:.1%}", flush=True)
+    share = statistics.median(shares)
+    print(f"  median {share:.1%} of testpmd; the target is at least {LEAST_SHARE_OF_TESTPMD:.0%}")
+    return share >= LEAST_SHARE_OF_TESTPMD
+
+
+def _loading(workload: Path) -> bool:
+    seconds, entries = load_seconds(write_chain_file(workload))
+    print(f"The same chain with {workload.name}, {entries:,} entries")
+    print("  " + ", ".join(f"{step} {taken:.1f} s" for step, taken in seconds.items()))
+    print(f"  {sum(seconds.values()):.1f} s in all; the target is at most {MOST_LOAD_SECONDS} s")
+    return sum(seconds.values()) <= MOST_LOAD_SECONDS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("--shared", type=Path, default=Path(__file__).parents[2] / "shared")
+    parser.add_argument("--rules", default="acl1_1k", help="the ClassBench set for throughput")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    if not shutil.which("dpdk-testpmd"):
+        sys.exit("the benchmarks need dpdk-testpmd, from Debian's dpdk-dev")
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            is_fast = _throughput(_workload(options.shared, Path(folder), options.rules), options.rounds)
+        except WrongResult as error:
+            sys.exit(str(error))
+        loads_in_time = _loading(_workload(options.shared, Path(folder), "fw1_10k"))
+    if not (is_fast and loads_in_time):
+        sys.exit("a target was missed")
+
+
+if __name__ == "__main__":
+    main()
