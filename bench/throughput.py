@@ -20,6 +20,7 @@ from typing import Any
 
 WARM_UP_SECONDS = 1
 MEASURED_SECONDS = 3
+BURSTS = (32, 64)  # testpmd's default, and p4chain's
 P4CHAIN = Path(sys.executable).with_name("p4chain")
 
 
@@ -57,11 +58,15 @@ def _running(command: list[str]) -> Iterator[Iterator[str]]:
 
 
 def testpmd_rate(workload: Path) -> float:
+    return max(_testpmd_rate(workload, burst) for burst in BURSTS)
+
+
+def _testpmd_rate(workload: Path, burst: int) -> float:
     cpus = sorted(os.sched_getaffinity(0))
     command = ["stdbuf", "-oL", "dpdk-testpmd", "--no-huge", "-m", "512", "--no-pci", "--no-shconf", "--no-telemetry"]
     command += [f"--lcores=0@{cpus[0]},1@{cpus[-1]}"]
     command += [f"--vdev={device}" for device in devices(workload.with_suffix(".pcap"))]
-    command += ["--", "--total-num-mbufs=35840", "--stats-period=1"]
+    command += ["--", "--total-num-mbufs=35840", "--stats-period=1", f"--burst={burst}"]
     with _running(command) as lines:
         # Each report lists the two ports; the second sends.
         rates = (int(found[1]) for line in lines if (found := re.search(r"Tx-pps: +(\d+)", line)))

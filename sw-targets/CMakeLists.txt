@@ -21,7 +21,9 @@ if(SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 else()
-  add_compile_options(-O2 -g1)
+  # Vectorised copies of fields that were just written one by one stall on those writes.
+  add_compile_options(-O3 -g1 -fno-tree-vectorize -fno-plt)
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 
 set(PACKAGE ${CMAKE_SOURCE_DIR}/p4chain_dpdk)

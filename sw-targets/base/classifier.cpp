@@ -64,7 +64,7 @@ void Classifier::finish() {
   }
 }
 
-WIDEST_VECTORS uint32_t Classifier::first_match(const uint8_t* key) const {
+WIDEST_VECTORS uint32_t Classifier::search(const uint8_t* key) const {
   using Vector = uint64_t __attribute__((vector_size(sizeof(Block))));
   for (size_t group = 0; group * 64 < blocks_; ++group) {
     uint64_t candidates = ~0ULL;
@@ -90,5 +90,7 @@ WIDEST_VECTORS uint32_t Classifier::first_match(const uint8_t* key) const {
   }
   return rows_;
 }
+
+uint32_t Classifier::first_match(const uint8_t* key) const { return search(key); }
 
 }  // namespace p4chain

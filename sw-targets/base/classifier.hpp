@@ -51,6 +51,8 @@ class Classifier {
   };
 
   void store_pending();
+  // Has a clone for each vector width, which only its own file may know.
+  [[nodiscard]] uint32_t search(const uint8_t* key) const;
 
   std::vector<Column> columns_;
   std::vector<Pending> pending_;

@@ -10,7 +10,7 @@ struct rte_mbuf;
 
 namespace p4chain {
 
-inline constexpr uint32_t MAX_BURST = 32;
+inline constexpr uint32_t MAX_BURST = 64;
 inline constexpr uint16_t DISCARD = 511;
 
 struct Detour;
@@ -81,7 +81,7 @@ struct TableView {
   uint32_t entry_words;
   const uint64_t* patterns;  // a mask and a value for each key word of each entry, best first
   const uint64_t* entries;   // in the same order, and then the default
-  const uint64_t* const* by_key;
+  const uint64_t* by_key;    // for a short exact key, the entry of every value
   void (*search)(const TableView& table, const uint64_t* keys, uint32_t count,
                  const uint64_t** found);
   void* searcher;
@@ -95,7 +95,7 @@ struct ProgramContext {
 using Program = void (*)(const ProgramContext& context, Packet* packets, uint32_t count);
 
 inline const uint64_t* find_directly(const TableView& table, const uint64_t* key) {
-  return table.by_key[*key];
+  return table.by_key + (*key * table.entry_words);
 }
 
 template <size_t Words>

@@ -109,18 +109,24 @@ class _Translation:
     def lines(self) -> Iterator[str]:
         yield f'#include "{ABI_HEADER.name}"'
         yield "using namespace p4chain;"
+        yield '[[gnu::flatten, gnu::target_clones("arch=x86-64-v3", "default")]]'
+        yield 'static void run(const ProgramContext& context, Packet* packets, uint32_t count) {'
+        yield from self._stages()
+        yield "}"
         yield 'extern "C" void p4chain_run(const ProgramContext& context, Packet* packets, uint32_t count) {'
+        yield "run(context, packets, count); }"
+
+    def _stages(self) -> Iterator[str]:
         for cut in self._cuts:
             fields = "".join(f"uint64_t {name}; " for name in self._saved(cut))
             yield f"struct {{ Packet* packet; {fields}}} saved{cut}[MAX_BURST];"
-            yield f"uint64_t keys{cut}[MAX_BURST * {self._shape(cut)[1]}]; uint32_t waiting{cut} = 0;"
+            yield f"uint64_t keys{cut}[MAX_BURST * {self._shape(cut)[1]}]; size_t waiting{cut} = 0;"
         yield from self._stage(None)
         for cut in self._cuts:
             table = f"context.tables[{self._shape(cut)[0]}]"
             yield f"const uint64_t* found{cut}[MAX_BURST];"
             yield f"{table}.search({table}, keys{cut}, waiting{cut}, found{cut});"
             yield from self._stage(cut)
-        yield "}"
 
     def _stage(self, cut: int | None) -> Iterator[str]:
         """The loop from the start of the program, or from a cut."""

@@ -3,6 +3,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <type_traits>
 
 #include "p4chain_dpdk/program_abi.hpp"
 #include "shared.hpp"
@@ -102,7 +103,7 @@ struct Flow {
   uint32_t vlans = 0;  // on a wire, the outer and the inner tag
   uint32_t bucket = 0;
 
-  bool operator==(const Flow&) const = default;
+  bool operator==(const Flow& other) const { return memcmp(this, &other, sizeof other) == 0; }
 
   [[nodiscard]] bool is_ip() const { return family == FAMILY_IPV4 || family == FAMILY_IPV6; }
   [[nodiscard]] bool is_icmp() const { return p4chain::is_icmp(family, protocol); }
@@ -136,6 +137,8 @@ struct Flow {
     return answer;
   }
 };
+
+static_assert(std::has_unique_object_representations_v<Flow>, "Flow is compared as bytes");
 
 inline Ends ends_of(const Key& key) {
   return {.src = {.high = key.src_high, .low = key.src_low},

@@ -78,9 +78,9 @@ Table::Table(const TableImage& image, unsigned direct_bits)
     }
   }
   if (direct_bits != 0) {
-    by_key_.assign(size_t{1} << direct_bits, entry(count));
-    for (uint32_t row = 0; row < count; ++row) {
-      by_key_.at(word_at(image.key(row), 0)) = entry(row);
+    for (uint64_t key = 0; key >> direct_bits == 0; ++key) {
+      const uint64_t* found = entry(classifier_.first_match(reinterpret_cast<const uint8_t*>(&key)));
+      by_key_.insert(by_key_.end(), found, found + entry_words_);
     }
   }
 }

@@ -38,7 +38,7 @@ class Table {
   size_t entry_words_;
   std::vector<uint64_t> patterns_;
   std::vector<uint64_t> entries_;
-  std::vector<const uint64_t*> by_key_;
+  std::vector<uint64_t> by_key_;
   Classifier classifier_;
   // Keys that agree on the bits that some entry tests share a place in a cache.
   std::vector<TestedBits> tested_;

@@ -25,7 +25,7 @@ class Link {
 
   // Takes over the packet, which leaves with `ends`. It is rewritten last, so that an error about
   // it quotes what its sender knows. `quote` is given for an ICMP error about a session.
-  void forward(const Packet& packet, const Headers& headers, uint8_t egress, const Ends& ends,
+  [[gnu::always_inline]] void forward(const Packet& packet, const Headers& headers, uint8_t egress, const Ends& ends,
                const Headers* quote = nullptr) {
     const Port& port = topology_.ports[egress];
     if (port.routed() || quote != nullptr || headers.end - headers.network > port.mtu) {

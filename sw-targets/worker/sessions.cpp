@@ -48,6 +48,9 @@ void Sessions::end(Ref ref) {
   if ((*this)[ref].is_sheddable()) {
     sheddable_.remove(number);
   }
+  for (Flow& flow : (*this)[ref].flows) {
+    flow.port = NO_PORT;  // so that no guess fits it any more
+  }
   free_.push_back(number);
   --size_;
 }

@@ -53,11 +53,19 @@ class Sessions {
 
   void prefetch_slot(uint32_t hash) const { index_.prefetch_slot(hash); }
 
-  void prefetch_session(uint32_t hash) const {
-    if (const Ref ref = index_.find(hash, [](Ref) { return true; }); ref != NONE) {
+  // Gives the session that the hash most likely means.
+  [[nodiscard]] Ref prefetch_session(uint32_t hash) const {
+    const Ref ref = index_.find(hash, [](Ref) { return true; });
+    if (ref != NONE) {
       prefetch(&(*this)[ref]);
       prefetch((*this)[ref].block());
     }
+    return ref;
+  }
+
+  // The guess may be from before the session ended.
+  [[nodiscard]] Ref find(uint32_t hash, const Flow& flow, Ref guess) const {
+    return guess != NONE && (*this)[guess].flows[guess % 2] == flow ? guess : find(hash, flow);
   }
 
   [[nodiscard]] Ref find(uint32_t hash, const Flow& flow) const {

@@ -108,7 +108,7 @@ WorkerReport Worker::report(bool with_groups) const {
 
 [[gnu::always_inline]] inline void Worker::dispatch(Transit& transit, uint32_t hash, uint32_t class_id) {
   const Headers& headers = transit.headers;
-  if (const Sessions::Ref ref = sessions_.find(hash, headers.flow); ref != Sessions::NONE) [[likely]] {
+  if (const Sessions::Ref ref = sessions_.find(hash, headers.flow, transit.guess); ref != Sessions::NONE) [[likely]] {
     if (!sessions_[ref].is_closed() || (headers.tcp_flags & (SYN | ACK)) != SYN) [[likely]] {
       follow(transit, ref, nullptr);
       return;
@@ -136,8 +136,8 @@ void Worker::process_tagged(std::span<const Packet> packets) {
     count += parse(transit, tag[TAG_INGRESS_PORT_OFFSET + 1], bucket) ? 1 : 0;
   }
   const std::span parsed(burst_.data(), count);
-  for (const Transit& transit : parsed) {
-    sessions_.prefetch_session(tagged_hash(transit.packet.data - TAG_SIZE));
+  for (Transit& transit : parsed) {
+    transit.guess = sessions_.prefetch_session(tagged_hash(transit.packet.data - TAG_SIZE));
   }
   for (Transit& transit : parsed) {
     const uint8_t* tag = transit.packet.data - TAG_SIZE;

@@ -44,6 +44,7 @@ class Worker {
     Packet packet{};
     Headers headers{};
     const Detour* detour = nullptr;
+    Sessions::Ref guess = Sessions::NONE;
 
     [[nodiscard]] Key key() const {
       return detour != nullptr && detour->datagram_key ? *detour->datagram_key : key_of(packet, headers);

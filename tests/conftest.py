@@ -1,0 +1,30 @@
+import contextlib
+
+import pytest
+from hypothesis import settings
+
+from p4chain.runtime.switch_process import SwitchProcess
+from tests.support.box import Box
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def switches():
+    """Gives a running data plane. Each new deployment starts it afresh."""
+    running = {}
+
+    def switch(engine="tuned", cores=1):
+        if (engine, cores) not in running or not running[engine, cores].is_running:
+            running[engine, cores] = stack.enter_context(contextlib.closing(SwitchProcess(engine, cores)))
+        return running[engine, cores]
+
+    with contextlib.ExitStack() as stack:
+        yield switch
+
+
+@pytest.fixture
+def make_box(switches):
+    with contextlib.ExitStack() as stack:
+        yield lambda text, cores=3, **options: stack.enter_context(Box(text, switches(cores=cores), **options))

@@ -1,0 +1,35 @@
+"""Outside data and outside programs. A test that needs a missing one is skipped."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+P4CHAIN = Path(sys.executable).with_name("p4chain")
+
+
+def shared(path):
+    if not (SHARED / path).exists():
+        pytest.skip(f"../shared/{path} is absent")
+    return SHARED / path
+
+
+def shared_captures():
+    return sorted(shared("data").rglob("*.pcap"))
+
+
+def program(name):
+    return shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin") or pytest.skip(f"{name} is not installed")
+
+
+def output_of(name, *arguments, **options):
+    command = [program(name), *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
+
+
+def p4chain(*arguments, **options):
+    return subprocess.run([P4CHAIN, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)

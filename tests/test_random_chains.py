@@ -1,0 +1,93 @@
+"""Seeded random chains and traffic: every engine and number of cores gives the model's result."""
+
+import contextlib
+from collections import Counter
+
+import pytest
+
+from p4chain.compiler.steering import POOL
+from p4chain.model.box import Model
+from p4chain.model.rewrite import reversed_key
+from p4chain.runtime.switch_process import SwitchProcess
+from p4chain.runtime.targets import ModelTarget
+from p4chain.traffic import DROP_REASONS
+from tests.support.box import assert_same, dpdk_target, outcome, plan_of
+from tests.support.random_chains import Traffic, chain_file
+from tests.support.shared import ROOT, output_of
+
+FRAMES = 600
+SWX_ENTRIES = 1500  # it takes minutes to load many more
+
+
+def scenario(seed, **options):
+    plan = plan_of(chain_file(seed), seed=seed * 0x9E3779B97F4A7C15 % 2**64, **options)
+    model = ModelTarget(plan)
+    traffic = Traffic(seed, model)
+    traffic.run(FRAMES)
+    return plan, traffic.frames, (traffic.events, model.statistics())
+
+
+def check(process, plan, frames, expected):
+    with dpdk_target(process, plan) as target:
+        assert_same(outcome(target, frames), expected, frames)
+
+
+def seeds(quick, long):
+    return [*range(quick), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(quick, long))]
+
+
+@pytest.mark.parametrize("seed", seeds(45, 400))
+def test_the_tuned_engine_agrees(switches, seed):
+    check(switches("tuned", 1 + seed % 3), *scenario(seed, budget=20000))
+
+
+@pytest.mark.parametrize("seed", seeds(9, 60))
+def test_the_swx_engine_agrees(switches, seed):
+    check(switches("swx", 1 + seed % 3), *scenario(1000 + seed, budget=SWX_ENTRIES))
+
+
+@pytest.mark.parametrize("seed", seeds(10, 80))
+def test_a_small_table_only_moves_work_to_the_cores(switches, seed):
+    check(switches("tuned", 2), *scenario(2000 + seed, budget=60))
+
+
+@pytest.mark.parametrize("count", [12, pytest.param(100, marks=pytest.mark.long)])
+def test_the_sanitizers_find_nothing(monkeypatch, tmp_path, count):
+    built = [*(ROOT / "build/sanitize").glob("_native*.so")] or pytest.skip("build/sanitize is absent")
+    (tmp_path / "p4chain_dpdk").mkdir()
+    for path in (*(p for p in (ROOT / "sw-targets/p4chain_dpdk").iterdir() if p.suffix != ".so"), *built):
+        (tmp_path / "p4chain_dpdk" / path.name).symlink_to(path)
+    runtimes = [output_of("c++", f"-print-file-name={name}").strip() for name in ("libasan.so", "libstdc++.so")]
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(tmp_path))
+        patch.setenv("LD_PRELOAD", " ".join(runtimes))
+        process = SwitchProcess("tuned", 3)
+    with contextlib.closing(process):
+        for seed in range(3000, 3000 + count):
+            plan, frames, expected = scenario(seed, budget=2000)
+            check(process, plan, frames, expected)
+            with dpdk_target(process, plan, record=False) as target:
+                target.repeat(frames, 2, 10**13)
+                assert target.statistics().received == 2 * len(frames)
+        assert str(built[0]) in output_of("cat", f"/proc/{process.pid}/maps")
+
+
+def test_the_traffic_reaches_every_kind_of_outcome():
+    reasons = Counter()
+    for seed in range(30):
+        reasons += scenario(seed, budget=2000)[2][1].dropped
+    never_in_a_replay = {"other_host", "no_neighbour", "queue_full", "pipeline", "unknown_port"}
+    have_their_own_tests = {"oversize", "fragment_limit", "session_limit", "no_backend"}
+    assert set(reasons) == DROP_REASONS.keys() - never_in_a_replay - have_their_own_tests
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_both_directions_of_a_session_are_steered_to_its_bucket(seed):
+    plan, frames, _ = scenario(seed, budget=2000)
+    model, steering = Model(plan.config, plan.steering.seed), plan.steering
+    for frame in frames:
+        model.receive(frame)
+        for session, _ in model.sessions.by_name.values():
+            first, reply = session.views[0], reversed_key(session.views[-1]) | {"port": session.egress}
+            both_ends_pooled = steering.role(first, "src") == steering.role(first, "dst") == POOL
+            assert both_ends_pooled or steering.bucket(reply) == session.names[0][0]
