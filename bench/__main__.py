@@ -34,7 +34,10 @@ def _throughput(workload: Path, rounds: int) -> bool:
     for _ in range(rounds):
         ceiling, ours = testpmd_rate(workload), p4chain_rate(workload, FLOWS)
         shares.append(ours / ceiling)
-        print(f"  testpmd {ceiling / 1e6:5.1f} Mpps   p4chain {ours / 1e6:5.1f} Mpps   {shares[-1]:.1%}", flush=True)
+        print(
+            f"  testpmd {ceiling / 1e6:5.1f} Mpps   p4chain {ours / 1e6:5.1f} Mpps   {shares[-1]:.1%}",
+            flush=True,
+        )
     share = statistics.median(shares)
     print(f"  median {share:.1%} of testpmd; the target is at least {LEAST_SHARE_OF_TESTPMD:.0%}")
     return share >= LEAST_SHARE_OF_TESTPMD
@@ -58,7 +61,9 @@ def main() -> None:
         sys.exit("the benchmarks need dpdk-testpmd, from Debian's dpdk-dev")
     with tempfile.TemporaryDirectory() as folder:
         try:
-            is_fast = _throughput(_workload(options.shared, Path(folder), options.rules), options.rounds)
+            is_fast = _throughput(
+                _workload(options.shared, Path(folder), options.rules), options.rounds
+            )
         except WrongResult as error:
             sys.exit(str(error))
         loads_in_time = _loading(_workload(options.shared, Path(folder), "fw1_10k"))

@@ -48,7 +48,9 @@ def write_chain_file(workload: Path) -> Path:
 
 @contextlib.contextmanager
 def _running(command: list[str]) -> Iterator[Iterator[str]]:
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
         assert process.stdout is not None
         try:
             yield process.stdout
@@ -63,14 +65,29 @@ def testpmd_rate(workload: Path) -> float:
 
 def _testpmd_rate(workload: Path, burst: int) -> float:
     cpus = sorted(os.sched_getaffinity(0))
-    command = ["stdbuf", "-oL", "dpdk-testpmd", "--no-huge", "-m", "512", "--no-pci", "--no-shconf", "--no-telemetry"]
+    command = [
+        "stdbuf",
+        "-oL",
+        "dpdk-testpmd",
+        "--no-huge",
+        "-m",
+        "512",
+        "--no-pci",
+        "--no-shconf",
+        "--no-telemetry",
+    ]
     command += [f"--lcores=0@{cpus[0]},1@{cpus[-1]}"]
     command += [f"--vdev={device}" for device in devices(workload.with_suffix(".pcap"))]
     command += ["--", "--total-num-mbufs=35840", "--stats-period=1", f"--burst={burst}"]
     with _running(command) as lines:
         # Each report lists the two ports; the second sends.
         rates = (int(found[1]) for line in lines if (found := re.search(r"Tx-pps: +(\d+)", line)))
-        reports = [rate for _, rate in zip(range(2 * (1 + WARM_UP_SECONDS + MEASURED_SECONDS)), rates, strict=False)]
+        reports = [
+            rate
+            for _, rate in zip(
+                range(2 * (1 + WARM_UP_SECONDS + MEASURED_SECONDS)), rates, strict=False
+            )
+        ]
     measured = reports[1::2][1 + WARM_UP_SECONDS :]
     if len(measured) < MEASURED_SECONDS or not all(measured):
         raise WrongResult("testpmd did not forward")

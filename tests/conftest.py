@@ -17,7 +17,9 @@ def switches():
 
     def switch(engine="tuned", cores=1):
         if (engine, cores) not in running or not running[engine, cores].is_running:
-            running[engine, cores] = stack.enter_context(contextlib.closing(SwitchProcess(engine, cores)))
+            running[engine, cores] = stack.enter_context(
+                contextlib.closing(SwitchProcess(engine, cores))
+            )
         return running[engine, cores]
 
     with contextlib.ExitStack() as stack:
@@ -27,4 +29,6 @@ def switches():
 @pytest.fixture
 def make_box(switches):
     with contextlib.ExitStack() as stack:
-        yield lambda text, cores=3, **options: stack.enter_context(Box(text, switches(cores=cores), **options))
+        yield lambda text, cores=3, **options: stack.enter_context(
+            Box(text, switches(cores=cores), **options)
+        )

@@ -33,7 +33,10 @@ def check(process, plan, frames, expected):
 
 
 def seeds(quick, long):
-    return [*range(quick), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(quick, long))]
+    return [
+        *range(quick),
+        *(pytest.param(seed, marks=pytest.mark.long) for seed in range(quick, long)),
+    ]
 
 
 @pytest.mark.parametrize("seed", seeds(45, 400))
@@ -53,11 +56,19 @@ def test_a_small_table_only_moves_work_to_the_cores(switches, seed):
 
 @pytest.mark.parametrize("count", [12, pytest.param(100, marks=pytest.mark.long)])
 def test_the_sanitizers_find_nothing(monkeypatch, tmp_path, count):
-    built = [*(ROOT / "build/sanitize").glob("_native*.so")] or pytest.skip("build/sanitize is absent")
+    built = [*(ROOT / "build/sanitize").glob("_native*.so")] or pytest.skip(
+        "build/sanitize is absent"
+    )
     (tmp_path / "p4chain_dpdk").mkdir()
-    for path in (*(p for p in (ROOT / "sw-targets/p4chain_dpdk").iterdir() if p.suffix != ".so"), *built):
+    for path in (
+        *(p for p in (ROOT / "sw-targets/p4chain_dpdk").iterdir() if p.suffix != ".so"),
+        *built,
+    ):
         (tmp_path / "p4chain_dpdk" / path.name).symlink_to(path)
-    runtimes = [output_of("c++", f"-print-file-name={name}").strip() for name in ("libasan.so", "libstdc++.so")]
+    runtimes = [
+        output_of("c++", f"-print-file-name={name}").strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
     with monkeypatch.context() as patch:
         patch.setenv("PYTHONPATH", str(tmp_path))
         patch.setenv("LD_PRELOAD", " ".join(runtimes))
@@ -77,7 +88,13 @@ def test_the_traffic_reaches_every_kind_of_outcome():
     for seed in range(30):
         reasons += scenario(seed, budget=2000)[2][1].dropped
     never_in_a_replay = {"other_host", "no_neighbour", "queue_full", "pipeline", "unknown_port"}
-    have_their_own_tests = {"oversize", "fragment_limit", "session_limit", "no_backend"}
+    have_their_own_tests = {
+        "oversize",
+        "bad_fragment",
+        "fragment_limit",
+        "session_limit",
+        "no_backend",
+    }
     assert set(reasons) == DROP_REASONS.keys() - never_in_a_replay - have_their_own_tests
 
 
@@ -88,6 +105,9 @@ def test_both_directions_of_a_session_are_steered_to_its_bucket(seed):
     for frame in frames:
         model.receive(frame)
         for session, _ in model.sessions.by_name.values():
-            first, reply = session.views[0], reversed_key(session.views[-1]) | {"port": session.egress}
+            first, reply = (
+                session.views[0],
+                reversed_key(session.views[-1]) | {"port": session.egress},
+            )
             both_ends_pooled = steering.role(first, "src") == steering.role(first, "dst") == POOL
             assert both_ends_pooled or steering.bucket(reply) == session.names[0][0]

@@ -27,18 +27,26 @@ def listening_socket(address: str) -> socket.socket:
     host, _, port = address.rpartition(":")
     host = host.strip("[]")
     if not _is_loopback(host) or not (port.isascii() and port.isdigit() and int(port) < 65536):
-        raise InputError(f"{quoted(address)} is not a loopback address and port", f"write {DEFAULT_ADDRESS}")
+        raise InputError(
+            f"{quoted(address)} is not a loopback address and port", f"write {DEFAULT_ADDRESS}"
+        )
     try:
-        return socket.create_server((host, int(port)), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return socket.create_server(
+            (host, int(port)), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
-        raise Failure(f"cannot listen on {address}: {error.strerror}", "choose another with --listen") from None
+        raise Failure(
+            f"cannot listen on {address}: {error.strerror}", "choose another with --listen"
+        ) from None
 
 
 def make_app(counters: Callable[[bool], Json]) -> FastAPI:
     app = FastAPI(title="p4chain", version=__version__, docs_url=None, redoc_url=None)
 
     @app.middleware("http")
-    async def refuse_other_names(request: Request, serve: Callable[[Request], Awaitable[Response]]) -> Response:
+    async def refuse_other_names(
+        request: Request, serve: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
         """Another site's page can reach loopback by pointing its own name there."""
         if _is_loopback(request.url.hostname or ""):
             return await serve(request)

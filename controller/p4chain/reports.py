@@ -25,7 +25,9 @@ def statistics_record(config: Config, statistics: Statistics) -> Json:
         if not (case := function.cases[number]).skips:
             place = {"file": case.where.file, "line": case.where.line, "rule": case.text}
             rules.append(_identity(function) | place | tally._asdict())
-    busiest_first = sorted(statistics.groups.items(), key=lambda g: (g[0][:2], -g[1].bytes, g[0][2]))
+    busiest_first = sorted(
+        statistics.groups.items(), key=lambda g: (g[0][:2], -g[1].bytes, g[0][2])
+    )
     counts = [
         _identity(config.functions[index])
         | {"line": config.functions[index].where.line, "per": level, "group": group}

@@ -82,7 +82,8 @@ WIDEST_VECTORS uint32_t Classifier::search(const uint8_t* key) const {
       for (size_t word = 0; word < BLOCK_WORDS; ++word) {
         if (passing[word] != 0) {
           // Rows past the last have no tests, so they stand for a miss.
-          const size_t row = (((block * BLOCK_WORDS) + word) * 64) + std::countr_zero(passing[word]);
+          const size_t row =
+              (((block * BLOCK_WORDS) + word) * 64) + std::countr_zero(passing[word]);
           return std::min(static_cast<uint32_t>(row), rows_);
         }
       }

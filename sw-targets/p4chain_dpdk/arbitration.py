@@ -31,7 +31,9 @@ class Arbitration:
         if role:
             raise Refusal(StatusCode.UNIMPLEMENTED, "this switch has only the default role")
 
-    def check_primary(self, request: p4r.WriteRequest | p4r.SetForwardingPipelineConfigRequest) -> None:
+    def check_primary(
+        self, request: p4r.WriteRequest | p4r.SetForwardingPipelineConfigRequest
+    ) -> None:
         self.check_device(request.device_id, request.role)
         if not self._has_primary or _number(request.election_id) != self._highest:
             raise Refusal(StatusCode.PERMISSION_DENIED, "only the primary client may write")
@@ -43,8 +45,10 @@ class Arbitration:
     def update(self, client: Outbox, update: p4r.MasterArbitrationUpdate) -> None:
         self.check_device(update.device_id, update.role.name)
         offered = _number(update.election_id) if update.HasField("election_id") else None
-        if offered is not None and any(n == offered for c, n in self._clients.items() if c is not client):
-            raise invalid("another client uses that election id")
+        if offered is not None and any(
+            n == offered for c, n in self._clients.items() if c is not client
+        ):
+            raise invalid("Election id is already used")
         if client not in self._clients and len(self._clients) == MAX_CLIENTS:
             raise Refusal(StatusCode.RESOURCE_EXHAUSTED, f"there are {MAX_CLIENTS} clients already")
         was_primary = self._is_primary(client)

@@ -43,7 +43,11 @@ def _swx(spec: Spec) -> dict[str, Any]:
             # SWX uses the port as an index, unchecked, and a client can write any port.
             label = f"{step.label} : " if step.label else ""
             port, safe = step.operands[0], f"SAFE_PORT_{number}"
-            program += [f"{label}jmplt {safe} {port} {_SWX_DROP_PORT}", "drop", f"{safe} : tx {port}"]
+            program += [
+                f"{label}jmplt {safe} {port} {_SWX_DROP_PORT}",
+                "drop",
+                f"{safe} : tx {port}",
+            ]
         else:
             program.append(str(step))
     return {
@@ -56,7 +60,11 @@ def _swx(spec: Spec) -> dict[str, Any]:
         "metadata": spec.metadata,
         "registers": _registers(spec),
         "actions": [
-            {"name": action.name, "arguments": action.arguments, "body": list(map(str, action.body))}
+            {
+                "name": action.name,
+                "arguments": action.arguments,
+                "body": list(map(str, action.body)),
+            }
             for action in spec.actions.values()
         ],
         "tables": [
@@ -65,7 +73,9 @@ def _swx(spec: Spec) -> dict[str, Any]:
                 "keys": [operand for operand, _ in table.keys],
                 "actions": table.actions,
                 "default_action": table.default_action,
-                "default_arguments": " ".join(f"{k} {v}" for k, v in table.default_arguments.items()),
+                "default_arguments": " ".join(
+                    f"{k} {v}" for k, v in table.default_arguments.items()
+                ),
                 "size": table.size,
             }
             for table in spec.tables.values()

@@ -17,7 +17,9 @@ class FlowGraph:
         self.successors = [self._successors(number) for number in range(len(code))]
         try:
             # Each instruction comes before all that can follow it.
-            self.order = [*graphlib.TopologicalSorter(dict(enumerate(self.successors))).static_order()][::-1]
+            self.order = [
+                *graphlib.TopologicalSorter(dict(enumerate(self.successors))).static_order()
+            ][::-1]
         except graphlib.CycleError as cycle:
             raise code[cycle.args[1][0]].refusal("the program loops") from None
 
@@ -51,7 +53,9 @@ class FlowGraph:
                 after[number] |= reads[following] | (after[following] - writes[following])
         return after
 
-    def constants_before(self, at_start: dict[str, str], changes: Sequence[set[str]], sets: Sequence[dict[str, str]]) -> dict[int, dict[str, str]]:
+    def constants_before(
+        self, at_start: dict[str, str], changes: Sequence[set[str]], sets: Sequence[dict[str, str]]
+    ) -> dict[int, dict[str, str]]:
         """For each instruction, the variables that hold the same number however it is reached."""
         before = {0: at_start}
         for number in (number for number in self.order if number in before):
@@ -64,7 +68,9 @@ class FlowGraph:
 
 def emitted_headers(spec: Spec) -> list[str]:
     program = spec.program
-    first = next((n for n, step in enumerate(program) if step.operation == "emit"), len(program) - 1)
+    first = next(
+        (n for n, step in enumerate(program) if step.operation == "emit"), len(program) - 1
+    )
     *emits, last = program[first:]
     for step in (*emits, last):
         is_expected = step.operation == ("tx" if step is last else "emit")

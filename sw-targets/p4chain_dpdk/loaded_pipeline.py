@@ -39,13 +39,17 @@ class LoadedPipeline:
             check_sizes(spec)
             self._description = json.dumps(engine.describe(spec))
             named = {_spec_name(info.preamble, spec.tables): info for info in config.p4info.tables}
-            self._tables = [self._bind(table, named.get(name)) for name, table in spec.tables.items()]
+            self._tables = [
+                self._bind(table, named.get(name)) for name, table in spec.tables.items()
+            ]
         except Failure as failure:
             raise invalid(str(failure)) from None
         except (LookupError, ValueError):
             raise invalid("the P4Info and the spec do not belong together") from None
         self._by_id = {t.info.preamble.id: t for t in self._tables if t.info.preamble.id}
-        self._counters = {info.preamble.id: self._bind_counter(info) for info in config.p4info.counters}
+        self._counters = {
+            info.preamble.id: self._bind_counter(info) for info in config.p4info.counters
+        }
 
     def _bind(self, table: Table, info: p4i.Table | None) -> MatchTable:
         spec, layout = self._spec, self._engine.layout(self._spec, table)
@@ -146,19 +150,29 @@ class LoadedPipeline:
 
     def _write_counter(self, data_plane: DataPlane, update: p4r.Update) -> None:
         entry = update.entity.counter_entry
-        if update.type != p4r.Update.MODIFY or min(entry.data.packet_count, entry.data.byte_count) < 0:
+        if (
+            update.type != p4r.Update.MODIFY
+            or min(entry.data.packet_count, entry.data.byte_count) < 0
+        ):
             raise invalid("a counter can only be modified, and not to below 0")
         cells, arrays = self._cells(entry.counter_id, entry)
         for part, array in arrays.items():
             data_plane.write_register(array, cells.start, len(cells), getattr(entry.data, part))
 
-    def _read_counters(self, data_plane: DataPlane, wanted: p4r.CounterEntry) -> Iterator[p4r.CounterEntry]:
+    def _read_counters(
+        self, data_plane: DataPlane, wanted: p4r.CounterEntry
+    ) -> Iterator[p4r.CounterEntry]:
         for counter_id in [wanted.counter_id] if wanted.counter_id else self._counters:
             cells, arrays = self._cells(counter_id, wanted)
-            values = {part: data_plane.read_register(n, cells.start, len(cells)) for part, n in arrays.items()}
+            values = {
+                part: data_plane.read_register(n, cells.start, len(cells))
+                for part, n in arrays.items()
+            }
             for position, index in enumerate(cells):
                 data = p4r.CounterData(**{part: values[part][position] for part in values})
-                yield p4r.CounterEntry(counter_id=counter_id, index=p4r.Index(index=index), data=data)
+                yield p4r.CounterEntry(
+                    counter_id=counter_id, index=p4r.Index(index=index), data=data
+                )
 
 
 def _check_widths(fields: Iterable[p4i.MatchField | p4i.Action.Param], bits: list[int]) -> None:

@@ -63,7 +63,11 @@ class MatchTable:
         return b"".join(stored.record for stored in (*best_first, self.entries[None]))
 
     def write(self, kind: int, entry: p4r.TableEntry) -> None:
-        if entry.HasField("meter_config") or entry.HasField("counter_data") or entry.idle_timeout_ns:
+        if (
+            entry.HasField("meter_config")
+            or entry.HasField("counter_data")
+            or entry.idle_timeout_ns
+        ):
             raise invalid("the table has no direct counter, meter or idle timeout")
         if entry.is_default_action:
             self._write_default(kind, entry)
@@ -72,13 +76,17 @@ class MatchTable:
             raise Refusal(StatusCode.PERMISSION_DENIED, "the table is constant")
         pattern, rank = self._pattern(entry)
         key = pattern, entry.priority
-        action = b"" if kind == p4r.Update.DELETE else self._action(entry, p4i.ActionRef.DEFAULT_ONLY)
+        action = (
+            b"" if kind == p4r.Update.DELETE else self._action(entry, p4i.ActionRef.DEFAULT_ONLY)
+        )
         if kind != p4r.Update.INSERT and key not in self.entries:
             raise Refusal(StatusCode.NOT_FOUND, "there is no such entry")
         if kind == p4r.Update.INSERT and key in self.entries:
             raise Refusal(StatusCode.ALREADY_EXISTS, "the entry exists")
         if kind == p4r.Update.INSERT and len(self.entries) > self.info.size:
-            raise Refusal(StatusCode.RESOURCE_EXHAUSTED, f"the table holds {self.info.size} entries")
+            raise Refusal(
+                StatusCode.RESOURCE_EXHAUSTED, f"the table holds {self.info.size} entries"
+            )
         if kind == p4r.Update.DELETE:
             del self.entries[key]
         else:

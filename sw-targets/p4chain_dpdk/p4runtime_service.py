@@ -49,10 +49,14 @@ class P4RuntimeService:
             raise Refusal(StatusCode.FAILED_PRECONDITION, "No forwarding pipeline config set")
         return self._running
 
-    def Capabilities(self, _: p4r.CapabilitiesRequest, __: ServicerContext) -> p4r.CapabilitiesResponse:
+    def Capabilities(
+        self, _: p4r.CapabilitiesRequest, __: ServicerContext
+    ) -> p4r.CapabilitiesResponse:
         return p4r.CapabilitiesResponse(p4runtime_api_version=API_VERSION)
 
-    def SetForwardingPipelineConfig(self, request: _Set, context: ServicerContext) -> p4r.SetForwardingPipelineConfigResponse:
+    def SetForwardingPipelineConfig(
+        self, request: _Set, context: ServicerContext
+    ) -> p4r.SetForwardingPipelineConfigResponse:
         with self._serving(context):
             self._arbitration.check_primary(request)
             if request.action == _Set.UNSPECIFIED:
@@ -65,7 +69,9 @@ class P4RuntimeService:
                 self._running = pipeline
         return p4r.SetForwardingPipelineConfigResponse()
 
-    def GetForwardingPipelineConfig(self, request: _Get, context: ServicerContext) -> p4r.GetForwardingPipelineConfigResponse:
+    def GetForwardingPipelineConfig(
+        self, request: _Get, context: ServicerContext
+    ) -> p4r.GetForwardingPipelineConfigResponse:
         response = p4r.GetForwardingPipelineConfigResponse()
         with self._serving(context):
             self._arbitration.check_device(request.device_id)
@@ -90,19 +96,27 @@ class P4RuntimeService:
                 if refusal:
                     error.canonical_code, error.message = refusal.code.value[0], refusal.message
                 status.details.add().Pack(error)
-            context.set_trailing_metadata((("grpc-status-details-bin", status.SerializeToString()),))
+            context.set_trailing_metadata(
+                (("grpc-status-details-bin", status.SerializeToString()),)
+            )
             context.abort(StatusCode.UNKNOWN, status.message)
         return p4r.WriteResponse()
 
-    def Read(self, request: p4r.ReadRequest, context: ServicerContext) -> Iterator[p4r.ReadResponse]:
+    def Read(
+        self, request: p4r.ReadRequest, context: ServicerContext
+    ) -> Iterator[p4r.ReadResponse]:
         with self._serving(context):
             self._arbitration.check_device(request.device_id, request.role)
             pipeline = self._pipeline
-            found = [e for wanted in request.entities for e in pipeline.read(self._data_plane, wanted)]
+            found = [
+                e for wanted in request.entities for e in pipeline.read(self._data_plane, wanted)
+            ]
         for start in range(0, len(found) or 1, _ENTITIES_PER_RESPONSE):
             yield p4r.ReadResponse(entities=found[start : start + _ENTITIES_PER_RESPONSE])
 
-    def StreamChannel(self, requests: Iterator[p4r.StreamMessageRequest], context: ServicerContext) -> Iterator[p4r.StreamMessageResponse]:
+    def StreamChannel(
+        self, requests: Iterator[p4r.StreamMessageRequest], context: ServicerContext
+    ) -> Iterator[p4r.StreamMessageResponse]:
         outbox = Outbox()
         threading.Thread(target=self._listen, args=(requests, outbox), daemon=True).start()
         while (item := outbox.get()) is not None:

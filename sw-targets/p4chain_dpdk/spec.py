@@ -27,7 +27,9 @@ class Instruction:
     where: Location
 
     def __str__(self) -> str:
-        return " ".join([*([self.label, ":"] if self.label else []), self.operation, *self.operands])
+        return " ".join(
+            [*([self.label, ":"] if self.label else []), self.operation, *self.operands]
+        )
 
     def refusal(self, cause: str) -> InputError:
         return InputError(f"'{self}': {cause}", "change the P4 source", self.where)

@@ -29,7 +29,9 @@ class Record:
         data = bytearray(self.size)
         for (offset, size, big_endian), value in zip(self.places, values, strict=True):
             if value:
-                data[offset : offset + size] = value.to_bytes(size, "big" if big_endian else "little")
+                data[offset : offset + size] = value.to_bytes(
+                    size, "big" if big_endian else "little"
+                )
         return bytes(data)
 
 
@@ -71,10 +73,14 @@ def swx_layout(spec: Spec, table: Table) -> TableLayout:
     """A key is the stretch of metadata, or of a header, from its first field to its last."""
     fields = [(spec.field_of(operand), operand.startswith("h.")) for operand, _ in table.keys]
     start = min((field.offset for field, _ in fields), default=0)
-    places = [Place(field.offset - start, field.bits // 8, in_header) for field, in_header in fields]
+    places = [
+        Place(field.offset - start, field.bits // 8, in_header) for field, in_header in fields
+    ]
     size = max(sum(field.bits for field in spec.parameters(a)) // 8 for a in table.actions)
     data = {
-        action: Record([Place(field.offset, field.bits // 8) for field in spec.parameters(action)], size)
+        action: Record(
+            [Place(field.offset, field.bits // 8) for field in spec.parameters(action)], size
+        )
         for action in table.actions
     }
     return TableLayout(Record(places, max((p.offset + p.size for p in places), default=0)), data)

@@ -34,7 +34,10 @@ _FLAGS = ("-std=c++20", "-O2", "-fPIC", "-shared", "-fno-exceptions", "-fno-tree
 def check_sizes(spec: Spec) -> None:
     """Neither engine checks a length while it parses, so the buffers must have room for all."""
     steps = [*spec.program, *(step for action in spec.actions.values() for step in action.body)]
-    for operations, most in ((("extract", "lookahead"), MAX_PARSED_BYTES), (("validate",), MAX_ADDED_BYTES)):
+    for operations, most in (
+        (("extract", "lookahead"), MAX_PARSED_BYTES),
+        (("validate",), MAX_ADDED_BYTES),
+    ):
         headers = {step.operands[0][2:] for step in steps if step.operation in operations}
         if (size := sum(spec.size_of(spec.headers[name]) for name in headers)) > most:
             raise InputError(
@@ -58,12 +61,18 @@ class _Translation:
         self._bodies = [self._body(number) for number in range(len(spec.program))]
         reads = [b.reads | self._keys.get(n, b).reads for n, b in enumerate(self._bodies)]
         self._live = graph.live_after(reads, [body.writes for body in self._bodies])
-        self._changes = [b.writes | self._may_write.get(n, set()) for n, b in enumerate(self._bodies)]
+        self._changes = [
+            b.writes | self._may_write.get(n, set()) for n, b in enumerate(self._bodies)
+        ]
         self._variables = sorted(self._statements.variables | {"hit", "action"})
         self._constants = graph.constants_before(
             dict.fromkeys(self._variables, "0"), self._changes, [b.constants for b in self._bodies]
         )
-        self._cuts = [n for n in graph.order if n in self._keys and n in self._constants and self._table(n).size > BURST_TABLE_SIZE]
+        self._cuts = [
+            n
+            for n in graph.order
+            if n in self._keys and n in self._constants and self._table(n).size > BURST_TABLE_SIZE
+        ]
 
     def _table(self, number: int) -> Table:
         step = self._spec.program[number]
@@ -89,7 +98,9 @@ class _Translation:
             graph = FlowGraph(self._spec.actions[action].body)
             for position, inner in enumerate(graph.code):
                 is_jump = inner.operation.startswith("jmp")
-                label = f"step{number}_{action}_{graph.target(inner)}" if is_jump else f"done{number}"
+                label = (
+                    f"step{number}_{action}_{graph.target(inner)}" if is_jump else f"done{number}"
+                )
                 statement = self._statements.translate(inner, label, action)
                 body.text += f"step{number}_{action}_{position}: {statement.text}\n"
                 body.reads |= statement.reads
@@ -104,13 +115,15 @@ class _Translation:
     def _shape(self, number: int) -> tuple[int, int]:
         """The table's number and the words in its key."""
         table = self._table(number)
-        return list(self._spec.tables).index(table.name), tuned_layout(self._spec, table).key.size // 8
+        return list(self._spec.tables).index(table.name), tuned_layout(
+            self._spec, table
+        ).key.size // 8
 
     def lines(self) -> Iterator[str]:
         yield f'#include "{ABI_HEADER.name}"'
         yield "using namespace p4chain;"
         yield '[[gnu::flatten, gnu::target_clones("arch=x86-64-v3", "default")]]'
-        yield 'static void run(const ProgramContext& context, Packet* packets, uint32_t count) {'
+        yield "static void run(const ProgramContext& context, Packet* packets, uint32_t count) {"
         yield from self._stages()
         yield "}"
         yield 'extern "C" void p4chain_run(const ProgramContext& context, Packet* packets, uint32_t count) {'
@@ -130,7 +143,9 @@ class _Translation:
 
     def _stage(self, cut: int | None) -> Iterator[str]:
         """The loop from the start of the program, or from a cut."""
-        count, packet = ("count", "packets[i]") if cut is None else (f"waiting{cut}", f"*saved{cut}[i].packet")
+        count, packet = (
+            ("count", "packets[i]") if cut is None else (f"waiting{cut}", f"*saved{cut}[i].packet")
+        )
         start = 0 if cut is None else cut + 1
         steps = self._graph.reachable(start, lambda n: n in self._cuts)
         changed = set().union(*(self._changes[n] for n in (*steps, cut or 0)))
@@ -157,12 +172,17 @@ class _Translation:
         parts = self._keys[number].text.splitlines()
         if number in self._cuts:
             saved = ", ".join(["&packet", *self._saved(number)])
-            key = " ".join(f"keys{number}[waiting{number} * {words} + {n}] = {part};" for n, part in enumerate(parts))
+            key = " ".join(
+                f"keys{number}[waiting{number} * {words} + {n}] = {part};"
+                for n, part in enumerate(parts)
+            )
             return f"{{ {key} saved{number}[waiting{number}++] = {{{saved}}}; continue; }}"
         key = f"const uint64_t key[] = {{{', '.join(parts)}}};"
         is_direct = direct_bits(self._spec, self._table(number))
         find = "find_directly" if is_direct else f"find<{words}>"
-        return f"{{ {key} entry = {find}(context.tables[{table}], key); }} {self._bodies[number].text}"
+        return (
+            f"{{ {key} entry = {find}(context.tables[{table}], key); }} {self._bodies[number].text}"
+        )
 
 
 def _library_name(source: str) -> str:
@@ -181,7 +201,9 @@ def _compile(source: str, library: Path) -> None:
         except FileNotFoundError:
             raise Failure(f"{compiler} not found", "install g++, or use the swx engine") from None
         except subprocess.CalledProcessError as error:
-            raise Failure(f"the translated pipeline does not compile:\n{error.stderr[:2000]}") from None
+            raise Failure(
+                f"the translated pipeline does not compile:\n{error.stderr[:2000]}"
+            ) from None
         output.replace(library)
 
 

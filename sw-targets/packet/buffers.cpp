@@ -22,16 +22,19 @@ Buffers::Buffers(unsigned cores, unsigned small_count) {
   static std::atomic<unsigned> serial;
   const std::array<unsigned, 3> counts{small_count, 2048 + (cores * 128), 128 + (cores * 64)};
   const std::array<unsigned, 3> cached{256, 32, 0};
-  // Without huge pages no hardware reads the buffers, so they may cross pages and lie close together.
+  // Without huge pages no hardware reads the buffers, so they may cross pages and lie close
+  // together.
   const unsigned flags = rte_eal_has_hugepages() != 0 ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG;
   for (size_t size = 0; size < pools_.size(); ++size) {
     const std::string name = "frames" + std::to_string(serial++);
     const auto room = static_cast<uint16_t>(ROOMS[size] + RTE_PKTMBUF_HEADROOM);
-    pools_[size] = rte_mempool_create(name.c_str(), counts[size], sizeof(rte_mbuf) + room, cached[size],
-                                      sizeof(rte_pktmbuf_pool_private), rte_pktmbuf_pool_init, nullptr,
-                                      rte_pktmbuf_init, nullptr, SOCKET_ID_ANY, flags);
+    pools_[size] =
+        rte_mempool_create(name.c_str(), counts[size], sizeof(rte_mbuf) + room, cached[size],
+                           sizeof(rte_pktmbuf_pool_private), rte_pktmbuf_pool_init, nullptr,
+                           rte_pktmbuf_init, nullptr, SOCKET_ID_ANY, flags);
     if (pools_[size] == nullptr) {
-      throw std::runtime_error(std::string("cannot allocate packet buffers: ") + rte_strerror(rte_errno));
+      throw std::runtime_error(std::string("cannot allocate packet buffers: ") +
+                               rte_strerror(rte_errno));
     }
   }
 }

@@ -29,6 +29,8 @@ class Buffers {
   std::array<rte_mempool*, 3> pools_{};
 };
 
-inline std::span<const uint8_t> bytes_of(const Packet& packet) { return {packet.data, packet.size}; }
+inline std::span<const uint8_t> bytes_of(const Packet& packet) {
+  return {packet.data, packet.size};
+}
 
 }  // namespace p4chain

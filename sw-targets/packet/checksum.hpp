@@ -31,10 +31,13 @@ inline uint64_t word_sum(const Address& address) {
 }
 
 // What a sum gains when `before` becomes `after`. Both are below 2^47.
-inline uint64_t gain(uint64_t before, uint64_t after) { return after + (0xFFFFULL << 32U) - before; }
+inline uint64_t gain(uint64_t before, uint64_t after) {
+  return after + (0xFFFFULL << 32U) - before;
+}
 
 // In UDP, 0 means that there is no checksum. In ICMP, it is wrong for a message of zeros.
-[[gnu::always_inline]] inline void store_checksum(uint8_t* field, uint64_t sum, bool never_zero = false) {
+[[gnu::always_inline]] inline void store_checksum(uint8_t* field, uint64_t sum,
+                                                  bool never_zero = false) {
   const uint32_t value = fold(sum) ^ 0xFFFFU;
   store<2>(field, value == 0 && never_zero ? 0xFFFF : value);
 }

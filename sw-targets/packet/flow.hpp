@@ -109,9 +109,9 @@ struct Flow {
   [[nodiscard]] bool is_icmp() const { return p4chain::is_icmp(family, protocol); }
 
   [[nodiscard]] bool is_icmp_error() const {
-    return is_icmp() && (family == FAMILY_IPV4
-                             ? icmp_type == 3 || icmp_type == 11 || icmp_type == 12
-                             : icmp_type < 128);
+    return is_icmp() &&
+           (family == FAMILY_IPV4 ? icmp_type == 3 || icmp_type == 11 || icmp_type == 12
+                                  : icmp_type < 128);
   }
 
   [[nodiscard]] Ends ends() const {

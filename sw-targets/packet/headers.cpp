@@ -128,7 +128,8 @@ class IpParser {
       return tcp(header);
     }
     const uint64_t length = load<2>(header + 4);
-    const bool is_wrong = length < 8 || (lacks(headers_.transport + length) && !headers_.is_fragment());
+    const bool is_wrong =
+        length < 8 || (lacks(headers_.transport + length) && !headers_.is_fragment());
     return protocol == UDP && !is_quote_ && is_wrong ? Drop::bad_transport_header : Drop::none;
   }
 

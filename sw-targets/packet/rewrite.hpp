@@ -6,8 +6,8 @@
 
 namespace p4chain {
 
-[[gnu::always_inline]] inline void rewrite_transport(uint8_t* data, const Headers& headers, const Ends& ends,
-                              uint64_t gained) {
+[[gnu::always_inline]] inline void rewrite_transport(uint8_t* data, const Headers& headers,
+                                                     const Ends& ends, uint64_t gained) {
   const Flow& flow = headers.flow;
   uint8_t* header = data + headers.transport;
   if (flow.protocol == TCP || flow.protocol == UDP) [[likely]] {
@@ -26,7 +26,8 @@ namespace p4chain {
   }
 }
 
-[[gnu::always_inline]] inline void rewrite(uint8_t* data, const Headers& headers, const Ends& ends) {
+[[gnu::always_inline]] inline void rewrite(uint8_t* data, const Headers& headers,
+                                           const Ends& ends) {
   const Flow& flow = headers.flow;
   if (ends == flow.ends()) {
     return;

@@ -54,7 +54,8 @@ class Engine {
   virtual Install prepare_table(size_t table, const TableImage& image) = 0;
   // A register's value is the sum of the cores' shares.
   virtual void add_share(unsigned core, size_t array, size_t first, std::span<uint64_t> sums) = 0;
-  virtual void set_share(unsigned core, size_t array, size_t first, size_t count, uint64_t value) = 0;
+  virtual void set_share(unsigned core, size_t array, size_t first, size_t count,
+                         uint64_t value) = 0;
 };
 
 // The spec translated to code that works on bursts.

@@ -53,14 +53,16 @@ class SwxEngine final : public Engine {
     for (const json& action : spec.at("actions")) {
       std::vector<const char*> body = texts(action.at("body"));
       check(rte_swx_pipeline_action_config(pipeline, text(action.at("name")),
-                                           text_or_null(action.at("arguments")), body.data(), count_of(body)),
+                                           text_or_null(action.at("arguments")), body.data(),
+                                           count_of(body)),
             "action " + action.at("name").get<std::string>());
     }
     for (const json& table : spec.at("tables")) {
       add_table(table);
     }
     std::vector<const char*> program = texts(spec.at("program"));
-    check(rte_swx_pipeline_instructions_config(pipeline, program.data(), count_of(program)), "the program");
+    check(rte_swx_pipeline_instructions_config(pipeline, program.data(), count_of(program)),
+          "the program");
     check(rte_swx_pipeline_build(pipeline), "to build");
     control_.reset(rte_swx_ctl_pipeline_create(pipeline));
     check(control_ ? 0 : -ENOMEM, "to make its tables");
@@ -84,7 +86,8 @@ class SwxEngine final : public Engine {
     }
     stage(loaded, image, rte_swx_ctl_pipeline_table_entry_add);
     rte_swx_table_entry fallback = entry_of(image, image.entries());
-    check(rte_swx_ctl_pipeline_table_default_entry_add(control_.get(), loaded.name.c_str(), &fallback),
+    check(rte_swx_ctl_pipeline_table_default_entry_add(control_.get(), loaded.name.c_str(),
+                                                       &fallback),
           "the default of " + loaded.name);
     check(rte_swx_ctl_pipeline_commit(control_.get(), 1), "the entries of " + loaded.name);
     loaded.records.assign(image.key(0), image.key(image.entries()) + image.record_size());
@@ -153,7 +156,8 @@ class SwxEngine final : public Engine {
   void add_ports(uint32_t inputs) {
     const auto create = [](void* port) { return port; };
     const auto ignore = [](void*, auto...) {};
-    rte_swx_port_in_ops input{.create = create, .free = ignore, .pkt_rx = receive, .stats_read = ignore};
+    rte_swx_port_in_ops input{
+        .create = create, .free = ignore, .pkt_rx = receive, .stats_read = ignore};
     rte_swx_port_out_ops output{.create = create,
                                 .free = ignore,
                                 .pkt_tx = transmit,
@@ -180,15 +184,18 @@ class SwxEngine final : public Engine {
         fields.push_back({.name = text(field.at("name")), .n_bits = field.at("bits")});
       }
       const bool ends_in_varbit = type.at("fields").back().at("is_varbit");
-      check(rte_swx_pipeline_struct_type_register(pipeline, text(type.at("name")), fields.data(),
-                                                  count_of(fields), static_cast<int>(ends_in_varbit)),
-            "struct " + type.at("name").get<std::string>());
+      check(
+          rte_swx_pipeline_struct_type_register(pipeline, text(type.at("name")), fields.data(),
+                                                count_of(fields), static_cast<int>(ends_in_varbit)),
+          "struct " + type.at("name").get<std::string>());
     }
     for (const json& header : spec.at("headers")) {
-      check(rte_swx_pipeline_packet_header_register(pipeline, text(header.at(0)), text(header.at(1))),
-            "header " + header.at(0).get<std::string>());
+      check(
+          rte_swx_pipeline_packet_header_register(pipeline, text(header.at(0)), text(header.at(1))),
+          "header " + header.at(0).get<std::string>());
     }
-    check(rte_swx_pipeline_packet_metadata_register(pipeline, text(spec.at("metadata"))), "the metadata");
+    check(rte_swx_pipeline_packet_metadata_register(pipeline, text(spec.at("metadata"))),
+          "the metadata");
     for (const json& array : spec.at("registers")) {
       registers_.push_back(array.at("name"));
       check(rte_swx_pipeline_regarray_config(pipeline, registers_.back().c_str(), array.at("slots"),

@@ -11,7 +11,8 @@
 namespace p4chain {
 namespace {
 
-// Below this a table's bit vectors stay in the first-level cache, and a cache of keys gains nothing.
+// Below this a table's bit vectors stay in the first-level cache, and a cache of keys gains
+// nothing.
 constexpr uint32_t MIN_CACHED_ENTRIES = 64;
 constexpr size_t MAX_CACHED_WORDS = 12;
 
@@ -39,7 +40,11 @@ void add_tested(std::vector<TestedBits>& packed, size_t word, uint64_t mask) {
   for (TestedBits& host : packed) {
     for (int rotation = 0; rotation < 64 && host.second_mask == 0; ++rotation) {
       if ((host.mask & std::rotl(mask, rotation)) == 0) {
-        host = {.word = host.word, .mask = host.mask, .second_word = word, .second_mask = mask, .rotation = rotation};
+        host = {.word = host.word,
+                .mask = host.mask,
+                .second_word = word,
+                .second_mask = mask,
+                .rotation = rotation};
         return;
       }
     }
@@ -79,7 +84,8 @@ Table::Table(const TableImage& image, unsigned direct_bits)
   }
   if (direct_bits != 0) {
     for (uint64_t key = 0; key >> direct_bits == 0; ++key) {
-      const uint64_t* found = entry(classifier_.first_match(reinterpret_cast<const uint8_t*>(&key)));
+      const uint64_t* found =
+          entry(classifier_.first_match(reinterpret_cast<const uint8_t*>(&key)));
       by_key_.insert(by_key_.end(), found, found + entry_words_);
     }
   }

@@ -55,7 +55,8 @@ class TableSearcher {
   static constexpr size_t CACHE_SETS = size_t{1} << 16U;
   static constexpr size_t WAYS = 2;
 
-  static void search(const TableView& view, const uint64_t* keys, uint32_t count, const uint64_t** found);
+  static void search(const TableView& view, const uint64_t* keys, uint32_t count,
+                     const uint64_t** found);
   template <size_t Words>
   static void search_cached(const TableView& view, const uint64_t* keys, uint32_t count,
                             const uint64_t** found);

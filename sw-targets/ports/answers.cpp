@@ -54,21 +54,24 @@ Bytes discovery_message(uint8_t type, uint8_t flags, const Address& target, uint
 
 bool may_be_answered(const uint8_t* data, const Headers& headers) {
   const Flow& flow = headers.flow;
-  if (!flow.is_ip() || flow.is_icmp_error() || headers.fragment_offset != 0 || (data[0] & 1U) != 0) {
+  if (!flow.is_ip() || flow.is_icmp_error() || headers.fragment_offset != 0 ||
+      (data[0] & 1U) != 0) {
     return false;
   }
   const uint64_t first_group = flow.family == FAMILY_IPV4 ? 224 : 255;
   return std::max(flow.src.high, flow.dst.high) >> 56U < first_group && flow.src != Address{};
 }
 
-Bytes icmp_error(const uint8_t* data, const Headers& headers, const Address& source, IcmpError error, uint32_t mtu) {
+Bytes icmp_error(const uint8_t* data, const Headers& headers, const Address& source,
+                 IcmpError error, uint32_t mtu) {
   const bool is_ipv4 = headers.flow.family == FAMILY_IPV4;
   const uint32_t quoted = std::min(headers.end - headers.network, is_ipv4 ? 548U : 1232U);
   Bytes message(8 + quoted);
   store<2>(message.data(), is_ipv4 ? error.ipv4 : error.ipv6);
   store<4>(&message[4], mtu);
   std::copy_n(data + headers.network, quoted, &message[8]);
-  return ip_packet(headers.flow.family, source, headers.flow.src, is_ipv4 ? ICMP : ICMP6, std::move(message));
+  return ip_packet(headers.flow.family, source, headers.flow.src, is_ipv4 ? ICMP : ICMP6,
+                   std::move(message));
 }
 
 Bytes tcp_reset(const uint8_t* data, const Headers& headers) {
@@ -82,7 +85,8 @@ Bytes tcp_reset(const uint8_t* data, const Headers& headers) {
     store<4>(&segment[4], load<4>(tcp + 8));
     segment[13] = RST;
   } else {
-    const auto flags = static_cast<uint32_t>(std::popcount(headers.tcp_flags & unsigned{SYN | FIN}));
+    const auto flags =
+        static_cast<uint32_t>(std::popcount(headers.tcp_flags & unsigned{SYN | FIN}));
     store<4>(&segment[8], load<4>(tcp + 4) + headers.end - headers.transport_header_end + flags);
     segment[13] = RST | ACK;
   }
@@ -116,7 +120,8 @@ Bytes neighbour_advertisement(const Headers& headers, const Address& target, uin
                    discovery_message(NEIGHBOUR_ADVERTISEMENT, flags, target, mac), LINK_TTL);
 }
 
-Bytes neighbour_request(uint8_t family, const Address& wanted, const Address& source, uint64_t mac) {
+Bytes neighbour_request(uint8_t family, const Address& wanted, const Address& source,
+                        uint64_t mac) {
   Bytes frame(ETHERNET_SIZE + (family == FAMILY_IPV4 ? 28 : 0));
   store<6>(&frame[6], mac);
   if (family == FAMILY_IPV4) {
@@ -132,8 +137,9 @@ Bytes neighbour_request(uint8_t family, const Address& wanted, const Address& so
   const Address group{.high = LINK_GROUPS, .low = 0x1'FF00'0000ULL | (wanted.low & 0xFF'FFFFU)};
   store<6>(frame.data(), 0x3333'0000'0000ULL | (group.low & 0xFFFF'FFFFU));
   store<2>(&frame[12], TYPE_IPV6);
-  const Bytes packet = ip_packet(family, source, group, ICMP6,
-                                 discovery_message(NEIGHBOUR_SOLICITATION, 0, wanted, mac), LINK_TTL);
+  const Bytes packet =
+      ip_packet(family, source, group, ICMP6,
+                discovery_message(NEIGHBOUR_SOLICITATION, 0, wanted, mac), LINK_TTL);
   frame.insert(frame.end(), packet.begin(), packet.end());
   return frame;
 }

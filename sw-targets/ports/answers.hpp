@@ -26,7 +26,8 @@ inline constexpr uint16_t ARP_REQUEST = 1;
 // RFC 1122 and RFC 4443 forbid errors about errors, groups and later fragments.
 bool may_be_answered(const uint8_t* data, const Headers& headers);
 
-Bytes icmp_error(const uint8_t* data, const Headers& headers, const Address& source, IcmpError error, uint32_t mtu);
+Bytes icmp_error(const uint8_t* data, const Headers& headers, const Address& source,
+                 IcmpError error, uint32_t mtu);
 Bytes tcp_reset(const uint8_t* data, const Headers& headers);
 Bytes echo_reply(const uint8_t* data, const Headers& headers);
 Bytes arp_reply(const uint8_t* data, const Headers& headers, uint64_t mac);

@@ -28,7 +28,8 @@ class DpdkDevice final : public Device {
     // Without RSS a second queue would stay empty, or repeat the first.
     rte_eth_conf settings{};
     const uint64_t spread = info.flow_type_rss_offloads & RTE_ETH_RSS_IP;
-    queues_ = spread == 0 ? 1 : std::min<uint16_t>(static_cast<uint16_t>(cores), info.max_rx_queues);
+    queues_ =
+        spread == 0 ? 1 : std::min<uint16_t>(static_cast<uint16_t>(cores), info.max_rx_queues);
     if (queues_ > 1) {
       settings.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
       settings.rx_adv_conf.rss_conf.rss_hf = spread;
@@ -72,7 +73,8 @@ class DpdkDevice final : public Device {
     std::array<rte_mbuf*, MAX_BURST> buffers;
     std::ranges::transform(packets, buffers.begin(), [](const Packet& packet) {
       rte_mbuf* buffer = packet.buffer;
-      buffer->data_off = static_cast<uint16_t>(packet.data - static_cast<uint8_t*>(buffer->buf_addr));
+      buffer->data_off =
+          static_cast<uint16_t>(packet.data - static_cast<uint8_t*>(buffer->buf_addr));
       buffer->data_len = static_cast<uint16_t>(packet.size);
       buffer->pkt_len = packet.size;
       return buffer;
@@ -111,7 +113,8 @@ class DpdkDevice final : public Device {
  private:
   void check(int status, const char* failure) const {
     if (status < 0) {
-      throw std::system_error(-status, std::generic_category(), std::string("DPDK ") + failure + " " + arguments_);
+      throw std::system_error(-status, std::generic_category(),
+                              std::string("DPDK ") + failure + " " + arguments_);
     }
   }
 
@@ -121,7 +124,8 @@ class DpdkDevice final : public Device {
     check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receiving, &sending), "cannot size the queues of");
     const auto socket = static_cast<unsigned>(rte_eth_dev_socket_id(id_));
     for (uint16_t queue = 0; queue < queues_; ++queue) {
-      check(rte_eth_rx_queue_setup(id_, queue, receiving, socket, nullptr, pool), "cannot receive from");
+      check(rte_eth_rx_queue_setup(id_, queue, receiving, socket, nullptr, pool),
+            "cannot receive from");
     }
     for (uint16_t queue = 0; queue < outputs; ++queue) {
       check(rte_eth_tx_queue_setup(id_, queue, sending, socket, nullptr), "cannot send to");

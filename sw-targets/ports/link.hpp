@@ -16,17 +16,19 @@ struct LinkCommons {
   const Buffers& buffers;
   bool is_live;  // a replay resolves next hops at once
   Neighbours neighbours{};
-  SharedTokenBucket errors{{.tokens = ERRORS_PER_SECOND, .period = SECOND, .burst = ERRORS_PER_SECOND}};
+  SharedTokenBucket errors{
+      {.tokens = ERRORS_PER_SECOND, .period = SECOND, .burst = ERRORS_PER_SECOND}};
 };
 
 class Link {
  public:
-  Link(LinkCommons& commons, Output& output) : commons_(commons), topology_(commons.topology), output_(output) {}
+  Link(LinkCommons& commons, Output& output)
+      : commons_(commons), topology_(commons.topology), output_(output) {}
 
   // Takes over the packet, which leaves with `ends`. It is rewritten last, so that an error about
   // it quotes what its sender knows. `quote` is given for an ICMP error about a session.
-  [[gnu::always_inline]] void forward(const Packet& packet, const Headers& headers, uint8_t egress, const Ends& ends,
-               const Headers* quote = nullptr) {
+  [[gnu::always_inline]] void forward(const Packet& packet, const Headers& headers, uint8_t egress,
+                                      const Ends& ends, const Headers* quote = nullptr) {
     const Port& port = topology_.ports[egress];
     if (port.routed() || quote != nullptr || headers.end - headers.network > port.mtu) {
       forward_with_care(packet, headers, egress, ends, quote);
@@ -60,7 +62,8 @@ class Link {
   void send_to_next_hop(const Packet& packet, const Neighbour& destination);
   void ask_for(const Neighbour& neighbour, uint64_t now);
   void learn_neighbour(const Packet& packet, const Headers& headers, bool asked_for_us);
-  [[nodiscard]] std::optional<Bytes> local_answer(const Packet& packet, const Headers& headers) const;
+  [[nodiscard]] std::optional<Bytes> local_answer(const Packet& packet,
+                                                  const Headers& headers) const;
   void send_error(const Packet& packet, const Headers& headers, IcmpError error, uint32_t mtu = 0);
   void answer(const Packet& packet, const Headers& headers, const Bytes& body);
   void send_copy(std::span<const uint8_t> frame, const Packet& cause, uint8_t port, EventKind kind);
@@ -73,7 +76,8 @@ class Link {
 
 inline bool has_bad_header_checksum(const Packet& packet, const Headers& headers) {
   return headers.flow.family == FAMILY_IPV4 &&
-         fold(word_sum(packet.data + headers.network, headers.transport - headers.network)) != 0xFFFF;
+         fold(word_sum(packet.data + headers.network, headers.transport - headers.network)) !=
+             0xFFFF;
 }
 
 }  // namespace p4chain

@@ -10,11 +10,13 @@ constexpr uint32_t DISCOVERY_SIZE = 24;
 constexpr uint64_t ALL_NODES_MAC = 0x3333'0000'0001;
 
 bool is_arp(const Packet& packet, const Headers& headers) {
-  return headers.flow.family == FAMILY_ARP && load<6>(packet.data + headers.network) == ARP_OVER_ETHERNET;
+  return headers.flow.family == FAMILY_ARP &&
+         load<6>(packet.data + headers.network) == ARP_OVER_ETHERNET;
 }
 
 // The address that a neighbour solicitation or advertisement from this link is about.
-std::optional<Address> discovery_target(const Packet& packet, const Headers& headers, uint8_t type) {
+std::optional<Address> discovery_target(const Packet& packet, const Headers& headers,
+                                        uint8_t type) {
   const Flow& flow = headers.flow;
   if (flow.family != FAMILY_IPV6 || flow.protocol != ICMP6 || flow.icmp_type != type ||
       packet.data[headers.network + 7] != 255 || headers.transport + DISCOVERY_SIZE > headers.end) {
@@ -25,8 +27,8 @@ std::optional<Address> discovery_target(const Packet& packet, const Headers& hea
 
 // From the message's link-layer address option, or else from the frame.
 uint64_t advertised_mac(const Packet& packet, const Headers& headers) {
-  for (uint32_t at = headers.transport + DISCOVERY_SIZE; at + 8 <= headers.end && packet.data[at + 1] != 0;
-       at += 8U * packet.data[at + 1]) {
+  for (uint32_t at = headers.transport + DISCOVERY_SIZE;
+       at + 8 <= headers.end && packet.data[at + 1] != 0; at += 8U * packet.data[at + 1]) {
     if (packet.data[at] == 1 || packet.data[at] == 2) {
       return load<6>(packet.data + at + 2);
     }
@@ -59,7 +61,8 @@ std::optional<Bytes> Link::local_answer(const Packet& packet, const Headers& hea
   const Port& port = topology_.ports[flow.port];
   const auto answers_for = [&](uint8_t family, const Address& address) {
     return topology_.is_own(family, address) &&
-           std::ranges::any_of(port.networks, [&](const Network& n) { return n.holds(family, address); });
+           std::ranges::any_of(port.networks,
+                               [&](const Network& n) { return n.holds(family, address); });
   };
   if (is_arp(packet, headers) && load<2>(packet.data + headers.network + 6) == ARP_REQUEST &&
       answers_for(FAMILY_IPV4, flow.dst)) {
@@ -77,7 +80,8 @@ std::optional<Bytes> Link::local_answer(const Packet& packet, const Headers& hea
 }
 
 void Link::learn_neighbour(const Packet& packet, const Headers& headers, bool asked_for_us) {
-  Neighbour neighbour{.port = headers.flow.port, .family = FAMILY_IPV6, .address = headers.flow.src};
+  Neighbour neighbour{
+      .port = headers.flow.port, .family = FAMILY_IPV6, .address = headers.flow.src};
   uint64_t mac = 0;
   if (is_arp(packet, headers)) {
     neighbour.family = FAMILY_IPV4;
@@ -108,7 +112,8 @@ void Link::reject(const Packet& packet, const Headers& headers) {
 void Link::send_error(const Packet& packet, const Headers& headers, IcmpError error, uint32_t mtu) {
   if (may_be_answered(packet.data, headers) && commons_.errors.take(packet.time)) {
     const Flow& flow = headers.flow;
-    const Address source = topology_.ports[flow.port].address_for(flow.family, flow.src).value_or(flow.dst);
+    const Address source =
+        topology_.ports[flow.port].address_for(flow.family, flow.src).value_or(flow.dst);
     answer(packet, headers, icmp_error(packet.data, headers, source, error, mtu));
   }
 }
@@ -123,7 +128,8 @@ void Link::answer(const Packet& packet, const Headers& headers, const Bytes& bod
   send_copy(frame, packet, headers.flow.port, EventKind::made);
 }
 
-void Link::send_copy(std::span<const uint8_t> frame, const Packet& cause, uint8_t port, EventKind kind) {
+void Link::send_copy(std::span<const uint8_t> frame, const Packet& cause, uint8_t port,
+                     EventKind kind) {
   if (const auto packet = commons_.buffers.copy_of(frame, cause)) {
     output_.send(*packet, port, kind);
   } else {

@@ -6,7 +6,8 @@
 namespace p4chain {
 namespace {
 
-constexpr Network LINK_LOCAL{.family = FAMILY_IPV6, .address = {.high = 0xFE80ULL << 48U}, .length = 10};
+constexpr Network LINK_LOCAL{
+    .family = FAMILY_IPV6, .address = {.high = 0xFE80ULL << 48U}, .length = 10};
 
 uint32_t ttl_offset(uint8_t family) { return family == FAMILY_IPV4 ? 8 : 7; }
 
@@ -40,7 +41,8 @@ void Link::forward_with_care(const Packet& packet, const Headers& headers, uint8
     // The box's own addresses never enter the cache.
     if (has_bad_header_checksum(packet, headers)) {
       fault = Drop::bad_checksum;
-    } else if (cached_hop(destination).destination != destination && topology_.is_own(family, ends.dst)) {
+    } else if (cached_hop(destination).destination != destination &&
+               topology_.is_own(family, ends.dst)) {
       output_.to_kernel(packet, headers.flow.port);
       return;
     } else {
@@ -106,7 +108,8 @@ void Link::send_fragments(const Packet& packet, const Neighbour& destination, ui
     frame.insert(frame.end(), piece.begin(), piece.end());
     uint8_t* header = &frame[ETHERNET_SIZE];
     store<2>(header + 2, header_size + piece.size());
-    store<2>(header + 6, (load<2>(ip + 6) + (start / 8)) | (start + step < payload.size() ? MORE_FRAGMENTS : 0U));
+    store<2>(header + 6, (load<2>(ip + 6) + (start / 8)) |
+                             (start + step < payload.size() ? MORE_FRAGMENTS : 0U));
     fill_ipv4_checksum(header);
     if (const auto fragment = commons_.buffers.copy_of(frame, packet)) {
       send_to_next_hop(*fragment, destination);
@@ -119,7 +122,8 @@ void Link::send_fragments(const Packet& packet, const Neighbour& destination, ui
 }
 
 Link::CachedHop& Link::cached_hop(const Neighbour& destination) {
-  const uint64_t mixed = (destination.address.high + destination.address.low + destination.port) * 0x9E37'79B9'7F4A'7C15ULL;
+  const uint64_t mixed = (destination.address.high + destination.address.low + destination.port) *
+                         0x9E37'79B9'7F4A'7C15ULL;
   return hops_[(mixed >> 52U) % CACHED_HOPS];
 }
 

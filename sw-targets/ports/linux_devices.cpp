@@ -44,7 +44,9 @@ class LinuxInterface final : public Device {
     packet_mreq promiscuous{};
     promiscuous.mr_ifindex = request.ifr_ifindex;
     promiscuous.mr_type = PACKET_MR_PROMISC;
-    checked(setsockopt(input_.get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &promiscuous, sizeof promiscuous), name);
+    checked(setsockopt(input_.get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &promiscuous,
+                       sizeof promiscuous),
+            name);
     enlarge(input_, SO_RCVBUFFORCE, SO_RCVBUF);
     enlarge(output_, SO_SNDBUFFORCE, SO_SNDBUF);
     attach(input_, request.ifr_ifindex, ETH_P_ALL, name);
@@ -75,7 +77,8 @@ class LinuxInterface final : public Device {
     }
     size_t sent = 0;
     for (size_t next = 0; next < packets.size();) {
-      const int result = sendmmsg(output_.get(), &messages[next], static_cast<unsigned>(packets.size() - next), 0);
+      const int result =
+          sendmmsg(output_.get(), &messages[next], static_cast<unsigned>(packets.size() - next), 0);
       sent += static_cast<size_t>(std::max(result, 0));
       next += static_cast<size_t>(std::max(result, 1));
     }
@@ -114,7 +117,8 @@ class LinuxInterface final : public Device {
     }
   }
 
-  static void attach(const Descriptor& socket, int interface, uint16_t protocol, const std::string& name) {
+  static void attach(const Descriptor& socket, int interface, uint16_t protocol,
+                     const std::string& name) {
     sockaddr_ll address{};
     address.sll_family = AF_PACKET;
     address.sll_protocol = htons(protocol);

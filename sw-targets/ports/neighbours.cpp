@@ -19,7 +19,8 @@ Neighbours::Lookup Neighbours::find(const Neighbour& neighbour, uint64_t now) {
     return {};
   }
   Entry& entry = entries_[neighbour];
-  const bool should_ask = entry.unanswered == 0 && (!entry.mac || now > entry.heard_at + CONFIRM_AFTER);
+  const bool should_ask =
+      entry.unanswered == 0 && (!entry.mac || now > entry.heard_at + CONFIRM_AFTER);
   if (should_ask) {
     entry.unanswered = 1;
     entry.asked_at = now;
@@ -43,7 +44,8 @@ bool Neighbours::hold(const Neighbour& neighbour, Bytes frame, std::optional<uin
   return true;
 }
 
-std::vector<Bytes> Neighbours::learn(const Neighbour& neighbour, uint64_t mac, bool asked_for_us, uint64_t now) {
+std::vector<Bytes> Neighbours::learn(const Neighbour& neighbour, uint64_t mac, bool asked_for_us,
+                                     uint64_t now) {
   const std::scoped_lock lock(mutex_);
   // Strangers get half the table, so that a flood of them leaves room for the hops that we need.
   if (!entries_.contains(neighbour) && (!asked_for_us || entries_.size() >= MAX_ENTRIES / 2)) {

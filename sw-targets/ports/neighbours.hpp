@@ -35,7 +35,8 @@ class Neighbours {
   // False if the frame cannot wait. The address may have come in the meantime, and is then given.
   bool hold(const Neighbour& neighbour, Bytes frame, std::optional<uint64_t>& mac);
   // Gives the frames that were waiting. A stranger is noted only if it asked for us.
-  std::vector<Bytes> learn(const Neighbour& neighbour, uint64_t mac, bool asked_for_us, uint64_t now);
+  std::vector<Bytes> learn(const Neighbour& neighbour, uint64_t mac, bool asked_for_us,
+                           uint64_t now);
   Chores tick(uint64_t now);
 
  private:

@@ -52,19 +52,22 @@ void mend_segment(std::span<uint8_t> segment, const Headers& headers, uint32_t n
   }
   if (flow.protocol == TCP) {
     store<4>(transport + 4, load<4>(transport + 4) + skipped);
-    transport[13] &= static_cast<uint8_t>(~((is_last ? 0U : FIN | PUSH) | (number == 0 ? 0U : CWR)));
+    transport[13] &=
+        static_cast<uint8_t>(~((is_last ? 0U : FIN | PUSH) | (number == 0 ? 0U : CWR)));
   } else {
     store<2>(transport + 4, transport_size);
   }
   fill_transport_checksum(transport, transport_size, flow.protocol, flow.src, flow.dst);
 }
 
-bool cut_segments(const OffloadHeader& offload, std::span<const uint8_t> frame, const FrameSink& sink) {
+bool cut_segments(const OffloadHeader& offload, std::span<const uint8_t> frame,
+                  const FrameSink& sink) {
   Headers headers;
   if (parse_any_frame(frame.data(), static_cast<uint32_t>(frame.size()), headers) != Drop::none) {
     return false;
   }
-  const bool is_tunnel = (offload.flags & NEEDS_CHECKSUM) != 0 && offload.checksum_start != headers.transport;
+  const bool is_tunnel =
+      (offload.flags & NEEDS_CHECKSUM) != 0 && offload.checksum_start != headers.transport;
   if ((headers.flow.protocol != TCP && headers.flow.protocol != UDP) || is_tunnel ||
       headers.is_fragment() || offload.segment_size == 0) {
     return false;
@@ -73,7 +76,8 @@ bool cut_segments(const OffloadHeader& offload, std::span<const uint8_t> frame, 
   const uint32_t payload_size = headers.end - header_size;
   std::vector<uint8_t> segment;
   for (uint32_t number = 0, done = 0; done < payload_size || number == 0; ++number) {
-    const auto piece = frame.subspan(header_size + done, std::min<uint32_t>(offload.segment_size, payload_size - done));
+    const auto piece = frame.subspan(header_size + done,
+                                     std::min<uint32_t>(offload.segment_size, payload_size - done));
     segment.assign(frame.begin(), frame.begin() + header_size);
     segment.insert(segment.end(), piece.begin(), piece.end());
     mend_segment(segment, headers, number, done, done + piece.size() == payload_size);
@@ -85,7 +89,8 @@ bool cut_segments(const OffloadHeader& offload, std::span<const uint8_t> frame, 
 
 }  // namespace
 
-bool finish_offloads(const OffloadHeader& offload, std::span<uint8_t> frame, const FrameSink& sink) {
+bool finish_offloads(const OffloadHeader& offload, std::span<uint8_t> frame,
+                     const FrameSink& sink) {
   if (offload.segmentation != 0) {
     return cut_segments(offload, frame, sink);
   }

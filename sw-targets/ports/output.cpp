@@ -13,14 +13,16 @@ void Output::drop(const Packet& packet, Drop reason, Ruling ruling) {
 void Output::count_drop(uint64_t position, Drop reason, Ruling ruling) {
   ++counters_.dropped[static_cast<size_t>(reason)];
   if (events_ != nullptr) {
-    events_->push_back({.cause = position, .kind = EventKind::dropped, .reason = reason, .ruling = ruling});
+    events_->push_back(
+        {.cause = position, .kind = EventKind::dropped, .reason = reason, .ruling = ruling});
   }
 }
 
 void Output::drop_in_pipeline(const Packet& packet, uint32_t class_id) {
   ++counters_.pipeline_drops;
   if (events_ != nullptr) {
-    events_->push_back({.cause = packet.position, .kind = EventKind::dropped, .ruling = {.rule = class_id}});
+    events_->push_back(
+        {.cause = packet.position, .kind = EventKind::dropped, .ruling = {.rule = class_id}});
   }
   Buffers::release(packet);
 }

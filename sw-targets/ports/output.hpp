@@ -49,10 +49,14 @@ class Output {
   static constexpr size_t MAX_LIVE_ALERTS = 4096;
 
   Output(unsigned core, const Topology& topology, const std::vector<Attachment>& attachments)
-      : core_(core), topology_(topology), attachments_(attachments), batches_(topology.ports.size()) {}
+      : core_(core),
+        topology_(topology),
+        attachments_(attachments),
+        batches_(topology.ports.size()) {}
 
   // The functions that take a packet take it over.
-  [[gnu::always_inline]] void send(const Packet& packet, uint8_t port, EventKind kind = EventKind::sent) {
+  [[gnu::always_inline]] void send(const Packet& packet, uint8_t port,
+                                   EventKind kind = EventKind::sent) {
     Batch& batch = batches_[port];
     Packet& leaving = batch.packets[batch.count++] = packet;
     if (const uint16_t vlan = topology_.ports[port].vlan; vlan != 0) {

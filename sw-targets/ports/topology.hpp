@@ -23,7 +23,8 @@ struct Port {
 
   // The port's address that suits `peer` best.
   [[nodiscard]] std::optional<Address> address_for(uint8_t family, const Address& peer) const {
-    auto found = std::ranges::find_if(networks, [&](const Network& n) { return n.holds(family, peer); });
+    auto found =
+        std::ranges::find_if(networks, [&](const Network& n) { return n.holds(family, peer); });
     if (found == networks.end()) {
       found = std::ranges::find(networks, family, &Network::family);
     }
@@ -44,20 +45,21 @@ struct Topology {
   std::array<uint8_t, SWITCH_PORT_FIRST_CORE> by_switch_id{};  // NO_PORT where there is none
 
   [[nodiscard]] uint8_t port_towards(uint8_t family, const Address& address) const {
-    const auto route = std::ranges::find_if(routes, [&](const Route& r) { return r.network.holds(family, address); });
+    const auto route = std::ranges::find_if(
+        routes, [&](const Route& r) { return r.network.holds(family, address); });
     return route == routes.end() ? NO_PORT : route->port;
   }
 
   // Without a route by that port, the destination is taken to be on its link.
   [[nodiscard]] Address next_hop(uint8_t port, uint8_t family, const Address& address) const {
-    const auto route = std::ranges::find_if(routes, [&](const Route& r) {
-      return r.port == port && r.network.holds(family, address);
-    });
+    const auto route = std::ranges::find_if(
+        routes, [&](const Route& r) { return r.port == port && r.network.holds(family, address); });
     return route == routes.end() ? address : route->gateway.value_or(address);
   }
 
   [[nodiscard]] bool is_own(uint8_t family, const Address& address) const {
-    return std::ranges::any_of(own_networks, [&](const Network& n) { return n.holds(family, address); });
+    return std::ranges::any_of(own_networks,
+                               [&](const Network& n) { return n.holds(family, address); });
   }
 };
 

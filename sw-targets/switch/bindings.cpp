@@ -40,8 +40,9 @@ nb::list groups_of(const WorkerReport& report) {
   nb::list groups;
   for (size_t function = 0; function < report.groups.size(); ++function) {
     for (const auto& [level, flow, tally] : report.groups[function]) {
-      groups.append(nb::make_tuple(function, level, tally.packets, tally.bytes, flow.family, flow.protocol, flow.src.high,
-                                   flow.src.low, flow.dst.high, flow.dst.low, flow.src_port, flow.dst_port));
+      groups.append(nb::make_tuple(function, level, tally.packets, tally.bytes, flow.family,
+                                   flow.protocol, flow.src.high, flow.src.low, flow.dst.high,
+                                   flow.dst.low, flow.src_port, flow.dst_port));
     }
   }
   return groups;
@@ -113,7 +114,8 @@ NB_MODULE(_native, module) {
       .def("load_pipeline", &DataPlane::load_pipeline, unlocked)
       .def("commit_pipeline", &DataPlane::commit_pipeline)
       .def("set_table",
-           [](DataPlane& self, size_t table, const nb::bytes& records, size_t key_size, size_t data_size) {
+           [](DataPlane& self, size_t table, const nb::bytes& records, size_t key_size,
+              size_t data_size) {
              const TableImage image(span_of(records), key_size, data_size);
              const nb::gil_scoped_release release;
              self.set_table(table, image);
@@ -123,7 +125,8 @@ NB_MODULE(_native, module) {
       .def("configure", &DataPlane::configure, unlocked)
       .def("update_function", &DataPlane::update_function)
       .def("links", &links)
-      .def("attach_kernel", [](DataPlane& self, uint8_t port, int tap) { self.live().attach_kernel(port, tap); })
+      .def("attach_kernel",
+           [](DataPlane& self, uint8_t port, int tap) { self.live().attach_kernel(port, tap); })
       .def("start", [](DataPlane& self) { self.live().start(); })
       .def("stop", &DataPlane::stop, unlocked)
       .def("replay", &replay_in_step)

@@ -16,7 +16,8 @@ constexpr int LONGEST_SLEEP_MILLISECONDS = 100;
 rte_ring* make_ring(unsigned size) {
   static std::atomic<unsigned> serial;
   const std::string name = "inbox" + std::to_string(serial++);
-  rte_ring* ring = rte_ring_create_elem(name.c_str(), sizeof(Packet), size, SOCKET_ID_ANY, RING_F_SC_DEQ);
+  rte_ring* ring =
+      rte_ring_create_elem(name.c_str(), sizeof(Packet), size, SOCKET_ID_ANY, RING_F_SC_DEQ);
   if (ring == nullptr) {
     throw std::bad_alloc();
   }
@@ -50,16 +51,14 @@ Core::~Core() {
 }
 
 // Takes off the port's own tag, and puts the length before the frame for the pipeline.
-inline bool Core::admit(Packet& packet) {
+inline Drop Core::admit(Packet& packet) const {
   const Port& port = topology_.ports[packet.port];
   if (packet.size > MAX_FRAME) [[unlikely]] {
-    output_.drop(packet, Drop::oversize);
-    return false;
+    return Drop::oversize;
   }
   if (const auto vlan = port.vlan != 0 ? outer_vlan(packet) : std::nullopt) {
     if (*vlan != port.vlan) {
-      output_.drop(packet, Drop::wrong_vlan);
-      return false;
+      return Drop::wrong_vlan;
     }
     pop_vlan(packet);
   }
@@ -67,23 +66,27 @@ inline bool Core::admit(Packet& packet) {
   store<LENGTH_PREFIX_SIZE>(packet.data, packet.size);
   packet.size += LENGTH_PREFIX_SIZE;
   packet.port = port.switch_id;
-  return true;
+  return Drop::none;
 }
 
 void Core::receive(std::span<Packet> packets) {
   output_.counters().received += packets.size();
   std::array<uint8_t, MAX_BURST> ingress;
-  size_t count = 0;
-  for (Packet& packet : packets) {
-    ingress[count] = static_cast<uint8_t>(packet.port);
-    if (admit(packet)) [[likely]] {
-      if (&packet != &packets[count]) {
-        packets[count] = packet;
-      }
-      ++count;
+  size_t start = 0;
+  for (size_t next = 0; next < packets.size(); ++next) {
+    ingress[next] = static_cast<uint8_t>(packets[next].port);
+    if (const Drop fault = admit(packets[next]); fault != Drop::none) [[unlikely]] {
+      run_pipeline(packets.subspan(start, next - start), std::span(ingress).subspan(start));
+      output_.drop(packets[next], fault);
+      start = next + 1;
     }
   }
-  fabric_.engine->run(number_, packets.first(count));
+  run_pipeline(packets.subspan(start), std::span(ingress).subspan(start));
+}
+
+void Core::run_pipeline(std::span<Packet> packets, std::span<const uint8_t> ingress) {
+  const size_t count = packets.size();
+  fabric_.engine->run(number_, packets);
   const auto cores = static_cast<unsigned>(fabric_.cores.size());
   for (size_t first = 0, end = 1; first < count; first = end++) {
     const uint16_t port = packets[first].port;
@@ -101,10 +104,12 @@ void Core::receive(std::span<Packet> packets) {
 }
 
 void Core::finish_in_pipeline(const Packet& packet, uint8_t ingress) {
-  const uint8_t egress = packet.port < SWITCH_PORT_FIRST_CORE ? topology_.by_switch_id[packet.port] : NO_PORT;
+  const uint8_t egress =
+      packet.port < SWITCH_PORT_FIRST_CORE ? topology_.by_switch_id[packet.port] : NO_PORT;
   if (egress == NO_PORT) {
     const bool is_tagged = packet.port == SWITCH_PORT_DROPPED;
-    output_.drop_in_pipeline(packet, is_tagged ? static_cast<uint32_t>(load<4>(packet.data + TAG_CLASS_ID_OFFSET)) : 0);
+    output_.drop_in_pipeline(
+        packet, is_tagged ? static_cast<uint32_t>(load<4>(packet.data + TAG_CLASS_ID_OFFSET)) : 0);
     return;
   }
   const Port& port = topology_.ports[egress];
@@ -131,7 +136,8 @@ void Core::hand_over(unsigned core, std::span<Packet> packets) {
 
 size_t Core::drain_inbox() {
   std::array<Packet, MAX_BURST> packets;
-  const unsigned count = rte_ring_sc_dequeue_burst_elem(inbox_, packets.data(), sizeof(Packet), MAX_BURST, nullptr);
+  const unsigned count =
+      rte_ring_sc_dequeue_burst_elem(inbox_, packets.data(), sizeof(Packet), MAX_BURST, nullptr);
   if (count != 0) {
     set_time(packets[count - 1].time);
     worker_.process({packets.data(), count});
@@ -158,8 +164,8 @@ void Core::send_outbox(unsigned core) {
     other.worker_.process(packets);
     return;
   }
-  const unsigned taken = rte_ring_mp_enqueue_burst_elem(other.inbox_, outbox.data(), sizeof(Packet),
-                                                        static_cast<unsigned>(outbox.size()), nullptr);
+  const unsigned taken = rte_ring_mp_enqueue_burst_elem(
+      other.inbox_, outbox.data(), sizeof(Packet), static_cast<unsigned>(outbox.size()), nullptr);
   outbox.erase(outbox.begin(), outbox.begin() + taken);
   // Pairs with the fence in sleep(): either it sees the packets, or we see it asleep.
   std::atomic_thread_fence(std::memory_order_seq_cst);

@@ -60,7 +60,8 @@ class Core {
  private:
   static constexpr unsigned INBOX_SIZE = 2048;
 
-  bool admit(Packet& packet);
+  Drop admit(Packet& packet) const;
+  void run_pipeline(std::span<Packet> packets, std::span<const uint8_t> ingress);
   void advance(uint64_t now);
   void hand_over(unsigned core, std::span<Packet> packets);
   void send_outbox(unsigned core);

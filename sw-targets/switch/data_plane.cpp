@@ -9,7 +9,8 @@ using nlohmann::json;
 
 void DataPlane::load_pipeline(const std::string& description) {
   const json parsed = json::parse(description);
-  staged_engine_ = parsed.contains("library") ? make_tuned_engine(parsed, cores_) : make_swx_engine(parsed);
+  staged_engine_ =
+      parsed.contains("library") ? make_tuned_engine(parsed, cores_) : make_swx_engine(parsed);
 }
 
 void DataPlane::commit_pipeline() {
@@ -55,10 +56,11 @@ void DataPlane::configure(const std::string& plan) {
   plan_ = std::move(fresh);
   const bool is_live = parsed.contains("devices");
   // NOLINTNEXTLINE(modernize-make-unique): it would have to move the locks inside
-  fabric_.reset(new Fabric{.plan = *plan_,
-                           .links = {.topology = plan_->topology, .buffers = buffers_, .is_live = is_live},
-                           .attachments = std::vector<Attachment>(plan_->topology.ports.size()),
-                           .engine = engine_.get()});
+  fabric_.reset(
+      new Fabric{.plan = *plan_,
+                 .links = {.topology = plan_->topology, .buffers = buffers_, .is_live = is_live},
+                 .attachments = std::vector<Attachment>(plan_->topology.ports.size()),
+                 .engine = engine_.get()});
   for (unsigned core = 0; core < cores_; ++core) {
     fabric_->cores.push_back(std::make_unique<Core>(core, *fabric_));
   }
@@ -97,7 +99,8 @@ std::vector<CoreReport> DataPlane::report(bool with_groups) {
   std::vector<CoreReport> reports;
   for (const auto& core : fabric().cores) {
     const auto paused = core->pause();
-    reports.push_back({.counters = core->output().counters(), .worker = core->worker().report(with_groups)});
+    reports.push_back(
+        {.counters = core->output().counters(), .worker = core->worker().report(with_groups)});
   }
   return reports;
 }

@@ -18,7 +18,8 @@ namespace {
 // From the last CPU down, since interrupts and other programs favour the first.
 void pin_to_cpu(unsigned core, unsigned cores) {
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || std::cmp_less(CPU_COUNT(&allowed), cores)) {
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
+      std::cmp_less(CPU_COUNT(&allowed), cores)) {
     return;
   }
   for (size_t cpu = CPU_SETSIZE; cpu-- != 0;) {
@@ -48,7 +49,8 @@ void start_dpdk(std::vector<std::string> arguments) {
   sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-std::jthread start_core_thread(unsigned core, unsigned cores, std::function<void(const std::stop_token&)> run) {
+std::jthread start_core_thread(unsigned core, unsigned cores,
+                               std::function<void(const std::stop_token&)> run) {
   return std::jthread([core, cores, run = std::move(run)](const std::stop_token& stop) {
     pthread_setname_np(pthread_self(), ("p4chain-core" + std::to_string(core)).c_str());
     pin_to_cpu(core, cores);

@@ -12,7 +12,8 @@ namespace p4chain {
 void start_dpdk(std::vector<std::string> arguments);
 
 // Pins the thread to a CPU of its own if the process has enough of them.
-std::jthread start_core_thread(unsigned core, unsigned cores, std::function<void(const std::stop_token&)> run);
+std::jthread start_core_thread(unsigned core, unsigned cores,
+                               std::function<void(const std::stop_token&)> run);
 
 // Nanoseconds since 1970, from the processor's counter, so never going back.
 class Clock {

@@ -12,13 +12,19 @@ constexpr unsigned POLLS_PER_TURN = 32;
 
 }  // namespace
 
-Live::Live(const nlohmann::json& devices, Topology& topology, Fabric& fabric) : fabric_(fabric), topology_(topology) {
+Live::Live(const nlohmann::json& devices, Topology& topology, Fabric& fabric)
+    : fabric_(fabric), topology_(topology) {
   const auto cores = static_cast<unsigned>(fabric.cores.size());
   for (const nlohmann::json& json : devices) {
     const std::string name = json.at("name");
-    Device& device = *devices_.emplace_back(json.at("is_dpdk") ? open_dpdk_device(name, cores, json.at("mtu"), fabric.links.buffers)
-                                                               : open_linux_interface(name, fabric.links.buffers));
-    Source source{.device = &device, .queue = 0, .is_kernel = false, .untagged_port = NO_PORT, .tagged_ports = {}};
+    Device& device = *devices_.emplace_back(
+        json.at("is_dpdk") ? open_dpdk_device(name, cores, json.at("mtu"), fabric.links.buffers)
+                           : open_linux_interface(name, fabric.links.buffers));
+    Source source{.device = &device,
+                  .queue = 0,
+                  .is_kernel = false,
+                  .untagged_port = NO_PORT,
+                  .tagged_ports = {}};
     for (const nlohmann::json& entry : json.at("ports")) {
       const uint8_t index = entry.at("index");
       Port& port = topology.ports.at(index);
@@ -51,14 +57,16 @@ Live::~Live() {
 void Live::attach_kernel(uint8_t port, int descriptor) {
   Device* tap = devices_.emplace_back(adopt_tap(descriptor, fabric_.links.buffers)).get();
   fabric_.attachments.at(port).kernel = tap;
-  sources_.push_back({.device = tap, .queue = 0, .is_kernel = true, .untagged_port = port, .tagged_ports = {}});
+  sources_.push_back(
+      {.device = tap, .queue = 0, .is_kernel = true, .untagged_port = port, .tagged_ports = {}});
 }
 
 void Live::start() {
   fabric_.in_step = false;
   const auto cores = static_cast<unsigned>(fabric_.cores.size());
   for (unsigned core = 0; core < cores; ++core) {
-    threads_.push_back(start_core_thread(core, cores, [this, core](const std::stop_token& stop) { run(core, stop); }));
+    threads_.push_back(start_core_thread(
+        core, cores, [this, core](const std::stop_token& stop) { run(core, stop); }));
   }
 }
 
@@ -81,7 +89,8 @@ void Live::run(unsigned number, const std::stop_token& stop) {
   const bool may_sleep = std::ranges::find(descriptors, -1) == descriptors.end();
   while (!stop.stop_requested()) {
     size_t handled = 1;
-    for (auto [lock, polls] = std::pair(core.work(), 0U); polls < POLLS_PER_TURN && (handled != 0 || !may_sleep); ++polls) {
+    for (auto [lock, polls] = std::pair(core.work(), 0U);
+         polls < POLLS_PER_TURN && (handled != 0 || !may_sleep); ++polls) {
       const uint64_t now = clock_.now();
       core.set_time(now);
       handled = core.drain_inbox();
@@ -99,7 +108,8 @@ void Live::run(unsigned number, const std::stop_token& stop) {
 size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
   std::array<Packet, MAX_BURST> packets;
   const size_t arrived = source.device->receive(source.queue, packets);
-  const bool is_plain_wire = source.tagged_ports.empty() && !topology_.ports[source.untagged_port].routed();
+  const bool is_plain_wire =
+      source.tagged_ports.empty() && !topology_.ports[source.untagged_port].routed();
   size_t count = 0;
   for (Packet& packet : std::span(packets).first(arrived)) {
     packet.port = source.untagged_port;
@@ -139,7 +149,8 @@ Drop Live::assign_port(const Source& source, Packet& packet) const {
   if (vlan.value_or(0) != port.vlan) {
     return Drop::wrong_vlan;
   }
-  return (packet.data[0] & 1U) != 0 || load<6>(packet.data) == port.mac ? Drop::none : Drop::other_host;
+  return (packet.data[0] & 1U) != 0 || load<6>(packet.data) == port.mac ? Drop::none
+                                                                        : Drop::other_host;
 }
 
 }  // namespace p4chain

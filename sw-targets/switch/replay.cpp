@@ -40,13 +40,16 @@ std::vector<Replay::Frame> Replay::frames_of(FrameRecords records) const {
     }
     latest = std::max(latest, load_state<uint64_t>(records.data()));
     // One byte over the limit is enough to be refused.
-    frames.push_back({.time = latest, .port = port, .bytes = records.subspan(RECORD_HEADER_SIZE, std::min(size, MAX_FRAME + 1))});
+    frames.push_back({.time = latest,
+                      .port = port,
+                      .bytes = records.subspan(RECORD_HEADER_SIZE, std::min(size, MAX_FRAME + 1))});
     records = records.subspan(RECORD_HEADER_SIZE + size);
   }
   return frames;
 }
 
-void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift, uint64_t position) const {
+void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift,
+                  uint64_t position) const {
   std::array<Packet, MAX_BURST> packets;
   size_t count = 0;
   for (const Frame& frame : frames) {
@@ -103,7 +106,8 @@ double Replay::run_freely(FrameRecords records, uint64_t rounds, uint64_t period
   for (const Frame& frame : frames_of(records)) {
     Headers headers;
     parse_any_frame(frame.bytes.data(), static_cast<uint32_t>(frame.bytes.size()), headers);
-    shares[session_hash({.src = headers.flow.src, .dst = headers.flow.dst}, 0) % cores].push_back(frame);
+    shares[session_hash({.src = headers.flow.src, .dst = headers.flow.dst}, 0) % cores].push_back(
+        frame);
   }
   fabric_.in_step = false;
   fabric_.lossless = true;
@@ -131,7 +135,9 @@ double Replay::run_freely(FrameRecords records, uint64_t rounds, uint64_t period
   {
     std::vector<std::jthread> threads;
     for (unsigned number = 0; number < cores; ++number) {
-      threads.push_back(start_core_thread(number, cores, [&, number](const std::stop_token&) { run(*fabric_.cores[number], shares[number]); }));
+      threads.push_back(start_core_thread(number, cores, [&, number](const std::stop_token&) {
+        run(*fabric_.cores[number], shares[number]);
+      }));
     }
   }
   fabric_.in_step = true;

@@ -44,10 +44,12 @@ void Worker::take_local(const Transit& transit, uint8_t to) {
   }
 }
 
-void Worker::run_lane(const Transit& transit, uint32_t hash, uint16_t lane_number, std::span<const uint32_t> cases) {
+void Worker::run_lane(const Transit& transit, uint32_t hash, uint16_t lane_number,
+                      std::span<const uint32_t> cases) {
   const Lane& lane = plan_.lanes[lane_number];
   const Flow& arrived = transit.headers.flow;
-  const bool keeps = lane.stateful && arrived.is_ip() && (!arrived.is_icmp() || is_icmp_query(arrived.family, arrived.icmp_type));
+  const bool keeps = lane.stateful && arrived.is_ip() &&
+                     (!arrived.is_icmp() || is_icmp_query(arrived.family, arrived.icmp_type));
   std::fill_n(new_block_.begin(), lane.block_size, 0);
   Flow flow = arrived;
   Verdict verdict = run_functions(transit, lane, cases, flow, keeps);
@@ -67,17 +69,23 @@ void Worker::run_lane(const Transit& transit, uint32_t hash, uint16_t lane_numbe
       link_.forward(*copy, transit.headers, lane.exits[next], flow.ends());
     }
   }
-  link_.forward(transit.packet, transit.headers, lane.exits.empty() ? egress : lane.exits.back(), flow.ends());
+  link_.forward(transit.packet, transit.headers, lane.exits.empty() ? egress : lane.exits.back(),
+                flow.ends());
 }
 
-Worker::Verdict Worker::run_functions(const Transit& transit, const Lane& lane, std::span<const uint32_t> cases, Flow& flow, bool keeps) {
+Worker::Verdict Worker::run_functions(const Transit& transit, const Lane& lane,
+                                      std::span<const uint32_t> cases, Flow& flow, bool keeps) {
   const auto current_key = [&] {
     Key key = transit.key();
     set_ends(key, flow.ends());
     key.to = plan_.exit_of(lane, flow.family, flow.dst);
     return key;
   };
-  Visit visit{.context = context_, .now = transit.packet.time, .size = transit.packet.size, .flow = &flow, .hairpin = transit.hairpin()};
+  Visit visit{.context = context_,
+              .now = transit.packet.time,
+              .size = transit.packet.size,
+              .flow = &flow,
+              .hairpin = transit.hairpin()};
   for (size_t position = 0; position < lane.steps.size(); ++position) {
     const Step& step = lane.steps[position];
     if (position < cases.size()) {
@@ -100,7 +108,8 @@ Worker::Verdict Worker::run_functions(const Transit& transit, const Lane& lane, 
   return {};
 }
 
-Drop Worker::open(const Transit& transit, uint32_t hash, uint16_t lane, const Flow& leaving, uint8_t egress) {
+Drop Worker::open(const Transit& transit, uint32_t hash, uint16_t lane, const Flow& leaving,
+                  uint8_t egress) {
   const Flow& forward = transit.headers.flow;
   Flow reply = leaving.reversed();
   reply.port = egress;

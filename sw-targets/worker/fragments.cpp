@@ -21,7 +21,8 @@ bool Fragments::Datagram::is_complete() const {
   return size != 0 && seen.begin()->first == 0 && seen.begin()->second >= size;
 }
 
-Fragments::Released Fragments::accept(const Packet& packet, const Headers& headers, uint32_t second) {
+Fragments::Released Fragments::accept(const Packet& packet, const Headers& headers,
+                                      uint32_t second) {
   const uint32_t start = headers.fragment_offset;
   const uint32_t stop = start + headers.end - headers.fragment_start;
   if (stop > UINT16_MAX || stop == start) {
@@ -58,7 +59,8 @@ Fragments::Released Fragments::accept(const Packet& packet, const Headers& heade
   return {};
 }
 
-Fragments::Queue::iterator Fragments::datagram_of(const Key& key, const Headers& headers, uint32_t second) {
+Fragments::Queue::iterator Fragments::datagram_of(const Key& key, const Headers& headers,
+                                                  uint32_t second) {
   const Name name{.src = headers.flow.src,
                   .dst = headers.flow.dst,
                   .id = headers.fragment_id,
@@ -73,11 +75,13 @@ Fragments::Queue::iterator Fragments::datagram_of(const Key& key, const Headers&
   if (by_name_.size() == MAX_DATAGRAMS) {
     forget(oldest_first_.begin(), Drop::fragment_limit);
   }
-  return by_name_[name] = oldest_first_.insert(oldest_first_.end(), {.name = name, .started = second});
+  return by_name_[name] =
+             oldest_first_.insert(oldest_first_.end(), {.name = name, .started = second});
 }
 
 // A fragment that overlaps the transport header could change the ports after the check (RFC 1858).
-void Fragments::release(Datagram& datagram, const Packet& packet, uint16_t offset, Released& released) {
+void Fragments::release(Datagram& datagram, const Packet& packet, uint16_t offset,
+                        Released& released) {
   Packet cause = packet;
   if (offset != 0 && offset < datagram.header_size) {
     output_.drop(packet, Drop::bad_fragment);
@@ -98,7 +102,8 @@ void Fragments::release(Datagram& datagram, const Packet& packet, uint16_t offse
 }
 
 void Fragments::expire(uint64_t second) {
-  while (!oldest_first_.empty() && second > uint64_t{oldest_first_.front().started} + FRAGMENT_TIMEOUT_SECONDS) {
+  while (!oldest_first_.empty() &&
+         second > uint64_t{oldest_first_.front().started} + FRAGMENT_TIMEOUT_SECONDS) {
     forget(oldest_first_.begin(), Drop::fragment_timeout);
   }
 }

@@ -61,7 +61,8 @@ class Function {
 
   // These run while the core, or for `update` every core, is paused.
   virtual void report(unsigned /*core*/, std::vector<GroupCount>& /*counts*/) const {}
-  virtual void report_session(const Flow& /*first*/, const uint8_t* /*state*/, std::vector<GroupCount>& /*counts*/) const {}
+  virtual void report_session(const Flow& /*first*/, const uint8_t* /*state*/,
+                              std::vector<GroupCount>& /*counts*/) const {}
   virtual void update(const nlohmann::json& /*options*/) {}
 };
 

@@ -4,7 +4,8 @@
 
 namespace p4chain {
 
-Pool::Pool(const Json& options) : first_port(options.at("ports").at(0)), last_port(options.at("ports").at(1)) {
+Pool::Pool(const Json& options)
+    : first_port(options.at("ports").at(0)), last_port(options.at("ports").at(1)) {
   for (const Json& address : options.at("addresses")) {
     addresses.push_back(address_from(address));
   }
@@ -19,7 +20,8 @@ Mappings::Handle Mappings::acquire(Flow& flow, const Pool& pool) {
   Handle handle = by_inside_.find(hash, [&](Handle candidate) {
     const Mapping& mapping = mappings_[candidate];
     return mapping.ends.inside == inside && mapping.ends.outside.address == address &&
-           mapping.bucket == flow.bucket && mapping.port == flow.port && mapping.protocol == flow.protocol;
+           mapping.bucket == flow.bucket && mapping.port == flow.port &&
+           mapping.protocol == flow.protocol;
   });
   if (handle == HashIndex::NONE) {
     ByPort& taken = ports_of(flow.protocol, address);
@@ -76,10 +78,12 @@ Mappings::ByPort& Mappings::ports_of(uint8_t protocol, const Address& address) {
 }
 
 // Tries the bucket's ports from a hashed start, those of the inside port's parity first.
-uint16_t Mappings::free_port(const ByPort& taken, const Flow& flow, const Pool& pool, uint32_t start) const {
+uint16_t Mappings::free_port(const ByPort& taken, const Flow& flow, const Pool& pool,
+                             uint32_t start) const {
   const uint32_t stride = 2 * steering_.buckets();
   for (const uint32_t parity : {flow.src_port % 2U, 1 - (flow.src_port % 2U)}) {
-    const uint32_t first = pool.first_port + (((2 * flow.bucket) + parity - pool.first_port) % stride);
+    const uint32_t first =
+        pool.first_port + (((2 * flow.bucket) + parity - pool.first_port) % stride);
     const uint32_t count = first > pool.last_port ? 0 : ((pool.last_port - first) / stride) + 1;
     for (uint32_t tried = 0; tried < count; ++tried) {
       const uint32_t port = first + (((start % count) + tried) % count * stride);

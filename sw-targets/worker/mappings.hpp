@@ -35,7 +35,8 @@ class Mappings {
   // 0 stands for none, so that a zeroed session block holds no mapping.
   using Handle = uint32_t;
 
-  Mappings(const Steering& steering, const std::vector<Service>& reserved) : steering_(steering), reserved_(reserved) {}
+  Mappings(const Steering& steering, const std::vector<Service>& reserved)
+      : steering_(steering), reserved_(reserved) {}
 
   // Gives `flow` its outside source, or gives 0 if the bucket has no port left.
   Handle acquire(Flow& flow, const Pool& pool);
@@ -58,7 +59,8 @@ class Mappings {
   using ByPort = std::vector<Handle>;
 
   ByPort& ports_of(uint8_t protocol, const Address& address);
-  [[nodiscard]] uint16_t free_port(const ByPort& taken, const Flow& flow, const Pool& pool, uint32_t start) const;
+  [[nodiscard]] uint16_t free_port(const ByPort& taken, const Flow& flow, const Pool& pool,
+                                   uint32_t start) const;
 
   const Steering& steering_;
   const std::vector<Service>& reserved_;

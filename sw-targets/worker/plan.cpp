@@ -10,7 +10,9 @@ namespace p4chain {
 namespace {
 
 Network network_from(const Json& json) {
-  return {.family = json.at("family"), .address = address_from(json.at("address")), .length = json.at("length")};
+  return {.family = json.at("family"),
+          .address = address_from(json.at("address")),
+          .length = json.at("length")};
 }
 
 Topology topology_from(const Json& plan) {
@@ -28,41 +30,49 @@ Topology topology_from(const Json& plan) {
   }
   for (const Json& json : plan.at("routes")) {
     const Json& gateway = json.at("gateway");
-    topology.routes.push_back({.network = network_from(json.at("network")),
-                               .port = json.at("port"),
-                               .gateway = gateway.is_null() ? std::nullopt : std::optional(address_from(gateway))});
+    topology.routes.push_back(
+        {.network = network_from(json.at("network")),
+         .port = json.at("port"),
+         .gateway = gateway.is_null() ? std::nullopt : std::optional(address_from(gateway))});
   }
-  std::ranges::transform(plan.at("own_networks"), std::back_inserter(topology.own_networks), network_from);
+  std::ranges::transform(plan.at("own_networks"), std::back_inserter(topology.own_networks),
+                         network_from);
   return topology;
 }
 
 std::unique_ptr<Function> function_from(const Json& json, unsigned cores, const Plan& plan) {
   const auto& kind = json.at("kind").get_ref<const std::string&>();
-  const auto* listed = std::ranges::find_if(FUNCTIONS, [&](const auto& item) { return item.first == kind; });
+  const auto* listed =
+      std::ranges::find_if(FUNCTIONS, [&](const auto& item) { return item.first == kind; });
   if (listed == FUNCTIONS.end()) {
     throw std::invalid_argument("this data plane has no function " + kind);
   }
-  const auto turns_back = [&topology = plan.topology, exits = json.at("exits").get<std::vector<uint8_t>>()](const Flow& flow) {
+  const auto turns_back = [&topology = plan.topology,
+                           exits = json.at("exits").get<std::vector<uint8_t>>()](const Flow& flow) {
     const uint8_t fixed = exits[flow.port];
     return flow.port == (fixed == NO_PORT ? topology.port_towards(flow.family, flow.dst) : fixed);
   };
-  return listed->second({.options = json.at("options"), .cores = cores, .seed = plan.steering.seed(), .turns_back = turns_back});
+  return listed->second({.options = json.at("options"),
+                         .cores = cores,
+                         .seed = plan.steering.seed(),
+                         .turns_back = turns_back});
 }
 
 Step step_from(const Json& json, const Json& function, const PlannedFunction& planned) {
   const Step::View moved = json.at("ends") == "final" ? Step::View::final : Step::View::stored;
   const Json& cases = json.at("cases");
-  return {.function = planned.function.get(),
-          .rules = &planned.rules,
-          .index = json.at("function"),
-          .first_counter = planned.first_counter,
-          .skipping_case = function.at("last_case_skips") ? planned.rules.size() - 1 : Step::NOWHERE,
-          .has_one_case = planned.rules.size() == 1,
-          .reads_addresses = function.at("reads_addresses"),
-          .state = json.at("state"),
-          .remembered_cases = cases.is_null() ? Step::NOWHERE : cases.get<uint32_t>(),
-          .view = json.at("ends") == "original" ? Step::View::original : moved,
-          .stored_ends = json.at("stored_ends")};
+  return {
+      .function = planned.function.get(),
+      .rules = &planned.rules,
+      .index = json.at("function"),
+      .first_counter = planned.first_counter,
+      .skipping_case = function.at("last_case_skips") ? planned.rules.size() - 1 : Step::NOWHERE,
+      .has_one_case = planned.rules.size() == 1,
+      .reads_addresses = function.at("reads_addresses"),
+      .state = json.at("state"),
+      .remembered_cases = cases.is_null() ? Step::NOWHERE : cases.get<uint32_t>(),
+      .view = json.at("ends") == "original" ? Step::View::original : moved,
+      .stored_ends = json.at("stored_ends")};
 }
 
 Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
@@ -74,13 +84,15 @@ Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
       lane.later_steps[FORWARD].push_back(lane.steps.back());
     }
   }
-  lane.later_steps[REPLY].assign(lane.later_steps[FORWARD].rbegin(), lane.later_steps[FORWARD].rend());
+  lane.later_steps[REPLY].assign(lane.later_steps[FORWARD].rbegin(),
+                                 lane.later_steps[FORWARD].rend());
   lane.block_size = json.at("block_bytes");
   json.at("exits").get_to(lane.exits);
   lane.stateful = json.at("stateful");
   lane.local = json.at("local");
   const auto* reason = std::ranges::find(DROP_NAMES, json.at("drop").get<std::string>());
-  lane.drop = reason == DROP_NAMES.end() ? Drop::none : static_cast<Drop>(reason - DROP_NAMES.begin());
+  lane.drop =
+      reason == DROP_NAMES.end() ? Drop::none : static_cast<Drop>(reason - DROP_NAMES.begin());
   return lane;
 }
 
@@ -103,7 +115,9 @@ Plan::Plan(const Json& plan, unsigned cores)
     fixed_endpoints.push_back({.protocol = json.at("protocol"), .endpoint = endpoint_from(json)});
   }
   for (const Json& json : plan.at("functions")) {
-    functions.push_back({.function = function_from(json, cores, *this), .rules = Rules(json.at("classifier")), .first_counter = counters});
+    functions.push_back({.function = function_from(json, cores, *this),
+                         .rules = Rules(json.at("classifier")),
+                         .first_counter = counters});
     counters += functions.back().rules.size();
   }
   for (const Json& json : plan.at("lanes")) {

@@ -60,7 +60,8 @@ struct Plan {
     return index < paths.size() ? std::span(paths[index]) : std::span<const uint32_t>();
   }
 
-  [[nodiscard]] uint8_t exit_of(const Lane& lane, uint8_t family, const Address& destination) const {
+  [[nodiscard]] uint8_t exit_of(const Lane& lane, uint8_t family,
+                                const Address& destination) const {
     return lane.exits.empty() ? topology.port_towards(family, destination) : lane.exits.front();
   }
 

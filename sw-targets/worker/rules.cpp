@@ -12,7 +12,9 @@ constexpr uint32_t MAX_ROWS = 1U << 21U;
 
 using Row = std::vector<ByteTest>;
 
-unsigned byte_of(Wide value, size_t from_right) { return static_cast<uint8_t>(value >> (8 * from_right)); }
+unsigned byte_of(Wide value, size_t from_right) {
+  return static_cast<uint8_t>(value >> (8 * from_right));
+}
 
 // Cuts an interval into pieces that each fix some leading bytes, give the next a range, and leave
 // the rest free. A piece that differs from the one before only in that range joins it.
@@ -26,7 +28,8 @@ void add_interval(const KeyField& field, Wide first, Wide last, std::vector<Row>
     }
     Row row;
     for (size_t byte = 0; byte + free_bytes < field.size; ++byte) {
-      row.emplace_back(ByteTest{.offset = field.bytes[byte]}).allow(byte_of(first, field.size - 1 - byte));
+      row.emplace_back(ByteTest{.offset = field.bytes[byte]})
+          .allow(byte_of(first, field.size - 1 - byte));
     }
     const auto same = [](const ByteTest& a, const ByteTest& b) { return a.allowed == b.allowed; };
     if (!rows.empty() && rows.back().size() == row.size() &&

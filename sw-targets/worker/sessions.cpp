@@ -5,7 +5,8 @@
 
 namespace p4chain {
 
-Sessions::Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts, std::function<void(Session&)> on_end)
+Sessions::Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts,
+                   std::function<void(Session&)> on_end)
     : limit_(limit),
       stride_((sizeof(Session) + block_size + 31) / 32 * 32),
       timeouts_(timeouts),
@@ -107,7 +108,8 @@ void Sessions::advance(uint32_t second) {
 
 void Sessions::for_each(const std::function<void(Session&)>& visit) const {
   for (uint32_t slot = 0; slot < WHEEL_SECONDS; ++slot) {
-    for (uint32_t number = wheel_.first(slot); number != IndexLists::NONE; number = wheel_.after(number)) {
+    for (uint32_t number = wheel_.first(slot); number != IndexLists::NONE;
+         number = wheel_.after(number)) {
       visit((*this)[number * 2]);
     }
   }

@@ -38,7 +38,9 @@ struct Session {
   uint16_t lane;
   uint8_t state;
 
-  [[nodiscard]] bool is_closed() const { return (state & RESET) != 0 || (state & FINISHED) == FINISHED; }
+  [[nodiscard]] bool is_closed() const {
+    return (state & RESET) != 0 || (state & FINISHED) == FINISHED;
+  }
   [[nodiscard]] bool is_sheddable() const { return is_closed() || (state & CONFIRMED) == 0; }
   uint8_t* block() { return reinterpret_cast<uint8_t*>(this + 1); }
 };
@@ -49,7 +51,8 @@ class Sessions {
   using Ref = uint32_t;
   static constexpr Ref NONE = HashIndex::NONE;
 
-  Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts, std::function<void(Session&)> on_end);
+  Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts,
+           std::function<void(Session&)> on_end);
 
   void prefetch_slot(uint32_t hash) const { index_.prefetch_slot(hash); }
 
@@ -72,7 +75,9 @@ class Sessions {
     return index_.find(hash, [&](Ref ref) { return (*this)[ref].flows[ref % 2] == flow; });
   }
 
-  Session& operator[](Ref ref) const { return *reinterpret_cast<Session*>(&records_[ref / 2 * stride_]); }
+  Session& operator[](Ref ref) const {
+    return *reinterpret_cast<Session*>(&records_[ref / 2 * stride_]);
+  }
 
   // Notes a packet that has passed.
   void touch(Ref ref, uint8_t tcp_flags) {
@@ -103,7 +108,8 @@ class Sessions {
     state |= replied && direction == FORWARD && (flags & ACK) != 0 ? Session::CONFIRMED : 0U;
     state |= (flags & FIN) != 0 ? unsigned{Session::FINISHED_FORWARD} << direction : 0U;
     // Traffic after a reset shows that the ends did not believe it (RFC 7857).
-    return static_cast<uint8_t>((state & ~unsigned{Session::RESET}) | ((flags & RST) != 0 ? Session::RESET : 0U));
+    return static_cast<uint8_t>((state & ~unsigned{Session::RESET}) |
+                                ((flags & RST) != 0 ? Session::RESET : 0U));
   }
 
   void change_state(Ref ref, uint8_t state);

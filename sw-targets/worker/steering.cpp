@@ -29,8 +29,9 @@ uint32_t Steering::bucket_of(const Flow& flow) const {
   if (highest == ROLE_SERVICE) {
     return 0;
   }
-  return bucket_of_hash((source == highest ? endpoint_hash(flow.src, flow.src_port, seed_) : 0) +
-                        (destination == highest ? endpoint_hash(flow.dst, flow.dst_port, seed_) : 0));
+  return bucket_of_hash(
+      (source == highest ? endpoint_hash(flow.src, flow.src_port, seed_) : 0) +
+      (destination == highest ? endpoint_hash(flow.dst, flow.dst_port, seed_) : 0));
 }
 
 }  // namespace p4chain

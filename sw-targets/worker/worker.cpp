@@ -18,12 +18,14 @@ uint32_t session_limit(const Plan& plan, unsigned core) {
   for (uint32_t bucket = 0; bucket < buckets; ++bucket) {
     owned += plan.steering.owner(bucket) == core ? 1 : 0;
   }
-  return static_cast<uint32_t>(((plan.session_limit * owned) + buckets - 1) / std::max(buckets, 1U));
+  return static_cast<uint32_t>(((plan.session_limit * owned) + buckets - 1) /
+                               std::max(buckets, 1U));
 }
 
 }  // namespace
 
-Worker::Worker(unsigned core, const Plan& plan, const Buffers& buffers, Link& link, Output& output, HandOver hand_over)
+Worker::Worker(unsigned core, const Plan& plan, const Buffers& buffers, Link& link, Output& output,
+               HandOver hand_over)
     : plan_(plan),
       buffers_(buffers),
       link_(link),
@@ -32,7 +34,9 @@ Worker::Worker(unsigned core, const Plan& plan, const Buffers& buffers, Link& li
       mappings_(plan.steering, plan.fixed_endpoints),
       context_{.core = core, .mappings = mappings_},
       sessions_(session_limit(plan, core), plan.block_size, plan.timeouts,
-                [this](Session& session) { close(plan_.lanes[session.lane], session.flows[FORWARD], session.block()); }),
+                [this](Session& session) {
+                  close(plan_.lanes[session.lane], session.flows[FORWARD], session.block());
+                }),
       fragments_(buffers, output),
       cases_(plan.counters),
       new_block_(plan.block_size + 1) {}
@@ -76,7 +80,8 @@ WorkerReport Worker::report(bool with_groups) const {
   return true;
 }
 
-[[gnu::always_inline]] inline void Worker::follow(const Transit& transit, Sessions::Ref ref, const Headers* quote) {
+[[gnu::always_inline]] inline void Worker::follow(const Transit& transit, Sessions::Ref ref,
+                                                  const Headers* quote) {
   const Packet& packet = transit.packet;
   Session& session = sessions_[ref];
   const unsigned direction = ref % 2;
@@ -86,12 +91,17 @@ WorkerReport Worker::report(bool with_groups) const {
     visit.rule = step.has_one_case ? 0 : Step::NOWHERE;
     if (step.remembered_cases != Step::NOWHERE && quote == nullptr) {
       // Stored plus one, so that a zeroed block reads as NOWHERE.
-      visit.rule = load_state<std::array<uint32_t, 2>>(session.block() + step.remembered_cases)[direction] - 1;
+      visit.rule =
+          load_state<std::array<uint32_t, 2>>(session.block() + step.remembered_cases)[direction] -
+          1;
     }
     const bool needs_view = visit.rule == Step::NOWHERE || step.reads_addresses;
-    const Drop drop = needs_view ? visit_with_view(transit, ref, step, quote, visit) : call(step, visit);
+    const Drop drop =
+        needs_view ? visit_with_view(transit, ref, step, quote, visit) : call(step, visit);
     if (visit.alerts || visit.rejects) [[unlikely]] {
-      act_on(transit, step, visit, key_at(transit, session, direction, ends_at(transit, session, direction, step, quote)));
+      act_on(
+          transit, step, visit,
+          key_at(transit, session, direction, ends_at(transit, session, direction, step, quote)));
     }
     if (drop != Drop::none) [[unlikely]] {
       output_.drop(packet, drop, {.function = step.index, .rule = visit.rule});
@@ -106,9 +116,11 @@ WorkerReport Worker::report(bool with_groups) const {
   link_.forward(packet, transit.headers, answer.port, answer.ends().reversed(), quote);
 }
 
-[[gnu::always_inline]] inline void Worker::dispatch(Transit& transit, uint32_t hash, uint32_t class_id) {
+[[gnu::always_inline]] inline void Worker::dispatch(Transit& transit, uint32_t hash,
+                                                    uint32_t class_id) {
   const Headers& headers = transit.headers;
-  if (const Sessions::Ref ref = sessions_.find(hash, headers.flow, transit.guess); ref != Sessions::NONE) [[likely]] {
+  if (const Sessions::Ref ref = sessions_.find(hash, headers.flow, transit.guess);
+      ref != Sessions::NONE) [[likely]] {
     if (!sessions_[ref].is_closed() || (headers.tcp_flags & (SYN | ACK)) != SYN) [[likely]] {
       follow(transit, ref, nullptr);
       return;
@@ -144,7 +156,8 @@ void Worker::process_tagged(std::span<const Packet> packets) {
     if (transit.headers.is_fragment()) [[unlikely]] {
       take_fragment(transit);
     } else {
-      dispatch(transit, tagged_hash(tag), static_cast<uint32_t>(load<4>(tag + TAG_CLASS_ID_OFFSET)));
+      dispatch(transit, tagged_hash(tag),
+               static_cast<uint32_t>(load<4>(tag + TAG_CLASS_ID_OFFSET)));
     }
   }
 }
@@ -152,7 +165,8 @@ void Worker::process_tagged(std::span<const Packet> packets) {
 void Worker::process(std::span<Packet> packets) {
   while (!packets.empty()) {
     size_t tagged = 0;
-    while (tagged < std::min<size_t>(packets.size(), MAX_BURST) && packets[tagged].detour == nullptr) {
+    while (tagged < std::min<size_t>(packets.size(), MAX_BURST) &&
+           packets[tagged].detour == nullptr) {
       ++tagged;
     }
     if (tagged != 0) {
@@ -171,7 +185,10 @@ void Worker::take_fragment(const Transit& transit) {
     Flow flow = transit.headers.flow;
     flow.set_ends(ends_of(key));
     flow.protocol = key.protocol;
-    redirect(packet, {.port = flow.port, .bucket = plan_.steering.bucket_of(flow), .datagram_key = key, .hairpin = {}});
+    redirect(packet, {.port = flow.port,
+                      .bucket = plan_.steering.bucket_of(flow),
+                      .datagram_key = key,
+                      .hairpin = {}});
   }
 }
 
@@ -209,7 +226,8 @@ bool Worker::follow_error(Transit& transit) {
   Flow flow = quote->flow.reversed();
   flow.bucket = plan_.steering.bucket_of(flow);
   if (plan_.steering.owner(flow.bucket) != context_.core) {
-    redirect(transit.packet, {.port = flow.port, .bucket = flow.bucket, .datagram_key = {}, .hairpin = {}});
+    redirect(transit.packet,
+             {.port = flow.port, .bucket = flow.bucket, .datagram_key = {}, .hairpin = {}});
     return true;
   }
   const Sessions::Ref ref = sessions_.find(session_hash(flow.ends(), plan_.steering.seed()), flow);
@@ -219,7 +237,8 @@ bool Worker::follow_error(Transit& transit) {
   return ref != Sessions::NONE;
 }
 
-Ends Worker::ends_at(const Transit& transit, Session& session, unsigned direction, const Step& step, const Headers* quote) {
+Ends Worker::ends_at(const Transit& transit, Session& session, unsigned direction, const Step& step,
+                     const Headers* quote) {
   Ends ends = session.flows[FORWARD].ends();
   if (step.view == Step::View::final) {
     ends = session.flows[REPLY].ends().reversed();
@@ -230,7 +249,8 @@ Ends Worker::ends_at(const Transit& transit, Session& session, unsigned directio
   return quote == nullptr ? ends : outer_ends(transit.headers.flow, *quote, ends);
 }
 
-Key Worker::key_at(const Transit& transit, Session& session, unsigned direction, const Ends& ends) const {
+Key Worker::key_at(const Transit& transit, Session& session, unsigned direction,
+                   const Ends& ends) const {
   Key key = transit.key();
   set_ends(key, ends);
   key.to = direction == FORWARD ? plan_.exit_of(plan_.lanes[session.lane], key.family, ends.dst)
@@ -238,14 +258,16 @@ Key Worker::key_at(const Transit& transit, Session& session, unsigned direction,
   return key;
 }
 
-Drop Worker::visit_with_view(const Transit& transit, Sessions::Ref ref, const Step& step, const Headers* quote, Visit& visit) {
+Drop Worker::visit_with_view(const Transit& transit, Sessions::Ref ref, const Step& step,
+                             const Headers* quote, Visit& visit) {
   Session& session = sessions_[ref];
   Flow flow = transit.headers.flow;
   flow.set_ends(ends_at(transit, session, ref % 2, step, quote));
   if (visit.rule == Step::NOWHERE) {
     visit.rule = step.rules->first_match(key_at(transit, session, ref % 2, flow.ends()));
     if (step.remembered_cases != Step::NOWHERE && quote == nullptr) {
-      store_state(session.block() + step.remembered_cases + (ref % 2 * sizeof(uint32_t)), visit.rule + 1);
+      store_state(session.block() + step.remembered_cases + (ref % 2 * sizeof(uint32_t)),
+                  visit.rule + 1);
     }
   }
   visit.flow = &flow;

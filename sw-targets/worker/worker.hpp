@@ -28,7 +28,8 @@ class Worker {
  public:
   using HandOver = std::function<void(unsigned core, const Packet& packet)>;
 
-  Worker(unsigned core, const Plan& plan, const Buffers& buffers, Link& link, Output& output, HandOver hand_over);
+  Worker(unsigned core, const Plan& plan, const Buffers& buffers, Link& link, Output& output,
+         HandOver hand_over);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() = default;
@@ -47,7 +48,8 @@ class Worker {
     Sessions::Ref guess = Sessions::NONE;
 
     [[nodiscard]] Key key() const {
-      return detour != nullptr && detour->datagram_key ? *detour->datagram_key : key_of(packet, headers);
+      return detour != nullptr && detour->datagram_key ? *detour->datagram_key
+                                                       : key_of(packet, headers);
     }
     [[nodiscard]] const Translation* hairpin() const {
       return detour != nullptr && detour->hairpin ? &*detour->hairpin : nullptr;
@@ -70,16 +72,22 @@ class Worker {
 
   // worker.cpp: a session's later packets.
   void follow(const Transit& transit, Sessions::Ref ref, const Headers* quote);
-  [[nodiscard]] static Ends ends_at(const Transit& transit, Session& session, unsigned direction, const Step& step, const Headers* quote);
-  [[nodiscard]] Key key_at(const Transit& transit, Session& session, unsigned direction, const Ends& ends) const;
-  Drop visit_with_view(const Transit& transit, Sessions::Ref ref, const Step& step, const Headers* quote, Visit& visit);
+  [[nodiscard]] static Ends ends_at(const Transit& transit, Session& session, unsigned direction,
+                                    const Step& step, const Headers* quote);
+  [[nodiscard]] Key key_at(const Transit& transit, Session& session, unsigned direction,
+                           const Ends& ends) const;
+  Drop visit_with_view(const Transit& transit, Sessions::Ref ref, const Step& step,
+                       const Headers* quote, Visit& visit);
 
   // first_packet.cpp: packets of no session.
   void start(const Transit& transit, uint32_t hash, uint32_t class_id);
   void take_local(const Transit& transit, uint8_t to);
-  void run_lane(const Transit& transit, uint32_t hash, uint16_t lane, std::span<const uint32_t> cases);
-  Verdict run_functions(const Transit& transit, const Lane& lane, std::span<const uint32_t> cases, Flow& flow, bool keeps);
-  Drop open(const Transit& transit, uint32_t hash, uint16_t lane, const Flow& leaving, uint8_t egress);
+  void run_lane(const Transit& transit, uint32_t hash, uint16_t lane,
+                std::span<const uint32_t> cases);
+  Verdict run_functions(const Transit& transit, const Lane& lane, std::span<const uint32_t> cases,
+                        Flow& flow, bool keeps);
+  Drop open(const Transit& transit, uint32_t hash, uint16_t lane, const Flow& leaving,
+            uint8_t egress);
   void close(const Lane& lane, const Flow& first, uint8_t* block);
 
   Drop call(const Step& step, Visit& visit) {

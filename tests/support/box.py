@@ -58,17 +58,24 @@ def outcome(target, frames):
     return target.process(frames) + target.finish(), target.statistics()
 
 
+def _brief(event):
+    return event._replace(data=event.data[:80].hex())
+
+
 def assert_same(actual, expected, frames):
     """Names the first frame that went another way, which a diff of two long lists would bury."""
     for got, wanted in zip(actual[0], expected[0], strict=False):
-        assert got == wanted, f"after {frames[min(got.cause, wanted.cause)]}"
+        cause = frames[min(got.cause, wanted.cause)]
+        assert got == wanted, f"{_brief(got)} is not {_brief(wanted)}, for {cause.data.hex()}"
     assert len(actual[0]) == len(expected[0])
     assert vars(actual[1]) == vars(expected[1])
 
 
 class Result:
     def __init__(self, events, names):
-        self.sent = [(names[e.port], Ether(e.data)) for e in events if e.kind in (Kind.SENT, Kind.MADE)]
+        self.sent = [
+            (names[e.port], Ether(e.data)) for e in events if e.kind in (Kind.SENT, Kind.MADE)
+        ]
         self.dropped = [event.reason for event in events if event.kind == Kind.DROPPED]
         self.alerts = [event for event in events if event.kind == Kind.ALERT]
 
@@ -109,4 +116,8 @@ class Box(contextlib.ExitStack):
         return statistics
 
     def groups(self, level):
-        return {group: tuple(tally) for (_, name, group), tally in self.statistics.groups.items() if name == level}
+        return {
+            group: tuple(tally)
+            for (_, name, group), tally in self.statistics.groups.items()
+            if name == level
+        }

@@ -32,7 +32,9 @@ def udp(source, destination, payload=b"hello", **ip_fields):
 
 
 def ping(source, destination, query_id=7, **ip_fields):
-    return ip(source, destination, **ip_fields) / (ICMPv6EchoRequest if ":" in source else ICMP)(id=query_id)
+    return ip(source, destination, **ip_fields) / (ICMPv6EchoRequest if ":" in source else ICMP)(
+        id=query_id
+    )
 
 
 def network_of(packet):

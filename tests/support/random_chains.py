@@ -24,7 +24,10 @@ SERVICE_PORTS = [25, 53, 80, 443, 8080]
 ROUTED_PORTS = {
     "lan": {"address": ["10.0.0.1/24", "2001:db8:1::1/64"], "routes": {"10.0.0.0/8": "10.0.0.254"}},
     "dmz": {"address": ["192.168.1.1/24", "2001:db8:2::1/64"]},
-    "wan": {"address": ["203.0.113.1/24", "2001:db8::1/64"], "gateway": ["203.0.113.254", "fe80::1"]},
+    "wan": {
+        "address": ["203.0.113.1/24", "2001:db8::1/64"],
+        "gateway": ["203.0.113.254", "fe80::1"],
+    },
 }
 SERVICES = [
     ("tcp 203.0.113.1:25", ["192.168.1.10:25", "10.0.0.6:25"]),
@@ -46,7 +49,19 @@ def primitive(chance):
             f"{side}portrange {pick(['20-100', '1024-65535', '400-40001', '30000-50000'])}",
             pick(["tcp", "udp", "icmp", "icmp6", "ip", "ip6", "proto 47", "arp"]),
             f"{pick(['from', 'to'])} {pick(PORTS)}",
-            pick(["tcpflags syn/syn,ack", "tcp[13] & 5 != 0", "dscp ef", "vlan", "vlan 7", "greater 100", "ip[8] < 9", "icmp[0] == 3", "ether multicast"]),
+            pick(
+                [
+                    "tcpflags syn/syn,ack",
+                    "tcp[13] & 5 != 0",
+                    "dscp ef",
+                    "vlan",
+                    "vlan 7",
+                    "greater 100",
+                    "ip[8] < 9",
+                    "icmp[0] == 3",
+                    "ether multicast",
+                ]
+            ),
         ]
     )
 
@@ -81,7 +96,11 @@ def function(chance):
             ("nat", {"forward": [f"{service} > {pick(servers)}"]}),
             ("balance", balance | pick([{}, {}, {"source": ["203.0.113.2", "2001:db8::1"]}])),
             ("count", {"per": chance.sample(levels, chance.randint(0, 2))}),
-            ("limit", pick([{"rate": "20pps"}, {"rate": "3kB/s"}]) | {"per": chance.sample(levels, chance.randint(0, 1))}),
+            (
+                "limit",
+                pick([{"rate": "20pps"}, {"rate": "3kB/s"}])
+                | {"per": chance.sample(levels, chance.randint(0, 1))},
+            ),
         ]
     )
     if chance.random() < 0.25:
@@ -103,9 +122,13 @@ def chain_file(seed):
             chain["to"] = chance.choice(PORTS)
         if chance.random() < 0.3:
             chain["match"] = expression(chance, 1)
-        chains.append(chain | {"functions": [function(chance) for _ in range(chance.randint(1, 5))]})
+        chains.append(
+            chain | {"functions": [function(chance) for _ in range(chance.randint(1, 5))]}
+        )
     sessions = {"timeouts": {"udp": "5s", "tcp_opening": "9s", "tcp_closed": "2s"}}
-    return json.dumps({"version": 1, "ports": ports, "chains": chains, "sessions": sessions}, indent=1)
+    return json.dumps(
+        {"version": 1, "ports": ports, "chains": chains, "sessions": sessions}, indent=1
+    )
 
 
 class Traffic:
@@ -123,7 +146,9 @@ class Traffic:
         while len(self.frames) < count:
             port, data = self._next()
             for piece in self._disguised(data):
-                self._time += self._chance.choice([0, 10**3, 10**6, 10**7, 10**8] * 20 + [4 * 10**9, 40 * 10**9])
+                self._time += self._chance.choice(
+                    [0, 10**3, 10**6, 10**7, 10**8] * 20 + [4 * 10**9, 40 * 10**9]
+                )
                 self.frames.append(Frame(self._time, port, piece))
                 events = self._target.process(self.frames[-1:])
                 self.events += events
@@ -152,7 +177,9 @@ class Traffic:
         if roll < 0.2:
             kind = chance.choice([3, 11] if key["family"] == IPV4 else [1, 3])
             quote = seen.data[seen.network : seen.end][: chance.choice([28, 48, 50, 500])]
-            key |= {"protocol": ICMP_OF[key["family"]]} | chance.choice([{}, {"src": key["src"] ^ 1 << 96}])
+            key |= {"protocol": ICMP_OF[key["family"]]} | chance.choice(
+                [{}, {"src": key["src"] ^ 1 << 96}]
+            )
             return port, self._frame(key, bytes([kind, 0, 0, 0, 0, 0, 0, 0]) + quote, link)
         if roll < 0.3 and key["family"] == IPV4:
             # An inside host that has learnt another's outside endpoint.
@@ -165,18 +192,27 @@ class Traffic:
         source = Address.parse(pick(HOSTS[PORTS[port]] * 9 + EVERYONE))
         destination = pick([a for a in map(Address.parse, EVERYONE) if a.family == source.family])
         key = {"family": source.family, "src": source.value, "dst": destination.value}
-        key |= {"src_port": pick([40000, 40001, 40002, 25, self._chance.randint(1, 65535)]), "dst_port": pick(SERVICE_PORTS)}
+        key |= {
+            "src_port": pick([40000, 40001, 40002, 25, self._chance.randint(1, 65535)]),
+            "dst_port": pick(SERVICE_PORTS),
+        }
         key |= {"protocol": pick([TCP, TCP, TCP, UDP, UDP, ICMP_OF[source.family], 47, 132])}
         key |= {"icmp_type": pick([8, 8, 0, 13] if source.family == IPV4 else [128, 128, 129, 135])}
         if self._chance.random() < 0.3:
-            protocol, endpoint = pick([s for s, _ in SERVICES if ("[" in s) != (source.family == IPV4)]).split()
+            protocol, endpoint = pick(
+                [s for s, _ in SERVICES if ("[" in s) != (source.family == IPV4)]
+            ).split()
             address, _, number = endpoint.rpartition(":")
             key |= {"dst": Address.parse(address.strip("[]")).value, "dst_port": int(number)}
             key |= {"protocol": TCP if protocol == "tcp" else UDP}
         if self._chance.random() < 0.04 and source.family == IPV4:
-            request = bytes.fromhex("ffffffffffff 02aa00000001 0806 0001 0800 0604 0001 02aa00000001")
+            request = bytes.fromhex(
+                "ffffffffffff 02aa00000001 0806 0001 0800 0604 0001 02aa00000001"
+            )
             return port, request + source.packed + bytes(6) + destination.packed
-        tags = pick([""] * 12 + ["81000007", "81000008", "88a80007 81000008", "81000007 81000001 81000002"])
+        tags = pick(
+            [""] * 12 + ["81000007", "81000008", "88a80007 81000008", "81000007 81000001 81000002"]
+        )
         return port, self._frame(key, None, bytes.fromhex(tags))
 
     def _frame(self, key, payload, tags):
@@ -191,10 +227,14 @@ class Traffic:
         elif payload is None:
             payload = struct.pack("!HHH2x", *ports, 8 + len(body)) + body
         ends = [Address(key["family"], key[side]) for side in ("src", "dst")]
-        packet = bytearray(ip_packet(*ends, key["protocol"], payload, pick([64] * 12 + [1, 5, 255])))
+        packet = bytearray(
+            ip_packet(*ends, key["protocol"], payload, pick([64] * 12 + [1, 5, 255]))
+        )
         if key["family"] == IPV4:
             packet[1], packet[6] = pick([0, 0, 0xB8]), pick([0, 0x40])
-            packet = _ipv4(packet[:20] + pick([b""] * 9 + [b"\x94\x04\0\0\x07\x03\x04\0"]), packet[20:])
+            packet = _ipv4(
+                packet[:20] + pick([b""] * 9 + [b"\x94\x04\0\0\x07\x03\x04\0"]), packet[20:]
+            )
         for _ in range(0 if key["family"] == IPV4 else pick([0] * 10 + [1, 1, 3, 5])):
             words = pick([0, 0, 1, 31, 32])
             extension = bytes([packet[6], words, 0, pick([0, 0, 1])]) + bytes(4 + 8 * words)
@@ -209,7 +249,9 @@ class Traffic:
             return [data[: chance.randrange(len(data) + 1)]]
         if roll < 0.1 and data:
             damaged = bytearray(data)
-            damaged[chance.randrange(min(len(data), 90))] = chance.choice([0, 1, 5, 44, 255, chance.randrange(256)])
+            damaged[chance.randrange(min(len(data), 90))] = chance.choice(
+                [0, 1, 5, 44, 255, chance.randrange(256)]
+            )
             return [bytes(damaged)]
         if roll < 0.2 and len(data) > 100 and data[12:15] in (b"\x08\0\x45", b"\x86\xdd\x60"):
             pieces = self._fragments(data)
@@ -221,13 +263,17 @@ class Traffic:
         is_ipv4 = data[12] == 8
         start, name = 34 if is_ipv4 else 54, self._chance.randrange(3)
         header, payload = data[14:start], data[start:]
-        cuts = sorted({0, len(payload), *(8 * self._chance.randint(1, len(payload) // 8) for _ in range(2))})
+        cuts = sorted(
+            {0, len(payload), *(8 * self._chance.randint(1, len(payload) // 8) for _ in range(2))}
+        )
         pieces = []
         for first, last in zip(cuts, cuts[1:], strict=False):
             more = last < len(payload)
             if is_ipv4:
                 fields = struct.pack("!HH", name, first // 8 | more << 13)
-                pieces.append(data[:14] + _ipv4(header[:4] + fields + header[8:], payload[first:last]))
+                pieces.append(
+                    data[:14] + _ipv4(header[:4] + fields + header[8:], payload[first:last])
+                )
             else:
                 fields = struct.pack("!BxHI", header[6], first | more, name)
                 pieces.append(data[:14] + _ipv6(header, 44, fields + payload[first:last]))
@@ -236,10 +282,16 @@ class Traffic:
 
 def _ipv4(header, payload):
     header = bytearray(header)
-    header[0], header[2:4], header[10:12] = 0x40 | len(header) // 4, (len(header) + len(payload)).to_bytes(2), b"\0\0"
+    header[0], header[2:4], header[10:12] = (
+        0x40 | len(header) // 4,
+        (len(header) + len(payload)).to_bytes(2),
+        b"\0\0",
+    )
     header[10:12] = checksum(header).to_bytes(2)
     return bytes(header + payload)
 
 
 def _ipv6(header, next_header, payload):
-    return bytes(header[:4] + len(payload).to_bytes(2) + bytes([next_header]) + header[7:] + payload)
+    return bytes(
+        header[:4] + len(payload).to_bytes(2) + bytes([next_header]) + header[7:] + payload
+    )

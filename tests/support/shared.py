@@ -23,7 +23,11 @@ def shared_captures():
 
 
 def program(name):
-    return shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin") or pytest.skip(f"{name} is not installed")
+    return (
+        shutil.which(name)
+        or shutil.which(name, path="/usr/sbin:/sbin")
+        or pytest.skip(f"{name} is not installed")
+    )
 
 
 def output_of(name, *arguments, **options):
@@ -32,4 +36,6 @@ def output_of(name, *arguments, **options):
 
 
 def p4chain(*arguments, **options):
-    return subprocess.run([P4CHAIN, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
+    return subprocess.run(
+        [P4CHAIN, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options
+    )

@@ -48,7 +48,9 @@ class Conversations:
             if (packet := _parsed(data)) and packet.more_fragments and not packet.fragment_offset:
                 self._first_fragments.setdefault(_datagram(packet), packet.key)
 
-    def place(self, time: int, data: bytes, settle: Callable[[], None]) -> tuple[Frame, Conversation | None]:
+    def place(
+        self, time: int, data: bytes, settle: Callable[[], None]
+    ) -> tuple[Frame, Conversation | None]:
         """The frame as it enters, and the conversation that is to learn what becomes of it.
 
         `settle` must run all earlier frames.
@@ -64,9 +66,16 @@ class Conversations:
         quote = parse_quote(packet) if packet.is_icmp_error and not packet.is_fragment else None
         conversation, is_request = self._find(packet, quote)
         if is_request:
-            is_new = packet.key["tcp_flags"] & (SYN | ACK) == SYN or time >= conversation.last_time + SECOND
+            is_new = (
+                packet.key["tcp_flags"] & (SYN | ACK) == SYN
+                or time >= conversation.last_time + SECOND
+            )
             conversation.last_time = time
-            if quote is None and not packet.fragment_offset and (is_new or not conversation.answer_ends):
+            if (
+                quote is None
+                and not packet.fragment_offset
+                and (is_new or not conversation.answer_ends)
+            ):
                 conversation.is_unsettled = True
                 return Frame(time, opening, data), conversation
             return Frame(time, opening, data), None

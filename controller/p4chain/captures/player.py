@@ -30,7 +30,9 @@ class Input(NamedTuple):
 class Player:
     """The target must give events if there is a recorder or a two-way input."""
 
-    def __init__(self, target: Target, recorder: Recorder | None, progress: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, target: Target, recorder: Recorder | None, progress: Callable[[], None] = lambda: None
+    ) -> None:
         self._target = target
         self._recorder = recorder
         self._progress = progress
@@ -48,7 +50,9 @@ class Player:
             if rounds > 1:
                 kept.append(frame)
                 if (kept_bytes := kept_bytes + len(frame.data) + 100) > MAX_LOOPED_BYTES:
-                    cause = f"--loop keeps the captures in memory, up to {MAX_LOOPED_BYTES >> 20} MiB"
+                    cause = (
+                        f"--loop keeps the captures in memory, up to {MAX_LOOPED_BYTES >> 20} MiB"
+                    )
                     raise InputError(cause, "loop a shorter capture")
         self._flush()
         if kept:
@@ -61,8 +65,14 @@ class Player:
             two_way = None if other is None else Conversations(capture, port, other)
             return ((time, data, port, two_way) for time, data in capture)
 
-        for time, data, port, two_way in heapq.merge(*map(tagged, inputs), key=lambda item: item[0]):
-            frame, learner = two_way.place(time, data, self._flush) if two_way else (Frame(time, port, data), None)
+        for time, data, port, two_way in heapq.merge(
+            *map(tagged, inputs), key=lambda item: item[0]
+        ):
+            frame, learner = (
+                two_way.place(time, data, self._flush)
+                if two_way
+                else (Frame(time, port, data), None)
+            )
             if learner is not None:
                 self._learners[self._position] = learner
             yield frame

@@ -58,9 +58,13 @@ class Capture:
                 raise self._fault("this is not a regular file", "save the capture to one")
             with self.path.open("rb") as raw:
                 self._tell = raw.tell
-                file: BufferedIOBase = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+                file: BufferedIOBase = (
+                    gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+                )
                 magic = file.read(4)
-                for time, data in self._pcapng(file) if magic == _SECTION else self._pcap(file, magic):
+                for time, data in (
+                    self._pcapng(file) if magic == _SECTION else self._pcap(file, magic)
+                ):
                     if not 0 <= time < LATEST_TIME:
                         raise self._damaged("has a time before 1970 or after 2100")
                     self._count += 1
@@ -77,7 +81,9 @@ class Capture:
 
     def _damaged(self, how: str) -> InputError:
         fix = f"keep the packets before it: editcap -r FILE NEW 1-{self._count}"
-        return self._fault(f"packet {self._count + 1} {how}", fix if self._count else "capture again")
+        return self._fault(
+            f"packet {self._count + 1} {how}", fix if self._count else "capture again"
+        )
 
     def _take(self, file: BufferedIOBase, size: int) -> bytes:
         if not 0 <= size <= MAX_RECORD_BYTES:

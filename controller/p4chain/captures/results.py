@@ -18,11 +18,15 @@ DROPPED, ALERTS = "dropped.pcapng", "alerts.json"
 
 
 class Results:
-    def __init__(self, config: Config, folder: Path, files: contextlib.ExitStack, *, nanoseconds: bool) -> None:
+    def __init__(
+        self, config: Config, folder: Path, files: contextlib.ExitStack, *, nanoseconds: bool
+    ) -> None:
         self._config = config
         names = [port.name for port in config.topology.ports]
         self._ports = [
-            PcapWriter(files.enter_context((folder / f"{name}.pcap").open("wb")), nanoseconds=nanoseconds)
+            PcapWriter(
+                files.enter_context((folder / f"{name}.pcap").open("wb")), nanoseconds=nanoseconds
+            )
             for name in names
         ]
         self._dropped = PcapngWriter(files.enter_context((folder / DROPPED).open("wb")), names)
@@ -42,7 +46,9 @@ class Results:
 
 
 @contextlib.contextmanager
-def results_in(folder: Path, config: Config, inputs: Sequence[Path], *, nanoseconds: bool) -> Iterator[Results]:
+def results_in(
+    folder: Path, config: Config, inputs: Sequence[Path], *, nanoseconds: bool
+) -> Iterator[Results]:
     names = [DROPPED, ALERTS, *(f"{port.name}.pcap" for port in config.topology.ports)]
     for target in (folder / name for name in names):
         if target.is_dir() or (target.exists() and any(map(target.samefile, inputs))):

@@ -22,7 +22,9 @@ class PcapWriter:
 
     def write(self, time: int, data: bytes) -> None:
         seconds, rest = divmod(time, SECOND)
-        self._file.write(struct.pack("<IIII", seconds, rest // self._tick, len(data), len(data)) + data)
+        self._file.write(
+            struct.pack("<IIII", seconds, rest // self._tick, len(data), len(data)) + data
+        )
 
 
 def _padded(data: bytes) -> bytes:
@@ -30,7 +32,9 @@ def _padded(data: bytes) -> bytes:
 
 
 def _options(*options: tuple[int, bytes]) -> bytes:
-    return b"".join(struct.pack("<HH", code, len(v)) + _padded(v) for code, v in (*options, (0, b"")))
+    return b"".join(
+        struct.pack("<HH", code, len(v)) + _padded(v) for code, v in (*options, (0, b""))
+    )
 
 
 class PcapngWriter:

@@ -60,14 +60,22 @@ def _classes_of(plan: Plan, chain: Chain) -> list[TrafficClass]:
 
 def _say_chain(plan: Plan, chain: Chain) -> None:
     name_of = plan.config.topology.name_of
-    exits = sorted({"by route" if out is None else f"to {name_of(out)}" for out in chain.exits.values()})
+    exits = sorted(
+        {"by route" if out is None else f"to {name_of(out)}" for out in chain.exits.values()}
+    )
     state = "no sessions"
     if chain.stateful:
         state = f"sessions with {lay_out(chain.functions).size} bytes of function state"
-    say(f"Chain {chain.name}: from {', '.join(map(name_of, chain.exits))}; {', '.join(exits)}; {state}")
+    say(
+        f"Chain {chain.name}: from {', '.join(map(name_of, chain.exits))}; {', '.join(exits)}; {state}"
+    )
     classes = _classes_of(plan, chain)
     say_table(
-        (f"line {function.where.line}", function.name, "; ".join(_placement(function, position, classes)))
+        (
+            f"line {function.where.line}",
+            function.name,
+            "; ".join(_placement(function, position, classes)),
+        )
         for position, function in enumerate(chain.functions, start=1)
     )
     say()
@@ -77,7 +85,9 @@ def _placement(function: Function, position: int, classes: list[TrafficClass]) -
     rules = sum(case.is_rule for case in function.cases)
     if rules:
         yield counted(rules, "rule")
-    reasons = sorted({t.leaf.undecided for t in classes if t.leaf.undecided and len(t.leaf.path) <= position})
+    reasons = sorted(
+        {t.leaf.undecided for t in classes if t.leaf.undecided and len(t.leaf.path) <= position}
+    )
     met = [t for t in classes if len(t.leaf.path) > position]
     if met:
         yield "classified in the pipeline" + (", but partly by the cores" if reasons else "")
@@ -86,7 +96,11 @@ def _placement(function: Function, position: int, classes: list[TrafficClass]) -
     yield from (f"left to them because {reason}" for reason in reasons)
     acting = (function.cases[t.leaf.path[position]] for t in met)
     if function.stateful or any(case.needs_core for case in acting):
-        yield "sessions kept on the cores" if function.kind == "firewall" and function.stateful else "runs on the cores"
+        yield (
+            "sessions kept on the cores"
+            if function.kind == "firewall" and function.stateful
+            else "runs on the cores"
+        )
     elif any(t.verdict == CORE for t in met):
         yield "counted on the cores for packets that go there"
 
@@ -97,9 +111,15 @@ def _emit(folder: Path, entries: list[Entry], encoder: Encoder) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for table in encoder.tables:
             with (folder / f"{table}.txtpb").open("w") as file:
-                file.write("# proto-file: p4/v1/p4runtime.proto\n# proto-message: p4.v1.WriteRequest\n")
+                file.write(
+                    "# proto-file: p4/v1/p4runtime.proto\n# proto-message: p4.v1.WriteRequest\n"
+                )
                 for entry in (entry for entry in entries if entry.table == table):
-                    text = text_format.MessageToString(encoder.insertion(entry), as_one_line=True, as_utf8=False)
+                    text = text_format.MessageToString(
+                        encoder.insertion(entry), as_one_line=True, as_utf8=False
+                    )
                     file.write(f"updates {{ {text} }}\n")
     except OSError as error:
-        raise InputError(f"cannot write there: {error.strerror}", "choose another --emit", Location(str(folder))) from None
+        raise InputError(
+            f"cannot write there: {error.strerror}", "choose another --emit", Location(str(folder))
+        ) from None

@@ -27,7 +27,9 @@ _SOME_CLIENT_PORT = 40000
 
 
 def parse_packet(text: str) -> Key:
-    found = re.fullmatch(r"(?:proto\s+)?(\S+)\s+(\S+?)\s*-?>\s*(\S+)(?:\s+([a-z,]+))?", text.strip().lower())
+    found = re.fullmatch(
+        r"(?:proto\s+)?(\S+)\s+(\S+?)\s*-?>\s*(\S+)(?:\s+([a-z,]+))?", text.strip().lower()
+    )
     if not found:
         raise InputError(f"{quoted(text)} is not a packet", _FORM)
     protocol = names.number_or_name(found[1], "an IP protocol", 255, names.PROTOCOLS)
@@ -57,7 +59,9 @@ def _frame(key: Key) -> bytes:
     else:
         payload = struct.pack("!HHH6x", *ports, 12)
     ends = (Address(key["family"], key[side]) for side in ("src", "dst"))
-    ethernet = bytes.fromhex("020000000002 020000000001" + ("0800" if key["family"] == IPV4 else "86dd"))
+    ethernet = bytes.fromhex(
+        "020000000002 020000000001" + ("0800" if key["family"] == IPV4 else "86dd")
+    )
     return ethernet + ip_packet(next(ends), next(ends), key["protocol"], payload)
 
 
@@ -88,7 +92,9 @@ def _tell(title: str, plan: Plan, model: Model, port: int, key: Key) -> Event | 
         elif event.kind == Kind.ALERT:
             say("  Logged")
         elif event.reason == "kernel":
-            say("  Goes to the kernel: it is for the box, and no session, forward or service claims it")
+            say(
+                "  Goes to the kernel: it is for the box, and no session, forward or service claims it"
+            )
         elif event.kind == Kind.DROPPED:
             say(f"  Dropped ({event.reason}): {DROP_REASONS[event.reason]}")
     return next((event for event in events if event.kind == Kind.SENT), None)
@@ -105,7 +111,11 @@ def _way(plan: Plan, model: Model) -> Iterator[tuple[str, str, str]]:
     if lane.chain is None:
         return
     if model.direction != REPLY:
-        yield str(lane.chain.where), "chain", lane.name + (", as a new session" if lane.stateful else "")
+        yield (
+            str(lane.chain.where),
+            "chain",
+            lane.name + (", as a new session" if lane.stateful else ""),
+        )
         yield from map(_step_row, model.steps)
         return
     yield str(lane.chain.where), "chain", f"{lane.name}, in reverse, as part of the session"
@@ -118,7 +128,11 @@ def _way(plan: Plan, model: Model) -> Iterator[tuple[str, str, str]]:
         elif function.every_packet:
             return
         elif ends_of(before) != ends_of(after):
-            yield str(function.where), function.name, f"undoes its rewrite: {describe(reversed_key(before))}"
+            yield (
+                str(function.where),
+                function.name,
+                f"undoes its rewrite: {describe(reversed_key(before))}",
+            )
         else:
             yield str(function.where), function.name, "passes it"
         if function in visited and function.cases[visited[function].case].drop:

@@ -39,8 +39,13 @@ class EngineName(StrEnum):
 
 File = Annotated[Path, typer.Argument(help="The chain file.", show_default=False)]
 Target = Annotated[TargetName, typer.Option(case_sensitive=False, help="What runs the chains.")]
-Engine = Annotated[EngineName, typer.Option(case_sensitive=False, help="What runs the P4 on DPDK; swx is the slow reference.")]
-Cores = Annotated[int, typer.Option(min=1, max=MAX_CORES, help="How many cores share the sessions.")]
+Engine = Annotated[
+    EngineName,
+    typer.Option(case_sensitive=False, help="What runs the P4 on DPDK; swx is the slow reference."),
+]
+Cores = Annotated[
+    int, typer.Option(min=1, max=MAX_CORES, help="How many cores share the sessions.")
+]
 
 
 def _show_version(wanted: bool) -> None:
@@ -51,7 +56,10 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _common(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")] = False,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
 ) -> None:
     pass
 
@@ -60,7 +68,9 @@ def _common(
 def check(
     file: File,
     target: Target = TargetName.DPDK,
-    emit: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the entries as P4Runtime text.")] = None,
+    emit: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the entries as P4Runtime text.")
+    ] = None,
 ) -> None:
     """Validate, compile and prove a chain file; show the plan and the rules that never match."""
     from p4chain.commands import check as command
@@ -72,7 +82,9 @@ def check(
 def explain(
     file: File,
     packet: Annotated[str, typer.Argument(help="Such as 'tcp 10.0.0.5:40000 > 198.51.100.7:80'.")],
-    port: Annotated[str, typer.Option("--from", metavar="PORT", help="The port that it comes in by.")],
+    port: Annotated[
+        str, typer.Option("--from", metavar="PORT", help="The port that it comes in by.")
+    ],
 ) -> None:
     """Tell one packet's way and its reply's, by file and line."""
     from p4chain.commands import explain as command
@@ -83,12 +95,23 @@ def explain(
 @app.command()
 def replay(
     file: File,
-    sources: Annotated[list[str], typer.Option("--in", metavar="PORT=CAPTURE", help="A capture to feed in; lan:wan=CAPTURE takes a two-way one.")],
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write what leaves and what is dropped.")] = None,
+    sources: Annotated[
+        list[str],
+        typer.Option(
+            "--in",
+            metavar="PORT=CAPTURE",
+            help="A capture to feed in; lan:wan=CAPTURE takes a two-way one.",
+        ),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write what leaves and what is dropped.")
+    ] = None,
     target: Target = TargetName.DPDK,
     engine: Engine = EngineName.TUNED,
     cores: Cores = 1,
-    loop: Annotated[int, typer.Option(min=1, max=10**9, help="Run the captures this many times, from memory.")] = 1,
+    loop: Annotated[
+        int, typer.Option(min=1, max=10**9, help="Run the captures this many times, from memory.")
+    ] = 1,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Run captures through the real data plane."""
@@ -104,7 +127,12 @@ def run(
     target: Target = TargetName.DPDK,
     engine: Engine = EngineName.TUNED,
     cores: Cores = 1,
-    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Where to serve the API.  [default: 127.0.0.1:8080]")] = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="Where to serve the API.  [default: 127.0.0.1:8080]"
+        ),
+    ] = None,
 ) -> None:
     """Run on live ports until SIGINT or SIGTERM."""
     if target == TargetName.MODEL:

@@ -36,9 +36,13 @@ def say_table(rows: Iterable[Sequence[object]], indent: int = 2) -> None:
     table = list(rows)
     cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    is_numeric = [any(isinstance(cell, int) for cell in column) for column in zip(*table, strict=True)]
+    is_numeric = [
+        any(isinstance(cell, int) for cell in column) for column in zip(*table, strict=True)
+    ]
     for row in cells:
-        padded = (c.rjust(w) if n else c.ljust(w) for c, w, n in zip(row, widths, is_numeric, strict=True))
+        padded = (
+            c.rjust(w) if n else c.ljust(w) for c, w, n in zip(row, widths, is_numeric, strict=True)
+        )
         say(" " * indent + "  ".join(padded).rstrip())
 
 

@@ -30,7 +30,9 @@ def parse_input(text: str, config: Config) -> Input:
     spelled, equals, path = text.partition("=")
     names, ports = spelled.lower().split(":"), config.topology.ids
     if not equals or not path or len(names) > 2:
-        raise InputError(f"--in {quoted(text)} is not PORT=CAPTURE", "write --in lan=FILE or --in lan:wan=FILE")
+        raise InputError(
+            f"--in {quoted(text)} is not PORT=CAPTURE", "write --in lan=FILE or --in lan:wan=FILE"
+        )
     for name in names:
         if name not in ports:
             raise InputError(f"--in: there is no port {quoted(name)}", suggest(name, ports))
@@ -39,12 +41,25 @@ def parse_input(text: str, config: Config) -> Input:
 
 @contextlib.contextmanager
 def _progress_bar(inputs: Sequence[Input]) -> Iterator[Callable[[], None]]:
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
         task = bar.add_task("Replaying", total=sum(source.capture.size for source in inputs))
-        yield lambda: bar.update(task, completed=sum(source.capture.bytes_read for source in inputs))
+        yield lambda: bar.update(
+            task, completed=sum(source.capture.bytes_read for source in inputs)
+        )
 
 
-def replay(file: Path, sources: Sequence[str], out: Path | None, engine: str | None, cores: int, rounds: int, *, as_json: bool) -> None:
+def replay(
+    file: Path,
+    sources: Sequence[str],
+    out: Path | None,
+    engine: str | None,
+    cores: int,
+    rounds: int,
+    *,
+    as_json: bool,
+) -> None:
     """With no engine, the model runs it."""
     config = load_config(file)
     inputs = [parse_input(source, config) for source in sources]
@@ -54,20 +69,33 @@ def replay(file: Path, sources: Sequence[str], out: Path | None, engine: str | N
         if out is not None:
             paths = [source.capture.path for source in inputs]
             nanoseconds = any(source.capture.has_nanoseconds for source in inputs)
-            recorder = stack.enter_context(results_in(out, config, paths, nanoseconds=nanoseconds)).record
-        needs_events = out is not None or any(source.answering_port is not None for source in inputs)
+            recorder = stack.enter_context(
+                results_in(out, config, paths, nanoseconds=nanoseconds)
+            ).record
+        needs_events = out is not None or any(
+            source.answering_port is not None for source in inputs
+        )
         target = _start_target(stack, config, engine, cores, record=needs_events)
         Player(target, recorder, stack.enter_context(_progress_bar(inputs))).play(inputs, rounds)
-        record = statistics_record(config, target.statistics()) | {"seconds": round(target.seconds, 9)}
+        record = statistics_record(config, target.statistics()) | {
+            "seconds": round(target.seconds, 9)
+        }
     if as_json:
         say(json.dumps(record))
         return
     say_summary(record)
-    rate = f", {record['in'] / target.seconds / 1e6:.2f} Mpps" if rounds > 1 and target.seconds else ""
-    say(f"\n{target.seconds:.4f} s in the data plane{rate}." + (f" The output is in {out}." if out else ""))
+    rate = (
+        f", {record['in'] / target.seconds / 1e6:.2f} Mpps" if rounds > 1 and target.seconds else ""
+    )
+    say(
+        f"\n{target.seconds:.4f} s in the data plane{rate}."
+        + (f" The output is in {out}." if out else "")
+    )
 
 
-def _start_target(stack: contextlib.ExitStack, config: Config, engine: str | None, cores: int, *, record: bool) -> Target:
+def _start_target(
+    stack: contextlib.ExitStack, config: Config, engine: str | None, cores: int, *, record: bool
+) -> Target:
     if engine is None:
         return ModelTarget(compile_plan(config))
     process = stack.enter_context(contextlib.closing(SwitchProcess(engine, cores)))
@@ -76,4 +104,6 @@ def _start_target(stack: contextlib.ExitStack, config: Config, engine: str | Non
 
     plan = compile_plan(config)
     prove(plan)
-    return DpdkTarget(stack.enter_context(contextlib.closing(Deployment(process, plan))), record=record)
+    return DpdkTarget(
+        stack.enter_context(contextlib.closing(Deployment(process, plan))), record=record
+    )

@@ -57,7 +57,11 @@ def run(file: Path, engine: str, cores: int, listen: str | None) -> None:
         for warning in deployment.workers.start(devices.stand_ins):
             complain("warning", warning)
         try:
-            asyncio.run(_Running(file, plan, deployment).serve(listener, f"{counted(cores, 'core')}, process {process.pid}"))
+            asyncio.run(
+                _Running(file, plan, deployment).serve(
+                    listener, f"{counted(cores, 'core')}, process {process.pid}"
+                )
+            )
         except Failure:
             if process.is_running:
                 raise
@@ -96,13 +100,19 @@ class _Running:
         loop.add_signal_handler(signal.SIGTERM, stopping.set)
         loop.add_signal_handler(signal.SIGHUP, self._reload)
         checks = [asyncio.create_task(backends.watch()) for backends in self._backends.values()]
-        settings = uvicorn.Config(api.make_app(self._counters), log_level="critical", lifespan="off")
+        settings = uvicorn.Config(
+            api.make_app(self._counters), log_level="critical", lifespan="off"
+        )
         server = _Server(settings)
         serving = asyncio.create_task(server.serve([listener])) if listener else None
         if listener:
             host, port, *_ = listener.getsockname()
-            details += f"; counters at http://{f'[{host}]' if ':' in host else host}:{port}/v1/counters"
-        say(f"Running on {', '.join(port.name for port in self._plan.config.topology.ports)} ({details})")
+            details += (
+                f"; counters at http://{f'[{host}]' if ':' in host else host}:{port}/v1/counters"
+            )
+        say(
+            f"Running on {', '.join(port.name for port in self._plan.config.topology.ports)} ({details})"
+        )
         try:
             while not stopping.is_set():
                 with contextlib.suppress(TimeoutError):
@@ -119,14 +129,23 @@ class _Running:
     def _counters(self, groups: bool) -> Json:
         record = statistics_record(self._plan.config, self._deployment.statistics(groups=groups))
         record["backends"] = [
-            {"line": group.balance.where.line, "address": str(backend), "weight": weight, "up": is_up}
+            {
+                "line": group.balance.where.line,
+                "address": str(backend),
+                "weight": weight,
+                "up": is_up,
+            }
             for group in self._backends.values()
-            for backend, weight, is_up in zip(group.balance.backends, group.weights, group.is_up, strict=True)
+            for backend, weight, is_up in zip(
+                group.balance.backends, group.weights, group.is_up, strict=True
+            )
         ]
         return record
 
     def _publish(self, backends: Backends, news: str) -> None:
-        self._deployment.workers.update_function(backends.balance.index, {"choices": backends.choices})
+        self._deployment.workers.update_function(
+            backends.balance.index, {"choices": backends.choices}
+        )
         say(f"{backends.balance.where}: {news}")
 
     def _reload(self) -> None:
@@ -135,7 +154,9 @@ class _Running:
             config = load_config(self._file)
             plan = compile_plan(config, seed=self._plan.steering.seed)
             if _without_weights(plan) != _without_weights(self._plan):
-                raise InputError("only backends' weight and drain can change while running", "restart")
+                raise InputError(
+                    "only backends' weight and drain can change while running", "restart"
+                )
         except Failure as failure:
             complain("error", f"{failure}\n  nothing was changed")
             return

@@ -15,7 +15,9 @@ MAX_GROUPS = 10
 def say_summary(record: Json) -> None:
     rows = [("in", record["in"], "")]
     rows += [(f"out by {port}", count, "") for port, count in record["out"].items()]
-    rows += [(f"dropped: {why}", count, DROP_REASONS[why]) for why, count in record["dropped"].items()]
+    rows += [
+        (f"dropped: {why}", count, DROP_REASONS[why]) for why, count in record["dropped"].items()
+    ]
     for name, label in (("answered", "answered by the box"), ("to_kernel", "given to the kernel")):
         rows += [(label, record[name], "")] if record[name] else []
     say("Packets")
@@ -24,7 +26,10 @@ def say_summary(record: Json) -> None:
     rules = record["rules"]
     busiest = sorted(range(len(rules)), key=lambda n: -rules[n]["packets"])[:MAX_RULES]
     if rules:
-        say("\nRules" + (f" (the busiest {MAX_RULES} of {len(rules):,})" if len(rules) > MAX_RULES else ""))
+        say(
+            "\nRules"
+            + (f" (the busiest {MAX_RULES} of {len(rules):,})" if len(rules) > MAX_RULES else "")
+        )
         shown = (rules[n] for n in sorted(busiest))
         lines = ((r["packets"], r["bytes"], f"{r['file']}:{r['line']}", r["rule"]) for r in shown)
         say_table([("packets", "bytes", "", ""), *lines])
@@ -33,4 +38,9 @@ def say_summary(record: Json) -> None:
     for (name, line, level), members in by_level:
         groups = list(members)
         say(f"\n{name} on line {line}, per {level} ({counted(len(groups), 'group')})")
-        say_table([("packets", "bytes", ""), *((g["packets"], g["bytes"], g["group"]) for g in groups[:MAX_GROUPS])])
+        say_table(
+            [
+                ("packets", "bytes", ""),
+                *((g["packets"], g["bytes"], g["group"]) for g in groups[:MAX_GROUPS]),
+            ]
+        )

@@ -58,7 +58,9 @@ def entries_of(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
         for position, rule in enumerate(rules):
             for match in ternary.matches(rule.expression.boxes):
                 priority = len(rules) - position
-                yield Entry(f"{side}_roles", match, f"set_{side}_role", {"role": rule.role}, priority)
+                yield Entry(
+                    f"{side}_roles", match, f"set_{side}_role", {"role": rule.role}, priority
+                )
     for bucket, owner in enumerate(plan.steering.owners(len(wiring.cores))):
         core = wiring.cores[owner]
         parameters = {"egress_port": core.switch_port, "core_mac": core.mac}

@@ -67,7 +67,9 @@ class _Step:
     def __init__(self, function: Function, spare: int, leaves: int) -> None:
         self._cases = function.cases
         self._is_long = len(self._cases) > LONG_LIST
-        self._allowed = min(spare, MAX_PRODUCT_ENTRIES) if self._is_long and leaves > LONG_LIST else spare
+        self._allowed = (
+            min(spare, MAX_PRODUCT_ENTRIES) if self._is_long and leaves > LONG_LIST else spare
+        )
         self._indexes: dict[frozenset[str], OverlapIndex] = {}
         self.spent = 0
 
@@ -108,7 +110,9 @@ class _Step:
         return self._indexes[rewritten].near(leaf.region)
 
 
-def _children(leaf: Leaf, number: int, case: Case, sure: list[Box], unsure: list[Box]) -> list[Leaf]:
+def _children(
+    leaf: Leaf, number: int, case: Case, sure: list[Box], unsure: list[Box]
+) -> list[Leaf]:
     decided, undecided = boxes.product(leaf.region, sure), boxes.product(leaf.region, unsure)
     reason = RUN_TIME
     if entry_count(decided + undecided) > MAX_ENTRIES_PER_CLASS:

@@ -24,13 +24,17 @@ from p4chain.match.tree import Tree, tests_in
 class ProofFailure(Failure):
     def __init__(self, packet: Key, plan: Plan) -> None:
         self.packet = packet
-        met = (c for c in plan.classes for m in c.matches if all(packet[f] & k == v for f, v, k in m))
+        met = (
+            c for c in plan.classes for m in c.matches if all(packet[f] & k == v for f, v, k in m)
+        )
         traffic = next(met, None)
         way = "no class"
         if traffic is not None:
             way = ", ".join([traffic.verdict, *(f"{c.where} {c.text}" for c in traffic.cases)])
         shown = ("port", "family", "protocol", "src", "dst", "src_port", "dst_port")
-        rest = "".join(f", {f} {value:#x}" for f, value in packet.items() if value and f not in shown)
+        rest = "".join(
+            f", {f} {value:#x}" for f, value in packet.items() if value and f not in shown
+        )
         super().__init__(
             f"the merged table differs from the chains for '{describe(packet)}' from "
             f"{plan.config.topology.name_of(packet['port'])}{rest}: the table gives {way}",
@@ -127,7 +131,9 @@ class _Proof:
             raise ProofFailure(self._sets.example(packets), self._plan)
 
 
-def _is_allowed(traffic: TrafficClass, path: tuple[int, ...], lane: Lane, cases: list[Case]) -> bool:
+def _is_allowed(
+    traffic: TrafficClass, path: tuple[int, ...], lane: Lane, cases: list[Case]
+) -> bool:
     """A core can finish any packet. The pipeline may only if nothing on the way has an effect."""
     if traffic.leaf.path != path or traffic.verdict == CORE:
         return traffic.leaf.path == path

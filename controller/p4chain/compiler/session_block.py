@@ -46,7 +46,11 @@ def lay_out(functions: Sequence[Function]) -> Block:
         classifies = function.every_packet and len(function.cases) > 1
         steady = classifies and all(is_steady(case.expression) for case in function.cases)
         ends = "original" if not rewriting or position <= rewriting[0] else "final"
-        if ends == "final" and position < rewriting[-1] and (classifies or function.reads_addresses):
+        if (
+            ends == "final"
+            and position < rewriting[-1]
+            and (classifies or function.reads_addresses)
+        ):
             ends = "stored"
         state = reserve(function.state_bytes)
         cases = reserve(CASES_BYTES) if steady else None

@@ -30,7 +30,9 @@ class DeadRule(NamedTuple):
         lines = ", ".join(str(case.where.line) for case in self.hidden_by[:MAX_NAMED])
         if len(self.hidden_by) == 1:
             return f"shadowed by line {lines}"
-        return f"shadowed by lines {lines}" + (" and more" if len(self.hidden_by) > MAX_NAMED else "")
+        return f"shadowed by lines {lines}" + (
+            " and more" if len(self.hidden_by) > MAX_NAMED else ""
+        )
 
 
 def dead_rules(plan: Plan) -> list[DeadRule]:
@@ -104,7 +106,9 @@ class _Search:
 
     def _diagram(self, number: int) -> Packets:
         if number not in self._diagram_of:
-            self._diagram_of[number] = self._sets.union(map(self._sets.of_box, self._regions[number]))
+            self._diagram_of[number] = self._sets.union(
+                map(self._sets.of_box, self._regions[number])
+            )
         return self._diagram_of[number]
 
 

@@ -150,7 +150,9 @@ def session_levels(config: Config) -> dict[tuple[int, int], int]:
     for chain in (chain for chain in config.chains if chain.stateful):
         # A session's later packets get its first packet's class, unless a rule can tell them apart.
         rivals = [c for c in config.chains if c.exits.keys() & chain.exits.keys()]
-        deciding = [c.match for c in rivals] + [c.expression for f in chain.functions for c in f.cases]
+        deciding = [c.match for c in rivals] + [
+            c.expression for f in chain.functions for c in f.cases
+        ]
         own_level = ICMP_ERRORS if all(map(is_steady, deciding)) else ANY_PACKET
         for port in chain.exits:
             for family in (IPV4, IPV6):

@@ -34,4 +34,6 @@ def matches(boxes: Iterable[Box]) -> Iterator[Match]:
 
 def coarsened(box: Box) -> Box:
     """A box around `box` that takes few entries."""
-    return {field: wanted for field, wanted in box.items() if len(field_patterns(field, wanted)) < 3}
+    return {
+        field: wanted for field, wanted in box.items() if len(field_patterns(field, wanted)) < 3
+    }

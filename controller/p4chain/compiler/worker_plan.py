@@ -60,13 +60,20 @@ def _address(address: Address) -> str:
 
 
 def _network(network: Network) -> Json:
-    return {"family": network.family, "address": _address(network.address), "length": network.length}
+    return {
+        "family": network.family,
+        "address": _address(network.address),
+        "length": network.length,
+    }
 
 
 def _classifier(expressions: Iterable[Expression | None]) -> list[list[Json]]:
     return [
         [
-            {field: [[f"{a:x}", f"{b:x}"] for a, b in intervals] for field, intervals in box.items()}
+            {
+                field: [[f"{a:x}", f"{b:x}"] for a, b in intervals]
+                for field, intervals in box.items()
+            }
             for box in (expression.boxes if expression else ())
         ]
         for expression in expressions
@@ -90,7 +97,9 @@ def _function(function: Function) -> Json:
         "kind": function.kind,
         "every_packet": function.every_packet,
         "reads_addresses": function.reads_addresses,
-        "exits": [NO_PORT if (out := exits.get(port)) is None else out for port in range(MAX_PORTS)],
+        "exits": [
+            NO_PORT if (out := exits.get(port)) is None else out for port in range(MAX_PORTS)
+        ],
         "classifier": _classifier(case.expression for case in function.cases),
         "last_case_skips": function.cases[-1].skips,
         "options": function.worker_options(),

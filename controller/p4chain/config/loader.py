@@ -98,7 +98,9 @@ def _chain(
     items = _items(node.at("functions"), MAX_FUNCTIONS, "functions") if options.functions else []
     for item in items:
         kind, settings = _function_item(item)
-        place = Place(first_index + len(functions), name, exits, topology, settings, folder, warnings)
+        place = Place(
+            first_index + len(functions), name, exits, topology, settings, folder, warnings
+        )
         functions.append(kind(place))
     return Chain(name, node.where, exits, match, tuple(functions))
 

@@ -18,7 +18,13 @@ ACTIONS = ("allow", "deny", "reject")
 MAX_RULES = 200_000
 MAX_FILE_BYTES = 64 << 20
 
-_OTHER_TOOLS = {"accept": "allow", "permit": "allow", "pass": "allow", "drop": "deny", "block": "deny"}
+_OTHER_TOOLS = {
+    "accept": "allow",
+    "permit": "allow",
+    "pass": "allow",
+    "drop": "deny",
+    "block": "deny",
+}
 _CLASSBENCH = re.compile(
     r"@\s*(\S+)\s+(\S+)\s+(\d{1,5})\s*:\s*(\d{1,5})\s+(\d{1,5})\s*:\s*(\d{1,5})\s+"
     r"0x([0-9a-f]{1,2})/0x([0-9a-f]{1,2})(?:\s+0x[0-9a-f]+/0x[0-9a-f]+)?(?:\s+([a-z]+))?",
@@ -91,7 +97,9 @@ def _classbench_rule(text: str, where: Location) -> Rule:
         parts.append(Test(side, (network.span,)))
     for field, first, last in (("src_port", *found.group(3, 4)), ("dst_port", *found.group(5, 6))):
         if not int(first) <= int(last) <= 65535:
-            raise InputError(f"{first} : {last} is not a range of ports", "write 'lowest : highest'")
+            raise InputError(
+                f"{first} : {last} is not a range of ports", "write 'lowest : highest'"
+            )
         if (int(first), int(last)) != (0, 65535):
             parts += [equals("protocol", TCP, UDP, SCTP), Test(field, ((int(first), int(last)),))]
     value, mask = int(found[7], 16), int(found[8], 16)

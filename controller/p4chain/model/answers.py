@@ -23,7 +23,9 @@ def ip_packet(
 ) -> bytes:
     """Fills in the payload's checksum too."""
     addresses = source.packed + destination.packed
-    pseudo_header = b"" if protocol == ICMP else addresses + struct.pack("!HH", protocol, len(payload))
+    pseudo_header = (
+        b"" if protocol == ICMP else addresses + struct.pack("!HH", protocol, len(payload))
+    )
     if field := {TCP: 16, UDP: 6, ICMP: 2, ICMP6: 2}.get(protocol):
         value = checksum(pseudo_header + payload) or 0xFFFF * (protocol != TCP)
         payload = payload[:field] + value.to_bytes(2) + payload[field + 2 :]
@@ -58,7 +60,9 @@ def tcp_reset(packet: Packet) -> bytes:
     if key["tcp_flags"] & ACK:
         sequence, acknowledged, flags = packet.number(start + 8, 4), 0, RST
     else:
-        taken = packet.end - packet.transport_header_end + (key["tcp_flags"] & (SYN | FIN)).bit_count()
+        taken = (
+            packet.end - packet.transport_header_end + (key["tcp_flags"] & (SYN | FIN)).bit_count()
+        )
         sequence, acknowledged, flags = 0, (packet.number(start + 4, 4) + taken) % 2**32, RST | ACK
     ports = key["dst_port"], key["src_port"]
     segment = struct.pack("!HHIIBBHHH", *ports, sequence, acknowledged, 0x50, flags, 0, 0, 0)

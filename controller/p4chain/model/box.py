@@ -81,7 +81,9 @@ class Model:
         if self._topology.ports[frame.port].routed:
             packet.key["to"] = self._topology.port_towards(packet.address("dst"))
         self.arrived = packet
-        ready = self._fragments.accept(packet, self._second) if packet.is_fragment else [(packet, "")]
+        ready = (
+            self._fragments.accept(packet, self._second) if packet.is_fragment else [(packet, "")]
+        )
         for piece, fault in ready:
             self._handle(piece, fault)
         self.statistics.sessions = len(self.sessions)
@@ -188,7 +190,9 @@ class Model:
 
     def _run_lane(self, journey: _Journey, lane: Lane) -> None:
         packet, key = journey.packet, journey.packet.key
-        opens = packet.is_ip and (not packet.is_icmp or key["icmp_type"] in ICMP_ANSWERS[key["family"]])
+        opens = packet.is_ip and (
+            not packet.is_icmp or key["icmp_type"] in ICMP_ANSWERS[key["family"]]
+        )
         session = Session(lane)
         keeps = lane.stateful and opens
         try:
@@ -210,7 +214,9 @@ class Model:
 
     def _with_exit(self, key: Key, lane: Lane) -> Key:
         destination = Address(key["family"], key["dst"])
-        return key | {"to": lane.exits[0] if lane.exits else self._topology.port_towards(destination)}
+        return key | {
+            "to": lane.exits[0] if lane.exits else self._topology.port_towards(destination)
+        }
 
     def _open(self, session: Session, journey: _Journey) -> None:
         first, last = session.views[0], session.views[-1]
@@ -225,9 +231,13 @@ class Model:
         self.sessions.add(session)
         self.sessions.touch(session, FORWARD, first, self._second)
 
-    def _visit(self, journey: _Journey, function: Function, key: Key, session: Session | None) -> Key:
+    def _visit(
+        self, journey: _Journey, function: Function, key: Key, session: Session | None
+    ) -> Key:
         packet, index = journey.packet, function.index
-        number = next(n for n, case in enumerate(function.cases) if case.expression.tree.matches(key))
+        number = next(
+            n for n, case in enumerate(function.cases) if case.expression.tree.matches(key)
+        )
         self.statistics.cases.add((index, number), 1, len(packet.data))
         visit = Visit(
             key,

@@ -52,9 +52,13 @@ class Fragments:
         if datagram.size and values.includes(datagram.seen, values.between(0, datagram.size - 1)):
             del self._datagrams[name]
         headers = first.transport_header_end - first.fragment_start
-        for fragment in ready:
-            fragment.key = dict(first.key)
-            yield fragment, "bad_fragment" if 0 < fragment.fragment_offset < headers else ""
+        # One that overlaps the transport header could change the ports after the check (RFC 1858).
+        yield from (
+            (piece, "bad_fragment") for piece in ready if 0 < piece.fragment_offset < headers
+        )
+        for piece in (piece for piece in ready if not 0 < piece.fragment_offset < headers):
+            piece.key = dict(first.key)
+            yield piece, ""
 
     def expire(self, second: int) -> list[Packet]:
         lost = []

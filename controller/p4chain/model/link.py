@@ -109,14 +109,18 @@ class Link:
 
     @staticmethod
     def _check_header(packet: Packet) -> None:
-        if packet.key["family"] == IPV4 and word_sum(packet.data[packet.network : packet.transport]):
+        if packet.key["family"] == IPV4 and word_sum(
+            packet.data[packet.network : packet.transport]
+        ):
             raise Dropped("bad_checksum")
 
     def _send_error(self, packet: Packet, kind: answers.ErrorKind, mtu: int = 0) -> None:
         if not answers.may_be_answered(packet) or not self._errors.take(1, self.now):
             return
         sender = packet.address("src")
-        own = [n for n in self._ports[packet.key["port"]].options.address if n.family == sender.family]
+        own = [
+            n for n in self._ports[packet.key["port"]].options.address if n.family == sender.family
+        ]
         nearest = [network for network in own if network.holds(sender)] or own
         source = nearest[0].address if nearest else packet.address("dst")
         self._answer(packet, answers.icmp_error(packet, source, kind, mtu))

@@ -35,7 +35,9 @@ class Mappings:
         inside, protocol = end_of(key, "src"), key["protocol"]
         name = (bucket, key["port"], protocol, inside, address)
         if name not in self._by_inside:
-            offers = (Service(protocol, Endpoint(address, p)) for p in self._ports(key, bucket, pool))
+            offers = (
+                Service(protocol, Endpoint(address, p)) for p in self._ports(key, bucket, pool)
+            )
             free = (s for s in offers if s not in self.by_outside and s not in self._reserved)
             if (service := next(free, None)) is None:
                 return None

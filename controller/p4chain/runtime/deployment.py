@@ -28,8 +28,12 @@ class Deployment:
 
     def install(self, *, show_drops: bool = False, devices: Sequence[Json] | None = None) -> None:
         """Without devices, the data plane waits for a replay."""
-        self._switch.insert(entries_of(self._plan, Wiring.local(self._cores, show_drops=show_drops)))
-        plan = worker_plan(self._plan, self._cores) | ({} if devices is None else {"devices": devices})
+        self._switch.insert(
+            entries_of(self._plan, Wiring.local(self._cores, show_drops=show_drops))
+        )
+        plan = worker_plan(self._plan, self._cores) | (
+            {} if devices is None else {"devices": devices}
+        )
         self.workers.configure(plan, [d["name"] for d in devices or () if not d["is_dpdk"]])
 
     def close(self) -> None:
@@ -54,7 +58,9 @@ class Deployment:
         explained = self._add_pipeline(statistics)
         for core in report["cores"]:
             self._add_core(statistics, core)
-        statistics.dropped["pipeline"] += sum(c["pipeline_drops"] for c in report["cores"]) - explained
+        statistics.dropped["pipeline"] += (
+            sum(c["pipeline_drops"] for c in report["cores"]) - explained
+        )
         statistics.dropped["queue_full"] += report["missed"]
         statistics.received += report["missed"]
         statistics.dropped, statistics.sent = +statistics.dropped, +statistics.sent
@@ -62,7 +68,9 @@ class Deployment:
 
     def _add_pipeline(self, statistics: Statistics) -> int:
         decided = [traffic for traffic in self._plan.classes if traffic.verdict != CORE]
-        tallies = self._switch.read_counter("class_counter", [*FAULT_CLASSES, *(t.id for t in decided)])
+        tallies = self._switch.read_counter(
+            "class_counter", [*FAULT_CLASSES, *(t.id for t in decided)]
+        )
         for class_id, reason in FAULT_CLASSES.items():
             statistics.dropped[reason] += tallies[class_id].packets
         for traffic in decided:
@@ -86,4 +94,6 @@ class Deployment:
             key = blank_key() | {"family": family, "protocol": protocol}
             key |= {"src": src_high << 64 | src_low, "src_port": src_port}
             key |= {"dst": dst_high << 64 | dst_low, "dst_port": dst_port}
-            statistics.groups.add((function, *functions[function].name_group(level, key)), packets, size)
+            statistics.groups.add(
+                (function, *functions[function].name_group(level, key)), packets, size
+            )

@@ -63,7 +63,9 @@ class Devices:
                 "name": f"0000:{name}" if re.match(r"\w\w:\w\w\.", name) else name,
                 "is_dpdk": name not in self._links,
                 "mtu": max(port.options.mtu or _DEFAULT_MTU for port in ports),
-                "ports": [{"index": p.index, "keeps_mac": p.options.mac is not None} for p in ports],
+                "ports": [
+                    {"index": p.index, "keeps_mac": p.options.mac is not None} for p in ports
+                ],
             }
             for name, ports in self._ports.items()
         ]
@@ -76,7 +78,11 @@ class Devices:
                 port.name,
                 port.options.device if self._is_whole_interface(port) else "",
                 [str(network) for network in port.options.address],
-                [(str(r.network), str(r.gateway or "")) for r in self._topology.routes if r.port == port.index],
+                [
+                    (str(r.network), str(r.gateway or ""))
+                    for r in self._topology.routes
+                    if r.port == port.index
+                ],
             )
             for port in self._topology.ports
             if port.routed

@@ -48,7 +48,9 @@ class Encoder:
         if f"{name}_high" in KEY_RECORD:
             (high, low), (high_mask, low_mask) = divmod(value, 1 << _HALF), divmod(mask, 1 << _HALF)
             halves = ((f"{name}_high", high, high_mask), (f"{name}_low", low, low_mask))
-            return [match for half in halves if half[2] for match in self._field_matches(table, *half)]
+            return [
+                match for half in halves if half[2] for match in self._field_matches(table, *half)
+            ]
         field = next(field for field in self.tables[table].match_fields if field.name == name)
         match = p4r.FieldMatch(field_id=field.id)
         if field.match_type == p4i.MatchField.EXACT:

@@ -38,7 +38,9 @@ class Backends:
 
     @property
     def choices(self) -> tuple[int, ...]:
-        return self.balance.choices([w * up for w, up in zip(self.weights, self.is_up, strict=True)])
+        return self.balance.choices(
+            [w * up for w, up in zip(self.weights, self.is_up, strict=True)]
+        )
 
     def reweigh(self, weights: tuple[int, ...]) -> None:
         if weights != self.weights:

@@ -61,7 +61,9 @@ def _claim(name: str) -> socket.socket:
             claim.settimeout(1)
             claim.connect(address)
             (pid,) = struct.unpack("i", claim.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))
-        raise Failure(f"a p4chain data plane already runs on {name}", f"end it: kill {pid}") from None
+        raise Failure(
+            f"a p4chain data plane already runs on {name}", f"end it: kill {pid}"
+        ) from None
     claim.listen()
     return claim
 
@@ -108,19 +110,45 @@ def open_stand_in(stand_in: StandIn, mac: int, mtu: int) -> int:
     """Gives the descriptor of a TAP device. Its addresses and routes vanish when that closes."""
     tap = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
     try:
-        request = fcntl.ioctl(tap, _TUNSETIFF, struct.pack("16sH22x", b"p4chain%d", _TAP_WITHOUT_PREFIX))
+        request = fcntl.ioctl(
+            tap, _TUNSETIFF, struct.pack("16sH22x", b"p4chain%d", _TAP_WITHOUT_PREFIX)
+        )
         name = request[:16].rstrip(b"\0").decode()
-        for family, setting in (("ipv4", "forwarding"), ("ipv6", "accept_dad"), ("ipv6", "accept_ra")):
+        for family, setting in (
+            ("ipv4", "forwarding"),
+            ("ipv6", "accept_dad"),
+            ("ipv6", "accept_ra"),
+        ):
             with contextlib.suppress(OSError):
                 _setting(family, name, setting).write_text("0")
         link = ("address", mac.to_bytes(6).hex(":"), "mtu", str(mtu), "alias", stand_in.name)
         _run("ip", "link", "set", "dev", name, *link, "up")
         for address in stand_in.addresses:
             # A kernel with IPv6 switched off refuses those addresses, and needs none.
-            _run("ip", "address", "add", address, "dev", name, "noprefixroute", may_fail=":" in address)
+            _run(
+                "ip",
+                "address",
+                "add",
+                address,
+                "dev",
+                name,
+                "noprefixroute",
+                may_fail=":" in address,
+            )
         for network, gateway, metric in _routes(stand_in):
             via = ("via", gateway, "onlink") if gateway else ()
-            _run("ip", "route", "prepend", network, "dev", name, *via, "metric", str(metric), may_fail=True)
+            _run(
+                "ip",
+                "route",
+                "prepend",
+                network,
+                "dev",
+                name,
+                *via,
+                "metric",
+                str(metric),
+                may_fail=True,
+            )
     except BaseException:
         os.close(tap)
         raise

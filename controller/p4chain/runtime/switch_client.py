@@ -6,11 +6,12 @@ import asyncio
 import itertools
 import logging
 import threading
+import time
 from collections.abc import Coroutine, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import finsy
+import finsy.p4client
 import grpc
 from finsy.proto import p4r
 
@@ -25,6 +26,8 @@ T = TypeVar("T")
 UPDATES_PER_WRITE = 8000
 
 logging.getLogger("finsy").addHandler(logging.NullHandler())
+# finsy has no option for this, and the SWX engine can take minutes over one write.
+finsy.p4client._DEFAULT_RPC_TIMEOUT = 600.0
 
 
 class SwitchClient:
@@ -35,7 +38,10 @@ class SwitchClient:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        options = finsy.SwitchOptions(p4info=p4info, p4blob=binary, p4force=True)
+        # A later controller outranks an earlier one, whose stream may not have closed yet.
+        options = finsy.SwitchOptions(
+            p4info=p4info, p4blob=binary, p4force=True, initial_election_id=time.time_ns()
+        )
         self._switch = finsy.Switch("p4chain", address, options)
         try:
             self._call(self._switch.__aenter__())

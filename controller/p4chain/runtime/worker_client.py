@@ -24,7 +24,9 @@ class WorkerClient:
 
     def _call(self, method: str, request: bytes = b"") -> bytes:
         try:
-            response: bytes = self._channel.unary_unary(f"/{records.WORKER_SERVICE}/{method}")(request)
+            response: bytes = self._channel.unary_unary(f"/{records.WORKER_SERVICE}/{method}")(
+                request
+            )
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.UNAVAILABLE:
                 raise Failure("the data plane has stopped") from None
@@ -58,4 +60,6 @@ class WorkerClient:
         return dict(json.loads(self._call("Report", json.dumps({"groups": groups}).encode())))
 
     def update_function(self, function: int, options: Json) -> None:
-        self._call("UpdateFunction", json.dumps({"function": function, "options": options}).encode())
+        self._call(
+            "UpdateFunction", json.dumps({"function": function, "options": options}).encode()
+        )

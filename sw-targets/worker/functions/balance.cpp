@@ -23,7 +23,8 @@ class Balance final : public Translator {
     }
     const uint32_t bucket = visit.flow->bucket;
     // Each bucket starts elsewhere, or the first session of each would go to one backend.
-    const uint64_t turn = round_robin_ ? bucket + turns_[bucket].taken++ : session_hash(visit.flow->ends(), seed_);
+    const uint64_t turn =
+        round_robin_ ? bucket + turns_[bucket].taken++ : session_hash(visit.flow->ends(), seed_);
     return redirect_.apply(visit, choices_[turn % choices_.size()]);
   }
 
@@ -49,6 +50,8 @@ class Balance final : public Translator {
 
 }  // namespace
 
-std::unique_ptr<Function> make_balance(const FunctionSetup& setup) { return std::make_unique<Balance>(setup); }
+std::unique_ptr<Function> make_balance(const FunctionSetup& setup) {
+  return std::make_unique<Balance>(setup);
+}
 
 }  // namespace p4chain

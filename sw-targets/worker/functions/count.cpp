@@ -51,9 +51,11 @@ class Count final : public Function {
     }
   }
 
-  void report_session(const Flow& first, const uint8_t* state, std::vector<GroupCount>& counts) const override {
+  void report_session(const Flow& first, const uint8_t* state,
+                      std::vector<GroupCount>& counts) const override {
     if (session_level_ != NO_LEVEL) {
-      counts.push_back({.level = session_level_, .group = first, .tally = load_state<Tally>(state)});
+      counts.push_back(
+          {.level = session_level_, .group = first, .tally = load_state<Tally>(state)});
     }
   }
 
@@ -80,6 +82,8 @@ class Count final : public Function {
 
 }  // namespace
 
-std::unique_ptr<Function> make_count(const FunctionSetup& setup) { return std::make_unique<Count>(setup); }
+std::unique_ptr<Function> make_count(const FunctionSetup& setup) {
+  return std::make_unique<Count>(setup);
+}
 
 }  // namespace p4chain

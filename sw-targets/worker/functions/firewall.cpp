@@ -34,6 +34,8 @@ class Firewall final : public Function {
 
 }  // namespace
 
-std::unique_ptr<Function> make_firewall(const FunctionSetup& setup) { return std::make_unique<Firewall>(setup.options); }
+std::unique_ptr<Function> make_firewall(const FunctionSetup& setup) {
+  return std::make_unique<Firewall>(setup.options);
+}
 
 }  // namespace p4chain

@@ -58,7 +58,8 @@ class Limit final : public Function {
     // A full bucket is the same as none.
     if (is_crowded() && now > shard.swept_at + (SECOND / 10)) {
       shard.swept_at = now;
-      std::erase_if(shard.buckets, [&](const auto& item) { return item.second.is_full(allowance_, now); });
+      std::erase_if(shard.buckets,
+                    [&](const auto& item) { return item.second.is_full(allowance_, now); });
     }
     const bool has_room = !is_crowded() || shard.buckets.contains(group);
     return shard.buckets[has_room ? group : Flow{}].take(allowance_, cost, now);
@@ -73,6 +74,8 @@ class Limit final : public Function {
 
 }  // namespace
 
-std::unique_ptr<Function> make_limit(const FunctionSetup& setup) { return std::make_unique<Limit>(setup); }
+std::unique_ptr<Function> make_limit(const FunctionSetup& setup) {
+  return std::make_unique<Limit>(setup);
+}
 
 }  // namespace p4chain

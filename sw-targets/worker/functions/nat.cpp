@@ -25,7 +25,8 @@ class Nat final : public Translator {
     }
     const Pool& pool = std::get<Pool>(actions_[visit.rule]);
     Flow& flow = *visit.flow;
-    if (visit.hairpin != nullptr && visit.hairpin->outside == Endpoint{.address = flow.dst, .port = flow.dst_port} &&
+    if (visit.hairpin != nullptr &&
+        visit.hairpin->outside == Endpoint{.address = flow.dst, .port = flow.dst_port} &&
         std::ranges::binary_search(pool.addresses, flow.dst)) {
       flow.dst = visit.hairpin->inside.address;
       flow.dst_port = visit.hairpin->inside.port;
@@ -39,6 +40,8 @@ class Nat final : public Translator {
 
 }  // namespace
 
-std::unique_ptr<Function> make_nat(const FunctionSetup& setup) { return std::make_unique<Nat>(setup); }
+std::unique_ptr<Function> make_nat(const FunctionSetup& setup) {
+  return std::make_unique<Nat>(setup);
+}
 
 }  // namespace p4chain

@@ -42,7 +42,8 @@ class Redirect {
     visit.flow->dst = targets_[target].address;
     visit.flow->dst_port = targets_[target].port;
     // A server on the client's own side would answer it directly, from the wrong address.
-    return pool_ && (always_source_ || turns_back_(*visit.flow)) ? translate_source(visit, *pool_) : Drop::none;
+    return pool_ && (always_source_ || turns_back_(*visit.flow)) ? translate_source(visit, *pool_)
+                                                                 : Drop::none;
   }
 
   [[nodiscard]] size_t targets() const { return targets_.size(); }

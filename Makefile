@@ -1,0 +1,78 @@
+# Every target sets up what it needs.
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+BIN := .venv/bin
+
+BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk-dev \
+	nlohmann-json3-dev iproute2 netbase
+TEST_PACKAGES := libgtest-dev tcpdump tshark curl nginx-light iperf3 traceroute iputils-ping ethtool
+BENCH_PACKAGES := dpdk-dev
+
+CXX_FILES := $(shell find sw-targets tests -name '*.cpp' -o -name '*.hpp')
+PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup -q
+
+.PHONY: all run test test-long lint format bench p4 clean packages test-packages sanitized
+
+all: build/release/build.ninja
+	@ninja -C build/release
+
+run: all
+	$(BIN)/p4chain check examples/edge.yaml
+	$(BIN)/p4chain replay examples/edge.yaml --in lan:wan=examples/edge.pcap --out out
+
+test: lint sanitized
+	build/sanitize/native_tests --gtest_brief=1
+	$(PYTEST)
+
+test-long: all sanitized
+	$(PYTEST) -m long
+
+lint: all .venv/dev build/sanitize/build.ninja
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	@ninja -C build/sanitize shared.hpp
+	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
+
+format: .venv/dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+bench: all
+	@tools/system-packages $(BENCH_PACKAGES)
+	$(BIN)/python -m bench
+
+# Renews p4src/compiled. Only this needs p4c.
+p4: .venv/base
+	$(BIN)/python -m p4chain.pipeline
+
+clean:
+	rm -rf build out sw-targets/p4chain_dpdk/*.so sw-targets/p4chain_dpdk/programs
+
+packages:
+	@tools/system-packages $(BUILD_PACKAGES)
+
+test-packages: packages
+	@tools/system-packages $(TEST_PACKAGES)
+
+sanitized: .venv/dev build/sanitize/build.ninja
+	@ninja -C build/sanitize
+
+.venv/base: pyproject.toml | packages
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[build]'
+	@touch $@
+
+.venv/dev: .venv/base
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[build,dev]'
+	@touch $@
+
+CMAKE = cmake -S sw-targets -B $(@D) -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(abspath $(BIN)/python)
+
+build/release/build.ninja: .venv/base
+	$(CMAKE)
+
+build/sanitize/build.ninja: .venv/base | test-packages
+	$(CMAKE) -DSANITIZE=ON
