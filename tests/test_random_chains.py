@@ -30,6 +30,10 @@ def scenario(seed, **options):
 def check(process, plan, frames, expected):
     with dpdk_target(process, plan) as target:
         assert_same(outcome(target, frames), expected, frames)
+    # With nothing recorded, the pipeline really drops, and only its counters tell why.
+    if plan.entry_count < 500:
+        with dpdk_target(process, plan, record=False) as target:
+            assert vars(outcome(target, frames)[1]) == vars(expected[1])
 
 
 def seeds(quick, long):

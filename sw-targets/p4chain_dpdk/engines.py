@@ -6,14 +6,15 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from p4chain_dpdk.spec import Spec, Table
+from p4chain.layout import constant
+from p4chain_dpdk.spec import Instruction, Spec, Table
 from p4chain_dpdk.statements import register_slots
 from p4chain_dpdk.table_layout import TableLayout, direct_bits, swx_layout, tuned_layout
 from p4chain_dpdk.translate import library_for
 
 # SWX asks its ports in turn, so each one costs time for every packet.
 SWX_INPUT_PORTS = 256
-_SWX_DROP_PORT = 511
+_DISCARD_PORT = constant("SWITCH_PORTS")
 
 
 class Engine(NamedTuple):
@@ -36,20 +37,22 @@ def _tuned(spec: Spec) -> dict[str, Any]:
     }
 
 
-def _swx(spec: Spec) -> dict[str, Any]:
-    program = []
-    for number, step in enumerate(spec.program):
+def _swx_code(code: list[Instruction]) -> list[str]:
+    lines = []
+    for number, step in enumerate(code):
+        label = f"{step.label} : " if step.label else ""
+        # SWX's own `drop` frees the packet, which is the switch's job.
+        discard = f"tx {_DISCARD_PORT}"
         if step.operation == "tx":
             # SWX uses the port as an index, unchecked, and a client can write any port.
-            label = f"{step.label} : " if step.label else ""
             port, safe = step.operands[0], f"SAFE_PORT_{number}"
-            program += [
-                f"{label}jmplt {safe} {port} {_SWX_DROP_PORT}",
-                "drop",
-                f"{safe} : tx {port}",
-            ]
+            lines += [f"{label}jmplt {safe} {port} {_DISCARD_PORT}", discard, f"{safe} : tx {port}"]
         else:
-            program.append(str(step))
+            lines.append(label + discard if step.operation == "drop" else str(step))
+    return lines
+
+
+def _swx(spec: Spec) -> dict[str, Any]:
     return {
         "input_ports": SWX_INPUT_PORTS,
         "structs": [
@@ -63,7 +66,7 @@ def _swx(spec: Spec) -> dict[str, Any]:
             {
                 "name": action.name,
                 "arguments": action.arguments,
-                "body": list(map(str, action.body)),
+                "body": _swx_code(action.body),
             }
             for action in spec.actions.values()
         ],
@@ -80,7 +83,7 @@ def _swx(spec: Spec) -> dict[str, Any]:
             }
             for table in spec.tables.values()
         ],
-        "program": program,
+        "program": _swx_code(spec.program),
     }
 
 

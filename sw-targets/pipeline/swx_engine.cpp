@@ -12,13 +12,14 @@
 #include <system_error>
 
 #include "pipeline/engine.hpp"
+#include "shared.hpp"
 
 namespace p4chain {
 namespace {
 
 using nlohmann::json;
 
-// With the `drop` instruction's port, which is the last.
+static_assert(DISCARD == SWITCH_PORTS);
 constexpr uint32_t OUTPUT_PORTS = DISCARD + 1;
 constexpr uint32_t INSTRUCTIONS_PER_TURN = 256;
 

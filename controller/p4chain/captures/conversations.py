@@ -11,7 +11,7 @@ from p4chain.layout import IPV4
 from p4chain.match.fields import Key
 from p4chain.model.packet import ACK, SYN, Dropped, Packet, parse_frame, parse_quote
 from p4chain.model.rewrite import ends_of, reversed_key, rewrite, rewrite_error
-from p4chain.traffic import Frame
+from p4chain.traffic import Event, Frame
 
 
 @dataclass
@@ -19,12 +19,13 @@ class Conversation:
     opener: tuple[int, int]
     last_time: int = 0
     answer_ends: Key | None = None
+    left_by: int | None = None
     # A request is under way that may have started a session, and so changed `answer_ends`.
     is_unsettled: bool = False
 
-    def learn(self, sent: bytes) -> None:
-        if (packet := _parsed(sent)) and packet.is_ip and not packet.fragment_offset:
-            self.answer_ends = ends_of(reversed_key(packet.key))
+    def learn(self, sent: Event) -> None:
+        if (packet := _parsed(sent.data)) and packet.is_ip and not packet.fragment_offset:
+            self.answer_ends, self.left_by = ends_of(reversed_key(packet.key)), sent.port
 
 
 def _parsed(data: bytes) -> Packet | None:
@@ -86,6 +87,9 @@ class Conversations:
             rewrite_error(answer, packet, quote, conversation.answer_ends)
         elif conversation.answer_ends:
             rewrite(answer, packet, conversation.answer_ends)
+        # A request that went to a third port, such as a DMZ, can only be answered from there.
+        if conversation.left_by is not None and conversation.left_by != opening:
+            answering = conversation.left_by
         return Frame(time, answering, bytes(answer)), None
 
     def _find(self, packet: Packet, quote: Packet | None) -> tuple[Conversation, bool]:

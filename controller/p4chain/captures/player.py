@@ -110,7 +110,7 @@ class Player:
     def _deliver(self, events: list[Event]) -> None:
         for event in events:
             if event.kind == Kind.SENT and event.cause in self._learners:
-                self._learners[event.cause].learn(event.data)
+                self._learners[event.cause].learn(event)
             if self._recorder is not None:
                 self._recorder(event, self._unfinished[event.cause])
         # Only a held fragment has no event yet.

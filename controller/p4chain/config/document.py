@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,7 @@ from p4chain.errors import InputError, Location, quoted
 
 MAX_DEPTH = 24
 MAX_VALUES = 250_000
+_NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 
 @dataclass
@@ -97,6 +99,8 @@ class _Builder:
                 "YAML takes a leading '!' for a tag", "write 'not', or put quotes around it", where
             )
         if isinstance(event, events.ScalarEvent):
+            if _NOT_TEXT.search(event.value):
+                raise InputError("this escape is not a character of text", "remove it", where)
             is_null = event.style is None and event.value.lower() in ("", "~", "null")
             node = Node(where, None if is_null else event.value)
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import concurrent.futures
 import itertools
 import logging
 import threading
@@ -25,7 +26,19 @@ T = TypeVar("T")
 # Well under gRPC's usual limit of 4 MiB for a message.
 UPDATES_PER_WRITE = 8000
 
-logging.getLogger("finsy").addHandler(logging.NullHandler())
+
+class _LastError(logging.Handler):
+    """When connecting fails, finsy only logs the cause and then cancels the caller."""
+
+    error: BaseException | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info:
+            self.error = record.exc_info[1]
+
+
+_FINSY_LOG = _LastError()
+logging.getLogger("finsy").addHandler(_FINSY_LOG)
 # finsy has no option for this, and the SWX engine can take minutes over one write.
 finsy.p4client._DEFAULT_RPC_TIMEOUT = 600.0
 
@@ -64,6 +77,8 @@ class SwitchClient:
             return asyncio.run_coroutine_threadsafe(work, self._loop).result()
         except (finsy.P4ClientError, grpc.RpcError) as error:
             raise Failure(f"P4Runtime: {str(error)[:600]}") from None
+        except concurrent.futures.CancelledError:
+            raise Failure(f"P4Runtime: {_FINSY_LOG.error or 'the connection ended'}") from None
 
     def insert(self, entries: Iterable[Entry]) -> None:
         updates = map(self._encoder.insertion, entries)

@@ -1,0 +1,251 @@
+"""The DPDK switch's P4Runtime server, through a plain gRPC client."""
+
+import contextlib
+import queue
+import time
+
+import grpc
+import pytest
+from finsy.proto import p4i, p4r, p4r_grpc, rpc_status
+from google.protobuf import text_format
+from grpc import StatusCode
+
+from p4chain import pipeline
+from p4chain.compiler.entries import Entry, Wiring, entries_of
+from p4chain.compiler.worker_plan import worker_plan
+from p4chain.layout import P4_SOURCE
+from p4chain.runtime.encoding import Encoder
+from p4chain.runtime.switch_process import SwitchProcess
+from p4chain.runtime.worker_client import WorkerClient
+from p4chain.traffic import Frame, Kind
+from tests.support.box import plan_of, wire
+from tests.support.packets import udp
+
+ENCODER = Encoder(P4_SOURCE / pipeline.DPDK_P4INFO)
+CONFIG = p4r.ForwardingPipelineConfig(
+    p4info=text_format.Parse((P4_SOURCE / pipeline.DPDK_P4INFO).read_text(), p4i.P4Info()),
+    p4_device_config=(P4_SOURCE / pipeline.DPDK_SPEC).read_bytes(),
+    cookie={"cookie": 42},
+)
+INSERT, MODIFY, DELETE = p4r.Update.INSERT, p4r.Update.MODIFY, p4r.Update.DELETE
+OK = StatusCode.OK
+CODES = {code.value[0]: code for code in StatusCode}
+
+
+class Client(contextlib.ExitStack):
+    def __init__(self, address, election_id=None, device_id=1):
+        super().__init__()
+        self.stub = p4r_grpc.P4RuntimeStub(self.enter_context(grpc.insecure_channel(address)))
+        self.header = {
+            "device_id": device_id,
+            "election_id": {"low": election_id or time.time_ns()},
+        }
+        requests = queue.Queue()
+        requests.put(p4r.StreamMessageRequest(arbitration=self.header))
+        self.stream = self.stub.StreamChannel(iter(requests.get, None), timeout=60)
+        self.callback(requests.put, None)
+
+    def standing(self):
+        return CODES[next(self.stream).arbitration.status.code]
+
+    def load(self, config=CONFIG, action="VERIFY_AND_COMMIT"):
+        self.stub.SetForwardingPipelineConfig(
+            p4r.SetForwardingPipelineConfigRequest(**self.header, action=action, config=config)
+        )
+
+    def write(self, *updates):
+        try:
+            self.stub.Write(p4r.WriteRequest(**self.header, updates=updates))
+        except grpc.RpcError as error:
+            if error.code() != StatusCode.UNKNOWN:
+                raise
+            status = rpc_status.Status.FromString(
+                dict(error.trailing_metadata())["grpc-status-details-bin"]
+            )
+            return [
+                CODES[p4r.Error.FromString(detail.value).canonical_code]
+                for detail in status.details
+            ]
+        return [OK] * len(updates)
+
+    def read(self, **entity):
+        responses = self.stub.Read(p4r.ReadRequest(device_id=1, entities=[entity]))
+        return [
+            getattr(found, next(iter(entity)))
+            for response in responses
+            for found in response.entities
+        ]
+
+
+@contextlib.contextmanager
+def refused(code):
+    with pytest.raises(grpc.RpcError) as caught:
+        yield
+    assert caught.value.code() == code
+
+
+@pytest.fixture(params=["tuned", "swx"])
+def switch(request, switches):
+    return switches(request.param, 2)
+
+
+@pytest.fixture
+def client(switch):
+    with Client(switch.address) as client:
+        assert client.standing() == OK
+        client.load()
+        yield client
+
+
+def rule(kind=INSERT, port=80, priority=5, action="deny", edit=lambda entry: None):
+    update = ENCODER.insertion(
+        Entry(
+            "classes",
+            (("dst_port", port, 0xFFFF),),
+            action,
+            {"class_id": 100, "service_path": 0, "port": 1},
+            priority,
+        )
+    )
+    update.type = kind
+    edit(update.entity.table_entry)
+    return update
+
+
+def test_the_highest_election_id_writes_and_the_others_are_told():
+    with (
+        contextlib.closing(SwitchProcess("tuned", 1)) as process,
+        Client(process.address, 5) as first,
+    ):
+        assert first.standing() == OK
+        with refused(StatusCode.FAILED_PRECONDITION):
+            first.write(rule())
+        first.load()
+        with Client(process.address, 5) as twin, refused(StatusCode.INVALID_ARGUMENT):
+            twin.standing()
+        with Client(process.address, 6, device_id=2) as stranger, refused(StatusCode.NOT_FOUND):
+            stranger.standing()
+        with Client(process.address, 9) as second:
+            assert (second.standing(), first.standing()) == (OK, StatusCode.ALREADY_EXISTS)
+            assert second.write(rule()) == [OK]
+            with refused(StatusCode.PERMISSION_DENIED):
+                first.write(rule(port=81))
+            assert len(first.read(table_entry={})) == 1
+        assert first.standing() == StatusCode.NOT_FOUND
+        with refused(StatusCode.PERMISSION_DENIED):
+            first.load()
+
+
+def setting(path, value):
+    *parents, last = path.split(".")
+
+    def edit(target):
+        for name in parents:
+            target = target[int(name)] if name.isdigit() else getattr(target, name)
+        setattr(target, last, value)
+
+    return edit
+
+
+def test_each_update_of_a_batch_gets_its_own_verdict(client):
+    bad, too_wide = StatusCode.INVALID_ARGUMENT, StatusCode.OUT_OF_RANGE
+    batch = [
+        (rule(), OK),
+        (rule(), StatusCode.ALREADY_EXISTS),
+        (rule(edit=setting("match.0.ternary.value", b"\0\0\x50")), StatusCode.ALREADY_EXISTS),
+        (rule(priority=6), OK),
+        (rule(MODIFY, action="to_core"), OK),
+        (rule(MODIFY, port=1), StatusCode.NOT_FOUND),
+        (rule(DELETE, port=1), StatusCode.NOT_FOUND),
+        (rule(DELETE, priority=6), OK),
+        (rule(priority=0), bad),
+        (rule(kind=0), bad),
+        (rule(edit=setting("match.0.ternary.mask", b"\x0f")), bad),
+        (rule(port=0, edit=setting("match.0.ternary.mask", b"\0")), bad),
+        (rule(edit=setting("match.0.exact.value", b"\1")), bad),
+        (rule(edit=setting("match.0.field_id", 99)), bad),
+        (rule(edit=lambda entry: entry.match.append(entry.match[0])), bad),
+        (rule(edit=setting("match.0.ternary.value", b"\1\0\0")), too_wide),
+        (rule(edit=setting("match.0.ternary.value", b"")), too_wide),
+        (rule(port=2, edit=lambda entry: entry.action.action.params.pop()), bad),
+        (rule(port=2, edit=setting("action.action.action_id", 1)), bad),
+        (rule(port=2, action="NoAction"), StatusCode.PERMISSION_DENIED),
+        (rule(edit=setting("table_id", 1)), StatusCode.NOT_FOUND),
+        (p4r.Update(type=INSERT, entity={"meter_entry": {}}), StatusCode.UNIMPLEMENTED),
+    ]
+    assert client.write(*(update for update, _ in batch)) == [code for _, code in batch]
+    assert client.read(table_entry={}) == [rule(action="to_core").entity.table_entry]
+
+
+def test_reads_filter_and_give_the_shortest_byte_strings(client):
+    client.write(rule(edit=setting("match.0.ternary.value", b"\0\x50")), rule(port=443))
+    wanted = rule().entity.table_entry
+    assert client.read(table_entry=wanted) == [wanted] and wanted.match[0].ternary.value == b"\x50"
+    assert len(client.read(table_entry={"table_id": wanted.table_id})) == 2
+    (default,) = client.read(table_entry={"table_id": wanted.table_id, "is_default_action": True})
+    assert default.action.action.action_id == ENCODER.tables["classes"].const_default_action_id
+    assert client.write(p4r.Update(type=MODIFY, entity={"table_entry": default})) == [
+        StatusCode.PERMISSION_DENIED
+    ]
+
+
+def test_a_full_table_refuses_more(client):
+    entries = (
+        Entry("buckets", (("bucket", n, -1),), "set_core", {"egress_port": 1, "core_mac": 1})
+        for n in range(257)
+    )
+    assert client.write(*map(ENCODER.insertion, entries)) == [OK] * 256 + [
+        StatusCode.RESOURCE_EXHAUSTED
+    ]
+
+
+def test_a_refused_pipeline_leaves_the_running_one(client):
+    client.write(rule())
+    client.load(action="VERIFY")
+    with refused(StatusCode.INVALID_ARGUMENT):
+        client.load(p4r.ForwardingPipelineConfig(p4info=CONFIG.p4info, p4_device_config=b"\xff{"))
+    assert (
+        client.stub.GetForwardingPipelineConfig(
+            p4r.GetForwardingPipelineConfigRequest(device_id=1)
+        ).config
+        == CONFIG
+    )
+    assert len(client.read(table_entry={})) == 1
+
+
+def test_writes_steer_packets_and_counters_count_them(client, switch):
+    plan, frame = plan_of(wire()), bytes(udp("10.0.0.5:1", "10.0.0.6:80"))
+    cell = {"counter_id": ENCODER.counters["class_counter"], "index": {"index": 100}}
+    with contextlib.closing(WorkerClient(switch.address)) as workers:
+
+        def passes():
+            return [e.kind for e in workers.replay([Frame(0, 0, frame)], record=True)[1]] == [
+                Kind.SENT
+            ]
+
+        workers.configure(worker_plan(plan, 2))
+        client.write(*map(ENCODER.insertion, entries_of(plan, Wiring.local(2, show_drops=False))))
+        outcomes = [passes()]
+        for update in (
+            rule(priority=2**30),
+            rule(MODIFY, priority=2**30, action="forward"),
+            rule(priority=2**30 + 1),
+            rule(DELETE, priority=2**30 + 1),
+        ):
+            assert client.write(update) == [OK]
+            outcomes.append(passes())
+        assert outcomes == [True, False, True, False, True]
+        astray = ENCODER.insertion(
+            Entry("exits", (("to", 1, -1),), "send", {"egress_port": 2**32 - 1})
+        )
+        astray.type = MODIFY
+        assert client.write(astray) == [OK] and not passes()
+    assert client.read(counter_entry=cell)[0].data == p4r.CounterData(
+        packet_count=5, byte_count=5 * len(frame)
+    )
+    client.write(
+        p4r.Update(type=MODIFY, entity={"counter_entry": cell | {"data": {"packet_count": 1}}})
+    )
+    assert client.read(counter_entry=cell)[0].data == p4r.CounterData(packet_count=1)
+    with refused(StatusCode.OUT_OF_RANGE):
+        client.read(counter_entry=cell | {"index": {"index": 2**20}})
