@@ -35,7 +35,8 @@ def _throughput(workload: Path, rounds: int) -> bool:
         ceiling, ours = testpmd_rate(workload), p4chain_rate(workload, FLOWS)
         shares.append(ours / ceiling)
         print(
-            f"  testpmd {ceiling / 1e6:5.1f} Mpps   p4chain {ours / 1e6:5.1f} Mpps   {shares[-1]:.1%}",
+            f"  testpmd {ceiling / 1e6:5.1f} Mpps",
+            f"  p4chain {ours / 1e6:5.1f} Mpps   {shares[-1]:.1%}",
             flush=True,
         )
     share = statistics.median(shares)

@@ -49,7 +49,7 @@ def _start_data_plane(options: argparse.Namespace) -> _native.DataPlane:
 
 
 def _stop_when_input_closes() -> None:
-    sys.stdin.buffer.raw.readall()  # type: ignore[attr-defined]
+    sys.stdin.read()
     os.kill(os.getpid(), signal.SIGTERM)
 
 
@@ -63,7 +63,7 @@ def main() -> None:
     workers = WorkerService(data_plane, lock)
     server = grpc.server(ThreadPoolExecutor(MAX_CLIENTS + 8), options=records.CHANNEL_OPTIONS)
     service = P4RuntimeService(data_plane, ENGINES[options.engine], lock)
-    p4r_grpc.add_P4RuntimeServicer_to_server(service, server)  # type: ignore[no-untyped-call]
+    p4r_grpc.add_P4RuntimeServicer_to_server(service, server)  # type: ignore[arg-type]
     server.add_generic_rpc_handlers([workers.handler()])
     server.add_insecure_port(f"unix:{options.socket}")
     stopping = threading.Event()

@@ -89,7 +89,7 @@ def parse_spec(text: str, file: str = "pipeline spec") -> Spec:
         raise InputError("this is not p4c-dpdk's output", "compile again", reader.where) from None
     if size > MAX_METADATA_BYTES:
         raise InputError(
-            f"the metadata takes {size} bytes, and DPDK's pipeline breaks beyond {MAX_METADATA_BYTES}",
+            f"the metadata takes {size} bytes; DPDK breaks beyond {MAX_METADATA_BYTES}",
             "use fewer fields and temporaries; see p4src/workarounds.p4",
             Location(file),
         )

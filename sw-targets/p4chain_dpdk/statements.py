@@ -150,7 +150,8 @@ class Statements:
             case ["jmph" | "jmpnh"]:
                 return negation + self._read("hit")
             case ["jmpa" | "jmpna", action]:
-                return f"{negation}({self._read('action')} == {list(self._spec.actions).index(action)})"
+                number = list(self._spec.actions).index(action)
+                return f"{negation}({self._read('action')} == {number})"
             case [operation, left, right] if operation in _COMPARISONS:
                 return f"{self._value(left)} {_COMPARISONS[operation]} {self._value(right)}"
         raise step.refusal("the translator does not know this instruction")

@@ -28,6 +28,7 @@ PREBUILT = PACKAGE / "programs"
 MAX_PARSED_BYTES = 2000
 MAX_ADDED_BYTES = 100
 
+_PARAMETERS = "const ProgramContext& context, Packet* packets, uint32_t count"
 _FLAGS = ("-std=c++20", "-O2", "-fPIC", "-shared", "-fno-exceptions", "-fno-tree-vectorize")
 
 
@@ -123,11 +124,10 @@ class _Translation:
         yield f'#include "{ABI_HEADER.name}"'
         yield "using namespace p4chain;"
         yield '[[gnu::flatten, gnu::target_clones("arch=x86-64-v3", "default")]]'
-        yield "static void run(const ProgramContext& context, Packet* packets, uint32_t count) {"
+        yield f"static void run({_PARAMETERS}) {{"
         yield from self._stages()
         yield "}"
-        yield 'extern "C" void p4chain_run(const ProgramContext& context, Packet* packets, uint32_t count) {'
-        yield "run(context, packets, count); }"
+        yield f'extern "C" void p4chain_run({_PARAMETERS}) {{ run(context, packets, count); }}'
 
     def _stages(self) -> Iterator[str]:
         for cut in self._cuts:
@@ -152,7 +152,8 @@ class _Translation:
         saved = [] if cut is None else self._saved(cut)
         # A lambda, because each stage needs the labels to itself.
         yield f"[&] {{ for (uint32_t i = 0; i < {count}; ++i) {{"
-        yield f"Packet& packet = {packet}; uint8_t* const data = packet.data; const uint64_t* entry;"
+        yield f"Packet& packet = {packet}; uint8_t* const data = packet.data;"
+        yield "const uint64_t* entry;"
         for name in self._variables:
             if name in saved:
                 # A reference is loaded where it is used; a copy would be loaded now and spilled.
@@ -208,7 +209,7 @@ def _compile(source: str, library: Path) -> None:
 
 
 def library_for(spec: Spec) -> Path:
-    """The spec as a shared library: the one built with the package, or one from the user's cache."""
+    """The spec as a shared library: the package's own, or one in the user's cache."""
     source = translate(spec)
     name = _library_name(source)
     if (PREBUILT / name).exists():

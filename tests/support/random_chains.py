@@ -1,5 +1,6 @@
 """Seeded chain files and traffic over few addresses, so that rules, rewrites and sessions collide."""
 
+import itertools
 import json
 import random
 import struct
@@ -267,7 +268,7 @@ class Traffic:
             {0, len(payload), *(8 * self._chance.randint(1, len(payload) // 8) for _ in range(2))}
         )
         pieces = []
-        for first, last in zip(cuts, cuts[1:], strict=False):
+        for first, last in itertools.pairwise(cuts):
             more = last < len(payload)
             if is_ipv4:
                 fields = struct.pack("!HH", name, first // 8 | more << 13)

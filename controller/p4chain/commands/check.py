@@ -66,9 +66,8 @@ def _say_chain(plan: Plan, chain: Chain) -> None:
     state = "no sessions"
     if chain.stateful:
         state = f"sessions with {lay_out(chain.functions).size} bytes of function state"
-    say(
-        f"Chain {chain.name}: from {', '.join(map(name_of, chain.exits))}; {', '.join(exits)}; {state}"
-    )
+    sources = ", ".join(map(name_of, chain.exits))
+    say(f"Chain {chain.name}: from {sources}; {', '.join(exits)}; {state}")
     classes = _classes_of(plan, chain)
     say_table(
         (

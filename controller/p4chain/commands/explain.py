@@ -92,9 +92,7 @@ def _tell(title: str, plan: Plan, model: Model, port: int, key: Key) -> Event | 
         elif event.kind == Kind.ALERT:
             say("  Logged")
         elif event.reason == "kernel":
-            say(
-                "  Goes to the kernel: it is for the box, and no session, forward or service claims it"
-            )
+            say("  Goes to the kernel: no session, forward or service claims it")
         elif event.kind == Kind.DROPPED:
             say(f"  Dropped ({event.reason}): {DROP_REASONS[event.reason]}")
     return next((event for event in events if event.kind == Kind.SENT), None)

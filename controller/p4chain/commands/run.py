@@ -110,9 +110,8 @@ class _Running:
             details += (
                 f"; counters at http://{f'[{host}]' if ':' in host else host}:{port}/v1/counters"
             )
-        say(
-            f"Running on {', '.join(port.name for port in self._plan.config.topology.ports)} ({details})"
-        )
+        names = ", ".join(port.name for port in self._plan.config.topology.ports)
+        say(f"Running on {names} ({details})")
         try:
             while not stopping.is_set():
                 with contextlib.suppress(TimeoutError):

@@ -122,7 +122,7 @@ class _Proof:
         return self._sets.after_rewrites(packets, tested) if tested else (packets, packets)
 
     def _require_taken(self, packets: Packets) -> None:
-        """The table would get `packets` wrong from here on, unless earlier entries take them all."""
+        """The table gets `packets` wrong unless earlier entries take them all."""
         for earlier in range(self._next):
             if not packets.satisfiable():
                 return

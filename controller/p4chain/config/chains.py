@@ -31,7 +31,7 @@ class Timeouts(Options):
 
 
 class SessionOptions(Options):
-    limit: int = Field(1 << 20, ge=1, le=1 << 26)
+    limit: int = Field(default=1 << 20, ge=1, le=1 << 26)
     timeouts: Timeouts = Timeouts()
 
 

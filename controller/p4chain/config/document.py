@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ruamel.yaml import YAML, events
@@ -145,7 +145,7 @@ class _Builder:
             )
         # A block starts on the line after its key, but the key is what people look for.
         is_block = value.kind != "scalar" or value.text is None
-        node.children[key.text] = Node(**vars(value) | {"where": key.where}) if is_block else value
+        node.children[key.text] = replace(value, where=key.where) if is_block else value
 
     @staticmethod
     def _check_depth(depth: int, where: Location) -> None:

@@ -104,9 +104,9 @@ def parse_duration(text: str) -> int:
 
 
 def _parse_name(text: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]{0,63}", text, re.ASCII):
+    if not 0 < len(text) <= 64 or re.search(r"[\x00-\x1f]", text):
         raise InputError(
-            f"{quoted(text)} is not a usable name", "use up to 64 letters, digits, '_', '.' and '-'"
+            f"{quoted(text)} is not a usable name", "use one line of up to 64 characters"
         )
     return text
 

@@ -37,6 +37,8 @@ class Firewall(Function):
         place.warnings.extend(
             Notice(rule.where, text) for rule in written for text in rule.expression.warnings
         )
+        if options.file and not written:
+            place.warnings.append(Notice(place.where("file"), f"{options.file} holds no rules"))
         self._named = frozenset().union(*(rule.expression.link_traffic for rule in written))
         text = f"default {options.default}"
         default = Rule(options.default, False, ALWAYS, text, place.where("default"))

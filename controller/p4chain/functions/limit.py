@@ -52,9 +52,9 @@ class Limit(Function):
         unit = "bytes" if rate.in_bytes else "packets"
         if options.burst.unit not in ("", unit):
             raise InputError(f"the rate counts {unit}, the burst not", f"give it in {unit}", where)
-        if rate.in_bytes and options.burst.count < _FULL_FRAME:
+        if rate.in_bytes and options.burst.size < _FULL_FRAME:
             self.place.warnings.append(Notice(where, "a frame larger than the burst never passes"))
-        return int(options.burst.count)
+        return int(options.burst.size)
 
     def worker_options(self) -> Json:
         return {

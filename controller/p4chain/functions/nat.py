@@ -104,7 +104,7 @@ class Nat(Function):
         action = self._actions[visit.case]
         if isinstance(action, Redirect):
             return action.reference(visit, action.targets[0])
-        if visit.hairpin and end_of(visit.key, "dst") == visit.hairpin.outside:
-            if visit.hairpin.outside.address in action.addresses:
-                visit.key = with_end(visit.key, "dst", visit.hairpin.inside)
+        hairpin, destination = visit.hairpin, end_of(visit.key, "dst")
+        if hairpin and hairpin.outside == destination and destination.address in action.addresses:
+            visit.key = with_end(visit.key, "dst", hairpin.inside)
         return visit.translate_source(action)

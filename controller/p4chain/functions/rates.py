@@ -18,7 +18,7 @@ _AMOUNT = r"([0-9]{1,13}(?:\.[0-9]{1,6})?) *([kmg]i?)? *(packets?|pkts?|p|bytes?
 
 
 class Amount(NamedTuple):
-    count: Fraction
+    size: Fraction
     unit: str  # "packets", "bytes", or "" if none was written
 
 
@@ -45,7 +45,7 @@ def _amount(number: str, prefix: str | None, unit: str | None) -> Amount:
 def parse_amount(text: str) -> Amount:
     if found := re.fullmatch(_AMOUNT, text.strip(), re.IGNORECASE):
         amount = _amount(*found.groups())
-        if 1 <= amount.count <= MAX_AMOUNT:
+        if 1 <= amount.size <= MAX_AMOUNT:
             return amount
     raise InputError(f"{quoted(text)} is not an amount from 1 to 10^12", "write 20 or 64kB")
 

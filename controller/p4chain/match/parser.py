@@ -150,12 +150,9 @@ class _Parser:
                 f"as in tcpdump, {relation.header}[...] never matches IPv6; "
                 "'tcpflags' and 'port' match both families"
             ] = None
-        for test in tests_in(relation.tree):
-            if relation.header == "icmp6" and test.field == "icmp_type":
-                if values.intersection(test.values, NEIGHBOUR_DISCOVERY) and values.includes(
-                    NEIGHBOUR_DISCOVERY, test.values
-                ):
-                    self.link_traffic.add("nd")
+        for test in tests_in(relation.tree) if relation.header == "icmp6" else ():
+            if test.field == "icmp_type" and values.includes(NEIGHBOUR_DISCOVERY, test.values):
+                self.link_traffic.add("nd")
         return relation.tree
 
     def _single_word(self, word: str) -> Tree:

@@ -97,7 +97,7 @@ class Devices:
             addresses: list[dict[str, Any]] = self._links[name].get("addr_info", [])
             for local in (a["local"] for a in addresses if a["scope"] == "global"):
                 if Address.parse(local) not in kept:
-                    yield f"{name}'s address {local} is not in the chain file, so it will not answer"
+                    yield f"{name}'s address {local} is not in the chain file, and will not answer"
         if how := kernel.unfiltered_forwarding(self.interfaces):
             yield (
                 f"once p4chain stops, the kernel will forward between "

@@ -23,15 +23,14 @@ class WorkerClient:
         self._channel.close()
 
     def _call(self, method: str, request: bytes = b"") -> bytes:
+        call: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+        call = self._channel.unary_unary(f"/{records.WORKER_SERVICE}/{method}")
         try:
-            response: bytes = self._channel.unary_unary(f"/{records.WORKER_SERVICE}/{method}")(
-                request
-            )
+            return call(request)
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.UNAVAILABLE:
                 raise Failure("the data plane has stopped") from None
             raise Failure(str(error.details())) from None
-        return response
 
     def configure(self, plan: Json, interfaces: Sequence[str] = ()) -> None:
         self._call("Configure", f"{json.dumps(interfaces)}\n{json.dumps(plan)}".encode())
