@@ -52,7 +52,7 @@ class TunedEngine final : public Engine {
 
   void add_share(unsigned core, size_t array, size_t first, std::span<uint64_t> sums) override {
     const uint64_t* share = cores_[core].registers.at(array) + first;
-    std::transform(sums.begin(), sums.end(), share, sums.begin(), std::plus<>());
+    std::ranges::transform(sums, std::span(share, sums.size()), sums.begin(), std::plus<>());
   }
 
   void set_share(unsigned core, size_t array, size_t first, size_t count, uint64_t value) override {

@@ -26,7 +26,7 @@ class DpdkDevice final : public Device {
     rte_eth_dev_info info{};
     check(rte_eth_dev_info_get(id_, &info), "cannot query");
     // Without RSS a second queue would stay empty, or repeat the first.
-    rte_eth_conf settings{};
+    rte_eth_conf settings{};  // NOLINT(bugprone-invalid-enum-default-initialization)
     const uint64_t spread = info.flow_type_rss_offloads & RTE_ETH_RSS_IP;
     queues_ =
         spread == 0 ? 1 : std::min<uint16_t>(static_cast<uint16_t>(cores), info.max_rx_queues);

@@ -134,6 +134,7 @@ double Replay::run_freely(FrameRecords records, uint64_t rounds, uint64_t period
   const auto start = std::chrono::steady_clock::now();
   {
     std::vector<std::jthread> threads;
+    threads.reserve(cores);
     for (unsigned number = 0; number < cores; ++number) {
       threads.push_back(start_core_thread(number, cores, [&, number](const std::stop_token&) {
         run(*fabric_.cores[number], shares[number]);

@@ -118,11 +118,12 @@ TEST(Sessions, EachEndsExactlyWhenItsTimeoutHasPassed) {
   constexpr uint32_t TIMEOUT = 1500;  // longer than one turn of the wheel
   std::map<uint16_t, uint32_t> last_seen;
   uint32_t now = 1;
-  Sessions sessions(1000, 0, {1, 1, 1, TIMEOUT, 1, 1},
-                    [&](Session& session) {  // NOLINT(modernize-use-designated-initializers)
-                      EXPECT_GT(now, last_seen.at(session.flows[FORWARD].src_port) + TIMEOUT);
-                      last_seen.erase(session.flows[FORWARD].src_port);
-                    });
+  Timeouts timeouts{};
+  timeouts.udp = TIMEOUT;
+  Sessions sessions(1000, 0, timeouts, [&](Session& session) {
+    EXPECT_GT(now, last_seen.at(session.flows[FORWARD].src_port) + TIMEOUT);
+    last_seen.erase(session.flows[FORWARD].src_port);
+  });
   for (int step = 0; step < 5000; ++step) {
     sessions.advance(now += static_cast<uint32_t>(chance() % (step % 500 == 0 ? 5000 : 9)));
     ASSERT_TRUE(
