@@ -1,17 +1,20 @@
 # Every target sets up what it needs.
 PYTHON ?= python3
+TARGET ?= dpdk
+CHAIN ?= examples/edge.yaml
 JOBS ?= $(shell nproc)
 BIN := .venv/bin
 
 BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk-dev \
 	nlohmann-json3-dev iproute2 netbase
-TEST_PACKAGES := libgtest-dev tcpdump tshark curl nginx-light iperf3 traceroute iputils-ping ethtool
+LAB_PACKAGES := mininet net-tools ethtool curl iputils-ping traceroute
+TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 openssl
 BENCH_PACKAGES := dpdk-dev
 
 CXX_FILES := $(shell find sw-targets tests -name '*.cpp' -o -name '*.hpp')
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup -q
 
-.PHONY: all run test test-long lint format bench p4 clean packages test-packages sanitized
+.PHONY: all run lab ptf test test-long lint format bench p4 clean packages test-packages sanitized
 
 all: build/release/build.ninja
 	@ninja -C build/release
@@ -19,6 +22,14 @@ all: build/release/build.ninja
 run: all
 	$(BIN)/p4chain check examples/edge.yaml
 	$(BIN)/p4chain replay examples/edge.yaml --in lan:wan=examples/edge.pcap --out out
+
+lab: all
+	@tools/system-packages $(LAB_PACKAGES)
+	$(BIN)/p4chain lab $(CHAIN) --target $(TARGET)
+
+# TARGET is dpdk, swx, bmv2, or a target file with INTERFACES="1@eth1 2@eth2 3@eth3 4@eth4".
+ptf: all .venv/dev
+	$(BIN)/python ptf-tests/run.py $(TARGET) $(INTERFACES:%=--interface %) $(TESTS)
 
 test: lint sanitized
 	build/sanitize/native_tests --gtest_brief=1

@@ -12,6 +12,11 @@ control Admit(inout metadata_t meta) {
         meta.dst_hash = hash_seed;
     }
 
+    @id(13) @name(".admit_worker")
+    action admit_worker() {
+        meta.key.port = WORKER_PORT;
+    }
+
     @id(2) @name(".refuse_port")
     action refuse_port() {
         meta.class_id = CLASS_UNKNOWN_PORT;
@@ -23,8 +28,9 @@ control Admit(inout metadata_t meta) {
         key = {
             meta.ingress_port : exact @name("ingress_port");
             meta.key.family : ternary @name("family");
+            meta.key.vlan : ternary @name("vlan");
         }
-        actions = { admit; @defaultonly refuse_port; }
+        actions = { admit; admit_worker; @defaultonly refuse_port; }
         const default_action = refuse_port;
         size = PORT_ENTRIES;
     }

@@ -9,6 +9,7 @@
 #include "parser.p4"
 #include "validate.p4"
 #include "key.p4"
+#include "fields.p4"
 #include "admit.p4"
 #include "route.p4"
 #include "classify.p4"
@@ -28,24 +29,31 @@ control Chain(inout headers_t hdr, inout metadata_t meta) {
         meta.bucket = 0;
         Validate.apply(hdr, meta);
         FillKey.apply(hdr, meta);
+        FillFields.apply(hdr, meta);
         Admit.apply(meta);
 
-        if (meta.class_id == CLASS_UNCLASSIFIED) {
+        if (meta.key.port == WORKER_PORT) {
+            Untag.apply(hdr, meta);
+        } else if (meta.class_id == CLASS_UNCLASSIFIED) {
             Route.apply(meta);
-            Classify.apply(meta);
+            Classify.apply(hdr, meta);
             if (meta.verdict == VERDICT_CORE || meta.sessions != SESSIONS_NONE) {
                 FindRoles.apply(meta);
                 SpareSessions.apply(meta);
             }
+            if (meta.verdict == VERDICT_CORE) {
+                HashEnds.apply(meta);
+                PickBucket.apply(meta);
+            }
         }
 
         if (meta.verdict == VERDICT_CORE) {
-            HashEnds.apply(meta);
-            PickBucket.apply(meta);
             Tag.apply(hdr, meta);
             PickCore.apply(hdr, meta);
         } else {
-            COUNT_CLASS(class_counter);
+            if (meta.key.port != WORKER_PORT || meta.verdict == VERDICT_DROP) {
+                COUNT_CLASS(class_counter);
+            }
             if (meta.verdict == VERDICT_FORWARD && meta.key.to == NO_PORT) {
                 meta.verdict = VERDICT_DROP;
                 meta.class_id = CLASS_NO_ROUTE;

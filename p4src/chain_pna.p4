@@ -3,7 +3,7 @@
 #include <core.p4>
 #include <dpdk/pna.p4>
 
-#define CLASS_COUNTER Counter<bit<64>, bit<32>>(MAX_CLASSES, PNA_CounterType_t.PACKETS_AND_BYTES)
+#define CLASS_COUNTER Counter<bit<64>, bit<24>>(MAX_CLASSES, PNA_CounterType_t.PACKETS_AND_BYTES)
 #define COUNT_CLASS(counter) counter.count(meta.class_id, (bit<32>)meta.key.length)
 // Takes only an action's parameter, which is why a table picks every way out.
 #define SEND_TO(port) send_to_port(port)

@@ -4,7 +4,7 @@
 #include <v1model.p4>
 
 #define CLASS_COUNTER counter(MAX_CLASSES, CounterType.packets_and_bytes)
-#define COUNT_CLASS(counter) counter.count(meta.class_id)
+#define COUNT_CLASS(counter) counter.count((bit<32>)meta.class_id)
 #define SEND_TO(port) meta.egress_port = port
 #define SWITCH_PORT bit<16>
 
@@ -24,7 +24,8 @@ control MainIngress(inout headers_t hdr, inout metadata_t meta, inout standard_m
         meta.ingress_port = (bit<16>)standard.ingress_port;
         meta.key.length = (bit<16>)standard.packet_length;
         meta.class_id = CLASS_UNCLASSIFIED;
-        if (standard.parser_error != error.NoError) {
+        // A frame too short for the tag is whole all the same.
+        if (standard.parser_error != error.NoError && meta.key.ether_type != TAG_ETHER_TYPE) {
             meta.class_id = CLASS_TRUNCATED;
         }
         Chain.apply(hdr, meta);

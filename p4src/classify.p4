@@ -1,15 +1,15 @@
 // One lookup for all functions of all chains. A class names the rule that the packet meets in
 // each function, as far as that can be known here.
 
-control Classify(inout metadata_t meta) {
+control Classify(in headers_t hdr, inout metadata_t meta) {
     @id(4) @name(".deny")
-    action deny(bit<32> class_id, bit<32> service_path) {
+    action deny(bit<24> class_id, bit<32> service_path) {
         meta.class_id = class_id;
         meta.service_path = service_path;
     }
 
     @id(5) @name(".forward")
-    action forward(bit<32> class_id, bit<32> service_path, bit<8> port) {
+    action forward(bit<24> class_id, bit<32> service_path, bit<8> port) {
         meta.class_id = class_id;
         meta.service_path = service_path;
         meta.verdict = VERDICT_FORWARD;
@@ -17,14 +17,14 @@ control Classify(inout metadata_t meta) {
     }
 
     @id(6) @name(".forward_by_route")
-    action forward_by_route(bit<32> class_id, bit<32> service_path) {
+    action forward_by_route(bit<24> class_id, bit<32> service_path) {
         meta.class_id = class_id;
         meta.service_path = service_path;
         meta.verdict = VERDICT_FORWARD;
     }
 
     @id(7) @name(".to_core")
-    action to_core(bit<32> class_id, bit<32> service_path) {
+    action to_core(bit<24> class_id, bit<32> service_path) {
         meta.class_id = class_id;
         meta.service_path = service_path;
         meta.verdict = VERDICT_CORE;

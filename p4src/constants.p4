@@ -9,19 +9,21 @@ const bit<8> FAMILY_RARP = 4;
 
 // The value of key.to where no route leads anywhere.
 const bit<8> NO_PORT = 255;
+// The value of key.port for a switch port that leads to workers.
+const bit<8> WORKER_PORT = 254;
 // Set in key.vlan and key.inner_vlan beside the id, since 0 is a legal id.
 const bit<16> VLAN_PRESENT = 0x1000;
 
 // Classes that the pipeline gives out itself. The controller's start at CLASS_FIRST_PLANNED.
-const bit<32> CLASS_UNCLASSIFIED = 0;
-const bit<32> CLASS_TRUNCATED = 1;
-const bit<32> CLASS_VLAN_DEPTH = 2;
-const bit<32> CLASS_BAD_IP_HEADER = 3;
-const bit<32> CLASS_EXTENSION_HEADERS = 4;
-const bit<32> CLASS_BAD_TRANSPORT_HEADER = 5;
-const bit<32> CLASS_NO_ROUTE = 6;
-const bit<32> CLASS_UNKNOWN_PORT = 7;
-const bit<32> CLASS_FIRST_PLANNED = 16;
+const bit<24> CLASS_UNCLASSIFIED = 0;
+const bit<24> CLASS_TRUNCATED = 1;
+const bit<24> CLASS_VLAN_DEPTH = 2;
+const bit<24> CLASS_BAD_IP_HEADER = 3;
+const bit<24> CLASS_EXTENSION_HEADERS = 4;
+const bit<24> CLASS_BAD_TRANSPORT_HEADER = 5;
+const bit<24> CLASS_NO_ROUTE = 6;
+const bit<24> CLASS_UNKNOWN_PORT = 7;
+const bit<24> CLASS_FIRST_PLANNED = 16;
 
 const bit<8> VERDICT_DROP = 0;
 const bit<8> VERDICT_FORWARD = 1;
@@ -71,3 +73,7 @@ const bit<8> HASH_BUCKET_RIGHT = 40;
 const bit<16> TAG_ETHER_TYPE = 0x894F;
 const bit<32> TAG_NSH_BASE = 0x0FC60103;
 const bit<48> TAG_SOURCE_MAC = 0x027034FF0000;
+// The class of a packet that one worker hands to another, with a note after the frame.
+const bit<24> TAG_CLASS_DETOUR = 0xFFFFFF;
+// The tag and an Ethernet header.
+const bit<16> SHORTEST_TAGGED_FRAME = 52;

@@ -92,19 +92,37 @@ header icmp_h {
     bit<16> sequence;
 }
 
-// An outer Ethernet header and NSH with its fixed context. The workers' struct derives from it.
+// An outer Ethernet header and NSH with its fixed context, whose last word is fields_h.
+// The workers' offsets derive from it.
 header tag_h {
     bit<48> core_mac;
     bit<48> switch_mac;
     bit<16> ether_type;
     bit<32> nsh_base;
     bit<32> service_path;
-    bit<32> class_id;
+    bit<8> generation;
+    bit<24> class_id;
     bit<32> session_hash;
     bit<16> bucket;
-    bit<16> generation;
-    bit<16> ingress_port;
-    bit<16> egress_port;
+    bit<8> ingress_port;
+    bit<8> egress_port;
+}
+
+// Your own classifier keys; see fields.p4. They travel in the tag, so keep the total at 32 bits.
+header fields_h {
+    bit<32> spare;
+}
+
+// The same NSH header on a frame that a worker sends back.
+header returned_h {
+    bit<64> base_and_path;
+    bit<8> generation;
+    bit<24> class_id;
+    bit<32> session_hash;
+    bit<16> bucket;
+    bit<8> ingress_port;
+    bit<8> egress_port;
+    bit<32> fields;
 }
 
 // What the DPDK switch puts before each frame, because PNA does not tell a packet's length.
@@ -115,7 +133,9 @@ header frame_h {
 struct headers_t {
     frame_h frame;
     tag_h tag;
+    fields_h fields;
     ethernet_h ethernet;
+    returned_h returned;
     vlan_h vlan;
     vlan_h inner_vlan;
     arp_h arp;

@@ -22,6 +22,8 @@ control Leave(inout headers_t hdr, inout metadata_t meta) {
         if (exits.apply().hit) {
             if (meta.verdict == VERDICT_DROP) {
                 Tag.apply(hdr, meta);
+            } else {
+                hdr.fields.setInvalid();
             }
             meta.verdict = VERDICT_FORWARD;
         } else {

@@ -30,7 +30,7 @@ struct key_t {
 // DPDK's pipeline breaks beyond 256 bytes of metadata, the compiler's temporaries included.
 struct metadata_t {
     key_t key;
-    bit<32> class_id;
+    bit<24> class_id;
     bit<32> service_path;
     bit<32> session_hash;
     SWITCH_PORT ingress_port;

@@ -46,8 +46,15 @@ parser FrameParser(packet_in packet, inout headers_t hdr, inout metadata_t meta)
             0x8100: vlan;
             0x88A8: vlan;
             0x9100: vlan;
+            TAG_ETHER_TYPE: returned;
             default: network;
         }
+    }
+
+    // Only a worker's port gives this a meaning. Elsewhere it leaves as it came.
+    state returned {
+        packet.extract(hdr.returned);
+        transition accept;
     }
 
     state vlan {
@@ -226,7 +233,9 @@ parser FrameParser(packet_in packet, inout headers_t hdr, inout metadata_t meta)
 control FrameDeparser(packet_out packet, in headers_t hdr) {
     apply {
         packet.emit(hdr.tag);
+        packet.emit(hdr.fields);
         packet.emit(hdr.ethernet);
+        packet.emit(hdr.returned);
         packet.emit(hdr.vlan);
         packet.emit(hdr.inner_vlan);
         packet.emit(hdr.arp);

@@ -1,4 +1,4 @@
-// Wraps the frame in the tag that tells a core what the pipeline found out.
+// Wraps the frame in the tag that tells a core what the pipeline found out, and unwraps it again.
 
 control Tag(inout headers_t hdr, inout metadata_t meta) {
     apply {
@@ -12,8 +12,30 @@ control Tag(inout headers_t hdr, inout metadata_t meta) {
         hdr.tag.session_hash = meta.session_hash;
         hdr.tag.bucket = meta.bucket;
         hdr.tag.generation = 0;
-        hdr.tag.ingress_port = (bit<16>)meta.key.port;
+        hdr.tag.ingress_port = meta.key.port;
         hdr.tag.egress_port = 0;
+    }
+}
+
+// A worker's frame names the port that it leaves by, or else the bucket that must see it next.
+control Untag(inout headers_t hdr, inout metadata_t meta) {
+    apply {
+        meta.class_id = CLASS_UNKNOWN_PORT;
+        if (hdr.returned.isValid()) {
+            if (meta.key.length < SHORTEST_TAGGED_FRAME) {
+                meta.class_id = CLASS_TRUNCATED;
+            } else {
+                meta.class_id = hdr.returned.class_id;
+                meta.bucket = hdr.returned.bucket;
+                meta.key.to = hdr.returned.egress_port;
+                meta.verdict = VERDICT_FORWARD;
+                if (meta.key.to == NO_PORT) {
+                    meta.verdict = VERDICT_CORE;
+                }
+                hdr.ethernet.setInvalid();
+                hdr.returned.setInvalid();
+            }
+        }
     }
 }
 

@@ -9,7 +9,6 @@ import pytest
 from p4chain import pipeline
 from p4chain.errors import Failure, InputError
 from p4chain.layout import P4_SOURCE
-from p4chain.runtime import deployment
 from p4chain.runtime.encoding import Encoder
 from p4chain.runtime.switch_process import SwitchProcess
 from p4chain.traffic import Frame, Kind
@@ -70,17 +69,17 @@ def test_what_the_translator_does_not_know_is_a_build_error(line, message):
 
 @pytest.fixture
 def copy(tmp_path, monkeypatch):
-    """The P4 source in a folder that the test may edit and that deployments then use."""
+    """The P4 source in a folder that the test may edit."""
     shutil.copytree(P4_SOURCE, tmp_path / "p4src")
-    monkeypatch.setattr(deployment, "P4_SOURCE", tmp_path / "p4src")
+    (tmp_path / "p4src" / pipeline.DIGESTS).unlink()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     return tmp_path / "p4src"
 
 
-def sent_by(engine, *packets):
+def sent_by(engine, folder, *packets):
     with (
         contextlib.closing(SwitchProcess(engine, 1)) as process,
-        dpdk_target(process, plan_of(wire())) as target,
+        dpdk_target(process, plan_of(wire()), build=pipeline.build_in(folder, "dpdk")) as target,
     ):
         return [
             event.data
@@ -106,13 +105,13 @@ def test_an_edited_spec_changes_fields_and_removes_a_header(copy, engine):
     query = bytearray(bytes(udp(CLIENT, SERVER, b"payload", options=b"\1" * 8)))
     expected = query[:42] + b"payload"
     expected[10] ^= 0xFF
-    assert sent_by(engine, query) == [expected]
+    assert sent_by(engine, copy, query) == [expected]
 
 
 def test_the_switch_refuses_a_spec_that_it_cannot_translate(copy):
     edit(copy / pipeline.DPDK_SPEC, "\textract h.ethernet", "recirculate\n\textract h.ethernet")
     with pytest.raises(Failure, match="does not know this instruction"):
-        sent_by("tuned")
+        sent_by("tuned", copy)
 
 
 @pytest.mark.long
@@ -120,9 +119,9 @@ def test_the_switch_refuses_a_spec_that_it_cannot_translate(copy):
 def test_an_edit_to_the_p4_source_changes_behaviour_on_both_engines(copy):
     edit(
         copy / "chain.p4",
-        "Classify.apply(meta);",
-        "Classify.apply(meta);\nif (meta.key.ttl == 7) { meta.verdict = VERDICT_DROP; }",
+        "Classify.apply(hdr, meta);",
+        "Classify.apply(hdr, meta);\nif (meta.key.ttl == 7) { meta.verdict = VERDICT_DROP; }",
     )
     pipeline.compile_p4(copy)
     packets = [tcp(CLIENT, SERVER, ttl=ttl) for ttl in (7, 8)]
-    assert sent_by("tuned", *packets) == sent_by("swx", *packets) == [bytes(packets[1])]
+    assert sent_by("tuned", copy, *packets) == sent_by("swx", copy, *packets) == [bytes(packets[1])]

@@ -15,8 +15,9 @@ from p4chain.compiler.entries import Entry, Wiring, entries_of
 from p4chain.compiler.worker_plan import worker_plan
 from p4chain.layout import P4_SOURCE
 from p4chain.runtime.encoding import Encoder
+from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.switch_process import SwitchProcess
-from p4chain.runtime.worker_client import WorkerClient
+from p4chain.runtime.worker_client import WorkerClient, calls_over
 from p4chain.traffic import Frame, Kind
 from tests.support.box import plan_of, wire
 from tests.support.packets import udp
@@ -35,7 +36,7 @@ CODES = {code.value[0]: code for code in StatusCode}
 class Client(contextlib.ExitStack):
     def __init__(self, address, election_id=None, device_id=1):
         super().__init__()
-        self.stub = p4r_grpc.P4RuntimeStub(self.enter_context(grpc.insecure_channel(address)))
+        self.stub = p4r_grpc.P4RuntimeStub(self.enter_context(GrpcEndpoint(address).connect()))
         self.header = {
             "device_id": device_id,
             "election_id": {"low": election_id or time.time_ns()},
@@ -216,7 +217,8 @@ def test_a_refused_pipeline_leaves_the_running_one(client):
 def test_writes_steer_packets_and_counters_count_them(client, switch):
     plan, frame = plan_of(wire()), bytes(udp("10.0.0.5:1", "10.0.0.6:80"))
     cell = {"counter_id": ENCODER.counters["class_counter"], "index": {"index": 100}}
-    with contextlib.closing(WorkerClient(switch.address)) as workers:
+    with grpc.insecure_channel(switch.address) as channel:
+        workers = WorkerClient(calls_over(channel))
 
         def passes():
             return [e.kind for e in workers.replay([Frame(0, 0, frame)], record=True)[1]] == [

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import socket
 from collections.abc import Awaitable, Callable
 
@@ -12,21 +11,15 @@ from fastapi.responses import JSONResponse
 from p4chain import __version__
 from p4chain.errors import Failure, InputError, quoted
 from p4chain.functions.base import Json
+from p4chain.runtime.endpoints import is_loopback
 
 DEFAULT_ADDRESS = "127.0.0.1:8080"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def listening_socket(address: str) -> socket.socket:
     host, _, port = address.rpartition(":")
     host = host.strip("[]")
-    if not _is_loopback(host) or not (port.isascii() and port.isdigit() and int(port) < 65536):
+    if not is_loopback(host) or not (port.isascii() and port.isdigit() and int(port) < 65536):
         raise InputError(
             f"{quoted(address)} is not a loopback address and port", f"write {DEFAULT_ADDRESS}"
         )
@@ -48,7 +41,7 @@ def make_app(counters: Callable[[bool], Json]) -> FastAPI:
         request: Request, serve: Callable[[Request], Awaitable[Response]]
     ) -> Response:
         """Another site's page can reach loopback by pointing its own name there."""
-        if _is_loopback(request.url.hostname or ""):
+        if is_loopback(request.url.hostname or ""):
             return await serve(request)
         problem = {"title": "The Host header must name loopback", "status": 403}
         return JSONResponse(problem, 403, media_type="application/problem+json")

@@ -8,21 +8,28 @@ from pathlib import Path
 P4_SOURCE = (Path(__file__).parent / "p4src").resolve()
 
 
-def _source(name: str) -> str:
-    return re.sub(r"//.*", "", (P4_SOURCE / name).read_text())
+def _source(path: Path) -> str:
+    return re.sub(r"//.*|(?s:/\*.*?\*/)", "", path.read_text(errors="replace"))
 
 
-def _record(file: str, name: str) -> dict[str, int]:
-    body = _source(file).split(f" {name} {{")[1].split("}")[0]
-    return {field: int(bits) for bits, field in re.findall(r"bit<(\d+)> (\w+);", body)}
+def read_record(path: Path, name: str) -> dict[str, int]:
+    """The width of each field of a header or struct, in order."""
+    body = re.search(rf"\s{name}\s*{{([^}}]*)", _source(path))
+    fields = re.findall(r"bit<\s*(\d+)\s*>\s*(\w+)\s*;", body[1] if body else "")
+    return {field: int(bits) for bits, field in fields}
 
 
-CONSTANTS = {
-    name: (int(bits), int(value, 0))
-    for bits, name, value in re.findall(r"const bit<(\d+)> (\w+) = (\w+);", _source("constants.p4"))
-}
-KEY_RECORD = _record("metadata.p4", "key_t")
-TAG_RECORD = _record("headers.p4", "tag_h")
+def read_constants(folder: Path) -> dict[str, tuple[int, int]]:
+    """The width and the value of each."""
+    found = re.findall(r"const bit<(\d+)> (\w+) = (\d\w*);", _source(folder / "constants.p4"))
+    return {name: (int(bits), int(value, 0)) for bits, name, value in found}
+
+
+CONSTANTS = read_constants(P4_SOURCE)
+KEY_RECORD = read_record(P4_SOURCE / "metadata.p4", "key_t")
+TAG_RECORD = read_record(P4_SOURCE / "headers.p4", "tag_h")
+OWN_BITS = 32  # what NSH's fixed context has left for fields_h
+TAG_SIZE = (sum(TAG_RECORD.values()) + OWN_BITS) // 8
 
 
 def constant(name: str) -> int:

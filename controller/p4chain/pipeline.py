@@ -7,8 +7,10 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
-from p4chain.errors import Failure
+from p4chain import layout, p4info
+from p4chain.errors import Failure, InputError, Location
 from p4chain.layout import P4_SOURCE
 
 DPDK_SPEC = "compiled/chain.spec"
@@ -23,12 +25,67 @@ _COMMANDS = (
 )
 
 
+_SIZES = ("MAX_ROUTES", "MAX_ROLES", "MAX_CLASSES", "MAX_ENTRIES", "PORT_ENTRIES")
+
+
+class Build(NamedTuple):
+    p4info: Path
+    binary: Path
+
+
+def build_in(folder: Path, kind: str) -> Build:
+    """The build for "dpdk" or "bmv2" in a folder laid out like p4src."""
+    names = (DPDK_P4INFO, DPDK_SPEC) if kind == "dpdk" else (BMV2_P4INFO, BMV2_JSON)
+    build, where = Build(*(folder / name for name in names)), Location(str(folder))
+    _check_is_source(folder)
+    rebuild = "run make p4" if folder == P4_SOURCE else f"run: p4chain pipeline build {folder}"
+    if not all(path.is_file() for path in build):
+        raise InputError(f"{' or '.join(names)} is missing", rebuild, where)
+    if (folder / DIGESTS).exists() and (folder / DIGESTS).read_text() != digests(folder):
+        raise InputError("the pipeline has changed since it was built", rebuild, where)
+    _check_contract(folder, build)
+    return build
+
+
+def _check_is_source(folder: Path) -> None:
+    if not all((folder / name).is_file() for name in ("chain.p4", "constants.p4", "headers.p4")):
+        fix = f"start one with: p4chain pipeline new {folder}"
+        raise InputError("this folder holds no pipeline", fix, Location(str(folder)))
+
+
+def _check_contract(folder: Path, build: Build) -> None:
+    """The workers were compiled for our ids and our tag."""
+    headers, constants = folder / "headers.p4", layout.read_constants(folder)
+    for name, value in layout.CONSTANTS.items():
+        if constants.get(name) != value and name not in _SIZES:
+            where = Location(str(folder / "constants.p4"))
+            raise InputError(f"the workers rely on {name}", f"leave it at {value[1]:#x}", where)
+    if list(layout.read_record(headers, "tag_h").items()) != list(layout.TAG_RECORD.items()):
+        raise InputError("the workers rely on tag_h", "add to fields_h", Location(str(headers)))
+    declared = list(layout.read_record(headers, "fields_h").items())
+    keys = [(field.name, field.bits) for field in p4info.own_fields(build.p4info).values()]
+    if declared[: len(keys)] != keys or sum(bits for _, bits in declared) != layout.OWN_BITS:
+        wanted = "".join(f"bit<{bits}> {name}; " for name, bits in keys)
+        raise InputError(
+            f"fields_h needs each {p4info.ANNOTATION} key, in order, and {layout.OWN_BITS} bits",
+            f"start it with {{ {wanted}}}, and let spare take the rest",
+            Location(str(headers)),
+        )
+
+
+def copy_source(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError("this exists already", "choose a new folder", Location(str(folder)))
+    shutil.copytree(P4_SOURCE, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+
+
 def digests(folder: Path) -> str:
     """Covers the output too, so that an edit by hand shows."""
     sources = sorted(path.name for path in folder.glob("*.p4"))
     return "".join(
         f"{hashlib.sha256((folder / name).read_bytes()).hexdigest()}  {name}\n"
         for name in (*sources, DPDK_SPEC, DPDK_P4INFO, BMV2_JSON, BMV2_P4INFO)
+        if (folder / name).exists()
     )
 
 
@@ -37,6 +94,7 @@ def missing_compilers() -> list[str]:
 
 
 def compile_p4(folder: Path) -> None:
+    _check_is_source(folder)
     if missing := missing_compilers():
         raise Failure(f"{' and '.join(missing)} not found", "install p4c and put it on the PATH")
     (folder / DIGESTS).parent.mkdir(exist_ok=True)
@@ -44,8 +102,9 @@ def compile_p4(folder: Path) -> None:
     running = [subprocess.Popen([*line, "--Wdisable=unused"], cwd=folder) for line in _COMMANDS]
     statuses = [compiler.wait() for compiler in running]
     if any(statuses):
-        raise Failure("p4c failed", "see its messages above")
+        raise InputError("p4c failed", "see its messages above", Location(str(folder)))
     (folder / DIGESTS).write_text(digests(folder))
+    build_in(folder, "dpdk")
 
 
 if __name__ == "__main__":

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple, TypeVar
 
+from p4chain.layout import TAG_SIZE
 from p4chain.match.fields import FIELD_BITS, Key
 
 MAX_FRAME = 65000
+DETOUR_NOTE_SIZE = 144  # follows a frame that one worker hands to another
 NO_FUNCTION = -1
 
 # In the order that the data plane numbers them.
@@ -46,6 +48,11 @@ DROP_REASONS = {
 }
 
 
+def uplink_mtu(port_mtu: int) -> int:
+    """What a worker's link must carry for frames of this MTU with two VLAN tags."""
+    return port_mtu + 8 + TAG_SIZE + DETOUR_NOTE_SIZE
+
+
 class Frame(NamedTuple):
     time: int  # nanoseconds since 1970
     port: int
@@ -58,6 +65,9 @@ class Kind(IntEnum):
     ALERT = 2  # the data is a packed key
     ANSWERED = 3  # the box itself took the packet and replied
     MADE = 4  # sent, and made by the box
+    # Only between a switch and its workers.
+    PASSED_BY = 5
+    RELAYED = 6
 
 
 class Event(NamedTuple):

@@ -17,18 +17,33 @@ struct tag_h {
 	bit<16> ether_type
 	bit<32> nsh_base
 	bit<32> service_path
-	bit<32> class_id
+	bit<8> generation
+	bit<24> class_id
 	bit<32> session_hash
 	bit<16> bucket
-	bit<16> generation
-	bit<16> ingress_port
-	bit<16> egress_port
+	bit<8> ingress_port
+	bit<8> egress_port
+}
+
+struct fields_h {
+	bit<32> spare
 }
 
 struct ethernet_h {
 	bit<48> dst
 	bit<48> src
 	bit<16> ether_type
+}
+
+struct returned_h {
+	bit<64> base_and_path
+	bit<8> generation
+	bit<24> class_id
+	bit<32> session_hash
+	bit<16> bucket
+	bit<8> ingress_port
+	bit<8> egress_port
+	bit<32> fields
 }
 
 struct vlan_h {
@@ -124,18 +139,18 @@ struct _admit_arg_t {
 }
 
 struct _deny_arg_t {
-	bit<32> class_id
+	bit<24> class_id
 	bit<32> service_path
 }
 
 struct _forward_arg_t {
-	bit<32> class_id
+	bit<24> class_id
 	bit<32> service_path
 	bit<8> port
 }
 
 struct _forward_by_route_arg_t {
-	bit<32> class_id
+	bit<24> class_id
 	bit<32> service_path
 }
 
@@ -161,13 +176,15 @@ struct _set_src_role_arg_t {
 }
 
 struct _to_core_arg_t {
-	bit<32> class_id
+	bit<24> class_id
 	bit<32> service_path
 }
 
 header frame instanceof frame_h
 header tag instanceof tag_h
+header fields instanceof fields_h
 header ethernet instanceof ethernet_h
+header returned instanceof returned_h
 header vlan instanceof vlan_h
 header inner_vlan instanceof vlan_h
 header arp instanceof arp_h
@@ -211,7 +228,7 @@ struct metadata_t {
 	bit<16> local_metadata__key_length19
 	bit<48> local_metadata__key_ether_src20
 	bit<48> local_metadata__key_ether_dst21
-	bit<32> local_metadata__class_id22
+	bit<24> local_metadata__class_id22
 	bit<32> local_metadata__service_path23
 	bit<32> local_metadata__session_hash24
 	bit<32> local_metadata__ingress_port25
@@ -279,6 +296,11 @@ action _admit args instanceof _admit_arg_t {
 	mov m.local_metadata__bucket_mask28 t.bucket_mask
 	mov m.local_metadata__src_hash41 t.hash_seed
 	mov m.local_metadata__dst_hash42 t.hash_seed
+	return
+}
+
+action _admit_worker args none {
+	mov m.local_metadata__key_port0 0xFE
 	return
 }
 
@@ -351,9 +373,11 @@ table _ports_0 {
 	key {
 		m.pna_main_input_metadata_input_port exact
 		m.local_metadata__key_family2 wildcard
+		m.local_metadata__key_vlan17 wildcard
 	}
 	actions {
 		_admit
+		_admit_worker
 		_refuse_port @defaultonly
 	}
 	default_action _refuse_port args none const
@@ -498,6 +522,7 @@ apply {
 	jmpeq MAINPARSER_FRAMEPARSER_VLAN h.ethernet.ether_type 0x8100
 	jmpeq MAINPARSER_FRAMEPARSER_VLAN h.ethernet.ether_type 0x88A8
 	jmpeq MAINPARSER_FRAMEPARSER_VLAN h.ethernet.ether_type 0x9100
+	jmpeq MAINPARSER_FRAMEPARSER_RETURNED h.ethernet.ether_type 0x894F
 	jmp MAINPARSER_FRAMEPARSER_NETWORK
 	MAINPARSER_FRAMEPARSER_VLAN :	extract h.vlan
 	mov m.local_metadata__network_offset29 0x12
@@ -659,6 +684,8 @@ apply {
 	MAINPARSER_FRAMEPARSER_BAD_IPV4 :	mov m.local_metadata__parsed30 0x0
 	jmp MAINPARSER_START_0
 	MAINPARSER_FRAMEPARSER_ARP :	extract h.arp
+	jmp MAINPARSER_START_0
+	MAINPARSER_FRAMEPARSER_RETURNED :	extract h.returned
 	MAINPARSER_START_0 :	mov m.local_metadata__ingress_port25 m.pna_main_input_metadata_input_port
 	mov m.local_metadata__class_id22 0x0
 	mov m.local_metadata__verdict33 0x0
@@ -866,28 +893,45 @@ apply {
 	LABEL_FALSE_41 :	jmplt LABEL_TRUE_42 h.icmp.type 0x80
 	jmp LABEL_END_32
 	LABEL_TRUE_42 :	mov m.local_metadata__is_icmp_error37 0x1
-	LABEL_END_32 :	table _ports_0
-	jmpneq LABEL_END_43 m.local_metadata__class_id22 0x0
-	mov m.local_metadata__key_to1 0xFF
-	jmpneq LABEL_END_44 m.local_metadata__routed34 0x1
-	table _routes_0
-	LABEL_END_44 :	jmpneq LABEL_FALSE_45 m.local_metadata__is_fragment36 0x1
+	LABEL_END_32 :	validate h.fields
+	mov h.fields.spare 0x0
+	table _ports_0
+	jmpneq LABEL_FALSE_43 m.local_metadata__key_port0 0xFE
+	mov m.local_metadata__class_id22 0x7
+	jmpnv LABEL_END_43 h.returned
+	jmplt LABEL_TRUE_45 m.local_metadata__key_length19 0x34
+	mov m.local_metadata__class_id22 h.returned.class_id
+	mov m.local_metadata__bucket27 h.returned.bucket
+	mov m.local_metadata__key_to1 h.returned.egress_port
+	mov m.local_metadata__verdict33 0x1
+	jmpneq LABEL_END_46 h.returned.egress_port 0xFF
 	mov m.local_metadata__verdict33 0x2
-	jmp LABEL_END_45
-	LABEL_FALSE_45 :	table _classes_0
-	LABEL_END_45 :	jmpeq LABEL_TRUE_46 m.local_metadata__verdict33 0x2
-	jmpneq LABEL_TRUE_46 m.local_metadata__sessions35 0x0
+	LABEL_END_46 :	invalidate h.ethernet
+	invalidate h.returned
 	jmp LABEL_END_43
-	LABEL_TRUE_46 :	mov m.local_metadata__src_role39 0x1
+	LABEL_TRUE_45 :	mov m.local_metadata__class_id22 0x1
+	jmp LABEL_END_43
+	LABEL_FALSE_43 :	jmpneq LABEL_END_43 m.local_metadata__class_id22 0x0
+	mov m.local_metadata__key_to1 0xFF
+	jmpneq LABEL_END_48 m.local_metadata__routed34 0x1
+	table _routes_0
+	LABEL_END_48 :	jmpneq LABEL_FALSE_49 m.local_metadata__is_fragment36 0x1
+	mov m.local_metadata__verdict33 0x2
+	jmp LABEL_END_49
+	LABEL_FALSE_49 :	table _classes_0
+	LABEL_END_49 :	jmpeq LABEL_TRUE_50 m.local_metadata__verdict33 0x2
+	jmpneq LABEL_TRUE_50 m.local_metadata__sessions35 0x0
+	jmp LABEL_END_50
+	LABEL_TRUE_50 :	mov m.local_metadata__src_role39 0x1
 	mov m.local_metadata__dst_role40 0x1
 	table _src_roles_0
 	table _dst_roles_0
-	jmpeq LABEL_TRUE_47 m.local_metadata__sessions35 0x3
-	jmpeq LABEL_TRUE_47 m.local_metadata__is_icmp_error37 0x1
-	jmpneq LABEL_END_43 m.local_metadata__sessions35 0x2
-	jmpneq LABEL_END_43 m.local_metadata__dst_role40 0x3
-	LABEL_TRUE_47 :	mov m.local_metadata__verdict33 0x2
-	LABEL_END_43 :	jmpneq LABEL_FALSE_48 m.local_metadata__verdict33 0x2
+	jmpeq LABEL_TRUE_51 m.local_metadata__sessions35 0x3
+	jmpeq LABEL_TRUE_51 m.local_metadata__is_icmp_error37 0x1
+	jmpneq LABEL_END_50 m.local_metadata__sessions35 0x2
+	jmpneq LABEL_END_50 m.local_metadata__dst_role40 0x3
+	LABEL_TRUE_51 :	mov m.local_metadata__verdict33 0x2
+	LABEL_END_50 :	jmpneq LABEL_END_43 m.local_metadata__verdict33 0x2
 	add m.local_metadata__src_hash41 m.local_metadata__key_src_high6
 	shr m.local_metadata__shifted43 0x20
 	shr m.local_metadata__shifted43 0x20
@@ -1005,26 +1049,26 @@ apply {
 	mov m.MainControlT_tmp_14 m.MainControlT_tmp_13
 	and m.MainControlT_tmp_14 0xFFFFFFFF
 	mov m.local_metadata__session_hash24 m.MainControlT_tmp_14
-	jmpneq LABEL_FALSE_49 m.local_metadata__dst_role40 0x3
+	jmpneq LABEL_FALSE_53 m.local_metadata__dst_role40 0x3
 	mov m.local_metadata__bucket27 m.local_metadata__key_dst_port5
 	shr m.local_metadata__bucket27 0x1
-	jmp LABEL_END_49
-	LABEL_FALSE_49 :	jmpneq LABEL_FALSE_50 m.local_metadata__src_role39 0x3
+	jmp LABEL_END_53
+	LABEL_FALSE_53 :	jmpneq LABEL_FALSE_54 m.local_metadata__src_role39 0x3
 	mov m.local_metadata__bucket27 m.local_metadata__key_src_port4
 	shr m.local_metadata__bucket27 0x1
-	jmp LABEL_END_49
-	LABEL_FALSE_50 :	jmpgt LABEL_TRUE_51 m.local_metadata__src_role39 m.local_metadata__dst_role40
-	jmplt LABEL_TRUE_52 m.local_metadata__src_role39 m.local_metadata__dst_role40
-	jmpneq LABEL_FALSE_53 m.local_metadata__src_role39 0x0
+	jmp LABEL_END_53
+	LABEL_FALSE_54 :	jmpgt LABEL_TRUE_55 m.local_metadata__src_role39 m.local_metadata__dst_role40
+	jmplt LABEL_TRUE_56 m.local_metadata__src_role39 m.local_metadata__dst_role40
+	jmpneq LABEL_FALSE_57 m.local_metadata__src_role39 0x0
 	mov m.local_metadata__shifted43 0x0
-	jmp LABEL_END_51
-	LABEL_FALSE_53 :	mov m.local_metadata__shifted43 m.local_metadata__src_hash41
+	jmp LABEL_END_55
+	LABEL_FALSE_57 :	mov m.local_metadata__shifted43 m.local_metadata__src_hash41
 	add m.local_metadata__shifted43 m.local_metadata__dst_hash42
-	jmp LABEL_END_51
-	LABEL_TRUE_52 :	mov m.local_metadata__shifted43 m.local_metadata__dst_hash42
-	jmp LABEL_END_51
-	LABEL_TRUE_51 :	mov m.local_metadata__shifted43 m.local_metadata__src_hash41
-	LABEL_END_51 :	shr m.local_metadata__shifted43 0x28
+	jmp LABEL_END_55
+	LABEL_TRUE_56 :	mov m.local_metadata__shifted43 m.local_metadata__dst_hash42
+	jmp LABEL_END_55
+	LABEL_TRUE_55 :	mov m.local_metadata__shifted43 m.local_metadata__src_hash41
+	LABEL_END_55 :	shr m.local_metadata__shifted43 0x28
 	mov m.MainControlT_tmp_15 m.local_metadata__shifted43
 	and m.MainControlT_tmp_15 0xFFFF
 	mov m.MainControlT_tmp_16 m.MainControlT_tmp_15
@@ -1032,7 +1076,8 @@ apply {
 	mov m.MainControlT_tmp_17 m.MainControlT_tmp_16
 	and m.MainControlT_tmp_17 0xFFFF
 	mov m.local_metadata__bucket27 m.MainControlT_tmp_17
-	LABEL_END_49 :	and m.local_metadata__bucket27 m.local_metadata__bucket_mask28
+	LABEL_END_53 :	and m.local_metadata__bucket27 m.local_metadata__bucket_mask28
+	LABEL_END_43 :	jmpneq LABEL_FALSE_58 m.local_metadata__verdict33 0x2
 	validate h.tag
 	mov h.tag.core_mac 0x0
 	mov h.tag.switch_mac 0x27034FF0000
@@ -1046,20 +1091,23 @@ apply {
 	mov h.tag.ingress_port m.local_metadata__key_port0
 	mov h.tag.egress_port 0x0
 	table _buckets_0
-	jmp LABEL_END_48
-	LABEL_FALSE_48 :	regadd _class_counter_packets m.local_metadata__class_id22 1
+	jmp LABEL_END_58
+	LABEL_FALSE_58 :	jmpneq LABEL_TRUE_59 m.local_metadata__key_port0 0xFE
+	jmpeq LABEL_TRUE_59 m.local_metadata__verdict33 0x0
+	jmp LABEL_END_59
+	LABEL_TRUE_59 :	regadd _class_counter_packets m.local_metadata__class_id22 1
 	regadd _class_counter_bytes m.local_metadata__class_id22 m.local_metadata__key_length19
-	jmpneq LABEL_END_54 m.local_metadata__verdict33 0x1
-	jmpneq LABEL_END_54 m.local_metadata__key_to1 0xFF
+	LABEL_END_59 :	jmpneq LABEL_END_60 m.local_metadata__verdict33 0x1
+	jmpneq LABEL_END_60 m.local_metadata__key_to1 0xFF
 	mov m.local_metadata__verdict33 0x0
 	mov m.local_metadata__class_id22 0x6
 	regadd _class_counter_packets m.local_metadata__class_id22 1
 	regadd _class_counter_bytes m.local_metadata__class_id22 m.local_metadata__key_length19
-	LABEL_END_54 :	jmpneq LABEL_END_55 m.local_metadata__verdict33 0x0
+	LABEL_END_60 :	jmpneq LABEL_END_61 m.local_metadata__verdict33 0x0
 	mov m.local_metadata__key_to1 0xFF
-	LABEL_END_55 :	table _exits_0
-	jmpnh LABEL_FALSE_56
-	jmpneq LABEL_END_57 m.local_metadata__verdict33 0x0
+	LABEL_END_61 :	table _exits_0
+	jmpnh LABEL_FALSE_62
+	jmpneq LABEL_FALSE_63 m.local_metadata__verdict33 0x0
 	validate h.tag
 	mov h.tag.core_mac 0x0
 	mov h.tag.switch_mac 0x27034FF0000
@@ -1067,18 +1115,22 @@ apply {
 	mov h.tag.nsh_base 0xFC60103
 	mov h.tag.service_path m.local_metadata__service_path23
 	mov h.tag.class_id m.local_metadata__class_id22
-	mov h.tag.session_hash 0x0
-	mov h.tag.bucket 0x0
+	mov h.tag.session_hash m.local_metadata__session_hash24
+	mov h.tag.bucket m.local_metadata__bucket27
 	mov h.tag.generation 0x0
 	mov h.tag.ingress_port m.local_metadata__key_port0
 	mov h.tag.egress_port 0x0
-	LABEL_END_57 :	mov m.local_metadata__verdict33 0x1
-	jmp LABEL_END_48
-	LABEL_FALSE_56 :	mov m.local_metadata__verdict33 0x0
-	LABEL_END_48 :	jmpneq LABEL_END_58 m.local_metadata__verdict33 0x0
+	jmp LABEL_END_63
+	LABEL_FALSE_63 :	invalidate h.fields
+	LABEL_END_63 :	mov m.local_metadata__verdict33 0x1
+	jmp LABEL_END_58
+	LABEL_FALSE_62 :	mov m.local_metadata__verdict33 0x0
+	LABEL_END_58 :	jmpneq LABEL_END_64 m.local_metadata__verdict33 0x0
 	drop
-	LABEL_END_58 :	emit h.tag
+	LABEL_END_64 :	emit h.tag
+	emit h.fields
 	emit h.ethernet
+	emit h.returned
 	emit h.vlan
 	emit h.inner_vlan
 	emit h.arp

@@ -1,26 +1,17 @@
-"""Runs the switch until SIGTERM."""
+"""Runs the switch and its own workers for a controller on this machine, until SIGTERM."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import signal
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
-import grpc
-from finsy.proto import p4r_grpc
-
-from p4chain.runtime import records
-from p4chain_dpdk import _native
-from p4chain_dpdk.arbitration import MAX_CLIENTS
+from p4chain.errors import Failure
+from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain_dpdk.engines import ENGINES
-from p4chain_dpdk.p4runtime_service import P4RuntimeService
+from p4chain_dpdk.launch import Stopping, p4runtime_server, start_data_plane
 from p4chain_dpdk.worker_service import WorkerService
-
-_STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
-_BUFFER_BYTES = 2500
 
 
 def _arguments() -> argparse.Namespace:
@@ -34,54 +25,35 @@ def _arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _start_data_plane(options: argparse.Namespace) -> _native.DataPlane:
-    buffers = options.buffers + 3072 * options.cores
-    megabytes = (buffers * _BUFFER_BYTES >> 20) + 64 + 8 * options.cores
-    megabytes += 2048 if options.engine == "swx" else 0
-    cpu = min(os.sched_getaffinity(0))
-    common = ["p4chain", "--no-telemetry", "--log-level=*:error", f"--lcores=0@{cpu}"]
-    if options.huge_pages:
-        # An address that no device has, so that only the chain file's devices are probed.
-        _native.start_dpdk([*common, "--in-memory", "--allow=ffff:ff:1f.7"])
-    else:
-        _native.start_dpdk([*common, "--no-huge", "--no-pci", "--no-shconf", "-m", str(megabytes)])
-    return _native.DataPlane(options.cores, buffers)
-
-
-def _stop_when_input_closes() -> None:
+def _stop_when_input_closes(stopping: Stopping) -> None:
     sys.stdin.read()
-    os.kill(os.getpid(), signal.SIGTERM)
+    stopping.set()
 
 
 def main() -> None:
     options = _arguments()
-    try:
-        data_plane = _start_data_plane(options)
-    except RuntimeError as error:
-        sys.exit(str(error))
+    data_plane = start_data_plane(
+        options.cores, options.buffers, engine=options.engine, huge_pages=options.huge_pages
+    )
     lock = threading.Lock()
     workers = WorkerService(data_plane, lock)
-    server = grpc.server(ThreadPoolExecutor(MAX_CLIENTS + 8), options=records.CHANNEL_OPTIONS)
-    service = P4RuntimeService(data_plane, ENGINES[options.engine], lock)
-    p4r_grpc.add_P4RuntimeServicer_to_server(service, server)  # type: ignore[arg-type]
+    endpoint = GrpcEndpoint(f"unix:{options.socket}")
+    server = p4runtime_server(endpoint, data_plane, options.engine, lock)
     server.add_generic_rpc_handlers([workers.handler()])
-    server.add_insecure_port(f"unix:{options.socket}")
-    stopping = threading.Event()
-    for number in _STOP_SIGNALS:
-        signal.signal(number, lambda *_: stopping.set())
+    stopping = Stopping()
     server.start()
     if options.attached:
-        threading.Thread(target=_stop_when_input_closes, daemon=True).start()
+        threading.Thread(target=_stop_when_input_closes, args=(stopping,), daemon=True).start()
     print("ready", flush=True)
-    # A signal that lands on another thread does not end a wait here.
-    while not stopping.wait(0.05):
-        pass
+    stopping.wait_for_signal()
     if not options.attached:
-        with lock:
-            workers.stop()
+        workers.call("Stop", b"")
     # A replay may be in the middle of a long loop, and holds nothing that needs undoing.
     os._exit(0)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Failure as failure:
+        sys.exit(str(failure))

@@ -7,29 +7,31 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from p4chain import layout
-from p4chain.match.fields import FIELD_BITS
+from p4chain.match.fields import FIELD_BITS, OWN_SLOTS
 from p4chain.model.fragments import MAX_HELD_PER_DATAGRAM, TIMEOUT_SECONDS
 from p4chain.model.link import ERRORS_PER_SECOND
-from p4chain.traffic import DROP_REASONS, MAX_FRAME, Kind
+from p4chain.traffic import DETOUR_NOTE_SIZE, DROP_REASONS, MAX_FRAME, Kind
 
 
 def _type(bits: int) -> str:
-    return f"uint{64 if bits > 32 else bits}_t"
+    return f"uint{1 << (bits - 1).bit_length()}_t"
 
 
 def _key() -> Iterator[str]:
     yield "struct Key {"
     yield from (f"  {_type(bits)} {name};" for name, bits in layout.KEY_RECORD.items())
+    yield "  uint32_t own_fields;"
     yield "};"
     yield "// Where each byte of a field lies in Key, the most significant first."
     yield "struct KeyField { std::string_view name; size_t size; std::array<size_t, 16> bytes; };"
     yield f"inline constexpr std::array<KeyField, {len(FIELD_BITS)}> KEY_FIELDS{{{{"
     for name, bits in FIELD_BITS.items():
-        parts = [name] if name in layout.KEY_RECORD else [f"{name}_high", f"{name}_low"]
+        parts = ["own_fields"] if name in OWN_SLOTS else [name]
+        parts = [f"{name}_high", f"{name}_low"] if bits > 64 else parts
         offsets = (
             f"offsetof(Key, {part}) + {byte}"
             for part in parts
-            for byte in reversed(range(layout.KEY_RECORD[part] // 8))
+            for byte in reversed(range(bits // len(parts) // 8))
         )
         yield f'  {{"{name}", {bits // 8}, {{{", ".join(offsets)}}}}},'
     yield "}};"
@@ -45,7 +47,9 @@ def _lines() -> Iterator[str]:
         tag[f"TAG_{name.upper()}_OFFSET"] = (32, offset)
         offset += bits // 8
     others = {
-        "TAG_SIZE": offset,
+        "TAG_OWN_FIELDS_OFFSET": offset,
+        "TAG_SIZE": layout.TAG_SIZE,
+        "DETOUR_NOTE_SIZE": DETOUR_NOTE_SIZE,
         "MAX_FRAME": MAX_FRAME,
         "FRAGMENT_TIMEOUT_SECONDS": TIMEOUT_SECONDS,
         "MAX_HELD_PER_DATAGRAM": MAX_HELD_PER_DATAGRAM,

@@ -1,62 +1,83 @@
-"""Serves the workers' side of the switch; p4chain.runtime.worker_client is its client."""
+"""The workers' side of a data plane; p4chain.runtime.worker_client makes these calls."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import threading
 from collections.abc import Callable
-from typing import Any
 
 import grpc
 
 from p4chain.errors import Failure
+from p4chain.functions.base import Json
 from p4chain.runtime import kernel, records
 from p4chain_dpdk._native import DataPlane
 
 
 class WorkerService:
-    def __init__(self, data_plane: DataPlane, lock: threading.Lock) -> None:
+    def __init__(
+        self, data_plane: DataPlane, lock: threading.Lock, uplink: Json | None = None
+    ) -> None:
+        """With an `uplink`, that is the one device, whatever a plan says."""
         self._data_plane = data_plane
         self._lock = lock
+        self._uplink = uplink
         self._taken = contextlib.ExitStack()
-
-    def handler(self) -> grpc.GenericRpcHandler:
-        methods: dict[str, Callable[[bytes], bytes]] = {
+        self.plan_id = ""  # of the plan that runs live
+        self._configured_id = ""
+        self._methods: dict[str, Callable[[bytes], bytes]] = {
             "Configure": self._configure,
             "Start": self._start,
+            "Stop": self._stop,
             "Replay": lambda frames: self._replay(frames, records_events=True),
             "ReplayQuietly": lambda frames: self._replay(frames, records_events=False),
             "Repeat": self._repeat,
-            "Finish": lambda _: self._data_plane.finish_replay(),
+            "Finish": lambda _: data_plane.finish_replay(),
             "Report": self._report,
-            "Alerts": lambda _: self._data_plane.take_alerts(),
+            "Alerts": lambda _: data_plane.take_alerts(),
             "UpdateFunction": self._update_function,
+            "Probe": self._probe,
         }
-        handlers = {name: self._serve(method) for name, method in methods.items()}
+
+    def call(self, method: str, request: bytes) -> bytes:
+        try:
+            with self._lock:
+                return self._methods[method](request)
+        except (OSError, RuntimeError, ValueError, LookupError, TypeError, MemoryError) as error:
+            raise Failure(str(error)) from None
+
+    def handler(self) -> grpc.GenericRpcHandler:
+        def serve(method: str, request: bytes, context: grpc.ServicerContext) -> bytes:
+            try:
+                return self.call(method, request)
+            except Failure as failure:
+                context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(failure))
+
+        handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+            name: grpc.unary_unary_rpc_method_handler(functools.partial(serve, name))
+            for name in self._methods
+        }
         return grpc.method_handlers_generic_handler(records.WORKER_SERVICE, handlers)
 
-    def _serve(self, method: Callable[[bytes], bytes]) -> grpc.RpcMethodHandler[bytes, bytes]:
-        def serve(request: bytes, context: grpc.ServicerContext) -> bytes:
-            try:
-                with self._lock:
-                    return method(request)
-            except (Failure, OSError, RuntimeError, ValueError, LookupError, MemoryError) as error:
-                context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
-
-        return grpc.unary_unary_rpc_method_handler(serve)
-
-    def stop(self) -> None:
+    def _stop(self, _: bytes = b"") -> bytes:
+        self.plan_id = ""
         self._data_plane.stop()
         self._taken.close()
+        return b""
 
     def _configure(self, request: bytes) -> bytes:
-        """The first line lists the Linux interfaces to take from the kernel."""
-        interfaces, _, plan = request.partition(b"\n")
-        self.stop()
-        for name in json.loads(interfaces):
-            self._taken.enter_context(kernel.taken_over(name))
-        self._data_plane.configure(plan.decode())
+        plan = json.loads(request)
+        self._stop()
+        least_mtu = plan.get("uplink_mtu", 0)
+        if self._uplink is not None:
+            plan["devices"] = [self._uplink | {"mtu": least_mtu, "ports": []}]
+        for device in plan.get("devices", ()):
+            if not device["is_dpdk"]:
+                self._taken.enter_context(kernel.taken_over(device["name"], least_mtu))
+        self._data_plane.configure(json.dumps(plan))
+        self._configured_id = plan.get("id", "")
         return b""
 
     def _start(self, request: bytes) -> bytes:
@@ -68,6 +89,7 @@ class WorkerService:
             except (Failure, OSError) as error:
                 warnings.append(f"the kernel will not get port {stand_in.name}'s packets: {error}")
         self._data_plane.start()
+        self.plan_id = self._configured_id
         return json.dumps(warnings).encode()
 
     def _replay(self, frames: bytes, *, records_events: bool) -> bytes:
@@ -84,6 +106,11 @@ class WorkerService:
         return json.dumps({"cores": cores, "missed": self._data_plane.missed()}).encode()
 
     def _update_function(self, request: bytes) -> bytes:
-        update: dict[str, Any] = json.loads(request)
+        update = json.loads(request)
         self._data_plane.update_function(update["function"], json.dumps(update["options"]))
+        return b""
+
+    def _probe(self, request: bytes) -> bytes:
+        probe = json.loads(request)
+        self._data_plane.probe(probe["bucket"], probe["size"])
         return b""

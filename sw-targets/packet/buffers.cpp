@@ -14,7 +14,7 @@
 namespace p4chain {
 namespace {
 
-constexpr std::array<uint32_t, 3> ROOMS{2048, 10240, MAX_FRAME + 64};
+constexpr std::array<uint32_t, 3> ROOMS{2048, 10240, MAX_FRAME + 256};
 
 }  // namespace
 

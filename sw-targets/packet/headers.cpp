@@ -220,6 +220,7 @@ Key key_of(const Packet& packet, const Headers& headers) {
   key.inner_vlan = vlan_at(data, headers, 18);
   key.length = static_cast<uint16_t>(packet.size);
   key.tcp_flags = headers.tcp_flags;
+  key.own_fields = headers.own_fields;
   if (key.family == FAMILY_IPV4) {
     key.tos = ip[1];
     key.ip_flags = ip[6];

@@ -25,6 +25,7 @@ struct Headers {
   uint32_t end = 0;             // where the IP packet ends and padding starts
   uint32_t fragment_start = 0;  // where a fragment's share of its datagram starts
   uint32_t fragment_id = 0;
+  uint32_t own_fields = 0;  // from the tag: the classifier keys that a user added to the P4
   uint16_t fragment_offset = 0;
   bool more_fragments = false;
   // A routing header names another last hop, and the transport checksum covers that one.

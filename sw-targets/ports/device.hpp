@@ -22,6 +22,7 @@ class Device {
   virtual size_t send(unsigned core, std::span<const Packet> packets) = 0;
 
   [[nodiscard]] virtual unsigned queues() const { return 1; }
+  [[nodiscard]] virtual bool steers_by_mac() const { return false; }
   // A descriptor to sleep on, or -1 if the device must be polled.
   [[nodiscard]] virtual int descriptor() const { return -1; }
   [[nodiscard]] virtual uint64_t mac() const { return 0; }
@@ -30,10 +31,17 @@ class Device {
   [[nodiscard]] virtual uint64_t missed() { return 0; }
 };
 
+struct DpdkSettings {
+  unsigned cores;
+  uint32_t mtu = 1500;
+  // If set, frames for this address and the next ones go to queue 0, 1, ... where the device can.
+  uint64_t first_mac = 0;
+};
+
 std::unique_ptr<Device> open_linux_interface(const std::string& name, const Buffers& buffers);
 // Takes over an open TAP descriptor.
 std::unique_ptr<Device> adopt_tap(int descriptor, const Buffers& buffers);
-std::unique_ptr<Device> open_dpdk_device(const std::string& arguments, unsigned cores, uint32_t mtu,
+std::unique_ptr<Device> open_dpdk_device(const std::string& arguments, const DpdkSettings& settings,
                                          const Buffers& buffers);
 
 }  // namespace p4chain

@@ -1,5 +1,6 @@
 #include <rte_dev.h>
 #include <rte_ethdev.h>
+#include <rte_flow.h>
 
 #include <algorithm>
 #include <array>
@@ -18,33 +19,20 @@ constexpr uint32_t LINK_OVERHEAD = 26;
 
 class DpdkDevice final : public Device {
  public:
-  DpdkDevice(const std::string& arguments, unsigned cores, uint32_t mtu, const Buffers& buffers)
+  DpdkDevice(const std::string& arguments, const DpdkSettings& settings, const Buffers& buffers)
       : arguments_(arguments), buffers_(buffers) {
     check(rte_dev_probe(arguments.c_str()), "cannot open");
     const std::string name = arguments.substr(0, arguments.find(','));
     check(rte_eth_dev_get_port_by_name(name.c_str(), &id_), "finds no port in");
-    rte_eth_dev_info info{};
-    check(rte_eth_dev_info_get(id_, &info), "cannot query");
-    // Without RSS a second queue would stay empty, or repeat the first.
-    rte_eth_conf settings{};  // NOLINT(bugprone-invalid-enum-default-initialization)
-    const uint64_t spread = info.flow_type_rss_offloads & RTE_ETH_RSS_IP;
-    queues_ =
-        spread == 0 ? 1 : std::min<uint16_t>(static_cast<uint16_t>(cores), info.max_rx_queues);
-    if (queues_ > 1) {
-      settings.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
-      settings.rx_adv_conf.rss_conf.rss_hf = spread;
+    try {
+      set_up(settings);
+    } catch (const std::system_error&) {
+      remove();
+      throw;
     }
-    settings.rxmode.mtu = mtu;
-    const auto outputs = std::min<uint16_t>(static_cast<uint16_t>(cores), info.max_tx_queues);
-    output_locks_ = std::vector<std::mutex>(outputs < cores ? outputs : 0);
-    check(rte_eth_dev_configure(id_, queues_, outputs, &settings), "cannot configure");
-    start(outputs, buffers.pool_for(mtu + LINK_OVERHEAD));
   }
 
-  ~DpdkDevice() override {
-    rte_eth_dev_stop(id_);
-    rte_eth_dev_close(id_);
-  }
+  ~DpdkDevice() override { remove(); }
   DpdkDevice(const DpdkDevice&) = delete;
   DpdkDevice& operator=(const DpdkDevice&) = delete;
 
@@ -91,6 +79,7 @@ class DpdkDevice final : public Device {
   }
 
   [[nodiscard]] unsigned queues() const override { return queues_; }
+  [[nodiscard]] bool steers_by_mac() const override { return steers_by_mac_; }
 
   [[nodiscard]] uint64_t mac() const override {
     rte_ether_addr address{};
@@ -118,7 +107,68 @@ class DpdkDevice final : public Device {
     }
   }
 
-  void start(uint16_t outputs, rte_mempool* pool) const {
+  void set_up(const DpdkSettings& settings) {
+    rte_eth_dev_info info{};
+    check(rte_eth_dev_info_get(id_, &info), "cannot query");
+    const auto cores = static_cast<uint16_t>(settings.cores);
+    const uint16_t outputs = std::min(cores, info.max_tx_queues);
+    output_locks_ = std::vector<std::mutex>(outputs < cores ? outputs : 0);
+    if (settings.first_mac != 0 && 1 < cores && cores <= info.max_rx_queues) {
+      start(cores, outputs, settings.mtu, 0);
+      steers_by_mac_ = steer(settings.first_mac);
+      if (steers_by_mac_) {
+        return;
+      }
+      rte_flow_flush(id_, nullptr);
+      check(rte_eth_dev_stop(id_), "cannot stop");
+    }
+    // Without RSS a second queue would stay empty, or repeat the first. RSS cannot see into a tag.
+    const uint64_t spread =
+        settings.first_mac == 0 && cores > 1 ? info.flow_type_rss_offloads & RTE_ETH_RSS_IP : 0;
+    start(spread == 0 ? 1 : std::min(cores, info.max_rx_queues), outputs, settings.mtu, spread);
+  }
+
+  [[nodiscard]] bool steer(uint64_t first_mac) const {
+    rte_flow_attr attributes{};
+    attributes.ingress = 1;
+    rte_flow_item_eth wanted{};
+    rte_flow_item_eth mask{};
+    store<6>(mask.hdr.dst_addr.addr_bytes, ~0ULL);
+    rte_flow_action_queue queue{};
+    const std::array pattern{
+        rte_flow_item{.type = RTE_FLOW_ITEM_TYPE_ETH, .spec = &wanted, .last = {}, .mask = &mask},
+        rte_flow_item{.type = RTE_FLOW_ITEM_TYPE_END, .spec = {}, .last = {}, .mask = {}}};
+    const std::array actions{rte_flow_action{.type = RTE_FLOW_ACTION_TYPE_QUEUE, .conf = &queue},
+                             rte_flow_action{.type = RTE_FLOW_ACTION_TYPE_END, .conf = {}}};
+    for (rte_flow_error error{}; queue.index < queues_; ++queue.index) {
+      store<6>(wanted.hdr.dst_addr.addr_bytes, first_mac + queue.index);
+      if (rte_flow_create(id_, &attributes, pattern.data(), actions.data(), &error) == nullptr) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  // So that the device can be opened again.
+  void remove() const {
+    rte_eth_dev_info info{};
+    const bool is_known = rte_eth_dev_info_get(id_, &info) == 0;
+    rte_eth_dev_stop(id_);
+    rte_eth_dev_close(id_);
+    if (is_known) {
+      rte_dev_remove(info.device);
+    }
+  }
+
+  void start(uint16_t inputs, uint16_t outputs, uint32_t mtu, uint64_t spread) {
+    queues_ = inputs;
+    rte_eth_conf settings{};  // NOLINT(bugprone-invalid-enum-default-initialization)
+    settings.rxmode.mq_mode = spread != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE;
+    settings.rx_adv_conf.rss_conf.rss_hf = spread;
+    settings.rxmode.mtu = mtu;
+    check(rte_eth_dev_configure(id_, inputs, outputs, &settings),
+          ("cannot set the queues or an MTU of " + std::to_string(mtu) + " on").c_str());
+    rte_mempool* pool = buffers_.pool_for(mtu + LINK_OVERHEAD);
     uint16_t receiving = DESCRIPTORS;
     uint16_t sending = DESCRIPTORS;
     check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receiving, &sending), "cannot size the queues of");
@@ -146,15 +196,16 @@ class DpdkDevice final : public Device {
   const Buffers& buffers_;
   uint16_t id_ = 0;
   uint16_t queues_ = 1;
+  bool steers_by_mac_ = false;
   std::vector<std::mutex> output_locks_;  // none if each core has a queue
   std::atomic<uint64_t> missed_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> open_dpdk_device(const std::string& arguments, unsigned cores, uint32_t mtu,
+std::unique_ptr<Device> open_dpdk_device(const std::string& arguments, const DpdkSettings& settings,
                                          const Buffers& buffers) {
-  return std::make_unique<DpdkDevice>(arguments, cores, mtu, buffers);
+  return std::make_unique<DpdkDevice>(arguments, settings, buffers);
 }
 
 }  // namespace p4chain

@@ -40,6 +40,8 @@ class Link {
 
   // Takes over a packet for the box itself.
   void deliver_locally(const Packet& packet, const Headers& headers);
+  // The switch gave this ARP or neighbour discovery to another server.
+  void learn_from_peer(const Packet& packet, uint8_t port);
   // Tells the sender that the packet was refused, and leaves it to the caller.
   void reject(const Packet& packet, const Headers& headers);
   // Once a second, on one core.
@@ -61,7 +63,8 @@ class Link {
   void send_fragments(const Packet& packet, const Neighbour& destination, uint32_t mtu);
   void send_to_next_hop(const Packet& packet, const Neighbour& destination);
   void ask_for(const Neighbour& neighbour, uint64_t now);
-  void learn_neighbour(const Packet& packet, const Headers& headers, bool asked_for_us);
+  // Gives whether the packet names a neighbour.
+  bool learn_neighbour(const Packet& packet, const Headers& headers, bool asked_for_us);
   [[nodiscard]] std::optional<Bytes> local_answer(const Packet& packet,
                                                   const Headers& headers) const;
   void send_error(const Packet& packet, const Headers& headers, IcmpError error, uint32_t mtu = 0);

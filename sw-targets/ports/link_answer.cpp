@@ -45,14 +45,25 @@ void Link::deliver_locally(const Packet& packet, const Headers& headers) {
   }
   const bool is_plain = !headers.is_fragment() && (packet.data[6] & 1U) == 0;
   const std::optional<Bytes> body = is_plain ? local_answer(packet, headers) : std::nullopt;
-  if (is_plain && commons_.is_live) {
-    learn_neighbour(packet, headers, body.has_value());
+  if (is_plain && commons_.is_live && learn_neighbour(packet, headers, body.has_value()) &&
+      topology_.uplink) {
+    for (const uint32_t bucket : topology_.uplink->peer_buckets) {
+      output_.relay(packet, bucket,
+                    NoteHead{.errand = Errand::neighbour, .port = headers.flow.port});
+    }
   }
   if (body) {
     answer(packet, headers, *body);
     output_.answered(packet);
   } else {
     output_.to_kernel(packet, headers.flow.port);
+  }
+}
+
+void Link::learn_from_peer(const Packet& packet, uint8_t port) {
+  if (Headers headers; parse_any_frame(packet.data, packet.size, headers) == Drop::none) {
+    headers.flow.port = port;
+    learn_neighbour(packet, headers, local_answer(packet, headers).has_value());
   }
 }
 
@@ -79,7 +90,7 @@ std::optional<Bytes> Link::local_answer(const Packet& packet, const Headers& hea
   return std::nullopt;
 }
 
-void Link::learn_neighbour(const Packet& packet, const Headers& headers, bool asked_for_us) {
+bool Link::learn_neighbour(const Packet& packet, const Headers& headers, bool asked_for_us) {
   Neighbour neighbour{
       .port = headers.flow.port, .family = FAMILY_IPV6, .address = headers.flow.src};
   uint64_t mac = 0;
@@ -93,12 +104,13 @@ void Link::learn_neighbour(const Packet& packet, const Headers& headers, bool as
     mac = advertised_mac(packet, headers);
   }
   if (mac == 0 || (mac >> 40U) % 2 != 0 || neighbour.address == Address{}) {
-    return;
+    return false;
   }
   for (Bytes& frame : commons_.neighbours.learn(neighbour, mac, asked_for_us, packet.time)) {
     store<6>(frame.data(), mac);
     send_copy(frame, packet, neighbour.port, EventKind::sent);
   }
+  return true;
 }
 
 void Link::reject(const Packet& packet, const Headers& headers) {

@@ -28,6 +28,16 @@ void Output::drop_in_pipeline(const Packet& packet, uint32_t class_id) {
 }
 
 void Output::to_kernel(const Packet& packet, uint8_t port) {
+  if (topology_.uplink && topology_.uplink->kernel_bucket) {
+    relay(packet, *topology_.uplink->kernel_bucket,
+          NoteHead{.errand = Errand::kernel, .port = port});
+    Buffers::release(packet);
+  } else {
+    to_own_kernel(packet, port);
+  }
+}
+
+void Output::to_own_kernel(const Packet& packet, uint8_t port) {
   Device* kernel = attachments_[port].kernel;
   if (kernel == nullptr) {
     drop(packet, Drop::kernel);
@@ -44,6 +54,32 @@ void Output::answered(const Packet& packet) {
     events_->push_back({.cause = packet.position, .kind = EventKind::answered});
   }
   Buffers::release(packet);
+}
+
+void Output::passed_by(const Packet& packet) {
+  if (events_ != nullptr) {
+    events_->push_back({.cause = packet.position, .kind = EventKind::passed_by});
+  }
+  Buffers::release(packet);
+}
+
+void Output::relay_bytes(const Packet& packet, uint32_t bucket, std::span<const uint8_t> note) {
+  std::vector<uint8_t> frame(packet.size + DETOUR_NOTE_SIZE);
+  std::ranges::copy(note, std::ranges::copy(bytes_of(packet), frame.begin()).out);
+  std::optional<Packet> copy = buffers_.copy_of(frame, packet);
+  if (!copy) {
+    count_drop(packet.position, Drop::queue_full);
+    return;
+  }
+  push_tag(*copy, uplink_mac_, NO_PORT, bucket);
+  if (events_ != nullptr) {
+    record_sent(*copy, NO_PORT, EventKind::relayed);
+  }
+  if (Device* uplink = attachments_.front().wire; uplink == nullptr) {
+    Buffers::release(*copy);
+  } else if (uplink->send(core_, {&*copy, 1}) == 0) {
+    count_drop(packet.position, Drop::queue_full);
+  }
 }
 
 void Output::alert(const Packet& packet, Ruling ruling, const Key& key) {

@@ -7,6 +7,7 @@
 
 #include "packet/headers.hpp"
 #include "ports/device.hpp"
+#include "ports/tag.hpp"
 #include "ports/topology.hpp"
 
 namespace p4chain {
@@ -34,11 +35,12 @@ struct Counters {
   uint64_t answered = 0;
   uint64_t to_kernel = 0;
   uint64_t pipeline_drops = 0;
+  uint32_t longest_probe = 0;
   std::array<uint64_t, MAX_PORTS> sent{};
   std::array<uint64_t, DROP_NAMES.size()> dropped{};
 };
 
-// A port's devices. In a replay it has none.
+// A port's devices. In a replay it has none; behind a switch, all have the uplink as their wire.
 struct Attachment {
   Device* wire = nullptr;
   Device* kernel = nullptr;
@@ -48,9 +50,12 @@ class Output {
  public:
   static constexpr size_t MAX_LIVE_ALERTS = 4096;
 
-  Output(unsigned core, const Topology& topology, const std::vector<Attachment>& attachments)
+  Output(unsigned core, const Topology& topology, const Buffers& buffers,
+         const std::vector<Attachment>& attachments)
       : core_(core),
         topology_(topology),
+        buffers_(buffers),
+        uplink_mac_(topology.uplink ? topology.uplink->first_mac + core : 0),
         attachments_(attachments),
         batches_(topology.ports.size()) {}
 
@@ -61,6 +66,9 @@ class Output {
     Packet& leaving = batch.packets[batch.count++] = packet;
     if (const uint16_t vlan = topology_.ports[port].vlan; vlan != 0) {
       push_vlan(leaving, TYPE_VLAN, vlan);
+    }
+    if (uplink_mac_ != 0) {
+      push_tag(leaving, uplink_mac_, port);
     }
     if (events_ != nullptr) [[unlikely]] {
       record_sent(leaving, port, kind);
@@ -74,8 +82,17 @@ class Output {
   void drop(const Packet& packet, Drop reason, Ruling ruling = {});
   void drop_in_pipeline(const Packet& packet, uint32_t class_id);
   void to_kernel(const Packet& packet, uint8_t port);
+  void to_own_kernel(const Packet& packet, uint8_t port);
   void answered(const Packet& packet);
+  // An empty frame holds the place, in a replay, of one that the switch finished by itself.
+  void passed_by(const Packet& packet);
   void flush();
+
+  // Sends a copy, with the note, to the server that owns the bucket.
+  template <typename Note>
+  void relay(const Packet& packet, uint32_t bucket, const Note& note) {
+    relay_bytes(packet, bucket, {reinterpret_cast<const uint8_t*>(&note), sizeof note});
+  }
 
   void count_drop(uint64_t position, Drop reason, Ruling ruling = {});
   void alert(const Packet& packet, Ruling ruling, const Key& key);
@@ -93,9 +110,12 @@ class Output {
 
   void record_sent(const Packet& packet, uint8_t port, EventKind kind);
   void flush_port(uint8_t port);
+  void relay_bytes(const Packet& packet, uint32_t bucket, std::span<const uint8_t> note);
 
   unsigned core_;
   const Topology& topology_;
+  const Buffers& buffers_;
+  uint64_t uplink_mac_;  // 0 unless the ports are another switch's
   const std::vector<Attachment>& attachments_;
   std::vector<Batch> batches_;
   uint64_t pending_ = 0;  // a bit for each port

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "packet/flow.hpp"
+#include "packet/headers.hpp"
 
 namespace p4chain {
 
@@ -32,6 +32,26 @@ struct Port {
   }
 };
 
+// Whether a frame from a live link is meant for the port.
+inline Drop check_addressee(const Port& port, const Packet& packet) {
+  if (!port.routed() || packet.size < ETHERNET_SIZE) {
+    return Drop::none;
+  }
+  // VLAN 0 only carries a priority.
+  if (outer_vlan(packet).value_or(0) != port.vlan) {
+    return Drop::wrong_vlan;
+  }
+  const bool is_group = (packet.data[0] & 1U) != 0;
+  return is_group || load<6>(packet.data) == port.mac ? Drop::none : Drop::other_host;
+}
+
+// A server's place behind a switch that has the ports.
+struct Uplink {
+  uint64_t first_mac;                     // of core 0; the others count up
+  std::vector<uint32_t> peer_buckets;     // one of each other server
+  std::optional<uint32_t> kernel_bucket;  // if another server's kernel stands for the box
+};
+
 struct Route {
   Network network;
   uint8_t port;
@@ -42,6 +62,7 @@ struct Topology {
   std::vector<Port> ports;
   std::vector<Route> routes;  // longest prefix first
   std::vector<Network> own_networks;
+  std::optional<Uplink> uplink;
   std::array<uint8_t, SWITCH_PORT_FIRST_CORE> by_switch_id{};  // NO_PORT where there is none
 
   [[nodiscard]] uint8_t port_towards(uint8_t family, const Address& address) const {

@@ -1,5 +1,6 @@
 // The Python module p4chain_dpdk._native; _native.pyi describes it.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -66,6 +67,7 @@ nb::dict dictionary_of(const CoreReport& report) {
   result["answered"] = counters.answered;
   result["to_kernel"] = counters.to_kernel;
   result["pipeline_drops"] = counters.pipeline_drops;
+  result["longest_probe"] = counters.longest_probe;
   result["sent"] = std::vector(counters.sent.begin(), counters.sent.end());
   result["dropped"] = dropped;
   result["sessions"] = report.worker.sessions;
@@ -125,6 +127,8 @@ NB_MODULE(_native, module) {
       .def("configure", &DataPlane::configure, unlocked)
       .def("update_function", &DataPlane::update_function)
       .def("links", &links)
+      .def("inspect_uplink", &DataPlane::inspect_uplink)
+      .def("probe", &DataPlane::probe)
       .def("attach_kernel",
            [](DataPlane& self, uint8_t port, int tap) { self.live().attach_kernel(port, tap); })
       .def("start", [](DataPlane& self) { self.live().start(); })

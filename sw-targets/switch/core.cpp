@@ -35,7 +35,7 @@ Core::Core(unsigned number, Fabric& fabric)
     : number_(number),
       fabric_(fabric),
       topology_(fabric.plan.topology),
-      output_(number, topology_, fabric.attachments),
+      output_(number, topology_, fabric.links.buffers, fabric.attachments),
       link_(fabric.links, output_),
       worker_(number, fabric.plan, fabric.links.buffers, link_, output_,
               [this](unsigned core, Packet packet) { hand_over(core, {&packet, 1}); }),
@@ -86,7 +86,11 @@ void Core::receive(std::span<Packet> packets) {
 
 void Core::run_pipeline(std::span<Packet> packets, std::span<const uint8_t> ingress) {
   const size_t count = packets.size();
-  fabric_.engine->run(number_, packets);
+  if (fabric_.engine != nullptr) [[likely]] {
+    fabric_.engine->run(number_, packets);
+  } else {
+    std::ranges::for_each(packets, [](Packet& packet) { packet.port = DISCARD; });
+  }
   const auto cores = static_cast<unsigned>(fabric_.cores.size());
   for (size_t first = 0, end = 1; first < count; first = end++) {
     const uint16_t port = packets[first].port;
@@ -108,8 +112,7 @@ void Core::finish_in_pipeline(const Packet& packet, uint8_t ingress) {
       packet.port < SWITCH_PORT_FIRST_CORE ? topology_.by_switch_id[packet.port] : NO_PORT;
   if (egress == NO_PORT) {
     const bool is_tagged = packet.port == SWITCH_PORT_DROPPED;
-    output_.drop_in_pipeline(
-        packet, is_tagged ? static_cast<uint32_t>(load<4>(packet.data + TAG_CLASS_ID_OFFSET)) : 0);
+    output_.drop_in_pipeline(packet, is_tagged ? tagged_class(packet.data) : 0);
     return;
   }
   const Port& port = topology_.ports[egress];

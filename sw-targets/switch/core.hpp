@@ -1,4 +1,4 @@
-// One core of the switch: the pipeline, a worker and the way out.
+// One core: the pipeline, unless another switch runs that, a worker and the way out.
 #pragma once
 
 #include <atomic>
@@ -36,6 +36,10 @@ class Core {
 
   // Takes over a burst of frames whose `port` is a port of the chain file.
   void receive(std::span<Packet> packets);
+  // Takes over a burst from a switch that has run the pipeline.
+  void receive_tagged(std::span<Packet> packets);
+  // Sends a frame of this size through that switch, to a bucket of this server.
+  void probe(uint32_t bucket, uint32_t size);
   // Gives how many packets other cores had handed over.
   size_t drain_inbox();
   void flush();
@@ -66,6 +70,11 @@ class Core {
   void hand_over(unsigned core, std::span<Packet> packets);
   void send_outbox(unsigned core);
   void finish_in_pipeline(const Packet& packet, uint8_t ingress);
+
+  // core_uplink.cpp
+  [[nodiscard]] unsigned owner_of(const Packet& tagged) const;
+  Drop admit_tagged(Packet& packet) const;
+  void take_other_frame(Packet packet);
 
   unsigned number_;
   Fabric& fabric_;

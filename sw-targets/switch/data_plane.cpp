@@ -80,17 +80,32 @@ void DataPlane::update_function(size_t function, const std::string& options) {
 const std::vector<Port>& DataPlane::ports() const { return fabric().plan.topology.ports; }
 
 Live& DataPlane::live() {
-  if (!live_ || !engine_) {
-    throw std::logic_error("there are no devices, or no pipeline");
+  if (!live_) {
+    throw std::logic_error("there are no devices");
   }
   return *live_;
 }
 
 Replay& DataPlane::replay() {
-  if (!replay_ || !engine_) {
-    throw std::logic_error("there is no plan for a replay, or no pipeline");
+  if (!replay_) {
+    throw std::logic_error("there is no plan for a replay");
   }
   return *replay_;
+}
+
+std::pair<unsigned, bool> DataPlane::inspect_uplink(const std::string& arguments,
+                                                    uint64_t first_mac) const {
+  const auto device =
+      open_dpdk_device(arguments, {.cores = cores_, .first_mac = first_mac}, buffers_);
+  return {device->queues(), device->steers_by_mac()};
+}
+
+void DataPlane::probe(uint32_t bucket, uint32_t size) {
+  if (!fabric().plan.topology.uplink || size > MAX_FRAME) {
+    throw std::logic_error("there is no uplink for such a probe");
+  }
+  const auto paused = pause(0);
+  fabric().cores.front()->probe(bucket, size);
 }
 
 void DataPlane::stop() { live_.reset(); }

@@ -33,6 +33,11 @@ class DataPlane {
   void update_function(size_t function, const std::string& options);
   [[nodiscard]] const std::vector<Port>& ports() const;
 
+  // How many queues a DPDK device has for our cores, and whether it can pick them by MAC address.
+  [[nodiscard]] std::pair<unsigned, bool> inspect_uplink(const std::string& arguments,
+                                                         uint64_t first_mac) const;
+  void probe(uint32_t bucket, uint32_t size);
+
   Live& live();
   Replay& replay();
   void stop();

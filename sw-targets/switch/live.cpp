@@ -17,8 +17,11 @@ Live::Live(const nlohmann::json& devices, Topology& topology, Fabric& fabric)
   const auto cores = static_cast<unsigned>(fabric.cores.size());
   for (const nlohmann::json& json : devices) {
     const std::string name = json.at("name");
+    const DpdkSettings settings{.cores = cores,
+                                .mtu = json.at("mtu"),
+                                .first_mac = topology.uplink ? topology.uplink->first_mac : 0};
     Device& device = *devices_.emplace_back(
-        json.at("is_dpdk") ? open_dpdk_device(name, cores, json.at("mtu"), fabric.links.buffers)
+        json.at("is_dpdk") ? open_dpdk_device(name, settings, fabric.links.buffers)
                            : open_linux_interface(name, fabric.links.buffers));
     Source source{.device = &device,
                   .queue = 0,
@@ -36,6 +39,9 @@ Live::Live(const nlohmann::json& devices, Topology& topology, Fabric& fabric)
       } else {
         source.tagged_ports.push_back(index);
       }
+    }
+    if (topology.uplink) {
+      std::ranges::fill(fabric.attachments, Attachment{.wire = &device});
     }
     for (; source.queue < device.queues(); ++source.queue) {
       sources_.push_back(source);
@@ -108,8 +114,9 @@ void Live::run(unsigned number, const std::stop_token& stop) {
 size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
   std::array<Packet, MAX_BURST> packets;
   const size_t arrived = source.device->receive(source.queue, packets);
-  const bool is_plain_wire =
-      source.tagged_ports.empty() && !topology_.ports[source.untagged_port].routed();
+  const bool is_uplink = topology_.uplink.has_value();
+  const bool needs_no_check =
+      is_uplink || (source.tagged_ports.empty() && !topology_.ports[source.untagged_port].routed());
   size_t count = 0;
   for (Packet& packet : std::span(packets).first(arrived)) {
     packet.port = source.untagged_port;
@@ -118,7 +125,7 @@ size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
     packet.detour = nullptr;
     if (source.is_kernel) {
       core.output().send(packet, source.untagged_port, EventKind::made);
-    } else if (is_plain_wire) {
+    } else if (needs_no_check) {
       ++count;
     } else if (const Drop fault = assign_port(source, packet); fault != Drop::none) {
       ++core.output().counters().received;
@@ -127,7 +134,9 @@ size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
       packets[count++] = packet;
     }
   }
-  if (count != 0) {
+  if (count != 0 && is_uplink) {
+    core.receive_tagged({packets.data(), count});
+  } else if (count != 0) {
     core.receive({packets.data(), count});
   }
   return arrived;
@@ -138,19 +147,8 @@ Drop Live::assign_port(const Source& source, Packet& packet) const {
   for (const uint8_t tagged : source.tagged_ports) {
     packet.port = vlan == topology_.ports[tagged].vlan ? tagged : packet.port;
   }
-  if (packet.port == NO_PORT) {
-    return Drop::wrong_vlan;
-  }
-  const Port& port = topology_.ports[packet.port];
-  if (!port.routed() || packet.size < ETHERNET_SIZE) {
-    return Drop::none;
-  }
-  // VLAN 0 only carries a priority.
-  if (vlan.value_or(0) != port.vlan) {
-    return Drop::wrong_vlan;
-  }
-  return (packet.data[0] & 1U) != 0 || load<6>(packet.data) == port.mac ? Drop::none
-                                                                        : Drop::other_host;
+  return packet.port == NO_PORT ? Drop::wrong_vlan
+                                : check_addressee(topology_.ports[packet.port], packet);
 }
 
 }  // namespace p4chain

@@ -11,7 +11,8 @@ namespace p4chain {
 
 class Live {
  public:
-  // Opens the devices, and gives each port its device's MAC address and MTU.
+  // Opens the devices, and gives each port its device's MAC address and MTU. Behind a switch,
+  // the one device is the uplink.
   Live(const nlohmann::json& devices, Topology& topology, Fabric& fabric);
   ~Live();
   Live(const Live&) = delete;

@@ -11,6 +11,8 @@ namespace p4chain {
 namespace {
 
 constexpr size_t RECORD_HEADER_SIZE = 14;
+// One byte over the limit is enough to be refused.
+constexpr uint32_t LONGEST_KEPT = MAX_FRAME + TAG_SIZE + DETOUR_NOTE_SIZE + 1;
 
 double seconds_since(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -39,10 +41,9 @@ std::vector<Replay::Frame> Replay::frames_of(FrameRecords records) const {
       throw std::invalid_argument("a damaged frame record");
     }
     latest = std::max(latest, load_state<uint64_t>(records.data()));
-    // One byte over the limit is enough to be refused.
     frames.push_back({.time = latest,
                       .port = port,
-                      .bytes = records.subspan(RECORD_HEADER_SIZE, std::min(size, MAX_FRAME + 1))});
+                      .bytes = records.subspan(RECORD_HEADER_SIZE, std::min(size, LONGEST_KEPT))});
     records = records.subspan(RECORD_HEADER_SIZE + size);
   }
   return frames;
@@ -52,6 +53,7 @@ void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift,
                   uint64_t position) const {
   std::array<Packet, MAX_BURST> packets;
   size_t count = 0;
+  const auto receive = fabric_.plan.topology.uplink ? &Core::receive_tagged : &Core::receive;
   for (const Frame& frame : frames) {
     Packet cause{};
     cause.port = frame.port;
@@ -60,14 +62,14 @@ void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift,
     std::optional<Packet> packet;
     // Only when the cores run freely can all the buffers be in other cores' inboxes.
     while (!(packet = fabric_.links.buffers.copy_of(frame.bytes, cause))) {
-      core.receive({packets.data(), std::exchange(count, 0)});
+      (core.*receive)({packets.data(), std::exchange(count, 0)});
       core.drain_inbox();
       core.flush();
       std::this_thread::yield();
     }
     packets[count++] = *packet;
   }
-  core.receive({packets.data(), count});
+  (core.*receive)({packets.data(), count});
 }
 
 // Events from timers come in the packets' order, whichever cores held them.

@@ -37,6 +37,13 @@ Topology topology_from(const Json& plan) {
   }
   std::ranges::transform(plan.at("own_networks"), std::back_inserter(topology.own_networks),
                          network_from);
+  if (const auto uplink = plan.find("uplink"); uplink != plan.end()) {
+    const Json& kernel = uplink->at("kernel_bucket");
+    topology.uplink = {
+        .first_mac = uplink->at("first_mac"),
+        .peer_buckets = uplink->at("peer_buckets").get<std::vector<uint32_t>>(),
+        .kernel_bucket = kernel.is_null() ? std::nullopt : std::optional(kernel.get<uint32_t>())};
+  }
   return topology;
 }
 

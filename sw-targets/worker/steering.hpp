@@ -10,6 +10,9 @@
 
 namespace p4chain {
 
+// The owner of a bucket that another server has.
+inline constexpr unsigned ELSEWHERE = MAX_CORES;
+
 class Steering {
  public:
   explicit Steering(const nlohmann::json& plan);

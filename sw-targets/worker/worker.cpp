@@ -144,8 +144,8 @@ void Worker::process_tagged(std::span<const Packet> packets) {
     transit.packet = packet;
     transit.packet.data = packet.data + TAG_SIZE;
     transit.packet.size = packet.size - TAG_SIZE;
-    const auto bucket = static_cast<uint32_t>(load<2>(tag + TAG_BUCKET_OFFSET));
-    count += parse(transit, tag[TAG_INGRESS_PORT_OFFSET + 1], bucket) ? 1 : 0;
+    count += parse(transit, tag[TAG_INGRESS_PORT_OFFSET], tagged_bucket(tag)) ? 1 : 0;
+    transit.headers.own_fields = static_cast<uint32_t>(load<4>(tag + TAG_OWN_FIELDS_OFFSET));
   }
   const std::span parsed(burst_.data(), count);
   for (Transit& transit : parsed) {
@@ -156,8 +156,7 @@ void Worker::process_tagged(std::span<const Packet> packets) {
     if (transit.headers.is_fragment()) [[unlikely]] {
       take_fragment(transit);
     } else {
-      dispatch(transit, tagged_hash(tag),
-               static_cast<uint32_t>(load<4>(tag + TAG_CLASS_ID_OFFSET)));
+      dispatch(transit, tagged_hash(tag), tagged_class(tag));
     }
   }
 }
@@ -185,10 +184,8 @@ void Worker::take_fragment(const Transit& transit) {
     Flow flow = transit.headers.flow;
     flow.set_ends(ends_of(key));
     flow.protocol = key.protocol;
-    redirect(packet, {.port = flow.port,
-                      .bucket = plan_.steering.bucket_of(flow),
-                      .datagram_key = key,
-                      .hairpin = {}});
+    redirect(packet,
+             {.port = flow.port, .bucket = plan_.steering.bucket_of(flow), .datagram_key = key});
   }
 }
 
@@ -196,6 +193,11 @@ void Worker::redirect(const Packet& packet, const Detour& detour) {
   const unsigned owner = plan_.steering.owner(detour.bucket);
   if (owner == context_.core) {
     resume(packet, detour);
+    return;
+  }
+  if (owner == ELSEWHERE) {
+    output_.relay(packet, detour.bucket, DetourNote::of(detour));
+    Buffers::release(packet);
     return;
   }
   Packet leaving = packet;
@@ -208,6 +210,7 @@ void Worker::resume(const Packet& packet, const Detour& detour) {
   if (!parse(transit, detour.port, detour.bucket)) {
     return;
   }
+  transit.headers.own_fields = detour.own_fields;
   Flow& flow = transit.headers.flow;
   if (const std::optional<Key>& key = detour.datagram_key) {
     flow.set_ends(ends_of(*key));
@@ -227,7 +230,7 @@ bool Worker::follow_error(Transit& transit) {
   flow.bucket = plan_.steering.bucket_of(flow);
   if (plan_.steering.owner(flow.bucket) != context_.core) {
     redirect(transit.packet,
-             {.port = flow.port, .bucket = flow.bucket, .datagram_key = {}, .hairpin = {}});
+             {.port = flow.port, .bucket = flow.bucket, .own_fields = transit.headers.own_fields});
     return true;
   }
   const Sessions::Ref ref = sessions_.find(session_hash(flow.ends(), plan_.steering.seed()), flow);

@@ -5,18 +5,11 @@
 #include <optional>
 
 #include "ports/link.hpp"
+#include "worker/detour.hpp"
 #include "worker/fragments.hpp"
 #include "worker/plan.hpp"
 
 namespace p4chain {
-
-// What a worker has found out about a packet that belongs to another bucket than its tag said.
-struct Detour {
-  uint8_t port;
-  uint32_t bucket;
-  std::optional<Key> datagram_key;
-  std::optional<Translation> hairpin;
-};
 
 struct WorkerReport {
   uint32_t sessions = 0;

@@ -46,9 +46,9 @@ def plan_of(text, **options):
 
 
 @contextlib.contextmanager
-def dpdk_target(process, plan, record=True):
+def dpdk_target(process, plan, record=True, build=None):
     try:
-        with contextlib.closing(Deployment(process, plan)) as deployment:
+        with contextlib.closing(Deployment(process, plan, build)) as deployment:
             yield DpdkTarget(deployment, record=record)
     finally:
         assert process.is_running, process.last_words()

@@ -10,7 +10,7 @@ from p4chain.captures.conversations import Conversation, Conversations
 from p4chain.captures.reader import Capture
 from p4chain.config.options import SECOND
 from p4chain.errors import InputError
-from p4chain.runtime.targets import Target, shifted
+from p4chain.runtime.targets import ReplayTarget, shifted
 from p4chain.traffic import Event, Frame, Kind
 
 BATCH_FRAMES = 4096
@@ -31,7 +31,10 @@ class Player:
     """The target must give events if there is a recorder or a two-way input."""
 
     def __init__(
-        self, target: Target, recorder: Recorder | None, progress: Callable[[], None] = lambda: None
+        self,
+        target: ReplayTarget,
+        recorder: Recorder | None,
+        progress: Callable[[], None] = lambda: None,
     ) -> None:
         self._target = target
         self._recorder = recorder

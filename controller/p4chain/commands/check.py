@@ -8,27 +8,25 @@ from pathlib import Path
 
 from google.protobuf import text_format
 
-from p4chain import pipeline
 from p4chain.commands.output import complain, counted, say, say_table, show_warnings
-from p4chain.compiler.entries import Entry, Wiring, entries_of
-from p4chain.compiler.plan import CORE, DROP, FORWARD, Plan, TrafficClass, compile_plan
-from p4chain.compiler.proof import prove
+from p4chain.compiler.entries import Entry, entries_of
+from p4chain.compiler.fit import nominal_wiring, proved_plan
+from p4chain.compiler.plan import CORE, DROP, FORWARD, Plan, TrafficClass
 from p4chain.compiler.session_block import lay_out
 from p4chain.compiler.shadow import dead_rules
 from p4chain.config.chains import Chain
 from p4chain.config.loader import load_config
+from p4chain.config.target import Target
 from p4chain.errors import InputError, Location
 from p4chain.functions.base import Function
-from p4chain.layout import P4_SOURCE
 from p4chain.runtime.encoding import Encoder
 
 
-def check(file: Path, emit: Path | None) -> None:
-    config = load_config(file)
-    plan = compile_plan(config)
-    prove(plan)
-    entries = list(entries_of(plan, Wiring.local(1, show_drops=False)))
-    encoder = Encoder(P4_SOURCE / pipeline.DPDK_P4INFO)
+def check(file: Path, target: Target, emit: Path | None) -> None:
+    config = load_config(file, target.fields)
+    plan = proved_plan(config, target)
+    entries = list(entries_of(plan, nominal_wiring(target)))
+    encoder = Encoder(target.build.p4info)
     used = Counter(entry.table for entry in entries)
     if emit is not None:
         _emit(emit, entries, encoder)
@@ -37,13 +35,15 @@ def check(file: Path, emit: Path | None) -> None:
         _say_chain(plan, chain)
 
     say("Tables")
-    sizes = {name: table.size for name, table in encoder.tables.items()} | {"classes": plan.budget}
-    say_table((name, used[name], "of", size) for name, size in sizes.items())
+    say_table((name, used[name], "of", size) for name, size in target.sizes.items())
     verdicts = Counter(traffic.verdict for traffic in plan.classes)
     say(
         f"\n{counted(len(plan.classes), 'class', 'classes')}: {verdicts[DROP]:,} dropped and "
         f"{verdicts[FORWARD]:,} forwarded by the pipeline, {verdicts[CORE]:,} sent to a core."
     )
+    options = [port.options for port in config.topology.ports]
+    if not target.has_port_layer and any(o.address or o.vlan or o.mtu for o in options):
+        say("On this target the cores route, and see to the ports' own VLAN tags and MTUs.")
     if dead := dead_rules(plan):
         say(f"\n{counted(len(dead), 'rule')} can never match")
         for rule in dead:

@@ -9,12 +9,14 @@ from pathlib import Path
 
 from p4chain.addresses import Address, Endpoint
 from p4chain.commands.output import say, say_table
-from p4chain.compiler.plan import Plan, compile_plan
+from p4chain.compiler.plan import DEFAULT_BUDGET, Plan, compile_plan
 from p4chain.config.loader import load_config
+from p4chain.config.target import Target
 from p4chain.errors import InputError, quoted, suggest
 from p4chain.layout import ICMP, ICMP6, IPV4, TCP, UDP
 from p4chain.match import names
-from p4chain.match.fields import Key, blank_key, describe
+from p4chain.match.fields import OWN_SLOTS, Key, OwnFields, blank_key, describe
+from p4chain.match.own_fields import field_named, field_value
 from p4chain.model.answers import ip_packet
 from p4chain.model.box import Model, Step
 from p4chain.model.packet import ACK, ICMP_OF, SYN, parse_frame
@@ -26,7 +28,22 @@ _FORM = "write it like 'tcp 10.0.0.5:40000 > 198.51.100.7:80' or 'icmp 10.0.0.5 
 _SOME_CLIENT_PORT = 40000
 
 
-def parse_packet(text: str) -> Key:
+def _own_part(key: Key) -> Key:
+    return {slot: key[slot] for slot in OWN_SLOTS}
+
+
+def parse_packet(text: str, fields: OwnFields) -> Key:
+    plain, *own = re.split(r"\s+field\s+(\S+)\s+(\S+)", text.lower())
+    if "".join(own[2::3]).strip():
+        raise InputError(f"{quoted(text)} is not a packet", "put each 'field NAME VALUE' last")
+    key = _parse_plain_packet(plain)
+    for name, word in zip(own[::3], own[1::3], strict=True):
+        field = field_named(name, fields)
+        key[field.slot] = field_value(field, word) << field.shift
+    return key
+
+
+def _parse_plain_packet(text: str) -> Key:
     found = re.fullmatch(
         r"(?:proto\s+)?(\S+)\s+(\S+?)\s*-?>\s*(\S+)(?:\s+([a-z,]+))?", text.strip().lower()
     )
@@ -65,24 +82,30 @@ def _frame(key: Key) -> bytes:
     return ethernet + ip_packet(next(ends), next(ends), key["protocol"], payload)
 
 
-def explain(file: Path, port_name: str, packet_text: str) -> None:
-    config = load_config(file)
+def explain(file: Path, target: Target, port_name: str, packet_text: str) -> None:
+    config = load_config(file, target.fields)
     ports = config.topology.ids
     if port_name.lower() not in ports:
         raise InputError(f"--from: there is no port {quoted(port_name)}", suggest(port_name, ports))
-    key = parse_packet(packet_text)
-    plan, model = compile_plan(config), Model(config)
+    key = parse_packet(packet_text, target.fields)
+    budget = DEFAULT_BUDGET if target.switch is None else target.sizes["classes"]
+    plan = compile_plan(config, budget=budget, has_port_layer=target.has_port_layer)
+    model = Model(config)
     sent = _tell("Packet", plan, model, ports[port_name.lower()], key)
     if sent is not None:
         say()
-        reply = reversed_key(parse_frame(sent.data).key)
+        reply = reversed_key(parse_frame(sent.data).key) | _own_part(key)
         _tell("Reply", plan, model, sent.port, reply | {"tcp_flags": ACK | key["tcp_flags"] & SYN})
 
 
 def _tell(title: str, plan: Plan, model: Model, port: int, key: Key) -> Event | None:
     name_of = plan.config.topology.name_of
-    say(f"{title}: {describe(key)}, in by {name_of(port)}")
-    events = model.receive(Frame(0, port, _frame(key)))
+    own = "".join(
+        f" field {field.name} {key[field.slot] >> field.shift}"
+        for field in plan.config.topology.fields.values()
+    )
+    say(f"{title}: {describe(key)}{own}, in by {name_of(port)}")
+    events = model.receive(Frame(0, port, _frame(key)), _own_part(key))
     say_table(_way(plan, model))
     for event in events:
         if event.kind == Kind.SENT:

@@ -5,17 +5,23 @@ Each command's module loads only when it runs, which keeps the others quick to s
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from p4chain import __version__
 from p4chain.errors import Failure, InputError
-from p4chain.layout import MAX_CORES
+from p4chain.layout import MAX_CORES, constant
+from p4chain.runtime.endpoints import SWITCH_ADDRESS, WORKERS_ADDRESS, GrpcEndpoint, Tls
+
+if TYPE_CHECKING:
+    from p4chain.config.target import Target
 
 app = typer.Typer(
     help="Chains of network functions, merged into one P4 pipeline.",
@@ -27,18 +33,22 @@ app = typer.Typer(
 )
 
 
-class TargetName(StrEnum):
-    DPDK = "dpdk"
-    MODEL = "model"
-
-
 class EngineName(StrEnum):
     TUNED = "tuned"
     SWX = "swx"
 
 
 File = Annotated[Path, typer.Argument(help="The chain file.", show_default=False)]
-Target = Annotated[TargetName, typer.Option(case_sensitive=False, help="What runs the chains.")]
+TargetName = Annotated[
+    str,
+    typer.Option(
+        "--target", metavar="TARGET", help="dpdk, bmv2, model, or a switch's target file."
+    ),
+]
+Pipeline = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Your own build of the P4 source.")
+]
+PemFile = Annotated[Path | None, typer.Option(metavar="PEM", help="For mutual TLS.")]
 Engine = Annotated[
     EngineName,
     typer.Option(case_sensitive=False, help="What runs the P4 on DPDK; swx is the slow reference."),
@@ -46,6 +56,18 @@ Engine = Annotated[
 Cores = Annotated[
     int, typer.Option(min=1, max=MAX_CORES, help="How many cores share the sessions.")
 ]
+
+
+def _target(name: str, pipeline: Path | None, engine: EngineName = EngineName.TUNED) -> Target:
+    from p4chain.config.target import describe_target
+
+    return describe_target(name, pipeline, engine.value)
+
+
+def _live_target(name: str, pipeline: Path | None, engine: EngineName) -> Target:
+    if name.lower() == "model":
+        raise InputError("the model can only replay", "leave out --target")
+    return _target(name, pipeline, engine)
 
 
 def _show_version(wanted: bool) -> None:
@@ -67,7 +89,8 @@ def _common(
 @app.command()
 def check(
     file: File,
-    target: Target = TargetName.DPDK,
+    target: TargetName = "dpdk",
+    pipeline: Pipeline = None,
     emit: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the entries as P4Runtime text.")
     ] = None,
@@ -75,7 +98,7 @@ def check(
     """Validate, compile and prove a chain file; show the plan and the rules that never match."""
     from p4chain.commands import check as command
 
-    command.check(file, emit)
+    command.check(file, _target(target, pipeline), emit)
 
 
 @app.command()
@@ -85,11 +108,13 @@ def explain(
     port: Annotated[
         str, typer.Option("--from", metavar="PORT", help="The port that it comes in by.")
     ],
+    target: TargetName = "dpdk",
+    pipeline: Pipeline = None,
 ) -> None:
     """Tell one packet's way and its reply's, by file and line."""
     from p4chain.commands import explain as command
 
-    command.explain(file, port, packet)
+    command.explain(file, _target(target, pipeline), port, packet)
 
 
 @app.command()
@@ -106,7 +131,8 @@ def replay(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write what leaves and what is dropped.")
     ] = None,
-    target: Target = TargetName.DPDK,
+    target: TargetName = "dpdk",
+    pipeline: Pipeline = None,
     engine: Engine = EngineName.TUNED,
     cores: Cores = 1,
     loop: Annotated[
@@ -117,14 +143,15 @@ def replay(
     """Run captures through the real data plane."""
     from p4chain.commands import replay as command
 
-    chosen = None if target == TargetName.MODEL else engine.value
+    chosen = _target(target, pipeline, engine)
     command.replay(file, sources, out, chosen, cores, loop, as_json=as_json)
 
 
 @app.command()
 def run(
     file: File,
-    target: Target = TargetName.DPDK,
+    target: TargetName = "dpdk",
+    pipeline: Pipeline = None,
     engine: Engine = EngineName.TUNED,
     cores: Cores = 1,
     listen: Annotated[
@@ -135,16 +162,112 @@ def run(
     ] = None,
 ) -> None:
     """Run on live ports until SIGINT or SIGTERM."""
-    if target == TargetName.MODEL:
-        raise InputError("the model can only replay", "leave out --target")
+    chosen = _live_target(target, pipeline, engine)
     from p4chain.commands import run as command
+    from p4chain.config.loader import load_config
 
-    command.run(file, engine.value, cores, listen)
+    command.run(lambda: load_config(file, chosen.fields), chosen, cores, listen)
+
+
+@app.command()
+def lab(
+    file: File,
+    target: TargetName = "dpdk",
+    pipeline: Pipeline = None,
+    engine: Engine = EngineName.TUNED,
+    workers: Annotated[
+        int, typer.Option(min=0, max=16, help="Worker hosts; with 0, the DPDK switch's own cores.")
+    ] = 2,
+    cores: Cores = 1,
+    commands: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--exec",
+            metavar="'HOST COMMAND'",
+            help="Run this in place of a prompt, and exit with its status. May be repeated.",
+        ),
+    ] = None,
+) -> None:
+    """Run the chain file in a Mininet network, with hosts to type into."""
+    from p4chain_lab.session import run_lab
+
+    chosen = _live_target(target, pipeline, engine)
+    raise typer.Exit(run_lab(file, chosen, workers, cores, commands or []))
+
+
+@app.command()
+def worker(
+    device: Annotated[str, typer.Option(help="The interface or DPDK device on the switch.")],
+    switch_port: Annotated[
+        int,
+        typer.Option(min=0, max=constant("SWITCH_PORTS") - 1, help="The switch's number for it."),
+    ],
+    controller: Annotated[str, typer.Option(metavar="HOST:PORT")] = WORKERS_ADDRESS,
+    cores: Cores = 1,
+    name: Annotated[str | None, typer.Option(help="For messages.  [default: the host's]")] = None,
+    ca: PemFile = None,
+    certificate: PemFile = None,
+    key: PemFile = None,
+) -> None:
+    """Run this server's cores behind a switch, until SIGINT or SIGTERM."""
+    from p4chain.commands import servers
+    from p4chain.compiler.entries import Server
+
+    endpoint = GrpcEndpoint.parse(controller, Tls.read(ca, certificate, key))
+    servers.worker(endpoint, device, Server(switch_port, cores), name)
+
+
+@app.command()
+def switch(
+    ports: Annotated[
+        list[str],
+        typer.Option("--port", metavar="NUMBER=DEVICE", help="An interface or a DPDK device."),
+    ],
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = SWITCH_ADDRESS,
+    engine: Engine = EngineName.TUNED,
+    cores: Annotated[int, typer.Option(min=1, max=MAX_CORES, help="Cores that switch.")] = 1,
+    mtu: Annotated[int, typer.Option(min=68, max=65000, help="For DPDK devices.")] = 1500,
+    ca: PemFile = None,
+    certificate: PemFile = None,
+    key: PemFile = None,
+) -> None:
+    """Run the DPDK switch alone, for any P4Runtime client, until SIGINT or SIGTERM."""
+    from p4chain.commands import servers
+
+    endpoint = GrpcEndpoint.parse(listen, Tls.read(ca, certificate, key))
+    servers.switch(ports, endpoint, engine.value, cores, mtu)
+
+
+pipeline_app = typer.Typer(help="Change the P4 source.", no_args_is_help=True)
+app.add_typer(pipeline_app, name="pipeline")
+Folder = Annotated[Path, typer.Argument(metavar="DIR", show_default=False)]
+
+
+@pipeline_app.command()
+def new(folder: Folder) -> None:
+    """Copy the P4 source and its build to a new folder, for --pipeline."""
+    from p4chain.pipeline import copy_source
+
+    copy_source(folder)
+
+
+@pipeline_app.command()
+def build(folder: Folder) -> None:
+    """Compile such a folder for DPDK and BMv2. Needs p4c."""
+    from p4chain.pipeline import compile_p4
+
+    compile_p4(folder)
 
 
 def main() -> None:
+    with reporting_failures():
+        app(prog_name="p4chain")
+
+
+@contextlib.contextmanager
+def reporting_failures() -> Iterator[None]:
     try:
-        app()
+        yield
     except Exception as error:
         if os.environ.get("P4CHAIN_TRACEBACK"):
             raise

@@ -16,14 +16,16 @@ from p4chain.captures.reader import Capture
 from p4chain.captures.results import results_in
 from p4chain.commands.output import say, show_warnings
 from p4chain.commands.summary import say_summary
+from p4chain.compiler.fit import proved_plan
 from p4chain.compiler.plan import compile_plan
-from p4chain.compiler.proof import prove
 from p4chain.config.chains import Config
 from p4chain.config.loader import load_config
+from p4chain.config.target import BMV2, MODEL, Target
 from p4chain.errors import InputError, quoted, suggest
 from p4chain.reports import statistics_record
 from p4chain.runtime.switch_process import SwitchProcess
-from p4chain.runtime.targets import DpdkTarget, ModelTarget, Target
+from p4chain.runtime.targets import DpdkTarget, ModelTarget, ReplayTarget
+from p4chain_bmv2.process import Bmv2Process
 
 
 def parse_input(text: str, config: Config) -> Input:
@@ -54,14 +56,16 @@ def replay(
     file: Path,
     sources: Sequence[str],
     out: Path | None,
-    engine: str | None,
+    chosen: Target,
     cores: int,
     rounds: int,
     *,
     as_json: bool,
 ) -> None:
-    """With no engine, the model runs it."""
-    config = load_config(file)
+    if chosen.switch is not None:
+        cause = "a replay cannot put frames into the switch of a target file"
+        raise InputError(cause, "replay with --target dpdk or bmv2")
+    config = load_config(file, chosen.fields)
     inputs = [parse_input(source, config) for source in sources]
     show_warnings(config)
     with contextlib.ExitStack() as stack:
@@ -75,7 +79,7 @@ def replay(
         needs_events = out is not None or any(
             source.answering_port is not None for source in inputs
         )
-        target = _start_target(stack, config, engine, cores, record=needs_events)
+        target = _start_target(stack, config, chosen, cores, record=needs_events)
         Player(target, recorder, stack.enter_context(_progress_bar(inputs))).play(inputs, rounds)
         record = statistics_record(config, target.statistics()) | {
             "seconds": round(target.seconds, 9)
@@ -94,16 +98,21 @@ def replay(
 
 
 def _start_target(
-    stack: contextlib.ExitStack, config: Config, engine: str | None, cores: int, *, record: bool
-) -> Target:
-    if engine is None:
+    stack: contextlib.ExitStack, config: Config, target: Target, cores: int, *, record: bool
+) -> ReplayTarget:
+    if target.name == MODEL:
+        if config.tests_own_fields:
+            cause = "only the P4 knows how to find your own fields in a packet"
+            raise InputError(cause, "replay with --target dpdk or bmv2")
         return ModelTarget(compile_plan(config))
-    process = stack.enter_context(contextlib.closing(SwitchProcess(engine, cores)))
+    bmv2 = stack.enter_context(Bmv2Process()) if target.name == BMV2 else None
+    process = stack.enter_context(contextlib.closing(SwitchProcess(target.engine, cores)))
     # Loading gRPC takes as long as the data plane takes to start, so the two overlap.
     from p4chain.runtime.deployment import Deployment
+    from p4chain_bmv2.replay import Bmv2Target
 
-    plan = compile_plan(config)
-    prove(plan)
-    return DpdkTarget(
-        stack.enter_context(contextlib.closing(Deployment(process, plan))), record=record
-    )
+    plan = proved_plan(config, target)
+    if bmv2 is not None:
+        return stack.enter_context(Bmv2Target(bmv2, process, plan, target.build))
+    deployment = stack.enter_context(contextlib.closing(Deployment(process, plan, target.build)))
+    return DpdkTarget(deployment, record=record)

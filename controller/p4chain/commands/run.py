@@ -5,70 +5,45 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-import secrets
 import signal
 import socket
-from pathlib import Path
+from collections.abc import Callable
 
 import uvicorn
 
 from p4chain import api
-from p4chain.commands.output import complain, counted, say, show_warnings
+from p4chain.commands.launch import Launched, launch
+from p4chain.commands.output import complain, say, show_warnings
 from p4chain.commands.summary import say_summary
 from p4chain.compiler.plan import Plan, compile_plan
-from p4chain.compiler.proof import prove
 from p4chain.compiler.worker_plan import worker_plan
-from p4chain.config.loader import load_config
+from p4chain.config.chains import Config
+from p4chain.config.target import Target
 from p4chain.errors import Failure, InputError
 from p4chain.functions.balance import Balance
 from p4chain.functions.base import Json
 from p4chain.reports import alert_record, statistics_record
-from p4chain.runtime import kernel
-from p4chain.runtime.deployment import Deployment
-from p4chain.runtime.devices import Devices
 from p4chain.runtime.health import Backends
-from p4chain.runtime.switch_process import SwitchProcess
 
-_BUFFERS = 32768
 _POLL_SECONDS = 0.2
 
 
-def run(file: Path, engine: str, cores: int, listen: str | None) -> None:
+def run(load: Callable[[], Config], target: Target, cores: int, listen: str | None) -> None:
+    """`load` reads the chain file."""
     # Until the loop below takes the signals over, they unwind the stack and so undo everything.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    config = load_config(file)
-    devices = Devices(config.topology)
+    config = load()
     with contextlib.ExitStack() as stack:
         listener = _listen(listen)
         show_warnings(config)
-        for warning in devices.warnings():
-            complain("warning", warning)
-        arguments = [f"--buffers={_BUFFERS}", *["--huge-pages"] * devices.needs_huge_pages]
-        process = stack.enter_context(contextlib.closing(SwitchProcess(engine, cores, arguments)))
-        # A secret seed keeps outsiders from aiming at one bucket or guessing NAT ports.
-        plan = compile_plan(config, seed=secrets.randbits(64))
-        prove(plan)
-        deployment = stack.enter_context(contextlib.closing(Deployment(process, plan)))
+        launched = launch(stack, config, target, cores)
         try:
-            deployment.install(devices=devices.descriptions)
-        except Failure as failure:
-            raise Failure(f"{failure}\n{process.last_words()}".strip()) from None
-        for warning in deployment.workers.start(devices.stand_ins):
-            complain("warning", warning)
-        try:
-            asyncio.run(
-                _Running(file, plan, deployment).serve(
-                    listener, f"{counted(cores, 'core')}, process {process.pid}"
-                )
-            )
+            asyncio.run(_Running(load, launched).serve(listener))
         except Failure:
-            if process.is_running:
-                raise
-            for name in devices.interfaces:
-                kernel.give_back(name)
-            raise Failure(f"the data plane has stopped\n{process.last_words()}".strip()) from None
-        say_summary(statistics_record(config, deployment.statistics()))
+            launched.check()
+            raise
+        say_summary(statistics_record(config, launched.deployment.statistics()))
 
 
 def _listen(address: str | None) -> socket.socket | None:
@@ -87,19 +62,22 @@ class _Server(uvicorn.Server):
 
 
 class _Running:
-    def __init__(self, file: Path, plan: Plan, deployment: Deployment) -> None:
-        self._file = file
-        self._plan = plan
-        self._deployment = deployment
-        balancers = (f for f in plan.config.functions if isinstance(f, Balance))
+    def __init__(self, load: Callable[[], Config], launched: Launched) -> None:
+        self._load = load
+        self._plan, self._deployment, self._details, self._check = launched
+        balancers = (f for f in self._plan.config.functions if isinstance(f, Balance))
         self._backends = {balance.index: Backends(balance, self._publish) for balance in balancers}
 
-    async def serve(self, listener: socket.socket | None, details: str) -> None:
+    async def serve(self, listener: socket.socket | None) -> None:
+        details = self._details
         stopping, loop = asyncio.Event(), asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGINT, stopping.set)
         loop.add_signal_handler(signal.SIGTERM, stopping.set)
         loop.add_signal_handler(signal.SIGHUP, self._reload)
-        checks = [asyncio.create_task(backends.watch()) for backends in self._backends.values()]
+        checks = [
+            asyncio.create_task(backends.watch(self._deployment.is_healthy))
+            for backends in self._backends.values()
+        ]
         settings = uvicorn.Config(
             api.make_app(self._counters), log_level="critical", lifespan="off"
         )
@@ -116,7 +94,10 @@ class _Running:
             while not stopping.is_set():
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(stopping.wait(), _POLL_SECONDS)
-                for event in await asyncio.to_thread(self._deployment.workers.alerts):
+                self._check()
+                for news in await asyncio.to_thread(self._deployment.tend):
+                    say(news)
+                for event in await asyncio.to_thread(self._deployment.alerts):
                     say(json.dumps(alert_record(self._plan.config, event, event.cause)))
                 for check in (check for check in checks if check.done()):
                     check.result()
@@ -142,16 +123,14 @@ class _Running:
         return record
 
     def _publish(self, backends: Backends, news: str) -> None:
-        self._deployment.workers.update_function(
-            backends.balance.index, {"choices": backends.choices}
-        )
+        self._deployment.update_function(backends.balance.index, {"choices": backends.choices})
         say(f"{backends.balance.where}: {news}")
 
     def _reload(self) -> None:
         """Takes up new weights and drains."""
         try:
-            config = load_config(self._file)
-            plan = compile_plan(config, seed=self._plan.steering.seed)
+            config = self._load()
+            plan = compile_plan(config, budget=self._plan.budget, seed=self._plan.steering.seed)
             if _without_weights(plan) != _without_weights(self._plan):
                 raise InputError(
                     "only backends' weight and drain can change while running", "restart"

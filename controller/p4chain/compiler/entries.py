@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from p4chain.compiler import steering, ternary
+from p4chain.compiler import ternary
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
+from p4chain.compiler.steering import Steering
 from p4chain.compiler.ternary import Match
-from p4chain.layout import IPV4, IPV6, NO_PORT, constant
+from p4chain.config.ports import Port
+from p4chain.layout import IPV4, IPV6, NO_PORT, OTHER, VLAN_PRESENT, constant
 from p4chain.match.boxes import boxes_of
 from p4chain.match.tree import within
 
@@ -17,6 +19,7 @@ from p4chain.match.tree import within
 TOP_PRIORITY = 1 << 28
 _EXACT = -1
 _FIRST_SERVICE_INDEX = 255
+_FIRST_CORE_MAC = 0x027035000000
 
 
 class Entry(NamedTuple):
@@ -27,30 +30,52 @@ class Entry(NamedTuple):
     priority: int = 0
 
 
-class Core(NamedTuple):
+class Server(NamedTuple):
+    """Cores behind one port of a switch."""
+
     switch_port: int
-    mac: int
+    cores: int
+
+    @property
+    def first_mac(self) -> int:
+        """Of core 0; the others count up."""
+        return _FIRST_CORE_MAC + (self.switch_port << 8)
 
 
 @dataclass(frozen=True)
 class Wiring:
     """How the switch reaches the cores, and where it shows what it drops."""
 
-    cores: Sequence[Core]
+    servers: Sequence[Server]
     drop_port: int | None = None
+    # Whether ports that are VLANs of one link arrive by one switch port.
+    shares_ports: bool = False
+    # Whether the cores are the switch's own, which send nothing back through the pipeline.
+    is_local: bool = False
 
     @classmethod
     def local(cls, cores: int, *, show_drops: bool) -> Wiring:
-        first, mac = constant("SWITCH_PORT_FIRST_CORE"), constant("TAG_SOURCE_MAC")
-        return cls(
-            [Core(first + core, mac + 0x100 + core) for core in range(cores)],
-            constant("SWITCH_PORT_DROPPED") if show_drops else None,
-        )
+        first = constant("SWITCH_PORT_FIRST_CORE")
+        drop_port = constant("SWITCH_PORT_DROPPED") if show_drops else None
+        return cls([Server(first + core, 1) for core in range(cores)], drop_port, is_local=True)
+
+    def owners(self, plan: Steering) -> list[tuple[Server, int]]:
+        """The server and the core of each bucket. Every server's first core comes first."""
+        cores = [(server, core) for server in self.servers for core in range(server.cores)]
+        cores.sort(key=lambda owner: owner[1])
+        return [cores[owner] for owner in plan.owners(len(cores))] if cores else []
+
+    def switch_port(self, port: Port) -> int:
+        return port.link_id if self.shares_ports else port.switch_id
 
 
 def entries_of(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
     """The ports come last, so that no packet gets in before the rest is there."""
     yield from _classes(plan)
+    yield from entries_beside_classes(plan, wiring)
+
+
+def entries_beside_classes(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
     for route in plan.config.topology.routes:
         for match in ternary.matches(boxes_of(within("dst", route.network))):
             yield Entry("routes", match, "route_to", {"port": route.port}, route.network.length + 1)
@@ -61,16 +86,17 @@ def entries_of(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
                 yield Entry(
                     f"{side}_roles", match, f"set_{side}_role", {"role": rule.role}, priority
                 )
-    for bucket, owner in enumerate(plan.steering.owners(len(wiring.cores))):
-        core = wiring.cores[owner]
-        parameters = {"egress_port": core.switch_port, "core_mac": core.mac}
+    for bucket, (server, core) in enumerate(wiring.owners(plan.steering)):
+        parameters = {"egress_port": server.switch_port, "core_mac": server.first_mac + core}
         yield Entry("buckets", (("bucket", bucket, _EXACT),), "set_core", parameters)
-    exits = {port.index: port.switch_id for port in plan.config.topology.ports}
+    exits = {port.index: wiring.switch_port(port) for port in plan.config.topology.ports}
     if wiring.drop_port is not None:
         exits[NO_PORT] = wiring.drop_port
     for port, switch_port in exits.items():
         yield Entry("exits", (("to", port, _EXACT),), "send", {"egress_port": switch_port})
-    yield from _ports(plan)
+    for server in () if wiring.is_local else wiring.servers:
+        yield Entry("ports", (("ingress_port", server.switch_port, _EXACT),), "admit_worker", {}, 1)
+    yield from _ports(plan, wiring)
 
 
 def _classes(plan: Plan) -> Iterator[Entry]:
@@ -93,18 +119,24 @@ def _action(traffic: TrafficClass) -> tuple[str, dict[str, int]]:
     return "forward_by_route", parameters
 
 
-def _ports(plan: Plan) -> Iterator[Entry]:
+def _ports(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
     for port in plan.config.topology.ports:
-        this_port = ("ingress_port", port.switch_id, _EXACT)
+        this_port: Match = (("ingress_port", wiring.switch_port(port), _EXACT),)
+        usual, priority = plan.session_level(port.index, OTHER), 1
+        if wiring.shares_ports and port.options.vlan:
+            this_port, priority = (
+                (*this_port, ("vlan", VLAN_PRESENT | port.options.vlan, 0xFFFF)),
+                3,
+            )
         settings = {
             "port": port.index,
             "routed": int(port.routed),
-            "sessions": steering.NO_SESSIONS,
+            "sessions": usual,
             "bucket_mask": plan.steering.buckets - 1,
             "hash_seed": plan.steering.seed,
         }
-        yield Entry("ports", (this_port,), "admit", settings, 1)
+        yield Entry("ports", this_port, "admit", settings, priority)
         for family in (IPV4, IPV6):
-            if level := plan.session_levels[port.index, family]:
-                match = (this_port, ("family", family, 0xFF))
-                yield Entry("ports", match, "admit", settings | {"sessions": level}, 2)
+            if (level := plan.session_level(port.index, family)) != usual:
+                match = (*this_port, ("family", family, 0xFF))
+                yield Entry("ports", match, "admit", settings | {"sessions": level}, priority + 1)

@@ -53,6 +53,8 @@ class Plan:
     steering: Steering
     session_levels: dict[tuple[int, int], int]
     budget: int
+    # Without one, the workers do what it does: routing, MTUs, and the ports' own VLAN tags.
+    has_port_layer: bool
 
     @property
     def entry_count(self) -> int:
@@ -70,9 +72,14 @@ class Plan:
         nearby = (self.classes[position] for position in self._index.near([point]))
         return next(c for c in nearby if any(boxes.includes(b, point) for b in c.leaf.region))
 
+    def session_level(self, port: int, family: int) -> int:
+        if not self.has_port_layer and self.config.topology.ports[port].options.vlan:
+            return steering.ANY_PACKET
+        return self.session_levels.get((port, family), steering.NO_SESSIONS)
+
     def needs_core(self, key: Key, *, is_icmp_error: bool) -> bool:
         """Whether the pipeline tags this packet, which is whole and no fragment."""
-        level = self.session_levels.get((key["port"], key["family"]), steering.NO_SESSIONS)
+        level = self.session_level(key["port"], key["family"])
         return (
             level == steering.ANY_PACKET
             or (level != steering.NO_SESSIONS and is_icmp_error)
@@ -81,14 +88,19 @@ class Plan:
         )
 
 
-def compile_plan(config: Config, *, budget: int = DEFAULT_BUDGET, seed: int = 0) -> Plan:
+def compile_plan(
+    config: Config, *, budget: int = DEFAULT_BUDGET, seed: int = 0, has_port_layer: bool = True
+) -> Plan:
     """`budget` is the most entries that the classifier may take; `seed` keys the hash."""
     lanes = lanes_of(config)
     classes = []
     for class_id, leaf in enumerate(merge(lanes, budget), start=FIRST_PLANNED_CLASS):
         lane = lanes[leaf.path[0]] if leaf.path else None
         matches = tuple(dict.fromkeys(ternary.matches(leaf.region)))
-        classes.append(TrafficClass(class_id, leaf, lane, _verdict(leaf, lane), matches))
+        verdict = _verdict(leaf, lane)
+        if verdict == FORWARD and not has_port_layer and lane and not _is_plain_wire(config, lane):
+            verdict = CORE
+        classes.append(TrafficClass(class_id, leaf, lane, verdict, matches))
     return Plan(
         config,
         lanes,
@@ -96,7 +108,13 @@ def compile_plan(config: Config, *, budget: int = DEFAULT_BUDGET, seed: int = 0)
         steering.plan_steering(config, seed),
         steering.session_levels(config),
         budget,
+        has_port_layer,
     )
+
+
+def _is_plain_wire(config: Config, lane: Lane) -> bool:
+    ways_out = [config.topology.ports[port].options for port in lane.exits]
+    return bool(ways_out) and not any(way.address or way.vlan or way.mtu for way in ways_out)
 
 
 def _verdict(leaf: Leaf, lane: Lane | None) -> str:

@@ -17,7 +17,7 @@ from p4chain.config.lanes import Lane
 from p4chain.errors import Failure
 from p4chain.functions.base import Case
 from p4chain.match.boxes import Box
-from p4chain.match.fields import Key, describe
+from p4chain.match.fields import OWN_SLOTS, Key, describe
 from p4chain.match.tree import Tree, tests_in
 
 
@@ -32,9 +32,10 @@ class ProofFailure(Failure):
         if traffic is not None:
             way = ", ".join([traffic.verdict, *(f"{c.where} {c.text}" for c in traffic.cases)])
         shown = ("port", "family", "protocol", "src", "dst", "src_port", "dst_port")
-        rest = "".join(
-            f", {f} {value:#x}" for f, value in packet.items() if value and f not in shown
-        )
+        own = plan.config.topology.fields.values()
+        values = {f: value for f, value in packet.items() if f not in (*shown, *OWN_SLOTS)}
+        values |= {f"field {field.name}": packet[field.slot] >> field.shift for field in own}
+        rest = "".join(f", {name} {value:#x}" for name, value in values.items() if value)
         super().__init__(
             f"the merged table differs from the chains for '{describe(packet)}' from "
             f"{plan.config.topology.name_of(packet['port'])}{rest}: the table gives {way}",

@@ -6,16 +6,17 @@ box a map from a field to its intervals in hex.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 from p4chain.addresses import Address, Network
+from p4chain.compiler.entries import Server, Wiring
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.session_block import lay_out
 from p4chain.config.lanes import Lane
 from p4chain.config.ports import Port
 from p4chain.functions.base import Function, Json
-from p4chain.layout import MAX_PORTS, NO_PORT
+from p4chain.layout import MAX_CORES, MAX_PORTS, NO_PORT
 from p4chain.match.parser import Expression
 
 
@@ -52,6 +53,26 @@ def worker_plan(plan: Plan, cores: int) -> Json:
         "lane_classifier": _classifier(lane.guard for lane in plan.lanes),
         "chain_classifier": _classifier(None if lane.local else lane.guard for lane in plan.lanes),
         "classes": [traffic.leaf.path for traffic in plan.classes],
+    }
+
+
+def server_plan(
+    plan: Plan, servers: Sequence[Server], number: int, links: Sequence[tuple[int, int]] = ()
+) -> Json:
+    """For one of the servers behind a switch. `links` gives live ports their MAC and MTU."""
+    own, owners = servers[number], Wiring(servers).owners(plan.steering)
+    a_bucket_of = {server: bucket for bucket, (server, _) in enumerate(owners)}
+    described = worker_plan(plan, own.cores)
+    for port, (mac, mtu) in zip(described["ports"], links, strict=False):
+        port |= {"mac": mac, "mtu": mtu}
+    return described | {
+        # MAX_CORES stands for another server.
+        "bucket_owners": [core if server == own else MAX_CORES for server, core in owners],
+        "uplink": {
+            "first_mac": own.first_mac,
+            "peer_buckets": [bucket for server, bucket in a_bucket_of.items() if server != own],
+            "kernel_bucket": a_bucket_of[servers[0]] if number else None,
+        },
     }
 
 

@@ -13,7 +13,9 @@ from p4chain.config.ports import Topology
 from p4chain.errors import Location, Notice
 from p4chain.functions.base import Function
 from p4chain.functions.pools import Pool
+from p4chain.match.fields import OWN_SLOTS
 from p4chain.match.parser import Expression
+from p4chain.match.tree import tests_in
 
 
 class Timeouts(Options):
@@ -58,6 +60,12 @@ class Config:
     @cached_property
     def functions(self) -> tuple[Function, ...]:
         return tuple(function for chain in self.chains for function in chain.functions)
+
+    @property
+    def tests_own_fields(self) -> bool:
+        expressions = [c.match for c in self.chains]
+        expressions += [case.expression for f in self.functions for case in f.cases]
+        return any(test.field in OWN_SLOTS for e in expressions for test in tests_in(e.tree))
 
     @cached_property
     def pools(self) -> tuple[Pool, ...]:

@@ -14,6 +14,7 @@ from p4chain.config.ports import Port, Topology, read_topology
 from p4chain.errors import InputError, Notice, quoted, suggest
 from p4chain.functions import FUNCTIONS
 from p4chain.functions.base import Function, Place, read_expression
+from p4chain.match.fields import OwnFields
 from p4chain.textfile import read_text
 
 VERSION = "1"
@@ -37,23 +38,32 @@ class ChainOptions(Options):
     functions: OneOrMore[Any] = []
 
 
-def load_config(path: Path) -> Config:
-    return parse_config(read_text(path, MAX_FILE_BYTES), path)
+def load_config(path: Path, fields: OwnFields | None = None) -> Config:
+    return parse_config(read_text(path, MAX_FILE_BYTES), path, fields)
 
 
-def parse_config(text: str, path: Path) -> Config:
+def parse_config(text: str, path: Path, fields: OwnFields | None = None) -> Config:
     """`path` names the file in messages, and its folder is where rule files are looked for."""
     # YAML forbids tabs, so find the tab width at which the author saw the file line up.
     errors = []
     for width in (2, 4, 8) if "\t" in text else (2,):
         try:
-            return _config(parse_yaml(text.expandtabs(width), str(path)), path.parent)
+            return _config(parse_yaml(text.expandtabs(width), str(path)), path.parent, fields or {})
         except InputError as error:
             errors.append(error)
     raise min(errors, key=lambda error: "not valid YAML" in error.cause)
 
 
-def _config(root: Node, folder: Path) -> Config:
+def check_version(version: Node) -> None:
+    if version.text != VERSION:
+        raise InputError(
+            f"this p4chain reads version {VERSION}, not {quoted(version.plain())}",
+            f"write 'version: {VERSION}', or upgrade p4chain",
+            version.where,
+        )
+
+
+def _config(root: Node, folder: Path, fields: OwnFields) -> Config:
     if root.kind != "map":
         raise InputError(
             "this is not a chain file", "start with 'version: 1', ports and chains", root.where
@@ -61,14 +71,9 @@ def _config(root: Node, folder: Path) -> Config:
     version = root.at("version")
     if version is root:
         raise InputError("'version' is missing", f"add 'version: {VERSION}'", root.where)
-    if version.text != VERSION:
-        raise InputError(
-            f"this p4chain reads version {VERSION}, not {quoted(version.plain())}",
-            f"write 'version: {VERSION}', or upgrade p4chain",
-            version.where,
-        )
+    check_version(version)
     options = FileOptions.read(root)
-    topology = read_topology(root.at("ports"))
+    topology = read_topology(root.at("ports"), fields)
     warnings: list[Notice] = []
     chains: list[Chain] = []
     for node in _items(root.at("chains"), MAX_CHAINS, "chains"):

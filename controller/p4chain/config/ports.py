@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator, Field
@@ -12,11 +13,13 @@ from p4chain.config.document import Node
 from p4chain.config.options import AddressText, NetworkText, OneOrMore, Options, parsed_by
 from p4chain.errors import InputError, Location, quoted
 from p4chain.layout import IPV4, IPV6, MAX_PORTS, NO_PORT, constant
-from p4chain.match.parser import KEYWORDS
+from p4chain.match.fields import OwnFields
+from p4chain.match.parser import KEYWORDS, Expression, parse_expression
 
 LINK_LOCAL = {IPV4: Network.parse("169.254.0.0/16"), IPV6: Network.parse("fe80::/10")}
 MAX_ROUTES = constant("MAX_ROUTES")
 MAX_ID = constant("SWITCH_PORT_FIRST_CORE") - 1
+MAX_MTU = 65000
 _DEFAULT_MAC = 0x027034000000
 
 
@@ -26,7 +29,7 @@ class PortOptions(Options):
     gateway: OneOrMore[AddressText] = []
     routes: Annotated[dict[NetworkText, AddressText], BeforeValidator(lambda v: v or {})] = {}
     vlan: int | None = Field(None, ge=1, le=4094)
-    mtu: int | None = Field(None, ge=68, le=65000)
+    mtu: int | None = Field(None, ge=68, le=MAX_MTU)
     id: int | None = Field(None, ge=0, le=MAX_ID)
     mac: Annotated[int | None, parsed_by(parse_mac)] = None
 
@@ -41,7 +44,8 @@ class Route(NamedTuple):
 class Port:
     index: int  # its number in the key
     name: str
-    switch_id: int
+    switch_id: int  # its own
+    link_id: int  # the same, unless it is a further VLAN of another port's link
     options: PortOptions
     where: Location
 
@@ -51,7 +55,7 @@ class Port:
 
     @property
     def mac(self) -> int:
-        """For a replay. A live port has its device's address."""
+        """A live port that has a device of our own takes that one's address."""
         return self.options.mac or _DEFAULT_MAC + 1 + self.index
 
 
@@ -59,10 +63,14 @@ class Port:
 class Topology:
     ports: tuple[Port, ...]
     routes: tuple[Route, ...]  # longest prefix first
+    fields: OwnFields  # what the pipeline lets rules test beyond the usual
 
-    @property
+    @cached_property
     def ids(self) -> dict[str, int]:
         return {port.name.lower(): port.index for port in self.ports}
+
+    def parse(self, expression: str) -> Expression:
+        return parse_expression(expression, self.ids, self.fields)
 
     def route(self, address: Address, by_port: int | None = None) -> Route | None:
         for route in self.routes:
@@ -78,7 +86,7 @@ class Topology:
         return self.ports[index].name if index < len(self.ports) else "nowhere"
 
 
-def read_topology(node: Node) -> Topology:
+def read_topology(node: Node, fields: OwnFields) -> Topology:
     if node.kind != "map" or not 0 < len(node.children) <= MAX_PORTS:
         raise InputError(
             f"'ports' must name 1 to {MAX_PORTS} ports", "write 'lan: {}' under it", node.where
@@ -87,8 +95,11 @@ def read_topology(node: Node) -> Topology:
     free_ids = (n for n in range(MAX_ID) if all(given.id != n for given in options.values()))
     ports: list[Port] = []
     for name, given in options.items():
-        switch_id = next(free_ids) if given.id is None else given.id
-        port = Port(len(ports), name, switch_id, given, node.at(name).where)
+        is_free = given.id is not None and all(p.switch_id != given.id for p in ports)
+        switch_id = given.id if is_free and given.id is not None else next(free_ids)
+        on_device = (p.link_id for p in ports if given.device and p.options.device == given.device)
+        link_id = next(on_device, switch_id) if given.id is None else given.id
+        port = Port(len(ports), name, switch_id, link_id, given, node.at(name).where)
         _check_port(port, ports, node.at(name))
         ports.append(port)
     routes: dict[Network, Route] = {}
@@ -102,7 +113,7 @@ def read_topology(node: Node) -> Topology:
             if len(routes) > MAX_ROUTES:
                 raise InputError(f"more than {MAX_ROUTES} routes", "use wider networks", where)
     longest_first = sorted(routes.values(), key=lambda route: -route.network.length)
-    return Topology(tuple(ports), tuple(longest_first))
+    return Topology(tuple(ports), tuple(longest_first), fields)
 
 
 def _check_port(port: Port, earlier: list[Port], node: Node) -> None:
@@ -115,16 +126,16 @@ def _check_port(port: Port, earlier: list[Port], node: Node) -> None:
             port.where,
         )
     for other in earlier:
-        same_link = (other.options.device, other.options.vlan) == (options.device, options.vlan)
+        same_vlan = other.options.vlan == options.vlan
         for what, clashes in (
             ("name", other.name.lower() == name.lower()),
-            ("id", other.switch_id == port.switch_id),
-            ("device", bool(options.device) and same_link),
+            ("device", same_vlan and other.options.device == options.device != ""),
+            ("id", same_vlan and other.link_id == port.link_id),
         ):
             if clashes:
                 raise InputError(
                     f"ports {other.name} and {name} have the same {what}",
-                    "give each its own" + (", or its own vlan" if what == "device" else ""),
+                    "give each its own" + (", or its own vlan" if what != "name" else ""),
                     node.at(what).where,
                 )
     if (options.mtu or 1280) < 1280 and any(net.family == IPV6 for net in options.address):

@@ -16,7 +16,7 @@ from p4chain.errors import InputError, Location, Notice
 from p4chain.match import boxes
 from p4chain.match.boxes import Box
 from p4chain.match.fields import Key
-from p4chain.match.parser import Expression, parse_expression
+from p4chain.match.parser import Expression
 from p4chain.match.tree import EVERYTHING, all_of
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ def read_expression(
     text: str, where: Location, topology: Topology, warnings: list[Notice]
 ) -> Expression:
     try:
-        expression = parse_expression(text, topology.ids)
+        expression = topology.parse(text)
     except InputError as error:
         raise error.at(where) from None
     warnings.extend(Notice(where, warning) for warning in expression.warnings)

@@ -57,10 +57,10 @@ class Firewall(Function):
         self.classify_by(options, cases)
 
     def _read_rules(self, options: FirewallOptions) -> list[Rule]:
-        place, ports = self.place, self.place.topology.ids
+        place, parse = self.place, self.place.topology.parse
         if not options.file:
             return [
-                parse_rule(text, place.where("rules", position), ports)
+                parse_rule(text, place.where("rules", position), parse)
                 for position, text in enumerate(options.rules)
             ]
         if options.rules:
@@ -70,7 +70,7 @@ class Firewall(Function):
                 place.where("file"),
             )
         try:
-            return read_rules(place.folder / options.file, ports)
+            return read_rules(place.folder / options.file, parse)
         except InputError as error:
             if error.where is None or error.where.line:
                 raise

@@ -1,4 +1,4 @@
-"""The grammar of tcpdump's filter language, plus `from`, `to`, `dscp` and `tcpflags`.
+"""The grammar of tcpdump's filter language, plus `from`, `to`, `dscp`, `tcpflags` and `field`.
 
 Written by hand because a bare value takes the qualifiers of the primitive before it, which no
 context-free grammar expresses.
@@ -13,6 +13,8 @@ from p4chain.errors import InputError, quoted, suggest
 from p4chain.layout import ARP, IPV4, IPV6, VLAN_PRESENT
 from p4chain.match import names, primitives, values
 from p4chain.match.boxes import Box, boxes_of
+from p4chain.match.fields import OwnFields
+from p4chain.match.own_fields import field_named, field_test
 from p4chain.match.primitives import KINDS, PROTOCOL_WORDS, Qualifiers
 from p4chain.match.relations import Relation, starts_relation
 from p4chain.match.tokens import END, Tokens
@@ -20,7 +22,7 @@ from p4chain.match.tree import EVERYTHING, Not, Test, Tree, all_of, any_of, equa
 
 NEIGHBOUR_DISCOVERY = values.between(133, 137)
 
-_OWN_KINDS = ("from", "to", "dscp")
+_OWN_KINDS = ("from", "to", "dscp", "field")
 _SINGLE_WORDS = ("vlan", "less", "greater", "tcpflags", "broadcast", "multicast", "all", "any")
 KEYWORDS = frozenset(
     ("and", "or", "not", "src", "dst", "len", "mask", *_OWN_KINDS, *_SINGLE_WORDS)
@@ -40,9 +42,11 @@ class Expression:
         return cls(text, tree, boxes_of(tree))
 
 
-def parse_expression(text: str, ports: Mapping[str, int]) -> Expression:
+def parse_expression(
+    text: str, ports: Mapping[str, int], fields: OwnFields | None = None
+) -> Expression:
     """`ports` maps lower-case names to ids. An empty expression matches everything."""
-    parser = _Parser(Tokens(text), ports)
+    parser = _Parser(Tokens(text), ports, fields or {})
     tree = parser.whole()
     boxes = boxes_of(tree)
     warnings = list(parser.warnings)
@@ -62,9 +66,10 @@ def _takes_in_family(box: Box, family: int) -> bool:
 
 
 class _Parser:
-    def __init__(self, tokens: Tokens, ports: Mapping[str, int]) -> None:
+    def __init__(self, tokens: Tokens, ports: Mapping[str, int], fields: OwnFields) -> None:
         self._tokens = tokens
         self._ports = ports
+        self._fields = fields
         self._qualifiers: Qualifiers | None = None
         self._vlan_depth = 0
         self._negated = False
@@ -129,7 +134,9 @@ class _Parser:
             self._qualifiers = None
             return self._single_word(tokens.take())
         if word in _OWN_KINDS:
-            self._qualifiers = Qualifiers("", "", tokens.take())
+            kind = tokens.take()
+            name = tokens.take("its name and a value") if kind == "field" else ""
+            self._qualifiers = Qualifiers(name, "", kind)
         elif word in PROTOCOL_WORDS or word in KINDS or word in ("src", "dst"):
             return self._qualified()
         elif self._qualifiers is None or self._is_misspelt_keyword(word):
@@ -214,6 +221,8 @@ class _Parser:
         assert self._qualifiers is not None
         kind = self._qualifiers.kind
         word = tokens.take("a value")
+        if kind == "field":
+            return field_test(field_named(self._qualifiers.protocol, self._fields), word)
         if tokens.skip("/") or tokens.skip("mask"):
             word += "/" + tokens.take("a prefix length or a mask")
         tree = primitives.qualified(self._qualifiers, word, self._ports)

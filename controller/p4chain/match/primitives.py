@@ -22,7 +22,7 @@ KINDS = frozenset(("host", "net", "port", "portrange", "proto", "protochain"))
 
 
 class Qualifiers(NamedTuple):
-    protocol: str
+    protocol: str  # or the name after `field`
     direction: str  # src, dst, either or both
     kind: str
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from p4chain.addresses import Network
 from p4chain.errors import InputError, Location, quoted, suggest
 from p4chain.layout import IPV4, SCTP, TCP, UDP
-from p4chain.match.parser import Expression, parse_expression
+from p4chain.match.parser import Expression
 from p4chain.match.tree import Test, Tree, all_of, equals
 from p4chain.textfile import read_text
 
@@ -41,7 +41,7 @@ class Rule:
     where: Location
 
 
-def parse_rule(line: str, where: Location, ports: Mapping[str, int]) -> Rule:
+def parse_rule(line: str, where: Location, parse: Callable[[str], Expression]) -> Rule:
     text = " ".join(line.partition("#")[0].split())
     try:
         if text.startswith("@"):
@@ -50,12 +50,12 @@ def parse_rule(line: str, where: Location, ports: Mapping[str, int]) -> Rule:
         logs = word.lower() == "log"
         if logs:
             word, _, rest = rest.partition(" ")
-        return Rule(_action(word), logs, parse_expression(rest, ports), text, where)
+        return Rule(_action(word), logs, parse(rest), text, where)
     except InputError as error:
         raise error.at(where) from None
 
 
-def read_rules(path: Path, ports: Mapping[str, int]) -> list[Rule]:
+def read_rules(path: Path, parse: Callable[[str], Expression]) -> list[Rule]:
     lines = [
         (Location(str(path), number), line)
         for number, line in enumerate(read_text(path, MAX_FILE_BYTES).split("\n"), start=1)
@@ -67,7 +67,7 @@ def read_rules(path: Path, ports: Mapping[str, int]) -> list[Rule]:
             "join rules with 'or', or use wider networks",
             lines[MAX_RULES][0],
         )
-    return [parse_rule(line, where, ports) for where, line in lines]
+    return [parse_rule(line, where, parse) for where, line in lines]
 
 
 def _action(word: str) -> str:

@@ -67,7 +67,8 @@ class Model:
         self.direction: int | None = None  # None unless a session claimed it
         self.steps: list[Step] = []
 
-    def receive(self, frame: Frame) -> list[Event]:
+    def receive(self, frame: Frame, own_fields: Key | None = None) -> list[Event]:
+        """Only the P4 knows how to find the fields that a user added, so they must be given."""
         position = self.statistics.received
         self.statistics.received += 1
         self._events, self.steps, self.arrived, self.lane, self.direction = [], [], None, None, None
@@ -78,6 +79,7 @@ class Model:
             self._emit(Event(position, Kind.DROPPED, reason=drop.reason))
             return self._events
         packet.position, packet.key["port"], packet.key["to"] = position, frame.port, NO_PORT
+        packet.key |= own_fields or {}
         if self._topology.ports[frame.port].routed:
             packet.key["to"] = self._topology.port_towards(packet.address("dst"))
         self.arrived = packet

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,36 +16,74 @@ from p4chain.runtime import kernel
 _PCI = re.compile(r"([0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7](,.*)?", re.IGNORECASE)
 _VIRTUAL = re.compile(r"(net_|eth_|virtio_user)\w+(,.*)?")
 _NET_ADMIN_AND_RAW = 0x3000
-_DEFAULT_MTU = 1500
+DEFAULT_MTU = 1500
+
+
+def check_device(name: str, links: dict[str, dict[str, Any]]) -> None:
+    if name not in links:
+        if not (_PCI.fullmatch(name) or _VIRTUAL.fullmatch(name)):
+            raise InputError(f"there is no interface {quoted(name)}", suggest(name, links))
+    elif links[name]["link_type"] != "ether":
+        raise InputError(f"{name} is not an Ethernet interface", "choose another")
+
+
+def check_privileges() -> None:
+    status = Path("/proc/self/status").read_text()
+    if ~int(status.split("CapEff:")[1].split()[0], 16) & _NET_ADMIN_AND_RAW:
+        raise Failure("Linux interfaces need CAP_NET_ADMIN and CAP_NET_RAW", "run it with sudo")
+
+
+def is_pci(name: str) -> bool:
+    return bool(_PCI.fullmatch(name))
+
+
+def full_name(name: str) -> str:
+    return f"0000:{name}" if re.match(r"\w\w:\w\w\.", name) else name
+
+
+def stand_ins(topology: Topology, interfaces: Collection[str] | None) -> list[kernel.StandIn]:
+    """`interfaces` are the ports' own Linux interfaces, or None on another machine."""
+    return [
+        kernel.StandIn(
+            port.index,
+            port.name,
+            port.options.device
+            if port.options.device in (interfaces or ()) and port.options.vlan is None
+            else "",
+            [str(network) for network in port.options.address],
+            [
+                (str(r.network), str(r.gateway or ""))
+                for r in topology.routes
+                if r.port == port.index
+            ],
+            is_last_resort=interfaces is None,
+        )
+        for port in topology.ports
+        if port.routed
+    ]
 
 
 class Devices:
     def __init__(self, topology: Topology) -> None:
-        self._topology = topology
         self._links = kernel.interfaces()
         self._ports: dict[str, list[Port]] = {}
         for port in topology.ports:
             self._check(port)
             self._ports.setdefault(port.options.device, []).append(port)
         self.interfaces = [name for name in self._ports if name in self._links]
-        status = Path("/proc/self/status").read_text()
-        capabilities = int(status.split("CapEff:")[1].split()[0], 16)
-        if self.interfaces and ~capabilities & _NET_ADMIN_AND_RAW:
-            raise Failure("Linux interfaces need CAP_NET_ADMIN and CAP_NET_RAW", "run it with sudo")
+        if self.interfaces:
+            check_privileges()
 
     def _check(self, port: Port) -> None:
         name = port.options.device
         if not name:
             fix = "add 'device: eth0' or a DPDK device; only a replay can do without"
             raise InputError(f"port {port.name} has no device", fix, port.where)
-        link = self._links.get(name)
-        if link is None:
-            if not (_PCI.fullmatch(name) or _VIRTUAL.fullmatch(name)):
-                cause = f"there is no interface {quoted(name)}"
-                raise InputError(cause, suggest(name, self._links), port.where)
-        elif link["link_type"] != "ether":
-            raise InputError(f"{name} is not an Ethernet interface", "choose another", port.where)
-        elif (port.options.mtu or 0) > link["mtu"]:
+        try:
+            check_device(name, self._links)
+        except InputError as error:
+            raise error.at(port.where) from None
+        if (link := self._links.get(name)) and (port.options.mtu or 0) > link["mtu"]:
             raise InputError(
                 f"port {port.name}'s mtu is above {name}'s, which is {link['mtu']}",
                 f"lower it, or run: ip link set {name} mtu {port.options.mtu}",
@@ -54,42 +92,21 @@ class Devices:
 
     @property
     def needs_huge_pages(self) -> bool:
-        return any(_PCI.fullmatch(name) for name in self._ports)
+        return any(map(is_pci, self._ports))
 
     @property
     def descriptions(self) -> list[Json]:
         return [
             {
-                "name": f"0000:{name}" if re.match(r"\w\w:\w\w\.", name) else name,
+                "name": full_name(name),
                 "is_dpdk": name not in self._links,
-                "mtu": max(port.options.mtu or _DEFAULT_MTU for port in ports),
+                "mtu": max(port.options.mtu or DEFAULT_MTU for port in ports),
                 "ports": [
                     {"index": p.index, "keeps_mac": p.options.mac is not None} for p in ports
                 ],
             }
             for name, ports in self._ports.items()
         ]
-
-    @property
-    def stand_ins(self) -> list[kernel.StandIn]:
-        return [
-            kernel.StandIn(
-                port.index,
-                port.name,
-                port.options.device if self._is_whole_interface(port) else "",
-                [str(network) for network in port.options.address],
-                [
-                    (str(r.network), str(r.gateway or ""))
-                    for r in self._topology.routes
-                    if r.port == port.index
-                ],
-            )
-            for port in self._topology.ports
-            if port.routed
-        ]
-
-    def _is_whole_interface(self, port: Port) -> bool:
-        return port.options.device in self._links and port.options.vlan is None
 
     def warnings(self) -> Iterator[str]:
         for name in self.interfaces:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from finsy.proto import p4i, p4r
-from google.protobuf import text_format
 
 from p4chain.compiler.entries import Entry
 from p4chain.compiler.ternary import Pattern
-from p4chain.errors import Failure
+from p4chain.errors import Failure, InputError, Location
 from p4chain.layout import KEY_RECORD
+from p4chain.p4info import own_fields, read_p4info
 
 _HALF = 64
 
@@ -23,13 +23,23 @@ def _canonical(value: int, bits: int, name: str) -> bytes:
 
 class Encoder:
     def __init__(self, p4info_file: Path) -> None:
-        info = text_format.Parse(p4info_file.read_text(), p4i.P4Info())
+        self.info = info = read_p4info(p4info_file)
+        self._where = Location(str(p4info_file))
+        self._own_fields = {field.slot: field for field in own_fields(p4info_file).values()}
         self.tables = {table.preamble.alias: table for table in info.tables}
         self.counters = {counter.preamble.alias: counter.preamble.id for counter in info.counters}
         self._actions = {action.preamble.alias: action for action in info.actions}
         self._matches: dict[tuple[str, Pattern], list[p4r.FieldMatch]] = {}
 
     def insertion(self, entry: Entry) -> p4r.Update:
+        try:
+            return self._insertion(entry)
+        except KeyError as name:
+            cause = f"the pipeline and the controller disagree on {name} in {entry.table}"
+            fix = "keep the names of the tables, keys, actions and parameters"
+            raise InputError(cause, fix, self._where) from None
+
+    def _insertion(self, entry: Entry) -> p4r.Update:
         update = p4r.Update(type=p4r.Update.INSERT)
         message = update.entity.table_entry
         message.table_id, message.priority = self.tables[entry.table].preamble.id, entry.priority
@@ -51,7 +61,9 @@ class Encoder:
             return [
                 match for half in halves if half[2] for match in self._field_matches(table, *half)
             ]
-        field = next(field for field in self.tables[table].match_fields if field.name == name)
+        if own := self._own_fields.get(name):
+            name, value, mask = own.name, value >> own.shift, mask >> own.shift
+        field = {field.name: field for field in self.tables[table].match_fields}[name]
         match = p4r.FieldMatch(field_id=field.id)
         if field.match_type == p4i.MatchField.EXACT:
             match.exact.value = _canonical(value, field.bitwidth, name)

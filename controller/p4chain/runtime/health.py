@@ -5,26 +5,42 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 from p4chain.addresses import Endpoint
 from p4chain.config.options import SECOND
 from p4chain.functions.balance import Balance, HealthOptions
 
 
-async def is_healthy(backend: Endpoint, options: HealthOptions) -> bool:
-    """It takes a connection and, if there is a path, answers it with 2xx or 3xx."""
+class Check(NamedTuple):
+    host: str
+    port: int
+    seconds: float
+    request: str  # empty if a connection is enough
+
+    @classmethod
+    def of(cls, backend: Endpoint, options: HealthOptions) -> Check:
+        request = f"GET {options.path} HTTP/1.0\r\nHost: {backend}\r\n\r\n" if options.path else ""
+        port = options.port or backend.port
+        return cls(str(backend.address), port, options.timeout / SECOND, request)
+
+
+async def is_healthy(check: Check) -> bool:
+    """It takes a connection and answers any request with 2xx or 3xx."""
     try:
-        async with asyncio.timeout(options.timeout / SECOND):
-            port = options.port or backend.port
-            reader, writer = await asyncio.open_connection(str(backend.address), port)
+        async with asyncio.timeout(check.seconds):
+            reader, writer = await asyncio.open_connection(check.host, check.port)
             with contextlib.closing(writer):
-                if options.path is None:
+                if not check.request:
                     return True
-                writer.write(f"GET {options.path} HTTP/1.0\r\nHost: {backend}\r\n\r\n".encode())
+                writer.write(check.request.encode())
                 return bool(re.match(rb"HTTP/1\.\d [23]\d\d", await reader.readline()))
     except (OSError, ValueError):
         return False
+
+
+Checker = Callable[[Endpoint, HealthOptions], Awaitable[bool | None]]
 
 
 class Backends:
@@ -47,16 +63,16 @@ class Backends:
             self.weights = weights
             self._on_change(self, f"weights are now {', '.join(map(str, weights))}")
 
-    async def watch(self) -> None:
+    async def watch(self, check: Checker) -> None:
         if (options := self.balance.health) is not None:
-            await asyncio.gather(*(self._watch(n, options) for n in range(len(self.is_up))))
+            await asyncio.gather(*(self._watch(n, options, check) for n in range(len(self.is_up))))
 
-    async def _watch(self, number: int, options: HealthOptions) -> None:
+    async def _watch(self, number: int, options: HealthOptions, check: Checker) -> None:
         backend, contrary = self.balance.backends[number], 0
         while True:
-            healthy = await is_healthy(backend, options)
-            contrary = 0 if healthy == self.is_up[number] else contrary + 1
+            healthy = await check(backend, options)
+            contrary = 0 if healthy in (None, self.is_up[number]) else contrary + 1
             if contrary == (options.rise if healthy else options.fall):
-                self.is_up[number], contrary = healthy, 0
+                self.is_up[number], contrary = bool(healthy), 0
                 self._on_change(self, f"backend {backend} is {'up' if healthy else 'down'}")
             await asyncio.sleep(options.interval / SECOND)

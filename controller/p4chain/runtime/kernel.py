@@ -30,12 +30,16 @@ class StandIn(NamedTuple):
     interface: str  # the Linux interface that it stands in for, or ""
     addresses: Sequence[str]
     routes: Sequence[Sequence[str]]  # a network and its gateway, or "" for none
+    # On a worker's server, the routes that lead to the controller must stay as they are.
+    is_last_resort: bool = False
 
 
-def _run(tool: str, *arguments: str, may_fail: bool = False) -> str:
+def run_tool(tool: str, *arguments: str, may_fail: bool = False) -> str:
     program = shutil.which(tool, path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin")
     if program is None:
-        raise Failure(f"{tool} not found", "install iproute2")
+        raise Failure(
+            f"{tool} not found", f"install {'ethtool' if tool == 'ethtool' else 'iproute2'}"
+        )
     result = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
     if result.returncode and not may_fail:
         raise Failure(f"'{tool} {' '.join(arguments)}' failed: {result.stderr.strip()}")
@@ -43,7 +47,7 @@ def _run(tool: str, *arguments: str, may_fail: bool = False) -> str:
 
 
 def _query(tool: str, *arguments: str) -> list[dict[str, Any]]:
-    found: list[dict[str, Any]] = json.loads(_run(tool, "-json", *arguments) or "[]")
+    found: list[dict[str, Any]] = json.loads(run_tool(tool, "-json", *arguments) or "[]")
     return found
 
 
@@ -69,21 +73,31 @@ def _claim(name: str) -> socket.socket:
 
 
 def give_back(name: str) -> None:
-    _run("tc", "filter", "delete", "dev", name, *_FILTER, may_fail=True)
+    run_tool("tc", "filter", "delete", "dev", name, *_FILTER, may_fail=True)
 
 
 @contextlib.contextmanager
-def taken_over(name: str) -> Iterator[None]:
+def taken_over(name: str, least_mtu: int = 0) -> Iterator[None]:
     with _claim(name), contextlib.ExitStack() as undo:
         queues = {queue["kind"] for queue in _query("tc", "qdisc", "show", "dev", name)}
         if not queues & {"clsact", "ingress"}:
-            _run("tc", "qdisc", "add", "dev", name, "clsact")
-            undo.callback(_run, "tc", "qdisc", "delete", "dev", name, "clsact", may_fail=True)
-        _run("tc", "filter", "replace", "dev", name, *_FILTER, *_DROP_EVERYTHING)
+            run_tool("tc", "qdisc", "add", "dev", name, "clsact")
+            undo.callback(run_tool, "tc", "qdisc", "delete", "dev", name, "clsact", may_fail=True)
+        run_tool("tc", "filter", "replace", "dev", name, *_FILTER, *_DROP_EVERYTHING)
         undo.callback(give_back, name)
+        if (mtu := interfaces()[name]["mtu"]) < least_mtu:
+            try:
+                run_tool("ip", "link", "set", "dev", name, "mtu", str(least_mtu))
+            except Failure as failure:
+                cause = f"{name} needs an MTU of {least_mtu} to carry full-size frames with a tag"
+                fix = "use a link that can, or lower the ports' mtu in the chain file"
+                raise Failure(f"{cause}, and {failure}", fix) from None
+            undo.callback(
+                run_tool, "ip", "link", "set", "dev", name, "mtu", str(mtu), may_fail=True
+            )
         if "UP" not in interfaces()[name]["flags"]:
-            _run("ip", "link", "set", "dev", name, "up")
-            undo.callback(_run, "ip", "link", "set", "dev", name, "down", may_fail=True)
+            run_tool("ip", "link", "set", "dev", name, "up")
+            undo.callback(run_tool, "ip", "link", "set", "dev", name, "down", may_fail=True)
         yield
 
 
@@ -122,10 +136,10 @@ def open_stand_in(stand_in: StandIn, mac: int, mtu: int) -> int:
             with contextlib.suppress(OSError):
                 _setting(family, name, setting).write_text("0")
         link = ("address", mac.to_bytes(6).hex(":"), "mtu", str(mtu), "alias", stand_in.name)
-        _run("ip", "link", "set", "dev", name, *link, "up")
+        run_tool("ip", "link", "set", "dev", name, *link, "up")
         for address in stand_in.addresses:
             # A kernel with IPv6 switched off refuses those addresses, and needs none.
-            _run(
+            run_tool(
                 "ip",
                 "address",
                 "add",
@@ -137,7 +151,7 @@ def open_stand_in(stand_in: StandIn, mac: int, mtu: int) -> int:
             )
         for network, gateway, metric in _routes(stand_in):
             via = ("via", gateway, "onlink") if gateway else ()
-            _run(
+            run_tool(
                 "ip",
                 "route",
                 "prepend",
@@ -158,7 +172,8 @@ def open_stand_in(stand_in: StandIn, mac: int, mtu: int) -> int:
 def _routes(stand_in: StandIn) -> Iterator[tuple[str, str, int]]:
     """The interface no longer hears answers, so the stand-in's routes must win over its own."""
     for network, gateway in stand_in.routes:
-        yield network, gateway, _LAST_RESORT_METRIC if gateway else int(":" in network)
+        yields = gateway or stand_in.is_last_resort
+        yield network, gateway, _LAST_RESORT_METRIC if yields else int(":" in network)
     for family, default in (("-4", "0.0.0.0/0"), ("-6", "::/0")) if stand_in.interface else ():
         for route in _query("ip", family, "route", "show", "dev", stand_in.interface):
             if "gateway" in route:

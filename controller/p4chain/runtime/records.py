@@ -1,18 +1,18 @@
-"""The binary records that carry frames and events between the controller and the data plane."""
+"""The records that carry frames, events and calls between the controller and the data plane."""
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Iterator
 
+from pydantic import BaseModel, Field
+
+from p4chain.layout import MAX_CORES
 from p4chain.traffic import DROP_REASONS, Event, Frame, Kind
 
 WORKER_SERVICE = "p4chain.Workers"
-MAX_MESSAGE_BYTES = 1 << 30
-CHANNEL_OPTIONS = (
-    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
-)
+REGISTRY_SERVICE = "p4chain.Registry"
+ACCEPTED = "accepted"  # the header with which the registry takes a worker
 
 SECONDS = struct.Struct("<d")
 REPEAT = struct.Struct("<QQ")  # rounds and period
@@ -20,6 +20,40 @@ _FRAME = struct.Struct("<QHI")
 _EVENT = struct.Struct("<QBBBiII")
 _REASONS = ("", *DROP_REASONS)
 _KINDS = tuple(Kind)
+
+
+class Advert(BaseModel):
+    """What a worker says of itself when it registers."""
+
+    version: str
+    name: str = Field(max_length=255)
+    switch_port: int
+    cores: int = Field(ge=1, le=MAX_CORES)
+    queues: int
+    # Best first: "mac" if the device can pick a core's queue, and "software".
+    dispatch: list[str]
+    plan_id: str = ""  # of the plan that it runs
+
+    def __str__(self) -> str:
+        how = {"mac": "the device picks the core by MAC address"}.get(
+            self.dispatch[0] if self.dispatch else "",
+            "software picks the core, as the device cannot steer by MAC address",
+        )
+        cores = f"{self.cores} cores on {self.queues} queue{'s' * (self.queues != 1)}; {how}"
+        return f"{self.name} on switch port {self.switch_port}: " + (
+            cores if self.cores > 1 else "1 core"
+        )
+
+
+def pack_call(number: int, word: str, body: bytes) -> bytes:
+    """`word` is a call's method. In an answer it is empty, unless the body tells of a fault."""
+    return f"{number} {word}\n".encode() + body
+
+
+def unpack_call(message: bytes) -> tuple[int, str, bytes]:
+    head, _, body = message.partition(b"\n")
+    number, _, word = head.decode().partition(" ")
+    return int(number), word, body
 
 
 def pack_frames(frames: Iterable[Frame]) -> bytes:

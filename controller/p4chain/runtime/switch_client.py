@@ -8,23 +8,27 @@ import itertools
 import logging
 import threading
 import time
-from collections.abc import Coroutine, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Coroutine, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import finsy.p4client
 import grpc
-from finsy.proto import p4r
+from finsy.grpcutil import GRPCOptions
+from finsy.proto import p4r, p4r_grpc
 
 from p4chain.compiler.entries import Entry
 from p4chain.errors import Failure
+from p4chain.pipeline import Build
 from p4chain.runtime.encoding import Encoder
+from p4chain.runtime.endpoints import MAX_METADATA_BYTES, GrpcEndpoint
 from p4chain.traffic import Tally
 
 T = TypeVar("T")
 
 # Well under gRPC's usual limit of 4 MiB for a message.
 UPDATES_PER_WRITE = 8000
+CONNECT_SECONDS = 5
+_NO_CONNECTION = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
 
 
 class _LastError(logging.Handler):
@@ -39,23 +43,59 @@ class _LastError(logging.Handler):
 
 _FINSY_LOG = _LastError()
 logging.getLogger("finsy").addHandler(_FINSY_LOG)
-# finsy has no option for this, and the SWX engine can take minutes over one write.
+# finsy has no options for these. The SWX engine can take minutes over one write, and a failed
+# write reports on every update in gRPC's metadata.
 finsy.p4client._DEFAULT_RPC_TIMEOUT = 600.0
+finsy.p4client.GRPCOptions = lambda **_: GRPCOptions(MAX_METADATA_BYTES, 1000)  # type: ignore
+
+
+def await_server(endpoint: GrpcEndpoint) -> None:
+    """finsy would wait for ever."""
+    with endpoint.connect() as channel:
+        stub = p4r_grpc.P4RuntimeStub(channel)
+        deadline = time.monotonic() + CONNECT_SECONDS
+        while True:
+            try:
+                stub.Capabilities(p4r.CapabilitiesRequest(), timeout=CONNECT_SECONDS)
+                return
+            except grpc.RpcError as error:
+                if error.code() not in _NO_CONNECTION:
+                    return
+                if time.monotonic() > deadline:
+                    cause = str(error.details()).rpartition("last error: ")[2]
+                    raise Failure(
+                        f"cannot reach the switch at {endpoint.address}: {cause}",
+                        "check that it runs, and the target file's address and tls",
+                    ) from None
+            time.sleep(0.05)
 
 
 class SwitchClient:
     """Connecting loads the pipeline afresh, with empty tables."""
 
-    def __init__(self, address: str, p4info: Path, binary: Path) -> None:
-        self._encoder = Encoder(p4info)
+    def __init__(self, endpoint: GrpcEndpoint, build: Build, device_id: int = 1) -> None:
+        self._encoder = Encoder(build.p4info)
+        await_server(endpoint)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        tls = endpoint.tls
         # A later controller outranks an earlier one, whose stream may not have closed yet.
         options = finsy.SwitchOptions(
-            p4info=p4info, p4blob=binary, p4force=True, initial_election_id=time.time_ns()
+            p4info=self._encoder.info,  # type: ignore[arg-type]
+            p4blob=build.binary,
+            p4force=True,
+            device_id=device_id,
+            initial_election_id=time.time_ns(),
+            channel_credentials=tls
+            and finsy.GRPCCredentialsTLS(
+                cacert=tls.ca,
+                cert=tls.certificate,
+                private_key=tls.key,
+                target_name_override=tls.name,
+            ),
         )
-        self._switch = finsy.Switch("p4chain", address, options)
+        self._switch = finsy.Switch("p4chain", endpoint.address, options)
         try:
             self._call(self._switch.__aenter__())
         except BaseException:
@@ -81,7 +121,13 @@ class SwitchClient:
             raise Failure(f"P4Runtime: {_FINSY_LOG.error or 'the connection ended'}") from None
 
     def insert(self, entries: Iterable[Entry]) -> None:
-        updates = map(self._encoder.insertion, entries)
+        self._write(map(self._encoder.insertion, entries))
+
+    def delete(self, entries: Iterable[Entry]) -> None:
+        inserted = (self._encoder.insertion(entry).entity for entry in entries)
+        self._write(p4r.Update(type=p4r.Update.DELETE, entity=entity) for entity in inserted)
+
+    def _write(self, updates: Iterator[p4r.Update]) -> None:
         while batch := list(itertools.islice(updates, UPDATES_PER_WRITE)):
             self._call(self._switch.write(batch))
 

@@ -12,15 +12,20 @@ from pathlib import Path
 
 from p4chain.errors import Failure
 
+LIVE_BUFFERS = 32768
 _STOP_SECONDS = 10
+
+
+def require_data_plane() -> None:
+    if importlib.util.find_spec("p4chain_dpdk._native") is None:
+        raise Failure("the DPDK data plane is not built", "run make")
 
 
 class SwitchProcess:
     """It starts in the background, while the controller compiles."""
 
     def __init__(self, engine: str, cores: int, arguments: Sequence[str] = ("--attached",)) -> None:
-        if importlib.util.find_spec("p4chain_dpdk._native") is None:
-            raise Failure("the DPDK data plane is not built", "run make")
+        require_data_plane()
         self.cores = cores
         # Only its owner can enter the folder, and so reach the socket.
         self._folder = tempfile.TemporaryDirectory(prefix="p4chain-")

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Protocol
 
 from p4chain.compiler.plan import Plan
 from p4chain.model.box import Model
+from p4chain.runtime.counters import explained
 from p4chain.traffic import Event, Frame, Statistics
 
 if TYPE_CHECKING:
     from p4chain.runtime.deployment import Deployment
 
 
-class Target(Protocol):
+class ReplayTarget(Protocol):
     seconds: float  # spent on packets
 
     def process(self, frames: Sequence[Frame]) -> list[Event]: ...
@@ -72,7 +73,7 @@ class DpdkTarget:
     def process(self, frames: Sequence[Frame]) -> list[Event]:
         seconds, events = self._deployment.workers.replay(frames, record=self._record)
         self.seconds += seconds
-        return [self._deployment.explained(event) for event in events]
+        return [explained(self._deployment.plan, event) for event in events]
 
     def repeat(self, frames: Sequence[Frame], rounds: int, period: int) -> None:
         self.seconds += self._deployment.workers.repeat(frames, rounds, period)

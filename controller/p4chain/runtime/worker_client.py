@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import grpc
@@ -14,30 +14,43 @@ from p4chain.runtime import records
 from p4chain.runtime.kernel import StandIn
 from p4chain.traffic import Event, Frame
 
+Call = Callable[[str, bytes], bytes]
 
-class WorkerClient:
-    def __init__(self, address: str) -> None:
-        self._channel = grpc.insecure_channel(address, records.CHANNEL_OPTIONS)
 
-    def close(self) -> None:
-        self._channel.close()
+class Unreachable(Failure):
+    """The other end has stopped, or the way to it is cut."""
 
-    def _call(self, method: str, request: bytes = b"") -> bytes:
-        call: grpc.UnaryUnaryMultiCallable[bytes, bytes]
-        call = self._channel.unary_unary(f"/{records.WORKER_SERVICE}/{method}")
+
+def calls_over(channel: grpc.Channel) -> Call:
+    def call(method: str, request: bytes) -> bytes:
+        stub: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+        stub = channel.unary_unary(f"/{records.WORKER_SERVICE}/{method}")
         try:
-            return call(request)
+            return stub(request)
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.UNAVAILABLE:
-                raise Failure("the data plane has stopped") from None
+                raise Unreachable("the data plane has stopped") from None
             raise Failure(str(error.details())) from None
 
-    def configure(self, plan: Json, interfaces: Sequence[str] = ()) -> None:
-        self._call("Configure", f"{json.dumps(interfaces)}\n{json.dumps(plan)}".encode())
+    return call
+
+
+class WorkerClient:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def _ask(self, method: str, request: object) -> Any:
+        return json.loads(self._call(method, json.dumps(request).encode()) or "null")
+
+    def configure(self, plan: Json) -> None:
+        self._ask("Configure", plan)
 
     def start(self, stand_ins: Sequence[StandIn]) -> list[str]:
         """Gives warnings."""
-        return list(json.loads(self._call("Start", json.dumps(stand_ins).encode())))
+        return list(self._ask("Start", stand_ins))
+
+    def stop(self) -> None:
+        self._call("Stop", b"")
 
     def replay(self, frames: Iterable[Frame], *, record: bool) -> tuple[float, Iterator[Event]]:
         response = self._call("Replay" if record else "ReplayQuietly", records.pack_frames(frames))
@@ -49,16 +62,18 @@ class WorkerClient:
         return float(records.SECONDS.unpack(self._call("Repeat", request))[0])
 
     def finish(self) -> Iterator[Event]:
-        return records.unpack_events(self._call("Finish"))
+        return records.unpack_events(self._call("Finish", b""))
 
     def alerts(self) -> Iterator[Event]:
         """Each one's `cause` is its time."""
-        return records.unpack_events(self._call("Alerts"))
+        return records.unpack_events(self._call("Alerts", b""))
 
     def report(self, *, groups: bool) -> dict[str, Any]:
-        return dict(json.loads(self._call("Report", json.dumps({"groups": groups}).encode())))
+        return dict(self._ask("Report", {"groups": groups}))
 
     def update_function(self, function: int, options: Json) -> None:
-        self._call(
-            "UpdateFunction", json.dumps({"function": function, "options": options}).encode()
-        )
+        self._ask("UpdateFunction", {"function": function, "options": options})
+
+    def probe(self, bucket: int, size: int) -> None:
+        """Sends a frame through the switch and back. `report` tells the longest that came."""
+        self._ask("Probe", {"bucket": bucket, "size": size})

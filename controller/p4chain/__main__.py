@@ -1,0 +1,3 @@
+from p4chain.commands.main import main
+
+main()

@@ -1,0 +1,49 @@
+"""`p4chain worker` and `p4chain switch`: their arguments, checked for the data plane."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Sequence
+
+from p4chain.compiler.entries import Server
+from p4chain.config.ports import MAX_ID
+from p4chain.errors import InputError, quoted
+from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.runtime.switch_process import require_data_plane
+
+_TLS_FIX = "add --ca, --certificate and --key"
+
+
+def worker(controller: GrpcEndpoint, device: str, server: Server, name: str | None) -> None:
+    try:
+        controller.check_may_serve(_TLS_FIX)
+    except InputError:
+        raise InputError(
+            f"a controller at {controller.address} needs mutual TLS", _TLS_FIX
+        ) from None
+    require_data_plane()
+    from p4chain_dpdk.worker_agent import run_worker
+
+    run_worker(controller, device, server, (name or socket.gethostname())[:255])
+
+
+def numbered_devices(option: str, given: Sequence[str], most: int) -> dict[int, str]:
+    ports: dict[int, str] = {}
+    for text in given:
+        number, _, device = text.partition("=")
+        if not (number.isascii() and number.isdigit() and int(number[:9]) <= most and device):
+            fix = f"write {option} 1=eth1, with a number up to {most}"
+            raise InputError(f"{option} {quoted(text)} is not NUMBER=DEVICE", fix)
+        if int(number) in ports or device in ports.values():
+            raise InputError(f"{option} {quoted(text)} repeats a number or a device", "keep one")
+        ports[int(number)] = device
+    return ports
+
+
+def switch(ports: Sequence[str], listen: GrpcEndpoint, engine: str, cores: int, mtu: int) -> None:
+    devices = numbered_devices("--port", ports, MAX_ID)
+    listen.check_may_serve(_TLS_FIX)
+    require_data_plane()
+    from p4chain_dpdk.bare_switch import run_switch
+
+    run_switch(devices, listen, engine, cores, mtu)

@@ -1,0 +1,181 @@
+"""What a chain file is to run on: a target of our own, or a target file's switch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from p4chain import p4info, pipeline
+from p4chain.config.document import Node, parse_yaml
+from p4chain.config.loader import check_version
+from p4chain.config.options import OneOrMore, Options
+from p4chain.errors import InputError, Location, quoted, suggest
+from p4chain.layout import FIRST_PLANNED_CLASS, MAX_PORTS, P4_SOURCE, constant
+from p4chain.match.fields import OwnFields
+from p4chain.runtime.endpoints import WORKERS_ADDRESS, GrpcEndpoint, Tls
+from p4chain.textfile import read_text
+
+DPDK, BMV2, MODEL = "dpdk", "bmv2", "model"
+NAMES = (DPDK, BMV2, MODEL)
+MAX_FILE_BYTES = 1 << 20
+MAX_SWITCH_PORT = constant("SWITCH_PORTS") - 1
+
+
+class TlsOptions(Options):
+    ca: str
+    certificate: str = ""
+    key: str = ""
+    name: str = ""
+
+
+class WorkerOptions(Options):
+    ports: OneOrMore[Annotated[int, Field(ge=0, le=MAX_SWITCH_PORT)]] = []
+    listen: str = WORKERS_ADDRESS
+    tls: TlsOptions | None = None
+
+
+class TargetOptions(Options):
+    version: str = ""
+    address: str
+    device_id: int = Field(1, ge=0, lt=1 << 64)
+    tls: TlsOptions | None = None
+    pipeline: str = ""
+    p4info: str = ""
+    binary: str = ""
+    tables: dict[str, Annotated[int, Field(ge=1, lt=1 << 32)]] = {}
+    workers: WorkerOptions = WorkerOptions()
+
+
+@dataclass(frozen=True)
+class OwnSwitch:
+    """A running switch, and the workers on its ports."""
+
+    endpoint: GrpcEndpoint
+    device_id: int
+    worker_ports: tuple[int, ...]
+    registry: GrpcEndpoint
+    where: Location
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str  # one of NAMES, or the target file's
+    build: pipeline.Build
+    engine: str = "tuned"
+    switch: OwnSwitch | None = None
+    stated_sizes: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def has_port_layer(self) -> bool:
+        """Whether the switch itself routes, checks MTUs and takes off ports' VLAN tags."""
+        return self.switch is None and self.name != BMV2
+
+    @cached_property
+    def fields(self) -> OwnFields:
+        return p4info.own_fields(self.build.p4info)
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """The most entries of each table. The classifier also needs a counter for each class."""
+        info = p4info.read_p4info(self.build.p4info)
+        sizes = {table.preamble.alias: table.size for table in info.tables} | self.stated_sizes
+        cells = [c.size for c in info.counters if c.preamble.alias == "class_counter"]
+        if "classes" not in sizes or not cells:
+            cause = "this is not the P4Info of p4chain's pipeline"
+            raise InputError(cause, "compile p4src", Location(str(self.build.p4info)))
+        return sizes | {"classes": min(sizes["classes"], cells[0] - FIRST_PLANNED_CLASS)}
+
+
+def describe_target(name: str = DPDK, folder: Path | None = None, engine: str = "tuned") -> Target:
+    """`name` is one of NAMES or the path of a target file; `folder` holds the user's pipeline."""
+    if name.lower() in NAMES:
+        build = pipeline.build_in(folder or P4_SOURCE, BMV2 if name.lower() == BMV2 else DPDK)
+        return Target(name.lower(), build, engine)
+    if not Path(name).exists() and name.isalnum():
+        fix = suggest(name, NAMES, f"use {', '.join(NAMES)} or the path of a target file")
+        raise InputError(f"there is no target {quoted(name)}", fix)
+    return _read_target_file(Path(name), folder)
+
+
+def _read_target_file(path: Path, folder: Path | None) -> Target:
+    root = parse_yaml(read_text(path, MAX_FILE_BYTES).expandtabs(2), str(path))
+    if root.kind != "map":
+        raise InputError("this is not a target file", "give it 'address: HOST:PORT'", root.where)
+    options = TargetOptions.read(root)
+    if options.version:
+        check_version(root.at("version"))
+    workers = root.at("workers")
+    ports = tuple(options.workers.ports)
+    if len(set(ports)) != len(ports) or len(ports) > MAX_PORTS:
+        cause = f"list up to {MAX_PORTS} workers' ports, each once"
+        raise InputError(cause, "remove some", workers.at("ports").where)
+    switch = OwnSwitch(
+        _endpoint(options.address, options.tls, root, "address", path.parent),
+        options.device_id,
+        ports,
+        _endpoint(options.workers.listen, options.workers.tls, workers, "listen", path.parent),
+        workers.where,
+    )
+    try:
+        switch.registry.check_may_serve("add 'tls' with ca, certificate and key to 'workers'")
+    except InputError as error:
+        raise error.at(workers.at("listen").where) from None
+    build = _build(options, root, path.parent, folder)
+    known = [table.preamble.alias for table in p4info.read_p4info(build.p4info).tables]
+    sizes = {name.lower(): size for name, size in options.tables.items()}
+    for name in (name for name in sizes if name not in known):
+        where = root.at("tables", name).where
+        raise InputError(f"the pipeline has no table {quoted(name)}", suggest(name, known), where)
+    return Target(str(path), build, switch=switch, stated_sizes=sizes)
+
+
+def _file(name: str, node: Node, folder: Path) -> Path:
+    if not (folder / name).is_file():
+        fix = "check the path; it is relative to the target file"
+        raise InputError(f"there is no file {quoted(name)}", fix, node.where)
+    return folder / name
+
+
+def _endpoint(
+    address: str, given: TlsOptions | None, node: Node, key: str, folder: Path
+) -> GrpcEndpoint:
+    tls = None
+    try:
+        if given is not None:
+            files = [
+                _file(name, node.at("tls", part), folder)
+                if (name := getattr(given, part))
+                else None
+                for part in ("ca", "certificate", "key")
+            ]
+            tls = Tls.read(*files, name=given.name)
+    except InputError as error:
+        raise error.at(node.at("tls").where) from None
+    try:
+        return GrpcEndpoint.parse(address, tls)
+    except InputError as error:
+        raise error.at(node.at(key).where) from None
+
+
+def _build(options: TargetOptions, root: Node, folder: Path, own: Path | None) -> pipeline.Build:
+    kind = options.pipeline.lower() or BMV2
+    if kind not in (BMV2, DPDK):
+        cause = f"p4chain has no build for {quoted(kind)}"
+        fix = "write bmv2 or dpdk, or give 'p4info' and 'binary'"
+        raise InputError(cause, fix, root.at("pipeline").where)
+    if not options.p4info and not options.binary:
+        return pipeline.build_in(own or P4_SOURCE, kind)
+    if not (options.p4info and options.binary) or options.pipeline or own:
+        raise InputError(
+            "'p4info' and 'binary' go together, in place of 'pipeline' and --pipeline",
+            "give both or neither",
+            root.at("p4info" if options.p4info else "binary").where,
+        )
+    return pipeline.Build(
+        _file(options.p4info, root.at("p4info"), folder),
+        _file(options.binary, root.at("binary"), folder),
+    )

@@ -1,0 +1,75 @@
+"""Reads a pipeline's P4Info, and the classifier keys that a user has added to it."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from p4chain.errors import InputError, Location
+from p4chain.layout import OWN_BITS
+from p4chain.match.fields import OwnField, OwnFields
+
+if TYPE_CHECKING:
+    from finsy.proto import p4i
+
+MAX_BYTES = 16 << 20
+ANNOTATION = "@rule_field"
+
+
+def _contents(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise InputError(
+            f"cannot read it: {reason}", "check the path", Location(str(path))
+        ) from None
+    if len(data) > MAX_BYTES:
+        cause = f"a P4Info can have at most {MAX_BYTES >> 20} MiB"
+        raise InputError(cause, "check the path", Location(str(path)))
+    return data
+
+
+def read_p4info(path: Path) -> p4i.P4Info:
+    """In any of the three forms that p4c writes: text, JSON or binary."""
+    from finsy.proto import p4i
+    from google.protobuf import json_format, message, text_format
+
+    data, info = _contents(path), p4i.P4Info()
+    try:
+        if b"\x10" in data:  # the tag of a table's first field, and in no text
+            info.ParseFromString(data)
+        elif (text := data.decode("utf-8-sig")).lstrip().startswith("{"):
+            json_format.Parse(text, info, ignore_unknown_fields=True)
+        else:
+            text_format.Parse(text, info, allow_unknown_field=True)
+    except (message.Error, text_format.Error, json_format.Error, ValueError, RecursionError):
+        info.Clear()
+    if not info.tables:
+        fix = "name the file that p4c wrote for --p4runtime-files"
+        raise InputError("this is not a P4Info with tables", fix, Location(str(path)))
+    return info
+
+
+def own_fields(path: Path) -> OwnFields:
+    """They lie in the tag in the order in which the classifier lists them."""
+    if ANNOTATION.encode() not in _contents(path):
+        return {}  # without the wait for protobuf to load
+    fields: dict[str, OwnField] = {}
+    offset, where = 0, Location(str(path))
+    for table in read_p4info(path).tables:
+        for key in (key for key in table.match_fields if ANNOTATION in key.annotations):
+            if table.preamble.alias != "classes" or key.match_type != key.TERNARY:
+                cause = f"{key.name} has {ANNOTATION}, and is no ternary key of the table classes"
+                raise InputError(cause, "list it in classify.p4", where)
+            if not re.fullmatch(r"[A-Za-z]\w*", key.name) or key.name.lower() in fields:
+                cause = f"a rule could not name the key {key.name}"
+                raise InputError(cause, 'give it a word of its own, as in @name("vni")', where)
+            if key.bitwidth % 8 or offset + key.bitwidth > OWN_BITS:
+                cause = f"the key {key.name} does not fit the tag"
+                raise InputError(cause, f"use whole bytes, and {OWN_BITS} bits for all keys", where)
+            fields[key.name.lower()] = OwnField(key.name, offset, key.bitwidth)
+            offset += key.bitwidth
+    return fields

@@ -1,0 +1,63 @@
+"""Programs that run beside us, and end when we do."""
+
+from __future__ import annotations
+
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from p4chain.errors import Failure
+
+_START_SECONDS = 120
+_STOP_SECONDS = 10
+
+
+class Child:
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str],
+        log: Path,
+        start: Callable[..., subprocess.Popen[Any]] = subprocess.Popen,
+    ) -> None:
+        self._name = name
+        self.log = log
+        with log.open("wb") as file:
+            # In a session of its own, so that Ctrl-C lets us stop things in order.
+            self._process = start(
+                ["setsid", "setpriv", "--pdeathsig", "TERM", *command],
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.terminate()
+        try:
+            self._process.wait(_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+    @property
+    def output(self) -> str:
+        return self.log.read_text(errors="replace")
+
+    def check(self) -> None:
+        if (status := self._process.poll()) is not None:
+            failure = Failure(f"{self._name} has stopped\n{self.output[-4000:]}".strip())
+            failure.exit_status = 2 if status == 2 else 1
+            raise failure
+
+    def wait_until(self, is_ready: Callable[[], object]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while not is_ready():
+            self.check()
+            if time.monotonic() > deadline:
+                raise Failure(f"{self._name} does not start\n{self.output[-4000:]}".strip())
+            time.sleep(0.02)

@@ -1,0 +1,1 @@
+"""Runs chains on BMv2, the P4 reference switch."""

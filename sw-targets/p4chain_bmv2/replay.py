@@ -1,0 +1,106 @@
+"""A replay through BMv2 and one server's workers, with this process as the cables."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from p4chain import tag
+from p4chain.compiler.entries import Server, Wiring, entries_of
+from p4chain.compiler.plan import Plan
+from p4chain.compiler.worker_plan import server_plan
+from p4chain.layout import NO_PORT, constant
+from p4chain.pipeline import Build
+from p4chain.runtime import counters
+from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.runtime.switch_client import SwitchClient
+from p4chain.runtime.switch_process import SwitchProcess
+from p4chain.runtime.targets import shifted
+from p4chain.runtime.worker_client import WorkerClient, calls_over
+from p4chain.traffic import MAX_FRAME, Event, Frame, Kind, Statistics
+from p4chain_bmv2.frames import FrameStream, Passing
+from p4chain_bmv2.process import DEVICE_ID, Bmv2Process
+
+_WORKER_PORT = constant("SWITCH_PORT_FIRST_CORE")
+_DROP_PORT = constant("SWITCH_PORT_DROPPED")
+_LEAVING = (Kind.SENT, Kind.MADE)
+
+
+class Bmv2Target(contextlib.ExitStack):
+    def __init__(self, bmv2: Bmv2Process, cores: SwitchProcess, plan: Plan, build: Build) -> None:
+        super().__init__()
+        self._plan = plan
+        self._ports = plan.config.topology.ports
+        self._by_switch_id = {port.switch_id: port.index for port in self._ports}
+        self._seen = Statistics()
+        self.seconds = 0.0
+        servers = [Server(_WORKER_PORT, cores.cores)]
+        with contextlib.ExitStack() as stack:
+            self._switch = SwitchClient(bmv2.endpoint, build, DEVICE_ID)
+            stack.callback(self._switch.close)
+            self._switch.insert(entries_of(plan, Wiring(servers, _DROP_PORT)))
+            channel = stack.enter_context(GrpcEndpoint(cores.address).connect())
+            self._workers = WorkerClient(calls_over(channel))
+            self._workers.configure(server_plan(plan, servers, 0))
+            marker = _WORKER_PORT, tag.pack(egress_port=NO_PORT) + bytes(60)
+            self._frames = stack.enter_context(FrameStream(bmv2.frames_endpoint, marker))
+            self.push(stack.pop_all())
+
+    def process(self, frames: Sequence[Frame]) -> list[Event]:
+        start, first = time.perf_counter(), self._seen.received
+        self._seen.received += len(frames)
+        fitting = {n: f for n, f in enumerate(frames) if 0 < len(f.data) <= MAX_FRAME}
+        entering = [(self._ports[f.port].switch_id, f.data) for f in fitting.values()]
+        outputs = dict(zip(fitting, self._frames.pass_through(entering), strict=True))
+        # The workers get an empty frame for each of the others, to keep time and order.
+        tagged = [
+            Frame(
+                frame.time, 0, out[1] if (out := outputs.get(n)) and out[0] == _WORKER_PORT else b""
+            )
+            for n, frame in enumerate(frames)
+        ]
+        events = list(self._workers.replay(tagged, record=True)[1])
+        returning = [(_WORKER_PORT, event.data) for event in events if event.kind in _LEAVING]
+        untagged = iter(self._frames.pass_through(returning))
+        for position, event in enumerate(events):
+            if event.kind in _LEAVING:
+                events[position] = self._fate(event, next(untagged))
+            elif event.kind == Kind.PASSED_BY and (n := event.cause - first) in outputs:
+                events[position] = self._fate(event._replace(kind=Kind.SENT), outputs[n])
+            elif event.kind == Kind.PASSED_BY:
+                reason = "oversize" if frames[event.cause - first].data else "truncated"
+                events[position] = Event(event.cause, Kind.DROPPED, reason=reason)
+        self.seconds += time.perf_counter() - start
+        return self._noted(events)
+
+    def _fate(self, event: Event, output: Passing | None) -> Event:
+        port, data = output or (None, b"")
+        if port in self._by_switch_id:
+            return event._replace(port=self._by_switch_id[port], data=data)
+        class_id = tag.unpack(data)["class_id"] if port == _DROP_PORT else 0
+        return counters.explained(self._plan, Event(event.cause, Kind.DROPPED, case=class_id))
+
+    def _noted(self, events: list[Event]) -> list[Event]:
+        self._seen.sent += Counter(event.port for event in events if event.kind in _LEAVING)
+        self._seen.dropped += Counter(e.reason for e in events if e.kind == Kind.DROPPED)
+        return events
+
+    def repeat(self, frames: Sequence[Frame], rounds: int, period: int) -> None:
+        for turn in range(1, rounds + 1):
+            self.process(shifted(frames, turn * period))
+
+    def finish(self) -> list[Event]:
+        return self._noted(list(self._workers.finish()))
+
+    def counted(self) -> Statistics:
+        """What a live run would report."""
+        return counters.gather(self._plan, self._switch, [self._workers.report(groups=True)])
+
+    def statistics(self) -> Statistics:
+        """Here every frame's fate was seen, even where a changed pipeline counts it otherwise."""
+        statistics, seen = self.counted(), self._seen
+        statistics.received, statistics.sent = seen.received, seen.sent.copy()
+        statistics.dropped = seen.dropped.copy()
+        return statistics

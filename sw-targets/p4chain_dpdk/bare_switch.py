@@ -1,0 +1,53 @@
+"""`p4chain switch`: the DPDK switch with nothing but ports and P4Runtime, as BMv2 is."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+from p4chain.commands.output import complain, say
+from p4chain.compiler.plan import compile_plan
+from p4chain.compiler.worker_plan import worker_plan
+from p4chain.config.loader import parse_config
+from p4chain.errors import InputError
+from p4chain.runtime.devices import Devices
+from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.runtime.switch_process import LIVE_BUFFERS
+from p4chain.runtime.worker_client import WorkerClient
+from p4chain_dpdk.launch import Stopping, p4runtime_server, start_data_plane
+from p4chain_dpdk.p4runtime_service import DEVICE_ID
+from p4chain_dpdk.worker_service import WorkerService
+
+
+def run_switch(
+    ports: Mapping[int, str], endpoint: GrpcEndpoint, engine: str, cores: int, mtu: int
+) -> None:
+    """`mtu` is for the DPDK devices among the ports."""
+    stopping = Stopping()
+    # To the data plane these are wires that no chain uses.
+    wires = {f"port{number}": {"id": number, "device": name} for number, name in ports.items()}
+    try:
+        config = parse_config(json.dumps({"version": 1, "ports": wires, "chains": []}), Path())
+        devices = Devices(config.topology)
+    except InputError as error:
+        raise InputError(f"--port: {error.cause}", error.fix) from None
+    for warning in devices.warnings():
+        complain("warning", warning)
+    data_plane = start_data_plane(
+        cores, LIVE_BUFFERS, engine=engine, huge_pages=devices.needs_huge_pages
+    )
+    lock = threading.Lock()
+    server = p4runtime_server(endpoint, data_plane, engine, lock)
+    client = WorkerClient(WorkerService(data_plane, lock).call)
+    try:
+        described = [device | {"mtu": mtu} for device in devices.descriptions]
+        client.configure(worker_plan(compile_plan(config), cores) | {"devices": described})
+        client.start(())
+        server.start()
+        say(f"Switching on {', '.join(ports.values())}: device {DEVICE_ID} at {endpoint.address}")
+        stopping.wait_for_signal()
+    finally:
+        server.stop(0)
+        client.stop()

@@ -1,0 +1,1 @@
+"""A chain file in a Mininet network."""

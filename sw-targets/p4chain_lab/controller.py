@@ -1,0 +1,39 @@
+"""`p4chain run` for the lab: the user's chain file, with the lab's links as its devices."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from p4chain.commands.main import reporting_failures
+from p4chain.commands.run import run
+from p4chain.config.chains import Config
+from p4chain.config.loader import load_config
+from p4chain.config.target import Target
+from p4chain_lab.network import switch_device
+
+
+def _rewired(file: Path, target: Target) -> Config:
+    """Each port has a link of its own, and so needs no VLAN."""
+    config = load_config(file, target.fields)
+    ports = tuple(
+        replace(
+            port,
+            link_id=port.switch_id,
+            options=port.options.model_copy(update={"device": switch_device(port), "vlan": None}),
+        )
+        for port in config.topology.ports
+    )
+    return replace(config, topology=replace(config.topology, ports=ports))
+
+
+def main() -> None:
+    file, target, cores = pickle.loads(Path(sys.argv[1]).read_bytes())
+    with reporting_failures():
+        run(lambda: _rewired(file, target), target, cores, None)
+
+
+if __name__ == "__main__":
+    main()

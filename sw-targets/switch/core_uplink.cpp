@@ -1,0 +1,115 @@
+// What a core does with the frames of a switch that runs the pipeline elsewhere.
+#include "switch/core.hpp"
+
+namespace p4chain {
+
+void Core::receive_tagged(std::span<Packet> packets) {
+  size_t first = 0;
+  unsigned owner = number_;
+  for (size_t next = 0; next < packets.size(); ++next) {
+    Packet& packet = packets[next];
+    const bool is_ordinary = packet.size >= SHORTEST_TAGGED_FRAME &&
+                             load<2>(packet.data + TAG_ETHER_TYPE_OFFSET) == TAG_ETHER_TYPE &&
+                             tagged_class(packet.data) != TAG_CLASS_DETOUR;
+    const unsigned core = is_ordinary ? owner_of(packet) : ELSEWHERE;
+    const Drop fault = core != ELSEWHERE ? admit_tagged(packet) : Drop::unknown_port;
+    if (core != owner || fault != Drop::none) {
+      hand_over(owner, packets.subspan(first, next - first));
+      first = fault == Drop::none ? next : next + 1;
+      owner = fault == Drop::none ? core : owner;
+    }
+    if (!is_ordinary) [[unlikely]] {
+      take_other_frame(packet);
+      continue;
+    }
+    ++output_.counters().received;
+    ++output_.counters().to_cores;
+    if (fault != Drop::none) [[unlikely]] {
+      output_.drop(packet, fault);
+    }
+  }
+  hand_over(owner, packets.subspan(first));
+}
+
+unsigned Core::owner_of(const Packet& tagged) const {
+  const Steering& steering = fabric_.plan.steering;
+  const uint32_t bucket = tagged_bucket(tagged.data);
+  return bucket < steering.buckets() ? steering.owner(bucket) : ELSEWHERE;
+}
+
+// The checks that our own switch makes before its pipeline.
+Drop Core::admit_tagged(Packet& packet) const {
+  packet.port = packet.data[TAG_INGRESS_PORT_OFFSET];
+  if (packet.port >= topology_.ports.size()) {
+    return Drop::unknown_port;
+  }
+  const Port& port = topology_.ports[packet.port];
+  Packet frame = packet;
+  frame.data += TAG_SIZE;
+  frame.size -= TAG_SIZE;
+  if (const Drop fault = fabric_.links.is_live ? check_addressee(port, frame) : Drop::none;
+      fault != Drop::none || port.vlan == 0) {
+    return fault;
+  }
+  if (const auto vlan = outer_vlan(frame)) {
+    if (*vlan != port.vlan) {
+      return Drop::wrong_vlan;
+    }
+    pop_vlan(frame);
+    memmove(packet.data + VLAN_SIZE, packet.data, TAG_SIZE);
+    packet.data += VLAN_SIZE;
+    packet.size -= VLAN_SIZE;
+    // The switch classified it with the port's tag on.
+    store<3>(packet.data + TAG_CLASS_ID_OFFSET, CLASS_UNCLASSIFIED);
+  }
+  return Drop::none;
+}
+
+void Core::take_other_frame(Packet packet) {
+  if (packet.size == 0) {
+    output_.passed_by(packet);
+    return;
+  }
+  DetourNote note{};
+  unsigned owner = ELSEWHERE;
+  if (packet.size >= SHORTEST_TAGGED_FRAME + DETOUR_NOTE_SIZE &&
+      load<2>(packet.data + TAG_ETHER_TYPE_OFFSET) == TAG_ETHER_TYPE) {
+    note = load_state<DetourNote>(packet.data + packet.size - DETOUR_NOTE_SIZE);
+    owner = note.head.port < topology_.ports.size() ? owner_of(packet) : ELSEWHERE;
+  }
+  if (owner == ELSEWHERE) {
+    ++output_.counters().received;
+    output_.drop(packet, Drop::unknown_port);
+    return;
+  }
+  const uint32_t bucket = tagged_bucket(packet.data);
+  packet.data += TAG_SIZE;
+  packet.size -= TAG_SIZE + DETOUR_NOTE_SIZE;
+  packet.port = note.head.port;
+  switch (note.head.errand) {
+    case Errand::session:
+      packet.detour = std::make_unique<Detour>(note.detour(bucket)).release();
+      hand_over(owner, {&packet, 1});
+      return;
+    case Errand::kernel:
+      output_.to_own_kernel(packet, note.head.port);
+      return;
+    case Errand::neighbour:
+      link_.learn_from_peer(packet, note.head.port);
+      break;
+    case Errand::probe:
+      output_.counters().longest_probe = std::max(output_.counters().longest_probe, packet.size);
+      break;
+  }
+  Buffers::release(packet);
+}
+
+void Core::probe(uint32_t bucket, uint32_t size) {
+  Bytes frame(size);
+  Packet packet{};
+  packet.data = frame.data();
+  packet.size = size;
+  output_.relay(packet, bucket, NoteHead{.errand = Errand::probe, .port = 0});
+}
+
+}  // namespace p4chain
