@@ -29,7 +29,7 @@ lab: all
 
 # TARGET is dpdk, swx, bmv2, or a target file with INTERFACES="1@eth1 2@eth2 3@eth3 4@eth4".
 ptf: all .venv/dev
-	$(BIN)/python ptf-tests/run.py $(TARGET) $(INTERFACES:%=--interface %) $(TESTS)
+	$(BIN)/python ptf-tests/run.py $(TARGET) --log build/ptf.log $(INTERFACES:%=--interface %) $(TESTS)
 
 test: lint sanitized
 	build/sanitize/native_tests --gtest_brief=1

@@ -1,15 +1,14 @@
-"""The DPDK switch's P4Runtime server, through a plain gRPC client."""
+"""The DPDK switch's P4Runtime server, beyond what the PTF suite asks of every switch."""
 
 import contextlib
-import queue
-import time
 
 import grpc
 import pytest
-from finsy.proto import p4i, p4r, p4r_grpc, rpc_status
+from finsy.proto import p4i, p4r
 from google.protobuf import text_format
 from grpc import StatusCode
 
+from harness.client import DELETE, INSERT, MODIFY, OK, Client, setting
 from p4chain import pipeline
 from p4chain.compiler.entries import Entry, Wiring, entries_of
 from p4chain.compiler.worker_plan import worker_plan
@@ -28,54 +27,6 @@ CONFIG = p4r.ForwardingPipelineConfig(
     p4_device_config=(P4_SOURCE / pipeline.DPDK_SPEC).read_bytes(),
     cookie={"cookie": 42},
 )
-INSERT, MODIFY, DELETE = p4r.Update.INSERT, p4r.Update.MODIFY, p4r.Update.DELETE
-OK = StatusCode.OK
-CODES = {code.value[0]: code for code in StatusCode}
-
-
-class Client(contextlib.ExitStack):
-    def __init__(self, address, election_id=None, device_id=1):
-        super().__init__()
-        self.stub = p4r_grpc.P4RuntimeStub(self.enter_context(GrpcEndpoint(address).connect()))
-        self.header = {
-            "device_id": device_id,
-            "election_id": {"low": election_id or time.time_ns()},
-        }
-        requests = queue.Queue()
-        requests.put(p4r.StreamMessageRequest(arbitration=self.header))
-        self.stream = self.stub.StreamChannel(iter(requests.get, None), timeout=60)
-        self.callback(requests.put, None)
-
-    def standing(self):
-        return CODES[next(self.stream).arbitration.status.code]
-
-    def load(self, config=CONFIG, action="VERIFY_AND_COMMIT"):
-        self.stub.SetForwardingPipelineConfig(
-            p4r.SetForwardingPipelineConfigRequest(**self.header, action=action, config=config)
-        )
-
-    def write(self, *updates):
-        try:
-            self.stub.Write(p4r.WriteRequest(**self.header, updates=updates))
-        except grpc.RpcError as error:
-            if error.code() != StatusCode.UNKNOWN:
-                raise
-            status = rpc_status.Status.FromString(
-                dict(error.trailing_metadata())["grpc-status-details-bin"]
-            )
-            return [
-                CODES[p4r.Error.FromString(detail.value).canonical_code]
-                for detail in status.details
-            ]
-        return [OK] * len(updates)
-
-    def read(self, **entity):
-        responses = self.stub.Read(p4r.ReadRequest(device_id=1, entities=[entity]))
-        return [
-            getattr(found, next(iter(entity)))
-            for response in responses
-            for found in response.entities
-        ]
 
 
 @contextlib.contextmanager
@@ -92,9 +43,9 @@ def switch(request, switches):
 
 @pytest.fixture
 def client(switch):
-    with Client(switch.address) as client:
+    with Client(GrpcEndpoint(switch.address)) as client:
         assert client.standing() == OK
-        client.load()
+        client.load(CONFIG)
         yield client
 
 
@@ -116,17 +67,20 @@ def rule(kind=INSERT, port=80, priority=5, action="deny", edit=lambda entry: Non
 def test_the_highest_election_id_writes_and_the_others_are_told():
     with (
         contextlib.closing(SwitchProcess("tuned", 1)) as process,
-        Client(process.address, 5) as first,
+        Client(GrpcEndpoint(process.address), 5) as first,
     ):
         assert first.standing() == OK
         with refused(StatusCode.FAILED_PRECONDITION):
             first.write(rule())
-        first.load()
-        with Client(process.address, 5) as twin, refused(StatusCode.INVALID_ARGUMENT):
+        first.load(CONFIG)
+        with Client(GrpcEndpoint(process.address), 5) as twin, refused(StatusCode.INVALID_ARGUMENT):
             twin.standing()
-        with Client(process.address, 6, device_id=2) as stranger, refused(StatusCode.NOT_FOUND):
+        with (
+            Client(GrpcEndpoint(process.address), 6, device_id=2) as stranger,
+            refused(StatusCode.NOT_FOUND),
+        ):
             stranger.standing()
-        with Client(process.address, 9) as second:
+        with Client(GrpcEndpoint(process.address), 9) as second:
             assert (second.standing(), first.standing()) == (OK, StatusCode.ALREADY_EXISTS)
             assert second.write(rule()) == [OK]
             with refused(StatusCode.PERMISSION_DENIED):
@@ -134,18 +88,7 @@ def test_the_highest_election_id_writes_and_the_others_are_told():
             assert len(first.read(table_entry={})) == 1
         assert first.standing() == StatusCode.NOT_FOUND
         with refused(StatusCode.PERMISSION_DENIED):
-            first.load()
-
-
-def setting(path, value):
-    *parents, last = path.split(".")
-
-    def edit(target):
-        for name in parents:
-            target = target[int(name)] if name.isdigit() else getattr(target, name)
-        setattr(target, last, value)
-
-    return edit
+            first.load(CONFIG)
 
 
 def test_each_update_of_a_batch_gets_its_own_verdict(client):
@@ -190,27 +133,12 @@ def test_reads_filter_and_give_the_shortest_byte_strings(client):
     ]
 
 
-def test_a_full_table_refuses_more(client):
-    entries = (
-        Entry("buckets", (("bucket", n, -1),), "set_core", {"egress_port": 1, "core_mac": 1})
-        for n in range(257)
-    )
-    assert client.write(*map(ENCODER.insertion, entries)) == [OK] * 256 + [
-        StatusCode.RESOURCE_EXHAUSTED
-    ]
-
-
 def test_a_refused_pipeline_leaves_the_running_one(client):
     client.write(rule())
-    client.load(action="VERIFY")
+    client.load(CONFIG, action="VERIFY")
     with refused(StatusCode.INVALID_ARGUMENT):
         client.load(p4r.ForwardingPipelineConfig(p4info=CONFIG.p4info, p4_device_config=b"\xff{"))
-    assert (
-        client.stub.GetForwardingPipelineConfig(
-            p4r.GetForwardingPipelineConfigRequest(device_id=1)
-        ).config
-        == CONFIG
-    )
+    assert client.loaded() == CONFIG
     assert len(client.read(table_entry={})) == 1
 
 

@@ -38,6 +38,10 @@ class Prompt(CLI):  # type: ignore[misc]
         self._network.execute(name, command)
         return False
 
+    def do_pingall(self, line: str) -> None:
+        """Ping between all hosts, waiting a second for each, or as many as given."""
+        super().do_pingall(line or "1")
+
     def do_log(self, _: str) -> None:
         """Show what the controller has printed, alerts included."""
         for line in self._controller.output.splitlines():

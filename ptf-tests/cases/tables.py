@@ -1,0 +1,80 @@
+"""Every action of every table in the P4Info changes what becomes of some packet."""
+
+from ptf import testutils
+
+from harness import entries, kinds
+from harness.case import ENCODER, SwitchCase, bucket_of
+from harness.client import DELETE, MODIFY
+from harness.entries import LAN, WAN, role, route, rule
+from p4chain import tag
+from p4chain.layout import constant
+
+FRAME, KEY = kinds.PLAIN.frame, kinds.PLAIN.key
+
+
+class EveryTableAndAction(SwitchCase):
+    def runTest(self):
+        self.proved = set()
+        lan, worker, bucket = self.lan, self.workers[0], bucket_of(KEY)
+        unknown_port = constant("CLASS_UNKNOWN_PORT")
+        self.install(*self.admissions(routed=1), kind=MODIFY)
+
+        def forwarded():
+            self.forwards(lan, FRAME, self.wan)
+
+        def tagged(**options):
+            return lambda: self.tags(kinds.PLAIN, 100, **options)
+
+        def dropped(class_id, port=lan, frame=FRAME):
+            return lambda: self.drops(port, frame, class_id)
+
+        def untagged():
+            self.send(worker, returned)
+            self.expect(self.wan, FRAME)
+
+        def lost():
+            self.send(lan, FRAME)
+            testutils.verify_no_other_packets(self, timeout=0.5)
+
+        self.install(a_route := route(WAN, 1))
+        for action, outcome in {
+            "deny": dropped(100),
+            "forward": forwarded,
+            "forward_by_route": forwarded,
+            "to_core": tagged(),
+        }.items():
+            self.install(entry := rule(action, 100))
+            self.prove(entry, outcome, dropped(0))
+            self.install(entry, kind=DELETE)
+
+        returned = tag.pack(egress_port=WAN) + FRAME
+        self.install(rule("forward_by_route", 100))
+        self.prove(a_route, forwarded, dropped(constant("CLASS_NO_ROUTE")))
+        self.prove(entries.admit(lan, LAN, routed=1), forwarded, dropped(unknown_port))
+        self.prove(entries.admit_worker(worker), untagged, dropped(unknown_port, worker, returned))
+        self.prove(entries.way_out(WAN, self.wan), forwarded, lost)
+
+        self.install(rule("to_core", 100), kind=MODIFY)
+        self.prove(entries.owner(bucket, self.worker_of(bucket)), tagged(), lost)
+        for side in ("src", "dst"):
+            named = KEY[f"{side}_port"] // 2 % entries.BUCKETS
+            self.assertNotEqual(named, bucket)
+            self.install(entry := role(side, "POOL"))
+            self.prove(entry, tagged(bucket=named), tagged())
+            self.install(entry, kind=DELETE)
+
+        declared = {
+            (name, a.id) for name, table in ENCODER.tables.items() for a in table.action_refs
+        }
+        self.assertEqual(self.proved, declared)
+
+    def prove(self, entry, with_it, without_it):
+        """Without the entry, the table's default action runs."""
+        self._testMethodDoc = f"at: {entry.action} in {entry.table}"
+        with_it()
+        self.install(entry, kind=DELETE)
+        without_it()
+        self.install(entry)
+        action = ENCODER.insertion(entry).entity.table_entry.action.action.action_id
+        default = ENCODER.tables[entry.table].const_default_action_id
+        self.proved |= {(entry.table, action), (entry.table, default)}

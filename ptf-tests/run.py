@@ -1,0 +1,87 @@
+"""Runs the PTF suite on a switch of ours, in namespaces of its own, or on a target file's switch."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from p4chain.commands.main import reporting_failures
+from p4chain.config.target import describe_target
+from p4chain.errors import InputError
+from p4chain.runtime.children import Child
+from p4chain.runtime.kernel import run_tool
+from p4chain.runtime.switch_client import await_server
+from p4chain_bmv2 import process as bmv2
+from p4chain_lab.sandbox import FOLDER, enter_sandbox
+
+HERE = Path(__file__).parent
+ENGINES = {"dpdk": "tuned", "swx": "swx"}
+PORTS = (1, 2, 7, 200)
+MTU = 9216
+
+
+def arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("target", help="dpdk, swx, bmv2, or a target file")
+    parser.add_argument("tests", nargs="*", help="PTF's test names and groups; all if none")
+    parser.add_argument("--pipeline", metavar="DIR", help="your own build of the P4 source")
+    parser.add_argument("--log", default="ptf.log", help="PTF's log; a capture goes beside it")
+    parser.add_argument(
+        "--interface",
+        action="append",
+        default=[],
+        metavar="PORT@INTERFACE",
+        help="with a target file, four times: a switch port and our end of its cable",
+    )
+    return parser.parse_intermixed_args()
+
+
+def start_own_switch(kind):
+    """Gives its target file, and our ends of its cables."""
+    if kind == "bmv2":
+        bmv2.find_program()
+    enter_sandbox()
+    Path("/proc/sys/net/ipv6/conf/default/disable_ipv6").write_text("1")
+    devices = {port: f"switch{port}" for port in PORTS}
+    for port, device in devices.items():
+        run_tool("ip", "link", "add", device, "type", "veth", "peer", "name", f"ptf{port}")
+        for end in (device, f"ptf{port}"):
+            run_tool("ip", "link", "set", "dev", end, "mtu", str(MTU), "up")
+    address = f"unix:{FOLDER}/switch"
+    if kind == "bmv2":
+        command = bmv2.command_line(FOLDER, devices)
+    else:
+        command = [sys.executable, "-m", "p4chain", "switch", f"--engine={ENGINES[kind]}"]
+        command += [f"--listen={address}", *(f"--port={n}={d}" for n, d in devices.items())]
+    Child("the switch", command, FOLDER / "log").wait_until((FOLDER / "switch").exists)
+    target = FOLDER / "target.yaml"
+    target.write_text(f"address: {address}\npipeline: {'bmv2' if kind == 'bmv2' else 'dpdk'}\n")
+    return str(target), [f"{port}@ptf{port}" for port in PORTS]
+
+
+def main():
+    options = arguments()
+    target, cables = options.target, options.interface
+    if target in (*ENGINES, "bmv2"):
+        target, cables = start_own_switch(target)
+    ports = [cable.partition("@")[0] for cable in cables]
+    switch = describe_target(target, options.pipeline and Path(options.pipeline)).switch
+    if switch is None or len(set(ports)) != len(PORTS) or not all(map(str.isdigit, ports)):
+        fix = (
+            "give a target file with INTERFACES='1@eth1 2@eth2 3@eth3 4@eth4', or dpdk, swx or bmv2"
+        )
+        raise InputError("the suite needs a switch, and a cable to each of four of its ports", fix)
+    await_server(switch.endpoint)
+    settings = {"target": target, "pipeline": options.pipeline, "ports": list(map(int, ports))}
+    command = [Path(sys.executable).with_name("ptf"), "--allow-user", f"--log-file={options.log}"]
+    command += [f"--test-dir={HERE / 'cases'}", f"--pypath={HERE}", "--socket-recv-size=16384"]
+    command += ["--test-case-timeout=300", *(f"--interface={cable}" for cable in cables)]
+    environment = os.environ | {"P4CHAIN_PTF": json.dumps(settings)}
+    return subprocess.run([*command, *options.tests], env=environment).returncode
+
+
+if __name__ == "__main__":
+    with reporting_failures():
+        sys.exit(main())
