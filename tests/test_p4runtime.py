@@ -1,6 +1,7 @@
 """The DPDK switch's P4Runtime server, beyond what the PTF suite asks of every switch."""
 
 import contextlib
+import sys
 
 import grpc
 import pytest
@@ -9,6 +10,7 @@ from google.protobuf import text_format
 from grpc import StatusCode
 
 from harness.client import DELETE, INSERT, MODIFY, OK, Client, setting
+from harness.entries import owner
 from p4chain import pipeline
 from p4chain.compiler.entries import Entry, Wiring, entries_of
 from p4chain.compiler.worker_plan import worker_plan
@@ -20,6 +22,7 @@ from p4chain.runtime.worker_client import WorkerClient, calls_over
 from p4chain.traffic import Frame, Kind
 from tests.support.box import plan_of, wire
 from tests.support.packets import udp
+from tests.support.shared import output_of
 
 ENCODER = Encoder(P4_SOURCE / pipeline.DPDK_P4INFO)
 CONFIG = p4r.ForwardingPipelineConfig(
@@ -133,6 +136,11 @@ def test_reads_filter_and_give_the_shortest_byte_strings(client):
     ]
 
 
+def test_a_full_table_is_named_as_the_specification_asks(client):
+    entries = (ENCODER.insertion(owner(bucket, 1)) for bucket in range(257))
+    assert client.write(*entries) == [OK] * 256 + [StatusCode.RESOURCE_EXHAUSTED]
+
+
 def test_a_refused_pipeline_leaves_the_running_one(client):
     client.write(rule())
     client.load(CONFIG, action="VERIFY")
@@ -140,6 +148,35 @@ def test_a_refused_pipeline_leaves_the_running_one(client):
         client.load(p4r.ForwardingPipelineConfig(p4info=CONFIG.p4info, p4_device_config=b"\xff{"))
     assert client.loaded() == CONFIG
     assert len(client.read(table_entry={})) == 1
+
+
+SHELL_SESSION = """
+import sys
+import p4runtime_sh.shell as sh
+sh.setup(device_id=1, grpc_addr=sys.argv[1], election_id=(0, 1), config=sh.FwdPipeConfig(*sys.argv[2:]))
+entry = sh.TableEntry("classes")(action="deny")
+entry.match["dst_port"], entry.priority = "443&&&0xffff", 9
+entry.action["class_id"], entry.action["service_path"] = "100", "0"
+entry.insert()
+(found,) = sh.TableEntry("classes").read()
+assert found.msg() == entry.msg()
+counter = sh.CounterEntry("class_counter")
+counter.index = 100
+assert [cell.packet_count for cell in counter.read()] == [0]
+sh.teardown()
+"""
+
+
+@pytest.mark.long
+def test_p4runtime_shell_reads_and_writes(tmp_path):
+    # Its protobuf modules clash with finsy's, so it needs an environment of its own.
+    output_of(sys.executable, "-m", "venv", tmp_path)
+    output_of(tmp_path / "bin/pip", "install", "--quiet", "p4runtime-shell")
+    files = P4_SOURCE / pipeline.DPDK_P4INFO, P4_SOURCE / pipeline.DPDK_SPEC
+    with contextlib.closing(SwitchProcess("tuned", 1)) as process:
+        output_of(tmp_path / "bin/python", "-c", SHELL_SESSION, process.address, *files)
+        with Client(GrpcEndpoint(process.address)) as client:
+            assert client.read(table_entry={}) == [rule(port=443, priority=9).entity.table_entry]
 
 
 def test_writes_steer_packets_and_counters_count_them(client, switch):

@@ -9,22 +9,12 @@ from p4chain.compiler.steering import POOL
 from p4chain.model.box import Model
 from p4chain.model.rewrite import reversed_key
 from p4chain.runtime.switch_process import SwitchProcess
-from p4chain.runtime.targets import ModelTarget
 from p4chain.traffic import DROP_REASONS
-from tests.support.box import assert_same, dpdk_target, outcome, plan_of
-from tests.support.random_chains import Traffic, chain_file
+from tests.support.box import assert_same, dpdk_target, outcome
+from tests.support.scenarios import scenario, seeds
 from tests.support.shared import ROOT, output_of
 
-FRAMES = 600
 SWX_ENTRIES = 1500  # it takes minutes to load many more
-
-
-def scenario(seed, **options):
-    plan = plan_of(chain_file(seed), seed=seed * 0x9E3779B97F4A7C15 % 2**64, **options)
-    model = ModelTarget(plan)
-    traffic = Traffic(seed, model)
-    traffic.run(FRAMES)
-    return plan, traffic.frames, (traffic.events, model.statistics())
 
 
 def check(process, plan, frames, expected):
@@ -36,19 +26,12 @@ def check(process, plan, frames, expected):
             assert vars(outcome(target, frames)[1]) == vars(expected[1])
 
 
-def seeds(quick, long):
-    return [
-        *range(quick),
-        *(pytest.param(seed, marks=pytest.mark.long) for seed in range(quick, long)),
-    ]
-
-
 @pytest.mark.parametrize("seed", seeds(45, 400))
 def test_the_tuned_engine_agrees(switches, seed):
     check(switches("tuned", 1 + seed % 3), *scenario(seed, budget=20000))
 
 
-@pytest.mark.parametrize("seed", seeds(9, 60))
+@pytest.mark.parametrize("seed", seeds(6, 60))
 def test_the_swx_engine_agrees(switches, seed):
     check(switches("swx", 1 + seed % 3), *scenario(1000 + seed, budget=SWX_ENTRIES))
 

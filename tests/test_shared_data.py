@@ -7,52 +7,15 @@ import sys
 
 import pytest
 
-from p4chain.captures.player import Input, Player
 from p4chain.captures.reader import Capture
 from p4chain.captures.writers import PcapWriter
 from p4chain.runtime.targets import ModelTarget
 from p4chain.traffic import Frame, Kind
-from tests.support.box import START, assert_same, dpdk_target, outcome, plan_of, routed, wire
+from tests.support.box import START, assert_same, dpdk_target, outcome, plan_of, wire
+from tests.support.scenarios import CHAINS, NAT, two_way_scenario
 from tests.support.shared import output_of, shared, shared_captures
 
 EVERY_WAY = [(engine, cores) for engine in ("tuned", "swx") for cores in (1, 2, 3)]
-NAT = "nat: {address: [203.0.113.1-203.0.113.4, '2001:db8::1']}"
-CHAINS = {
-    "stateless": wire(
-        "firewall: {stateful: false, default: allow, rules: [deny udp port 53, reject icmp6, log deny vlan 10]}"
-    ),
-    "wire nat": wire(
-        "firewall: {rules: [deny port 22, allow ip or ip6]}", NAT, "count: {per: [session, pair]}"
-    ),
-    "routed": routed(
-        "balance: {service: 'tcp 192.150.187.43:80', backends: ['198.51.100.1:8080', '198.51.100.2']}",
-        "limit: {rate: 200pps, per: source}",
-        "firewall: {rules: [allow from lan]}",
-        NAT,
-    ),
-}
-
-
-@functools.cache
-def two_way_scenario(chain):
-    """All the captures, one after another, with their answers addressed as the chain needs."""
-    plan = plan_of(CHAINS[chain])
-    model, frames, events = ModelTarget(plan), [], []
-
-    class Recording:
-        finish = list
-
-        def process(self, batch):
-            for frame in batch:
-                frames.append(frame._replace(time=frame.time + shift))
-            events.extend(fresh := model.process(frames[len(frames) - len(batch) :]))
-            return [event._replace(cause=event.cause - before) for event in fresh]
-
-    for path in shared_captures():
-        capture, before = Capture(path), len(frames)
-        shift = (frames[-1].time if frames else START) + 10**9 - next(iter(capture))[0]
-        Player(Recording(), None).play([Input(capture, 0, plan.config.topology.ids["wan"])])
-    return plan, frames, (events + model.finish(), model.statistics())
 
 
 @pytest.mark.parametrize(("engine", "cores"), EVERY_WAY)

@@ -16,6 +16,7 @@ FOLDER = Path("/run/lock")
 
 _NEW_MOUNTS, _NEW_USERS, _NEW_PROCESSES, _NEW_NETWORK = 1 << 17, 1 << 28, 1 << 29, 1 << 30
 _SET_PARENT_DEATH_SIGNAL = 1
+_FROM_A_TERMINAL = 0x80
 
 
 def enter_sandbox() -> None:
@@ -33,9 +34,10 @@ def enter_sandbox() -> None:
         for name, text in own.items():
             Path("/proc/self", name).write_text(text)
     sys.stdout.flush()
-    if first := os.fork():
-        os._exit(_wait_for(first))
+    _continue_in_a_child()
     libc.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    # That child is process 1 of the sandbox, and has a job of its own.
+    _continue_in_a_child()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     run_tool("mount", "--make-rprivate", "/")
@@ -44,9 +46,21 @@ def enter_sandbox() -> None:
     run_tool("ip", "link", "set", "dev", "lo", "up")
 
 
-def _wait_for(first: int) -> int:
-    signal.signal(signal.SIGINT, lambda *_: os.kill(first, signal.SIGINT))
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: os.kill(first, signal.SIGKILL))
-    status = os.waitstatus_to_exitcode(os.waitpid(first, 0)[1])
-    return status if status >= 0 else 128 + signal.SIGTERM
+def _continue_in_a_child() -> None:
+    """The parent passes signals on, buries orphans, and exits with the child's status."""
+    watched = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD}
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
+    if not (child := os.fork()):
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        return
+    while True:
+        caught = signal.sigwaitinfo(watched)
+        if caught.si_signo == signal.SIGCHLD:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == child:
+                    status = os.waitstatus_to_exitcode(ended[1])
+                    os._exit(status if status >= 0 else 128 + signal.SIGTERM)
+        elif caught.si_signo != signal.SIGINT:
+            os.kill(child, signal.SIGKILL)
+        elif caught.si_code != _FROM_A_TERMINAL:  # which has told the child itself
+            os.kill(child, signal.SIGINT)

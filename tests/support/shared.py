@@ -30,6 +30,25 @@ def program(name):
     )
 
 
+def needs_bmv2():
+    if not shutil.which("simple_switch_grpc"):
+        pytest.skip("BMv2 is not installed: simple_switch_grpc is not on the PATH")
+
+
+def needs_namespaces():
+    probe = [
+        program("unshare"),
+        "--map-root-user",
+        "--net",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        "true",
+    ]
+    if subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("cannot make namespaces")
+
+
 def output_of(name, *arguments, **options):
     command = [program(name), *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout

@@ -21,6 +21,7 @@ from p4chain.runtime.devices import DEFAULT_MTU, Devices, stand_ins
 from p4chain.runtime.registry import Registry
 from p4chain.runtime.switch_client import SwitchClient, await_server
 from p4chain.runtime.switch_process import LIVE_BUFFERS, SwitchProcess
+from p4chain_bmv2.process import find_program
 
 
 class Launched(NamedTuple):
@@ -38,6 +39,8 @@ def _warn(text: str) -> None:
 def launch(stack: contextlib.ExitStack, config: Config, target: Target, cores: int) -> Launched:
     if target.switch is not None:
         return _on_own_switch(stack, config, target, target.switch)
+    if target.name == BMV2:
+        find_program()
     devices = Devices(config.topology)
     for warning in devices.warnings():
         _warn(warning)

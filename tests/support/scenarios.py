@@ -1,0 +1,82 @@
+"""A plan, frames for it, and what the model makes of them."""
+
+import contextlib
+import functools
+
+import pytest
+
+from p4chain.captures.player import Input, Player
+from p4chain.captures.reader import Capture
+from p4chain.model.packet import Dropped, parse_frame
+from p4chain.runtime.targets import ModelTarget
+from tests.support.box import START, outcome, plan_of, routed, wire
+from tests.support.random_chains import Traffic, chain_file
+from tests.support.shared import shared_captures
+
+FRAMES = 600
+NAT = "nat: {address: [203.0.113.1-203.0.113.4, '2001:db8::1']}"
+CHAINS = {
+    "stateless": wire(
+        "firewall: {stateful: false, default: allow, rules: [deny udp port 53, reject icmp6, log deny vlan 10]}"
+    ),
+    "wire nat": wire(
+        "firewall: {rules: [deny port 22, allow ip or ip6]}", NAT, "count: {per: [session, pair]}"
+    ),
+    "routed": routed(
+        "balance: {service: 'tcp 192.150.187.43:80', backends: ['198.51.100.1:8080', '198.51.100.2']}",
+        "limit: {rate: 200pps, per: source}",
+        "firewall: {rules: [allow from lan]}",
+        NAT,
+    ),
+}
+
+
+@functools.cache
+def two_way_scenario(chain, **options):
+    """All the captures, one after another, with their answers addressed as the chain needs."""
+    plan = plan_of(CHAINS[chain], **options)
+    model, frames, events = ModelTarget(plan), [], []
+
+    class Recording:
+        finish = list
+
+        def process(self, batch):
+            for frame in batch:
+                frames.append(frame._replace(time=frame.time + shift))
+            events.extend(fresh := model.process(frames[len(frames) - len(batch) :]))
+            return [event._replace(cause=event.cause - before) for event in fresh]
+
+    for path in shared_captures():
+        capture, before = Capture(path), len(frames)
+        shift = (frames[-1].time if frames else START) + 10**9 - next(iter(capture))[0]
+        Player(Recording(), None).play([Input(capture, 0, plan.config.topology.ids["wan"])])
+    return plan, frames, (events + model.finish(), model.statistics())
+
+
+def scenario(seed, **options):
+    plan = plan_of(chain_file(seed), seed=seed * 0x9E3779B97F4A7C15 % 2**64, **options)
+    model = ModelTarget(plan)
+    traffic = Traffic(seed, model)
+    traffic.run(FRAMES)
+    return plan, traffic.frames, (traffic.events, model.statistics())
+
+
+def scenario_behind_a_switch(seed):
+    """No cable carries an empty frame, and there the parser sees a port's own VLAN tag."""
+    plan, frames, _ = scenario(seed, budget=600, has_port_layer=False)
+    ports = plan.config.topology.ports
+    frames = [f for f in frames if (_parses(f.data) if ports[f.port].options.vlan else f.data)]
+    return plan, frames, outcome(ModelTarget(plan), frames)
+
+
+def _parses(frame):
+    with contextlib.suppress(Dropped):
+        return bool(parse_frame(frame))
+    return False
+
+
+def seeds(quick, long):
+    return [
+        *range(quick),
+        *(pytest.param(seed, marks=pytest.mark.long) for seed in range(quick, long)),
+    ]

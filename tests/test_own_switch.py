@@ -1,0 +1,209 @@
+"""A target file attaches the controller to a running switch, with workers on other hosts."""
+
+import signal
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from p4chain import pipeline
+from p4chain.layout import P4_SOURCE
+from p4chain_bmv2.process import command_line
+from tests.support.certificates import make_certificates, tls_options
+from tests.support.namespaces import Network, eventually, stop
+from tests.support.shared import P4CHAIN, ROOT, needs_bmv2
+
+pytestmark = pytest.mark.xdist_group("own switch")
+
+CHAIN = """
+version: 1
+ports:
+  lan: {id: 1, address: 10.0.0.1/24}
+  wan: {id: 2, address: 203.0.113.1/24}
+chains:
+  - from: lan
+    functions:
+      - balance: {service: tcp 10.0.0.100:80, backends: [203.0.113.7, 203.0.113.8], health: {interval: 100ms, fall: 2}}
+      - firewall: {rules: [log deny tcp dst port 23, allow from lan]}
+      - nat: {address: 203.0.113.1}
+"""
+TARGET = """
+address: 127.0.0.1:9559
+tls: {ca: tls/ca.pem, certificate: tls/controller.pem, key: tls/controller.key}
+pipeline: dpdk
+workers:
+  ports: [10, 11]
+  listen: 192.0.2.1:9560
+  tls: {ca: tls/ca.pem, certificate: tls/controller.pem, key: tls/controller.key}
+"""
+PORTS = {1: "lan", 2: "wan", 10: "to10", 11: "to11"}
+
+
+def says(process, text, times=1):
+    eventually(
+        lambda: process.log.read_text().count(text) >= times or process.poll() is not None, 60
+    )
+    assert process.log.read_text().count(text) >= times, process.log.read_text()
+    return process
+
+
+class Site(SimpleNamespace):
+    """The controller shares the switch's host. The workers reach it over a management network."""
+
+    def __init__(self, network):
+        client, server, box, *servers = network.hosts("client", "server", "box", "ten", "eleven")
+        super().__init__(client=client, server=server, box=box, folder=network.folder)
+        self.servers = dict(zip((10, 11), servers, strict=True))
+        box.run("ip link add name management type bridge")
+        box.configure("management", "192.0.2.1/24")
+        for host, name in zip((client, server, *servers), PORTS.values(), strict=True):
+            network.join(host, "eth0", box, name)
+            box.set(f"ipv6/conf/{name}/disable_ipv6", 1)
+            box.configure(name)
+        for number, host in self.servers.items():
+            network.join(host, "eth1", box, f"manage{number}")
+            box.run(f"ip link set manage{number} master management up")
+            box.run(f"ip link set to{number} mtu 1690")
+            host.configure("eth1", f"192.0.2.{number}/24")
+        client.configure("eth0", "10.0.0.5/24", gateways=["10.0.0.1"])
+        server.configure("eth0", "203.0.113.7/24")
+        server.serve_http()
+        self.tls = network.folder / "tls"
+        make_certificates(self.tls, "switch", "controller", "worker")
+
+    def start_switch(self):
+        ports = " ".join(f"--port {number}={name}" for number, name in PORTS.items())
+        line = f"{P4CHAIN} switch {ports} {tls_options(self.tls, 'switch')}"
+        return says(self.box.start(line), "Switching on")
+
+    def start_worker(self, number, options="", tls=None):
+        line = f"{P4CHAIN} worker --device eth0 --switch-port {number} --controller 192.0.2.1:9560"
+        return self.servers[number].start(
+            f"{line} {tls_options(tls or self.tls, 'worker')} {options}"
+        )
+
+    def start_controller(self, target=TARGET, chain=CHAIN):
+        (self.folder / "switch.yaml").write_text(target)
+        (self.folder / "chains.yaml").write_text(chain)
+        return self.box.start(
+            f"{P4CHAIN} run {self.folder}/chains.yaml --target {self.folder}/switch.yaml"
+        )
+
+    def answers(self, tries=16, url="http://203.0.113.7/"):
+        return {self.client.fetch(url).stdout for _ in range(tries)}
+
+    def is_closed(self):
+        return self.client.attempt("ping -c3 -i0.05 -W0.2 203.0.113.7").returncode == 1
+
+
+@pytest.fixture
+def site(tmp_path):
+    with Network(tmp_path) as network:
+        yield Site(network)
+
+
+def test_workers_register_serve_and_outlast_restarts(site):
+    site.start_switch()
+    first = says(site.start_worker(10, "--cores 2"), "waiting for the controller")
+    controller = says(site.start_controller(), "on switch ports 11\n")
+    second = site.start_worker(11)
+    says(controller, "Running on")
+    assert "2 cores on 1 queue; software picks the core" in controller.log.read_text()
+    assert site.answers() == {"server 203.0.113.1"}
+    assert "1480 bytes" in site.client.run("ping -c1 -w10 -M do -s 1472 203.0.113.7")
+    says(controller, "backend 203.0.113.8:80 is down")
+    assert site.answers(url="http://10.0.0.100/") == {"server 203.0.113.1"}
+    site.client.fetch("http://203.0.113.7:23/", "--max-time 0.2")
+    says(controller, '"dest_port": 23')
+    assert site.box.counters()["dropped"]["firewall"] >= 1
+
+    assert stop(second) == 0 and "mtu 1500" in site.servers[11].run("ip link show eth0")
+    says(controller, "on switch port 11 has gone")
+    refused = site.start_worker(11, "--cores 3")
+    assert refused.wait(30) == 2 and "wants --cores 1" in refused.log.read_text()
+    site.start_worker(11)
+    says(controller, "on switch port 11 is back")
+    assert site.answers(url="http://10.0.0.100/") == {"server 203.0.113.1"}
+
+    stop(controller, signal.SIGKILL)
+    assert site.answers() == {"server 203.0.113.1"}
+    controller = says(site.start_controller(), "Running on")
+    assert site.answers() == {"server 203.0.113.1"}
+    assert stop(controller) == 0 and site.is_closed() and first.poll() is None
+
+
+def test_a_switch_port_with_too_small_an_mtu_is_refused_with_the_value_needed(site):
+    site.box.run("ip link set to11 mtu 1600")
+    site.start_switch()
+    for number in (10, 11):
+        site.start_worker(number)
+    controller = site.start_controller()
+    assert controller.wait(60) == 1 and site.is_closed()
+    assert (
+        "switch port 11\n  fix: set the MTU of that switch port to at least 1690"
+        in controller.log.read_text()
+    )
+
+
+def test_a_worker_whose_link_cannot_grow_is_refused_with_the_value_needed(site):
+    site.start_switch()
+    site.servers[10].run("ip link add link eth0 name narrow type macvlan")
+    site.start_worker(10, "--device narrow")
+    controller = site.start_controller(TARGET.replace("[10, 11]", "10"))
+    assert controller.wait(60) == 1 and "narrow needs an MTU of 1690" in controller.log.read_text()
+
+
+def test_only_holders_of_the_authoritys_certificates_get_in(site):
+    site.start_switch()
+    make_certificates(other := site.folder / "other", "worker", "controller")
+    (other / "ca.pem").write_bytes((site.tls / "ca.pem").read_bytes())
+    stranger = site.start_controller(TARGET.replace("tls/", "other/"))
+    assert stranger.wait(60) == 1 and "cannot reach the switch" in stranger.log.read_text()
+    controller = says(site.start_controller(TARGET.replace("[10, 11]", "10")), "Waiting at")
+    worker = says(site.start_worker(10, tls=other), "waiting for the controller")
+    assert "Registered" not in worker.log.read_text() and "Worker" not in controller.log.read_text()
+    misplaced = site.start_worker(11)
+    assert misplaced.wait(30) == 2 and "on switch ports 10, not on 11" in misplaced.log.read_text()
+
+
+def test_a_worker_on_a_dpdk_device_falls_back_to_software_and_says_so(site):
+    site.start_switch()
+    site.servers[10].run("ip link set eth0 mtu 1690 up")
+    site.start_worker(10, "--device net_af_packet0,iface=eth0 --cores 2")
+    target = TARGET.replace("[10, 11]", "10")
+    refused = site.start_controller(target)  # this driver takes no more than 1,500
+    assert refused.wait(60) == 1 and "an MTU of 1690" in refused.log.read_text()
+    controller = says(
+        site.start_controller(target, CHAIN.replace("/24", "/24, mtu: 1300")), "Running on"
+    )
+    assert "the device cannot steer by MAC address" in controller.log.read_text()
+    assert site.answers(8) == {"server 203.0.113.1"}
+
+
+def test_a_users_own_bmv2_with_its_own_files(site):
+    needs_bmv2()
+    site.box.start(" ".join(command_line(site.folder, PORTS)))
+    for host in (site.client, site.server):
+        host.run("ethtool --features eth0 tx off")
+    for number in (10, 11):
+        site.start_worker(number)
+    files = f"p4info: {P4_SOURCE / pipeline.BMV2_P4INFO}\nbinary: {P4_SOURCE / pipeline.BMV2_JSON}"
+    target = f"address: unix:{site.folder}/switch\n{files}\ntables: {{classes: 30}}\n"
+    says(site.start_controller(target + TARGET[TARGET.index("workers") :]), "Running on")
+    assert site.answers() == {"server 203.0.113.1"}
+
+
+def test_the_ptf_suite_runs_on_a_target_files_switch(site):
+    for host, name in zip(
+        (site.client, site.server, *site.servers.values()), PORTS.values(), strict=True
+    ):
+        host.run(f"ip link set eth0 netns {site.box.name} name ptf-{name}")
+        site.box.set(f"ipv6/conf/ptf-{name}/disable_ipv6", 1)
+        for end in (name, f"ptf-{name}"):
+            site.box.run(f"ip link set {end} mtu 9216 up")
+    site.start_switch()
+    (site.folder / "switch.yaml").write_text(TARGET)
+    cables = " ".join(f"--interface {number}@ptf-{name}" for number, name in PORTS.items())
+    line = f"{sys.executable} {ROOT}/ptf-tests/run.py {site.folder}/switch.yaml {cables}"
+    result = site.box.attempt(f"{line} --log {site.folder}/ptf.log tagging.Tag p4runtime.ReadBack")
+    assert result.returncode == 0 and "Ran 2 tests" in result.stderr, result.stderr
