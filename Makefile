@@ -44,7 +44,8 @@ lint: all .venv/dev build/sanitize/build.ninja
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	@ninja -C build/sanitize shared.hpp
-	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
+	ls build/sanitize/CMakeFiles/*native*.dir/Unity/*.cxx build/sanitize/CMakeFiles/data_plane.dir/Unity/*.cxx | \
+		xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
 
 format: .venv/dev
 	$(BIN)/ruff check --fix-only

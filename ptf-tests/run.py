@@ -1,4 +1,4 @@
-"""Runs the PTF suite on a switch of ours, in namespaces of its own, or on a target file's switch."""
+"""Runs the PTF suite on a switch of ours, in its own namespaces, or on a target file's."""
 
 import argparse
 import json

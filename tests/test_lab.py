@@ -212,8 +212,8 @@ def test_it_leaves_nothing_behind(tmp_path, number):
         return (
             output_of("ip", "-br", "link"),
             Path("/etc/hosts").read_text(),
-            sorted(os.listdir("/run/lock")),
-            os.listdir(scratch),
+            sorted(Path("/run/lock").iterdir()),
+            list(scratch.iterdir()),
         )
 
     before = machine()

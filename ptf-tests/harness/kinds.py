@@ -75,6 +75,7 @@ def with_ports(ports=(40000, 443), *, reply=False):
     with_options, _ = _network(IPV4, ADDRESSES[IPV4][::way], options=options)
     long_options = IPv6ExtHdrDestOpt(options=[PadN(optdata=bytes(252))])
     extensions = IPv6ExtHdrHopByHop() / long_options / IPv6ExtHdrRouting()
+    atomic = IPv6ExtHdrFragment() / IPv6ExtHdrDestOpt()
     one_tag = {"vlan": VLAN_PRESENT | 100}
     two_tags = {"vlan": VLAN_PRESENT | 4094, "inner_vlan": VLAN_PRESENT | 7}
     rows = {
@@ -84,13 +85,13 @@ def with_ports(ports=(40000, 443), *, reply=False):
         "IPv6 TCP": (ip6 / tcp, in6 | is_tcp),
         "IPv6 UDP": (ip6 / udp / PAYLOAD, in6 | is_udp),
         "IPv6 extensions": (ip6 / extensions / tcp, in6 | is_tcp),
-        "IPv6 atomic fragment": (ip6 / IPv6ExtHdrFragment() / IPv6ExtHdrDestOpt() / tcp, in6 | is_tcp),
+        "IPv6 atomic fragment": (ip6 / atomic / tcp, in6 | is_tcp),
         "VLAN": (Dot1Q(vlan=100, prio=5) / ip4 / tcp, in4 | is_tcp | one_tag),
         "QinQ": (Dot1AD(vlan=4094) / Dot1Q(vlan=7) / ip6 / udp / PAYLOAD, in6 | is_udp | two_tags),
         "shortest": (ip4 / udp / bytes(18), in4 | is_udp),
         "IPv4 jumbo": (ip4 / udp / (PAYLOAD * 224), in4 | is_udp),
         "IPv6 jumbo": (ip6 / tcp / (PAYLOAD * 222), in6 | is_tcp),
-    }  # fmt: skip
+    }
     return [_sample(name, _ether() / layers, key) for name, (layers, key) in rows.items()]
 
 

@@ -79,8 +79,9 @@ class _Builder:
         ]
         found = [node for node in found if node.kind != "scalar" or node.text is not None]
         if not found:
-            where = Location(self._file, 1)
-            raise InputError("the file is empty", "start with version, ports and chains", where)
+            raise InputError(
+                "the file is empty", "check that it was saved", Location(self._file, 1)
+            )
         if len(found) > 1:
             raise InputError("a second YAML document starts here", "remove '---'", found[1].where)
         return found[0]
