@@ -8,7 +8,8 @@ BIN := .venv/bin
 BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk-dev \
 	nlohmann-json3-dev iproute2 netbase
 LAB_PACKAGES := mininet net-tools ethtool curl iputils-ping traceroute
-TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 openssl patch
+TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 openssl patch \
+	chromium chromium-driver
 BENCH_PACKAGES := dpdk-dev
 
 CXX_FILES := $(shell find sw-targets tests -name '*.cpp' -o -name '*.hpp')

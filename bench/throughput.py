@@ -12,6 +12,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
@@ -96,15 +97,15 @@ def _testpmd_rate(workload: Path, burst: int) -> float:
 
 def _counters(url: str) -> tuple[float, dict[str, Any]]:
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(url) as response:
+    with opener.open(f"{url}/v1/counters") as response:
         return time.monotonic(), json.load(response)
 
 
 def p4chain_rate(workload: Path, flows: int) -> float:
     command = [str(P4CHAIN), "run", str(write_chain_file(workload)), "--listen=127.0.0.1:0"]
-    with _running(command) as lines:
+    with tempfile.TemporaryDirectory() as state, _running([*command, f"--state={state}"]) as lines:
         first_line = next(lines, "")
-        if not (url := re.search(r"http://\S+counters", first_line)):
+        if not (url := re.search(r"http://\S+", first_line)):
             raise WrongResult(f"p4chain did not start: {first_line}")
         _counters(url[0])
         time.sleep(WARM_UP_SECONDS)

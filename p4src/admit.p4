@@ -29,6 +29,7 @@ control Admit(inout metadata_t meta) {
             meta.ingress_port : exact @name("ingress_port");
             meta.key.family : ternary @name("family");
             meta.key.vlan : ternary @name("vlan");
+            meta.generation : ternary @name("generation");
         }
         actions = { admit; admit_worker; @defaultonly refuse_port; }
         const default_action = refuse_port;

@@ -10,6 +10,7 @@
 #include "validate.p4"
 #include "key.p4"
 #include "fields.p4"
+#include "generation.p4"
 #include "admit.p4"
 #include "route.p4"
 #include "classify.p4"
@@ -30,6 +31,7 @@ control Chain(inout headers_t hdr, inout metadata_t meta) {
         Validate.apply(hdr, meta);
         FillKey.apply(hdr, meta);
         FillFields.apply(hdr, meta);
+        Generation.apply(meta);
         Admit.apply(meta);
 
         if (meta.key.port == WORKER_PORT) {

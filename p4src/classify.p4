@@ -30,7 +30,8 @@ control Classify(in headers_t hdr, inout metadata_t meta) {
         meta.verdict = VERDICT_CORE;
     }
 
-    // class_id must be at least CLASS_FIRST_PLANNED and below MAX_CLASSES.
+    // class_id must be at least CLASS_FIRST_PLANNED and below MAX_CLASSES. to_core also takes
+    // CLASS_UNCLASSIFIED, which leaves everything to the core.
     @id(3) @name(".classes")
     table classes {
         key = {
@@ -56,6 +57,7 @@ control Classify(in headers_t hdr, inout metadata_t meta) {
             meta.key.length : ternary @name("length");
             meta.key.ether_src : ternary @name("ether_src");
             meta.key.ether_dst : ternary @name("ether_dst");
+            meta.generation : ternary @name("generation");
         }
         actions = { deny; forward; forward_by_route; to_core; @defaultonly NoAction; }
         const default_action = NoAction;

@@ -49,7 +49,7 @@ const bit<32> MAX_ROUTES = 4096;
 const bit<32> MAX_ROLES = 4096;
 const bit<32> MAX_CLASSES = 262144;
 const bit<32> MAX_ENTRIES = 524288;
-const bit<32> PORT_ENTRIES = 256;
+const bit<32> PORT_ENTRIES = 512;
 
 // The software switch's numbers for what lies behind its ports.
 const bit<16> SWITCH_PORT_FIRST_CORE = 256;

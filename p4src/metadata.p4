@@ -41,6 +41,7 @@ struct metadata_t {
     bit<16> parsed;         // bytes of IP headers, options and extensions included
     bit<16> remaining;      // bytes that the length checks have not yet accounted for
     bit<16> word;           // scratch
+    bit<8> generation;
     bit<8> verdict;
     bit<8> routed;
     bit<8> sessions;

@@ -58,8 +58,9 @@ parser FrameParser(packet_in packet, inout headers_t hdr, inout metadata_t meta)
     }
 
     state vlan {
-        packet.extract(hdr.vlan);
+        // Before the extract, at which BMv2 stops if the frame is too short.
         meta.network_offset = 18;
+        packet.extract(hdr.vlan);
         meta.key.ether_type = hdr.vlan.ether_type;
         transition select(hdr.vlan.ether_type) {
             0x8100: inner_vlan;
@@ -70,8 +71,8 @@ parser FrameParser(packet_in packet, inout headers_t hdr, inout metadata_t meta)
     }
 
     state inner_vlan {
-        packet.extract(hdr.inner_vlan);
         meta.network_offset = 22;
+        packet.extract(hdr.inner_vlan);
         meta.key.ether_type = hdr.inner_vlan.ether_type;
         transition network;
     }

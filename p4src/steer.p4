@@ -21,6 +21,7 @@ control FindRoles(inout metadata_t meta) {
             meta.key.src_port : ternary @name("src_port");
             meta.key.src_high : ternary @name("src_high");
             meta.key.src_low : ternary @name("src_low");
+            meta.generation : ternary @name("generation");
         }
         actions = { set_src_role; @defaultonly NoAction; }
         const default_action = NoAction;
@@ -36,6 +37,7 @@ control FindRoles(inout metadata_t meta) {
             meta.key.dst_port : ternary @name("dst_port");
             meta.key.dst_high : ternary @name("dst_high");
             meta.key.dst_low : ternary @name("dst_low");
+            meta.generation : ternary @name("generation");
         }
         actions = { set_dst_role; @defaultonly NoAction; }
         const default_action = NoAction;

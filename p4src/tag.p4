@@ -11,7 +11,7 @@ control Tag(inout headers_t hdr, inout metadata_t meta) {
         hdr.tag.class_id = meta.class_id;
         hdr.tag.session_hash = meta.session_hash;
         hdr.tag.bucket = meta.bucket;
-        hdr.tag.generation = 0;
+        hdr.tag.generation = meta.generation;
         hdr.tag.ingress_port = meta.key.port;
         hdr.tag.egress_port = 0;
     }

@@ -1,4 +1,5 @@
 import contextlib
+import os
 
 import pytest
 from hypothesis import settings
@@ -8,6 +9,12 @@ from tests.support.box import Box
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def state_home(tmp_path_factory):
+    """Keeps the controllers' stores out of the user's home."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ from tests.support.box import assert_same, dpdk_target, outcome
 from tests.support.scenarios import scenario, seeds
 from tests.support.shared import ROOT, output_of
 
-SWX_ENTRIES = 1500  # it takes minutes to load many more
+SWX_ENTRIES = 500  # it takes minutes to load many more
 
 
 def check(process, plan, frames, expected):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class Location:
+class Location(NamedTuple):
     """A place in a user's file. Line 0 stands for the file as a whole."""
 
     file: str
@@ -32,6 +32,22 @@ class Failure(Exception):
     def __str__(self) -> str:
         place = f"{self.where}: " if self.where else ""
         return f"{place}{self.cause}" + (f"\n  fix: {self.fix}" if self.fix else "")
+
+
+class Unreachable(Failure):
+    """The other end has stopped, or the way to it is cut."""
+
+
+class Missing(Failure):
+    """What was asked for is not there."""
+
+    exit_status = 2
+
+
+class Conflict(Failure):
+    """What was asked is well formed, and cannot be done as things stand."""
+
+    exit_status = 2
 
 
 class InputError(Failure):

@@ -30,10 +30,15 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise InputError(
             f"the file is larger than the limit of {max_bytes >> 20} MiB", "split it", where
         )
+    return plain_text(data, where)
+
+
+def plain_text(data: bytes, where: Location) -> str:
     text = _decode(data)
     if "\0" in text:
         raise InputError("this is not a text file", "save it as UTF-8 text", where)
-    return text.replace("\r\n", "\n").replace("\r", "\n").translate(_INVISIBLE).rstrip("\x1a")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return (text if text.isascii() else text.translate(_INVISIBLE)).rstrip("\x1a")
 
 
 def _decode(data: bytes) -> str:

@@ -78,6 +78,7 @@ class Event(NamedTuple):
     reason: str = ""
     function: int = NO_FUNCTION
     case: int = 0
+    generation: int = 0  # of the plan that gave an alert
 
 
 class Tally(NamedTuple):
@@ -106,6 +107,8 @@ class Statistics:
     sessions: int = 0
     sent: Counter[int] = field(default_factory=Counter)  # by port
     dropped: Counter[str] = field(default_factory=Counter)
+    entered: Counter[str] = field(default_factory=Counter)  # by chain
+    stopped: Counter[int] = field(default_factory=Counter)  # by the function that dropped them
     # By function and case, and by function, level and group.
     cases: Tallies[tuple[int, int]] = field(default_factory=Tallies)
     groups: Tallies[tuple[int, str, str]] = field(default_factory=Tallies)

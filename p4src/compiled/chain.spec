@@ -171,6 +171,10 @@ struct _set_dst_role_arg_t {
 	bit<8> role
 }
 
+struct _set_generation_arg_t {
+	bit<8> generation
+}
+
 struct _set_src_role_arg_t {
 	bit<8> role
 }
@@ -238,17 +242,18 @@ struct metadata_t {
 	bit<16> local_metadata__parsed30
 	bit<16> local_metadata__remaining31
 	bit<16> local_metadata__word32
-	bit<8> local_metadata__verdict33
-	bit<8> local_metadata__routed34
-	bit<8> local_metadata__sessions35
-	bit<8> local_metadata__is_fragment36
-	bit<8> local_metadata__is_icmp_error37
-	bit<8> local_metadata__unparsed_extension38
-	bit<8> local_metadata__src_role39
-	bit<8> local_metadata__dst_role40
-	bit<64> local_metadata__src_hash41
-	bit<64> local_metadata__dst_hash42
-	bit<64> local_metadata__shifted43
+	bit<8> local_metadata__generation33
+	bit<8> local_metadata__verdict34
+	bit<8> local_metadata__routed35
+	bit<8> local_metadata__sessions36
+	bit<8> local_metadata__is_fragment37
+	bit<8> local_metadata__is_icmp_error38
+	bit<8> local_metadata__unparsed_extension39
+	bit<8> local_metadata__src_role40
+	bit<8> local_metadata__dst_role41
+	bit<64> local_metadata__src_hash42
+	bit<64> local_metadata__dst_hash43
+	bit<64> local_metadata__shifted44
 	bit<32> pna_main_output_metadata_output_port
 	bit<16> MainControlT_tmp
 	bit<16> MainControlT_tmp_0
@@ -289,13 +294,18 @@ action NoAction args none {
 	return
 }
 
+action _set_generation args instanceof _set_generation_arg_t {
+	mov m.local_metadata__generation33 t.generation
+	return
+}
+
 action _admit args instanceof _admit_arg_t {
 	mov m.local_metadata__key_port0 t.port
-	mov m.local_metadata__routed34 t.routed
-	mov m.local_metadata__sessions35 t.sessions
+	mov m.local_metadata__routed35 t.routed
+	mov m.local_metadata__sessions36 t.sessions
 	mov m.local_metadata__bucket_mask28 t.bucket_mask
-	mov m.local_metadata__src_hash41 t.hash_seed
-	mov m.local_metadata__dst_hash42 t.hash_seed
+	mov m.local_metadata__src_hash42 t.hash_seed
+	mov m.local_metadata__dst_hash43 t.hash_seed
 	return
 }
 
@@ -324,7 +334,7 @@ action _deny args instanceof _deny_arg_t {
 action _forward args instanceof _forward_arg_t {
 	mov m.local_metadata__class_id22 t.class_id
 	mov m.local_metadata__service_path23 t.service_path
-	mov m.local_metadata__verdict33 0x1
+	mov m.local_metadata__verdict34 0x1
 	mov m.local_metadata__key_to1 t.port
 	return
 }
@@ -332,24 +342,24 @@ action _forward args instanceof _forward_arg_t {
 action _forward_by_route args instanceof _forward_by_route_arg_t {
 	mov m.local_metadata__class_id22 t.class_id
 	mov m.local_metadata__service_path23 t.service_path
-	mov m.local_metadata__verdict33 0x1
+	mov m.local_metadata__verdict34 0x1
 	return
 }
 
 action _to_core args instanceof _to_core_arg_t {
 	mov m.local_metadata__class_id22 t.class_id
 	mov m.local_metadata__service_path23 t.service_path
-	mov m.local_metadata__verdict33 0x2
+	mov m.local_metadata__verdict34 0x2
 	return
 }
 
 action _set_src_role args instanceof _set_src_role_arg_t {
-	mov m.local_metadata__src_role39 t.role
+	mov m.local_metadata__src_role40 t.role
 	return
 }
 
 action _set_dst_role args instanceof _set_dst_role_arg_t {
-	mov m.local_metadata__dst_role40 t.role
+	mov m.local_metadata__dst_role41 t.role
 	return
 }
 
@@ -360,7 +370,7 @@ action _set_core args instanceof _set_core_arg_t {
 }
 
 action _no_core args none {
-	mov m.local_metadata__verdict33 0x0
+	mov m.local_metadata__verdict34 0x0
 	return
 }
 
@@ -369,11 +379,21 @@ action _send args instanceof _send_arg_t {
 	return
 }
 
+table _generations_0 {
+	actions {
+		_set_generation
+	}
+	default_action _set_generation args generation 0x0 
+	size 0x10000
+}
+
+
 table _ports_0 {
 	key {
 		m.pna_main_input_metadata_input_port exact
 		m.local_metadata__key_family2 wildcard
 		m.local_metadata__key_vlan17 wildcard
+		m.local_metadata__generation33 wildcard
 	}
 	actions {
 		_admit
@@ -381,7 +401,7 @@ table _ports_0 {
 		_refuse_port @defaultonly
 	}
 	default_action _refuse_port args none const
-	size 0x100
+	size 0x200
 }
 
 
@@ -390,6 +410,7 @@ table _routes_0 {
 		m.local_metadata__key_family2 wildcard
 		m.local_metadata__key_dst_high8 wildcard
 		m.local_metadata__key_dst_low9 wildcard
+		m.local_metadata__generation33 wildcard
 	}
 	actions {
 		_route_to
@@ -424,6 +445,7 @@ table _classes_0 {
 		m.local_metadata__key_length19 wildcard
 		m.local_metadata__key_ether_src20 wildcard
 		m.local_metadata__key_ether_dst21 wildcard
+		m.local_metadata__generation33 wildcard
 	}
 	actions {
 		_deny
@@ -445,6 +467,7 @@ table _src_roles_0 {
 		m.local_metadata__key_src_port4 wildcard
 		m.local_metadata__key_src_high6 wildcard
 		m.local_metadata__key_src_low7 wildcard
+		m.local_metadata__generation33 wildcard
 	}
 	actions {
 		_set_src_role
@@ -463,6 +486,7 @@ table _dst_roles_0 {
 		m.local_metadata__key_dst_port5 wildcard
 		m.local_metadata__key_dst_high8 wildcard
 		m.local_metadata__key_dst_low9 wildcard
+		m.local_metadata__generation33 wildcard
 	}
 	actions {
 		_set_dst_role
@@ -495,7 +519,7 @@ table _exits_0 {
 		NoAction @defaultonly
 	}
 	default_action NoAction args none const
-	size 0x100
+	size 0x200
 }
 
 
@@ -505,13 +529,13 @@ apply {
 	mov m.local_metadata__key_length19 h.frame.length
 	mov m.local_metadata__network_offset29 0xE
 	mov m.local_metadata__parsed30 0x0
-	mov m.local_metadata__unparsed_extension38 0x0
+	mov m.local_metadata__unparsed_extension39 0x0
 	mov m.local_metadata__key_protocol3 0x0
 	mov m.local_metadata__key_vlan17 0x0
 	mov m.local_metadata__key_inner_vlan18 0x0
-	mov m.local_metadata__src_hash41 0x0
-	mov m.local_metadata__dst_hash42 0x0
-	mov m.local_metadata__shifted43 0x0
+	mov m.local_metadata__src_hash42 0x0
+	mov m.local_metadata__dst_hash43 0x0
+	mov m.local_metadata__shifted44 0x0
 	mov m.local_metadata__remaining31 0x0
 	mov m.local_metadata__word32 0x0
 	extract h.ethernet
@@ -524,15 +548,15 @@ apply {
 	jmpeq MAINPARSER_FRAMEPARSER_VLAN h.ethernet.ether_type 0x9100
 	jmpeq MAINPARSER_FRAMEPARSER_RETURNED h.ethernet.ether_type 0x894F
 	jmp MAINPARSER_FRAMEPARSER_NETWORK
-	MAINPARSER_FRAMEPARSER_VLAN :	extract h.vlan
-	mov m.local_metadata__network_offset29 0x12
+	MAINPARSER_FRAMEPARSER_VLAN :	mov m.local_metadata__network_offset29 0x12
+	extract h.vlan
 	mov m.local_metadata__key_ether_type16 h.vlan.ether_type
 	jmpeq MAINPARSER_FRAMEPARSER_INNER_VLAN h.vlan.ether_type 0x8100
 	jmpeq MAINPARSER_FRAMEPARSER_INNER_VLAN h.vlan.ether_type 0x88A8
 	jmpeq MAINPARSER_FRAMEPARSER_INNER_VLAN h.vlan.ether_type 0x9100
 	jmp MAINPARSER_FRAMEPARSER_NETWORK
-	MAINPARSER_FRAMEPARSER_INNER_VLAN :	extract h.inner_vlan
-	mov m.local_metadata__network_offset29 0x16
+	MAINPARSER_FRAMEPARSER_INNER_VLAN :	mov m.local_metadata__network_offset29 0x16
+	extract h.inner_vlan
 	mov m.local_metadata__key_ether_type16 h.inner_vlan.ether_type
 	MAINPARSER_FRAMEPARSER_NETWORK :	jmpeq MAINPARSER_FRAMEPARSER_IPV4 m.local_metadata__key_ether_type16 0x800
 	jmpeq MAINPARSER_FRAMEPARSER_IPV6 m.local_metadata__key_ether_type16 0x86DD
@@ -639,7 +663,7 @@ apply {
 	jmpeq MAINPARSER_FRAMEPARSER_UNPARSED_EXTENSION m.local_metadata__key_protocol3 0x3C
 	jmpeq MAINPARSER_FRAMEPARSER_UNPARSED_EXTENSION m.local_metadata__key_protocol3 0x2C
 	jmp MAINPARSER_FRAMEPARSER_TRANSPORT
-	MAINPARSER_FRAMEPARSER_UNPARSED_EXTENSION :	mov m.local_metadata__unparsed_extension38 0x1
+	MAINPARSER_FRAMEPARSER_UNPARSED_EXTENSION :	mov m.local_metadata__unparsed_extension39 0x1
 	jmp MAINPARSER_START_0
 	MAINPARSER_FRAMEPARSER_IPV4 :	extract h.ipv4
 	mov m.local_metadata__key_protocol3 h.ipv4.protocol
@@ -688,11 +712,11 @@ apply {
 	MAINPARSER_FRAMEPARSER_RETURNED :	extract h.returned
 	MAINPARSER_START_0 :	mov m.local_metadata__ingress_port25 m.pna_main_input_metadata_input_port
 	mov m.local_metadata__class_id22 0x0
-	mov m.local_metadata__verdict33 0x0
+	mov m.local_metadata__verdict34 0x0
 	mov m.local_metadata__service_path23 0x0
 	mov m.local_metadata__session_hash24 0x0
 	mov m.local_metadata__bucket27 0x0
-	mov m.local_metadata__is_fragment36 0x0
+	mov m.local_metadata__is_fragment37 0x0
 	jmplt LABEL_TRUE m.local_metadata__key_length19 m.local_metadata__network_offset29
 	shr m.local_metadata__remaining31 0x8
 	shr m.local_metadata__remaining31 0x8
@@ -710,7 +734,7 @@ apply {
 	mov m.MainControlT_tmp h.ipv4.flags_offset
 	and m.MainControlT_tmp 0x3FFF
 	jmpeq LABEL_END_0 m.MainControlT_tmp 0x0
-	mov m.local_metadata__is_fragment36 0x1
+	mov m.local_metadata__is_fragment37 0x1
 	jmp LABEL_END_0
 	jmp LABEL_END_0
 	LABEL_TRUE_3 :	mov m.local_metadata__class_id22 0x1
@@ -726,7 +750,7 @@ apply {
 	add m.local_metadata__remaining31 0xFFD8
 	jmplt LABEL_TRUE_8 m.local_metadata__remaining31 h.ipv6.payload_length
 	jmplt LABEL_TRUE_8 h.ipv6.payload_length m.local_metadata__parsed30
-	jmpneq LABEL_FALSE_9 m.local_metadata__unparsed_extension38 0x1
+	jmpneq LABEL_FALSE_9 m.local_metadata__unparsed_extension39 0x1
 	mov m.local_metadata__class_id22 0x4
 	jmp LABEL_END_0
 	LABEL_FALSE_9 :	shr m.local_metadata__remaining31 0x8
@@ -737,7 +761,7 @@ apply {
 	and m.MainControlT_tmp_0 0xFFF9
 	jmpnv LABEL_END_0 h.fragment
 	jmpeq LABEL_END_0 m.MainControlT_tmp_0 0x0
-	mov m.local_metadata__is_fragment36 0x1
+	mov m.local_metadata__is_fragment37 0x1
 	jmp LABEL_END_0
 	LABEL_TRUE_8 :	mov m.local_metadata__class_id22 0x1
 	jmp LABEL_END_0
@@ -776,7 +800,7 @@ apply {
 	jmplt LABEL_TRUE_21 h.udp.length 0x8
 	jmplt LABEL_TRUE_22 m.local_metadata__remaining31 h.udp.length
 	jmp LABEL_END
-	LABEL_TRUE_22 :	jmpneq LABEL_END m.local_metadata__is_fragment36 0x0
+	LABEL_TRUE_22 :	jmpneq LABEL_END m.local_metadata__is_fragment37 0x0
 	mov m.local_metadata__class_id22 0x5
 	jmp LABEL_END
 	LABEL_TRUE_21 :	mov m.local_metadata__class_id22 0x5
@@ -853,8 +877,8 @@ apply {
 	mov m.local_metadata__key_tcp_flags10 0x0
 	mov m.local_metadata__key_icmp_type11 0x0
 	mov m.local_metadata__key_icmp_code12 0x0
-	mov m.local_metadata__is_icmp_error37 0x0
-	jmpneq LABEL_FALSE_32 m.local_metadata__is_fragment36 0x1
+	mov m.local_metadata__is_icmp_error38 0x0
+	jmpneq LABEL_FALSE_32 m.local_metadata__is_fragment37 0x1
 	mov m.local_metadata__key_protocol3 0x0
 	jmp LABEL_END_32
 	LABEL_FALSE_32 :	jmpnv LABEL_FALSE_33 h.tcp
@@ -878,7 +902,7 @@ apply {
 	jmpeq LABEL_TRUE_39 h.icmp.type 0xB
 	jmpeq LABEL_TRUE_39 h.icmp.type 0xC
 	jmp LABEL_END_32
-	LABEL_TRUE_39 :	mov m.local_metadata__is_icmp_error37 0x1
+	LABEL_TRUE_39 :	mov m.local_metadata__is_icmp_error38 0x1
 	jmp LABEL_END_32
 	LABEL_TRUE_38 :	mov m.local_metadata__key_dst_port5 h.icmp.id
 	jmp LABEL_END_32
@@ -892,9 +916,10 @@ apply {
 	jmp LABEL_END_32
 	LABEL_FALSE_41 :	jmplt LABEL_TRUE_42 h.icmp.type 0x80
 	jmp LABEL_END_32
-	LABEL_TRUE_42 :	mov m.local_metadata__is_icmp_error37 0x1
+	LABEL_TRUE_42 :	mov m.local_metadata__is_icmp_error38 0x1
 	LABEL_END_32 :	validate h.fields
 	mov h.fields.spare 0x0
+	table _generations_0
 	table _ports_0
 	jmpneq LABEL_FALSE_43 m.local_metadata__key_port0 0xFE
 	mov m.local_metadata__class_id22 0x7
@@ -903,9 +928,9 @@ apply {
 	mov m.local_metadata__class_id22 h.returned.class_id
 	mov m.local_metadata__bucket27 h.returned.bucket
 	mov m.local_metadata__key_to1 h.returned.egress_port
-	mov m.local_metadata__verdict33 0x1
+	mov m.local_metadata__verdict34 0x1
 	jmpneq LABEL_END_46 h.returned.egress_port 0xFF
-	mov m.local_metadata__verdict33 0x2
+	mov m.local_metadata__verdict34 0x2
 	LABEL_END_46 :	invalidate h.ethernet
 	invalidate h.returned
 	jmp LABEL_END_43
@@ -913,163 +938,163 @@ apply {
 	jmp LABEL_END_43
 	LABEL_FALSE_43 :	jmpneq LABEL_END_43 m.local_metadata__class_id22 0x0
 	mov m.local_metadata__key_to1 0xFF
-	jmpneq LABEL_END_48 m.local_metadata__routed34 0x1
+	jmpneq LABEL_END_48 m.local_metadata__routed35 0x1
 	table _routes_0
-	LABEL_END_48 :	jmpneq LABEL_FALSE_49 m.local_metadata__is_fragment36 0x1
-	mov m.local_metadata__verdict33 0x2
+	LABEL_END_48 :	jmpneq LABEL_FALSE_49 m.local_metadata__is_fragment37 0x1
+	mov m.local_metadata__verdict34 0x2
 	jmp LABEL_END_49
 	LABEL_FALSE_49 :	table _classes_0
-	LABEL_END_49 :	jmpeq LABEL_TRUE_50 m.local_metadata__verdict33 0x2
-	jmpneq LABEL_TRUE_50 m.local_metadata__sessions35 0x0
+	LABEL_END_49 :	jmpeq LABEL_TRUE_50 m.local_metadata__verdict34 0x2
+	jmpneq LABEL_TRUE_50 m.local_metadata__sessions36 0x0
 	jmp LABEL_END_50
-	LABEL_TRUE_50 :	mov m.local_metadata__src_role39 0x1
-	mov m.local_metadata__dst_role40 0x1
+	LABEL_TRUE_50 :	mov m.local_metadata__src_role40 0x1
+	mov m.local_metadata__dst_role41 0x1
 	table _src_roles_0
 	table _dst_roles_0
-	jmpeq LABEL_TRUE_51 m.local_metadata__sessions35 0x3
-	jmpeq LABEL_TRUE_51 m.local_metadata__is_icmp_error37 0x1
-	jmpneq LABEL_END_50 m.local_metadata__sessions35 0x2
-	jmpneq LABEL_END_50 m.local_metadata__dst_role40 0x3
-	LABEL_TRUE_51 :	mov m.local_metadata__verdict33 0x2
-	LABEL_END_50 :	jmpneq LABEL_END_43 m.local_metadata__verdict33 0x2
-	add m.local_metadata__src_hash41 m.local_metadata__key_src_high6
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__src_hash41
-	shr m.local_metadata__shifted43 0x21
-	xor m.local_metadata__src_hash41 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__src_hash41
-	shl m.local_metadata__shifted43 0x15
-	add m.local_metadata__src_hash41 m.local_metadata__shifted43
-	xor m.local_metadata__src_hash41 m.local_metadata__key_src_low7
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__src_hash41
-	shr m.local_metadata__shifted43 0x1D
-	xor m.local_metadata__src_hash41 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__src_hash41
-	shl m.local_metadata__shifted43 0xB
-	add m.local_metadata__src_hash41 m.local_metadata__shifted43
-	xor m.local_metadata__src_hash41 m.local_metadata__key_src_port4
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__src_hash41
-	shl m.local_metadata__shifted43 0x25
-	add m.local_metadata__src_hash41 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__src_hash41
-	shr m.local_metadata__shifted43 0x7
-	xor m.local_metadata__src_hash41 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__src_hash41
-	shl m.local_metadata__shifted43 0x11
-	add m.local_metadata__src_hash41 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__src_hash41
-	shr m.local_metadata__shifted43 0x17
-	xor m.local_metadata__src_hash41 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__src_hash41
-	shl m.local_metadata__shifted43 0x5
-	add m.local_metadata__src_hash41 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__src_hash41
-	shr m.local_metadata__shifted43 0x20
-	xor m.local_metadata__src_hash41 m.local_metadata__shifted43
-	add m.local_metadata__dst_hash42 m.local_metadata__key_dst_high8
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__dst_hash42
-	shr m.local_metadata__shifted43 0x21
-	xor m.local_metadata__dst_hash42 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__dst_hash42
-	shl m.local_metadata__shifted43 0x15
-	add m.local_metadata__dst_hash42 m.local_metadata__shifted43
-	xor m.local_metadata__dst_hash42 m.local_metadata__key_dst_low9
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__dst_hash42
-	shr m.local_metadata__shifted43 0x1D
-	xor m.local_metadata__dst_hash42 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__dst_hash42
-	shl m.local_metadata__shifted43 0xB
-	add m.local_metadata__dst_hash42 m.local_metadata__shifted43
-	xor m.local_metadata__dst_hash42 m.local_metadata__key_dst_port5
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__dst_hash42
-	shl m.local_metadata__shifted43 0x25
-	add m.local_metadata__dst_hash42 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__dst_hash42
-	shr m.local_metadata__shifted43 0x7
-	xor m.local_metadata__dst_hash42 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__dst_hash42
-	shl m.local_metadata__shifted43 0x11
-	add m.local_metadata__dst_hash42 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__dst_hash42
-	shr m.local_metadata__shifted43 0x17
-	xor m.local_metadata__dst_hash42 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__dst_hash42
-	shl m.local_metadata__shifted43 0x5
-	add m.local_metadata__dst_hash42 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__dst_hash42
-	shr m.local_metadata__shifted43 0x20
-	xor m.local_metadata__dst_hash42 m.local_metadata__shifted43
-	shr m.local_metadata__shifted43 0x20
-	shr m.local_metadata__shifted43 0x20
-	or m.local_metadata__shifted43 m.local_metadata__src_hash41
-	add m.local_metadata__shifted43 m.local_metadata__dst_hash42
-	mov m.MainControlT_tmp_12 m.local_metadata__shifted43
+	jmpeq LABEL_TRUE_51 m.local_metadata__sessions36 0x3
+	jmpeq LABEL_TRUE_51 m.local_metadata__is_icmp_error38 0x1
+	jmpneq LABEL_END_50 m.local_metadata__sessions36 0x2
+	jmpneq LABEL_END_50 m.local_metadata__dst_role41 0x3
+	LABEL_TRUE_51 :	mov m.local_metadata__verdict34 0x2
+	LABEL_END_50 :	jmpneq LABEL_END_43 m.local_metadata__verdict34 0x2
+	add m.local_metadata__src_hash42 m.local_metadata__key_src_high6
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__src_hash42
+	shr m.local_metadata__shifted44 0x21
+	xor m.local_metadata__src_hash42 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__src_hash42
+	shl m.local_metadata__shifted44 0x15
+	add m.local_metadata__src_hash42 m.local_metadata__shifted44
+	xor m.local_metadata__src_hash42 m.local_metadata__key_src_low7
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__src_hash42
+	shr m.local_metadata__shifted44 0x1D
+	xor m.local_metadata__src_hash42 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__src_hash42
+	shl m.local_metadata__shifted44 0xB
+	add m.local_metadata__src_hash42 m.local_metadata__shifted44
+	xor m.local_metadata__src_hash42 m.local_metadata__key_src_port4
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__src_hash42
+	shl m.local_metadata__shifted44 0x25
+	add m.local_metadata__src_hash42 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__src_hash42
+	shr m.local_metadata__shifted44 0x7
+	xor m.local_metadata__src_hash42 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__src_hash42
+	shl m.local_metadata__shifted44 0x11
+	add m.local_metadata__src_hash42 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__src_hash42
+	shr m.local_metadata__shifted44 0x17
+	xor m.local_metadata__src_hash42 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__src_hash42
+	shl m.local_metadata__shifted44 0x5
+	add m.local_metadata__src_hash42 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__src_hash42
+	shr m.local_metadata__shifted44 0x20
+	xor m.local_metadata__src_hash42 m.local_metadata__shifted44
+	add m.local_metadata__dst_hash43 m.local_metadata__key_dst_high8
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
+	shr m.local_metadata__shifted44 0x21
+	xor m.local_metadata__dst_hash43 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
+	shl m.local_metadata__shifted44 0x15
+	add m.local_metadata__dst_hash43 m.local_metadata__shifted44
+	xor m.local_metadata__dst_hash43 m.local_metadata__key_dst_low9
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
+	shr m.local_metadata__shifted44 0x1D
+	xor m.local_metadata__dst_hash43 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
+	shl m.local_metadata__shifted44 0xB
+	add m.local_metadata__dst_hash43 m.local_metadata__shifted44
+	xor m.local_metadata__dst_hash43 m.local_metadata__key_dst_port5
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
+	shl m.local_metadata__shifted44 0x25
+	add m.local_metadata__dst_hash43 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
+	shr m.local_metadata__shifted44 0x7
+	xor m.local_metadata__dst_hash43 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
+	shl m.local_metadata__shifted44 0x11
+	add m.local_metadata__dst_hash43 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
+	shr m.local_metadata__shifted44 0x17
+	xor m.local_metadata__dst_hash43 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
+	shl m.local_metadata__shifted44 0x5
+	add m.local_metadata__dst_hash43 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
+	shr m.local_metadata__shifted44 0x20
+	xor m.local_metadata__dst_hash43 m.local_metadata__shifted44
+	shr m.local_metadata__shifted44 0x20
+	shr m.local_metadata__shifted44 0x20
+	or m.local_metadata__shifted44 m.local_metadata__src_hash42
+	add m.local_metadata__shifted44 m.local_metadata__dst_hash43
+	mov m.MainControlT_tmp_12 m.local_metadata__shifted44
 	and m.MainControlT_tmp_12 0xFFFFFFFF
 	mov m.MainControlT_tmp_13 m.MainControlT_tmp_12
 	and m.MainControlT_tmp_13 0xFFFFFFFF
 	mov m.MainControlT_tmp_14 m.MainControlT_tmp_13
 	and m.MainControlT_tmp_14 0xFFFFFFFF
 	mov m.local_metadata__session_hash24 m.MainControlT_tmp_14
-	jmpneq LABEL_FALSE_53 m.local_metadata__dst_role40 0x3
+	jmpneq LABEL_FALSE_53 m.local_metadata__dst_role41 0x3
 	mov m.local_metadata__bucket27 m.local_metadata__key_dst_port5
 	shr m.local_metadata__bucket27 0x1
 	jmp LABEL_END_53
-	LABEL_FALSE_53 :	jmpneq LABEL_FALSE_54 m.local_metadata__src_role39 0x3
+	LABEL_FALSE_53 :	jmpneq LABEL_FALSE_54 m.local_metadata__src_role40 0x3
 	mov m.local_metadata__bucket27 m.local_metadata__key_src_port4
 	shr m.local_metadata__bucket27 0x1
 	jmp LABEL_END_53
-	LABEL_FALSE_54 :	jmpgt LABEL_TRUE_55 m.local_metadata__src_role39 m.local_metadata__dst_role40
-	jmplt LABEL_TRUE_56 m.local_metadata__src_role39 m.local_metadata__dst_role40
-	jmpneq LABEL_FALSE_57 m.local_metadata__src_role39 0x0
-	mov m.local_metadata__shifted43 0x0
+	LABEL_FALSE_54 :	jmpgt LABEL_TRUE_55 m.local_metadata__src_role40 m.local_metadata__dst_role41
+	jmplt LABEL_TRUE_56 m.local_metadata__src_role40 m.local_metadata__dst_role41
+	jmpneq LABEL_FALSE_57 m.local_metadata__src_role40 0x0
+	mov m.local_metadata__shifted44 0x0
 	jmp LABEL_END_55
-	LABEL_FALSE_57 :	mov m.local_metadata__shifted43 m.local_metadata__src_hash41
-	add m.local_metadata__shifted43 m.local_metadata__dst_hash42
+	LABEL_FALSE_57 :	mov m.local_metadata__shifted44 m.local_metadata__src_hash42
+	add m.local_metadata__shifted44 m.local_metadata__dst_hash43
 	jmp LABEL_END_55
-	LABEL_TRUE_56 :	mov m.local_metadata__shifted43 m.local_metadata__dst_hash42
+	LABEL_TRUE_56 :	mov m.local_metadata__shifted44 m.local_metadata__dst_hash43
 	jmp LABEL_END_55
-	LABEL_TRUE_55 :	mov m.local_metadata__shifted43 m.local_metadata__src_hash41
-	LABEL_END_55 :	shr m.local_metadata__shifted43 0x28
-	mov m.MainControlT_tmp_15 m.local_metadata__shifted43
+	LABEL_TRUE_55 :	mov m.local_metadata__shifted44 m.local_metadata__src_hash42
+	LABEL_END_55 :	shr m.local_metadata__shifted44 0x28
+	mov m.MainControlT_tmp_15 m.local_metadata__shifted44
 	and m.MainControlT_tmp_15 0xFFFF
 	mov m.MainControlT_tmp_16 m.MainControlT_tmp_15
 	and m.MainControlT_tmp_16 0xFFFF
@@ -1077,7 +1102,7 @@ apply {
 	and m.MainControlT_tmp_17 0xFFFF
 	mov m.local_metadata__bucket27 m.MainControlT_tmp_17
 	LABEL_END_53 :	and m.local_metadata__bucket27 m.local_metadata__bucket_mask28
-	LABEL_END_43 :	jmpneq LABEL_FALSE_58 m.local_metadata__verdict33 0x2
+	LABEL_END_43 :	jmpneq LABEL_FALSE_58 m.local_metadata__verdict34 0x2
 	validate h.tag
 	mov h.tag.core_mac 0x0
 	mov h.tag.switch_mac 0x27034FF0000
@@ -1087,27 +1112,27 @@ apply {
 	mov h.tag.class_id m.local_metadata__class_id22
 	mov h.tag.session_hash m.local_metadata__session_hash24
 	mov h.tag.bucket m.local_metadata__bucket27
-	mov h.tag.generation 0x0
+	mov h.tag.generation m.local_metadata__generation33
 	mov h.tag.ingress_port m.local_metadata__key_port0
 	mov h.tag.egress_port 0x0
 	table _buckets_0
 	jmp LABEL_END_58
 	LABEL_FALSE_58 :	jmpneq LABEL_TRUE_59 m.local_metadata__key_port0 0xFE
-	jmpeq LABEL_TRUE_59 m.local_metadata__verdict33 0x0
+	jmpeq LABEL_TRUE_59 m.local_metadata__verdict34 0x0
 	jmp LABEL_END_59
 	LABEL_TRUE_59 :	regadd _class_counter_packets m.local_metadata__class_id22 1
 	regadd _class_counter_bytes m.local_metadata__class_id22 m.local_metadata__key_length19
-	LABEL_END_59 :	jmpneq LABEL_END_60 m.local_metadata__verdict33 0x1
+	LABEL_END_59 :	jmpneq LABEL_END_60 m.local_metadata__verdict34 0x1
 	jmpneq LABEL_END_60 m.local_metadata__key_to1 0xFF
-	mov m.local_metadata__verdict33 0x0
+	mov m.local_metadata__verdict34 0x0
 	mov m.local_metadata__class_id22 0x6
 	regadd _class_counter_packets m.local_metadata__class_id22 1
 	regadd _class_counter_bytes m.local_metadata__class_id22 m.local_metadata__key_length19
-	LABEL_END_60 :	jmpneq LABEL_END_61 m.local_metadata__verdict33 0x0
+	LABEL_END_60 :	jmpneq LABEL_END_61 m.local_metadata__verdict34 0x0
 	mov m.local_metadata__key_to1 0xFF
 	LABEL_END_61 :	table _exits_0
 	jmpnh LABEL_FALSE_62
-	jmpneq LABEL_FALSE_63 m.local_metadata__verdict33 0x0
+	jmpneq LABEL_FALSE_63 m.local_metadata__verdict34 0x0
 	validate h.tag
 	mov h.tag.core_mac 0x0
 	mov h.tag.switch_mac 0x27034FF0000
@@ -1117,15 +1142,15 @@ apply {
 	mov h.tag.class_id m.local_metadata__class_id22
 	mov h.tag.session_hash m.local_metadata__session_hash24
 	mov h.tag.bucket m.local_metadata__bucket27
-	mov h.tag.generation 0x0
+	mov h.tag.generation m.local_metadata__generation33
 	mov h.tag.ingress_port m.local_metadata__key_port0
 	mov h.tag.egress_port 0x0
 	jmp LABEL_END_63
 	LABEL_FALSE_63 :	invalidate h.fields
-	LABEL_END_63 :	mov m.local_metadata__verdict33 0x1
+	LABEL_END_63 :	mov m.local_metadata__verdict34 0x1
 	jmp LABEL_END_58
-	LABEL_FALSE_62 :	mov m.local_metadata__verdict33 0x0
-	LABEL_END_58 :	jmpneq LABEL_END_64 m.local_metadata__verdict33 0x0
+	LABEL_FALSE_62 :	mov m.local_metadata__verdict34 0x0
+	LABEL_END_58 :	jmpneq LABEL_END_64 m.local_metadata__verdict34 0x0
 	drop
 	LABEL_END_64 :	emit h.tag
 	emit h.fields

@@ -107,7 +107,7 @@ class RangeEdges(SwitchCase):
 
 class Counters(SwitchCase):
     def runTest(self):
-        last = 16 + TARGET.sizes["classes"] - 1
+        last = 16 + TARGET.budget - 1
         self.install(rule("forward", last, port=LAN), rule("deny", 16, port=WAN))
         before = [self.counted(class_id) for class_id in (last, 16, 17)]
         for sample in self.each(kinds.WHOLE):

@@ -174,6 +174,7 @@ def malformed():
     }
     return [
         *((name, bytes(_ether() / layers), fault) for name, (layers, fault) in rows.items()),
+        ("QinQ runt", bytes(_ether() / Dot1AD() / Dot1Q() / ip4)[:21], "TRUNCATED"),
         *((f"IPv4 runt of {n}", whole4[:n], "TRUNCATED") for n in (18, 33, 34, 53, 60, 93)),
         *((f"IPv6 runt of {n}", whole6[:n], "TRUNCATED") for n in (22, 53, 54, 73, 113)),
     ]

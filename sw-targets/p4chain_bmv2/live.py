@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
-import re
-import sys
-import tempfile
+import json
 from collections.abc import Callable
 from pathlib import Path
 
 from p4chain.config.ports import MAX_MTU, Topology
-from p4chain.config.target import OwnSwitch
+from p4chain.config.target import OwnSwitch, Target
 from p4chain.errors import InputError, Location
 from p4chain.layout import constant
 from p4chain.runtime import kernel
-from p4chain.runtime.children import Child
+from p4chain.runtime.detached import Detached
 from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.runtime.remote_site import RemoteSite
+from p4chain.runtime.site import Stopped
 from p4chain.traffic import uplink_mtu
-from p4chain_bmv2.process import DEVICE_ID, Bmv2Process, opens_thrift_port
+from p4chain_bmv2.process import DEVICE_ID, opens_thrift_port
 
-_WORKER_PORT = constant("SWITCH_PORT_FIRST_CORE")
-_JOINING_OFFLOADS = {"gro": "generic-receive-offload", "lro": "large-receive-offload"}
+WORKER_PORT = constant("SWITCH_PORT_FIRST_CORE")
 
 
 def _switch_ports(topology: Topology) -> dict[int, str]:
@@ -39,32 +37,15 @@ def _switch_ports(topology: Topology) -> dict[int, str]:
     return devices
 
 
-def _keep_frames_apart(stack: contextlib.ExitStack, name: str) -> None:
-    """BMv2 cannot split again what the kernel has joined."""
-    features = kernel.run_tool("ethtool", "--show-features", name)
-    for short, feature in _JOINING_OFFLOADS.items():
-        if re.search(rf"^{feature}: on$", features, re.MULTILINE):
-            kernel.run_tool("ethtool", "--features", name, short, "off")
-            stack.callback(
-                kernel.run_tool, "ethtool", "--features", name, short, "on", may_fail=True
-            )
-
-
-def _cable(stack: contextlib.ExitStack, name: str, mtu: int) -> tuple[str, str]:
-    ends = f"{name}s", f"{name}w"
-    remove = ("ip", "link", "delete", "dev", ends[0])
-    kernel.run_tool(*remove, may_fail=True)  # left by a controller that was killed
-    kernel.run_tool("ip", "link", "add", "name", ends[0], "type", "veth", "peer", "name", ends[1])
-    stack.callback(kernel.run_tool, *remove, may_fail=True)
-    for end in ends:
-        with contextlib.suppress(OSError):
-            Path(f"/proc/sys/net/ipv6/conf/{end}/disable_ipv6").write_text("1")
-        kernel.run_tool("ip", "link", "set", "dev", end, "mtu", str(mtu), "up")
-    return ends
-
-
-class LocalBmv2(contextlib.ExitStack):
-    def start(self, topology: Topology, cores: int, warn: Callable[[str], None]) -> OwnSwitch:
+class LocalBmv2(RemoteSite):
+    def __init__(
+        self,
+        topology: Topology,
+        target: Target,
+        cores: int,
+        link: Path,
+        warn: Callable[[str], None],
+    ) -> None:
         devices, links = _switch_ports(topology), kernel.interfaces()
         if opens_thrift_port():
             warn("this BMv2 serves Thrift on every address; build it --without-thrift")
@@ -73,24 +54,40 @@ class LocalBmv2(contextlib.ExitStack):
                 f"BMv2 cannot finish checksums or segments, so at the other end of "
                 f"{', '.join(peers)} run: ethtool -K INTERFACE tx off"
             )
-        for name in devices.values():
-            self.enter_context(kernel.taken_over(name))
-            _keep_frames_apart(self, name)
         own = [links[port.options.device] for port in topology.ports]
-        self.links = [
+        macs_and_mtus = [
             (
                 port.options.mac or int(link["address"].replace(":", ""), 16),
                 port.options.mtu or min(link["mtu"], MAX_MTU),
             )
             for port, link in zip(topology.ports, own, strict=True)
         ]
-        mtu = uplink_mtu(max(mtu for _, mtu in self.links))
-        switch_end, worker_end = _cable(self, f"p4c{own[0]['ifindex']}", mtu)
-        bmv2 = self.enter_context(Bmv2Process(devices | {_WORKER_PORT: switch_end}))
-        folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="p4chain-")))
-        registry = GrpcEndpoint(f"unix:{folder}/workers")
-        command = [sys.executable, "-P", "-m", "p4chain", "worker", "--name=local"]
-        command += [f"--controller={registry.address}", f"--device={worker_end}"]
-        command += [f"--switch-port={_WORKER_PORT}", f"--cores={cores}"]
-        self.children = bmv2.child, self.enter_context(Child("the worker", command, folder / "log"))
-        return OwnSwitch(bmv2.endpoint, DEVICE_ID, (_WORKER_PORT,), registry, Location("bmv2"))
+        mtu = uplink_mtu(max(mtu for _, mtu in macs_and_mtus))
+        self._process = Detached(
+            "p4chain_bmv2", [json.dumps([[*devices.items()], mtu, cores])], link
+        )
+        self._devices, self._cores = list(devices.values()), cores
+        switch, registry = (
+            GrpcEndpoint(f"unix:{self._process.folder / name}") for name in ("switch", "workers")
+        )
+        own_switch = OwnSwitch(switch, DEVICE_ID, (WORKER_PORT,), registry, Location("bmv2"))
+        super().__init__(own_switch, target, macs_and_mtus, self._devices)
+
+    @property
+    def details(self) -> str:
+        return f"BMv2 and {self._cores} core{'s' * (self._cores != 1)}, process {self._process.pid}"
+
+    def missing(self) -> str:
+        self._process.await_ready()
+        return super().missing()
+
+    def check(self) -> None:
+        if not self._process.is_running:
+            raise Stopped(f"the data plane has stopped\n{self._process.last_words()}".strip())
+
+    def close(self) -> None:
+        if not self._process.is_running:
+            for name in self._devices:
+                kernel.give_back(name)
+        super().close()
+        self._process.close()

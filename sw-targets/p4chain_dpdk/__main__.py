@@ -6,6 +6,7 @@ import argparse
 import os
 import sys
 import threading
+from pathlib import Path
 
 from p4chain.errors import Failure
 from p4chain.runtime.endpoints import GrpcEndpoint
@@ -16,7 +17,7 @@ from p4chain_dpdk.worker_service import WorkerService
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m p4chain_dpdk", description=__doc__)
-    parser.add_argument("socket", help="the path of the Unix socket to serve on")
+    parser.add_argument("folder", type=Path, help="for the Unix socket to serve on")
     parser.add_argument("--engine", choices=ENGINES, default="tuned")
     parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--buffers", type=int, default=4096, help="beyond the cores' own needs")
@@ -37,14 +38,14 @@ def main() -> None:
     )
     lock = threading.Lock()
     workers = WorkerService(data_plane, lock)
-    endpoint = GrpcEndpoint(f"unix:{options.socket}")
+    endpoint = GrpcEndpoint(f"unix:{options.folder}/switch")
     server = p4runtime_server(endpoint, data_plane, options.engine, lock)
     server.add_generic_rpc_handlers([workers.handler()])
     stopping = Stopping()
     server.start()
     if options.attached:
         threading.Thread(target=_stop_when_input_closes, args=(stopping,), daemon=True).start()
-    print("ready", flush=True)
+    (options.folder / "ready").touch()
     stopping.wait_for_signal()
     if not options.attached:
         workers.call("Stop", b"")

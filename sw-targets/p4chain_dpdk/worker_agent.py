@@ -92,8 +92,7 @@ class _Agent:
             )
 
     def _serve(self, channel: grpc.Channel, answers: queue.SimpleQueue[bytes | None]) -> None:
-        advert = self._advert.model_copy(update={"plan_id": self._service.plan_id})
-        answers.put(advert.model_dump_json().encode())
+        answers.put(self._advert.model_dump_json().encode())
         register: grpc.StreamStreamMultiCallable[bytes, bytes]
         register = channel.stream_stream(f"/{records.REGISTRY_SERVICE}/Register")
         calls = register(iter(answers.get, None))

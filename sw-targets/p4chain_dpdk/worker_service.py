@@ -6,6 +6,7 @@ import contextlib
 import functools
 import json
 import threading
+import time
 from collections.abc import Callable
 
 import grpc
@@ -13,7 +14,15 @@ import grpc
 from p4chain.errors import Failure
 from p4chain.functions.base import Json
 from p4chain.runtime import kernel, records
+from p4chain.runtime.records import NO_STANDING, Standing
 from p4chain_dpdk._native import DataPlane
+
+# A controller that dies between two servers' commits must not leave the cores waiting.
+_LONGEST_HOLD_SECONDS = 2
+
+
+def _with_bytes(answer: object) -> bytes:
+    return json.dumps(answer, default=bytes.hex).encode()
 
 
 class WorkerService:
@@ -25,10 +34,20 @@ class WorkerService:
         self._lock = lock
         self._uplink = uplink
         self._taken = contextlib.ExitStack()
-        self.plan_id = ""  # of the plan that runs live
-        self._configured_id = ""
+        self._one_at_a_time = threading.Lock()
+        self._standing = self._next_standing = NO_STANDING
+        self._taps: dict[int, kernel.Tap] = {}
+        self._watchdog: threading.Timer | None = None
         self._methods: dict[str, Callable[[bytes], bytes]] = {
             "Configure": self._configure,
+            "Standing": lambda _: json.dumps(self._standing).encode(),
+            "Stage": self._stage,
+            "Commit": self._commit,
+            "TakeIn": self._take_in,
+            "FindSessions": self._find_sessions,
+            "EndSession": lambda flow: b"ended" * data_plane.end_session(flow),
+            "Watch": self._watch,
+            "Sightings": lambda _: _with_bytes(data_plane.take_sightings()),
             "Start": self._start,
             "Stop": self._stop,
             "Replay": lambda frames: self._replay(frames, records_events=True),
@@ -43,7 +62,8 @@ class WorkerService:
 
     def call(self, method: str, request: bytes) -> bytes:
         try:
-            with self._lock:
+            # Building a plan takes long, and can overlap with the pipeline's writes.
+            with self._one_at_a_time, contextlib.nullcontext() if method == "Stage" else self._lock:
                 return self._methods[method](request)
         except (OSError, RuntimeError, ValueError, LookupError, TypeError, MemoryError) as error:
             raise Failure(str(error)) from None
@@ -62,7 +82,7 @@ class WorkerService:
         return grpc.method_handlers_generic_handler(records.WORKER_SERVICE, handlers)
 
     def _stop(self, _: bytes = b"") -> bytes:
-        self.plan_id = ""
+        self._standing, self._taps = NO_STANDING, {}
         self._data_plane.stop()
         self._taken.close()
         return b""
@@ -77,19 +97,60 @@ class WorkerService:
             if not device["is_dpdk"]:
                 self._taken.enter_context(kernel.taken_over(device["name"], least_mtu))
         self._data_plane.configure(json.dumps(plan))
-        self._configured_id = plan.get("id", "")
+        self._next_standing = Standing(*plan.get("standing", NO_STANDING))
+        if "devices" not in plan:
+            self._standing = self._next_standing
+        return b""
+
+    def _stage(self, request: bytes) -> bytes:
+        standing, _, plan = request.partition(b"\n")
+        self._data_plane.stage(plan.decode())
+        self._next_standing = Standing(*json.loads(standing))
+        return b""
+
+    def _commit(self, request: bytes) -> bytes:
+        options = json.loads(request)
+        migrants = self._data_plane.commit(options["holds"])
+        self._standing = self._next_standing
+        if options["holds"]:
+            self._watchdog = threading.Timer(_LONGEST_HOLD_SECONDS, self.call, ("TakeIn", b""))
+            self._watchdog.start()
+        for stand_in in map(kernel.StandIn._make, options["stand_ins"]):
+            if stand_in.port in self._taps:
+                self._taps[stand_in.port].address_as(stand_in)
+        return migrants
+
+    def _take_in(self, migrants: bytes) -> bytes:
+        if self._watchdog:
+            self._watchdog.cancel()
+        try:
+            if migrants:
+                self._data_plane.take_in(migrants)
+        finally:
+            self._data_plane.release()
+        return b""
+
+    def _find_sessions(self, request: bytes) -> bytes:
+        classifier, *rest = json.loads(request)
+        return _with_bytes(self._data_plane.find_sessions(json.dumps(classifier), *rest))
+
+    def _watch(self, request: bytes) -> bytes:
+        classifier, seconds = json.loads(request)
+        until = time.time_ns() + round(seconds * 1e9) if seconds else 0
+        self._data_plane.set_watch(json.dumps(classifier), until)
         return b""
 
     def _start(self, request: bytes) -> bytes:
         warnings = []
         for stand_in in map(kernel.StandIn._make, json.loads(request)):
             try:
-                tap = kernel.open_stand_in(stand_in, *self._data_plane.links()[stand_in.port])
-                self._data_plane.attach_kernel(stand_in.port, tap)
+                tap = kernel.Tap(stand_in, *self._data_plane.links()[stand_in.port])
+                self._data_plane.attach_kernel(stand_in.port, tap.descriptor)
+                self._taps[stand_in.port] = tap
             except (Failure, OSError) as error:
                 warnings.append(f"the kernel will not get port {stand_in.name}'s packets: {error}")
         self._data_plane.start()
-        self.plan_id = self._configured_id
+        self._standing = self._next_standing
         return json.dumps(warnings).encode()
 
     def _replay(self, frames: bytes, *, records_events: bool) -> bytes:

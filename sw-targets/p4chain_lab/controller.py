@@ -8,16 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from p4chain.commands.main import reporting_failures
-from p4chain.commands.run import run
+from p4chain.commands.run import Settings, run
 from p4chain.config.chains import Config
-from p4chain.config.loader import load_config
-from p4chain.config.target import Target
 from p4chain_lab.network import switch_device
+from p4chain_lab.sandbox import FOLDER
 
 
-def _rewired(file: Path, target: Target) -> Config:
+def _rewired(config: Config) -> Config:
     """Each port has a link of its own, and so needs no VLAN."""
-    config = load_config(file, target.fields)
     ports = tuple(
         replace(
             port,
@@ -32,7 +30,7 @@ def _rewired(file: Path, target: Target) -> Config:
 def main() -> None:
     file, target, cores = pickle.loads(Path(sys.argv[1]).read_bytes())
     with reporting_failures():
-        run(lambda: _rewired(file, target), target, cores, None)
+        run(Settings(file, target, cores, FOLDER / "state"), _rewired)
 
 
 if __name__ == "__main__":

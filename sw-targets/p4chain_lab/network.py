@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import subprocess
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from mininet.net import Mininet
@@ -124,6 +126,7 @@ class LabNetwork:
     def execute(self, name: str, command: str) -> int:
         """On our own terminal. No proxy can be reached from here."""
         environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+        environment["PATH"] += f":{Path(sys.executable).parent}"  # for p4chain itself
         line = [*self.prefix(self.mininet[name]), "sh", "-c", command]
         status = subprocess.run(line, env=environment).returncode
         return status if status >= 0 else 128 - status

@@ -44,6 +44,7 @@ class Link {
   void learn_from_peer(const Packet& packet, uint8_t port);
   // Tells the sender that the packet was refused, and leaves it to the caller.
   void reject(const Packet& packet, const Headers& headers);
+  void forget_routes() { hops_.assign(CACHED_HOPS, {}); }
   // Once a second, on one core.
   void tend_neighbours(uint64_t now);
 

@@ -82,19 +82,32 @@ void Output::relay_bytes(const Packet& packet, uint32_t bucket, std::span<const 
   }
 }
 
-void Output::alert(const Packet& packet, Ruling ruling, const Key& key) {
-  if (events_ == nullptr && alerts_.size() >= MAX_LIVE_ALERTS) {
-    return;
-  }
-  Event event{.cause = events_ != nullptr ? packet.position : packet.time,
-              .kind = EventKind::alert,
-              .ruling = ruling};
+std::string packed(const Key& key) {
+  std::string bytes;
   for (const KeyField& field : KEY_FIELDS) {
     for (const size_t offset : std::span(field.bytes).first(field.size)) {
-      event.data.push_back(reinterpret_cast<const char*>(&key)[offset]);
+      bytes.push_back(reinterpret_cast<const char*>(&key)[offset]);
     }
   }
-  (events_ != nullptr ? *events_ : alerts_).push_back(std::move(event));
+  return bytes;
+}
+
+void Output::alert(const Packet& packet, Ruling ruling, const Key& key, uint8_t generation) {
+  record_late({.cause = packet.position,
+               .kind = EventKind::alert,
+               .ruling = ruling,
+               .data = packed(key),
+               .generation = generation},
+              packet.time);
+}
+
+void Output::record_late(Event event, uint64_t time) {
+  if (events_ != nullptr) {
+    events_->push_back(std::move(event));
+  } else if (event.kind == EventKind::alert && alerts_.size() < MAX_LIVE_ALERTS) {
+    event.cause = time;
+    alerts_.push_back(std::move(event));
+  }
 }
 
 void Output::record_sent(const Packet& packet, uint8_t port, EventKind kind) {

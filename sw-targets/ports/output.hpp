@@ -27,7 +27,11 @@ struct Event {
   Drop reason = Drop::none;  // none for a drop in the pipeline, whose rule is its class
   Ruling ruling{};
   std::string data{};
+  uint8_t generation = 0;  // of the plan that gave an alert
 };
+
+// In the form of p4chain.traffic.pack_key.
+std::string packed(const Key& key);
 
 struct Counters {
   uint64_t received = 0;
@@ -35,6 +39,7 @@ struct Counters {
   uint64_t answered = 0;
   uint64_t to_kernel = 0;
   uint64_t pipeline_drops = 0;
+  uint64_t busy_nanoseconds = 0;
   uint32_t longest_probe = 0;
   std::array<uint64_t, MAX_PORTS> sent{};
   std::array<uint64_t, DROP_NAMES.size()> dropped{};
@@ -95,10 +100,14 @@ class Output {
   }
 
   void count_drop(uint64_t position, Drop reason, Ruling ruling = {});
-  void alert(const Packet& packet, Ruling ruling, const Key& key);
+  void alert(const Packet& packet, Ruling ruling, const Key& key, uint8_t generation);
 
   // While there is a list, everything is noted in it. Otherwise only alerts are kept.
-  void record_in(std::vector<Event>* events) { events_ = events; }
+  std::vector<Event>* record_in(std::vector<Event>* events) {
+    return std::exchange(events_, events);
+  }
+  // For an event that went to another list first.
+  void record_late(Event event, uint64_t time);
   std::vector<Event> take_alerts() { return std::exchange(alerts_, {}); }
   Counters& counters() { return counters_; }
 

@@ -5,6 +5,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <nlohmann/json.hpp>
+
 #include "switch/data_plane.hpp"
 
 namespace nb = nanobind;
@@ -29,6 +31,7 @@ nb::bytes records_of(const std::vector<Event>& events) {
     append(records, event.kind);
     append(records, event.port);
     append(records, event.reason);
+    append(records, event.generation);
     append(records, event.ruling.function);
     append(records, event.ruling.rule);
     append(records, static_cast<uint32_t>(event.data.size()));
@@ -54,7 +57,8 @@ nb::dict dictionary_of(const CoreReport& report) {
   nb::list cases;
   for (size_t counter = 0; counter < report.worker.cases.size(); ++counter) {
     if (const Tally& tally = report.worker.cases[counter]; tally.packets != 0) {
-      cases.append(nb::make_tuple(counter, tally.packets, tally.bytes));
+      cases.append(
+          nb::make_tuple(report.worker.plan->counter_keys[counter], tally.packets, tally.bytes));
     }
   }
   nb::dict dropped;
@@ -67,6 +71,7 @@ nb::dict dictionary_of(const CoreReport& report) {
   result["answered"] = counters.answered;
   result["to_kernel"] = counters.to_kernel;
   result["pipeline_drops"] = counters.pipeline_drops;
+  result["busy_nanoseconds"] = counters.busy_nanoseconds;
   result["longest_probe"] = counters.longest_probe;
   result["sent"] = std::vector(counters.sent.begin(), counters.sent.end());
   result["dropped"] = dropped;
@@ -94,6 +99,55 @@ nb::list report(DataPlane& self, bool with_groups) {
     cores.append(dictionary_of(core));
   }
   return cores;
+}
+
+nb::bytes bytes_from(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+nb::bytes bytes_from(const std::array<Flow, 2>& flows) {
+  return nb::bytes(flows.data(), sizeof flows);
+}
+
+nb::tuple find_sessions(DataPlane& self, const std::string& filter, bool ends_them, size_t most,
+                        unsigned core, uint32_t from) {
+  const SessionQuery query{
+      .filter = Rules(nlohmann::json::parse(filter)), .ends_them = ends_them, .most = most};
+  std::vector<SessionView> found;
+  const auto next = self.find_sessions(query, core, from, found);
+  nb::list sessions;
+  for (const auto& [session, expiry, tally] : found) {
+    sessions.append(nb::make_tuple(
+        bytes_from(session.flows), session.lane, session.is_closed(), !session.is_sheddable(),
+        session.last_seen, expiry,
+        tally ? nb::object(nb::make_tuple(tally->packets, tally->bytes)) : nb::none()));
+  }
+  return nb::make_tuple(sessions, next);
+}
+
+bool end_session(DataPlane& self, const nb::bytes& flow) {
+  return flow.size() == sizeof(Flow) && self.end_session(load_state<Flow>(span_of(flow).data()));
+}
+
+void set_watch(DataPlane& self, const std::string& filter, uint64_t until) {
+  self.set_watch(until == 0 ? nullptr
+                            : std::make_shared<const Watch>(Watch{
+                                  .filter = Rules(nlohmann::json::parse(filter)), .until = until}));
+}
+
+nb::tuple take_sightings(DataPlane& self) {
+  std::vector<Sighting> sightings;
+  const uint64_t missed = self.take_sightings(sightings);
+  nb::list all;
+  for (const Sighting& sighting : sightings) {
+    nb::list steps;
+    for (const auto& [function, rule] : sighting.steps) {
+      steps.append(nb::make_tuple(function, rule));
+    }
+    all.append(nb::make_tuple(sighting.time, sighting.generation, bytes_from(sighting.frame),
+                              bytes_from(sighting.key), sighting.lane, sighting.direction,
+                              sighting.session ? bytes_from(*sighting.session) : nb::bytes(""),
+                              steps, records_of(sighting.events), sighting.to_kernel));
+  }
+  return nb::make_tuple(all, missed);
 }
 
 nb::list links(const DataPlane& self) {
@@ -125,6 +179,14 @@ NB_MODULE(_native, module) {
       .def("read_register", &DataPlane::read_register)
       .def("write_register", &DataPlane::write_register)
       .def("configure", &DataPlane::configure, unlocked)
+      .def("stage", &DataPlane::stage, unlocked)
+      .def("commit", [](DataPlane& self, bool holds) { return bytes_from(self.commit(holds)); })
+      .def("take_in", [](DataPlane& self, const nb::bytes& bytes) { self.take_in(span_of(bytes)); })
+      .def("release", &DataPlane::release)
+      .def("find_sessions", &find_sessions)
+      .def("end_session", &end_session)
+      .def("set_watch", &set_watch)
+      .def("take_sightings", &take_sightings)
       .def("update_function", &DataPlane::update_function)
       .def("links", &links)
       .def("inspect_uplink", &DataPlane::inspect_uplink)

@@ -34,7 +34,7 @@ void discard(Output& output, const Packet& packet) {
 Core::Core(unsigned number, Fabric& fabric)
     : number_(number),
       fabric_(fabric),
-      topology_(fabric.plan.topology),
+      topology_(fabric.topology),
       output_(number, topology_, fabric.links.buffers, fabric.attachments),
       link_(fabric.links, output_),
       worker_(number, fabric.plan, fabric.links.buffers, link_, output_,
@@ -191,6 +191,12 @@ void Core::advance(uint64_t now) {
   if (number_ == 0 && fabric_.links.is_live) {
     link_.tend_neighbours(now);
   }
+}
+
+void Core::adopt_plan() {
+  worker_.adopt(fabric_.plan);
+  link_.forget_routes();
+  wake();
 }
 
 std::unique_lock<std::mutex> Core::pause() {

@@ -16,9 +16,13 @@ class Core;
 
 // What the cores have in common.
 struct Fabric {
-  const Plan& plan;
-  LinkCommons links;
-  std::vector<Attachment> attachments;
+  std::shared_ptr<const Plan> plan;
+  // The plan's, with what the devices tell of the ports.
+  Topology topology = plan->topology;
+  const Buffers& buffers;
+  bool is_live;
+  LinkCommons links{.topology = topology, .buffers = buffers, .is_live = is_live};
+  std::vector<Attachment> attachments{topology.ports.size()};
   std::vector<std::unique_ptr<Core>> cores{};
   Engine* engine = nullptr;
   // The cores take turns on one thread, in the packets' order, as a replay needs.
@@ -53,6 +57,11 @@ class Core {
   // Keeps the core out of its loop for as long as the lock is held.
   [[nodiscard]] std::unique_lock<std::mutex> pause();
   [[nodiscard]] std::unique_lock<std::mutex> work();
+  // The same from one call to the other, which any threads may make.
+  void hold() { ++pauses_; }
+  void release() { --pauses_; }
+  // Takes up the fabric's new plan, while all cores are paused.
+  void adopt_plan();
 
   // Until one of the descriptors, or the inbox, has something.
   void sleep(std::span<const int> descriptors);

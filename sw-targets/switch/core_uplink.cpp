@@ -32,9 +32,13 @@ void Core::receive_tagged(std::span<Packet> packets) {
 }
 
 unsigned Core::owner_of(const Packet& tagged) const {
-  const Steering& steering = fabric_.plan.steering;
+  const Steering& steering = fabric_.plan->steering;
   const uint32_t bucket = tagged_bucket(tagged.data);
-  return bucket < steering.buckets() ? steering.owner(bucket) : ELSEWHERE;
+  const unsigned owner = bucket < steering.buckets() ? steering.owner(bucket) : ELSEWHERE;
+  // Under another generation the worker finds the bucket anew.
+  const bool is_stale = tagged.data[TAG_GENERATION_OFFSET] != fabric_.plan->generation &&
+                        tagged_class(tagged.data) != TAG_CLASS_DETOUR;
+  return owner == ELSEWHERE && is_stale ? number_ : owner;
 }
 
 // The checks that our own switch makes before its pipeline.

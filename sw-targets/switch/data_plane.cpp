@@ -49,23 +49,21 @@ void DataPlane::write_register(size_t array, size_t first, size_t count, uint64_
 
 void DataPlane::configure(const std::string& plan) {
   const json parsed = json::parse(plan);
-  auto fresh = std::make_unique<Plan>(parsed, cores_);
+  auto fresh = std::make_shared<const Plan>(parsed, cores_, nullptr);
   stop();
   replay_.reset();
   fabric_.reset();
-  plan_ = std::move(fresh);
+  staged_plan_.reset();
+  earlier_plan_.reset();
   const bool is_live = parsed.contains("devices");
   // NOLINTNEXTLINE(modernize-make-unique): it would have to move the locks inside
-  fabric_.reset(
-      new Fabric{.plan = *plan_,
-                 .links = {.topology = plan_->topology, .buffers = buffers_, .is_live = is_live},
-                 .attachments = std::vector<Attachment>(plan_->topology.ports.size()),
-                 .engine = engine_.get()});
+  fabric_.reset(new Fabric{
+      .plan = std::move(fresh), .buffers = buffers_, .is_live = is_live, .engine = engine_.get()});
   for (unsigned core = 0; core < cores_; ++core) {
     fabric_->cores.push_back(std::make_unique<Core>(core, *fabric_));
   }
   if (is_live) {
-    live_ = std::make_unique<Live>(parsed.at("devices"), plan_->topology, *fabric_);
+    live_ = std::make_unique<Live>(parsed.at("devices"), *fabric_);
   } else {
     replay_ = std::make_unique<Replay>(*fabric_);
   }
@@ -74,10 +72,10 @@ void DataPlane::configure(const std::string& plan) {
 void DataPlane::update_function(size_t function, const std::string& options) {
   const json parsed = json::parse(options);
   const auto paused = pause_all();
-  fabric().plan.functions.at(function).function->update(parsed);
+  fabric().plan->functions.at(function).function->update(parsed);
 }
 
-const std::vector<Port>& DataPlane::ports() const { return fabric().plan.topology.ports; }
+const std::vector<Port>& DataPlane::ports() const { return fabric().topology.ports; }
 
 Live& DataPlane::live() {
   if (!live_) {
@@ -101,14 +99,17 @@ std::pair<unsigned, bool> DataPlane::inspect_uplink(const std::string& arguments
 }
 
 void DataPlane::probe(uint32_t bucket, uint32_t size) {
-  if (!fabric().plan.topology.uplink || size > MAX_FRAME) {
+  if (!fabric().topology.uplink || size > MAX_FRAME) {
     throw std::logic_error("there is no uplink for such a probe");
   }
   const auto paused = pause(0);
   fabric().cores.front()->probe(bucket, size);
 }
 
-void DataPlane::stop() { live_.reset(); }
+void DataPlane::stop() {
+  release();
+  live_.reset();
+}
 
 std::vector<CoreReport> DataPlane::report(bool with_groups) {
   std::vector<CoreReport> reports;
@@ -127,6 +128,47 @@ std::vector<Event> DataPlane::take_alerts() {
     std::ranges::move(core->output().take_alerts(), std::back_inserter(alerts));
   }
   return alerts;
+}
+
+std::pair<unsigned, uint32_t> DataPlane::find_sessions(const SessionQuery& query, unsigned core,
+                                                       uint32_t from,
+                                                       std::vector<SessionView>& found) {
+  constexpr uint32_t SWEPT_PER_PAUSE = 1024;
+  while (core < cores_ && found.size() < query.most) {
+    Core& own = *fabric().cores[core];
+    std::this_thread::yield();
+    const auto paused = own.pause();
+    if (!own.worker().sweep(SWEPT_PER_PAUSE)) {
+      from = own.worker().find_sessions(query, from, found);
+      core += from == 0 ? 1 : 0;
+    }
+  }
+  return {core, from};
+}
+
+bool DataPlane::end_session(const Flow& forward) {
+  return std::ranges::any_of(fabric().cores, [&](const auto& core) {
+    const auto paused = core->pause();
+    return core->worker().end_session(forward);
+  });
+}
+
+void DataPlane::set_watch(const std::shared_ptr<const Watch>& watch) {
+  for (const auto& core : fabric().cores) {
+    const auto paused = core->pause();
+    core->worker().set_watch(watch);
+  }
+}
+
+uint64_t DataPlane::take_sightings(std::vector<Sighting>& sightings) {
+  uint64_t missed = 0;
+  for (const auto& core : fabric().cores) {
+    const auto paused = core->pause();
+    auto [own, more_missed] = core->worker().take_sightings();
+    std::ranges::move(own, std::back_inserter(sightings));
+    missed += more_missed;
+  }
+  return missed;
 }
 
 Fabric& DataPlane::fabric() const {

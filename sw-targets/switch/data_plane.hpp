@@ -30,6 +30,16 @@ class DataPlane {
 
   // Starts afresh: no sessions, no counts, no devices. No devices in the plan means a replay.
   void configure(const std::string& plan);
+  // data_plane_change.cpp. A plan for the same ports is built beside the running one, which may
+  // overlap with calls about the pipeline.
+  void stage(const std::string& plan);
+  // Puts it in force, and gives the sessions that now belong to other servers. With `holds`, the
+  // cores take no packet until `release`, so that those can get there first.
+  std::string commit(bool holds);
+  // Takes those of all servers' migrants that belong here.
+  void take_in(std::span<const uint8_t> migrants);
+  void release();
+
   void update_function(size_t function, const std::string& options);
   [[nodiscard]] const std::vector<Port>& ports() const;
 
@@ -44,6 +54,13 @@ class DataPlane {
 
   std::vector<CoreReport> report(bool with_groups);
   std::vector<Event> take_alerts();
+  // Goes on from a core and a place in its table, and gives the next, with `cores` for the end.
+  std::pair<unsigned, uint32_t> find_sessions(const SessionQuery& query, unsigned core,
+                                              uint32_t from, std::vector<SessionView>& found);
+  bool end_session(const Flow& forward);
+  void set_watch(const std::shared_ptr<const Watch>& watch);
+  // Gives how many did not fit.
+  uint64_t take_sightings(std::vector<Sighting>& sightings);
   [[nodiscard]] uint64_t missed() const { return live_ ? live_->missed() : 0; }
 
  private:
@@ -56,7 +73,9 @@ class DataPlane {
   Buffers buffers_;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<Engine> staged_engine_;
-  std::unique_ptr<Plan> plan_;
+  std::shared_ptr<const Plan> staged_plan_;
+  std::shared_ptr<const Plan> earlier_plan_;
+  bool is_holding_ = false;
   std::unique_ptr<Fabric> fabric_;
   std::unique_ptr<Replay> replay_;
   std::unique_ptr<Live> live_;

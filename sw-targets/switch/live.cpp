@@ -9,11 +9,14 @@ namespace {
 
 // The core lets the controller in, and looks at the kernel's devices, after this many polls.
 constexpr unsigned POLLS_PER_TURN = 32;
+// After a change, this many idle sessions move to the new plan between two polls.
+constexpr uint32_t SWEPT_PER_POLL = 16;
 
 }  // namespace
 
-Live::Live(const nlohmann::json& devices, Topology& topology, Fabric& fabric)
-    : fabric_(fabric), topology_(topology) {
+Live::Live(const nlohmann::json& devices, Fabric& fabric)
+    : fabric_(fabric), topology_(fabric.topology) {
+  Topology& topology = fabric.topology;
   const auto cores = static_cast<unsigned>(fabric.cores.size());
   for (const nlohmann::json& json : devices) {
     const std::string name = json.at("name");
@@ -104,6 +107,8 @@ void Live::run(unsigned number, const std::stop_token& stop) {
         handled += !source.is_kernel || polls == 0 ? poll(core, source, now) : 0;
       }
       core.flush();
+      handled += core.worker().sweep(SWEPT_PER_POLL) ? 1 : 0;
+      core.output().counters().busy_nanoseconds += handled != 0 ? clock_.now() - now : 0;
     }
     if (handled == 0 && may_sleep) {
       core.sleep(descriptors);

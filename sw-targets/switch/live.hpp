@@ -13,7 +13,7 @@ class Live {
  public:
   // Opens the devices, and gives each port its device's MAC address and MTU. Behind a switch,
   // the one device is the uplink.
-  Live(const nlohmann::json& devices, Topology& topology, Fabric& fabric);
+  Live(const nlohmann::json& devices, Fabric& fabric);
   ~Live();
   Live(const Live&) = delete;
   Live& operator=(const Live&) = delete;

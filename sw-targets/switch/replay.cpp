@@ -37,7 +37,7 @@ std::vector<Replay::Frame> Replay::frames_of(FrameRecords records) const {
   while (records.size() >= RECORD_HEADER_SIZE) {
     const auto port = load_state<uint16_t>(&records[8]);
     const auto size = load_state<uint32_t>(&records[10]);
-    if (port >= fabric_.plan.topology.ports.size() || size > records.size() - RECORD_HEADER_SIZE) {
+    if (port >= fabric_.topology.ports.size() || size > records.size() - RECORD_HEADER_SIZE) {
       throw std::invalid_argument("a damaged frame record");
     }
     latest = std::max(latest, load_state<uint64_t>(records.data()));
@@ -53,7 +53,7 @@ void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift,
                   uint64_t position) const {
   std::array<Packet, MAX_BURST> packets;
   size_t count = 0;
-  const auto receive = fabric_.plan.topology.uplink ? &Core::receive_tagged : &Core::receive;
+  const auto receive = fabric_.topology.uplink ? &Core::receive_tagged : &Core::receive;
   for (const Frame& frame : frames) {
     Packet cause{};
     cause.port = frame.port;

@@ -7,21 +7,21 @@ namespace p4chain {
 
 void Worker::start(const Transit& transit, uint32_t hash, uint32_t class_id) {
   const Flow& flow = transit.headers.flow;
-  const auto route = [&] {
-    const bool is_routed = plan_.topology.ports[flow.port].routed();
-    return is_routed ? plan_.topology.port_towards(flow.family, flow.dst) : NO_PORT;
-  };
-  std::span<const uint32_t> path = plan_.path_of(class_id);
+  std::span<const uint32_t> path = plan_->path_of(class_id);
   uint32_t found = 0;
   if (path.empty()) {
     Key key = transit.key();
-    key.to = route();
-    found = (transit.hairpin() != nullptr ? plan_.chain_rules : plan_.lane_rules).first_match(key);
+    key.to = plan_->route_for(flow);
+    found =
+        (transit.hairpin() != nullptr ? plan_->chain_rules : plan_->lane_rules).first_match(key);
     path = {&found, 1};
   }
-  const Lane& lane = plan_.lanes[path.front()];
+  const Lane& lane = plan_->lanes[path.front()];
+  if (sighting_ != nullptr) [[unlikely]] {
+    sighting_->lane = static_cast<int32_t>(path.front());
+  }
   if (lane.local) {
-    take_local(transit, route());
+    take_local(transit, plan_->route_for(flow));
   } else if (lane.drop != Drop::none) {
     output_.drop(transit.packet, lane.drop);
   } else {
@@ -36,7 +36,7 @@ void Worker::take_local(const Transit& transit, uint8_t to) {
   const bool may_hairpin = (flow.protocol == TCP || flow.protocol == UDP) && to != flow.port;
   if (const auto mapping = may_hairpin ? mappings_.addressed_by(flow) : std::nullopt) {
     redirect(transit.packet, {.port = flow.port,
-                              .bucket = plan_.steering.bucket_of_source(flow),
+                              .bucket = plan_->steering.bucket_of_source(flow),
                               .datagram_key = transit.key(),
                               .hairpin = mapping});
   } else {
@@ -46,14 +46,15 @@ void Worker::take_local(const Transit& transit, uint8_t to) {
 
 void Worker::run_lane(const Transit& transit, uint32_t hash, uint16_t lane_number,
                       std::span<const uint32_t> cases) {
-  const Lane& lane = plan_.lanes[lane_number];
+  const Lane& lane = plan_->lanes[lane_number];
   const Flow& arrived = transit.headers.flow;
   const bool keeps = lane.stateful && arrived.is_ip() &&
                      (!arrived.is_icmp() || is_icmp_query(arrived.family, arrived.icmp_type));
+  cases_[lane.counter].add(1, transit.packet.size);
   std::fill_n(new_block_.begin(), lane.block_size, 0);
   Flow flow = arrived;
   Verdict verdict = run_functions(transit, lane, cases, flow, keeps);
-  const uint8_t egress = plan_.exit_of(lane, flow.family, flow.dst);
+  const uint8_t egress = plan_->exit_of(lane, flow.family, flow.dst);
   if (verdict.drop == Drop::none && egress == NO_PORT) {
     verdict.drop = Drop::no_route;
   } else if (verdict.drop == Drop::none && keeps) {
@@ -78,7 +79,7 @@ Worker::Verdict Worker::run_functions(const Transit& transit, const Lane& lane,
   const auto current_key = [&] {
     Key key = transit.key();
     set_ends(key, flow.ends());
-    key.to = plan_.exit_of(lane, flow.family, flow.dst);
+    key.to = plan_->exit_of(lane, flow.family, flow.dst);
     return key;
   };
   Visit visit{.context = context_,
@@ -102,6 +103,7 @@ Worker::Verdict Worker::run_functions(const Transit& transit, const Lane& lane,
       act_on(transit, step, visit, current_key());
     }
     if (drop != Drop::none) {
+      cases_[plan_->first_drop_counter + step.index].add(1, visit.size);
       return {.drop = drop, .ruling = {.function = step.index, .rule = visit.rule}};
     }
   }
@@ -113,17 +115,38 @@ Drop Worker::open(const Transit& transit, uint32_t hash, uint16_t lane, const Fl
   const Flow& forward = transit.headers.flow;
   Flow reply = leaving.reversed();
   reply.port = egress;
-  const uint32_t reply_hash = session_hash(reply.ends(), plan_.steering.seed());
-  if (reply == forward || sessions_.find(reply_hash, reply) != Sessions::NONE) {
-    return Drop::session_clash;
+  Drop fault = Drop::none;
+  const Session head{.flows = {forward, reply}, .last_seen = second_, .lane = lane, .state = 0};
+  // The sessions from before a change come first: this one must not take their names or room.
+  if (earlier_sessions_) {
+    const std::vector<uint8_t> block = new_block_;
+    inherit(session_hash(reply.ends(), plan_->steering.seed()), reply);
+    if (sessions_->size() + earlier_sessions_->size() >= sessions_->limit()) {
+      sweep(UINT32_MAX);
+    }
+    std::ranges::copy(block, new_block_.begin());
   }
-  const Sessions::Ref ref = sessions_.add({forward, reply}, {hash, reply_hash}, lane,
-                                          {new_block_.data(), plan_.lanes[lane].block_size});
-  if (ref == Sessions::NONE) {
-    return Drop::session_limit;
+  if (const Sessions::Ref ref = add(head, hash, Opening(transit.key()), fault);
+      ref != Sessions::NONE) {
+    sessions_->touch(ref, transit.headers.tcp_flags);
+    if (sighting_ != nullptr) {
+      sighting_->session = head.flows;
+    }
   }
-  sessions_.touch(ref, transit.headers.tcp_flags);
-  return Drop::none;
+  return fault;
+}
+
+Sessions::Ref Worker::add(const Session& head, uint32_t hash, const Opening& opening, Drop& fault) {
+  const auto& [forward, reply] = head.flows;
+  const uint32_t reply_hash = session_hash(reply.ends(), plan_->steering.seed());
+  if (reply == forward || sessions_->find(reply_hash, reply) != Sessions::NONE) {
+    fault = Drop::session_clash;
+    return Sessions::NONE;
+  }
+  const Sessions::Ref ref = sessions_->add(head, {hash, reply_hash}, opening,
+                                           {new_block_.data(), plan_->lanes[head.lane].block_size});
+  fault = ref == Sessions::NONE ? Drop::session_limit : Drop::none;
+  return ref;
 }
 
 void Worker::close(const Lane& lane, const Flow& first, uint8_t* block) {

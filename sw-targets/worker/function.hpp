@@ -56,6 +56,10 @@ class Function {
   Function& operator=(const Function&) = delete;
 
   virtual Drop visit(Visit& visit) = 0;
+  // A session from before a change of configuration meets the function, as its first packet would.
+  // That one left with `leaving`, and the session ends unless the chain gives the same again.
+  // Nothing is counted or logged. Gives whether the function lets it go on.
+  virtual bool readmit(Visit& /*visit*/, const Ends& /*leaving*/) { return true; }
   // The session has ended, or its first packet was dropped.
   virtual void close(const CoreContext& /*context*/, const Flow& /*first*/, uint8_t* /*state*/) {}
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "base/hash_index.hpp"
@@ -23,6 +24,8 @@ struct Pool {
 struct Service {
   uint8_t protocol;
   Endpoint endpoint;
+
+  auto operator<=>(const Service&) const = default;
 };
 
 struct Translation {
@@ -35,20 +38,22 @@ class Mappings {
   // 0 stands for none, so that a zeroed session block holds no mapping.
   using Handle = uint32_t;
 
-  Mappings(const Steering& steering, const std::vector<Service>& reserved)
-      : steering_(steering), reserved_(reserved) {}
+  // The mappings outlast a plan, and follow the latest.
+  void follow(const Steering& steering, const std::set<Service>& reserved) {
+    steering_ = &steering;
+    reserved_ = &reserved;
+  }
 
   // Gives `flow` its outside source, or gives 0 if the bucket has no port left.
   Handle acquire(Flow& flow, const Pool& pool);
+  // The same for a session from an earlier plan or another core, whose source ended as `wanted`.
+  Handle reclaim(Flow& flow, const Pool& pool, const Endpoint& wanted);
   void release(Handle handle);
   [[nodiscard]] std::optional<Translation> addressed_by(const Flow& flow) const;
 
  private:
-  static constexpr Handle RESERVED = ~0U;
-
   struct Mapping {
     Translation ends;
-    uint32_t bucket;
     uint8_t port;
     uint8_t protocol;
     uint32_t users;
@@ -60,10 +65,16 @@ class Mappings {
 
   ByPort& ports_of(uint8_t protocol, const Address& address);
   [[nodiscard]] uint16_t free_port(const ByPort& taken, const Flow& flow, const Pool& pool,
-                                   uint32_t start) const;
+                                   const Address& address, uint32_t start) const;
+  [[nodiscard]] bool may_give(const Flow& flow, const Pool& pool, const Endpoint& outside) const;
+  [[nodiscard]] uint32_t hash_of(const Flow& flow) const;
+  template <typename Suits>
+  [[nodiscard]] Handle find(const Flow& flow, uint32_t hash, Suits suits) const;
+  Handle create(const Flow& flow, const Endpoint& outside);
+  Handle use(Handle handle, Flow& flow);
 
-  const Steering& steering_;
-  const std::vector<Service>& reserved_;
+  const Steering* steering_ = nullptr;
+  const std::set<Service>* reserved_ = nullptr;
   std::vector<Mapping> mappings_{1};
   std::vector<Handle> free_;
   HashIndex by_inside_;

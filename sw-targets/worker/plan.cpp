@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <unordered_map>
 
 #include "worker/functions/registry.hpp"
 #include "worker/json_values.hpp"
@@ -47,7 +48,14 @@ Topology topology_from(const Json& plan) {
   return topology;
 }
 
-std::unique_ptr<Function> function_from(const Json& json, unsigned cores, const Plan& plan) {
+std::shared_ptr<Function> function_from(const Json& json, unsigned cores, const Plan& plan,
+                                        const Plan* previous) {
+  if (const uint64_t key = json.at("memory_key"); key != 0 && previous != nullptr) {
+    const auto same = std::ranges::find(previous->functions, key, &PlannedFunction::memory_key);
+    if (same != previous->functions.end()) {
+      return same->function;
+    }
+  }
   const auto& kind = json.at("kind").get_ref<const std::string&>();
   const auto* listed =
       std::ranges::find_if(FUNCTIONS, [&](const auto& item) { return item.first == kind; });
@@ -79,7 +87,9 @@ Step step_from(const Json& json, const Json& function, const PlannedFunction& pl
       .state = json.at("state"),
       .remembered_cases = cases.is_null() ? Step::NOWHERE : cases.get<uint32_t>(),
       .view = json.at("ends") == "original" ? Step::View::original : moved,
-      .stored_ends = json.at("stored_ends")};
+      .stored_ends = json.at("stored_ends"),
+      .state_key = function.at("state_key"),
+      .state_size = function.at("state_bytes")};
 }
 
 Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
@@ -103,10 +113,25 @@ Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
   return lane;
 }
 
+std::vector<uint32_t> origins_of(const std::vector<uint64_t>& keys, const Plan* previous) {
+  std::unordered_map<uint64_t, uint32_t> places;
+  for (uint32_t place = 0; previous != nullptr && place < previous->counter_keys.size(); ++place) {
+    places.emplace(previous->counter_keys[place], place);
+  }
+  std::vector<uint32_t> origins;
+  for (const uint64_t key : keys) {
+    const auto found = places.find(key);
+    origins.push_back(found == places.end() ? Step::NOWHERE : found->second);
+  }
+  return origins;
+}
+
 }  // namespace
 
-Plan::Plan(const Json& plan, unsigned cores)
-    : topology(topology_from(plan)),
+Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
+    : generation(plan.value("generation", uint8_t{0})),
+      steering_key(plan.at("steering_key")),
+      topology(topology_from(plan)),
       steering(plan),
       lane_rules(plan.at("lane_classifier")),
       chain_rules(plan.at("chain_classifier")),
@@ -119,19 +144,30 @@ Plan::Plan(const Json& plan, unsigned cores)
               .icmp = seconds.at("icmp"),
               .other = seconds.at("other")};
   for (const Json& json : plan.at("fixed_endpoints")) {
-    fixed_endpoints.push_back({.protocol = json.at("protocol"), .endpoint = endpoint_from(json)});
+    fixed_endpoints.insert({.protocol = json.at("protocol"), .endpoint = endpoint_from(json)});
   }
+  uint32_t counters = 0;
   for (const Json& json : plan.at("functions")) {
-    functions.push_back({.function = function_from(json, cores, *this),
+    functions.push_back({.function = function_from(json, cores, *this, previous),
+                         .memory_key = json.at("memory_key"),
                          .rules = Rules(json.at("classifier")),
                          .first_counter = counters});
     counters += functions.back().rules.size();
   }
+  first_drop_counter = counters;
+  counters += static_cast<uint32_t>(functions.size());
   for (const Json& json : plan.at("lanes")) {
     lanes.push_back(lane_from(json, plan.at("functions"), *this));
+    lanes.back().counter = counters++;
     block_size = std::max(block_size, lanes.back().block_size);
   }
   plan.at("classes").get_to(paths);
+  plan.at("counter_keys").get_to(counter_keys);
+  counter_keys.resize(counters);
+  counter_origins = origins_of(counter_keys, previous);
+  for (const Json& update : plan.value("updates", Json::array())) {
+    functions.at(update.at(0)).function->update(update.at(1));
+  }
 }
 
 }  // namespace p4chain

@@ -29,6 +29,9 @@ struct Step {
   uint32_t remembered_cases;  // NOWHERE unless the case is the same for all packets
   View view;
   uint32_t stored_ends;
+  // Steps of two plans with the same key, unless 0, read each other's `state_size` bytes of state.
+  uint64_t state_key;
+  uint32_t state_size;
 };
 
 struct Lane {
@@ -36,6 +39,7 @@ struct Lane {
   // For each direction, in its order, the functions that see a session's later packets.
   std::array<std::vector<Step>, 2> later_steps;
   size_t block_size = 0;
+  uint32_t counter = 0;
   std::vector<uint8_t> exits;  // none means by route
   bool stateful = false;
   bool local = false;
@@ -43,13 +47,14 @@ struct Lane {
 };
 
 struct PlannedFunction {
-  std::unique_ptr<Function> function;
+  std::shared_ptr<Function> function;
+  uint64_t memory_key;  // the next plan's function with this key, unless 0, is the same object
   Rules rules;
   uint32_t first_counter;
 };
 
 struct Plan {
-  Plan(const nlohmann::json& plan, unsigned cores);
+  Plan(const nlohmann::json& plan, unsigned cores, const Plan* previous);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
   ~Plan() = default;
@@ -65,6 +70,13 @@ struct Plan {
     return lane.exits.empty() ? topology.port_towards(family, destination) : lane.exits.front();
   }
 
+  [[nodiscard]] uint8_t route_for(const Flow& flow) const {
+    const bool is_routed = topology.ports[flow.port].routed();
+    return is_routed ? topology.port_towards(flow.family, flow.dst) : NO_PORT;
+  }
+
+  uint8_t generation;
+  uint64_t steering_key;  // the same in plans that give every packet the same bucket
   Topology topology;
   Steering steering;
   Rules lane_rules;
@@ -72,8 +84,11 @@ struct Plan {
   uint32_t session_limit;
   Timeouts timeouts{};
   size_t block_size = 0;
-  uint32_t counters = 0;
-  std::vector<Service> fixed_endpoints;
+  // One for each case, then for each function's drops, then for each lane.
+  std::vector<uint64_t> counter_keys;
+  std::vector<uint32_t> counter_origins;  // the same counters in the previous plan, or NOWHERE
+  uint32_t first_drop_counter = 0;
+  std::set<Service> fixed_endpoints;
   std::vector<PlannedFunction> functions;
   std::vector<Lane> lanes;
   std::vector<std::vector<uint32_t>> paths;

@@ -12,12 +12,12 @@ Sessions::Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts,
       timeouts_(timeouts),
       on_end_(std::move(on_end)),
       records_(limit * stride_),
-      hashes_(limit),
+      seldom_read_(limit),
       wheel_(WHEEL_SECONDS, limit),
       sheddable_(1, limit) {}
 
-Sessions::Ref Sessions::add(const std::array<Flow, 2>& flows, const std::array<uint32_t, 2>& hashes,
-                            uint16_t lane, std::span<const uint8_t> block) {
+Sessions::Ref Sessions::add(const Session& head, const std::array<uint32_t, 2>& hashes,
+                            const Opening& opening, std::span<const uint8_t> block) {
   if (size_ == limit_) {
     if (sheddable_.first(0) == IndexLists::NONE) {
       return NONE;
@@ -30,12 +30,14 @@ Sessions::Ref Sessions::add(const std::array<Flow, 2>& flows, const std::array<u
     free_.pop_back();
   }
   Session& session = (*this)[number * 2];
-  session = {.flows = flows, .last_seen = second_, .lane = lane, .state = 0};
+  session = head;
   std::copy_n(block.data(), block.size(), session.block());
-  hashes_[number] = hashes;
+  seldom_read_[number] = {.hashes = hashes, .opening = opening};
   index_.insert(hashes[FORWARD], (number * 2) + FORWARD);
   index_.insert(hashes[REPLY], (number * 2) + REPLY);
-  sheddable_.append(0, number);
+  if (head.is_sheddable()) {
+    sheddable_.append(0, number);
+  }
   schedule(number);
   return number * 2;
 }
@@ -43,8 +45,8 @@ Sessions::Ref Sessions::add(const std::array<Flow, 2>& flows, const std::array<u
 void Sessions::end(Ref ref) {
   const uint32_t number = ref / 2;
   on_end_((*this)[ref]);
-  index_.erase(hashes_[number][FORWARD], (number * 2) + FORWARD);
-  index_.erase(hashes_[number][REPLY], (number * 2) + REPLY);
+  index_.erase(seldom_read_[number].hashes[FORWARD], (number * 2) + FORWARD);
+  index_.erase(seldom_read_[number].hashes[REPLY], (number * 2) + REPLY);
   wheel_.remove(number);
   if ((*this)[ref].is_sheddable()) {
     sheddable_.remove(number);
@@ -102,15 +104,6 @@ void Sessions::advance(uint32_t second) {
         wheel_.remove(number);
         schedule(number);
       }
-    }
-  }
-}
-
-void Sessions::for_each(const std::function<void(Session&)>& visit) const {
-  for (uint32_t slot = 0; slot < WHEEL_SECONDS; ++slot) {
-    for (uint32_t number = wheel_.first(slot); number != IndexLists::NONE;
-         number = wheel_.after(number)) {
-      visit((*this)[number * 2]);
     }
   }
 }

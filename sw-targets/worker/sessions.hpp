@@ -8,7 +8,7 @@
 
 #include "base/hash_index.hpp"
 #include "base/index_lists.hpp"
-#include "packet/flow.hpp"
+#include "worker/opening.hpp"
 
 namespace p4chain {
 
@@ -89,15 +89,25 @@ class Sessions {
   }
 
   // Sheds the oldest half-open or closed session if it must. Gives NONE if all are established.
-  Ref add(const std::array<Flow, 2>& flows, const std::array<uint32_t, 2>& hashes, uint16_t lane,
+  Ref add(const Session& head, const std::array<uint32_t, 2>& hashes, const Opening& opening,
           std::span<const uint8_t> block);
   void end(Ref ref);
   void advance(uint32_t second);
-  void for_each(const std::function<void(Session&)>& visit) const;
+  [[nodiscard]] const Opening& opening(Ref ref) const { return seldom_read_[ref / 2].opening; }
+  [[nodiscard]] uint64_t expiry_of(const Session& session) const;
+  // Every session's forward Ref is even and below this, and keeps its value while it lasts.
+  [[nodiscard]] Ref end_ref() const { return 2 * (size_ + static_cast<uint32_t>(free_.size())); }
+  [[nodiscard]] bool is_open(Ref ref) const { return (*this)[ref].flows[FORWARD].port != NO_PORT; }
+  [[nodiscard]] uint32_t limit() const { return limit_; }
   [[nodiscard]] uint32_t size() const { return size_; }
 
  private:
   static constexpr uint32_t WHEEL_SECONDS = 1024;
+
+  struct SeldomRead {
+    std::array<uint32_t, 2> hashes;
+    Opening opening;
+  };
 
   static uint8_t state_after(const Session& session, unsigned direction, uint8_t flags) {
     unsigned state = session.state | (direction == REPLY ? Session::REPLIED : 0U);
@@ -113,7 +123,6 @@ class Sessions {
   }
 
   void change_state(Ref ref, uint8_t state);
-  [[nodiscard]] uint64_t expiry_of(const Session& session) const;
   void schedule(uint32_t number);
 
   uint32_t limit_;
@@ -121,7 +130,7 @@ class Sessions {
   Timeouts timeouts_;
   std::function<void(Session&)> on_end_;
   Pages<uint8_t> records_;
-  Pages<std::array<uint32_t, 2>> hashes_;
+  Pages<SeldomRead> seldom_read_;
   HashIndex index_;
   // A packet never moves its session in the wheel: one that comes up too early is put back.
   IndexLists wheel_;

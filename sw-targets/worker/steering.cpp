@@ -24,7 +24,7 @@ uint32_t Steering::bucket_of(const Flow& flow) const {
   const uint8_t destination = destination_.of(key);
   const uint8_t highest = std::max(source, destination);
   if (highest == ROLE_POOL) {
-    return (destination == ROLE_POOL ? flow.dst_port : flow.src_port) / 2U % buckets();
+    return bucket_of_port(destination == ROLE_POOL ? flow.dst_port : flow.src_port);
   }
   if (highest == ROLE_SERVICE) {
     return 0;

@@ -1,5 +1,5 @@
 // The pipeline's choice of bucket (p4src/steer.p4), for the packets whose flow it cannot see:
-// fragments, and ICMP errors.
+// fragments, ICMP errors, and those that it tagged under another generation.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -21,6 +21,7 @@ class Steering {
   [[nodiscard]] uint32_t bucket_of_source(const Flow& flow) const {
     return bucket_of_hash(endpoint_hash(flow.src, flow.src_port, seed_));
   }
+  [[nodiscard]] uint32_t bucket_of_port(uint16_t port) const { return port / 2U & (buckets() - 1); }
   [[nodiscard]] unsigned owner(uint32_t bucket) const { return owners_[bucket]; }
   [[nodiscard]] uint32_t buckets() const { return static_cast<uint32_t>(owners_.size()); }
   [[nodiscard]] uint64_t seed() const { return seed_; }

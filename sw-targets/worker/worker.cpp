@@ -11,62 +11,35 @@ uint32_t tagged_hash(const uint8_t* tag) {
   return static_cast<uint32_t>(load<4>(tag + TAG_SESSION_HASH_OFFSET));
 }
 
-// A core's share of the limit is its share of the buckets.
-uint32_t session_limit(const Plan& plan, unsigned core) {
-  const uint32_t buckets = plan.steering.buckets();
-  uint64_t owned = 0;
-  for (uint32_t bucket = 0; bucket < buckets; ++bucket) {
-    owned += plan.steering.owner(bucket) == core ? 1 : 0;
-  }
-  return static_cast<uint32_t>(((plan.session_limit * owned) + buckets - 1) /
-                               std::max(buckets, 1U));
-}
-
 }  // namespace
 
-Worker::Worker(unsigned core, const Plan& plan, const Buffers& buffers, Link& link, Output& output,
-               HandOver hand_over)
-    : plan_(plan),
-      buffers_(buffers),
+Worker::Worker(unsigned core, std::shared_ptr<const Plan> plan, const Buffers& buffers, Link& link,
+               Output& output, HandOver hand_over)
+    : buffers_(buffers),
       link_(link),
       output_(output),
       hand_over_(std::move(hand_over)),
-      mappings_(plan.steering, plan.fixed_endpoints),
       context_{.core = core, .mappings = mappings_},
-      sessions_(session_limit(plan, core), plan.block_size, plan.timeouts,
-                [this](Session& session) {
-                  close(plan_.lanes[session.lane], session.flows[FORWARD], session.block());
-                }),
-      fragments_(buffers, output),
-      cases_(plan.counters),
-      new_block_(plan.block_size + 1) {}
+      fragments_(buffers, output) {
+  adopt(std::move(plan));
+}
 
 void Worker::advance(uint32_t second) {
   second_ = second;
-  sessions_.advance(second);
-  fragments_.expire(second);
-}
-
-WorkerReport Worker::report(bool with_groups) const {
-  WorkerReport report{.sessions = sessions_.size(), .cases = cases_, .groups = {}};
-  if (with_groups) {
-    for (const PlannedFunction& planned : plan_.functions) {
-      planned.function->report(context_.core, report.groups.emplace_back());
-    }
-    sessions_.for_each([&](Session& session) {
-      for (const Step& step : plan_.lanes[session.lane].steps) {
-        step.function->report_session(session.flows[FORWARD], session.block() + step.state,
-                                      report.groups[static_cast<size_t>(step.index)]);
-      }
-    });
+  sessions_->advance(second);
+  if (earlier_sessions_) {
+    earlier_sessions_->advance(second);
   }
-  return report;
+  fragments_.expire(second);
+  if (watch_ && watch_->until < second * SECOND) {
+    watch_.reset();
+  }
 }
 
 [[gnu::always_inline]] inline bool Worker::parse(Transit& transit, uint8_t port, uint32_t bucket) {
   const Packet& packet = transit.packet;
   Drop fault = parse_frame(packet.data, packet.size, transit.headers);
-  fault = port < plan_.topology.ports.size() && bucket < MAX_BUCKETS ? fault : Drop::unknown_port;
+  fault = port < plan_->topology.ports.size() && bucket < MAX_BUCKETS ? fault : Drop::unknown_port;
   if (fault != Drop::none) [[unlikely]] {
     output_.drop(packet, fault);
     return false;
@@ -74,7 +47,7 @@ WorkerReport Worker::report(bool with_groups) const {
   Flow& flow = transit.headers.flow;
   flow.port = port;
   flow.bucket = bucket;
-  if (flow.vlans != 0 && plan_.topology.ports[port].routed()) {
+  if (flow.vlans != 0 && plan_->topology.ports[port].routed()) {
     flow.vlans = 0;
   }
   return true;
@@ -83,10 +56,17 @@ WorkerReport Worker::report(bool with_groups) const {
 [[gnu::always_inline]] inline void Worker::follow(const Transit& transit, Sessions::Ref ref,
                                                   const Headers* quote) {
   const Packet& packet = transit.packet;
-  Session& session = sessions_[ref];
+  Session& session = (*sessions_)[ref];
   const unsigned direction = ref % 2;
   Visit visit{.context = context_, .now = packet.time, .size = packet.size};
-  for (const Step& step : plan_.lanes[session.lane].later_steps[direction]) {
+  const Lane& lane = plan_->lanes[session.lane];
+  cases_[lane.counter].add(1, packet.size);
+  if (sighting_ != nullptr) [[unlikely]] {
+    sighting_->lane = session.lane;
+    sighting_->direction = static_cast<int32_t>(direction);
+    sighting_->session = session.flows;
+  }
+  for (const Step& step : lane.later_steps[direction]) {
     visit.state = session.block() + step.state;
     visit.rule = step.has_one_case ? 0 : Step::NOWHERE;
     if (step.remembered_cases != Step::NOWHERE && quote == nullptr) {
@@ -104,13 +84,14 @@ WorkerReport Worker::report(bool with_groups) const {
           key_at(transit, session, direction, ends_at(transit, session, direction, step, quote)));
     }
     if (drop != Drop::none) [[unlikely]] {
+      cases_[plan_->first_drop_counter + step.index].add(1, packet.size);
       output_.drop(packet, drop, {.function = step.index, .rule = visit.rule});
       return;
     }
   }
   // An error says nothing of whether the session is alive (RFC 5508).
   if (quote == nullptr) {
-    sessions_.touch(ref, transit.headers.tcp_flags);
+    sessions_->touch(ref, transit.headers.tcp_flags);
   }
   const Flow& answer = session.flows[1 - direction];
   link_.forward(packet, transit.headers, answer.port, answer.ends().reversed(), quote);
@@ -119,23 +100,31 @@ WorkerReport Worker::report(bool with_groups) const {
 [[gnu::always_inline]] inline void Worker::dispatch(Transit& transit, uint32_t hash,
                                                     uint32_t class_id) {
   const Headers& headers = transit.headers;
-  if (const Sessions::Ref ref = sessions_.find(hash, headers.flow, transit.guess);
+  if (const Sessions::Ref ref = sessions_->find(hash, headers.flow, transit.guess);
       ref != Sessions::NONE) [[likely]] {
-    if (!sessions_[ref].is_closed() || (headers.tcp_flags & (SYN | ACK)) != SYN) [[likely]] {
+    if (!(*sessions_)[ref].is_closed() || (headers.tcp_flags & (SYN | ACK)) != SYN) [[likely]] {
       follow(transit, ref, nullptr);
       return;
     }
-    sessions_.end(ref);
+    sessions_->end(ref);
+  } else if (earlier_sessions_ && inherit(hash, headers.flow)) {
+    dispatch_plainly(transit, hash, class_id);
+    return;
   }
   if (!headers.flow.is_icmp_error() || headers.is_fragment() || !follow_error(transit)) {
     start(transit, hash, class_id);
   }
 }
 
+[[gnu::noinline]] void Worker::dispatch_plainly(Transit& transit, uint32_t hash,
+                                                uint32_t class_id) {
+  dispatch(transit, hash, class_id);
+}
+
 // Each pass over the burst gives the memory time to fetch what the next one needs.
 void Worker::process_tagged(std::span<const Packet> packets) {
   for (const Packet& packet : packets) {
-    sessions_.prefetch_slot(tagged_hash(packet.data));
+    sessions_->prefetch_slot(tagged_hash(packet.data));
   }
   size_t count = 0;
   for (const Packet& packet : packets) {
@@ -149,12 +138,15 @@ void Worker::process_tagged(std::span<const Packet> packets) {
   }
   const std::span parsed(burst_.data(), count);
   for (Transit& transit : parsed) {
-    transit.guess = sessions_.prefetch_session(tagged_hash(transit.packet.data - TAG_SIZE));
+    transit.guess = sessions_->prefetch_session(tagged_hash(transit.packet.data - TAG_SIZE));
   }
+  // No tag has the generation -1.
+  const int usual_generation = watch_ ? -1 : plan_->generation;
   for (Transit& transit : parsed) {
     const uint8_t* tag = transit.packet.data - TAG_SIZE;
-    if (transit.headers.is_fragment()) [[unlikely]] {
-      take_fragment(transit);
+    if (transit.headers.is_fragment() || tag[TAG_GENERATION_OFFSET] != usual_generation)
+        [[unlikely]] {
+      take_unusual(transit, tag);
     } else {
       dispatch(transit, tagged_hash(tag), tagged_class(tag));
     }
@@ -178,6 +170,20 @@ void Worker::process(std::span<Packet> packets) {
   }
 }
 
+void Worker::take_unusual(Transit& transit, const uint8_t* tag) {
+  const Flow& flow = transit.headers.flow;
+  if (transit.headers.is_fragment()) {
+    take_fragment(transit);
+  } else if (tag[TAG_GENERATION_OFFSET] == plan_->generation) {
+    dispatch_watched(transit, tagged_hash(tag), tagged_class(tag));
+  } else {
+    // The pipeline has done nothing to it, so ours is the only plan that it meets.
+    redirect(transit.packet, {.port = flow.port,
+                              .bucket = plan_->steering.bucket_of(flow),
+                              .own_fields = transit.headers.own_fields});
+  }
+}
+
 void Worker::take_fragment(const Transit& transit) {
   const auto [key, packets] = fragments_.accept(transit.packet, transit.headers, second_);
   for (const Packet& packet : packets) {
@@ -185,15 +191,18 @@ void Worker::take_fragment(const Transit& transit) {
     flow.set_ends(ends_of(key));
     flow.protocol = key.protocol;
     redirect(packet,
-             {.port = flow.port, .bucket = plan_.steering.bucket_of(flow), .datagram_key = key});
+             {.port = flow.port, .bucket = plan_->steering.bucket_of(flow), .datagram_key = key});
   }
 }
 
 void Worker::redirect(const Packet& packet, const Detour& detour) {
-  const unsigned owner = plan_.steering.owner(detour.bucket);
+  const unsigned owner = plan_->steering.owner(detour.bucket);
   if (owner == context_.core) {
     resume(packet, detour);
     return;
+  }
+  if (sighting_ != nullptr) {
+    sighting_->is_handed_on = true;
   }
   if (owner == ELSEWHERE) {
     output_.relay(packet, detour.bucket, DetourNote::of(detour));
@@ -218,7 +227,7 @@ void Worker::resume(const Packet& packet, const Detour& detour) {
     flow.icmp_type = key->icmp_type;
     transit.headers.tcp_flags = key->tcp_flags;
   }
-  dispatch(transit, session_hash(flow.ends(), plan_.steering.seed()), CLASS_UNCLASSIFIED);
+  dispatch_watched(transit, session_hash(flow.ends(), plan_->steering.seed()), CLASS_UNCLASSIFIED);
 }
 
 bool Worker::follow_error(Transit& transit) {
@@ -227,13 +236,15 @@ bool Worker::follow_error(Transit& transit) {
     return false;
   }
   Flow flow = quote->flow.reversed();
-  flow.bucket = plan_.steering.bucket_of(flow);
-  if (plan_.steering.owner(flow.bucket) != context_.core) {
+  flow.bucket = plan_->steering.bucket_of(flow);
+  if (plan_->steering.owner(flow.bucket) != context_.core) {
     redirect(transit.packet,
              {.port = flow.port, .bucket = flow.bucket, .own_fields = transit.headers.own_fields});
     return true;
   }
-  const Sessions::Ref ref = sessions_.find(session_hash(flow.ends(), plan_.steering.seed()), flow);
+  const uint32_t hash = session_hash(flow.ends(), plan_->steering.seed());
+  inherit(hash, flow);
+  const Sessions::Ref ref = sessions_->find(hash, flow);
   if (ref != Sessions::NONE) {
     follow(transit, ref, &*quote);
   }
@@ -256,14 +267,14 @@ Key Worker::key_at(const Transit& transit, Session& session, unsigned direction,
                    const Ends& ends) const {
   Key key = transit.key();
   set_ends(key, ends);
-  key.to = direction == FORWARD ? plan_.exit_of(plan_.lanes[session.lane], key.family, ends.dst)
+  key.to = direction == FORWARD ? plan_->exit_of(plan_->lanes[session.lane], key.family, ends.dst)
                                 : session.flows[FORWARD].port;
   return key;
 }
 
 Drop Worker::visit_with_view(const Transit& transit, Sessions::Ref ref, const Step& step,
                              const Headers* quote, Visit& visit) {
-  Session& session = sessions_[ref];
+  Session& session = (*sessions_)[ref];
   Flow flow = transit.headers.flow;
   flow.set_ends(ends_at(transit, session, ref % 2, step, quote));
   if (visit.rule == Step::NOWHERE) {
@@ -281,7 +292,8 @@ Drop Worker::visit_with_view(const Transit& transit, Sessions::Ref ref, const St
 
 void Worker::act_on(const Transit& transit, const Step& step, Visit& visit, const Key& key) {
   if (std::exchange(visit.alerts, false)) {
-    output_.alert(transit.packet, {.function = step.index, .rule = visit.rule}, key);
+    output_.alert(transit.packet, {.function = step.index, .rule = visit.rule}, key,
+                  plan_->generation);
   }
   if (std::exchange(visit.rejects, false)) {
     link_.reject(transit.packet, transit.headers);

@@ -7,22 +7,32 @@
 #include "ports/link.hpp"
 #include "worker/detour.hpp"
 #include "worker/fragments.hpp"
+#include "worker/inspection.hpp"
 #include "worker/plan.hpp"
 
 namespace p4chain {
 
 struct WorkerReport {
+  std::shared_ptr<const Plan> plan;
   uint32_t sessions = 0;
   std::vector<Tally> cases;
   std::vector<std::vector<GroupCount>> groups;  // by function
+};
+
+// A session on its way to the core that a new plan gives it. Its block is in the old plan's layout.
+struct Migrant {
+  Session session;
+  Opening opening;
+  uint32_t bucket;
+  std::vector<uint8_t> block;
 };
 
 class Worker {
  public:
   using HandOver = std::function<void(unsigned core, const Packet& packet)>;
 
-  Worker(unsigned core, const Plan& plan, const Buffers& buffers, Link& link, Output& output,
-         HandOver hand_over);
+  Worker(unsigned core, std::shared_ptr<const Plan> plan, const Buffers& buffers, Link& link,
+         Output& output, HandOver hand_over);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() = default;
@@ -31,7 +41,22 @@ class Worker {
   void process(std::span<Packet> packets);
   void advance(uint32_t second);
   void give_up_fragments() { fragments_.expire(UINT64_MAX); }
-  [[nodiscard]] WorkerReport report(bool with_groups) const;
+  [[nodiscard]] WorkerReport report(bool with_groups);
+
+  // change.cpp. Each session moves to the new plan with its next packet, or else in `sweep`.
+  void adopt(std::shared_ptr<const Plan> plan);
+  // Takes out those whose bucket the new plan changes, which no packet would find.
+  std::vector<Migrant> take_migrants();
+  void take_in(Migrant& migrant);
+  // Gives whether there was anything to do.
+  bool sweep(uint32_t most);
+
+  // inspection.cpp. Gives the place to go on from, or 0 at the end.
+  uint32_t find_sessions(const SessionQuery& query, uint32_t from, std::vector<SessionView>& found);
+  bool end_session(const Flow& forward);
+  void set_watch(std::shared_ptr<const Watch> watch) { watch_ = std::move(watch); }
+  // Also gives how many did not fit.
+  std::pair<std::vector<Sighting>, uint64_t> take_sightings();
 
  private:
   struct Transit {
@@ -57,6 +82,7 @@ class Worker {
   // worker.cpp: finding the session.
   bool parse(Transit& transit, uint8_t port, uint32_t bucket);
   void process_tagged(std::span<const Packet> packets);
+  void take_unusual(Transit& transit, const uint8_t* tag);
   void take_fragment(const Transit& transit);
   void redirect(const Packet& packet, const Detour& detour);
   void resume(const Packet& packet, const Detour& detour);
@@ -82,26 +108,51 @@ class Worker {
   Drop open(const Transit& transit, uint32_t hash, uint16_t lane, const Flow& leaving,
             uint8_t egress);
   void close(const Lane& lane, const Flow& first, uint8_t* block);
+  Sessions::Ref add(const Session& head, uint32_t hash, const Opening& opening, Drop& fault);
+
+  // change.cpp
+  bool inherit(uint32_t hash, const Flow& flow);
+  void move_over(Sessions::Ref earlier);
+  [[nodiscard]] uint32_t lane_for(const Key& key, const Session& session, bool& is_hairpin) const;
+  void readmit(const Session& earlier, const Opening& opening, uint8_t* earlier_block);
+  bool passes_again(const Lane& lane, Key key, Visit& visit, const Ends& leaving);
+
+  // inspection.cpp
+  void dispatch_watched(Transit& transit, uint32_t hash, uint32_t class_id);
+  [[nodiscard]] bool is_watched(const Transit& transit, uint32_t hash);
+  void dispatch_plainly(Transit& transit, uint32_t hash, uint32_t class_id);
 
   Drop call(const Step& step, Visit& visit) {
+    if (sighting_ != nullptr) [[unlikely]] {
+      sighting_->steps.push_back({.function = step.index, .rule = visit.rule});
+    }
     cases_[step.first_counter + visit.rule].add(1, visit.size);
     return visit.rule == step.skipping_case ? Drop::none : step.function->visit(visit);
   }
   void act_on(const Transit& transit, const Step& step, Visit& visit, const Key& key);
 
-  const Plan& plan_;
+  std::shared_ptr<const Plan> plan_;
   const Buffers& buffers_;
   Link& link_;
   Output& output_;
   HandOver hand_over_;
   Mappings mappings_;
   CoreContext context_;
-  Sessions sessions_;
+  std::unique_ptr<Sessions> sessions_;
   Fragments fragments_;
   std::vector<Tally> cases_;
   std::vector<uint8_t> new_block_;  // filled by a first packet, and kept only if it passes
   std::array<Transit, MAX_BURST> burst_{};
   uint32_t second_ = 0;
+
+  std::shared_ptr<const Plan> earlier_plan_;
+  std::unique_ptr<Sessions> earlier_sessions_;  // until all have moved over
+  Sessions::Ref swept_ = 0;
+
+  std::shared_ptr<const Watch> watch_;
+  Sighting* sighting_ = nullptr;  // of the packet at hand
+  std::vector<Sighting> sightings_;
+  uint64_t missed_sightings_ = 0;
 };
 
 }  // namespace p4chain

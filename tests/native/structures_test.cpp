@@ -133,10 +133,13 @@ TEST(Sessions, EachEndsExactlyWhenItsTimeoutHasPassed) {
     flow.src_port = static_cast<uint16_t>(1 + (chance() % 400));
     const Sessions::Ref ref = sessions.find(flow.src_port, flow);
     ASSERT_EQ(ref != Sessions::NONE, last_seen.contains(flow.src_port));
-    sessions.touch(ref != Sessions::NONE
-                       ? ref + (step % 2)
-                       : sessions.add({flow, flow.reversed()}, {flow.src_port, 0}, 0, {}),
-                   0);
+    sessions.touch(
+        ref != Sessions::NONE
+            ? ref + (step % 2)
+            : sessions.add(
+                  {.flows = {flow, flow.reversed()}, .last_seen = now, .lane = 0, .state = 0},
+                  {flow.src_port, 0}, {}, {}),
+        0);
     last_seen[flow.src_port] = now;
   }
 }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 from google.protobuf import text_format
@@ -11,14 +10,14 @@ from google.protobuf import text_format
 from p4chain.commands.output import complain, counted, say, say_table, show_warnings
 from p4chain.compiler.entries import Entry, entries_of
 from p4chain.compiler.fit import nominal_wiring, proved_plan
-from p4chain.compiler.plan import CORE, DROP, FORWARD, Plan, TrafficClass
+from p4chain.compiler.placement import classes_of, placement
+from p4chain.compiler.plan import CORE, DROP, FORWARD, Plan
 from p4chain.compiler.session_block import lay_out
 from p4chain.compiler.shadow import dead_rules
 from p4chain.config.chains import Chain
 from p4chain.config.loader import load_config
 from p4chain.config.target import Target
 from p4chain.errors import InputError, Location
-from p4chain.functions.base import Function
 from p4chain.runtime.encoding import Encoder
 
 
@@ -49,13 +48,9 @@ def check(file: Path, target: Target, emit: Path | None) -> None:
         for rule in dead:
             say(f"  {rule.case.where}: {rule.case.text}: {rule.explanation()}")
     for chain in config.chains:
-        if not _classes_of(plan, chain) and all(traffic.lane for traffic in plan.classes):
+        if not classes_of(plan, chain) and all(traffic.lane for traffic in plan.classes):
             complain("warning", f"{chain.where}: no packet reaches chain {chain.name}")
     say("\nProved: the merged table equals the chains run in sequence.")
-
-
-def _classes_of(plan: Plan, chain: Chain) -> list[TrafficClass]:
-    return [traffic for traffic in plan.classes if traffic.lane and traffic.lane.chain is chain]
 
 
 def _say_chain(plan: Plan, chain: Chain) -> None:
@@ -68,47 +63,23 @@ def _say_chain(plan: Plan, chain: Chain) -> None:
         state = f"sessions with {lay_out(chain.functions).size} bytes of function state"
     sources = ", ".join(map(name_of, chain.exits))
     say(f"Chain {chain.name}: from {sources}; {', '.join(exits)}; {state}")
-    classes = _classes_of(plan, chain)
+    classes = classes_of(plan, chain)
     say_table(
         (
             f"line {function.where.line}",
             function.name,
-            "; ".join(_placement(function, position, classes)),
+            "; ".join(placement(function, position, classes)),
         )
         for position, function in enumerate(chain.functions, start=1)
     )
     say()
 
 
-def _placement(function: Function, position: int, classes: list[TrafficClass]) -> Iterator[str]:
-    rules = sum(case.is_rule for case in function.cases)
-    if rules:
-        yield counted(rules, "rule")
-    reasons = sorted(
-        {t.leaf.undecided for t in classes if t.leaf.undecided and len(t.leaf.path) <= position}
-    )
-    met = [t for t in classes if len(t.leaf.path) > position]
-    if met:
-        yield "classified in the pipeline" + (", but partly by the cores" if reasons else "")
-    else:
-        yield "classified by the cores" if reasons else "never reached"
-    yield from (f"left to them because {reason}" for reason in reasons)
-    acting = (function.cases[t.leaf.path[position]] for t in met)
-    if function.stateful or any(case.needs_core for case in acting):
-        yield (
-            "sessions kept on the cores"
-            if function.kind == "firewall" and function.stateful
-            else "runs on the cores"
-        )
-    elif any(t.verdict == CORE for t in met):
-        yield "counted on the cores for packets that go there"
-
-
 def _emit(folder: Path, entries: list[Entry], encoder: Encoder) -> None:
     """One file for each table, each the text of a WriteRequest."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for table in encoder.tables:
+        for table in (name for name, info in encoder.tables.items() if info.match_fields):
             with (folder / f"{table}.txtpb").open("w") as file:
                 file.write(
                     "# proto-file: p4/v1/p4runtime.proto\n# proto-message: p4.v1.WriteRequest\n"

@@ -1,166 +1,22 @@
-"""`p4chain explain`: runs one packet and its reply through the model, and tells their way."""
+"""`p4chain explain`."""
 
 from __future__ import annotations
 
-import re
-import struct
-from collections.abc import Iterator
 from pathlib import Path
 
-from p4chain.addresses import Address, Endpoint
 from p4chain.commands.output import say, say_table
-from p4chain.compiler.plan import DEFAULT_BUDGET, Plan, compile_plan
+from p4chain.compiler.plan import DEFAULT_BUDGET, compile_plan
 from p4chain.config.loader import load_config
 from p4chain.config.target import Target
-from p4chain.errors import InputError, quoted, suggest
-from p4chain.layout import ICMP, ICMP6, IPV4, TCP, UDP
-from p4chain.match import names
-from p4chain.match.fields import OWN_SLOTS, Key, OwnFields, blank_key, describe
-from p4chain.match.own_fields import field_named, field_value
-from p4chain.model.answers import ip_packet
-from p4chain.model.box import Model, Step
-from p4chain.model.packet import ACK, ICMP_OF, SYN, parse_frame
-from p4chain.model.rewrite import ends_of, reversed_key
-from p4chain.model.sessions import REPLY
-from p4chain.traffic import DROP_REASONS, Event, Frame, Kind
-
-_FORM = "write it like 'tcp 10.0.0.5:40000 > 198.51.100.7:80' or 'icmp 10.0.0.5 > 198.51.100.7'"
-_SOME_CLIENT_PORT = 40000
-
-
-def _own_part(key: Key) -> Key:
-    return {slot: key[slot] for slot in OWN_SLOTS}
-
-
-def parse_packet(text: str, fields: OwnFields) -> Key:
-    plain, *own = re.split(r"\s+field\s+(\S+)\s+(\S+)", text.lower())
-    if "".join(own[2::3]).strip():
-        raise InputError(f"{quoted(text)} is not a packet", "put each 'field NAME VALUE' last")
-    key = _parse_plain_packet(plain)
-    for name, word in zip(own[::3], own[1::3], strict=True):
-        field = field_named(name, fields)
-        key[field.slot] = field_value(field, word) << field.shift
-    return key
-
-
-def _parse_plain_packet(text: str) -> Key:
-    found = re.fullmatch(
-        r"(?:proto\s+)?(\S+)\s+(\S+?)\s*-?>\s*(\S+)(?:\s+([a-z,]+))?", text.strip().lower()
-    )
-    if not found:
-        raise InputError(f"{quoted(text)} is not a packet", _FORM)
-    protocol = names.number_or_name(found[1], "an IP protocol", 255, names.PROTOCOLS)
-    has_ports = protocol in (TCP, UDP, names.PROTOCOLS["sctp"])
-    source = Endpoint.parse(found[2], _SOME_CLIENT_PORT if has_ports else 0)
-    destination = Endpoint.parse(found[3], None if has_ports else 0)
-    family = source.address.family
-    if destination.address.family != family:
-        raise InputError("the two addresses are of different families", _FORM)
-    key = blank_key() | {"family": family, "protocol": protocol}
-    key |= {"src": source.address.value, "src_port": source.port}
-    key |= {"dst": destination.address.value, "dst_port": destination.port}
-    if protocol in (ICMP, ICMP6):
-        key |= {"protocol": ICMP_OF[family], "icmp_type": 8 if family == IPV4 else 128}
-        key |= {"src_port": 1, "dst_port": 0}
-    for flag in (found[4] or "syn").split(","):
-        key["tcp_flags"] |= names.number_or_name(flag, "a TCP flag", 255, names.TCP_FLAGS)
-    return key
-
-
-def _frame(key: Key) -> bytes:
-    ports = key["src_port"], key["dst_port"]
-    if key["protocol"] == TCP:
-        payload = struct.pack("!HH8xBBH4x", *ports, 0x50, key["tcp_flags"], 65535)
-    elif key["protocol"] in (ICMP, ICMP6):
-        payload = struct.pack("!B3xHH", key["icmp_type"], sum(ports), 1)
-    else:
-        payload = struct.pack("!HHH6x", *ports, 12)
-    ends = (Address(key["family"], key[side]) for side in ("src", "dst"))
-    ethernet = bytes.fromhex(
-        "020000000002 020000000001" + ("0800" if key["family"] == IPV4 else "86dd")
-    )
-    return ethernet + ip_packet(next(ends), next(ends), key["protocol"], payload)
+from p4chain.explanation import explanation
 
 
 def explain(file: Path, target: Target, port_name: str, packet_text: str) -> None:
     config = load_config(file, target.fields)
-    ports = config.topology.ids
-    if port_name.lower() not in ports:
-        raise InputError(f"--from: there is no port {quoted(port_name)}", suggest(port_name, ports))
-    key = parse_packet(packet_text, target.fields)
-    budget = DEFAULT_BUDGET if target.switch is None else target.sizes["classes"]
+    budget = DEFAULT_BUDGET if target.switch is None else target.budget
     plan = compile_plan(config, budget=budget, has_port_layer=target.has_port_layer)
-    model = Model(config)
-    sent = _tell("Packet", plan, model, ports[port_name.lower()], key)
-    if sent is not None:
-        say()
-        reply = reversed_key(parse_frame(sent.data).key) | _own_part(key)
-        _tell("Reply", plan, model, sent.port, reply | {"tcp_flags": ACK | key["tcp_flags"] & SYN})
-
-
-def _tell(title: str, plan: Plan, model: Model, port: int, key: Key) -> Event | None:
-    name_of = plan.config.topology.name_of
-    own = "".join(
-        f" field {field.name} {key[field.slot] >> field.shift}"
-        for field in plan.config.topology.fields.values()
-    )
-    say(f"{title}: {describe(key)}{own}, in by {name_of(port)}")
-    events = model.receive(Frame(0, port, _frame(key)), _own_part(key))
-    say_table(_way(plan, model))
-    for event in events:
-        if event.kind == Kind.SENT:
-            say(f"  Leaves by {name_of(event.port)} as {describe(parse_frame(event.data).key)}")
-        elif event.kind == Kind.MADE:
-            say(f"  The box answers with {describe(parse_frame(event.data).key)}")
-        elif event.kind == Kind.ALERT:
-            say("  Logged")
-        elif event.reason == "kernel":
-            say("  Goes to the kernel: no session, forward or service claims it")
-        elif event.kind == Kind.DROPPED:
-            say(f"  Dropped ({event.reason}): {DROP_REASONS[event.reason]}")
-    return next((event for event in events if event.kind == Kind.SENT), None)
-
-
-def _way(plan: Plan, model: Model) -> Iterator[tuple[str, str, str]]:
-    packet, lane = model.arrived, model.lane
-    if packet is None or lane is None:
-        return
-    if plan.needs_core(packet.key, is_icmp_error=False):
-        yield "", "pipeline", "tags it for the core that owns its session"
-    else:
-        yield "", "pipeline", "decides alone, by what follows"
-    if lane.chain is None:
-        return
-    if model.direction != REPLY:
-        yield (
-            str(lane.chain.where),
-            "chain",
-            lane.name + (", as a new session" if lane.stateful else ""),
-        )
-        yield from map(_step_row, model.steps)
-        return
-    yield str(lane.chain.where), "chain", f"{lane.name}, in reverse, as part of the session"
-    ((session, _), *_) = model.sessions.by_name.values()
-    visited = {step.function: step for step in model.steps}
-    for position, function in reversed(list(enumerate(lane.functions))):
-        before, after = session.views[position : position + 2]
-        if function in visited:
-            yield _step_row(visited[function])
-        elif function.every_packet:
-            return
-        elif ends_of(before) != ends_of(after):
-            yield (
-                str(function.where),
-                function.name,
-                f"undoes its rewrite: {describe(reversed_key(before))}",
-            )
-        else:
-            yield str(function.where), function.name, "passes it"
-        if function in visited and function.cases[visited[function].case].drop:
-            return
-
-
-def _step_row(step: Step) -> tuple[str, str, str]:
-    case = step.function.cases[step.case]
-    change = f": now {describe(step.after)}" if ends_of(step.after) != ends_of(step.before) else ""
-    return str(case.where), step.function.name, case.text + change
+    for number, journey in enumerate(explanation(plan, port_name, packet_text)):
+        say("\n" * bool(number) + journey.title)
+        say_table(journey.rows)
+        for outcome in journey.outcomes:
+            say(f"  {outcome}")

@@ -16,11 +16,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from p4chain import __version__
+from p4chain.commands import remote
 from p4chain.errors import Failure, InputError
 from p4chain.layout import MAX_CORES, constant
 from p4chain.runtime.endpoints import SWITCH_ADDRESS, WORKERS_ADDRESS, GrpcEndpoint, Tls
 
 if TYPE_CHECKING:
+    from p4chain.api.access import Access
     from p4chain.config.target import Target
 
 app = typer.Typer(
@@ -38,7 +40,24 @@ class EngineName(StrEnum):
     SWX = "swx"
 
 
-File = Annotated[Path, typer.Argument(help="The chain file.", show_default=False)]
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+File = remote.File
+State = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where changes are stored.  [default: in ~/.local/state]"),
+]
+Listen = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="For the API; or unix:PATH.  [default: 127.0.0.1:8080]"),
+]
+AdminToken = Annotated[Path | None, typer.Option(metavar="FILE", help="A token for everything.")]
+ReadToken = Annotated[Path | None, typer.Option(metavar="FILE", help="A token that only reads.")]
+ApiPem = Annotated[Path | None, typer.Option(metavar="PEM", help="For the API's TLS.")]
+Logs = Annotated[LogFormat, typer.Option(case_sensitive=False)]
 TargetName = Annotated[
     str,
     typer.Option(
@@ -147,6 +166,14 @@ def replay(
     command.replay(file, sources, out, chosen, cores, loop, as_json=as_json)
 
 
+def _access(
+    listen: str | None, token_file: Path | None, read_token_file: Path | None, *tls: Path | None
+) -> Access:
+    from p4chain.api.access import Access, read_token
+
+    return Access(listen, read_token(token_file), read_token(read_token_file), *tls)
+
+
 @app.command()
 def run(
     file: File,
@@ -154,19 +181,46 @@ def run(
     pipeline: Pipeline = None,
     engine: Engine = EngineName.TUNED,
     cores: Cores = 1,
-    listen: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HOST:PORT", help="Where to serve the API.  [default: 127.0.0.1:8080]"
-        ),
-    ] = None,
+    state: State = None,
+    listen: Listen = None,
+    token_file: AdminToken = None,
+    read_token_file: ReadToken = None,
+    certificate: ApiPem = None,
+    key: ApiPem = None,
+    log_format: Logs = LogFormat.TEXT,
 ) -> None:
-    """Run on live ports until SIGINT or SIGTERM."""
+    """Run on live ports, and serve the API, until SIGINT or SIGTERM."""
     chosen = _live_target(target, pipeline, engine)
+    access = _access(listen, token_file, read_token_file, certificate, key)
     from p4chain.commands import run as command
-    from p4chain.config.loader import load_config
 
-    command.run(lambda: load_config(file, chosen.fields), chosen, cores, listen)
+    command.run(command.Settings(file, chosen, cores, state, access, log_format == LogFormat.JSON))
+
+
+@app.command()
+def serve(
+    target: Annotated[str, typer.Option(metavar="FILE", help="The switch's target file.")],
+    file: Annotated[Path | None, typer.Argument(help="The chain file; needed at first.")] = None,
+    pipeline: Pipeline = None,
+    state: State = None,
+    listen: Listen = None,
+    token_file: AdminToken = None,
+    read_token_file: ReadToken = None,
+    certificate: ApiPem = None,
+    key: ApiPem = None,
+    log_format: Logs = LogFormat.TEXT,
+) -> None:
+    """Serve the API for a switch and workers elsewhere. They go on when it stops."""
+    if (chosen := _target(target, pipeline)).switch is None:
+        raise InputError("serve needs a target file", f"for {target}, use: p4chain run")
+    access = _access(listen, token_file, read_token_file, certificate, key)
+    from p4chain.commands import run as command
+
+    logs_json = log_format == LogFormat.JSON
+    command.run(command.Settings(file, chosen, 1, state, access, logs_json, is_service=True))
+
+
+remote.add_commands(app)
 
 
 @app.command()

@@ -1,151 +1,231 @@
-"""`p4chain run`."""
+"""`p4chain run` and `p4chain serve`: a controller, its API and its site, until a signal."""
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import json
+import os
 import signal
 import socket
+import time
 from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
-import uvicorn
-
-from p4chain import api
-from p4chain.commands.launch import Launched, launch
-from p4chain.commands.output import complain, say, show_warnings
+from p4chain.api.access import Access
+from p4chain.api.app import make_app, serving
+from p4chain.commands.launch import make_site
+from p4chain.commands.output import MAX_WARNINGS, complain, counted, say
 from p4chain.commands.summary import say_summary
-from p4chain.compiler.plan import Plan, compile_plan
-from p4chain.compiler.worker_plan import worker_plan
 from p4chain.config.chains import Config
+from p4chain.config.source import Source
 from p4chain.config.target import Target
 from p4chain.errors import Failure, InputError
-from p4chain.functions.balance import Balance
 from p4chain.functions.base import Json
-from p4chain.reports import alert_record, statistics_record
-from p4chain.runtime.health import Backends
+from p4chain.runtime.site import Site, Stopped
+from p4chain.runtime.switch_client import await_server
+from p4chain.service import views
+from p4chain.service.controller import Controller, Request
+from p4chain.service.events import Events
+from p4chain.service.store import Store, default_folder
+from p4chain.service.tracing import Watches
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.05
+_TEND_SECONDS = 0.2
+_RETRY_SECONDS = 1
+_MOST_RESTARTS_A_MINUTE = 3
 
 
-def run(load: Callable[[], Config], target: Target, cores: int, listen: str | None) -> None:
-    """`load` reads the chain file."""
-    # Until the loop below takes the signals over, they unwind the stack and so undo everything.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    config = load()
+class Settings(NamedTuple):
+    file: Path | None
+    target: Target
+    cores: int = 1
+    state: Path | None = None
+    access: Access = Access()
+    logs_json: bool = False
+    # `serve` waits for its switch however long it takes, and leaves it running when it stops.
+    is_service: bool = False
+
+
+def _log_text(event: Json) -> None:
+    if event["kind"] in ("warning", "error"):
+        complain(event["kind"], event["message"])
+    else:
+        say(json.dumps(event["alert"]) if "alert" in event else event["message"])
+
+
+def _tell_systemd(state: str) -> None:
+    if address := os.environ.pop("NOTIFY_SOCKET", ""):
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
+            link.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)
+
+
+def run(settings: Settings, adapt: Callable[[Config], Config] = lambda config: config) -> None:
+    # Until the loop takes the signals over, they unwind the stack and so undo everything.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    events = Events((lambda event: say(json.dumps(event))) if settings.logs_json else _log_text)
+    file = Source.read(settings.file) if settings.file else None
+    if settings.state is None and settings.file is None:
+        raise InputError(
+            "there is nothing to serve", "name a chain file, or a --state that has one"
+        )
     with contextlib.ExitStack() as stack:
-        listener = _listen(listen)
-        show_warnings(config)
-        launched = launch(stack, config, target, cores)
-        try:
-            asyncio.run(_Running(load, launched).serve(listener))
-        except Failure:
-            launched.check()
-            raise
-        say_summary(statistics_record(config, launched.deployment.statistics()))
-
-
-def _listen(address: str | None) -> socket.socket | None:
-    try:
-        return api.listening_socket(address or api.DEFAULT_ADDRESS)
-    except Failure as failure:
-        if address is not None:
-            raise
-        complain("warning", f"running without the API: {failure}")
-        return None
-
-
-class _Server(uvicorn.Server):
-    def capture_signals(self) -> contextlib.AbstractContextManager[None]:  # type: ignore[override]
-        return contextlib.nullcontext()
+        store = Store(settings.state or default_folder(settings.file or Path()))
+        stack.callback(store.close)
+        controller = Controller(store, settings.target, events, file, adapt)
+        _Running(settings, controller, stack).until_stopped()
 
 
 class _Running:
-    def __init__(self, load: Callable[[], Config], launched: Launched) -> None:
-        self._load = load
-        self._plan, self._deployment, self._details, self._check = launched
-        balancers = (f for f in self._plan.config.functions if isinstance(f, Balance))
-        self._backends = {balance.index: Backends(balance, self._publish) for balance in balancers}
+    def __init__(
+        self, settings: Settings, controller: Controller, stack: contextlib.ExitStack
+    ) -> None:
+        self._settings = settings
+        self._controller = controller
+        self._events = controller.events
+        self._stack = stack
+        self._watches = Watches()
+        self._site: Site | None = None
+        self._signals: list[int] = []
+        self._restarts: list[float] = []
+        self._last_trouble = ""
+        self._where_to_look = ""
+        self._written = 0
 
-    async def serve(self, listener: socket.socket | None) -> None:
-        details = self._details
-        stopping, loop = asyncio.Event(), asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGINT, stopping.set)
-        loop.add_signal_handler(signal.SIGTERM, stopping.set)
-        loop.add_signal_handler(signal.SIGHUP, self._reload)
-        checks = [
-            asyncio.create_task(backends.watch(self._deployment.is_healthy))
-            for backends in self._backends.values()
-        ]
-        settings = uvicorn.Config(
-            api.make_app(self._counters), log_level="critical", lifespan="off"
-        )
-        server = _Server(settings)
-        serving = asyncio.create_task(server.serve([listener])) if listener else None
-        if listener:
-            host, port, *_ = listener.getsockname()
-            details += (
-                f"; counters at http://{f'[{host}]' if ':' in host else host}:{port}/v1/counters"
-            )
-        names = ", ".join(port.name for port in self._plan.config.topology.ports)
-        say(f"Running on {names} ({details})")
+    def until_stopped(self) -> None:
+        listener = self._listen()
+        for notice in self._controller.current.plan.config.warnings[:MAX_WARNINGS]:
+            self._warn(str(notice))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda caught, _: self._signals.append(caught))
+        self._stack.callback(self._leave_site)
+        self._enter_site()
+        # Whoever waits for `run` to answer expects the data plane to be up by then.
+        while not self._settings.is_service and not self._attach():
+            if self._sleep(_TEND_SECONDS):
+                return
+        if listener is not None:
+            app = make_app(self._controller, self._watches)
+            self._stack.enter_context(serving(app, self._settings.access, listener))
+        if self._settings.is_service:
+            self._events.tell("start", f"Serving {self._settings.target.name}{self._where_to_look}")
+        else:
+            self._announce()
+        _tell_systemd("READY=1")
+        while not self._sleep(self._tend()):
+            pass
+        if self._controller.is_attached and not self._settings.logs_json:
+            with contextlib.suppress(Failure):
+                say_summary(views.counters(self._controller, groups=not self._settings.is_service))
+
+    def _warn(self, text: str) -> None:
+        self._events.tell("warning", text)
+
+    def _listen(self) -> socket.socket | None:
+        access = self._settings.access
         try:
-            while not stopping.is_set():
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(stopping.wait(), _POLL_SECONDS)
-                self._check()
-                for news in await asyncio.to_thread(self._deployment.tend):
-                    say(news)
-                for event in await asyncio.to_thread(self._deployment.alerts):
-                    say(json.dumps(alert_record(self._plan.config, event, event.cause)))
-                for check in (check for check in checks if check.done()):
-                    check.result()
-        finally:
-            server.should_exit = server.force_exit = True
-            if serving:
-                await serving
+            listener = self._stack.enter_context(access.listen())
+        except Failure as failure:
+            if access.address or self._settings.is_service or isinstance(failure, InputError):
+                raise
+            self._warn(f"running without the API: {failure}")
+            return None
+        if access.path:
+            self._stack.callback(access.path.unlink, missing_ok=True)
+        self._where_to_look = f"; API and page at {access.url_of(listener)}"
+        return listener
 
-    def _counters(self, groups: bool) -> Json:
-        record = statistics_record(self._plan.config, self._deployment.statistics(groups=groups))
-        record["backends"] = [
-            {
-                "line": group.balance.where.line,
-                "address": str(backend),
-                "weight": weight,
-                "up": is_up,
-            }
-            for group in self._backends.values()
-            for backend, weight, is_up in zip(
-                group.balance.backends, group.weights, group.is_up, strict=True
-            )
-        ]
-        return record
+    def _sleep(self, seconds: float) -> bool:
+        """Gives whether to stop."""
+        deadline = time.monotonic() + seconds
+        while not self._signals and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        while self._signals:
+            if self._signals.pop(0) != signal.SIGHUP:
+                return True
+            self._reload()
+        return False
 
-    def _publish(self, backends: Backends, news: str) -> None:
-        self._deployment.update_function(backends.balance.index, {"choices": backends.choices})
-        say(f"{backends.balance.where}: {news}")
+    def _enter_site(self) -> None:
+        config, link = (
+            self._controller.current.plan.config,
+            self._controller.store.folder / "data-plane",
+        )
+        self._site = make_site(
+            config, self._settings.target, self._settings.cores, link, self._warn
+        )
+        if self._settings.target.switch and not self._settings.is_service:
+            await_server(self._site.endpoint)
+
+    def _leave_site(self) -> None:
+        is_ours = self._settings.target.switch is None
+        self._controller.detach(withdraws=not (is_ours or self._settings.is_service))
+        if self._site is not None:
+            self._site.close()
+        self._site = None
+
+    def _attach(self) -> bool:
+        assert self._site is not None
+        if missing := self._site.missing():
+            self._site.check()
+            self._note(f"Waiting {missing}")
+            return False
+        try:
+            self._written = self._controller.attach(self._site)
+        except Failure:
+            self._site.check()
+            raise
+        for member in () if self._settings.target.has_port_layer else self._site.members:
+            self._events.tell("start", f"Worker {member.advert()}")
+        return True
+
+    def _announce(self) -> None:
+        assert self._site is not None
+        current = self._controller.current
+        names = ", ".join(port.name for port in current.plan.config.topology.ports)
+        done = f"revision {current.revision.number}, {counted(self._written, 'update')} written"
+        self._events.tell(
+            "start", f"Running on {names} ({self._site.details}; {done}){self._where_to_look}"
+        )
+
+    def _note(self, text: str) -> None:
+        if text != self._last_trouble:
+            self._events.tell("trouble", text)
+        self._last_trouble = text
+
+    def _tend(self) -> float:
+        """Gives how long to wait."""
+        try:
+            if not self._controller.is_attached:
+                if self._site is None:
+                    self._enter_site()
+                if self._attach():
+                    self._announce()
+                return _TEND_SECONDS
+            assert self._site is not None
+            self._site.check()
+            self._controller.tend()
+            self._watches.tend()
+        except Stopped as stopped:
+            self._restarts = [t for t in self._restarts if t > time.monotonic() - 60]
+            if len(self._restarts) == _MOST_RESTARTS_A_MINUTE:
+                raise
+            self._restarts.append(time.monotonic())
+            self._events.tell("error", f"{stopped}\n  starting it again, without its sessions")
+            self._leave_site()
+        except Failure as failure:
+            self._note(str(failure))
+            return _RETRY_SECONDS
+        return _TEND_SECONDS
 
     def _reload(self) -> None:
-        """Takes up new weights and drains."""
         try:
-            config = self._load()
-            plan = compile_plan(config, budget=self._plan.budget, seed=self._plan.steering.seed)
-            if _without_weights(plan) != _without_weights(self._plan):
-                raise InputError(
-                    "only backends' weight and drain can change while running", "restart"
-                )
+            if self._settings.file is None:
+                raise InputError("there is no chain file to read again")
+            file = Source.read(self._settings.file)
+            request = Request(lambda _: file, "the file, on SIGHUP", notes={"file": file.digest})
+            for notice in self._controller.apply(request).after.plan.config.warnings[:MAX_WARNINGS]:
+                self._warn(str(notice))
         except Failure as failure:
-            complain("error", f"{failure}\n  nothing was changed")
-            return
-        for function in config.functions:
-            if isinstance(function, Balance):
-                self._backends[function.index].reweigh(function.weights)
-
-
-def _without_weights(plan: Plan) -> object:
-    described = worker_plan(plan, 1)
-    for function in described["functions"]:
-        function["options"].pop("choices", None)
-    checks = [f.health for f in plan.config.functions if isinstance(f, Balance)]
-    return described, checks, [port.options for port in plan.config.topology.ports]
+            self._events.tell("error", f"{failure}\n  nothing was changed")

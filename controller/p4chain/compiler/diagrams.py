@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 from oxidd.bdd import BDDFunction, BDDManager
@@ -21,15 +22,24 @@ _MAX_NODES = 1 << 26
 _CACHE_SLOTS = 1 << 18
 
 
+_serials = itertools.count()
+
+
 class Diagrams:
     def __init__(self) -> None:
-        manager = BDDManager(_MAX_NODES, _CACHE_SLOTS, 1)
+        self.serial = next(_serials)
+        self._manager = manager = BDDManager(_MAX_NODES, _CACHE_SLOTS, 1)
         self.everything, self.nothing = manager.true(), manager.false()
         # Least significant bit first, which is the bottom of the diagram.
         self._variables = {f: list(manager.add_vars(FIELD_BITS[f]))[::-1] for f in _ORDER}
         self._bits = {f: [manager.var(n) for n in ids] for f, ids in self._variables.items()}
         self._tests: dict[tuple[str, Values], Packets] = {}
         self._patterns: dict[Pattern, Packets] = {}
+
+    @property
+    def is_crowded(self) -> bool:
+        """After many edits, by what they have left behind."""
+        return self._manager.approx_num_inner_nodes() > _MAX_NODES // 4
 
     def union(self, sets: Iterable[Packets]) -> Packets:
         """In a balanced tree, which keeps the intermediate diagrams small."""

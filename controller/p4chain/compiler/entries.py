@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from p4chain.compiler import ternary
+from p4chain.compiler.numbering import TOP_PRIORITY
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
 from p4chain.compiler.steering import Steering
 from p4chain.compiler.ternary import Match
@@ -15,8 +16,6 @@ from p4chain.layout import IPV4, IPV6, NO_PORT, OTHER, VLAN_PRESENT, constant
 from p4chain.match.boxes import boxes_of
 from p4chain.match.tree import within
 
-# Priorities spread over this range, which leaves room to put a new rule between two others.
-TOP_PRIORITY = 1 << 28
 _EXACT = -1
 _FIRST_SERVICE_INDEX = 255
 _FIRST_CORE_MAC = 0x027035000000
@@ -71,7 +70,8 @@ class Wiring:
 
 def entries_of(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
     """The ports come last, so that no packet gets in before the rest is there."""
-    yield from _classes(plan)
+    for traffic in plan.classes:
+        yield from entries_of_class(traffic)
     yield from entries_beside_classes(plan, wiring)
 
 
@@ -99,15 +99,18 @@ def entries_beside_classes(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
     yield from _ports(plan, wiring)
 
 
-def _classes(plan: Plan) -> Iterator[Entry]:
-    step = TOP_PRIORITY // (len(plan.classes) + 1)
-    for position, traffic in enumerate(plan.classes):
-        action, parameters = _action(traffic)
-        for match in traffic.matches:
-            yield Entry("classes", match, action, parameters, TOP_PRIORITY - step * (position + 1))
+def entries_of_class(traffic: TrafficClass) -> Iterator[Entry]:
+    action, parameters = action_of(traffic)
+    return (Entry("classes", m, action, parameters, traffic.priority) for m in traffic.matches)
 
 
-def _action(traffic: TrafficClass) -> tuple[str, dict[str, int]]:
+def diversion(match: Match, rank: int = 1) -> Entry:
+    """Sends packets to the cores unclassified, which changes only the cost."""
+    parameters = {"class_id": constant("CLASS_UNCLASSIFIED"), "service_path": 0}
+    return Entry("classes", match, "to_core", parameters, TOP_PRIORITY + rank)
+
+
+def action_of(traffic: TrafficClass) -> tuple[str, dict[str, int]]:
     # NSH's path is the lane counted from 1, and its index falls by one for each decided function.
     path = traffic.leaf.path
     service_path = (path[0] + 1) << 8 | _FIRST_SERVICE_INDEX - len(path[1:]) if path else 0

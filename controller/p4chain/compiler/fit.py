@@ -22,15 +22,23 @@ def nominal_wiring(target: Target) -> Wiring:
 
 
 def proved_plan(config: Config, target: Target, seed: int = 0) -> Plan:
+    prove(plan := fitted_plan(config, target, seed))
+    return plan
+
+
+def fitted_plan(config: Config, target: Target, seed: int, previous: Plan | None = None) -> Plan:
     wiring, sizes = nominal_wiring(target), target.sizes
     for port in config.topology.ports:
         if any(server.switch_port == port.link_id for server in wiring.servers):
             cause = f"port {port.name} has the id {port.link_id}, which leads to a worker"
             raise InputError(cause, "give it the switch's number for it, as 'id'", port.where)
     plan = compile_plan(
-        config, budget=sizes["classes"], seed=seed, has_port_layer=target.has_port_layer
+        config,
+        budget=target.budget,
+        seed=seed,
+        has_port_layer=target.has_port_layer,
+        previous=previous,
     )
-    prove(plan)
     for table, used in Counter(e.table for e in entries_beside_classes(plan, wiring)).items():
         if used > sizes.get(table, 0):
             raise InputError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from p4chain.compiler.ternary import coarsened, entry_count
 from p4chain.config.lanes import Lane
@@ -11,46 +11,62 @@ from p4chain.errors import InputError
 from p4chain.functions.base import Case, Function
 from p4chain.match import boxes, values
 from p4chain.match.boxes import Box, OverlapIndex
+from p4chain.memo import Memo
 
 # Beyond this, as with several negated IPv6 addresses, the workers test the rule instead.
 MAX_ENTRIES_PER_CLASS = 40_000
 # Two long lists multiply. Past this many entries the workers take over the second.
 MAX_PRODUCT_ENTRIES = 50_000
 LONG_LIST = 64
+FEW_LEAVES = 3
 
 RUN_TIME = "it tests a value that is chosen at run time"
 TOO_MANY = "it would take too many table entries"
 
 
-@dataclass(frozen=True, slots=True)
-class Leaf:
+class Leaf(NamedTuple):
     """The packets of `region` that no earlier leaf takes all go the same way."""
 
-    region: list[Box]
+    region: list[Box]  # the memo keeps it, so its id can stand for it
+    cost: int  # in entries
     path: tuple[int, ...]  # the lane, then the case in each function, as far as they are known
-    known: Box = field(default_factory=dict)  # what the rewritten fields may hold by now
+    known: Box = {}  # what the rewritten fields may hold by now
     ended: bool = False
     undecided: str = ""  # why the path stops short
 
 
-def merge(lanes: Sequence[Lane], budget: int) -> list[Leaf]:
+class _Split(NamedTuple):
+    """What one case makes of one region."""
+
+    is_last: bool
+    decided: list[Box]
+    decided_cost: int
+    undecided: list[Box]
+    undecided_cost: int = 0
+    reason: str = ""
+
+
+def merge(lanes: Sequence[Lane], budget: int, memo: Memo) -> list[Leaf]:
+    def root(region: list[Box], path: tuple[int, ...]) -> Leaf:
+        return Leaf(memo.get(("region", repr(region)), list, region), entry_count(region), path)
+
     leaves = []
     for number, lane in enumerate(lanes):
         region = lane.guard.boxes
         if entry_count(region) > min(MAX_ENTRIES_PER_CLASS, budget // len(lanes)):
-            leaves.append(Leaf([coarsened(box) for box in region], (), undecided=TOO_MANY))
+            leaves.append(root([coarsened(box) for box in region], ())._replace(undecided=TOO_MANY))
         elif region:
-            leaves.append(Leaf(region, (number,), fixed_exit(lane)))
+            leaves.append(root(region, (number,))._replace(known=fixed_exit(lane)))
         if {} in region:
             break
-    spare = budget - sum(entry_count(leaf.region) for leaf in leaves)
+    spare = budget - sum(leaf.cost for leaf in leaves)
     if spare < 0:
         raise InputError("the chains' own matches do not fit the target's table", "simplify them")
     result = []
-    for root in leaves:
-        grown = [root]
-        for function in lanes[root.path[0]].functions if root.path else ():
-            step = _Step(function, spare, len(grown))
+    for first in leaves:
+        grown = [first]
+        for function in lanes[first.path[0]].functions if first.path else ():
+            step = _Step(function, spare, len(grown), memo)
             grown = [child for leaf in grown for child in step.split(leaf)]
             spare -= step.spent
         result += grown
@@ -64,43 +80,54 @@ def fixed_exit(lane: Lane) -> Box:
 class _Step:
     """Splits leaves by one more function's cases, for as long as the entries last."""
 
-    def __init__(self, function: Function, spare: int, leaves: int) -> None:
+    def __init__(self, function: Function, spare: int, leaves: int, memo: Memo) -> None:
         self._cases = function.cases
-        self._is_long = len(self._cases) > LONG_LIST
-        self._allowed = (
-            min(spare, MAX_PRODUCT_ENTRIES) if self._is_long and leaves > LONG_LIST else spare
-        )
+        self._memo = memo
+        is_long = len(self._cases) > LONG_LIST
+        self._is_worth_an_index = is_long and leaves > FEW_LEAVES
+        self._allowed = min(spare, MAX_PRODUCT_ENTRIES) if is_long and leaves > LONG_LIST else spare
         self._indexes: dict[frozenset[str], OverlapIndex] = {}
+        # Many leaves share one `known`. Each of these keeps alive the one whose id finds it.
+        self._known_keys: dict[int, tuple[Box, str]] = {}
+        self._rewritten: dict[tuple[int, int], Box] = {}
         self.spent = 0
 
     def split(self, leaf: Leaf) -> Iterator[Leaf]:
-        if leaf.ended or leaf.undecided:
+        region, own_cost, path, known, ended, undecided = leaf
+        if ended or undecided:
             yield leaf
             return
+        if id(known) not in self._known_keys:
+            self._known_keys[id(known)] = known, repr(known)
+        place = id(region), self._known_keys[id(known)][1]
         # The leaf's own entries stay paid for until the end, so that it can always stand in for
         # the cases that do not fit.
-        own_cost = entry_count(leaf.region)
         for number in self._candidates(leaf):
             case = self._cases[number]
-            sure, unsure = _carried_back(case.expression.boxes, leaf.known)
-            is_last = all(any(boxes.includes(s, box) for s in sure) for box in leaf.region)
-            children = (
-                [_child(leaf, leaf.region, number, case)]
-                if is_last
-                else _children(leaf, number, case, sure, unsure)
-            )
-            cost = sum(entry_count(child.region) for child in children) - own_cost * is_last
+            split = self._memo.get((place, case.expression.key), _split, leaf, case)
+            cost = split.decided_cost + split.undecided_cost - own_cost * split.is_last
             if self.spent + cost > self._allowed:
                 self._allowed = self.spent
                 break
             self.spent += cost
-            yield from children
-            if is_last:
+            if split.undecided:
+                yield Leaf(split.undecided, split.undecided_cost, path, known, False, split.reason)
+            if split.decided:
+                after = self._known_after(known, number) if case.rewrites else known
+                yield Leaf(
+                    split.decided, split.decided_cost, (*path, number), after, bool(case.drop)
+                )
+            if split.is_last:
                 return
-        yield replace(leaf, undecided=TOO_MANY)
+        yield leaf._replace(undecided=TOO_MANY)
+
+    def _known_after(self, known: Box, number: int) -> Box:
+        if (id(known), number) not in self._rewritten:
+            self._rewritten[id(known), number] = known | self._cases[number].rewrites
+        return self._rewritten[id(known), number]
 
     def _candidates(self, leaf: Leaf) -> Sequence[int]:
-        if not self._is_long:
+        if not self._is_worth_an_index:
             return range(len(self._cases))
         rewritten = frozenset(leaf.known)
         if rewritten not in self._indexes:
@@ -110,20 +137,16 @@ class _Step:
         return self._indexes[rewritten].near(leaf.region)
 
 
-def _children(
-    leaf: Leaf, number: int, case: Case, sure: list[Box], unsure: list[Box]
-) -> list[Leaf]:
+def _split(leaf: Leaf, case: Case) -> _Split:
+    sure, unsure = _carried_back(case.expression.boxes, leaf.known)
+    if all(any(boxes.includes(s, box) for s in sure) for box in leaf.region):
+        return _Split(True, leaf.region, leaf.cost, [])
     decided, undecided = boxes.product(leaf.region, sure), boxes.product(leaf.region, unsure)
-    reason = RUN_TIME
-    if entry_count(decided + undecided) > MAX_ENTRIES_PER_CLASS:
-        wider = [coarsened(box) for box in sure + unsure]
-        decided, undecided, reason = [], boxes.product(leaf.region, wider), TOO_MANY
-    children = [replace(leaf, region=undecided, undecided=reason)] if undecided else []
-    return [*children, _child(leaf, decided, number, case)] if decided else children
-
-
-def _child(leaf: Leaf, region: list[Box], number: int, case: Case) -> Leaf:
-    return Leaf(region, (*leaf.path, number), leaf.known | case.rewrites, bool(case.drop))
+    costs = entry_count(decided), entry_count(undecided)
+    if sum(costs) > MAX_ENTRIES_PER_CLASS:
+        wider = boxes.product(leaf.region, [coarsened(box) for box in sure + unsure])
+        return _Split(False, [], 0, wider, entry_count(wider), TOO_MANY)
+    return _Split(False, decided, costs[0], undecided, costs[1], RUN_TIME)
 
 
 def _carried_back(wanted: list[Box], known: Box) -> tuple[list[Box], list[Box]]:

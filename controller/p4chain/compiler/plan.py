@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from p4chain.compiler import steering, ternary
+from p4chain.compiler.counter_keys import CounterKeys
 from p4chain.compiler.merge import Leaf, merge
+from p4chain.compiler.numbering import Numbering, number_classes
 from p4chain.compiler.steering import Steering
 from p4chain.compiler.ternary import Match
 from p4chain.config.chains import Config
 from p4chain.config.lanes import Lane, lanes_of
 from p4chain.functions.base import Case, Function
-from p4chain.layout import FIRST_PLANNED_CLASS, constant
+from p4chain.layout import FIRST_PLANNED_CLASS, MAX_BUCKETS, constant
 from p4chain.match import boxes
-from p4chain.match.boxes import OverlapIndex
+from p4chain.match.boxes import Box, OverlapIndex
 from p4chain.match.fields import Key
+from p4chain.memo import Memo
 
 DROP, FORWARD, CORE = "drop", "forward", "core"
 # A class takes at least one entry, so this bounds both.
 DEFAULT_BUDGET = constant("MAX_CLASSES") - FIRST_PLANNED_CLASS
 
 
-@dataclass(frozen=True, slots=True)
-class TrafficClass:
+class TrafficClass(NamedTuple):
     id: int
+    priority: int
     leaf: Leaf
     lane: Lane | None  # None if even the lane is left to the workers
     verdict: str
@@ -55,21 +59,32 @@ class Plan:
     budget: int
     # Without one, the workers do what it does: routing, MTUs, and the ports' own VLAN tags.
     has_port_layer: bool
+    identities: Sequence[Hashable] = field(repr=False)  # what tells that a class is unchanged
+    memo: Memo = field(compare=False, repr=False)
+
+    @property
+    def numbering(self) -> Numbering:
+        return Numbering([c.id for c in self.classes], [c.priority for c in self.classes])
+
+    @cached_property
+    def counter_keys(self) -> CounterKeys:
+        return CounterKeys(self)
+
+    @cached_property
+    def by_id(self) -> dict[int, TrafficClass]:
+        return {traffic.id: traffic for traffic in self.classes}
 
     @property
     def entry_count(self) -> int:
         return sum(len(traffic.matches) for traffic in self.classes)
 
-    def class_by_id(self, class_id: int) -> TrafficClass:
-        return self.classes[class_id - FIRST_PLANNED_CLASS]
-
     @cached_property
-    def _index(self) -> OverlapIndex:
+    def index(self) -> OverlapIndex:
         return OverlapIndex([traffic.leaf.region for traffic in self.classes])
 
     def class_of(self, key: Key) -> TrafficClass:
         point = boxes.point(key)
-        nearby = (self.classes[position] for position in self._index.near([point]))
+        nearby = (self.classes[position] for position in self.index.near([point]))
         return next(c for c in nearby if any(boxes.includes(b, point) for b in c.leaf.region))
 
     def session_level(self, port: int, family: int) -> int:
@@ -89,27 +104,65 @@ class Plan:
 
 
 def compile_plan(
-    config: Config, *, budget: int = DEFAULT_BUDGET, seed: int = 0, has_port_layer: bool = True
+    config: Config,
+    *,
+    budget: int = DEFAULT_BUDGET,
+    seed: int = 0,
+    has_port_layer: bool = True,
+    previous: Plan | None = None,
 ) -> Plan:
     """`budget` is the most entries that the classifier may take; `seed` keys the hash."""
-    lanes = lanes_of(config)
-    classes = []
-    for class_id, leaf in enumerate(merge(lanes, budget), start=FIRST_PLANNED_CLASS):
+    lanes, memo = lanes_of(config), Memo(previous.memo if previous else None)
+    drafts, identities = [], []
+    for leaf in merge(lanes, budget, memo):
         lane = lanes[leaf.path[0]] if leaf.path else None
-        matches = tuple(dict.fromkeys(ternary.matches(leaf.region)))
+        matches, digest = memo.get(id(leaf.region), _matches, leaf.region)
         verdict = _verdict(leaf, lane)
         if verdict == FORWARD and not has_port_layer and lane and not _is_plain_wire(config, lane):
             verdict = CORE
-        classes.append(TrafficClass(class_id, leaf, lane, verdict, matches))
+        drafts.append((leaf, lane, verdict, matches))
+        # The pipeline counts for the rules of a class that it finishes, so those must be the same.
+        counted = _rules_met(config, leaf, lane) if lane and verdict != CORE else ()
+        identities.append((digest, verdict, counted))
+    earlier = (previous.identities, previous.numbering) if previous else ((), None)
+    ids, priorities = number_classes(identities, *earlier)
     return Plan(
         config,
         lanes,
-        tuple(classes),
-        steering.plan_steering(config, seed),
+        tuple(
+            TrafficClass(n, p, *draft) for n, p, draft in zip(ids, priorities, drafts, strict=True)
+        ),
+        # Sessions hold NAT ports that name their buckets, so those can merge but never split.
+        steering.plan_steering(
+            config, seed, previous.steering.buckets if previous else MAX_BUCKETS
+        ),
         steering.session_levels(config),
         budget,
         has_port_layer,
+        identities,
+        memo,
     )
+
+
+def renumbered(plan: Plan, numbering: Numbering, buckets: int) -> Plan:
+    """The plan as it stood after the changes that led to it, if it still has as many classes."""
+    fewer = replace(plan.steering, buckets=min(buckets, plan.steering.buckets))
+    if len(numbering.ids) != len(plan.classes):
+        return replace(plan, steering=fewer)
+    classes = (
+        c._replace(id=n, priority=p) for c, n, p in zip(plan.classes, *numbering, strict=True)
+    )
+    return replace(plan, classes=tuple(classes), steering=fewer)
+
+
+def _matches(region: list[Box]) -> tuple[tuple[Match, ...], int]:
+    matches = tuple(dict.fromkeys(ternary.matches(region)))
+    return matches, hash(matches)
+
+
+def _rules_met(config: Config, leaf: Leaf, lane: Lane) -> Hashable:
+    steps = zip(lane.functions, leaf.path[1:], strict=False)
+    return lane.name, lane.exits, *[(config.identities[f.index], f.cases[n].text) for f, n in steps]
 
 
 def _is_plain_wire(config: Config, lane: Lane) -> bool:
@@ -121,8 +174,9 @@ def _verdict(leaf: Leaf, lane: Lane | None) -> str:
     if lane is None or leaf.undecided or lane.local:
         return CORE
     # No drop moves ahead of a function that would have seen the packet.
-    if any(f.cases[n].needs_core for f, n in zip(lane.functions, leaf.path[1:], strict=False)):
-        return CORE
+    for function, number in zip(lane.functions, leaf.path[1:], strict=False):
+        if function.cases[number].needs_core:
+            return CORE
     if leaf.ended or lane.drop:
         return DROP
     return CORE if lane.stateful or len(lane.exits) > 1 else FORWARD

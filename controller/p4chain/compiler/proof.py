@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from p4chain.compiler.diagrams import Diagrams, Packets
 from p4chain.compiler.merge import fixed_exit
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
+from p4chain.compiler.ternary import Match
 from p4chain.config.lanes import Lane
 from p4chain.errors import Failure
 from p4chain.functions.base import Case
@@ -51,10 +52,20 @@ def prove(plan: Plan) -> None:
 class _Proof:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._sets = Diagrams()
-        self._entries = [self._sets.of_matches(traffic.matches) for traffic in plan.classes]
+        self._memo = memo = plan.memo
+        sets = memo.get("diagrams", lambda: [Diagrams()])
+        if sets[0].is_crowded:
+            sets[0] = Diagrams()
+        self._sets, self._era = sets[0], sets[0].serial
+        self._entries = [
+            memo.get((self._era, id(traffic.matches)), self._of_matches, traffic.matches)[1]
+            for traffic in plan.classes
+        ]
         self._next = 0  # the first class not yet accounted for
         self._carried: dict[tuple[int, object], list[tuple[Packets, Packets]]] = {}
+
+    def _of_matches(self, matches: tuple[Match, ...]) -> tuple[object, Packets]:
+        return matches, self._sets.of_matches(matches)
 
     def run(self) -> None:
         sets = self._sets
@@ -106,8 +117,13 @@ class _Proof:
             function = lane.functions[len(cases)]
             key = (function.index, frozenset(known.items()))
             if key not in self._carried:
-                trees = (case.expression.tree for case in function.cases)
-                self._carried[key] = [self._carried_back(tree, known) for tree in trees]
+                place = self._era, repr(known)
+                self._carried[key] = [
+                    self._memo.get(
+                        (place, c.expression.key), self._carried_back, c.expression.tree, known
+                    )
+                    for c in function.cases
+                ]
             self._branch(path, region, escaped, self._carried[key], known)
             return
         traffic, entries = self._plan.classes[self._next], self._entries[self._next]

@@ -19,7 +19,7 @@ from p4chain.hashing import BUCKET_SHIFT, WORD, end_hash
 from p4chain.layout import IPV4, IPV6, MAX_BUCKETS, constant
 from p4chain.match.fields import SESSION_FIELDS, Key
 from p4chain.match.parser import Expression
-from p4chain.match.tree import all_of, at_service, equals, tests_in, within
+from p4chain.match.tree import all_of, at_service, equals, within
 
 SERVICE, PLAIN, INSIDE, POOL = (
     constant(f"ROLE_{role}") for role in ("SERVICE", "PLAIN", "INSIDE", "POOL")
@@ -64,9 +64,11 @@ class Steering:
         return (total >> BUCKET_SHIFT) % self.buckets
 
 
-def plan_steering(config: Config, seed: int) -> Steering:
+def plan_steering(config: Config, seed: int, most_buckets: int = MAX_BUCKETS) -> Steering:
     fewest_ports = min((p.ports[1] - p.ports[0] + 1 for p in config.pools), default=1 << 16)
-    buckets = min(MAX_BUCKETS, 1 << max(0, (fewest_ports // MIN_PORTS_PER_BUCKET).bit_length() - 1))
+    buckets = min(
+        most_buckets, 1 << max(0, (fewest_ports // MIN_PORTS_PER_BUCKET).bit_length() - 1)
+    )
     pooled = sorted({network for pool in config.pools for network in pool.networks})
     roles = {
         side: [
@@ -165,4 +167,4 @@ def session_levels(config: Config) -> dict[tuple[int, int], int]:
 
 def is_steady(expression: Expression) -> bool:
     """Whether it says the same of all packets that go one way in a session."""
-    return all(test.field in SESSION_FIELDS for test in tests_in(expression.tree))
+    return expression.fields <= SESSION_FIELDS

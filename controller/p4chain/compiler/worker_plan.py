@@ -6,6 +6,7 @@ box a map from a field to its intervals in hex.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
@@ -16,22 +17,28 @@ from p4chain.compiler.session_block import lay_out
 from p4chain.config.lanes import Lane
 from p4chain.config.ports import Port
 from p4chain.functions.base import Function, Json
-from p4chain.layout import MAX_CORES, MAX_PORTS, NO_PORT
+from p4chain.layout import FIRST_PLANNED_CLASS, MAX_CORES, MAX_PORTS, NO_PORT
 from p4chain.match.parser import Expression
+from p4chain.memo import fingerprint
 
 
 def worker_plan(plan: Plan, cores: int) -> Json:
     config, steering = plan.config, plan.steering
+    roles = {
+        side: {
+            "classifier": classifier(rule.expression for rule in rules),
+            "roles": [rule.role for rule in rules],
+        }
+        for side, rules in steering.roles.items()
+    }
+    paths: list[tuple[int, ...]] = [()] * (max(plan.by_id) + 1 - FIRST_PLANNED_CLASS)
+    for traffic in plan.classes:
+        paths[traffic.id - FIRST_PLANNED_CLASS] = traffic.leaf.path
     return {
         "seed": steering.seed,
         "bucket_owners": steering.owners(cores),
-        "roles": {
-            side: {
-                "classifier": _classifier(rule.expression for rule in rules),
-                "roles": [rule.role for rule in rules],
-            }
-            for side, rules in steering.roles.items()
-        },
+        "roles": roles,
+        "steering_key": fingerprint(json.dumps([steering.buckets, roles])),
         "session_limit": config.sessions.limit,
         "timeouts": config.sessions.timeouts.seconds(),
         "ports": [_port(port) for port in config.topology.ports],
@@ -48,11 +55,12 @@ def worker_plan(plan: Plan, cores: int) -> Json:
             {"protocol": protocol, "address": _address(end.address), "port": end.port}
             for protocol, end in sorted(config.fixed_endpoints)
         ],
-        "functions": [_function(function) for function in config.functions],
+        "functions": [_function(plan, function) for function in config.functions],
         "lanes": [_lane(lane) for lane in plan.lanes],
-        "lane_classifier": _classifier(lane.guard for lane in plan.lanes),
-        "chain_classifier": _classifier(None if lane.local else lane.guard for lane in plan.lanes),
-        "classes": [traffic.leaf.path for traffic in plan.classes],
+        "lane_classifier": classifier(lane.guard for lane in plan.lanes),
+        "chain_classifier": classifier(None if lane.local else lane.guard for lane in plan.lanes),
+        "classes": paths,
+        "counter_keys": plan.counter_keys.all,
     }
 
 
@@ -88,16 +96,14 @@ def _network(network: Network) -> Json:
     }
 
 
-def _classifier(expressions: Iterable[Expression | None]) -> list[list[Json]]:
+def classifier(expressions: Iterable[Expression | None]) -> list[list[Json]]:
+    return [_boxes(expression) if expression else [] for expression in expressions]
+
+
+def _boxes(expression: Expression) -> list[Json]:
     return [
-        [
-            {
-                field: [[f"{a:x}", f"{b:x}"] for a, b in intervals]
-                for field, intervals in box.items()
-            }
-            for box in (expression.boxes if expression else ())
-        ]
-        for expression in expressions
+        {field: [[f"{a:x}", f"{b:x}"] for a, b in intervals] for field, intervals in box.items()}
+        for box in expression.boxes
     ]
 
 
@@ -112,8 +118,12 @@ def _port(port: Port) -> Json:
     }
 
 
-def _function(function: Function) -> Json:
-    exits = function.place.exits
+def _function(plan: Plan, function: Function) -> Json:
+    exits, options = function.place.exits, function.worker_options()
+    identity, expressions = (
+        plan.config.identities[function.index],
+        (c.expression for c in function.cases),
+    )
     return {
         "kind": function.kind,
         "every_packet": function.every_packet,
@@ -121,9 +131,12 @@ def _function(function: Function) -> Json:
         "exits": [
             NO_PORT if (out := exits.get(port)) is None else out for port in range(MAX_PORTS)
         ],
-        "classifier": _classifier(case.expression for case in function.cases),
+        "classifier": [plan.memo.get(("boxes", e.key), _boxes, e) for e in expressions],
         "last_case_skips": function.cases[-1].skips,
-        "options": function.worker_options(),
+        "options": options,
+        "state_bytes": function.state_bytes,
+        "state_key": fingerprint(identity + function.state_format) if function.state_format else 0,
+        "memory_key": fingerprint(identity + json.dumps(options)) if function.has_memory else 0,
     }
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from pydantic import Field
@@ -15,7 +16,7 @@ from p4chain.functions.base import Function
 from p4chain.functions.pools import Pool
 from p4chain.match.fields import OWN_SLOTS
 from p4chain.match.parser import Expression
-from p4chain.match.tree import tests_in
+from p4chain.memo import Memo
 
 
 class Timeouts(Options):
@@ -56,16 +57,28 @@ class Config:
     chains: tuple[Chain, ...]
     sessions: SessionOptions
     warnings: tuple[Notice, ...]
+    memo: Memo = field(compare=False, repr=False)
 
     @cached_property
     def functions(self) -> tuple[Function, ...]:
         return tuple(function for chain in self.chains for function in chain.functions)
 
+    @cached_property
+    def identities(self) -> tuple[str, ...]:
+        """For each function, a name that it keeps while others come and go around it."""
+        seen: Counter[str] = Counter()
+        names = []
+        for function in self.functions:
+            name = f"{function.place.chain}\n{function.kind}\n{function.name}"
+            seen[name] += 1
+            names.append(f"{name}\n{seen[name]}")
+        return tuple(names)
+
     @property
     def tests_own_fields(self) -> bool:
         expressions = [c.match for c in self.chains]
         expressions += [case.expression for f in self.functions for case in f.cases]
-        return any(test.field in OWN_SLOTS for e in expressions for test in tests_in(e.tree))
+        return any(expression.fields & OWN_SLOTS.keys() for expression in expressions)
 
     @cached_property
     def pools(self) -> tuple[Pool, ...]:

@@ -47,6 +47,25 @@ class Node:
         return node
 
 
+def tab_widths(text: str) -> tuple[int, ...]:
+    """YAML forbids tabs, so we look for the width at which the author saw the file line up."""
+    return (2, 4, 8) if "\t" in text else (2,)
+
+
+def without_tabs(text: str, file: str) -> tuple[str, Node]:
+    errors = []
+    for width in tab_widths(text):
+        try:
+            return (spaced := text.expandtabs(width)), parse_yaml(spaced, file)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def parse_document(text: str, file: str) -> Node:
+    return without_tabs(text, file)[1]
+
+
 def parse_yaml(text: str, file: str) -> Node:
     try:
         return _Builder(YAML(typ="safe", pure=True).parse(text), file).document()

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
 from p4chain.config.chains import Chain, Config, SessionOptions
-from p4chain.config.document import Node, parse_yaml
+from p4chain.config.document import Node, parse_yaml, tab_widths
 from p4chain.config.options import Name, OneOrMore, Options
 from p4chain.config.ports import Port, Topology, read_topology
 from p4chain.errors import InputError, Notice, quoted, suggest
 from p4chain.functions import FUNCTIONS
-from p4chain.functions.base import Function, Place, read_expression
+from p4chain.functions.base import Files, Function, Place, read_expression
+from p4chain.match import rules
 from p4chain.match.fields import OwnFields
+from p4chain.memo import Memo
 from p4chain.textfile import read_text
 
 VERSION = "1"
@@ -42,13 +45,24 @@ def load_config(path: Path, fields: OwnFields | None = None) -> Config:
     return parse_config(read_text(path, MAX_FILE_BYTES), path, fields)
 
 
-def parse_config(text: str, path: Path, fields: OwnFields | None = None) -> Config:
-    """`path` names the file in messages, and its folder is where rule files are looked for."""
-    # YAML forbids tabs, so find the tab width at which the author saw the file line up.
+def parse_config(
+    text: str,
+    path: Path,
+    fields: OwnFields | None = None,
+    *,
+    read: Callable[[str], str] | None = None,
+    earlier: Config | None = None,
+) -> Config:
+    """`path` names the file in messages. Without `read`, the files that it names lie beside it."""
+
+    def from_disk(name: str) -> str:
+        return read_text(path.parent / name, rules.MAX_FILE_BYTES)
+
     errors = []
-    for width in (2, 4, 8) if "\t" in text else (2,):
+    for width in tab_widths(text):
         try:
-            return _config(parse_yaml(text.expandtabs(width), str(path)), path.parent, fields or {})
+            root = parse_yaml(text.expandtabs(width), str(path))
+            return _config(root, Files(path.parent, read or from_disk), fields or {}, earlier)
         except InputError as error:
             errors.append(error)
     raise min(errors, key=lambda error: "not valid YAML" in error.cause)
@@ -63,7 +77,7 @@ def check_version(version: Node) -> None:
         )
 
 
-def _config(root: Node, folder: Path, fields: OwnFields) -> Config:
+def _config(root: Node, files: Files, fields: OwnFields, earlier: Config | None) -> Config:
     if root.kind != "map":
         raise InputError(
             "this is not a chain file", "start with 'version: 1', ports and chains", root.where
@@ -74,11 +88,14 @@ def _config(root: Node, folder: Path, fields: OwnFields) -> Config:
     check_version(version)
     options = FileOptions.read(root)
     topology = read_topology(root.at("ports"), fields)
+    # An expression's meaning depends on these.
+    is_alike = earlier and (earlier.topology.ids, earlier.topology.fields) == (topology.ids, fields)
+    memo = Memo(earlier.memo if earlier and is_alike else None)
     warnings: list[Notice] = []
     chains: list[Chain] = []
     for node in _items(root.at("chains"), MAX_CHAINS, "chains"):
-        chains.append(_chain(node, chains, topology, folder, warnings))
-    return Config(topology, tuple(chains), options.sessions, tuple(warnings))
+        chains.append(_chain(node, chains, topology, files, warnings, memo))
+    return Config(topology, tuple(chains), options.sessions, tuple(warnings), memo)
 
 
 def _items(node: Node, most: int, what: str) -> list[Node]:
@@ -90,7 +107,12 @@ def _items(node: Node, most: int, what: str) -> list[Node]:
 
 
 def _chain(
-    node: Node, earlier: list[Chain], topology: Topology, folder: Path, warnings: list[Notice]
+    node: Node,
+    earlier: list[Chain],
+    topology: Topology,
+    files: Files,
+    warnings: list[Notice],
+    memo: Memo,
 ) -> Chain:
     options = ChainOptions.read(node)
     name = options.name or f"chain{len(earlier) + 1}"
@@ -104,7 +126,7 @@ def _chain(
     for item in items:
         kind, settings = _function_item(item)
         place = Place(
-            first_index + len(functions), name, exits, topology, settings, folder, warnings
+            first_index + len(functions), name, exits, topology, settings, files, warnings, memo
         )
         functions.append(kind(place))
     return Chain(name, node.where, exits, match, tuple(functions))

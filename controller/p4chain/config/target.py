@@ -80,14 +80,20 @@ class Target:
 
     @cached_property
     def sizes(self) -> dict[str, int]:
-        """The most entries of each table. The classifier also needs a counter for each class."""
-        info = p4info.read_p4info(self.build.p4info)
-        sizes = {table.preamble.alias: table.size for table in info.tables} | self.stated_sizes
-        cells = [c.size for c in info.counters if c.preamble.alias == "class_counter"]
-        if "classes" not in sizes or not cells:
+        """The most entries of each table that has a key."""
+        tables = p4info.read_p4info(self.build.p4info).tables
+        return {t.preamble.alias: t.size for t in tables if t.match_fields} | self.stated_sizes
+
+    @cached_property
+    def budget(self) -> int:
+        """The most entries that the classifier may take. Each class needs a counter too."""
+        counters = p4info.read_p4info(self.build.p4info).counters
+        cells = [counter.size for counter in counters if counter.preamble.alias == "class_counter"]
+        if "classes" not in self.sizes or not cells:
             cause = "this is not the P4Info of p4chain's pipeline"
             raise InputError(cause, "compile p4src", Location(str(self.build.p4info)))
-        return sizes | {"classes": min(sizes["classes"], cells[0] - FIRST_PLANNED_CLASS)}
+        # One is left for a change to work with.
+        return min(self.sizes["classes"] - 1, cells[0] - FIRST_PLANNED_CLASS)
 
 
 def describe_target(name: str = DPDK, folder: Path | None = None, engine: str = "tuned") -> Target:

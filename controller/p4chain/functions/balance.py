@@ -73,6 +73,7 @@ class Balance(Function):
         options = BalanceOptions.read(place.node)
         service, self.health = options.service, options.health
         self.backends = self._read_backends(options)
+        self.backend_options = options.backends
         self.weights = tuple(0 if given.drain else given.weight for given in options.backends)
         self.round_robin = options.method == "round-robin"
         source = pools.pools_by_family(options.source).get(service.endpoint.address.family)
@@ -112,6 +113,12 @@ class Balance(Function):
         if self.round_robin:
             return tuple(itertools.islice(_turns(weights), sum(weights)))
         return _maglev(self.backends, tuple(weights))
+
+    def effect(self, case: int) -> str:
+        if self.cases[case].skips:
+            return ""
+        shares = (f"{b} (weight {w})" for b, w in zip(self.backends, self.weights, strict=True))
+        return f"balance over {', '.join(shares)}"
 
     def worker_options(self) -> Json:
         return {

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from p4chain.addresses import Address, Service
 from p4chain.config.document import Node
@@ -18,6 +18,7 @@ from p4chain.match.boxes import Box
 from p4chain.match.fields import Key
 from p4chain.match.parser import Expression
 from p4chain.match.tree import EVERYTHING, all_of
+from p4chain.memo import Memo
 
 if TYPE_CHECKING:
     from p4chain.functions.pools import Pool
@@ -32,6 +33,24 @@ class FunctionOptions(Options):
     match: str = ""
 
 
+class Files(NamedTuple):
+    """The only way to the files that a chain file names, which need not be on this machine."""
+
+    folder: Path  # for messages
+    read: Callable[[str], str]
+
+
+def read_beside(read: Callable[[str], str], name: str, where: Location) -> str:
+    """`where` is the place that names the file."""
+    try:
+        return read(name)
+    except InputError as error:
+        if error.where is None:
+            raise error.at(where) from None
+        fix = f"{error.fix}; it is relative to the chain file"
+        raise InputError(f"{error.where}: {error.cause}", fix, where) from None
+
+
 @dataclass(frozen=True)
 class Place:
     """Where in the chain file a function stands."""
@@ -41,8 +60,9 @@ class Place:
     exits: dict[int, int | None]
     topology: Topology
     node: Node
-    folder: Path
+    files: Files
     warnings: list[Notice]
+    memo: Memo
 
     @property
     def routed(self) -> bool:
@@ -60,8 +80,7 @@ class Place:
         return self.node.at(*steps).where
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
+class Case(NamedTuple):
     """One line of a function's classifier. A packet meets the first case that it matches."""
 
     expression: Expression
@@ -69,7 +88,7 @@ class Case:
     where: Location
     drop: str = ""  # the reason, if no packet gets past this case
     needs_core: bool = False  # the case has an effect that no table entry can have
-    rewrites: Box = field(default_factory=dict)  # the values that each field may have afterwards
+    rewrites: Box = {}  # the values that each field may have afterwards
     skips: bool = False  # the packet passes the function by
     is_rule: bool = False  # the user wrote it, and is told if it can never match
 
@@ -85,6 +104,10 @@ class Function(ABC):
     reads_addresses = False
     # The size of its part of the session block.
     state_bytes = 0
+    # After a change, that part is kept if this is the same and not empty.
+    state_format = ""
+    # Whether it remembers things beyond sessions, which it keeps while its options stay the same.
+    has_memory = False
     # The endpoints that it answers for, those that it sends their traffic to, and the addresses
     # that it uses as sources.
     services: tuple[Service, ...] = ()
@@ -114,10 +137,16 @@ class Function(ABC):
             self.cases.append(Case(ALWAYS, "skipped", self.where, skips=True))
 
     def _narrowed(self, case: Case) -> Case:
-        own = case.expression
-        tree = all_of(self.match.tree, own.tree)
-        both = boxes.product(self.match.boxes, own.boxes)
-        return replace(case, expression=replace(own, tree=tree, boxes=both))
+        def narrow(own: Expression) -> Expression:
+            tree = all_of(self.match.tree, own.tree)
+            return replace(own, tree=tree, boxes=boxes.product(self.match.boxes, own.boxes))
+
+        key = "narrowed", self.match.key, case.expression.key
+        return case._replace(expression=self.place.memo.get(key, narrow, case.expression))
+
+    def effect(self, case: int) -> str:
+        """What the case does to a packet, the same text for the same effect; "" for nothing."""
+        return "" if self.cases[case].skips else self.cases[case].text
 
     def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
         """Whether "arp" or "nd" on a wire passes this function."""

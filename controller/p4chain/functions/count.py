@@ -35,10 +35,14 @@ class Count(Function):
         self.stateful = any(level.is_session for level in self.levels)
         self.reads_addresses = any(not level.is_session for level in self.levels)
         self.state_bytes = _TALLY_BYTES if self.stateful else 0
+        self.state_format, self.has_memory = "tally" * self.stateful, True
         names = ", ".join(level.name for level in self.levels)
         text = f"count per {names}" if names else "count"
         # The total is the case's own counter, which the pipeline can keep.
         self.classify_by(options, [Case(ALWAYS, text, self.where, needs_core=bool(self.levels))])
+
+    def effect(self, case: int) -> str:
+        return ""
 
     def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
         return own_direction

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from p4chain.config.options import SECOND, Lowered, OneOrMore
-from p4chain.errors import InputError, Notice
-from p4chain.functions.base import ALWAYS, Case, Function, FunctionOptions, Json, Place
+from p4chain.errors import InputError, Location, Notice
+from p4chain.functions.base import ALWAYS, Case, Function, FunctionOptions, Json, Place, read_beside
 from p4chain.functions.rates import Allowance, Rate, RateText, TokenBucket
-from p4chain.match.rules import Rule, parse_rule, read_rules
+from p4chain.match.rules import Rule, parse_rule, rule_lines
 
 if TYPE_CHECKING:
     from p4chain.model.visit import Visit
@@ -30,6 +30,7 @@ class Firewall(Function):
         options = FirewallOptions.read(place.node)
         if options.log_rate.in_bytes:
             raise InputError("log_rate counts lines", "write it like 10/s", place.where("log_rate"))
+        self.file = options.file
         self.stateful = options.stateful
         self.every_packet = not options.stateful
         self.log_allowance = Allowance(options.log_rate, options.log_rate.per_second)
@@ -57,10 +58,10 @@ class Firewall(Function):
         self.classify_by(options, cases)
 
     def _read_rules(self, options: FirewallOptions) -> list[Rule]:
-        place, parse = self.place, self.place.topology.parse
+        place = self.place
         if not options.file:
             return [
-                parse_rule(text, place.where("rules", position), parse)
+                self._rule(text, place.where("rules", position))
                 for position, text in enumerate(options.rules)
             ]
         if options.rules:
@@ -69,14 +70,19 @@ class Firewall(Function):
                 "move the rules into the file",
                 place.where("file"),
             )
-        try:
-            return read_rules(place.folder / options.file, parse)
-        except InputError as error:
-            if error.where is None or error.where.line:
-                raise
-            cause = f"{error.where}: {error.cause}"
-            fix = f"{error.fix}; it is relative to the chain file"
-            raise InputError(cause, fix, place.where("file")) from None
+        text = read_beside(place.files.read, options.file, place.where("file"))
+        lines = rule_lines(text, str(place.files.folder / options.file))
+        return [self._rule(line, where) for where, line in lines]
+
+    def _rule(self, line: str, where: Location) -> Rule:
+        known = self.place.memo.get(line, parse_rule, line, where, self.place.topology.parse)
+        return Rule(known.action, known.logs, known.expression, known.text, where)
+
+    def effect(self, case: int) -> str:
+        if self.cases[case].skips:
+            return ""
+        rule = self.rules[case]
+        return " ".join(["log"] * rule.logs + [rule.action] * (rule.action != "allow"))
 
     def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
         return kind in self._named

@@ -41,6 +41,8 @@ class Limit(Function):
         self.stateful = self.level is not None and self.level.is_session
         self.reads_addresses = self.level is not None and not self.stateful
         self.state_bytes = _BUCKET_BYTES if self.stateful else 0
+        self.state_format = str(self.allowance.worker_options()) * self.stateful
+        self.has_memory = True
         text = f"limit to {place.node.at('rate').text}"
         text += f" per {self.level.name}" if self.level else ""
         self.classify_by(options, [Case(ALWAYS, text, self.where, needs_core=True)])

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from p4chain.errors import InputError, quoted, suggest
 from p4chain.layout import ARP, IPV4, IPV6, VLAN_PRESENT
@@ -29,13 +30,22 @@ KEYWORDS = frozenset(
 ).union(KINDS, PROTOCOL_WORDS)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Expression:
     text: str
     tree: Tree
     boxes: list[Box]
     link_traffic: frozenset[str] = frozenset()  # which of "arp" and "nd" it names
     warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def key(self) -> str:
+        """The same for the same tree, and quick to look up by."""
+        return repr(self.tree)
+
+    @cached_property
+    def fields(self) -> frozenset[str]:
+        return frozenset(test.field for test in tests_in(self.tree))
 
     @classmethod
     def of(cls, tree: Tree, text: str = "") -> Expression:

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
 from p4chain.addresses import Network
 from p4chain.errors import InputError, Location, quoted, suggest
 from p4chain.layout import IPV4, SCTP, TCP, UDP
 from p4chain.match.parser import Expression
 from p4chain.match.tree import Test, Tree, all_of, equals
-from p4chain.textfile import read_text
 
 ACTIONS = ("allow", "deny", "reject")
 MAX_RULES = 200_000
@@ -32,8 +30,7 @@ _CLASSBENCH = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
+class Rule(NamedTuple):
     action: str
     logs: bool
     expression: Expression
@@ -55,10 +52,10 @@ def parse_rule(line: str, where: Location, parse: Callable[[str], Expression]) -
         raise error.at(where) from None
 
 
-def read_rules(path: Path, parse: Callable[[str], Expression]) -> list[Rule]:
+def rule_lines(text: str, file: str) -> list[tuple[Location, str]]:
     lines = [
-        (Location(str(path), number), line)
-        for number, line in enumerate(read_text(path, MAX_FILE_BYTES).split("\n"), start=1)
+        (Location(file, number), line)
+        for number, line in enumerate(text.split("\n"), start=1)
         if line.partition("#")[0].strip()
     ]
     if len(lines) > MAX_RULES:
@@ -67,7 +64,7 @@ def read_rules(path: Path, parse: Callable[[str], Expression]) -> list[Rule]:
             "join rules with 'or', or use wider networks",
             lines[MAX_RULES][0],
         )
-    return [parse_rule(line, where, parse) for where, line in lines]
+    return lines
 
 
 def _action(word: str) -> str:

@@ -148,6 +148,7 @@ class Model:
             self.sessions.end(session)
             return False
         self.lane, self.direction = session.lane, direction
+        self._count_entry(session.lane)
         views = session.views if direction == FORWARD else [*map(reversed_key, session.views)]
         leaving = views[-1] if direction == FORWARD else views[0]
         egress = session.egress if direction == FORWARD else session.views[0]["port"]
@@ -195,6 +196,7 @@ class Model:
         opens = packet.is_ip and (
             not packet.is_icmp or key["icmp_type"] in ICMP_ANSWERS[key["family"]]
         )
+        self._count_entry(lane)
         session = Session(lane)
         keeps = lane.stateful and opens
         try:
@@ -213,6 +215,10 @@ class Model:
         rewrite(data, packet, key)
         for egress in lane.exits or (key["to"],):
             self._link.forward(packet, egress, bytes(data), Address(key["family"], key["dst"]))
+
+    def _count_entry(self, lane: Lane) -> None:
+        if lane.chain:
+            self.statistics.entered[lane.name] += 1
 
     def _with_exit(self, key: Key, lane: Lane) -> Key:
         destination = Address(key["family"], key["dst"])
@@ -263,5 +269,6 @@ class Model:
         if visit.rejected:
             self._link.reject(packet)
         if reason:
+            self.statistics.stopped[index] += 1
             raise _Refused(reason, index, number)
         return visit.key

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from p4chain.compiler.plan import CORE, DROP, Plan
-from p4chain.layout import FAULT_CLASSES, FIRST_PLANNED_CLASS
+from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
+from p4chain.layout import FAULT_CLASSES
 from p4chain.match.fields import blank_key
-from p4chain.traffic import Event, Kind, Statistics
+from p4chain.traffic import Event, Kind, Statistics, Tallies
 
 if TYPE_CHECKING:
     from p4chain.runtime.switch_client import SwitchClient
@@ -18,18 +18,52 @@ def explained(plan: Plan, event: Event) -> Event:
     """Turns the class of a packet that the pipeline dropped into its reason and rule."""
     if event.kind != Kind.DROPPED or event.reason:
         return event
-    if not 0 <= event.case - FIRST_PLANNED_CLASS < len(plan.classes):
+    if (traffic := plan.by_id.get(event.case)) is None:
         return event._replace(reason=FAULT_CLASSES.get(event.case, "pipeline"), case=0)
-    traffic = plan.class_by_id(event.case)
     if not traffic.leaf.ended:
         return event._replace(reason=traffic.drop_reason or "pipeline", case=0)
     *_, (function, case) = traffic.steps
     return event._replace(reason=traffic.drop_reason, function=function.index, case=case)
 
 
-def gather(plan: Plan, switch: SwitchClient, reports: Sequence[dict[str, Any]]) -> Statistics:
-    statistics = Statistics()
-    _add_pipeline(statistics, plan, switch)
+def counted_by_pipeline(
+    plan: Plan, switch: SwitchClient, classes: Iterable[TrafficClass]
+) -> Tallies[str]:
+    """By names that outlast the plan: "dropped REASON", "sent PORT" and "counter KEY"."""
+    decided, totals = [traffic for traffic in classes if traffic.verdict != CORE], Tallies[str]()
+    tallies = switch.read_counter("class_counter", [traffic.id for traffic in decided])
+    for traffic in (traffic for traffic in decided if tallies[traffic.id].packets):
+        names = [f"counter {key}" for key in plan.counter_keys.of_class(traffic)]
+        if traffic.verdict == DROP:
+            names.append(f"dropped {traffic.drop_reason}")
+        elif traffic.lane and not plan.has_port_layer:
+            names.append(f"sent {traffic.lane.exits[0]}")
+        for name in names:
+            totals.add(name, *tallies[traffic.id])
+    return totals
+
+
+def gather(
+    plan: Plan,
+    switch: SwitchClient | None,
+    reports: Sequence[dict[str, Any]],
+    retired: Tallies[str] | None = None,
+) -> Statistics:
+    """`retired` is what the pipeline counted for the classes of earlier plans."""
+    statistics, counters = Statistics(), Tallies[int]()
+    named = list((retired or {}).items())
+    if switch is not None:
+        named += counted_by_pipeline(plan, switch, plan.classes).items()
+        faults = switch.read_counter("class_counter", list(FAULT_CLASSES))
+        named += [(f"dropped {reason}", faults[number]) for number, reason in FAULT_CLASSES.items()]
+    for name, tally in named:
+        kind, which = name.split()
+        if kind == "counter":
+            counters.add(int(which), *tally)
+        elif kind == "dropped":
+            statistics.dropped[which] += tally.packets
+        else:
+            statistics.sent[int(which)] += tally.packets
     cores = [core for report in reports for core in report["cores"]]
     if plan.has_port_layer:
         counted = statistics.dropped.total()
@@ -39,6 +73,9 @@ def gather(plan: Plan, switch: SwitchClient, reports: Sequence[dict[str, Any]]) 
         statistics.received = statistics.dropped.total() + statistics.sent.total()
     for core in cores:
         _add_core(statistics, plan, core)
+        for key, packets, size in core["cases"]:
+            counters.add(key, packets, size)
+    _name_counters(statistics, plan, counters)
     missed = sum(report["missed"] for report in reports)
     statistics.dropped["queue_full"] += missed
     statistics.received += missed
@@ -46,18 +83,17 @@ def gather(plan: Plan, switch: SwitchClient, reports: Sequence[dict[str, Any]]) 
     return statistics
 
 
-def _add_pipeline(statistics: Statistics, plan: Plan, switch: SwitchClient) -> None:
-    decided = [traffic for traffic in plan.classes if traffic.verdict != CORE]
-    tallies = switch.read_counter("class_counter", [*FAULT_CLASSES, *(t.id for t in decided)])
-    for class_id, reason in FAULT_CLASSES.items():
-        statistics.dropped[reason] += tallies[class_id].packets
-    for traffic in decided:
-        for function, case in traffic.steps:
-            statistics.cases.add((function.index, case), *tallies[traffic.id])
-        if traffic.verdict == DROP:
-            statistics.dropped[traffic.drop_reason] += tallies[traffic.id].packets
-        elif traffic.lane and not plan.has_port_layer:
-            statistics.sent[traffic.lane.exits[0]] += tallies[traffic.id].packets
+def _name_counters(statistics: Statistics, plan: Plan, counters: Tallies[int]) -> None:
+    keys = plan.counter_keys
+    for function, cases in enumerate(keys.cases):
+        for case, key in enumerate(cases):
+            if key in counters:
+                statistics.cases[function, case] = counters[key]
+        if keys.drops[function] in counters:
+            statistics.stopped[function] = counters[keys.drops[function]].packets
+    for lane, key in zip(plan.lanes, keys.lanes, strict=True):
+        if lane.chain and key in counters:
+            statistics.entered[lane.name] += counters[key].packets
 
 
 def _add_core(statistics: Statistics, plan: Plan, core: dict[str, Any]) -> None:
@@ -66,9 +102,6 @@ def _add_core(statistics: Statistics, plan: Plan, core: dict[str, Any]) -> None:
         setattr(statistics, name, getattr(statistics, name) + core[name])
     statistics.sent.update(dict(enumerate(core["sent"])))
     statistics.dropped.update(core["dropped"])
-    counters = [(f.index, case) for f in functions for case in range(len(f.cases))]
-    for counter, packets, size in core["cases"]:
-        statistics.cases.add(counters[counter], packets, size)
     for function, level, packets, size, *group in core["groups"]:
         family, protocol, src_high, src_low, dst_high, dst_low, src_port, dst_port = group
         key = blank_key() | {"family": family, "protocol": protocol}

@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from finsy.proto import p4i, p4r
 
 from p4chain.compiler.entries import Entry
-from p4chain.compiler.ternary import Pattern
+from p4chain.compiler.ternary import Match, Pattern
 from p4chain.errors import Failure, InputError, Location
 from p4chain.layout import KEY_RECORD
 from p4chain.p4info import own_fields, read_p4info
 
 _HALF = 64
+_MAX_REMEMBERED = 1 << 20
+
+
+class Row(NamedTuple):
+    """An entry in a form that is quick to compare. Each of the bytes is a part of a TableEntry."""
+
+    table: str
+    match: bytes
+    priority: int
+    action: bytes
+
+
+def _shorten(part: Any) -> None:
+    for name in ("value", "mask"):
+        if hasattr(part, name):
+            setattr(part, name, getattr(part, name).lstrip(b"\0") or b"\0")
 
 
 def _canonical(value: int, bits: int, name: str) -> bytes:
@@ -29,30 +47,100 @@ class Encoder:
         self.tables = {table.preamble.alias: table for table in info.tables}
         self.counters = {counter.preamble.alias: counter.preamble.id for counter in info.counters}
         self._actions = {action.preamble.alias: action for action in info.actions}
-        self._matches: dict[tuple[str, Pattern], list[p4r.FieldMatch]] = {}
+        self._names = {table.preamble.id: name for name, table in self.tables.items()}
+        self._matches: dict[tuple[str, Pattern], list[tuple[int, bytes]]] = {}
+        self._generation_fields = {
+            name: field.id
+            for name, table in self.tables.items()
+            for field in table.match_fields
+            if field.name == "generation"
+        }
+
+    def has_generations(self, table: str) -> bool:
+        return table in self._generation_fields
 
     def insertion(self, entry: Entry) -> p4r.Update:
+        return self.update(p4r.Update.INSERT, self.row(entry))
+
+    def row(self, entry: Entry) -> Row:
+        return self.rows(entry, [entry.match])[0]
+
+    def rows(self, entry: Entry, matches: Iterable[Match]) -> list[Row]:
+        """The entry with each of these in place of its own match."""
         try:
-            return self._insertion(entry)
+            action = self._action(entry)
+            return [
+                Row(entry.table, self._match(entry.table, m), entry.priority, action)
+                for m in matches
+            ]
         except KeyError as name:
             cause = f"the pipeline and the controller disagree on {name} in {entry.table}"
             fix = "keep the names of the tables, keys, actions and parameters"
             raise InputError(cause, fix, self._where) from None
 
-    def _insertion(self, entry: Entry) -> p4r.Update:
-        update = p4r.Update(type=p4r.Update.INSERT)
+    def update(self, kind: Any, row: Row, generation: int | None = None) -> p4r.Update:
+        update = p4r.Update(type=kind)
         message = update.entity.table_entry
-        message.table_id, message.priority = self.tables[entry.table].preamble.id, entry.priority
-        for pattern in entry.match:
-            if (entry.table, pattern) not in self._matches:
-                self._matches[entry.table, pattern] = self._field_matches(entry.table, *pattern)
-            message.match.extend(self._matches[entry.table, pattern])
-        action = self._actions[entry.action]
+        message.MergeFromString(row.match + row.action)
+        message.table_id, message.priority = self.tables[row.table].preamble.id, row.priority
+        if generation is not None:
+            match = message.match.add(field_id=self._generation_fields[row.table])
+            match.ternary.value, match.ternary.mask = bytes([generation]), b"\xff"
+        return update
+
+    def row_of(self, message: p4r.TableEntry) -> tuple[Row, int | None]:
+        """What a switch has read back, and the one generation that it matches, if not all."""
+        table, generation, fields = self._names[message.table_id], None, []
+        for match in sorted(message.match, key=lambda match: match.field_id):
+            part = getattr(match, match.WhichOneof("field_match_type") or "exact")
+            _shorten(part)
+            if match.field_id == self._generation_fields.get(table) and part.mask == b"\xff":
+                generation = int.from_bytes(part.value)
+            else:
+                fields.append(match)
+        message.action.action.params.sort(key=lambda parameter: parameter.param_id)
+        for parameter in message.action.action.params:
+            _shorten(parameter)
+        parts = p4r.TableEntry(match=fields), p4r.TableEntry(action=message.action)
+        match_bytes, action = (part.SerializeToString() for part in parts)
+        return Row(table, match_bytes, message.priority, action), generation
+
+    def text_of(self, row: Row) -> str:
+        message = p4r.TableEntry.FromString(row.match + row.action)
+        keys = {field.id: field for field in self.tables[row.table].match_fields}
+        words = [f"priority {row.priority}"] * bool(row.priority)
+        for match in message.match:
+            value, mask = match.exact.value or match.ternary.value, match.ternary.mask
+            is_whole = not mask or int.from_bytes(mask) == (1 << keys[match.field_id].bitwidth) - 1
+            words.append(
+                f"{keys[match.field_id].name}=0x{value.hex()}" + f"/0x{mask.hex()}" * (not is_whole)
+            )
+        given = message.action.action
+        name, action = next(a for a in self._actions.items() if a[1].preamble.id == given.action_id)
+        pairs = zip(sorted(action.params, key=lambda p: p.id), given.params, strict=True)
+        arguments = ", ".join(f"{p.name}={int.from_bytes(q.value)}" for p, q in pairs)
+        return f"{' '.join(words)} -> {name}({arguments})"
+
+    def _action(self, entry: Entry) -> bytes:
+        message, action = p4r.TableEntry(), self._actions[entry.action]
         message.action.action.action_id = action.preamble.id
-        for parameter in action.params:
+        for parameter in sorted(action.params, key=lambda parameter: parameter.id):
             value = _canonical(entry.parameters[parameter.name], parameter.bitwidth, parameter.name)
             message.action.action.params.add(param_id=parameter.id, value=value)
-        return update
+        return message.SerializeToString()
+
+    def _match(self, table: str, match: Match) -> bytes:
+        parts = []
+        for pattern in match:
+            if (known := self._matches.get((table, pattern))) is None:
+                if len(self._matches) > _MAX_REMEMBERED:
+                    self._matches.clear()
+                known = self._matches[table, pattern] = [
+                    (field.field_id, p4r.TableEntry(match=[field]).SerializeToString())
+                    for field in self._field_matches(table, *pattern)
+                ]
+            parts += known
+        return b"".join([part for _, part in sorted(parts)])
 
     def _field_matches(self, table: str, name: str, value: int, mask: int) -> list[p4r.FieldMatch]:
         if f"{name}_high" in KEY_RECORD:

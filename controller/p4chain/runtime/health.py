@@ -40,39 +40,35 @@ async def is_healthy(check: Check) -> bool:
         return False
 
 
-Checker = Callable[[Endpoint, HealthOptions], Awaitable[bool | None]]
+Checker = Callable[[Check], Awaitable[bool | None]]
 
 
 class Backends:
     """Which of a balancer's backends take new sessions. All count as up until they fail."""
 
-    def __init__(self, balance: Balance, on_change: Callable[[Backends, str], None]) -> None:
+    def __init__(
+        self, balance: Balance, down: set[Endpoint], on_change: Callable[[Backends, str], None]
+    ) -> None:
         self.balance = balance
-        self.weights = balance.weights
-        self.is_up = [True] * len(balance.backends)
+        self.down = down & set(balance.backends)
         self._on_change = on_change
 
     @property
     def choices(self) -> tuple[int, ...]:
-        return self.balance.choices(
-            [w * up for w, up in zip(self.weights, self.is_up, strict=True)]
-        )
-
-    def reweigh(self, weights: tuple[int, ...]) -> None:
-        if weights != self.weights:
-            self.weights = weights
-            self._on_change(self, f"weights are now {', '.join(map(str, weights))}")
+        pairs = zip(self.balance.backends, self.balance.weights, strict=True)
+        return self.balance.choices([weight * (b not in self.down) for b, weight in pairs])
 
     async def watch(self, check: Checker) -> None:
         if (options := self.balance.health) is not None:
-            await asyncio.gather(*(self._watch(n, options, check) for n in range(len(self.is_up))))
+            await asyncio.gather(*(self._watch(b, options, check) for b in self.balance.backends))
 
-    async def _watch(self, number: int, options: HealthOptions, check: Checker) -> None:
-        backend, contrary = self.balance.backends[number], 0
+    async def _watch(self, backend: Endpoint, options: HealthOptions, check: Checker) -> None:
+        contrary = 0
         while True:
-            healthy = await check(backend, options)
-            contrary = 0 if healthy in (None, self.is_up[number]) else contrary + 1
+            healthy = await check(Check.of(backend, options))
+            contrary = 0 if healthy in (None, backend not in self.down) else contrary + 1
             if contrary == (options.rise if healthy else options.fall):
-                self.is_up[number], contrary = bool(healthy), 0
-                self._on_change(self, f"backend {backend} is {'up' if healthy else 'down'}")
+                self.down, contrary = self.down ^ {backend}, 0
+                news = f"backend {backend} is {'up' if healthy else 'down'}"
+                await asyncio.to_thread(self._on_change, self, news)
             await asyncio.sleep(options.interval / SECOND)

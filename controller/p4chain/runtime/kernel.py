@@ -20,6 +20,7 @@ from p4chain.errors import Failure
 _FILTER = ("ingress", "pref", "1", "protocol", "all", "handle", "0x7034", "bpf")
 _DROP_EVERYTHING = ("direct-action", "bytecode", "1,6 0 0 2")
 _TUNSETIFF, _TAP_WITHOUT_PREFIX = 0x400454CA, 0x1002
+_SWITCHED_OFF = (("ipv4", "forwarding"), ("ipv6", "accept_dad"), ("ipv6", "accept_ra"))
 # Worse than any route that the host has set up for itself.
 _LAST_RESORT_METRIC = 60000
 
@@ -120,53 +121,63 @@ def unfiltered_forwarding(names: Sequence[str]) -> str:
     return ""
 
 
-def open_stand_in(stand_in: StandIn, mac: int, mtu: int) -> int:
-    """Gives the descriptor of a TAP device. Its addresses and routes vanish when that closes."""
-    tap = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
-    try:
-        request = fcntl.ioctl(
-            tap, _TUNSETIFF, struct.pack("16sH22x", b"p4chain%d", _TAP_WITHOUT_PREFIX)
-        )
-        name = request[:16].rstrip(b"\0").decode()
-        for family, setting in (
-            ("ipv4", "forwarding"),
-            ("ipv6", "accept_dad"),
-            ("ipv6", "accept_ra"),
-        ):
-            with contextlib.suppress(OSError):
-                _setting(family, name, setting).write_text("0")
-        link = ("address", mac.to_bytes(6).hex(":"), "mtu", str(mtu), "alias", stand_in.name)
-        run_tool("ip", "link", "set", "dev", name, *link, "up")
+class Tap:
+    """A port's stand-in. Its addresses and routes vanish when the descriptor closes."""
+
+    def __init__(self, stand_in: StandIn, mac: int, mtu: int) -> None:
+        self.descriptor = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
+        self._addresses: set[str] = set()
+        self._routes: set[tuple[str, str, int]] = set()
+        try:
+            request = struct.pack("16sH22x", b"p4chain%d", _TAP_WITHOUT_PREFIX)
+            self._name = (
+                fcntl.ioctl(self.descriptor, _TUNSETIFF, request)[:16].rstrip(b"\0").decode()
+            )
+            for family, setting in _SWITCHED_OFF:
+                with contextlib.suppress(OSError):
+                    _setting(family, self._name, setting).write_text("0")
+            link = ("address", mac.to_bytes(6).hex(":"), "mtu", str(mtu), "alias", stand_in.name)
+            run_tool("ip", "link", "set", "dev", self._name, *link, "up")
+            self._stand_in: StandIn | None = None
+            self.address_as(stand_in)
+        except BaseException:
+            os.close(self.descriptor)
+            raise
+
+    def address_as(self, stand_in: StandIn) -> None:
+        if stand_in == self._stand_in:
+            return
+        self._stand_in, device = stand_in, ("dev", self._name)
+        addresses, routes = set(stand_in.addresses), set(_routes(stand_in))
+        for address in self._addresses - addresses:
+            run_tool("ip", "address", "delete", address, *device, may_fail=True)
+        # Deleting an address can take others and routes along, so all are set again.
         for address in stand_in.addresses:
             # A kernel with IPv6 switched off refuses those addresses, and needs none.
             run_tool(
                 "ip",
                 "address",
-                "add",
+                "replace",
                 address,
-                "dev",
-                name,
+                *device,
                 "noprefixroute",
                 may_fail=":" in address,
             )
-        for network, gateway, metric in _routes(stand_in):
-            via = ("via", gateway, "onlink") if gateway else ()
-            run_tool(
-                "ip",
-                "route",
-                "prepend",
-                network,
-                "dev",
-                name,
-                *via,
-                "metric",
-                str(metric),
-                may_fail=True,
-            )
-    except BaseException:
-        os.close(tap)
-        raise
-    return tap
+        for verb, chosen in (("delete", self._routes - routes), ("prepend", routes)):
+            for network, gateway, metric in chosen:
+                via = ("via", gateway, "onlink") if gateway else ()
+                run_tool(
+                    "ip",
+                    "route",
+                    verb,
+                    network,
+                    *device,
+                    *via,
+                    "metric",
+                    str(metric),
+                    may_fail=True,
+                )
+        self._addresses, self._routes = addresses, routes
 
 
 def _routes(stand_in: StandIn) -> Iterator[tuple[str, str, int]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -17,9 +18,20 @@ ACCEPTED = "accepted"  # the header with which the registry takes a worker
 SECONDS = struct.Struct("<d")
 REPEAT = struct.Struct("<QQ")  # rounds and period
 _FRAME = struct.Struct("<QHI")
-_EVENT = struct.Struct("<QBBBiII")
+_EVENT = struct.Struct("<QBBBBiII")
 _REASONS = ("", *DROP_REASONS)
 _KINDS = tuple(Kind)
+
+
+class Standing(NamedTuple):
+    """What a worker runs."""
+
+    setup: str  # a digest of what only a fresh start can change
+    plan: str  # a digest
+    generation: int | None
+
+
+NO_STANDING = Standing("", "", None)
 
 
 class Advert(BaseModel):
@@ -32,7 +44,6 @@ class Advert(BaseModel):
     queues: int
     # Best first: "mac" if the device can pick a core's queue, and "software".
     dispatch: list[str]
-    plan_id: str = ""  # of the plan that it runs
 
     def __str__(self) -> str:
         how = {"mac": "the device picks the core by MAC address"}.get(
@@ -63,7 +74,11 @@ def pack_frames(frames: Iterable[Frame]) -> bytes:
 def unpack_events(data: bytes, offset: int = 0) -> Iterator[Event]:
     """A drop with no reason is the pipeline's, and its `case` is the class."""
     while offset < len(data):
-        cause, kind, port, reason, function, case, size = _EVENT.unpack_from(data, offset)
+        cause, kind, port, reason, generation, function, case, size = _EVENT.unpack_from(
+            data, offset
+        )
         offset += _EVENT.size + size
         payload = data[offset - size : offset]
-        yield Event(cause, _KINDS[kind], port, payload, _REASONS[reason], function, case)
+        yield Event(
+            cause, _KINDS[kind], port, payload, _REASONS[reason], function, case, generation
+        )

@@ -6,18 +6,17 @@ import itertools
 import json
 import queue
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 
 import grpc
 import pydantic
 
 from p4chain import __version__
-from p4chain.errors import Failure
+from p4chain.errors import Failure, Unreachable
 from p4chain.runtime import records
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.records import Advert
-from p4chain.runtime.worker_client import Unreachable
 
 
 class Registration:
@@ -69,7 +68,7 @@ class Registry:
     def __init__(self, endpoint: GrpcEndpoint, ports: Sequence[int]) -> None:
         """`ports` are the switch's ports that lead to workers."""
         self._ports = ports
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
         self._by_port: dict[int, Registration] = {}
         self._cores: dict[int, int] = {}  # fixed once the buckets are dealt
         self._server = endpoint.make_server(len(ports) + 4, keepalive=True)
@@ -87,13 +86,12 @@ class Registry:
         """The latest, which may have closed."""
         return self._by_port[port]
 
-    def wait_for_all(self, meanwhile: Callable[[list[int]], None]) -> None:
-        """Calls `meanwhile` with the ports that are still missing, a few times a second."""
-        with self._changed:
-            while missing := [port for port in self._ports if not self._is_taken(port)]:
-                meanwhile(missing)
-                self._changed.wait(0.2)
-            self._cores = {port: self.at(port).advert.cores for port in self._ports}
+    def still_missing(self) -> list[int]:
+        """The ports that have no worker. Once none is missing, the numbers of cores are fixed."""
+        with self._lock:
+            if not (missing := [port for port in self._ports if not self._is_taken(port)]):
+                self._cores = {port: self.at(port).advert.cores for port in self._ports}
+            return missing
 
     def _is_taken(self, port: int) -> bool:
         return port in self._by_port and self.at(port).is_open
@@ -116,7 +114,7 @@ class Registry:
 
     def _admit(self, registration: Registration, context: grpc.ServicerContext) -> None:
         port, cores = registration.advert.switch_port, registration.advert.cores
-        with self._changed:
+        with self._lock:
             if port not in self._ports:
                 listed = ", ".join(map(str, self._ports))
                 cause = f"the target file has workers on switch ports {listed}, not on {port}"
@@ -128,4 +126,3 @@ class Registry:
                 cause = f"the running plan wants --cores {self._cores[port]} on switch port {port}"
                 context.abort(grpc.StatusCode.FAILED_PRECONDITION, cause)
             self._by_port[port] = registration
-            self._changed.notify()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import contextlib
 import itertools
 import logging
 import threading
 import time
-from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
 import finsy.p4client
@@ -17,7 +18,7 @@ from finsy.grpcutil import GRPCOptions
 from finsy.proto import p4r, p4r_grpc
 
 from p4chain.compiler.entries import Entry
-from p4chain.errors import Failure
+from p4chain.errors import Failure, Unreachable
 from p4chain.pipeline import Build
 from p4chain.runtime.encoding import Encoder
 from p4chain.runtime.endpoints import MAX_METADATA_BYTES, GrpcEndpoint
@@ -49,11 +50,11 @@ finsy.p4client._DEFAULT_RPC_TIMEOUT = 600.0
 finsy.p4client.GRPCOptions = lambda **_: GRPCOptions(MAX_METADATA_BYTES, 1000)  # type: ignore
 
 
-def await_server(endpoint: GrpcEndpoint) -> None:
+def await_server(endpoint: GrpcEndpoint, seconds: float = CONNECT_SECONDS) -> None:
     """finsy would wait for ever."""
     with endpoint.connect() as channel:
         stub = p4r_grpc.P4RuntimeStub(channel)
-        deadline = time.monotonic() + CONNECT_SECONDS
+        deadline = time.monotonic() + seconds
         while True:
             try:
                 stub.Capabilities(p4r.CapabilitiesRequest(), timeout=CONNECT_SECONDS)
@@ -63,7 +64,7 @@ def await_server(endpoint: GrpcEndpoint) -> None:
                     return
                 if time.monotonic() > deadline:
                     cause = str(error.details()).rpartition("last error: ")[2]
-                    raise Failure(
+                    raise Unreachable(
                         f"cannot reach the switch at {endpoint.address}: {cause}",
                         "check that it runs, and the target file's address and tls",
                     ) from None
@@ -71,10 +72,13 @@ def await_server(endpoint: GrpcEndpoint) -> None:
 
 
 class SwitchClient:
-    """Connecting loads the pipeline afresh, with empty tables."""
-
-    def __init__(self, endpoint: GrpcEndpoint, build: Build, device_id: int = 1) -> None:
-        self._encoder = Encoder(build.p4info)
+    def __init__(
+        self, endpoint: GrpcEndpoint, build: Build, device_id: int = 1, *, afresh: bool = True
+    ) -> None:
+        """Loads the pipeline, with empty tables; unless `afresh`, only if it runs another."""
+        self.encoder = Encoder(build.p4info)
+        self.written = 0  # updates of entries so far
+        self._device_id = device_id
         await_server(endpoint)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -82,9 +86,9 @@ class SwitchClient:
         tls = endpoint.tls
         # A later controller outranks an earlier one, whose stream may not have closed yet.
         options = finsy.SwitchOptions(
-            p4info=self._encoder.info,  # type: ignore[arg-type]
+            p4info=self.encoder.info,  # type: ignore[arg-type]
             p4blob=build.binary,
-            p4force=True,
+            p4force=afresh,
             device_id=device_id,
             initial_election_id=time.time_ns(),
             channel_credentials=tls
@@ -101,12 +105,23 @@ class SwitchClient:
         except BaseException:
             self._stop_loop()
             raise
+        # Reads need no arbitration, and finsy would turn each answer into objects of its own.
+        self._channel = endpoint.connect()
+        self._stub = p4r_grpc.P4RuntimeStub(self._channel)
 
     def close(self) -> None:
-        try:
+        self._channel.close()
+        with contextlib.suppress(Failure):
             self._call(self._switch.__aexit__(None, None, None))
-        finally:
-            self._stop_loop()
+        self._stop_loop()
+
+    @property
+    def is_primary(self) -> bool:
+        return self._switch.is_up and self._switch.is_primary
+
+    @property
+    def is_outranked(self) -> bool:
+        return self._switch.is_up and not self._switch.is_primary
 
     def _stop_loop(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
@@ -121,25 +136,58 @@ class SwitchClient:
             raise Failure(f"P4Runtime: {_FINSY_LOG.error or 'the connection ended'}") from None
 
     def insert(self, entries: Iterable[Entry]) -> None:
-        self._write(map(self._encoder.insertion, entries))
+        self.write(map(self.encoder.insertion, entries))
 
-    def delete(self, entries: Iterable[Entry]) -> None:
-        inserted = (self._encoder.insertion(entry).entity for entry in entries)
-        self._write(p4r.Update(type=p4r.Update.DELETE, entity=entity) for entity in inserted)
-
-    def _write(self, updates: Iterator[p4r.Update]) -> None:
+    def write(self, updates: Iterable[p4r.Update]) -> None:
+        updates = iter(updates)
         while batch := list(itertools.islice(updates, UPDATES_PER_WRITE)):
+            if not self._switch.is_up:
+                raise Unreachable("the connection to the switch has ended")
+            self.written += sum(update.entity.HasField("table_entry") for update in batch)
             self._call(self._switch.write(batch))
 
+    def _read(self, entities: Sequence[p4r.Entity], seconds: float = 120) -> list[p4r.Entity]:
+        request = p4r.ReadRequest(device_id=self._device_id, entities=entities)
+        try:
+            return [e for part in self._stub.Read(request, timeout=seconds) for e in part.entities]
+        except grpc.RpcError as error:
+            raise Unreachable(f"cannot read the switch: {error.details()}") from None
+
+    def read_entries(self) -> list[p4r.TableEntry]:
+        return [
+            found.table_entry for found in self._read([p4r.Entity(table_entry=p4r.TableEntry())])
+        ]
+
+    def read_generation(self) -> int:
+        wanted = self._generation_update(0).entity
+        wanted.table_entry.ClearField("action")
+        (found,) = self._read([wanted], CONNECT_SECONDS)
+        return sum(int.from_bytes(p.value) for p in found.table_entry.action.action.params)
+
+    def set_generation(self, generation: int) -> None:
+        self.write([self._generation_update(generation)])
+
+    def _generation_update(self, generation: int) -> p4r.Update:
+        entry = Entry("generations", (), "set_generation", {"generation": generation})
+        update = self.encoder.update(p4r.Update.MODIFY, self.encoder.row(entry))
+        update.entity.table_entry.is_default_action = True
+        return update
+
+    def _cells(self, name: str, indexes: Sequence[int]) -> list[p4r.Entity]:
+        counter = self.encoder.counters[name]
+        cells = (p4r.CounterEntry(counter_id=counter, index=p4r.Index(index=n)) for n in indexes)
+        return [p4r.Entity(counter_entry=cell) for cell in cells]
+
     def read_counter(self, name: str, indexes: Sequence[int]) -> dict[int, Tally]:
-        counter = self._encoder.counters[name]
-
-        async def read(part: Sequence[int]) -> dict[int, Tally]:
-            cells = (p4r.CounterEntry(counter_id=counter, index=p4r.Index(index=n)) for n in part)
-            found: Any = self._switch.read([p4r.Entity(counter_entry=cell) for cell in cells])
-            return {c.index: Tally(c.packet_count, c.byte_count) async for c in found}
-
-        tallies: dict[int, Tally] = {}
+        tallies = {}
         for start in range(0, len(indexes), UPDATES_PER_WRITE):
-            tallies |= self._call(read(indexes[start : start + UPDATES_PER_WRITE]))
+            for found in self._read(self._cells(name, indexes[start : start + UPDATES_PER_WRITE])):
+                cell = found.counter_entry
+                tallies[cell.index.index] = Tally(cell.data.packet_count, cell.data.byte_count)
         return tallies
+
+    def clear_counter(self, name: str, indexes: Sequence[int]) -> None:
+        cells = self._cells(name, indexes)
+        for cell in cells:
+            cell.counter_entry.data.SetInParent()
+        self.write(p4r.Update(type=p4r.Update.MODIFY, entity=cell) for cell in cells)

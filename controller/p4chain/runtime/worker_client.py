@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import grpc
 
-from p4chain.errors import Failure
+from p4chain.errors import Failure, Unreachable
 from p4chain.functions.base import Json
 from p4chain.runtime import records
 from p4chain.runtime.kernel import StandIn
+from p4chain.runtime.records import NO_STANDING, Standing
 from p4chain.traffic import Event, Frame
 
 Call = Callable[[str, bytes], bytes]
-
-
-class Unreachable(Failure):
-    """The other end has stopped, or the way to it is cut."""
 
 
 def calls_over(channel: grpc.Channel) -> Call:
@@ -42,8 +39,44 @@ class WorkerClient:
     def _ask(self, method: str, request: object) -> Any:
         return json.loads(self._call(method, json.dumps(request).encode()) or "null")
 
-    def configure(self, plan: Json) -> None:
-        self._ask("Configure", plan)
+    def standing(self) -> Standing:
+        return Standing(*self._ask("Standing", None))
+
+    def configure(self, plan: Json, standing: Standing = NO_STANDING) -> None:
+        """Starts afresh, with no sessions."""
+        self._ask(
+            "Configure", plan | {"standing": standing, "generation": standing.generation or 0}
+        )
+
+    def stage(self, plan: str, standing: Standing, updates: Mapping[int, Json]) -> None:
+        """`plan` is JSON text. It changes nothing until `commit`."""
+        more = json.dumps({"generation": standing.generation, "updates": list(updates.items())})
+        self._call("Stage", f"{json.dumps(standing)}\n{more[:-1]},{plan[1:]}".encode())
+
+    def commit(self, stand_ins: Sequence[StandIn], *, holds: bool) -> bytes:
+        """Gives the sessions that go to other servers. If it `holds`, it waits for `take_in`."""
+        return self._call("Commit", json.dumps({"stand_ins": stand_ins, "holds": holds}).encode())
+
+    def take_in(self, migrants: bytes) -> None:
+        self._call("TakeIn", migrants)
+
+    def find_sessions(
+        self, classifier: object, most: int, place: Sequence[int], *, ends_them: bool
+    ) -> tuple[list[list[Any]], tuple[int, int]]:
+        """`place` is a core and a place in its table, and so is the second thing that it gives."""
+        found, (core, slot) = self._ask("FindSessions", [classifier, ends_them, most, *place])
+        return found, (core, slot)
+
+    def end_session(self, flow: bytes) -> bool:
+        return bool(self._call("EndSession", flow))
+
+    def watch(self, classifier: object, seconds: float) -> None:
+        self._ask("Watch", [classifier, seconds])
+
+    def sightings(self) -> tuple[list[list[Any]], int]:
+        """Also gives how many were lost."""
+        found, missed = self._ask("Sightings", None)
+        return found, missed
 
     def start(self, stand_ins: Sequence[StandIn]) -> list[str]:
         """Gives warnings."""

@@ -25,12 +25,23 @@ class Balance final : public Translator {
     // Each bucket starts elsewhere, or the first session of each would go to one backend.
     const uint64_t turn =
         round_robin_ ? bucket + turns_[bucket].taken++ : session_hash(visit.flow->ends(), seed_);
-    return redirect_.apply(visit, choices_[turn % choices_.size()]);
+    return redirect_.apply(visit, choices_[turn % choices_.size()], nullptr);
+  }
+
+  bool readmit(Visit& visit, const Ends& leaving) override {
+    const std::vector<Endpoint>& backends = redirect_.targets();
+    const Endpoint reached{.address = leaving.dst, .port = leaving.dst_port};
+    auto backend = static_cast<size_t>(std::ranges::find(backends, reached) - backends.begin());
+    // Unless its backend is gone, a later function has rewritten the destination again.
+    if (backend == backends.size() && !choices_.empty()) {
+      backend = choices_[session_hash(visit.flow->ends(), seed_) % choices_.size()];
+    }
+    return backend != backends.size() && redirect_.apply(visit, backend, &leaving) == Drop::none;
   }
 
   void update(const Json& options) override {
     auto choices = options.at("choices").get<std::vector<uint16_t>>();
-    if (!choices.empty() && std::ranges::max(choices) >= redirect_.targets()) {
+    if (!choices.empty() && std::ranges::max(choices) >= redirect_.targets().size()) {
       throw std::out_of_range("no such backend");
     }
     choices_ = std::move(choices);

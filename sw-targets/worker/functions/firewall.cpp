@@ -21,6 +21,8 @@ class Firewall final : public Function {
     return rule.allows ? Drop::none : Drop::firewall;
   }
 
+  bool readmit(Visit& visit, const Ends& /*leaving*/) override { return rules_[visit.rule].allows; }
+
  private:
   struct Rule {
     bool allows;

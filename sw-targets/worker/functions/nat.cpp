@@ -19,9 +19,16 @@ class Nat final : public Translator {
     }
   }
 
-  Drop visit(Visit& visit) override {
+  Drop visit(Visit& visit) override { return translate(visit, nullptr); }
+
+  bool readmit(Visit& visit, const Ends& leaving) override {
+    return translate(visit, &leaving) == Drop::none;
+  }
+
+ private:
+  Drop translate(Visit& visit, const Ends* leaving) {
     if (const auto* forward = std::get_if<Redirect>(&actions_[visit.rule])) {
-      return forward->apply(visit, 0);
+      return forward->apply(visit, 0, leaving);
     }
     const Pool& pool = std::get<Pool>(actions_[visit.rule]);
     Flow& flow = *visit.flow;
@@ -31,10 +38,9 @@ class Nat final : public Translator {
       flow.dst = visit.hairpin->inside.address;
       flow.dst_port = visit.hairpin->inside.port;
     }
-    return translate_source(visit, pool);
+    return translate_source(visit, pool, leaving);
   }
 
- private:
   std::vector<std::variant<Pool, Redirect>> actions_;  // by case
 };
 

@@ -8,12 +8,17 @@
 
 namespace p4chain {
 
-inline Drop translate_source(Visit& visit, const Pool& pool) {
+// `leaving` is given for a session that has its mapping already.
+inline Drop translate_source(Visit& visit, const Pool& pool, const Ends* leaving) {
   Flow& flow = *visit.flow;
   if (visit.state == nullptr || (flow.protocol != TCP && flow.protocol != UDP && !flow.is_icmp())) {
     return Drop::nat_protocol;
   }
-  const Mappings::Handle handle = visit.context.mappings.acquire(flow, pool);
+  Mappings& mappings = visit.context.mappings;
+  const Mappings::Handle handle =
+      leaving == nullptr
+          ? mappings.acquire(flow, pool)
+          : mappings.reclaim(flow, pool, {.address = leaving->src, .port = leaving->src_port});
   store_state(visit.state, handle);
   return handle == 0 ? Drop::nat_exhausted : Drop::none;
 }
@@ -38,15 +43,16 @@ class Redirect {
     }
   }
 
-  Drop apply(Visit& visit, size_t target) const {
+  Drop apply(Visit& visit, size_t target, const Ends* leaving) const {
     visit.flow->dst = targets_[target].address;
     visit.flow->dst_port = targets_[target].port;
     // A server on the client's own side would answer it directly, from the wrong address.
-    return pool_ && (always_source_ || turns_back_(*visit.flow)) ? translate_source(visit, *pool_)
-                                                                 : Drop::none;
+    return pool_ && (always_source_ || turns_back_(*visit.flow))
+               ? translate_source(visit, *pool_, leaving)
+               : Drop::none;
   }
 
-  [[nodiscard]] size_t targets() const { return targets_.size(); }
+  [[nodiscard]] const std::vector<Endpoint>& targets() const { return targets_; }
 
  private:
   std::vector<Endpoint> targets_;

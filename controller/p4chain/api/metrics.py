@@ -1,0 +1,79 @@
+"""The counters in Prometheus's form."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from p4chain.functions.base import Json
+from p4chain.service import views
+from p4chain.service.controller import Controller
+
+MAX_RULES = 1000
+Samples = Iterable[tuple[Sequence[object], float]]
+
+
+def _family(name: str, text: str, labels: Sequence[str], samples: Samples) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family, sums = kind(f"p4chain_{name}", text, labels=labels), Counter[tuple[str, ...]]()
+    for values, sample in samples:
+        sums[tuple(map(str, values))] += sample  # type: ignore[assignment]
+    for texts, total in sums.items():
+        family.add_metric(texts, total)
+    return family
+
+
+def _single(name: str, text: str, value: float) -> Metric:
+    return _family(name, text, (), [((), value)])
+
+
+def _by(records: Iterable[Json], labels: Sequence[str], key: str) -> tuple[Sequence[str], Samples]:
+    return labels, (([record[label] for label in labels], record[key]) for record in records)
+
+
+class Metrics(Collector):
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+
+    def collect(self) -> Iterator[Metric]:
+        status = views.status(self._controller)
+        yield _single("ready", "Whether the switch and all workers run the plan", status["ready"])
+        yield _single("revision", "The configuration in force", status["revision"])
+        yield _family(
+            "worker_up",
+            "Whether it is connected",
+            *_by(status["workers"], ("name", "switch_port"), "connected"),
+        )
+        tables = [
+            {"table": n} | t for switch in status["switches"] for n, t in switch["tables"].items()
+        ]
+        yield _family("table_entries", "Entries in use", *_by(tables, ("table",), "used"))
+        yield _family("table_capacity", "Entries that fit", *_by(tables, ("table",), "size"))
+        if status["switches"]:
+            yield from _traffic(views.counters(self._controller, top=MAX_RULES))
+
+
+def _traffic(counters: Json) -> Iterator[Metric]:
+    yield _single("received_packets_total", "Packets that came in", counters["in"])
+    yield _single("core_bound_packets_total", "Packets that needed a core", counters["to_cores"])
+    yield _single("sessions", "Open sessions", counters["sessions"])
+    for name, label, key in (("sent", "port", "out"), ("dropped", "reason", "dropped")):
+        samples = (([which], count) for which, count in counters[key].items())
+        yield _family(f"{name}_packets_total", f"Packets {name}, by {label}", (label,), samples)
+    chains = ({"chain": chain["name"]} | chain for chain in counters["chains"])
+    yield _family(
+        "chain_packets_total", "Packets that entered it", *_by(chains, ("chain",), "packets")
+    )
+    for unit in ("packets", "bytes"):
+        rules = _by(counters["rules"], ("chain", "function", "rule"), unit)
+        yield _family(f"rule_{unit}_total", f"Of the {MAX_RULES} busiest rules", *rules)
+    for name, text, key in (
+        ("core_busy_seconds_total", "Time spent on packets", "busy_seconds"),
+        ("core_sessions", "Open sessions", "sessions"),
+    ):
+        yield _family(name, text, *_by(counters["cores"], ("worker", "switch_port", "core"), key))
+    backends = _by(counters["backends"], ("chain", "function", "address"), "up")
+    yield _family("backend_up", "Whether it passes its health check", *backends)

@@ -1,0 +1,183 @@
+"""What the API takes and gives."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from p4chain.config.source import MAX_FILES
+
+FileName = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,1024}$")]
+
+
+class Given(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Bundle(Given):
+    """A chain file and the rule files that it names."""
+
+    name: FileName = Field("chains.yaml", description="For messages only")
+    text: str
+    files: dict[FileName, str] = Field({}, max_length=MAX_FILES)
+
+
+class RuleText(Given):
+    rule: str = Field(examples=["deny tcp dst port 23"])
+
+
+class BackendSettings(Given):
+    weight: int = Field(1, ge=0, le=1000)
+    drain: bool = False
+
+
+class Backend(BackendSettings):
+    address: str
+    up: bool
+
+
+class Rollback(Given):
+    revision: int | None = Field(None, description="The one before the current, unless given")
+
+
+class Rule(BaseModel):
+    position: int
+    rule: str
+    file: str
+    line: int
+
+
+class TableChange(BaseModel):
+    added: int
+    removed: int
+
+
+class EntryChange(BaseModel):
+    change: Literal["added", "removed"]
+    table: str
+    entry: str
+
+
+class Fate(BaseModel):
+    outcome: str
+    rule: str
+    file: str | None
+    line: int | None
+
+
+class Example(BaseModel):
+    """A first packet of a kind of traffic whose fate changes."""
+
+    port: str = Field(alias="from")
+    packet: str
+    fields: dict[str, int] = Field(description="What else the packet must have")
+    before: Fate
+    after: Fate
+
+
+class Change(BaseModel):
+    revision: int = Field(description="The one in force afterwards")
+    changed: bool
+    tables: dict[str, TableChange]
+    warnings: list[str]
+    confirm_by: str | None = None
+    diff: list[str] | None = Field(None, description="Only in a dry run, like the rest")
+    entries: list[EntryChange] | None = None
+    examples: list[Example] | None = None
+    examples_complete: bool | None = None
+
+
+class Revision(BaseModel):
+    revision: int
+    time: str
+    origin: str
+
+
+class Table(BaseModel):
+    used: int
+    size: int
+
+
+class Switch(BaseModel):
+    address: str
+    device_id: int
+    connected: bool
+    generation: int
+    updates_written: int = Field(description="On this connection")
+    tables: dict[str, Table]
+
+
+class Worker(BaseModel):
+    name: str
+    version: str
+    switch_port: int
+    cores: int
+    queues: int
+    dispatch: list[str]
+    connected: bool
+
+
+class Core(BaseModel):
+    worker: str
+    switch_port: int
+    core: int
+    connected: bool
+    packets: int = Field(description="That it took from a device")
+    sessions: int
+    busy_seconds: float
+
+
+class Trial(BaseModel):
+    fallback: int
+    deadline: str
+
+
+class Status(Revision):
+    version: str
+    file: str
+    target: str
+    uptime_seconds: int
+    ready: bool
+    troubles: list[str]
+    trial: Trial | None
+    ports: list[str]
+    chains: list[str]
+    switches: list[Switch]
+    workers: list[Worker]
+
+
+class Session(BaseModel):
+    id: str
+    chain: str
+    port: str = Field(alias="from")
+    to: str
+    original: str
+    translated: str
+    state: Literal["opening", "established", "closed"]
+    idle_seconds: int
+    expires_in_seconds: int
+    packets: int | None = Field(description="If the chain counts per session")
+    bytes: int | None
+    worker: str
+    bucket: int
+
+
+class Sessions(BaseModel):
+    sessions: list[Session]
+    next: str | None = Field(description="The cursor of the next page")
+
+
+class Step(BaseModel):
+    where: str
+    what: str
+    text: str
+
+
+class Journey(BaseModel):
+    title: str
+    steps: list[Step]
+    outcomes: list[str]
+
+
+Object = dict[str, Any]

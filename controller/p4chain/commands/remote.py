@@ -1,0 +1,202 @@
+"""The arguments of the commands that drive a running controller."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from p4chain.commands import screens
+from p4chain.errors import InputError
+
+if TYPE_CHECKING:
+    from p4chain.commands.client import Api
+
+DEFAULT_API = "http://127.0.0.1:8080"
+Address = Annotated[
+    str,
+    typer.Option(
+        "--api", envvar="P4CHAIN_API", metavar="URL", help="The controller; or unix:PATH."
+    ),
+]
+TokenFile = Annotated[
+    Path | None,
+    typer.Option(
+        envvar="P4CHAIN_TOKEN_FILE", metavar="FILE", help="Holds its token; or set P4CHAIN_TOKEN."
+    ),
+]
+Authority = Annotated[
+    Path | None,
+    typer.Option("--ca", envvar="P4CHAIN_CA", metavar="PEM", help="Vouches for its certificate."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+File = Annotated[Path, typer.Argument(help="The chain file.", show_default=False)]
+Confirm = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Roll back unless 'p4chain confirm' follows in this time."),
+]
+Words = Annotated[list[str] | None, typer.Argument(metavar="[EXPRESSION]", show_default=False)]
+
+
+def _connect(address: str, token_file: Path | None, ca: Path | None) -> Api:
+    from p4chain.commands.client import Api
+
+    return Api(address, token_file, ca)
+
+
+def _show(record: Any, as_json: bool, say_it: Callable[[Any], None]) -> None:
+    if as_json:
+        print(json.dumps(record), flush=True)
+    else:
+        say_it(record)
+
+
+def _bundle(file: Path) -> object:
+    from p4chain.config.source import Source
+
+    return vars(Source.read(file))
+
+
+def apply(
+    file: File,
+    confirm: Confirm = None,
+    after: Annotated[
+        int | None, typer.Option(metavar="REVISION", help="Only if this is still the one in force.")
+    ] = None,
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """Put a chain file in force, without losing a packet."""
+    change = _connect(api, token_file, ca).call(
+        "PUT", "bundle", _bundle(file), after, confirm=confirm
+    )
+    _show(change, as_json, screens.say_change)
+
+
+def diff(
+    file: File,
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """Tell what applying a chain file would change, with a packet for each changed fate."""
+    change = _connect(api, token_file, ca).call("PUT", "bundle", _bundle(file), dry_run=True)
+    _show(change, as_json, screens.say_rehearsal)
+
+
+def confirm(
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """Keep the change that was applied with --confirm."""
+    _show(_connect(api, token_file, ca).call("POST", "confirm"), as_json, screens.say_confirmed)
+
+
+def rollback(
+    revision: Annotated[int | None, typer.Argument(help="[default: the one before]")] = None,
+    confirm: Confirm = None,
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """Put an earlier revision in force again."""
+    change = _connect(api, token_file, ca).call(
+        "POST", "rollback", {"revision": revision}, confirm=confirm
+    )
+    _show(change, as_json, screens.say_change)
+
+
+def history(
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """List the revisions, the latest first."""
+    _show(_connect(api, token_file, ca).call("GET", "history"), as_json, screens.say_history)
+
+
+def status(
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """Show the revision in force, the switch and the workers."""
+    _show(_connect(api, token_file, ca).call("GET", "status"), as_json, screens.say_status)
+
+
+def sessions(
+    words: Words = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 100,
+    delete: Annotated[bool, typer.Option("--delete", help="End those that match.")] = False,
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """List or end the sessions that match an expression."""
+    client, expression = _connect(api, token_file, ca), " ".join(words or ())
+    if delete and not expression.strip():
+        raise InputError("--delete needs an expression", "write 'all' to end every session")
+    if delete:
+        _show(client.call("DELETE", "sessions", filter=expression), as_json, screens.say_ended)
+        return
+    found: dict[str, Any] = {"sessions": [], "next": ""}
+    while found["next"] is not None and (left := limit - len(found["sessions"])):
+        page = client.call(
+            "GET", "sessions", filter=expression, limit=min(left, 10000), cursor=found["next"]
+        )
+        found = page | {"sessions": found["sessions"] + page["sessions"]}
+    _show(found, as_json, screens.say_sessions)
+
+
+def top(
+    interval: Annotated[float, typer.Option(min=0.05, max=3600, help="Seconds between looks.")] = 1,
+    count: Annotated[
+        int | None,
+        typer.Option(min=1, help="How many looks.  [default: 1, or on a terminal until Ctrl-C]"),
+    ] = None,
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """Show rates by port, core, chain, drop reason and rule."""
+    from p4chain.commands.top import watch_rates
+
+    with contextlib.suppress(KeyboardInterrupt):
+        watch_rates(_connect(api, token_file, ca), interval, count, as_json=as_json)
+
+
+def trace(
+    words: Words = None,
+    seconds: Annotated[float, typer.Option(min=0.05, max=3600, help="For how long.")] = 3600,
+    count: Annotated[int, typer.Option(min=1, max=1_000_000, help="The most packets.")] = 1000,
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """Tell the way of each live packet that matches an expression, by file and line."""
+    client, expression = _connect(api, token_file, ca), " ".join(words or ())
+    request = client.stream("POST", "trace", filter=expression, seconds=seconds, count=count)
+    with contextlib.suppress(KeyboardInterrupt), request as answer:
+        typer.echo("Tracing; Ctrl-C ends it.", err=True)
+        for line in answer.iter_lines():
+            _show(json.loads(line), as_json, screens.say_trace)
+
+
+def add_commands(app: typer.Typer) -> None:
+    for command in (apply, diff, confirm, rollback, history, status, sessions, top, trace):
+        app.command()(command)

@@ -1,0 +1,45 @@
+"""Tells where each function of a plan runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from p4chain.compiler.plan import CORE, Plan, TrafficClass
+from p4chain.config.chains import Chain
+from p4chain.functions.base import Function
+
+
+def classes_of(plan: Plan, chain: Chain) -> list[TrafficClass]:
+    return [traffic for traffic in plan.classes if traffic.lane and traffic.lane.chain is chain]
+
+
+def places(function: Function, position: int, classes: list[TrafficClass]) -> list[str]:
+    """Of "pipeline" and "cores", where it does any of its work. `position` counts from 1."""
+    met = [t for t in classes if len(t.leaf.path) > position]
+    is_left = any(t.leaf.undecided and len(t.leaf.path) <= position for t in classes)
+    acts = function.stateful or any(function.cases[t.leaf.path[position]].needs_core for t in met)
+    return ["pipeline"] * bool(met) + ["cores"] * (is_left or (acts and bool(met)))
+
+
+def placement(function: Function, position: int, classes: list[TrafficClass]) -> Iterator[str]:
+    rules = sum(case.is_rule for case in function.cases)
+    if rules:
+        yield f"{rules:,} rule{'s' * (rules != 1)}"
+    reasons = sorted(
+        {t.leaf.undecided for t in classes if t.leaf.undecided and len(t.leaf.path) <= position}
+    )
+    met = [t for t in classes if len(t.leaf.path) > position]
+    if met:
+        yield "classified in the pipeline" + (", but partly by the cores" if reasons else "")
+    else:
+        yield "classified by the cores" if reasons else "never reached"
+    yield from (f"left to them because {reason}" for reason in reasons)
+    acting = (function.cases[t.leaf.path[position]] for t in met)
+    if function.stateful or any(case.needs_core for case in acting):
+        yield (
+            "sessions kept on the cores"
+            if function.kind == "firewall" and function.stateful
+            else "runs on the cores"
+        )
+    elif any(t.verdict == CORE for t in met):
+        yield "counted on the cores for packets that go there"

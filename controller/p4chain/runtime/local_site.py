@@ -1,0 +1,82 @@
+"""The DPDK switch on this machine, whose cores run both the pipeline and the workers."""
+
+from __future__ import annotations
+
+import socket
+
+import grpc
+
+from p4chain import __version__
+from p4chain.compiler.entries import Wiring
+from p4chain.compiler.plan import Plan
+from p4chain.compiler.worker_plan import worker_plan
+from p4chain.config.ports import Topology
+from p4chain.config.target import Target
+from p4chain.functions.base import Json
+from p4chain.runtime import health, kernel
+from p4chain.runtime.devices import Devices, stand_ins
+from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.runtime.records import Advert
+from p4chain.runtime.site import Member, Site, Stopped
+from p4chain.runtime.switch_process import SwitchProcess
+from p4chain.runtime.worker_client import WorkerClient, calls_over
+
+
+class LocalSite(Site):
+    is_atomic = True
+
+    def __init__(self, process: SwitchProcess, target: Target, devices: Devices | None) -> None:
+        """Without devices, it waits for a replay."""
+        self.target = target
+        self.wiring = Wiring.local(process.cores, show_drops=devices is None)
+        self._process = process
+        self._devices = devices
+        self._channel: grpc.Channel | None = None
+
+    @property
+    def endpoint(self) -> GrpcEndpoint:
+        return GrpcEndpoint(self._process.address)
+
+    @property
+    def details(self) -> str:
+        cores = self._process.cores
+        return f"{cores} core{'s' * (cores != 1)}, process {self._process.pid}"
+
+    def missing(self) -> str:
+        if self._channel is None:
+            self._channel = self.endpoint.connect()
+            advert = Advert(
+                version=__version__,
+                name=socket.gethostname(),
+                switch_port=self.wiring.servers[0].switch_port,
+                cores=self._process.cores,
+                queues=self._process.cores,
+                dispatch=["pipeline"],
+            )
+            client = WorkerClient(calls_over(self._channel))
+            self.members = [Member(client, lambda: advert, lambda: self, "the data plane")]
+        return ""
+
+    def describe(self, plan: Plan, number: int) -> Json:
+        return worker_plan(plan, self._process.cores)
+
+    def fixtures(self) -> Json:
+        return {"devices": self._devices.descriptions} if self._devices else {}
+
+    def stand_ins(self, topology: Topology, number: int) -> list[kernel.StandIn]:
+        return stand_ins(topology, self._devices.interfaces) if self._devices else []
+
+    async def is_healthy(self, check: health.Check) -> bool:
+        return await health.is_healthy(check)
+
+    def check(self) -> None:
+        if not self._process.is_running:
+            raise Stopped(f"the data plane has stopped\n{self._process.last_words()}".strip())
+
+    def close(self) -> None:
+        if self._channel is not None:
+            self._channel.close()
+        if self._devices is not None:
+            for name in () if self._process.is_running else self._devices.interfaces:
+                kernel.give_back(name)
+            self._process.close()

@@ -1,0 +1,214 @@
+"""Changes one chain, rule or backend of a source, and keeps its comments and layout."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import itertools
+import json
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from p4chain.addresses import Endpoint
+from p4chain.config.chains import Chain, Config
+from p4chain.config.document import parse_document, parse_yaml, without_tabs
+from p4chain.config.source import Source
+from p4chain.errors import InputError, Missing, quoted, suggest
+from p4chain.functions.balance import Balance
+from p4chain.functions.base import Function
+from p4chain.functions.firewall import Firewall
+from p4chain.match.rules import rule_lines
+
+Path = tuple[str | int, ...]
+ListEdit = Callable[[list[Any]], object]
+
+
+def typed(data: Any) -> Any:
+    """With numbers and truth values as such, where they read back as the same text."""
+    if isinstance(data, dict):
+        return {key: typed(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [typed(item) for item in data]
+    if isinstance(data, str) and re.fullmatch(r"0|[1-9][0-9]{0,14}|true|false", data):
+        return json.loads(data)
+    return data
+
+
+def as_yaml(data: Any, yaml: YAML | None = None) -> str:
+    yaml, text = yaml or YAML(), io.StringIO()
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.width = 1 << 20
+    yaml.dump(data, text)
+    return text.getvalue()
+
+
+def as_data(source: Source) -> Any:
+    return typed(parse_document(source.text, source.name).plain())
+
+
+def _key(mapping: Any, name: str | int) -> str | int:
+    """As the file spells it."""
+    spellings = mapping if isinstance(name, str) else ()
+    return next((key for key in spellings if str(key).lower() == str(name).lower()), name)
+
+
+def _change_list(data: Any, path: Path, change: ListEdit) -> None:
+    """Makes what is missing on the way. A single value stands for a list of one."""
+    for step, following in itertools.pairwise(path):
+        key = _key(data, step)
+        if isinstance(following, str) and not isinstance(data[key], dict):
+            data[key] = {data[key]: None} if data[key] else {}  # a function by its name alone
+        data = data[key]
+    key = _key(data, path[-1])
+    if not isinstance(data.get(key), list):
+        data[key] = [] if data.get(key) is None else [data[key]]
+    change(data[key])
+
+
+def _edited(source: Source, path: Path, change: ListEdit) -> Source:
+    text, root = without_tabs(source.text, source.name)
+    _change_list(wanted := typed(root.plain()), path, change)
+    # This keeps comments, but changes all that share an anchor, and can misread a plain text.
+    with contextlib.suppress(YAMLError, InputError, ValueError, LookupError, TypeError):
+        (yaml := YAML()).preserve_quotes = True
+        _change_list(document := yaml.load(text), path, change)
+        if typed(parse_yaml(text := as_yaml(document, yaml), source.name).plain()) == typed(wanted):
+            return replace(source, text=text)
+    return replace(source, text=as_yaml(wanted))
+
+
+# Finding things
+
+
+def chain_named(config: Config, name: str) -> Chain:
+    for chain in config.chains:
+        if chain.name == name:
+            return chain
+    names = [chain.name for chain in config.chains]
+    raise Missing(f"there is no chain {quoted(name)}", suggest(name, names) if names else "")
+
+
+def _function(config: Config, chain: str, name: str, kind: str) -> tuple[Function, Path]:
+    """By its name, or by its place in the chain from 1. Also gives the path to its options."""
+    own = chain_named(config, chain)
+    found = [
+        (function, ("chains", config.chains.index(own), "functions", place, kind))
+        for place, function in enumerate(own.functions)
+        if name in (function.name, str(place + 1)) and function.kind == kind
+    ]
+    if len(found) != 1:
+        cause = f"chain {chain} has {len(found) or 'no'} {kind} functions called {quoted(name)}"
+        raise Missing(cause, "give its name, or its place in the chain from 1")
+    return found[0]
+
+
+def firewall_in(config: Config, chain: str, name: str) -> tuple[Firewall, Path]:
+    function, path = _function(config, chain, name, "firewall")
+    assert isinstance(function, Firewall)
+    return function, path
+
+
+def balancer_in(config: Config, chain: str, name: str) -> tuple[Balance, Path]:
+    function, path = _function(config, chain, name, "balance")
+    assert isinstance(function, Balance)
+    return function, path
+
+
+# Chains
+
+
+def chain_data(source: Source, config: Config, name: str) -> Any:
+    data = as_data(source)
+    chain = data[_key(data, "chains")][config.chains.index(chain_named(config, name))]
+    return {_key(chain, "name"): name} | chain
+
+
+def with_chain(
+    source: Source, config: Config, name: str, chain: Any, position: int | None
+) -> Source:
+    """Adds, replaces or, given None, removes it. `position` counts from 1."""
+    names = [own.name for own in config.chains]
+    if chain is None:
+        chain_named(config, name)
+    elif not isinstance(chain, dict) or str(chain.get(_key(chain, "name"), name)) != name:
+        raise InputError(
+            "this is not that chain", f"send its keys and values, with no other name than {name}"
+        )
+
+    def change(chains: list[Any]) -> None:
+        # A chain without a name is called after its place, which may now change.
+        for own, known in zip(chains, names, strict=True):
+            if _key(own, "name") not in own and (position or chain is None):
+                own["name"] = known
+        place = names.index(name) if name in names else len(names)
+        if name in names:
+            del chains[place]
+        if chain is not None:
+            rest = {key: value for key, value in typed(chain).items() if key.lower() != "name"}
+            chains.insert(place if position is None else position - 1, {"name": name} | rest)
+
+    return _edited(source, ("chains",), change)
+
+
+# Rules
+
+
+def with_rule(
+    source: Source,
+    firewall: Firewall,
+    path: Path,
+    position: int | None,
+    text: str | None,
+    *,
+    inserts: bool,
+) -> Source:
+    """`position` counts from 1; without one, the rule comes last. No text removes the rule."""
+    count = len(firewall.rules) - 1
+    place = count if position is None else position - 1
+    if not 0 <= place < count + inserts:
+        raise Missing(f"there is no rule {position}", f"the firewall has {count}")
+    if text is not None and not (text.isprintable() and text.partition("#")[0].strip()):
+        raise InputError("a rule is one line of text", "write it like 'allow tcp dst port 80'")
+
+    def change(lines: list[Any], at: int = place) -> None:
+        if text is None:
+            del lines[at]
+        elif inserts:
+            lines.insert(at, text)
+        else:
+            lines[at] = text
+
+    if not firewall.file:
+        return _edited(source, (*path, "rules"), change)
+    contents = source.files[firewall.file]
+    lines, numbered = contents.removesuffix("\n").split("\n"), rule_lines(contents, "")
+    change(lines, numbered[place][0].line - 1 if place < count else len(lines))
+    return replace(source, files={**source.files, firewall.file: "\n".join(lines) + "\n"})
+
+
+# Backends
+
+
+def with_backend(
+    source: Source, balance: Balance, path: Path, address: str, options: dict[str, object] | None
+) -> Source:
+    """Adds, replaces or, given None, removes it."""
+    backend = Endpoint.parse(address, balance.services[0].endpoint.port)
+    if options is None and backend not in balance.backends:
+        raise Missing(f"{backend} is not a backend", "see the list")
+
+    def change(backends: list[Any]) -> None:
+        item = {"address": str(backend)} | options if options else str(backend)
+        if backend not in balance.backends:
+            backends.append(item)
+        elif options is None:
+            del backends[balance.backends.index(backend)]
+        else:
+            backends[balance.backends.index(backend)] = item
+
+    return _edited(source, (*path, "backends"), change)

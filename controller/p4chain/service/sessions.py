@@ -1,0 +1,94 @@
+"""Lists and ends the workers' sessions."""
+
+from __future__ import annotations
+
+import base64
+import re
+import struct
+import time
+from typing import Any
+
+from p4chain.compiler.plan import Plan
+from p4chain.compiler.worker_plan import classifier
+from p4chain.errors import InputError, Missing, quoted
+from p4chain.functions.base import Json
+from p4chain.match.fields import Key, blank_key, describe
+from p4chain.model.rewrite import reversed_key
+from p4chain.runtime.reconciler import Reconciler
+
+# As in sw-targets/packet/flow.hpp.
+_FLOW = struct.Struct("<QQQQHHBBBBII")
+_ENDED_AT_ONCE = 10000
+
+
+def _flow(data: bytes) -> Key:
+    src_high, src_low, dst_high, dst_low, *rest = _FLOW.unpack(data)
+    names = ("src_port", "dst_port", "family", "protocol", "icmp_type", "port", "vlans", "bucket")
+    ends = {"src": src_high << 64 | src_low, "dst": dst_high << 64 | dst_low}
+    return blank_key() | ends | dict(zip(names, rest, strict=True))
+
+
+def identity_of(plan: Plan, flows: bytes) -> Json:
+    forward, reply = _flow(flows[: _FLOW.size]), _flow(flows[_FLOW.size :])
+    return {
+        "id": base64.urlsafe_b64encode(flows[: _FLOW.size]).decode(),
+        "from": plan.config.topology.name_of(forward["port"]),
+        "to": plan.config.topology.name_of(reply["port"]),
+        "original": describe(forward),
+        "translated": describe(reversed_key(reply)),
+        "bucket": forward["bucket"],
+    }
+
+
+def _record(plan: Plan, found: list[Any]) -> Json:
+    flows, lane, is_closed, is_established, last_seen, expiry, tally = found
+    packets, size = tally or (None, None)
+    return identity_of(plan, bytes.fromhex(flows)) | {
+        "chain": plan.lanes[lane].name,
+        "state": "closed" if is_closed else "established" if is_established else "opening",
+        "idle_seconds": max(0, int(time.time()) - last_seen),
+        "expires_in_seconds": max(0, expiry - int(time.time())),
+        "packets": packets,
+        "bytes": size,
+    }
+
+
+def page(reconciler: Reconciler, expression: str, limit: int, cursor: str) -> Json:
+    """A cursor is a server, a core and a place in its table."""
+    if not re.fullmatch(r"[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{1,8}", cursor := cursor or "0.0.0"):
+        raise InputError(f"{quoted(cursor)} is not a cursor", "pass on the 'next' of a page")
+    first, *place = map(int, cursor.split("."))
+    with reconciler.lock:
+        plan, records = reconciler.plan, list[Json]()
+        wanted = classifier([plan.config.topology.parse(expression)])
+        for number, member in list(enumerate(reconciler.site.members))[first:]:
+            if member.is_ready:
+                found, place[:] = member.client.find_sessions(
+                    wanted, limit - len(records), place, ends_them=False
+                )
+                records += [_record(plan, one) | {"worker": member.advert().name} for one in found]
+                if place[0] < member.advert().cores:
+                    return {"sessions": records, "next": f"{number}.{place[0]}.{place[1]}"}
+            place = [0, 0]
+    return {"sessions": records, "next": None}
+
+
+def end_matching(reconciler: Reconciler, expression: str) -> int:
+    with reconciler.lock:
+        wanted, ended = classifier([reconciler.plan.config.topology.parse(expression)]), 0
+        for member in reconciler.ready_members():
+            place = 0, 0
+            while place[0] < member.advert().cores:
+                found, place = member.client.find_sessions(
+                    wanted, _ENDED_AT_ONCE, place, ends_them=True
+                )
+                ended += len(found)
+        return ended
+
+
+def end_one(reconciler: Reconciler, session_id: str) -> None:
+    is_id = re.fullmatch(r"[\w-]{64}", session_id, re.ASCII)
+    flow = base64.urlsafe_b64decode(session_id) if is_id else b""
+    with reconciler.lock:
+        if not any(member.client.end_session(flow) for member in reconciler.ready_members()):
+            raise Missing("there is no such session", "it may have ended; list them again")

@@ -1,0 +1,137 @@
+"""The controller's state as JSON."""
+
+from __future__ import annotations
+
+import time
+
+from p4chain import __version__
+from p4chain.compiler.placement import classes_of, placement, places
+from p4chain.compiler.plan import Plan
+from p4chain.functions.base import Json
+from p4chain.reports import statistics_record
+from p4chain.service.controller import Controller
+from p4chain.service.events import timestamp
+from p4chain.service.store import Revision
+
+
+def revision_record(revision: Revision) -> Json:
+    return {
+        "revision": revision.number,
+        "time": timestamp(revision.time),
+        "origin": revision.origin,
+    }
+
+
+def troubles(controller: Controller) -> list[str]:
+    """Why it is not ready."""
+    if not controller.is_attached:
+        return ["the data plane is not up yet"]
+    reconciler = controller.reconciler
+    away = [member.label for member in reconciler.site.members if not member.is_ready]
+    return [f"{name} is away" for name in ["the switch"] * (reconciler.switch is None) + away]
+
+
+def status(controller: Controller) -> Json:
+    revision, source, plan = controller.current
+    trial = controller.trial
+    return revision_record(revision) | {
+        "version": __version__,
+        "file": source.name,
+        "target": controller.target.name,
+        "uptime_seconds": round(time.time() - controller.started),
+        "ready": not (found := troubles(controller)),
+        "troubles": found,
+        "trial": trial and {"fallback": trial.fallback, "deadline": timestamp(trial.deadline)},
+        "ports": [port.name for port in plan.config.topology.ports],
+        "chains": [chain.name for chain in plan.config.chains],
+        "switches": switches(controller),
+        "workers": workers(controller),
+    }
+
+
+def switches(controller: Controller) -> list[Json]:
+    if not controller.is_attached:
+        return []
+    reconciler = controller.reconciler
+    with reconciler.lock:
+        site, used = reconciler.site, reconciler.blueprint.entry_counts
+        record = {"address": site.endpoint.address, "device_id": site.device_id}
+        record |= {"connected": reconciler.switch is not None, "generation": reconciler.generation}
+        record |= {"updates_written": reconciler.switch.written if reconciler.switch else 0}
+        tables = {
+            name: {"used": used[name], "size": size} for name, size in site.target.sizes.items()
+        }
+        return [record | {"tables": tables}]
+
+
+def workers(controller: Controller) -> list[Json]:
+    members = controller.reconciler.site.members if controller.is_attached else []
+    return [m.advert().model_dump() | {"connected": m.is_ready} for m in members]
+
+
+def cores(controller: Controller, *, afresh: bool = True) -> list[Json]:
+    """Unless `afresh`, as of the latest statistics."""
+    reconciler = controller.reconciler
+    if afresh:
+        reconciler.reports(groups=False)
+    return [
+        {
+            "worker": member.advert().name,
+            "switch_port": member.advert().switch_port,
+            "core": number,
+            "connected": member.is_ready,
+            "packets": core["received"],
+            "sessions": core["sessions"],
+            "busy_seconds": core["busy_nanoseconds"] / 1e9,
+        }
+        for member in reconciler.site.members
+        for number, core in enumerate((member.last_report or {}).get("cores", ()))
+    ]
+
+
+def counters(controller: Controller, *, groups: bool = False, top: int | None = None) -> Json:
+    """With `top`, only that many of the busiest rules."""
+    reconciler = controller.reconciler
+    with reconciler.lock:
+        config, statistics = reconciler.plan.config, reconciler.statistics(groups=groups)
+    record = statistics_record(config, statistics)
+    if top is not None:
+        record["rules"] = sorted(record["rules"], key=lambda rule: -rule["packets"])[:top]
+    chains = [
+        {
+            "name": chain.name,
+            "packets": statistics.entered[chain.name],
+            "dropped": [statistics.stopped[function.index] for function in chain.functions],
+        }
+        for chain in config.chains
+    ]
+    return record | {
+        "time": time.time(),
+        "revision": controller.current.revision.number,
+        "chains": chains,
+        "cores": cores(controller, afresh=False),
+        "backends": controller.balancers.records(),
+    }
+
+
+def chains(plan: Plan) -> list[Json]:
+    records, name_of = [], plan.config.topology.name_of
+    for chain in plan.config.chains:
+        classes = classes_of(plan, chain)
+        functions = [
+            {
+                "name": function.name,
+                "kind": function.kind,
+                "line": function.where.line,
+                "runs_on": places(function, position, classes),
+                "details": list(placement(function, position, classes)),
+            }
+            for position, function in enumerate(chain.functions, start=1)
+        ]
+        exits = dict.fromkeys(out if out is None else name_of(out) for out in chain.exits.values())
+        records.append(
+            {"name": chain.name, "file": chain.where.file, "line": chain.where.line}
+            | {"from": [*map(name_of, chain.exits)], "to": [name for name in exits if name]}
+            | {"match": chain.match.text, "stateful": chain.stateful, "functions": functions}
+        )
+    return records

@@ -1,0 +1,73 @@
+"""Runs BMv2 on Linux interfaces, with one worker behind a veth pair, until SIGTERM."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import sys
+from pathlib import Path
+
+from p4chain.errors import Failure
+from p4chain.runtime import kernel
+from p4chain.runtime.children import Child
+from p4chain_bmv2.live import WORKER_PORT
+from p4chain_bmv2.process import command_line
+from p4chain_dpdk.launch import Stopping
+
+_JOINING_OFFLOADS = {"gro": "generic-receive-offload", "lro": "large-receive-offload"}
+
+
+def _keep_frames_apart(stack: contextlib.ExitStack, name: str) -> None:
+    """BMv2 cannot split again what the kernel has joined."""
+    features = kernel.run_tool("ethtool", "--show-features", name)
+    for short, feature in _JOINING_OFFLOADS.items():
+        if re.search(rf"^{feature}: on$", features, re.MULTILINE):
+            kernel.run_tool("ethtool", "--features", name, short, "off")
+            stack.callback(
+                kernel.run_tool, "ethtool", "--features", name, short, "on", may_fail=True
+            )
+
+
+def _cable(stack: contextlib.ExitStack, name: str, mtu: int) -> tuple[str, str]:
+    ends = f"{name}s", f"{name}w"
+    remove = ("ip", "link", "delete", "dev", ends[0])
+    kernel.run_tool(*remove, may_fail=True)  # left by one that was killed
+    kernel.run_tool("ip", "link", "add", "name", ends[0], "type", "veth", "peer", "name", ends[1])
+    stack.callback(kernel.run_tool, *remove, may_fail=True)
+    for end in ends:
+        with contextlib.suppress(OSError):
+            Path(f"/proc/sys/net/ipv6/conf/{end}/disable_ipv6").write_text("1")
+        kernel.run_tool("ip", "link", "set", "dev", end, "mtu", str(mtu), "up")
+    return ends
+
+
+def main(folder: Path, devices: dict[int, str], mtu: int, cores: int) -> None:
+    stopping = Stopping()
+    with contextlib.ExitStack() as stack:
+        for name in devices.values():
+            stack.enter_context(kernel.taken_over(name))
+            _keep_frames_apart(stack, name)
+        first = kernel.interfaces()[next(iter(devices.values()))]["ifindex"]
+        switch_end, worker_end = _cable(stack, f"p4c{first}", mtu)
+        switch = command_line(folder, devices | {WORKER_PORT: switch_end})
+        worker = [sys.executable, "-P", "-m", "p4chain", "worker", "--name=local"]
+        worker += [f"--controller=unix:{folder}/workers", f"--device={worker_end}"]
+        worker += [f"--switch-port={WORKER_PORT}", f"--cores={cores}"]
+        children = [
+            stack.enter_context(Child(name, command, folder / f"{name}.log"))
+            for name, command in (("BMv2", switch), ("the worker", worker))
+        ]
+        children[0].wait_until((folder / "switch").exists)
+        (folder / "ready").touch()
+        while not stopping.wait(0.05):
+            for child in children:
+                child.check()
+
+
+if __name__ == "__main__":
+    try:
+        numbered, *numbers = json.loads(sys.argv[2])
+        main(Path(sys.argv[1]), dict(numbered), *numbers)
+    except Failure as failure:
+        sys.exit(str(failure))

@@ -1,0 +1,134 @@
+// What a worker shows of its counters, its sessions and single packets.
+#include <utility>
+
+#include "worker/worker.hpp"
+
+namespace p4chain {
+namespace {
+
+// So that a search never keeps the core from its packets for long.
+constexpr uint32_t SESSIONS_PER_SEARCH = 2048;
+constexpr size_t MAX_SIGHTINGS = 2048;
+
+// Whether the filter takes a packet of this direction, as it comes or as it leaves.
+bool takes(const Rules& filter, Key key, const Session& session, unsigned direction) {
+  const Flow& answer = session.flows[1 - direction];
+  set_flow(key, session.flows[direction]);
+  key.to = answer.port;
+  if (filter.first_match(key) == 0) {
+    return true;
+  }
+  set_ends(key, answer.ends().reversed());
+  return filter.first_match(key) == 0;
+}
+
+}  // namespace
+
+WorkerReport Worker::report(bool with_groups) {
+  std::vector<std::vector<GroupCount>> groups;
+  if (with_groups) {
+    sweep(UINT32_MAX);
+    for (const PlannedFunction& planned : plan_->functions) {
+      planned.function->report(context_.core, groups.emplace_back());
+    }
+    for (Sessions::Ref ref = 0; ref < sessions_->end_ref(); ref += 2) {
+      Session& session = (*sessions_)[ref];
+      for (const Step& step : plan_->lanes[session.lane].steps) {
+        if (sessions_->is_open(ref)) {
+          step.function->report_session(session.flows[FORWARD], session.block() + step.state,
+                                        groups[static_cast<size_t>(step.index)]);
+        }
+      }
+    }
+  }
+  return {.plan = plan_,
+          .sessions = sessions_->size() + (earlier_sessions_ ? earlier_sessions_->size() : 0),
+          .cases = cases_,
+          .groups = std::move(groups)};
+}
+
+uint32_t Worker::find_sessions(const SessionQuery& query, uint32_t from,
+                               std::vector<SessionView>& found) {
+  Sessions::Ref ref = 2 * from;
+  for (uint32_t left = SESSIONS_PER_SEARCH; ref < sessions_->end_ref(); ref += 2) {
+    if (left-- == 0 || found.size() == query.most) {
+      return ref / 2;
+    }
+    Session& session = (*sessions_)[ref];
+    const Key key = sessions_->opening(ref).key_with(session.flows[FORWARD]);
+    if (!sessions_->is_open(ref) ||
+        !(takes(query.filter, key, session, FORWARD) || takes(query.filter, key, session, REPLY))) {
+      continue;
+    }
+    std::vector<GroupCount> counts;
+    for (const Step& step : plan_->lanes[session.lane].steps) {
+      step.function->report_session(session.flows[FORWARD], session.block() + step.state, counts);
+    }
+    found.push_back({.session = session,
+                     .expiry = sessions_->expiry_of(session),
+                     .tally = counts.empty() ? std::nullopt : std::optional(counts[0].tally)});
+    if (query.ends_them) {
+      sessions_->end(ref);
+    }
+  }
+  return 0;
+}
+
+bool Worker::end_session(const Flow& forward) {
+  const uint32_t hash = session_hash(forward.ends(), plan_->steering.seed());
+  inherit(hash, forward);
+  const Sessions::Ref ref = sessions_->find(hash, forward);
+  if (ref != Sessions::NONE) {
+    sessions_->end(ref);
+  }
+  return ref != Sessions::NONE;
+}
+
+std::pair<std::vector<Sighting>, uint64_t> Worker::take_sightings() {
+  return {std::exchange(sightings_, {}), std::exchange(missed_sightings_, 0)};
+}
+
+bool Worker::is_watched(const Transit& transit, uint32_t hash) {
+  const Flow& flow = transit.headers.flow;
+  Key key = transit.key();
+  key.to = plan_->route_for(flow);
+  if (key.to == NO_PORT) {
+    const Lane& lane = plan_->lanes[plan_->lane_rules.first_match(key)];
+    key.to = lane.exits.empty() ? NO_PORT : lane.exits.front();
+  }
+  inherit(hash, flow);
+  const Sessions::Ref ref = sessions_->find(hash, flow);
+  return ref == Sessions::NONE ? watch_->filter.first_match(key) == 0
+                               : takes(watch_->filter, key, (*sessions_)[ref], ref % 2);
+}
+
+void Worker::dispatch_watched(Transit& transit, uint32_t hash, uint32_t class_id) {
+  const bool is_wanted = watch_ && sighting_ == nullptr && is_watched(transit, hash);
+  if (!is_wanted || sightings_.size() == MAX_SIGHTINGS) {
+    missed_sightings_ += is_wanted ? 1 : 0;
+    dispatch_plainly(transit, hash, class_id);
+    return;
+  }
+  const Packet& packet = transit.packet;
+  Key key = transit.key();
+  key.to = plan_->route_for(transit.headers.flow);
+  Sighting sighting{.time = packet.time,
+                    .generation = plan_->generation,
+                    .frame = {reinterpret_cast<const char*>(packet.data), packet.size},
+                    .key = packed(key)};
+  const uint64_t to_kernel = output_.counters().to_kernel;
+  std::vector<Event>* const usual = output_.record_in(&sighting.events);
+  sighting_ = &sighting;
+  dispatch_plainly(transit, hash, class_id);
+  sighting_ = nullptr;
+  output_.record_in(usual);
+  sighting.to_kernel = output_.counters().to_kernel != to_kernel;
+  for (const Event& event : sighting.events) {
+    output_.record_late(event, sighting.time);
+  }
+  if (!sighting.is_handed_on) {
+    sightings_.push_back(std::move(sighting));
+  }
+}
+
+}  // namespace p4chain
