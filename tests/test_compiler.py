@@ -28,9 +28,7 @@ def with_classes(plan, edit):
 def change(text, **fields):
     def edit(classes, position):
         old = classes[position[text]]
-        classes[position[text]] = dataclasses.replace(
-            old, **{name: make(old) for name, make in fields.items()}
-        )
+        classes[position[text]] = old._replace(**{name: make(old) for name, make in fields.items()})
 
     return edit
 

@@ -160,7 +160,7 @@ sys.exit([ask(c) for c in connections] != before)
 """
 
 
-def test_a_draining_backend_keeps_its_sessions_and_other_changes_are_refused(edge, tmp_path):
+def test_a_draining_backend_keeps_its_sessions_and_a_wrong_file_is_refused(edge, tmp_path):
     def reload(text, message):
         before = edge.process.log.read_text().count(message)
         (edge.network.folder / "chains.yaml").write_text(text)
@@ -170,12 +170,12 @@ def test_a_draining_backend_keeps_its_sessions_and_other_changes_are_refused(edg
     (tmp_path / "hold.py").write_text(HOLD_CONNECTIONS)
     holder = edge.client.start(f"{sys.executable} {tmp_path}/hold.py {tmp_path}/go")
     assert eventually(holder.log.read_text).strip() == "2"
-    reload(EDGE.replace("drain: false", "drain: true"), "weights are now 1, 0")
+    reload(EDGE.replace("drain: false", "drain: true"), "is live: the file, on SIGHUP")
     assert servers_reached(edge, 12).keys() == {"one 203.0.113.2"}
     (tmp_path / "go").touch()
     assert holder.wait(20) == 0
-    reload(EDGE.replace("port 23", "port 24"), "nothing was changed")
-    reload(EDGE, "weights are now 1, 1")
+    reload(EDGE.replace("port 23", "prot 24"), "nothing was changed")
+    reload(EDGE, "is live: the file, on SIGHUP")
 
 
 def test_the_api_answers_only_under_a_loopback_name(edge):
@@ -204,7 +204,7 @@ def state_of(host):
 
 
 def data_plane_of(process):
-    return int(re.search(r"process (\d+)", process.log.read_text())[1])
+    return int(re.findall(r"process (\d+)", process.log.read_text())[-1])
 
 
 @pytest.mark.parametrize("engine", ["tuned", "swx"])
@@ -240,14 +240,14 @@ def test_a_kernel_that_forwards_is_held_back_and_warned_of(wire):
     assert wire.server.attempt("ping -c1 -w10 192.0.2.5").returncode == 0
 
 
-def test_the_data_plane_outlives_a_killed_controller(wire):
+def test_the_data_plane_outlives_a_killed_controller_and_is_not_taken_by_a_stranger(wire, tmp_path):
     before = state_of(wire.box)
     process = wire.box.run_p4chain(WIRE)
     data_plane = data_plane_of(process)
     try:
         stop(process, signal.SIGKILL)
         assert wire.client.fetch("http://10.0.0.7/").stdout == "server 10.0.0.5"
-        second = wire.box.attempt(f"{P4CHAIN} run {wire.network.folder}/chains.yaml")
+        second = wire.box.attempt(f"{P4CHAIN} run {tmp_path}/chains.yaml --state {tmp_path}/other")
         assert second.returncode == 1 and f"kill {data_plane}" in second.stderr
         assert wire.client.fetch("http://10.0.0.7/").returncode == 0
     finally:
@@ -256,9 +256,12 @@ def test_the_data_plane_outlives_a_killed_controller(wire):
     assert state_of(wire.box) == before
 
 
-def test_a_killed_data_plane_is_reported(wire):
+def test_a_killed_data_plane_is_started_again_unless_it_keeps_dying(wire):
     process = wire.box.run_p4chain(WIRE)
-    os.kill(data_plane_of(process), signal.SIGKILL)
+    for starts in range(1, 5):
+        eventually(lambda starts=starts: process.log.read_text().count("Running on") == starts)
+        assert wire.client.fetch("http://10.0.0.7/").stdout == "server 10.0.0.5"
+        os.kill(data_plane_of(process), signal.SIGKILL)
     assert process.wait(20) == 1 and "the data plane has stopped" in process.log.read_text()
     assert wire.box.run("tc filter show dev lan0 ingress") == ""
 

@@ -72,8 +72,7 @@ def test_the_proof_covers_it(tmp_path):
     plan = compile_plan(parse_config(text, tmp_path, own_fields(with_keys(tmp_path, ("vni", 24)))))
     prove(plan)
     without_lowest_bit = [
-        replace(
-            c,
+        c._replace(
             matches=tuple(
                 tuple((f, v & ~256, m & ~256) if f == "own0" else (f, v, m) for f, v, m in match)
                 for match in c.matches

@@ -63,6 +63,10 @@ class EveryTableAndAction(SwitchCase):
             self.prove(entry, tagged(bucket=named), tagged())
             self.install(entry, kind=DELETE)
 
+        self.flip(9)
+        self.tags(kinds.PLAIN, 100, generation=9)
+        self.proved.add(("generations", ENCODER.tables["generations"].action_refs[0].id))
+
         declared = {
             (name, a.id) for name, table in ENCODER.tables.items() for a in table.action_refs
         }

@@ -12,9 +12,10 @@ from ptf import testutils
 from ptf.base_tests import BaseTest
 
 from harness import entries
-from harness.client import DELETE, INSERT, OK, Client
+from harness.client import DELETE, INSERT, MODIFY, OK, Client, setting
 from harness.entries import BUCKETS, LAN, SEED, SERVICE_PATH, WAN
 from p4chain import tag
+from p4chain.compiler.entries import Entry
 from p4chain.config.target import describe_target
 from p4chain.hashing import BUCKET_SHIFT, end_hash, session_hash
 from p4chain.layout import constant
@@ -64,6 +65,7 @@ class SwitchCase(BaseTest):
         left_over = self.client.read(table_entry={})
         self.write(*(p4r.Update(type=DELETE, entity={"table_entry": e}) for e in left_over))
         self.install(*self.basics())
+        self.flip(0)
 
     def tearDown(self):
         testutils.verify_no_other_packets(self, timeout=0.1)
@@ -89,6 +91,10 @@ class SwitchCase(BaseTest):
 
     def install(self, *chosen, kind=INSERT):
         self.write(*(update(entry, kind) for entry in chosen))
+
+    def flip(self, generation):
+        entry = Entry("generations", (), "set_generation", {"generation": generation})
+        self.write(update(entry, MODIFY, setting("is_default_action", True)))
 
     def each(self, samples):
         """A failure names the sample."""
@@ -128,12 +134,13 @@ class SwitchCase(BaseTest):
         self.assertEqual(after, before + 1, f"the count of class {class_id}")
         testutils.verify_no_other_packets(self, timeout=0.005)
 
-    def tags(self, sample, class_id, *, port=LAN, bucket=None, worker=None):
+    def tags(self, sample, class_id, *, port=LAN, bucket=None, worker=None, generation=0):
         bucket = bucket_of(sample.key) if bucket is None else bucket
         header = tag.pack(
             core_mac=entries.core_mac(bucket),
             switch_mac=constant("TAG_SOURCE_MAC"),
             service_path=SERVICE_PATH if class_id else 0,
+            generation=generation,
             class_id=class_id,
             session_hash=session_hash(sample.key, SEED),
             bucket=bucket,

@@ -8,6 +8,7 @@ import json
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import grpc
 
@@ -19,6 +20,12 @@ from p4chain_dpdk._native import DataPlane
 
 # A controller that dies between two servers' commits must not leave the cores waiting.
 _LONGEST_HOLD_SECONDS = 2
+_PATIENCE_SECONDS = 0.5
+
+
+class _Staged(NamedTuple):
+    standing: Standing
+    stand_ins: list[kernel.StandIn]
 
 
 def _with_bytes(answer: object) -> bytes:
@@ -36,6 +43,7 @@ class WorkerService:
         self._taken = contextlib.ExitStack()
         self._one_at_a_time = threading.Lock()
         self._standing = self._next_standing = NO_STANDING
+        self._staged: _Staged | None = None
         self._taps: dict[int, kernel.Tap] = {}
         self._watchdog: threading.Timer | None = None
         self._methods: dict[str, Callable[[bytes], bytes]] = {
@@ -82,7 +90,7 @@ class WorkerService:
         return grpc.method_handlers_generic_handler(records.WORKER_SERVICE, handlers)
 
     def _stop(self, _: bytes = b"") -> bytes:
-        self._standing, self._taps = NO_STANDING, {}
+        self._standing, self._staged, self._taps = NO_STANDING, None, {}
         self._data_plane.stop()
         self._taken.close()
         return b""
@@ -103,19 +111,36 @@ class WorkerService:
         return b""
 
     def _stage(self, request: bytes) -> bytes:
-        standing, _, plan = request.partition(b"\n")
+        head, _, plan = request.partition(b"\n")
+        self._staged = None
         self._data_plane.stage(plan.decode())
-        self._next_standing = Standing(*json.loads(standing))
+        standing, stand_ins = json.loads(head)
+        self._staged = _Staged(Standing(*standing), [*map(kernel.StandIn._make, stand_ins)])
+        threading.Thread(
+            target=self._commit_if_forgotten, args=(self._staged,), daemon=True
+        ).start()
         return b""
 
-    def _commit(self, request: bytes) -> bytes:
-        options = json.loads(request)
-        migrants = self._data_plane.commit(options["holds"])
-        self._standing = self._next_standing
-        if options["holds"]:
+    def _commit_if_forgotten(self, staged: _Staged) -> None:
+        """A controller that dies just after it has flipped the pipeline leaves the rest to us."""
+        was_due = False
+        while self._staged is staged:
+            time.sleep(_PATIENCE_SECONDS)
+            with self._one_at_a_time, self._lock:
+                if self._staged is staged and was_due:
+                    self._commit(b"")
+                was_due = self._data_plane.is_staged_plan_due()
+
+    def _commit(self, holds: bytes) -> bytes:
+        staged, self._staged = self._staged, None
+        if staged is None:
+            return b""
+        migrants = self._data_plane.commit(bool(holds))
+        self._standing = staged.standing
+        if holds:
             self._watchdog = threading.Timer(_LONGEST_HOLD_SECONDS, self.call, ("TakeIn", b""))
             self._watchdog.start()
-        for stand_in in map(kernel.StandIn._make, options["stand_ins"]):
+        for stand_in in staged.stand_ins:
             if stand_in.port in self._taps:
                 self._taps[stand_in.port].address_as(stand_in)
         return migrants

@@ -180,6 +180,7 @@ NB_MODULE(_native, module) {
       .def("write_register", &DataPlane::write_register)
       .def("configure", &DataPlane::configure, unlocked)
       .def("stage", &DataPlane::stage, unlocked)
+      .def("is_staged_plan_due", &DataPlane::is_staged_plan_due)
       .def("commit", [](DataPlane& self, bool holds) { return bytes_from(self.commit(holds)); })
       .def("take_in", [](DataPlane& self, const nb::bytes& bytes) { self.take_in(span_of(bytes)); })
       .def("release", &DataPlane::release)

@@ -33,6 +33,8 @@ class DataPlane {
   // data_plane_change.cpp. A plan for the same ports is built beside the running one, which may
   // overlap with calls about the pipeline.
   void stage(const std::string& plan);
+  // Whether the pipeline has gone over to it.
+  [[nodiscard]] bool is_staged_plan_due() const;
   // Puts it in force, and gives the sessions that now belong to other servers. With `holds`, the
   // cores take no packet until `release`, so that those can get there first.
   std::string commit(bool holds);

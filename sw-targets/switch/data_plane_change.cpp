@@ -34,6 +34,13 @@ void DataPlane::stage(const std::string& plan) {
   staged_plan_ = std::move(fresh);
 }
 
+bool DataPlane::is_staged_plan_due() const {
+  return staged_plan_ && std::ranges::any_of(fabric().cores, [&](const auto& core) {
+           const auto paused = core->pause();
+           return core->worker().other_generation() == staged_plan_->generation;
+         });
+}
+
 std::string DataPlane::commit(bool holds) {
   if (!staged_plan_) {
     throw std::logic_error("no plan is staged");

@@ -47,6 +47,7 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
   earlier_plan_ = std::exchange(plan_, std::move(plan));
   earlier_sessions_ = std::exchange(sessions_, std::move(sessions));
   swept_ = 0;
+  other_generation_ = -1;
   new_block_.resize(plan_->block_size + 1);
   mappings_.follow(plan_->steering, plan_->fixed_endpoints);
 }

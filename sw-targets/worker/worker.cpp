@@ -177,6 +177,7 @@ void Worker::take_unusual(Transit& transit, const uint8_t* tag) {
   } else if (tag[TAG_GENERATION_OFFSET] == plan_->generation) {
     dispatch_watched(transit, tagged_hash(tag), tagged_class(tag));
   } else {
+    other_generation_ = tag[TAG_GENERATION_OFFSET];
     // The pipeline has done nothing to it, so ours is the only plan that it meets.
     redirect(transit.packet, {.port = flow.port,
                               .bucket = plan_->steering.bucket_of(flow),

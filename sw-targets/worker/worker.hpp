@@ -50,6 +50,8 @@ class Worker {
   void take_in(Migrant& migrant);
   // Gives whether there was anything to do.
   bool sweep(uint32_t most);
+  // The generation of the latest tag that was not of this plan, or -1.
+  [[nodiscard]] int other_generation() const { return other_generation_; }
 
   // inspection.cpp. Gives the place to go on from, or 0 at the end.
   uint32_t find_sessions(const SessionQuery& query, uint32_t from, std::vector<SessionView>& found);
@@ -148,6 +150,7 @@ class Worker {
   std::shared_ptr<const Plan> earlier_plan_;
   std::unique_ptr<Sessions> earlier_sessions_;  // until all have moved over
   Sessions::Ref swept_ = 0;
+  int other_generation_ = -1;
 
   std::shared_ptr<const Watch> watch_;
   Sighting* sighting_ = nullptr;  // of the packet at hand

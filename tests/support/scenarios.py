@@ -53,8 +53,8 @@ def two_way_scenario(chain, **options):
     return plan, frames, (events + model.finish(), model.statistics())
 
 
-def scenario(seed, **options):
-    plan = plan_of(chain_file(seed), seed=seed * 0x9E3779B97F4A7C15 % 2**64, **options)
+def scenario(seed, text="", **options):
+    plan = plan_of(text or chain_file(seed), seed=seed * 0x9E3779B97F4A7C15 % 2**64, **options)
     model = ModelTarget(plan)
     traffic = Traffic(seed, model)
     traffic.run(FRAMES)

@@ -167,8 +167,8 @@ class Reconciler:
             for warning in client.start(stand_ins) if fixtures else ():
                 self._tell("warning", f"{member.label}: {warning}")
         elif standing != wanted:
-            client.stage(self.blueprint.texts[number], wanted, self.updates)
-            client.commit(stand_ins, holds=False)
+            client.stage(self.blueprint.texts[number], wanted, stand_ins, self.updates)
+            client.commit(holds=False)
         for function, options in self.updates.items():
             client.update_function(function, options)
         member.programmed = connection
@@ -251,7 +251,15 @@ class Reconciler:
     ) -> None:
         assert self.switch is not None
         numbers = [n for n, member in enumerate(self.site.members) if member.is_ready]
-        requests = {n: (blueprint.texts[n], blueprint.standing(n, generation)) for n in numbers}
+        topology = blueprint.plan.config.topology
+        requests = {
+            n: (
+                blueprint.texts[n],
+                blueprint.standing(n, generation),
+                self.site.stand_ins(topology, n),
+            )
+            for n in numbers
+        }
         with ThreadPoolExecutor(max(1, len(numbers))) as pool:
             staging = [
                 pool.submit(self.site.members[n].client.stage, *request, updates)
@@ -270,18 +278,13 @@ class Reconciler:
         self.blueprint, self.updates = blueprint, updates
 
     def _commit(self, blueprint: Blueprint, numbers: list[int], pool: ThreadPoolExecutor) -> None:
-        clients = {n: self.site.members[n].client for n in numbers}
+        clients = [self.site.members[n].client for n in numbers]
         # Sessions that change server must be there before their next packet is.
         keys = {each.parts[0]["steering_key"] for each in (blueprint, self.blueprint)}
         holds = len(clients) > 1 and len(keys) > 1
-
-        def commit(number: int) -> bytes:
-            stand_ins = self.site.stand_ins(blueprint.plan.config.topology, number)
-            return clients[number].commit(stand_ins, holds=holds)
-
-        migrants = b"".join(pool.map(commit, clients))
+        migrants = b"".join(pool.map(lambda client: client.commit(holds=holds), clients))
         if holds:
-            list(pool.map(lambda client: client.take_in(migrants), clients.values()))
+            list(pool.map(lambda client: client.take_in(migrants), clients))
 
     def settle(self) -> None:
         """Clears away what the last change left."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import json
 import time
 from collections.abc import Collection, Sequence
@@ -124,14 +123,16 @@ class RemoteSite(Site):
             )
 
     async def is_healthy(self, check: Check) -> bool | None:
-        # While a worker is away, the answers that its buckets would get are lost too.
-        if self.members and all(member.is_ready for member in self.members):
+        """While a worker is away, the answers that its buckets would get are lost too."""
+        connections = [member.is_ready and member.programmed for member in self.members]
+        if not all(connections):
+            return None
+        try:
             first = self._registry.at(self._switch.worker_ports[0])
-            with contextlib.suppress(Unreachable):
-                return bool(
-                    await asyncio.wrap_future(first.submit("Health", json.dumps(check).encode()))
-                )
-        return None
+            answer = await asyncio.wrap_future(first.submit("Health", json.dumps(check).encode()))
+        except Unreachable:
+            return None
+        return bool(answer) if connections == [m.connection() for m in self.members] else None
 
     def close(self) -> None:
         self._registry.close()

@@ -48,14 +48,20 @@ class WorkerClient:
             "Configure", plan | {"standing": standing, "generation": standing.generation or 0}
         )
 
-    def stage(self, plan: str, standing: Standing, updates: Mapping[int, Json]) -> None:
+    def stage(
+        self,
+        plan: str,
+        standing: Standing,
+        stand_ins: Sequence[StandIn],
+        updates: Mapping[int, Json],
+    ) -> None:
         """`plan` is JSON text. It changes nothing until `commit`."""
         more = json.dumps({"generation": standing.generation, "updates": list(updates.items())})
-        self._call("Stage", f"{json.dumps(standing)}\n{more[:-1]},{plan[1:]}".encode())
+        self._call("Stage", f"{json.dumps([standing, stand_ins])}\n{more[:-1]},{plan[1:]}".encode())
 
-    def commit(self, stand_ins: Sequence[StandIn], *, holds: bool) -> bytes:
+    def commit(self, *, holds: bool) -> bytes:
         """Gives the sessions that go to other servers. If it `holds`, it waits for `take_in`."""
-        return self._call("Commit", json.dumps({"stand_ins": stand_ins, "holds": holds}).encode())
+        return self._call("Commit", b"holds" * holds)
 
     def take_in(self, migrants: bytes) -> None:
         self._call("TakeIn", migrants)
