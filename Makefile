@@ -3,6 +3,8 @@ PYTHON ?= python3
 TARGET ?= dpdk
 CHAIN ?= examples/edge.yaml
 JOBS ?= $(shell nproc)
+DIST ?= dist
+DEBIAN13_ROOT ?= build/debian13
 BIN := .venv/bin
 
 BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk-dev \
@@ -14,7 +16,8 @@ BENCH_PACKAGES := dpdk-dev
 CXX_FILES := $(shell find sw-targets tests -name '*.cpp' -o -name '*.hpp')
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup -q
 
-.PHONY: all run lab ptf test test-long lint format bench p4 clean packages test-packages sanitized
+.PHONY: all run lab ptf test test-long test-debian13 lint format bench wheel p4 clean packages \
+	test-packages sanitized
 
 all: build/release/build.ninja
 	@ninja -C build/release
@@ -38,6 +41,9 @@ test: lint sanitized
 test-long: all sanitized
 	$(PYTEST) -m long
 
+test-debian13:
+	tools/test-on-debian13 $(DEBIAN13_ROOT)
+
 lint: all .venv/dev build/sanitize/build.ninja
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -56,12 +62,15 @@ bench: all
 	@tools/system-packages $(BENCH_PACKAGES)
 	$(BIN)/python -m bench
 
+wheel: .venv/base
+	$(BIN)/pip wheel --disable-pip-version-check --no-deps --wheel-dir $(DIST) .
+
 # Renews p4src/compiled. Only this needs p4c.
 p4: .venv/base
 	$(BIN)/python -m p4chain.pipeline
 
 clean:
-	rm -rf build out sw-targets/p4chain_dpdk/*.so sw-targets/p4chain_dpdk/programs
+	rm -rf build dist out sw-targets/p4chain_dpdk/*.so sw-targets/p4chain_dpdk/programs
 
 packages:
 	@tools/system-packages $(BUILD_PACKAGES)

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(p4chain CXX)
+project(p4chain NONE)
 
 option(SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -12,10 +12,34 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 18)
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(DPDK REQUIRED IMPORTED_TARGET libdpdk)
-find_package(nlohmann_json REQUIRED)
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+# pip cannot install system packages, so name all that are missing at once.
+include(CheckLanguage)
+check_language(CXX)
+if(CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+else()
+  unset(CMAKE_CXX_COMPILER CACHE)
+  message(FATAL_ERROR "p4chain needs a C++ compiler and more. On Debian:\n"
+                      "  sudo apt-get install g++ pkgconf libdpdk-dev nlohmann-json3-dev python3-dev")
+endif()
+find_package(PkgConfig)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(DPDK IMPORTED_TARGET libdpdk>=22.11)
+endif()
+find_package(nlohmann_json QUIET)
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+set(FOUND PKG_CONFIG_FOUND DPDK_FOUND nlohmann_json_FOUND Python_FOUND)
+set(DEBIAN_PACKAGES pkgconf libdpdk-dev nlohmann-json3-dev python3-dev)
+foreach(found package IN ZIP_LISTS FOUND DEBIAN_PACKAGES)
+  if(NOT ${found})
+    string(APPEND MISSING " ${package}")
+  endif()
+endforeach()
+if(MISSING)
+  message(FATAL_ERROR "p4chain needs more system packages. On Debian:\n"
+                      "  sudo apt-get install${MISSING}")
+endif()
+
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
 find_package(nanobind CONFIG REQUIRED)
@@ -32,10 +56,15 @@ endif()
 set(PACKAGE ${CMAKE_SOURCE_DIR}/p4chain_dpdk)
 set(P4 ${CMAKE_SOURCE_DIR}/../p4src)
 set(CONTROLLER ${CMAKE_SOURCE_DIR}/../controller/p4chain)
+# Under pip, the packages are not installed yet.
+set(RUN_MODULE ${CMAKE_COMMAND} -E env
+    --modify PYTHONPATH=path_list_prepend:${CMAKE_SOURCE_DIR}
+    --modify PYTHONPATH=path_list_prepend:${CONTROLLER}/..
+    ${Python_EXECUTABLE} -m)
 file(GLOB SHARED_SOURCES CONFIGURE_DEPENDS ${P4}/*.p4 ${CONTROLLER}/traffic.py ${CONTROLLER}/model/*.py)
 add_custom_command(
   OUTPUT shared.hpp
-  COMMAND ${Python_EXECUTABLE} -m p4chain_dpdk.shared_header shared.hpp
+  COMMAND ${RUN_MODULE} p4chain_dpdk.shared_header shared.hpp
   DEPENDS ${SHARED_SOURCES} ${PACKAGE}/shared_header.py)
 
 file(GLOB SOURCES CONFIGURE_DEPENDS
@@ -56,11 +85,19 @@ if(SANITIZE)
   add_executable(native_tests ${TEST_SOURCES})
   target_link_libraries(native_tests PRIVATE data_plane GTest::gtest_main)
 else()
-  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PACKAGE})
+  if(SKBUILD)
+    # A wheel's build leaves the checkout's own build alone.
+    set(OUTPUT ${CMAKE_BINARY_DIR})
+    install(TARGETS _native DESTINATION p4chain_dpdk)
+    install(DIRECTORY ${OUTPUT}/programs DESTINATION p4chain_dpdk)
+  else()
+    set(OUTPUT ${PACKAGE})
+  endif()
+  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OUTPUT})
   file(GLOB TRANSLATOR CONFIGURE_DEPENDS ${PACKAGE}/*.py ${PACKAGE}/*.hpp)
   add_custom_command(
     OUTPUT program.stamp
-    COMMAND ${Python_EXECUTABLE} -m p4chain_dpdk.translate ${P4}/compiled/chain.spec
+    COMMAND ${RUN_MODULE} p4chain_dpdk.translate ${P4}/compiled/chain.spec ${OUTPUT}/programs
     COMMAND ${CMAKE_COMMAND} -E touch program.stamp
     DEPENDS ${P4}/compiled/chain.spec ${TRANSLATOR}
     COMMENT "Translating the pipeline")

@@ -220,17 +220,17 @@ def library_for(spec: Spec) -> Path:
     return library
 
 
-def _prebuild(path: Path) -> None:
+def _prebuild(path: Path, folder: Path) -> None:
     spec = parse_spec(path.read_text(), str(path))
     check_sizes(spec)
     source = translate(spec)
-    for stale in PREBUILT.glob("*.so"):
+    for stale in folder.glob("*.so"):
         stale.unlink()
-    _compile(source, PREBUILT / _library_name(source))
+    _compile(source, folder / _library_name(source))
 
 
 if __name__ == "__main__":
     try:
-        _prebuild(Path(sys.argv[1]))
+        _prebuild(Path(sys.argv[1]), Path(sys.argv[2]))
     except Failure as failure:
         sys.exit(str(failure))
