@@ -74,6 +74,7 @@ add_library(data_plane STATIC ${SOURCES} shared.hpp)
 target_include_directories(data_plane PUBLIC ${CMAKE_SOURCE_DIR} ${CMAKE_BINARY_DIR})
 target_compile_definitions(data_plane PUBLIC ALLOW_EXPERIMENTAL_API)
 target_compile_options(data_plane PRIVATE -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
+target_compile_options(data_plane PRIVATE "SHELL:-include base/dpdk_linkage.hpp")
 target_link_libraries(data_plane PUBLIC PkgConfig::DPDK nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 nanobind_add_module(_native NOSTRIP switch/bindings.cpp)
