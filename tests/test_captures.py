@@ -70,7 +70,7 @@ def pcapng(tmp_path_factory):
 @given(position=st.integers(0, 400), value=st.sampled_from([0, 1, 3, 9, 127, 255]))
 def test_any_damaged_byte_gives_frames_or_an_error(pcapng, position, value):
     data = bytearray(pcapng.read_bytes())
-    data[position] = value
+    data[position % len(data)] = value
     pcapng.with_name("damaged").write_bytes(data)
     try:
         assert len(list(Capture(pcapng.with_name("damaged")))) <= 3

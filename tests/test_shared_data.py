@@ -35,9 +35,14 @@ def checksum_verdicts(path, frames):
             writer.write(START, data)
     settings = [f"-o{name}.check_checksum:TRUE" for name in ("ip", "tcp", "udp")]
     fields = [f"-e{name}.checksum.status" for name in ("ip", "tcp", "udp", "icmp", "icmpv6")]
+    fields.append("-e_ws.expert.message")
     lines = output_of("tshark", "-n", "-r", path, *settings, "-Tfields", *fields).splitlines()
     assert len(lines) == len(frames)
-    return ["0" in line for line in lines]
+    # tshark 4.4 calls a checksum good that was left for the NIC to finish.
+    verdicts = (line.rpartition("\t") for line in lines)
+    return [
+        "0" in statuses or "Partial (pseudo header)" in notes for statuses, _, notes in verdicts
+    ]
 
 
 @pytest.mark.parametrize("chain", ["wire nat", "routed"])
