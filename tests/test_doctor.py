@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-import p4chain_dpdk
 from p4chain.commands import doctor
-from tests.support.shared import P4CHAIN, needs_namespaces, p4chain, program
+from tests.support.shared import P4CHAIN, ROOT, needs_namespaces, p4chain, program
 
 
 def checks_in(result):
@@ -26,26 +25,10 @@ def examine(**environment):
 
 
 @pytest.fixture
-def package(tmp_path):
-    """A copy of p4chain_dpdk to damage, and a function that examines it."""
-    copy = shutil.copytree(Path(p4chain_dpdk.__file__).parent, tmp_path / "p4chain_dpdk")
-    # An editable install's finder would come before PYTHONPATH, so -S leaves it out.
-    path = os.pathsep.join([str(tmp_path), *sys.path])
-    python = tmp_path / "python"
-    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')
-    python.chmod(0o755)
-
-    def examine_copy(**environment):
-        script = f"import sys; sys.executable = {str(python)!r}; import p4chain.__main__"
-        result = subprocess.run(
-            [python, "-c", script, "doctor", "--json"],
-            env=os.environ | environment | {"PYTHONPATH": path},
-            capture_output=True,
-            text=True,
-        )
-        return result.returncode, checks_in(result)
-
-    return copy, examine_copy
+def copy(tmp_path, monkeypatch):
+    """A copy of p4chain_dpdk to damage, which the command finds first."""
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    return shutil.copytree(ROOT / "sw-targets/p4chain_dpdk", tmp_path / "p4chain_dpdk")
 
 
 def test_a_built_checkout_has_all_that_is_required():
@@ -67,30 +50,26 @@ def test_what_is_optional_is_named_with_its_fix_and_does_not_fail(tmp_path):
     assert "fix: apt-get install mininet" in optional
 
 
-def test_a_missing_native_module_fails(package):
-    copy, examine_copy = package
-    for module in copy.glob("_native.*.so"):
-        module.unlink()
-    status, checks = examine_copy()
-    assert (status, checks["native module"]["problem"]) == (1, "it is not built")
+def test_a_missing_native_module_fails(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "p4chain_dpdk._native", None)
+    assert doctor.doctor(as_json=False) == 1
+    assert "native module: it is not built\n  fix: run make" in capsys.readouterr().out
 
 
-def test_a_module_built_for_another_dpdk_names_that_release(package):
-    copy, examine_copy = package
+def test_a_module_built_for_another_dpdk_names_that_release(copy):
     for module in copy.glob("_native.*.so"):
         data = module.read_bytes()
         end = data.index(b"librte_eal.so.") + len(b"librte_eal.so.")
         module.write_bytes(data[:end] + b"21" + data[end + 2 :])
-    status, checks = examine_copy()
+    status, checks = examine()
     assert status == 1
     assert "librte_eal.so.21" in checks["native module"]["problem"]
     assert "DPDK 20.11" in checks["native module"]["fix"]
 
 
-def test_without_a_prebuilt_pipeline_the_compiler_is_required(package):
-    copy, examine_copy = package
+def test_without_a_prebuilt_pipeline_the_compiler_is_required(copy):
     shutil.rmtree(copy / "programs")
-    status, checks = examine_copy(CXX="absent")
+    status, checks = examine(CXX="absent")
     assert (status, checks["C++ compiler"]["required"]) == (1, True)
 
 
