@@ -4,7 +4,7 @@ TARGET ?= dpdk
 CHAIN ?= examples/edge.yaml
 JOBS ?= $(shell nproc)
 DIST ?= dist
-DEBIAN13_ROOT ?= build/debian13
+DEBIAN13_ROOT ?= /var/cache/p4chain-debian13
 BIN := .venv/bin
 
 BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk-dev \
