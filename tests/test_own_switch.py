@@ -82,11 +82,11 @@ class Site(SimpleNamespace):
             f"{line} {tls_options(tls or self.tls, 'worker')} {options}"
         )
 
-    def start_controller(self, target=TARGET, chain=CHAIN):
+    def start_controller(self, target=TARGET, chain=CHAIN, command="run"):
         (self.folder / "switch.yaml").write_text(target)
         (self.folder / "chains.yaml").write_text(chain)
         return self.box.start(
-            f"{P4CHAIN} run {self.folder}/chains.yaml --target {self.folder}/switch.yaml"
+            f"{P4CHAIN} {command} {self.folder}/chains.yaml --target {self.folder}/switch.yaml"
         )
 
     def answers(self, tries=16, url="http://203.0.113.7/"):
@@ -130,6 +130,37 @@ def test_workers_register_serve_and_outlast_restarts(site):
     controller = says(site.start_controller(), "Running on")
     assert site.answers() == {"server 203.0.113.1"}
     assert stop(controller) == 0 and site.is_closed() and first.poll() is None
+
+
+def test_serve_waits_for_its_switch_programs_it_again_and_leaves_it_running(site):
+    def readiness():
+        return site.box.fetch("http://127.0.0.1:8080/readyz", "-o /dev/null -w %{http_code}").stdout
+
+    controller = says(site.start_controller(command="serve"), "Serving")
+    assert readiness() == "503"
+    workers = [site.start_worker(number) for number in (10, 11)]
+    switch = site.start_switch()
+    says(controller, "Running on")
+    assert readiness() == "200" and site.answers(4) == {"server 203.0.113.1"}
+
+    stop(switch, signal.SIGKILL)
+    says(controller, "has gone")
+    (site.folder / "new.yaml").write_text(CHAIN.replace("port 23", "port 81"))
+    apply = f"{P4CHAIN} apply {site.folder}/new.yaml"
+    assert readiness() == "503" and "is away" in site.box.attempt(apply).stderr
+    site.start_switch()
+    says(controller, "the switch is back")
+    assert site.box.counters()["sessions"] >= 4 and site.answers(4) == {"server 203.0.113.1"}
+
+    stop(workers[1], signal.SIGKILL)
+    says(controller, "port 11 has gone")
+    site.box.run(apply)
+    site.start_worker(11)
+    says(controller, "port 11 is back")
+    for _ in range(8):
+        assert site.client.fetch("http://203.0.113.7:23/").returncode == 7, "the server refuses"
+    assert stop(controller) == 0 and site.answers(4) == {"server 203.0.113.1"}
+    says(site.start_controller(command="serve"), "revision 2, 0 updates written")
 
 
 def test_a_switch_port_with_too_small_an_mtu_is_refused_with_the_value_needed(site):

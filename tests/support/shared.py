@@ -54,7 +54,7 @@ def output_of(name, *arguments, **options):
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
 
-def p4chain(*arguments, **options):
+def p4chain(*arguments, timeout=120, **options):
     return subprocess.run(
-        [P4CHAIN, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options
+        [P4CHAIN, *map(str, arguments)], capture_output=True, text=True, timeout=timeout, **options
     )

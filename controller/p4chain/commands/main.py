@@ -294,6 +294,7 @@ def switch(
 
 pipeline_app = typer.Typer(help="Change the P4 source.", no_args_is_help=True)
 app.add_typer(pipeline_app, name="pipeline")
+add_commands(app)
 Folder = Annotated[Path, typer.Argument(metavar="DIR", show_default=False)]
 
 
