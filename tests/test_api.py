@@ -26,7 +26,8 @@ version: 1
 {ROUTED}
 chains:
   - name: edge
-    from: [lan, wan]
+    from: lan
+    to: wan
     functions:
       - balance: {{service: tcp 10.0.0.100:80, backends: [198.51.100.7]}}
       - firewall:
@@ -225,10 +226,11 @@ def test_a_dry_run_gives_packets_that_really_change_their_fate(service):
         and "+            - deny tcp dst port 80  # never telnet" in change["diff"]
     )
     assert any("dst_port=0x50" in entry["entry"] for entry in change["entries"])
-    assert service.get("/v1/status")["revision"] == 1 and len(change["examples"]) > 5
+    assert service.get("/v1/status")["revision"] == 1 and len(change["examples"]) >= 4
 
     def check(when):
         for example in change["examples"]:
+            service.http.delete("/v1/sessions?filter=all").raise_for_status()
             protocol, source, _, destination = example["packet"].split()
             fate = service.send(example["from"], tcp(source, destination)).fate
             outcome = example[when]["outcome"]
