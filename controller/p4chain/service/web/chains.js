@@ -1,0 +1,61 @@
+// Draws each chain: its ports, its functions, where they run, and the rates between them.
+
+import { byId, el, show } from "./dom.js";
+import { brief } from "./format.js";
+import { empty } from "./widgets.js";
+
+/** `rates` is by the chains' names, and absent while none are known. */
+export function showChains(chains, rates) {
+  const drawings = chains.map((chain) => drawing(chain, rates?.get(chain.name)));
+  show(byId("chains"), drawings.length ? drawings : empty("There are no chains."));
+}
+
+function drawing(chain, { edges = [], drops = [] } = {}) {
+  const nodes = [
+    ...chain.functions.map((fn, position) => functionNode(fn, drops[position])),
+    portsNode("to", chain.to.length ? chain.to : [el("i", "by route")]),
+  ];
+  return el(
+    "article.chain",
+    el(
+      "header",
+      el("h3", chain.name),
+      chain.match && el("code", chain.match),
+      el("span.quiet", `${chain.stateful ? "keeps sessions" : "stateless"} · ${chain.file}:${chain.line}`),
+    ),
+    el(
+      "ol.flow",
+      el("li", portsNode("from", chain.from)),
+      nodes.map((node, position) => el("li", edge(edges[position]), node)),
+    ),
+    chain.functions.length > 0 && placement(chain),
+  );
+}
+
+const portsNode = (title, names) =>
+  el("div.ports", el("small", title), names.map((name) => el("span", name)));
+
+function edge(rate) {
+  const element = el(rate > 0 ? "div.edge.flowing" : "div.edge", el("span.rate", brief(rate), el("small", "/s")));
+  // A pixel thicker for each hundredfold.
+  element.style.setProperty("--thickness", `${2 + Math.floor(Math.log10(1 + (rate || 0)) / 2)}px`);
+  return element;
+}
+
+function functionNode(fn, dropRate) {
+  const places = fn.runs_on.map((place) => el(`span.place.${place}`, place));
+  return el(
+    places.length ? "div.function" : "div.function.unreached",
+    el("h4", fn.name),
+    fn.name !== fn.kind && el("small", fn.kind),
+    el("div.places", places.length ? places : el("span.place", "never reached")),
+    el("small.drop", dropRate > 0 && `drops ${brief(dropRate)}/s`),
+  );
+}
+
+const placement = (chain) =>
+  el(
+    "details",
+    el("summary", "What runs where"),
+    el("dl", chain.functions.map((fn) => [el("dt", fn.name), el("dd", fn.details.join("; "))])),
+  );
