@@ -8,14 +8,18 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
+from bench.change_time import change_seconds
 from bench.load_time import load_seconds
 from bench.throughput import WrongResult, p4chain_rate, testpmd_rate, write_chain_file
 
+BENCHMARKS = ("throughput", "load", "change")
 FLOWS = 16384
 LEAST_SHARE_OF_TESTPMD = 0.20
 MOST_LOAD_SECONDS = 30
+MOST_CHANGE_SECONDS = 1
 
 
 def _workload(shared: Path, folder: Path, name: str) -> Path:
@@ -52,23 +56,39 @@ def _loading(workload: Path) -> bool:
     return sum(seconds.values()) <= MOST_LOAD_SECONDS
 
 
+def _changing(workload: Path, rounds: int) -> bool:
+    print(f"One changed rule of {workload.name}, under full load")
+    seconds = change_seconds(workload, rounds)
+    median = statistics.median(seconds)
+    print("  " + ", ".join(f"{taken:.2f} s" for taken in seconds))
+    print(f"  median {median:.2f} s; the target is at most {MOST_CHANGE_SECONDS} s")
+    return median <= MOST_CHANGE_SECONDS
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--shared", type=Path, default=Path(__file__).parents[2] / "shared")
     parser.add_argument("--rules", default="acl1_1k", help="the ClassBench set for throughput")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", choices=BENCHMARKS, action="append", help="may be repeated")
     options = parser.parse_args()
     if not shutil.which("dpdk-testpmd"):
         sys.exit("the benchmarks need dpdk-testpmd, from Debian's dpdk-dev")
     with tempfile.TemporaryDirectory() as folder:
+
+        def workload(name: str) -> Path:
+            return _workload(options.shared, Path(folder), name)
+
+        benchmarks: dict[str, Callable[[], bool]] = {
+            "throughput": lambda: _throughput(workload(options.rules), options.rounds),
+            "load": lambda: _loading(workload("fw1_10k")),
+            "change": lambda: _changing(workload("fw1_10k"), options.rounds),
+        }
         try:
-            is_fast = _throughput(
-                _workload(options.shared, Path(folder), options.rules), options.rounds
-            )
+            results = [benchmarks[name]() for name in options.only or BENCHMARKS]
         except WrongResult as error:
             sys.exit(str(error))
-        loads_in_time = _loading(_workload(options.shared, Path(folder), "fw1_10k"))
-    if not (is_fast and loads_in_time):
+    if not all(results):
         sys.exit("a target was missed")
 
 

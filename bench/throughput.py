@@ -14,10 +14,10 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+
+from p4chain.commands.client import Api
 
 WARM_UP_SECONDS = 1
 MEASURED_SECONDS = 3
@@ -95,24 +95,24 @@ def _testpmd_rate(workload: Path, burst: int) -> float:
     return sum(measured) / len(measured)
 
 
-def _counters(url: str) -> tuple[float, dict[str, Any]]:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"{url}/v1/counters") as response:
-        return time.monotonic(), json.load(response)
-
-
-def p4chain_rate(workload: Path, flows: int) -> float:
+@contextlib.contextmanager
+def running_p4chain(workload: Path) -> Iterator[Api]:
     command = [str(P4CHAIN), "run", str(write_chain_file(workload)), "--listen=127.0.0.1:0"]
     with tempfile.TemporaryDirectory() as state, _running([*command, f"--state={state}"]) as lines:
         first_line = next(lines, "")
         if not (url := re.search(r"http://\S+", first_line)):
             raise WrongResult(f"p4chain did not start: {first_line}")
-        _counters(url[0])
+        yield Api(url[0], None, None)
+
+
+def p4chain_rate(workload: Path, flows: int) -> float:
+    with running_p4chain(workload) as api:
+        api.call("GET", "counters")
         time.sleep(WARM_UP_SECONDS)
-        start, before = _counters(url[0])
+        before = api.call("GET", "counters")
         time.sleep(MEASURED_SECONDS)
-        end, after = _counters(url[0])
+        after = api.call("GET", "counters")
     counted = sum(rule["packets"] for rule in after["rules"] if rule["function"] == "count")
     if after["sessions"] != flows or not after["in"] == after["out"]["wan"] == counted:
         raise WrongResult(f"p4chain lost packets or sessions: {after['dropped']}")
-    return float(after["out"]["wan"] - before["out"]["wan"]) / (end - start)
+    return float((after["out"]["wan"] - before["out"]["wan"]) / (after["time"] - before["time"]))

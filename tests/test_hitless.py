@@ -139,6 +139,7 @@ def test_a_controller_killed_during_changes_comes_back_to_the_old_or_the_new(
 
     chance, number = random.Random(kills), 0
     controller = box.run_p4chain(version(0), f"--target {target}")
+    data_plane = re.search(r"process \d+;", controller.log.read_text())[0]
     client.start(f"{NUMBERED} send {tmp_path} 203.0.113.2 100")
     eventually((tmp_path / "sending").exists)
     for _ in range(kills):
@@ -157,7 +158,7 @@ def test_a_controller_killed_during_changes_comes_back_to_the_old_or_the_new(
         number = json.loads(box.run(f"{P4CHAIN} status --json"))["revision"] - 1
         assert number in (acknowledged, acknowledged + 1)
         assert box.fetch("http://127.0.0.1:8080/v1/config").stdout == version(number)
-        assert int(re.search(r"(\d+) updates? written", controller.log.read_text())[1]) < 200
+        assert data_plane in controller.log.read_text(), "it found the same process"
         assert passes(20000 + 2 * number, 10)
         assert not any(passes(20001 + 2 * other, 0.2) for other in (number - 1, number + 1))
     (tmp_path / "stop").touch()

@@ -22,7 +22,7 @@ DROP_REASONS = {
     "extension_headers": "IPv6 extension headers beyond what the parser follows",
     "bad_transport_header": "a wrong TCP header length or UDP length",
     "no_route": "no route to the destination",
-    "unknown_port": "the switch port is not in the chain file",
+    "unknown_port": "the switch port is not in the chain file, or not open yet",
     "oversize": f"the frame is longer than {MAX_FRAME} bytes",
     "wrong_vlan": "the VLAN tag is not the port's",
     "bad_checksum": "a wrong IPv4 header checksum on a routed port",

@@ -40,7 +40,9 @@ def rates(before: Json, after: Json) -> Json:
             for name, item in items.items()
         ]
 
-    rules = listed("rules", ("chain", "function", "rule"), "packets", "bytes")
+    # After a change the same rule can stand on another line.
+    is_comparable = before["revision"] == after["revision"]
+    rules = listed("rules", ("chain", "function", "file", "line", "rule"), "packets", "bytes")
     cores = listed("cores", ("switch_port", "core"), "packets", "busy_seconds")
     for core in cores:
         core["load"] = min(1, core.pop("busy_seconds"))
@@ -55,7 +57,7 @@ def rates(before: Json, after: Json) -> Json:
             chain["name"]: chain["packets"] for chain in listed("chains", ("name",), "packets")
         },
         "cores": cores,
-        "rules": sorted(rules, key=lambda rule: -rule["packets"])[:MAX_RULES],
+        "rules": sorted(rules, key=lambda rule: -rule["packets"])[: MAX_RULES * is_comparable],
     }
 
 

@@ -5,19 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from p4chain.compiler.plan import CORE, Plan, TrafficClass
+from p4chain.compiler.steering import ANY_PACKET
 from p4chain.config.chains import Chain
 from p4chain.functions.base import Function
+from p4chain.layout import IPV4
 
 
 def classes_of(plan: Plan, chain: Chain) -> list[TrafficClass]:
     return [traffic for traffic in plan.classes if traffic.lane and traffic.lane.chain is chain]
 
 
-def places(function: Function, position: int, classes: list[TrafficClass]) -> list[str]:
+def places(function: Function, position: int, classes: list[TrafficClass], plan: Plan) -> list[str]:
     """Of "pipeline" and "cores", where it does any of its work. `position` counts from 1."""
     met = [t for t in classes if len(t.leaf.path) > position]
     is_left = any(t.leaf.undecided and len(t.leaf.path) <= position for t in classes)
     acts = function.stateful or any(function.cases[t.leaf.path[position]].needs_core for t in met)
+    # Where any packet could be a reply, all go to a core, which then does the rest as well.
+    acts |= any(plan.session_level(port, IPV4) == ANY_PACKET for port in function.place.exits)
     return ["pipeline"] * bool(met) + ["cores"] * (is_left or (acts and bool(met)))
 
 

@@ -88,7 +88,7 @@ class Balance(Function):
         self._redirect = Redirect(place, service, self.backends, source, place.where("backends"))
         self.services, self.servers = (service,), self._redirect.servers
         self.pools = (self._redirect.pool,) if self._redirect.pool else ()
-        text = f"balance {service} over {len(self.backends)} backends"
+        text = f"balance {service}"
         self.classify_by(options, self._redirect.cases(text, needs_core=True))
 
     def _read_backends(self, options: BalanceOptions) -> tuple[Endpoint, ...]:

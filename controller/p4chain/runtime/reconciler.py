@@ -120,31 +120,35 @@ class Reconciler:
 
     def _repair(self, standings: dict[Member, Standing]) -> None:
         tables, rows = self._tables, self._rows_for(self.blueprint)
-        is_empty = not any(row.table == "ports" for row in tables.rows)
         in_use = {s.generation for s in standings.values() if s.generation is not None}
-        if is_empty:
-            self.retired.clear()
-            tables.remove(tables.rows - rows)
-            tables.flip(min(in_use, default=0))
-        for member, standing in standings.items():
-            if is_empty or tables.rows == rows or standing.setup != self._standing(member, 0).setup:
-                # It must not take the tags of another plan for its own.
-                is_same = is_empty or tables.rows == rows
-                self._program(
-                    member, standing, tables.generation if is_same else self._unused(in_use)
-                )
-            else:
+        if not any(self._admits_customers(row) for row in tables.rows):
+            self._fill(rows, standings, min(in_use, default=0))
+        elif tables.rows == rows:
+            for member, standing in standings.items():
+                self._program(member, standing, tables.generation)
+        else:
+            generation = self._unused(in_use)
+            for member, standing in standings.items():
+                if standing.setup != self._standing(member, 0).setup:
+                    self._program(member, standing, generation)
                 member.programmed = member.connection()
-        if is_empty:
-            # The customers' ports open last, once every worker's link is known to be good.
-            openings = {row for row in rows if self._admits_customers(row)}
-            tables.add(rows - openings)
-            self.site.test_links(self.plan)
-            tables.add(openings)
-        elif tables.rows != rows:
-            self._move_to(self.blueprint, self.updates, self._unused(in_use))
+            self._move_to(self.blueprint, self.updates, generation)
             self.settle()
         self.recent[tables.generation] = self.plan
+
+    def _fill(self, rows: set[Row], standings: dict[Member, Standing], generation: int) -> None:
+        """For a switch that lets nothing in yet."""
+        tables = self._tables
+        self.retired.clear()
+        tables.remove(tables.rows - rows)
+        tables.flip(generation)
+        # The customers' ports open last, once every worker's link is known to be good.
+        last = set() if self.site.wiring.is_local else set(filter(self._admits_customers, rows))
+        tables.add(rows - last)
+        for member, standing in standings.items():
+            self._program(member, standing, generation)
+        self.site.test_links(self.plan)
+        tables.add(last)
 
     def _rows_for(self, blueprint: Blueprint) -> set[Row]:
         return blueprint.rows | self._diversions if self._diversions else blueprint.rows

@@ -151,7 +151,8 @@ class SwitchClient:
         try:
             return [e for part in self._stub.Read(request, timeout=seconds) for e in part.entities]
         except grpc.RpcError as error:
-            raise Unreachable(f"cannot read the switch: {error.details()}") from None
+            cause = "it does not answer" if error.code() in _NO_CONNECTION else error.details()
+            raise Unreachable(f"cannot read the switch: {cause}") from None
 
     def read_entries(self) -> list[p4r.TableEntry]:
         return [

@@ -123,7 +123,7 @@ def chains(plan: Plan) -> list[Json]:
                 "name": function.name,
                 "kind": function.kind,
                 "line": function.where.line,
-                "runs_on": places(function, position, classes),
+                "runs_on": places(function, position, classes, plan),
                 "details": list(placement(function, position, classes)),
             }
             for position, function in enumerate(chain.functions, start=1)
