@@ -12,9 +12,9 @@ control Route(inout metadata_t meta) {
     table routes {
         key = {
             meta.key.family : ternary @name("family");
+            meta.generation : ternary @name("generation");
             meta.key.dst_high : ternary @name("dst_high");
             meta.key.dst_low : ternary @name("dst_low");
-            meta.generation : ternary @name("generation");
         }
         actions = { route_to; @defaultonly NoAction; }
         const default_action = NoAction;

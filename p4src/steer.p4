@@ -16,12 +16,12 @@ control FindRoles(inout metadata_t meta) {
     table src_roles {
         key = {
             meta.key.port : ternary @name("port");
+            meta.generation : ternary @name("generation");
             meta.key.family : ternary @name("family");
             meta.key.protocol : ternary @name("protocol");
             meta.key.src_port : ternary @name("src_port");
             meta.key.src_high : ternary @name("src_high");
             meta.key.src_low : ternary @name("src_low");
-            meta.generation : ternary @name("generation");
         }
         actions = { set_src_role; @defaultonly NoAction; }
         const default_action = NoAction;
@@ -32,12 +32,12 @@ control FindRoles(inout metadata_t meta) {
     table dst_roles {
         key = {
             meta.key.port : ternary @name("port");
+            meta.generation : ternary @name("generation");
             meta.key.family : ternary @name("family");
             meta.key.protocol : ternary @name("protocol");
             meta.key.dst_port : ternary @name("dst_port");
             meta.key.dst_high : ternary @name("dst_high");
             meta.key.dst_low : ternary @name("dst_low");
-            meta.generation : ternary @name("generation");
         }
         actions = { set_dst_role; @defaultonly NoAction; }
         const default_action = NoAction;

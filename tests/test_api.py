@@ -160,11 +160,7 @@ def test_rules_change_one_by_one_and_comments_stay(service):
     http.put(f"{RULES}/2", json={"rule": "deny tcp dst port 82"}).raise_for_status()
     assert [service.send("lan", to_port(port)).fate for port in (81, 82)] == ["wan", "firewall"]
     http.delete(f"{RULES}/2").raise_for_status()
-    assert (
-        "# The edge" in (text := http.get("/v1/config").text)
-        and "# never telnet" in text
-        and "82" not in text
-    )
+    assert http.get("/v1/config").text == CHAINS
     http.post(DMZ_RULES, json={"rule": "allow tcp dst port 53"}).raise_for_status()
     http.delete(f"{DMZ_RULES}/1").raise_for_status()
     assert service.get("/v1/bundle")["files"] == {
@@ -196,6 +192,7 @@ def test_backends_and_chains_change_one_by_one(service):
         == "198.51.100.8:8080"
     )
     http.delete(f"{BACKENDS}/198.51.100.7:80").raise_for_status()
+    assert "# never telnet" in http.get("/v1/config").text
     problem(http.delete(f"{BACKENDS}/198.51.100.8:8080"), 422)
 
     http.put(

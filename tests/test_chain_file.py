@@ -112,6 +112,7 @@ def meaning(path):
 
 
 SAVED_FORMS = {
+    "long enough for the other parser": lambda text: (text + "# padding\n" * 2000).encode(),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),

@@ -408,9 +408,9 @@ table _ports_0 {
 table _routes_0 {
 	key {
 		m.local_metadata__key_family2 wildcard
+		m.local_metadata__generation33 wildcard
 		m.local_metadata__key_dst_high8 wildcard
 		m.local_metadata__key_dst_low9 wildcard
-		m.local_metadata__generation33 wildcard
 	}
 	actions {
 		_route_to
@@ -462,12 +462,12 @@ table _classes_0 {
 table _src_roles_0 {
 	key {
 		m.local_metadata__key_port0 wildcard
+		m.local_metadata__generation33 wildcard
 		m.local_metadata__key_family2 wildcard
 		m.local_metadata__key_protocol3 wildcard
 		m.local_metadata__key_src_port4 wildcard
 		m.local_metadata__key_src_high6 wildcard
 		m.local_metadata__key_src_low7 wildcard
-		m.local_metadata__generation33 wildcard
 	}
 	actions {
 		_set_src_role
@@ -481,12 +481,12 @@ table _src_roles_0 {
 table _dst_roles_0 {
 	key {
 		m.local_metadata__key_port0 wildcard
+		m.local_metadata__generation33 wildcard
 		m.local_metadata__key_family2 wildcard
 		m.local_metadata__key_protocol3 wildcard
 		m.local_metadata__key_dst_port5 wildcard
 		m.local_metadata__key_dst_high8 wildcard
 		m.local_metadata__key_dst_low9 wildcard
-		m.local_metadata__generation33 wildcard
 	}
 	actions {
 		_set_dst_role

@@ -35,8 +35,8 @@ _DOCUMENT_BODY = {
     }
 }
 _CHANGE: dict[str, Any] = {"response_model": models.Change, "response_model_exclude_unset": True}
-_RULES = "/chains/{chain}/functions/{function}/rules"
-_BACKENDS = "/chains/{chain}/functions/{function}/backends"
+_RULES = "/chains/{chain:path}/functions/{function}/rules"
+_BACKENDS = "/chains/{chain:path}/functions/{function}/backends"
 
 router = APIRouter(tags=["configuration"])
 
@@ -268,12 +268,12 @@ def remove_backend(chain: str, function: str, address: str, changing: Changing) 
     return _change_backend(changing, chain, function, address, None)
 
 
-@router.get("/chains/{chain}")
+@router.get("/chains/{chain:path}")
 def read_chain(chain: str, current: Current) -> models.Object:
     return dict(edits.chain_data(current.source, current.plan.config, chain))
 
 
-@router.put("/chains/{chain}", openapi_extra=_DOCUMENT_BODY, **_CHANGE)
+@router.put("/chains/{chain:path}", openapi_extra=_DOCUMENT_BODY, **_CHANGE)
 def set_chain(chain: str, text: Text, changing: Changing, position: Position = None) -> Json:
     """Adds or replaces it. The body is the chain as the chain file has it."""
     if not chain.isprintable():
@@ -284,7 +284,7 @@ def set_chain(chain: str, text: Text, changing: Changing, position: Position = N
     )
 
 
-@router.delete("/chains/{chain}", **_CHANGE)
+@router.delete("/chains/{chain:path}", **_CHANGE)
 def remove_chain(chain: str, changing: Changing) -> Json:
     return changing.edit(lambda source, config: edits.with_chain(source, config, chain, None, None))
 

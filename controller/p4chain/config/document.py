@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ruamel.yaml import YAML, events
+import yaml
+from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from p4chain.errors import InputError, Location, quoted
 
 MAX_DEPTH = 24
 MAX_VALUES = 250_000
+_LONG_TEXT = 16384
 _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 
@@ -66,10 +68,23 @@ def parse_document(text: str, file: str) -> Node:
     return without_tabs(text, file)[1]
 
 
+def _events(text: str) -> Iterator[Any]:
+    """libyaml is twenty times as fast; ruamel's parser follows YAML 1.2 and explains more."""
+    if len(text) > _LONG_TEXT and yaml.__with_libyaml__:
+        yield from yaml.parse(text, yaml.CSafeLoader)
+    else:
+        yield from YAML(typ="safe", pure=True).parse(text)
+
+
+def _kind(event: object) -> str:
+    """Both parsers name their events alike."""
+    return type(event).__name__.removesuffix("Event")
+
+
 def parse_yaml(text: str, file: str) -> Node:
     try:
-        return _Builder(YAML(typ="safe", pure=True).parse(text), file).document()
-    except MarkedYAMLError as error:
+        return _Builder(_events(text), file).document()
+    except (MarkedYAMLError, yaml.MarkedYAMLError) as error:
         # An unclosed quote or bracket is noticed late; its start is the line to look at.
         unclosed = any(word in str(error.context) for word in ("flow", "quoted", "simple key"))
         mark: Any = error.context_mark if unclosed and error.context_mark else error.problem_mark
@@ -78,7 +93,7 @@ def parse_yaml(text: str, file: str) -> Node:
             "check the indentation and brackets, and put quotes around text that holds ': '",
             Location(file, mark.line + 1 if mark else 0),
         ) from None
-    except (YAMLError, AssertionError) as error:
+    except (YAMLError, yaml.YAMLError, AssertionError) as error:
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1
         cause = f"this is not valid YAML: {str(error).splitlines()[0]}"
         raise InputError(cause, "save the file as plain text", Location(file, line)) from None
@@ -94,7 +109,7 @@ class _Builder:
         found = [
             self._node(next(self._stream), 0)
             for event in self._stream
-            if isinstance(event, events.DocumentStartEvent)
+            if _kind(event) == "DocumentStart"
         ]
         found = [node for node in found if node.kind != "scalar" or node.text is not None]
         if not found:
@@ -107,7 +122,7 @@ class _Builder:
 
     def _node(self, event: Any, depth: int) -> Node:
         where = Location(self._file, event.start_mark.line + 1)
-        if isinstance(event, events.AliasEvent):
+        if _kind(event) == "Alias":
             if event.anchor not in self._anchors:
                 raise InputError(f"no anchor {quoted(event.anchor)}", "define it earlier", where)
             node = self._anchors[event.anchor]
@@ -118,13 +133,13 @@ class _Builder:
             raise InputError(
                 "YAML takes a leading '!' for a tag", "write 'not', or put quotes around it", where
             )
-        if isinstance(event, events.ScalarEvent):
+        if _kind(event) == "Scalar":
             if _NOT_TEXT.search(event.value):
                 raise InputError("this escape is not a character of text", "remove it", where)
-            is_null = event.style is None and event.value.lower() in ("", "~", "null")
+            is_null = not event.style and event.value.lower() in ("", "~", "null")
             node = Node(where, None if is_null else event.value)
         else:
-            is_list = isinstance(event, events.SequenceStartEvent)
+            is_list = _kind(event) == "SequenceStart"
             node = Node(where, kind="list" if is_list else "map")
             self._fill(node, depth + 1)
         if event.anchor:
@@ -133,7 +148,7 @@ class _Builder:
 
     def _fill(self, node: Node, depth: int) -> None:
         inherited: dict[str | int, Node] = {}
-        while not isinstance(event := next(self._stream), events.CollectionEndEvent):
+        while _kind(event := next(self._stream)) not in ("SequenceEnd", "MappingEnd"):
             child = first = self._node(event, depth)
             if node.kind == "list":
                 node.children[len(node.children)] = child

@@ -26,6 +26,7 @@ from p4chain.match.rules import rule_lines
 
 Path = tuple[str | int, ...]
 ListEdit = Callable[[list[Any]], object]
+TextEdit = Callable[[str], str]
 
 
 def typed(data: Any) -> Any:
@@ -70,16 +71,23 @@ def _change_list(data: Any, path: Path, change: ListEdit) -> None:
     change(data[key])
 
 
-def _edited(source: Source, path: Path, change: ListEdit) -> Source:
+def _edited(source: Source, path: Path, change: ListEdit, *by_lines: TextEdit) -> Source:
+    """Takes the first way that gives the right data. `by_lines` are quick ways to try first."""
     text, root = without_tabs(source.text, source.name)
-    _change_list(wanted := typed(root.plain()), path, change)
+    _change_list(wanted := root.plain(), path, change)
+
     # This keeps comments, but changes all that share an anchor, and can misread a plain text.
-    with contextlib.suppress(YAMLError, InputError, ValueError, LookupError, TypeError):
+    def round_trip(text: str) -> str:
         (yaml := YAML()).preserve_quotes = True
         _change_list(document := yaml.load(text), path, change)
-        if typed(parse_yaml(text := as_yaml(document, yaml), source.name).plain()) == typed(wanted):
-            return replace(source, text=text)
-    return replace(source, text=as_yaml(wanted))
+        return as_yaml(document, yaml)
+
+    for way in (*by_lines, round_trip):
+        with contextlib.suppress(YAMLError, InputError, ValueError, LookupError, TypeError):
+            found = parse_yaml(edited := way(text), source.name).plain()
+            if found == wanted or typed(found) == typed(wanted):
+                return replace(source, text=edited)
+    return replace(source, text=as_yaml(typed(wanted)))
 
 
 # Finding things
@@ -175,16 +183,24 @@ def with_rule(
     if text is not None and not (text.isprintable() and text.partition("#")[0].strip()):
         raise InputError("a rule is one line of text", "write it like 'allow tcp dst port 80'")
 
-    def change(lines: list[Any], at: int = place) -> None:
-        if text is None:
+    def change(lines: list[Any], at: int = place, new: str | None = text) -> None:
+        if new is None:
             del lines[at]
         elif inserts:
-            lines.insert(at, text)
+            lines.insert(at, new)
         else:
-            lines[at] = text
+            lines[at] = new
+
+    def by_lines(whole: str) -> str:
+        """For a list with a rule on each line."""
+        lines, line = whole.split("\n"), firewall.rules[min(place, count - 1)].where.line - 1
+        dash = lines[line][: lines[line].index("- ") + 2]
+        spelled = text and (json.dumps(text) if re.search(r"^\W|: |#|:$", text) else text)
+        change(lines, line + (place == count), spelled and dash + spelled)
+        return "\n".join(lines)
 
     if not firewall.file:
-        return _edited(source, (*path, "rules"), change)
+        return _edited(source, (*path, "rules"), change, by_lines)
     contents = source.files[firewall.file]
     lines, numbered = contents.removesuffix("\n").split("\n"), rule_lines(contents, "")
     change(lines, numbered[place][0].line - 1 if place < count else len(lines))
