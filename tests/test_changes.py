@@ -131,12 +131,13 @@ def test_sessions_keep_mappings_backends_and_counts_when_the_layout_changes(make
             "nat: {address: 203.0.113.2, match: tcp dst port 22}",
             NAT.replace("to wan", "not tcp port 22"),
         ],
+        [f"balance: {{service: 'tcp {SERVER}:22', backends: [192.168.1.9]}}", NAT],
         [f"nat: {{forward: ['tcp {SERVER}:22 > 192.168.1.9:22']}}", NAT],
     ],
 )
 def test_sessions_that_the_new_plan_denies_or_sends_elsewhere_end(make_box, functions):
     box = make_box(routed(NAT))
-    kept, ended = clients(f"{SERVER}:80"), clients(f"{SERVER}:22")
+    kept, ended = clients("198.51.100.8:80"), clients(f"{SERVER}:22")
     left = [opened(box, requests) for requests in (kept, ended)]
     box.change(routed(*functions))
     assert all(name != "lan" for name, _ in box.send("wan", *map(reply_to, left[1])).sent)

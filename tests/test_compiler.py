@@ -108,7 +108,7 @@ def test_only_a_rule_that_tells_backends_apart_is_left_to_the_cores():
         ("allow dst host 192.168.1.10", RUN_TIME),
     ):
         plan = plan_of(routed(balance, f"firewall: {{rules: [{rule}]}}"))
-        assert next(way for way in ways(plan) if way[0].endswith("backends"))[-1] == outcome
+        assert next(way for way in ways(plan) if way[0].startswith("balance"))[-1] == outcome
 
 
 def test_two_long_lists_stay_within_the_budget(tmp_path):

@@ -159,7 +159,8 @@ def flowing_edges(page, chain):
 def test_chains_are_drawn_with_where_their_functions_run(page):
     assert page.texts("#chains h3") == ["time", "office"]
     assert page.texts(f"{OFFICE} h4") == ["blocklist", "balance", "firewall", "nat", "count"]
-    assert page.texts("#chains .chain:first-child .place") == ["pipeline", "pipeline"]
+    # Any packet from lan could be the reply of an office session, so the cores see them all.
+    assert page.texts("#chains .chain:first-child .place") == ["pipeline", "cores"] * 2
     assert page.texts(f"{OFFICE} .places")[3].split() == ["pipeline", "cores"]
     assert page.texts(f"{OFFICE} .ports")[0].split() == ["from", "lan", "wan"]
     page.find(f"{OFFICE} summary").send_keys(Keys.ENTER)

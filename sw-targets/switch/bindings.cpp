@@ -142,9 +142,10 @@ nb::tuple take_sightings(DataPlane& self) {
     for (const auto& [function, rule] : sighting.steps) {
       steps.append(nb::make_tuple(function, rule));
     }
+    const auto& session = sighting.session;
+    const nb::bytes record = session.has_value() ? bytes_from(session.value()) : nb::bytes("");
     all.append(nb::make_tuple(sighting.time, sighting.generation, bytes_from(sighting.frame),
-                              bytes_from(sighting.key), sighting.lane, sighting.direction,
-                              sighting.session ? bytes_from(*sighting.session) : nb::bytes(""),
+                              bytes_from(sighting.key), sighting.lane, sighting.direction, record,
                               steps, records_of(sighting.events), sighting.to_kernel));
   }
   return nb::make_tuple(all, missed);

@@ -102,7 +102,7 @@ void DataPlane::take_in(std::span<const uint8_t> migrants) {
 
 void DataPlane::release() {
   if (std::exchange(is_holding_, false)) {
-    for (const auto& core : fabric().cores) {
+    for (const auto& core : fabric_->cores) {
       core->release();
     }
   }

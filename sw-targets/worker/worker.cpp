@@ -144,8 +144,8 @@ void Worker::process_tagged(std::span<const Packet> packets) {
   const int usual_generation = watch_ ? -1 : plan_->generation;
   for (Transit& transit : parsed) {
     const uint8_t* tag = transit.packet.data - TAG_SIZE;
-    if (transit.headers.is_fragment() || tag[TAG_GENERATION_OFFSET] != usual_generation)
-        [[unlikely]] {
+    if (transit.headers.is_fragment() ||
+        std::cmp_not_equal(tag[TAG_GENERATION_OFFSET], usual_generation)) [[unlikely]] {
       take_unusual(transit, tag);
     } else {
       dispatch(transit, tagged_hash(tag), tagged_class(tag));

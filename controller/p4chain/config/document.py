@@ -81,6 +81,10 @@ def _kind(event: object) -> str:
     return type(event).__name__.removesuffix("Event")
 
 
+def _too_deep(where: Location) -> InputError:
+    return InputError(f"the file nests more than {MAX_DEPTH} deep", "flatten it", where)
+
+
 def parse_yaml(text: str, file: str) -> Node:
     try:
         return _Builder(_events(text), file).document()
@@ -88,10 +92,13 @@ def parse_yaml(text: str, file: str) -> Node:
         # An unclosed quote or bracket is noticed late; its start is the line to look at.
         unclosed = any(word in str(error.context) for word in ("flow", "quoted", "simple key"))
         mark: Any = error.context_mark if unclosed and error.context_mark else error.problem_mark
+        where = Location(file, mark.line + 1 if mark else 0)
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, to a limit of its own
+            raise _too_deep(where) from None
         raise InputError(
             f"this is not valid YAML: {error.problem}",
             "check the indentation and brackets, and put quotes around text that holds ': '",
-            Location(file, mark.line + 1 if mark else 0),
+            where,
         ) from None
     except (YAMLError, yaml.YAMLError, AssertionError) as error:
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1
@@ -185,4 +192,4 @@ class _Builder:
     @staticmethod
     def _check_depth(depth: int, where: Location) -> None:
         if depth > MAX_DEPTH:
-            raise InputError(f"the file nests more than {MAX_DEPTH} deep", "flatten it", where)
+            raise _too_deep(where)
