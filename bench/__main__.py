@@ -13,9 +13,10 @@ from pathlib import Path
 
 from bench.change_time import change_seconds
 from bench.load_time import load_seconds
+from bench.pause_time import SESSIONS, pause_seconds
 from bench.throughput import WrongResult, p4chain_rate, testpmd_rate, write_chain_file
 
-BENCHMARKS = ("throughput", "load", "change")
+BENCHMARKS = ("throughput", "load", "change", "pause")
 FLOWS = 16384
 LEAST_SHARE_OF_TESTPMD = 0.20
 MOST_LOAD_SECONDS = 30
@@ -65,11 +66,18 @@ def _changing(workload: Path, rounds: int) -> bool:
     return median <= MOST_CHANGE_SECONDS
 
 
+def _pausing() -> bool:
+    print(f"The pause of a core with {SESSIONS:,} sessions during a change")
+    for name, seconds in pause_seconds().items():
+        print(f"  {seconds * 1000:7.1f} ms for {name}")
+    return True
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--shared", type=Path, default=Path(__file__).parents[2] / "shared")
     parser.add_argument("--rules", default="acl1_1k", help="the ClassBench set for throughput")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", choices=BENCHMARKS, action="append", help="may be repeated")
     options = parser.parse_args()
     if not shutil.which("dpdk-testpmd"):
@@ -83,6 +91,7 @@ def main() -> None:
             "throughput": lambda: _throughput(workload(options.rules), options.rounds),
             "load": lambda: _loading(workload("fw1_10k")),
             "change": lambda: _changing(workload("fw1_10k"), options.rounds),
+            "pause": _pausing,
         }
         try:
             results = [benchmarks[name]() for name in options.only or BENCHMARKS]

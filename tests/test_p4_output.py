@@ -125,3 +125,7 @@ def test_an_edit_to_the_p4_source_changes_behaviour_on_both_engines(copy):
     pipeline.compile_p4(copy)
     packets = [tcp(CLIENT, SERVER, ttl=ttl) for ttl in (7, 8)]
     assert sent_by("tuned", copy, *packets) == sent_by("swx", copy, *packets) == [bytes(packets[1])]
+
+
+def test_the_tuned_engine_breaks_its_loop_only_for_the_classifier():
+    assert translate(parse_spec(SPEC)).count(".search(") == 1

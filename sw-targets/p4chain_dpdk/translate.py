@@ -47,6 +47,11 @@ def check_sizes(spec: Spec) -> None:
             )
 
 
+def _is_large(table: Table) -> bool:
+    """p4c gives even a table without a key its default size."""
+    return bool(table.keys) and table.size > BURST_TABLE_SIZE
+
+
 def translate(spec: Spec) -> str:
     return "\n".join(_Translation(spec).lines()) + "\n"
 
@@ -72,7 +77,7 @@ class _Translation:
         self._cuts = [
             n
             for n in graph.order
-            if n in self._keys and n in self._constants and self._table(n).size > BURST_TABLE_SIZE
+            if n in self._keys and n in self._constants and _is_large(self._table(n))
         ]
 
     def _table(self, number: int) -> Table:

@@ -42,7 +42,8 @@ inline uint64_t gain(uint64_t before, uint64_t after) {
   store<2>(field, value == 0 && never_zero ? 0xFFFF : value);
 }
 
-inline void adjust_checksum(uint8_t* field, uint64_t gained, bool never_zero = false) {
+[[gnu::always_inline]] inline void adjust_checksum(uint8_t* field, uint64_t gained,
+                                                   bool never_zero = false) {
   store_checksum(field, (load<2>(field) ^ 0xFFFFU) + gained, never_zero);
 }
 
