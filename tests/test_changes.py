@@ -211,7 +211,7 @@ def test_new_sessions_do_not_push_out_those_from_before(make_box):
     assert len(box.send("wan", *map(reply_to, answered)).sent) == len(answered) >= 30
 
 
-@pytest.mark.parametrize("seed", seeds(12, 200))
+@pytest.mark.parametrize("seed", seeds(15, 200))
 def test_changes_that_mean_nothing_leave_the_models_output(make_box, seed):
     # Round robin starts its turns again after a change.
     document = json.loads(text := chain_file(seed).replace("round-robin", "maglev"))

@@ -122,11 +122,16 @@ void Worker::take_in(Migrant& migrant) {
 
 // A session that was addressed to the box and sent on went to another session's mapping.
 uint32_t Worker::lane_for(const Key& key, const Session& session, bool& is_hairpin) const {
-  const auto& [forward, reply] = session.flows;
+  const Flow& forward = session.flows[FORWARD];
   Key routed = key;
   routed.to = plan_->route_for(forward);
   const uint32_t lane = plan_->lane_rules.first_match(routed);
-  is_hairpin = plan_->lanes[lane].local && reply.src != forward.dst && routed.to != forward.port;
+  is_hairpin = plan_->lanes[lane].local && routed.to != forward.port;
+  if (is_hairpin) {
+    Key earlier = key;
+    earlier.to = earlier_plan_->route_for(forward);
+    is_hairpin = earlier_plan_->lanes[earlier_plan_->lane_rules.first_match(earlier)].local;
+  }
   return is_hairpin ? plan_->chain_rules.first_match(routed) : lane;
 }
 
