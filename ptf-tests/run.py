@@ -13,18 +13,18 @@ from p4chain.errors import InputError
 from p4chain.runtime.children import Child
 from p4chain.runtime.kernel import run_tool
 from p4chain.runtime.switch_client import await_server
-from p4chain_bmv2 import process as bmv2
+from p4chain.runtime.switch_commands import prepare_switch, switch_command
 from p4chain_lab.sandbox import FOLDER, enter_sandbox
 
 HERE = Path(__file__).parent
-ENGINES = {"dpdk": "tuned", "swx": "swx"}
+KINDS = ("dpdk", "swx", "bmv2", "fpga")
 PORTS = (1, 2, 7, 200)
 MTU = 9216
 
 
 def arguments():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("target", help="dpdk, swx, bmv2, or a target file")
+    parser.add_argument("target", help="dpdk, swx, bmv2, fpga, or a target file")
     parser.add_argument("tests", nargs="*", help="PTF's test names and groups; all if none")
     parser.add_argument("--pipeline", metavar="DIR", help="your own build of the P4 source")
     parser.add_argument("--log", default="ptf.log", help="PTF's log; a capture goes beside it")
@@ -38,10 +38,10 @@ def arguments():
     return parser.parse_intermixed_args()
 
 
-def start_own_switch(kind):
+def start_own_switch(kind, pipeline):
     """Gives its target file, and our ends of its cables."""
-    if kind == "bmv2":
-        bmv2.find_program()
+    name, engine = ("dpdk", "swx") if kind == "swx" else (kind, "tuned")
+    prepare_switch(chosen := describe_target(name, pipeline, engine), print)
     enter_sandbox()
     Path("/proc/sys/net/ipv6/conf/default/disable_ipv6").write_text("1")
     devices = {port: f"switch{port}" for port in PORTS}
@@ -49,28 +49,24 @@ def start_own_switch(kind):
         run_tool("ip", "link", "add", device, "type", "veth", "peer", "name", f"ptf{port}")
         for end in (device, f"ptf{port}"):
             run_tool("ip", "link", "set", "dev", end, "mtu", str(MTU), "up")
-    address = f"unix:{FOLDER}/switch"
-    if kind == "bmv2":
-        command = bmv2.command_line(FOLDER, devices)
-    else:
-        command = [sys.executable, "-m", "p4chain", "switch", f"--engine={ENGINES[kind]}"]
-        command += [f"--listen={address}", *(f"--port={n}={d}" for n, d in devices.items())]
+    command = switch_command(chosen, FOLDER, devices)
     Child("the switch", command, FOLDER / "log").wait_until((FOLDER / "switch").exists)
     target = FOLDER / "target.yaml"
-    target.write_text(f"address: {address}\npipeline: {'bmv2' if kind == 'bmv2' else 'dpdk'}\n")
+    target.write_text(f"address: unix:{FOLDER}/switch\npipeline: {name}\n")
     return str(target), [f"{port}@ptf{port}" for port in PORTS]
 
 
 def main():
     options = arguments()
     target, cables = options.target, options.interface
-    if target in (*ENGINES, "bmv2"):
-        target, cables = start_own_switch(target)
+    pipeline = options.pipeline and Path(options.pipeline)
+    if target in KINDS:
+        target, cables = start_own_switch(target, pipeline)
     ports = [cable.partition("@")[0] for cable in cables]
-    switch = describe_target(target, options.pipeline and Path(options.pipeline)).switch
+    switch = describe_target(target, pipeline).switch
     if switch is None or len(set(ports)) != len(PORTS) or not all(map(str.isdigit, ports)):
         fix = (
-            "give a target file with INTERFACES='1@eth1 2@eth2 3@eth3 4@eth4', or dpdk, swx or bmv2"
+            f"use {', '.join(KINDS)}, or a target file and INTERFACES='1@eth1 2@eth2 3@eth3 4@eth4'"
         )
         raise InputError("the suite needs a switch, and a cable to each of four of its ports", fix)
     await_server(switch.endpoint)

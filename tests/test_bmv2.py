@@ -6,8 +6,8 @@ import os
 import pytest
 
 from p4chain.config.target import describe_target
+from p4chain.runtime.cabled_replay import CabledTarget
 from p4chain_bmv2.process import Bmv2Process
-from p4chain_bmv2.replay import Bmv2Target
 from tests.support.box import assert_same, outcome
 from tests.support.scenarios import CHAINS, scenario_behind_a_switch, seeds, two_way_scenario
 from tests.support.shared import ROOT, needs_bmv2, p4chain, shared_captures
@@ -23,7 +23,7 @@ def bmv2():
 
 
 def check(bmv2, workers, plan, frames, expected):
-    with Bmv2Target(bmv2, workers, plan, describe_target("bmv2").build) as target:
+    with CabledTarget(bmv2, workers, plan, describe_target("bmv2").build) as target:
         events, statistics = outcome(target, frames)
         counted = target.counted()
     # Which packets need a core differs by target.

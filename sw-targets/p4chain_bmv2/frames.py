@@ -12,12 +12,15 @@ from typing import Any
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+from p4chain import tag
 from p4chain.errors import Failure
+from p4chain.layout import NO_PORT, constant
+from p4chain.runtime.cabled_replay import Passing
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain_bmv2.process import DEVICE_ID
 
-Passing = tuple[int, bytes]  # a switch port and a frame
-
+# A frame that always comes out again, and that nothing counts.
+_MARKER = constant("SWITCH_PORT_FIRST_CORE"), tag.pack(egress_port=NO_PORT) + bytes(60)
 # BMv2 drops what does not fit the 64 places of a port's queue.
 _WINDOW = 48
 _QUIET_SECONDS = 1.0
@@ -40,10 +43,8 @@ _Message = _message_class()
 
 
 class FrameStream(contextlib.ExitStack):
-    def __init__(self, endpoint: GrpcEndpoint, marker: Passing) -> None:
-        """`marker` is a frame that always comes out again, and that nothing counts."""
+    def __init__(self, endpoint: GrpcEndpoint) -> None:
         super().__init__()
-        self._marker = marker
         self._ids = itertools.count(1)
         self._going: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._coming: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -71,7 +72,6 @@ class FrameStream(contextlib.ExitStack):
         return number
 
     def pass_through(self, frames: Sequence[Passing]) -> list[Passing | None]:
-        """How each frame comes out; None if the program drops it without showing it."""
         results: list[Passing | None] = [None] * len(frames)
         under_way: dict[int, int] = {}
         for position, frame in enumerate(frames):
@@ -89,7 +89,7 @@ class FrameStream(contextlib.ExitStack):
                 # Silence alone may be a slow lookup. After a later frame it means a drop.
                 if is_overtaken:
                     under_way.clear()
-                marker = marker or self._send(self._marker)
+                marker = marker or self._send(_MARKER)
                 continue
             if message is None:
                 raise Failure("BMv2 has stopped")

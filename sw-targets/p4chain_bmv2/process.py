@@ -8,10 +8,14 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from p4chain.errors import Failure
 from p4chain.runtime.children import Child
 from p4chain.runtime.endpoints import GrpcEndpoint
+
+if TYPE_CHECKING:
+    from p4chain_bmv2.frames import FrameStream
 
 PROGRAM = "simple_switch_grpc"
 DEVICE_ID = 1
@@ -76,3 +80,8 @@ class Bmv2Process(contextlib.ExitStack):
     @property
     def frames_endpoint(self) -> GrpcEndpoint:
         return self._socket("frames")
+
+    def open_frames(self) -> FrameStream:
+        from p4chain_bmv2.frames import FrameStream  # gRPC is slow to load
+
+        return FrameStream(self.frames_endpoint)

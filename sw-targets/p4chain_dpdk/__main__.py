@@ -9,9 +9,10 @@ import threading
 from pathlib import Path
 
 from p4chain.errors import Failure
+from p4chain.runtime.children import Stopping
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain_dpdk.engines import ENGINES
-from p4chain_dpdk.launch import Stopping, p4runtime_server, start_data_plane
+from p4chain_dpdk.launch import start_data_plane, switch_server
 from p4chain_dpdk.worker_service import WorkerService
 
 
@@ -39,7 +40,7 @@ def main() -> None:
     lock = threading.Lock()
     workers = WorkerService(data_plane, lock)
     endpoint = GrpcEndpoint(f"unix:{options.folder}/switch")
-    server = p4runtime_server(endpoint, data_plane, options.engine, lock)
+    server = switch_server(endpoint, data_plane, options.engine, lock)
     server.add_generic_rpc_handlers([workers.handler()])
     stopping = Stopping()
     server.start()

@@ -12,13 +12,14 @@ from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.worker_plan import worker_plan
 from p4chain.config.loader import parse_config
 from p4chain.errors import InputError
+from p4chain.runtime.children import Stopping
 from p4chain.runtime.devices import Devices
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.switch_process import LIVE_BUFFERS
 from p4chain.runtime.worker_client import WorkerClient
-from p4chain_dpdk.launch import Stopping, p4runtime_server, start_data_plane
-from p4chain_dpdk.p4runtime_service import DEVICE_ID
+from p4chain_dpdk.launch import start_data_plane, switch_server
 from p4chain_dpdk.worker_service import WorkerService
+from p4chain_p4runtime.service import DEVICE_ID
 
 
 def run_switch(
@@ -39,7 +40,7 @@ def run_switch(
         cores, LIVE_BUFFERS, engine=engine, huge_pages=devices.needs_huge_pages
     )
     lock = threading.Lock()
-    server = p4runtime_server(endpoint, data_plane, engine, lock)
+    server = switch_server(endpoint, data_plane, engine, lock)
     client = WorkerClient(WorkerService(data_plane, lock).call)
     try:
         described = [device | {"mtu": mtu} for device in devices.descriptions]

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from p4chain.layout import constant
 from p4chain_dpdk.spec import Instruction, Spec, Table
 from p4chain_dpdk.statements import register_slots
-from p4chain_dpdk.table_layout import TableLayout, direct_bits, swx_layout, tuned_layout
+from p4chain_dpdk.table_layout import direct_bits, swx_layout, tuned_layout
 from p4chain_dpdk.translate import library_for
+from p4chain_p4runtime.layout import TableLayout
 
 # SWX asks its ports in turn, so each one costs time for every packet.
 SWX_INPUT_PORTS = 256

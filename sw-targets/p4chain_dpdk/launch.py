@@ -1,20 +1,19 @@
-"""What every process with a data plane does to start and to wait for its end."""
+"""What every process with a data plane does to start."""
 
 from __future__ import annotations
 
+import functools
 import os
-import signal
 import threading
 
 import grpc
-from finsy.proto import p4r_grpc
 
 from p4chain.errors import Failure
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain_dpdk import _native
-from p4chain_dpdk.arbitration import MAX_CLIENTS
 from p4chain_dpdk.engines import ENGINES
-from p4chain_dpdk.p4runtime_service import P4RuntimeService
+from p4chain_dpdk.loaded_pipeline import LoadedPipeline
+from p4chain_p4runtime.service import p4runtime_server
 
 _BUFFER_BYTES = 2500
 
@@ -38,24 +37,8 @@ def start_data_plane(
         raise Failure(str(error), "reserve huge pages" * huge_pages) from None
 
 
-def p4runtime_server(
+def switch_server(
     endpoint: GrpcEndpoint, data_plane: _native.DataPlane, engine: str, lock: threading.Lock
 ) -> grpc.Server:
-    server = endpoint.make_server(MAX_CLIENTS + 8)
-    service = P4RuntimeService(data_plane, ENGINES[engine], lock)
-    p4r_grpc.add_P4RuntimeServicer_to_server(service, server)  # type: ignore[arg-type]
-    return server
-
-
-class Stopping(threading.Event):
-    """Set by SIGINT and SIGTERM."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: self.set())
-
-    def wait_for_signal(self) -> None:
-        # A signal that lands on another thread does not end a wait here.
-        while not self.wait(0.05):
-            pass
+    back_end = functools.partial(LoadedPipeline, data_plane=data_plane, engine=ENGINES[engine])
+    return p4runtime_server(endpoint, back_end, lock)

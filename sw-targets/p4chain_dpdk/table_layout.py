@@ -2,47 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
-
 from p4chain_dpdk.spec import Spec, Table
+from p4chain_p4runtime.layout import Place, Record, TableLayout
 
 # Tables that may grow past this are searched for a whole burst at once, behind a cache.
 BURST_TABLE_SIZE = 4096
 # An exact key of up to this many bits is an index.
 DIRECT_KEY_BITS = 16
-
-
-class Place(NamedTuple):
-    offset: int  # in bytes
-    size: int
-    big_endian: bool = False
-
-
-@dataclass(frozen=True)
-class Record:
-    places: Sequence[Place]
-    size: int
-
-    def pack(self, values: Sequence[int]) -> bytes:
-        data = bytearray(self.size)
-        for (offset, size, big_endian), value in zip(self.places, values, strict=True):
-            if value:
-                data[offset : offset + size] = value.to_bytes(
-                    size, "big" if big_endian else "little"
-                )
-        return bytes(data)
-
-
-@dataclass(frozen=True)
-class TableLayout:
-    key: Record
-    data: dict[str, Record]  # by action; all of one size
-
-    @property
-    def data_size(self) -> int:
-        return next(iter(self.data.values())).size
 
 
 def tuned_layout(spec: Spec, table: Table) -> TableLayout:

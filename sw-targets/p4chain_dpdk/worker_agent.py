@@ -15,10 +15,11 @@ from p4chain.commands.output import complain, say
 from p4chain.compiler.entries import Server
 from p4chain.errors import Failure, InputError
 from p4chain.runtime import devices, health, kernel, records
+from p4chain.runtime.children import Stopping
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.records import Advert
 from p4chain.runtime.switch_process import LIVE_BUFFERS
-from p4chain_dpdk.launch import Stopping, start_data_plane
+from p4chain_dpdk.launch import start_data_plane
 from p4chain_dpdk.worker_service import WorkerService
 
 _RETRY_SECONDS = 0.5

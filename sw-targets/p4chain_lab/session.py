@@ -17,11 +17,12 @@ from typing import Any
 from p4chain.commands.output import complain, say, say_table
 from p4chain.config.chains import Config
 from p4chain.config.loader import load_config
-from p4chain.config.target import BMV2, OwnSwitch, Target
+from p4chain.config.target import OwnSwitch, Target
 from p4chain.errors import Failure, InputError, Location, quoted, suggest
 from p4chain.runtime.children import Child
 from p4chain.runtime.devices import DEFAULT_MTU
 from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.runtime.switch_commands import prepare_switch, switch_command
 from p4chain.traffic import uplink_mtu
 from p4chain_bmv2 import process as bmv2
 from p4chain_lab.hosts import Host, plan_hosts, unused_name
@@ -35,7 +36,7 @@ _PACKAGES = {"mnexec": "mininet", "ifconfig": "net-tools", "ethtool": "ethtool"}
 
 def run_lab(file: Path, target: Target, workers: int, cores: int, commands: Sequence[str]) -> int:
     if target.switch is not None:
-        raise InputError("the lab builds its own switch", "use --target dpdk or bmv2")
+        raise InputError("the lab builds its own switch", "use --target dpdk, bmv2 or fpga")
     config = load_config(file, target.fields)
     hosts = plan_hosts(config)
     switch_name = unused_name("switch", config)
@@ -45,7 +46,7 @@ def run_lab(file: Path, target: Target, workers: int, cores: int, commands: Sequ
     steps = [_step(command, names) for command in commands]
     _check_programs(target)
     enter_sandbox()
-    network = LabNetwork(hosts, switch_name, offloads=target.name != BMV2)
+    network = LabNetwork(hosts, switch_name, offloads=target.has_port_layer)
     controller = _start(network, file, config, target, worker_names, cores)
     for line in controller.output.splitlines():
         if line.startswith("warning: ") and "ethtool" not in line:
@@ -70,8 +71,7 @@ def _step(command: str, names: Sequence[str]) -> tuple[str, str]:
 
 
 def _check_programs(target: Target) -> None:
-    if target.name == BMV2:
-        bmv2.find_program()
+    prepare_switch(target, lambda text: complain("note", text))
     path = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin"
     if missing := [p for tool, p in _PACKAGES.items() if not shutil.which(tool, path=path)]:
         raise Failure("the lab needs more programs", f"apt-get install {' '.join(missing)}")
@@ -104,7 +104,7 @@ def _start(
             command += [f"--device={DEVICE}", f"--switch-port={number}"]
             command += [f"--cores={cores}", f"--name={name}"]
             children.append(_spawn(name, command, network.add_worker(name, mtu)))
-        children.append(_spawn("switch", _switch_command(target, devices | workers, switch)))
+        children.append(_spawn("switch", switch_command(target, FOLDER, devices | workers)))
         own = OwnSwitch(switch, bmv2.DEVICE_ID, tuple(workers), registry, Location(str(file)))
         target = replace(target, switch=own)
         children[-1].wait_until((FOLDER / "switch").exists)
@@ -118,13 +118,6 @@ def _start(
 
     controller.wait_until(is_ready)
     return controller
-
-
-def _switch_command(target: Target, devices: dict[int, str], endpoint: GrpcEndpoint) -> list[str]:
-    if target.name == BMV2:
-        return bmv2.command_line(FOLDER, devices)
-    command = [*_PYTHON, "p4chain", "switch", f"--listen={endpoint.address}"]
-    return [*command, f"--engine={target.engine}", *(f"--port={n}={d}" for n, d in devices.items())]
 
 
 def _introduce(hosts: Sequence[Host], switch: str, workers: Sequence[str], target: Target) -> None:

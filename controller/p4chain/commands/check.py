@@ -9,7 +9,7 @@ from google.protobuf import text_format
 
 from p4chain.commands.output import complain, counted, say, say_table, show_warnings
 from p4chain.compiler.entries import Entry, entries_of
-from p4chain.compiler.fit import nominal_wiring, proved_plan
+from p4chain.compiler.fit import nominal_wiring, proved_plan, shortfalls, wide_count
 from p4chain.compiler.placement import classes_of, placement
 from p4chain.compiler.plan import CORE, DROP, FORWARD, Plan
 from p4chain.compiler.session_block import lay_out
@@ -34,7 +34,16 @@ def check(file: Path, target: Target, emit: Path | None) -> None:
         _say_chain(plan, chain)
 
     say("Tables")
-    say_table((name, used[name], "of", size) for name, size in target.sizes.items())
+    rows = [(name, used[name], "of", size) for name, size in target.sizes.items()]
+    if target.narrowness:
+        after = list(target.sizes).index("classes") + 1
+        rows.insert(after, ("  wide ones", wide_count(plan, target), "of", target.wide_size))
+    say_table(rows)
+    for kind, needed, fitting in shortfalls(plan, target):
+        say(
+            f"\nThe rules need {needed:,} {kind} in classes, {needed - fitting:,} more than the "
+            f"{fitting:,} that fit.\nThe cores classify the rest, with the same result."
+        )
     verdicts = Counter(traffic.verdict for traffic in plan.classes)
     say(
         f"\n{counted(len(plan.classes), 'class', 'classes')}: {verdicts[DROP]:,} dropped and "

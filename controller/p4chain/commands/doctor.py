@@ -28,6 +28,7 @@ _PROBE_SECONDS = 60
 _REBUILD = "run make in a checkout, or install p4chain again with pip"
 # Each program, and the Debian package that has it.
 _LIVE_PROGRAMS = {"ip": "iproute2", "tc": "iproute2"}
+_SIMULATOR_PROGRAMS = {"verilator": "verilator", "make": "make"}
 _LAB_PROGRAMS = {
     "mnexec": "mininet",
     "ifconfig": "net-tools",
@@ -90,6 +91,7 @@ def _examine() -> Iterator[Finding]:
     yield _namespaces()
     yield _programs(Finding("Mininet and tools", "lab"), _LAB_PROGRAMS)
     yield _bmv2()
+    yield _programs(Finding("Verilator", "--target fpga"), _SIMULATOR_PROGRAMS)
     yield _p4c()
 
 

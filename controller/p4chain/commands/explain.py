@@ -13,8 +13,12 @@ from p4chain.explanation import explanation
 
 def explain(file: Path, target: Target, port_name: str, packet_text: str) -> None:
     config = load_config(file, target.fields)
-    budget = DEFAULT_BUDGET if target.switch is None else target.budget
-    plan = compile_plan(config, budget=budget, has_port_layer=target.has_port_layer)
+    plan = compile_plan(
+        config,
+        budget=target.budget if target.switch or target.hardware else DEFAULT_BUDGET,
+        has_port_layer=target.has_port_layer,
+        narrowness=target.narrowness,
+    )
     for number, journey in enumerate(explanation(plan, port_name, packet_text)):
         say("\n" * bool(number) + journey.title)
         say_table(journey.rows)

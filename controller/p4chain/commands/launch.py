@@ -6,16 +6,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from p4chain.config.chains import Config
-from p4chain.config.target import BMV2, OwnSwitch, Target
+from p4chain.config.target import OwnSwitch, Target
 from p4chain.errors import InputError
 from p4chain.functions.limit import Limit
+from p4chain.runtime.cabled_site import CabledSite
 from p4chain.runtime.devices import DEFAULT_MTU, Devices
 from p4chain.runtime.local_site import LocalSite
 from p4chain.runtime.remote_site import RemoteSite
 from p4chain.runtime.site import Site
+from p4chain.runtime.switch_commands import prepare_switch
 from p4chain.runtime.switch_process import LIVE_BUFFERS, SwitchProcess
-from p4chain_bmv2.live import LocalBmv2
-from p4chain_bmv2.process import find_program
 
 
 def make_site(
@@ -24,13 +24,12 @@ def make_site(
     """`link` leads to the data plane that an earlier controller left running, if it did."""
     if target.switch is not None:
         return _own_switch(config, target, target.switch, warn)
-    if target.name == BMV2:
-        find_program()
+    prepare_switch(target, warn)
     devices = Devices(config.topology)
     for warning in devices.warnings():
         warn(warning)
-    if target.name == BMV2:
-        return LocalBmv2(config.topology, target, cores, link, warn)
+    if not target.has_port_layer:
+        return CabledSite(config.topology, target, cores, link, warn)
     arguments = [f"--buffers={LIVE_BUFFERS}", *["--huge-pages"] * devices.needs_huge_pages]
     return LocalSite(SwitchProcess(target.engine, cores, arguments, link), target, devices)
 

@@ -14,7 +14,7 @@ from rich.progress import Progress
 from p4chain.captures.player import Input, Player
 from p4chain.captures.reader import Capture
 from p4chain.captures.results import results_in
-from p4chain.commands.output import say, show_warnings
+from p4chain.commands.output import complain, say, show_warnings
 from p4chain.commands.summary import say_summary
 from p4chain.compiler.fit import proved_plan
 from p4chain.compiler.plan import compile_plan
@@ -64,7 +64,7 @@ def replay(
 ) -> None:
     if chosen.switch is not None:
         cause = "a replay cannot put frames into the switch of a target file"
-        raise InputError(cause, "replay with --target dpdk or bmv2")
+        raise InputError(cause, "replay with --target dpdk, bmv2 or fpga")
     config = load_config(file, chosen.fields)
     inputs = [parse_input(source, config) for source in sources]
     show_warnings(config)
@@ -103,16 +103,22 @@ def _start_target(
     if target.name == MODEL:
         if config.tests_own_fields:
             cause = "only the P4 knows how to find your own fields in a packet"
-            raise InputError(cause, "replay with --target dpdk or bmv2")
+            raise InputError(cause, "replay with --target dpdk, bmv2 or fpga")
         return ModelTarget(compile_plan(config))
     bmv2 = stack.enter_context(Bmv2Process()) if target.name == BMV2 else None
     process = stack.enter_context(contextlib.closing(SwitchProcess(target.engine, cores)))
     # Loading gRPC takes as long as the data plane takes to start, so the two overlap.
+    from p4chain.runtime.cabled_replay import CabledTarget
     from p4chain.runtime.deployment import Deployment
-    from p4chain_bmv2.replay import Bmv2Target
 
     plan = proved_plan(config, target)
     if bmv2 is not None:
-        return stack.enter_context(Bmv2Target(bmv2, process, plan, target.build))
+        return stack.enter_context(CabledTarget(bmv2, process, plan, target.build))
+    if target.hardware is not None:
+        from p4chain_fpga.simulation.switch import SimulatedSwitch, model_for
+
+        model = model_for(target, lambda text: complain("note", text))
+        switch = stack.enter_context(SimulatedSwitch(model, target.hardware))
+        return stack.enter_context(CabledTarget(switch, process, plan, target.build))
     deployment = stack.enter_context(contextlib.closing(Deployment(process, plan, target.build)))
     return DpdkTarget(deployment, record=record)

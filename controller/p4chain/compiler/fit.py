@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 
 from p4chain.compiler.entries import Server, Wiring, entries_beside_classes
-from p4chain.compiler.plan import Plan, compile_plan
+from p4chain.compiler.merge import TOO_MANY, TOO_WIDE
+from p4chain.compiler.plan import DEFAULT_BUDGET, Plan, compile_plan
 from p4chain.compiler.proof import prove
 from p4chain.config.chains import Config
 from p4chain.config.target import Target
@@ -19,6 +21,22 @@ def nominal_wiring(target: Target) -> Wiring:
         return Wiring.local(1, show_drops=False)
     ports = target.switch.worker_ports if target.switch else [constant("SWITCH_PORT_FIRST_CORE")]
     return Wiring([Server(port, 1) for port in ports], shares_ports=True)
+
+
+def wide_count(plan: Plan, target: Target) -> int:
+    is_wide = target.narrowness.is_wide if target.narrowness else lambda _: False
+    return sum(is_wide(match) for traffic in plan.classes for match in traffic.matches)
+
+
+def shortfalls(plan: Plan, target: Target) -> Iterator[tuple[str, int, int]]:
+    """Each kind of entry that the classifier lacks: how many the rules need, and how many fit."""
+    is_cut = any(traffic.leaf.undecided in (TOO_MANY, TOO_WIDE) for traffic in plan.classes)
+    if is_cut and target.budget < DEFAULT_BUDGET:
+        whole = compile_plan(plan.config, has_port_layer=plan.has_port_layer)
+        needs = [("entries", whole.entry_count, target.budget)]
+        if narrowness := target.narrowness:
+            needs.append(("wide entries", wide_count(whole, target), narrowness.wide_entries))
+        yield from (need for need in needs if need[1] > need[2])
 
 
 def proved_plan(config: Config, target: Target, seed: int = 0) -> Plan:
@@ -37,6 +55,7 @@ def fitted_plan(config: Config, target: Target, seed: int, previous: Plan | None
         budget=target.budget,
         seed=seed,
         has_port_layer=target.has_port_layer,
+        narrowness=target.narrowness,
         previous=previous,
     )
     for table, used in Counter(e.table for e in entries_beside_classes(plan, wiring)).items():

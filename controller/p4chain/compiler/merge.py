@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from p4chain.compiler.narrow import Narrowness
 from p4chain.compiler.ternary import coarsened, entry_count
 from p4chain.config.lanes import Lane
 from p4chain.errors import InputError
@@ -22,6 +23,7 @@ FEW_LEAVES = 3
 
 RUN_TIME = "it tests a value that is chosen at run time"
 TOO_MANY = "it would take too many table entries"
+TOO_WIDE = "too few of the table's entries can test its fields"
 
 
 class Leaf(NamedTuple):
@@ -46,7 +48,31 @@ class _Split(NamedTuple):
     reason: str = ""
 
 
-def merge(lanes: Sequence[Lane], budget: int, memo: Memo) -> list[Leaf]:
+class _WideRoom:
+    """Counts down the entries that can test every field."""
+
+    def __init__(self, narrowness: Narrowness, memo: Memo) -> None:
+        self.around = narrowness.around
+        self._narrowness = narrowness
+        self._memo = memo
+        self.left = narrowness.wide_entries
+
+    def cost(self, region: list[Box]) -> int:
+        def count() -> tuple[list[Box], int]:
+            return region, self._narrowness.wide_count(region)
+
+        return self._memo.get(("wide", id(region)), count)[1]
+
+    def cost_of(self, split: _Split, leaf: Leaf) -> int:
+        parts = self.cost(split.decided) + self.cost(split.undecided)
+        return parts - self.cost(leaf.region) * split.is_last
+
+
+def merge(
+    lanes: Sequence[Lane], budget: int, memo: Memo, narrowness: Narrowness | None = None
+) -> list[Leaf]:
+    wide = _WideRoom(narrowness, memo) if narrowness else None
+
     def root(region: list[Box], path: tuple[int, ...]) -> Leaf:
         return Leaf(memo.get(("region", repr(region)), list, region), entry_count(region), path)
 
@@ -57,6 +83,11 @@ def merge(lanes: Sequence[Lane], budget: int, memo: Memo) -> list[Leaf]:
             leaves.append(root([coarsened(box) for box in region], ())._replace(undecided=TOO_MANY))
         elif region:
             leaves.append(root(region, (number,))._replace(known=fixed_exit(lane)))
+        if wide and region:
+            if wide.cost(leaves[-1].region) > wide.left // (len(lanes) - number):
+                around = boxes.simplified(map(wide.around, leaves.pop().region))
+                leaves.append(root(around, ())._replace(undecided=TOO_WIDE))
+            wide.left -= wide.cost(leaves[-1].region)
         if {} in region:
             break
     spare = budget - sum(leaf.cost for leaf in leaves)
@@ -66,7 +97,7 @@ def merge(lanes: Sequence[Lane], budget: int, memo: Memo) -> list[Leaf]:
     for first in leaves:
         grown = [first]
         for function in lanes[first.path[0]].functions if first.path else ():
-            step = _Step(function, spare, len(grown), memo)
+            step = _Step(function, spare, len(grown), memo, wide)
             grown = [child for leaf in grown for child in step.split(leaf)]
             spare -= step.spent
         result += grown
@@ -80,7 +111,10 @@ def fixed_exit(lane: Lane) -> Box:
 class _Step:
     """Splits leaves by one more function's cases, for as long as the entries last."""
 
-    def __init__(self, function: Function, spare: int, leaves: int, memo: Memo) -> None:
+    def __init__(
+        self, function: Function, spare: int, leaves: int, memo: Memo, wide: _WideRoom | None
+    ) -> None:
+        self._wide = wide
         self._cases = function.cases
         self._memo = memo
         is_long = len(self._cases) > LONG_LIST
@@ -105,11 +139,19 @@ class _Step:
         for number in self._candidates(leaf):
             case = self._cases[number]
             split = self._memo.get((place, case.expression.key), _split, leaf, case)
+            if (wide := self._wide) and wide.cost_of(split, leaf) > wide.left:
+                key = "narrow", place, case.expression.key
+                split = self._memo.get(key, _narrowed, split, wide.around)
+                if wide.cost(region) or split.undecided == region:
+                    yield leaf._replace(undecided=TOO_WIDE)
+                    return
             cost = split.decided_cost + split.undecided_cost - own_cost * split.is_last
             if self.spent + cost > self._allowed:
                 self._allowed = self.spent
                 break
             self.spent += cost
+            if wide:
+                wide.left -= wide.cost_of(split, leaf)
             if split.undecided:
                 yield Leaf(split.undecided, split.undecided_cost, path, known, False, split.reason)
             if split.decided:
@@ -147,6 +189,11 @@ def _split(leaf: Leaf, case: Case) -> _Split:
         wider = boxes.product(leaf.region, [coarsened(box) for box in sure + unsure])
         return _Split(False, [], 0, wider, entry_count(wider), TOO_MANY)
     return _Split(False, decided, costs[0], undecided, costs[1], RUN_TIME)
+
+
+def _narrowed(split: _Split, around: Callable[[Box], Box]) -> _Split:
+    wider = boxes.simplified(map(around, split.decided + split.undecided))
+    return _Split(False, [], 0, wider, entry_count(wider), TOO_WIDE)
 
 
 def _carried_back(wanted: list[Box], known: Box) -> tuple[list[Box], list[Box]]:

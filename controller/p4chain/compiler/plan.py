@@ -10,6 +10,7 @@ from typing import NamedTuple
 from p4chain.compiler import steering, ternary
 from p4chain.compiler.counter_keys import CounterKeys
 from p4chain.compiler.merge import Leaf, merge
+from p4chain.compiler.narrow import Narrowness
 from p4chain.compiler.numbering import Numbering, number_classes
 from p4chain.compiler.steering import Steering
 from p4chain.compiler.ternary import Match
@@ -109,12 +110,13 @@ def compile_plan(
     budget: int = DEFAULT_BUDGET,
     seed: int = 0,
     has_port_layer: bool = True,
+    narrowness: Narrowness | None = None,
     previous: Plan | None = None,
 ) -> Plan:
     """`budget` is the most entries that the classifier may take; `seed` keys the hash."""
     lanes, memo = lanes_of(config), Memo(previous.memo if previous else None)
     drafts, identities = [], []
-    for leaf in merge(lanes, budget, memo):
+    for leaf in merge(lanes, budget, memo, narrowness):
         lane = lanes[leaf.path[0]] if leaf.path else None
         matches, digest = memo.get(id(leaf.region), _matches, leaf.region)
         verdict = _verdict(leaf, lane)

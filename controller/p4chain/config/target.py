@@ -10,7 +10,9 @@ from typing import Annotated
 from pydantic import Field
 
 from p4chain import p4info, pipeline
+from p4chain.compiler.narrow import Narrowness
 from p4chain.config.document import Node, parse_yaml
+from p4chain.config.hardware import HardwareSizes, Narrow, sizes_in
 from p4chain.config.loader import check_version
 from p4chain.config.options import OneOrMore, Options
 from p4chain.errors import InputError, Location, quoted, suggest
@@ -19,8 +21,8 @@ from p4chain.match.fields import OwnFields
 from p4chain.runtime.endpoints import WORKERS_ADDRESS, GrpcEndpoint, Tls
 from p4chain.textfile import read_text
 
-DPDK, BMV2, MODEL = "dpdk", "bmv2", "model"
-NAMES = (DPDK, BMV2, MODEL)
+DPDK, BMV2, FPGA, MODEL = "dpdk", "bmv2", "fpga", "model"
+NAMES = (DPDK, BMV2, FPGA, MODEL)
 MAX_FILE_BYTES = 1 << 20
 MAX_SWITCH_PORT = constant("SWITCH_PORTS") - 1
 
@@ -68,11 +70,12 @@ class Target:
     engine: str = "tuned"
     switch: OwnSwitch | None = None
     stated_sizes: dict[str, int] = field(default_factory=dict)
+    hardware: HardwareSizes | None = None  # of an FPGA
 
     @property
     def has_port_layer(self) -> bool:
         """Whether the switch itself routes, checks MTUs and takes off ports' VLAN tags."""
-        return self.switch is None and self.name != BMV2
+        return self.switch is None and self.name not in (BMV2, FPGA)
 
     @cached_property
     def fields(self) -> OwnFields:
@@ -82,7 +85,50 @@ class Target:
     def sizes(self) -> dict[str, int]:
         """The most entries of each table that has a key."""
         tables = p4info.read_p4info(self.build.p4info).tables
-        return {t.preamble.alias: t.size for t in tables if t.match_fields} | self.stated_sizes
+        sizes = {t.preamble.alias: t.size for t in tables if t.match_fields}
+        if self.hardware:
+            sizes = {name: self.hardware.entries(name) or size for name, size in sizes.items()}
+            for name in (
+                name for name in sizes if name != "classes" and self.hardware.narrow(name)
+            ):
+                cause = f"the controller cannot fill a narrow part of {name}"
+                raise InputError(cause, "keep 'narrow' for classes", self.hardware.where)
+        return sizes | self.stated_sizes
+
+    @cached_property
+    def narrow_keys(self) -> dict[str, int]:
+        """What a narrow entry can test of each key of the classifier, if it has such entries."""
+        if not (narrow := self._narrow):
+            return {}
+        tables = p4info.read_p4info(self.build.p4info).tables
+        keys = [key for t in tables if t.preamble.alias == "classes" for key in t.match_fields]
+        masks = narrow.masks({key.name: key.bitwidth for key in keys})
+        # Without all of a high half, the low half would be no prefix of the address.
+        is_gapped = any(
+            masks[f"{s}_low"] and masks[f"{s}_high"] != 2**64 - 1 for s in ("src", "dst")
+        )
+        if masks["generation"] != 0xFF or is_gapped:
+            cause = "narrow entries need generation, and an address from its top"
+            raise InputError(cause, "add to 'fields'", narrow.where)
+        return masks
+
+    @property
+    def _narrow(self) -> Narrow | None:
+        return self.hardware.narrow("classes") if self.hardware else None
+
+    @property
+    def wide_size(self) -> int:
+        return self.sizes["classes"] - (self._narrow.entries if self._narrow else 0)
+
+    @cached_property
+    def narrowness(self) -> Narrowness | None:
+        if not (keys := self.narrow_keys):
+            return None
+        masks = keys | {
+            side: keys[f"{side}_high"] << 64 | keys[f"{side}_low"] for side in ("src", "dst")
+        }
+        masks |= {own.slot: keys[own.name] << own.shift for own in self.fields.values()}
+        return Narrowness(self.wide_size - 1, masks)
 
     @cached_property
     def budget(self) -> int:
@@ -92,15 +138,20 @@ class Target:
         if "classes" not in self.sizes or not cells:
             cause = "this is not the P4Info of p4chain's pipeline"
             raise InputError(cause, "compile p4src", Location(str(self.build.p4info)))
+        classes = cells[0] - FIRST_PLANNED_CLASS
+        if self.hardware and (built := self.hardware.cells("class_counter")):
+            # During a change, the old classes and the new each have their own.
+            classes = (built - FIRST_PLANNED_CLASS) // 2
         # One is left for a change to work with.
-        return min(self.sizes["classes"] - 1, cells[0] - FIRST_PLANNED_CLASS)
+        return min(self.sizes["classes"] - 1, classes)
 
 
 def describe_target(name: str = DPDK, folder: Path | None = None, engine: str = "tuned") -> Target:
     """`name` is one of NAMES or the path of a target file; `folder` holds the user's pipeline."""
     if name.lower() in NAMES:
-        build = pipeline.build_in(folder or P4_SOURCE, BMV2 if name.lower() == BMV2 else DPDK)
-        return Target(name.lower(), build, engine)
+        name, folder = name.lower(), folder or P4_SOURCE
+        build = pipeline.build_in(folder, BMV2 if name in (BMV2, FPGA) else DPDK)
+        return Target(name, build, engine, hardware=sizes_in(folder) if name == FPGA else None)
     if not Path(name).exists() and name.isalnum():
         fix = suggest(name, NAMES, f"use {', '.join(NAMES)} or the path of a target file")
         raise InputError(f"there is no target {quoted(name)}", fix)
@@ -136,7 +187,8 @@ def _read_target_file(path: Path, folder: Path | None) -> Target:
     for name in (name for name in sizes if name not in known):
         where = root.at("tables", name).where
         raise InputError(f"the pipeline has no table {quoted(name)}", suggest(name, known), where)
-    return Target(str(path), build, switch=switch, stated_sizes=sizes)
+    hardware = sizes_in(folder or P4_SOURCE) if options.pipeline.lower() == FPGA else None
+    return Target(str(path), build, switch=switch, stated_sizes=sizes, hardware=hardware)
 
 
 def _file(name: str, node: Node, folder: Path) -> Path:
@@ -169,9 +221,9 @@ def _endpoint(
 
 def _build(options: TargetOptions, root: Node, folder: Path, own: Path | None) -> pipeline.Build:
     kind = options.pipeline.lower() or BMV2
-    if kind not in (BMV2, DPDK):
+    if kind not in (BMV2, DPDK, FPGA):
         cause = f"p4chain has no build for {quoted(kind)}"
-        fix = "write bmv2 or dpdk, or give 'p4info' and 'binary'"
+        fix = "write bmv2, dpdk or fpga, or give 'p4info' and 'binary'"
         raise InputError(cause, fix, root.at("pipeline").where)
     if not options.p4info and not options.binary:
         return pipeline.build_in(own or P4_SOURCE, kind)

@@ -1,8 +1,10 @@
-"""Programs that run beside us, and end when we do."""
+"""Programs that run beside us and end when we do, and how such a one waits for its end."""
 
 from __future__ import annotations
 
+import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -61,3 +63,17 @@ class Child:
             if time.monotonic() > deadline:
                 raise Failure(f"{self._name} does not start\n{self.output[-4000:]}".strip())
             time.sleep(0.02)
+
+
+class Stopping(threading.Event):
+    """Set by SIGINT and SIGTERM."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: self.set())
+
+    def wait_for_signal(self) -> None:
+        # A signal that lands on another thread does not end a wait here.
+        while not self.wait(0.05):
+            pass

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -104,6 +104,12 @@ class Encoder:
         parts = p4r.TableEntry(match=fields), p4r.TableEntry(action=message.action)
         match_bytes, action = (part.SerializeToString() for part in parts)
         return Row(table, match_bytes, message.priority, action), generation
+
+    def tests_beyond(self, row: Row, masks: Mapping[str, int]) -> bool:
+        """Whether it tests a bit of a ternary key that is not in that key's mask."""
+        names = {field.id: field.name for field in self.tables[row.table].match_fields}
+        matches = p4r.TableEntry.FromString(row.match).match
+        return any(int.from_bytes(m.ternary.mask) & ~masks[names[m.field_id]] for m in matches)
 
     def text_of(self, row: Row) -> str:
         message = p4r.TableEntry.FromString(row.match + row.action)

@@ -94,7 +94,7 @@ class Reconciler:
                 site.endpoint, site.target.build, site.device_id, afresh=is_new
             )
             try:
-                self._tables = Tables(self.switch, site.target.sizes, is_atomic=site.is_atomic)
+                self._tables = Tables(self.switch, site.target, is_atomic=site.is_atomic)
                 self._tables.read_back()
                 self._repair(standings)
             except BaseException:

@@ -8,11 +8,12 @@ generation. Afterwards the old ones are deleted, and the new ones made to match 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from finsy.proto import p4r
 
 from p4chain.compiler.entries import diversion
+from p4chain.config.target import Target
 from p4chain.errors import Conflict
 from p4chain.runtime.encoding import Row
 from p4chain.runtime.switch_client import UPDATES_PER_WRITE, SwitchClient
@@ -23,11 +24,12 @@ _ABOVE_ANY_TRACE = 2
 
 
 class Tables:
-    def __init__(self, switch: SwitchClient, sizes: Mapping[str, int], *, is_atomic: bool) -> None:
+    def __init__(self, switch: SwitchClient, target: Target, *, is_atomic: bool) -> None:
         """`is_atomic`: a write's updates apply in order, and a table takes them in one step."""
         self._switch = switch
         self._encoder = switch.encoder
-        self._sizes = sizes
+        self._target = target
+        self._sizes = target.sizes
         self._is_atomic = is_atomic
         self.generation = 0
         self.rows: set[Row] = set()  # that match any generation
@@ -53,11 +55,7 @@ class Tables:
     def prepare(self, wanted: set[Row], generation: int) -> None:
         """No packet's fate changes. After a failure, call `read_back`."""
         going, coming = _by_table(self.rows - wanted), _by_table(wanted - self.rows)
-        used = Counter(row.table for row in self.rows)
-        spare = {
-            name: size - used[name] - len(coming.get(name, ()))
-            for name, size in self._sizes.items()
-        }
+        spare = self._spare(self.rows, *coming.values())
         changed = sorted(going.keys() | coming.keys())
         for name in changed:
             if self._encoder.has_generations(name) and spare[name] < 1 and name != "classes":
@@ -89,12 +87,22 @@ class Tables:
         self._write(
             [(DELETE, p) for p in self._pinned if p[1] != self.generation or p[0] in self.rows]
         )
-        used = Counter(row.table for row in (*self.rows, *(row for row, _ in self._pinned)))
+        spare = self._spare(self.rows, [row for row, _ in self._pinned])
         for name, rows in _by_table(row for row, _ in self._pinned).items():
             swaps = [((row, None), (row, self.generation)) for row in rows]
-            self._swap(swaps, self._sizes[name] - used[name])
+            self._swap(swaps, spare[name])
         self.remove(self._leftovers)
         self._leftovers = set()
+
+    def _spare(self, *groups: Collection[Row]) -> dict[str, int]:
+        """How many more entries of any kind each table takes, beside these."""
+        used = Counter(row.table for rows in groups for row in rows)
+        spare = {name: size - used[name] for name, size in self._sizes.items()}
+        if masks := self._target.narrow_keys:
+            classes = (row for rows in groups for row in rows if row.table == "classes")
+            wide = sum(self._encoder.tests_beyond(row, masks) for row in classes)
+            spare["classes"] = min(spare["classes"], self._target.wide_size - wide)
+        return spare
 
     def _replace(self, old: Collection[Row], new: Collection[Row]) -> set[Row]:
         """Gives those of `old` whose key nothing new has."""

@@ -68,6 +68,8 @@ class Watch:
         target = self._reconciler.site.target
         room = min(_MAX_ENTRIES, target.sizes["classes"] - self._reconciler.plan.entry_count)
         choices: list[list[Box]] = [region, [ternary.coarsened(box) for box in region], [{}]]
+        if narrowness := target.narrowness:  # the workers test the rest
+            choices = [list(map(narrowness.around, choice)) for choice in choices]
         self._reconciler.divert(
             ternary.matches(next(r for r in choices if ternary.entry_count(r) <= room))
         )

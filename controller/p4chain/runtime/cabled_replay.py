@@ -1,4 +1,4 @@
-"""A replay through BMv2 and one server's workers, with this process as the cables."""
+"""A replay through a switch and one server's workers, with this process as the cables."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Sequence
+from typing import Protocol
 
 from p4chain import tag
 from p4chain.compiler.entries import Server, Wiring, entries_of
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import server_plan
-from p4chain.layout import NO_PORT, constant
+from p4chain.layout import constant
 from p4chain.pipeline import Build
 from p4chain.runtime import counters
 from p4chain.runtime.endpoints import GrpcEndpoint
@@ -20,16 +21,30 @@ from p4chain.runtime.switch_process import SwitchProcess
 from p4chain.runtime.targets import shifted
 from p4chain.runtime.worker_client import WorkerClient, calls_over
 from p4chain.traffic import MAX_FRAME, Event, Frame, Kind, Statistics
-from p4chain_bmv2.frames import FrameStream, Passing
-from p4chain_bmv2.process import DEVICE_ID, Bmv2Process
 
 _WORKER_PORT = constant("SWITCH_PORT_FIRST_CORE")
 _DROP_PORT = constant("SWITCH_PORT_DROPPED")
 _LEAVING = (Kind.SENT, Kind.MADE)
 
+Passing = tuple[int, bytes]  # a switch port and a frame
 
-class Bmv2Target(contextlib.ExitStack):
-    def __init__(self, bmv2: Bmv2Process, cores: SwitchProcess, plan: Plan, build: Build) -> None:
+
+class FramePath(Protocol):
+    def pass_through(self, frames: Sequence[Passing]) -> list[Passing | None]:
+        """How each frame comes out; None if the program drops it without showing it."""
+
+
+class ReplaySwitch(Protocol):
+    @property
+    def endpoint(self) -> GrpcEndpoint: ...
+
+    def open_frames(self) -> contextlib.AbstractContextManager[FramePath]: ...
+
+
+class CabledTarget(contextlib.ExitStack):
+    def __init__(
+        self, switch: ReplaySwitch, cores: SwitchProcess, plan: Plan, build: Build
+    ) -> None:
         super().__init__()
         self._plan = plan
         self._ports = plan.config.topology.ports
@@ -38,14 +53,13 @@ class Bmv2Target(contextlib.ExitStack):
         self.seconds = 0.0
         servers = [Server(_WORKER_PORT, cores.cores)]
         with contextlib.ExitStack() as stack:
-            self._switch = SwitchClient(bmv2.endpoint, build, DEVICE_ID)
+            self._switch = SwitchClient(switch.endpoint, build)
             stack.callback(self._switch.close)
             self._switch.insert(entries_of(plan, Wiring(servers, _DROP_PORT)))
             channel = stack.enter_context(GrpcEndpoint(cores.address).connect())
             self._workers = WorkerClient(calls_over(channel))
             self._workers.configure(server_plan(plan, servers, 0))
-            marker = _WORKER_PORT, tag.pack(egress_port=NO_PORT) + bytes(60)
-            self._frames = stack.enter_context(FrameStream(bmv2.frames_endpoint, marker))
+            self._frames = stack.enter_context(switch.open_frames())
             self.push(stack.pop_all())
 
     def process(self, frames: Sequence[Frame]) -> list[Event]:

@@ -1,4 +1,4 @@
-"""Runs BMv2 on Linux interfaces, with one worker behind a veth pair, until SIGTERM."""
+"""Runs a switch on Linux interfaces, with one worker behind a veth pair, until SIGTERM."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ import re
 import sys
 from pathlib import Path
 
+from p4chain.config.target import Target, describe_target
 from p4chain.errors import Failure
 from p4chain.runtime import kernel
-from p4chain.runtime.children import Child
-from p4chain_bmv2.live import WORKER_PORT
-from p4chain_bmv2.process import command_line
-from p4chain_dpdk.launch import Stopping
+from p4chain.runtime.cabled_site import WORKER_PORT
+from p4chain.runtime.children import Child, Stopping
+from p4chain.runtime.switch_commands import NAMES, switch_command
 
 _JOINING_OFFLOADS = {"gro": "generic-receive-offload", "lro": "large-receive-offload"}
 
 
 def _keep_frames_apart(stack: contextlib.ExitStack, name: str) -> None:
-    """BMv2 cannot split again what the kernel has joined."""
+    """The switch cannot split again what the kernel has joined."""
     features = kernel.run_tool("ethtool", "--show-features", name)
     for short, feature in _JOINING_OFFLOADS.items():
         if re.search(rf"^{feature}: on$", features, re.MULTILINE):
@@ -42,7 +42,7 @@ def _cable(stack: contextlib.ExitStack, name: str, mtu: int) -> tuple[str, str]:
     return ends
 
 
-def main(folder: Path, devices: dict[int, str], mtu: int, cores: int) -> None:
+def main(folder: Path, target: Target, devices: dict[int, str], mtu: int, cores: int) -> None:
     stopping = Stopping()
     with contextlib.ExitStack() as stack:
         for name in devices.values():
@@ -50,13 +50,13 @@ def main(folder: Path, devices: dict[int, str], mtu: int, cores: int) -> None:
             _keep_frames_apart(stack, name)
         first = kernel.interfaces()[next(iter(devices.values()))]["ifindex"]
         switch_end, worker_end = _cable(stack, f"p4c{first}", mtu)
-        switch = command_line(folder, devices | {WORKER_PORT: switch_end})
+        switch = switch_command(target, folder, devices | {WORKER_PORT: switch_end})
         worker = [sys.executable, "-P", "-m", "p4chain", "worker", "--name=local"]
         worker += [f"--controller=unix:{folder}/workers", f"--device={worker_end}"]
         worker += [f"--switch-port={WORKER_PORT}", f"--cores={cores}"]
         children = [
             stack.enter_context(Child(name, command, folder / f"{name}.log"))
-            for name, command in (("BMv2", switch), ("the worker", worker))
+            for name, command in ((NAMES[target.name], switch), ("the worker", worker))
         ]
         children[0].wait_until((folder / "switch").exists)
         (folder / "ready").touch()
@@ -67,7 +67,7 @@ def main(folder: Path, devices: dict[int, str], mtu: int, cores: int) -> None:
 
 if __name__ == "__main__":
     try:
-        numbered, *numbers = json.loads(sys.argv[2])
-        main(Path(sys.argv[1]), dict(numbered), *numbers)
+        kind, pipeline, _, numbered, *numbers = json.loads(sys.argv[2])
+        main(Path(sys.argv[1]), describe_target(kind, Path(pipeline)), dict(numbered), *numbers)
     except Failure as failure:
         sys.exit(str(failure))

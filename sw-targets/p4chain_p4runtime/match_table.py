@@ -1,4 +1,4 @@
-"""One table's entries: P4Runtime's rules for writing them, and their image for an engine."""
+"""One table's entries: P4Runtime's rules for writing them, and their image for a back end."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import NamedTuple
 from finsy.proto import p4i, p4r
 from grpc import StatusCode
 
-from p4chain_dpdk.refusal import Refusal, invalid
-from p4chain_dpdk.table_layout import TableLayout
+from p4chain_p4runtime.layout import TableLayout
+from p4chain_p4runtime.refusal import Refusal, invalid
 
 _KINDS = {
     p4i.MatchField.EXACT: "exact",
@@ -21,7 +21,7 @@ _KINDS = {
 
 class BoundAction(NamedTuple):
     info: p4i.Action
-    name: str  # in the spec
+    name: str  # in the device config
     number: int
     scope: int
 
@@ -45,11 +45,14 @@ class MatchTable:
     ) -> None:
         self.info = info
         self.layout = layout
+        self.size = info.size
         self._actions = actions
         self._fields = {}
         for position, field in enumerate(info.match_fields):
             if field.match_type not in _KINDS:
-                raise invalid(f"{info.preamble.name}: DPDK cannot match {field.name} that way")
+                raise invalid(
+                    f"{info.preamble.name}: this switch cannot match {field.name} that way"
+                )
             self._fields[field.id] = position, _KINDS[field.match_type], field.bitwidth, field.name
         self._exact = {n for n, (_, kind, _, _) in self._fields.items() if kind == "exact"}
         self._has_priorities = any(f[1] in ("ternary", "optional") for f in self._fields.values())
@@ -83,14 +86,16 @@ class MatchTable:
             raise Refusal(StatusCode.NOT_FOUND, "there is no such entry")
         if kind == p4r.Update.INSERT and key in self.entries:
             raise Refusal(StatusCode.ALREADY_EXISTS, "the entry exists")
-        if kind == p4r.Update.INSERT and len(self.entries) > self.info.size:
-            raise Refusal(
-                StatusCode.RESOURCE_EXHAUSTED, f"the table holds {self.info.size} entries"
-            )
+        if kind == p4r.Update.INSERT:
+            self.check_room(pattern + action)
         if kind == p4r.Update.DELETE:
             del self.entries[key]
         else:
             self.entries[key] = _Stored(rank, pattern + action, entry.SerializeToString())
+
+    def check_room(self, record: bytes) -> None:
+        if len(self.entries) > self.size:
+            raise Refusal(StatusCode.RESOURCE_EXHAUSTED, f"the table holds {self.size} entries")
 
     def _write_default(self, kind: int, entry: p4r.TableEntry) -> None:
         if kind != p4r.Update.MODIFY or entry.match or entry.priority:
@@ -167,7 +172,7 @@ class MatchTable:
         if len(action.params) != len(given) or given.keys() != {p.id for p in bound.info.params}:
             raise invalid(f"{name} takes each of its {len(bound.info.params)} parameters once")
         values = [_number(given[p.id], p.bitwidth, p.name) for p in bound.info.params]
-        return bound.number.to_bytes(4, "little") + self.layout.data[bound.name].pack(values)
+        return self.layout.action(bound.number, bound.name, values)
 
 
 def _canonical(entry: p4r.TableEntry) -> p4r.TableEntry:

@@ -7,7 +7,7 @@ import queue
 from finsy.proto import p4r, rpc_code
 from grpc import StatusCode
 
-from p4chain_dpdk.refusal import Refusal, invalid
+from p4chain_p4runtime.refusal import Refusal, invalid
 
 MAX_CLIENTS = 16
 

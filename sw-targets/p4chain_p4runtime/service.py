@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import grpc
-from finsy.proto import p4r, rpc_code, rpc_status
+from finsy.proto import p4r, p4r_grpc, rpc_code, rpc_status
 from grpc import ServicerContext, StatusCode
 
-from p4chain_dpdk._native import DataPlane
-from p4chain_dpdk.arbitration import Arbitration, Outbox
-from p4chain_dpdk.engines import Engine
-from p4chain_dpdk.loaded_pipeline import LoadedPipeline
-from p4chain_dpdk.refusal import Refusal, invalid
+from p4chain.errors import Failure
+from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain_p4runtime.arbitration import MAX_CLIENTS, Arbitration, Outbox
+from p4chain_p4runtime.pipeline import Pipeline
+from p4chain_p4runtime.refusal import Refusal, invalid
 
 DEVICE_ID = 1
 API_VERSION = "1.4.0"
@@ -23,27 +24,41 @@ _ENTITIES_PER_RESPONSE = 2000
 _Set = p4r.SetForwardingPipelineConfigRequest
 _Get = p4r.GetForwardingPipelineConfigRequest
 
+BackEnd = Callable[[p4r.ForwardingPipelineConfig], Pipeline[Any]]
+
+
+def p4runtime_server(
+    endpoint: GrpcEndpoint, back_end: BackEnd, lock: threading.Lock
+) -> grpc.Server:
+    server = endpoint.make_server(MAX_CLIENTS + 8)
+    service = P4RuntimeService(back_end, lock)
+    p4r_grpc.add_P4RuntimeServicer_to_server(service, server)  # type: ignore[arg-type]
+    return server
+
 
 class P4RuntimeService:
     """The method names are gRPC's."""
 
-    def __init__(self, data_plane: DataPlane, engine: Engine, lock: threading.Lock) -> None:
-        self._data_plane = data_plane
-        self._engine = engine
+    def __init__(self, back_end: BackEnd, lock: threading.Lock) -> None:
+        self._back_end = back_end
         self._lock = lock
         self._arbitration = Arbitration(DEVICE_ID)
-        self._running: LoadedPipeline | None = None
+        self._running: Pipeline[Any] | None = None
 
     @contextlib.contextmanager
     def _serving(self, context: ServicerContext) -> Iterator[None]:
         try:
             with self._lock:
+                if self._running is not None and not self._running.is_running:
+                    self._running = None
                 yield
         except Refusal as refusal:
             context.abort(refusal.code, refusal.message)
+        except Failure as failure:
+            context.abort(StatusCode.INTERNAL, str(failure))
 
     @property
-    def _pipeline(self) -> LoadedPipeline:
+    def _pipeline(self) -> Pipeline[Any]:
         if self._running is None:
             # Clients recognise the start of this text.
             raise Refusal(StatusCode.FAILED_PRECONDITION, "No forwarding pipeline config set")
@@ -63,9 +78,9 @@ class P4RuntimeService:
                 raise invalid("the request has no action")
             if request.action not in (_Set.VERIFY, _Set.VERIFY_AND_COMMIT):
                 raise Refusal(StatusCode.UNIMPLEMENTED, "use VERIFY or VERIFY_AND_COMMIT")
-            pipeline = LoadedPipeline(request.config, self._engine)
+            pipeline = self._back_end(request.config)
             if request.action == _Set.VERIFY_AND_COMMIT:
-                pipeline.commit(self._data_plane)
+                pipeline.commit()
                 self._running = pipeline
         return p4r.SetForwardingPipelineConfigResponse()
 
@@ -88,7 +103,7 @@ class P4RuntimeService:
             self._arbitration.check_primary(request)
             if request.atomicity != p4r.WriteRequest.CONTINUE_ON_ERROR:
                 raise Refusal(StatusCode.UNIMPLEMENTED, "only CONTINUE_ON_ERROR is supported")
-            results = self._pipeline.write(self._data_plane, request.updates)
+            results = self._pipeline.write(request.updates)
         if any(results):
             status = rpc_status.Status(code=rpc_code.UNKNOWN, message="some updates failed")
             for refusal in results:
@@ -108,9 +123,7 @@ class P4RuntimeService:
         with self._serving(context):
             self._arbitration.check_device(request.device_id, request.role)
             pipeline = self._pipeline
-            found = [
-                e for wanted in request.entities for e in pipeline.read(self._data_plane, wanted)
-            ]
+            found = [e for wanted in request.entities for e in pipeline.read(wanted)]
         for start in range(0, len(found) or 1, _ENTITIES_PER_RESPONSE):
             yield p4r.ReadResponse(entities=found[start : start + _ENTITIES_PER_RESPONSE])
 

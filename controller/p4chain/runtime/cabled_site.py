@@ -1,4 +1,4 @@
-"""BMv2 on the chain file's interfaces, with one worker behind a veth pair."""
+"""BMv2 or the simulated FPGA on the chain file's interfaces, with one worker behind a veth pair."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+from p4chain import pipeline
 from p4chain.config.ports import MAX_MTU, Topology
-from p4chain.config.target import OwnSwitch, Target
+from p4chain.config.target import BMV2, OwnSwitch, Target
 from p4chain.errors import InputError, Location
 from p4chain.layout import constant
 from p4chain.runtime import kernel
@@ -15,29 +16,30 @@ from p4chain.runtime.detached import Detached
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.remote_site import RemoteSite
 from p4chain.runtime.site import Stopped
+from p4chain.runtime.switch_commands import NAMES
 from p4chain.traffic import uplink_mtu
 from p4chain_bmv2.process import DEVICE_ID, opens_thrift_port
 
 WORKER_PORT = constant("SWITCH_PORT_FIRST_CORE")
 
 
-def _switch_ports(topology: Topology) -> dict[int, str]:
+def _switch_ports(topology: Topology, switch: str) -> dict[int, str]:
     links, devices = kernel.interfaces(), dict[int, str]()
     for port in topology.ports:
         name = port.options.device
         if name not in links:
             fix = "name a Linux interface, or use --target dpdk"
-            raise InputError(f"BMv2 cannot open the DPDK device {name}", fix, port.where)
+            raise InputError(f"{switch} cannot open the DPDK device {name}", fix, port.where)
         if devices.get(port.link_id) != name and (
             port.link_id in devices or name in devices.values()
         ):
             fix = "give the ports of one device the same id, or none"
-            raise InputError("on BMv2 each device has one id", fix, port.where)
+            raise InputError(f"on {switch} each device has one id", fix, port.where)
         devices[port.link_id] = name
     return devices
 
 
-class LocalBmv2(RemoteSite):
+class CabledSite(RemoteSite):
     def __init__(
         self,
         topology: Topology,
@@ -46,12 +48,13 @@ class LocalBmv2(RemoteSite):
         link: Path,
         warn: Callable[[str], None],
     ) -> None:
-        devices, links = _switch_ports(topology), kernel.interfaces()
-        if opens_thrift_port():
+        self._name = NAMES[target.name]
+        devices, links = _switch_ports(topology, self._name), kernel.interfaces()
+        if target.name == BMV2 and opens_thrift_port():
             warn("this BMv2 serves Thrift on every address; build it --without-thrift")
         if peers := [name for name in devices.values() if "link_netnsid" in links[name]]:
             warn(
-                f"BMv2 cannot finish checksums or segments, so at the other end of "
+                f"{self._name} cannot finish checksums or segments, so at the other end of "
                 f"{', '.join(peers)} run: ethtool -K INTERFACE tx off"
             )
         own = [links[port.options.device] for port in topology.ports]
@@ -63,19 +66,22 @@ class LocalBmv2(RemoteSite):
             for port, link in zip(topology.ports, own, strict=True)
         ]
         mtu = uplink_mtu(max(mtu for _, mtu in macs_and_mtus))
-        self._process = Detached(
-            "p4chain_bmv2", [json.dumps([[*devices.items()], mtu, cores])], link
-        )
+        folder = target.build.binary.resolve().parents[1]
+        # One that an earlier controller left is of use only if it was built from the same.
+        built = target.hardware and [pipeline.digests(folder), target.sizes, target.narrow_keys]
+        purpose = json.dumps([target.name, str(folder), built, [*devices.items()], mtu, cores])
+        self._process = Detached("p4chain.runtime.cabled_process", [purpose], link)
         self._devices, self._cores = list(devices.values()), cores
         switch, registry = (
             GrpcEndpoint(f"unix:{self._process.folder / name}") for name in ("switch", "workers")
         )
-        own_switch = OwnSwitch(switch, DEVICE_ID, (WORKER_PORT,), registry, Location("bmv2"))
+        own_switch = OwnSwitch(switch, DEVICE_ID, (WORKER_PORT,), registry, Location(target.name))
         super().__init__(own_switch, target, macs_and_mtus, self._devices)
 
     @property
     def details(self) -> str:
-        return f"BMv2 and {self._cores} core{'s' * (self._cores != 1)}, process {self._process.pid}"
+        cores = f"{self._cores} core{'s' * (self._cores != 1)}"
+        return f"{self._name} and {cores}, process {self._process.pid}"
 
     def missing(self) -> str:
         self._process.await_ready()

@@ -1,0 +1,33 @@
+"""The command line of each switch that we can start on Linux interfaces."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from p4chain.config.target import BMV2, FPGA, Target
+from p4chain_bmv2 import process as bmv2
+
+NAMES = {BMV2: "BMv2", FPGA: "the simulated FPGA"}
+
+
+def prepare_switch(target: Target, tell: Callable[[str], None]) -> None:
+    """Fails if its program is missing, and builds what takes long."""
+    if target.name == BMV2:
+        bmv2.find_program()
+    elif target.name == FPGA:
+        from p4chain_fpga.simulation.switch import model_for
+
+        model_for(target, tell)
+
+
+def switch_command(target: Target, folder: Path, interfaces: Mapping[int, str]) -> list[str]:
+    """It serves P4Runtime on `folder`/switch, as device 1."""
+    if target.name == BMV2:
+        return bmv2.command_line(folder, interfaces)
+    words = ["switch", f"--engine={target.engine}"]
+    if target.name == FPGA:
+        words = ["fpga", "switch", f"--pipeline={target.build.binary.resolve().parents[1]}"]
+    words += [f"--listen=unix:{folder}/switch", *(f"--port={n}={d}" for n, d in interfaces.items())]
+    return [sys.executable, "-P", "-m", "p4chain", *words]

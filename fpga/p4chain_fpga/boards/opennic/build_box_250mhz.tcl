@@ -1,0 +1,4 @@
+# The shell runs this in the plugin's folder.
+read_verilog {p4chain_opennic.v p4chain_match_ram.v}
+read_verilog -sv p4chain_plugin.sv
+read_xdc -ref p4chain_opennic p4chain.xdc

@@ -1,0 +1,69 @@
+"""Joins the simulator's ports to Linux interfaces."""
+
+from __future__ import annotations
+
+import contextlib
+import select
+import socket
+import struct
+import threading
+from collections.abc import Mapping
+
+from p4chain.errors import Failure, InputError, quoted
+from p4chain_fpga.simulation.simulator import MAX_FRAME, Simulator
+
+_ALL_PROTOCOLS = 3
+_SOL_PACKET, _ADD_MEMBERSHIP, _AUXDATA, _IGNORE_OUTGOING, _PROMISCUOUS = 263, 1, 8, 23, 1
+_RCVBUFFORCE, _BUFFER_BYTES = 33, 4 << 20
+_AUXILIARY = struct.Struct("I12xHH")  # status, and the VLAN tag that the kernel took off
+_HAS_VLAN, _HAS_VLAN_TYPE = 1 << 4, 1 << 6
+_BURST = 16
+
+
+def _open(name: str) -> socket.socket:
+    try:
+        index = socket.if_nametoindex(name)
+    except (OSError, ValueError):
+        raise InputError(f"there is no interface {quoted(name)}", "see: ip link") from None
+    try:
+        cable = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
+    except PermissionError:
+        raise Failure(f"no right to open {name}", "run it with sudo") from None
+    cable.setsockopt(_SOL_PACKET, _ADD_MEMBERSHIP, struct.pack("iH10x", index, _PROMISCUOUS))
+    for option in (_AUXDATA, _IGNORE_OUTGOING):
+        cable.setsockopt(_SOL_PACKET, option, 1)
+    cable.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
+    with contextlib.suppress(PermissionError):
+        cable.setsockopt(socket.SOL_SOCKET, _RCVBUFFORCE, _BUFFER_BYTES)
+    cable.bind((name, _ALL_PROTOCOLS))
+    cable.setblocking(False)
+    return cable
+
+
+def _receive(cable: socket.socket) -> bytes:
+    frame, notes, _, _ = cable.recvmsg(MAX_FRAME - 4, 64)
+    status, vlan, vlan_type = _AUXILIARY.unpack(notes[0][2])
+    if not status & _HAS_VLAN:
+        return frame
+    tag = struct.pack("!HH", vlan_type if status & _HAS_VLAN_TYPE else 0x8100, vlan)
+    return frame[:12] + tag + frame[12:]
+
+
+class Cables(contextlib.ExitStack):
+    def __init__(self, interfaces: Mapping[int, str]) -> None:
+        super().__init__()
+        self._by_port = {port: self.enter_context(_open(name)) for port, name in interfaces.items()}
+
+    def carry(self, simulator: Simulator, stopping: threading.Event) -> None:
+        """What the simulator is too slow for waits in the kernel, which drops the excess."""
+        ports = {cable: port for port, cable in self._by_port.items()}
+        while not stopping.is_set():
+            if not (readable := select.select(ports, [], [], 0.05)[0]):
+                continue
+            for cable in readable:
+                with contextlib.suppress(OSError):  # no more, or the link is down
+                    for _ in range(_BURST):
+                        simulator.send(ports[cable], _receive(cable))
+            for frame in simulator.drain()[1]:
+                with contextlib.suppress(OSError, KeyError):  # as on a wire that is not there
+                    self._by_port[frame.port].send(frame.data)
