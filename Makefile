@@ -4,21 +4,22 @@ TARGET ?= dpdk
 CHAIN ?= examples/edge.yaml
 JOBS ?= $(shell nproc)
 DIST ?= dist
+CARD ?= au250
 DEBIAN13_ROOT ?= /var/cache/p4chain-debian13
 BIN := .venv/bin
 
 BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk-dev \
-	nlohmann-json3-dev iproute2 netbase
+	nlohmann-json3-dev iproute2 netbase verilator
 LAB_PACKAGES := mininet net-tools ethtool curl iputils-ping traceroute
 TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 openssl patch \
 	chromium chromium-driver git systemd
 BENCH_PACKAGES := dpdk-dev
 
-CXX_FILES := $(shell find sw-targets tests -name '*.cpp' -o -name '*.hpp')
+CXX_FILES := $(shell find fpga sw-targets tests -name '*.cpp' -o -name '*.hpp')
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup -q
 
 .PHONY: all run lab ptf test test-long test-debian13 lint format bench wheel p4 clean packages \
-	test-packages sanitized
+	test-packages sanitized bitstream load fpga-report board
 
 all: build/release/build.ninja
 	@ninja -C build/release
@@ -31,7 +32,7 @@ lab: all
 	@tools/system-packages $(LAB_PACKAGES)
 	$(BIN)/p4chain lab $(CHAIN) --target $(TARGET)
 
-# TARGET is dpdk, swx, bmv2, or a target file with INTERFACES="1@eth1 2@eth2 3@eth3 4@eth4".
+# TARGET is dpdk, swx, bmv2, fpga, or a target file with INTERFACES="1@eth1 2@eth2 3@eth3 4@eth4".
 ptf: all .venv/dev
 	$(BIN)/python ptf-tests/run.py $(TARGET) --log build/ptf.log $(INTERFACES:%=--interface %) $(TESTS)
 
@@ -40,6 +41,7 @@ test: lint sanitized
 	$(PYTEST)
 
 test-long: all sanitized
+	@tools/system-packages yosys
 	$(PYTEST) -m long
 
 test-debian13:
@@ -53,6 +55,7 @@ lint: all .venv/dev build/sanitize/build.ninja
 	@ninja -C build/sanitize shared.hpp
 	ls build/sanitize/CMakeFiles/*native*.dir/Unity/*.cxx build/sanitize/CMakeFiles/data_plane.dir/Unity/*.cxx | \
 		xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
+	$(BIN)/clang-tidy --quiet fpga/p4chain_fpga/simulation/harness.cpp -- -std=c++20
 
 format: .venv/dev
 	$(BIN)/ruff check --fix-only
@@ -63,12 +66,28 @@ bench: all
 	@tools/system-packages $(BENCH_PACKAGES)
 	$(BIN)/python -m bench
 
+fpga-report: .venv/base
+	@tools/system-packages yosys
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[build,report]'
+	$(BIN)/p4chain fpga report $(ONLY:%=--only %)
+
+# BOARD_DESIGN is a checkout of the board's own design. CARD is OpenNIC's name for the Alveo.
+bitstream: board .venv/base
+	$(BIN)/p4chain fpga bitstream --board $(BOARD) --out build/$(BOARD) --shell "$(BOARD_DESIGN)" --card $(CARD)
+
+load: board .venv/base
+	$(BIN)/p4chain fpga load build/$(BOARD)/p4chain.bit
+
+board:
+	$(if $(filter sume opennic,$(BOARD)),,$(error give BOARD=sume or BOARD=opennic))
+
 wheel: .venv/base
 	$(BIN)/pip wheel --disable-pip-version-check --no-deps --wheel-dir $(DIST) .
 
-# Renews p4src/compiled. Only this needs p4c.
+# Renews p4src/compiled and tests/p4/compiled. Only this needs p4c.
 p4: .venv/base
 	$(BIN)/python -m p4chain.pipeline
+	$(BIN)/python -m tests.compile_p4
 
 clean:
 	rm -rf build dist out sw-targets/p4chain_dpdk/*.so sw-targets/p4chain_dpdk/programs

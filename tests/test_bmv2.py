@@ -1,6 +1,5 @@
 """BMv2 and workers give what DPDK gives, and what the model gives."""
 
-import json
 import os
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from p4chain.config.target import describe_target
 from p4chain.runtime.cabled_replay import CabledTarget
 from p4chain_bmv2.process import Bmv2Process
-from tests.support.box import assert_same, outcome
+from tests.support.cabled import assert_same_files, assert_same_outcome
 from tests.support.scenarios import CHAINS, scenario_behind_a_switch, seeds, two_way_scenario
 from tests.support.shared import ROOT, needs_bmv2, p4chain, shared_captures
 
@@ -24,13 +23,7 @@ def bmv2():
 
 def check(bmv2, workers, plan, frames, expected):
     with CabledTarget(bmv2, workers, plan, describe_target("bmv2").build) as target:
-        events, statistics = outcome(target, frames)
-        counted = target.counted()
-    # Which packets need a core differs by target.
-    for figures in (statistics, counted):
-        figures.to_cores = expected[1].to_cores
-    assert_same((events, statistics), expected, frames)
-    assert vars(counted) == vars(expected[1])
+        assert_same_outcome(target, frames, expected)
 
 
 @pytest.mark.parametrize("seed", seeds(10, 120))
@@ -43,37 +36,18 @@ def test_captures_give_the_models_output(bmv2, switches, chain):
     check(bmv2, switches(cores=2), *two_way_scenario(chain, has_port_layer=False))
 
 
-def replayed(folder, chain, capture, target):
-    result = p4chain(
-        "replay",
-        chain,
-        f"--in=lan:wan={capture}",
-        f"--target={target}",
-        f"--out={folder / target}",
-        "--json",
-    )
-    assert result.returncode == 0, result.stderr
-    figures = json.loads(result.stdout) | {"seconds": None, "to_cores": None}
-    return figures, {path.name: path.read_bytes() for path in (folder / target).iterdir()}
-
-
-def assert_same_files(folder, chain, capture):
-    needs_bmv2()
-    assert replayed(folder, chain, capture, "bmv2") == replayed(folder, chain, capture, "dpdk"), (
-        capture
-    )
-
-
 def test_the_command_writes_the_same_files_as_on_dpdk(tmp_path):
-    assert_same_files(tmp_path, EDGE, ROOT / "examples/edge.pcap")
+    needs_bmv2()
+    assert_same_files(tmp_path, EDGE, ROOT / "examples/edge.pcap", "bmv2")
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("chain", ["stateless", "routed"])
 def test_each_capture_gives_the_same_files_as_on_dpdk(tmp_path, chain):
+    needs_bmv2()
     (tmp_path / "chains.yaml").write_text(CHAINS[chain])
     for capture in shared_captures():
-        assert_same_files(tmp_path, tmp_path / "chains.yaml", capture)
+        assert_same_files(tmp_path, tmp_path / "chains.yaml", capture, "bmv2")
 
 
 @pytest.mark.parametrize(

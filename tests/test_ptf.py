@@ -18,7 +18,7 @@ def run_suite(folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
 
 
-@pytest.mark.parametrize("target", ["dpdk", "swx", "bmv2"])
+@pytest.mark.parametrize("target", ["dpdk", "swx", "bmv2", "fpga"])
 def test_the_suite_passes(tmp_path, target):
     if target == "bmv2":
         needs_bmv2()

@@ -50,9 +50,8 @@ class Project:
             + ((f"behind {len(store.places)} ternary bits",) if isinstance(store, Bank) else ("",))
             for store in self.design.stores
         )
-        say(
-            f"\n{self.design.schedule.cycles} stages. The top module is {self.board.top}, in {files[0]}."
-        )
+        stages = self.design.schedule.cycles
+        say(f"\n{stages} stages. The top module is {self.board.top}, in {files[0]}.")
 
     def serve_board(self, device: str, base: int | None, endpoint: GrpcEndpoint) -> None:
         stopping = Stopping()

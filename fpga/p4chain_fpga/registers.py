@@ -1,4 +1,4 @@
-"""The core's 4 KiB of registers. Entries are staged in them, and a command moves one into a store."""
+"""The core's 4 KiB of registers. An entry is staged in them, and a command stores it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ WINDOW_BYTES = 4096
 MAGIC = 0x50344348  # "P4CH"
 INTERFACE_VERSION = 1
 STAGED_BITS = 2048
-MAX_STORES = 256
+MAX_STORES = 255
 INDEX_BITS = 22
 
 

@@ -19,7 +19,6 @@ from p4chain.runtime.cabled_replay import Passing
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain_bmv2.process import DEVICE_ID
 
-# A frame that always comes out again, and that nothing counts.
 _MARKER = constant("SWITCH_PORT_FIRST_CORE"), tag.pack(egress_port=NO_PORT) + bytes(60)
 # BMv2 drops what does not fit the 64 places of a port's queue.
 _WINDOW = 48
@@ -43,8 +42,10 @@ _Message = _message_class()
 
 
 class FrameStream(contextlib.ExitStack):
-    def __init__(self, endpoint: GrpcEndpoint) -> None:
+    def __init__(self, endpoint: GrpcEndpoint, marker: Passing = _MARKER) -> None:
+        """`marker` is a frame that always comes out again, and that nothing counts."""
         super().__init__()
+        self._marker = marker
         self._ids = itertools.count(1)
         self._going: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._coming: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -89,7 +90,7 @@ class FrameStream(contextlib.ExitStack):
                 # Silence alone may be a slow lookup. After a later frame it means a drop.
                 if is_overtaken:
                     under_way.clear()
-                marker = marker or self._send(_MARKER)
+                marker = marker or self._send(self._marker)
                 continue
             if message is None:
                 raise Failure("BMv2 has stopped")

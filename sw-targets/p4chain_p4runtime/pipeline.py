@@ -1,4 +1,4 @@
-"""A loaded pipeline: P4Runtime's rules for writes and reads, over a back end's tables and counters."""
+"""A loaded pipeline: P4Runtime's writes and reads, over a back end's tables and counters."""
 
 from __future__ import annotations
 

@@ -61,9 +61,9 @@ def scenario(seed, text="", **options):
     return plan, traffic.frames, (traffic.events, model.statistics())
 
 
-def scenario_behind_a_switch(seed):
+def scenario_behind_a_switch(seed, **options):
     """No cable carries an empty frame, and there the parser sees a port's own VLAN tag."""
-    plan, frames, _ = scenario(seed, budget=600, has_port_layer=False)
+    plan, frames, _ = scenario(seed, budget=600, has_port_layer=False, **options)
     ports = plan.config.topology.ports
     frames = [f for f in frames if (_parses(f.data) if ports[f.port].options.vlan else f.data)]
     return plan, frames, outcome(ModelTarget(plan), frames)

@@ -23,6 +23,12 @@ class BoardName(StrEnum):
     OPENNIC = "opennic"
 
 
+class Part(StrEnum):
+    RATES = "rates"
+    SIZE = "size"
+    ROUTE = "route"
+
+
 Board = Annotated[
     BoardName, typer.Option(case_sensitive=False, help="core is the pipeline with no board.")
 ]
@@ -81,6 +87,20 @@ def load(file: Annotated[Path, typer.Argument(metavar="BITSTREAM", show_default=
     from p4chain_fpga import vendor
 
     vendor.load(file)
+
+
+@app.command()
+def report(
+    only: Annotated[
+        list[Part] | None, typer.Option(case_sensitive=False, help="May be repeated.")
+    ] = None,
+    pipeline: Pipeline = None,
+) -> None:
+    """Measure rates and latency in simulation, size with Yosys, and a clock rate with nextpnr."""
+    from p4chain.config.target import FPGA, describe_target
+    from p4chain_fpga.report import command
+
+    command.report(describe_target(FPGA, pipeline), only or list(Part))
 
 
 @app.command()

@@ -118,7 +118,8 @@ class HardwareSizes:
             for written in given:
                 where = self._root.at(f"{kind}s", written).where
                 if not (meant := [name for name in known if _means(written, name)]):
-                    fix = suggest(written, known, "" if known else "remove it")
+                    short = [name.rpartition(".")[2] for name in known]
+                    fix = suggest(written, short, "" if known else "remove it")
                     raise InputError(f"the program has no {kind} {quoted(written)}", fix, where)
                 if kind == "table" and self.narrow(meant[0]) and not tables[meant[0]]:
                     raise InputError(f"{meant[0]} has only exact keys", "remove 'narrow'", where)

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from p4chain.config.hardware import HardwareSizes
-from p4chain.errors import InputError, Location
 from p4chain_fpga.backend.controls import DROP_PORT, PORT_BITS, Controls
 from p4chain_fpga.backend.deparser import Edit, deparse
 from p4chain_fpga.backend.expressions import STANDARD
 from p4chain_fpga.backend.flow import RUNNING, VALID, State
 from p4chain_fpga.backend.graph import Bits, Graph, constant, resized
 from p4chain_fpga.backend.parser import LENGTH_BITS, Parser
-from p4chain_fpga.backend.program import Program
+from p4chain_fpga.backend.program import Program, damage_reported
 from p4chain_fpga.backend.schedule import Schedule, schedule
 from p4chain_fpga.backend.stores import Cells
 from p4chain_fpga.backend.tables import Tables
@@ -39,16 +38,13 @@ class Design:
         self.program, self.shape = program, shape
         self.graph = Graph()
         self._tables = Tables(program, self.graph, sizes)
-        try:
+        with damage_reported(program.file):
             self.results = self._lower()
-        except (LookupError, TypeError, ValueError, RecursionError):
-            fix = "compile it again with p4c-bm2-ss, and do not edit the JSON"
-            raise InputError("this JSON is damaged", fix, Location(program.file)) from None
+            self.counters = {
+                counter["name"]: sizes.cells(counter["name"]) or counter["size"]
+                for counter in program.json["counter_arrays"]
+            }
         self.stores, self.tables = self._tables.stores, self._tables.tables
-        self.counters = {
-            counter["name"]: sizes.cells(counter["name"]) or counter["size"]
-            for counter in program.json["counter_arrays"]
-        }
         sizes.check_names(
             {name: bool(table.banks) for name, table in self.tables.items() if table.size},
             self.counters,

@@ -1,4 +1,4 @@
-"""BMv2's expressions, which work on unbounded integers, as logic of just the width that is needed."""
+"""BMv2's expressions, which work on unbounded integers, as logic of just the needed width."""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
@@ -58,6 +59,15 @@ def _without_places(part: object) -> object:
     return list(map(_without_places, part)) if isinstance(part, list) else part
 
 
+@contextlib.contextmanager
+def damage_reported(file: str) -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        fix = "compile it again with p4c-bm2-ss, and do not edit the JSON"
+        raise InputError("this JSON is damaged", fix, Location(file)) from error
+
+
 class Program:
     def __init__(self, text: str | bytes, file: str) -> None:
         self.file = file
@@ -70,6 +80,10 @@ class Program:
         if not is_v1model:
             fix = "compile the P4 with: p4c-bm2-ss PROGRAM.p4 -o PROGRAM.json"
             raise InputError("this is not p4c's JSON for v1model", fix, Location(file))
+        with damage_reported(file):
+            self._read()
+
+    def _read(self) -> None:
         for section, kind in _OUTSIDE_THE_SUBSET.items():
             for declared in self.json.get(section, ()):
                 raise self.refusal(f"the {kind} {declared['name']}", declared)

@@ -50,7 +50,7 @@ class Bank(Store):
 
     @property
     def latency(self) -> int:
-        """A cycle each for the address, the rows, joining them, an encoder's level, and the data."""
+        """A cycle each for the address, the rows, joining them, each encoder, and the data."""
         levels = -(-bits_for(self.depth) // bits_for(ENCODER_INPUTS))
         return 3 + (self.slices + 1 > AND_INPUTS) + levels
 

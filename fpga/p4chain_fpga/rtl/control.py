@@ -51,7 +51,7 @@ class Host:
         self.operation = self._command[INDEX_BITS : INDEX_BITS + 2]
         self._is_fresh = Signal(name="is_fresh")
         self.is_busy, self.is_enabled = Signal(name="is_busy"), Signal(name="is_enabled")
-        self._store_count = len(stores)
+        self._is_known = self._command[INDEX_BITS + 2 :] < len(stores) if stores else Const(0)
         self._finishes: list[tuple[Value, Value | None]] = []
         self._tallies: dict[Register, Value] = {}
 
@@ -73,7 +73,7 @@ class Host:
         m, access = self._m, _cross(submodule(self._m, "bus"), bus)
         is_used = Signal(name="is_used", reset_less=True)
         result = Signal(2 * COUNT_BITS, name="result", reset_less=True)
-        is_stray = self._is_fresh & (self._command[INDEX_BITS + 2 :] >= self._store_count)
+        is_stray = self._is_fresh & ~self._is_known
         with m.If(Cat(is_stray, *(is_done for is_done, _ in self._finishes)).any()):
             m.d.sync += self.is_busy.eq(0)
         for is_done, value in (pair for pair in self._finishes if pair[1] is not None):

@@ -10,7 +10,7 @@ module p4chain_match_ram #(
     input bit_in,
     output [ENTRIES-1:0] row
 );
-`ifdef VERILATOR
+`ifndef SYNTHESIS
   // The same, a word at a time, which simulates a hundred times as fast.
   reg [ENTRIES-1:0] rows[0:63];
   always @(posedge clk)

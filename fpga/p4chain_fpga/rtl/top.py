@@ -19,13 +19,13 @@ from p4chain_fpga.rtl.intake import intake
 from p4chain_fpga.rtl.parts import Frames, submodule
 from p4chain_fpga.rtl.pipeline import Pipeline
 
-# From the stream's tuser to a frame's port and user; and from a frame to its tuser beyond the length.
+# From a stream's tuser to a frame's port and user; and from a frame to tuser beyond the length.
 _Decode = Callable[[Value], tuple[Value, Value]]
 _Encode = Callable[[Frames], Value]
 
 
 class Top:
-    """Its streams are `s_axis_NAME_*` and `m_axis_NAME_*`, with the length in tuser's low 16 bits."""
+    """Its streams are `s_axis_NAME_*` and `m_axis_NAME_*`, with the length in tuser[15:0]."""
 
     def __init__(self, design: Design, board: Board) -> None:
         self.module = self._m = Module()

@@ -60,7 +60,7 @@ def model_of(
     tell: Callable[[str], None] = lambda _: None,
     options: Sequence[str] = (),
 ) -> Path:
-    """In the user's cache. `options` are for Verilator."""
+    """In the user's cache, beside a .lint file of any warnings. `options` are for Verilator."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "p4chain"
     library = cache / f"fpga-{_identity(design, board)}{''.join(options)}.so"
     if library.exists():
@@ -72,7 +72,9 @@ def model_of(
         if not library.exists():
             tell("building the simulated FPGA, which takes a minute or two the first time")
             with tempfile.TemporaryDirectory() as folder:
-                shutil.move(_build(design, board, Path(folder), options), f"{library}.new")
+                warnings = _build(design, board, Path(folder), options)
+                library.with_suffix(".lint").write_text(warnings)
+                shutil.move(Path(folder, "obj_dir/model.so"), f"{library}.new")
                 Path(f"{library}.new").replace(library)
     return library
 
@@ -84,12 +86,22 @@ def _glue(pinout: Pinout) -> str:
     return _GLUE.format(signals="\n".join(lines))
 
 
-def _build(design: Design, board: Board, folder: Path, options: Sequence[str]) -> Path:
+def _build(design: Design, board: Board, folder: Path, options: Sequence[str]) -> str:
+    """Gives what Verilator's lint found."""
     sources, pinout = export(design, board, folder), pinout_of(board)
     (folder / "glue.cpp").write_text(_glue(pinout))
     shutil.copyfile(HARNESS, folder / HARNESS.name)  # make cannot cope with a space in a path
     command = ["verilator", "--cc", "--exe", "--build", "-j", str(len(os.sched_getaffinity(0)))]
-    command += [*LINT, "--top-module", board.top, "--prefix", "Vtop", "-o", "model.so"]
+    command += [
+        *LINT,
+        "-Wno-fatal",
+        "--top-module",
+        board.top,
+        "--prefix",
+        "Vtop",
+        "-o",
+        "model.so",
+    ]
     command += ["--x-assign", "fast", "--x-initial", "fast", "--expand-limit", "8"]
     command += ["--output-split", "60000", "--output-split-cfuncs", "500", "--unroll-count", "9999"]
     command += ["-CFLAGS", "-fPIC -std=c++20", "-LDFLAGS", "-shared"]
@@ -100,4 +112,4 @@ def _build(design: Design, board: Board, folder: Path, options: Sequence[str]) -
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True, env=environment)
     if result.returncode:
         raise Failure(f"Verilator cannot build the design:\n{result.stderr[:3000]}")
-    return folder / "obj_dir/model.so"
+    return result.stderr if "%Warning" in result.stderr else ""

@@ -32,7 +32,7 @@ class Pinout(ABC):
 
     clocks_and_resets: Sequence[str]
     streams: Sequence[Stream]
-    parameters: Sequence[str] = ("HAS_ELEMENTS=1",)
+    parameters: Sequence[str] = ()
 
     def __init__(self, board: Board) -> None:
         self._board = board
@@ -72,7 +72,6 @@ class Pinout(ABC):
 
 class _Bare(Pinout):
     clocks_and_resets = ("axis_aclk", "axil_aclk", "axis_resetn", "axil_resetn")
-    parameters = ()
 
     def _streams(self, side: str) -> Iterator[Stream]:
         yield self._stream(f"{side}_axis_frames")
@@ -86,6 +85,7 @@ class _Bare(Pinout):
 
 class _Sume(Pinout):
     clocks_and_resets = ("axis_aclk", "S_AXI_ACLK", "axis_resetn", "S_AXI_ARESETN")
+    parameters = ("HAS_ELEMENTS=1",)
 
     def _bus_signal(self, name: str) -> str:
         return f"S_AXI_{name.upper()}"

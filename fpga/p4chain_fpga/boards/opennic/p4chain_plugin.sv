@@ -25,8 +25,7 @@
 module p4chain_plugin #(
     parameter int NUM_CMAC_PORT = 2,  // 1 or 2: switch ports 0 and 1
     parameter int NUM_PHYS_FUNC = 4,  // 1 to 4: switch ports 256 to 259
-    parameter int NUM_QDMA = 1,  // only 1
-    parameter int HAS_ELEMENTS = 0  // 1 if the element streams are connected
+    parameter int NUM_QDMA = 1  // only 1
 ) (
     input [NUM_PHYS_FUNC-1:0] s_axis_qdma_h2c_tvalid,
     input [512*NUM_PHYS_FUNC-1:0] s_axis_qdma_h2c_tdata,
@@ -126,7 +125,7 @@ module p4chain_plugin #(
   for (genvar n = 0; n < 4; n++) begin : host
     `P4CHAIN_JOIN(2 + n, s_axis_qdma_h2c, m_axis_qdma_c2h, n, NUM_PHYS_FUNC)
   end
-  `P4CHAIN_JOIN(6, s_axis_element, m_axis_element, 0, HAS_ELEMENTS)
+  `P4CHAIN_JOIN(6, s_axis_element, m_axis_element, 0, 1)
 
   assign s_axil_bresp = 2'b00;
   assign s_axil_rresp = 2'b00;

@@ -13,12 +13,11 @@ generic_reset #(
     .rstn(p4chain_resetn)
 );
 
-// To attach elements, set HAS_ELEMENTS and connect their streams here.
+// To attach elements, connect their streams here.
 p4chain_plugin #(
     .NUM_CMAC_PORT(NUM_CMAC_PORT),
     .NUM_PHYS_FUNC(USE_PHYS_FUNC * NUM_PHYS_FUNC),
-    .NUM_QDMA(NUM_QDMA),
-    .HAS_ELEMENTS(0)
+    .NUM_QDMA(NUM_QDMA)
 ) p4chain (
     .s_axis_element_tvalid('0),
     .s_axis_element_tdata('0),
@@ -35,7 +34,7 @@ p4chain_plugin #(
     .m_axis_element_tuser_size(),
     .m_axis_element_tuser_src(),
     .m_axis_element_tuser_dst(),
-    .m_axis_element_tready('0),
+    .m_axis_element_tready('1),
     .resetn(p4chain_resetn),
     .*
 );

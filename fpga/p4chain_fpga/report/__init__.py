@@ -1,0 +1,1 @@
+"""Figures of the generated hardware, from simulation and from open synthesis tools."""
