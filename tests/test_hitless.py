@@ -56,6 +56,7 @@ def assert_nothing_lost_or_leaked(folder):
         ("--workers=0 --cores=2", 4000, "200M"),
         ("--workers=2", 2000, "50M"),
         ("--target=bmv2", 100, "500K"),
+        pytest.param("--target=fpga", 100, "500K", marks=pytest.mark.long),
     ],
 )
 def test_changes_lose_no_packet_and_leak_none(tmp_path, options, rate, bits, count):
@@ -110,6 +111,7 @@ def site(tmp_path):
         ("dpdk", 3),
         ("bmv2", 1),
         *(pytest.param(t, 30, marks=pytest.mark.long) for t in ("dpdk", "bmv2")),
+        pytest.param("fpga", 10, marks=pytest.mark.long),
     ],
 )
 def test_a_controller_killed_during_changes_comes_back_to_the_old_or_the_new(

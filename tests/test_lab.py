@@ -45,6 +45,8 @@ def lab(chain, options, *commands, **more):
         "--cores 2",
         "--target bmv2",
         "--target bmv2 --workers 0",
+        "--target fpga --workers 0",
+        pytest.param("--target fpga", marks=pytest.mark.long),
         pytest.param("--workers 0", marks=pytest.mark.long),
         pytest.param("--engine swx --workers 3", marks=pytest.mark.long),
     ],

@@ -122,7 +122,9 @@ def built(tmp_path_factory):
 
 @pytest.mark.long
 @pytest.mark.xdist_group("vxlan")
-@pytest.mark.parametrize("options", ["--engine=tuned", "--engine=swx", "--target=bmv2"])
+@pytest.mark.parametrize(
+    "options", ["--engine=tuned", "--engine=swx", "--target=bmv2", "--target=fpga"]
+)
 @pytest.mark.parametrize("stateful", ["false", "true"])
 def test_the_manuals_example_end_to_end(built, monkeypatch, options, stateful):
     if "bmv2" in options:

@@ -54,6 +54,8 @@ def check_installs_and_replays(requirement, folder):
         installed(*REPLAY, "--engine", engine, "--out", engine)
         assert written(engine) == written("model")
     assert json.loads(installed("doctor", "--json"))["ok"]
+    installed(*REPLAY, "--target=fpga", "--out=fpga")
+    assert written("fpga") == written("model")
     installed("pipeline", "new", "mine")
     installed(*REPLAY, "--pipeline", "mine")
 
@@ -64,7 +66,7 @@ def test_the_wheel_holds_every_file_and_replays(tmp_path, repository):
     run(program("make"), "wheel", f"DIST={tmp_path}/dist", cwd=ROOT)
     (wheel,) = (tmp_path / "dist").iterdir()
     tracked = output_of("git", f"--git-dir={repository}", "ls-files", cwd=tmp_path).splitlines()
-    packages = ("controller/p4chain/", "sw-targets/p4chain_")
+    packages = ("controller/p4chain/", "fpga/", "sw-targets/p4chain_")
     expected = {name.partition("/")[2] for name in tracked if name.startswith(packages)}
     expected.remove("p4chain/p4src")
     expected |= {f"p4chain/{name}" for name in tracked if name.startswith("p4src/")}

@@ -93,7 +93,12 @@ def _sume(core: Path, design: Path) -> Path:
 
 def _opennic(core: Path, design: Path, card: str) -> Path:
     options = {"board": card, "tag": "p4chain", "user_plugin": core, "rebuild": 1, "overwrite": 1}
-    options |= {"num_cmac_port": 2, "num_phys_func": 4, "max_pkt_len": 9600, "impl": 1}
+    options |= {
+        "num_cmac_port": 1 if card == "au50" else 2,
+        "num_phys_func": 4,
+        "max_pkt_len": 9600,
+        "impl": 1,
+    }
     runs = design / f"build/{card}_p4chain/open_nic_shell/open_nic_shell.runs"
     (made := runs / "impl_1/open_nic_shell.bit").unlink(missing_ok=True)
     arguments = [word for name, value in options.items() for word in (f"-{name}", value)]
