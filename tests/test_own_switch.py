@@ -9,7 +9,9 @@ import pytest
 from p4chain import pipeline
 from p4chain.layout import P4_SOURCE
 from p4chain_bmv2.process import command_line
+from p4chain_fpga.boards import BOARDS
 from tests.support.certificates import make_certificates, tls_options
+from tests.support.fpga import model
 from tests.support.namespaces import Network, eventually, stop
 from tests.support.shared import P4CHAIN, ROOT, needs_bmv2
 
@@ -221,6 +223,25 @@ def test_a_users_own_bmv2_with_its_own_files(site):
     files = f"p4info: {P4_SOURCE / pipeline.BMV2_P4INFO}\nbinary: {P4_SOURCE / pipeline.BMV2_JSON}"
     target = f"address: unix:{site.folder}/switch\n{files}\ntables: {{classes: 30}}\n"
     says(site.start_controller(target + TARGET[TARGET.index("workers") :]), "Running on")
+    assert site.answers() == {"server 203.0.113.1"}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("board", ["sume", "opennic"])
+def test_a_board_with_a_worker_on_each_of_two_queues(site, board):
+    cables = dict(zip((0, 1, 256, 257), PORTS.values(), strict=True))
+    ports = " ".join(f"--port {number}={name}" for number, name in cables.items())
+    model("chain", BOARDS[board])
+    line = f"{P4CHAIN} fpga switch --board {board} {ports} {tls_options(site.tls, 'switch')}"
+    says(site.box.start(line), "Simulating on")
+    for host in (site.client, site.server):
+        host.run("ethtool --features eth0 tx off")
+    site.servers = {256: site.servers[10], 257: site.servers[11]}
+    for number in site.servers:
+        site.start_worker(number)
+    target = TARGET.replace("dpdk", "fpga").replace("10, 11", "256, 257")
+    chain = CHAIN.replace("id: 1", "id: 0").replace("id: 2", "id: 1")
+    says(site.start_controller(target, chain, "serve"), "Running on")
     assert site.answers() == {"server 203.0.113.1"}
 
 

@@ -17,7 +17,7 @@ class Register(IntEnum):
     DIGEST_LOW = 0x004
     DIGEST_HIGH = 0x008
     ENABLED = 0x00C  # until it is 1, as after a reset, every frame is dropped
-    USED = 0x010  # 1 once a command has run; like the stores, it outlasts a reset
+    USED = 0x010  # 1 once anything has been written; like the stores, it outlasts a reset
     COMMAND = 0x014  # any access waits until the last command is done
     # Counts of frames, which wrap around.
     RECEIVED = 0x020

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.fifo import SyncFIFOBuffered
 
-from p4chain_fpga.rtl.parts import Frames, flop, join, wire
+from p4chain_fpga.rtl.parts import Frames, flop, join, submodule, wire
 
 LOSSY_BEATS = 512
 _UNDER_WAY = 2
@@ -28,12 +28,14 @@ def cut(m: Module, frames: Frames) -> Frames:
     return frames.holding(valid, ready, flop(m, Mux(is_full, spare, payload), "beat", when=moves))
 
 
-def merged(m: Module, sources: Sequence[Frames]) -> Frames:
+def merged(m: Module, inputs: Sequence[Frames]) -> Frames:
     """Takes whole frames in turn."""
+    sources = [cut(submodule(m, f"input_{n}"), frames) for n, frames in enumerate(inputs)]
     count, ready = len(sources), Signal(name="ready")
     turn, is_within = Signal(count, name="turn", init=1), Signal(name="is_within")
-    waiting = wire(m, Cat(source.valid for source in sources), "waiting")
-    valid = wire(m, (turn & waiting).any(), "valid")
+    present = Cat(source.valid for source in sources)
+    waiting = wire(m, present | Cat(frames.valid for frames in inputs), "waiting")
+    valid = wire(m, (turn & present).any(), "valid")
     payloads = (Mux(turn[n], join(source.payload), 0) for n, source in enumerate(sources))
     result = sources[0].holding(
         valid, ready, wire(m, functools.reduce(operator.or_, payloads), "beat")
@@ -42,7 +44,7 @@ def merged(m: Module, sources: Sequence[Frames]) -> Frames:
     with m.If(valid & ready):
         m.d.sync += is_within.eq(~result.last)
     # The next turn is settled a cycle ahead, so that it steers the data from a register.
-    with m.If(Mux(valid, ready & result.last, ~is_within)):
+    with m.If(Mux(valid, ready & result.last, ~is_within & ~(turn & waiting).any())):
         for now in range(count):
             for later in reversed([(now + step) % count for step in range(1, count)]):
                 with m.If(turn[now] & waiting[later]):

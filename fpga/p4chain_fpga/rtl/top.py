@@ -64,8 +64,7 @@ class Top:
     def _source(self, name: str, decode: _Decode) -> Frames:
         pins = self._pins(f"s_axis_{name}")
         plain = pins["valid"], pins["ready"], pins["data"], pins["last"]
-        frames = Frames(*plain, pins["user"][:16], *decode(pins["user"]))
-        return streams.cut(submodule(self._m, f"from_{name}"), frames)
+        return Frames(*plain, pins["user"][:16], *decode(pins["user"]))
 
     def _sink(self, name: str, frames: Frames, encode: _Encode) -> None:
         pins = self._pins(f"m_axis_{name}")
@@ -79,7 +78,7 @@ class Top:
         m, host, (frames, *others) = self._m, self._host, sources
         if others:
             frames = streams.merged(submodule(m, "arbiter"), sources)
-            frames = streams.cut(submodule(m, "from_arbiter"), frames)
+        frames = streams.cut(submodule(m, "input"), frames)
         has_room = Signal(name="has_room")
         taken = intake(submodule(m, "intake"), frames, host, has_room)
         is_due, orders = Pipeline(m, self._design, host).run(*taken)
