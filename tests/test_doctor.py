@@ -44,7 +44,7 @@ def test_what_is_optional_is_named_with_its_fix_and_does_not_fail(tmp_path):
     assert result.returncode == 0
     required, _, optional = result.stdout.partition("Optional\n")
     assert "missing" not in required
-    for name in ("C++ compiler", "Mininet and tools", "BMv2", "p4c"):
+    for name in ("C++ compiler", "Mininet and tools", "BMv2", "Verilator", "p4c"):
         assert f"missing  {name}" in optional
     assert "C++ compiler: c++ not found\n  fix: apt-get install g++" in optional
     assert "fix: apt-get install mininet" in optional
