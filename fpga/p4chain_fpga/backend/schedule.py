@@ -57,8 +57,8 @@ def _living(graph: Graph, wanted: set[int]) -> list[Step]:
 def _depth(step: Step) -> float:
     op = step.node.op
     if op in _GATE_DEPTHS:
-        # The condition of a wide multiplexer takes time to reach all its bits.
-        return _GATE_DEPTHS[op] + 0.25 * (op == "mux" and len(step.outputs) > 64)
+        # Once routed, the condition of a wide multiplexer is slower to reach its bits than a LUT.
+        return _GATE_DEPTHS[op] + 1.25 * (op == "mux" and len(step.outputs) > 64)
     if op == "eq":
         return max(0.5, math.log(len(step.reads), 6))
     if op == "mul":

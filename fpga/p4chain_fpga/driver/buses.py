@@ -16,6 +16,7 @@ from p4chain_fpga.registers import WINDOW_BYTES
 # The 250 MHz box in BAR 2, and the lookup in the reference NIC.
 BASES = {"opennic": 0x100000, "sume": 0x44020000}
 PCI_DEVICES = Path("/sys/bus/pci/devices")
+INTERFACES = Path("/sys/class/net")
 _SUME_WRITE, _SUME_READ = 0x89F1, 0x89F2  # SIOCDEVPRIVATE + 1 and + 2
 
 
@@ -71,8 +72,8 @@ def open_bus(board: str, device: str, base: int | None) -> Bar | SumeDriver:
         raise InputError(f"--base {base:#x} is not a 32-bit multiple of 4 KiB", "leave it out")
     if board == "sume":
         # The same request means something else to any other driver.
-        driver = Path("/sys/class/net", device.replace("/", ""), "device/driver").resolve().name
-        if "riffa" not in driver and "sume" not in driver:
+        driver = (INTERFACES / device.replace("/", "") / "device/driver").resolve().name
+        if "riffa" not in driver.lower():
             cause = f"{quoted(device)} is not an interface of the sume_riffa driver"
             raise InputError(cause, "load that driver, and write --device nf0")
         return SumeDriver(device, base)
