@@ -20,16 +20,17 @@ if(CMAKE_CXX_COMPILER)
 else()
   unset(CMAKE_CXX_COMPILER CACHE)
   message(FATAL_ERROR "p4chain needs a C++ compiler and more. On Debian:\n"
-                      "  sudo apt-get install g++ pkgconf libdpdk-dev nlohmann-json3-dev python3-dev")
+                      "  sudo apt-get install g++ pkgconf libdpdk-dev libssl-dev nlohmann-json3-dev python3-dev")
 endif()
 find_package(PkgConfig)
 if(PKG_CONFIG_FOUND)
   pkg_check_modules(DPDK IMPORTED_TARGET libdpdk>=22.11)
 endif()
 find_package(nlohmann_json QUIET)
+find_package(OpenSSL 3 QUIET)
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
-set(FOUND PKG_CONFIG_FOUND DPDK_FOUND nlohmann_json_FOUND Python_FOUND)
-set(DEBIAN_PACKAGES pkgconf libdpdk-dev nlohmann-json3-dev python3-dev)
+set(FOUND PKG_CONFIG_FOUND DPDK_FOUND OPENSSL_FOUND nlohmann_json_FOUND Python_FOUND)
+set(DEBIAN_PACKAGES pkgconf libdpdk-dev libssl-dev nlohmann-json3-dev python3-dev)
 foreach(found package IN ZIP_LISTS FOUND DEBIAN_PACKAGES)
   if(NOT ${found})
     string(APPEND MISSING " ${package}")
@@ -61,7 +62,8 @@ set(RUN_MODULE ${CMAKE_COMMAND} -E env
     --modify PYTHONPATH=path_list_prepend:${CMAKE_SOURCE_DIR}
     --modify PYTHONPATH=path_list_prepend:${CONTROLLER}/..
     ${Python_EXECUTABLE} -m)
-file(GLOB SHARED_SOURCES CONFIGURE_DEPENDS ${P4}/*.p4 ${CONTROLLER}/traffic.py ${CONTROLLER}/model/*.py)
+file(GLOB SHARED_SOURCES CONFIGURE_DEPENDS ${P4}/*.p4 ${CONTROLLER}/traffic.py
+     ${CONTROLLER}/cxx.py ${CONTROLLER}/model/*.py)
 add_custom_command(
   OUTPUT shared.hpp
   COMMAND ${RUN_MODULE} p4chain_dpdk.shared_header shared.hpp
@@ -72,10 +74,13 @@ file(GLOB SOURCES CONFIGURE_DEPENDS
 list(FILTER SOURCES EXCLUDE REGEX bindings.cpp)
 add_library(data_plane STATIC ${SOURCES} shared.hpp)
 target_include_directories(data_plane PUBLIC ${CMAKE_SOURCE_DIR} ${CMAKE_BINARY_DIR})
+# What the workers share with the FPGA elements, which is linted with those.
+target_include_directories(data_plane SYSTEM PUBLIC ${CMAKE_SOURCE_DIR}/../fpga/p4chain_hls/include)
 target_compile_definitions(data_plane PUBLIC ALLOW_EXPERIMENTAL_API)
 target_compile_options(data_plane PRIVATE -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
 target_compile_options(data_plane PRIVATE "SHELL:-include base/dpdk_linkage.hpp")
-target_link_libraries(data_plane PUBLIC PkgConfig::DPDK nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_libraries(data_plane PUBLIC PkgConfig::DPDK nlohmann_json::nlohmann_json OpenSSL::Crypto
+                      ${CMAKE_DL_LIBS})
 
 nanobind_add_module(_native NOSTRIP switch/bindings.cpp)
 target_link_libraries(_native PRIVATE data_plane)

@@ -95,7 +95,7 @@ def explanation(plan: Plan, port_name: str, packet_text: str) -> list[Journey]:
     topology = plan.config.topology
     if port_name.lower() not in topology.ids:
         raise InputError(f"there is no port {quoted(port_name)}", suggest(port_name, topology.ids))
-    key, model = parse_packet(packet_text, topology.fields), Model(plan.config)
+    key, model = parse_packet(packet_text, topology.fields), Model(plan.config, encrypts=False)
     there, sent = _journey("Packet", plan, model, topology.ids[port_name.lower()], key)
     if sent is None:
         return [there]

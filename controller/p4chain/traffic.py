@@ -14,6 +14,12 @@ MAX_FRAME = 65000
 DETOUR_NOTE_SIZE = 144  # follows a frame that one worker hands to another
 NO_FUNCTION = -1
 
+# The classes in the tags that workers and FPGA elements send each other, just below a detour's.
+ERRAND_CLASSES = {"SEAL": 0xFFFFFB, "ORDER": 0xFFFFFC, "REPORT": 0xFFFFFD, "OPENED": 0xFFFFFE}
+ELEMENT_PORT = 384  # the FPGA's switch port for them
+# The egress ports in tags that lead to the elements, and to a worker's switch port modulo 64.
+ELEMENT_EXIT, FIRST_WORKER_EXIT, WORKER_EXITS = 127, 128, 64
+
 # In the order that the data plane numbers them.
 DROP_REASONS = {
     "truncated": "the frame is shorter than its headers say",
@@ -45,6 +51,10 @@ DROP_REASONS = {
     "no_neighbour": "the next hop does not answer",
     "queue_full": "a core or a device could not keep up",
     "pipeline": "the P4 program dropped it without giving a class",
+    "ipsec_invalid": "ESP from the peer that is forged, fragmented, malformed or of an unknown SPI",
+    "ipsec_replay": "its ESP sequence number has been seen, or is too old",
+    "ipsec_policy": "tunnel traffic that came in the clear, or other traffic through the tunnel",
+    "ipsec_exhausted": "the tunnel has used all its sequence numbers, and needs new keys",
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from p4chain.layout import P4_SOURCE
 from p4chain.pipeline import build_in
 from p4chain.runtime.children import Stopping
 from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.traffic import ELEMENT_PORT
 from p4chain_fpga.backend.design import Design
 from p4chain_fpga.backend.program import Program
 from p4chain_fpga.backend.stores import Bank
@@ -25,6 +27,7 @@ from p4chain_fpga.simulation.cables import Cables
 from p4chain_fpga.simulation.model import model_of
 from p4chain_fpga.simulation.simulator import Simulator
 from p4chain_fpga.simulation.switch import serve
+from p4chain_hls.chain import run_live, start_elements
 
 
 class Project:
@@ -36,6 +39,7 @@ class Project:
         folder, self.board = pipeline or P4_SOURCE, BOARDS[board]
         self.sizes = HardwareSizes(sizes) if sizes or program else sizes_in(folder)
         read = Program.read(program or build_in(folder, "bmv2").binary)
+        self._is_chain = program is None
         self.design = Design(read, self.sizes, self.board.shape)
 
     def build(self, out: Path) -> None:
@@ -72,8 +76,12 @@ class Project:
             cables = stack.enter_context(Cables(interfaces))
             model = model_of(self.design, self.board, lambda text: complain("note", text))
             simulator = stack.enter_context(contextlib.closing(Simulator(model, self.board)))
+            elements = None
+            if self._is_chain and ELEMENT_PORT not in interfaces:
+                started = start_elements(lambda text: complain("note", text))
+                elements = functools.partial(run_live, stack.enter_context(started))
             stopping = Stopping()
             server = serve(simulator, self.sizes, self.board, endpoint)
             stack.callback(lambda: server.stop(1).wait())
             say(f"Simulating on {', '.join(interfaces.values())}: device 1 at {endpoint.address}")
-            cables.carry(simulator, stopping)
+            cables.carry(simulator, stopping, elements)

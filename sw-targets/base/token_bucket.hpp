@@ -30,6 +30,15 @@ class TokenBucket {
     return true;
   }
 
+  // The tokens that it lacks, times the period. Unlike its state, that means the same on any clock.
+  [[nodiscard]] Wide debt(const Allowance& allowance, uint64_t now) const {
+    return full_at_ - std::min(full_at_, Wide{now} * allowance.tokens);
+  }
+
+  void owe_at_least(const Allowance& allowance, Wide debt, uint64_t now) {
+    full_at_ = std::max(full_at_, (Wide{now} * allowance.tokens) + debt);
+  }
+
   [[nodiscard]] bool is_full(const Allowance& allowance, uint64_t now) const {
     return full_at_ <= Wide{now} * allowance.tokens;
   }

@@ -7,19 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from p4chain import layout
+from p4chain.cxx import cxx_constants, cxx_type, write_element_constants, write_if_changed
 from p4chain.match.fields import FIELD_BITS, OWN_SLOTS
 from p4chain.model.fragments import MAX_HELD_PER_DATAGRAM, TIMEOUT_SECONDS
 from p4chain.model.link import ERRORS_PER_SECOND
-from p4chain.traffic import DETOUR_NOTE_SIZE, DROP_REASONS, MAX_FRAME, Kind
-
-
-def _type(bits: int) -> str:
-    return f"uint{1 << (bits - 1).bit_length()}_t"
+from p4chain.traffic import DROP_REASONS, Kind
 
 
 def _key() -> Iterator[str]:
     yield "struct Key {"
-    yield from (f"  {_type(bits)} {name};" for name, bits in layout.KEY_RECORD.items())
+    yield from (f"  {cxx_type(bits)} {name};" for name, bits in layout.KEY_RECORD.items())
     yield "  uint32_t own_fields;"
     yield "};"
     yield "// Where each byte of a field lies in Key, the most significant first."
@@ -42,22 +39,13 @@ def _lines() -> Iterator[str]:
     yield "#pragma once"
     yield from (f"#include <{name}>" for name in ("array", "cstddef", "cstdint", "string_view"))
     yield "namespace p4chain {"
-    offset, tag = 0, {}
-    for name, bits in layout.TAG_RECORD.items():
-        tag[f"TAG_{name.upper()}_OFFSET"] = (32, offset)
-        offset += bits // 8
-    others = {
-        "TAG_OWN_FIELDS_OFFSET": offset,
-        "TAG_SIZE": layout.TAG_SIZE,
-        "DETOUR_NOTE_SIZE": DETOUR_NOTE_SIZE,
-        "MAX_FRAME": MAX_FRAME,
+    yield from (f"inline {declaration}" for declaration in cxx_constants())
+    limits = {
         "FRAGMENT_TIMEOUT_SECONDS": TIMEOUT_SECONDS,
         "MAX_HELD_PER_DATAGRAM": MAX_HELD_PER_DATAGRAM,
         "ERRORS_PER_SECOND": ERRORS_PER_SECOND,
     }
-    constants = layout.CONSTANTS | tag | {name: (32, value) for name, value in others.items()}
-    for name, (bits, value) in constants.items():
-        yield f"inline constexpr {_type(bits)} {name} = {value};"
+    yield from (f"inline constexpr uint32_t {name} = {value};" for name, value in limits.items())
     yield from _key()
     reasons = ["none", *DROP_REASONS]
     # A fault's class is also its reason's number.
@@ -71,6 +59,5 @@ def _lines() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    target, text = Path(sys.argv[1]), "\n".join(_lines()) + "\n"
-    if not target.exists() or target.read_text() != text:
-        target.write_text(text)
+    write_if_changed(Path(sys.argv[1]), _lines())
+    write_element_constants(Path(sys.argv[1]).parent)

@@ -54,9 +54,9 @@ rte_mempool* Buffers::pool_for(uint32_t size) const {
   return nullptr;
 }
 
-std::optional<Packet> Buffers::copy_of(std::span<const uint8_t> frame, const Packet& cause) const {
+std::optional<Packet> Buffers::blank(uint32_t size, const Packet& cause) const {
   Packet packet = cause;
-  packet.size = static_cast<uint32_t>(frame.size());
+  packet.size = size;
   rte_mempool* pool = pool_for(packet.size);
   packet.buffer = pool == nullptr ? nullptr : rte_pktmbuf_alloc(pool);
   if (packet.buffer == nullptr) {
@@ -64,7 +64,14 @@ std::optional<Packet> Buffers::copy_of(std::span<const uint8_t> frame, const Pac
   }
   packet.data = rte_pktmbuf_mtod(packet.buffer, uint8_t*);
   packet.detour = nullptr;
-  std::copy_n(frame.data(), frame.size(), packet.data);
+  return packet;
+}
+
+std::optional<Packet> Buffers::copy_of(std::span<const uint8_t> frame, const Packet& cause) const {
+  const std::optional<Packet> packet = blank(static_cast<uint32_t>(frame.size()), cause);
+  if (packet) {
+    std::copy_n(frame.data(), frame.size(), packet->data);
+  }
   return packet;
 }
 

@@ -21,6 +21,7 @@ class Buffers {
   // The packet takes its time, port and position from `cause`.
   [[nodiscard]] std::optional<Packet> copy_of(std::span<const uint8_t> frame,
                                               const Packet& cause) const;
+  [[nodiscard]] std::optional<Packet> blank(uint32_t size, const Packet& cause) const;
   [[nodiscard]] rte_mempool* pool_for(uint32_t size) const;
 
   static void release(const Packet& packet);

@@ -30,7 +30,8 @@ class Link {
   [[gnu::always_inline]] void forward(const Packet& packet, const Headers& headers, uint8_t egress,
                                       const Ends& ends, const Headers* quote = nullptr) {
     const Port& port = topology_.ports[egress];
-    if (port.routed() || quote != nullptr || headers.end - headers.network > port.mtu) {
+    if (port.routed() || port.has_tunnel || quote != nullptr ||
+        headers.end - headers.network > port.mtu) {
       forward_with_care(packet, headers, egress, ends, quote);
       return;
     }
@@ -44,6 +45,7 @@ class Link {
   void learn_from_peer(const Packet& packet, uint8_t port);
   // Tells the sender that the packet was refused, and leaves it to the caller.
   void reject(const Packet& packet, const Headers& headers);
+  [[nodiscard]] const Topology& topology() const { return topology_; }
   void forget_routes() { hops_.assign(CACHED_HOPS, {}); }
   // Once a second, on one core.
   void tend_neighbours(uint64_t now);
@@ -59,7 +61,7 @@ class Link {
 
   void forward_with_care(const Packet& packet, const Headers& headers, uint8_t egress,
                          const Ends& ends, const Headers* quote);
-  Drop check_routable(const Packet& packet, const Headers& headers, const Port& port);
+  Drop check_routable(const Packet& packet, const Headers& headers, uint32_t mtu);
   CachedHop& cached_hop(const Neighbour& destination);
   void send_fragments(const Packet& packet, const Neighbour& destination, uint32_t mtu);
   void send_to_next_hop(const Packet& packet, const Neighbour& destination);

@@ -34,7 +34,13 @@ void Link::forward_with_care(const Packet& packet, const Headers& headers, uint8
                              const Ends& ends, const Headers* quote) {
   const Port& port = topology_.ports[egress];
   const uint8_t family = headers.flow.family;
-  const bool is_too_big = headers.end - headers.network > port.mtu;
+  const Tunnel* tunnel = nullptr;
+  if (port.has_tunnel && IpView::of(packet)) [[unlikely]] {
+    const Ends outer = quote != nullptr ? outer_ends(headers.flow, *quote, ends) : ends;
+    tunnel = topology_.tunnel_for(egress, family, outer);
+  }
+  const uint32_t mtu = tunnel != nullptr ? tunnel->inner_mtu(port.mtu) : port.mtu;
+  const bool is_too_big = headers.end - headers.network > mtu;
   const Neighbour destination{.port = egress, .family = family, .address = ends.dst};
   Drop fault = is_too_big ? Drop::too_big : Drop::none;
   if (port.routed()) {
@@ -46,7 +52,7 @@ void Link::forward_with_care(const Packet& packet, const Headers& headers, uint8
       output_.to_kernel(packet, headers.flow.port);
       return;
     } else {
-      fault = check_routable(packet, headers, port);
+      fault = check_routable(packet, headers, mtu);
     }
   }
   if (fault != Drop::none) {
@@ -71,14 +77,18 @@ void Link::forward_with_care(const Packet& packet, const Headers& headers, uint8
   untagged.data = ip - ETHERNET_SIZE;
   untagged.size -= headers.network - ETHERNET_SIZE;
   store<6>(untagged.data + 6, port.mac);
+  const Neighbour receiver =
+      tunnel != nullptr
+          ? Neighbour{.port = egress, .family = tunnel->family, .address = tunnel->peer}
+          : destination;
   if (is_too_big) {
-    send_fragments(untagged, destination, port.mtu);
+    send_fragments(untagged, receiver, mtu);
   } else {
-    send_to_next_hop(untagged, destination);
+    send_to_next_hop(untagged, receiver);
   }
 }
 
-Drop Link::check_routable(const Packet& packet, const Headers& headers, const Port& port) {
+Drop Link::check_routable(const Packet& packet, const Headers& headers, uint32_t mtu) {
   const Flow& flow = headers.flow;
   const uint8_t* ip = packet.data + headers.network;
   if (!flow.is_ip() || LINK_LOCAL.holds(flow.family, flow.src)) {
@@ -88,9 +98,9 @@ Drop Link::check_routable(const Packet& packet, const Headers& headers, const Po
     send_error(packet, headers, TIME_EXCEEDED);
     return Drop::ttl_exceeded;
   }
-  if (headers.end - headers.network > port.mtu &&
+  if (headers.end - headers.network > mtu &&
       (flow.family == FAMILY_IPV6 || (load<2>(ip + 6) & DONT_FRAGMENT) != 0)) {
-    send_error(packet, headers, TOO_BIG, port.mtu);
+    send_error(packet, headers, TOO_BIG, mtu);
     return Drop::too_big;
   }
   return Drop::none;

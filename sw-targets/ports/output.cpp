@@ -72,13 +72,50 @@ void Output::relay_bytes(const Packet& packet, uint32_t bucket, std::span<const 
     return;
   }
   push_tag(*copy, uplink_mac_, NO_PORT, bucket);
-  if (events_ != nullptr) {
-    record_sent(*copy, NO_PORT, EventKind::relayed);
-  }
-  if (Device* uplink = attachments_.front().wire; uplink == nullptr) {
-    Buffers::release(*copy);
-  } else if (uplink->send(core_, {&*copy, 1}) == 0) {
+  if (!send_up(*copy)) {
     count_drop(packet.position, Drop::queue_full);
+  }
+}
+
+// An order that is lost is given again, or made needless by time.
+void Output::order_elements(std::span<const uint8_t> signals) {
+  flush();
+  if (std::optional<Packet> packet = buffers_.copy_of(signals, Packet{})) {
+    push_tag(*packet, uplink_mac_, NO_PORT);
+    address_to_elements(*packet, uplink_mac_, ORDER_CLASS);
+    std::ignore = send_up(*packet);
+  }
+}
+
+bool Output::send_up(const Packet& packet) {
+  if (events_ != nullptr) {
+    record_sent(packet, NO_PORT, EventKind::relayed);
+  }
+  Device* uplink = attachments_.front().wire;
+  if (uplink == nullptr) {
+    Buffers::release(packet);
+  }
+  return uplink == nullptr || uplink->send(core_, {&packet, 1}) == 1;
+}
+
+// Everything that leaves by the port passes here, so nothing for a tunnel goes in the clear.
+void Output::send_guarded(const Packet& packet, uint8_t port, EventKind kind) {
+  const std::optional<IpView> ip = IpView::of(packet);
+  const Tunnel* tunnel =
+      ip ? topology_.tunnel_for(port, ip->family, {.src = ip->src, .dst = ip->dst}) : nullptr;
+  Drop fault = Drop::too_big;
+  if (!ip || tunnel == nullptr) {
+    enqueue(packet, port, kind);
+  } else if (ip->end - ip->network > tunnel->inner_mtu(topology_.ports[port].mtu)) {
+    drop(packet, fault);
+  } else if (tunnel->on_fpga) {
+    enqueue(packet, port, kind, tunnel->out.name);
+  } else if (const auto sealed =
+                 tunnel->seal(packet, *ip, buffers_, core_, topology_.is_live, fault)) {
+    Buffers::release(packet);
+    enqueue(*sealed, port, kind);
+  } else {
+    drop(packet, fault);
   }
 }
 

@@ -67,20 +67,10 @@ class Output {
   // The functions that take a packet take it over.
   [[gnu::always_inline]] void send(const Packet& packet, uint8_t port,
                                    EventKind kind = EventKind::sent) {
-    Batch& batch = batches_[port];
-    Packet& leaving = batch.packets[batch.count++] = packet;
-    if (const uint16_t vlan = topology_.ports[port].vlan; vlan != 0) {
-      push_vlan(leaving, TYPE_VLAN, vlan);
-    }
-    if (uplink_mac_ != 0) {
-      push_tag(leaving, uplink_mac_, port);
-    }
-    if (events_ != nullptr) [[unlikely]] {
-      record_sent(leaving, port, kind);
-    }
-    pending_ |= uint64_t{1} << port;
-    if (batch.count == MAX_BURST) {
-      flush_port(port);
+    if (topology_.ports[port].has_tunnel) [[unlikely]] {
+      send_guarded(packet, port, kind);
+    } else {
+      enqueue(packet, port, kind);
     }
   }
 
@@ -98,6 +88,10 @@ class Output {
   void relay(const Packet& packet, uint32_t bucket, const Note& note) {
     relay_bytes(packet, bucket, {reinterpret_cast<const uint8_t*>(&note), sizeof note});
   }
+
+  // Signals for the FPGA's elements. They follow all that this core has sent so far.
+  void order_elements(std::span<const uint8_t> signals);
+  [[nodiscard]] uint64_t uplink_mac() const { return uplink_mac_; }
 
   void count_drop(uint64_t position, Drop reason, Ruling ruling = {});
   void alert(const Packet& packet, Ruling ruling, const Key& key, uint8_t generation);
@@ -117,6 +111,31 @@ class Output {
     std::array<Packet, MAX_BURST> packets{};
   };
 
+  // With a `tunnel`, it goes by way of the elements, which seal it.
+  [[gnu::always_inline]] void enqueue(const Packet& packet, uint8_t port, EventKind kind,
+                                      uint16_t tunnel = 0) {
+    Batch& batch = batches_[port];
+    Packet& leaving = batch.packets[batch.count++] = packet;
+    if (const uint16_t vlan = topology_.ports[port].vlan; vlan != 0) {
+      push_vlan(leaving, TYPE_VLAN, vlan);
+    }
+    if (uplink_mac_ != 0) {
+      push_tag(leaving, uplink_mac_, port, tunnel);
+    }
+    if (tunnel != 0) {
+      address_to_elements(leaving, uplink_mac_, SEAL_CLASS);
+    }
+    if (events_ != nullptr) [[unlikely]] {
+      record_sent(leaving, port, kind);
+    }
+    pending_ |= uint64_t{1} << port;
+    if (batch.count == MAX_BURST) {
+      flush_port(port);
+    }
+  }
+
+  void send_guarded(const Packet& packet, uint8_t port, EventKind kind);
+  [[nodiscard]] bool send_up(const Packet& packet);
   void record_sent(const Packet& packet, uint8_t port, EventKind kind);
   void flush_port(uint8_t port);
   void relay_bytes(const Packet& packet, uint32_t bucket, std::span<const uint8_t> note);

@@ -32,6 +32,12 @@ inline void push_tag(Packet& packet, uint64_t sender_mac, uint8_t egress, uint32
   tag[TAG_EGRESS_PORT_OFFSET] = egress;
 }
 
+// For a frame that has a tag. That one stays for the elements, and a second takes it to them.
+inline void address_to_elements(Packet& packet, uint64_t sender_mac, uint32_t errand_class) {
+  store<3>(packet.data + TAG_CLASS_ID_OFFSET, errand_class);
+  push_tag(packet, sender_mac, ELEMENT_EXIT);
+}
+
 inline uint32_t tagged_class(const uint8_t* tag) {
   return static_cast<uint32_t>(load<4>(tag + TAG_CLASS_ID_OFFSET - 1) & 0xFF'FFFFU);
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "packet/headers.hpp"
+#include "ports/tunnel.hpp"
 
 namespace p4chain {
 
@@ -15,6 +15,7 @@ struct Port {
   std::string name;
   uint16_t switch_id = 0;
   uint16_t vlan = 0;  // 0 for none
+  bool has_tunnel = false;
   uint32_t mtu = MAX_FRAME;
   uint64_t mac = 0;
   std::vector<Network> networks;  // with the port's own addresses
@@ -62,7 +63,9 @@ struct Topology {
   std::vector<Port> ports;
   std::vector<Route> routes;  // longest prefix first
   std::vector<Network> own_networks;
+  std::vector<Tunnel> tunnels;
   std::optional<Uplink> uplink;
+  bool is_live = false;
   std::array<uint8_t, SWITCH_PORT_FIRST_CORE> by_switch_id{};  // NO_PORT where there is none
 
   [[nodiscard]] uint8_t port_towards(uint8_t family, const Address& address) const {
@@ -76,6 +79,14 @@ struct Topology {
     const auto route = std::ranges::find_if(
         routes, [&](const Route& r) { return r.port == port && r.network.holds(family, address); });
     return route == routes.end() ? address : route->gateway.value_or(address);
+  }
+
+  // The one that a packet must take to leave by this port, if any.
+  [[nodiscard]] const Tunnel* tunnel_for(uint8_t port, uint8_t family, const Ends& ends) const {
+    const auto tunnel = std::ranges::find_if(tunnels, [&](const Tunnel& t) {
+      return t.port == port && t.covers(family, ends.src, ends.dst);
+    });
+    return tunnel == tunnels.end() ? nullptr : &*tunnel;
   }
 
   [[nodiscard]] bool is_own(uint8_t family, const Address& address) const {

@@ -84,6 +84,7 @@ class Core {
   [[nodiscard]] unsigned owner_of(const Packet& tagged) const;
   Drop admit_tagged(Packet& packet) const;
   void take_other_frame(Packet packet);
+  void take_from_elements(Packet packet);
 
   unsigned number_;
   Fabric& fabric_;

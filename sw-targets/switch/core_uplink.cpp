@@ -10,7 +10,7 @@ void Core::receive_tagged(std::span<Packet> packets) {
     Packet& packet = packets[next];
     const bool is_ordinary = packet.size >= SHORTEST_TAGGED_FRAME &&
                              load<2>(packet.data + TAG_ETHER_TYPE_OFFSET) == TAG_ETHER_TYPE &&
-                             tagged_class(packet.data) != TAG_CLASS_DETOUR;
+                             tagged_class(packet.data) < FIRST_ERRAND_CLASS;
     const unsigned core = is_ordinary ? owner_of(packet) : ELSEWHERE;
     const Drop fault = core != ELSEWHERE ? admit_tagged(packet) : Drop::unknown_port;
     if (core != owner || fault != Drop::none) {
@@ -74,10 +74,15 @@ void Core::take_other_frame(Packet packet) {
     output_.passed_by(packet);
     return;
   }
+  const bool has_tag = packet.size >= SHORTEST_TAGGED_FRAME &&
+                       load<2>(packet.data + TAG_ETHER_TYPE_OFFSET) == TAG_ETHER_TYPE;
+  if (has_tag && tagged_class(packet.data) != TAG_CLASS_DETOUR) {
+    take_from_elements(packet);
+    return;
+  }
   DetourNote note{};
   unsigned owner = ELSEWHERE;
-  if (packet.size >= SHORTEST_TAGGED_FRAME + DETOUR_NOTE_SIZE &&
-      load<2>(packet.data + TAG_ETHER_TYPE_OFFSET) == TAG_ETHER_TYPE) {
+  if (has_tag && packet.size >= SHORTEST_TAGGED_FRAME + DETOUR_NOTE_SIZE) {
     note = load_state<DetourNote>(packet.data + packet.size - DETOUR_NOTE_SIZE);
     owner = note.head.port < topology_.ports.size() ? owner_of(packet) : ELSEWHERE;
   }
@@ -106,6 +111,35 @@ void Core::take_other_frame(Packet packet) {
       break;
   }
   Buffers::release(packet);
+}
+
+void Core::take_from_elements(Packet packet) {
+  const uint32_t errand = tagged_class(packet.data);
+  if (errand != OPENED_CLASS) {
+    const unsigned owner = owner_of(packet);
+    if (errand != REPORT_CLASS || owner == ELSEWHERE ||
+        packet.size < TAG_SIZE + elements::REPORT_BYTES) {
+      Buffers::release(packet);
+      return;
+    }
+    packet.data += TAG_SIZE;
+    packet.detour =
+        std::make_unique<Detour>(Detour{.port = 0, .bucket = 0, .is_report = true}).release();
+    hand_over(owner, {&packet, 1});
+    return;
+  }
+  ++output_.counters().received;
+  ++output_.counters().to_cores;
+  const uint64_t outcome = load<2>(packet.data + TAG_SERVICE_PATH_OFFSET);
+  const auto association =
+      static_cast<uint16_t>(load<2>(packet.data + TAG_SERVICE_PATH_OFFSET + 2));
+  Drop fault = admit_tagged(packet);
+  if (fault == Drop::none && outcome != elements::TRANSFORMED) {
+    fault = outcome == elements::REPLAYED ? Drop::ipsec_replay : Drop::ipsec_invalid;
+  }
+  packet.data += TAG_SIZE;
+  packet.size -= TAG_SIZE;
+  worker_.take_opened(packet, static_cast<uint8_t>(packet.port), association, fault);
 }
 
 void Core::probe(uint32_t bucket, uint32_t size) {

@@ -53,9 +53,11 @@ std::string DataPlane::commit(bool holds) {
   const Plan& plan = *shared.plan;
   shared.topology.routes = plan.topology.routes;
   shared.topology.own_networks = plan.topology.own_networks;
+  shared.topology.tunnels = plan.topology.tunnels;
   shared.topology.uplink = plan.topology.uplink;
   for (size_t port = 0; port < plan.topology.ports.size(); ++port) {
     shared.topology.ports[port].networks = plan.topology.ports[port].networks;
+    shared.topology.ports[port].has_tunnel = plan.topology.ports[port].has_tunnel;
   }
   std::vector<Migrant> migrants;
   for (const auto& core : shared.cores) {

@@ -17,6 +17,7 @@ constexpr uint32_t SWEPT_PER_POLL = 16;
 Live::Live(const nlohmann::json& devices, Fabric& fabric)
     : fabric_(fabric), topology_(fabric.topology) {
   Topology& topology = fabric.topology;
+  topology.is_live = true;
   const auto cores = static_cast<unsigned>(fabric.cores.size());
   for (const nlohmann::json& json : devices) {
     const std::string name = json.at("name");

@@ -33,10 +33,14 @@ void move_state(const Lane& from, uint8_t* from_block, const Lane& to, uint8_t* 
 
 void Worker::adopt(std::shared_ptr<const Plan> plan) {
   sweep(UINT32_MAX);
+  offloader_.withdraw_all();
   auto sessions = std::make_unique<Sessions>(
       session_limit(*plan, context_.core), plan->block_size, plan->timeouts,
       [this, &lanes = plan->lanes](Session& session) {
         close(lanes[session.lane], session.flows[FORWARD], session.block());
+        for (const Flow& flow : session.flows) {
+          offloader_.withdraw(flow);
+        }
       });
   sessions->advance(second_);
   std::vector<Tally> cases;
@@ -50,6 +54,9 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
   other_generation_ = -1;
   new_block_.resize(plan_->block_size + 1);
   mappings_.follow(plan_->steering, plan_->fixed_endpoints);
+  if (earlier_plan_) {
+    load_tunnels();
+  }
 }
 
 bool Worker::sweep(uint32_t most) {

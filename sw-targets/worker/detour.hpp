@@ -14,26 +14,30 @@ struct Detour {
   uint32_t own_fields = 0;
   std::optional<Key> datagram_key{};
   std::optional<Translation> hairpin{};
+  uint16_t association = 0;  // the name of the one that it came by, if it came through a tunnel
+  bool is_report = false;    // it is no packet, but a message from the elements
 };
 
 // A detour between servers. They run one version on one architecture, so it travels as it lies.
 struct DetourNote {
   NoteHead head;
-  uint8_t has_key;
-  uint8_t has_hairpin;
+  bool has_key;
+  bool has_hairpin;
   uint32_t own_fields;
   Key key;
   Translation hairpin;
+  uint16_t association;
 
   static DetourNote of(const Detour& detour) {
     DetourNote note;
     memset(static_cast<void*>(&note), 0, sizeof note);
     note.head = {.errand = Errand::session, .port = detour.port};
-    note.has_key = detour.datagram_key ? 1 : 0;
-    note.has_hairpin = detour.hairpin ? 1 : 0;
+    note.has_key = detour.datagram_key.has_value();
+    note.has_hairpin = detour.hairpin.has_value();
     note.own_fields = detour.own_fields;
     note.key = detour.datagram_key.value_or(note.key);
     note.hairpin = detour.hairpin.value_or(note.hairpin);
+    note.association = detour.association;
     return note;
   }
 
@@ -41,8 +45,9 @@ struct DetourNote {
     return {.port = head.port,
             .bucket = bucket,
             .own_fields = own_fields,
-            .datagram_key = has_key != 0 ? std::optional(key) : std::nullopt,
-            .hairpin = has_hairpin != 0 ? std::optional(hairpin) : std::nullopt};
+            .datagram_key = has_key ? std::optional(key) : std::nullopt,
+            .hairpin = has_hairpin ? std::optional(hairpin) : std::nullopt,
+            .association = association};
   }
 };
 

@@ -5,8 +5,10 @@
 #include <functional>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <vector>
 
+#include "base/token_bucket.hpp"
 #include "worker/mappings.hpp"
 
 namespace p4chain {
@@ -15,6 +17,14 @@ namespace p4chain {
 struct CoreContext {
   unsigned core;
   Mappings& mappings;
+};
+
+// The token bucket that a packet has met, as that left it.
+struct Metered {
+  Allowance allowance{};
+  Wide debt = 0;
+  std::optional<Flow> group{};  // none if the bucket is the session's own
+  bool counts_bytes = false;
 };
 
 // One packet's stay in one function.
@@ -27,7 +37,8 @@ struct Visit {
   // on later ones it is there only for functions that declare that they read addresses.
   Flow* flow = nullptr;
   uint8_t* state = nullptr;  // its part of the session block, zeroed at first; null if no session
-  const Translation* hairpin = nullptr;  // the mapping that an inside host addressed
+  const Translation* hairpin = nullptr;       // the mapping that an inside host addressed
+  std::optional<Metered>* metered = nullptr;  // set if the FPGA keeps copies of its buckets
   bool alerts = false;
   bool rejects = false;
 };
@@ -40,6 +51,13 @@ struct Tally {
     packets += more_packets;
     bytes += more_bytes;
   }
+};
+
+// What the FPGA's elements have done in a function's place.
+struct Elsewhere {
+  Tally tally;
+  const Flow* session;  // the forward flow, if they belonged to a session, which may have ended
+  Wide debt = 0;        // of the bucket that they met
 };
 
 struct GroupCount {
@@ -60,6 +78,8 @@ class Function {
   // That one left with `leaving`, and the session ends unless the chain gives the same again.
   // Nothing is counted or logged. Gives whether the function lets it go on.
   virtual bool readmit(Visit& /*visit*/, const Ends& /*leaving*/) { return true; }
+  // `visit` is like those of the packets, all of which had the same flow.
+  virtual void catch_up(Visit& /*visit*/, const Elsewhere& /*work*/) {}
   // The session has ended, or its first packet was dropped.
   virtual void close(const CoreContext& /*context*/, const Flow& /*first*/, uint8_t* /*state*/) {}
 

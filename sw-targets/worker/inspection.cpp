@@ -74,10 +74,19 @@ uint32_t Worker::find_sessions(const SessionQuery& query, uint32_t from,
   return 0;
 }
 
+Sessions::Ref Worker::find_session(const Flow& flow) {
+  const uint32_t hash = session_hash(flow.ends(), plan_->steering.seed());
+  inherit(hash, flow);
+  return sessions_->find(hash, flow);
+}
+
+void Worker::set_watch(std::shared_ptr<const Watch> watch) {
+  watch_ = std::move(watch);
+  offloader_.withdraw_all();  // or their packets would go unseen
+}
+
 bool Worker::end_session(const Flow& forward) {
-  const uint32_t hash = session_hash(forward.ends(), plan_->steering.seed());
-  inherit(hash, forward);
-  const Sessions::Ref ref = sessions_->find(hash, forward);
+  const Sessions::Ref ref = find_session(forward);
   if (ref != Sessions::NONE) {
     sessions_->end(ref);
   }
@@ -103,6 +112,10 @@ bool Worker::is_watched(const Transit& transit, uint32_t hash) {
 }
 
 void Worker::dispatch_watched(Transit& transit, uint32_t hash, uint32_t class_id) {
+  if (plan_->offloads && !watch_ && sighting_ == nullptr) {
+    dispatch_learning(transit, hash, class_id);
+    return;
+  }
   const bool is_wanted = watch_ && sighting_ == nullptr && is_watched(transit, hash);
   if (!is_wanted || sightings_.size() == MAX_SIGHTINGS) {
     missed_sightings_ += is_wanted ? 1 : 0;
@@ -116,6 +129,13 @@ void Worker::dispatch_watched(Transit& transit, uint32_t hash, uint32_t class_id
                     .generation = plan_->generation,
                     .frame = {reinterpret_cast<const char*>(packet.data), packet.size},
                     .key = packed(key)};
+  observe(transit, hash, class_id, sighting);
+  if (!sighting.is_handed_on) {
+    sightings_.push_back(std::move(sighting));
+  }
+}
+
+void Worker::observe(Transit& transit, uint32_t hash, uint32_t class_id, Sighting& sighting) {
   const uint64_t to_kernel = output_.counters().to_kernel;
   std::vector<Event>* const usual = output_.record_in(&sighting.events);
   sighting_ = &sighting;
@@ -126,9 +146,9 @@ void Worker::dispatch_watched(Transit& transit, uint32_t hash, uint32_t class_id
   for (const Event& event : sighting.events) {
     output_.record_late(event, sighting.time);
   }
-  if (!sighting.is_handed_on) {
-    sightings_.push_back(std::move(sighting));
-  }
+  std::erase_if(sighting.events, [&](const Event& event) {
+    return event.kind == EventKind::relayed && plan_->offloads;
+  });
 }
 
 }  // namespace p4chain

@@ -42,6 +42,7 @@ struct Sighting {
   std::vector<Ruling> steps{};
   std::vector<Event> events{};
   bool to_kernel = false;
+  bool is_redirected = false;
   bool is_handed_on = false;  // the next core tells of it
 };
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <stdexcept>
-#include <unordered_map>
 
 #include "worker/functions/registry.hpp"
 #include "worker/json_values.hpp"
+#include "worker/tunnel_plan.hpp"
 
 namespace p4chain {
 namespace {
@@ -107,6 +107,9 @@ Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
   json.at("exits").get_to(lane.exits);
   lane.stateful = json.at("stateful");
   lane.local = json.at("local");
+  lane.is_steady = json.at("is_steady");
+  lane.has_placed_function = std::ranges::any_of(
+      lane.steps, [&](const Step& step) { return plan.functions[step.index].on_fpga; });
   const auto* reason = std::ranges::find(DROP_NAMES, json.at("drop").get<std::string>());
   lane.drop =
       reason == DROP_NAMES.end() ? Drop::none : static_cast<Drop>(reason - DROP_NAMES.begin());
@@ -114,14 +117,10 @@ Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
 }
 
 std::vector<uint32_t> origins_of(const std::vector<uint64_t>& keys, const Plan* previous) {
-  std::unordered_map<uint64_t, uint32_t> places;
-  for (uint32_t place = 0; previous != nullptr && place < previous->counter_keys.size(); ++place) {
-    places.emplace(previous->counter_keys[place], place);
-  }
   std::vector<uint32_t> origins;
   for (const uint64_t key : keys) {
-    const auto found = places.find(key);
-    origins.push_back(found == places.end() ? Step::NOWHERE : found->second);
+    const bool is_known = previous != nullptr && previous->counter_places.contains(key);
+    origins.push_back(is_known ? previous->counter_places.at(key) : Step::NOWHERE);
   }
   return origins;
 }
@@ -146,12 +145,19 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
   for (const Json& json : plan.at("fixed_endpoints")) {
     fixed_endpoints.insert({.protocol = json.at("protocol"), .endpoint = endpoint_from(json)});
   }
+  add_tunnels(plan.at("tunnels"), topology, previous != nullptr ? &previous->topology : nullptr,
+              cores);
+  plan.at("flow_parts").get_to(flow_parts);
+  offloads = !flow_parts.empty() && topology.uplink;
+  flow_parts.resize(MAX_PORTS);
   uint32_t counters = 0;
   for (const Json& json : plan.at("functions")) {
     functions.push_back({.function = function_from(json, cores, *this, previous),
                          .memory_key = json.at("memory_key"),
                          .rules = Rules(json.at("classifier")),
-                         .first_counter = counters});
+                         .first_counter = counters,
+                         .on_fpga = json.at("on_fpga"),
+                         .core_cases = json.at("core_cases")});
     counters += functions.back().rules.size();
   }
   first_drop_counter = counters;
@@ -164,6 +170,9 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
   plan.at("classes").get_to(paths);
   plan.at("counter_keys").get_to(counter_keys);
   counter_keys.resize(counters);
+  for (uint32_t place = 0; place < counters; ++place) {
+    counter_places.emplace(counter_keys[place], place);
+  }
   counter_origins = origins_of(counter_keys, previous);
   for (const Json& update : plan.value("updates", Json::array())) {
     functions.at(update.at(0)).function->update(update.at(1));

@@ -4,7 +4,9 @@
 #include <array>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
+#include <set>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "ports/topology.hpp"
@@ -43,6 +45,8 @@ struct Lane {
   std::vector<uint8_t> exits;  // none means by route
   bool stateful = false;
   bool local = false;
+  bool has_placed_function = false;
+  bool is_steady = false;  // all packets of one flow take this lane, and meet the same cases
   Drop drop = Drop::none;
 };
 
@@ -51,6 +55,8 @@ struct PlannedFunction {
   uint64_t memory_key;  // the next plan's function with this key, unless 0, is the same object
   Rules rules;
   uint32_t first_counter;
+  bool on_fpga;
+  std::set<uint32_t> core_cases;  // where there are elements, those that they cannot do
 };
 
 struct Plan {
@@ -87,7 +93,10 @@ struct Plan {
   // One for each case, then for each function's drops, then for each lane.
   std::vector<uint64_t> counter_keys;
   std::vector<uint32_t> counter_origins;  // the same counters in the previous plan, or NOWHERE
+  std::unordered_map<uint64_t, uint32_t> counter_places;
   uint32_t first_drop_counter = 0;
+  bool offloads = false;
+  std::vector<uint8_t> flow_parts;  // for each port, what the elements tell its flows by
   std::set<Service> fixed_endpoints;
   std::vector<PlannedFunction> functions;
   std::vector<Lane> lanes;

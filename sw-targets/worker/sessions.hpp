@@ -88,6 +88,12 @@ class Sessions {
     }
   }
 
+  // Whether packets of this direction without SYN, FIN or RST leave the state as it is.
+  [[nodiscard]] bool is_settled(Ref ref) const {
+    const Session& session = (*this)[ref];
+    return state_after(session, ref % 2, ACK) == session.state;
+  }
+
   // Sheds the oldest half-open or closed session if it must. Gives NONE if all are established.
   Ref add(const Session& head, const std::array<uint32_t, 2>& hashes, const Opening& opening,
           std::span<const uint8_t> block);

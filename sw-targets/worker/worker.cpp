@@ -34,6 +34,17 @@ void Worker::advance(uint32_t second) {
   if (watch_ && watch_->until < second * SECOND) {
     watch_.reset();
   }
+  offloader_.forget_before(second);
+  load_tunnels();
+}
+
+void Worker::arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
+  Flow& flow = transit.headers.flow;
+  flow.port = port;
+  flow.bucket = bucket;
+  if (flow.vlans != 0 && plan_->topology.ports[port].routed()) {
+    flow.vlans = 0;
+  }
 }
 
 [[gnu::always_inline]] inline bool Worker::parse(Transit& transit, uint8_t port, uint32_t bucket) {
@@ -44,12 +55,7 @@ void Worker::advance(uint32_t second) {
     output_.drop(packet, fault);
     return false;
   }
-  Flow& flow = transit.headers.flow;
-  flow.port = port;
-  flow.bucket = bucket;
-  if (flow.vlans != 0 && plan_->topology.ports[port].routed()) {
-    flow.vlans = 0;
-  }
+  arrive_at(transit, port, bucket);
   return true;
 }
 
@@ -141,7 +147,8 @@ void Worker::process_tagged(std::span<const Packet> packets) {
     transit.guess = sessions_->prefetch_session(tagged_hash(transit.packet.data - TAG_SIZE));
   }
   // No tag has the generation -1.
-  const int usual_generation = watch_ ? -1 : plan_->generation;
+  const bool needs_care = watch_ || plan_->offloads || !plan_->topology.tunnels.empty();
+  const int usual_generation = needs_care ? -1 : plan_->generation;
   for (Transit& transit : parsed) {
     const uint8_t* tag = transit.packet.data - TAG_SIZE;
     if (transit.headers.is_fragment() ||
@@ -172,6 +179,9 @@ void Worker::process(std::span<Packet> packets) {
 
 void Worker::take_unusual(Transit& transit, const uint8_t* tag) {
   const Flow& flow = transit.headers.flow;
+  if (plan_->topology.ports[flow.port].has_tunnel && !passes_tunnels(transit)) {
+    return;
+  }
   if (transit.headers.is_fragment()) {
     take_fragment(transit);
   } else if (tag[TAG_GENERATION_OFFSET] == plan_->generation) {
@@ -198,12 +208,13 @@ void Worker::take_fragment(const Transit& transit) {
 
 void Worker::redirect(const Packet& packet, const Detour& detour) {
   const unsigned owner = plan_->steering.owner(detour.bucket);
+  if (sighting_ != nullptr) {
+    sighting_->is_redirected = true;
+    sighting_->is_handed_on = owner != context_.core;
+  }
   if (owner == context_.core) {
     resume(packet, detour);
     return;
-  }
-  if (sighting_ != nullptr) {
-    sighting_->is_handed_on = true;
   }
   if (owner == ELSEWHERE) {
     output_.relay(packet, detour.bucket, DetourNote::of(detour));
@@ -216,6 +227,10 @@ void Worker::redirect(const Packet& packet, const Detour& detour) {
 }
 
 void Worker::resume(const Packet& packet, const Detour& detour) {
+  if (detour.is_report) {
+    take_report(packet);
+    return;
+  }
   Transit transit{.packet = packet, .detour = &detour};
   if (!parse(transit, detour.port, detour.bucket)) {
     return;

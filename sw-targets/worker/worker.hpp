@@ -8,7 +8,7 @@
 #include "worker/detour.hpp"
 #include "worker/fragments.hpp"
 #include "worker/inspection.hpp"
-#include "worker/plan.hpp"
+#include "worker/offloader.hpp"
 
 namespace p4chain {
 
@@ -56,11 +56,16 @@ class Worker {
   // inspection.cpp. Gives the place to go on from, or 0 at the end.
   uint32_t find_sessions(const SessionQuery& query, uint32_t from, std::vector<SessionView>& found);
   bool end_session(const Flow& forward);
-  void set_watch(std::shared_ptr<const Watch> watch) { watch_ = std::move(watch); }
+  void set_watch(std::shared_ptr<const Watch> watch);
   // Also gives how many did not fit.
   std::pair<std::vector<Sighting>, uint64_t> take_sightings();
 
+  // tunnels.cpp. Takes over a frame that a core or the elements have decrypted, or failed to.
+  void take_opened(const Packet& packet, uint8_t port, uint16_t association, Drop fault);
+
  private:
+  static constexpr Sessions::Ref NONE = Sessions::NONE;
+
   struct Transit {
     Packet packet{};
     Headers headers{};
@@ -83,6 +88,7 @@ class Worker {
 
   // worker.cpp: finding the session.
   bool parse(Transit& transit, uint8_t port, uint32_t bucket);
+  void arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const;
   void process_tagged(std::span<const Packet> packets);
   void take_unusual(Transit& transit, const uint8_t* tag);
   void take_fragment(const Transit& transit);
@@ -124,10 +130,30 @@ class Worker {
   [[nodiscard]] bool is_watched(const Transit& transit, uint32_t hash);
   void dispatch_plainly(Transit& transit, uint32_t hash, uint32_t class_id);
 
+  void observe(Transit& transit, uint32_t hash, uint32_t class_id, Sighting& sighting);
+  Sessions::Ref find_session(const Flow& flow);
+
+  // tunnels.cpp. Takes over the packet unless it is to go on as it is.
+  bool passes_tunnels(Transit& transit);
+
+  // offloading.cpp
+  Drop call_watched(const Step& step, Visit& visit);
+  void dispatch_learning(Transit& transit, uint32_t hash, uint32_t class_id);
+  bool is_model_for_more(const Transit& transit, const Sighting& sighting,
+                         std::span<const Lesson> lessons, const elements::FlowName& name);
+  void offload(const Transit& transit, const Sighting& sighting, std::span<const Lesson> lessons,
+               const elements::FlowName& name);
+  void take_report(const Packet& packet);
+  uint8_t* state_of(Session& session, const Function& function) const;
+  void load_tunnels();
+
   Drop call(const Step& step, Visit& visit) {
     if (sighting_ != nullptr) [[unlikely]] {
-      sighting_->steps.push_back({.function = step.index, .rule = visit.rule});
+      return call_watched(step, visit);
     }
+    return call_plainly(step, visit);
+  }
+  Drop call_plainly(const Step& step, Visit& visit) {
     cases_[step.first_counter + visit.rule].add(1, visit.size);
     return visit.rule == step.skipping_case ? Drop::none : step.function->visit(visit);
   }
@@ -156,6 +182,9 @@ class Worker {
   Sighting* sighting_ = nullptr;  // of the packet at hand
   std::vector<Sighting> sightings_;
   uint64_t missed_sightings_ = 0;
+
+  Offloader offloader_{output_};
+  std::vector<Lesson>* lessons_ = nullptr;  // of the packet at hand
 };
 
 }  // namespace p4chain

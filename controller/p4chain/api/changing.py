@@ -19,6 +19,7 @@ from p4chain.config.options import SECOND, parse_duration
 from p4chain.config.source import Source
 from p4chain.errors import InputError, Location, quoted
 from p4chain.functions.base import Json
+from p4chain.functions.keys import without_keys
 from p4chain.match import rules
 from p4chain.service import changes, controller, edits, views
 from p4chain.service.controller import Controller
@@ -151,7 +152,9 @@ def read_bundle(current: Current) -> models.Bundle:
 
 def _bundle(source: Source) -> models.Bundle:
     return models.Bundle.model_construct(
-        name=source.name, text=source.text, files=dict(source.files)
+        name=source.name,
+        text=source.text,
+        files={name: without_keys(text) for name, text in source.files.items()},
     )
 
 
@@ -168,7 +171,12 @@ def replace_bundle(bundle: models.Bundle, changing: Changing) -> Json:
 
     files = {name: clean(name, text, rules.MAX_FILE_BYTES) for name, text in bundle.files.items()}
     source = Source(bundle.name, clean(bundle.name, bundle.text, MAX_FILE_BYTES), files)
-    return changing.edit(lambda *_: source)
+
+    def keeping_hidden_keys(current: Source, _: Config) -> Source:
+        same = {n: t for n, t in current.files.items() if files.get(n) == without_keys(t)}
+        return replace(source, files=files | same)
+
+    return changing.edit(keeping_hidden_keys)
 
 
 @router.get("/chains")

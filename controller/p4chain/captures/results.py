@@ -50,6 +50,13 @@ def results_in(
     folder: Path, config: Config, inputs: Sequence[Path], *, nanoseconds: bool
 ) -> Iterator[Results]:
     names = [DROPPED, ALERTS, *(f"{port.name}.pcap" for port in config.topology.ports)]
+    with staged_files(folder, names, inputs) as scratch, contextlib.ExitStack() as files:
+        yield Results(config, scratch, files, nanoseconds=nanoseconds)
+
+
+@contextlib.contextmanager
+def staged_files(folder: Path, names: Sequence[str], inputs: Sequence[Path]) -> Iterator[Path]:
+    """Gives a place to write them, from which they move to `folder` if all goes well."""
     for target in (folder / name for name in names):
         if target.is_dir() or (target.exists() and any(map(target.samefile, inputs))):
             cause = "the replay would overwrite this " + ("folder" if target.is_dir() else "input")
@@ -62,8 +69,7 @@ def results_in(
         cause = f"cannot write there: {error.strerror}"
         raise InputError(cause, "choose another --out", Location(str(folder))) from None
     with scratch:
-        with contextlib.ExitStack() as files:
-            yield Results(config, Path(scratch.name), files, nanoseconds=nanoseconds)
+        yield Path(scratch.name)
         folder.mkdir(parents=True, exist_ok=True)
         for name in names:
             (Path(scratch.name) / name).replace(folder / name)

@@ -20,10 +20,11 @@ class PcapWriter:
         magic = 0xA1B23C4D if nanoseconds else 0xA1B2C3D4
         file.write(struct.pack("<IHHiIII", magic, 2, 4, 0, 0, SNAP_LENGTH, ETHERNET))
 
-    def write(self, time: int, data: bytes) -> None:
+    def write(self, time: int, data: bytes, length: int = 0) -> None:
+        """`length` is that of a frame of which `data` is only the start."""
         seconds, rest = divmod(time, SECOND)
         self._file.write(
-            struct.pack("<IIII", seconds, rest // self._tick, len(data), len(data)) + data
+            struct.pack("<IIII", seconds, rest // self._tick, len(data), length or len(data)) + data
         )
 
 

@@ -77,7 +77,7 @@ def _say_chain(plan: Plan, chain: Chain) -> None:
         (
             f"line {function.where.line}",
             function.name,
-            "; ".join(placement(function, position, classes)),
+            "; ".join(placement(function, position, classes, plan)),
         )
         for position, function in enumerate(chain.functions, start=1)
     )

@@ -119,6 +119,14 @@ def _start_target(
 
         model = model_for(target, lambda text: complain("note", text))
         switch = stack.enter_context(SimulatedSwitch(model, target.hardware))
+        if plan.uses_elements:
+            from p4chain_hls.chain import start_elements
+            from p4chain_hls.replay import ElementsTarget
+
+            elements = stack.enter_context(start_elements(lambda text: complain("note", text)))
+            return stack.enter_context(
+                ElementsTarget(switch, elements, process, plan, target.build)
+            )
         return stack.enter_context(CabledTarget(switch, process, plan, target.build))
     deployment = stack.enter_context(contextlib.closing(Deployment(process, plan, target.build)))
     return DpdkTarget(deployment, record=record)

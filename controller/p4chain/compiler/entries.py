@@ -15,6 +15,7 @@ from p4chain.config.ports import Port
 from p4chain.layout import IPV4, IPV6, NO_PORT, OTHER, VLAN_PRESENT, constant
 from p4chain.match.boxes import boxes_of
 from p4chain.match.tree import within
+from p4chain.traffic import ELEMENT_EXIT, ELEMENT_PORT, FIRST_WORKER_EXIT, WORKER_EXITS
 
 _EXACT = -1
 _FIRST_SERVICE_INDEX = 255
@@ -87,15 +88,21 @@ def entries_beside_classes(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
                     f"{side}_roles", match, f"set_{side}_role", {"role": rule.role}, priority
                 )
     for bucket, (server, core) in enumerate(wiring.owners(plan.steering)):
-        parameters = {"egress_port": server.switch_port, "core_mac": server.first_mac + core}
+        way = ELEMENT_PORT if plan.uses_elements else server.switch_port
+        parameters = {"egress_port": way, "core_mac": server.first_mac + core}
         yield Entry("buckets", (("bucket", bucket, _EXACT),), "set_core", parameters)
     exits = {port.index: wiring.switch_port(port) for port in plan.config.topology.ports}
     if wiring.drop_port is not None:
         exits[NO_PORT] = wiring.drop_port
+    behind = [] if wiring.is_local else [server.switch_port for server in wiring.servers]
+    if plan.has_elements:
+        exits |= {FIRST_WORKER_EXIT + port % WORKER_EXITS: port for port in behind}
+        exits[ELEMENT_EXIT] = ELEMENT_PORT
+        behind.append(ELEMENT_PORT)
     for port, switch_port in exits.items():
         yield Entry("exits", (("to", port, _EXACT),), "send", {"egress_port": switch_port})
-    for server in () if wiring.is_local else wiring.servers:
-        yield Entry("ports", (("ingress_port", server.switch_port, _EXACT),), "admit_worker", {}, 1)
+    for switch_port in behind:
+        yield Entry("ports", (("ingress_port", switch_port, _EXACT),), "admit_worker", {}, 1)
     yield from _ports(plan, wiring)
 
 

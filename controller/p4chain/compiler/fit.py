@@ -57,7 +57,12 @@ def fitted_plan(config: Config, target: Target, seed: int, previous: Plan | None
         has_port_layer=target.has_port_layer,
         narrowness=target.narrowness,
         previous=previous,
+        has_elements=target.has_elements,
     )
+    for function in config.functions if len(wiring.servers) > 1 else ():
+        if function.tunnel and not plan.is_on_elements(function):
+            cause = "a tunnel has one sequence of numbers, which several workers cannot share"
+            raise InputError(cause, "use one worker, or place it on an FPGA", function.where)
     for table, used in Counter(e.table for e in entries_beside_classes(plan, wiring)).items():
         if used > sizes.get(table, 0):
             raise InputError(

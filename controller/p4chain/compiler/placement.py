@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from p4chain.compiler.offload import hindrances
 from p4chain.compiler.plan import CORE, Plan, TrafficClass
 from p4chain.compiler.steering import ANY_PACKET
 from p4chain.config.chains import Chain
@@ -16,16 +17,20 @@ def classes_of(plan: Plan, chain: Chain) -> list[TrafficClass]:
 
 
 def places(function: Function, position: int, classes: list[TrafficClass], plan: Plan) -> list[str]:
-    """Of "pipeline" and "cores", where it does any of its work. `position` counts from 1."""
+    """Of "pipeline", "elements" and "cores", where it works. `position` counts from 1."""
     met = [t for t in classes if len(t.leaf.path) > position]
     is_left = any(t.leaf.undecided and len(t.leaf.path) <= position for t in classes)
     acts = function.stateful or any(function.cases[t.leaf.path[position]].needs_core for t in met)
     # Where any packet could be a reply, all go to a core, which then does the rest as well.
     acts |= any(plan.session_level(port, IPV4) == ANY_PACKET for port in function.place.exits)
-    return ["pipeline"] * bool(met) + ["cores"] * (is_left or (acts and bool(met)))
+    on_cores = is_left or (acts and bool(met))
+    on_elements = on_cores and plan.is_on_elements(function)
+    return ["pipeline"] * bool(met) + ["elements"] * on_elements + ["cores"] * on_cores
 
 
-def placement(function: Function, position: int, classes: list[TrafficClass]) -> Iterator[str]:
+def placement(
+    function: Function, position: int, classes: list[TrafficClass], plan: Plan
+) -> Iterator[str]:
     rules = sum(case.is_rule for case in function.cases)
     if rules:
         yield f"{rules:,} rule{'s' * (rules != 1)}"
@@ -39,7 +44,12 @@ def placement(function: Function, position: int, classes: list[TrafficClass]) ->
         yield "classified by the cores" if reasons else "never reached"
     yield from (f"left to them because {reason}" for reason in reasons)
     acting = (function.cases[t.leaf.path[position]] for t in met)
-    if function.stateful or any(case.needs_core for case in acting):
+    if plan.is_on_elements(function):
+        yield "runs on the FPGA's elements, and on the cores for what they leave"
+        yield from hindrances(plan, function)
+    elif function.on_fpga:
+        yield "runs on the cores, since this target has no FPGA elements"
+    elif function.stateful or any(case.needs_core for case in acting):
         yield (
             "sessions kept on the cores"
             if function.kind == "firewall" and function.stateful

@@ -62,6 +62,14 @@ class Plan:
     has_port_layer: bool
     identities: Sequence[Hashable] = field(repr=False)  # what tells that a class is unchanged
     memo: Memo = field(compare=False, repr=False)
+    has_elements: bool = False  # the target has them
+
+    @property
+    def uses_elements(self) -> bool:
+        return any(map(self.is_on_elements, self.config.functions))
+
+    def is_on_elements(self, function: Function) -> bool:
+        return self.has_elements and function.on_fpga
 
     @property
     def numbering(self) -> Numbering:
@@ -112,6 +120,7 @@ def compile_plan(
     has_port_layer: bool = True,
     narrowness: Narrowness | None = None,
     previous: Plan | None = None,
+    has_elements: bool = False,
 ) -> Plan:
     """`budget` is the most entries that the classifier may take; `seed` keys the hash."""
     lanes, memo = lanes_of(config), Memo(previous.memo if previous else None)
@@ -121,6 +130,8 @@ def compile_plan(
         matches, digest = memo.get(id(leaf.region), _matches, leaf.region)
         verdict = _verdict(leaf, lane)
         if verdict == FORWARD and not has_port_layer and lane and not _is_plain_wire(config, lane):
+            verdict = CORE
+        if verdict == FORWARD and lane and _may_need_sealing(config, lane, leaf):
             verdict = CORE
         drafts.append((leaf, lane, verdict, matches))
         # The pipeline counts for the rules of a class that it finishes, so those must be the same.
@@ -143,6 +154,7 @@ def compile_plan(
         has_port_layer,
         identities,
         memo,
+        has_elements,
     )
 
 
@@ -170,6 +182,17 @@ def _rules_met(config: Config, leaf: Leaf, lane: Lane) -> Hashable:
 def _is_plain_wire(config: Config, lane: Lane) -> bool:
     ways_out = [config.topology.ports[port].options for port in lane.exits]
     return bool(ways_out) and not any(way.address or way.vlan or way.mtu for way in ways_out)
+
+
+def _may_need_sealing(config: Config, lane: Lane, leaf: Leaf) -> bool:
+    """A tunnel's own chain has sorted its packets out already."""
+    own = [function.tunnel for function in lane.functions]
+    return any(
+        tunnel not in own
+        and (tunnel.port in lane.exits or not lane.exits)
+        and boxes.product(leaf.region, tunnel.outbound.boxes)
+        for tunnel in config.tunnels
+    )
 
 
 def _verdict(leaf: Leaf, lane: Lane | None) -> str:

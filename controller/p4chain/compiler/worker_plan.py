@@ -6,17 +6,20 @@ box a map from a field to its intervals in hex.
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 from p4chain.addresses import Address, Network
+from p4chain.compiler import offload
 from p4chain.compiler.entries import Server, Wiring
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.session_block import lay_out
 from p4chain.config.lanes import Lane
 from p4chain.config.ports import Port
 from p4chain.functions.base import Function, Json
+from p4chain.functions.keys import SUITES, Association
 from p4chain.layout import FIRST_PLANNED_CLASS, MAX_CORES, MAX_PORTS, NO_PORT
 from p4chain.match.parser import Expression
 from p4chain.memo import fingerprint
@@ -32,7 +35,7 @@ def worker_plan(plan: Plan, cores: int) -> Json:
         for side, rules in steering.roles.items()
     }
     paths: list[tuple[int, ...]] = [()] * (max(plan.by_id) + 1 - FIRST_PLANNED_CLASS)
-    for traffic in plan.classes:
+    for traffic in (t for t in plan.classes if not (t.lane and t.lane.is_tunnel)):
         paths[traffic.id - FIRST_PLANNED_CLASS] = traffic.leaf.path
     return {
         "seed": steering.seed,
@@ -56,9 +59,11 @@ def worker_plan(plan: Plan, cores: int) -> Json:
             for protocol, end in sorted(config.fixed_endpoints)
         ],
         "functions": [_function(plan, function) for function in config.functions],
-        "lanes": [_lane(lane) for lane in plan.lanes],
-        "lane_classifier": classifier(lane.guard for lane in plan.lanes),
+        "lanes": [_lane(plan, lane) for lane in plan.lanes],
+        "lane_classifier": classifier(None if w.is_tunnel else w.guard for w in plan.lanes),
         "chain_classifier": classifier(None if lane.local else lane.guard for lane in plan.lanes),
+        "tunnels": _tunnels(plan),
+        "flow_parts": offload.flow_parts(plan),
         "classes": paths,
         "counter_keys": plan.counter_keys.all,
     }
@@ -134,13 +139,47 @@ def _function(plan: Plan, function: Function) -> Json:
         "classifier": [plan.memo.get(("boxes", e.key), _boxes, e) for e in expressions],
         "last_case_skips": function.cases[-1].skips,
         "options": options,
+        "on_fpga": plan.is_on_elements(function),
+        "core_cases": offload.core_cases(plan, function),
         "state_bytes": function.state_bytes,
         "state_key": fingerprint(identity + function.state_format) if function.state_format else 0,
         "memory_key": fingerprint(identity + json.dumps(options)) if function.has_memory else 0,
     }
 
 
-def _lane(lane: Lane) -> Json:
+def _tunnels(plan: Plan) -> list[Json]:
+    taken = {0}
+
+    def association(keys: Association) -> Json:
+        """Its name comes from its keys, so that it keeps that while others come and go."""
+        names = ((keys.identity + step) % (1 << 16) for step in itertools.count())
+        taken.add(name := next(name for name in names if name not in taken))
+        secrets = {
+            part: list(getattr(keys, part)) for part in ("cipher_key", "salt", "integrity_key")
+        }
+        suite = SUITES.index(keys.suite) + 1
+        return secrets | {"identity": keys.identity, "name": name, "spi": keys.spi, "suite": suite}
+
+    return [
+        {
+            "port": tunnel.port,
+            "family": tunnel.peer.family,
+            "local": _address(tunnel.local),
+            "peer": _address(tunnel.peer),
+            "selectors": [
+                [family, *(f"{end:032x}" for end in ends)] for family, *ends in tunnel.selectors
+            ],
+            "out": association(tunnel.outgoing),
+            "in": [association(keys) for keys in tunnel.incoming],
+            "has_window": tunnel.has_window,
+            "on_fpga": plan.is_on_elements(function),
+        }
+        for function in plan.config.functions
+        if (tunnel := function.tunnel)
+    ]
+
+
+def _lane(plan: Plan, lane: Lane) -> Json:
     block = lay_out(lane.functions)
     return {
         "steps": [
@@ -151,5 +190,6 @@ def _lane(lane: Lane) -> Json:
         "exits": lane.exits,
         "stateful": lane.stateful,
         "local": lane.local,
+        "is_steady": offload.is_steady_lane(plan, lane),
         "drop": lane.drop,
     }

@@ -14,6 +14,7 @@ from p4chain.config.ports import Topology
 from p4chain.errors import Location, Notice
 from p4chain.functions.base import Function
 from p4chain.functions.pools import Pool
+from p4chain.functions.tunnel import Tunnel
 from p4chain.match.fields import OWN_SLOTS
 from p4chain.match.parser import Expression
 from p4chain.memo import Memo
@@ -83,6 +84,10 @@ class Config:
     @cached_property
     def pools(self) -> tuple[Pool, ...]:
         return tuple(pool for function in self.functions for pool in function.pools)
+
+    @cached_property
+    def tunnels(self) -> tuple[Tunnel, ...]:
+        return tuple(function.tunnel for function in self.functions if function.tunnel)
 
     @cached_property
     def fixed_endpoints(self) -> frozenset[Service]:

@@ -33,11 +33,17 @@ class Lane:
     stateful: bool = False
     local: bool = False  # for the box itself
     drop: str = ""
+    # It only brings a tunnel's packets to a core. What comes out of the tunnel takes another lane.
+    is_tunnel: bool = False
 
 
 def lanes_of(config: Config) -> tuple[Lane, ...]:
     ports = config.topology.ports
-    lanes = [lane for port in ports if not port.routed for lane in _link_lanes(config, port)]
+    lanes = [
+        Lane(f"tunnel from {t.peer}", Expression.of(t.arrivals), local=True, is_tunnel=True)
+        for t in config.tunnels
+    ]
+    lanes += [lane for port in ports if not port.routed for lane in _link_lanes(config, port)]
     if routed := [port for port in ports if port.routed]:
         lanes += _local_lanes(config, routed)
         from_routed = _from(config, (port.index for port in routed))

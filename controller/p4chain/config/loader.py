@@ -15,6 +15,7 @@ from p4chain.config.ports import Port, Topology, read_topology
 from p4chain.errors import InputError, Notice, quoted, suggest
 from p4chain.functions import FUNCTIONS
 from p4chain.functions.base import Files, Function, Place, read_expression
+from p4chain.functions.ipsec import check_tunnels
 from p4chain.match import rules
 from p4chain.match.fields import OwnFields
 from p4chain.memo import Memo
@@ -95,6 +96,7 @@ def _config(root: Node, files: Files, fields: OwnFields, earlier: Config | None)
     chains: list[Chain] = []
     for node in _items(root.at("chains"), MAX_CHAINS, "chains"):
         chains.append(_chain(node, chains, topology, files, warnings, memo))
+    check_tunnels([chain.functions for chain in chains])
     return Config(topology, tuple(chains), options.sessions, tuple(warnings), memo)
 
 

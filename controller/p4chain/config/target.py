@@ -20,6 +20,7 @@ from p4chain.layout import FIRST_PLANNED_CLASS, MAX_PORTS, P4_SOURCE, constant
 from p4chain.match.fields import OwnFields
 from p4chain.runtime.endpoints import WORKERS_ADDRESS, GrpcEndpoint, Tls
 from p4chain.textfile import read_text
+from p4chain.traffic import ELEMENT_PORT, WORKER_EXITS
 
 DPDK, BMV2, FPGA, MODEL = "dpdk", "bmv2", "fpga", "model"
 NAMES = (DPDK, BMV2, FPGA, MODEL)
@@ -49,6 +50,7 @@ class TargetOptions(Options):
     p4info: str = ""
     binary: str = ""
     tables: dict[str, Annotated[int, Field(ge=1, lt=1 << 32)]] = {}
+    elements: bool = False
     workers: WorkerOptions = WorkerOptions()
 
 
@@ -71,6 +73,7 @@ class Target:
     switch: OwnSwitch | None = None
     stated_sizes: dict[str, int] = field(default_factory=dict)
     hardware: HardwareSizes | None = None  # of an FPGA
+    has_elements: bool = False  # those of chain.graph, behind the FPGA's core
 
     @property
     def has_port_layer(self) -> bool:
@@ -151,7 +154,8 @@ def describe_target(name: str = DPDK, folder: Path | None = None, engine: str = 
     if name.lower() in NAMES:
         name, folder = name.lower(), folder or P4_SOURCE
         build = pipeline.build_in(folder, BMV2 if name in (BMV2, FPGA) else DPDK)
-        return Target(name, build, engine, hardware=sizes_in(folder) if name == FPGA else None)
+        hardware = sizes_in(folder) if name == FPGA else None
+        return Target(name, build, engine, hardware=hardware, has_elements=name == FPGA)
     if not Path(name).exists() and name.isalnum():
         fix = suggest(name, NAMES, f"use {', '.join(NAMES)} or the path of a target file")
         raise InputError(f"there is no target {quoted(name)}", fix)
@@ -188,7 +192,18 @@ def _read_target_file(path: Path, folder: Path | None) -> Target:
         where = root.at("tables", name).where
         raise InputError(f"the pipeline has no table {quoted(name)}", suggest(name, known), where)
     hardware = sizes_in(folder or P4_SOURCE) if options.pipeline.lower() == FPGA else None
-    return Target(str(path), build, switch=switch, stated_sizes=sizes, hardware=hardware)
+    exits = {port % WORKER_EXITS for port in ports if port != ELEMENT_PORT}
+    if options.elements and (not hardware or len(exits) < len(ports)):
+        cause = "elements need 'pipeline: fpga', and workers on the board's host ports"
+        raise InputError(cause, "change those, or remove this", root.at("elements").where)
+    return Target(
+        str(path),
+        build,
+        switch=switch,
+        stated_sizes=sizes,
+        hardware=hardware,
+        has_elements=options.elements,
+    )
 
 
 def _file(name: str, node: Node, folder: Path) -> Path:

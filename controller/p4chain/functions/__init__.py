@@ -4,9 +4,10 @@ from p4chain.functions.balance import Balance
 from p4chain.functions.base import Function
 from p4chain.functions.count import Count
 from p4chain.functions.firewall import Firewall
+from p4chain.functions.ipsec import Ipsec
 from p4chain.functions.limit import Limit
 from p4chain.functions.nat import Nat
 
 FUNCTIONS: dict[str, type[Function]] = {
-    function.kind: function for function in (Firewall, Nat, Balance, Count, Limit)
+    function.kind: function for function in (Firewall, Nat, Balance, Count, Limit, Ipsec)
 }

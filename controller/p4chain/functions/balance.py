@@ -15,7 +15,7 @@ from p4chain.addresses import Endpoint
 from p4chain.config.options import SECOND, Duration, OneOrMore, Options, ServiceText
 from p4chain.errors import InputError
 from p4chain.functions import pools
-from p4chain.functions.base import Function, FunctionOptions, Json, Place
+from p4chain.functions.base import Function, Json, Place, PlacedOptions
 from p4chain.functions.pools import AddressesText, Redirect
 from p4chain.hashing import session_hash
 from p4chain.layout import UDP
@@ -55,7 +55,7 @@ def _method(value: object) -> object:
     return "-".join(value.lower().replace("_", " ").split()) if isinstance(value, str) else value
 
 
-class BalanceOptions(FunctionOptions):
+class BalanceOptions(PlacedOptions):
     service: ServiceText
     backends: OneOrMore[Annotated[BackendOptions, BeforeValidator(_backend)]]
     method: Annotated[Literal["maglev", "round-robin"], BeforeValidator(_method)] = "maglev"
@@ -112,7 +112,7 @@ class Balance(Function):
             return ()
         if self.round_robin:
             return tuple(itertools.islice(_turns(weights), sum(weights)))
-        return _maglev(self.backends, tuple(weights))
+        return maglev(self.backends, tuple(weights))
 
     def effect(self, case: int) -> str:
         if self.cases[case].skips:
@@ -151,7 +151,7 @@ def _turns(weights: Sequence[int]) -> Iterator[int]:
 
 
 @lru_cache(maxsize=64)
-def _maglev(backends: tuple[Endpoint, ...], weights: tuple[int, ...]) -> tuple[int, ...]:
+def maglev(backends: tuple[Endpoint, ...], weights: tuple[int, ...]) -> tuple[int, ...]:
     """Backends take turns to claim their next favourite free slot (Eisenbud et al., 2016)."""
     digests = [hashlib.sha256(str(backend).encode()).digest() for backend in backends]
     favourite = [int.from_bytes(digest[:8]) % MAGLEV_SLOTS for digest in digests]

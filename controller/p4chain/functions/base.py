@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 from p4chain.addresses import Address, Service
 from p4chain.config.document import Node
-from p4chain.config.options import Name, Options
+from p4chain.config.options import Lowered, Name, Options
 from p4chain.config.ports import Topology
 from p4chain.errors import InputError, Location, Notice
 from p4chain.match import boxes
@@ -22,6 +22,7 @@ from p4chain.memo import Memo
 
 if TYPE_CHECKING:
     from p4chain.functions.pools import Pool
+    from p4chain.functions.tunnel import Tunnel
     from p4chain.model.visit import Visit
 
 Json = dict[str, Any]
@@ -31,6 +32,10 @@ ALWAYS = Expression.of(EVERYTHING)
 class FunctionOptions(Options):
     name: Name = ""
     match: str = ""
+
+
+class PlacedOptions(FunctionOptions):
+    place: Annotated[Literal["cores", "fpga"], Lowered] = "cores"
 
 
 class Files(NamedTuple):
@@ -115,6 +120,13 @@ class Function(ABC):
     pools: tuple[Pool, ...] = ()
     # The families in which it leaves no packet with its own source.
     translated_families: frozenset[int] = frozenset()
+    # Whether it is to run on an FPGA's elements, where the target has them.
+    on_fpga = False
+    # Whether its C++ half can `catch_up` with packets that it has not seen, wherever it is placed.
+    catches_up = False
+    # Which of "src" and "dst" it groups packets by.
+    grouping_sides: frozenset[str] = frozenset()
+    tunnel: Tunnel | None = None
 
     cases: list[Case]
     match: Expression
@@ -129,6 +141,7 @@ class Function(ABC):
         """Sets `cases`, narrowed to the function's `match` and completed for all other packets."""
         place = self.place
         self.name = options.name or self.kind
+        self.on_fpga = isinstance(options, PlacedOptions) and options.place == "fpga"
         self.match = read_expression(
             options.match, place.where("match"), place.topology, place.warnings
         )

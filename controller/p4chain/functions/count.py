@@ -25,6 +25,7 @@ class CountOptions(FunctionOptions):
 class Count(Function):
     kind = "count"
     every_packet = True
+    catches_up = True
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)
@@ -36,6 +37,7 @@ class Count(Function):
         self.reads_addresses = any(not level.is_session for level in self.levels)
         self.state_bytes = _TALLY_BYTES if self.stateful else 0
         self.state_format, self.has_memory = "tally" * self.stateful, True
+        self.grouping_sides = frozenset(side for level in self.levels for side in level.sides)
         names = ", ".join(level.name for level in self.levels)
         text = f"count per {names}" if names else "count"
         # The total is the case's own counter, which the pipeline can keep.

@@ -34,6 +34,10 @@ class Level(NamedTuple):
     def is_session(self) -> bool:
         return self.name == "session"
 
+    @property
+    def sides(self) -> frozenset[str]:
+        return frozenset(["src"] * self.by_source + ["dst"] * self.by_destination)
+
     def group_of(self, key: Key) -> tuple[int, int, int] | None:
         """The family and the two masked addresses. Both directions of a pair are one group."""
         if key["family"] not in (IPV4, IPV6):

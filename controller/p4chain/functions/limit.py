@@ -6,18 +6,24 @@ from typing import TYPE_CHECKING
 
 from p4chain.config.options import OneOrMore
 from p4chain.errors import InputError, Notice
-from p4chain.functions.base import ALWAYS, Case, Function, FunctionOptions, Json, Place
+from p4chain.functions.base import ALWAYS, Case, Function, Json, Place, PlacedOptions
 from p4chain.functions.levels import LevelText
-from p4chain.functions.rates import Allowance, AmountText, RateText, TokenBucket
+from p4chain.functions.rates import (
+    FULL_FRAME,
+    Allowance,
+    AmountText,
+    RateText,
+    TokenBucket,
+    allowance_for,
+)
 
 if TYPE_CHECKING:
     from p4chain.model.visit import Visit
 
 _BUCKET_BYTES = 16
-_FULL_FRAME = 1514
 
 
-class LimitOptions(FunctionOptions):
+class LimitOptions(PlacedOptions):
     rate: RateText
     burst: AmountText | None = None
     per: OneOrMore[LevelText] = []
@@ -37,26 +43,26 @@ class Limit(Function):
                 place.where("per"),
             )
         self.level = options.per[0] if options.per else None
-        self.allowance = Allowance(options.rate, self._burst(options))
+        self.allowance = self._allowance(options)
         self.stateful = self.level is not None and self.level.is_session
         self.reads_addresses = self.level is not None and not self.stateful
         self.state_bytes = _BUCKET_BYTES if self.stateful else 0
         self.state_format = str(self.allowance.worker_options()) * self.stateful
         self.has_memory = True
+        self.grouping_sides = self.level.sides if self.level else frozenset()
         text = f"limit to {place.node.at('rate').text}"
         text += f" per {self.level.name}" if self.level else ""
         self.classify_by(options, [Case(ALWAYS, text, self.where, needs_core=True)])
 
-    def _burst(self, options: LimitOptions) -> int:
-        rate, where = options.rate, self.place.where("burst")
-        if options.burst is None:
-            return max(rate.per_second, _FULL_FRAME if rate.in_bytes else 1)
-        unit = "bytes" if rate.in_bytes else "packets"
-        if options.burst.unit not in ("", unit):
-            raise InputError(f"the rate counts {unit}, the burst not", f"give it in {unit}", where)
-        if rate.in_bytes and options.burst.size < _FULL_FRAME:
+    def _allowance(self, options: LimitOptions) -> Allowance:
+        where = self.place.where("burst")
+        try:
+            allowance = allowance_for(options.rate, options.burst)
+        except InputError as error:
+            raise error.at(where) from None
+        if options.rate.in_bytes and allowance.burst < FULL_FRAME:
             self.place.warnings.append(Notice(where, "a frame larger than the burst never passes"))
-        return int(options.burst.size)
+        return allowance
 
     def worker_options(self) -> Json:
         return {

@@ -9,7 +9,7 @@ from p4chain.addresses import Endpoint, Service
 from p4chain.config.options import OneOrMore, parsed_by
 from p4chain.errors import InputError, quoted
 from p4chain.functions import pools
-from p4chain.functions.base import Case, Function, FunctionOptions, Json, Place
+from p4chain.functions.base import Case, Function, Json, Place, PlacedOptions
 from p4chain.functions.pools import AddressesText, Pool, PortRangeText, Redirect
 from p4chain.layout import IPV4
 from p4chain.match.fields import end_of, with_end
@@ -32,7 +32,7 @@ def _parse_forward(text: str) -> tuple[Service, Endpoint]:
     return service, Endpoint.parse(sides[1], service.endpoint.port)
 
 
-class NatOptions(FunctionOptions):
+class NatOptions(PlacedOptions):
     address: OneOrMore[AddressesText] = []
     ports: PortRangeText = pools.DYNAMIC_PORTS
     forward: OneOrMore[Annotated[tuple[Service, Endpoint], parsed_by(_parse_forward)]] = []

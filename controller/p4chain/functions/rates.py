@@ -11,6 +11,7 @@ from p4chain.config.options import SECOND, parsed_by
 from p4chain.errors import InputError, quoted
 
 MAX_AMOUNT = 10**12
+FULL_FRAME = 1514
 
 _PREFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _PERIODS = {"s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
@@ -75,6 +76,15 @@ class Allowance(NamedTuple):
 
     def worker_options(self) -> dict[str, int]:
         return {"tokens": self.rate.tokens, "period": self.rate.period, "burst": self.burst}
+
+
+def allowance_for(rate: Rate, burst: Amount | None) -> Allowance:
+    if burst is None:
+        return Allowance(rate, max(rate.per_second, FULL_FRAME if rate.in_bytes else 1))
+    unit = "bytes" if rate.in_bytes else "packets"
+    if burst.unit not in ("", unit):
+        raise InputError(f"the rate counts {unit}, the burst not", f"give it in {unit}")
+    return Allowance(rate, int(burst.size))
 
 
 @dataclass

@@ -20,6 +20,7 @@ from p4chain.model.mappings import Mapping, Mappings
 from p4chain.model.packet import ACK, ICMP_ANSWERS, SYN, Dropped, Packet, parse_frame, parse_quote
 from p4chain.model.rewrite import ends_of, outer_ends, reversed_key, rewrite, rewrite_error
 from p4chain.model.sessions import FORWARD, Name, Session, Sessions
+from p4chain.model.tunnels import Tunnels
 from p4chain.model.visit import Visit
 from p4chain.traffic import NO_FUNCTION, Event, Frame, Kind, Statistics, pack_key
 
@@ -49,14 +50,16 @@ class _Journey:
 
 
 class Model:
-    def __init__(self, config: Config, seed: int = 0) -> None:
+    def __init__(self, config: Config, seed: int = 0, *, encrypts: bool = True) -> None:
+        """If it does not encrypt, it takes and gives tunnels' packets as they are inside."""
         self._topology = config.topology
-        self._lanes = lanes_of(config)
+        self._lanes = [lane for lane in lanes_of(config) if not lane.is_tunnel]
+        self._tunnels = Tunnels(config.tunnels if encrypts else ())
         self.steering = plan_steering(config, seed)
         self._mappings = Mappings(self.steering, config.fixed_endpoints)
         self.sessions = Sessions(config.sessions, self._mappings)
         self._fragments = Fragments()
-        self._link = Link(config, self._emit)
+        self._link = Link(config, self._tunnels, self._emit)
         self._memory: defaultdict[int, dict[Any, Any]] = defaultdict(dict)
         self._events: list[Event] = []
         self._second = 0
@@ -74,15 +77,16 @@ class Model:
         self._events, self.steps, self.arrived, self.lane, self.direction = [], [], None, None, None
         self._advance(frame.time)
         try:
-            packet = parse_frame(self._link.receive(frame.port, frame.data))
+            packet = self._arrival(self._link.receive(frame.port, frame.data), frame.port, position)
+            packet.key |= own_fields or {}
+            self.arrived = packet
+            if opened := self._tunnels.open(packet):
+                packet = self._arrival(opened[1], frame.port, position)
+                if not opened[0].inbound.tree.matches(packet.key):
+                    raise Dropped("ipsec_policy")
         except Dropped as drop:
             self._emit(Event(position, Kind.DROPPED, reason=drop.reason))
             return self._events
-        packet.position, packet.key["port"], packet.key["to"] = position, frame.port, NO_PORT
-        packet.key |= own_fields or {}
-        if self._topology.ports[frame.port].routed:
-            packet.key["to"] = self._topology.port_towards(packet.address("dst"))
-        self.arrived = packet
         ready = (
             self._fragments.accept(packet, self._second) if packet.is_fragment else [(packet, "")]
         )
@@ -90,6 +94,13 @@ class Model:
             self._handle(piece, fault)
         self.statistics.sessions = len(self.sessions)
         return self._events
+
+    def _arrival(self, data: bytes, port: int, position: int) -> Packet:
+        packet = parse_frame(data)
+        packet.position, packet.key["port"], packet.key["to"] = position, port, NO_PORT
+        if self._topology.ports[port].routed:
+            packet.key["to"] = self._topology.port_towards(packet.address("dst"))
+        return packet
 
     def finish(self) -> list[Event]:
         self._events = []

@@ -13,6 +13,7 @@ from p4chain.layout import ARP, IPV4, IPV6, TCP
 from p4chain.model import answers
 from p4chain.model.packet import RST, VLAN_TYPES, Dropped, Packet
 from p4chain.model.rewrite import adjust, checksum, word_sum
+from p4chain.model.tunnels import Tunnels
 from p4chain.traffic import MAX_FRAME, Event, Kind
 
 ERRORS_PER_SECOND = 1000
@@ -21,9 +22,10 @@ _DONT_FRAGMENT, _MORE_FRAGMENTS = 0x4000, 0x2000
 
 
 class Link:
-    def __init__(self, config: Config, emit: Callable[[Event], None]) -> None:
+    def __init__(self, config: Config, tunnels: Tunnels, emit: Callable[[Event], None]) -> None:
         self._config = config
         self._ports = config.topology.ports
+        self._tunnels = tunnels
         self._emit = emit
         self._errors = TokenBucket(Allowance(Rate(ERRORS_PER_SECOND, SECOND), ERRORS_PER_SECOND))
         self.now = 0
@@ -46,6 +48,8 @@ class Link:
         """Errors quote `packet`, which is as its sender knows it; `rewritten` is what leaves."""
         port = self._ports[egress]
         mtu, size = port.options.mtu or MAX_FRAME, packet.end - packet.network
+        if tunnel := self._tunnels.taken_by(egress, rewritten):
+            mtu = tunnel.inner_mtu(mtu)
         if not port.routed:
             if size > mtu:
                 raise Dropped("too_big")
@@ -67,6 +71,7 @@ class Link:
         body[8 if is_ipv4 else 7] -= 1
         if is_ipv4:
             adjust(body, 10, -0x100)
+        destination = tunnel.peer if tunnel else destination
         route = self._config.topology.route(destination, egress)
         next_hop = route.gateway if route and route.gateway else destination
         ether_type = packet.data[packet.network - 2 : packet.network]
@@ -134,6 +139,11 @@ class Link:
         self._send(packet, port, frame, Kind.MADE)
 
     def _send(self, cause: Packet, port: Port, frame: bytes, kind: Kind) -> None:
+        try:
+            frame = self._tunnels.seal(port, frame)
+        except Dropped as drop:
+            self._emit(Event(cause.position, Kind.DROPPED, reason=drop.reason))
+            return
         if port.options.vlan is not None:
             frame = frame[:12] + b"\x81\0" + port.options.vlan.to_bytes(2) + frame[12:]
         self._emit(Event(cause.position, kind, port.index, frame))

@@ -22,11 +22,12 @@ from p4chain.runtime.targets import shifted
 from p4chain.runtime.worker_client import WorkerClient, calls_over
 from p4chain.traffic import MAX_FRAME, Event, Frame, Kind, Statistics
 
-_WORKER_PORT = constant("SWITCH_PORT_FIRST_CORE")
+WORKER_PORT = constant("SWITCH_PORT_FIRST_CORE")
 _DROP_PORT = constant("SWITCH_PORT_DROPPED")
-_LEAVING = (Kind.SENT, Kind.MADE)
+LEAVING = (Kind.SENT, Kind.MADE)
 
 Passing = tuple[int, bytes]  # a switch port and a frame
+Outputs = dict[int, Passing | None]  # of the frames of a batch that could enter, by their places
 
 
 class FramePath(Protocol):
@@ -51,7 +52,7 @@ class CabledTarget(contextlib.ExitStack):
         self._by_switch_id = {port.switch_id: port.index for port in self._ports}
         self._seen = Statistics()
         self.seconds = 0.0
-        servers = [Server(_WORKER_PORT, cores.cores)]
+        servers = [Server(WORKER_PORT, cores.cores)]
         with contextlib.ExitStack() as stack:
             self._switch = SwitchClient(switch.endpoint, build)
             stack.callback(self._switch.close)
@@ -68,26 +69,34 @@ class CabledTarget(contextlib.ExitStack):
         fitting = {n: f for n, f in enumerate(frames) if 0 < len(f.data) <= MAX_FRAME}
         entering = [(self._ports[f.port].switch_id, f.data) for f in fitting.values()]
         outputs = dict(zip(fitting, self._frames.pass_through(entering), strict=True))
+        events = self._carry(frames, outputs, first)
+        self.seconds += time.perf_counter() - start
+        return self._noted(events)
+
+    def _carry(self, frames: Sequence[Frame], outputs: Outputs, first: int) -> list[Event]:
         # The workers get an empty frame for each of the others, to keep time and order.
         tagged = [
             Frame(
-                frame.time, 0, out[1] if (out := outputs.get(n)) and out[0] == _WORKER_PORT else b""
+                frame.time, 0, out[1] if (out := outputs.get(n)) and out[0] == WORKER_PORT else b""
             )
             for n, frame in enumerate(frames)
         ]
         events = list(self._workers.replay(tagged, record=True)[1])
-        returning = [(_WORKER_PORT, event.data) for event in events if event.kind in _LEAVING]
+        returning = [(WORKER_PORT, event.data) for event in events if event.kind in LEAVING]
         untagged = iter(self._frames.pass_through(returning))
         for position, event in enumerate(events):
-            if event.kind in _LEAVING:
+            if event.kind in LEAVING:
                 events[position] = self._fate(event, next(untagged))
-            elif event.kind == Kind.PASSED_BY and (n := event.cause - first) in outputs:
-                events[position] = self._fate(event._replace(kind=Kind.SENT), outputs[n])
             elif event.kind == Kind.PASSED_BY:
-                reason = "oversize" if frames[event.cause - first].data else "truncated"
-                events[position] = Event(event.cause, Kind.DROPPED, reason=reason)
-        self.seconds += time.perf_counter() - start
-        return self._noted(events)
+                events[position] = self._fate_in_switch(frames, outputs, first, event.cause - first)
+        return events
+
+    def _fate_in_switch(
+        self, frames: Sequence[Frame], outputs: Outputs, first: int, n: int
+    ) -> Event:
+        if n in outputs:
+            return self._fate(Event(first + n, Kind.SENT), outputs[n])
+        return Event(first + n, Kind.DROPPED, reason="oversize" if frames[n].data else "truncated")
 
     def _fate(self, event: Event, output: Passing | None) -> Event:
         port, data = output or (None, b"")
@@ -97,7 +106,7 @@ class CabledTarget(contextlib.ExitStack):
         return counters.explained(self._plan, Event(event.cause, Kind.DROPPED, case=class_id))
 
     def _noted(self, events: list[Event]) -> list[Event]:
-        self._seen.sent += Counter(event.port for event in events if event.kind in _LEAVING)
+        self._seen.sent += Counter(event.port for event in events if event.kind in LEAVING)
         self._seen.dropped += Counter(e.reason for e in events if e.kind == Kind.DROPPED)
         return events
 

@@ -18,8 +18,10 @@ def prepare_switch(target: Target, tell: Callable[[str], None]) -> None:
         bmv2.find_program()
     elif target.name == FPGA:
         from p4chain_fpga.simulation.switch import model_for
+        from p4chain_hls.chain import start_elements
 
         model_for(target, tell)
+        start_elements(tell).close()
 
 
 def switch_command(target: Target, folder: Path, interfaces: Mapping[int, str]) -> list[str]:

@@ -12,6 +12,7 @@ from p4chain.compiler.fates import Difference, Fate, differences
 from p4chain.compiler.plan import Plan
 from p4chain.config.source import Source
 from p4chain.functions.base import Json
+from p4chain.functions.keys import without_keys
 from p4chain.layout import ICMP, ICMP6, TCP
 from p4chain.match.fields import OWN_SLOTS, describe
 from p4chain.runtime.encoding import Encoder
@@ -92,4 +93,4 @@ def _text_diff(old: Source, new: Source) -> Iterator[str]:
     ]
     for name, before, after in pairs:
         lines = before.splitlines(), after.splitlines()
-        yield from difflib.unified_diff(*lines, "live", name, n=1, lineterm="")
+        yield from map(without_keys, difflib.unified_diff(*lines, "live", name, n=1, lineterm=""))

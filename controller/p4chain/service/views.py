@@ -124,7 +124,7 @@ def chains(plan: Plan) -> list[Json]:
                 "kind": function.kind,
                 "line": function.where.line,
                 "runs_on": places(function, position, classes, plan),
-                "details": list(placement(function, position, classes)),
+                "details": list(placement(function, position, classes, plan)),
             }
             for position, function in enumerate(chain.functions, start=1)
         ]

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from p4chain.layout import constant
+from p4chain.traffic import ELEMENT_PORT
 from p4chain_fpga.backend.design import Shape
 
 FOLDER = Path(__file__).parent
 FIRST_HOST_PORT = constant("SWITCH_PORT_FIRST_CORE")
-ELEMENT_PORT = 384
 UNKNOWN_PORT = 509
 SHORTEST_FRAME = 60
 

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from amaranth.hdl import Cat, ClockDomain, Const, Module, Mux, Signal, Value
 from amaranth.lib.cdc import FFSynchronizer
 
+from p4chain.traffic import ELEMENT_PORT
 from p4chain_fpga import boards
 from p4chain_fpga.backend.controls import PORT_BITS
 from p4chain_fpga.backend.design import Design
-from p4chain_fpga.boards import ELEMENT_PORT, SHORTEST_FRAME, Board
+from p4chain_fpga.boards import SHORTEST_FRAME, Board
 from p4chain_fpga.registers import Register
 from p4chain_fpga.rtl import streams
 from p4chain_fpga.rtl.control import AXI_LITE_INPUTS, AXI_LITE_OUTPUTS, Host

@@ -7,9 +7,10 @@ import select
 import socket
 import struct
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from p4chain.errors import Failure, InputError, quoted
+from p4chain.traffic import ELEMENT_PORT
 from p4chain_fpga.simulation.simulator import MAX_FRAME, Simulator
 
 _ALL_PROTOCOLS = 3
@@ -18,6 +19,8 @@ _RCVBUFFORCE, _BUFFER_BYTES = 33, 4 << 20
 _AUXILIARY = struct.Struct("I12xHH")  # status, and the VLAN tag that the kernel took off
 _HAS_VLAN, _HAS_VLAN_TYPE = 1 << 4, 1 << 6
 _BURST = 16
+
+Elements = Callable[[list[bytes]], list[bytes]]  # takes frames, and gives those that it has ready
 
 
 def _open(name: str) -> socket.socket:
@@ -54,16 +57,23 @@ class Cables(contextlib.ExitStack):
         super().__init__()
         self._by_port = {port: self.enter_context(_open(name)) for port, name in interfaces.items()}
 
-    def carry(self, simulator: Simulator, stopping: threading.Event) -> None:
+    def carry(
+        self, simulator: Simulator, stopping: threading.Event, elements: Elements | None
+    ) -> None:
         """What the simulator is too slow for waits in the kernel, which drops the excess."""
         ports = {cable: port for port, cable in self._by_port.items()}
+        for_elements: list[bytes] = []
         while not stopping.is_set():
-            if not (readable := select.select(ports, [], [], 0.05)[0]):
-                continue
+            returning = elements(for_elements) if elements else []
+            readable = select.select(ports, [], [], 0 if returning else 0.05)[0]
+            for data in returning:
+                simulator.send(ELEMENT_PORT, data)
             for cable in readable:
                 with contextlib.suppress(OSError):  # no more, or the link is down
                     for _ in range(_BURST):
                         simulator.send(ports[cable], _receive(cable))
-            for frame in simulator.drain()[1]:
+            left = simulator.drain()[1] if readable or returning else []
+            for_elements = [frame.data for frame in left if frame.port == ELEMENT_PORT]
+            for frame in left:
                 with contextlib.suppress(OSError, KeyError):  # as on a wire that is not there
                     self._by_port[frame.port].send(frame.data)

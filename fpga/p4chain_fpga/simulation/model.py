@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import p4chain_fpga
+from p4chain.cache import cache_folder
 from p4chain.errors import Failure
 from p4chain_fpga.backend.design import Design
 from p4chain_fpga.boards import Board
@@ -61,12 +62,10 @@ def model_of(
     options: Sequence[str] = (),
 ) -> Path:
     """In the user's cache, beside a .lint file of any warnings. `options` are for Verilator."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "p4chain"
-    library = cache / f"fpga-{_identity(design, board)}{''.join(options)}.so"
+    library = cache_folder() / f"fpga-{_identity(design, board)}{''.join(options)}.so"
     if library.exists():
         return library
     find_verilator()
-    cache.mkdir(parents=True, exist_ok=True)
     with library.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # another process may be building the same
         if not library.exists():

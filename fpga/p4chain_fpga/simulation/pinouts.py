@@ -6,8 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from p4chain.traffic import ELEMENT_PORT
 from p4chain_fpga import boards
-from p4chain_fpga.boards import ELEMENT_PORT, FIRST_HOST_PORT, Board
+from p4chain_fpga.boards import FIRST_HOST_PORT, Board
 
 _AXI_LITE = (
     *("awvalid", "awready", "awaddr", "wvalid", "wready", "wdata", "bvalid", "bready"),

@@ -24,15 +24,16 @@ class Count final : public Function {
   }
 
   Drop visit(Visit& visit) override {
-    if (session_level_ != NO_LEVEL && visit.state != nullptr) {
-      auto tally = load_state<Tally>(visit.state);
-      tally.add(1, visit.size);
-      store_state(visit.state, tally);
-    }
-    if (!address_levels_.empty() && visit.flow->is_ip()) {
-      count_addresses(visit);
-    }
+    add(visit, {.packets = 1, .bytes = visit.size});
     return Drop::none;
+  }
+
+  void catch_up(Visit& visit, const Elsewhere& work) override {
+    add(visit, work.tally);
+    if (session_level_ != NO_LEVEL && visit.state == nullptr && work.session != nullptr) {
+      tally_of(session_level_, visit.context.core, *work.session)
+          .add(work.tally.packets, work.tally.bytes);
+    }
   }
 
   void close(const CoreContext& context, const Flow& first, uint8_t* state) override {
@@ -63,9 +64,21 @@ class Count final : public Function {
   static constexpr uint32_t NO_LEVEL = ~0U;
   using Groups = std::unordered_map<Flow, Tally, FlowHash>;
 
-  [[gnu::noinline]] void count_addresses(const Visit& visit) {
+  [[gnu::always_inline]] void add(const Visit& visit, Tally more) {
+    if (session_level_ != NO_LEVEL && visit.state != nullptr) {
+      auto tally = load_state<Tally>(visit.state);
+      tally.add(more.packets, more.bytes);
+      store_state(visit.state, tally);
+    }
+    if (!address_levels_.empty() && visit.flow->is_ip()) {
+      count_addresses(visit, more);
+    }
+  }
+
+  [[gnu::noinline]] void count_addresses(const Visit& visit, Tally more) {
     for (const auto& [number, level] : address_levels_) {
-      tally_of(number, visit.context.core, level.group_of(*visit.flow)).add(1, visit.size);
+      tally_of(number, visit.context.core, level.group_of(*visit.flow))
+          .add(more.packets, more.bytes);
     }
   }
 

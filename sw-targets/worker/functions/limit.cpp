@@ -28,18 +28,23 @@ class Limit final : public Function {
   }
 
   Drop visit(Visit& visit) override {
-    const uint64_t cost = in_bytes_ ? visit.size : 1;
     bool passes = true;
-    if (!level_) {
-      passes = take_shared(Flow{}, cost, visit.now);
-    } else if (!level_->is_session()) {
-      passes = !visit.flow->is_ip() || take_shared(level_->group_of(*visit.flow), cost, visit.now);
-    } else if (visit.state != nullptr) {
-      auto bucket = load_state<TokenBucket>(visit.state);
-      passes = bucket.take(allowance_, cost, visit.now);
-      store_state(visit.state, bucket);
-    }
+    with_bucket(visit, [&](TokenBucket& bucket, const Flow* group) {
+      passes = bucket.take(allowance_, in_bytes_ ? visit.size : 1, visit.now);
+      if (visit.metered != nullptr) [[unlikely]] {
+        *visit.metered = {.allowance = allowance_,
+                          .debt = bucket.debt(allowance_, visit.now),
+                          .group = group != nullptr ? std::optional(*group) : std::nullopt,
+                          .counts_bytes = in_bytes_};
+      }
+    });
     return passes ? Drop::none : Drop::limit;
+  }
+
+  void catch_up(Visit& visit, const Elsewhere& work) override {
+    with_bucket(visit, [&](TokenBucket& bucket, const Flow* /*group*/) {
+      bucket.owe_at_least(allowance_, work.debt, visit.now);
+    });
   }
 
  private:
@@ -51,7 +56,23 @@ class Limit final : public Function {
     uint64_t swept_at = 0;
   };
 
-  bool take_shared(const Flow& group, uint64_t cost, uint64_t now) {
+  template <typename Use>
+  void with_bucket(const Visit& visit, const Use& use) {
+    if (!level_) {
+      with_shared(Flow{}, visit.now, use);
+    } else if (!level_->is_session()) {
+      if (visit.flow->is_ip()) {
+        with_shared(level_->group_of(*visit.flow), visit.now, use);
+      }
+    } else if (visit.state != nullptr) {
+      auto bucket = load_state<TokenBucket>(visit.state);
+      use(bucket, nullptr);
+      store_state(visit.state, bucket);
+    }
+  }
+
+  template <typename Use>
+  void with_shared(const Flow& group, uint64_t now, const Use& use) {
     Shard& shard = shards_[hash_(group) % SHARDS];
     const std::scoped_lock lock(shard.mutex);
     const auto is_crowded = [&] { return shard.buckets.size() >= MAX_GROUPS_PER_SHARD; };
@@ -62,7 +83,7 @@ class Limit final : public Function {
                     [&](const auto& item) { return item.second.is_full(allowance_, now); });
     }
     const bool has_room = !is_crowded() || shard.buckets.contains(group);
-    return shard.buckets[has_room ? group : Flow{}].take(allowance_, cost, now);
+    use(shard.buckets[has_room ? group : Flow{}], &group);
   }
 
   Allowance allowance_;

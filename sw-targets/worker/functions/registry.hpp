@@ -11,12 +11,13 @@ namespace p4chain {
 
 using FunctionFactory = std::unique_ptr<Function>(const FunctionSetup&);
 
-FunctionFactory make_balance, make_count, make_firewall, make_limit, make_nat;
+FunctionFactory make_balance, make_count, make_firewall, make_ipsec, make_limit, make_nat;
 
 inline constexpr auto FUNCTIONS = std::to_array<std::pair<std::string_view, FunctionFactory*>>({
     {"balance", make_balance},
     {"count", make_count},
     {"firewall", make_firewall},
+    {"ipsec", make_ipsec},
     {"limit", make_limit},
     {"nat", make_nat},
 });

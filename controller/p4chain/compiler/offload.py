@@ -1,0 +1,66 @@
+"""What the workers must know to hand flows to an FPGA's elements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from p4chain.compiler.plan import Plan
+from p4chain.compiler.steering import NO_SESSIONS, is_steady
+from p4chain.config.lanes import Lane
+from p4chain.config.ports import Port
+from p4chain.functions.base import Function
+from p4chain.layout import IPV4, IPV6
+
+# FlowName's parts, in p4chain/orders.hpp.
+_PARTS = {"src": 1, "dst": 2, "transport": 4, "mac": 8}
+_METERS_PER_FLOW = 2
+
+
+def flow_parts(plan: Plan) -> list[int]:
+    """For each port, what its packets' fate can depend on beyond their class."""
+    ports = plan.config.topology.ports if plan.uses_elements else ()
+    return [sum(_PARTS[part] for part in _parts(plan, port)) for port in ports]
+
+
+def _parts(plan: Plan, port: Port) -> set[str]:
+    parts = {"src", "dst", "mac"} if port.routed else set()
+    has_sessions = any(plan.session_level(port.index, f) != NO_SESSIONS for f in (IPV4, IPV6))
+    if has_sessions or plan.config.tunnels:
+        return parts | {"src", "dst", "transport"}
+    met = (function for function in plan.config.functions if port.index in function.place.exits)
+    return parts.union(*(function.grouping_sides for function in met))
+
+
+def core_cases(plan: Plan, function: Function) -> list[int]:
+    """Those of which a core must see every packet."""
+    if (
+        not plan.uses_elements
+        or not function.every_packet
+        or function.on_fpga
+        or function.catches_up
+    ):
+        return []
+    return [number for number, case in enumerate(function.cases) if case.needs_core]
+
+
+def is_steady_lane(plan: Plan, lane: Lane) -> bool:
+    if not plan.uses_elements:
+        return False
+    cases = (case.expression for function in lane.functions for case in function.cases)
+    return all(map(is_steady, (*(other.guard for other in plan.lanes), *cases)))
+
+
+def hindrances(plan: Plan, function: Function) -> Iterator[str]:
+    """What keeps packets of a placed function's chain on the cores."""
+    (chain,) = (chain for chain in plan.config.chains if function in chain.functions)
+    for other in chain.functions:
+        is_unsteady = other.every_packet and not all(is_steady(c.expression) for c in other.cases)
+        if chain.stateful and is_unsteady:
+            yield f"no session can move there, since line {other.where.line} tests each packet"
+        elif core_cases(plan, other) or (other.tunnel and not other.on_fpga):
+            yield f"packets that {other.name} on line {other.where.line} acts on stay on the cores"
+    if sum(other.on_fpga and other.kind == "limit" for other in chain.functions) > _METERS_PER_FLOW:
+        yield f"packets that meet more than {_METERS_PER_FLOW} limits stay on the cores"
+    ports = plan.config.topology.ports
+    if names := [ports[port].name for port in chain.exits if ports[port].options.vlan]:
+        yield f"packets of the VLAN ports ({', '.join(names)}) stay on the cores"

@@ -1,0 +1,1 @@
+"""Elements for Vitis HLS, and the graphs that join them."""

@@ -1,0 +1,92 @@
+// Numbers in network order, and records as sequences of them.
+#pragma once
+
+#include <cstdint>
+
+namespace elements {
+
+template <unsigned BYTES>
+uint64_t load(const uint8_t* bytes) {
+  uint64_t value = 0;
+  for (unsigned n = 0; n < BYTES; ++n) {
+    value = value << 8U | bytes[n];
+  }
+  return value;
+}
+
+template <unsigned BYTES>
+void store(uint8_t* bytes, uint64_t value) {
+  for (unsigned n = 0; n < BYTES; ++n) {
+    bytes[n] = static_cast<uint8_t>(value >> (8 * (BYTES - 1 - n)));
+  }
+}
+
+template <unsigned BYTES>
+void copy(uint8_t* to, const uint8_t* from) {
+  for (unsigned n = 0; n < BYTES; ++n) {
+    to[n] = from[n];
+  }
+}
+
+constexpr unsigned least(unsigned one, unsigned other) { return one < other ? one : other; }
+constexpr unsigned beyond(unsigned value, unsigned floor) { return value - least(value, floor); }
+
+constexpr unsigned bits_for(unsigned value) {
+  unsigned bits = 0;
+  for (unsigned n = 0; n < 32; ++n) {
+    bits += value >> n != 0 ? 1 : 0;
+  }
+  return bits;
+}
+
+// A record lists its parts once, in `template <typename Io> void fields(Io& io)`, for both of
+// these.
+template <bool WRITES>
+class Cursor {
+ public:
+  explicit Cursor(uint8_t* bytes) : bytes_(bytes) {}
+
+  template <typename First, typename... Rest>
+  void operator()(First& first, Rest&... rest) {
+    move(first);
+    (*this)(rest...);
+  }
+  void operator()() {}
+
+ private:
+  void move(bool& value) { move_number(value); }
+  void move(uint8_t& value) { move_number(value); }
+  void move(uint16_t& value) { move_number(value); }
+  void move(uint32_t& value) { move_number(value); }
+  void move(uint64_t& value) { move_number(value); }
+
+  template <typename Record>
+  void move(Record& record) {
+    record.fields(*this);
+  }
+
+  template <typename Item, unsigned COUNT>
+  void move(Item (&items)[COUNT]) {
+    for (unsigned n = 0; n < COUNT; ++n) {
+      move(items[n]);
+    }
+  }
+
+  template <typename Number>
+  void move_number(Number& value) {
+    if (WRITES) {
+      store<sizeof value>(bytes_ + at_, value);
+    } else {
+      value = static_cast<Number>(load<sizeof value>(bytes_ + at_));
+    }
+    at_ += sizeof value;
+  }
+
+  uint8_t* bytes_;
+  unsigned at_ = 0;
+};
+
+using Reader = Cursor<false>;
+using Writer = Cursor<true>;
+
+}  // namespace elements

@@ -1,0 +1,168 @@
+#include "worker/offloader.hpp"
+
+#include <algorithm>
+
+namespace p4chain {
+namespace {
+
+constexpr size_t MAX_OFFLOADED = size_t{1} << 16U;
+constexpr size_t MAX_ORDERS_PER_FRAME = 8;
+// By then the elements have sent their last report.
+constexpr uint32_t KEPT_SECONDS = elements::FLOW_SECONDS + 3;
+
+Flow arrival_of(const elements::Flow& flow, uint8_t port) {
+  return {.src = {.high = flow.src.address.high, .low = flow.src.address.low},
+          .dst = {.high = flow.dst.address.high, .low = flow.dst.address.low},
+          .src_port = flow.src.port,
+          .dst_port = flow.dst.port,
+          .family = flow.family,
+          .protocol = flow.protocol,
+          .port = port};
+}
+
+bool is_same_name(const elements::FlowName& one, const elements::FlowName& other) {
+  return std::tie(one.ether_dst, one.class_id, one.vlan, one.inner_vlan, one.parts) ==
+         std::tie(other.ether_dst, other.class_id, other.vlan, other.inner_vlan, other.parts);
+}
+
+}  // namespace
+
+elements::Endpoint endpoint_for_elements(const Address& address, uint16_t port) {
+  return {.address = {.high = address.high, .low = address.low}, .port = port};
+}
+
+elements::Flow flow_for_elements(const Flow& flow) {
+  return {.src = endpoint_for_elements(flow.src, flow.src_port),
+          .dst = endpoint_for_elements(flow.dst, flow.dst_port),
+          .family = flow.family,
+          .protocol = flow.protocol};
+}
+
+template <typename... Values>
+void Offloader::order(uint16_t element, uint8_t command, uint32_t index, Values... values) {
+  elements::Signal signal{
+      .element = element, .command = command, .status = 0, .index = index, .data = {}};
+  signal.put(values...);
+  orders_.resize(orders_.size() + elements::SIGNAL_BYTES);
+  elements::Writer{&orders_[orders_.size() - elements::SIGNAL_BYTES]}(signal);
+}
+
+void Offloader::send() {
+  if (!orders_.empty()) {
+    output_.order_elements(orders_);
+    orders_.clear();
+  }
+}
+
+bool Offloader::wants(const elements::FlowName& name, uint32_t second) const {
+  const auto [first, end] = in_force_.equal_range(arrival_of(name.flow, name.port));
+  return flows_.size() < MAX_OFFLOADED && std::none_of(
+                                              first, end,
+                                              [&](const auto& item) {
+                                                const Offloaded& flow = *find(item.second);
+                                                return flow.second == second &&
+                                                       is_same_name(flow.name, name);
+                                              });
+}
+
+// What is staged and what uses it share a frame, so that no other core's orders come between.
+void Offloader::install(Offloaded flow, elements::Action action,
+                        std::span<const elements::Meter> meters) {
+  const Flow arrival = arrival_of(flow.name.flow, flow.name.port);
+  for (auto [item, end] = in_force_.equal_range(arrival); item != end;) {
+    item = is_same_name(find(item->second)->name, flow.name) ? in_force_.erase(item) : ++item;
+  }
+  action.cookie = first_cookie_ + flows_.size();
+  action.core_mac = output_.uplink_mac();
+  action.meters = static_cast<uint8_t>(meters.size());
+  order(elements::FLOW_CACHE, elements::STAGE_NAME, 0, flow.name);
+  for (uint32_t position = 0; position < meters.size(); ++position) {
+    order(elements::FLOW_CACHE, elements::STAGE_METER, position, meters[position]);
+  }
+  order(elements::FLOW_CACHE, elements::INSTALL, 0, action);
+  in_force_.emplace(arrival, action.cookie);
+  flows_.push_back(std::move(flow));
+}
+
+void Offloader::debit(uint64_t meter, uint32_t length) {
+  order(elements::FLOW_CACHE, elements::DEBIT, 0, meter, static_cast<uint16_t>(length));
+  if (orders_.size() >= MAX_ORDERS_PER_FRAME * elements::SIGNAL_BYTES) {
+    send();
+  }
+}
+
+void Offloader::withdraw(const Flow& flow, bool spares_sessions) {
+  if (in_force_.empty()) {
+    return;
+  }
+  for (auto [item, end] = in_force_.equal_range(arrival_of(flow_for_elements(flow), flow.port));
+       item != end;) {
+    const Offloaded& offloaded = *find(item->second);
+    if (spares_sessions && offloaded.session) {
+      ++item;
+      continue;
+    }
+    order(elements::FLOW_CACHE, elements::WITHDRAW, 0, offloaded.name);
+    send();
+    item = in_force_.erase(item);
+  }
+}
+
+void Offloader::withdraw_all() {
+  for (const auto& [arrival, cookie] : in_force_) {
+    order(elements::FLOW_CACHE, elements::WITHDRAW, 0, find(cookie)->name);
+    if (orders_.size() >= MAX_ORDERS_PER_FRAME * elements::SIGNAL_BYTES) {
+      send();
+    }
+  }
+  send();
+  in_force_.clear();
+}
+
+void Offloader::load(const Tunnel& tunnel, const Topology& topology) {
+  load(tunnel, tunnel.out, topology);
+  for (const Tunnel::Direction& direction : tunnel.in) {
+    load(tunnel, direction, topology);
+  }
+  send();
+}
+
+// The first IV counts only if the elements have lost the association, and must then be a new one.
+void Offloader::load(const Tunnel& tunnel, const Tunnel::Direction& direction,
+                     const Topology& topology) {
+  const bool is_out = &direction == &tunnel.out;
+  const Association& association = *direction.association;
+  const uint16_t element = is_out ? elements::SEALER : elements::OPENER;
+  order(element, elements::STAGE_KEYS, 0, association.keys);
+  order(element, elements::ASSOCIATE, 0,
+        elements::Association{
+            .identity = association.identity,
+            .first_iv = topology.is_live ? random_number() : 0,
+            .src = endpoint_for_elements(is_out ? tunnel.local : tunnel.peer, 0).address,
+            .dst = endpoint_for_elements(is_out ? tunnel.peer : tunnel.local, 0).address,
+            .spi = association.spi,
+            .name = direction.name,
+            .mark = static_cast<uint16_t>(tunnel.port + 1),
+            .vlan = topology.ports[tunnel.port].vlan,
+            .family = tunnel.family,
+            .suite = association.suite,
+            .has_window = tunnel.has_window});
+}
+
+void Offloader::forget_before(uint32_t second) {
+  for (; !flows_.empty() && flows_.front().second + KEPT_SECONDS < second; ++first_cookie_) {
+    const elements::FlowName& name = flows_.front().name;
+    const auto [first, end] = in_force_.equal_range(arrival_of(name.flow, name.port));
+    const auto is_it = [&](const auto& item) { return item.second == first_cookie_; };
+    if (const auto found = std::find_if(first, end, is_it); found != end) {
+      in_force_.erase(found);
+    }
+    flows_.pop_front();
+  }
+}
+
+const Offloaded* Offloader::find(uint64_t cookie) const {
+  return cookie - first_cookie_ < flows_.size() ? &flows_[cookie - first_cookie_] : nullptr;
+}
+
+}  // namespace p4chain

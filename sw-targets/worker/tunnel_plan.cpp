@@ -1,0 +1,67 @@
+#include "worker/tunnel_plan.hpp"
+
+#include <stdexcept>
+
+#include "worker/json_values.hpp"
+
+namespace p4chain {
+namespace {
+
+size_t read_key(const Json& json, std::span<uint8_t> into) {
+  const auto bytes = json.get<std::vector<uint8_t>>();
+  if (bytes.size() > into.size()) {
+    throw std::invalid_argument("a tunnel's key is too long");
+  }
+  std::ranges::copy(bytes, into.begin());
+  return bytes.size();
+}
+
+Tunnel::Direction direction_from(const Json& json, std::span<const Tunnel::Direction> earlier,
+                                 unsigned cores) {
+  const uint64_t identity = json.at("identity");
+  for (const Tunnel::Direction& direction : earlier) {
+    if (direction.association->identity == identity) {
+      return {.association = direction.association, .name = json.at("name")};
+    }
+  }
+  elements::EspKeys keys{};
+  keys.cipher_size = static_cast<uint8_t>(read_key(json.at("cipher_key"), keys.cipher));
+  read_key(json.at("salt"), keys.salt);
+  read_key(json.at("integrity_key"), keys.integrity);
+  return {.association = std::make_shared<Association>(keys, identity, json.at("spi"),
+                                                       json.at("suite"), cores),
+          .name = json.at("name")};
+}
+
+}  // namespace
+
+void add_tunnels(const Json& tunnels, Topology& topology, const Topology* earlier, unsigned cores) {
+  std::vector<Tunnel::Direction> known;
+  for (const Tunnel& tunnel : earlier != nullptr ? earlier->tunnels : std::vector<Tunnel>{}) {
+    known.push_back(tunnel.out);
+    known.insert(known.end(), tunnel.in.begin(), tunnel.in.end());
+  }
+  for (const Json& json : tunnels) {
+    Tunnel tunnel{.port = json.at("port"),
+                  .family = json.at("family"),
+                  .local = address_from(json.at("local")),
+                  .peer = address_from(json.at("peer")),
+                  .selectors = {},
+                  .out = direction_from(json.at("out"), known, cores),
+                  .in = {},
+                  .has_window = json.at("has_window"),
+                  .on_fpga = json.at("on_fpga")};
+    for (const Json& own : json.at("selectors")) {
+      tunnel.selectors.push_back({.family = own.at(0),
+                                  .near = {address_from(own.at(1)), address_from(own.at(2))},
+                                  .far = {address_from(own.at(3)), address_from(own.at(4))}});
+    }
+    for (const Json& inbound : json.at("in")) {
+      tunnel.in.push_back(direction_from(inbound, known, cores));
+    }
+    topology.ports.at(tunnel.port).has_tunnel = true;
+    topology.tunnels.push_back(std::move(tunnel));
+  }
+}
+
+}  // namespace p4chain

@@ -1,0 +1,14 @@
+// Reads a plan's tunnels.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "ports/topology.hpp"
+
+namespace p4chain {
+
+// Associations that `earlier` has too go on with their sequence numbers and replay windows.
+void add_tunnels(const nlohmann::json& tunnels, Topology& topology, const Topology* earlier,
+                 unsigned cores);
+
+}  // namespace p4chain
