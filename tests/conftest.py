@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from p4chain.runtime.switch_process import SwitchProcess
+from tests.support.bench import Bench
 from tests.support.box import Box
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -39,3 +40,9 @@ def make_box(switches):
         yield lambda text, cores=3, **options: stack.enter_context(
             Box(text, switches(cores=cores), **options)
         )
+
+
+@pytest.fixture
+def make_bench(tmp_path):
+    with contextlib.ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(Bench(tmp_path, **settings))

@@ -23,7 +23,7 @@ from p4chain_hls.compiler import library_of
 from p4chain_hls.drivers import traffic
 from p4chain_hls.generate import CARDS, top_name, write_sources
 from p4chain_hls.graph import CONTROL, Element, read_graph
-from p4chain_hls.library import CLOCK, INCLUDE, standard_kinds
+from p4chain_hls.library import CLOCK, INCLUDE, edge_kinds, standard_kinds
 from p4chain_hls.restrictions import check_restrictions
 from p4chain_hls.simulator import MAX_FRAME, Simulator
 
@@ -53,7 +53,8 @@ class Project:
 
     def check(self) -> None:
         check_restrictions(self.graph)
-        own = [element for element in self.graph.elements if element.settings]
+        own = [element for element in self.graph.elements if element.kind.name not in edge_kinds()]
+        own.sort(key=lambda element: element.where.line)
         say_table(
             (f"line {e.where.line}", e.name, e.kind.name, "host" if e.on_host else "FPGA")
             for e in own
@@ -134,8 +135,12 @@ class Project:
                 if not batch:
                     break
                 batch = list(itertools.islice(frames, _BATCH))
-            record = {"in": dict(entered), "out": {port: left[port] for port in self._ports("To")}}
-            record |= {"skipped": skipped, "cycles": simulator.cycles - before}
+            record: dict[str, Any] = {
+                "in": dict(entered),
+                "out": {port: left[port] for port in self._ports("To")},
+                "skipped": skipped,
+                "cycles": simulator.cycles - before,
+            }
             simulator.most_cycles += cycles
             simulator.pace(0, 0)
             record |= self._readings(simulator)

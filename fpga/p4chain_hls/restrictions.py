@@ -32,7 +32,8 @@ _MARKER = re.compile(rb'# (\d+) "(.*)"([ 1-4]*)')
 _HEAP = re.compile(r"_Zn[wa]m.*|(m|c|re|v|aligned_)alloc|posix_memalign|strn?dup|.*basic_string.*")
 _PRELUDE = b"""template <bool> struct p4chain_counted;
 template <> struct p4chain_counted<true> { static constexpr bool holds = true; };
-template <typename T, unsigned long N> constexpr T (&p4chain_array(T (&items)[N]))[N] { return items; }
+template <typename T, unsigned long N>
+constexpr T (&p4chain_array(T (&items)[N]))[N] { return items; }
 """
 
 
@@ -132,6 +133,8 @@ def _checks_of(loop: Node) -> Iterator[tuple[int, str]]:
 
 
 def _check_calls(report: str, own_files: set[str]) -> None:
+    # A call names an alias of a constructor or destructor, and the report has only the original.
+    report = re.sub(r"_Z\w+", lambda name: re.sub(r"(?<=[CD])1(?=[EI])", "2", name[0]), report)
     calls: defaultdict[str, list[_Call]] = defaultdict(list)
     edge = r'edge: { sourcename: "(.*?)" targetname: "(.*?)"(?: label: "(.*):(\d+):\d+")? }'
     homes = {

@@ -5,10 +5,8 @@
 
 namespace p4chain {
 
-using nlohmann::json;
-
 void DataPlane::load_pipeline(const std::string& description) {
-  const json parsed = json::parse(description);
+  const auto parsed = nlohmann::json::parse(description);
   staged_engine_ =
       parsed.contains("library") ? make_tuned_engine(parsed, cores_) : make_swx_engine(parsed);
 }
@@ -48,7 +46,7 @@ void DataPlane::write_register(size_t array, size_t first, size_t count, uint64_
 }
 
 void DataPlane::configure(const std::string& plan) {
-  const json parsed = json::parse(plan);
+  const auto parsed = nlohmann::json::parse(plan);
   auto fresh = std::make_shared<const Plan>(parsed, cores_, nullptr);
   stop();
   replay_.reset();
@@ -70,7 +68,7 @@ void DataPlane::configure(const std::string& plan) {
 }
 
 void DataPlane::update_function(size_t function, const std::string& options) {
-  const json parsed = json::parse(options);
+  const auto parsed = nlohmann::json::parse(options);
   const auto paused = pause_all();
   fabric().plan->functions.at(function).function->update(parsed);
 }

@@ -62,8 +62,12 @@ def scenario(seed, text="", **options):
 
 
 def scenario_behind_a_switch(seed, **options):
-    """No cable carries an empty frame, and there the parser sees a port's own VLAN tag."""
     plan, frames, _ = scenario(seed, budget=600, has_port_layer=False, **options)
+    return over_cables(plan, frames)
+
+
+def over_cables(plan, frames):
+    """No cable carries an empty frame, and there the parser sees a port's own VLAN tag."""
     ports = plan.config.topology.ports
     frames = [f for f in frames if (_parses(f.data) if ports[f.port].options.vlan else f.data)]
     return plan, frames, outcome(ModelTarget(plan), frames)

@@ -41,6 +41,8 @@ class AesCtr : public Element {
   CounterMode counter_;
 };
 
+// Encrypts or decrypts, and authenticates.
+//
 // The header has 12 bytes of nonce, 2 with the size of the extra data, and 1 that is not 0 to
 // decrypt. The extra data comes next, filled up to whole flits. The tag is a frame on `tags`; what
 // was decrypted must not be used before that has been compared. Without a key, it waits.

@@ -113,9 +113,10 @@ class OverlayIn : public Element {
     const bool is_vxlan = flow.dst.port == VXLAN_PORT && (header[8] & VXLAN_HAS_NETWORK) != 0 &&
                           load<3>(header + 12) == overlay_.network;
     const bool is_nvgre = load<4>(header) == NVGRE_START && load<3>(header + 4) == overlay_.network;
-    return headers.has_transport() && !headers.is_fragment && flow.family == outer.family &&
-           flow.protocol == outer.protocol && flow.src.address == outer.dst.address &&
-           flow.dst.address == outer.src.address && (flow.protocol == UDP ? is_vxlan : is_nvgre) &&
+    return headers.has_transport() && !headers.is_fragment && !headers.has_extensions &&
+           flow.family == outer.family && flow.protocol == outer.protocol &&
+           flow.src.address == outer.dst.address && flow.dst.address == outer.src.address &&
+           (flow.protocol == UDP ? is_vxlan : is_nvgre) &&
            headers.transport + overlay_.header_bytes() + ETHERNET_BYTES <= headers.end;
   }
 

@@ -1,0 +1,126 @@
+"""`place: fpga`: the RTL, the elements and the workers together give the model's result."""
+
+import contextlib
+import random
+
+import pytest
+
+from p4chain import tag
+from p4chain.runtime.targets import ModelTarget
+from p4chain.traffic import ERRAND_CLASSES, Frame
+from p4chain_fpga.simulation.switch import SimulatedSwitch
+from p4chain_hls.chain import CORE, start_elements
+from p4chain_hls.replay import ElementsTarget
+from tests.support.box import START, outcome, routed, wire
+from tests.support.cabled import assert_same_files, assert_same_outcome
+from tests.support.fpga import model
+from tests.support.packets import tcp, udp
+from tests.support.placed import FPGA, lasting_frames, placed_chain_file, plan_for_fpga
+from tests.support.scenarios import CHAINS, over_cables, scenario, seeds
+from tests.support.shared import ROOT, p4chain, shared_captures
+
+CLIENT, SERVER = "10.0.0.5:40000", "198.51.100.7:80"
+NAT = "nat: {address: [203.0.113.1, '2001:db8::1'], place: fpga}"
+BALANCE = (
+    f"balance: {{service: 'tcp {SERVER}', backends: [198.51.100.1, 198.51.100.2], place: fpga}}"
+)
+
+
+def check(workers, plan, frames, expected):
+    """Gives how many packets the cores had."""
+    with contextlib.ExitStack() as stack:
+        switch = stack.enter_context(SimulatedSwitch(model("chain"), FPGA.hardware))
+        elements = stack.enter_context(start_elements())
+        target = stack.enter_context(ElementsTarget(switch, elements, workers, plan, FPGA.build))
+        assert_same_outcome(target, frames, expected)
+        return target.counted().to_cores
+
+
+@pytest.mark.parametrize("seed", seeds(4, 120))
+def test_random_chains_give_the_models_output(switches, tmp_path, seed):
+    plan = plan_for_fpga(placed_chain_file(seed, tmp_path, has_tunnel=seed % 2))
+    check(switches(cores=1 + seed % 3), *over_cables(plan, lasting_frames(seed, plan)[0]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        routed(NAT, "count: {per: [session, source]}"),
+        routed(BALANCE, "firewall: {rules: [allow from lan]}"),
+        wire("limit: {rate: 5pps, per: source, place: fpga}"),
+        wire("limit: {rate: 2kB/s, place: fpga}", BALANCE, NAT),
+    ],
+    ids=["nat", "balance", "limit", "all"],
+)
+def test_the_elements_finish_all_but_a_flows_first_packets(switches, text):
+    plan, flows = plan_for_fpga(text), [tcp(f"10.0.0.{n}:40000", SERVER, "A") for n in (5, 6, 7)]
+    frames = [Frame(START + n * 10**7, 0, bytes(flows[n % 3])) for n in range(300)]
+    on_cores = check(switches(cores=2), plan, frames, outcome(ModelTarget(plan), frames))
+    assert on_cores == 3 * (1 + plan.config.chains[0].stateful)
+
+
+def test_a_session_that_only_the_elements_see_stays_open_and_then_ends(switches):
+    plan = plan_for_fpga(wire(NAT, extra="sessions: {timeouts: {udp: 3s}}"))
+    out = udp(CLIENT, SERVER)
+    (sent,) = ModelTarget(plan).process([Frame(START, 0, bytes(out))])
+    back = udp(SERVER, f"203.0.113.1:{int.from_bytes(sent.data[34:36])}")
+    frames = [Frame(START, 0, bytes(out))]
+    frames += [Frame(START + n * 10**8, 1, bytes(back)) for n in (*range(1, 250, 19), 290, 291)]
+    expected = outcome(ModelTarget(plan), frames)
+    assert expected[1].sent[0] == len(frames) - 3
+    assert check(switches(), plan, frames, expected) < 8
+
+
+@pytest.mark.long
+def test_flows_beyond_the_table_go_to_the_cores(switches):
+    plan, frame = plan_for_fpga(wire(NAT)), bytes(udp(CLIENT, SERVER))
+    flows = [frame[:36] + port.to_bytes(2) + frame[38:] for port in range(1, 17500)]
+    frames = [Frame(START + n * 1000, 0, data) for n, data in enumerate(flows + flows[::20])]
+    again = check(switches(), plan, frames, outcome(ModelTarget(plan), frames)) - len(flows)
+    assert 50 < again < 140
+
+
+def test_the_command_writes_the_same_files_as_on_dpdk(tmp_path):
+    model("chain")
+    (chains := tmp_path / "chains.yaml").write_text(routed(NAT, "count: {per: session}"))
+    assert_same_files(tmp_path, chains, ROOT / "examples/edge.pcap", "fpga")
+
+
+@pytest.mark.long
+def test_each_capture_gives_the_same_files_as_on_dpdk(tmp_path):
+    text = CHAINS["routed"]
+    for kind in ("balance", "limit", "nat"):
+        text = text.replace(f"{kind}: {{", f"{kind}: {{place: fpga, ")
+    (tmp_path / "chains.yaml").write_text(text)
+    for capture in shared_captures():
+        assert_same_files(tmp_path, tmp_path / "chains.yaml", capture, "fpga")
+
+
+def test_check_says_where_each_function_runs_and_what_keeps_packets_away(tmp_path):
+    (chains := tmp_path / "chains.yaml").write_text(wire("limit: {rate: 5pps}", NAT))
+    on_fpga, on_dpdk = (p4chain("check", chains, f"--target={t}") for t in ("fpga", "dpdk"))
+    assert "runs on the FPGA's elements" in on_fpga.stdout
+    assert "limit on line 7 acts on stay on the cores" in on_fpga.stdout
+    assert "since this target has no FPGA elements" in on_dpdk.stdout
+
+
+@pytest.mark.parametrize("seed", seeds(1, 10))
+def test_the_chain_graph_survives_back_pressure_and_malformed_frames(seed):
+    chance = random.Random(seed)
+    labels = [tag.pack(class_id=number) for number in (5, *ERRAND_CLASSES.values())]
+    frames = [chance.choice(labels) + frame.data for frame in scenario(seed)[1][:200]]
+    frames += [frame[: chance.randint(1, 60)] for frame in frames[:80]]
+    order = tag.pack(class_id=ERRAND_CLASSES["ORDER"])
+    for _ in range(200):
+        head = bytes(
+            [0, chance.randrange(3), chance.randrange(6), 0, 0, 0, 0, chance.randrange(40)]
+        )
+        frames.append(order + head + chance.randbytes(chance.choice([88, 88, 5, 200])))
+    chance.shuffle(frames)
+    last = labels[0] + bytes(udp(CLIENT, SERVER))
+    with start_elements() as elements:
+        elements.pace(seed, 40)
+        for frame in (*frames, last):
+            elements.send(CORE, frame)
+        elements.run()
+        assert elements.take()[-1].data.endswith(last)
