@@ -5,6 +5,7 @@ CHAIN ?= examples/edge.yaml
 JOBS ?= $(shell nproc)
 DIST ?= dist
 CARD ?= au250
+GRAPH ?= fpga/p4chain_hls/chain.graph
 DEBIAN13_ROOT ?= /var/cache/p4chain-debian13
 BIN := .venv/bin
 
@@ -16,10 +17,11 @@ TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 
 BENCH_PACKAGES := dpdk-dev
 
 CXX_FILES := $(shell find fpga sw-targets tests -name '*.cpp' -o -name '*.hpp')
+AMD_HEADERS = $(shell $(BIN)/python -c 'from p4chain_hls import compiler; print(compiler.amd_headers())')
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup -q
 
 .PHONY: all run lab ptf test test-long test-debian13 lint format bench wheel p4 clean packages \
-	test-packages sanitized bitstream load fpga-report board
+	test-packages sanitized bitstream load fpga-report board hls-synth
 
 all: build/release/build.ninja
 	@ninja -C build/release
@@ -56,6 +58,9 @@ lint: all .venv/dev build/sanitize/build.ninja
 	ls build/sanitize/CMakeFiles/*native*.dir/Unity/*.cxx build/sanitize/CMakeFiles/data_plane.dir/Unity/*.cxx | \
 		xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
 	$(BIN)/clang-tidy --quiet fpga/p4chain_fpga/simulation/harness.cpp -- -std=c++20
+	$(BIN)/clang-tidy --quiet tests/elements/all_elements.cpp -- -std=c++14 -isystem $(AMD_HEADERS) \
+		-Ibuild/sanitize -Ifpga/p4chain_hls/include -Ifpga/p4chain_hls/simulation \
+		-DP4CHAIN_SIMULATION -DP4CHAIN_BEAT_BYTES=32 -DP4CHAIN_USER_BITS=128
 
 format: .venv/dev
 	$(BIN)/ruff check --fix-only
@@ -77,6 +82,10 @@ bitstream: board .venv/base
 
 load: board .venv/base
 	$(BIN)/p4chain fpga load build/$(BOARD)/p4chain.bit
+
+# BOARD is sume or alveo.
+hls-synth: .venv/base
+	$(BIN)/p4chain hls synth $(GRAPH) --out build/hls/$(basename $(notdir $(GRAPH))) $(BOARD:%=--board %)
 
 board:
 	$(if $(filter sume opennic,$(BOARD)),,$(error give BOARD=sume or BOARD=opennic))

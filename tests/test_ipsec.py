@@ -11,10 +11,12 @@ from p4chain.functions.keys import parse_keys
 from p4chain.textfile import read_text
 from tests.support.box import assert_same, config_of, dpdk_target, outcome, plan_of, routed, wire
 from tests.support.esp import SUITES, Peer
+from tests.support.namespaces import Network, eventually
 from tests.support.packets import ends, ether, network_of, reply_to, tcp, udp
 from tests.support.placed import REMOTE, lasting_frames, placed_chain_file
 from tests.support.scenarios import seeds
-from tests.support.shared import p4chain
+from tests.support.service import Service
+from tests.support.shared import output_of, p4chain
 
 CLIENT, SERVER = "10.0.0.5:40000", "198.51.100.7:80"
 KEY = "ab" * 20
@@ -118,3 +120,64 @@ def test_check_and_explain_show_the_tunnel_and_no_key(tmp_path):
     explained = p4chain("explain", chains, "--from=lan", f"tcp {CLIENT} > {SERVER}")
     assert checked.returncode == 0 and "encrypt for 192.0.2.1" in explained.stdout
     assert peer.file.read_text().split()[3][:16] not in checked.stdout + explained.stdout
+
+
+def test_keys_change_under_traffic_and_never_leave_by_the_api(switches, tmp_path):
+    old, new = Peer(tmp_path), Peer(tmp_path, spi=2000)
+    (chains := tmp_path / "chains.yaml").write_text(routed(ipsec(old).replace(f"{tmp_path}/", "")))
+    request, answer = udp(CLIENT, SERVER), udp(SERVER, CLIENT)
+    keys = [line.split()[3] for peer in (old, new) for line in peer.file.read_text().splitlines()]
+    with Service(chains, switches(cores=2)) as service:
+        assert service.send("lan", request).by("wan")[ESP].seq == 1
+        assert service.send("wan", taken := old.seal(answer)).fate == "lan"
+        bundle = service.get("/v1/bundle")
+        bundle["text"] += "# the same tunnel\n"
+        service.http.put("/v1/bundle", json=bundle).raise_for_status()
+        assert service.send("lan", request).by("wan")[ESP].seq == 2
+        old.file.write_text(new.file.read_text() + old.file.read_text().splitlines()[1])
+        shown = [service.command(name, "chains.yaml").stdout for name in ("diff", "apply")]
+        assert new.open(service.send("lan", request).by("wan")).endswith(b"hello")
+        fates = [service.send("wan", p).fate for p in (new.seal(answer), old.seal(answer), taken)]
+        assert fates == ["lan", "lan", "ipsec_replay"]
+        paths = "bundle", "history", "history/1", "history/3", "chains", "status", "counters"
+        shown += [service.http.get(f"/v1/{path}").raise_for_status().text for path in paths]
+    assert "(hidden)" in shown[0] and not any(key[:16] in text for key in keys for text in shown)
+
+
+SITE = """version: 1
+ports:
+  lan: {{device: lan0, address: 10.{0}.0.1/24}}
+  wan: {{device: wan0, address: 192.0.2.{0}/24, gateway: 192.0.2.{1}}}
+chains:
+  - from: [lan, wan]
+    functions:
+      - ipsec: {{peer: 192.0.2.{1}, remote: 10.{1}.0.0/24, file: {0}.keys, place: fpga}}
+"""
+
+
+@pytest.mark.xdist_group("live")
+@pytest.mark.parametrize(
+    "options", ["--cores 2", pytest.param("--target fpga", marks=pytest.mark.long)]
+)
+def test_two_gateways_carry_real_clients(tmp_path, options):
+    with Network(tmp_path) as network:
+        client, one, two, server = network.hosts("client", "one", "two", "server")
+        network.join(one, "wan0", two, "wan0")
+        for number, host, gateway in ((1, client, one), (2, server, two)):
+            network.join(host, "eth0", gateway, "lan0")
+            host.configure("eth0", f"10.{number}.0.5/24", gateways=[f"10.{number}.0.1"])
+            host.run("ethtool -K eth0 tx off")
+            lines = f"out 30{number} aes-gcm {f'{number}' * 40}\nin 30{3 - number} aes-gcm {f'{3 - number}' * 40}"
+            (tmp_path / f"{number}.keys").write_text(lines)
+            own = f"{options if number == 1 else ''} --state {tmp_path}/state{number}"
+            gateway.run_p4chain(SITE.format(number, 3 - number), own)
+        (tmp_path / "large").write_bytes(large := random.Random(0).randbytes(1 << 20))
+        server.serve_http()
+        watcher = two.start(f"tcpdump -Zroot -Uni wan0 -w {tmp_path}/wan.pcap ip")
+        eventually(lambda: "listening" in watcher.log.read_text())
+        assert client.fetch("http://10.2.0.5/").stdout == "server 10.1.0.5"
+        client.fetch("http://10.2.0.5/large", f"-o {tmp_path}/copy")
+        assert (tmp_path / "copy").read_bytes() == large
+        client.run("ping -c1 -w10 -s 5000 10.2.0.5")
+    seen = output_of("tcpdump", "-nr", tmp_path / "wan.pcap").splitlines()
+    assert len(seen) > 100 and all("ESP(spi" in line for line in seen)

@@ -1,5 +1,6 @@
 """`p4chain lab`, used as a person would."""
 
+import json
 import os
 import pty
 import re
@@ -77,6 +78,23 @@ def test_real_clients_get_through_the_switch_and_the_workers(options):
         "203.0.113.254",
     ], result.stderr
     assert result.returncode == 7, "curl's status for a refused connection"
+
+
+@pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.long)])
+def test_real_clients_get_through_the_elements(tmp_path, workers):
+    text = EDGE.read_text().replace("service:", "place: fpga\n          service:")
+    (tmp_path / "placed.yaml").write_text(re.sub(r"((nat|limit): \{)", r"\1place: fpga, ", text))
+    result = lab(
+        tmp_path / "placed.yaml",
+        f"--target fpga --workers {workers}",
+        "wan for n in $(seq 30); do curl -sS 203.0.113.10; done | sort -u | wc -l",
+        "lan curl -sS wan",
+        "lan curl -sS wan/2000000 | wc -c",
+        "switch sleep 1.5; curl -sS 127.0.0.1:8080/v1/counters",
+    )
+    assert result.stdout.startswith("2\nwan saw 203.0.113.1\n2000000\n"), result.stderr
+    counters = json.loads(result.stdout.splitlines()[-1])
+    assert counters["in"] > 1500 > 2 * counters["to_cores"]
 
 
 def test_both_workers_get_sessions_and_tshark_decodes_the_tag(tmp_path):

@@ -146,7 +146,7 @@ def _fix_for_loading(error: str) -> str:
 
 def _compiler() -> Finding:
     if any(PREBUILT.glob("*.so")):
-        finding = Finding("C++ compiler", "your own pipeline on the tuned engine")
+        finding = Finding("C++ compiler", "elements, and your own pipeline on the tuned engine")
     else:
         finding = Finding("C++ compiler", "the pipeline, which is not prebuilt", required=True)
     compiler = os.environ.get("CXX", "c++")

@@ -37,7 +37,9 @@ class Association:
 
 
 def without_keys(text: str) -> str:
-    """Any text, with all that could be a key left out, even in a comment."""
+    """Any file. One of keys loses all that could be a key, even in a comment."""
+    if not re.search(r"(?im)^[^\S\n]*(in|out)[^\S\n]+\S+[^\S\n]+aes-", text):
+        return text
     return re.sub(r"(?:0[xX])?[0-9a-fA-F]{32,}", "(hidden)", text)
 
 

@@ -92,5 +92,7 @@ def _text_diff(old: Source, new: Source) -> Iterator[str]:
         (n, old.files.get(n, ""), new.files.get(n, "")) for n in sorted({*old.files, *new.files})
     ]
     for name, before, after in pairs:
-        lines = before.splitlines(), after.splitlines()
-        yield from map(without_keys, difflib.unified_diff(*lines, "live", name, n=1, lineterm=""))
+        lines = without_keys(before).splitlines(), without_keys(after).splitlines()
+        if lines[0] == lines[1] and before.split() != after.split():
+            lines[1].append("(the keys differ)")
+        yield from difflib.unified_diff(*lines, "live", name, n=1, lineterm="")
