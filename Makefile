@@ -10,7 +10,7 @@ DEBIAN13_ROOT ?= /var/cache/p4chain-debian13
 BIN := .venv/bin
 
 BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk-dev \
-	libssl-dev nlohmann-json3-dev iproute2 netbase verilator
+	libhyperscan-dev libpcre2-dev zlib1g-dev libssl-dev nlohmann-json3-dev iproute2 netbase verilator
 LAB_PACKAGES := mininet net-tools ethtool curl iputils-ping traceroute
 TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 openssl patch \
 	chromium chromium-driver git systemd

@@ -10,7 +10,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Most of the time of compiling and linting a file goes into its headers.
 set(CMAKE_UNITY_BUILD ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 18)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 20)
 
 # pip cannot install system packages, so name all that are missing at once.
 include(CheckLanguage)
@@ -20,17 +20,22 @@ if(CMAKE_CXX_COMPILER)
 else()
   unset(CMAKE_CXX_COMPILER CACHE)
   message(FATAL_ERROR "p4chain needs a C++ compiler and more. On Debian:\n"
-                      "  sudo apt-get install g++ pkgconf libdpdk-dev libssl-dev nlohmann-json3-dev python3-dev")
+                      "  sudo apt-get install g++ pkgconf libdpdk-dev libhyperscan-dev libpcre2-dev "
+                      "zlib1g-dev libssl-dev nlohmann-json3-dev python3-dev")
 endif()
 find_package(PkgConfig)
 if(PKG_CONFIG_FOUND)
   pkg_check_modules(DPDK IMPORTED_TARGET libdpdk>=22.11)
 endif()
+find_library(HYPERSCAN hs)
+find_library(PCRE2 pcre2-8)
+find_package(ZLIB QUIET)
 find_package(nlohmann_json QUIET)
 find_package(OpenSSL 3 QUIET)
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
-set(FOUND PKG_CONFIG_FOUND DPDK_FOUND OPENSSL_FOUND nlohmann_json_FOUND Python_FOUND)
-set(DEBIAN_PACKAGES pkgconf libdpdk-dev libssl-dev nlohmann-json3-dev python3-dev)
+set(FOUND PKG_CONFIG_FOUND DPDK_FOUND HYPERSCAN PCRE2 ZLIB_FOUND OPENSSL_FOUND nlohmann_json_FOUND Python_FOUND)
+set(DEBIAN_PACKAGES pkgconf libdpdk-dev libhyperscan-dev libpcre2-dev zlib1g-dev libssl-dev
+    nlohmann-json3-dev python3-dev)
 foreach(found package IN ZIP_LISTS FOUND DEBIAN_PACKAGES)
   if(NOT ${found})
     string(APPEND MISSING " ${package}")
@@ -70,7 +75,8 @@ add_custom_command(
   DEPENDS ${SHARED_SOURCES} ${PACKAGE}/shared_header.py)
 
 file(GLOB SOURCES CONFIGURE_DEPENDS
-     base/*.cpp packet/*.cpp pipeline/*.cpp ports/*.cpp switch/*.cpp worker/*.cpp worker/functions/*.cpp)
+     base/*.cpp packet/*.cpp pipeline/*.cpp ports/*.cpp stream/*.cpp stream/*/*.cpp switch/*.cpp
+     worker/*.cpp worker/functions/*.cpp)
 list(FILTER SOURCES EXCLUDE REGEX bindings.cpp)
 add_library(data_plane STATIC ${SOURCES} shared.hpp)
 target_include_directories(data_plane PUBLIC ${CMAKE_SOURCE_DIR} ${CMAKE_BINARY_DIR})
@@ -80,7 +86,7 @@ target_compile_definitions(data_plane PUBLIC ALLOW_EXPERIMENTAL_API)
 target_compile_options(data_plane PRIVATE -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
 target_compile_options(data_plane PRIVATE "SHELL:-include base/dpdk_linkage.hpp")
 target_link_libraries(data_plane PUBLIC PkgConfig::DPDK nlohmann_json::nlohmann_json OpenSSL::Crypto
-                      ${CMAKE_DL_LIBS})
+                      ${HYPERSCAN} ${PCRE2} ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 nanobind_add_module(_native NOSTRIP switch/bindings.cpp)
 target_link_libraries(_native PRIVATE data_plane)

@@ -45,7 +45,8 @@ def test_a_gateway_translates_inside_the_tunnel_and_leaks_nothing(make_box, tmp_
     request = ether() / IP(peer.open(box.send("lan", tcp(CLIENT, SERVER)).by("wan")))
     assert request[IP].src == "203.0.113.9" and request[IP].ttl == 63
     assert box.send("wan", reply_to(request)).fate == "ipsec_policy"
-    assert ends(box.send("wan", sealed := peer.seal(reply_to(request))).by("lan")) == (
+    sealed = peer.seal(reply_to(request))
+    assert ends(box.send("wan", sealed).by("lan")) == (
         SERVER,
         CLIENT,
     )
@@ -129,7 +130,8 @@ def test_keys_change_under_traffic_and_never_leave_by_the_api(switches, tmp_path
     keys = [line.split()[3] for peer in (old, new) for line in peer.file.read_text().splitlines()]
     with Service(chains, switches(cores=2)) as service:
         assert service.send("lan", request).by("wan")[ESP].seq == 1
-        assert service.send("wan", taken := old.seal(answer)).fate == "lan"
+        taken = old.seal(answer)
+        assert service.send("wan", taken).fate == "lan"
         bundle = service.get("/v1/bundle")
         bundle["text"] += "# the same tunnel\n"
         service.http.put("/v1/bundle", json=bundle).raise_for_status()

@@ -82,7 +82,9 @@ def test_the_traffic_reaches_every_kind_of_outcome():
         "session_limit",
         "no_backend",
     }
-    have_their_own_tests |= {reason for reason in DROP_REASONS if reason.startswith("ipsec")}
+    have_their_own_tests |= {
+        reason for reason in DROP_REASONS if reason.startswith(("ips", "stream"))
+    }
     assert set(reasons) == DROP_REASONS.keys() - never_in_a_replay - have_their_own_tests
 
 

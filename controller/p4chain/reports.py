@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from datetime import UTC, datetime
 
 from p4chain.addresses import Address
 from p4chain.config.chains import Config
 from p4chain.config.options import SECOND
+from p4chain.errors import Location
 from p4chain.functions.base import Function, Json
 from p4chain.layout import ICMP, ICMP6, IPV4, IPV6, SCTP, TCP, UDP
-from p4chain.traffic import Event, Statistics, unpack_key
+from p4chain.traffic import KEY_BYTES, Event, Statistics, unpack_key
 
 _EVE_PROTOCOLS = {TCP: "TCP", UDP: "UDP", SCTP: "SCTP", ICMP: "ICMP", ICMP6: "IPv6-ICMP"}
 
@@ -49,8 +51,7 @@ def statistics_record(config: Config, statistics: Statistics) -> Json:
 
 def alert_record(config: Config, event: Event, time: int) -> Json:
     """In the form of Suricata's EVE log."""
-    key, function = unpack_key(event.data), config.functions[event.function]
-    case = function.cases[event.case]
+    key = unpack_key(event.data)
     moment = datetime.fromtimestamp(time // SECOND, UTC).replace(microsecond=time % SECOND // 1000)
     record: Json = {
         "timestamp": moment.strftime("%Y-%m-%dT%H:%M:%S.%f%z"),
@@ -65,14 +66,41 @@ def alert_record(config: Config, event: Event, time: int) -> Json:
         record |= {"src_port": key["src_port"], "dest_port": key["dst_port"]}
     elif key["protocol"] in (ICMP, ICMP6):
         record |= {"icmp_type": key["icmp_type"], "icmp_code": key["icmp_code"]}
-    record["alert"] = {
-        "action": "blocked" if case.drop else "allowed",
+    if details := event.data[KEY_BYTES:]:
+        return record | {"alert": _stream_alert(details.decode(errors="replace"))}
+    function = config.functions[event.function]
+    case = function.cases[event.case]
+    alert = _plain_alert(function.name, case.where, case.text, is_blocked=bool(case.drop))
+    return record | {"alert": alert | _metadata(function.place.chain, str(case.where))}
+
+
+def _plain_alert(function: str, where: Location, text: str, *, is_blocked: bool) -> Json:
+    return {
+        "action": "blocked" if is_blocked else "allowed",
         "gid": 1,
-        "signature_id": case.where.line,
+        "signature_id": where.line,
         "rev": 1,
-        "signature": case.text,
-        "category": function.name,
+        "signature": text,
+        "category": function,
         "severity": 3,
-        "metadata": {"chain": [function.place.chain], "rule": [str(case.where)]},
     }
-    return record
+
+
+def _metadata(chain: str, rule: str) -> Json:
+    return {"metadata": {"chain": [chain], "rule": [rule]}}
+
+
+def _stream_alert(details: str) -> Json:
+    """It says all itself, since its stream may have begun under an earlier configuration."""
+    spelled, _, rest = details.partition("\n")
+    label, kind, text = json.loads(spelled), rest[0], rest[1:]
+    where = Location(*label["where"])
+    if kind == "R":
+        alert: Json = json.loads(text)
+    else:
+        # Its line would pass for a sid.
+        alert = _plain_alert(label["name"], where, text, is_blocked=kind == "B") | {
+            "signature_id": 0
+        }
+    rule = alert.pop("rule", str(where))
+    return alert | _metadata(label["chain"], rule)

@@ -13,6 +13,7 @@ from p4chain.match.fields import FIELD_BITS, Key
 MAX_FRAME = 65000
 DETOUR_NOTE_SIZE = 144  # follows a frame that one worker hands to another
 NO_FUNCTION = -1
+TICK = 10_000_000  # nanoseconds; the grain of the streams' timers
 
 # The classes in the tags that workers and FPGA elements send each other, just below a detour's.
 ERRAND_CLASSES = {"SEAL": 0xFFFFFB, "ORDER": 0xFFFFFC, "REPORT": 0xFFFFFD, "OPENED": 0xFFFFFE}
@@ -55,6 +56,12 @@ DROP_REASONS = {
     "ipsec_replay": "its ESP sequence number has been seen, or is too old",
     "ipsec_policy": "tunnel traffic that came in the clear, or other traffic through the tunnel",
     "ipsec_exhausted": "the tunnel has used all its sequence numbers, and needs new keys",
+    "ips": "a drop or reject rule matched it, or its connection earlier",
+    "stream": "a stream function ended its connection, or could not read it",
+    "stream_limit": "the memory for streams, or for its session, is used up",
+    "stream_checksum": "a wrong TCP or UDP checksum; see 'checksums' under 'streams'",
+    "stream_window": "a TCP segment far outside the window",
+    "stream_reset": "its connection has been reset",
 }
 
 
@@ -72,12 +79,13 @@ class Frame(NamedTuple):
 class Kind(IntEnum):
     SENT = 0
     DROPPED = 1
-    ALERT = 2  # the data is a packed key
+    ALERT = 2  # the data is a packed key, and then what a stream function says
     ANSWERED = 3  # the box itself took the packet and replied
     MADE = 4  # sent, and made by the box
     # Only between a switch and its workers.
     PASSED_BY = 5
     RELAYED = 6
+    TAKEN = 7  # its bytes are with a stream function, or wait for others
 
 
 class Event(NamedTuple):
@@ -122,6 +130,9 @@ class Statistics:
     # By function and case, and by function, level and group.
     cases: Tallies[tuple[int, int]] = field(default_factory=Tallies)
     groups: Tallies[tuple[int, str, str]] = field(default_factory=Tallies)
+
+
+KEY_BYTES = sum(FIELD_BITS.values()) // 8
 
 
 def pack_key(key: Key) -> bytes:

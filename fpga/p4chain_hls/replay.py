@@ -7,7 +7,7 @@ the next one starts. That is a live system whose round trips take no time.
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from p4chain import tag
 from p4chain.compiler.plan import Plan
@@ -19,6 +19,7 @@ from p4chain.traffic import (
     ELEMENT_EXIT,
     ELEMENT_PORT,
     ERRAND_CLASSES,
+    TICK,
     Event,
     Frame,
     Kind,
@@ -43,14 +44,15 @@ class ElementsTarget(CabledTarget):
     ) -> None:
         super().__init__(switch, cores, plan, build)
         self._elements = elements
-        self._second = -1
+        self._second = self._tick = -1
+        self._has_streams = any(function.reads_streams for function in plan.config.functions)
         self._causes = array("Q")  # of each frame that the workers have had
 
     def _carry(self, frames: Sequence[Frame], outputs: Outputs, first: int) -> list[Event]:
         events: list[Event] = []
         finished = set()
         for n, frame in enumerate(frames):
-            events += self._advance(frame.time)
+            events += self._advance(frame.time, first + n)
             if (output := outputs.get(n)) and output[0] == ELEMENT_PORT:
                 events += self._to_elements(Event(first + n, Kind.SENT), output[1])
             else:
@@ -65,14 +67,16 @@ class ElementsTarget(CabledTarget):
             events[n] = self._fate(events[n], output)
         return events
 
-    def _advance(self, time: int) -> list[Event]:
+    def _advance(self, time: int, cause: int) -> list[Event]:
         """The workers learn which sessions were active before they end any."""
         is_new_second = time // SECOND > self._second
         if is_new_second:
             self._flush()
             self._second = time // SECOND
         self._elements.set_time(time)
-        return list(self._to_workers(0, b"")) if is_new_second else []
+        is_due = is_new_second or (self._has_streams and time // TICK > self._tick)
+        self._tick = max(self._tick, time // TICK)
+        return list(self._to_workers(cause, b"")) if is_due else []
 
     def _flush(self) -> None:
         order = _FLUSH.packed(self._elements.graph.named("cache"))
@@ -106,7 +110,10 @@ class ElementsTarget(CabledTarget):
     def _to_workers(self, cause: int, data: bytes) -> Iterator[Event]:
         self._causes.append(cause)
         frame = Frame(self._elements.now, 0, data)
-        for event in self._workers.replay([frame], record=True)[1]:
+        return self._from_workers(self._workers.replay([frame], record=True)[1])
+
+    def _from_workers(self, events: Iterable[Event]) -> Iterator[Event]:
+        for event in events:
             event = event._replace(cause=self._causes[event.cause])
             if event.kind in (*LEAVING, Kind.RELAYED):
                 yield from self._to_switch(event, WORKER_PORT, event.data)
@@ -114,8 +121,13 @@ class ElementsTarget(CabledTarget):
                 yield event
 
     def finish(self) -> list[Event]:
-        events = self._workers.finish()
-        return self._noted([event._replace(cause=self._causes[event.cause]) for event in events])
+        events = list(self._from_workers(self._workers.finish()))
+        last = self._seen.received - 1
+        for n, event in enumerate(events):
+            if event.kind in LEAVING:
+                (output,) = self._frames.pass_through([(event.port, event.data)])
+                events[n] = self._fate(event._replace(cause=last), output)
+        return self._noted(events)
 
     def counted(self) -> Statistics:
         self._flush()

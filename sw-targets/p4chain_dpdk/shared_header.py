@@ -11,7 +11,7 @@ from p4chain.cxx import cxx_constants, cxx_type, write_element_constants, write_
 from p4chain.match.fields import FIELD_BITS, OWN_SLOTS
 from p4chain.model.fragments import MAX_HELD_PER_DATAGRAM, TIMEOUT_SECONDS
 from p4chain.model.link import ERRORS_PER_SECOND
-from p4chain.traffic import DROP_REASONS, Kind
+from p4chain.traffic import DROP_REASONS, TICK, Kind
 
 
 def _key() -> Iterator[str]:
@@ -41,6 +41,7 @@ def _lines() -> Iterator[str]:
     yield "namespace p4chain {"
     yield from (f"inline {declaration}" for declaration in cxx_constants())
     limits = {
+        "TICK": TICK,
         "FRAGMENT_TIMEOUT_SECONDS": TIMEOUT_SECONDS,
         "MAX_HELD_PER_DATAGRAM": MAX_HELD_PER_DATAGRAM,
         "ERRORS_PER_SECOND": ERRORS_PER_SECOND,

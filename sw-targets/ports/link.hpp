@@ -39,6 +39,13 @@ class Link {
     output_.send(packet, egress);
   }
 
+  // The largest IP packet with these ends that can leave by the port.
+  [[nodiscard]] uint32_t mtu_towards(uint8_t egress, uint8_t family, const Ends& ends) const {
+    const Tunnel* tunnel = topology_.tunnel_for(egress, family, ends);
+    const uint32_t mtu = topology_.ports[egress].mtu;
+    return tunnel != nullptr ? tunnel->inner_mtu(mtu) : mtu;
+  }
+
   // Takes over a packet for the box itself.
   void deliver_locally(const Packet& packet, const Headers& headers);
   // The switch gave this ARP or neighbour discovery to another server.

@@ -56,6 +56,13 @@ void Output::answered(const Packet& packet) {
   Buffers::release(packet);
 }
 
+void Output::taken(const Packet& packet) {
+  if (events_ != nullptr) {
+    events_->push_back({.cause = packet.position, .kind = EventKind::taken});
+  }
+  Buffers::release(packet);
+}
+
 void Output::passed_by(const Packet& packet) {
   if (events_ != nullptr) {
     events_->push_back({.cause = packet.position, .kind = EventKind::passed_by});
@@ -129,11 +136,12 @@ std::string packed(const Key& key) {
   return bytes;
 }
 
-void Output::alert(const Packet& packet, Ruling ruling, const Key& key, uint8_t generation) {
+void Output::alert(const Packet& packet, Ruling ruling, const Key& key, uint8_t generation,
+                   std::string_view details) {
   record_late({.cause = packet.position,
                .kind = EventKind::alert,
                .ruling = ruling,
-               .data = packed(key),
+               .data = packed(key).append(details),
                .generation = generation},
               packet.time);
 }
@@ -149,7 +157,7 @@ void Output::record_late(Event event, uint64_t time) {
 
 void Output::record_sent(const Packet& packet, uint8_t port, EventKind kind) {
   events_->push_back({.cause = packet.position,
-                      .kind = kind,
+                      .kind = is_making_ && kind == EventKind::sent ? EventKind::made : kind,
                       .port = port,
                       .data = {reinterpret_cast<const char*>(packet.data), packet.size}});
 }

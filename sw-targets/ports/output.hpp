@@ -79,6 +79,10 @@ class Output {
   void to_kernel(const Packet& packet, uint8_t port);
   void to_own_kernel(const Packet& packet, uint8_t port);
   void answered(const Packet& packet);
+  // Its bytes are with a stream function, or wait for others.
+  void taken(const Packet& packet);
+  // While it is set, what is sent counts as made by the box. Gives what it was.
+  bool set_making(bool is_making) { return std::exchange(is_making_, is_making); }
   // An empty frame holds the place, in a replay, of one that the switch finished by itself.
   void passed_by(const Packet& packet);
   void flush();
@@ -94,7 +98,8 @@ class Output {
   [[nodiscard]] uint64_t uplink_mac() const { return uplink_mac_; }
 
   void count_drop(uint64_t position, Drop reason, Ruling ruling = {});
-  void alert(const Packet& packet, Ruling ruling, const Key& key, uint8_t generation);
+  void alert(const Packet& packet, Ruling ruling, const Key& key, uint8_t generation,
+             std::string_view details = {});
 
   // While there is a list, everything is noted in it. Otherwise only alerts are kept.
   std::vector<Event>* record_in(std::vector<Event>* events) {
@@ -147,6 +152,7 @@ class Output {
   const std::vector<Attachment>& attachments_;
   std::vector<Batch> batches_;
   uint64_t pending_ = 0;  // a bit for each port
+  bool is_making_ = false;
   Counters counters_;
   std::vector<Event>* events_ = nullptr;
   std::vector<Event> alerts_;

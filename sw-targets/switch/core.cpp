@@ -157,6 +157,7 @@ void Core::flush() {
     send_outbox(static_cast<unsigned>(next - outboxes.begin()));
   }
   output_.flush();
+  has_timers_ = worker_.has_timers();
 }
 
 void Core::send_outbox(unsigned core) {
@@ -185,12 +186,16 @@ void Core::send_outbox(unsigned core) {
   }
 }
 
-void Core::advance(uint64_t now) {
-  next_second_ = ((now / SECOND) + 1) * SECOND;
-  worker_.advance(static_cast<uint32_t>(now / SECOND));
-  if (number_ == 0 && fabric_.links.is_live) {
-    link_.tend_neighbours(now);
+void Core::advance(uint64_t now, uint64_t position) {
+  next_tick_ = ((now / TICK) + 1) * TICK;
+  if (now >= next_second_) {
+    next_second_ = ((now / SECOND) + 1) * SECOND;
+    worker_.advance(static_cast<uint32_t>(now / SECOND));
+    if (number_ == 0 && fabric_.links.is_live) {
+      link_.tend_neighbours(now);
+    }
   }
+  worker_.tick(now, position);
 }
 
 void Core::adopt_plan() {
@@ -222,7 +227,8 @@ void Core::sleep(std::span<const int> descriptors) {
   is_asleep_.store(true, std::memory_order_relaxed);
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (rte_ring_empty(inbox_) != 0) {
-    poll(watched.data(), watched.size(), LONGEST_SLEEP_MILLISECONDS);
+    poll(watched.data(), watched.size(),
+         has_timers_ ? TICK / 1'000'000 : LONGEST_SLEEP_MILLISECONDS);
   }
   is_asleep_.store(false, std::memory_order_relaxed);
   eventfd_t ignored = 0;

@@ -48,9 +48,10 @@ class Core {
   size_t drain_inbox();
   void flush();
 
-  void set_time(uint64_t now) {
-    if (now >= next_second_) [[unlikely]] {
-      advance(now);
+  // `position` is that of a replay's next frame.
+  void set_time(uint64_t now, uint64_t position = 0) {
+    if (now >= next_tick_) [[unlikely]] {
+      advance(now, position);
     }
   }
 
@@ -75,7 +76,7 @@ class Core {
 
   Drop admit(Packet& packet) const;
   void run_pipeline(std::span<Packet> packets, std::span<const uint8_t> ingress);
-  void advance(uint64_t now);
+  void advance(uint64_t now, uint64_t position);
   void hand_over(unsigned core, std::span<Packet> packets);
   void send_outbox(unsigned core);
   void finish_in_pipeline(const Packet& packet, uint8_t ingress);
@@ -94,11 +95,13 @@ class Core {
   Worker worker_;
   rte_ring* inbox_;
   std::vector<std::vector<Packet>> outboxes_;
+  uint64_t next_tick_ = 0;
   uint64_t next_second_ = 0;
   Descriptor alarm_;
   std::mutex mutex_;
   alignas(64) std::atomic<unsigned> pauses_ = 0;
   std::atomic<bool> is_asleep_ = false;
+  bool has_timers_ = false;  // for `sleep`, which holds no lock
 };
 
 }  // namespace p4chain

@@ -73,7 +73,10 @@ std::string DataPlane::commit(bool holds) {
   std::string leaving;
   for (Migrant& migrant : migrants) {
     if (const unsigned owner = plan.steering.owner(migrant.bucket); owner == ELSEWHERE) {
-      append(leaving, migrant);
+      // Its streams stay behind, and without them it could pass uninspected.
+      if (!migrant.streams || migrant.session.flows[FORWARD].protocol != TCP) {
+        append(leaving, migrant);
+      }
     } else {
       shared.cores[owner]->worker().take_in(migrant);
     }

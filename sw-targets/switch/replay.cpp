@@ -18,12 +18,13 @@ double seconds_since(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-// Frames of one second, so that timers run between bursts and not inside one.
+// Frames of one step of the timers, so that those run between bursts and not inside one.
 template <typename Frames>
-Frames take_burst(Frames& frames, uint64_t shift, size_t most) {
-  const uint64_t end = (((frames.front().time + shift) / SECOND) + 1) * SECOND;
+Frames take_burst(Frames& frames, uint64_t shift, const Plan& plan) {
+  const uint64_t step = plan.has_streams ? TICK : SECOND;
+  const uint64_t end = (((frames.front().time + shift) / step) + 1) * step;
   size_t count = 1;
-  while (count < std::min(most, frames.size()) && frames[count].time + shift < end) {
+  while (count < std::min<size_t>(MAX_BURST, frames.size()) && frames[count].time + shift < end) {
     ++count;
   }
   return std::exchange(frames, frames.subspan(count)).first(count);
@@ -80,7 +81,7 @@ void Replay::on_every_core(std::vector<Event>* events, const std::function<void(
     action(*core);
   }
   if (events != nullptr) {
-    std::ranges::sort(events->begin() + before, events->end(), {}, &Event::cause);
+    std::ranges::stable_sort(events->begin() + before, events->end(), {}, &Event::cause);
   }
 }
 
@@ -88,8 +89,9 @@ double Replay::run_in_step(FrameRecords records, std::vector<Event>* events) {
   const std::vector<Frame> all = frames_of(records);
   const auto start = std::chrono::steady_clock::now();
   for (std::span<const Frame> left = all; !left.empty();) {
-    const auto burst = take_burst(left, 0, MAX_BURST);
-    on_every_core(events, [&](Core& core) { core.set_time(std::max(now_, burst.front().time)); });
+    const auto burst = take_burst(left, 0, *fabric_.plan);
+    on_every_core(
+        events, [&](Core& core) { core.set_time(std::max(now_, burst.front().time), position_); });
     feed(*fabric_.cores.front(), burst, 0, position_);
     for (const auto& core : fabric_.cores) {
       core->flush();
@@ -118,7 +120,7 @@ double Replay::run_freely(FrameRecords records, uint64_t rounds, uint64_t period
   const auto run = [&](Core& core, std::span<const Frame> share) {
     for (uint64_t round = 1; round <= rounds; ++round) {
       for (std::span<const Frame> left = share; !left.empty();) {
-        const auto burst = take_burst(left, round * period, MAX_BURST);
+        const auto burst = take_burst(left, round * period, *fabric_.plan);
         core.set_time(burst.front().time + (round * period));
         feed(core, burst, round * period, 0);
         while (core.drain_inbox() == MAX_BURST) {
@@ -156,7 +158,11 @@ double Replay::run_freely(FrameRecords records, uint64_t rounds, uint64_t period
 }
 
 void Replay::finish(std::vector<Event>* events) {
-  on_every_core(events, [](Core& core) { core.worker().give_up_fragments(); });
+  on_every_core(events, [this](Core& core) {
+    core.worker().give_up_fragments();
+    core.worker().tick(now_, position_ - 1, true);
+    core.flush();
+  });
   on_every_core(nullptr, [](Core&) {});
 }
 

@@ -85,7 +85,8 @@ bool Worker::inherit(uint32_t hash, const Flow& flow) {
 
 void Worker::move_over(Sessions::Ref earlier) {
   Session& session = (*earlier_sessions_)[earlier];
-  readmit(session, earlier_sessions_->opening(earlier), session.block());
+  readmit(session, earlier_sessions_->opening(earlier), session.block(),
+          session.has_streams ? earlier_sessions_->streams(earlier) : nullptr);
   earlier_sessions_->end(earlier);
 }
 
@@ -111,9 +112,16 @@ std::vector<Migrant> Worker::take_migrants() {
       move_state(lane, session.block(), lane, block.data());
       migrants.push_back(
           {.session = session, .opening = opening, .bucket = bucket, .block = std::move(block)});
+      if (session.has_streams) {
+        (migrants.back().streams = earlier_sessions_->streams(ref))->is_timed = false;
+      }
       earlier_sessions_->end(ref);
     }
   }
+  std::erase_if(timed_, [](const std::weak_ptr<SessionStreams>& item) {
+    const std::shared_ptr<SessionStreams> streams = item.lock();
+    return !streams || !streams->is_timed;
+  });
   return migrants;
 }
 
@@ -123,7 +131,7 @@ void Worker::take_in(Migrant& migrant) {
     flow.bucket = migrant.bucket;
   }
   const Lane& lane = earlier_plan_->lanes.at(session.lane);
-  readmit(session, migrant.opening, migrant.block.data());
+  readmit(session, migrant.opening, migrant.block.data(), std::move(migrant.streams));
   close(lane, session.flows[FORWARD], migrant.block.data());
 }
 
@@ -142,7 +150,9 @@ uint32_t Worker::lane_for(const Key& key, const Session& session, bool& is_hairp
   return is_hairpin ? plan_->chain_rules.first_match(routed) : lane;
 }
 
-void Worker::readmit(const Session& earlier, const Opening& opening, uint8_t* earlier_block) {
+// A TCP connection keeps the stream functions that it began with. Other sessions get the new ones.
+void Worker::readmit(const Session& earlier, const Opening& opening, uint8_t* earlier_block,
+                     std::shared_ptr<SessionStreams> streams) {
   const Flow& forward = earlier.flows[FORWARD];
   const Ends leaving = earlier.flows[REPLY].ends().reversed();
   const Key key = opening.key_with(forward);
@@ -166,18 +176,27 @@ void Worker::readmit(const Session& earlier, const Opening& opening, uint8_t* ea
   std::fill_n(new_block_.begin(), lane.block_size, 0);
   const uint32_t hash = session_hash(forward.ends(), plan_->steering.seed());
   Sessions::Ref ref = Sessions::NONE;
-  if (Drop fault = Drop::none;
-      passes_again(lane, key, visit, leaving) && sessions_->find(hash, forward) == Sessions::NONE) {
+  if (forward.protocol != TCP) {
+    streams.reset();
+  } else if (streams) {
+    streams->is_of_earlier_plan = true;
+  }
+  if (Drop fault = Drop::none; passes_again(lane, key, visit, leaving, streams) &&
+                               sessions_->find(hash, forward) == Sessions::NONE) {
     ref = add(head, hash, opening, fault);
   }
   if (ref == Sessions::NONE) {
     close(lane, forward, new_block_.data());
   } else {
     move_state(earlier_plan_->lanes[earlier.lane], earlier_block, lane, (*sessions_)[ref].block());
+    if (streams) {
+      attach_streams(ref, std::move(streams));
+    }
   }
 }
 
-bool Worker::passes_again(const Lane& lane, Key key, Visit& visit, const Ends& leaving) {
+bool Worker::passes_again(const Lane& lane, Key key, Visit& visit, const Ends& leaving,
+                          std::shared_ptr<SessionStreams>& streams) {
   const Flow& flow = *visit.flow;
   for (const Step& step : lane.steps) {
     set_ends(key, flow.ends());
@@ -189,6 +208,11 @@ bool Worker::passes_again(const Lane& lane, Key key, Visit& visit, const Ends& l
     }
     if (visit.rule != step.skipping_case && !step.function->readmit(visit, leaving)) {
       return false;
+    }
+    if (step.stream_position != Step::NOWHERE && visit.rule != step.skipping_case &&
+        flow.protocol != TCP) {
+      streams = streams ? streams : std::make_shared<SessionStreams>();
+      enlist(*streams, step, visit, false);
     }
   }
   return flow.ends() == leaving;

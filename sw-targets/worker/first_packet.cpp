@@ -5,7 +5,7 @@
 
 namespace p4chain {
 
-void Worker::start(const Transit& transit, uint32_t hash, uint32_t class_id) {
+void Worker::start(Transit& transit, uint32_t hash, uint32_t class_id) {
   const Flow& flow = transit.headers.flow;
   std::span<const uint32_t> path = plan_->path_of(class_id);
   uint32_t found = 0;
@@ -44,7 +44,7 @@ void Worker::take_local(const Transit& transit, uint8_t to) {
   }
 }
 
-void Worker::run_lane(const Transit& transit, uint32_t hash, uint16_t lane_number,
+void Worker::run_lane(Transit& transit, uint32_t hash, uint16_t lane_number,
                       std::span<const uint32_t> cases) {
   const Lane& lane = plan_->lanes[lane_number];
   const Flow& arrived = transit.headers.flow;
@@ -53,16 +53,24 @@ void Worker::run_lane(const Transit& transit, uint32_t hash, uint16_t lane_numbe
   cases_[lane.counter].add(1, transit.packet.size);
   std::fill_n(new_block_.begin(), lane.block_size, 0);
   Flow flow = arrived;
-  Verdict verdict = run_functions(transit, lane, cases, flow, keeps);
+  StreamStart start;
+  const size_t first_emission = emissions_.size();
+  Verdict verdict = run_functions(transit, lane, cases, flow, keeps, start);
+  Sessions::Ref ref = NONE;
   const uint8_t egress = plan_->exit_of(lane, flow.family, flow.dst);
   if (verdict.drop == Drop::none && egress == NO_PORT) {
     verdict.drop = Drop::no_route;
   } else if (verdict.drop == Drop::none && keeps) {
-    verdict.drop = open(transit, hash, lane_number, flow, egress);
+    ref = open(transit, hash, lane_number, flow, egress, verdict.drop);
   }
   if (verdict.drop != Drop::none) {
     close(lane, arrived, new_block_.data());
     output_.drop(transit.packet, verdict.drop, verdict.ruling);
+    for (; emissions_.size() > first_emission; emissions_.pop_back()) {
+      if (emissions_.back().kept_end == 0) {
+        Buffers::release(emissions_.back().packet);
+      }
+    }
     return;
   }
   for (size_t next = 0; next + 1 < lane.exits.size(); ++next) {
@@ -70,12 +78,21 @@ void Worker::run_lane(const Transit& transit, uint32_t hash, uint16_t lane_numbe
       link_.forward(*copy, transit.headers, lane.exits[next], flow.ends());
     }
   }
-  link_.forward(transit.packet, transit.headers, lane.exits.empty() ? egress : lane.exits.back(),
-                flow.ends());
+  if (start.is_taken) {
+    output_.taken(transit.packet);
+  } else {
+    send_on(transit, lane.exits.empty() ? egress : lane.exits.back(), flow.ends());
+  }
+  if (start.streams && ref != NONE) {
+    attach_streams(ref, start.streams);
+    carry_emissions(ref, first_emission, &transit, nullptr);
+    watch_timers(start.streams);
+  }
 }
 
-Worker::Verdict Worker::run_functions(const Transit& transit, const Lane& lane,
-                                      std::span<const uint32_t> cases, Flow& flow, bool keeps) {
+Worker::Verdict Worker::run_functions(Transit& transit, const Lane& lane,
+                                      std::span<const uint32_t> cases, Flow& flow, bool keeps,
+                                      StreamStart& start) {
   const auto current_key = [&] {
     Key key = transit.key();
     set_ends(key, flow.ends());
@@ -106,16 +123,22 @@ Worker::Verdict Worker::run_functions(const Transit& transit, const Lane& lane,
       cases_[plan_->first_drop_counter + step.index].add(1, visit.size);
       return {.drop = drop, .ruling = {.function = step.index, .rule = visit.rule}};
     }
+    if (step.stream_position != Step::NOWHERE) [[unlikely]] {
+      if (const Verdict verdict = start_streams(transit, step, visit, start);
+          verdict.drop != Drop::none) {
+        return verdict;
+      }
+      visit.size = transit.packet.size;
+    }
   }
   return {};
 }
 
-Drop Worker::open(const Transit& transit, uint32_t hash, uint16_t lane, const Flow& leaving,
-                  uint8_t egress) {
+Sessions::Ref Worker::open(const Transit& transit, uint32_t hash, uint16_t lane,
+                           const Flow& leaving, uint8_t egress, Drop& fault) {
   const Flow& forward = transit.headers.flow;
   Flow reply = leaving.reversed();
   reply.port = egress;
-  Drop fault = Drop::none;
   const Session head{.flows = {forward, reply}, .last_seen = second_, .lane = lane, .state = 0};
   // The sessions from before a change come first: this one must not take their names or room.
   if (earlier_sessions_) {
@@ -126,14 +149,14 @@ Drop Worker::open(const Transit& transit, uint32_t hash, uint16_t lane, const Fl
     }
     std::ranges::copy(block, new_block_.begin());
   }
-  if (const Sessions::Ref ref = add(head, hash, Opening(transit.key()), fault);
-      ref != Sessions::NONE) {
+  const Sessions::Ref ref = add(head, hash, Opening(transit.key()), fault);
+  if (ref != Sessions::NONE) {
     sessions_->touch(ref, transit.headers.tcp_flags);
     if (sighting_ != nullptr) {
       sighting_->session = head.flows;
     }
   }
-  return fault;
+  return ref;
 }
 
 Sessions::Ref Worker::add(const Session& head, uint32_t hash, const Opening& opening, Drop& fault) {

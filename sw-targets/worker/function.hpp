@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/token_bucket.hpp"
+#include "stream/stage.hpp"
 #include "worker/mappings.hpp"
 
 namespace p4chain {
@@ -80,6 +81,8 @@ class Function {
   virtual bool readmit(Visit& /*visit*/, const Ends& /*leaving*/) { return true; }
   // `visit` is like those of the packets, all of which had the same flow.
   virtual void catch_up(Visit& /*visit*/, const Elsewhere& /*work*/) {}
+  // Of a stream function: how a session that meets this case uses it.
+  [[nodiscard]] virtual stream::Use stream_use(uint32_t /*rule*/) const { return {}; }
   // The session has ended, or its first packet was dropped.
   virtual void close(const CoreContext& /*context*/, const Flow& /*first*/, uint8_t* /*state*/) {}
 

@@ -111,7 +111,8 @@ bool Worker::is_model_for_more(const Transit& transit, const Sighting& sighting,
   }
   if (follows && sighting.session) {
     const Sessions::Ref ref = find_session((*sighting.session)[FORWARD]);
-    return ref != NONE && sessions_->is_settled(ref + sighting.direction);
+    return ref != NONE && !(*sessions_)[ref].has_streams &&
+           sessions_->is_settled(ref + sighting.direction);
   }
   return !lane.stateful &&
          (is_protected ? lane.is_steady

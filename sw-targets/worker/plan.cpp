@@ -99,6 +99,13 @@ Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
     lane.steps.push_back(step_from(step, functions.at(index), plan.functions.at(index)));
     if (functions.at(index).at("every_packet")) {
       lane.later_steps[FORWARD].push_back(lane.steps.back());
+    } else if (functions.at(index).at("reads_streams")) {
+      const auto position = static_cast<uint32_t>(lane.later_steps[FORWARD].size());
+      for (Step& earlier : lane.steps) {
+        earlier.ends_row &= earlier.stream_position != position;
+      }
+      lane.steps.back().stream_position = position;
+      lane.steps.back().ends_row = lane.has_streams = true;
     }
   }
   lane.later_steps[REPLY].assign(lane.later_steps[FORWARD].rbegin(),
@@ -142,6 +149,12 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
               .udp = seconds.at("udp"),
               .icmp = seconds.at("icmp"),
               .other = seconds.at("other")};
+  const Json& streams = plan.at("streams");
+  stream_limits = {.total_bytes = streams.at("memory"),
+                   .session_bytes = streams.at("session_memory"),
+                   .passes_beyond = streams.at("on_limit") == "pass",
+                   .checks_sums = streams.at("checksums"),
+                   .idle_time = streams.at("wait")};
   for (const Json& json : plan.at("fixed_endpoints")) {
     fixed_endpoints.insert({.protocol = json.at("protocol"), .endpoint = endpoint_from(json)});
   }
@@ -165,6 +178,7 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
   for (const Json& json : plan.at("lanes")) {
     lanes.push_back(lane_from(json, plan.at("functions"), *this));
     lanes.back().counter = counters++;
+    has_streams |= lanes.back().has_streams;
     block_size = std::max(block_size, lanes.back().block_size);
   }
   plan.at("classes").get_to(paths);

@@ -34,6 +34,9 @@ struct Step {
   // Steps of two plans with the same key, unless 0, read each other's `state_size` bytes of state.
   uint64_t state_key;
   uint32_t state_size;
+  // For a stream function: how many functions before it see every packet. Otherwise NOWHERE.
+  uint32_t stream_position = NOWHERE;
+  bool ends_row = false;  // no later one has the same
 };
 
 struct Lane {
@@ -46,6 +49,7 @@ struct Lane {
   bool stateful = false;
   bool local = false;
   bool has_placed_function = false;
+  bool has_streams = false;
   bool is_steady = false;  // all packets of one flow take this lane, and meet the same cases
   Drop drop = Drop::none;
 };
@@ -89,6 +93,8 @@ struct Plan {
   Rules chain_rules;  // the same without the box's own lanes
   uint32_t session_limit;
   Timeouts timeouts{};
+  stream::Limits stream_limits;
+  bool has_streams = false;
   size_t block_size = 0;
   // One for each case, then for each function's drops, then for each lane.
   std::vector<uint64_t> counter_keys;

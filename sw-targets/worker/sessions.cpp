@@ -18,11 +18,8 @@ Sessions::Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts,
 
 Sessions::Ref Sessions::add(const Session& head, const std::array<uint32_t, 2>& hashes,
                             const Opening& opening, std::span<const uint8_t> block) {
-  if (size_ == limit_) {
-    if (sheddable_.first(0) == IndexLists::NONE) {
-      return NONE;
-    }
-    end(sheddable_.first(0) * 2);
+  if (size_ == limit_ && !shed()) {
+    return NONE;
   }
   uint32_t number = size_++;
   if (!free_.empty()) {
@@ -31,6 +28,7 @@ Sessions::Ref Sessions::add(const Session& head, const std::array<uint32_t, 2>& 
   }
   Session& session = (*this)[number * 2];
   session = head;
+  session.has_streams = false;
   std::copy_n(block.data(), block.size(), session.block());
   seldom_read_[number] = {.hashes = hashes, .opening = opening};
   index_.insert(hashes[FORWARD], (number * 2) + FORWARD);
@@ -42,9 +40,26 @@ Sessions::Ref Sessions::add(const Session& head, const std::array<uint32_t, 2>& 
   return number * 2;
 }
 
+bool Sessions::shed() {
+  const uint32_t oldest = sheddable_.first(0);
+  if (oldest != IndexLists::NONE) {
+    end(oldest * 2);
+  }
+  return oldest != IndexLists::NONE;
+}
+
+void Sessions::attach(Ref ref, std::shared_ptr<SessionStreams> streams) {
+  streams_.resize(std::max<size_t>(streams_.size(), (ref / 2) + 1));
+  streams_[ref / 2] = std::move(streams);
+  (*this)[ref].has_streams = true;
+}
+
 void Sessions::end(Ref ref) {
   const uint32_t number = ref / 2;
   on_end_((*this)[ref]);
+  if ((*this)[ref].has_streams) {
+    streams_[number].reset();
+  }
   index_.erase(seldom_read_[number].hashes[FORWARD], (number * 2) + FORWARD);
   index_.erase(seldom_read_[number].hashes[REPLY], (number * 2) + REPLY);
   wheel_.remove(number);

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -37,6 +38,7 @@ struct Session {
   uint32_t last_seen;
   uint16_t lane;
   uint8_t state;
+  bool has_streams = false;
 
   [[nodiscard]] bool is_closed() const {
     return (state & RESET) != 0 || (state & FINISHED) == FINISHED;
@@ -44,6 +46,8 @@ struct Session {
   [[nodiscard]] bool is_sheddable() const { return is_closed() || (state & CONFIRMED) == 0; }
   uint8_t* block() { return reinterpret_cast<uint8_t*>(this + 1); }
 };
+
+struct SessionStreams;
 
 class Sessions {
  public:
@@ -97,7 +101,14 @@ class Sessions {
   // Sheds the oldest half-open or closed session if it must. Gives NONE if all are established.
   Ref add(const Session& head, const std::array<uint32_t, 2>& hashes, const Opening& opening,
           std::span<const uint8_t> block);
+  // Gives whether there was one to shed.
+  bool shed();
   void end(Ref ref);
+  // Both only for a session that `has_streams`, or is to have them.
+  [[nodiscard]] const std::shared_ptr<SessionStreams>& streams(Ref ref) const {
+    return streams_[ref / 2];
+  }
+  void attach(Ref ref, std::shared_ptr<SessionStreams> streams);
   void advance(uint32_t second);
   [[nodiscard]] const Opening& opening(Ref ref) const { return seldom_read_[ref / 2].opening; }
   [[nodiscard]] uint64_t expiry_of(const Session& session) const;
@@ -142,6 +153,7 @@ class Sessions {
   IndexLists wheel_;
   IndexLists sheddable_;
   std::vector<uint32_t> free_;
+  std::vector<std::shared_ptr<SessionStreams>> streams_;
   uint32_t size_ = 0;
   uint32_t second_ = 0;
 };

@@ -30,12 +30,17 @@ void Worker::advance(uint32_t second) {
   if (earlier_sessions_) {
     earlier_sessions_->advance(second);
   }
-  fragments_.expire(second);
+  expire_fragments(second);
   if (watch_ && watch_->until < second * SECOND) {
     watch_.reset();
   }
   offloader_.forget_before(second);
   load_tunnels();
+}
+
+void Worker::expire_fragments(uint64_t second) {
+  fragments_.expire(second);
+  output_.counters().dropped[static_cast<size_t>(Drop::fragment_timeout)] += joiner_.expire(second);
 }
 
 void Worker::arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
@@ -59,20 +64,15 @@ void Worker::arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
   return true;
 }
 
-[[gnu::always_inline]] inline void Worker::follow(const Transit& transit, Sessions::Ref ref,
-                                                  const Headers* quote) {
+// Gives whether the packet is still there.
+[[gnu::always_inline]] inline bool Worker::run_steps(const Transit& transit, Sessions::Ref ref,
+                                                     std::span<const Step> steps,
+                                                     const Headers* quote) {
   const Packet& packet = transit.packet;
   Session& session = (*sessions_)[ref];
   const unsigned direction = ref % 2;
   Visit visit{.context = context_, .now = packet.time, .size = packet.size};
-  const Lane& lane = plan_->lanes[session.lane];
-  cases_[lane.counter].add(1, packet.size);
-  if (sighting_ != nullptr) [[unlikely]] {
-    sighting_->lane = session.lane;
-    sighting_->direction = static_cast<int32_t>(direction);
-    sighting_->session = session.flows;
-  }
-  for (const Step& step : lane.later_steps[direction]) {
+  for (const Step& step : steps) {
     visit.state = session.block() + step.state;
     visit.rule = step.has_one_case ? 0 : Step::NOWHERE;
     if (step.remembered_cases != Step::NOWHERE && quote == nullptr) {
@@ -92,15 +92,42 @@ void Worker::arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
     if (drop != Drop::none) [[unlikely]] {
       cases_[plan_->first_drop_counter + step.index].add(1, packet.size);
       output_.drop(packet, drop, {.function = step.index, .rule = visit.rule});
-      return;
+      return false;
     }
+  }
+  return true;
+}
+
+bool Worker::passes_steps(const Transit& transit, Sessions::Ref ref, std::span<const Step> steps,
+                          const Headers* quote) {
+  return run_steps(transit, ref, steps, quote);
+}
+
+[[gnu::always_inline]] inline void Worker::follow(Transit& transit, Sessions::Ref ref,
+                                                  const Headers* quote) {
+  const Packet& packet = transit.packet;
+  Session& session = (*sessions_)[ref];
+  const unsigned direction = ref % 2;
+  const Lane& lane = plan_->lanes[session.lane];
+  cases_[lane.counter].add(1, packet.size);
+  if (sighting_ != nullptr) [[unlikely]] {
+    sighting_->lane = session.lane;
+    sighting_->direction = static_cast<int32_t>(direction);
+    sighting_->session = session.flows;
+  }
+  if (session.has_streams) [[unlikely]] {
+    follow_streams(transit, ref, quote);
+    return;
+  }
+  if (!run_steps(transit, ref, lane.later_steps[direction], quote)) {
+    return;
   }
   // An error says nothing of whether the session is alive (RFC 5508).
   if (quote == nullptr) {
     sessions_->touch(ref, transit.headers.tcp_flags);
   }
   const Flow& answer = session.flows[1 - direction];
-  link_.forward(packet, transit.headers, answer.port, answer.ends().reversed(), quote);
+  send_on(transit, answer.port, answer.ends().reversed(), quote);
 }
 
 [[gnu::always_inline]] inline void Worker::dispatch(Transit& transit, uint32_t hash,
@@ -108,10 +135,14 @@ void Worker::arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
   const Headers& headers = transit.headers;
   if (const Sessions::Ref ref = sessions_->find(hash, headers.flow, transit.guess);
       ref != Sessions::NONE) [[likely]] {
-    if (!(*sessions_)[ref].is_closed() || (headers.tcp_flags & (SYN | ACK)) != SYN) [[likely]] {
+    const Session& session = (*sessions_)[ref];
+    if ((headers.tcp_flags & (SYN | ACK)) != SYN ||
+        !(session.is_closed() || (session.has_streams && sessions_->streams(ref)->has_stopped())))
+        [[likely]] {
       follow(transit, ref, nullptr);
       return;
     }
+    is_successor_ = session.has_streams;
     sessions_->end(ref);
   } else if (earlier_sessions_ && inherit(hash, headers.flow)) {
     dispatch_plainly(transit, hash, class_id);
@@ -119,6 +150,7 @@ void Worker::arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
   }
   if (!headers.flow.is_icmp_error() || headers.is_fragment() || !follow_error(transit)) {
     start(transit, hash, class_id);
+    is_successor_ = false;
   }
 }
 
@@ -139,6 +171,7 @@ void Worker::process_tagged(std::span<const Packet> packets) {
     transit.packet = packet;
     transit.packet.data = packet.data + TAG_SIZE;
     transit.packet.size = packet.size - TAG_SIZE;
+    transit.cutting.most = 0;
     count += parse(transit, tag[TAG_INGRESS_PORT_OFFSET], tagged_bucket(tag)) ? 1 : 0;
     transit.headers.own_fields = static_cast<uint32_t>(load<4>(tag + TAG_OWN_FIELDS_OFFSET));
   }
@@ -243,7 +276,12 @@ void Worker::resume(const Packet& packet, const Detour& detour) {
     flow.icmp_type = key->icmp_type;
     transit.headers.tcp_flags = key->tcp_flags;
   }
-  dispatch_watched(transit, session_hash(flow.ends(), plan_->steering.seed()), CLASS_UNCLASSIFIED);
+  const uint32_t hash = session_hash(flow.ends(), plan_->steering.seed());
+  if (transit.headers.is_fragment() && is_for_streams(transit, hash)) {
+    join(transit, hash);
+  } else {
+    dispatch_watched(transit, hash, CLASS_UNCLASSIFIED);
+  }
 }
 
 bool Worker::follow_error(Transit& transit) {

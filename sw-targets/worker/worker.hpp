@@ -5,10 +5,12 @@
 #include <optional>
 
 #include "ports/link.hpp"
+#include "stream/joiner.hpp"
 #include "worker/detour.hpp"
 #include "worker/fragments.hpp"
 #include "worker/inspection.hpp"
 #include "worker/offloader.hpp"
+#include "worker/session_streams.hpp"
 
 namespace p4chain {
 
@@ -25,6 +27,7 @@ struct Migrant {
   Opening opening;
   uint32_t bucket;
   std::vector<uint8_t> block;
+  std::shared_ptr<SessionStreams> streams{};  // they cannot leave the process
 };
 
 class Worker {
@@ -40,7 +43,10 @@ class Worker {
   // Takes over packets that bear a tag or a detour.
   void process(std::span<Packet> packets);
   void advance(uint32_t second);
-  void give_up_fragments() { fragments_.expire(UINT64_MAX); }
+  void give_up_fragments() { expire_fragments(UINT64_MAX); }
+  // streams.cpp. Runs their timers. With `is_final`, they send all that they still have.
+  void tick(uint64_t now, uint64_t position, bool is_final = false);
+  [[nodiscard]] bool has_timers() const { return !timed_.empty(); }
   [[nodiscard]] WorkerReport report(bool with_groups);
 
   // change.cpp. Each session moves to the new plan with its next packet, or else in `sweep`.
@@ -71,6 +77,7 @@ class Worker {
     Headers headers{};
     const Detour* detour = nullptr;
     Sessions::Ref guess = Sessions::NONE;
+    stream::Cutting cutting{};
 
     [[nodiscard]] Key key() const {
       return detour != nullptr && detour->datagram_key ? *detour->datagram_key
@@ -86,19 +93,32 @@ class Worker {
     Ruling ruling{};
   };
 
+  // What a first packet has made of its streams so far.
+  struct StreamStart {
+    std::shared_ptr<SessionStreams> streams{};
+    bool is_turned = false;
+    bool is_taken = false;   // a stage has it, and it goes on only to open the session
+    bool is_passed = false;  // there was no room for them
+  };
+
   // worker.cpp: finding the session.
   bool parse(Transit& transit, uint8_t port, uint32_t bucket);
   void arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const;
   void process_tagged(std::span<const Packet> packets);
   void take_unusual(Transit& transit, const uint8_t* tag);
   void take_fragment(const Transit& transit);
+  void expire_fragments(uint64_t second);
   void redirect(const Packet& packet, const Detour& detour);
   void resume(const Packet& packet, const Detour& detour);
   void dispatch(Transit& transit, uint32_t hash, uint32_t class_id);
   bool follow_error(Transit& transit);
 
   // worker.cpp: a session's later packets.
-  void follow(const Transit& transit, Sessions::Ref ref, const Headers* quote);
+  void follow(Transit& transit, Sessions::Ref ref, const Headers* quote);
+  bool run_steps(const Transit& transit, Sessions::Ref ref, std::span<const Step> steps,
+                 const Headers* quote);
+  bool passes_steps(const Transit& transit, Sessions::Ref ref, std::span<const Step> steps,
+                    const Headers* quote);
   [[nodiscard]] static Ends ends_at(const Transit& transit, Session& session, unsigned direction,
                                     const Step& step, const Headers* quote);
   [[nodiscard]] Key key_at(const Transit& transit, Session& session, unsigned direction,
@@ -107,23 +127,58 @@ class Worker {
                        const Headers* quote, Visit& visit);
 
   // first_packet.cpp: packets of no session.
-  void start(const Transit& transit, uint32_t hash, uint32_t class_id);
+  void start(Transit& transit, uint32_t hash, uint32_t class_id);
   void take_local(const Transit& transit, uint8_t to);
-  void run_lane(const Transit& transit, uint32_t hash, uint16_t lane,
-                std::span<const uint32_t> cases);
-  Verdict run_functions(const Transit& transit, const Lane& lane, std::span<const uint32_t> cases,
-                        Flow& flow, bool keeps);
-  Drop open(const Transit& transit, uint32_t hash, uint16_t lane, const Flow& leaving,
-            uint8_t egress);
+  void run_lane(Transit& transit, uint32_t hash, uint16_t lane, std::span<const uint32_t> cases);
+  Verdict run_functions(Transit& transit, const Lane& lane, std::span<const uint32_t> cases,
+                        Flow& flow, bool keeps, StreamStart& start);
+  Sessions::Ref open(const Transit& transit, uint32_t hash, uint16_t lane, const Flow& leaving,
+                     uint8_t egress, Drop& fault);
   void close(const Lane& lane, const Flow& first, uint8_t* block);
   Sessions::Ref add(const Session& head, uint32_t hash, const Opening& opening, Drop& fault);
+
+  // stream_opening.cpp
+  bool has_room_for_streams();
+  stream::Stage& enlist(SessionStreams& streams, const Step& step, const Visit& visit,
+                        bool is_turned);
+  Verdict start_streams(Transit& transit, const Step& step, const Visit& visit, StreamStart& start);
+  void go_on_with_first(Transit& transit, const Emitter& emitter, StreamStart& start);
+  void attach_streams(Sessions::Ref ref, std::shared_ptr<SessionStreams> streams);
+
+  // streams.cpp
+  void follow_streams(Transit& transit, Sessions::Ref ref, const Headers* quote);
+  void carry(Transit& transit, Sessions::Ref ref, size_t done, const Headers* quote);
+  Drop run_stage(SessionStreams& streams, size_t row, const Transit& transit, unsigned side,
+                 const Headers* quote, Emitter& emitter);
+  void end_in_stage(const Transit& transit, const SessionStreams& streams, size_t row, Drop drop);
+  Ruling blame(const stream::Stage& stage, Drop drop, uint32_t size);
+  void take_up(Transit& transit, const Emission& emission, const Flow& flow);
+  // Those from `first` on, which it then takes off the list.
+  void carry_emissions(Sessions::Ref ref, size_t first, const Transit* cause, const Headers* quote);
+  void raise_alerts(stream::Stage& stage, const Packet& cause);
+  void watch_timers(const std::shared_ptr<SessionStreams>& streams);
+
+  // joining.cpp
+  bool is_for_streams(const Transit& transit, uint32_t hash);
+  void join(const Transit& fragment, uint32_t hash);
+  void send_cut(const Transit& transit, uint8_t egress, const Ends& ends, const Headers* quote);
+  [[gnu::always_inline]] void send_on(const Transit& transit, uint8_t egress, const Ends& ends,
+                                      const Headers* quote = nullptr) {
+    if (transit.cutting.most != 0) [[unlikely]] {
+      send_cut(transit, egress, ends, quote);
+    } else {
+      link_.forward(transit.packet, transit.headers, egress, ends, quote);
+    }
+  }
 
   // change.cpp
   bool inherit(uint32_t hash, const Flow& flow);
   void move_over(Sessions::Ref earlier);
   [[nodiscard]] uint32_t lane_for(const Key& key, const Session& session, bool& is_hairpin) const;
-  void readmit(const Session& earlier, const Opening& opening, uint8_t* earlier_block);
-  bool passes_again(const Lane& lane, Key key, Visit& visit, const Ends& leaving);
+  void readmit(const Session& earlier, const Opening& opening, uint8_t* earlier_block,
+               std::shared_ptr<SessionStreams> streams);
+  bool passes_again(const Lane& lane, Key key, Visit& visit, const Ends& leaving,
+                    std::shared_ptr<SessionStreams>& streams);
 
   // inspection.cpp
   void dispatch_watched(Transit& transit, uint32_t hash, uint32_t class_id);
@@ -172,6 +227,12 @@ class Worker {
   std::vector<uint8_t> new_block_;  // filled by a first packet, and kept only if it passes
   std::array<Transit, MAX_BURST> burst_{};
   uint32_t second_ = 0;
+
+  stream::Joiner joiner_;
+  std::vector<Emission> emissions_;
+  std::vector<std::weak_ptr<SessionStreams>> timed_;
+  uint32_t datagram_id_ = 0;
+  bool is_successor_ = false;  // the SYN at hand has ended a session with streams
 
   std::shared_ptr<const Plan> earlier_plan_;
   std::unique_ptr<Sessions> earlier_sessions_;  // until all have moved over

@@ -42,6 +42,7 @@ class Player:
         self._batch: list[Frame] = []
         self._batch_bytes = 0
         self._position = 0
+        self._kept = -1
         self._unfinished: dict[int, Frame] = {}
         self._learners: dict[int, Conversation] = {}
 
@@ -116,6 +117,9 @@ class Player:
                 self._learners[event.cause].learn(event)
             if self._recorder is not None:
                 self._recorder(event, self._unfinished[event.cause])
-        # Only a held fragment has no event yet.
-        for event in events:
-            self._unfinished.pop(event.cause, None)
+        # Only a held fragment has no event yet. What streams send at the end is the last one's.
+        for cause in {event.cause for event in events} | {self._kept}:
+            if cause != self._position - 1:
+                self._unfinished.pop(cause, None)
+            else:
+                self._kept = cause

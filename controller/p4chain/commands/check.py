@@ -10,7 +10,7 @@ from google.protobuf import text_format
 from p4chain.commands.output import complain, counted, say, say_table, show_warnings
 from p4chain.compiler.entries import Entry, entries_of
 from p4chain.compiler.fit import nominal_wiring, proved_plan, shortfalls, wide_count
-from p4chain.compiler.placement import classes_of, placement
+from p4chain.compiler.placement import classes_of, placement, stream_layers
 from p4chain.compiler.plan import CORE, DROP, FORWARD, Plan
 from p4chain.compiler.session_block import lay_out
 from p4chain.compiler.shadow import dead_rules
@@ -81,6 +81,8 @@ def _say_chain(plan: Plan, chain: Chain) -> None:
         )
         for position, function in enumerate(chain.functions, start=1)
     )
+    for layer in stream_layers(chain, classes):
+        say(f"  {layer}")
     say()
 
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from p4chain import __version__
-from p4chain.commands import fpga, hls, remote, setup
+from p4chain.commands import fpga, function, hls, remote, setup
 from p4chain.errors import Failure, InputError
 from p4chain.layout import MAX_CORES, constant
 from p4chain.runtime.endpoints import SWITCH_ADDRESS, WORKERS_ADDRESS, GrpcEndpoint, Tls
@@ -296,6 +296,7 @@ pipeline_app = typer.Typer(help="Change the P4 source.", no_args_is_help=True)
 app.add_typer(pipeline_app, name="pipeline")
 app.add_typer(fpga.app, name="fpga")
 app.add_typer(hls.app, name="hls")
+app.add_typer(function.app, name="function")
 setup.add_commands(app)
 Folder = Annotated[Path, typer.Argument(metavar="DIR", show_default=False)]
 

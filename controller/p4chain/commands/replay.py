@@ -104,6 +104,9 @@ def _start_target(
         if config.tests_own_fields:
             cause = "only the P4 knows how to find your own fields in a packet"
             raise InputError(cause, "replay with --target dpdk, bmv2 or fpga")
+        for function in (function for function in config.functions if function.reads_streams):
+            cause = f"the model knows packets, and not what {function.name} does to a stream"
+            raise InputError(cause, "replay with --target dpdk, bmv2 or fpga", function.where)
         return ModelTarget(compile_plan(config))
     bmv2 = stack.enter_context(Bmv2Process()) if target.name == BMV2 else None
     process = stack.enter_context(contextlib.closing(SwitchProcess(target.engine, cores)))

@@ -9,11 +9,29 @@ from p4chain.compiler.plan import CORE, Plan, TrafficClass
 from p4chain.compiler.steering import ANY_PACKET
 from p4chain.config.chains import Chain
 from p4chain.functions.base import Function
+from p4chain.functions.streaming import rows_of
 from p4chain.layout import IPV4
 
 
 def classes_of(plan: Plan, chain: Chain) -> list[TrafficClass]:
     return [traffic for traffic in plan.classes if traffic.lane and traffic.lane.chain is chain]
+
+
+def stream_layers(chain: Chain, classes: list[TrafficClass]) -> Iterator[str]:
+    """A session's TCP layer has the highest level that a function of its row asks of its case."""
+    for row in rows_of(chain.functions):
+        levels = set()
+        for traffic in classes:
+            met = dict(traffic.steps)
+            choices = [
+                function.levels[met[function] :][:1] if function in met else function.levels
+                for function in row
+                if function in met or traffic.leaf.undecided
+            ]
+            levels |= {max(asked)} if (asked := [max(own) for own in choices if own]) else set()
+        if levels:
+            names = ", ".join(function.name for function in row)
+            yield f"TCP layer for {names}: {' or '.join(n.name.lower() for n in sorted(levels))}"
 
 
 def places(function: Function, position: int, classes: list[TrafficClass], plan: Plan) -> list[str]:
@@ -31,9 +49,8 @@ def places(function: Function, position: int, classes: list[TrafficClass], plan:
 def placement(
     function: Function, position: int, classes: list[TrafficClass], plan: Plan
 ) -> Iterator[str]:
-    rules = sum(case.is_rule for case in function.cases)
-    if rules:
-        yield f"{rules:,} rule{'s' * (rules != 1)}"
+    if summary := function.summary():
+        yield summary
     reasons = sorted(
         {t.leaf.undecided for t in classes if t.leaf.undecided and len(t.leaf.path) <= position}
     )

@@ -44,6 +44,7 @@ def worker_plan(plan: Plan, cores: int) -> Json:
         "steering_key": fingerprint(json.dumps([steering.buckets, roles])),
         "session_limit": config.sessions.limit,
         "timeouts": config.sessions.timeouts.seconds(),
+        "streams": dict(config.streams),
         "ports": [_port(port) for port in config.topology.ports],
         "routes": [
             {
@@ -132,6 +133,7 @@ def _function(plan: Plan, function: Function) -> Json:
     return {
         "kind": function.kind,
         "every_packet": function.every_packet,
+        "reads_streams": function.reads_streams,
         "reads_addresses": function.reads_addresses,
         "exits": [
             NO_PORT if (out := exits.get(port)) is None else out for port in range(MAX_PORTS)

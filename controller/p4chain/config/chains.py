@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from p4chain.addresses import Network, Service
-from p4chain.config.options import SECOND, Duration, Options
+from p4chain.config.options import SECOND, Duration, Lowered, Options
 from p4chain.config.ports import Topology
 from p4chain.errors import Location, Notice
 from p4chain.functions.base import Function
 from p4chain.functions.pools import Pool
+from p4chain.functions.streaming import size_between
 from p4chain.functions.tunnel import Tunnel
 from p4chain.match.fields import OWN_SLOTS
 from p4chain.match.parser import Expression
@@ -39,6 +41,14 @@ class SessionOptions(Options):
     timeouts: Timeouts = Timeouts()
 
 
+class StreamOptions(Options):
+    memory: Annotated[int, size_between(1 << 20, 1 << 39)] = 1 << 30
+    session_memory: Annotated[int, size_between(1 << 20, 1 << 30)] = 16 << 20
+    on_limit: Annotated[Literal["close", "pass"], Lowered] = "close"
+    wait: Duration = 2 * SECOND
+    checksums: bool = True
+
+
 @dataclass(frozen=True)
 class Chain:
     name: str
@@ -57,6 +67,7 @@ class Config:
     topology: Topology
     chains: tuple[Chain, ...]
     sessions: SessionOptions
+    streams: StreamOptions
     warnings: tuple[Notice, ...]
     memo: Memo = field(compare=False, repr=False)
 

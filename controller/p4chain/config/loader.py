@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from p4chain.config.chains import Chain, Config, SessionOptions
+from p4chain.config.chains import Chain, Config, SessionOptions, StreamOptions
 from p4chain.config.document import Node, parse_yaml, tab_widths
 from p4chain.config.options import Name, OneOrMore, Options
 from p4chain.config.ports import Port, Topology, read_topology
@@ -32,6 +32,7 @@ class FileOptions(Options):
     ports: Any
     chains: OneOrMore[Any]
     sessions: SessionOptions = SessionOptions()
+    streams: StreamOptions = StreamOptions()
 
 
 class ChainOptions(Options):
@@ -97,7 +98,7 @@ def _config(root: Node, files: Files, fields: OwnFields, earlier: Config | None)
     for node in _items(root.at("chains"), MAX_CHAINS, "chains"):
         chains.append(_chain(node, chains, topology, files, warnings, memo))
     check_tunnels([chain.functions for chain in chains])
-    return Config(topology, tuple(chains), options.sessions, tuple(warnings), memo)
+    return Config(topology, tuple(chains), options.sessions, options.streams, tuple(warnings), memo)
 
 
 def _items(node: Node, most: int, what: str) -> list[Node]:

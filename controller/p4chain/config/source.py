@@ -61,5 +61,6 @@ def _named_files(root: Node) -> Iterator[tuple[str, Location]]:
     for chain in root.at("chains").children.values():
         for item in chain.at("functions").children.values():
             for options in item.children.values():
-                if (file := options.at("file")) is not options and file.text:
-                    yield file.text, file.where
+                if (named := options.at("file")) is not options:
+                    files = named.children.values() or [named]
+                    yield from ((file.text, file.where) for file in files if file.text)

@@ -107,6 +107,8 @@ class Function(ABC):
     every_packet = False
     # Whether its visits of later packets read their addresses.
     reads_addresses = False
+    # Whether it is a `StreamFunction`.
+    reads_streams = False
     # The size of its part of the session block.
     state_bytes = 0
     # After a change, that part is kept if this is the same and not empty.
@@ -160,6 +162,11 @@ class Function(ABC):
     def effect(self, case: int) -> str:
         """What the case does to a packet, the same text for the same effect; "" for nothing."""
         return "" if self.cases[case].skips else self.cases[case].text
+
+    def summary(self) -> str:
+        """What `check` says first of it, if anything."""
+        rules = sum(case.is_rule for case in self.cases)
+        return f"{rules:,} rule{'s' * (rules != 1)}" if rules else ""
 
     def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
         """Whether "arp" or "nd" on a wire passes this function."""

@@ -115,7 +115,11 @@ class CabledTarget(contextlib.ExitStack):
             self.process(shifted(frames, turn * period))
 
     def finish(self) -> list[Event]:
-        return self._noted(list(self._workers.finish()))
+        events = list(self._workers.finish())
+        return self._noted([self._through_switch(e) if e.kind in LEAVING else e for e in events])
+
+    def _through_switch(self, event: Event) -> Event:
+        return self._fate(event, *self._frames.pass_through([(WORKER_PORT, event.data)]))
 
     def counted(self) -> Statistics:
         """What a live run would report."""

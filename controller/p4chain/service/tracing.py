@@ -220,4 +220,6 @@ def _verdict(sighting: Sighting) -> Json:
             return {"action": "answered by the box"}
     if sighting.to_kernel or any(event.kind == Kind.RELAYED for event in sighting.events):
         return {"action": "given to the kernel"}
+    if any(event.kind == Kind.TAKEN for event in sighting.events):
+        return {"action": "taken in by the stream functions"}
     return {"action": "held until the next hop answers"}

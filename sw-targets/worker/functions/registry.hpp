@@ -11,15 +11,20 @@ namespace p4chain {
 
 using FunctionFactory = std::unique_ptr<Function>(const FunctionSetup&);
 
-FunctionFactory make_balance, make_count, make_firewall, make_ipsec, make_limit, make_nat;
+FunctionFactory make_balance, make_count, make_firewall, make_http, make_ips, make_ipsec,
+    make_limit, make_nat, make_plugin, make_replace;
 
 inline constexpr auto FUNCTIONS = std::to_array<std::pair<std::string_view, FunctionFactory*>>({
     {"balance", make_balance},
     {"count", make_count},
     {"firewall", make_firewall},
+    {"http", make_http},
+    {"ips", make_ips},
     {"ipsec", make_ipsec},
     {"limit", make_limit},
     {"nat", make_nat},
+    {"plugin", make_plugin},
+    {"replace", make_replace},
 });
 
 }  // namespace p4chain

@@ -1,0 +1,78 @@
+"""`p4chain function`: starts and builds stream functions of your own."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import subprocess
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from p4chain.errors import Failure, InputError, Location
+
+app = typer.Typer(help="Write a stream function of your own.", no_args_is_help=True)
+
+# Without unique symbols, a new build can be loaded beside the old.
+_FLAGS = (
+    "-std=c++20",
+    "-O2",
+    "-Wall",
+    "-fPIC",
+    "-shared",
+    "-fvisibility=hidden",
+    "-fno-gnu-unique",
+)
+
+
+def _package() -> Path:
+    found = importlib.util.find_spec("p4chain_dpdk")
+    assert found is not None and found.origin is not None
+    return Path(found.origin).parent
+
+
+@app.command()
+def new(name: Annotated[str, typer.Argument(show_default=False)]) -> None:
+    """Write NAME.cpp from the template."""
+    from p4chain.functions.plugin import parse_name
+
+    path = Path(f"{parse_name(name.removesuffix('.cpp'))}.cpp")
+    try:
+        with path.open("x") as file:
+            file.write((_package() / "function_template.cpp").read_text())
+    except OSError as error:
+        cause = f"cannot write it: {error.strerror}"
+        raise InputError(cause, "choose another name or folder", Location(str(path))) from None
+    print(f"Edit {path}, and then: p4chain function build {path}")
+
+
+@app.command()
+def build(
+    source: Annotated[Path, typer.Argument(metavar="NAME.cpp", show_default=False)],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="[default: the first that chains look in]")
+    ] = None,
+) -> None:
+    """Compile it, and put it where chains find it."""
+    from p4chain.functions.plugin import folders, parse_name
+
+    library = (out or folders()[0]) / f"{parse_name(source.stem)}.so"
+    if not source.is_file():
+        fix = f"start one with: p4chain function new {source.stem}"
+        raise InputError("there is no such file", fix, Location(str(source)))
+    try:
+        library.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        cause = f"cannot write there: {error.strerror}"
+        raise InputError(cause, "choose another --out", Location(str(library.parent))) from None
+    compiler, fresh = os.environ.get("CXX", "c++"), library.with_suffix(".new")
+    try:
+        command = [compiler, *_FLAGS, f"-I{_package()}", str(source.absolute()), "-o", str(fresh)]
+        failed = subprocess.run(command).returncode
+    except OSError:
+        raise Failure(f"cannot run {compiler}", "apt-get install g++, or set CXX") from None
+    if failed:
+        raise InputError("it does not compile", "see the messages above", Location(str(source)))
+    fresh.replace(library)
+    print(f"{library} is ready. In a chain: - plugin: {{load: {source.stem}}}")

@@ -1,0 +1,83 @@
+"""What the functions that work on streams have in common."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from p4chain.config.options import Lowered, parsed_by
+from p4chain.errors import InputError, quoted
+from p4chain.functions.base import Case, Function, FunctionOptions, Json
+from p4chain.functions.rates import parse_amount
+from p4chain.layout import TCP, UDP
+from p4chain.match.parser import Expression
+from p4chain.match.tree import ANY_IP, all_of, equals
+
+if TYPE_CHECKING:
+    from p4chain.model.visit import Visit
+
+_DIRECTIONS = {"to_server": 1, "to_client": 2, "both": 3}
+
+
+class Level(IntEnum):
+    """As in stream_function.hpp."""
+
+    STATE = 0
+    ORDERED = 1
+    HELD = 2
+    RESIZED = 3
+
+
+def size_between(least: int, most: int) -> object:
+    def parse(text: str) -> int:
+        size, unit = parse_amount(text)
+        if unit == "packets" or not least <= size <= most:
+            fix = "write it like 4096 or 64MiB"
+            raise InputError(f"{quoted(text)} is not from {least:,} to {most:,} bytes", fix)
+        return int(size)
+
+    return parsed_by(parse)
+
+
+Window = Annotated[int, size_between(256, 1 << 16)]
+Layer = Annotated[Literal["tcp", "udp", "http"], Lowered]
+Direction = Annotated[Literal["both", "to_server", "to_client"], Lowered]
+
+
+class StreamFunction(Function):
+    """Its case is chosen by a session's first packet, and holds for both directions."""
+
+    stateful = True
+    reads_streams = True
+    has_memory = True
+
+    levels: list[Level]  # by case
+    layer = "tcp"
+    direction = "both"
+
+    def serve(self, options: FunctionOptions, text: str, level: Level) -> None:
+        """For a function with one case: all traffic of its layer."""
+        wanted = all_of(ANY_IP, equals("protocol", UDP if self.layer == "udp" else TCP))
+        self.levels = [level]
+        self.classify_by(options, [Case(Expression.of(wanted), text, self.where, needs_core=True)])
+
+    def stream_options(self) -> Json:
+        return {
+            "levels": self.levels,
+            "directions": _DIRECTIONS[self.direction],
+            "on_bodies": self.layer == "http",
+            "label": {"chain": self.place.chain, "name": self.name, "where": self.where},
+        }
+
+    def reference(self, visit: Visit) -> str:
+        """The model of packets knows nothing of payloads."""
+        return ""
+
+
+def rows_of(functions: Sequence[Function]) -> Iterator[list[StreamFunction]]:
+    """Those that share a TCP layer: no function that sees every packet stands between them."""
+    for _, group in itertools.groupby(functions, key=lambda function: function.every_packet):
+        if row := [f for f in group if isinstance(f, StreamFunction) and f.layer != "udp"]:
+            yield row

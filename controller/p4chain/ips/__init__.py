@@ -1,0 +1,1 @@
+"""Rule files of Snort and Suricata."""

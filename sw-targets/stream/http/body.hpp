@@ -1,0 +1,56 @@
+// A body that handlers edit, and the mending of its message: Content-Length, chunks and coding.
+#pragma once
+
+#include "stream/http/coding.hpp"
+#include "stream/http/parser.hpp"
+#include "stream/stack.hpp"
+
+namespace p4chain::stream {
+
+// A longer body is not held to learn its new length.
+inline constexpr size_t MAX_HELD_BODY = 256 << 10;
+
+class Body {
+ public:
+  // `raw_head` is taken over. The parser keeps this message's head until the body ends.
+  Body(Context& context, HttpParser& parser, Rope& raw_head, Direction direction);
+
+  // Whether it can mend a message with this head.
+  static bool takes(const HttpParser& parser);
+  // A request of HTTP/1.0 can be neither chunked nor ended by closing.
+  static bool is_too_long(const HttpParser& parser);
+
+  // Call it after adding the handlers.
+  void begin(Rope& out);
+  void feed(Rope& in, size_t count, Rope& out);
+  void feed_trailer(Rope& in, size_t count) { trailers_.take(in, count); }
+  // Call it after the last `feed` of a packet.
+  void pause(Cue cue, Rope& out);
+  void end(Rope& out);
+
+  [[nodiscard]] bool is_holding() const { return is_held_ || handlers.is_holding(0); }
+  // The receiver learns of its end only by the connection's.
+  [[nodiscard]] bool needs_close() const { return framing_ == Framing::until_close && !is_held_; }
+
+  Stack handlers;
+
+ private:
+  void run(Cue cue);
+  void encode(int flush);
+  void stop_holding(Rope& out);
+  void write_head(Rope& out);
+  void write_ready(Rope& out);
+
+  Context& context_;
+  HttpParser& parser_;
+  Framing framing_;  // as it leaves
+  bool is_held_ = false;
+  bool is_flushed_ = true;
+  Rope raw_head_;
+  Rope ready_;
+  Rope trailers_;
+  std::optional<Inflater> inflater_;
+  std::optional<Deflater> deflater_;
+};
+
+}  // namespace p4chain::stream

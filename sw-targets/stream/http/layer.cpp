@@ -1,0 +1,235 @@
+#include "stream/http/layer.hpp"
+
+#include "stream/http/client_hello.hpp"
+
+namespace p4chain::stream {
+namespace {
+
+constexpr std::string_view TLS_ACCESS_DENIED("\x15\x03\x03\x00\x02\x02\x31", 7);
+
+}  // namespace
+
+std::string response_text(std::string_view status, std::string_view text, bool has_body) {
+  std::string response = "HTTP/1.1 ";
+  response.append(status).append("\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: ");
+  response.append(std::to_string(text.size()));
+  response.append("\r\nCache-Control: no-store\r\nConnection: close\r\n\r\n");
+  return response.append(has_body ? text : "");
+}
+
+HttpLayer::HttpLayer(Context& context)
+    : context_(context),
+      legs_{Leg(dialogue_, TO_SERVER), Leg(dialogue_, TO_CLIENT)},
+      charge_(context.account) {}
+
+void HttpLayer::add(const HttpFunction& function, const Connection& connection, unsigned author) {
+  members_.push_back({.function = &function, .connection = connection, .author = author});
+}
+
+void HttpLayer::on_data(Stream& stream) {
+  Passage& passage = passage_of(stream);
+  Leg& leg = legs_[stream.direction];
+  if (stream.direction == TO_SERVER && !has_begun_ && !passes_tls(passage)) {
+    return;
+  }
+  Rope& out = *passage.out.onward;
+  read(leg, passage.in, out);
+  pause(leg, {.is_ended = stream.is_ended, .is_idle = stream.is_idle}, out);
+  passage.is_holding = !leg.raw_head.empty() || (leg.body && leg.body->is_holding());
+  charge_.set(sizeof *this + legs_[0].parser.memory() + legs_[1].parser.memory());
+  if (leg.must_close) {
+    stream.close();
+  } else if (refusal_ || owes_continue_) [[unlikely]] {
+    answer(passage);
+  }
+}
+
+bool HttpLayer::passes_tls(Passage& passage) {
+  const size_t size = passage.size();
+  if (size == 0 || passage.piece(0)[0] != TLS_HANDSHAKE) {
+    has_begun_ = size != 0;
+    return true;
+  }
+  // A hello that comes a byte at a time is not read anew for each.
+  if (size < hello_tried_ + (hello_tried_ / 64) && !passage.is_idle) {
+    return false;
+  }
+  hello_tried_ = size;
+  const std::optional<std::string> name = server_name_in(passage.copy(0, MAX_HEAD_BYTES));
+  if (!name) {
+    if (size >= MAX_HEAD_BYTES) {
+      passage.reset();
+    }
+    return false;
+  }
+  has_begun_ = dialogue_.is_tunnel = true;
+  for (const Member& member : members_) {
+    if (!member.function->admits_server(host_of(*name))) {
+      context_.author = member.author;
+      passage.alert("TLS to " + *name, Alert::BLOCKED);
+      passage.reply(TLS_ACCESS_DENIED);
+      passage.close();
+      return false;
+    }
+  }
+  return true;
+}
+
+void HttpLayer::read(Leg& leg, Rope& in, Rope& out) {
+  using Part = HttpParser::Part;
+  const bool is_request = leg.direction == TO_SERVER;
+  while (!in.empty() && context_.fate == Fate::open && !leg.must_close &&
+         !(is_request && refusal_)) {
+    const bool was_in_body = leg.parser.is_in_body();
+    const HttpParser::Step step = leg.parser.next(in.piece(0));
+    if (step.part == Part::head_start || step.part == Part::head) {
+      leg.raw_head.take(in, step.size);
+    } else if (step.part == Part::malformed && is_request && !was_in_body && !leg.has_leaked) {
+      leg.raw_head.clear();
+      refuse(response_text("400 Bad Request", "Bad request\n"), 0);
+    } else if (step.part == Part::malformed) {
+      context_.fate = Fate::reset;
+    } else if (!leg.body) {
+      out.take(leg.raw_head);
+      out.take(in, step.size);
+    } else if (step.part == Part::body) {
+      leg.body->feed(in, step.size, out);
+    } else if (step.part == Part::trailer) {
+      leg.body->feed_trailer(in, step.size);
+    } else {
+      in.drop(step.size);
+    }
+    if (step.part == Part::head) {
+      take_head(leg, out);
+    }
+    if (step.ends_message) {
+      end_message(leg, out);
+    }
+  }
+  in.clear();
+}
+
+void HttpLayer::take_head(Leg& leg, Rope& out) {
+  Head& head = leg.parser.head;
+  // What has gone on can be neither edited nor taken back.
+  if (leg.has_leaked && head.is_request) {
+    context_.fate = Fate::reset;
+    return;
+  }
+  const size_t count =
+      std::exchange(leg.has_leaked, false) ? 0 : std::min(leg.members, members_.size());
+  for (size_t step = 0; step < count; ++step) {
+    const size_t place = head.is_request ? step : count - 1 - step;
+    if (std::optional<std::string> response = members_[place].function->on_head(head)) {
+      context_.alerts.push_back(
+          {.author = members_[place].author,
+           .direction = TO_SERVER,
+           .text = (head.method + " " + head.authority() + head.normal_target())
+                       .substr(0, MAX_MESSAGE_BYTES),
+           .kind = Alert::BLOCKED});
+      leg.raw_head.clear();
+      unsent_requests_ = 1;
+      refuse(std::move(*response), place);
+      return;
+    }
+  }
+  if (count != 0 && Body::takes(leg.parser)) {
+    open_body(leg, out);
+  }
+  if (!leg.body && !(head.is_request && refusal_)) {
+    if (head.is_edited) {
+      leg.raw_head.clear();
+      out.append(context_.account, head.text());
+    }
+    out.take(leg.raw_head);
+  }
+}
+
+void HttpLayer::open_body(Leg& leg, Rope& out) {
+  Head& head = leg.parser.head;
+  const size_t count = std::min(leg.members, members_.size());
+  for (size_t step = 0; step < count; ++step) {
+    const Member& member = members_[head.is_request ? step : count - 1 - step];
+    if (auto handler = member.function->open_body(member.connection, leg.direction)) {
+      if (!leg.body) {
+        leg.body = std::make_unique<Body>(context_, leg.parser, leg.raw_head, leg.direction);
+      }
+      leg.body->handlers.add({.handler = std::move(handler),
+                              .author = member.author,
+                              .level = Level::resized,
+                              .directions = BOTH_DIRECTIONS});
+    }
+  }
+  if (leg.body && Body::is_too_long(leg.parser)) {
+    leg.body.reset();
+    unsent_requests_ = 1;
+    refuse(response_text("413 Content Too Large", "Use HTTP/1.1 for a body of this size\n"), 0);
+  } else if (leg.body) {
+    // The server cannot ask for a body while we hold the head.
+    if (head.is_request && !head.is_old() && leg.parser.framing == Framing::sized &&
+        leg.parser.length <= MAX_HELD_BODY && head.lists("Expect", "100-continue")) {
+      head.remove("Expect");
+      owes_continue_ = true;
+    }
+    leg.body->begin(out);
+  }
+}
+
+void HttpLayer::end_message(Leg& leg, Rope& out) {
+  if (leg.body) {
+    leg.body->end(out);
+    leg.must_close = leg.body->needs_close() && leg.parser.framing != Framing::until_close;
+    leg.body.reset();
+  }
+  owes_continue_ &= leg.direction == TO_CLIENT;
+}
+
+void HttpLayer::pause(Leg& leg, Cue cue, Rope& out) {
+  if (leg.body && cue.is_ended && leg.parser.framing == Framing::until_close) {
+    end_message(leg, out);
+  } else if (leg.body) {
+    leg.body->pause(cue, out);
+    // Closing would say that it is whole.
+    if (cue.is_ended && leg.body->needs_close()) {
+      context_.fate = Fate::reset;
+    }
+  } else if (!leg.raw_head.empty()) {
+    const bool may_wait = leg.parser.is_likely_http() && !cue.is_idle && !cue.is_ended;
+    if (leg.has_leaked || !(may_wait || leg.parser.is_surely_http())) {
+      leg.has_leaked = true;
+      out.take(leg.raw_head);
+    }
+  }
+}
+
+void HttpLayer::refuse(std::string response, size_t member) {
+  refusal_ = std::move(response);
+  refuser_ = member;
+  owes_continue_ = false;
+}
+
+void HttpLayer::answer(Passage& passage) {
+  const Leg& responses = legs_[TO_CLIENT];
+  const bool is_over = passage.is_ended && passage.direction == TO_CLIENT;
+  const size_t own = refusal_ ? unsent_requests_ : 1;
+  if (!responses.parser.is_between_messages() || dialogue_.unanswered.size() > own) {
+    if (refusal_ && (responses.parser.is_done() || is_over)) {
+      passage.close();
+    }
+    return;
+  }
+  Rope& to_client = passage.direction == TO_CLIENT ? *passage.out.onward : *passage.out.back;
+  if (std::exchange(owes_continue_, false)) {
+    to_client.append(context_.account, "HTTP/1.1 100 Continue\r\n\r\n");
+    return;
+  }
+  // The functions nearer to the client see it as any other response.
+  Leg leg(dialogue_, TO_CLIENT);
+  leg.members = refuser_;
+  Rope response;
+  response.append(context_.account, refusal_.value_or(""));
+  read(leg, response, to_client);
+  passage.close();
+}
+
+}  // namespace p4chain::stream

@@ -1,0 +1,79 @@
+// Reads a connection's messages once, for a row of functions that work on HTTP.
+#pragma once
+
+#include <span>
+
+#include "stream/http/body.hpp"
+
+namespace p4chain::stream {
+
+// All cores share it.
+class HttpFunction {
+ public:
+  virtual ~HttpFunction() = default;
+
+  // May edit it. Gives a whole response to refuse a request with.
+  virtual std::optional<std::string> on_head(Head& /*head*/) const { return std::nullopt; }
+  [[nodiscard]] virtual bool admits_server(std::string_view /*name*/) const { return true; }
+  // Null if it leaves the bodies of this direction alone.
+  [[nodiscard]] virtual std::unique_ptr<Handler> open_body(const Connection& /*connection*/,
+                                                           Direction /*direction*/) const {
+    return nullptr;
+  }
+};
+
+// With `Connection: close`, and no body for a HEAD.
+std::string response_text(std::string_view status, std::string_view text, bool has_body = true);
+
+class HttpLayer final : public Handler {
+ public:
+  explicit HttpLayer(Context& context);
+
+  // From the client's side on.
+  void add(const HttpFunction& function, const Connection& connection, unsigned author);
+  void on_data(Stream& stream) override;
+
+ private:
+  struct Member {
+    const HttpFunction* function;
+    Connection connection;
+    unsigned author;
+  };
+
+  // One direction.
+  struct Leg {
+    Leg(Dialogue& dialogue, Direction way) : parser(dialogue, way == TO_SERVER), direction(way) {}
+
+    HttpParser parser;
+    Direction direction;
+    size_t members = SIZE_MAX;  // how many of them, from the client's side, see it
+    Rope raw_head;
+    std::unique_ptr<Body> body;
+    bool has_leaked = false;  // bytes of this head have gone on, as if of another protocol
+    bool must_close = false;
+  };
+
+  bool passes_tls(Passage& passage);
+  void read(Leg& leg, Rope& in, Rope& out);
+  void take_head(Leg& leg, Rope& out);
+  void open_body(Leg& leg, Rope& out);
+  void end_message(Leg& leg, Rope& out);
+  void pause(Leg& leg, Cue cue, Rope& out);
+  void refuse(std::string response, size_t member);
+  // Sends what is due once the responses before it have gone.
+  void answer(Passage& passage);
+
+  Context& context_;
+  std::vector<Member> members_;
+  Dialogue dialogue_;
+  std::array<Leg, SIDES> legs_;
+  Charge charge_;
+  bool has_begun_ = false;
+  size_t hello_tried_ = 0;
+  bool owes_continue_ = false;
+  std::optional<std::string> refusal_;
+  size_t refuser_ = 0;
+  size_t unsent_requests_ = 0;  // of the dialogue's unanswered ones
+};
+
+}  // namespace p4chain::stream

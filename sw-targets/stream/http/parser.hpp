@@ -1,0 +1,110 @@
+// Tells what each byte of one direction of an HTTP/1 connection is (RFC 9112). It takes what
+// servers take, and refuses what two of them could read in different ways.
+#pragma once
+
+#include <cstdint>
+
+#include "stream/fifo.hpp"
+#include "stream/http/head.hpp"
+
+namespace p4chain::stream {
+
+inline constexpr size_t MAX_HEAD_BYTES = 64 << 10;
+
+// What the two directions' parsers know of each other.
+struct Dialogue {
+  struct Request {
+    bool is_head = false;
+    bool is_connect = false;
+    bool is_old = false;
+    bool may_upgrade = false;
+  };
+
+  Fifo<Request> unanswered;
+  bool has_request = false;
+  bool has_response = false;
+  bool is_tunnel = false;
+};
+
+enum class Framing : uint8_t { none, sized, chunked, until_close };
+
+class HttpParser {
+ public:
+  enum class Part : uint8_t {
+    head_start,  // of a head that is not whole yet
+    head,        // the last of it
+    body,
+    framing,
+    trailer,
+    opaque,  // no HTTP: this, any `head_start` just before it, and all that follows
+    malformed,
+  };
+
+  struct Step {
+    Part part;
+    size_t size;
+    bool ends_message = false;
+  };
+
+  HttpParser(Dialogue& dialogue, bool reads_requests)
+      : dialogue_(dialogue), reads_requests_(reads_requests) {}
+
+  // Takes the first of these bytes, of which there is at least one.
+  Step next(std::string_view bytes);
+
+  // These are about the latest head.
+  Head head;
+  Framing framing = Framing::none;
+  uint64_t length = 0;
+  Dialogue::Request request{};  // itself, or the one that it answers
+  [[nodiscard]] std::string_view raw_head() const { return text_; }
+
+  [[nodiscard]] bool is_between_messages() const { return state_ == State::start; }
+  [[nodiscard]] bool is_in_head() const { return state_ == State::head; }
+  [[nodiscard]] bool is_in_body() const { return state_ > State::head && state_ < State::opaque; }
+  [[nodiscard]] bool is_done() const { return state_ >= State::opaque; }
+  // Of a head that has begun: whether it could not be another protocol, and whether that is
+  // unlikely.
+  [[nodiscard]] bool is_surely_http() const;
+  [[nodiscard]] bool is_likely_http() const;
+  [[nodiscard]] size_t memory() const;
+
+ private:
+  enum class State : uint8_t {
+    start,
+    head,
+    sized,
+    until_close,
+    chunk_size,
+    chunk,
+    chunk_end,
+    trailer,
+    opaque,
+    failed
+  };
+
+  Step start(std::string_view bytes);
+  Step read_head(std::string_view bytes);
+  [[nodiscard]] bool could_be_first_line() const;
+  bool read_request_line(std::string_view line);
+  bool read_status_line(std::string_view line);
+  bool read_field(std::string_view line);
+  Step end_head(size_t size);
+  bool frame_request();
+  bool frame_response();
+  bool frame_by_fields();
+  Step read_chunk_line(std::string_view bytes);
+  bool read_chunk_size(std::string_view line);
+  Step other_protocol(size_t size);
+  Step fail();
+
+  Dialogue& dialogue_;
+  bool reads_requests_;
+  State state_ = State::start;
+  std::string text_;
+  size_t line_start_ = 0;
+  std::string chunk_line_;
+  uint64_t left_ = 0;
+};
+
+}  // namespace p4chain::stream

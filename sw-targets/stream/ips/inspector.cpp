@@ -1,0 +1,376 @@
+// One session under a rule set. A rule is *armed* when its pattern is seen, and is then tested
+// against each new piece until the pattern has left the window.
+#include <map>
+
+#include "stream/http/coding.hpp"
+#include "stream/ips/rule_set.hpp"
+
+namespace p4chain::stream {
+namespace {
+
+constexpr uint64_t FOR_EVER = UINT64_MAX;
+constexpr uint8_t TCP_PROTOCOL = 6;
+constexpr size_t ARMED_RULE_BYTES = 48;
+
+// A stream or a body, of which only the end is kept.
+struct Watched {
+  Scanner::Cursor cursor;
+  Rope window;
+  uint64_t end = 0;
+  // Rules to test, each until the window starts beyond an offset.
+  std::map<unsigned, uint64_t> armed;
+  std::vector<unsigned> matched;
+
+  void arm(unsigned rule, uint64_t until) {
+    if (!std::ranges::binary_search(matched, rule)) {
+      armed[rule] = std::max(armed[rule], until);
+    }
+  }
+
+  void trim(size_t size) { window.drop(window.size() - std::min(window.size(), size)); }
+  [[nodiscard]] uint64_t start() const { return end - window.size(); }
+  [[nodiscard]] size_t rules() const { return armed.size() + matched.size(); }
+};
+
+struct HttpMessage {
+  Watched body;
+  std::map<size_t, std::optional<std::string>> buffers;
+  std::unique_ptr<Inflater> inflater;
+  bool is_undecodable = false;
+};
+
+struct Way {
+  bool is_ready = false;
+  bool is_watched = false;
+  bool reads_raw = false;
+  bool reads_http = false;
+  bool reads_bodies = false;
+  bool blocks_http = false;
+  size_t scanned = 0;  // of the bytes that the stream holds
+  Watched raw;
+  uint64_t turn = 0;  // where it last began to speak after the other end
+  std::vector<unsigned> unfiltered_message_rules;
+  std::unique_ptr<HttpParser> parser;
+  std::unique_ptr<HttpMessage> message;
+  size_t head_bytes = 0;  // of one that is not whole yet
+};
+
+class Inspector final : public Handler {
+ public:
+  Inspector(const RuleSet& rules, const Connection& connection)
+      : set_(rules), connection_(connection) {}
+
+  void on_data(Stream& stream) override {
+    Passage& passage = passage_of(stream);
+    Way& way = ways_[stream.direction];
+    passage_ = &passage;
+    way_ = &way;
+    if (!way.is_ready) [[unlikely]] {
+      prepare();
+    }
+    const bool is_tcp = connection_.protocol == TCP_PROTOCOL;
+    is_established_ |= is_tcp ? passage.size() != 0 : stream.direction == TO_CLIENT;
+    if (!way.is_watched || is_passed_) {
+      passage.pass(passage.size());
+      return;
+    }
+    inspect();
+    if (!findings_.empty()) [[unlikely]] {
+      act();
+    }
+    way.raw.trim(set_.window);
+    way.scanned = held_bytes();
+    passage.pass(passage.size() - way.scanned);
+    if (stream.is_ended) {
+      std::destroy_at(&way);
+      std::construct_at(&way);
+      is_passed_ &= is_tcp;
+    }
+  }
+
+ private:
+  void prepare() {
+    Way& way = *way_;
+    way.is_ready = true;
+    for (const Audience& audience : set_.audiences) {
+      const bool is_own = audience.holds(connection_, passage_->direction);
+      if (audience.reads_http && connection_.protocol == TCP_PROTOCOL && !way.parser &&
+          (is_own ||
+           audience.holds(connection_, static_cast<Direction>(1 - passage_->direction)))) {
+        way.parser = std::make_unique<HttpParser>(dialogue_, passage_->direction == TO_SERVER);
+      }
+      way.is_watched |= is_own || way.parser;
+      if (is_own) {
+        way.reads_raw |= audience.reads_raw;
+        way.reads_http |= audience.reads_http;
+        way.reads_bodies |= audience.reads_bodies;
+        way.blocks_http |= audience.blocks_http;
+        for (const unsigned rule : audience.unfiltered) {
+          if (set_.rules[rule].is_per_message) {
+            way.unfiltered_message_rules.push_back(rule);
+          } else {
+            way.raw.arm(rule, FOR_EVER);
+          }
+        }
+      }
+    }
+    if (!charge_) {
+      charge_.emplace(passage_->context.account);
+    }
+    charge_memory();
+  }
+
+  void charge_memory() {
+    size_t bytes = sizeof *this;
+    for (const Way& way : ways_) {
+      bytes +=
+          (way.reads_raw ? set_.raw->cursor_bytes() : 0) + (way.raw.rules() * ARMED_RULE_BYTES);
+      bytes += way.parser ? sizeof(HttpParser) + (2 * way.parser->memory()) : 0;
+      bytes += way.message
+                   ? set_.bodies->cursor_bytes() + (way.message->body.rules() * ARMED_RULE_BYTES)
+                   : 0;
+    }
+    if (charge_) {
+      charge_->set(bytes);
+    }
+  }
+
+  void inspect() {
+    Way& way = *way_;
+    const Rope& in = passage_->in;
+    const size_t fresh = in.size() - way.scanned;
+    if (fresh != 0 && std::exchange(speaker_, passage_->direction) != passage_->direction) {
+      way.turn = way.raw.end;
+    }
+    way.raw.end += fresh;
+    has_raw_text_ = false;
+    if (way.reads_raw) {
+      way.raw.window.share(in, way.scanned, fresh);
+    }
+    for (size_t at = way.scanned; at < in.size();) {
+      const std::string_view piece = in.piece(at);
+      at += piece.size();
+      if (way.reads_raw) {
+        arm(way.raw, set_.raw->scan(way.raw.cursor, piece, passage_->context.core), RAW_BUFFER);
+      }
+      if (way.parser && !way.parser->is_done()) {
+        read_http(piece);
+      }
+    }
+    if (way.message && passage_->is_ended) {
+      test_armed(way.message->body, true);
+    }
+    if (!way.raw.armed.empty()) {
+      test_armed(way.raw, passage_->is_ended);
+      charge_memory();
+    }
+  }
+
+  void arm(Watched& watched, const std::vector<unsigned>& hits, size_t buffer) const {
+    for (const unsigned number : hits) {
+      const IpsRule& rule = set_.rules[number];
+      if (rule.filtered_buffer == buffer &&
+          set_.audiences[rule.audience].holds(connection_, passage_->direction)) {
+        watched.arm(number, buffer > BODY_BUFFER ? FOR_EVER : watched.end);
+      }
+    }
+  }
+
+  void read_http(std::string_view bytes) {
+    using Part = HttpParser::Part;
+    Way& way = *way_;
+    while (!bytes.empty() && !way.parser->is_done()) {
+      const HttpParser::Step step = way.parser->next(bytes);
+      way.head_bytes = step.part == Part::head_start ? way.head_bytes + step.size : 0;
+      if (step.part == Part::head && way.reads_http) {
+        begin_message(step.ends_message);
+      } else if (step.part == Part::body && way.message) {
+        read_body(bytes.substr(0, step.size));
+      } else if (step.part == Part::malformed) {
+        refuse_if_blocking();
+      }
+      if (way.message && (step.ends_message || way.parser->is_done())) {
+        test_armed(way.message->body, true);
+        way.message.reset();
+      }
+      bytes.remove_prefix(step.size);
+    }
+    charge_memory();
+  }
+
+  // What cannot be read could hide anything.
+  void refuse_if_blocking() {
+    if (way_->blocks_http) {
+      passage_->alert("HTTP that cannot be inspected", Alert::BLOCKED);
+      passage_->reset();
+    }
+  }
+
+  void begin_message(bool is_whole) {
+    Way& way = *way_;
+    way.message = std::make_unique<HttpMessage>();
+    Watched& body = way.message->body;
+    for (const unsigned rule : way.unfiltered_message_rules) {
+      body.arm(rule, FOR_EVER);
+    }
+    for (const size_t buffer : set_.filtered_head_buffers) {
+      if (const std::optional<std::string>& text = head_buffer(buffer)) {
+        arm(body, set_.heads->scan(body.cursor, *text, passage_->context.core), buffer);
+        Scanner::restart(body.cursor);
+      }
+    }
+    body.cursor.reset();
+    if (is_whole) {
+      return;
+    }
+    test_armed(body, false);
+    const Coding coding = coding_of(way.parser->head);
+    if (way.reads_bodies && (coding == Coding::gzip || coding == Coding::deflate)) {
+      way.message->inflater = std::make_unique<Inflater>(passage_->context.account, coding);
+    }
+  }
+
+  const std::optional<std::string>& head_buffer(size_t buffer) {
+    const auto [place, is_new] = way_->message->buffers.try_emplace(buffer);
+    if (is_new) {
+      place->second = buffer_of(*way_->parser, set_.buffers[buffer]);
+    }
+    return place->second;
+  }
+
+  void read_body(std::string_view bytes) {
+    HttpMessage& message = *way_->message;
+    const auto scan = [&](std::string_view plain) {
+      Watched& body = message.body;
+      body.trim(set_.window);
+      body.window.append(passage_->context.account, plain);
+      body.end += plain.size();
+      arm(body, set_.bodies->scan(body.cursor, plain, passage_->context.core), BODY_BUFFER);
+      test_armed(body, false);
+      return true;
+    };
+    if (!way_->reads_bodies) {
+      test_armed(message.body, false);
+    } else if (!message.inflater) {
+      scan(bytes);
+    } else if (!message.is_undecodable && !message.inflater->feed(bytes, scan)) {
+      message.is_undecodable = true;
+      refuse_if_blocking();
+    }
+  }
+
+  void test_armed(Watched& watched, bool is_whole) {
+    has_body_text_ = false;
+    for (auto item = watched.armed.begin(); item != watched.armed.end();) {
+      const auto [number, until] = *item;
+      const IpsRule& rule = set_.rules[number];
+      const bool is_stale = until + set_.window <= watched.end && until != FOR_EVER;
+      const bool is_due = !rule.awaits_end || is_whole || watched.end > set_.window;
+      const bool is_match = is_due && matches(rule);
+      if (is_match) {
+        watched.matched.insert(std::ranges::lower_bound(watched.matched, number), number);
+        findings_.push_back(number);
+      }
+      const bool is_settled = rule.is_per_message && !rule.reads_raw && !rule.reads_body;
+      const bool is_over =
+          is_match || is_stale || is_settled || (rule.is_single && until != FOR_EVER);
+      item = is_over ? watched.armed.erase(item) : std::next(item);
+    }
+  }
+
+  // A rule that takes too long to test counts as met, unless it would let the traffic pass.
+  bool matches(const IpsRule& rule) {
+    if (rule.is_established.value_or(is_established_) != is_established_ ||
+        (rule.needs_http && !dialogue_.has_request && !dialogue_.has_response)) {
+      return false;
+    }
+    return std::ranges::all_of(rule.tests, [&](const IpsRule::Test& test) {
+      const Finding finding = find(rule, test);
+      return finding == Finding::yes ||
+             (finding == Finding::too_hard && rule.action != Action::pass);
+    });
+  }
+
+  Finding find(const IpsRule& rule, const IpsRule::Test& test) {
+    if (test.buffer > BODY_BUFFER) {
+      const std::optional<std::string>& text = head_buffer(test.buffer);
+      return text ? test_all(test.conditions, {.bytes = *text}) : Finding::no;
+    }
+    const bool is_raw = test.buffer == RAW_BUFFER;
+    const Watched& watched = is_raw ? way_->raw : way_->message->body;
+    thread_local std::array<std::string, 2> texts;
+    std::string& text = texts[test.buffer];
+    if (!std::exchange(is_raw ? has_raw_text_ : has_body_text_, true)) {
+      text.clear();
+      watched.window.append_to(text);
+    }
+    if (text.empty()) {
+      return Finding::no;
+    }
+    const Finding finding = test_all(test.conditions, {.bytes = text, .start = watched.start()});
+    const uint64_t turn = way_->turn;
+    if (finding != Finding::no || !is_raw || !rule.is_anchored || turn == 0) {
+      return finding;
+    }
+    const uint64_t first = std::max(turn, watched.start());
+    return test_all(
+        test.conditions,
+        {.bytes = std::string_view(text).substr(first - watched.start()), .start = first - turn});
+  }
+
+  void act() {
+    // The rules are in the order of their actions.
+    std::ranges::sort(findings_);
+    const Action action = set_.rules[findings_.front()].action;
+    Context& context = passage_->context;
+    is_passed_ = action == Action::pass;
+    for (const unsigned number : is_passed_ ? std::vector<unsigned>() : findings_) {
+      context.alerts.push_back({.author = context.author,
+                                .direction = passage_->direction,
+                                .text = set_.rules[number].record,
+                                .kind = Alert::RECORD});
+    }
+    findings_.clear();
+    if (action == Action::drop) {
+      passage_->drop();
+    } else if (action == Action::reject) {
+      passage_->reset();
+    }
+  }
+
+  // A head waits until it is whole, or its first line would arrive before its rules were tested.
+  size_t held_bytes() {
+    const Way& way = *way_;
+    if (way.head_bytes == 0 || !way.blocks_http || is_passed_ || !way.parser->is_likely_http())
+        [[likely]] {
+      return 0;
+    }
+    const bool is_sure = way.parser->is_surely_http();
+    if (passage_->is_ended && is_sure) {
+      passage_->reset();
+    }
+    return passage_->is_idle && !is_sure ? 0 : std::min(way.head_bytes, passage_->size());
+  }
+
+  const RuleSet& set_;
+  Passage* passage_ = nullptr;  // of the call at hand, like the next three
+  Way* way_ = nullptr;
+  bool has_raw_text_ = false;
+  bool has_body_text_ = false;
+  bool is_established_ = false;
+  bool is_passed_ = false;
+  Direction speaker_ = TO_SERVER;
+  std::vector<unsigned> findings_;
+  Connection connection_;
+  Dialogue dialogue_;
+  std::optional<Charge> charge_;
+  std::array<Way, SIDES> ways_;
+};
+
+}  // namespace
+
+std::unique_ptr<Handler> RuleSet::open(const Connection& connection) const {
+  return std::make_unique<Inspector>(*this, connection);
+}
+
+}  // namespace p4chain::stream

@@ -1,0 +1,116 @@
+#include "stream/ips/scanner.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace p4chain::stream {
+namespace {
+
+bool is_scannable(const Pattern& pattern) {
+  hs_expr_info_t* info = nullptr;
+  hs_compile_error_t* error = nullptr;
+  const bool is_usable =
+      (pattern.flags & HS_FLAG_PREFILTER) == 0 ||
+      (hs_expression_info(pattern.expression.c_str(), pattern.flags, &info, &error) == HS_SUCCESS &&
+       info->min_width != 0);
+  free(info);  // NOLINT(*-no-malloc): Hyperscan's
+  hs_free_compile_error(error);
+  return is_usable;
+}
+
+// Gives null, and the pattern that is to blame.
+hs_database_t* compile(const std::vector<Pattern>& patterns, size_t& culprit) {
+  std::vector<const char*> expressions;
+  std::vector<unsigned> flags;
+  std::vector<unsigned> rules;
+  for (const Pattern& pattern : patterns) {
+    expressions.push_back(pattern.expression.c_str());
+    flags.push_back(pattern.flags);
+    rules.push_back(pattern.rule);
+  }
+  hs_database_t* database = nullptr;
+  hs_compile_error_t* error = nullptr;
+  if (hs_compile_multi(expressions.data(), flags.data(), rules.data(),
+                       static_cast<unsigned>(rules.size()), HS_MODE_STREAM, nullptr, &database,
+                       &error) != HS_SUCCESS) {
+    const std::string message = error->message;
+    culprit = static_cast<size_t>(error->expression);
+    hs_free_compile_error(error);
+    if (culprit >= patterns.size()) {
+      throw std::invalid_argument("Hyperscan cannot take the rules: " + message);
+    }
+  }
+  return database;
+}
+
+}  // namespace
+
+Scanner::Scanner(std::vector<Pattern>& patterns, unsigned cores) : desks_(cores) {
+  std::vector<Pattern> taken;
+  std::vector<Pattern> refused;
+  unsigned rules = 0;
+  for (Pattern& pattern : patterns) {
+    rules = std::max(rules, pattern.rule + 1);
+    (is_scannable(pattern) ? taken : refused).push_back(std::move(pattern));
+  }
+  while (!taken.empty() && !database_) {
+    size_t culprit = 0;
+    database_.reset(compile(taken, culprit));
+    if (!database_) {
+      refused.push_back(std::move(taken[culprit]));
+      taken.erase(taken.begin() + static_cast<ptrdiff_t>(culprit));
+    }
+  }
+  patterns = std::move(refused);
+  if (!database_) {
+    return;
+  }
+  hs_stream_size(database_.get(), &cursor_bytes_);
+  for (Desk& desk : desks_) {
+    hs_scratch_t* scratch = nullptr;
+    if (hs_alloc_scratch(database_.get(), &scratch) != HS_SUCCESS) {
+      throw std::bad_alloc();
+    }
+    desk.scratch.reset(scratch);
+    desk.is_hit.resize(rules);
+  }
+}
+
+const std::vector<unsigned>& Scanner::scan(Cursor& cursor, std::string_view bytes,
+                                           unsigned core) const {
+  Desk& desk = desks_[core];
+  for (const unsigned rule : desk.hits) {
+    desk.is_hit[rule] = false;
+  }
+  desk.hits.clear();
+  if (!database_ || bytes.empty()) {
+    return desk.hits;
+  }
+  if (hs_stream_t* state = nullptr; !cursor.state_) {
+    if (hs_open_stream(database_.get(), 0, &state) != HS_SUCCESS) {
+      throw std::bad_alloc();
+    }
+    cursor.state_.reset(state);
+  }
+  const auto note = [](unsigned rule, unsigned long long, unsigned long long, unsigned,
+                       void* given) {
+    if (Desk& own = *static_cast<Desk*>(given); !own.is_hit[rule]) {
+      own.is_hit[rule] = true;
+      own.hits.push_back(rule);
+    }
+    return 0;
+  };
+  if (hs_scan_stream(cursor.state_.get(), bytes.data(), static_cast<unsigned>(bytes.size()), 0,
+                     desk.scratch.get(), note, &desk) != HS_SUCCESS) {
+    throw std::runtime_error("Hyperscan failed");
+  }
+  return desk.hits;
+}
+
+void Scanner::restart(Cursor& cursor) {
+  if (cursor.state_) {
+    hs_reset_stream(cursor.state_.get(), 0, nullptr, nullptr, nullptr);
+  }
+}
+
+}  // namespace p4chain::stream

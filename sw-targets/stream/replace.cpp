@@ -1,0 +1,151 @@
+#include "stream/replace.hpp"
+
+#include <emmintrin.h>
+
+#include <bit>
+
+namespace p4chain::stream {
+namespace {
+
+constexpr size_t LOOK_BEHIND = 256;
+
+// Tests the first and the last byte of 32 places at once, which is quicker than memmem.
+size_t find_within(std::string_view bytes, std::string_view text) {
+  const size_t last = text.size() - 1;
+  const __m128i firsts = _mm_set1_epi8(text.front());
+  const __m128i lasts = _mm_set1_epi8(text.back());
+  const auto fitting = [&](const char* at) {
+    const auto sixteen = [](const char* from) {
+      return _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+    };
+    return _mm_and_si128(_mm_cmpeq_epi8(sixteen(at), firsts),
+                         _mm_cmpeq_epi8(sixteen(at + last), lasts));
+  };
+  size_t at = 0;
+  for (; at + last + 32 <= bytes.size(); at += 32) {
+    const __m128i low = fitting(bytes.data() + at);
+    const __m128i high = fitting(bytes.data() + at + 16);
+    if (_mm_movemask_epi8(_mm_or_si128(low, high)) == 0) [[likely]] {
+      continue;
+    }
+    auto places = static_cast<uint32_t>(_mm_movemask_epi8(low)) |
+                  static_cast<uint32_t>(_mm_movemask_epi8(high)) << 16U;
+    for (; places != 0; places &= places - 1) {
+      if (const size_t place = at + std::countr_zero(places);
+          bytes.substr(place).starts_with(text)) {
+        return place;
+      }
+    }
+  }
+  return bytes.find(text, at);
+}
+
+}  // namespace
+
+class Replace::LiteralHandler final : public Handler {
+ public:
+  explicit LiteralHandler(const Replace& function) : function_(function) {}
+
+  void on_data(Stream& stream) override {
+    const std::string_view text = function_.literal_;
+    Passage& passage = passage_of(stream);
+    while (passage.size() != 0 && passage.context.fate == Fate::open) {
+      const std::string_view bytes = passage.piece(0);
+      size_t at = find_within(bytes, text);
+      size_t same = text.size();
+      if (at == Stream::NOWHERE) {
+        // One may start in the piece's last bytes.
+        for (at = bytes.size() - std::min(bytes.size(), text.size() - 1); at < bytes.size(); ++at) {
+          same = bytes[at] == text[0] ? passage.shared_with(text, at) : 0;
+          if (same == text.size() || (at + same == passage.size() && !stream.is_idle)) {
+            break;
+          }
+        }
+      }
+      const bool is_in_piece = at < bytes.size();
+      passage.pass(at);
+      if (is_in_piece && same != text.size()) {
+        return;
+      }
+      if (is_in_piece) {
+        passage.remove(text.size());
+        passage.insert(function_.parts_[0].text);
+      }
+    }
+  }
+
+ private:
+  const Replace& function_;
+};
+
+class Replace::RegexHandler final : public Handler {
+ public:
+  explicit RegexHandler(const Replace& function) : function_(function) {}
+
+  void on_data(Stream& stream) override {
+    Passage& passage = passage_of(stream);
+    std::string& behind = behind_[stream.direction];
+    thread_local std::string text;
+    text = behind;
+    passage.in.append_to(text);
+    size_t done = behind.size();
+    const bool is_final = stream.is_ended || stream.is_idle;
+    for (bool waits = !is_final; done < text.size() && passage.context.fate == Fate::open;) {
+      const Regex::Match match = search(text, done, waits, stream.is_ended);
+      if (match.outcome == Regex::Outcome::too_hard) {
+        stream.reset();
+        return;
+      }
+      const size_t start = match.edges.empty() ? text.size() : std::max(match.edges[0], done);
+      stream.pass(start - std::exchange(done, start));
+      if (match.outcome == Regex::Outcome::found) {
+        stream.remove(match.edges[1] - std::exchange(done, match.edges[1]));
+        substitute(stream, text, match);
+        waits = !is_final;
+      } else if (text.size() - start <= function_.window_) {
+        break;
+      } else {
+        waits = false;
+      }
+    }
+    const size_t kept = stream.is_ended ? 0 : std::min(done, LOOK_BEHIND);
+    behind.assign(text, done - kept, kept);
+  }
+
+ private:
+  [[nodiscard]] Regex::Match search(std::string_view text, size_t from, bool waits,
+                                    bool is_ended) const {
+    const uint32_t at_end = is_ended ? 0 : PCRE2_NOTEOL;
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `open` has checked
+    return function_.pattern_->search(text, from,
+                                      PCRE2_NOTEMPTY | (waits ? PCRE2_PARTIAL_HARD : at_end));
+  }
+
+  void substitute(Stream& stream, std::string_view text, const Regex::Match& match) const {
+    for (const Part& part : function_.parts_) {
+      stream.insert(part.text);
+      const size_t edge = 2 * part.group.value_or(Regex::MAX_GROUPS);
+      if (edge < match.edges.size() && match.edges[edge] != PCRE2_UNSET) {
+        stream.insert(text.substr(match.edges[edge], match.edges[edge + 1] - match.edges[edge]));
+      }
+    }
+  }
+
+  const Replace& function_;
+  std::array<std::string, SIDES> behind_;
+};
+
+Replace::Replace(Regex pattern, std::vector<Part> parts, size_t window)
+    : pattern_(std::move(pattern)), parts_(std::move(parts)), window_(window) {}
+
+Replace::Replace(std::string literal, std::string substitute)
+    : literal_(std::move(literal)), parts_{{.text = std::move(substitute), .group = {}}} {}
+
+std::unique_ptr<Handler> Replace::open(const Connection& /*connection*/) const {
+  if (pattern_) {
+    return std::make_unique<RegexHandler>(*this);
+  }
+  return std::make_unique<LiteralHandler>(*this);
+}
+
+}  // namespace p4chain::stream

@@ -1,0 +1,139 @@
+#include "stream/rope.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace p4chain::stream {
+namespace {
+
+constexpr size_t SMALL_ROOM = 192;
+constexpr size_t USUAL_ROOM = 1536;
+constexpr size_t OVERHEAD = 96;  // the chunk's head, malloc's, and a slice or two
+#ifdef __SANITIZE_ADDRESS__
+constexpr size_t MOST_SPARE = 0;
+#else
+constexpr size_t MOST_SPARE = 4096;
+#endif
+
+// malloc is slow at this size.
+struct Spares {
+  std::vector<void*> blocks;
+
+  ~Spares() {
+    for (void* block : blocks) {
+      operator delete(block);
+    }
+  }
+};
+
+std::vector<void*>& spares() {
+  thread_local Spares own;
+  return own.blocks;
+}
+
+}  // namespace
+
+struct Rope::Chunk {
+  Account* account;
+  char* free;
+  size_t room;
+  size_t users;
+
+  [[nodiscard]] size_t left() const {
+    return room - static_cast<size_t>(free - reinterpret_cast<const char*>(this + 1));
+  }
+
+  static Chunk* with_room(Account& account, size_t needed) {
+    const size_t room = needed <= SMALL_ROOM ? SMALL_ROOM : std::max(needed, USUAL_ROOM);
+    void* block = nullptr;
+    if (std::vector<void*>& spare = spares(); room == USUAL_ROOM && !spare.empty()) {
+      block = spare.back();
+      spare.pop_back();
+    } else {
+      block = operator new(sizeof(Chunk) + room);
+    }
+    account.add(static_cast<ptrdiff_t>(room + OVERHEAD));
+    char* bytes = static_cast<char*>(block) + sizeof(Chunk);
+    return new (block) Chunk{.account = &account, .free = bytes, .room = room, .users = 1};
+  }
+
+  void release() {
+    if (--users != 0) {
+      return;
+    }
+    account->add(-static_cast<ptrdiff_t>(room + OVERHEAD));
+    if (std::vector<void*>& spare = spares();
+        room == USUAL_ROOM && spare.size() + 1 <= MOST_SPARE) {
+      spare.push_back(this);
+    } else {
+      operator delete(this);
+    }
+  }
+};
+
+const Rope::Slice& Rope::search(size_t at) const {
+  return *std::ranges::upper_bound(slices_, start_ + at, {}, &Slice::end);
+}
+
+void Rope::copy(size_t at, size_t count, char* to) const {
+  for (size_t done = 0; done < count;) {
+    done += piece(at + done).copy(to + done, count - done);
+  }
+}
+
+void Rope::append_to(std::string& text) const {
+  for (size_t at = 0; at < size();) {
+    const std::string_view bytes = piece(at);
+    text += bytes;
+    at += bytes.size();
+  }
+}
+
+void Rope::append(Account& account, std::string_view bytes) {
+  if (bytes.empty()) {
+    return;
+  }
+  if (empty() || slices_.back().stop != slices_.back().chunk->free ||
+      slices_.back().chunk->left() < bytes.size()) {
+    Chunk* chunk = Chunk::with_room(account, bytes.size());
+    slices_.push({.chunk = chunk, .stop = chunk->free, .end = end_});
+  }
+  Slice& last = slices_.back();
+  memcpy(last.chunk->free, bytes.data(), bytes.size());
+  last.stop = last.chunk->free += bytes.size();
+  last.end = end_ += bytes.size();
+}
+
+void Rope::share(const Rope& other, size_t at, size_t count) {
+  if (count == 0) {
+    return;
+  }
+  for (const Slice* slice = &other.slice_at(at); count != 0; ++slice) {
+    const size_t left = slice->end - other.start_ - at;
+    const size_t size = std::min(left, count);
+    const char* first = slice->stop - left;
+    if (empty() || slices_.back().chunk != slice->chunk || slices_.back().stop != first) {
+      ++slice->chunk->users;
+      slices_.push({.chunk = slice->chunk, .stop = first, .end = end_});
+    }
+    slices_.back().stop += size;
+    slices_.back().end = end_ += size;
+    at += size;
+    count -= size;
+  }
+}
+
+void Rope::take(Rope& other, size_t count) {
+  share(other, 0, count);
+  other.drop(count);
+}
+
+void Rope::drop(size_t count) {
+  start_ += count;
+  while (!slices_.empty() && slices_.front().end <= start_) {
+    slices_.front().chunk->release();
+    slices_.pop();
+  }
+}
+
+}  // namespace p4chain::stream

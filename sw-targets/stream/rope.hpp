@@ -1,0 +1,59 @@
+// A run of bytes in shared pieces. A payload is copied in once, and then only its slices move.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "stream/account.hpp"
+#include "stream/fifo.hpp"
+
+namespace p4chain::stream {
+
+class Rope {
+ public:
+  Rope() = default;
+  Rope(const Rope&) = delete;
+  Rope& operator=(const Rope&) = delete;
+  ~Rope() { clear(); }
+
+  [[nodiscard]] size_t size() const { return end_ - start_; }
+  [[nodiscard]] bool empty() const { return end_ == start_; }
+
+  // From `at`, which is below size(), to the end of its piece.
+  [[nodiscard]] std::string_view piece(size_t at) const {
+    const Slice& slice = slice_at(at);
+    const size_t left = slice.end - start_ - at;
+    return {slice.stop - left, left};
+  }
+
+  void copy(size_t at, size_t count, char* to) const;
+  void append_to(std::string& text) const;
+
+  // The account must outlive every rope that comes to share these bytes.
+  void append(Account& account, std::string_view bytes);
+  void share(const Rope& other, size_t at, size_t count);
+  void take(Rope& other, size_t count);
+  void take(Rope& other) { take(other, other.size()); }
+  void drop(size_t count);
+  void clear() { drop(size()); }
+
+ private:
+  struct Chunk;
+
+  struct Slice {
+    Chunk* chunk;
+    const char* stop;  // after its last byte
+    uint64_t end;      // counted like start_ and end_
+  };
+
+  [[nodiscard]] const Slice& slice_at(size_t at) const {
+    return start_ + at < slices_.front().end ? slices_.front() : search(at);
+  }
+  [[nodiscard]] const Slice& search(size_t at) const;
+
+  Fifo<Slice> slices_;
+  uint64_t start_ = 0;
+  uint64_t end_ = 0;
+};
+
+}  // namespace p4chain::stream

@@ -1,0 +1,160 @@
+#include "stream/stack.hpp"
+
+#include <stdexcept>
+
+namespace p4chain::stream {
+namespace {
+
+// A slice of fewer bytes would cost more than their copy.
+constexpr size_t SHORTEST_SLICE = 48;
+// Functions that keep answering each other are stopped after these.
+constexpr unsigned MAX_EXCHANGES = 64;
+
+}  // namespace
+
+void Passage::require_resizing(bool also) const {
+  if (level_ != Level::resized || !also) {
+    throw std::logic_error("the function may not do that here");
+  }
+}
+
+void Passage::pass(size_t count) {
+  count = std::min(count, in.size());
+  if (count >= SHORTEST_SLICE || count == in.size()) {
+    out.onward->take(in, count);
+    return;
+  }
+  std::array<char, SHORTEST_SLICE> bytes;
+  in.copy(0, count, bytes.data());
+  out.onward->append(context.account, {bytes.data(), count});
+  in.drop(count);
+}
+
+void Passage::remove(size_t count) {
+  require_resizing();
+  in.drop(std::min(count, in.size()));
+}
+
+void Passage::insert(std::string_view bytes) {
+  require_resizing();
+  if (context.account.used() <= context.limits.session_bytes) {
+    out.onward->append(context.account, bytes);
+  } else {
+    reset();
+  }
+}
+
+void Passage::reply(std::string_view bytes) {
+  require_resizing(out.back != nullptr);
+  out.back->append(context.account, bytes);
+}
+
+void Passage::close() {
+  require_resizing(out.back != nullptr);
+  is_closed = true;
+}
+
+void Passage::alert(std::string_view message, Alert::Kind kind) {
+  context.alerts.push_back({.author = context.author,
+                            .direction = direction,
+                            .text = std::string(message.substr(0, MAX_MESSAGE_BYTES)),
+                            .kind = kind});
+}
+
+void Stack::add(Member member) {
+  places_.push_back(std::make_unique<Place>());
+  places_.back()->member = std::move(member);
+}
+
+void Stack::clear() {
+  places_.clear();
+  input_.clear();
+  for (Side& side : sides_) {
+    side.output.clear();
+    side.has_ended = side.is_holding = false;
+  }
+  is_closed_ = false;
+  has_replies_ = {};
+}
+
+void Stack::run(unsigned side, Cue cue) {
+  if (sides_[side].has_ended) {
+    input_.clear();
+    return;
+  }
+  before(side, 0).take(input_);
+  run_from(side, 0, cue);
+  for (unsigned turn = 0; has_replies_[side = 1 - side] && context_.fate == Fate::open; ++turn) {
+    if (turn == MAX_EXCHANGES) {
+      context_.fate = Fate::reset;
+    } else {
+      run_from(side, 0, {});
+    }
+  }
+}
+
+void Stack::run_alone(unsigned side, Cue cue, size_t first) {
+  before(side, first).take(input_);
+  for (size_t step = first; step < places_.size() && context_.fate == Fate::open; ++step) {
+    call(side, step, cue);
+    before(side, step + 1).take(before(side, step));
+  }
+  for (size_t step = first; step < places_.size(); ++step) {
+    before(side, step).clear();
+  }
+}
+
+void Stack::run_from(unsigned side, size_t step, Cue cue) {
+  bool is_holding = false;
+  has_replies_[side] = false;
+  for (; step < places_.size() && context_.fate == Fate::open; ++step) {
+    Place& own = place(side, step);
+    const bool is_due = own.held[side].size() != own.seen[side] || !own.has_begun[side] ||
+                        cue.is_ended || (cue.is_idle && own.is_holding[side]);
+    if (own.has_ended[side]) {
+      own.held[side].clear();
+      continue;
+    }
+    if (is_due && call(side, step, cue) && !std::exchange(is_closed_, true)) {
+      own.held[side].clear();
+      cue.is_ended = true;
+      run_from(1 - side, places_.size() - step, cue);
+    }
+    own.has_ended[side] = cue.is_ended;
+    is_holding |= own.is_holding[side];
+  }
+  sides_[side].is_holding = is_holding && !cue.is_ended;
+  sides_[side].has_ended |= cue.is_ended;
+}
+
+bool Stack::call(unsigned side, size_t step, Cue cue) {
+  Place& own = place(side, step);
+  const Member& member = own.member;
+  Rope& back = before(1 - side, places_.size() - step);
+  const size_t replied = back.size();
+  Passage passage(context_, own.held[side],
+                  {.onward = &before(side, step + 1), .back = is_duplex ? &back : nullptr},
+                  member.level);
+  passage.direction = static_cast<Direction>(side ^ unsigned{is_turned});
+  passage.is_ended = cue.is_ended;
+  passage.is_idle = cue.is_idle;
+  const bool is_wanted = (member.directions >> passage.direction & 1U) != 0;
+  if (is_wanted) {
+    context_.author = member.author;
+    try {
+      member.handler->on_data(passage);
+    } catch (...) {
+      passage.reset();
+    }
+  }
+  if (!passage.is_closed && (!is_wanted || cue.is_ended || member.level < Level::held)) {
+    passage.out.onward->take(passage.in);
+  }
+  has_replies_[1 - side] |= back.size() != replied;
+  own.seen[side] = passage.in.size();
+  own.has_begun[side] = true;
+  own.is_holding[side] = passage.is_holding || !passage.in.empty();
+  return passage.is_closed;
+}
+
+}  // namespace p4chain::stream

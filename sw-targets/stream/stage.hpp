@@ -1,0 +1,79 @@
+// One session's row of stream functions, with the transport layer that they share.
+#pragma once
+
+#include "stream/http/layer.hpp"
+#include "stream/tcp.hpp"
+
+namespace p4chain::stream {
+
+// A function of the chain as a session uses it. It is one of `bytes` and `http`.
+struct Use {
+  std::shared_ptr<const StreamFunction> bytes{};
+  std::shared_ptr<const HttpFunction> http{};
+  Level level = Level::resized;
+  uint8_t directions = BOTH_DIRECTIONS;
+  Drop reason = Drop::stream;
+
+  Flow flow{};  // the first packet's, at its place
+  int32_t function = 0;
+  uint32_t rule = 0;
+  std::shared_ptr<const std::string> label{};  // JSON that tells where in the chain file it stands
+};
+
+class Stage {
+ public:
+  // `is_turned` if the first packet came from the server.
+  Stage(const Limits& limits, bool is_turned);
+
+  void add(Use use);
+  // After the last `add` for a TCP session. `flows` are as each side's packets arrive.
+  void connect(const std::array<Flow, SIDES>& flows);
+  void set_reply(const Flow& flow, const std::array<uint32_t, SIDES>& mtus);
+
+  // Each gives why the packet is dropped. Only the functions from `first` on see a datagram.
+  Drop take_segment(unsigned side, uint8_t* frame, const Headers& headers, Wire& wire);
+  Drop take_datagram(unsigned side, const uint8_t* frame, const Headers& headers, Wire& wire,
+                     size_t first = 0);
+  // An ICMP error that travels on this side.
+  void take_error(unsigned side, uint8_t* frame, const Headers& headers, const Headers& quote,
+                  Wire& wire);
+  void tick(Wire& wire, bool is_final);
+  [[nodiscard]] uint64_t due() const {
+    return tcp_ && context.fate == Fate::open ? tcp_->due() : NEVER;
+  }
+
+  [[nodiscard]] size_t size() const { return uses_.size(); }
+  [[nodiscard]] const Use& use(unsigned author) const { return uses_[author]; }
+  [[nodiscard]] unsigned side_of(Direction direction) const {
+    return direction ^ unsigned{stack_.is_turned};
+  }
+  [[nodiscard]] uint8_t reply_port() const { return flows_[1].port; }
+  [[nodiscard]] bool has_stopped() const { return reason_ != Drop::none; }
+  // Whether the packet at hand is to be answered as a firewall's `reject` would.
+  [[nodiscard]] bool rejects() const { return rejects_; }
+
+  Context context;
+
+ private:
+  void open(unsigned author);
+  void start_tcp();
+  Drop take_in_order(unsigned side, Segment& segment, Wire& wire);
+  Drop take_as_it_comes(unsigned side, Segment& segment, Wire& wire);
+  Drop settle(Wire& wire);
+  void let_go();
+  [[nodiscard]] bool is_over_limit() const;
+
+  Charge charge_;
+  std::vector<Use> uses_;
+  Stack stack_;
+  HttpLayer* http_ = nullptr;  // if it is the stack's last
+  std::unique_ptr<Tcp> tcp_;
+  std::array<Flow, SIDES> flows_{};
+  std::array<uint32_t, SIDES> mtus_{MAX_FRAME, MAX_FRAME};
+  Level level_ = Level::state;
+  Drop reason_ = Drop::none;  // for all its packets from now on
+  bool is_aside_ = false;
+  bool rejects_ = false;
+};
+
+}  // namespace p4chain::stream

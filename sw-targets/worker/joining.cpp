@@ -1,0 +1,75 @@
+// Stream functions need whole datagrams, so their chains' fragments are joined and cut up again.
+#include "worker/worker.hpp"
+
+namespace p4chain {
+
+bool Worker::is_for_streams(const Transit& transit, uint32_t hash) {
+  const Flow& flow = transit.headers.flow;
+  inherit(hash, flow);
+  if (const Sessions::Ref ref = sessions_->find(hash, flow); ref != NONE) {
+    const Session& session = (*sessions_)[ref];
+    return session.has_streams || plan_->lanes[session.lane].has_streams;
+  }
+  if (!plan_->has_streams) {
+    return false;
+  }
+  Key key = transit.key();
+  key.to = plan_->route_for(flow);
+  const Rules& lanes = transit.hairpin() != nullptr ? plan_->chain_rules : plan_->lane_rules;
+  return plan_->lanes[lanes.first_match(key)].has_streams;
+}
+
+void Worker::join(const Transit& fragment, uint32_t hash) {
+  const auto whole = joiner_.add(fragment.packet.data, fragment.headers, second_);
+  if (!whole) {
+    output_.taken(fragment.packet);
+    return;
+  }
+  const std::optional<Packet> packet =
+      whole->frame.empty() ? std::nullopt : buffers_.copy_of(whole->frame, fragment.packet);
+  if (!packet) {
+    output_.drop(fragment.packet, whole->frame.empty() ? Drop::oversize : Drop::queue_full);
+    return;
+  }
+  Buffers::release(fragment.packet);
+  Detour detour = *fragment.detour;
+  detour.datagram_key.reset();
+  Transit transit{.packet = *packet, .detour = &detour, .cutting = whole->cutting};
+  // No pipeline has found this one whole. An overlap may also have given it other ports.
+  Drop fault = parse_any_frame(packet->data, packet->size, transit.headers);
+  arrive_at(transit, detour.port, detour.bucket);
+  if (fault == Drop::none &&
+      (transit.headers.is_fragment() || transit.headers.flow != fragment.headers.flow)) {
+    fault = Drop::bad_fragment;
+  }
+  if (fault != Drop::none) {
+    output_.drop(*packet, fault);
+    return;
+  }
+  transit.headers.own_fields = fragment.headers.own_fields;
+  dispatch_watched(transit, hash, CLASS_UNCLASSIFIED);
+}
+
+void Worker::send_cut(const Transit& transit, uint8_t egress, const Ends& ends,
+                      const Headers* quote) {
+  const Headers& headers = transit.headers;
+  stream::Cutting cutting = transit.cutting;
+  cutting.most = std::min(cutting.most, link_.mtu_towards(egress, headers.flow.family, ends));
+  if (headers.end - headers.network <= cutting.most || quote != nullptr) {
+    link_.forward(transit.packet, headers, egress, ends, quote);
+    return;
+  }
+  for (const stream::Frame& frame : stream::fragments_of(transit.packet.data, headers, cutting)) {
+    if (const std::optional<Packet> packet = buffers_.copy_of(frame, transit.packet)) {
+      Headers own;
+      parse_any_frame(packet->data, packet->size, own);
+      own.flow = headers.flow;
+      link_.forward(*packet, own, egress, ends);
+    } else {
+      output_.count_drop(transit.packet.position, Drop::queue_full);
+    }
+  }
+  Buffers::release(transit.packet);
+}
+
+}  // namespace p4chain

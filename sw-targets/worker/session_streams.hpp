@@ -1,0 +1,82 @@
+// A session's stream functions. They stay with it through changes of plan.
+#pragma once
+
+#include "packet/buffers.hpp"
+#include "stream/stage.hpp"
+
+namespace p4chain {
+
+struct SessionStreams {
+  // Stream functions share a stage unless a function that sees every packet stands between them.
+  struct Row {
+    std::unique_ptr<stream::Stage> stage;
+    size_t position;  // how many of those come before it
+  };
+
+  [[nodiscard]] uint64_t due() const {
+    uint64_t earliest = stream::NEVER;
+    for (const Row& row : rows) {
+      earliest = std::min(earliest, row.stage->due());
+    }
+    return earliest;
+  }
+
+  [[nodiscard]] bool has_stopped() const {
+    return std::ranges::any_of(rows, [](const Row& row) { return row.stage->has_stopped(); });
+  }
+
+  std::vector<Row> rows;
+  Flow forward{};
+  bool is_timed = false;
+  bool is_of_earlier_plan = false;
+};
+
+// A packet that a stage gives out.
+struct Emission {
+  Packet packet;
+  uint8_t side;
+  uint8_t row;
+  uint32_t kept_end;  // 0 unless it is the packet that came
+};
+
+// Adds to a list, which also holds those of the stages further out that are still at work.
+class Emitter final : public stream::Wire {
+ public:
+  Emitter(const Buffers& buffers, std::vector<Emission>& list, const Packet& cause, unsigned side,
+          size_t row)
+      : first(list.size()),
+        buffers_(buffers),
+        list_(list),
+        cause_(cause),
+        side_(static_cast<uint8_t>(side)),
+        row_(static_cast<uint8_t>(row)) {
+    now = cause.time;
+  }
+
+  void keep(uint32_t end) override {
+    list_.push_back({.packet = cause_, .side = side_, .row = row_, .kept_end = end});
+    has_kept = true;
+  }
+
+  std::span<uint8_t> blank(unsigned side, uint32_t size) override {
+    const std::optional<Packet> packet = buffers_.blank(size, cause_);
+    if (!packet) {
+      return {};
+    }
+    list_.push_back(
+        {.packet = *packet, .side = static_cast<uint8_t>(side), .row = row_, .kept_end = 0});
+    return {packet->data, size};
+  }
+
+  size_t first;
+  bool has_kept = false;
+
+ private:
+  const Buffers& buffers_;
+  std::vector<Emission>& list_;
+  const Packet& cause_;
+  uint8_t side_;
+  uint8_t row_;
+};
+
+}  // namespace p4chain

@@ -1,0 +1,122 @@
+// How a session's first packet gives it its stream functions.
+#include "worker/worker.hpp"
+
+namespace p4chain {
+namespace {
+
+constexpr unsigned MOST_SHED_AT_ONCE = 4;
+
+// A capture may start with an answer, or show only that direction.
+bool comes_from_server(const Packet& packet, const Headers& headers) {
+  const std::string_view payload(
+      reinterpret_cast<const char*>(packet.data) + headers.transport_header_end,
+      headers.end - headers.transport_header_end);
+  return headers.flow.protocol == TCP &&
+         ((headers.tcp_flags & (SYN | ACK)) == (SYN | ACK) || payload.starts_with("HTTP/1."));
+}
+
+}  // namespace
+
+// Half-open and closed sessions give way, as they do in a full table.
+bool Worker::has_room_for_streams() {
+  const auto has_room = [this] {
+    return stream::Account::total() < plan_->stream_limits.total_bytes;
+  };
+  for (unsigned shed = 0; !has_room() && shed < MOST_SHED_AT_ONCE && sessions_->shed(); ++shed) {
+  }
+  return has_room();
+}
+
+stream::Stage& Worker::enlist(SessionStreams& streams, const Step& step, const Visit& visit,
+                              bool is_turned) {
+  if (streams.rows.empty() || streams.rows.back().position != step.stream_position) {
+    streams.rows.push_back(
+        {.stage = std::make_unique<stream::Stage>(plan_->stream_limits, is_turned),
+         .position = step.stream_position});
+  }
+  stream::Use use = step.function->stream_use(visit.rule);
+  use.flow = *visit.flow;
+  use.function = step.index;
+  use.rule = visit.rule;
+  stream::Stage& stage = *streams.rows.back().stage;
+  stage.context.core = context_.core;
+  stage.context.needs_handshake = is_successor_;
+  stage.add(std::move(use));
+  return stage;
+}
+
+// A datagram meets each function at its place. A segment meets a row at its last.
+Worker::Verdict Worker::start_streams(Transit& transit, const Step& step, const Visit& visit,
+                                      StreamStart& start) {
+  const Flow arrived = transit.headers.flow;
+  const bool is_used = visit.rule != step.skipping_case && !start.is_passed;
+  if (is_used && !start.streams) {
+    if (!has_room_for_streams()) {
+      start.is_passed = plan_->stream_limits.passes_beyond;
+      return {.drop = start.is_passed ? Drop::none : Drop::stream_limit};
+    }
+    start.streams = std::make_shared<SessionStreams>();
+    start.is_turned = comes_from_server(transit.packet, transit.headers);
+  }
+  if (is_used) {
+    enlist(*start.streams, step, visit, start.is_turned);
+  }
+  const bool has_row = start.streams && start.streams->rows.back().position == step.stream_position;
+  if (arrived.protocol == TCP ? !has_row || !step.ends_row : !is_used) {
+    return {};
+  }
+  const size_t row = start.streams->rows.size() - 1;
+  stream::Stage& stage = *start.streams->rows[row].stage;
+  const Packet cause = transit.packet;
+  Emitter emitter(buffers_, emissions_, cause, FORWARD, row);
+  Drop drop = Drop::none;
+  if (arrived.protocol != TCP) {
+    drop = stage.take_datagram(FORWARD, cause.data, transit.headers, emitter, stage.size() - 1);
+  } else if (stage.connect({arrived, arrived.reversed()}); !start.is_taken) {
+    drop = stage.take_segment(FORWARD, cause.data, transit.headers, emitter);
+  }
+  if (drop != Drop::none) {
+    raise_alerts(stage, cause);
+    if (stage.rejects() || stage.context.fate == stream::Fate::reset) {
+      link_.reject(cause, transit.headers);
+    }
+    return {.drop = drop, .ruling = blame(stage, drop, cause.size)};
+  }
+  raise_alerts(stage, cause);
+  go_on_with_first(transit, emitter, start);
+  return {};
+}
+
+// The first that goes forward opens the session, and the others follow once it is open.
+void Worker::go_on_with_first(Transit& transit, const Emitter& emitter, StreamStart& start) {
+  const Flow arrived = transit.headers.flow;
+  const auto own = std::span(emissions_).subspan(emitter.first);
+  const auto opener = emitter.has_kept ? std::ranges::find_if(own, &Emission::kept_end)
+                                       : std::ranges::find(own, FORWARD, &Emission::side);
+  if (opener == own.end()) {
+    start.is_taken = true;
+    return;
+  }
+  if (!emitter.has_kept) {
+    Buffers::release(transit.packet);
+  }
+  take_up(transit, *opener, arrived);
+  emissions_.erase(emissions_.begin() + static_cast<ptrdiff_t>(emitter.first) +
+                   (opener - own.begin()));
+}
+
+void Worker::attach_streams(Sessions::Ref ref, std::shared_ptr<SessionStreams> streams) {
+  Session& session = (*sessions_)[ref];
+  const auto mtu_for = [&](unsigned side) {
+    const Flow& answer = session.flows[1 - side];
+    return link_.mtu_towards(answer.port, answer.family, answer.ends().reversed());
+  };
+  for (const SessionStreams::Row& row : streams->rows) {
+    row.stage->set_reply(session.flows[REPLY], {mtu_for(FORWARD), mtu_for(REPLY)});
+  }
+  streams->forward = session.flows[FORWARD];
+  watch_timers(streams);
+  sessions_->attach(ref, std::move(streams));
+}
+
+}  // namespace p4chain

@@ -1,0 +1,181 @@
+// How a worker takes packets through a session's stream functions, and sends on what comes out.
+#include <algorithm>
+
+#include "worker/worker.hpp"
+
+namespace p4chain {
+
+void Worker::follow_streams(Transit& transit, Sessions::Ref ref, const Headers* quote) {
+  const std::shared_ptr<SessionStreams>& streams = sessions_->streams(ref);
+  carry(transit, ref, 0, quote);
+  watch_timers(streams);
+}
+
+// The packet has passed `done` of the rows, in its own direction.
+void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Headers* quote) {
+  SessionStreams& streams = *sessions_->streams(ref);
+  const Session& session = (*sessions_)[ref];
+  const unsigned side = ref % 2;
+  const std::span<const Step> steps = plan_->lanes[session.lane].later_steps[side];
+  const size_t rows = streams.rows.size();
+  const auto row_at = [&](size_t count) { return side == FORWARD ? count : rows - 1 - count; };
+  const auto steps_before = [&](size_t count) {
+    const size_t position = std::min(streams.rows[row_at(count)].position, steps.size());
+    return side == FORWARD ? position : steps.size() - position;
+  };
+  for (;; ++done) {
+    const size_t from = done == 0 ? 0 : steps_before(done - 1);
+    const size_t to = done == rows ? steps.size() : steps_before(done);
+    if (from != to && !passes_steps(transit, ref, steps.subspan(from, to - from), quote)) {
+      return;
+    }
+    if (done == rows) {
+      break;
+    }
+    Emitter emitter(buffers_, emissions_, transit.packet, side, row_at(done));
+    const Drop drop = run_stage(streams, row_at(done), transit, side, quote, emitter);
+    if (emitter.has_kept && emissions_.size() == emitter.first + 1) [[likely]] {
+      take_up(transit, emissions_.back(), session.flows[side]);
+      emissions_.pop_back();
+      continue;
+    }
+    if (!emitter.has_kept) {
+      end_in_stage(transit, streams, row_at(done), drop);
+    }
+    carry_emissions(ref, emitter.first, &transit, quote);
+    return;
+  }
+  if (quote == nullptr) {
+    sessions_->touch(ref, transit.headers.tcp_flags);
+  }
+  const Flow& answer = session.flows[1 - side];
+  send_on(transit, answer.port, answer.ends().reversed(), quote);
+}
+
+Drop Worker::run_stage(SessionStreams& streams, size_t row, const Transit& transit, unsigned side,
+                       const Headers* quote, Emitter& emitter) {
+  stream::Stage& stage = *streams.rows[row].stage;
+  uint8_t* frame = transit.packet.data;
+  stage.context.core = context_.core;
+  Drop drop = Drop::none;
+  if (quote != nullptr) {
+    stage.take_error(side, frame, transit.headers, *quote, emitter);
+  } else if (transit.headers.flow.protocol == TCP) {
+    drop = stage.take_segment(side, frame, transit.headers, emitter);
+  } else {
+    drop = stage.take_datagram(side, frame, transit.headers, emitter);
+  }
+  if (!stage.context.alerts.empty()) [[unlikely]] {
+    raise_alerts(stage, transit.packet);
+  }
+  return drop;
+}
+
+void Worker::end_in_stage(const Transit& transit, const SessionStreams& streams, size_t row,
+                          Drop drop) {
+  const stream::Stage& stage = *streams.rows[row].stage;
+  if (drop == Drop::none) {
+    output_.taken(transit.packet);
+    return;
+  }
+  if (stage.rejects()) {
+    link_.reject(transit.packet, transit.headers);
+  }
+  output_.drop(transit.packet, drop,
+               streams.is_of_earlier_plan ? Ruling{} : blame(stage, drop, transit.packet.size));
+}
+
+Ruling Worker::blame(const stream::Stage& stage, Drop drop, uint32_t size) {
+  const stream::Use& use = stage.use(stage.context.author);
+  if (drop != use.reason) {
+    return {};
+  }
+  cases_[plan_->first_drop_counter + use.function].add(1, size);
+  return {.function = use.function, .rule = use.rule};
+}
+
+// Makes the transit stand for the emission, as if that had come like `flow`.
+void Worker::take_up(Transit& transit, const Emission& emission, const Flow& flow) {
+  Headers& headers = transit.headers;
+  if (emission.kept_end != 0) [[likely]] {
+    if (emission.kept_end != headers.end) {
+      transit.packet.size = headers.end = emission.kept_end;
+    }
+    headers.tcp_flags =
+        headers.flow.protocol == TCP ? transit.packet.data[headers.transport + 13] : 0;
+    return;
+  }
+  const uint32_t own_fields = headers.own_fields;
+  transit.packet = emission.packet;
+  parse_any_frame(transit.packet.data, transit.packet.size, headers);
+  headers.own_fields = own_fields;
+  arrive_at(transit, flow.port, flow.bucket);
+  if (flow.protocol == TCP) {
+    transit.cutting = {};
+  } else if (transit.cutting.most == 0) {
+    transit.cutting = {.most = MAX_FRAME, .id = ++datagram_id_};
+  }
+}
+
+void Worker::carry_emissions(Sessions::Ref ref, size_t first, const Transit* cause,
+                             const Headers* quote) {
+  const size_t rows = sessions_->streams(ref)->rows.size();
+  for (size_t next = first, end = emissions_.size(); next < end; ++next) {
+    const Emission emission = emissions_[next];
+    const bool goes_along = cause != nullptr && emission.side == ref % 2;
+    Transit transit = goes_along ? *cause : Transit{};
+    transit.detour = nullptr;
+    take_up(transit, emission, (*sessions_)[ref].flows[emission.side]);
+    const bool was_making = output_.set_making(!goes_along);
+    carry(transit, ref - (ref % 2) + emission.side,
+          emission.side == FORWARD ? emission.row + 1 : rows - emission.row,
+          emission.kept_end != 0 ? quote : nullptr);
+    output_.set_making(was_making);
+  }
+  emissions_.resize(first);
+}
+
+void Worker::raise_alerts(stream::Stage& stage, const Packet& cause) {
+  for (const stream::Alert& alert : std::exchange(stage.context.alerts, {})) {
+    const stream::Use& use = stage.use(alert.author);
+    const bool is_forward = stage.side_of(alert.direction) == FORWARD;
+    Key key{};
+    set_flow(key, is_forward ? use.flow : use.flow.reversed());
+    key.port = is_forward ? key.port : stage.reply_port();
+    output_.alert(cause, {}, key, plan_->generation,
+                  *use.label + '\n' + static_cast<char>(alert.kind) + alert.text);
+  }
+}
+
+void Worker::watch_timers(const std::shared_ptr<SessionStreams>& streams) {
+  if (!streams->is_timed && streams->due() != stream::NEVER) {
+    streams->is_timed = true;
+    timed_.push_back(streams);
+  }
+}
+
+void Worker::tick(uint64_t now, uint64_t position, bool is_final) {
+  Packet cause{};
+  cause.time = now;
+  cause.position = position;
+  for (const std::weak_ptr<SessionStreams>& item : std::exchange(timed_, {})) {
+    const std::shared_ptr<SessionStreams> streams = item.lock();
+    if (!streams) {
+      continue;
+    }
+    const Sessions::Ref ref =
+        is_final || streams->due() <= now ? find_session(streams->forward) : NONE;
+    for (size_t row = 0; ref != NONE && row < streams->rows.size(); ++row) {
+      stream::Stage& stage = *streams->rows[row].stage;
+      Emitter emitter(buffers_, emissions_, cause, FORWARD, row);
+      stage.context.core = context_.core;
+      stage.tick(emitter, is_final);
+      raise_alerts(stage, cause);
+      carry_emissions(ref, emitter.first, nullptr, nullptr);
+    }
+    streams->is_timed = false;
+    watch_timers(streams);
+  }
+}
+
+}  // namespace p4chain
