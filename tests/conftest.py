@@ -7,6 +7,7 @@ from hypothesis import settings
 from p4chain.runtime.switch_process import SwitchProcess
 from tests.support.bench import Bench
 from tests.support.box import Box
+from tests.support.tcp_ends import Plane
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -46,3 +47,9 @@ def make_box(switches):
 def make_bench(tmp_path):
     with contextlib.ExitStack() as stack:
         yield lambda **settings: stack.enter_context(Bench(tmp_path, **settings))
+
+
+@pytest.fixture
+def make_plane(switches):
+    with contextlib.ExitStack() as stack:
+        yield lambda text, cores=2: stack.enter_context(Plane(text, switches(cores=cores)))

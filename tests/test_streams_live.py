@@ -152,7 +152,7 @@ def test_bodies_are_mended_for_any_client(clean, options):
 
 
 def test_a_connection_serves_many_requests(clean):
-    shown = curl(clean, f"-w ,%{{num_connects}}; http://{SERVER}:81/small?[1-5]")
+    shown = curl(clean, "-w ,%{num_connects};" + f" http://{SERVER}:81/small" * 5)
     body = f"a needle and {LONG.decode()}"
     assert shown == f"{body},1;" + f"{body},0;" * 4
     assert "Content-Length: 20" in curl(clean, f"--head http://{SERVER}:81/small")

@@ -15,6 +15,7 @@ from p4chain.ips.encoding import encoded
 from p4chain.ips.header import Header
 from p4chain.ips.reader import read_rules
 from p4chain.ips.rule import Rule
+from p4chain.match.boxes import includes
 from p4chain.match.parser import Expression
 from p4chain.match.tree import any_of
 
@@ -57,15 +58,14 @@ class Ips(StreamFunction):
         place.warnings.extend(self.skipped)
         if not self.rules:
             place.warnings.append(Notice(self.where, "ips has no rule to apply"))
-        headers = {
-            level: {r.header: None for r in self.rules if _level(r) == level} for level in _WORK
-        }
-        self.levels = [level for level in _WORK if headers[level]]
-        cases = (
-            Case(_union(headers[level]), _WORK[level], self.where, needs_core=True)
-            for level in self.levels
-        )
-        self.classify_by(options, cases)
+        cases: dict[Level, Case] = {}
+        for level, work in _WORK.items():
+            union = _union({rule.header: None for rule in self.rules if _level(rule) == level})
+            higher = [box for case in cases.values() for box in case.expression.boxes]
+            if not all(any(includes(other, box) for other in higher) for box in union.boxes):
+                cases[level] = Case(union, work, self.where, needs_core=True)
+        self.levels = list(cases)
+        self.classify_by(options, cases.values())
 
     def _statements(self, options: IpsOptions) -> Iterator[tuple[Location, str]]:
         place = self.place

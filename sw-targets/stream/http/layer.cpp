@@ -5,6 +5,7 @@
 namespace p4chain::stream {
 namespace {
 
+constexpr size_t MAX_HELLO_PIECES = 256;
 constexpr std::string_view TLS_ACCESS_DENIED("\x15\x03\x03\x00\x02\x02\x31", 7);
 
 }  // namespace
@@ -51,13 +52,13 @@ bool HttpLayer::passes_tls(Passage& passage) {
     return true;
   }
   // A hello that comes a byte at a time is not read anew for each.
-  if (size < hello_tried_ + (hello_tried_ / 64) && !passage.is_idle) {
+  if (++hello_pieces_ > MAX_HELLO_PIECES && hello_pieces_ % MAX_HELLO_PIECES != 0 &&
+      !passage.is_ended && !passage.is_idle) {
     return false;
   }
-  hello_tried_ = size;
   const std::optional<std::string> name = server_name_in(passage.copy(0, MAX_HEAD_BYTES));
   if (!name) {
-    if (size >= MAX_HEAD_BYTES) {
+    if (size >= MAX_HEAD_BYTES || passage.is_ended) {
       passage.reset();
     }
     return false;

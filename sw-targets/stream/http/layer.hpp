@@ -69,7 +69,7 @@ class HttpLayer final : public Handler {
   std::array<Leg, SIDES> legs_;
   Charge charge_;
   bool has_begun_ = false;
-  size_t hello_tried_ = 0;
+  size_t hello_pieces_ = 0;
   bool owes_continue_ = false;
   std::optional<std::string> refusal_;
   size_t refuser_ = 0;
