@@ -14,14 +14,15 @@ BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk
 LAB_PACKAGES := mininet net-tools ethtool curl iputils-ping traceroute
 TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 openssl patch \
 	chromium chromium-driver git systemd
+FUZZ_PACKAGES := clang-19 libclang-rt-19-dev
 BENCH_PACKAGES := dpdk-dev
 
-CXX_FILES := $(shell find fpga sw-targets tests -name '*.cpp' -o -name '*.hpp')
+CXX_FILES := $(shell find bench fpga sw-targets tests -name '*.cpp' -o -name '*.hpp')
 AMD_HEADERS = $(shell $(BIN)/python -c 'from p4chain_hls import compiler; print(compiler.amd_headers())')
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup -q
 
 .PHONY: all run lab ptf test test-long test-debian13 lint format bench wheel p4 clean packages \
-	test-packages sanitized bitstream load fpga-report board hls-synth
+	test-packages sanitized bitstream load fpga-report board hls-synth fuzz
 
 all: build/release/build.ninja
 	@ninja -C build/release
@@ -45,6 +46,13 @@ test: lint sanitized
 test-long: all sanitized
 	@tools/system-packages yosys
 	$(PYTEST) -m long
+	$(MAKE) fuzz
+
+# Each of ONLY (tcp, http, rules) runs FOR so many seconds.
+fuzz: all .venv/dev
+	@tools/system-packages $(FUZZ_PACKAGES)
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[build,fuzz]'
+	$(BIN)/python -m tests.fuzz $(FOR:%=--seconds %) $(ONLY:%=--only %)
 
 test-debian13:
 	tools/test-on-debian13 $(DEBIAN13_ROOT)

@@ -14,13 +14,16 @@ from pathlib import Path
 from bench.change_time import change_seconds
 from bench.load_time import load_seconds
 from bench.pause_time import SESSIONS, pause_seconds
+from bench.streams import RULES, stream_rates
 from bench.throughput import WrongResult, p4chain_rate, testpmd_rate, write_chain_file
 
-BENCHMARKS = ("throughput", "load", "change", "pause")
+BENCHMARKS = ("throughput", "load", "change", "pause", "streams")
 FLOWS = 16384
 LEAST_SHARE_OF_TESTPMD = 0.20
 MOST_LOAD_SECONDS = 30
 MOST_CHANGE_SECONDS = 1
+LEAST_SHARE_OF_HYPERSCAN = 0.70
+MOST_FOR_A_SECOND_FUNCTION = 0.10
 
 
 def _workload(shared: Path, folder: Path, name: str) -> Path:
@@ -73,6 +76,24 @@ def _pausing() -> bool:
     return True
 
 
+def _streaming(folder: Path, rounds: int) -> bool:
+    print(f"ips with {RULES:,} rules: one core, full-size segments and their acknowledgements")
+    rates = stream_rates(folder, rounds)
+    for name, own in rates.items():
+        print(f"  {name:24} {statistics.median(own) * 8 / 1e9:5.1f} Gbit/s")
+
+    def ratio(one: str, other: str) -> float:
+        return statistics.median(a / b for a, b in zip(rates[one], rates[other], strict=True))
+
+    shares = [ratio(name, "Hyperscan") for name in ("alert rules", "drop rules")]
+    cost = 1 - ratio("drop rules and replace", "drop rules")
+    print(
+        f"  {shares[0]:.1%} and {shares[1]:.1%} of Hyperscan; the target is at least {LEAST_SHARE_OF_HYPERSCAN:.0%}"
+    )
+    print(f"  replace costs {cost:.1%}; the target is under {MOST_FOR_A_SECOND_FUNCTION:.0%}")
+    return min(shares) >= LEAST_SHARE_OF_HYPERSCAN and cost < MOST_FOR_A_SECOND_FUNCTION
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--shared", type=Path, default=Path(__file__).parents[2] / "shared")
@@ -92,6 +113,7 @@ def main() -> None:
             "load": lambda: _loading(workload("fw1_10k")),
             "change": lambda: _changing(workload("fw1_10k"), options.rounds),
             "pause": _pausing,
+            "streams": lambda: _streaming(Path(folder), options.rounds),
         }
         try:
             results = [benchmarks[name]() for name in options.only or BENCHMARKS]

@@ -66,9 +66,7 @@ void EditingTcp::take_reset(unsigned side, Segment& segment, Wire& wire) {
   const Sender& sender = senders_[side];
   const Outflow& out = outflows_[side];
   Control control = static_cast<Control&>(segment);
-  if (!segment.payload().empty()) {
-    segment.cut_payload(0, static_cast<uint32_t>(segment.payload().size()));
-  }
+  segment.cut_all_payload();
   if (sender.has_start) {
     const uint64_t next = out.map.last().in;
     const int64_t at = sender.offset_of(segment.seq, next);
@@ -149,7 +147,7 @@ void EditingTcp::take_data(unsigned side, const Segment& segment, int64_t at, Tu
   Sender& sender = senders_[side];
   Reassembly& early = sender.early;
   Outflow& out = outflows_[side];
-  std::string_view payload = note_fin(sender, segment, at);
+  const std::string_view payload = note_fin(sender, segment, at);
   const int64_t end = at + static_cast<int64_t>(payload.size()) + (segment.flags & FIN);
   out.largest_segment =
       std::max(out.largest_segment, static_cast<uint32_t>(payload.size()) + segment.option_size());
@@ -162,16 +160,16 @@ void EditingTcp::take_data(unsigned side, const Segment& segment, int64_t at, Tu
     return;
   }
   const uint64_t known = out.map.last().in;
+  const bool had_gap = !early.empty() && !early.is_ready();
+  // First, since the segment may then go on with other bytes in it.
+  const size_t before_start = std::min<size_t>(payload.size(), std::max<int64_t>(-at, 0));
+  early.add(std::max<int64_t>(at, 0), payload.substr(before_start));
   if (std::cmp_less(at, known)) {
     take_again(side,
                {.start = static_cast<uint64_t>(std::max<int64_t>(at, 0)),
                 .end = std::min<uint64_t>(std::max<int64_t>(end, 0), known)},
                turn);
-    payload.remove_prefix(std::min<size_t>(payload.size(), static_cast<int64_t>(known) - at));
-    at = static_cast<int64_t>(known);
   }
-  const bool had_gap = !early.empty() && !early.is_ready();
-  early.add(static_cast<uint64_t>(at), payload);
   deliver(side, turn);
   // The receiver does not see the gap, so the sender must hear of it from us. All that lies before
   // what we report becomes ours, or the sender would take bytes under way for lost.

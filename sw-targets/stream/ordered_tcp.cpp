@@ -9,9 +9,7 @@ Drop OrderedTcp::take(unsigned side, Segment& segment, Wire& wire) {
   const size_t size = segment.payload().size();
   if ((segment.flags & RST) != 0) [[unlikely]] {
     is_reset = sender.has_start && std::cmp_equal(at, early.next + (sender.has_ended ? 1 : 0));
-    if (size != 0) {
-      segment.cut_payload(0, static_cast<uint32_t>(size));
-    }
+    segment.cut_all_payload();
     wire.keep(segment.end());
     return Drop::none;
   }
@@ -55,7 +53,7 @@ void OrderedTcp::take_unusual(unsigned side, Segment& segment, int64_t at) {
   const int64_t front = std::clamp<int64_t>(oldest - at, 0, kept);
   if (front == kept) {
     // What is left is like a keep-alive, which makes the receiver tell where it stands.
-    segment.cut_payload(0, static_cast<uint32_t>(size));
+    segment.cut_all_payload();
     if (Control bare = static_cast<Control&>(segment); (bare.flags & FIN) != 0) {
       bare.seq += static_cast<uint32_t>(size);
       segment.set(bare);
@@ -73,7 +71,7 @@ void OrderedTcp::take_unusual(unsigned side, Segment& segment, int64_t at) {
                  segment.writable_payload());
   }
   if (!sender.early.overlay(start, given.size(), segment.writable_payload())) {
-    segment.cut_payload(0, static_cast<uint32_t>(given.size()));
+    segment.cut_all_payload();
   } else if (segment.payload() != given) {
     segment.mend();
   }

@@ -74,6 +74,11 @@ class Segment : public Control {
   void set(const Control& wanted);  // all but its SACK blocks
   void set_window(uint16_t value);
   void cut_payload(uint32_t front, uint32_t back);
+  void cut_all_payload() {
+    if (!payload().empty()) {
+      cut_payload(0, static_cast<uint32_t>(payload().size()));
+    }
+  }
   void blank_foreign_options();
   // After writing to it, call `mend`.
   [[nodiscard]] char* writable_payload() const {

@@ -121,6 +121,7 @@ Drop Stage::take_segment(unsigned side, uint8_t* frame, const Headers& headers, 
   if (reason_ != Drop::none) [[unlikely]] {
     // An end may not have believed the reset, or may have missed it.
     if ((segment.flags & RST) != 0 && reason_ == Drop::stream_reset) {
+      segment.cut_all_payload();
       wire.keep(segment.end());
       return Drop::none;
     }

@@ -54,9 +54,7 @@ void Tcp::take_syn(unsigned side, Segment& segment, Wire& wire) {
               .has_timestamps = segment.has_timestamps,
               .timestamp = segment.timestamp};
   }
-  if (!segment.payload().empty()) {
-    segment.cut_payload(0, static_cast<uint32_t>(segment.payload().size()));
-  }
+  segment.cut_all_payload();
   on_syn(side, segment, wire);
   wire.keep(segment.end());
 }

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from p4chain import pcre
-from p4chain.functions.base import Json
 from p4chain.ips.buffers import BODY, RAW
 from p4chain.ips.header import End, Header
 from p4chain.ips.rule import Condition, Rule
 from p4chain.layout import IPV4, IPV6
 from p4chain.match.values import Values
 
+Json = dict[str, Any]
 ACTIONS = ("pass", "reject", "drop", "alert")  # in their order of precedence
 _HYPERSCAN_FLAGS, _PREFILTER = {"i": 1, "s": 2, "m": 4}, 128
 # Hyperscan would report these late, or only at the start of the whole stream.

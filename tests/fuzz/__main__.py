@@ -1,0 +1,100 @@
+"""Builds the fuzz targets with libFuzzer and the sanitizers, and runs each for a time."""
+
+import argparse
+import gzip
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.support.box import config_of, wire
+from tests.support.shared import ROOT
+from tests.test_http import GET, OK, chunked, client_hello, sized
+from tests.test_ips import ANY, MATCHING, OTHERS, REQUEST, RESPONSE, RULES, ips
+
+FOLDER, HERE, SOURCES = ROOT / "build/fuzz", ROOT / "tests/fuzz", ROOT / "sw-targets"
+TARGETS = ("tcp", "http", "rules")
+COMPILER = [os.environ.get("FUZZ_CXX", "clang++-19"), "-std=c++20", "-O1", "-g"]
+COMPILER += ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
+COMPILER += [
+    "-D__SANITIZE_ADDRESS__",
+    "-D_GLIBCXX_ASSERTIONS",
+    f"-I{SOURCES}",
+    f"-I{ROOT}/build/release",
+]
+
+_ALERTS = [f"alert {ANY} ({options})" for options in MATCHING + OTHERS]
+_FIELDS = b"Expect: 100-continue\r\nUpgrade: x\r\nContent-Encoding: deflate\r\n"
+_EXCHANGES = [
+    (GET + GET.replace(b"/ ", b"/no "), sized(OK, b"a cat")),
+    (
+        chunked(REQUEST, b"the cat", trailer=b"A: b\r\n"),
+        sized(RESPONSE, gzip.compress(b"aat " * 9)),
+    ),
+    (sized(b"PUT http://h/%41 HTTP/1.0\r\n", b"cat", _FIELDS), b"HTTP/1.1 101 x\r\n\r\nrest"),
+    (sized(b"PUT / HTTP/1.1\r\n", b"cat", _FIELDS[:22]), OK + b"Content-Length: 999999\r\n\r\nat"),
+    (b"CONNECT h:1 HTTP/1.1\r\n\r\nHEAD / HTTP/1.1\r\n\r\n", OK + b"\r\nat"),
+    (client_hello("no", 40), b""),
+]
+SEEDS = {
+    "tcp": [bytes(range(256)) + b"aabx" * 40],
+    # A backslash ends a string, and each string has a last byte for its manner.
+    "http": [
+        b"".join(text.replace(b"\\", b"\\\\") + b"\\ " for text in pair) + b"\3\0"
+        for pair in _EXCHANGES
+    ],
+    "rules": [RULES.encode(), *(rule.replace(")", " sid:1;)").encode() for rule in _ALERTS)],
+}
+
+
+def command_of(name):
+    if name == "rules":
+        return [sys.executable, "-m", "tests.fuzz.rules"]
+    parts = [
+        *sorted(SOURCES.glob("stream/**/*.cpp")),
+        SOURCES / "packet/headers.cpp",
+        HERE / f"{name}.cpp",
+    ]
+    (whole := FOLDER / f"{name}.cpp").write_text("".join(f'#include "{path}"\n' for path in parts))
+    subprocess.run([*COMPILER, whole, "-lhs", "-lpcre2-8", "-lz", "-o", FOLDER / name], check=True)
+    return [FOLDER / name]
+
+
+def fuzz(name, seconds):
+    (corpus := FOLDER / f"{name}-corpus").mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(SEEDS[name]):
+        (corpus / f"seed{number}").write_bytes(seed)
+    options = [f"-max_total_time={seconds}", "-timeout=10", f"-artifact_prefix={FOLDER}/{name}-"]
+    environment = os.environ | {"FUZZ_RULES": str(FOLDER / "rules.json")}
+    with (log := FOLDER / f"{name}.log").open("w") as file:
+        result = subprocess.run(
+            [*command_of(name), corpus, *options], env=environment, stdout=file, stderr=file
+        )
+    done = re.search(r"Done (\d+) runs", log.read_text(errors="replace"))
+    is_clean = result.returncode == 0 and done is not None
+    print(
+        f"{name}: {int(done[1]):,} runs, clean" if is_clean else f"{name}: FAILED, see {log}",
+        flush=True,
+    )
+    return is_clean
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
+    parser.add_argument("--seconds", type=int, default=600)
+    parser.add_argument("--only", choices=TARGETS, action="append")
+    options = parser.parse_args()
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    (function,) = config_of(
+        wire(ips(*_ALERTS, f'drop {ANY} (http.uri; content:"/evil";)'))
+    ).functions
+    (FOLDER / "rules.json").write_text(json.dumps(function.worker_options()))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = list(pool.map(lambda name: fuzz(name, options.seconds), options.only or TARGETS))
+    sys.exit(not all(results))
+
+
+if __name__ == "__main__":
+    main()

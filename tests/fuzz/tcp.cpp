@@ -1,0 +1,150 @@
+// Any segments, fragments and timers through a stage. Whatever they are, a receiver must never get
+// two versions of a byte, nor the text that a function removes, and no memory may stay behind.
+#include <map>
+
+#include "fuzzing.hpp"
+#include "packet/checksum.hpp"
+#include "stream/joiner.hpp"
+
+namespace p4chain::stream {
+namespace {
+
+class Reader final : public StreamFunction {
+  struct Own final : Handler {
+    void on_data(Stream& stream) override { stream.pass(stream.size()); }
+  };
+
+  [[nodiscard]] std::unique_ptr<Handler> open(const Connection& /*connection*/) const override {
+    return std::make_unique<Own>();
+  }
+};
+
+class Receivers final : public Wire {
+ public:
+  void keep(uint32_t end) override {
+    frames_.emplace_back(side, Frame(arriving.begin(), arriving.begin() + end));
+  }
+
+  std::span<uint8_t> blank(unsigned way, uint32_t size) override {
+    return frames_.emplace_back(way, Frame(size)).second;
+  }
+
+  void check() {
+    for (auto& [way, frame] : std::exchange(frames_, {})) {
+      Headers headers;
+      require(parse_any_frame(frame.data(), frame.size(), headers) == Drop::none, "a sound frame");
+      const Segment segment(frame.data(), headers);
+      require(segment.has_right_checksum(), "a right checksum");
+      if ((segment.flags & SYN) != 0) {
+        got_ = {};
+      }
+      for (uint32_t number = segment.seq; const char byte : segment.payload()) {
+        require(got_[way].try_emplace(number++, byte).first->second == byte,
+                "one version of a byte");
+        require(!is_edited || byte != 'x', "no removed text");
+      }
+    }
+  }
+
+  Frame arriving;
+  unsigned side = 0;
+  bool is_edited = false;
+
+ private:
+  std::vector<std::pair<unsigned, Frame>> frames_;
+  std::array<std::map<uint32_t, char>, SIDES> got_;
+};
+
+Frame next_frame(FuzzedDataProvider& input, const Flow& flow, uint32_t base, uint32_t other_base) {
+  Envelope envelope;
+  envelope.flow = flow;
+  Control control{.seq = base + input.ConsumeIntegralInRange<int>(-3, 252),
+                  .ack = other_base + input.ConsumeIntegralInRange<int>(-3, 252),
+                  .window = static_cast<uint16_t>(input.ConsumeIntegral<uint8_t>() * 3),
+                  .flags = input.ConsumeIntegral<uint8_t>(),
+                  .has_timestamps = input.ConsumeBool()};
+  for (int count = input.ConsumeIntegralInRange(0, 2); count > 0; --count) {
+    const uint32_t start = other_base + input.ConsumeIntegral<uint8_t>();
+    control.sacks.add(start, start + input.ConsumeIntegral<uint8_t>());
+  }
+  const std::string payload = input.ConsumeRandomLengthString(300);
+  const uint32_t header_size = envelope.header_size(control);
+  Frame frame(header_size + payload.size());
+  std::ranges::copy(payload, frame.begin() + header_size);
+  envelope.write(frame, control);
+  store<2>(&frame[12], flow.family == FAMILY_IPV4 ? TYPE_IPV4 : TYPE_IPV6);
+  // Any bytes in the place of the numbers and the options.
+  const uint32_t transport = ETHERNET_SIZE + envelope.ip_size();
+  for (int count = input.ConsumeIntegralInRange(0, 3); count > 0; --count) {
+    frame[input.ConsumeIntegralInRange(transport + 4, header_size - 1)] =
+        input.ConsumeIntegral<uint8_t>();
+  }
+  fill_transport_checksum(&frame[transport], frame.size() - transport, TCP, flow.src, flow.dst);
+  return frame;
+}
+
+void cut_and_join(const Frame& frame, const Headers& headers, FuzzedDataProvider& input) {
+  Joiner joiner;
+  std::vector<Frame> pieces = fragments_of(frame.data(), headers, {.most = 68, .id = 7});
+  std::ranges::rotate(pieces,
+                      pieces.begin() + input.ConsumeIntegralInRange<size_t>(0, pieces.size() - 1));
+  for (size_t left = pieces.size(); const Frame& piece : pieces) {
+    Headers own;
+    require(parse_any_frame(piece.data(), piece.size(), own) == Drop::none, "a sound fragment");
+    const auto whole = own.is_fragment() ? joiner.add(piece.data(), own, 0) : std::nullopt;
+    if (--left == 0 && pieces.size() > 1) {
+      require(whole && std::ranges::equal(std::span(whole->frame).subspan(headers.transport),
+                                          std::span(frame).subspan(headers.transport)),
+              "the same datagram");
+    }
+  }
+}
+
+void run(FuzzedDataProvider input) {
+  static const auto reader = std::make_shared<Reader>();
+  static const auto remover = std::make_shared<Replace>("x", "");
+  static const auto grower = std::make_shared<Replace>("aab", std::string(200, 'c'));
+  const Flow flow{.src = {.high = 1ULL << 56U},
+                  .dst = {.high = 2ULL << 56U},
+                  .family = input.ConsumeBool() ? FAMILY_IPV4 : FAMILY_IPV6,
+                  .protocol = TCP};
+  const std::array flows{flow, flow.reversed()};
+  const std::array bases{input.ConsumeIntegral<uint32_t>(), ~0U - 100};
+  const Level level = input.PickValueInArray({Level::ordered, Level::held, Level::resized});
+  Stage stage(FUZZ_LIMITS, false);
+  Receivers wire;
+  stage.add({.bytes = reader, .level = level, .flow = flow});
+  if (level == Level::resized) {
+    stage.add({.bytes = grower, .flow = flow});
+    stage.add({.bytes = remover, .flow = flow});
+    wire.is_edited = true;
+  }
+  stage.connect(flows);
+  while (input.remaining_bytes() != 0) {
+    wire.side = input.ConsumeBool() ? 1 : 0;
+    wire.arriving = next_frame(input, flows[wire.side], bases[wire.side], bases[1 - wire.side]);
+    if (Headers headers;
+        parse_any_frame(wire.arriving.data(), wire.arriving.size(), headers) == Drop::none) {
+      if (wire.arriving.size() % 16 == 0) {
+        cut_and_join(wire.arriving, headers, input);
+      }
+      stage.take_segment(wire.side, wire.arriving.data(), headers, wire);
+    }
+    wire.now += input.PickValueInArray<uint64_t>({0, 1'000'000, 3'000'000'000});
+    if (stage.due() <= wire.now) {
+      stage.tick(wire, false);
+    }
+    wire.check();
+  }
+  stage.tick(wire, true);
+  wire.check();
+}
+
+}  // namespace
+}  // namespace p4chain::stream
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  p4chain::stream::run({data, size});
+  p4chain::stream::require(p4chain::stream::Account::total() == 0, "all memory given back");
+  return 0;
+}
