@@ -9,7 +9,7 @@ import pytest
 from scapy.layers.inet import TCP
 
 from p4chain.errors import InputError
-from p4chain_hls.drivers.patterns import Automaton
+from p4chain.ips.automaton import Automaton
 from tests.support.packets import tcp, udp
 from tests.support.scenarios import seeds
 
@@ -54,7 +54,7 @@ def test_it_agrees_with_hyperscan_on_random_patterns_and_splits(make_bench, tmp_
         cuts = sorted([0, len(text), *chance.choices(range(len(text)), k=chance.choice([2, 60]))])
         waiting.append([(stream, *span) for span in itertools.pairwise(cuts)])
     endings = (automaton := Automaton(patterns, ignores_case=ignores_case)).endings
-    list(automaton.signals())
+    list(automaton.rows())
     found = {stream: set() for stream in texts}
     while waiting := [spans for spans in waiting if spans]:
         stream, start, end = chance.choice(waiting).pop(0)

@@ -65,7 +65,7 @@ def random_conditions(chance):
         ignores_case = chance.random() < 0.3
         if number and chance.random() < 0.3:
             options.append(f'pcre:"/^.?{text.decode()}/R";')
-            pattern += b".?" + text
+            pattern += b"(?>.?%s)" % text
             continue
         options.append(f'content:"{text.decode()}"; {"nocase; " * ignores_case}{start}:{gap};')
         options += [] if slack is None else [f"{reach}:{len(text) + slack};"]

@@ -6,18 +6,20 @@ import random
 import pytest
 
 from p4chain import tag
+from p4chain.ips.prefilter import Prefilter
 from p4chain.runtime.targets import ModelTarget
-from p4chain.traffic import ERRAND_CLASSES, Frame
+from p4chain.traffic import ERRAND_CLASSES, Frame, Kind
 from p4chain_fpga.simulation.switch import SimulatedSwitch
 from p4chain_hls.chain import CORE, start_elements
 from p4chain_hls.replay import ElementsTarget
-from tests.support.box import START, outcome, routed, wire
+from tests.support.box import START, assert_same, outcome, routed, wire
 from tests.support.cabled import assert_same_files, assert_same_outcome
 from tests.support.fpga import model
 from tests.support.packets import tcp, udp
 from tests.support.placed import FPGA, lasting_frames, placed_chain_file, plan_for_fpga
 from tests.support.scenarios import CHAINS, over_cables, scenario, seeds
 from tests.support.shared import ROOT, p4chain, shared_captures
+from tests.support.tcp_ends import Connection, Plane
 
 CLIENT, SERVER = "10.0.0.5:40000", "198.51.100.7:80"
 NAT = "nat: {address: [203.0.113.1, '2001:db8::1'], place: fpga}"
@@ -26,12 +28,19 @@ BALANCE = (
 )
 
 
+@contextlib.contextmanager
+def on_fpga(workers, plan):
+    with (
+        SimulatedSwitch(model("chain"), FPGA.hardware) as switch,
+        start_elements() as elements,
+        ElementsTarget(switch, elements, workers, plan, FPGA.build) as target,
+    ):
+        yield target
+
+
 def check(workers, plan, frames, expected):
     """Gives how many packets the cores had."""
-    with contextlib.ExitStack() as stack:
-        switch = stack.enter_context(SimulatedSwitch(model("chain"), FPGA.hardware))
-        elements = stack.enter_context(start_elements())
-        target = stack.enter_context(ElementsTarget(switch, elements, workers, plan, FPGA.build))
+    with on_fpga(workers, plan) as target:
         assert_same_outcome(target, frames, expected)
         return target.counted().to_cores
 
@@ -98,9 +107,9 @@ def test_each_capture_gives_the_same_files_as_on_dpdk(tmp_path):
 
 def test_check_says_where_each_function_runs_and_what_keeps_packets_away(tmp_path):
     (chains := tmp_path / "chains.yaml").write_text(wire("limit: {rate: 5pps}", NAT))
-    on_fpga, on_dpdk = (p4chain("check", chains, f"--target={t}") for t in ("fpga", "dpdk"))
-    assert "runs on the FPGA's elements" in on_fpga.stdout
-    assert "limit on line 7 acts on stay on the cores" in on_fpga.stdout
+    with_elements, on_dpdk = (p4chain("check", chains, f"--target={t}") for t in ("fpga", "dpdk"))
+    assert "runs on the FPGA's elements" in with_elements.stdout
+    assert "limit on line 7 acts on stay on the cores" in with_elements.stdout
     assert "since this target has no FPGA elements" in on_dpdk.stdout
 
 
@@ -113,7 +122,7 @@ def test_the_chain_graph_survives_back_pressure_and_malformed_frames(seed):
     order = tag.pack(class_id=ERRAND_CLASSES["ORDER"])
     for _ in range(200):
         head = bytes(
-            [0, chance.randrange(3), chance.randrange(6), 0, 0, 0, 0, chance.randrange(40)]
+            [0, chance.randrange(4), chance.randrange(6), 0, 0, 0, 0, chance.randrange(40)]
         )
         frames.append(order + head + chance.randbytes(chance.choice([88, 88, 5, 200])))
     chance.shuffle(frames)
@@ -124,3 +133,41 @@ def test_the_chain_graph_survives_back_pressure_and_malformed_frames(seed):
             elements.send(CORE, frame)
         elements.run()
         assert elements.take()[-1].data.endswith(last)
+
+
+PREFILTERED = wire(
+    """ips: {place: fpga, rules: ['drop tcp any any -> any any (content:"a long and EVIL string"; nocase; sid:1;)',
+        'alert tcp any any -> any any (content:"odd"; content:"end"; distance:0; sid:2;)']}""",
+    "replace: {find: cat, with: tiger}",
+)
+
+
+def attacks(process):
+    """The frames of connections with a match at each place around a segment's end, and their fate."""
+    with Plane(PREFILTERED, process) as plane:
+        frames, send = [], plane.target.process
+        plane.target.process = lambda batch: frames.extend(batch) or send(batch)
+        for port, at in enumerate((20, *range(75, 102, 2)), start=1):
+            text = b"." * at + b"A LONG and evil string" + b"." * 99
+            Connection(plane, source_port=port).open().say(
+                0, b"odd cat".ljust(100) + b"end".center(100) + text, 100
+            )
+        Connection(plane).open().say(0, b"." * 99 + b"ca")
+        assert plane.sids == [2, 1] * 15
+    with Plane(PREFILTERED, process) as plane:
+        return frames, outcome(plane.target, frames)
+
+
+def test_the_matcher_as_a_prefilter_changes_nothing(switches):
+    frames, (events, _) = attacks(switches(cores=2))
+    with on_fpga(switches(cores=2), plan_for_fpga(PREFILTERED)) as target:
+        assert_same((outcome(target, frames)[0], target), (events, target), frames)
+
+
+def test_the_cores_do_skip_what_the_matcher_clears(switches, monkeypatch):
+    frames, (events, _) = attacks(switches())
+    monkeypatch.setattr(Prefilter, "rows", lambda _: bytes(512).hex())  # it finds nothing
+    with on_fpga(switches(), plan_for_fpga(PREFILTERED)) as target:
+        missed = outcome(target, frames)[0]
+    counts = [sum(event.kind == Kind.ALERT for event in own) for own in (missed, events)]
+    assert 0 < counts[0] < counts[1]

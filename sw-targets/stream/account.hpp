@@ -13,15 +13,19 @@ class Account {
   Account() = default;
   Account(const Account&) = delete;
   Account& operator=(const Account&) = delete;
-  ~Account() = default;
+  ~Account() { tell_others(); }
 
   void add(ptrdiff_t bytes) {
     used_ += bytes;
     ptrdiff_t& own = untold();
     own += bytes;
     if (own > GRAIN || own < -GRAIN) {
-      told().fetch_add(std::exchange(own, 0), std::memory_order_relaxed);
+      tell_others();
     }
+  }
+
+  static void tell_others() {
+    told().fetch_add(std::exchange(untold(), 0), std::memory_order_relaxed);
   }
 
   [[nodiscard]] ptrdiff_t used() const { return used_; }

@@ -197,7 +197,9 @@ void EditingTcp::take_again(unsigned side, Span span, Turn& turn) {
   if (has_sent) {
     return;
   }
-  if (stack_.is_closed() || out.acked < out.owned_end()) {
+  // A receiver that has had the FIN may be gone.
+  if (stack_.is_closed() || out.acked < out.owned_end() ||
+      (out.has_fin && out.acked == out.end())) {
     turn.must_speak[1 - side] = true;
   } else {
     // Like a keep-alive, this makes the receiver tell where it stands.

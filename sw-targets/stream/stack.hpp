@@ -47,6 +47,9 @@ struct Context {
   // not get its next bytes as the start of a new one.
   bool needs_handshake = false;
   std::vector<Alert> alerts{};
+  // Bytes in which the FPGA has found none of the strings of the automaton with that name.
+  uint16_t cleared_by = 0;
+  std::string_view cleared{};
 };
 
 // Where a handler's work goes.

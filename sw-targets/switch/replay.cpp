@@ -80,6 +80,7 @@ void Replay::on_every_core(std::vector<Event>* events, const std::function<void(
     core->output().record_in(events);
     action(*core);
   }
+  stream::Account::tell_others();  // the next call may come on another thread
   if (events != nullptr) {
     std::ranges::stable_sort(events->begin() + before, events->end(), {}, &Event::cause);
   }

@@ -55,7 +55,7 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
   new_block_.resize(plan_->block_size + 1);
   mappings_.follow(plan_->steering, plan_->fixed_endpoints);
   if (earlier_plan_) {
-    load_tunnels();
+    load_elements();
   }
 }
 

@@ -149,6 +149,25 @@ void Offloader::load(const Tunnel& tunnel, const Tunnel::Direction& direction,
             .has_window = tunnel.has_window});
 }
 
+void Offloader::load_automaton(uint16_t name, std::string_view rows) {
+  struct Row {
+    uint8_t bytes[64];  // NOLINT(modernize-avoid-c-arrays): as the elements' records are
+
+    void fields(elements::Writer& writer) { writer(bytes); }
+  };
+  const auto count = static_cast<uint32_t>(rows.size() / sizeof(Row));
+  order(elements::MATCHER, elements::MATCHER_BEGIN, 0);
+  for (uint32_t index = 0; index < count; ++index) {
+    order(elements::MATCHER, elements::MATCHER_ROW, index,
+          load_state<Row>(reinterpret_cast<const uint8_t*>(rows.data()) + (index * sizeof(Row))));
+    if (orders_.size() >= MAX_ORDERS_PER_FRAME * elements::SIGNAL_BYTES) {
+      send();
+    }
+  }
+  order(elements::MATCHER, elements::MATCHER_COMMIT, count, name);
+  send();
+}
+
 void Offloader::forget_before(uint32_t second) {
   for (; !flows_.empty() && flows_.front().second + KEPT_SECONDS < second; ++first_cookie_) {
     const elements::FlowName& name = flows_.front().name;

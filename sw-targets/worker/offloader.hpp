@@ -49,6 +49,7 @@ class Offloader {
   void withdraw(const Flow& flow, bool spares_sessions = false);
   void withdraw_all();
   void load(const Tunnel& tunnel, const Topology& topology);
+  void load_automaton(uint16_t name, std::string_view rows);
   // Sends the orders so far.
   void send();
 

@@ -218,14 +218,20 @@ uint8_t* Worker::state_of(Session& session, const Function& function) const {
   return step == steps.end() ? nullptr : session.block() + step->state;
 }
 
-// Again every second, so that elements that were reset or missed the order get their keys.
-void Worker::load_tunnels() {
+// Again every second, so that elements that were reset or missed the order get their keys. The
+// automaton is long, so it goes again only if packets show that they lack it.
+void Worker::load_elements() {
   const Topology& topology = link_.topology();
+  if (context_.core != 0 || !topology.uplink || topology.uplink->kernel_bucket) {
+    return;
+  }
   for (const Tunnel& tunnel : topology.tunnels) {
-    if (tunnel.on_fpga && context_.core == 0 && topology.uplink &&
-        !topology.uplink->kernel_bucket) {
+    if (tunnel.on_fpga) {
       offloader_.load(tunnel, topology);
     }
+  }
+  if (plan_->prefilter_name != 0 && (seen_automaton_ != plan_->prefilter_name)) {
+    offloader_.load_automaton(seen_automaton_ = plan_->prefilter_name, plan_->prefilter_rows);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "stream/hex.hpp"
 #include "worker/functions/registry.hpp"
 #include "worker/json_values.hpp"
 #include "worker/tunnel_plan.hpp"
@@ -160,6 +161,8 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
   }
   add_tunnels(plan.at("tunnels"), topology, previous != nullptr ? &previous->topology : nullptr,
               cores);
+  prefilter_name = plan.at("prefilter").at(0);
+  prefilter_rows = stream::bytes_from_hex(plan.at("prefilter").at(1).get_ref<const std::string&>());
   plan.at("flow_parts").get_to(flow_parts);
   offloads = !flow_parts.empty() && topology.uplink;
   flow_parts.resize(MAX_PORTS);

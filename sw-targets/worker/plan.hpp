@@ -102,6 +102,8 @@ struct Plan {
   std::unordered_map<uint64_t, uint32_t> counter_places;
   uint32_t first_drop_counter = 0;
   bool offloads = false;
+  uint16_t prefilter_name = 0;  // of the automaton for the FPGA's matcher, if there is one
+  std::string prefilter_rows;
   std::vector<uint8_t> flow_parts;  // for each port, what the elements tell its flows by
   std::set<Service> fixed_endpoints;
   std::vector<PlannedFunction> functions;

@@ -52,11 +52,17 @@ void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Heade
   send_on(transit, answer.port, answer.ends().reversed(), quote);
 }
 
-Drop Worker::run_stage(SessionStreams& streams, size_t row, const Transit& transit, unsigned side,
+Drop Worker::run_stage(SessionStreams& streams, size_t row, Transit& transit, unsigned side,
                        const Headers* quote, Emitter& emitter) {
   stream::Stage& stage = *streams.rows[row].stage;
   uint8_t* frame = transit.packet.data;
   stage.context.core = context_.core;
+  // The note holds for these very bytes, and a stage may write others into the packet.
+  stage.context.cleared_by = std::exchange(transit.prefiltered, 0);
+  if (stage.context.cleared_by != 0) [[unlikely]] {
+    stage.context.cleared =
+        cleared_.assign(frame + transit.headers.transport_header_end, frame + transit.headers.end);
+  }
   Drop drop = Drop::none;
   if (quote != nullptr) {
     stage.take_error(side, frame, transit.headers, *quote, emitter);
@@ -65,6 +71,7 @@ Drop Worker::run_stage(SessionStreams& streams, size_t row, const Transit& trans
   } else {
     drop = stage.take_datagram(side, frame, transit.headers, emitter);
   }
+  stage.context.cleared_by = 0;
   if (!stage.context.alerts.empty()) [[unlikely]] {
     raise_alerts(stage, transit.packet);
   }
@@ -125,6 +132,7 @@ void Worker::carry_emissions(Sessions::Ref ref, size_t first, const Transit* cau
     const bool goes_along = cause != nullptr && emission.side == ref % 2;
     Transit transit = goes_along ? *cause : Transit{};
     transit.detour = nullptr;
+    transit.prefiltered = 0;
     take_up(transit, emission, (*sessions_)[ref].flows[emission.side]);
     const bool was_making = output_.set_making(!goes_along);
     carry(transit, ref - (ref % 2) + emission.side,

@@ -35,7 +35,7 @@ void Worker::advance(uint32_t second) {
     watch_.reset();
   }
   offloader_.forget_before(second);
-  load_tunnels();
+  load_elements();
 }
 
 void Worker::expire_fragments(uint64_t second) {
@@ -218,7 +218,11 @@ void Worker::take_unusual(Transit& transit, const uint8_t* tag) {
   if (transit.headers.is_fragment()) {
     take_fragment(transit);
   } else if (tag[TAG_GENERATION_OFFSET] == plan_->generation) {
+    const uint64_t path = load<4>(tag + TAG_SERVICE_PATH_OFFSET);
+    transit.prefiltered = path >> 16U == elements::PREFILTERED ? static_cast<uint16_t>(path) : 0;
+    seen_automaton_ = transit.prefiltered & 0xFFFEU;
     dispatch_watched(transit, tagged_hash(tag), tagged_class(tag));
+    transit.prefiltered = 0;
   } else {
     other_generation_ = tag[TAG_GENERATION_OFFSET];
     // The pipeline has done nothing to it, so ours is the only plan that it meets.

@@ -78,6 +78,7 @@ class Worker {
     const Detour* detour = nullptr;
     Sessions::Ref guess = Sessions::NONE;
     stream::Cutting cutting{};
+    uint16_t prefiltered = 0;  // the note of the FPGA's matcher on its payload
 
     [[nodiscard]] Key key() const {
       return detour != nullptr && detour->datagram_key ? *detour->datagram_key
@@ -148,7 +149,7 @@ class Worker {
   // streams.cpp
   void follow_streams(Transit& transit, Sessions::Ref ref, const Headers* quote);
   void carry(Transit& transit, Sessions::Ref ref, size_t done, const Headers* quote);
-  Drop run_stage(SessionStreams& streams, size_t row, const Transit& transit, unsigned side,
+  Drop run_stage(SessionStreams& streams, size_t row, Transit& transit, unsigned side,
                  const Headers* quote, Emitter& emitter);
   void end_in_stage(const Transit& transit, const SessionStreams& streams, size_t row, Drop drop);
   Ruling blame(const stream::Stage& stage, Drop drop, uint32_t size);
@@ -200,7 +201,7 @@ class Worker {
                const elements::FlowName& name);
   void take_report(const Packet& packet);
   uint8_t* state_of(Session& session, const Function& function) const;
-  void load_tunnels();
+  void load_elements();
 
   Drop call(const Step& step, Visit& visit) {
     if (sighting_ != nullptr) [[unlikely]] {
@@ -231,6 +232,7 @@ class Worker {
   stream::Joiner joiner_;
   std::vector<Emission> emissions_;
   std::vector<std::weak_ptr<SessionStreams>> timed_;
+  std::string cleared_;
   uint32_t datagram_id_ = 0;
   bool is_successor_ = false;  // the SYN at hand has ended a session with streams
 
@@ -245,6 +247,7 @@ class Worker {
   uint64_t missed_sightings_ = 0;
 
   Offloader offloader_{output_};
+  uint16_t seen_automaton_ = 0;
   std::vector<Lesson>* lessons_ = nullptr;  // of the packet at hand
 };
 

@@ -171,11 +171,7 @@ class End:
             self.fin = at + len(segment.payload)
         while self.next in self.got or self.next == self.fin:
             self.next += 1
-        return bool(segment.payload) or bool(segment.flags & FIN) or at < self.acked_by_us
-
-    @property
-    def acked_by_us(self):
-        return self.next - self.has_all
+        return bool(segment.payload) or bool(segment.flags & FIN) or at < self.next
 
     def _take_ack(self, segment):
         acked = _signed(segment.ack - self.isn - 1)

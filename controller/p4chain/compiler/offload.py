@@ -50,6 +50,21 @@ def is_steady_lane(plan: Plan, lane: Lane) -> bool:
     return all(map(is_steady, (*(other.guard for other in plan.lanes), *cases)))
 
 
+def prefiltered(plan: Plan) -> Function | None:
+    """The elements have one matcher, which serves the first `ips` that can use it."""
+    placed = filter(plan.is_on_elements, plan.config.functions)
+    return next((f for f in placed if f.prefilter and not f.prefilter.hindrance), None)
+
+
+def prefilter_text(plan: Plan, function: Function) -> str:
+    assert function.prefilter is not None
+    if function is prefiltered(plan):
+        size = max(map(len, function.prefilter.strings))
+        return f"runs on the cores, which skip packets that the FPGA finds free of its patterns' first {size} bytes"
+    reason = function.prefilter.hindrance or "an earlier ips has the FPGA's matcher"
+    return f"runs on the cores with no prefilter, since {reason}"
+
+
 def hindrances(plan: Plan, function: Function) -> Iterator[str]:
     """What keeps packets of a placed function's chain on the cores."""
     (chain,) = (chain for chain in plan.config.chains if function in chain.functions)
@@ -57,6 +72,8 @@ def hindrances(plan: Plan, function: Function) -> Iterator[str]:
         is_unsteady = other.every_packet and not all(is_steady(c.expression) for c in other.cases)
         if chain.stateful and is_unsteady:
             yield f"no session can move there, since line {other.where.line} tests each packet"
+        elif other.reads_streams:
+            yield f"sessions that {other.name} on line {other.where.line} reads stay on the cores"
         elif core_cases(plan, other) or (other.tunnel and not other.on_fpga):
             yield f"packets that {other.name} on line {other.where.line} acts on stay on the cores"
     if sum(other.on_fpga and other.kind == "limit" for other in chain.functions) > _METERS_PER_FLOW:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from p4chain.compiler.offload import hindrances
+from p4chain.compiler.offload import hindrances, prefilter_text
 from p4chain.compiler.plan import CORE, Plan, TrafficClass
 from p4chain.compiler.steering import ANY_PACKET
 from p4chain.config.chains import Chain
@@ -61,7 +61,9 @@ def placement(
         yield "classified by the cores" if reasons else "never reached"
     yield from (f"left to them because {reason}" for reason in reasons)
     acting = (function.cases[t.leaf.path[position]] for t in met)
-    if plan.is_on_elements(function):
+    if plan.is_on_elements(function) and function.prefilter:
+        yield prefilter_text(plan, function)
+    elif plan.is_on_elements(function):
         yield "runs on the FPGA's elements, and on the cores for what they leave"
         yield from hindrances(plan, function)
     elif function.on_fpga:

@@ -64,6 +64,7 @@ def worker_plan(plan: Plan, cores: int) -> Json:
         "lane_classifier": classifier(None if w.is_tunnel else w.guard for w in plan.lanes),
         "chain_classifier": classifier(None if lane.local else lane.guard for lane in plan.lanes),
         "tunnels": _tunnels(plan),
+        "prefilter": _prefilter(plan),
         "flow_parts": offload.flow_parts(plan),
         "classes": paths,
         "counter_keys": plan.counter_keys.all,
@@ -147,6 +148,12 @@ def _function(plan: Plan, function: Function) -> Json:
         "state_key": fingerprint(identity + function.state_format) if function.state_format else 0,
         "memory_key": fingerprint(identity + json.dumps(options)) if function.has_memory else 0,
     }
+
+
+def _prefilter(plan: Plan) -> tuple[int, str]:
+    if (function := offload.prefiltered(plan)) and (own := function.prefilter):
+        return own.name, plan.memo.get(("rows", *own.strings), own.rows)
+    return 0, ""
 
 
 def _tunnels(plan: Plan) -> list[Json]:

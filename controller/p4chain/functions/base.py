@@ -23,6 +23,7 @@ from p4chain.memo import Memo
 if TYPE_CHECKING:
     from p4chain.functions.pools import Pool
     from p4chain.functions.tunnel import Tunnel
+    from p4chain.ips.prefilter import Prefilter
     from p4chain.model.visit import Visit
 
 Json = dict[str, Any]
@@ -129,6 +130,7 @@ class Function(ABC):
     # Which of "src" and "dst" it groups packets by.
     grouping_sides: frozenset[str] = frozenset()
     tunnel: Tunnel | None = None
+    prefilter: Prefilter | None = None
 
     cases: list[Case]
     match: Expression

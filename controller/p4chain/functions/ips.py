@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator
 from p4chain.compiler.ternary import entry_count
 from p4chain.config.options import OneOrMore
 from p4chain.errors import InputError, Location, Notice
-from p4chain.functions.base import Case, FunctionOptions, Json, Place, read_beside
+from p4chain.functions.base import Case, Json, Place, PlacedOptions, read_beside
 from p4chain.functions.streaming import Level, StreamFunction, Window
 from p4chain.ips import syntax
 from p4chain.ips.encoding import encoded
 from p4chain.ips.header import Header
+from p4chain.ips.prefilter import prefilter_for
 from p4chain.ips.reader import read_rules
 from p4chain.ips.rule import Rule
 from p4chain.match.boxes import includes
@@ -30,7 +31,7 @@ _WORK = {
 }
 
 
-class IpsOptions(FunctionOptions):
+class IpsOptions(PlacedOptions):
     file: OneOrMore[str] = []
     rules: OneOrMore[str] = []
     vars: dict[str, OneOrMore[str]] = {}
@@ -66,6 +67,7 @@ class Ips(StreamFunction):
                 cases[level] = Case(union, work, self.where, needs_core=True)
         self.levels = list(cases)
         self.classify_by(options, cases.values())
+        self.prefilter = prefilter_for(self.rules) if self.on_fpga else None
 
     def _statements(self, options: IpsOptions) -> Iterator[tuple[Location, str]]:
         place = self.place
@@ -82,7 +84,9 @@ class Ips(StreamFunction):
         return f"{len(self.rules):,} rule{'s' * (len(self.rules) != 1)}{skipped}"
 
     def worker_options(self) -> Json:
-        return self.stream_options() | encoded(self.rules) | {"window": self.window}
+        cleared = (self.prefilter.name, self.prefilter.longest) if self.prefilter else (0, 0)
+        own = {"window": self.window, "prefilter": cleared}
+        return self.stream_options() | encoded(self.rules) | own
 
 
 def _level(rule: Rule) -> Level:

@@ -151,7 +151,7 @@ class Inspector final : public Handler {
       const std::string_view piece = in.piece(at);
       at += piece.size();
       if (way.reads_raw) {
-        arm(way.raw, set_.raw->scan(way.raw.cursor, piece, passage_->context.core), RAW_BUFFER);
+        scan_raw(piece);
       }
       if (way.parser && !way.parser->is_done()) {
         read_http(piece);
@@ -164,6 +164,20 @@ class Inspector final : public Handler {
       test_armed(way.raw, passage_->is_ended);
       charge_memory();
     }
+  }
+
+  // Of cleared bytes, only the ends can hold part of a pattern.
+  void scan_raw(std::string_view bytes) const {
+    const Context& context = passage_->context;
+    Watched& raw = way_->raw;
+    const size_t edge = set_.longest_pattern;
+    if (context.cleared_by != 0 && context.cleared_by == set_.prefilter_name &&
+        bytes.size() > 2 * edge && bytes == context.cleared) {
+      arm(raw, set_.raw->scan(raw.cursor, bytes.substr(0, edge), context.core), RAW_BUFFER);
+      Scanner::restart(raw.cursor);
+      bytes.remove_prefix(bytes.size() - edge);
+    }
+    arm(raw, set_.raw->scan(raw.cursor, bytes, context.core), RAW_BUFFER);
   }
 
   void arm(Watched& watched, const std::vector<unsigned>& hits, size_t buffer) const {

@@ -137,7 +137,10 @@ bool Audience::holds(const Connection& connection, Direction direction) const {
 }
 
 RuleSet::RuleSet(const nlohmann::json& options, unsigned cores)
-    : window(options.at("window")), buffers(options.at("buffers").get<std::vector<std::string>>()) {
+    : window(options.at("window")),
+      prefilter_name(options.at("prefilter").at(0)),
+      longest_pattern(options.at("prefilter").at(1)),
+      buffers(options.at("buffers").get<std::vector<std::string>>()) {
   std::ranges::transform(options.at("audiences"), std::back_inserter(audiences), audience_from);
   std::array<std::vector<Pattern>, 3> patterns;
   for (const nlohmann::json& json : options.at("rules")) {

@@ -73,6 +73,8 @@ class RuleSet final : public StreamFunction {
   [[nodiscard]] std::unique_ptr<Handler> open(const Connection& connection) const override;
 
   size_t window;
+  uint16_t prefilter_name;  // 0 for none
+  size_t longest_pattern;   // if there is one
   std::vector<Audience> audiences;
   std::vector<IpsRule> rules;
   std::vector<std::string> buffers;

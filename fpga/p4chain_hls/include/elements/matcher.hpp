@@ -11,16 +11,20 @@ namespace elements {
 // A frame gets mark 1 if a string ends in it. It gets 2 if one could have been missed: it is a
 // fragment or malformed, has no session, or its session's segments have not all come in order.
 // Each find is also a frame on `finds`: 4 bytes of session, 2 of state and 2 of its end's place.
+//
+// With no SESSIONS it is a prefilter: each packet stands alone and keeps its mark. Its note becomes
+// the automaton's name, plus 1 unless it surely holds no string; or 0 while there is no automaton.
 template <unsigned STATES = 1024, unsigned SESSIONS = 16384>
 class Matcher : public Element {
  public:
   enum Figure { FINDS, MATCHED, UNSURE };
-  enum Command { WRITE_ROW };
+  // COMMIT gives a name to the rows since BEGIN, if they are as many as its index says.
+  enum Command { WRITE_ROW, BEGIN, COMMIT };
 
   void handle(In<Flit> in, In<Headers> headers, Out<Flit> out, Out<Flit> finds) {
     if (!marks_.empty() && !out.full()) {
       Flit flit = frames_.read();
-      flit.mark = flit.is_last() ? marks_.read() : marks_.front();
+      (SESSIONS == 0 ? flit.note : flit.mark) = flit.is_last() ? marks_.read() : marks_.front();
       out.write(flit);
     }
     if (!has_flit_ && !in.empty() && (is_within_ || !headers.empty()) && !frames_.full() &&
@@ -39,11 +43,18 @@ class Matcher : public Element {
   }
 
   void control(Signal& signal) {
-    if (signal.require(signal.command == WRITE_ROW && signal.index < STATES * ROWS_PER_STATE)) {
+    name_ = 0;
+    if (signal.command == WRITE_ROW && signal.index < STATES * ROWS_PER_STATE) {
       signal.get(next_[signal.index]);
+      rows_ += signal.index == rows_;
+    } else if (signal.command == BEGIN) {
+      rows_ = 0;
+    } else if (signal.require(signal.command == COMMIT && signal.index == rows_)) {
+      signal.get(name_);
     }
   }
 
+  bool accepts_signal() const { return !is_within_; }
   bool is_busy() const { return is_scanning_; }
 
  private:
@@ -61,8 +72,9 @@ class Matcher : public Element {
   };
 
   void start(const Headers& headers) {
-    const bool is_scanned = headers.has_transport() && headers.flow.has_ports();
-    const bool is_stream = is_scanned && headers.flow.protocol == TCP;
+    const bool is_scanned =
+        headers.has_transport() && headers.flow.has_ports() && (SESSIONS != 0 || name_ != 0);
+    const bool is_stream = SESSIONS != 0 && is_scanned && headers.flow.protocol == TCP;
     const bool has_session = headers.session != 0 && headers.session <= SESSIONS;
     at_ = is_scanned ? headers.payload : 0;
     end_ = is_scanned ? headers.end : 0;
@@ -78,7 +90,7 @@ class Matcher : public Element {
       own_.sequence = first + (end_ - at_);
       own_.has_begun = true;
     }
-    is_unsure_ = headers.is_malformed || headers.is_fragment ||
+    is_unsure_ = headers.is_malformed || (SESSIONS == 0 && !is_scanned) || headers.is_fragment ||
                  (at_ != end_ && is_stream && (own_.has_gap || !has_session));
     has_match_ = false;
   }
@@ -104,7 +116,8 @@ class Matcher : public Element {
     has_flit_ = at_ < stop;
     if (!has_flit_ && flit_.is_last()) {
       progress_[side_][session_] = own_;
-      marks_.write(has_match_ ? 1 : is_unsure_ ? 2 : 0);
+      const uint16_t mark = has_match_ ? 1 : is_unsure_ ? 2 : 0;
+      marks_.write(SESSIONS != 0 ? mark : name_ + (name_ != 0 && mark != 0));
       figures[MATCHED] += has_match_;
       figures[UNSURE] += is_unsure_;
       is_within_ = false;
@@ -114,10 +127,12 @@ class Matcher : public Element {
   uint16_t next_[STATES * ROWS_PER_STATE][ROW];
   Progress progress_[2][SESSIONS + 1];
   Queue<Flit, MAX_FLITS> frames_;
-  Queue<uint8_t, 32> marks_;
+  Queue<uint16_t, 32> marks_;
   Flit flit_;
   Progress own_;
   uint32_t session_;
+  uint32_t rows_;
+  uint16_t name_;
   uint16_t at_;
   uint16_t end_;
   uint8_t side_;

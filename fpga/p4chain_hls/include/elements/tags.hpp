@@ -112,6 +112,11 @@ class Retag : public Element {
       edit.head_size = 2;
       return edit;
     }
+    if (label_.kind == Label::TO_CORE && label_.tag.is_from_pipeline() &&
+        splicer_.first().note != 0) {
+      store<4>(label_.tag.bytes + TAG_SERVICE_PATH_OFFSET,
+               PREFILTERED << 16U | splicer_.first().note);
+    }
     const bool leaves = label_.kind == Label::TO_PORT;
     // A core's MAC address has the switch port of its server.
     const unsigned server = label_.tag.bytes[TAG_CORE_MAC_OFFSET + 4] % WORKER_EXITS;

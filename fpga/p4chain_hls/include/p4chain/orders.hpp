@@ -6,10 +6,11 @@
 
 namespace elements {
 
-// The first three elements of chain.graph.
+// The first four elements of chain.graph.
 constexpr uint16_t FLOW_CACHE = 0;
 constexpr uint16_t OPENER = 1;
 constexpr uint16_t SEALER = 2;
+constexpr uint16_t MATCHER = 3;
 
 constexpr unsigned METERS_PER_FLOW = 2;
 // An entry that a lost order should have withdrawn, or whose next hop has moved, lasts no longer.
@@ -167,5 +168,9 @@ struct ReplayWindow {
     seen |= newest - number < 64 ? uint64_t{1} << (newest - number) : 0;
   }
 };
+
+// In a tag's service path, this comes before the Matcher's note.
+constexpr uint32_t PREFILTERED = 0xFFFF;
+enum MatcherCommand : uint8_t { MATCHER_ROW, MATCHER_BEGIN, MATCHER_COMMIT };
 
 }  // namespace elements
