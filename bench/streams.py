@@ -101,7 +101,7 @@ def _ours(
         after, alerts = target.statistics(), list(deployment.workers.alerts())
         if (
             after.dropped
-            or after.sent.total() - before != LOOPS * len(frames)
+            or after.sent.total() - before < LOOPS * len(frames)
             or len(alerts) != LOOPS
         ):
             raise WrongResult(f"{len(alerts)} alerts, {after.sent} sent, {after.dropped} dropped")

@@ -13,22 +13,8 @@ inline uint32_t fold(uint64_t sum) {
   return static_cast<uint32_t>((sum >> 16U) + (sum & 0xFFFFU));
 }
 
-// Of a multiple of 32 bytes. Swapping the bytes of each word only swaps those of their sum.
-inline uint64_t block_sum(const uint8_t* bytes, size_t size) {
-  using Pair = uint64_t __attribute__((vector_size(16)));
-  Pair low{};
-  Pair high{};
-  for (size_t at = 0; at < size; at += 32) {
-    Pair one;
-    Pair other;
-    memcpy(&one, bytes + at, sizeof one);
-    memcpy(&other, bytes + at + 16, sizeof other);
-    low += one + other;
-    high += (one >> 32U) + (other >> 32U);
-  }
-  const Pair both = low - (high << 32U) + high;
-  return __builtin_bswap16(static_cast<uint16_t>(fold(both[0] + both[1])));
-}
+// Of a multiple of 32 bytes.
+uint64_t block_sum(const uint8_t* bytes, size_t size);
 
 inline uint64_t word_sum(const uint8_t* bytes, size_t size) {
   uint64_t sum = 0;

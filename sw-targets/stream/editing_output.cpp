@@ -125,7 +125,11 @@ bool EditingTcp::reuse_carrier(unsigned side, const Control& control, Span data,
     return false;
   }
   const Outflow& out = outflows_[side];
-  for (size_t done = 0; done < size;) {
+  const bool is_untouched =
+      size != 0 && carried_.size() == size &&
+      carried_.piece(0).data() == out.bytes.piece(data.start - out.base()).data() &&
+      out.bytes.piece(data.start - out.base()).size() >= size;
+  for (size_t done = 0; done < size && !is_untouched;) {
     const std::string_view piece =
         out.bytes.piece(data.start - out.base() + done).substr(0, size - done);
     if (piece != carrier->payload().substr(done, piece.size())) {

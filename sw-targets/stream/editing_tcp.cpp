@@ -59,6 +59,7 @@ Drop EditingTcp::take(unsigned side, Segment& segment, Wire& wire) {
     deliver(1 - side, turn);
   }
   finish(turn);
+  carried_.clear();
   return Drop::none;
 }
 
@@ -156,6 +157,7 @@ void EditingTcp::take_data(unsigned side, const Segment& segment, int64_t at, Tu
       payload.size() <= MOST_PER_RUN) [[likely]] {
     stack_.input().append(context_.account, payload);
     early.next += payload.size();
+    carried_.share(stack_.input(), 0, payload.size());
     deliver(side, turn);
     return;
   }

@@ -58,6 +58,7 @@ class EditingTcp final : public Tcp {
   void note_spoken(unsigned side, Turn& turn);
 
   std::array<Outflow, SIDES> outflows_;
+  Rope carried_;                            // the carrier's payload, if it came in order
   std::array<uint8_t, SIDES> ecn_flags_{};  // that the side's next packet is to bear
   std::array<uint64_t, SIDES> syn_times_{};
   std::array<bool, SIDES> pushes_{};

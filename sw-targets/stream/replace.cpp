@@ -1,43 +1,46 @@
 #include "stream/replace.hpp"
 
-#include <emmintrin.h>
+#include <immintrin.h>
 
 #include <bit>
+#include <numeric>
 
 namespace p4chain::stream {
 namespace {
 
 constexpr size_t LOOK_BEHIND = 256;
 
-// Tests the first and the last byte of 32 places at once, which is quicker than memmem.
-size_t find_within(std::string_view bytes, std::string_view text) {
-  const size_t last = text.size() - 1;
-  const __m128i firsts = _mm_set1_epi8(text.front());
-  const __m128i lasts = _mm_set1_epi8(text.back());
-  const auto fitting = [&](const char* at) {
-    const auto sixteen = [](const char* from) {
-      return _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
-    };
-    return _mm_and_si128(_mm_cmpeq_epi8(sixteen(at), firsts),
-                         _mm_cmpeq_epi8(sixteen(at + last), lasts));
-  };
+// A guess at how often a byte occurs in traffic.
+int commonness(char byte) {
+  constexpr std::string_view FROM_RAREST("zqxj\"=<>\r/.\nkvbywgpfmucdlhrsnioate \0", 36);
+  return static_cast<int>(FROM_RAREST.find(byte) + 1);
+}
+
+// Gives the first match, or else a place near the end before which there is none.
+[[gnu::target("avx2")]] size_t skip_with_avx2(std::string_view bytes, std::string_view text,
+                                              std::array<size_t, 2> rare) {
+  const __m256i one = _mm256_set1_epi8(text[rare[0]]);
+  const __m256i other = _mm256_set1_epi8(text[rare[1]]);
   size_t at = 0;
-  for (; at + last + 32 <= bytes.size(); at += 32) {
-    const __m128i low = fitting(bytes.data() + at);
-    const __m128i high = fitting(bytes.data() + at + 16);
-    if (_mm_movemask_epi8(_mm_or_si128(low, high)) == 0) [[likely]] {
-      continue;
-    }
-    auto places = static_cast<uint32_t>(_mm_movemask_epi8(low)) |
-                  static_cast<uint32_t>(_mm_movemask_epi8(high)) << 16U;
-    for (; places != 0; places &= places - 1) {
+  for (; at + text.size() + 31 <= bytes.size(); at += 32) {
+    const auto* ones = reinterpret_cast<const __m256i*>(bytes.data() + at + rare[0]);
+    const auto* others = reinterpret_cast<const __m256i*>(bytes.data() + at + rare[1]);
+    const __m256i both = _mm256_and_si256(_mm256_cmpeq_epi8(_mm256_loadu_si256(ones), one),
+                                          _mm256_cmpeq_epi8(_mm256_loadu_si256(others), other));
+    for (auto places = static_cast<uint32_t>(_mm256_movemask_epi8(both)); places != 0;
+         places &= places - 1) {
       if (const size_t place = at + std::countr_zero(places);
           bytes.substr(place).starts_with(text)) {
         return place;
       }
     }
   }
-  return bytes.find(text, at);
+  return at;
+}
+
+// Looks first for two of the text's rarest bytes, at the places in it that `rare` gives.
+size_t find_within(std::string_view bytes, std::string_view text, std::array<size_t, 2> rare) {
+  return bytes.find(text, __builtin_cpu_supports("avx2") ? skip_with_avx2(bytes, text, rare) : 0);
 }
 
 }  // namespace
@@ -51,7 +54,7 @@ class Replace::LiteralHandler final : public Handler {
     Passage& passage = passage_of(stream);
     while (passage.size() != 0 && passage.context.fate == Fate::open) {
       const std::string_view bytes = passage.piece(0);
-      size_t at = find_within(bytes, text);
+      size_t at = find_within(bytes, text, function_.rare_);
       size_t same = text.size();
       if (at == Stream::NOWHERE) {
         // One may start in the piece's last bytes.
@@ -139,7 +142,13 @@ Replace::Replace(Regex pattern, std::vector<Part> parts, size_t window)
     : pattern_(std::move(pattern)), parts_(std::move(parts)), window_(window) {}
 
 Replace::Replace(std::string literal, std::string substitute)
-    : literal_(std::move(literal)), parts_{{.text = std::move(substitute), .group = {}}} {}
+    : literal_(std::move(literal)), parts_{{.text = std::move(substitute), .group = {}}} {
+  std::vector<size_t> places(literal_.size());
+  std::iota(places.begin(), places.end(), 0);
+  std::ranges::stable_sort(places, {},
+                           [this](size_t place) { return commonness(literal_[place]); });
+  rare_ = {places.front(), places[std::min<size_t>(1, places.size() - 1)]};
+}
 
 std::unique_ptr<Handler> Replace::open(const Connection& /*connection*/) const {
   if (pattern_) {

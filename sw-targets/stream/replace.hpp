@@ -26,6 +26,7 @@ class Replace final : public StreamFunction {
   class RegexHandler;
 
   std::string literal_;
+  std::array<size_t, 2> rare_{};
   std::optional<Regex> pattern_;
   std::vector<Part> parts_;
   size_t window_ = 0;

@@ -123,13 +123,22 @@ void Rope::share(const Rope& other, size_t at, size_t count) {
   }
 }
 
-void Rope::take(Rope& other, size_t count) {
-  share(other, 0, count);
-  other.drop(count);
+// The slices change hands, so their chunks need not be touched.
+void Rope::take_all(Rope& other) {
+  for (; !other.slices_.empty(); other.slices_.pop()) {
+    Slice slice = other.slices_.front();
+    const size_t size = slice.end - std::exchange(other.start_, slice.end);
+    slice.end = end_ += size;
+    if (slices_.back().chunk == slice.chunk && slices_.back().stop == slice.stop - size) {
+      slices_.back() = slice;
+      slice.chunk->release();
+    } else {
+      slices_.push(slice);
+    }
+  }
 }
 
-void Rope::drop(size_t count) {
-  start_ += count;
+void Rope::release_dropped() {
   while (!slices_.empty() && slices_.front().end <= start_) {
     slices_.front().chunk->release();
     slices_.pop();

@@ -32,9 +32,28 @@ class Rope {
   // The account must outlive every rope that comes to share these bytes.
   void append(Account& account, std::string_view bytes);
   void share(const Rope& other, size_t at, size_t count);
-  void take(Rope& other, size_t count);
+  void take(Rope& other, size_t count) {
+    if (count == 0) {
+      return;
+    }
+    if (count != other.size()) {
+      share(other, 0, count);
+      other.drop(count);
+    } else if (empty()) {
+      std::swap(slices_, other.slices_);
+      std::swap(start_, other.start_);
+      std::swap(end_, other.end_);
+    } else {
+      take_all(other);
+    }
+  }
   void take(Rope& other) { take(other, other.size()); }
-  void drop(size_t count);
+  void drop(size_t count) {
+    start_ += count;
+    if (count != 0 && slices_.front().end <= start_) {
+      release_dropped();
+    }
+  }
   void clear() { drop(size()); }
 
  private:
@@ -47,9 +66,15 @@ class Rope {
   };
 
   [[nodiscard]] const Slice& slice_at(size_t at) const {
+    const Slice* last = slices_.end() - 1;
+    if (last == slices_.begin() || start_ + at >= last[-1].end) {
+      return *last;
+    }
     return start_ + at < slices_.front().end ? slices_.front() : search(at);
   }
   [[nodiscard]] const Slice& search(size_t at) const;
+  void take_all(Rope& other);
+  void release_dropped();
 
   Fifo<Slice> slices_;
   uint64_t start_ = 0;

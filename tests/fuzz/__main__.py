@@ -54,7 +54,7 @@ def command_of(name):
         return [sys.executable, "-m", "tests.fuzz.rules"]
     parts = [
         *sorted(SOURCES.glob("stream/**/*.cpp")),
-        SOURCES / "packet/headers.cpp",
+        *(SOURCES / f"packet/{stem}.cpp" for stem in ("headers", "checksum")),
         HERE / f"{name}.cpp",
     ]
     (whole := FOLDER / f"{name}.cpp").write_text("".join(f'#include "{path}"\n' for path in parts))
