@@ -65,7 +65,9 @@ lint: all .venv/dev build/sanitize/build.ninja
 	@ninja -C build/sanitize shared.hpp
 	ls build/sanitize/CMakeFiles/*native*.dir/Unity/*.cxx build/sanitize/CMakeFiles/data_plane.dir/Unity/*.cxx | \
 		xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
-	$(BIN)/clang-tidy --quiet fpga/p4chain_fpga/simulation/harness.cpp -- -std=c++20
+	ls fpga/p4chain_fpga/simulation/harness.cpp bench/*.cpp sw-targets/p4chain_dpdk/*.cpp tests/fuzz/*.cpp | \
+		xargs -P $(JOBS) -I % $(BIN)/clang-tidy --quiet % -- -std=c++20 \
+		-Isw-targets -Isw-targets/p4chain_dpdk -Ibuild/sanitize
 	$(BIN)/clang-tidy --quiet tests/elements/all_elements.cpp -- -std=c++14 -isystem $(AMD_HEADERS) \
 		-Ibuild/sanitize -Ifpga/p4chain_hls/include -Ifpga/p4chain_hls/simulation \
 		-DP4CHAIN_SIMULATION -DP4CHAIN_BEAT_BYTES=32 -DP4CHAIN_USER_BITS=128

@@ -87,9 +87,8 @@ def _streaming(folder: Path, rounds: int) -> bool:
 
     shares = [ratio(name, "Hyperscan") for name in ("alert rules", "drop rules")]
     cost = 1 - ratio("drop rules and replace", "drop rules")
-    print(
-        f"  {shares[0]:.1%} and {shares[1]:.1%} of Hyperscan; the target is at least {LEAST_SHARE_OF_HYPERSCAN:.0%}"
-    )
+    print(f"  {shares[0]:.1%} and {shares[1]:.1%} of Hyperscan", end="; ")
+    print(f"the target is at least {LEAST_SHARE_OF_HYPERSCAN:.0%}")
     print(f"  replace costs {cost:.1%}; the target is under {MOST_FOR_A_SECOND_FUNCTION:.0%}")
     return min(shares) >= LEAST_SHARE_OF_HYPERSCAN and cost < MOST_FOR_A_SECOND_FUNCTION
 

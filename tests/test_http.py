@@ -240,11 +240,10 @@ def test_a_refusal_waits_for_earlier_responses_and_passes_the_functions_before_i
     assert b"later" not in dict(second.headers)
 
 
-def test_a_slow_request_cannot_pass_for_another_protocol(connect):
-    for number, method in enumerate((b"GET", b"G", b"PURGE")):
-        connection = (
-            Connection(connection.plane, source_port=number).open() if number else connect(BLOCK)
-        )
+def test_a_slow_request_cannot_pass_for_another_protocol(make_plane):
+    plane = make_plane(wire(BLOCK))
+    for port, method in enumerate((b"GET", b"G", b"PURGE"), start=1):
+        connection = Connection(plane, source_port=port).open()
         connection.say(CLIENT, method + b" /adm" * (method != b"G"))
         connection.wait(5)
         connection.say(CLIENT, b"ET /adm" * (method == b"G") + b"in HTTP/1.1\r\n\r\n")

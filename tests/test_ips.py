@@ -1,6 +1,7 @@
 """`ips`: its rules, where they match, and what the receiver gets."""
 
 import gzip
+import itertools
 import json
 import random
 import re
@@ -88,7 +89,7 @@ def test_random_rules_alert_as_on_the_whole_stream_however_it_is_cut(make_plane,
         text = bytes(chance.choices(b"aabbccA", k=150))
         cuts = sorted({0, len(text), *chance.sample(range(len(text)), chance.choice([0, 5, 70]))})
         connection, plane.alerts = Connection(plane, source_port=port).open(), []
-        spans = list(zip(cuts, cuts[1:], strict=False))
+        spans = list(itertools.pairwise(cuts))
         for start, end in chance.sample(spans, len(spans)) if port % 2 else spans:
             connection.put(CLIENT, start, text[start:end])
         assert (

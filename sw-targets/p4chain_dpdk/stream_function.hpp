@@ -134,7 +134,7 @@ struct Export {
 
   // Each session gets a copy of the one handler that the options make.
   template <typename Own>
-  static constexpr Export of(Level level) {
+  static constexpr Export of(Level level) noexcept {
     struct Copier final : StreamFunction {
       explicit Copier(const Options& options) : original(options) {}
 

@@ -1,9 +1,11 @@
 #include "packet/checksum.hpp"
 
 namespace p4chain {
+namespace {
 
 // Swapping the bytes of each word only swaps those of their sum.
-[[gnu::target_clones("avx2", "default")]] uint64_t block_sum(const uint8_t* bytes, size_t size) {
+[[gnu::target_clones("avx2", "default")]] uint64_t sum_by_vectors(const uint8_t* bytes,
+                                                                  size_t size) {
   using Words = uint64_t __attribute__((vector_size(32)));
   Words whole{};
   Words high{};
@@ -17,5 +19,9 @@ namespace p4chain {
   return __builtin_bswap16(
       static_cast<uint16_t>(fold(halves[0] + halves[1] + halves[2] + halves[3])));
 }
+
+}  // namespace
+
+uint64_t block_sum(const uint8_t* bytes, size_t size) { return sum_by_vectors(bytes, size); }
 
 }  // namespace p4chain

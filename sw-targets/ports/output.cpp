@@ -114,7 +114,7 @@ void Output::send_guarded(const Packet& packet, uint8_t port, EventKind kind) {
   if (!ip || tunnel == nullptr) {
     enqueue(packet, port, kind);
   } else if (ip->end - ip->network > tunnel->inner_mtu(topology_.ports[port].mtu)) {
-    drop(packet, fault);
+    drop(packet, Drop::too_big);
   } else if (tunnel->on_fpga) {
     enqueue(packet, port, kind, tunnel->out.name);
   } else if (const auto sealed =

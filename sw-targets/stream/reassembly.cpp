@@ -65,9 +65,10 @@ bool Reassembly::overlay(uint64_t at, size_t count, char* bytes) const {
     return true;
   }
   auto run = runs_.upper_bound(start);
-  if (run == runs_.begin() || span_of(*--run).end < at + count) {
+  if (run == runs_.begin() || span_of(*std::prev(run)).end < at + count) {
     return false;
   }
+  --run;
   run->second.copy(start - run->first, at + count - start, bytes + (start - at));
   return true;
 }

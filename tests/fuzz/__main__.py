@@ -40,11 +40,7 @@ _EXCHANGES = [
 ]
 SEEDS = {
     "tcp": [bytes(range(256)) + b"aabx" * 40],
-    # A backslash ends a string, and each string has a last byte for its manner.
-    "http": [
-        b"".join(text.replace(b"\\", b"\\\\") + b"\\ " for text in pair) + b"\3\0"
-        for pair in _EXCHANGES
-    ],
+    "http": [b"`".join(pair) + b"`\3\0" for pair in _EXCHANGES],
     "rules": [RULES.encode(), *(rule.replace(")", " sid:1;)").encode() for rule in _ALERTS)],
 }
 
@@ -91,7 +87,7 @@ def main():
         wire(ips(*_ALERTS, f'drop {ANY} (http.uri; content:"/evil";)'))
     ).functions
     (FOLDER / "rules.json").write_text(json.dumps(function.worker_options()))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda name: fuzz(name, options.seconds), options.only or TARGETS))
     sys.exit(not all(results))
 

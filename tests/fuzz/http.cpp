@@ -50,7 +50,7 @@ const RuleSet& rules() {
   return set;
 }
 
-void run(FuzzedDataProvider input) {
+void run(Input input) {
   static const Editor editor;
   Context context{.limits = FUZZ_LIMITS};
   Stack stack(context);
@@ -68,14 +68,13 @@ void run(FuzzedDataProvider input) {
              .level = Level::resized,
              .directions = BOTH_DIRECTIONS});
   std::array<std::string, SIDES> streams;
-  for (unsigned side = 0; input.remaining_bytes() != 0 && context.fate == Fate::open;
-       side = 1 - side) {
-    const auto manner = input.ConsumeIntegral<uint8_t>();
-    const std::string bytes = input.ConsumeRandomLengthString();
+  for (unsigned side = 0; !input.empty() && context.fate == Fate::open; side = 1 - side) {
+    const auto manner = input.byte();
+    const std::string_view bytes = input.text();
     const size_t step = manner % 16 == 0 ? bytes.size() : manner % 16;
     streams[side] += bytes;
     for (size_t at = 0; at < bytes.size() && context.fate == Fate::open; at += step) {
-      stack.input().append(context.account, std::string_view(bytes).substr(at, step));
+      stack.input().append(context.account, bytes.substr(at, step));
       stack.run(side, {});
       stack.output(0).clear();
       stack.output(1).clear();

@@ -55,19 +55,19 @@ class Receivers final : public Wire {
   std::array<std::map<uint32_t, char>, SIDES> got_;
 };
 
-Frame next_frame(FuzzedDataProvider& input, const Flow& flow, uint32_t base, uint32_t other_base) {
+Frame next_frame(Input& input, const Flow& flow, uint32_t base, uint32_t other_base) {
   Envelope envelope;
   envelope.flow = flow;
-  Control control{.seq = base + input.ConsumeIntegralInRange<int>(-3, 252),
-                  .ack = other_base + input.ConsumeIntegralInRange<int>(-3, 252),
-                  .window = static_cast<uint16_t>(input.ConsumeIntegral<uint8_t>() * 3),
-                  .flags = input.ConsumeIntegral<uint8_t>(),
-                  .has_timestamps = input.ConsumeBool()};
-  for (int count = input.ConsumeIntegralInRange(0, 2); count > 0; --count) {
-    const uint32_t start = other_base + input.ConsumeIntegral<uint8_t>();
-    control.sacks.add(start, start + input.ConsumeIntegral<uint8_t>());
+  Control control{.seq = base + input.byte() - 3,
+                  .ack = other_base + input.byte() - 3,
+                  .window = static_cast<uint16_t>(input.byte() * 3),
+                  .flags = input.byte(),
+                  .has_timestamps = input.flag()};
+  for (uint32_t count = input.below(3); count > 0; --count) {
+    const uint32_t start = other_base + input.byte();
+    control.sacks.add(start, start + input.byte());
   }
-  const std::string payload = input.ConsumeRandomLengthString(300);
+  const std::string_view payload = input.text(300);
   const uint32_t header_size = envelope.header_size(control);
   Frame frame(header_size + payload.size());
   std::ranges::copy(payload, frame.begin() + header_size);
@@ -75,19 +75,17 @@ Frame next_frame(FuzzedDataProvider& input, const Flow& flow, uint32_t base, uin
   store<2>(&frame[12], flow.family == FAMILY_IPV4 ? TYPE_IPV4 : TYPE_IPV6);
   // Any bytes in the place of the numbers and the options.
   const uint32_t transport = ETHERNET_SIZE + envelope.ip_size();
-  for (int count = input.ConsumeIntegralInRange(0, 3); count > 0; --count) {
-    frame[input.ConsumeIntegralInRange(transport + 4, header_size - 1)] =
-        input.ConsumeIntegral<uint8_t>();
+  for (uint32_t count = input.below(4); count > 0; --count) {
+    frame[transport + 4 + input.below(header_size - transport - 4)] = input.byte();
   }
   fill_transport_checksum(&frame[transport], frame.size() - transport, TCP, flow.src, flow.dst);
   return frame;
 }
 
-void cut_and_join(const Frame& frame, const Headers& headers, FuzzedDataProvider& input) {
+void cut_and_join(const Frame& frame, const Headers& headers, Input& input) {
   Joiner joiner;
   std::vector<Frame> pieces = fragments_of(frame.data(), headers, {.most = 68, .id = 7});
-  std::ranges::rotate(pieces,
-                      pieces.begin() + input.ConsumeIntegralInRange<size_t>(0, pieces.size() - 1));
+  std::ranges::rotate(pieces, pieces.begin() + input.below(pieces.size()));
   for (size_t left = pieces.size(); const Frame& piece : pieces) {
     Headers own;
     require(parse_any_frame(piece.data(), piece.size(), own) == Drop::none, "a sound fragment");
@@ -100,17 +98,17 @@ void cut_and_join(const Frame& frame, const Headers& headers, FuzzedDataProvider
   }
 }
 
-void run(FuzzedDataProvider input) {
+void run(Input input) {
   static const auto reader = std::make_shared<Reader>();
   static const auto remover = std::make_shared<Replace>("x", "");
   static const auto grower = std::make_shared<Replace>("aab", std::string(200, 'c'));
   const Flow flow{.src = {.high = 1ULL << 56U},
                   .dst = {.high = 2ULL << 56U},
-                  .family = input.ConsumeBool() ? FAMILY_IPV4 : FAMILY_IPV6,
+                  .family = input.flag() ? FAMILY_IPV4 : FAMILY_IPV6,
                   .protocol = TCP};
   const std::array flows{flow, flow.reversed()};
-  const std::array bases{input.ConsumeIntegral<uint32_t>(), ~0U - 100};
-  const Level level = input.PickValueInArray({Level::ordered, Level::held, Level::resized});
+  const std::array bases{uint32_t{input.byte()} << 24U, ~0U - 100};
+  const Level level = static_cast<Level>(1 + input.below(3));
   Stage stage(FUZZ_LIMITS, false);
   Receivers wire;
   stage.add({.bytes = reader, .level = level, .flow = flow});
@@ -120,8 +118,8 @@ void run(FuzzedDataProvider input) {
     wire.is_edited = true;
   }
   stage.connect(flows);
-  while (input.remaining_bytes() != 0) {
-    wire.side = input.ConsumeBool() ? 1 : 0;
+  while (!input.empty()) {
+    wire.side = input.flag() ? 1 : 0;
     wire.arriving = next_frame(input, flows[wire.side], bases[wire.side], bases[1 - wire.side]);
     if (Headers headers;
         parse_any_frame(wire.arriving.data(), wire.arriving.size(), headers) == Drop::none) {
@@ -130,7 +128,7 @@ void run(FuzzedDataProvider input) {
       }
       stage.take_segment(wire.side, wire.arriving.data(), headers, wire);
     }
-    wire.now += input.PickValueInArray<uint64_t>({0, 1'000'000, 3'000'000'000});
+    wire.now += std::array<uint64_t, 3>{0, 1'000'000, 3'000'000'000}[input.below(3)];
     if (stage.due() <= wire.now) {
       stage.tick(wire, false);
     }

@@ -60,7 +60,7 @@ def prefilter_text(plan: Plan, function: Function) -> str:
     assert function.prefilter is not None
     if function is prefiltered(plan):
         size = max(map(len, function.prefilter.strings))
-        return f"runs on the cores, which skip packets that the FPGA finds free of its patterns' first {size} bytes"
+        return f"runs on the cores, after the FPGA has looked for its patterns' first {size} bytes"
     reason = function.prefilter.hindrance or "an earlier ips has the FPGA's matcher"
     return f"runs on the cores with no prefilter, since {reason}"
 

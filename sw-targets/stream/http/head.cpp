@@ -91,7 +91,7 @@ std::optional<std::string> Head::get(std::string_view name) const {
   std::optional<std::string> values;
   for (const Field& field : fields) {
     if (is_same_word(field.name, name)) {
-      values = values ? std::move(values->append(", ").append(field.value)) : field.value;
+      (values ? values->append(", ") : values.emplace()).append(field.value);
     }
   }
   return values;

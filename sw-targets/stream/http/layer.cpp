@@ -52,7 +52,8 @@ bool HttpLayer::passes_tls(Passage& passage) {
     return true;
   }
   // A hello that comes a byte at a time is not read anew for each.
-  if (++hello_pieces_ > MAX_HELLO_PIECES && hello_pieces_ % MAX_HELLO_PIECES != 0 &&
+  ++hello_pieces_;
+  if (hello_pieces_ > MAX_HELLO_PIECES && hello_pieces_ % MAX_HELLO_PIECES != 0 &&
       !passage.is_ended && !passage.is_idle) {
     return false;
   }

@@ -28,7 +28,7 @@ bool is_version(std::string_view text) {
 }
 
 // Later minor versions are read as 1.1.
-std::string version_of(std::string_view text) {
+std::string_view version_of(std::string_view text) {
   return text.find_first_not_of('0', 7) == std::string_view::npos ? "HTTP/1.0" : "HTTP/1.1";
 }
 
@@ -59,7 +59,8 @@ HttpParser::Step HttpParser::next(std::string_view bytes) {
     case State::sized:
     case State::chunk: {
       const size_t size = std::min<uint64_t>(left_, bytes.size());
-      if ((left_ -= size) == 0) {
+      left_ -= size;
+      if (left_ == 0) {
         state_ = state_ == State::sized ? State::start : State::chunk_end;
       }
       return {.part = Part::body, .size = size, .ends_message = state_ == State::start};
@@ -105,23 +106,31 @@ HttpParser::Step HttpParser::read_head(std::string_view bytes) {
     if (!text_.ends_with('\n')) {
       break;
     }
-    const std::string_view line = without_line_end(std::string_view(text_).substr(line_start_));
-    const bool is_first = line_start_ == 0;
-    if (is_first && !(reads_requests_ ? read_request_line(line) : read_status_line(line))) {
-      // Servers are lenient with a line that names a version of theirs.
-      const bool is_near = lowered(line).find("http/1") != std::string::npos && is_surely_http();
-      return is_near ? fail() : other_protocol(bytes.size());
-    }
-    line_start_ = text_.size();
-    if (line.find_first_of(std::string_view("\r\0", 2)) != std::string_view::npos ||
-        (!is_first && !line.empty() && !read_field(line))) {
-      return fail();
-    }
-    if (line.empty() || head.version.empty()) {
-      return end_head(size);
+    if (const std::optional<Step> step = read_head_line(size, bytes.size())) {
+      return *step;
     }
   }
   return {.part = Part::head_start, .size = bytes.size()};
+}
+
+// Gives nothing if the head goes on. Of the bytes at hand, `size` end the line.
+std::optional<HttpParser::Step> HttpParser::read_head_line(size_t size, size_t at_hand) {
+  const std::string_view line = without_line_end(std::string_view(text_).substr(line_start_));
+  const bool is_first = line_start_ == 0;
+  if (is_first && !(reads_requests_ ? read_request_line(line) : read_status_line(line))) {
+    // Servers are lenient with a line that names a version of theirs.
+    const bool is_near = lowered(line).find("http/1") != std::string::npos && is_surely_http();
+    return is_near ? fail() : other_protocol(at_hand);
+  }
+  line_start_ = text_.size();
+  if (line.find_first_of(std::string_view("\r\0", 2)) != std::string_view::npos ||
+      (!is_first && !line.empty() && !read_field(line))) {
+    return fail();
+  }
+  if (line.empty() || head.version.empty()) {
+    return end_head(size);
+  }
+  return std::nullopt;
 }
 
 bool HttpParser::could_be_first_line() const {

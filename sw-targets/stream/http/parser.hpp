@@ -85,6 +85,7 @@ class HttpParser {
 
   Step start(std::string_view bytes);
   Step read_head(std::string_view bytes);
+  std::optional<Step> read_head_line(size_t size, size_t at_hand);
   [[nodiscard]] bool could_be_first_line() const;
   bool read_request_line(std::string_view line);
   bool read_status_line(std::string_view line);
