@@ -108,7 +108,7 @@ void run(Input input) {
                   .protocol = TCP};
   const std::array flows{flow, flow.reversed()};
   const std::array bases{uint32_t{input.byte()} << 24U, ~0U - 100};
-  const Level level = static_cast<Level>(1 + input.below(3));
+  const auto level = static_cast<Level>(1 + input.below(3));
   Stage stage(FUZZ_LIMITS, false);
   Receivers wire;
   stage.add({.bytes = reader, .level = level, .flow = flow});
