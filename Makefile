@@ -22,7 +22,7 @@ AMD_HEADERS = $(shell $(BIN)/python -c 'from p4chain_hls import compiler; print(
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup -q
 
 .PHONY: all run lab ptf test test-long test-debian13 lint format bench wheel p4 clean packages \
-	test-packages sanitized bitstream load fpga-report board hls-synth fuzz
+	test-packages sanitized bitstream load fpga-report board hls-synth fuzz generated
 
 all: build/release/build.ninja
 	@ninja -C build/release
@@ -39,7 +39,10 @@ lab: all
 ptf: all .venv/dev
 	$(BIN)/python ptf-tests/run.py $(TARGET) --log build/ptf.log $(INTERFACES:%=--interface %) $(TESTS)
 
-test: lint sanitized
+# The downloads, the builds and the linters each leave a core idle for a while.
+test: packages
+	$(MAKE) -j2 --output-sync test-packages .venv/dev
+	$(MAKE) -j2 --output-sync lint sanitized
 	build/sanitize/native_tests --gtest_brief=1
 	$(PYTEST)
 
@@ -57,12 +60,11 @@ fuzz: all .venv/dev
 test-debian13:
 	tools/test-on-debian13 $(DEBIAN13_ROOT)
 
-lint: all .venv/dev build/sanitize/build.ninja
+lint: all .venv/dev generated
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	@ninja -C build/sanitize shared.hpp
 	ls build/sanitize/CMakeFiles/*native*.dir/Unity/*.cxx build/sanitize/CMakeFiles/data_plane.dir/Unity/*.cxx | \
 		xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
 	ls fpga/p4chain_fpga/simulation/harness.cpp bench/*.cpp sw-targets/p4chain_dpdk/*.cpp tests/fuzz/*.cpp | \
@@ -117,7 +119,10 @@ packages:
 test-packages: packages
 	@tools/system-packages $(TEST_PACKAGES)
 
-sanitized: .venv/dev build/sanitize/build.ninja
+generated: build/sanitize/build.ninja
+	@ninja -C build/sanitize shared.hpp
+
+sanitized: .venv/dev generated
 	@ninja -C build/sanitize
 
 .venv/base: pyproject.toml | packages

@@ -452,8 +452,8 @@ def test_the_store_migrates_prunes_and_refuses_a_later_schema(service, monkeypat
         store.Store(folder)
 
 
-@pytest.mark.parametrize("examples", [4, pytest.param(100, marks=pytest.mark.long)])
-def test_schemathesis_finds_no_server_error(service, tmp_path, examples):
+@pytest.mark.long
+def test_schemathesis_finds_no_server_error(service, tmp_path):
     # Real names get it past the 404s, and short waits keep it quick.
     (tmp_path / "schemathesis.toml").write_text(
         '[parameters]\n"query.seconds" = 0.05\n"header.accept" = "*/*"\n'
@@ -468,8 +468,7 @@ def test_schemathesis_finds_no_server_error(service, tmp_path, examples):
     command += [
         "--checks=not_a_server_error,response_schema_conformance",
         "--seed=1",
-        f"--max-examples={examples}",
+        "--max-examples=100",
     ]
-    command += ["--phases=fuzzing"] * (examples < 10)
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=1500)
     assert result.returncode == 0, result.stdout[-6000:]

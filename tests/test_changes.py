@@ -166,6 +166,7 @@ def test_a_removed_backends_sessions_end_and_a_drained_ones_stay(make_box):
         ([NAT], [NAT, "nat: {address: 203.0.113.2, ports: 2000-3000, match: udp}"]),
     ],
 )
+@pytest.mark.long
 def test_sessions_move_to_their_new_buckets(make_box, before, after):
     allow = firewall("allow from lan")
     box = make_box(routed(allow, *before, COUNT))
@@ -211,7 +212,7 @@ def test_new_sessions_do_not_push_out_those_from_before(make_box):
     assert len(box.send("wan", *map(reply_to, answered)).sent) == len(answered) >= 30
 
 
-@pytest.mark.parametrize("seed", seeds(15, 200))
+@pytest.mark.parametrize("seed", seeds(3, 200))
 def test_changes_that_mean_nothing_leave_the_models_output(make_box, seed):
     # Round robin starts its turns again after a change.
     document = json.loads(text := chain_file(seed).replace("round-robin", "maglev"))
@@ -316,7 +317,7 @@ def test_many_insertions_at_one_place_move_few_neighbours():
     assert moved < 200 * 15
 
 
-@pytest.mark.parametrize("seed", seeds(15, 100))
+@pytest.mark.parametrize("seed", seeds(5, 100))
 def test_a_plan_from_the_one_before_is_right_and_its_differences_are_all_found(seed):
     old, frames, _ = scenario(seed, budget=2000)
     document, chance = json.loads(chain_file(seed)), random.Random(-seed)

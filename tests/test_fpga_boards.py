@@ -31,6 +31,7 @@ def connect(tables, cables, action="plain"):
 
 
 @both
+@pytest.mark.long
 def test_every_port_reaches_the_next_under_back_pressure(board):
     ports, chance = board.shape.ports, random.Random(2)
     cables = dict(zip(ports, [*ports[1:], ports[0]], strict=True))
@@ -144,6 +145,7 @@ def test_sume_has_the_ports_of_the_core_that_it_replaces():
     [(SUME, "C_M_AXIS_DATA_WIDTH=64"), (OPENNIC, "NUM_QDMA=2")],
     ids=["sume", "opennic"],
 )
+@pytest.mark.long
 def test_an_illegal_parameter_fails_at_elaboration(tmp_path, board, parameter):
     assert (
         p4chain("fpga", "build", PANEL, f"--board={board.name}", f"--out={tmp_path}").returncode
@@ -223,6 +225,7 @@ def test_without_vivado_the_files_are_written_and_what_is_missing_is_named(tmp_p
     assert "vivado is not on the PATH" in result.stderr and "no bitstream" in result.stderr
 
 
+@pytest.mark.long
 def test_vivado_gets_a_copy_of_opennic_with_the_plugin(tmp_path):
     touch(tmp_path / "shell", "script/build.tcl", "script/board_settings/au250.tcl")
     runs = "../build/au250_p4chain/open_nic_shell/open_nic_shell.runs/impl_1"
@@ -247,6 +250,7 @@ def test_vivado_gets_a_copy_of_opennic_with_the_plugin(tmp_path):
     assert not (tmp_path / "shell/build").exists()
 
 
+@pytest.mark.long
 def test_sumes_make_gets_our_core_and_a_failure_is_told(tmp_path):
     core = "lib/hw/std/cores/nic_output_port_lookup_v1_0_0"
     touch(

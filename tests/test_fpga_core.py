@@ -116,6 +116,7 @@ def test_entries_move_under_traffic_and_no_packet_notices():
         assert all(frame.port == frame.mark for frame in left)
 
 
+@pytest.mark.long
 def test_narrow_and_wide_entries_fill_the_table_and_keep_one_order():
     full, chance = StatusCode.RESOURCE_EXHAUSTED, random.Random(5)
     with forwarding() as (fpga, tables):
@@ -139,6 +140,7 @@ def test_narrow_and_wide_entries_fill_the_table_and_keep_one_order():
         assert [port for port, _ in left] == [best[port] for port in range(199)]
 
 
+@pytest.mark.long
 def test_a_reset_drops_everything_until_the_pipeline_is_loaded_again():
     with forwarding() as (fpga, tables):
         assert tables.write(rule(tables, 53, 1, 7)) == [OK]

@@ -199,6 +199,7 @@ def test_the_router_routes_by_the_longest_prefix():
         assert tables.counts("sent")[:3] == [(0, 0), (1, 50), (1, 42)]
 
 
+@pytest.mark.long
 def test_the_tunnel_wraps_and_unwraps():
     with running("tunnel") as (fpga, tables):
         tables.add("stations", {"segment": 0, "dst": MACS[1]}, "remote", 1, MACS[3], 0xC0000202)
@@ -214,6 +215,7 @@ def test_the_tunnel_wraps_and_unwraps():
 @pytest.mark.parametrize(
     "board", [CORE, pytest.param(OPENNIC, marks=pytest.mark.long)], ids=lambda b: b.name
 )
+@pytest.mark.long
 def test_the_calculator_answers_wherever_the_question_lies(board):
     question = struct.pack("!IIhhH", 0xFFFFFFF0, 0x20, -30000, 9000, 4 << 11 | 3)
     frames = [bytes([2 << 5 | n]) + bytes(2 * n) + question + bytes(range(40)) for n in range(32)]

@@ -43,13 +43,14 @@ def check(workers, plan, frames, expected):
         assert_same_outcome(target, frames, expected)
 
 
-@pytest.mark.parametrize("seed", seeds(6, 60))
+@pytest.mark.parametrize("seed", seeds(2, 60))
 def test_random_chains_give_the_models_output(switches, seed):
     narrowness = replace(FPGA.narrowness, wide_entries=[319, 12, 0][seed % 3])
     check(switches(cores=1 + seed % 3), *scenario_behind_a_switch(seed, narrowness=narrowness))
 
 
 @pytest.mark.parametrize("chain", CHAINS)
+@pytest.mark.long
 def test_captures_give_the_models_output(switches, chain):
     check(switches(cores=2), *two_way_scenario(chain, has_port_layer=False))
 
@@ -92,6 +93,7 @@ def test_narrow_rules_after_too_many_wide_ones_are_still_decided(tmp_path):
     assert rules[-1] not in ways and ways[TOO_WIDE] == CORE
 
 
+@pytest.mark.long
 def test_check_says_by_how_much_the_rules_are_too_many(tmp_path):
     def report(*rules):
         (tmp_path / "chains.yaml").write_text(wire(f"firewall: {{rules: {json.dumps(rules)}}}"))
@@ -116,7 +118,8 @@ def test_check_says_by_how_much_the_rules_are_too_many(tmp_path):
     assert kind == "wide entries" and needed - more == fitting == 319 and 400 <= needed < 420
 
 
-@pytest.mark.parametrize("name", ["acl1_1k", pytest.param("fw1_10k", marks=pytest.mark.long)])
+@pytest.mark.parametrize("name", ["acl1_1k", "fw1_10k"])
+@pytest.mark.long
 def test_classbench_and_ipv6_rules_fit_or_go_on_in_software(switches, tmp_path, name):
     rules = shared(f"data/classbench/{name}")
     output_of(
@@ -148,6 +151,7 @@ def test_classbench_and_ipv6_rules_fit_or_go_on_in_software(switches, tmp_path, 
 
 
 @pytest.mark.parametrize(("count", "shift"), [(100, 50), (300, 3), (300, 200)])
+@pytest.mark.long
 def test_a_change_with_few_wide_entries_to_spare_gives_no_packet_a_wrong_fate(count, shift):
     def allowed(first):
         return range(first, first + count)

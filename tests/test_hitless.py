@@ -54,7 +54,7 @@ def assert_nothing_lost_or_leaked(folder):
     ("options", "rate", "bits"),
     [
         ("--workers=0 --cores=2", 4000, "200M"),
-        ("--workers=2", 2000, "50M"),
+        pytest.param("--workers=2", 2000, "50M", marks=pytest.mark.long),
         ("--target=bmv2", 100, "500K"),
         pytest.param("--target=fpga", 100, "500K", marks=pytest.mark.long),
     ],
@@ -108,8 +108,7 @@ def site(tmp_path):
 @pytest.mark.parametrize(
     ("target", "kills"),
     [
-        ("dpdk", 3),
-        ("bmv2", 1),
+        ("dpdk", 1),
         *(pytest.param(t, 30, marks=pytest.mark.long) for t in ("dpdk", "bmv2")),
         pytest.param("fpga", 10, marks=pytest.mark.long),
     ],

@@ -78,6 +78,7 @@ def test_a_graph_as_windows_saves_it_reads_like_a_clean_one(tmp_path):
         assert meaning(tmp_path / "g.graph") == meaning(clean)
 
 
+@pytest.mark.long
 def test_a_size_that_an_element_refuses_is_traced_to_its_line(tmp_path):
     text = "From(a) -> p :: Parser -> To(b)\np[headers] -> SessionTable(entries 100) -> Discard(type Headers)"
     result = p4chain("hls", "check", saved(tmp_path, text))
@@ -111,13 +112,13 @@ def slow(*values):
 @pytest.mark.parametrize(
     ("body", "members", "line", "cause"),
     [
-        ("count = *new unsigned;", "", 7, "heap"),
+        slow("count = *new unsigned;", "", 7, "heap"),
         ("std::vector<int> items(count);", "", 7, "heap"),
         slow("free(malloc(count));", "", 7, "heap"),
         ("odd();", "void odd() { even(); } void even() { if (count--) odd(); }", 9, "recursive"),
         slow("call();", "void (*call)();", 7, "pointer"),
         ("while (!in.empty()) in.read();", "", 7, "'while' has no constant bound"),
-        ("for (;;) {}", "", 7, "'for' has no constant bound"),
+        slow("for (;;) {}", "", 7, "'for' has no constant bound"),
         slow("again: if (count--) goto again;", "", 7, "'goto' has no constant bound"),
         ("for (unsigned n = 0; n < count; ++n) {}", "", 7, "count is not a constant"),
         slow("for (unsigned n = 0; n < 9; ++n) { n -= count; }", "", 7, "count is not a constant"),
@@ -132,6 +133,7 @@ def test_code_that_no_fpga_can_run_is_refused(tmp_path, body, members, line, cau
     assert tuple(caught.value.where)[:2] == (str(tmp_path / "own.hpp"), line)
 
 
+@pytest.mark.long
 def test_the_whole_library_passes_that_check(tmp_path):
     for graph in (graph_in(tmp_path), read_graph(ROOT / "fpga/p4chain_hls/chain.graph")):
         assert check_restrictions(graph) is None
@@ -180,6 +182,7 @@ def test_the_manuals_element_is_short_and_runs_on_either_side(tmp_path):
     assert cycles[1] > cycles[0] + 400
 
 
+@pytest.mark.long
 def test_synthesis_runs_vitis_where_there_is_one_and_else_says_so(tmp_path):
     graph = saved(tmp_path, "From(a) -> Pacer(rate 1Gbit/s) -> Counter @host -> To(b)")
     command = "hls", "synth", graph, f"--out={(out := tmp_path / 'out')}", "--board=alveo"
@@ -213,6 +216,7 @@ def test_the_firewall_passes_what_tcpdump_selects(tmp_path):
     assert frames(tmp_path / "wan.pcap") == frames(tmp_path / "theirs.pcap") != []
 
 
+@pytest.mark.long
 def test_the_generator_and_capture_example(tmp_path):
     record = run(GRAPHS / "generator.graph", f"--out={tmp_path}")
     made, kept = (rdpcap(str(tmp_path / name)) for name in ("wire.pcap", "sink.kept.pcap"))
@@ -221,6 +225,7 @@ def test_the_generator_and_capture_example(tmp_path):
     assert all(map(has_right_checksums, made[:16])) and len(set(map(ends, made))) == 16
 
 
+@pytest.mark.long
 def test_the_balancer_example(tmp_path):
     service = "198.51.100.7:80"
     requests = [tcp(f"10.0.0.5:{2000 + n % 30}", service) for n in range(60)]
@@ -231,12 +236,14 @@ def test_the_balancer_example(tmp_path):
     assert frames(tmp_path / "clients.pcap") == [bytes(tcp(service, "10.0.0.5:2000"))]
 
 
+@pytest.mark.long
 def test_the_scheduler_example_finishes_the_short_flow_first(tmp_path):
     run(GRAPHS / "scheduler.graph", f"--out={tmp_path}")
     ports = [packet.sport for packet in rdpcap(str(tmp_path / "wan.pcap"))]
     assert ports[:24].count(2000) == 20 and ports.count(1000) == 100
 
 
+@pytest.mark.long
 def test_the_ipsec_example_talks_to_scapy(tmp_path):
     def association(line):
         _, spi, _, key = line.split()

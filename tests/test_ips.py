@@ -99,7 +99,7 @@ def test_random_rules_alert_as_on_the_whole_stream_however_it_is_cut(make_plane,
         )
 
 
-@pytest.mark.parametrize("seed", seeds(4, 100))
+@pytest.mark.parametrize("seed", seeds(2, 100))
 @pytest.mark.parametrize(
     ("options", "text", "match"),
     [

@@ -70,7 +70,7 @@ def test_a_sender_is_told_the_tunnels_mtu_and_fragments_go_through(make_box, tmp
     assert [port for port, _ in box.send("wan", *answers[::-1]).sent] == ["lan"] * 3
 
 
-@pytest.mark.parametrize("seed", seeds(8, 150))
+@pytest.mark.parametrize("seed", seeds(4, 150))
 def test_random_chains_with_a_tunnel_give_the_models_output(switches, tmp_path, seed):
     plan = plan_of(placed_chain_file(seed, tmp_path, has_tunnel=True), budget=2000)
     frames, expected = lasting_frames(seed, plan)
@@ -158,9 +158,8 @@ chains:
 
 
 @pytest.mark.xdist_group("live")
-@pytest.mark.parametrize(
-    "options", ["--cores 2", pytest.param("--target fpga", marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize("options", ["--cores 2", "--target fpga"])
+@pytest.mark.long
 def test_two_gateways_carry_real_clients(tmp_path, options):
     with Network(tmp_path) as network:
         client, one, two, server = network.hosts("client", "one", "two", "server")

@@ -46,7 +46,7 @@ def lab(chain, options, *commands, **more):
         "--cores 2",
         "--target bmv2",
         "--target bmv2 --workers 0",
-        "--target fpga --workers 0",
+        pytest.param("--target fpga --workers 0", marks=pytest.mark.long),
         pytest.param("--target fpga", marks=pytest.mark.long),
         pytest.param("--workers 0", marks=pytest.mark.long),
         pytest.param("--engine swx --workers 3", marks=pytest.mark.long),
@@ -80,7 +80,8 @@ def test_real_clients_get_through_the_switch_and_the_workers(options):
     assert result.returncode == 7, "curl's status for a refused connection"
 
 
-@pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.long)])
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.long
 def test_real_clients_get_through_the_elements(tmp_path, workers):
     text = EDGE.read_text().replace("service:", "place: fpga\n          service:")
     (tmp_path / "placed.yaml").write_text(re.sub(r"((nat|limit): \{)", r"\1place: fpga, ", text))
@@ -97,6 +98,7 @@ def test_real_clients_get_through_the_elements(tmp_path, workers):
     assert counters["in"] > 1500 > 2 * counters["to_cores"]
 
 
+@pytest.mark.long
 def test_both_workers_get_sessions_and_tshark_decodes_the_tag(tmp_path):
     program("tshark")
     script = tmp_path / "capture.sh"
@@ -141,6 +143,7 @@ def test_both_workers_get_sessions_and_tshark_decodes_the_tag(tmp_path):
         assert returning[5] == "203.0.113.1" and returning[4].split(",")[2].endswith("ff02")
 
 
+@pytest.mark.long
 def test_a_wire_needs_no_worker_for_whole_packets():
     result = lab(
         WIRE,
@@ -153,6 +156,7 @@ def test_a_wire_needs_no_worker_for_whole_packets():
 
 
 @pytest.mark.parametrize("options", ["", "--target bmv2"])
+@pytest.mark.long
 def test_the_tutorial_as_written(options):
     typed = "".join(re.findall(r"(?s)```console\n(.*?)```", (ROOT / "docs/lab.md").read_text()))
     steps = [step.split("\n", 1) for step in typed.split("p4chain> ")[1:]]
@@ -164,6 +168,7 @@ def test_the_tutorial_as_written(options):
         assert re.fullmatch(pattern, answer.strip(), re.DOTALL), answer
 
 
+@pytest.mark.long
 def test_the_prompt_takes_commands():
     result = lab(
         WIRE, "--workers 1", input="inside curl -sS outside # a comment\nnobody ping\nlog\nexit\n"
@@ -174,6 +179,7 @@ def test_the_prompt_takes_commands():
     )
 
 
+@pytest.mark.long
 def test_ctrl_c_at_the_prompt_ends_the_command_and_not_the_lab():
     ours, theirs = pty.openpty()
     seen = bytearray()
@@ -225,6 +231,7 @@ def is_alive(pid):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.long
 def test_it_leaves_nothing_behind(tmp_path, number):
     (scratch := tmp_path / "tmp").mkdir()
 

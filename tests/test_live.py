@@ -219,6 +219,7 @@ def test_a_bump_in_the_wire_filters_and_leaves_the_interfaces_as_they_were(wire,
     assert "warning" not in process.log.read_text()
 
 
+@pytest.mark.long
 def test_a_kernel_that_forwards_is_held_back_and_warned_of(wire):
     for host, device, network in (
         (wire.client, "lan0", "192.0.2"),
@@ -240,6 +241,7 @@ def test_a_kernel_that_forwards_is_held_back_and_warned_of(wire):
     assert wire.server.attempt("ping -c1 -w10 192.0.2.5").returncode == 0
 
 
+@pytest.mark.long
 def test_the_data_plane_outlives_a_killed_controller_and_is_not_taken_by_a_stranger(wire, tmp_path):
     before = state_of(wire.box)
     process = wire.box.run_p4chain(WIRE)
@@ -256,6 +258,7 @@ def test_the_data_plane_outlives_a_killed_controller_and_is_not_taken_by_a_stran
     assert state_of(wire.box) == before
 
 
+@pytest.mark.long
 def test_a_killed_data_plane_is_started_again_unless_it_keeps_dying(wire):
     process = wire.box.run_p4chain(WIRE)
     for starts in range(1, 5):

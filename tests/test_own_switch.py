@@ -104,6 +104,7 @@ def site(tmp_path):
         yield Site(network)
 
 
+@pytest.mark.long
 def test_workers_register_serve_and_outlast_restarts(site):
     site.start_switch()
     first = says(site.start_worker(10, "--cores 2"), "waiting for the controller")
@@ -134,6 +135,7 @@ def test_workers_register_serve_and_outlast_restarts(site):
     assert stop(controller) == 0 and site.is_closed() and first.poll() is None
 
 
+@pytest.mark.long
 def test_serve_waits_for_its_switch_programs_it_again_and_leaves_it_running(site):
     def readiness():
         return site.box.fetch("http://127.0.0.1:8080/readyz", "-o /dev/null -w %{http_code}").stdout
@@ -165,6 +167,7 @@ def test_serve_waits_for_its_switch_programs_it_again_and_leaves_it_running(site
     says(site.start_controller(command="serve"), "revision 2, 0 updates written")
 
 
+@pytest.mark.long
 def test_a_switch_port_with_too_small_an_mtu_is_refused_with_the_value_needed(site):
     site.box.run("ip link set to11 mtu 1600")
     site.start_switch()
@@ -178,6 +181,7 @@ def test_a_switch_port_with_too_small_an_mtu_is_refused_with_the_value_needed(si
     )
 
 
+@pytest.mark.long
 def test_a_worker_whose_link_cannot_grow_is_refused_with_the_value_needed(site):
     site.start_switch()
     site.servers[10].run("ip link add link eth0 name narrow type macvlan")
@@ -199,6 +203,7 @@ def test_only_holders_of_the_authoritys_certificates_get_in(site):
     assert misplaced.wait(30) == 2 and "on switch ports 10, not on 11" in misplaced.log.read_text()
 
 
+@pytest.mark.long
 def test_a_worker_on_a_dpdk_device_falls_back_to_software_and_says_so(site):
     site.start_switch()
     site.servers[10].run("ip link set eth0 mtu 1690 up")
@@ -245,6 +250,7 @@ def test_a_board_with_a_worker_on_each_of_two_queues(site, board):
     assert site.answers() == {"server 203.0.113.1"}
 
 
+@pytest.mark.long
 def test_the_ptf_suite_runs_on_a_target_files_switch(site):
     for host, name in zip(
         (site.client, site.server, *site.servers.values()), PORTS.values(), strict=True

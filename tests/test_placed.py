@@ -45,7 +45,7 @@ def check(workers, plan, frames, expected):
         return target.counted().to_cores
 
 
-@pytest.mark.parametrize("seed", seeds(4, 120))
+@pytest.mark.parametrize("seed", seeds(2, 120))
 def test_random_chains_give_the_models_output(switches, tmp_path, seed):
     plan = plan_for_fpga(placed_chain_file(seed, tmp_path, has_tunnel=seed % 2))
     check(switches(cores=1 + seed % 3), *over_cables(plan, lasting_frames(seed, plan)[0]))
@@ -89,6 +89,7 @@ def test_flows_beyond_the_table_go_to_the_cores(switches):
     assert 50 < again < 140
 
 
+@pytest.mark.long
 def test_the_command_writes_the_same_files_as_on_dpdk(tmp_path):
     model("chain")
     (chains := tmp_path / "chains.yaml").write_text(routed(NAT, "count: {per: session}"))

@@ -18,7 +18,9 @@ def run_suite(folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
 
 
-@pytest.mark.parametrize("target", ["dpdk", "swx", "bmv2", "fpga"])
+@pytest.mark.parametrize(
+    "target", ["dpdk", pytest.param("swx", marks=pytest.mark.long), "bmv2", "fpga"]
+)
 def test_the_suite_passes(tmp_path, target):
     if target == "bmv2":
         needs_bmv2()
@@ -27,6 +29,7 @@ def test_the_suite_passes(tmp_path, target):
     assert int(re.search(r"Ran (\d+) tests", result.stderr)[1]) > 30
 
 
+@pytest.mark.long
 def test_the_suite_catches_a_wrong_pipeline(tmp_path):
     shutil.copytree(P4_SOURCE, tmp_path / "p4")
     (tmp_path / "p4" / pipeline.DIGESTS).unlink()

@@ -26,22 +26,22 @@ def check(process, plan, frames, expected):
             assert vars(outcome(target, frames)[1]) == vars(expected[1])
 
 
-@pytest.mark.parametrize("seed", seeds(45, 400))
+@pytest.mark.parametrize("seed", seeds(15, 400))
 def test_the_tuned_engine_agrees(switches, seed):
     check(switches("tuned", 1 + seed % 3), *scenario(seed, budget=20000))
 
 
-@pytest.mark.parametrize("seed", seeds(6, 60))
+@pytest.mark.parametrize("seed", seeds(2, 60))
 def test_the_swx_engine_agrees(switches, seed):
     check(switches("swx", 1 + seed % 3), *scenario(1000 + seed, budget=SWX_ENTRIES))
 
 
-@pytest.mark.parametrize("seed", seeds(10, 80))
+@pytest.mark.parametrize("seed", seeds(3, 80))
 def test_a_small_table_only_moves_work_to_the_cores(switches, seed):
     check(switches("tuned", 2), *scenario(2000 + seed, budget=60))
 
 
-@pytest.mark.parametrize("count", [12, pytest.param(100, marks=pytest.mark.long)])
+@pytest.mark.parametrize("count", [3, pytest.param(100, marks=pytest.mark.long)])
 def test_the_sanitizers_find_nothing(monkeypatch, tmp_path, count):
     built = [*(ROOT / "build/sanitize").glob("_native*.so")] or pytest.skip(
         "build/sanitize is absent"
@@ -70,6 +70,7 @@ def test_the_sanitizers_find_nothing(monkeypatch, tmp_path, count):
         assert str(built[0]) in output_of("cat", f"/proc/{process.pid}/maps")
 
 
+@pytest.mark.long
 def test_the_traffic_reaches_every_kind_of_outcome():
     reasons = Counter()
     for seed in range(30):
@@ -88,7 +89,7 @@ def test_the_traffic_reaches_every_kind_of_outcome():
     assert set(reasons) == DROP_REASONS.keys() - never_in_a_replay - have_their_own_tests
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(3, 20))
 def test_both_directions_of_a_session_are_steered_to_its_bucket(seed):
     plan, frames, _ = scenario(seed, budget=2000)
     model, steering = Model(plan.config, plan.steering.seed), plan.steering

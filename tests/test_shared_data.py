@@ -90,9 +90,7 @@ def workload(tmp_path_factory):
 def classbench_cases():
     for name in ("acl1_1k", "fw1_1k", "ipc1_1k", "acl1_10k", "fw1_10k"):
         for engine, cores in EVERY_WAY:
-            is_quick = name.endswith("1k") and (
-                engine == "tuned" or (name, cores) == ("acl1_1k", 2)
-            )
+            is_quick = (name, engine, cores) == ("acl1_1k", *EVERY_WAY[0])
             if engine == "tuned" or name.endswith("1k"):
                 yield pytest.param(name, engine, cores, marks=() if is_quick else pytest.mark.long)
 

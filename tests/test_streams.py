@@ -36,7 +36,7 @@ EDITS = [
 ]
 
 
-@pytest.mark.parametrize("seed", seeds(24, 600))
+@pytest.mark.parametrize("seed", seeds(14, 600))
 def test_any_splits_overlaps_orders_and_losses_give_the_whole_streams_result(make_plane, seed):
     chance = random.Random(seed)
     edits = chance.sample(EDITS, chance.choice([0, 1, 1, 1, 2, 3]))

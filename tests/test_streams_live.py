@@ -189,6 +189,7 @@ def test_ips_resets_an_attack_and_tells_of_it(clean):
     eventually(lambda: not clean.server.run("ss -Htn state established"))
 
 
+@pytest.mark.long
 def test_a_smaller_mtu_further_on_is_found(tmp_path):
     with Network(tmp_path) as network:
         site = build(network, 0)

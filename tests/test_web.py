@@ -344,6 +344,7 @@ def test_it_asks_for_a_token_and_keeps_it_for_the_tab(page, failing_requests):
     assert page.texts("#token-form") == [] and page.evaluate("localStorage.length") == 0
 
 
+@pytest.mark.long
 def test_it_says_when_the_controller_is_gone_and_recovers(site, page, failing_requests):
     assert stop(site.process, signal.SIGINT) == 0
     page.wait_for("#notices", "The controller is not answering")

@@ -16,7 +16,7 @@ from tests.test_ips import ANY, MATCHING, OTHERS, REQUEST, RESPONSE, RULES, ips
 
 FOLDER, HERE, SOURCES = ROOT / "build/fuzz", ROOT / "tests/fuzz", ROOT / "sw-targets"
 TARGETS = ("tcp", "http", "rules")
-COMPILER = [os.environ.get("FUZZ_CXX", "clang++-19"), "-std=c++20", "-O1", "-g"]
+COMPILER = [os.environ.get("FUZZ_CXX", "clang++-19"), "-std=c++20", "-O1", "-g", "-w"]
 COMPILER += ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 COMPILER += [
     "-D__SANITIZE_ADDRESS__",

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from pydantic import Field
 
 from p4chain.config.options import OneOrMore, Options, parsed_by
-from p4chain.errors import InputError, Location, quoted
+from p4chain.errors import InputError, Location, Notice, quoted
 from p4chain.functions.base import FunctionOptions, Json, Place, read_beside
 from p4chain.functions.streaming import Level, StreamFunction
 from p4chain.match.rules import rule_lines
@@ -79,6 +79,8 @@ class Http(StreamFunction):
         if options.file:
             text = read_beside(place.files.read, options.file, place.where("file"))
             lines = rule_lines(text, str(place.files.folder / options.file))
+            if not lines:
+                place.warnings.append(Notice(place.where("file"), f"{options.file} blocks nothing"))
             yield from ((where, re.split(r"\s#", line)[0]) for where, line in lines)
 
     def worker_options(self) -> Json:
