@@ -209,6 +209,19 @@ def test_a_replay_ends_with_what_was_held(make_plane):
     ]
 
 
+@pytest.mark.parametrize("function", [WATCH, GROW])
+def test_a_gap_in_a_capture_is_passed_over_once_it_is_acknowledged(make_plane, function):
+    plane = make_plane(wire(WATCH, function))
+    client, server = (connection := Connection(plane).open()).ends
+    connection.say(CLIENT, b"one")
+    later = client.frame(6, b"abba")
+    left = plane.send(CLIENT, later)
+    server.next = 6
+    left += plane.send(SERVER, server.frame())
+    assert [Segment.read(frame).seq for side, frame in left if side == SERVER] == [client.isn + 7]
+    assert set(plane.sids) == {1}
+
+
 def hoard(plane, port):
     """The server acknowledges nothing, so all that the client sends stays with us."""
     connection = Connection(plane, source_port=port, scale=10, room=1 << 24).open()

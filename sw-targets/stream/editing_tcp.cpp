@@ -91,6 +91,9 @@ void EditingTcp::take_ack(unsigned side, const Segment& segment, Turn& turn) {
   if (std::cmp_less(offset, out.acked) || std::cmp_greater(offset, out.sent + window_limit())) {
     return;
   }
+  if (std::cmp_greater(offset, out.sent) && context_.is_replay) [[unlikely]] {
+    skip_gap(side, offset, turn);
+  }
   const bool has_same_window = segment.window == senders_[1 - side].window;
   const uint32_t mss = mss_of(side);
   out.window = uint64_t{segment.window} << scale_of(1 - side).value_or(0);
@@ -119,6 +122,22 @@ void EditingTcp::take_ack(unsigned side, const Segment& segment, Turn& turn) {
   if (out.told == out.announced && is_mute) {
     turn.must_speak[1 - side] = false;
   }
+}
+
+// A captured receiver has had bytes that the capture lacks. It counts as the sender does.
+void EditingTcp::skip_gap(unsigned side, uint64_t acked, Turn& turn) {
+  Reassembly& early = senders_[side].early;
+  Outflow& out = outflows_[side];
+  if (early.empty() || early.is_ready() || acked <= early.next || out.backlog() != 0 ||
+      out.has_fin) {
+    return;
+  }
+  const uint64_t before = early.next;
+  early.skip_towards(acked);
+  out.acknowledge(out.end(), turn.wire.now);
+  out.map.add({.in = early.next, .out = out.end() + (early.next - before)});
+  out.acked = out.sent = out.end();
+  out.told = early.next;
 }
 
 void EditingTcp::take_sacks(unsigned side, const Segment& segment, Turn& turn) {

@@ -35,6 +35,7 @@ class EditingTcp final : public Tcp {
   [[nodiscard]] Span expected_by_receiver(unsigned side) const override;
   void take_reset(unsigned side, Segment& segment, Wire& wire);
   void take_ack(unsigned side, const Segment& segment, Turn& turn);
+  void skip_gap(unsigned side, uint64_t acked, Turn& turn);
   void take_sacks(unsigned side, const Segment& segment, Turn& turn);
   void take_data(unsigned side, const Segment& segment, int64_t at, Turn& turn);
   void take_again(unsigned side, Span span, Turn& turn);

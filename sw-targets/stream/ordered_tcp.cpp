@@ -46,8 +46,9 @@ void OrderedTcp::take_unusual(unsigned side, Segment& segment, int64_t at) {
   const auto size = static_cast<int64_t>(segment.payload().size());
   const auto kept = static_cast<int64_t>(note_fin(sender, segment, at).size());
   const auto oldest = static_cast<int64_t>(sender.early.next - unacked.size());
-  // Bytes from before a connection was picked up are nobody's business.
-  if (size == 0 || (!sender.has_syn && at + size <= 0)) {
+  // Bytes from just before a connection was picked up may have been lost, and must get through.
+  const bool is_earlier = !sender.has_syn && at + size <= 0 && std::cmp_less(-at, window_limit());
+  if (size == 0 || is_earlier) {
     return;
   }
   const int64_t front = std::clamp<int64_t>(oldest - at, 0, kept);

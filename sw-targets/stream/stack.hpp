@@ -46,6 +46,7 @@ struct Context {
   // Its SYN ended a session with streams. The receiver may still have that connection, and must
   // not get its next bytes as the start of a new one.
   bool needs_handshake = false;
+  bool is_replay = false;
   std::vector<Alert> alerts{};
   // Bytes in which the FPGA has found none of the strings of the automaton with that name.
   uint16_t cleared_by = 0;

@@ -41,6 +41,7 @@ stream::Stage& Worker::enlist(SessionStreams& streams, const Step& step, const V
   stream::Stage& stage = *streams.rows.back().stage;
   stage.context.core = context_.core;
   stage.context.needs_handshake = is_successor_;
+  stage.context.is_replay = !link_.topology().is_live;
   stage.add(std::move(use));
   return stage;
 }

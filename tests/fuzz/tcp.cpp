@@ -38,6 +38,14 @@ class Receivers final : public Wire {
       if ((segment.flags & SYN) != 0) {
         got_ = {};
       }
+      // The ordered layer lets by what lies before the place where it picked a connection up.
+      if (!has_begun_[way] && (segment.flags & RST) == 0) {
+        has_begun_[way] = !segment.payload().empty() || (segment.flags & (SYN | FIN)) != 0;
+        is_picked_up_[way] = is_ordered && (segment.flags & SYN) == 0;
+      }
+      if (is_picked_up_[way]) {
+        continue;
+      }
       for (uint32_t number = segment.seq; const char byte : segment.payload()) {
         require(got_[way].try_emplace(number++, byte).first->second == byte,
                 "one version of a byte");
@@ -48,11 +56,14 @@ class Receivers final : public Wire {
 
   Frame arriving;
   unsigned side = 0;
+  bool is_ordered = false;
   bool is_edited = false;
 
  private:
   std::vector<std::pair<unsigned, Frame>> frames_;
   std::array<std::map<uint32_t, char>, SIDES> got_;
+  std::array<bool, SIDES> has_begun_{};
+  std::array<bool, SIDES> is_picked_up_{};
 };
 
 Frame next_frame(Input& input, const Flow& flow, uint32_t base, uint32_t other_base) {
@@ -111,6 +122,7 @@ void run(Input input) {
   const auto level = static_cast<Level>(1 + input.below(3));
   Stage stage(FUZZ_LIMITS, false);
   Receivers wire;
+  wire.is_ordered = level == Level::ordered;
   stage.add({.bytes = reader, .level = level, .flow = flow});
   if (level == Level::resized) {
     stage.add({.bytes = grower, .flow = flow});
