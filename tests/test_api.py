@@ -363,6 +363,7 @@ def test_metrics_health_and_explain(service):
     )
 
 
+@pytest.mark.long
 def test_apply_diff_rollback_and_their_kin(service, file):
     (file.parent / "dmz.rules").write_text("allow tcp dst port 26\n")
     assert "after   leaves by wan" in service.command("diff", "chains.yaml").stdout

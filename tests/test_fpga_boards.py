@@ -214,6 +214,7 @@ def touch(folder, *names):
         (folder / name).touch()
 
 
+@pytest.mark.long
 def test_without_vivado_the_files_are_written_and_what_is_missing_is_named(tmp_path):
     if shutil.which("vivado"):
         pytest.skip("Vivado is installed")

@@ -20,10 +20,7 @@ from p4chain_fpga.report.bench import Bench, Way, deepest_frame, udp_frame
 from p4chain_fpga.rtl.editor import BUFFER_BEATS
 from tests.support.fpga import build_of, model, running
 
-BOARDS = [
-    pytest.param(board, id=board.name, marks=[pytest.mark.long] * (board != CORE))
-    for board in (CORE, SUME, OPENNIC)
-]
+BOARDS = [pytest.param(board, id=board.name) for board in (CORE, SUME, OPENNIC)]
 LENGTHS = [*range(60, 1519), 9000]
 
 
@@ -34,6 +31,7 @@ def bench(request):
 
 
 @pytest.mark.parametrize(("idle", "stall"), [(30, 10), (10, 45)])
+@pytest.mark.long
 def test_idle_cycles_and_back_pressure_lose_and_corrupt_nothing(bench, idle, stall):
     chance = random.Random(idle)
     bench.simulator.pace(idle, idle, stall)
@@ -51,6 +49,7 @@ def test_idle_cycles_and_back_pressure_lose_and_corrupt_nothing(bench, idle, sta
 
 
 @pytest.mark.parametrize("way", Way)
+@pytest.mark.long
 def test_the_busier_side_moves_a_beat_in_every_clock(bench, way):
     for size in (*range(60, 162), 1500, 1518, 9000):
         assert bench.rate(way, size, 12).beats_per_clock == 1, size
@@ -58,6 +57,7 @@ def test_the_busier_side_moves_a_beat_in_every_clock(bench, way):
     assert bench.rate(way, 64, 1500).beats_per_clock == 1
 
 
+@pytest.mark.long
 def test_frames_of_all_sizes_follow_each_other_without_a_gap(bench):
     chance = random.Random(1)
     frames = [(Way.FORWARDED, udp_frame(chance.choice([60, 64, 65, 129, 700]))) for _ in range(800)]
@@ -65,11 +65,13 @@ def test_frames_of_all_sizes_follow_each_other_without_a_gap(bench):
         assert all(b.first_cycle == a.last_cycle + 1 for a, b in itertools.pairwise(side))
 
 
+@pytest.mark.long
 def test_latency_is_under_100_cycles(bench):
     for frame in (udp_frame(60), udp_frame(9000), deepest_frame()):
         assert max(bench.latency(way, frame) for way in Way) < 100
 
 
+@pytest.mark.long
 def test_a_frame_with_a_false_length_harms_no_other(bench):
     fpga, good = bench.simulator, udp_frame(100, b"good")
     for actual, stated in ((100, 400), (4000, 100), (100, 0), (1, 0xFFFF), (0xFFFF, 1)):
@@ -100,6 +102,7 @@ def to_port(port):
     return frame[:36] + port.to_bytes(2) + frame[38:]
 
 
+@pytest.mark.long
 def test_entries_move_under_traffic_and_no_packet_notices():
     with forwarding() as (fpga, tables):
         watched = [rule(tables, port, 1000 * port, port) for port in range(1, 21)]
@@ -157,6 +160,7 @@ def test_a_reset_drops_everything_until_the_pipeline_is_loaded_again():
         assert tables.read(counter_entry=cell)[0].data.packet_count == 1
 
 
+@pytest.mark.long
 def test_another_program_is_refused_and_the_running_one_stays():
     with forwarding() as (fpga, tables):
         assert tables.write(rule(tables, 53, 1, 7)) == [OK]

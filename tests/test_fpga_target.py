@@ -43,7 +43,8 @@ def check(workers, plan, frames, expected):
         assert_same_outcome(target, frames, expected)
 
 
-@pytest.mark.parametrize("seed", seeds(2, 60))
+@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.long
 def test_random_chains_give_the_models_output(switches, seed):
     narrowness = replace(FPGA.narrowness, wide_entries=[319, 12, 0][seed % 3])
     check(switches(cores=1 + seed % 3), *scenario_behind_a_switch(seed, narrowness=narrowness))
@@ -55,6 +56,7 @@ def test_captures_give_the_models_output(switches, chain):
     check(switches(cores=2), *two_way_scenario(chain, has_port_layer=False))
 
 
+@pytest.mark.long
 def test_the_command_writes_the_same_files_as_on_dpdk(tmp_path):
     model("chain")
     assert_same_files(tmp_path, EDGE, ROOT / "examples/edge.pcap", "fpga")

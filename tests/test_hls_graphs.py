@@ -113,7 +113,7 @@ def slow(*values):
     ("body", "members", "line", "cause"),
     [
         slow("count = *new unsigned;", "", 7, "heap"),
-        ("std::vector<int> items(count);", "", 7, "heap"),
+        slow("std::vector<int> items(count);", "", 7, "heap"),
         slow("free(malloc(count));", "", 7, "heap"),
         ("odd();", "void odd() { even(); } void even() { if (count--) odd(); }", 9, "recursive"),
         slow("call();", "void (*call)();", 7, "pointer"),
@@ -139,6 +139,7 @@ def test_the_whole_library_passes_that_check(tmp_path):
         assert check_restrictions(graph) is None
 
 
+@pytest.mark.long
 def test_a_handler_that_would_block_is_stopped(tmp_path):
     graph = own_element(tmp_path, "out.write(in.read());")
     with (
@@ -200,6 +201,7 @@ def test_synthesis_runs_vitis_where_there_is_one_and_else_says_so(tmp_path):
     ).stat().st_mode & 0o77 == 0
 
 
+@pytest.mark.long
 def test_the_firewall_passes_what_tcpdump_selects(tmp_path):
     denied = [tcp("10.0.0.5:9", "192.168.1.1:80"), udp("10.0.0.5:9", "198.51.100.7:69")]
     packets = rdpcap(str(EDGE))

@@ -208,6 +208,7 @@ def data_plane_of(process):
 
 
 @pytest.mark.parametrize("engine", ["tuned", "swx"])
+@pytest.mark.long
 def test_a_bump_in_the_wire_filters_and_leaves_the_interfaces_as_they_were(wire, engine):
     before = state_of(wire.box)
     process = wire.box.run_p4chain(WIRE, f"--engine {engine}")
@@ -278,6 +279,7 @@ for tag in ("8100000b", "8100000a"):
 """
 
 
+@pytest.mark.long
 def test_vlan_ports_share_a_device(wire, tmp_path):
     ports = (
         "{a: {device: lan0, vlan: 10}, b: {device: lan0, vlan: 12}, c: {device: wan0, vlan: 20}}"

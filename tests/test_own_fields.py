@@ -40,6 +40,7 @@ def with_keys(folder, *keys):
     return folder / "p4info.txt"
 
 
+@pytest.mark.long
 def test_check_explain_and_the_entries_know_it(tmp_path):
     with_keys(tmp_path, ("colour", 8), ("vni", 24))
     (tmp_path / "vni.yaml").write_text(

@@ -190,6 +190,7 @@ def test_a_worker_whose_link_cannot_grow_is_refused_with_the_value_needed(site):
     assert controller.wait(60) == 1 and "narrow needs an MTU of 1690" in controller.log.read_text()
 
 
+@pytest.mark.long
 def test_only_holders_of_the_authoritys_certificates_get_in(site):
     site.start_switch()
     make_certificates(other := site.folder / "other", "worker", "controller")

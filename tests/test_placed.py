@@ -45,7 +45,8 @@ def check(workers, plan, frames, expected):
         return target.counted().to_cores
 
 
-@pytest.mark.parametrize("seed", seeds(2, 120))
+@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.long
 def test_random_chains_give_the_models_output(switches, tmp_path, seed):
     plan = plan_for_fpga(placed_chain_file(seed, tmp_path, has_tunnel=seed % 2))
     check(switches(cores=1 + seed % 3), *over_cables(plan, lasting_frames(seed, plan)[0]))
@@ -61,6 +62,7 @@ def test_random_chains_give_the_models_output(switches, tmp_path, seed):
     ],
     ids=["nat", "balance", "limit", "all"],
 )
+@pytest.mark.long
 def test_the_elements_finish_all_but_a_flows_first_packets(switches, text):
     plan, flows = plan_for_fpga(text), [tcp(f"10.0.0.{n}:40000", SERVER, "A") for n in (5, 6, 7)]
     frames = [Frame(START + n * 10**7, 0, bytes(flows[n % 3])) for n in range(300)]
@@ -68,6 +70,7 @@ def test_the_elements_finish_all_but_a_flows_first_packets(switches, text):
     assert on_cores == 3 * (1 + plan.config.chains[0].stateful)
 
 
+@pytest.mark.long
 def test_a_session_that_only_the_elements_see_stays_open_and_then_ends(switches):
     plan = plan_for_fpga(wire(NAT, extra="sessions: {timeouts: {udp: 3s}}"))
     out = udp(CLIENT, SERVER)
@@ -159,12 +162,14 @@ def attacks(process):
         return frames, outcome(plane.target, frames)
 
 
+@pytest.mark.long
 def test_the_matcher_as_a_prefilter_changes_nothing(switches):
     frames, (events, _) = attacks(switches(cores=2))
     with on_fpga(switches(cores=2), plan_for_fpga(PREFILTERED)) as target:
         assert_same((outcome(target, frames)[0], target), (events, target), frames)
 
 
+@pytest.mark.long
 def test_the_cores_do_skip_what_the_matcher_clears(switches, monkeypatch):
     frames, (events, _) = attacks(switches())
     monkeypatch.setattr(Prefilter, "rows", lambda _: bytes(512).hex())  # it finds nothing

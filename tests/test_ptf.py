@@ -19,7 +19,8 @@ def run_suite(folder, *arguments):
 
 
 @pytest.mark.parametrize(
-    "target", ["dpdk", pytest.param("swx", marks=pytest.mark.long), "bmv2", "fpga"]
+    "target",
+    ["dpdk", "bmv2", *(pytest.param(name, marks=pytest.mark.long) for name in ("swx", "fpga"))],
 )
 def test_the_suite_passes(tmp_path, target):
     if target == "bmv2":

@@ -156,6 +156,7 @@ def flowing_edges(page, chain):
     return eventually(rates)
 
 
+@pytest.mark.long
 def test_chains_are_drawn_with_where_their_functions_run(page):
     assert page.texts("#chains h3") == ["time", "office"]
     assert page.texts(f"{OFFICE} h4") == ["blocklist", "balance", "firewall", "nat", "count"]

@@ -51,6 +51,7 @@ class Backends:
     ) -> None:
         self.balance = balance
         self.down = down & set(balance.backends)
+        self.known_down = self.down  # to the workers too
         self._on_change = on_change
 
     @property
@@ -71,4 +72,5 @@ class Backends:
                 self.down, contrary = self.down ^ {backend}, 0
                 news = f"backend {backend} is {'up' if healthy else 'down'}"
                 await asyncio.to_thread(self._on_change, self, news)
+                self.known_down = self.known_down ^ {backend}
             await asyncio.sleep(options.interval / SECOND)

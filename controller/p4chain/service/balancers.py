@@ -55,7 +55,7 @@ class Balancers:
                 "line": group.balance.where.line,
                 "address": str(backend),
                 "weight": weight,
-                "up": backend not in group.down,
+                "up": backend not in group.known_down,
             }
             for group in self.groups.values()
             for backend, weight in zip(group.balance.backends, group.balance.weights, strict=True)
