@@ -241,7 +241,7 @@ def list_backends(
             address=str(b),
             weight=given.weight,
             drain=given.drain,
-            up=not group or b not in group.down,
+            up=not group or b not in group.known_down,
         )
         for b, given in zip(balance.backends, balance.backend_options, strict=True)
     ]
