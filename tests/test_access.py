@@ -105,6 +105,7 @@ def test_a_socket_is_its_owners_alone(file, switches, tmp_path, monkeypatch):
         ("--certificate api.pem --key ca.key", "cannot use the TLS files"),
     ],
 )
+@pytest.mark.long
 def test_unsafe_settings_are_refused(file, tmp_path, options, message):
     make_certificates(tmp_path, "api")
     (tmp_path / "token").write_text(ADMIN)

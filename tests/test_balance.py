@@ -15,6 +15,7 @@ def balance(backends, options=""):
 
 
 @pytest.mark.parametrize("method", ["maglev", "round-robin"])
+@pytest.mark.long
 def test_sessions_spread_by_weight_and_keep_their_backend(make_box, method):
     backends = f"'{A}', {{address: '{B}', weight: 2}}, {{address: '{C}', drain: true}}"
     box = make_box(routed(balance(backends, f"method: {method}")))

@@ -267,6 +267,7 @@ def test_a_change_that_fails_halfway_is_undone(make_box, step):
 
 @pytest.mark.parametrize("step", range(7))
 @pytest.mark.parametrize("size", [999, 20])
+@pytest.mark.long
 def test_a_controller_that_comes_back_repairs_a_half_made_change(make_box, step, size):
     def chain(*ports):
         return wire(firewall(*(f"allow tcp dst port {port}" for port in ports)))

@@ -200,6 +200,7 @@ def test_explain_tells_both_ways_by_line():
         (["run", "chains.yaml", "--target", "model"], "can only replay"),
     ],
 )
+@pytest.mark.long
 def test_wrong_input_exits_with_2_and_changes_nothing(tmp_path, arguments, message):
     files = {
         "lan.pcap": CAPTURE.read_bytes(),

@@ -192,6 +192,7 @@ def test_sumes_driver_is_known_by_the_name_that_it_has_in_sysfs(tmp_path, monkey
         ("--port 1=no-such-name", "there is no interface"),
     ],
 )
+@pytest.mark.long
 def test_the_server_says_what_is_wrong_with_its_arguments(arguments, message):
     result = p4chain("fpga", "switch", PANEL, *arguments.split())
     assert result.returncode == 2 and message in result.stderr

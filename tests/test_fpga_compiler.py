@@ -118,6 +118,7 @@ def test_the_rest_of_v1model_is_refused_by_name_and_line(tmp_path, kind):
     assert_refused_at_its_comment(tmp_path / "refused.json")
 
 
+@pytest.mark.long
 def test_damaged_json_gets_an_error_and_no_traceback():
     text, chance = build_of("tunnel").binary.read_text(), random.Random(0)
     keys, refused = list(re.finditer(r'"\w+" :', text)), 0

@@ -59,6 +59,7 @@ def assert_nothing_lost_or_leaked(folder):
         pytest.param("--target=fpga", 100, "500K", marks=pytest.mark.long),
     ],
 )
+@pytest.mark.long
 def test_changes_lose_no_packet_and_leak_none(tmp_path, options, rate, bits, count):
     needs_namespaces()
     program("mnexec")
@@ -113,6 +114,7 @@ def site(tmp_path):
         pytest.param("fpga", 10, marks=pytest.mark.long),
     ],
 )
+@pytest.mark.long
 def test_a_controller_killed_during_changes_comes_back_to_the_old_or_the_new(
     site, tmp_path, target, kills
 ):
@@ -167,6 +169,7 @@ def test_a_controller_killed_during_changes_comes_back_to_the_old_or_the_new(
     assert stop(controller) == 0 and box.run("tc filter show dev lan0 ingress") == ""
 
 
+@pytest.mark.long
 def test_addresses_change_for_the_kernel_too_and_the_log_can_be_json(site, tmp_path, monkeypatch):
     client, box, _ = site
     with contextlib.closing(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)) as systemd:

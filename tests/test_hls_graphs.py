@@ -159,6 +159,7 @@ def frames(path):
     return [bytes(packet) for packet in rdpcap(str(path))]
 
 
+@pytest.mark.long
 def test_a_channel_that_is_too_shallow_shows_as_a_deadlock(tmp_path):
     text = "From(a) -> p :: Parser -> 2 -> r :: Rewriter -> To(b)\np[headers] -> [headers]r"
     result = p4chain("hls", "run", saved(tmp_path, text), f"--in=a={EDGE}", f"--out={tmp_path}/out")
@@ -166,6 +167,7 @@ def test_a_channel_that_is_too_shallow_shows_as_a_deadlock(tmp_path):
     assert "p[out] -> [in]r holds 2 of 2" in result.stderr and not [*tmp_path.glob("out/*")]
 
 
+@pytest.mark.long
 def test_the_manuals_element_is_short_and_runs_on_either_side(tmp_path):
     manual = (ROOT / "docs/elements.md").read_text()
     files = {name: text for text, name in re.findall(r"```\w*\n(// (\S+)\n.*?)```", manual, re.S)}

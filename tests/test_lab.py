@@ -52,6 +52,7 @@ def lab(chain, options, *commands, **more):
         pytest.param("--engine swx --workers 3", marks=pytest.mark.long),
     ],
 )
+@pytest.mark.long
 def test_real_clients_get_through_the_switch_and_the_workers(options):
     result = lab(
         EDGE,

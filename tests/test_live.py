@@ -293,6 +293,7 @@ def test_vlan_ports_share_a_device(wire, tmp_path):
     assert wire.box.counters()["out"] == {"a": 0, "b": 0, "c": 1}
 
 
+@pytest.mark.long
 def test_dpdk_devices_carry_traffic(wire):
     """DPDK's own packet socket driver takes no oversized segments, so this stays with ping."""
     for device in ("lan0", "wan0"):

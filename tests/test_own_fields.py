@@ -95,6 +95,7 @@ def test_the_proof_covers_it(tmp_path):
         ([("hdr.fields.vni", 24)], "a word of its own"),
     ],
 )
+@pytest.mark.long
 def test_what_cannot_work_is_refused(tmp_path, keys, message):
     with_keys(tmp_path, *keys)
     result = p4chain("check", "vni.yaml", "--target=switch.yaml", cwd=tmp_path)

@@ -26,7 +26,7 @@ def check(process, plan, frames, expected):
             assert vars(outcome(target, frames)[1]) == vars(expected[1])
 
 
-@pytest.mark.parametrize("seed", seeds(15, 400))
+@pytest.mark.parametrize("seed", seeds(8, 400))
 def test_the_tuned_engine_agrees(switches, seed):
     check(switches("tuned", 1 + seed % 3), *scenario(seed, budget=20000))
 

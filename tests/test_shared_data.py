@@ -20,6 +20,7 @@ EVERY_WAY = [(engine, cores) for engine in ("tuned", "swx") for cores in (1, 2, 
 
 @pytest.mark.parametrize(("engine", "cores"), EVERY_WAY)
 @pytest.mark.parametrize("chain", CHAINS)
+@pytest.mark.long
 def test_captures_give_the_models_output(switches, chain, engine, cores):
     plan, frames, expected = two_way_scenario(chain)
     assert min(expected[1].sent[0], expected[1].sent.total() - expected[1].sent[0]) > 0
