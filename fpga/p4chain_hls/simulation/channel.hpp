@@ -45,7 +45,10 @@ class Simulation {
       return false;
     }
     uint64_t mixed = (cycle * 0x9E3779B97F4A7C15ULL) ^ ((seed << 20U) + place);
-    mixed = (mixed ^ (mixed >> 31U)) * 0xD6E8FEB86659FD93ULL;
+    // With one round, neighbouring places stall in turn, and an element may never find all free.
+    for (unsigned round = 0; round < 3; ++round) {
+      mixed = (mixed ^ (mixed >> 31U)) * 0xD6E8FEB86659FD93ULL;
+    }
     return (mixed >> 32U) % 100 < stall_percent;
   }
 };
