@@ -10,7 +10,7 @@ from p4chain.config.target import OwnSwitch, Target
 from p4chain.errors import InputError
 from p4chain.functions.limit import Limit
 from p4chain.runtime.cabled_site import CabledSite
-from p4chain.runtime.devices import DEFAULT_MTU, Devices
+from p4chain.runtime.devices import DEFAULT_MTU, Devices, held_frames
 from p4chain.runtime.local_site import LocalSite
 from p4chain.runtime.remote_site import RemoteSite
 from p4chain.runtime.site import Site
@@ -30,7 +30,8 @@ def make_site(
         warn(warning)
     if not target.has_port_layer:
         return CabledSite(config.topology, target, cores, link, warn)
-    arguments = [f"--buffers={LIVE_BUFFERS}", *["--huge-pages"] * devices.needs_huge_pages]
+    buffers = LIVE_BUFFERS + sum(held_frames(device["name"]) for device in devices.descriptions)
+    arguments = [f"--buffers={buffers}", *["--huge-pages"] * devices.needs_huge_pages]
     return LocalSite(SwitchProcess(target.engine, cores, arguments, link), target, devices)
 
 
