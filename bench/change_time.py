@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import tempfile
 import time
 from pathlib import Path
 
-from bench.throughput import WrongResult, running_p4chain
+from bench.checks import WrongResult
+from bench.contenders.p4chain import P4chain
+from bench.throughput import endless_ports
+from bench.workload import Workload
 
 RULES = "chains/edge/functions/firewall/rules"
 
 
-def change_seconds(workload: Path, rounds: int) -> list[float]:
+def change_seconds(workload: Workload, rounds: int) -> list[float]:
     """From the request to its answer, which comes once the change is live and stored."""
     seconds = []
-    with running_p4chain(workload) as api:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        P4chain(workload, endless_ports(workload, Path(folder)), Path(folder)) as p4chain,
+    ):
+        p4chain.start()
+        api = p4chain.api
         for _ in range(rounds):
             time.sleep(1)
             rules, before = api.call("GET", RULES), api.call("GET", "counters")

@@ -7,7 +7,7 @@ import json
 import time
 from pathlib import Path
 
-from bench.throughput import WrongResult
+from bench.checks import WrongResult
 from p4chain.compiler.fit import fitted_plan
 from p4chain.compiler.plan import Plan
 from p4chain.config.loader import parse_config

@@ -1,0 +1,8 @@
+"""The contenders on DPDK ports, by name."""
+
+from bench.contenders.base import Contender
+from bench.contenders.p4chain import P4chain
+from bench.contenders.testpmd import Testpmd
+
+_ALL: list[type[Contender]] = [P4chain, Testpmd]
+CONTENDERS = {contender.name: contender for contender in _ALL}

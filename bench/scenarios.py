@@ -1,0 +1,136 @@
+"""The races on DPDK ports, and their targets."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from bench.figures import Figure, factor, ratios, share, spread
+from bench.lineup import CONTENDERS
+from bench.machine import tsc_hertz
+from bench.settings import Settings
+from bench.throughput import Outcome, Runner, race
+from bench.workload import IMIX, Work
+
+MILLION = Work(flows=1_000_000, addresses=32)
+MOST_SESSION_BYTES = 192
+MOST_FOR_A_COUNTER = 0.04
+
+
+def _race(settings: Settings, entries: Mapping[str, tuple[str, Work]]) -> dict[str, Outcome]:
+    """Each entry names a contender and its work. Those that cannot run are left out."""
+    runners = {
+        label: Runner(CONTENDERS[name], settings.workload(work))
+        for label, (name, work) in entries.items()
+        if name in CONTENDERS and settings.takes(CONTENDERS[name]) and CONTENDERS[name].can_do(work)
+    }
+    return race(runners, settings.rounds)
+
+
+def _side_by_side(settings: Settings, work: Work, *names: str) -> dict[str, Outcome]:
+    return _race(settings, {name: (name, work) for name in ("p4chain", *names)})
+
+
+def _rate(outcome: Outcome) -> str:
+    cycles = outcome.cores * tsc_hertz() / statistics.median(outcome.rates)
+    return f"{spread([rate / 1e6 for rate in outcome.rates], '.2f', ' Mpps')}, {cycles:,.0f} cycles"
+
+
+def _rates(outcomes: Mapping[str, Outcome]) -> Iterator[Figure]:
+    return (Figure(label, _rate(outcome)) for label, outcome in outcomes.items())
+
+
+def _against(outcomes: Mapping[str, Outcome], least: Mapping[str, float]) -> Iterator[Figure]:
+    yield from _rates(outcomes)
+    for name in (name for name in outcomes if name != "p4chain"):
+        compare = share if name == "testpmd" else factor
+        relative = ratios(outcomes["p4chain"].rates, outcomes[name].rates)
+        yield compare(f"p4chain against {name}", relative, least.get(name))
+
+
+def throughput(settings: Settings) -> Iterator[Figure]:
+    outcomes = _side_by_side(settings, settings.work, *CONTENDERS)
+    yield from _against(outcomes, {"testpmd": 0.45, "fastclick": 3, "openvswitch": 20})
+
+
+def tagged(settings: Settings) -> Iterator[Figure]:
+    outcomes = _side_by_side(settings, replace(settings.work, tagged=True), "testpmd")
+    yield from _against(outcomes, {"testpmd": 0.55})
+
+
+def rules(settings: Settings) -> Iterator[Figure]:
+    few, many = "acl1_1k", "acl1_10k"
+    outcomes = _race(settings, {name: ("p4chain", Work(rules=name)) for name in (few, many)})
+    yield from _rates(outcomes)
+    yield share(f"{many} against {few}", ratios(outcomes[many].rates, outcomes[few].rates), 0.85)
+
+
+def sessions(settings: Settings) -> Iterator[Figure]:
+    outcomes = _side_by_side(settings, MILLION, "testpmd", "fastclick")
+    yield from _against(outcomes, {"fastclick": 2})
+    # As many packet buffers, and tables for next to no sessions.
+    few = replace(MILLION, flows=1000, repeats=1000, session_limit=4096)
+    for name in (name for name in outcomes if CONTENDERS[name].translates):
+        empty = race({name: Runner(CONTENDERS[name], settings.workload(few))}, 0)[name]
+        each = (outcomes[name].resident_bytes - empty.resident_bytes) / (MILLION.flows - few.flows)
+        figure = Figure(f"{name}, memory", f"{each:.0f} bytes a session")
+        if name == "p4chain":
+            target = f"At most {MOST_SESSION_BYTES}"
+            figure = figure._replace(target=target, is_met=each <= MOST_SESSION_BYTES)
+        yield figure
+
+
+def new_sessions(settings: Settings) -> Iterator[Figure]:
+    work = replace(MILLION, session_limit=16384)
+    outcomes = _side_by_side(settings, work, "fastclick-firewall")
+    yield from _against(outcomes, {"fastclick-firewall": 2})
+
+
+def counters(settings: Settings) -> Iterator[Figure]:
+    labels = {count: f"{count} x `count`" for count in (1, 4, 8)}
+    works = {label: replace(settings.work, counters=count) for count, label in labels.items()}
+    outcomes = _race(settings, {label: ("p4chain", work) for label, work in works.items()})
+    yield from _rates(outcomes)
+    for count in (4, 8):
+        kept = ratios(outcomes[labels[count]].rates, outcomes[labels[1]].rates)
+        costs = [1 - part ** (1 / (count - 1)) for part in kept]
+        is_met = statistics.median(costs) < MOST_FOR_A_COUNTER
+        target = f"Under {MOST_FOR_A_COUNTER:.0%}"
+        yield Figure(f"Each further one, up to {count}", spread(costs, ".1%"), target, is_met)
+
+
+def cores(settings: Settings) -> Iterator[Figure]:
+    one, two = settings.work, replace(settings.work, cores=2)
+    split = replace(two, split_by_bucket=True)
+    entries = {
+        "p4chain": ("p4chain", one),
+        "p4chain, two cores, split by bucket": ("p4chain", split),
+        "p4chain, two cores, handing over": ("p4chain", two),
+        "testpmd": ("testpmd", one),
+        "testpmd, two cores": ("testpmd", two),
+    }
+    outcomes = _race(settings, entries)
+    yield from _rates(outcomes)
+    for label, outcome in outcomes.items():
+        name, work = entries[label]
+        if work.cores > 1:
+            gains = ratios(outcome.rates, outcomes[name].rates)
+            yield factor(f"{label}, against one", gains, 1.8 if work == split else None)
+
+
+def variety(settings: Settings) -> Iterator[Figure]:
+    works = {
+        "IMIX": Work(size=IMIX),
+        "1,500 bytes": Work(size=1500),
+        "IPv6": Work(ipv6=True, size=82),
+        "Routed": Work(routed=True),
+        **{name: Work(rules=name) for name in ("fw1_1k", "fw1_10k", "ipc1_1k")},
+    }
+    for label, work in works.items():
+        outcomes = _side_by_side(settings, work, "testpmd")
+        if (ours := outcomes.get("p4chain")) and (ceiling := outcomes.get("testpmd")):
+            part = statistics.median(ratios(ours.rates, ceiling.rates))
+            yield Figure(label, f"{_rate(ours)}; {part:.1%} of testpmd")
+        elif ours:
+            yield Figure(label, _rate(ours))
