@@ -12,6 +12,7 @@ from scapy.layers.inet6 import IPv6, IPv6ExtHdrDestOpt, IPv6ExtHdrHopByHop
 from scapy.layers.l2 import ARP, Dot1AD, Dot1Q
 from scapy.layers.sctp import SCTP
 
+from p4chain.addresses import Address
 from p4chain.captures.reader import Capture
 from p4chain.captures.writers import PcapWriter
 from p4chain.errors import InputError
@@ -301,3 +302,10 @@ def test_any_words_give_an_expression_or_an_error_with_a_fix(words):
 def test_patterns_add_up_to_their_set(numbers):
     patterns = values.patterns(values.one_of(*numbers), 8)
     assert {n for n in range(256) if any(n & mask == value for value, mask in patterns)} == numbers
+
+
+@pytest.mark.parametrize("octet", ["256", "010", "00", "0x1", "1.1", "", "1 1", "\u0661"])
+def test_an_ipv4_address_is_four_plain_decimal_bytes(octet):
+    assert str(Address.parse("0.99.249.255")) == "0.99.249.255"
+    with pytest.raises(InputError, match="not an IP address"):
+        Address.parse(f"10.0.0.{octet}")

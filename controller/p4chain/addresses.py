@@ -13,6 +13,10 @@ from p4chain.layout import IPV4, IPV6, TCP, UDP
 IPV4_SHIFT = 96
 TRANSPORTS = {"tcp": TCP, "udp": UDP}
 
+_OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_DOTTED = re.compile(rf"{_OCTET}(?:\.{_OCTET}){{3}}")
+_LENGTH = re.compile(r"[0-9]{1,3}")
+
 
 class Address(NamedTuple):
     """An IP address as 128 bits; IPv4 fills the top 32."""
@@ -25,6 +29,8 @@ class Address(NamedTuple):
         try:
             if "%" in text:
                 raise ValueError(text)
+            if _DOTTED.fullmatch(text):  # the usual case, in a fraction of the time
+                return cls(IPV4, int.from_bytes(socket.inet_aton(text)) << IPV4_SHIFT)
             return cls.unpack(ipaddress.ip_address(text.strip()).packed)
         except ValueError:
             raise InputError(
@@ -59,7 +65,7 @@ class Network(NamedTuple):
         address = Address.parse(spelled)
         if not slash:
             return cls.host(address)
-        if not re.fullmatch(r"[0-9]{1,3}", length.strip()) or int(length) > address.bits:
+        if not _LENGTH.fullmatch(length.strip()) or int(length) > address.bits:
             raise InputError(
                 f"{quoted(text)} has a wrong prefix length",
                 f"put a number from 0 to {address.bits} after the slash",

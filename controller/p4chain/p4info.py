@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,9 +36,21 @@ def _contents(path: Path) -> bytes:
 def read_p4info(path: Path) -> p4i.P4Info:
     """In any of the three forms that p4c writes: text, JSON or binary."""
     from finsy.proto import p4i
+
+    info = p4i.P4Info.FromString(_as_binary(_contents(path)))
+    if not info.tables:
+        fix = "name the file that p4c wrote for --p4runtime-files"
+        raise InputError("this is not a P4Info with tables", fix, Location(str(path)))
+    return info
+
+
+@lru_cache(maxsize=1)
+def _as_binary(data: bytes) -> bytes:
+    """Nothing if it is no P4Info. The text form is slow to read, and is asked for several times."""
+    from finsy.proto import p4i
     from google.protobuf import json_format, message, text_format
 
-    data, info = _contents(path), p4i.P4Info()
+    info = p4i.P4Info()
     try:
         if b"\x10" in data:  # the tag of a table's first field, and in no text
             info.ParseFromString(data)
@@ -46,11 +59,8 @@ def read_p4info(path: Path) -> p4i.P4Info:
         else:
             text_format.Parse(text, info, allow_unknown_field=True)
     except (message.Error, text_format.Error, json_format.Error, ValueError, RecursionError):
-        info.Clear()
-    if not info.tables:
-        fix = "name the file that p4c wrote for --p4runtime-files"
-        raise InputError("this is not a P4Info with tables", fix, Location(str(path)))
-    return info
+        return b""
+    return info.SerializeToString()
 
 
 def own_fields(path: Path) -> OwnFields:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from google.protobuf import text_format
 
+from p4chain.collector import without_collections
 from p4chain.commands.output import complain, counted, say, say_table, show_warnings
-from p4chain.compiler.entries import Entry, entries_of
+from p4chain.compiler.entries import Entry, entries_beside_classes, entries_of
 from p4chain.compiler.fit import nominal_wiring, proved_plan, shortfalls, wide_count
 from p4chain.compiler.placement import classes_of, placement, stream_layers
 from p4chain.compiler.plan import CORE, DROP, FORWARD, Plan
@@ -21,14 +22,15 @@ from p4chain.errors import InputError, Location
 from p4chain.runtime.encoding import Encoder
 
 
+@without_collections()
 def check(file: Path, target: Target, emit: Path | None) -> None:
     config = load_config(file, target.fields)
     plan = proved_plan(config, target)
-    entries = list(entries_of(plan, nominal_wiring(target)))
-    encoder = Encoder(target.build.p4info)
-    used = Counter(entry.table for entry in entries)
+    wiring, encoder = nominal_wiring(target), Encoder(target.build.p4info)
+    used = Counter(entry.table for entry in entries_beside_classes(plan, wiring))
+    used["classes"] += plan.entry_count
     if emit is not None:
-        _emit(emit, entries, encoder)
+        _emit(emit, list(entries_of(plan, wiring)), encoder)
     show_warnings(config)
     for chain in config.chains:
         _say_chain(plan, chain)

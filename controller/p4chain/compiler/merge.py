@@ -11,7 +11,8 @@ from p4chain.config.lanes import Lane
 from p4chain.errors import InputError
 from p4chain.functions.base import Case, Function
 from p4chain.match import boxes, values
-from p4chain.match.boxes import Box, OverlapIndex
+from p4chain.match.boxes import Box
+from p4chain.match.overlaps import OverlapIndex
 from p4chain.memo import Memo
 
 # Beyond this, as with several negated IPv6 addresses, the workers test the rule instead.

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from p4chain.collector import without_collections
 from p4chain.compiler import steering, ternary
 from p4chain.compiler.counter_keys import CounterKeys
 from p4chain.compiler.merge import Leaf, merge
@@ -19,8 +20,9 @@ from p4chain.config.lanes import Lane, lanes_of
 from p4chain.functions.base import Case, Function
 from p4chain.layout import FIRST_PLANNED_CLASS, MAX_BUCKETS, constant
 from p4chain.match import boxes
-from p4chain.match.boxes import Box, OverlapIndex
+from p4chain.match.boxes import Box
 from p4chain.match.fields import Key
+from p4chain.match.overlaps import OverlapIndex
 from p4chain.memo import Memo
 
 DROP, FORWARD, CORE = "drop", "forward", "core"
@@ -112,6 +114,7 @@ class Plan:
         )
 
 
+@without_collections()
 def compile_plan(
     config: Config,
     *,

@@ -13,11 +13,14 @@ from p4chain.compiler.plan import Plan
 from p4chain.functions.base import Case, Function
 from p4chain.layout import RARP
 from p4chain.match import boxes, values
-from p4chain.match.boxes import WHOLE_FIELD, Box, OverlapIndex
+from p4chain.match.boxes import WHOLE_FIELD, Box
 from p4chain.match.fields import Key
+from p4chain.match.overlaps import OverlapIndex
+from p4chain.match.values import Values
 
 MAX_NAMED = 3
 PROBES = 16
+_RANDOM_BITS = 160  # more than any field has
 
 
 class DeadRule(NamedTuple):
@@ -66,6 +69,7 @@ class _Search:
         self._cases = function.cases
         self._regions = [boxes.product(case.expression.boxes, reach) for case in self._cases]
         self._index = OverlapIndex(self._regions)
+        self._chance = random.Random(0)
         self._diagram_of: dict[int, Packets] = {}
 
     @cached_property
@@ -81,7 +85,7 @@ class _Search:
         region = self._regions[number]
         if not region:
             return []
-        for probe in _probes(region):
+        for probe in self._probes(region):
             suspects = self._earlier_holding(probe, number)
             if not suspects:
                 return None
@@ -111,10 +115,14 @@ class _Search:
             )
         return self._diagram_of[number]
 
+    def _probes(self, region: list[Box]) -> Iterator[Key]:
+        """A few packets from across `region`, with the fields that some rule tests."""
+        for _ in range(PROBES):
+            box = self._chance.choice(region)
+            yield {f: self._any_of(box.get(f) or WHOLE_FIELD[f]) for f in self._index.fields}
 
-def _probes(region: list[Box]) -> Iterator[Key]:
-    """A few packets from across `region`, the same ones every time."""
-    chance = random.Random(0)
-    for _ in range(PROBES):
-        box = WHOLE_FIELD | chance.choice(region)
-        yield {field: chance.randint(*chance.choice(wanted)) for field, wanted in box.items()}
+    def _any_of(self, wanted: Values) -> int:
+        number = self._chance.getrandbits(_RANDOM_BITS)
+        number, interval = divmod(number, len(wanted))
+        first, last = wanted[interval]
+        return first + number % (last - first + 1)

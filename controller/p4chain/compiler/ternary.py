@@ -16,20 +16,20 @@ Pattern = tuple[str, int, int]  # field, value, mask
 Match = tuple[Pattern, ...]
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 15)
 def field_patterns(field: str, wanted: Values) -> tuple[Pattern, ...]:
     return tuple((field, *pattern) for pattern in values.patterns(wanted, FIELD_BITS[field]))
 
 
 def entry_count(boxes: Iterable[Box]) -> int:
-    return sum(math.prod(len(field_patterns(*item)) for item in box.items()) for box in boxes)
+    return sum(math.prod(map(len, map(field_patterns, box, box.values()))) for box in boxes)
 
 
 def matches(boxes: Iterable[Box]) -> Iterator[Match]:
     for box in boxes:
         choices = (field_patterns(field, box[field]) for field in FIELD_BITS if field in box)
-        for match in itertools.product(*choices):
-            yield tuple(pattern for pattern in match if pattern[2])
+        # Only a field that may have any value has a pattern with no mask, and then no other.
+        yield from itertools.product(*[own for own in choices if not own or own[0][2]])
 
 
 def coarsened(box: Box) -> Box:

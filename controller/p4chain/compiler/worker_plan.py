@@ -10,6 +10,7 @@ import itertools
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from functools import lru_cache
 
 from p4chain.addresses import Address, Network
 from p4chain.compiler import offload
@@ -22,6 +23,7 @@ from p4chain.functions.base import Function, Json
 from p4chain.functions.keys import SUITES, Association
 from p4chain.layout import FIRST_PLANNED_CLASS, MAX_CORES, MAX_PORTS, NO_PORT
 from p4chain.match.parser import Expression
+from p4chain.match.values import Values
 from p4chain.memo import fingerprint
 
 
@@ -108,10 +110,12 @@ def classifier(expressions: Iterable[Expression | None]) -> list[list[Json]]:
 
 
 def _boxes(expression: Expression) -> list[Json]:
-    return [
-        {field: [[f"{a:x}", f"{b:x}"] for a, b in intervals] for field, intervals in box.items()}
-        for box in expression.boxes
-    ]
+    return [dict(zip(box, map(_intervals, box.values()), strict=True)) for box in expression.boxes]
+
+
+@lru_cache(maxsize=1 << 12)
+def _intervals(values: Values) -> tuple[tuple[str, str], ...]:
+    return tuple([(f"{first:x}", f"{last:x}") for first, last in values])
 
 
 def _port(port: Port) -> Json:

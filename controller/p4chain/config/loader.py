@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
+from p4chain.collector import without_collections
 from p4chain.config.chains import Chain, Config, SessionOptions, StreamOptions
 from p4chain.config.document import Node, parse_yaml, tab_widths
 from p4chain.config.options import Name, OneOrMore, Options
@@ -47,6 +48,7 @@ def load_config(path: Path, fields: OwnFields | None = None) -> Config:
     return parse_config(read_text(path, MAX_FILE_BYTES), path, fields)
 
 
+@without_collections()
 def parse_config(
     text: str,
     path: Path,

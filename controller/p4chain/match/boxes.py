@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from p4chain.errors import InputError
 from p4chain.match import values
 from p4chain.match.fields import FIELD_BITS, Key
@@ -34,10 +32,9 @@ def intersection(left: Box, right: Box) -> Box | None:
 
 
 def includes(outer: Box, inner: Box) -> bool:
-    return all(
-        field in inner and values.includes(allowed, inner[field])
-        for field, allowed in outer.items()
-    )
+    if not outer.keys() <= inner.keys():
+        return False
+    return all(values.includes(allowed, inner[field]) for field, allowed in outer.items())
 
 
 def product(left: Sequence[Box], right: Sequence[Box]) -> list[Box]:
@@ -57,6 +54,9 @@ def boxes_of(tree: Tree, negated: bool = False) -> list[Box]:
         return simplified(box for part in tree.parts for box in boxes_of(part, negated))
     result: list[Box] = [{}]
     for part in tree.parts:
+        if isinstance(part, Test) and len(result) == 1 and not negated:
+            result = result if _narrow(result[0], part.field, part.values) else []
+            continue
         factor = boxes_of(part, negated)
         if len(result) * len(factor) > 16 * MAX_BOXES:
             raise _too_complex()
@@ -64,6 +64,15 @@ def boxes_of(tree: Tree, negated: bool = False) -> list[Box]:
         if len(result) > 1:
             result = simplified(result)
     return result
+
+
+def _narrow(box: Box, field: str, wanted: Values) -> bool:
+    """In place. Gives whether anything is left."""
+    have = box.get(field)
+    common = wanted if have is None or have == wanted else values.intersection(have, wanted)
+    if common != WHOLE_FIELD[field]:
+        box[field] = common
+    return bool(common)
 
 
 def simplified(boxes: Iterable[Box]) -> list[Box]:
@@ -92,31 +101,3 @@ def _too_complex() -> InputError:
     return InputError(
         f"the expression has more than {MAX_BOXES} separate cases", "split it into several rules"
     )
-
-
-class OverlapIndex:
-    """Finds quickly which of many sets a box may overlap, by comparing their outer bounds."""
-
-    def __init__(self, sets: Sequence[Sequence[Box]]) -> None:
-        self._inhabited = np.array([bool(boxes) for boxes in sets], dtype=bool)
-        self._bounds = {}
-        for field in {field for boxes in sets for box in boxes for field in box}:
-            hulls = np.array([_hull(boxes, field) for boxes in sets], dtype=np.uint64)
-            self._bounds[field] = (hulls[:, 0].copy(), hulls[:, 1].copy())
-
-    def near(self, boxes: Sequence[Box], before: int | None = None) -> list[int]:
-        """In order, the positions of all sets that overlap `boxes`, and perhaps a few more."""
-        fits = self._inhabited[:before].copy()
-        for field, (firsts, lasts) in self._bounds.items():
-            if all(field in box for box in boxes):
-                first, last = _hull(boxes, field)
-                fits &= (firsts[:before] <= last) & (lasts[:before] >= first)
-        return [int(position) for position in np.flatnonzero(fits)]
-
-
-def _hull(boxes: Sequence[Box], field: str) -> tuple[int, int]:
-    whole = WHOLE_FIELD[field]
-    dropped_bits = max(0, FIELD_BITS[field] - 64)
-    first = min((box.get(field, whole)[0][0] for box in boxes), default=0)
-    last = max((box.get(field, whole)[-1][1] for box in boxes), default=0)
-    return first >> dropped_bits, last >> dropped_bits

@@ -7,8 +7,8 @@ context-free grammar expresses.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from p4chain.errors import InputError, quoted, suggest
 from p4chain.layout import ARP, IPV4, IPV6, VLAN_PRESENT
@@ -19,10 +19,21 @@ from p4chain.match.own_fields import field_named, field_test
 from p4chain.match.primitives import KINDS, PROTOCOL_WORDS, Qualifiers
 from p4chain.match.relations import Relation, starts_relation
 from p4chain.match.tokens import END, Tokens
-from p4chain.match.tree import EVERYTHING, Not, Test, Tree, all_of, any_of, equals, tests_in
+from p4chain.match.tree import (
+    EVERYTHING,
+    Not,
+    Test,
+    Tree,
+    all_of,
+    any_of,
+    equals,
+    spelling,
+    tests_in,
+)
 
 NEIGHBOUR_DISCOVERY = values.between(133, 137)
 
+_IS_ARP = equals("family", ARP)
 _OWN_KINDS = ("from", "to", "dscp", "field")
 _SINGLE_WORDS = ("vlan", "less", "greater", "tcpflags", "broadcast", "multicast", "all", "any")
 KEYWORDS = frozenset(
@@ -30,22 +41,26 @@ KEYWORDS = frozenset(
 ).union(KINDS, PROTOCOL_WORDS)
 
 
-@dataclass(frozen=True)
+@lru_cache(maxsize=1 << 10)
+def _shared(names: frozenset[str]) -> frozenset[str]:
+    """A long list of rules has few different ones, and each takes much room."""
+    return names
+
+
+@dataclass(frozen=True, slots=True)
 class Expression:
     text: str
     tree: Tree
     boxes: list[Box]
     link_traffic: frozenset[str] = frozenset()  # which of "arp" and "nd" it names
     warnings: tuple[str, ...] = ()
+    key: str = field(init=False, repr=False)  # the same for the same tree, and quick to look up by
+    fields: frozenset[str] = field(init=False, repr=False)
 
-    @cached_property
-    def key(self) -> str:
-        """The same for the same tree, and quick to look up by."""
-        return repr(self.tree)
-
-    @cached_property
-    def fields(self) -> frozenset[str]:
-        return frozenset(test.field for test in tests_in(self.tree))
+    def __post_init__(self) -> None:
+        tested = frozenset([test.field for test in tests_in(self.tree)])
+        object.__setattr__(self, "key", spelling(self.tree))
+        object.__setattr__(self, "fields", _shared(tested))
 
     @classmethod
     def of(cls, tree: Tree, text: str = "") -> Expression:
@@ -67,7 +82,7 @@ def parse_expression(
                 f"a negated address also matches all {'IPv6' if other == IPV6 else 'IPv4'} "
                 f"packets; if that is not meant, start with '{keyword} and'"
             )
-    return Expression(text, tree, boxes, frozenset(parser.link_traffic), tuple(warnings))
+    return Expression(text, tree, boxes, _shared(frozenset(parser.link_traffic)), tuple(warnings))
 
 
 def _takes_in_family(box: Box, family: int) -> bool:
@@ -88,10 +103,10 @@ class _Parser:
         self.negated_families: set[int] = set()
 
     def whole(self) -> Tree:
-        if self._tokens.peek() == END:
+        if self._tokens.upcoming == END:
             return EVERYTHING
         tree = self._sequence(self._term)
-        if self._tokens.peek() != END:
+        if self._tokens.upcoming != END:
             raise self._tokens.unexpected()
         return tree
 
@@ -99,7 +114,7 @@ class _Parser:
         """`and` and `or` bind alike, from the left."""
         starting_depth = self._vlan_depth
         parts, joiner, turns = [term()], "", 0
-        while (word := self._tokens.peek()) in ("and", "or"):
+        while (word := self._tokens.upcoming) in ("and", "or"):
             self._tokens.take()
             if joiner not in ("", word):
                 self.warnings[
@@ -133,13 +148,15 @@ class _Parser:
 
     def _term(self) -> Tree:
         tokens = self._tokens
-        if tokens.skip("not"):
+        word = tokens.upcoming
+        if word == "not":
+            tokens.take()
             return self._negation(self._term)
         if starts_relation(tokens):
             return self._relation()
-        if tokens.skip("("):
+        if word == "(":
+            tokens.take()
             return self._group(self._term)
-        word = tokens.peek()
         if word in _SINGLE_WORDS:
             self._qualifiers = None
             return self._single_word(tokens.take())
@@ -189,23 +206,23 @@ class _Parser:
     def _vlan(self) -> Tree:
         if self._vlan_depth == 2:
             raise InputError("a frame can have at most two VLAN tags", "remove the third 'vlan'")
-        field = ("vlan", "inner_vlan")[self._vlan_depth]
+        tag = ("vlan", "inner_vlan")[self._vlan_depth]
         self._vlan_depth += not self._negated
-        if not self._tokens.peek()[:1].isdigit():
-            return Test(field, values.between(VLAN_PRESENT, VLAN_PRESENT | 4095))
+        if not self._tokens.upcoming[:1].isdigit():
+            return Test(tag, values.between(VLAN_PRESENT, VLAN_PRESENT | 4095))
         number = names.number_or_name(self._tokens.take(), "a VLAN id", 4095, {})
-        return equals(field, VLAN_PRESENT | number)
+        return equals(tag, VLAN_PRESENT | number)
 
     def _qualified(self) -> Tree:
         tokens = self._tokens
-        protocol = tokens.take() if tokens.peek() in PROTOCOL_WORDS else ""
+        protocol = tokens.take() if tokens.upcoming in PROTOCOL_WORDS else ""
         if protocol == "arp":
             self.link_traffic.add("arp")
-        if tokens.peek() in ("broadcast", "multicast"):
+        if tokens.upcoming in ("broadcast", "multicast"):
             self._qualifiers = None
             return primitives.group_address(protocol, tokens.take())
         direction = self._direction()
-        kind = tokens.take() if tokens.peek() in KINDS else ""
+        kind = tokens.take() if tokens.upcoming in KINDS else ""
         if not direction and not kind:
             self._qualifiers = None
             return primitives.protocol_alone(protocol)
@@ -214,29 +231,28 @@ class _Parser:
 
     def _direction(self) -> str:
         tokens = self._tokens
-        if tokens.peek() not in ("src", "dst"):
+        if tokens.upcoming not in ("src", "dst"):
             return ""
         side = tokens.take()
-        if tokens.peek() in ("and", "or") and {side, tokens.peek(1)} == {"src", "dst"}:
+        if tokens.upcoming in ("and", "or") and {side, tokens.peek(1)} == {"src", "dst"}:
             side = "both" if tokens.take() == "and" else "either"
             tokens.take()
         return side
 
     def _value(self) -> Tree:
         tokens = self._tokens
-        if tokens.skip("not"):
-            return self._negation(self._value)
-        if tokens.skip("("):
-            return self._group(self._value)
+        if tokens.upcoming in ("not", "("):
+            return (self._negation if tokens.take() == "not" else self._group)(self._value)
         assert self._qualifiers is not None
         kind = self._qualifiers.kind
         word = tokens.take("a value")
         if kind == "field":
             return field_test(field_named(self._qualifiers.protocol, self._fields), word)
-        if tokens.skip("/") or tokens.skip("mask"):
+        if tokens.upcoming in ("/", "mask"):
+            tokens.take()
             word += "/" + tokens.take("a prefix length or a mask")
         tree = primitives.qualified(self._qualifiers, word, self._ports)
-        if kind == "proto" and tree == equals("family", ARP):
+        if kind == "proto" and tree == _IS_ARP:
             self.link_traffic.add("arp")
         if self._negated and kind in ("host", "net") and self._qualifiers.protocol != "ether":
             self.negated_families.add(primitives.parse_network(kind, word).family)

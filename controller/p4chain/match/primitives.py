@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from p4chain.addresses import IPV4_SHIFT, Address, Network, parse_mac, service_port
@@ -16,6 +17,8 @@ FAMILIES = {"ip": IPV4, "ip6": IPV6, "arp": ARP, "rarp": RARP}
 _TRANSPORTS = {"tcp": TCP, "udp": UDP, "sctp": SCTP}
 _ONLY_IN = {"icmp": IPV4, "igmp": IPV4, "igrp": IPV4, "vrrp": IPV4, "icmp6": IPV6}
 _IN_BOTH = ("tcp", "udp", "sctp", "ah", "esp", "pim", "gre")
+_NAME = re.compile(r"[a-z][\w.-]*")
+_SHORT_NETWORK = re.compile(r"\d+(\.\d+){0,2}")
 
 PROTOCOL_WORDS = frozenset(("ether", *names.ETHER_TYPES, *_ONLY_IN, *_IN_BOTH))
 KINDS = frozenset(("host", "net", "port", "portrange", "proto", "protochain"))
@@ -27,6 +30,7 @@ class Qualifiers(NamedTuple):
     kind: str
 
 
+@lru_cache
 def protocol_alone(word: str) -> Tree:
     if word == "ether":
         raise InputError("'ether' needs more", "add host, src, dst, proto, broadcast or multicast")
@@ -81,11 +85,17 @@ def tcp_flags(wanted: str, among: str) -> Tree:
 
 
 def qualified(qualifiers: Qualifiers, word: str, ports: Mapping[str, int]) -> Tree:
-    protocol, direction, kind = qualifiers
-    if kind in ("from", "to"):
+    if (kind := qualifiers.kind) in ("from", "to"):
         if word not in ports:
             raise InputError(f"there is no port {quoted(word)}", suggest(word, ports))
         return equals("port" if kind == "from" else "to", ports[word])
+    return _on_headers(qualifiers, word)
+
+
+# The rules of a long list name the same few ports and networks again and again.
+@lru_cache(maxsize=1 << 12)
+def _on_headers(qualifiers: Qualifiers, word: str) -> Tree:
+    protocol, direction, kind = qualifiers
     if kind == "dscp":
         return dscp(word)
     if kind in ("proto", "protochain"):
@@ -134,20 +144,20 @@ def _families(protocol: str, network: Network) -> tuple[int, ...]:
 def parse_network(kind: str, word: str) -> Network:
     """`word` may carry a length or a dotted mask after a slash."""
     spelled, slash, mask = word.partition("/")
-    if re.fullmatch(r"[a-z][\w.-]*", spelled):
+    if _NAME.fullmatch(spelled):
         raise InputError(
             f"{quoted(spelled)} is not an address, and names are not looked up",
             "write the address in numbers",
         )
     if slash and kind != "net":
         raise InputError(f"{quoted(word)} is a network, not a host", "write 'net' before it")
-    if kind == "net" and re.fullmatch(r"\d+(\.\d+){0,2}", spelled):
+    if kind == "net" and _SHORT_NETWORK.fullmatch(spelled):
         given = spelled.count(".") + 1
         spelled, mask = spelled + ".0" * (4 - given), mask or str(8 * given)
     if "." in mask:
         mask = str(_mask_length(mask))
     network = Network.parse(f"{spelled}/{mask}" if mask else spelled)
-    if network != network.prefix:
+    if network.address.value != network.span[0]:
         raise InputError(
             f"{quoted(word)} has bits set outside its prefix", f"write {network.prefix}"
         )

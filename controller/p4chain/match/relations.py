@@ -126,7 +126,7 @@ class Relation:
         if level == len(_LEVELS):
             return self._operand()
         result = self._arithmetic(level + 1)
-        while (symbol := self._tokens.peek()) in _LEVELS[level]:
+        while (symbol := self._tokens.upcoming) in _LEVELS[level]:
             self._tokens.take()
             right = self._arithmetic(level + 1)
             if symbol in "/%" and not right.all():
@@ -177,7 +177,7 @@ def _find_load(word: str) -> tuple[str, Tree, Load]:
 
 
 def starts_relation(tokens: Tokens) -> bool:
-    word = tokens.peek()
+    word = tokens.upcoming
     if word == "(":
         return tokens.after_group() in OPERATORS
     if word == "len" or word.endswith("]"):

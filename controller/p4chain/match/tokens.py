@@ -24,29 +24,29 @@ class Tokens:
                 "split it into several rules",
             )
         self._words = [_SPELLINGS.get(word, word) for word in _TOKEN.findall(text.lower())]
+        self._words.append(END)
         self._position = 0
         self._depth = 0
+        self.upcoming = self._words[0]
 
-    def peek(self, ahead: int = 0) -> str:
+    def peek(self, ahead: int) -> str:
         position = self._position + ahead
         return self._words[position] if position < len(self._words) else END
 
     def take(self, wanted: str = "more") -> str:
-        word = self.peek()
+        word = self.upcoming
         if word == END:
-            raise InputError(
-                f"the expression ends after {quoted(self._words[-1])}", f"add {wanted} after it"
-            )
+            last = self._words[self._position - 1]
+            raise InputError(f"the expression ends after {quoted(last)}", f"add {wanted} after it")
         self._position += 1
+        self.upcoming = self._words[self._position]
         return word
 
     def skip(self, word: str) -> bool:
-        found = self.peek() == word
-        self._position += found
-        return found
+        return self.upcoming == word and bool(self.take())
 
     def close_group(self) -> None:
-        if self.peek() == END:
+        if self.upcoming == END:
             raise InputError("a '(' is never closed", "add the missing ')'")
         if not self.skip(")"):
             raise self.unexpected()
@@ -72,6 +72,6 @@ class Tokens:
         self._depth -= levels
 
     def unexpected(self) -> InputError:
-        word = self.peek()
+        word = self.upcoming
         fix = "remove it or add a '('" if word == ")" else "join conditions with 'and' or 'or'"
         return InputError(f"unexpected {quoted(word)}", fix)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from p4chain.addresses import Network, Service
 from p4chain.layout import IPV4, IPV6
@@ -55,15 +56,21 @@ NOTHING = AnyOf(())
 
 
 def all_of(*parts: Tree) -> Tree:
-    flat = tuple(p for part in parts for p in (part.parts if isinstance(part, AllOf) else (part,)))
-    return flat[0] if len(flat) == 1 else AllOf(flat)
+    return _joined(AllOf, parts)
 
 
 def any_of(*parts: Tree) -> Tree:
-    flat = tuple(p for part in parts for p in (part.parts if isinstance(part, AnyOf) else (part,)))
-    return flat[0] if len(flat) == 1 else AnyOf(flat)
+    return _joined(AnyOf, parts)
 
 
+def _joined(kind: type[AllOf | AnyOf], parts: tuple[Tree, ...]) -> Tree:
+    flat: list[Tree] = []
+    for part in parts:
+        flat += part.parts if isinstance(part, kind) else (part,)
+    return flat[0] if len(flat) == 1 else kind(tuple(flat))
+
+
+@lru_cache(maxsize=1 << 10)
 def equals(field: str, *numbers: int) -> Test:
     return Test(field, one_of(*numbers))
 
@@ -87,7 +94,21 @@ def tests_in(tree: Tree) -> Iterator[Test]:
         yield from tests_in(tree.part)
     else:
         for part in tree.parts:
-            yield from tests_in(part)
+            yield from (part,) if isinstance(part, Test) else tests_in(part)
+
+
+def spelling(tree: Tree) -> str:
+    """Different for different trees, and shorter and quicker than `repr`."""
+    if isinstance(tree, Test):
+        return _test_spelling(tree.field, tree.values)
+    if isinstance(tree, Not):
+        return f"!{spelling(tree.part)}"
+    return f"{'&' if isinstance(tree, AllOf) else '|'}({' '.join(map(spelling, tree.parts))})"
+
+
+@lru_cache(maxsize=1 << 12)
+def _test_spelling(field: str, values: Values) -> str:
+    return field + "".join([f":{first:x}-{last:x}" for first, last in values])
 
 
 ANY_IP = equals("family", IPV4, IPV6)

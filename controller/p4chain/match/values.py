@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 Values = tuple[tuple[int, int], ...]
 
@@ -25,6 +26,7 @@ def merged(intervals: Iterable[tuple[int, int]]) -> Values:
     return tuple(result)
 
 
+@lru_cache(maxsize=1 << 12)
 def intersection(left: Values, right: Values) -> Values:
     result = []
     i = j = 0

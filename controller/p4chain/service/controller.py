@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
+from p4chain.collector import without_collections
 from p4chain.compiler.fit import fitted_plan
 from p4chain.compiler.numbering import Numbering
 from p4chain.compiler.plan import Plan, renumbered
@@ -63,16 +63,6 @@ class Outcome(NamedTuple):
     blueprints: tuple[Blueprint, Blueprint]
 
 
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """A plan is many small objects and no garbage, and Python would search them again and again."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
 class Controller:
     """Any thread may call it."""
 
@@ -98,7 +88,7 @@ class Controller:
         self.trial = (trial := store.note("trial")) and Trial(*trial)
         self._saved_retired = store.note("retired") or {}
         self._unsaved: dict[str, object] | None = None
-        with _without_collections():
+        with without_collections():
             self.current = self._first_configuration(file)
 
     def _first_configuration(self, file: Source | None) -> Current:
@@ -158,7 +148,7 @@ class Controller:
 
     def attach(self, site: Site) -> int:
         """Brings the site to the current plan. Gives how many updates the switch took."""
-        with self._changing, _without_collections():
+        with self._changing, without_collections():
             retired = Tallies({name: Tally(*pair) for name, pair in self._saved_retired.items()})
             reconciler = Reconciler(site, self.current.plan, self.events.tell, retired)
             groups = self.balancers.successors(self.current.plan.config)
@@ -211,14 +201,14 @@ class Controller:
     # Changes
 
     def rehearse(self, request: Request) -> Outcome:
-        with self._changing, _without_collections():
+        with self._changing, without_collections():
             outcome = self._compile(request)
             prove(outcome.after.plan)
             return outcome
 
     def apply(self, request: Request) -> Outcome:
         """When it returns, the change is live and stored. If it fails, nothing has changed."""
-        with self._changing, _without_collections():
+        with self._changing, without_collections():
             if self.trial and not request.ends_trial:
                 cause = f"revision {self.current.revision.number} is waiting to be confirmed"
                 raise Conflict(cause, "run 'p4chain confirm' or 'p4chain rollback' first")
