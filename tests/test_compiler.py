@@ -72,6 +72,22 @@ def test_the_proof_finds_a_wrong_table_and_shows_a_packet(edit, witness):
     assert witness.items() <= caught.value.packet.items()
 
 
+def test_the_proof_finds_any_one_wrong_bit_in_a_list_that_overflows_the_table(tmp_path):
+    rule = "allow ip proto 6 and src net 10.{}.0.0/16 and dst portrange 1024-65535\n"
+    (tmp_path / "rules").write_text("".join(map(rule.format, range(80))))
+    plan = plan_of(wire(f"firewall: {{file: {tmp_path / 'rules'}}}"), budget=300)
+    assert plan.classes[40].cases and any(c.leaf.undecided == TOO_MANY for c in plan.classes)
+    first, *others = plan.classes[40].matches
+    for place, (field, value, mask) in enumerate(first):
+        lowest = mask & -mask
+        for wrong in ((field, value ^ lowest, mask), (field, value, mask | lowest >> 1)):
+            if wrong != first[place]:
+                matches = ((*first[:place], wrong, *first[place + 1 :]), *others)
+                edit = change(plan.classes[40].cases[-1].text, matches=lambda _, new=matches: new)
+                with pytest.raises(ProofFailure):
+                    prove(with_classes(plan, edit))
+
+
 def test_the_proof_finds_a_rewrite_that_was_not_carried_back():
     forward = "nat: {forward: ['tcp 192.0.2.1:25 > 192.0.2.2:%d']}"
     right, wrong = (

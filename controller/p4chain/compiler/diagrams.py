@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable
 
 from oxidd.bdd import BDDFunction, BDDManager
@@ -22,12 +21,8 @@ _MAX_NODES = 1 << 26
 _CACHE_SLOTS = 1 << 18
 
 
-_serials = itertools.count()
-
-
 class Diagrams:
     def __init__(self) -> None:
-        self.serial = next(_serials)
         self._manager = manager = BDDManager(_MAX_NODES, _CACHE_SLOTS, 1)
         self.everything, self.nothing = manager.true(), manager.false()
         # Least significant bit first, which is the bottom of the diagram.

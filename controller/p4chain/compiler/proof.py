@@ -3,23 +3,28 @@
 One side is built from the ternary entries, the other from the expressions as parsed. The proof
 walks the functions in order and shows, within each set of packets that have come the same way,
 that the entries of each case stand in the cases' order and add up to exactly that case. Its cost
-therefore grows with the table, where comparing two diagrams of the whole would grow much faster.
+therefore grows with the table, where comparing two sets for the whole would grow much faster.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
-from p4chain.compiler.diagrams import Diagrams, Packets
+from p4chain.collector import without_collections
 from p4chain.compiler.merge import fixed_exit
+from p4chain.compiler.packet_sets import PacketSet, PacketSets
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
 from p4chain.compiler.ternary import Match
 from p4chain.config.lanes import Lane
 from p4chain.errors import Failure
-from p4chain.functions.base import Case
+from p4chain.functions.base import Function
 from p4chain.match.boxes import Box
 from p4chain.match.fields import OWN_SLOTS, Key, describe
-from p4chain.match.tree import Tree, tests_in
+from p4chain.match.parser import Expression
+
+_Choice = tuple[PacketSet, PacketSet]  # the packets that surely meet a case, and that may
+_AFTER_THE_LAST = (-1,)  # no class has this path
 
 
 class ProofFailure(Failure):
@@ -44,6 +49,7 @@ class ProofFailure(Failure):
         )
 
 
+@without_collections()
 def prove(plan: Plan) -> None:
     """Raises `ProofFailure` with a packet that shows the difference."""
     _Proof(plan).run()
@@ -53,18 +59,19 @@ class _Proof:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._memo = memo = plan.memo
-        sets = memo.get("diagrams", lambda: [Diagrams()])
+        sets = memo.get("packet sets", lambda: [PacketSets()])
         if sets[0].is_crowded:
-            sets[0] = Diagrams()
+            sets[0] = PacketSets()
         self._sets, self._era = sets[0], sets[0].serial
         self._entries = [
             memo.get((self._era, id(traffic.matches)), self._of_matches, traffic.matches)[1]
             for traffic in plan.classes
         ]
+        self._paths = [traffic.leaf.path for traffic in plan.classes] + [_AFTER_THE_LAST]
         self._next = 0  # the first class not yet accounted for
-        self._carried: dict[tuple[int, object], list[tuple[Packets, Packets]]] = {}
+        self._carried: dict[tuple[int, object], list[_Choice]] = {}
 
-    def _of_matches(self, matches: tuple[Match, ...]) -> tuple[object, Packets]:
+    def _of_matches(self, matches: tuple[Match, ...]) -> tuple[object, PacketSet]:
         return matches, self._sets.of_matches(matches)
 
     def run(self) -> None:
@@ -74,86 +81,88 @@ class _Proof:
         for stray in self._entries[self._next :]:
             self._require_taken(stray)
 
-    def _upcoming(self) -> TrafficClass | None:
-        classes = self._plan.classes
-        return classes[self._next] if self._next < len(classes) else None
-
     def _branch(
         self,
         path: tuple[int, ...],
-        region: Packets,
-        escaped: Packets,
-        choices: Sequence[tuple[Packets, Packets]],
+        region: PacketSet,
+        escaped: PacketSet,
+        choices: Sequence[_Choice],
         known: Box,
     ) -> None:
         """`region` came by `path`; of it, `escaped` has been left to the workers."""
         for number, (sure, possible) in enumerate(choices):
-            while (traffic := self._upcoming()) and traffic.leaf.path == path:
-                entries = self._entries[self._next]
-                self._require_taken(entries if traffic.verdict != CORE else entries & ~region)
+            while self._paths[self._next] == path:
+                traffic, entries = self._plan.classes[self._next], self._entries[self._next]
+                self._require_taken(entries if traffic.verdict != CORE else entries - region)
                 escaped |= entries
                 self._next += 1
-                if region.imp(escaped).valid() and not self._is_next(path):
+                if not self._is_next(path) and region <= escaped:
                     return
-            wanted = region & sure
-            if sure != possible:
-                self._require_taken(region & possible & ~sure & ~escaped)
-            if self._is_next((*path, number)):
-                self._follow((*path, number), wanted, escaped, known)
-            elif wanted.satisfiable():
-                self._require_taken(wanted & ~escaped)
-            if wanted == region and not self._is_next(path):
+            takes_all = region <= sure
+            wanted = region if takes_all else region & sure
+            if sure is not possible:
+                self._require_taken((region & possible) - sure - escaped)
+            if self._is_next(onward := (*path, number)):
+                self._follow(onward, wanted, escaped, known)
+            elif wanted:
+                self._require_taken(wanted - escaped)
+            if takes_all and not self._is_next(path):
                 return
 
     def _is_next(self, path: tuple[int, ...]) -> bool:
-        traffic = self._upcoming()
-        return traffic is not None and traffic.leaf.path[: len(path)] == path
+        upcoming = self._paths[self._next]
+        return upcoming[: len(path)] == path and upcoming is not _AFTER_THE_LAST
 
-    def _follow(self, path: tuple[int, ...], region: Packets, escaped: Packets, known: Box) -> None:
-        lane = self._plan.lanes[path[0]]
-        cases = [f.cases[n] for f, n in zip(lane.functions, path[1:], strict=False)]
-        known = known | cases[-1].rewrites if cases else fixed_exit(lane)
-        if len(cases) < len(lane.functions) and not (cases and cases[-1].drop):
-            function = lane.functions[len(cases)]
-            key = (function.index, frozenset(known.items()))
-            if key not in self._carried:
-                place = self._era, repr(known)
-                self._carried[key] = [
-                    self._memo.get(
-                        (place, c.expression.key), self._carried_back, c.expression.tree, known
-                    )
-                    for c in function.cases
-                ]
-            self._branch(path, region, escaped, self._carried[key], known)
+    def _follow(
+        self, path: tuple[int, ...], region: PacketSet, escaped: PacketSet, known: Box
+    ) -> None:
+        lane, decided = self._plan.lanes[path[0]], len(path) - 1
+        case = lane.functions[decided - 1].cases[path[-1]] if decided else None
+        known = known | case.rewrites if case else fixed_exit(lane)
+        if decided < len(lane.functions) and not (case and case.drop):
+            choices = self._choices(lane.functions[decided], known)
+            self._branch(path, region, escaped, choices, known)
             return
         traffic, entries = self._plan.classes[self._next], self._entries[self._next]
-        if not _is_allowed(traffic, path, lane, cases):
+        if not _is_allowed(traffic, path, lane):
             self._require_taken(entries)
-        if entries != region:
-            self._require_taken((entries ^ region) & ~escaped)
+        if not entries.equals(region):
+            self._require_taken(((entries - region) | (region - entries)) - escaped)
         self._next += 1
 
-    def _carried_back(self, tree: Tree, known: Box) -> tuple[Packets, Packets]:
-        packets = self._sets.of_tree(tree)
-        tested = {test.field: known[test.field] for test in tests_in(tree) if test.field in known}
+    def _choices(self, function: Function, known: Box) -> list[_Choice]:
+        key = function.index, frozenset(known.items())
+        if (choices := self._carried.get(key)) is None:
+            place = self._era, repr(known)
+            choices = self._carried[key] = [
+                self._memo.get((place, c.expression.key), self._carried_back, c.expression, known)
+                for c in function.cases
+            ]
+        return choices
+
+    def _carried_back(self, expression: Expression, known: Box) -> _Choice:
+        packets = self._sets.of_tree(expression.tree)
+        tested = {field: known[field] for field in known if field in expression.fields}
         return self._sets.after_rewrites(packets, tested) if tested else (packets, packets)
 
-    def _require_taken(self, packets: Packets) -> None:
+    def _require_taken(self, packets: PacketSet) -> None:
         """The table gets `packets` wrong unless earlier entries take them all."""
-        for earlier in range(self._next):
-            if not packets.satisfiable():
+        left = packets
+        for earlier in itertools.islice(self._entries, self._next):
+            if not left:
                 return
-            packets = self._entries[earlier].imp_strict(packets)
-        if packets.satisfiable():
-            raise ProofFailure(self._sets.example(packets), self._plan)
+            # What is left may have become a diagram, and entries that lie apart need not.
+            if earlier & packets:
+                left -= earlier
+        if left:
+            raise ProofFailure(left.example(), self._plan)
 
 
-def _is_allowed(
-    traffic: TrafficClass, path: tuple[int, ...], lane: Lane, cases: list[Case]
-) -> bool:
+def _is_allowed(traffic: TrafficClass, path: tuple[int, ...], lane: Lane) -> bool:
     """A core can finish any packet. The pipeline may only if nothing on the way has an effect."""
     if traffic.leaf.path != path or traffic.verdict == CORE:
         return traffic.leaf.path == path
+    cases = [f.cases[n] for f, n in zip(lane.functions, path[1:], strict=False)]
     if lane.local or any(case.needs_core for case in cases):
         return False
     if lane.drop or any(case.drop for case in cases):
