@@ -14,7 +14,9 @@ from harness.entries import owner
 from p4chain import pipeline
 from p4chain.compiler.entries import Entry, Wiring, entries_of
 from p4chain.compiler.worker_plan import worker_plan
+from p4chain.errors import Failure
 from p4chain.layout import P4_SOURCE
+from p4chain.runtime import switch_client
 from p4chain.runtime.encoding import Encoder
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.switch_process import SwitchProcess
@@ -216,3 +218,16 @@ def test_writes_steer_packets_and_counters_count_them(client, switch):
     assert client.read(counter_entry=cell)[0].data == p4r.CounterData(packet_count=1)
     with refused(StatusCode.OUT_OF_RANGE):
         client.read(counter_entry=cell | {"index": {"index": 2**20}})
+
+
+def test_a_long_write_goes_in_order_and_stops_at_the_batch_that_fails(switches, monkeypatch):
+    monkeypatch.setattr(switch_client, "UPDATES_PER_WRITE", 2)
+    endpoint, build = (
+        GrpcEndpoint(switches("tuned", 2).address),
+        pipeline.build_in(P4_SOURCE, "dpdk"),
+    )
+    with contextlib.closing(switch_client.SwitchClient(endpoint, build)) as ours:
+        updates = [rule(port=1), rule(port=2), rule(DELETE, port=1), rule(port=2), rule(port=3)]
+        with pytest.raises(Failure, match="the entry exists"):
+            ours.write(update.SerializeToString() for update in updates)
+        assert ours.read_entries() == [rule(port=2).entity.table_entry]

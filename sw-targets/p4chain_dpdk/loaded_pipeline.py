@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from finsy.proto import p4i, p4r
 
 from p4chain.errors import Failure
+from p4chain_dpdk import heap
 from p4chain_dpdk._native import DataPlane
 from p4chain_dpdk.engines import Engine
 from p4chain_dpdk.spec import Table, parse_spec
@@ -91,6 +92,7 @@ class LoadedPipeline(Pipeline[MatchTable]):
         """In one step."""
         sizes = table.layout.key.size, table.layout.data_size
         self._data_plane.set_table(self._tables.index(table), table.image(), *sizes)
+        heap.trim_after(len(table.entries) * 2 * table.layout.key.size)
 
     def read_cells(self, counter: int, indexes: range) -> dict[str, Sequence[int]]:
         return {

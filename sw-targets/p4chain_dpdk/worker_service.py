@@ -8,15 +8,18 @@ import json
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import grpc
 
 from p4chain.errors import Failure
-from p4chain.functions.base import Json
 from p4chain.runtime import kernel, records
 from p4chain.runtime.records import NO_STANDING, Standing
+from p4chain_dpdk import heap
 from p4chain_dpdk._native import DataPlane
+
+if TYPE_CHECKING:  # loading the functions would double the time that a data plane takes to start
+    from p4chain.functions.base import Json
 
 # A controller that dies between two servers' commits must not leave the cores waiting.
 _LONGEST_HOLD_SECONDS = 2
@@ -96,25 +99,26 @@ class WorkerService:
         return b""
 
     def _configure(self, request: bytes) -> bytes:
-        plan = json.loads(request)
+        setup, plan = records.head_and_body(request)
         self._stop()
-        least_mtu = plan.get("uplink_mtu", 0)
+        least_mtu = setup.get("uplink_mtu", 0)
         if self._uplink is not None:
-            plan["devices"] = [self._uplink | {"mtu": least_mtu, "ports": []}]
-        for device in plan.get("devices", ()):
+            setup["devices"] = [self._uplink | {"mtu": least_mtu, "ports": []}]
+        for device in setup.get("devices", ()):
             if not device["is_dpdk"]:
                 self._taken.enter_context(kernel.taken_over(device["name"], least_mtu))
-        self._data_plane.configure(json.dumps(plan))
-        self._next_standing = Standing(*plan.get("standing", NO_STANDING))
-        if "devices" not in plan:
+        self._data_plane.configure(records.joined_objects(setup, plan).decode())
+        heap.trim_after(len(plan))
+        self._next_standing = Standing(*setup["standing"])
+        if "devices" not in setup:
             self._standing = self._next_standing
         return b""
 
     def _stage(self, request: bytes) -> bytes:
-        head, _, plan = request.partition(b"\n")
+        (standing, stand_ins), plan = records.head_and_body(request)
         self._staged = None
-        self._data_plane.stage(plan.decode())
-        standing, stand_ins = json.loads(head)
+        self._data_plane.stage(str(plan, "utf-8"))
+        heap.trim_after(len(plan))
         self._staged = _Staged(Standing(*standing), [*map(kernel.StandIn._make, stand_ins)])
         threading.Thread(
             target=self._commit_if_forgotten, args=(self._staged,), daemon=True

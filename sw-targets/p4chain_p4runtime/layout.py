@@ -33,6 +33,13 @@ class Record:
                 )
         return bytes(data)
 
+    def placed(self, position: int, value: int) -> int:
+        """The record that holds only this value, read as a little-endian number."""
+        offset, size, big_endian = self.places[position]
+        return (
+            int.from_bytes(value.to_bytes(size), "little") if big_endian else value
+        ) << 8 * offset
+
     def unpack(self, data: bytes) -> list[int]:
         return [
             int.from_bytes(data[offset : offset + size], "big" if big_endian else "little")

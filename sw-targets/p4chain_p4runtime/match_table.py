@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
+from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from finsy.proto import p4i, p4r
@@ -17,6 +20,10 @@ _KINDS = {
     p4i.MatchField.TERNARY: "ternary",
     p4i.MatchField.OPTIONAL: "optional",
 }
+_REMEMBERED = 1 << 12
+# Looking these up in their messages is slow, and every update needs them.
+_INSERT, _DELETE, _DEFAULT_ONLY = p4r.Update.INSERT, p4r.Update.DELETE, p4i.ActionRef.DEFAULT_ONLY
+_serialized = p4r.FieldMatch.SerializeToString
 
 
 class BoundAction(NamedTuple):
@@ -28,8 +35,20 @@ class BoundAction(NamedTuple):
 
 class _Stored(NamedTuple):
     rank: int  # the higher wins
-    record: bytes
+    pattern: bytes
+    action: bytes
     message: bytes
+
+    @property
+    def record(self) -> bytes:
+        return self.pattern + self.action
+
+
+class _FieldMatch(NamedTuple):
+    flag: int  # a bit for each field
+    pattern: int  # its part of the entry's key and mask
+    prefix_length: int
+    name: str
 
 
 def _number(value: bytes, bits: int, what: str) -> int:
@@ -47,6 +66,10 @@ class MatchTable:
         self.layout = layout
         self.size = info.size
         self._actions = actions
+        self._signatures = {
+            number: (a.info.preamble.name, {p.id: (p.bitwidth, p.name) for p in a.info.params})
+            for number, a in actions.items()
+        }
         self._fields = {}
         for position, field in enumerate(info.match_fields):
             if field.match_type not in _KINDS:
@@ -54,16 +77,20 @@ class MatchTable:
                     f"{info.preamble.name}: this switch cannot match {field.name} that way"
                 )
             self._fields[field.id] = position, _KINDS[field.match_type], field.bitwidth, field.name
-        self._exact = {n for n, (_, kind, _, _) in self._fields.items() if kind == "exact"}
+        self._exact_flags = sum(1 << f[0] for f in self._fields.values() if f[1] == "exact")
+        # The entries of a large table have most of their parts in common.
+        self._decoded_match = lru_cache(_REMEMBERED)(self._decode_match)
+        self._decoded_action = lru_cache(_REMEMBERED)(self._decode_action)
         self._has_priorities = any(f[1] in ("ternary", "optional") for f in self._fields.values())
-        self._program_default = _Stored(0, bytes(2 * layout.key.size) + default, b"")
+        self._program_default = _Stored(0, bytes(2 * layout.key.size), default, b"")
         # The default action has the key None.
         self.entries: dict[tuple[bytes, int] | None, _Stored] = {None: self._program_default}
 
     def image(self) -> bytes:
-        ordinary = (stored for key, stored in self.entries.items() if key is not None)
-        best_first = sorted(ordinary, key=lambda stored: -stored.rank)
-        return b"".join(stored.record for stored in (*best_first, self.entries[None]))
+        ordinary = [stored for key, stored in self.entries.items() if key is not None]
+        ordinary.sort(key=attrgetter("rank"), reverse=True)
+        records = map(attrgetter("pattern", "action"), [*ordinary, self.entries[None]])
+        return b"".join(itertools.chain.from_iterable(records))
 
     def write(self, kind: int, entry: p4r.TableEntry) -> None:
         if (
@@ -79,19 +106,17 @@ class MatchTable:
             raise Refusal(StatusCode.PERMISSION_DENIED, "the table is constant")
         pattern, rank = self._pattern(entry)
         key = pattern, entry.priority
-        action = (
-            b"" if kind == p4r.Update.DELETE else self._action(entry, p4i.ActionRef.DEFAULT_ONLY)
-        )
-        if kind != p4r.Update.INSERT and key not in self.entries:
-            raise Refusal(StatusCode.NOT_FOUND, "there is no such entry")
-        if kind == p4r.Update.INSERT and key in self.entries:
-            raise Refusal(StatusCode.ALREADY_EXISTS, "the entry exists")
-        if kind == p4r.Update.INSERT:
+        action = b"" if kind == _DELETE else self._action(entry, _DEFAULT_ONLY)
+        if kind == _INSERT:
+            if key in self.entries:
+                raise Refusal(StatusCode.ALREADY_EXISTS, "the entry exists")
             self.check_room(pattern + action)
-        if kind == p4r.Update.DELETE:
+        elif key not in self.entries:
+            raise Refusal(StatusCode.NOT_FOUND, "there is no such entry")
+        if kind == _DELETE:
             del self.entries[key]
         else:
-            self.entries[key] = _Stored(rank, pattern + action, entry.SerializeToString())
+            self.entries[key] = _Stored(rank, pattern, action, entry.SerializeToString())
 
     def check_room(self, record: bytes) -> None:
         if len(self.entries) > self.size:
@@ -104,8 +129,8 @@ class MatchTable:
             raise Refusal(StatusCode.PERMISSION_DENIED, "the default action is constant")
         stored = self._program_default
         if entry.HasField("action"):
-            record = bytes(2 * self.layout.key.size) + self._action(entry, p4i.ActionRef.TABLE_ONLY)
-            stored = _Stored(0, record, entry.SerializeToString())
+            action = self._action(entry, p4i.ActionRef.TABLE_ONLY)
+            stored = stored._replace(action=action, message=entry.SerializeToString())
         self.entries[None] = stored
 
     def read(self, wanted: p4r.TableEntry) -> Iterator[p4r.TableEntry]:
@@ -124,7 +149,7 @@ class MatchTable:
         if stored.message:
             return _canonical(p4r.TableEntry.FromString(stored.message))
         entry = p4r.TableEntry(table_id=self.info.preamble.id, is_default_action=True)
-        data = stored.record[2 * self.layout.key.size :]
+        data = stored.action
         number = int.from_bytes(data[:4], "little")
         bound = next(action for action in self._actions.values() if action.number == number)
         entry.action.action.action_id = bound.info.preamble.id
@@ -134,44 +159,58 @@ class MatchTable:
         return _canonical(entry)
 
     def _pattern(self, entry: p4r.TableEntry) -> tuple[bytes, int]:
-        if (entry.priority <= 0) if self._has_priorities else entry.priority:
+        rank = priority = entry.priority
+        if (priority <= 0) if self._has_priorities else priority:
             raise invalid(f"the priority must be {'above 0' if self._has_priorities else '0'}")
-        values, masks = [0] * len(self._fields), [0] * len(self._fields)
-        rank = entry.priority
-        for match in entry.match:
-            if match.field_id not in self._fields:
-                raise invalid(f"the table has no field {match.field_id}")
-            position, kind, bits, name = self._fields[match.field_id]
-            if match.WhichOneof("field_match_type") != kind or masks[position]:
-                raise invalid(f"{name} takes one {kind} match")
-            value, mask = _number(getattr(match, kind).value, bits, name), (1 << bits) - 1
-            if kind == "ternary":
-                mask = _number(match.ternary.mask, bits, f"the mask of {name}")
-            elif kind == "lpm":
-                length = match.lpm.prefix_len
-                mask = mask ^ mask >> length if 0 <= length <= bits else 0
-                rank = entry.priority or length
-            if not mask:
-                raise invalid(f"{name} needs a mask or a prefix length; leave it out to match all")
-            if value & ~mask:
-                raise invalid(f"{name} has bits set outside its mask")
-            values[position], masks[position] = value, mask
-        if any(not masks[self._fields[field][0]] for field in self._exact):
+        matched = pattern = 0
+        for text in map(_serialized, entry.match[:]):
+            flag, part, prefix_length, name = self._decoded_match(text)
+            if matched & flag:
+                raise invalid(f"{name} is matched twice")
+            matched |= flag
+            pattern |= part
+            if prefix_length and not priority:
+                rank = prefix_length
+        if self._exact_flags & ~matched:
             raise invalid("an exact field is missing")
-        return self.layout.key.pack(values) + self.layout.key.pack(masks), rank
+        return pattern.to_bytes(2 * self.layout.key.size, "little"), rank
+
+    def _decode_match(self, text: bytes) -> _FieldMatch:
+        match = p4r.FieldMatch.FromString(text)
+        if match.field_id not in self._fields:
+            raise invalid(f"the table has no field {match.field_id}")
+        position, kind, bits, name = self._fields[match.field_id]
+        if match.WhichOneof("field_match_type") != kind:
+            raise invalid(f"{name} takes one {kind} match")
+        value, mask, length = _number(getattr(match, kind).value, bits, name), (1 << bits) - 1, 0
+        if kind == "ternary":
+            mask = _number(match.ternary.mask, bits, f"the mask of {name}")
+        elif kind == "lpm":
+            length = match.lpm.prefix_len
+            mask = mask ^ mask >> length if 0 <= length <= bits else 0
+        if not mask:
+            raise invalid(f"{name} needs a mask or a prefix length; leave it out to match all")
+        if value & ~mask:
+            raise invalid(f"{name} has bits set outside its mask")
+        key = self.layout.key
+        part = key.placed(position, value) | key.placed(position, mask) << 8 * key.size
+        return _FieldMatch(1 << position, part, length, name)
 
     def _action(self, entry: p4r.TableEntry, forbidden_scope: int) -> bytes:
-        action = entry.action.action
+        return self._decoded_action(entry.action.SerializeToString(), forbidden_scope)
+
+    def _decode_action(self, text: bytes, forbidden_scope: int) -> bytes:
+        action = p4r.TableAction.FromString(text).action
         bound = self._actions.get(action.action_id)
         if bound is None:
             raise invalid("the entry needs one of the table's actions")
-        name = bound.info.preamble.name
+        name, parameters = self._signatures[action.action_id]
         if bound.scope == forbidden_scope:
             raise Refusal(StatusCode.PERMISSION_DENIED, f"{name} cannot be used there")
         given = {parameter.param_id: parameter.value for parameter in action.params}
-        if len(action.params) != len(given) or given.keys() != {p.id for p in bound.info.params}:
-            raise invalid(f"{name} takes each of its {len(bound.info.params)} parameters once")
-        values = [_number(given[p.id], p.bitwidth, p.name) for p in bound.info.params]
+        if len(action.params) != len(given) or given.keys() != parameters.keys():
+            raise invalid(f"{name} takes each of its {len(parameters)} parameters once")
+        values = [_number(given[number], *parameter) for number, parameter in parameters.items()]
         return self.layout.action(bound.number, bound.name, values)
 
 

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from finsy.proto import p4i, p4r
 from grpc import StatusCode
 
+from p4chain.collector import without_collections
 from p4chain_p4runtime.match_table import MatchTable
 from p4chain_p4runtime.refusal import Refusal, invalid
 
@@ -51,21 +52,24 @@ class Pipeline(ABC, Generic[T]):
     @abstractmethod
     def write_cells(self, counter: int, indexes: range, data: p4r.CounterData) -> None: ...
 
+    @without_collections()
     def write(self, updates: Sequence[p4r.Update]) -> list[Refusal | None]:
         """Each table is published once, with all its updates of the batch."""
         results: list[Refusal | None] = []
         before = {}
         for update in updates:
             try:
-                if update.type not in _UPDATES:
+                kind, entity = update.type, update.entity
+                if kind not in _UPDATES:
                     raise invalid("the update has no type")
-                if update.entity.HasField("counter_entry"):
+                if entity.HasField("counter_entry"):
                     self._write_counter(update)
                 else:
-                    table = self._table_of(update.entity)
+                    entry = entity.table_entry
+                    table = self._by_id.get(entry.table_id) or self._table_of(entity)
                     if table not in before:
                         before[table] = dict(table.entries)
-                    table.write(update.type, update.entity.table_entry)
+                    table.write(kind, entry)
                 results.append(None)
             except Refusal as refusal:
                 results.append(refusal)

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from p4chain import __version__
+from p4chain.collector import without_collections
 from p4chain.commands import fpga, function, hls, remote, setup
 from p4chain.errors import Failure, InputError
 from p4chain.layout import MAX_CORES, constant
@@ -192,7 +193,8 @@ def run(
     """Run on live ports, and serve the API, until SIGINT or SIGTERM."""
     chosen = _live_target(target, pipeline, engine)
     access = _access(listen, token_file, read_token_file, certificate, key)
-    from p4chain.commands import run as command
+    with without_collections():
+        from p4chain.commands import run as command
 
     command.run(command.Settings(file, chosen, cores, state, access, log_format == LogFormat.JSON))
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from p4chain.api.access import Access
-from p4chain.api.app import make_app, serving
+from p4chain.collector import without_collections
 from p4chain.commands.launch import make_site
 from p4chain.commands.output import MAX_WARNINGS, complain, counted, say
 from p4chain.commands.summary import say_summary
@@ -101,6 +101,10 @@ class _Running:
             signal.signal(number, lambda caught, _: self._signals.append(caught))
         self._stack.callback(self._leave_site)
         self._enter_site()
+        # Loading the web framework takes as long as a data plane takes to start, so they overlap.
+        with without_collections():
+            from p4chain.api.app import make_app, serving
+
         # Whoever waits for `run` to answer expects the data plane to be up by then.
         while not self._settings.is_service and not self._attach():
             if self._sleep(_TEND_SECONDS):

@@ -11,7 +11,7 @@ from p4chain.compiler.entries import action_of, entries_beside_classes, entries_
 from p4chain.compiler.plan import Plan, TrafficClass
 from p4chain.functions.base import Json
 from p4chain.runtime.encoding import Encoder, Row
-from p4chain.runtime.records import Standing
+from p4chain.runtime.records import Standing, compact
 from p4chain.runtime.site import Site
 
 
@@ -38,9 +38,9 @@ class Blueprint:
     def entry_counts(self) -> Counter[str]:
         return Counter(row.table for row in self.rows)
 
-    def _rows_of(self, traffic: TrafficClass) -> set[Row]:
+    def _rows_of(self, traffic: TrafficClass) -> list[Row]:
         first = next(entries_of_class(traffic), None)
-        return set(self._encoder.rows(first, traffic.matches)) if first else set()
+        return self._encoder.rows(first, traffic.matches) if first else []
 
     @cached_property
     def parts(self) -> list[Json]:
@@ -49,9 +49,7 @@ class Blueprint:
 
     @cached_property
     def texts(self) -> list[str]:
-        return [
-            json.dumps(part, check_circular=False, separators=(",", ":")) for part in self.parts
-        ]
+        return [compact(part) for part in self.parts]
 
     @cached_property
     def _digests(self) -> list[tuple[str, str]]:

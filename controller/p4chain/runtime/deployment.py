@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from p4chain import pipeline
+from p4chain.collector import without_collections
 from p4chain.compiler.entries import Wiring, entries_of
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import worker_plan
@@ -25,13 +26,16 @@ class Deployment:
         self._cores = process.cores
         endpoint = GrpcEndpoint(process.address)
         with contextlib.ExitStack() as stack:
-            self._switch = SwitchClient(endpoint, build or pipeline.build_in(P4_SOURCE, "dpdk"))
+            build = build or pipeline.build_in(P4_SOURCE, "dpdk")
+            self._switch = SwitchClient(endpoint, build, takes_large_writes=True)
             stack.callback(self._switch.close)
             self.workers = WorkerClient(calls_over(stack.enter_context(endpoint.connect())))
             self.close = stack.pop_all().close
 
+    @without_collections()
     def install(self, *, show_drops: bool = False) -> None:
-        self._switch.insert(entries_of(self.plan, Wiring.local(self._cores, show_drops=show_drops)))
+        wiring = Wiring.local(self._cores, show_drops=show_drops)
+        self._switch.insert(entries_of(self.plan, wiring))
         self.workers.configure(worker_plan(self.plan, self._cores))
 
     def statistics(self) -> Statistics:

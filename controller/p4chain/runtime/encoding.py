@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +16,13 @@ from p4chain.compiler.ternary import Match, Pattern
 from p4chain.errors import Failure, InputError, Location
 from p4chain.layout import KEY_RECORD
 from p4chain.p4info import own_fields, read_p4info
+from p4chain.runtime import wire
 
 _HALF = 64
-_MAX_REMEMBERED = 1 << 20
+_REMEMBERED = 1 << 12
+_ALL_BUT_THE_MATCH = attrgetter("table", "action", "parameters", "priority")
+_UPDATE_TYPE, _UPDATE_ENTITY = p4r.Update.TYPE_FIELD_NUMBER, p4r.Update.ENTITY_FIELD_NUMBER
+_TABLE_ENTRY, _MATCH = p4r.Entity.TABLE_ENTRY_FIELD_NUMBER, p4r.TableEntry.MATCH_FIELD_NUMBER
 
 
 class Row(NamedTuple):
@@ -47,8 +54,18 @@ class Encoder:
         self.tables = {table.preamble.alias: table for table in info.tables}
         self.counters = {counter.preamble.alias: counter.preamble.id for counter in info.counters}
         self._actions = {action.preamble.alias: action for action in info.actions}
+        self._signatures = {
+            name: (action.preamble.id, sorted((p.id, p.name, p.bitwidth) for p in action.params))
+            for name, action in self._actions.items()
+        }
         self._names = {table.preamble.id: name for name, table in self.tables.items()}
-        self._matches: dict[tuple[str, Pattern], list[tuple[int, bytes]]] = {}
+        self._keys = {
+            name: {field.name: field for field in table.match_fields}
+            for name, table in self.tables.items()
+        }
+        # The entries of a large table have most of their parts in common.
+        self._pattern = lru_cache(_REMEMBERED)(self._encode_pattern)
+        self._rest_of_entry = lru_cache(_REMEMBERED)(self._encode_rest_of_entry)
         self._generation_fields = {
             name: field.id
             for name, table in self.tables.items()
@@ -65,6 +82,13 @@ class Encoder:
     def row(self, entry: Entry) -> Row:
         return self.rows(entry, [entry.match])[0]
 
+    def rows_of(self, entries: Iterable[Entry]) -> list[Row]:
+        rows = []
+        for _, run in itertools.groupby(entries, _ALL_BUT_THE_MATCH):
+            alike = list(run)
+            rows += self.rows(alike[0], [entry.match for entry in alike])
+        return rows
+
     def rows(self, entry: Entry, matches: Iterable[Match]) -> list[Row]:
         """The entry with each of these in place of its own match."""
         try:
@@ -79,14 +103,20 @@ class Encoder:
             raise InputError(cause, fix, self._where) from None
 
     def update(self, kind: Any, row: Row, generation: int | None = None) -> p4r.Update:
-        update = p4r.Update(type=kind)
-        message = update.entity.table_entry
-        message.MergeFromString(row.match + row.action)
-        message.table_id, message.priority = self.tables[row.table].preamble.id, row.priority
+        return p4r.Update.FromString(self.serialized_update(kind, row, generation))
+
+    def serialized_update(self, kind: int, row: Row, generation: int | None = None) -> bytes:
+        entry = row.match + row.action + self._rest_of_entry(row.table, row.priority, generation)
+        return wire.number(_UPDATE_TYPE, kind) + wire.nested(
+            _UPDATE_ENTITY, wire.nested(_TABLE_ENTRY, entry)
+        )
+
+    def _encode_rest_of_entry(self, table: str, priority: int, generation: int | None) -> bytes:
+        message = p4r.TableEntry(table_id=self.tables[table].preamble.id, priority=priority)
         if generation is not None:
-            match = message.match.add(field_id=self._generation_fields[row.table])
+            match = message.match.add(field_id=self._generation_fields[table])
             match.ternary.value, match.ternary.mask = bytes([generation]), b"\xff"
-        return update
+        return message.SerializeToString()
 
     def row_of(self, message: p4r.TableEntry) -> tuple[Row, int | None]:
         """What a switch has read back, and the one generation that it matches, if not all."""
@@ -128,25 +158,25 @@ class Encoder:
         return f"{' '.join(words)} -> {name}({arguments})"
 
     def _action(self, entry: Entry) -> bytes:
-        message, action = p4r.TableEntry(), self._actions[entry.action]
-        message.action.action.action_id = action.preamble.id
-        for parameter in sorted(action.params, key=lambda parameter: parameter.id):
-            value = _canonical(entry.parameters[parameter.name], parameter.bitwidth, parameter.name)
-            message.action.action.params.add(param_id=parameter.id, value=value)
+        message = p4r.TableEntry()
+        action = message.action.action
+        action.action_id, parameters = self._signatures[entry.action]
+        for number, name, bits in parameters:
+            action.params.add(param_id=number, value=_canonical(entry.parameters[name], bits, name))
         return message.SerializeToString()
 
     def _match(self, table: str, match: Match) -> bytes:
-        parts = []
+        parts: list[tuple[int, bytes]] = []
         for pattern in match:
-            if (known := self._matches.get((table, pattern))) is None:
-                if len(self._matches) > _MAX_REMEMBERED:
-                    self._matches.clear()
-                known = self._matches[table, pattern] = [
-                    (field.field_id, p4r.TableEntry(match=[field]).SerializeToString())
-                    for field in self._field_matches(table, *pattern)
-                ]
-            parts += known
-        return b"".join([part for _, part in sorted(parts)])
+            parts += self._pattern(table, pattern)
+        parts.sort()
+        return b"".join([part for _, part in parts])
+
+    def _encode_pattern(self, table: str, pattern: Pattern) -> list[tuple[int, bytes]]:
+        return [
+            (field.field_id, wire.nested(_MATCH, field.SerializeToString()))
+            for field in self._field_matches(table, *pattern)
+        ]
 
     def _field_matches(self, table: str, name: str, value: int, mask: int) -> list[p4r.FieldMatch]:
         if f"{name}_high" in KEY_RECORD:
@@ -157,7 +187,7 @@ class Encoder:
             ]
         if own := self._own_fields.get(name):
             name, value, mask = own.name, value >> own.shift, mask >> own.shift
-        field = {field.name: field for field in self.tables[table].match_fields}[name]
+        field = self._keys[table][name]
         match = p4r.FieldMatch(field_id=field.id)
         if field.match_type == p4i.MatchField.EXACT:
             match.exact.value = _canonical(value, field.bitwidth, name)

@@ -91,7 +91,11 @@ class Reconciler:
             )
             site = self.site
             self.switch = SwitchClient(
-                site.endpoint, site.target.build, site.device_id, afresh=is_new
+                site.endpoint,
+                site.target.build,
+                site.device_id,
+                afresh=is_new,
+                takes_large_writes=site.is_atomic,
             )
             try:
                 self._tables = Tables(self.switch, site.target, is_atomic=site.is_atomic)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import struct
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -82,3 +83,18 @@ def unpack_events(data: bytes, offset: int = 0) -> Iterator[Event]:
         yield Event(
             cause, _KINDS[kind], port, payload, _REASONS[reason], function, case, generation
         )
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, check_circular=False, separators=(",", ":"))
+
+
+def joined_objects(members: Mapping[str, object], text: bytes | memoryview) -> bytes:
+    """The JSON object `text` with more members, without reading it. Neither may be empty."""
+    return b",".join([json.dumps(members).encode()[:-1], memoryview(text)[1:]])
+
+
+def head_and_body(request: bytes) -> tuple[Any, memoryview]:
+    """The JSON on its first line, and the rest, which is too long to copy lightly."""
+    end = request.index(b"\n")
+    return json.loads(request[:end]), memoryview(request)[end + 1 :]

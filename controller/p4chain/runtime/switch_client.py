@@ -10,6 +10,7 @@ import logging
 import threading
 import time
 from collections.abc import Coroutine, Iterable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import finsy.p4client
@@ -20,6 +21,7 @@ from finsy.proto import p4r, p4r_grpc
 from p4chain.compiler.entries import Entry
 from p4chain.errors import Failure, Unreachable
 from p4chain.pipeline import Build
+from p4chain.runtime import wire
 from p4chain.runtime.encoding import Encoder
 from p4chain.runtime.endpoints import MAX_METADATA_BYTES, GrpcEndpoint
 from p4chain.traffic import Tally
@@ -28,6 +30,9 @@ T = TypeVar("T")
 
 # Well under gRPC's usual limit of 4 MiB for a message.
 UPDATES_PER_WRITE = 8000
+# Our own switch takes more, and builds a table anew for each write. So there the writes grow.
+_MOST_UPDATES_PER_WRITE = 40_000
+_UPDATES = p4r.WriteRequest.UPDATES_FIELD_NUMBER
 CONNECT_SECONDS = 5
 _NO_CONNECTION = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
 
@@ -71,14 +76,30 @@ def await_server(endpoint: GrpcEndpoint, seconds: float = CONNECT_SECONDS) -> No
             time.sleep(0.05)
 
 
+def _result(answer: concurrent.futures.Future[T]) -> T:
+    try:
+        return answer.result()
+    except (finsy.P4ClientError, grpc.RpcError) as error:
+        raise Failure(f"P4Runtime: {str(error)[:600]}") from None
+    except concurrent.futures.CancelledError:
+        raise Failure(f"P4Runtime: {_FINSY_LOG.error or 'the connection ended'}") from None
+
+
 class SwitchClient:
     def __init__(
-        self, endpoint: GrpcEndpoint, build: Build, device_id: int = 1, *, afresh: bool = True
+        self,
+        endpoint: GrpcEndpoint,
+        build: Build,
+        device_id: int = 1,
+        *,
+        afresh: bool = True,
+        takes_large_writes: bool = False,
     ) -> None:
         """Loads the pipeline, with empty tables; unless `afresh`, only if it runs another."""
         self.encoder = Encoder(build.p4info)
         self.written = 0  # updates of entries so far
         self._device_id = device_id
+        self._most_updates = _MOST_UPDATES_PER_WRITE if takes_large_writes else UPDATES_PER_WRITE
         await_server(endpoint)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -128,23 +149,40 @@ class SwitchClient:
         self._thread.join()
 
     def _call(self, work: Coroutine[Any, Any, T]) -> T:
-        try:
-            return asyncio.run_coroutine_threadsafe(work, self._loop).result()
-        except (finsy.P4ClientError, grpc.RpcError) as error:
-            raise Failure(f"P4Runtime: {str(error)[:600]}") from None
-        except concurrent.futures.CancelledError:
-            raise Failure(f"P4Runtime: {_FINSY_LOG.error or 'the connection ended'}") from None
+        return _result(asyncio.run_coroutine_threadsafe(work, self._loop))
 
     def insert(self, entries: Iterable[Entry]) -> None:
-        self.write(map(self.encoder.insertion, entries))
+        rows = self.encoder.rows_of(entries)
+        self.write(map(partial(self.encoder.serialized_update, p4r.Update.INSERT), rows))
 
-    def write(self, updates: Iterable[p4r.Update]) -> None:
-        updates = iter(updates)
-        while batch := list(itertools.islice(updates, UPDATES_PER_WRITE)):
-            if not self._switch.is_up:
-                raise Unreachable("the connection to the switch has ended")
-            self.written += sum(update.entity.HasField("table_entry") for update in batch)
-            self._call(self._switch.write(batch))
+    def write(self, updates: Iterable[p4r.Update | bytes]) -> None:
+        """Bytes are a serialized update of an entry.
+
+        Each batch is made while the switch works on the one before.
+        """
+        fields, sent = map(self._as_field, updates), 0
+        batch = list(itertools.islice(fields, UPDATES_PER_WRITE))
+        while batch:
+            answer = asyncio.run_coroutine_threadsafe(self._send(b"".join(batch)), self._loop)
+            sent += len(batch)
+            size = max(UPDATES_PER_WRITE, min(sent // 2, self._most_updates))
+            try:
+                batch = list(itertools.islice(fields, size))
+            finally:
+                _result(answer)
+
+    def _as_field(self, update: p4r.Update | bytes) -> bytes:
+        self.written += isinstance(update, bytes) or update.entity.HasField("table_entry")
+        text = update if isinstance(update, bytes) else update.SerializeToString()
+        return wire.nested(_UPDATES, text)
+
+    async def _send(self, fields: bytes) -> None:
+        # finsy's own `write` would copy the updates one by one.
+        if (client := self._switch._p4client) is None or not self._switch.is_up:
+            raise Unreachable("the connection to the switch has ended")
+        request = p4r.WriteRequest.FromString(fields)
+        request.device_id = self._device_id
+        await client.request(request)
 
     def _read(self, entities: Sequence[p4r.Entity], seconds: float = 120) -> list[p4r.Entity]:
         request = p4r.ReadRequest(device_id=self._device_id, entities=entities)

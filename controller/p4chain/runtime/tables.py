@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from operator import attrgetter
 
 from finsy.proto import p4r
 
@@ -47,7 +48,9 @@ class Tables:
 
     def add(self, rows: Iterable[Row]) -> None:
         """At once, for entries that need no other."""
-        self._write([(INSERT, (row, None)) for row in rows if row not in self.rows])
+        # In the table's own order, which also keeps the entries of one class together.
+        best_first = sorted(rows, key=attrgetter("priority"), reverse=True)
+        self._write([(INSERT, (row, None)) for row in best_first if row not in self.rows])
 
     def remove(self, rows: Iterable[Row]) -> None:
         self._write([(DELETE, (row, None)) for row in rows if row in self.rows])
@@ -139,7 +142,7 @@ class Tables:
         self._write(additions)
 
     def _write(self, steps: Sequence[tuple[int, Placed]]) -> None:
-        self._switch.write(self._encoder.update(kind, *placed) for kind, placed in steps)
+        self._switch.write(self._encoder.serialized_update(kind, *placed) for kind, placed in steps)
         for kind, (row, generation) in steps:
             if generation is None:
                 (self.rows.discard if kind == DELETE else self.rows.add)(row)

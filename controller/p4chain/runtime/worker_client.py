@@ -17,6 +17,9 @@ from p4chain.traffic import Event, Frame
 
 Call = Callable[[str, bytes], bytes]
 
+# The data plane's Python reads these, on a line of their own. The rest can be very long.
+_FIXTURES = ("devices", "uplink_mtu")
+
 
 def calls_over(channel: grpc.Channel) -> Call:
     def call(method: str, request: bytes) -> bytes:
@@ -44,9 +47,10 @@ class WorkerClient:
 
     def configure(self, plan: Json, standing: Standing = NO_STANDING) -> None:
         """Starts afresh, with no sessions."""
-        self._ask(
-            "Configure", plan | {"standing": standing, "generation": standing.generation or 0}
-        )
+        setup = {name: plan[name] for name in _FIXTURES if name in plan}
+        setup |= {"standing": standing, "generation": standing.generation or 0}
+        rest = {name: part for name, part in plan.items() if name not in setup}
+        self._call("Configure", f"{json.dumps(setup)}\n{records.compact(rest)}".encode())
 
     def stage(
         self,
@@ -56,8 +60,9 @@ class WorkerClient:
         updates: Mapping[int, Json],
     ) -> None:
         """`plan` is JSON text. It changes nothing until `commit`."""
-        more = json.dumps({"generation": standing.generation, "updates": list(updates.items())})
-        self._call("Stage", f"{json.dumps([standing, stand_ins])}\n{more[:-1]},{plan[1:]}".encode())
+        more = {"generation": standing.generation, "updates": list(updates.items())}
+        head = json.dumps([standing, stand_ins])
+        self._call("Stage", f"{head}\n".encode() + records.joined_objects(more, plan.encode()))
 
     def commit(self, *, holds: bool) -> bytes:
         """Gives the sessions that go to other servers. If it `holds`, it waits for `take_in`."""
