@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import json
+import re
+import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from bench.processes import Program, run
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.proof import prove
 from p4chain.config.loader import load_config
 from p4chain.runtime.deployment import Deployment
 from p4chain.runtime.switch_process import SwitchProcess
+
+P4CHAIN = Path(sys.executable).with_name("p4chain")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_bytes: int  # the sum of each process's own peak of resident memory
 
 
 def load_seconds(chain_file: Path) -> tuple[dict[str, float], int]:
@@ -32,3 +45,41 @@ def load_seconds(chain_file: Path) -> tuple[dict[str, float], int]:
         process = stack.enter_context(contextlib.closing(SwitchProcess("tuned", 1)))
         stack.enter_context(contextlib.closing(Deployment(process, plan))).install()
     return seconds, plan.entry_count
+
+
+def write_idle_chain(rule_text: str, folder: Path) -> Path:
+    """Firewall, NAT and counter between two ports on which nothing arrives."""
+    (folder / "firewall.rules").write_text(rule_text)
+    ports = {name: {"device": f"net_null{n},no-rx=1"} for n, name in enumerate(("lan", "wan"))}
+    functions = [
+        {"firewall": {"file": "firewall.rules"}},
+        {"nat": {"address": "203.0.113.1"}},
+        {"count": {"per": ["session"]}},
+    ]
+    chains = [{"name": "edge", "from": "lan", "to": "wan", "functions": functions}]
+    chain_file = folder / "chains.yaml"
+    chain_file.write_text(json.dumps({"version": 1, "ports": ports, "chains": chains}))
+    return chain_file
+
+
+def run_cost(chain_file: Path) -> Cost:
+    """From starting `p4chain run` until it says that it runs, for controller and data plane."""
+    with tempfile.TemporaryDirectory() as state:
+        start = time.perf_counter()
+        command = [P4CHAIN, "run", chain_file, "--listen=127.0.0.1:0", f"--state={state}/state"]
+        with Program(command, Path(state)) as controller:
+            data_plane = int(controller.wait_for_text(r"Running on .* process (\d+)")[1])
+            seconds = time.perf_counter() - start
+            return Cost(seconds, _peak_bytes(controller.pid) + _peak_bytes(data_plane))
+
+
+def check_seconds(chain_file: Path) -> float:
+    """Of `p4chain check`, which also looks for rules that can never match."""
+    start = time.perf_counter()
+    run(P4CHAIN, "check", chain_file)
+    return time.perf_counter() - start
+
+
+def _peak_bytes(pid: int) -> int:
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kilobytes) << 10
