@@ -15,13 +15,14 @@ LAB_PACKAGES := mininet net-tools ethtool curl iputils-ping traceroute
 TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 openssl patch \
 	chromium chromium-driver git systemd
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev
-BENCH_PACKAGES := dpdk-dev
+BENCH_PACKAGES := dpdk-dev openvswitch-switch-dpdk nftables haproxy nginx-light wrk
 
 CXX_FILES := $(shell find bench fpga sw-targets tests -name '*.cpp' -o -name '*.hpp')
 AMD_HEADERS = $(shell $(BIN)/python -c 'from p4chain_hls import compiler; print(compiler.amd_headers())')
+DPDK_HEADERS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libdpdk))
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup -q
 
-.PHONY: all run lab ptf test test-long test-debian13 lint format bench wheel p4 clean packages \
+.PHONY: all run lab ptf test test-long test-debian13 lint format bench compare wheel p4 clean packages \
 	test-packages sanitized bitstream load fpga-report board hls-synth fuzz generated
 
 all: build/release/build.ninja
@@ -69,7 +70,7 @@ lint: all .venv/dev generated
 		xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
 	ls fpga/p4chain_fpga/simulation/harness.cpp bench/*.cpp sw-targets/p4chain_dpdk/*.cpp tests/fuzz/*.cpp | \
 		xargs -P $(JOBS) -I % $(BIN)/clang-tidy --quiet % -- -std=c++20 \
-		-Isw-targets -Isw-targets/p4chain_dpdk -Ibuild/sanitize
+		-Isw-targets -Isw-targets/p4chain_dpdk -Ibuild/sanitize $(DPDK_HEADERS)
 	$(BIN)/clang-tidy --quiet tests/elements/all_elements.cpp -- -std=c++14 -isystem $(AMD_HEADERS) \
 		-Ibuild/sanitize -Ifpga/p4chain_hls/include -Ifpga/p4chain_hls/simulation \
 		-DP4CHAIN_SIMULATION -DP4CHAIN_BEAT_BYTES=32 -DP4CHAIN_USER_BITS=128
@@ -81,7 +82,16 @@ format: .venv/dev
 
 bench: all
 	@tools/system-packages $(BENCH_PACKAGES)
-	$(BIN)/python -m bench
+	$(BIN)/python -m bench $(ONLY:%=--only %) $(ROUNDS:%=--rounds %)
+
+# ONLY picks among bench/npf, and NPF takes NPF's own options, such as --cluster and --variables.
+compare: all build/npf/bin/npf
+	@tools/system-packages $(BENCH_PACKAGES)
+	for name in $(or $(ONLY),sessions sizes testbed); do \
+		PATH=$(abspath $(BIN)):$$PATH PYTHONPATH=$(CURDIR) build/npf/bin/npf --test bench/npf/$$name.npf \
+			--env PATH PYTHONPATH --experiment-folder build/npf --result-path build/npf/results \
+			--graph-filename build/plots/$$name.svg --single-output build/plots/$$name.csv $(NPF) || exit; \
+	done
 
 fpga-report: .venv/base
 	@tools/system-packages yosys
@@ -133,6 +143,11 @@ sanitized: .venv/dev generated
 .venv/dev: .venv/base
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[build,dev]'
 	@touch $@
+
+# Apart from .venv, since NPF pins older versions of packages that we use.
+build/npf/bin/npf:
+	$(PYTHON) -m venv build/npf
+	build/npf/bin/pip install --quiet --disable-pip-version-check 'npf~=2.1'
 
 CMAKE = cmake -S sw-targets -B $(@D) -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(abspath $(BIN)/python)
 

@@ -11,11 +11,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bench import scenarios
+from bench.balancing import balancing
 from bench.chain import write_chain_file
 from bench.change_time import change_seconds
 from bench.checks import WrongResult
+from bench.contenders.balancers import BALANCERS
 from bench.contenders.base import Ports
 from bench.figures import TABLE_HEAD, Figure, ratios, share, spread
+from bench.interfaces import interfaces
+from bench.latency import latency
 from bench.lineup import CONTENDERS
 from bench.load_time import load_seconds
 from bench.pause_time import SESSIONS, pause_seconds
@@ -84,6 +88,9 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
     "counters": scenarios.counters,
     "cores": scenarios.cores,
     "variety": scenarios.variety,
+    "latency": latency,
+    "interfaces": interfaces,
+    "http": balancing,
     "load": _load,
     "change": _change,
     "pause": _pause,
@@ -93,12 +100,13 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    rivals = dict.fromkeys([*CONTENDERS, *(balancer.name for balancer in BALANCERS)])
     parser.add_argument("--shared", type=Path, default=SHARED)
     parser.add_argument("--rules", default=Work.rules, help="the ClassBench set for throughput")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", choices=BENCHMARKS, action="append", help="may be repeated")
     parser.add_argument(
-        "--against", choices=CONTENDERS, action="append", help="only this rival; may be repeated"
+        "--against", choices=rivals, action="append", help="only this rival; may be repeated"
     )
     options = parser.parse_args()
     if options.rounds < 1:

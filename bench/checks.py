@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -10,7 +11,6 @@ from bench import frames
 from bench.workload import SERIAL_BYTES
 
 PASSES = 2  # of the sample, so that sessions are both opened and found
-# Counters that are read one after another may be this far apart, in bursts on their way.
 _MOST_IN_FLIGHT = 8192
 
 
@@ -62,8 +62,18 @@ def _fault(before: frames.Packet, after: frames.Packet, expected: Expected) -> s
 
 
 def check_counters(received: int, sent: int, sessions: int, wanted_sessions: int) -> None:
-    """Of a timed run, whose every packet is allowed."""
-    if sent == 0 or abs(received - sent) > _MOST_IN_FLIGHT:
+    """Of a timed run, whose every packet is allowed. `received` is read first."""
+    if sent == 0 or received - sent > _MOST_IN_FLIGHT:
         raise WrongResult(f"{received:,} packets went in and {sent:,} left")
     if sessions != wanted_sessions:
         raise WrongResult(f"there are {sessions:,} sessions, not {wanted_sessions:,}")
+
+
+def answered_requests(report: str, served: int) -> int:
+    """From wrk's report. `served` is the backends' own count."""
+    if trouble := re.search(r"Socket errors.*|Non-2xx.*", report):
+        raise WrongResult(f"wrk says: {trouble[0]}")
+    answered = int(found[1]) if (found := re.search(r"(\d+) requests in", report)) else 0
+    if not 0 < answered <= served:
+        raise WrongResult(f"{answered:,} requests were answered, and the backends got {served:,}")
+    return answered

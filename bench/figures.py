@@ -6,6 +6,8 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from bench.machine import tsc_hertz
+
 TABLE_HEAD = "| `--only` | Work | Measured | Target |\n|---|---|---|---|"
 
 
@@ -27,6 +29,11 @@ def spread(values: Sequence[float], form: str, unit: str = "") -> str:
         low, _, high = statistics.quantiles(values, method="inclusive")
         text += f" ({low:{form}} to {high:{form}})"
     return text
+
+
+def packet_rate(rates: Sequence[float], cores: int = 1) -> str:
+    cycles = cores * tsc_hertz() / statistics.median(rates)
+    return f"{spread([rate / 1e6 for rate in rates], '.2f', ' Mpps')}, {cycles:,.0f} cycles"
 
 
 def ratios(values: Sequence[float], others: Sequence[float]) -> list[float]:

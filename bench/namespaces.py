@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import itertools
 import os
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
 
 from bench.processes import run
 
+_ALL_PROTOCOLS = 3
 _serials = itertools.count()
 
 
-def can_make_namespaces() -> bool:
-    return os.geteuid() == 0
+def _enter(namespace: IO[bytes]) -> None:
+    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
+        raise OSError(ctypes.get_errno(), "cannot enter a network namespace")
 
 
 class Host:
@@ -42,3 +49,25 @@ class Host:
         """As an interrupt would. A veth otherwise receives on its sender's CPU."""
         words = f"{1 << cpu % 32:x}" + ",00000000" * (cpu // 32)
         self.write(f"/sys/class/net/{device}/queues/rx-0/rps_cpus", words)
+
+    def is_listening(self, port: int) -> bool:
+        return bool(self.run("ss", "-Hlnt", f"sport = :{port}"))
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        """A socket that is made meanwhile stays in this namespace."""
+        with (
+            Path("/proc/thread-self/ns/net").open("rb") as home,
+            Path("/run/netns", self.name).open("rb") as own,
+        ):
+            _enter(own)
+            try:
+                yield
+            finally:
+                _enter(home)
+
+    def packet_socket(self, device: str) -> socket.socket:
+        with self.entered():
+            link = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+            link.bind((device, _ALL_PROTOCOLS))
+        return link

@@ -6,9 +6,8 @@ import statistics
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from bench.figures import Figure, factor, ratios, share, spread
+from bench.figures import Figure, factor, packet_rate, ratios, share, spread
 from bench.lineup import CONTENDERS
-from bench.machine import tsc_hertz
 from bench.settings import Settings
 from bench.throughput import Outcome, Runner, race
 from bench.workload import IMIX, Work
@@ -23,7 +22,7 @@ def _race(settings: Settings, entries: Mapping[str, tuple[str, Work]]) -> dict[s
     runners = {
         label: Runner(CONTENDERS[name], settings.workload(work))
         for label, (name, work) in entries.items()
-        if name in CONTENDERS and settings.takes(CONTENDERS[name]) and CONTENDERS[name].can_do(work)
+        if settings.takes(CONTENDERS[name]) and CONTENDERS[name].can_do(work)
     }
     return race(runners, settings.rounds)
 
@@ -32,13 +31,11 @@ def _side_by_side(settings: Settings, work: Work, *names: str) -> dict[str, Outc
     return _race(settings, {name: (name, work) for name in ("p4chain", *names)})
 
 
-def _rate(outcome: Outcome) -> str:
-    cycles = outcome.cores * tsc_hertz() / statistics.median(outcome.rates)
-    return f"{spread([rate / 1e6 for rate in outcome.rates], '.2f', ' Mpps')}, {cycles:,.0f} cycles"
-
-
 def _rates(outcomes: Mapping[str, Outcome]) -> Iterator[Figure]:
-    return (Figure(label, _rate(outcome)) for label, outcome in outcomes.items())
+    return (
+        Figure(label, packet_rate(outcome.rates, outcome.cores))
+        for label, outcome in outcomes.items()
+    )
 
 
 def _against(outcomes: Mapping[str, Outcome], least: Mapping[str, float]) -> Iterator[Figure]:
@@ -67,7 +64,7 @@ def rules(settings: Settings) -> Iterator[Figure]:
 
 
 def sessions(settings: Settings) -> Iterator[Figure]:
-    outcomes = _side_by_side(settings, MILLION, "testpmd", "fastclick")
+    outcomes = _side_by_side(settings, MILLION, "fastclick")
     yield from _against(outcomes, {"fastclick": 2})
     # As many packet buffers, and tables for next to no sessions.
     few = replace(MILLION, flows=1000, repeats=1000, session_limit=4096)
@@ -131,6 +128,6 @@ def variety(settings: Settings) -> Iterator[Figure]:
         outcomes = _side_by_side(settings, work, "testpmd")
         if (ours := outcomes.get("p4chain")) and (ceiling := outcomes.get("testpmd")):
             part = statistics.median(ratios(ours.rates, ceiling.rates))
-            yield Figure(label, f"{_rate(ours)}; {part:.1%} of testpmd")
+            yield Figure(label, f"{packet_rate(ours.rates)}; {part:.1%} of testpmd")
         elif ours:
-            yield Figure(label, _rate(ours))
+            yield Figure(label, packet_rate(ours.rates))

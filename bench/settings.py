@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import sys
 from collections.abc import Collection, Sequence
@@ -14,6 +15,7 @@ from bench.workload import Work, Workload
 class Named(Protocol):
     name: ClassVar[str]
     programs: ClassVar[Sequence[str]]
+    needs_root: ClassVar[bool]
 
 
 class Settings(NamedTuple):
@@ -26,9 +28,14 @@ class Settings(NamedTuple):
         return Workload(work, self.shared)
 
     def takes(self, contender: type[Named]) -> bool:
-        """Says so if a contender is not installed."""
-        if self.rivals is not None and contender.name not in ("p4chain", *self.rivals):
-            return False
-        if missing := [program for program in contender.programs if not shutil.which(program)]:
-            print(f"skipping {contender.name}: {missing[0]} is not on the PATH", file=sys.stderr)
-        return not missing
+        is_wanted = self.rivals is None or contender.name in ("p4chain", *self.rivals)
+        return is_wanted and can_run(contender)
+
+
+def can_run(contender: type[Named]) -> bool:
+    """Says why not."""
+    lacking = [program for program in contender.programs if not shutil.which(program)]
+    lacking += ["root"] * (contender.needs_root and os.geteuid() != 0)
+    if lacking:
+        print(f"skipping {contender.name}, which needs {' and '.join(lacking)}", file=sys.stderr)
+    return not lacking

@@ -18,7 +18,7 @@ from bench import chain
 from bench.checks import PASSES, check_output
 from bench.checks import WrongResult as WrongResult
 from bench.contenders.base import Contender, Ports
-from bench.frames import read_capture, write_capture
+from bench.frames import arp_request, read_capture, write_capture
 from bench.processes import freeze, resident_bytes, thaw
 from bench.workload import Workload
 from p4chain.layout import TAG_SIZE
@@ -54,7 +54,7 @@ def started(runner: Runner, ports: Ports) -> Iterator[Contender]:
 
 
 @contextlib.contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def blaming(name: str) -> Iterator[None]:
     try:
         yield
     except WrongResult as error:
@@ -94,7 +94,8 @@ def _await_received(contender: Contender, packets: int) -> None:
 def verify(runner: Runner) -> None:
     """Sends the sample through the same configuration, and checks every frame that leaves."""
     workload, work = runner.workload, runner.workload.work
-    frames = workload.greeting + [frame for frame, _ in workload.sample] * PASSES
+    frames = [arp_request(bytes(4), bytes(4))] * runner.contender.lost_while_starting
+    frames += workload.greeting + [frame for frame, _ in workload.sample] * PASSES
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         inputs = _inputs(workload, frames, Path(folder))
         outputs = [write_capture(Path(folder, f"out{n}.pcap"), ()) for n in range(work.cores)]
@@ -130,10 +131,11 @@ def race(runners: Mapping[str, Runner], rounds: int) -> dict[str, Outcome]:
             if runner.workload not in ports:
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-"))
                 ports[runner.workload] = endless_ports(runner.workload, Path(folder))
-            with _blaming(name):
+            with blaming(name):
                 verify(runner)
                 contenders[name] = stack.enter_context(started(runner, ports[runner.workload]))
                 _await_received(contenders[name], 2 * ports[runner.workload].held_frames)
+                contenders[name].settle()
             freeze(contenders[name].pids)
         rates: dict[str, list[float]] = {name: [] for name in runners}
         for _ in range(rounds * TURNS_PER_ROUND):
@@ -145,7 +147,7 @@ def race(runners: Mapping[str, Runner], rounds: int) -> dict[str, Outcome]:
             outcomes[name] = Outcome(
                 rates[name], contender.work.cores, resident_bytes(contender.pids[-1])
             )
-            with _blaming(name):
+            with blaming(name):
                 contender.check()
             freeze(contender.pids)
     return outcomes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -46,13 +47,17 @@ class Contender(contextlib.ExitStack, ABC):
 
     name: ClassVar[str]
     programs: ClassVar[Sequence[str]] = ()
+    needs_root: ClassVar[bool] = False
     filters: ClassVar[bool] = True
     translates: ClassVar[bool] = True
+    output_queues: ClassVar[int] = 1
+    lost_while_starting: ClassVar[int] = 0  # frames, at most
 
     def __init__(self, workload: Workload, ports: Ports, folder: Path) -> None:
         super().__init__()
         self.workload, self.work, self.ports, self.folder = workload, workload.work, ports, folder
         self.pids: list[int] = []  # the last is the one that forwards
+        self._settled = Counters(0, 0)
 
     @classmethod
     def can_do(cls, work: Work) -> bool:
@@ -72,10 +77,14 @@ class Contender(contextlib.ExitStack, ABC):
         pool = {address.packed for address in self.work.pool if self.translates}
         return Expected(self.filters, pool)
 
+    def settle(self) -> None:
+        """From now on, no packet may be lost."""
+        self._settled = self.counters()
+
     def check(self) -> None:
         """After a timed run."""
-        wanted = self.work.flows if self.translates else 0
-        check_counters(*self.counters(), self.sessions(), wanted)
+        received, sent = map(operator.sub, self.counters(), self._settled)
+        check_counters(received, sent, self.sessions(), self.work.flows * self.translates)
 
     def launch(self, *command: object) -> Program:
         program = self.enter_context(Program(command, self.folder))

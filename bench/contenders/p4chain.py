@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import shutil
 import signal
 import sys
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 from bench.chain import SEED, SWITCH_SERVER, chain_plan, write_chain_file
 from bench.checks import Expected, WrongResult, check_counters
 from bench.contenders.base import Contender, Counters
-from bench.namespaces import Host, can_make_namespaces
+from bench.namespaces import Host
 from bench.processes import Program, kill_and_wait
 from bench.workload import Work
 from p4chain.commands.client import Api
@@ -64,7 +65,7 @@ class P4chain(Contender):
 
     @classmethod
     def can_do(cls, work: Work) -> bool:
-        return can_make_namespaces() or not work.routed
+        return os.geteuid() == 0 or not work.routed
 
     def start(self) -> None:
         if self.work.tagged:

@@ -1,0 +1,111 @@
+"""HTTP requests from wrk to nginx, for each second of the balancer's CPU."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import http.client
+import re
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from bench.checks import WrongResult, answered_requests
+from bench.contenders.balancers import BACKENDS, BALANCERS, CLIENT, LAN, SERVICE, WAN
+from bench.figures import Figure, factor, ratios, spread
+from bench.namespaces import Host
+from bench.processes import Program, run
+from bench.settings import Settings, can_run
+from bench.throughput import blaming
+from bench.veth import OTHER_CPU, Box, pinned
+
+CONNECTIONS = 128
+TRIAL_SECONDS = 1
+LEAST_AGAINST_HAPROXY = 3
+MANNERS = {"keep-alive": (), "a connection each": ("--header", "Connection: close")}
+_PROBES = 32
+
+_NGINX = """
+daemon off; master_process off; pid {folder}/pid; error_log stderr crit;
+events {{ worker_connections 4096; }}
+http {{
+  access_log off; keepalive_requests 1000000000;
+  client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
+  uwsgi_temp_path {folder}; scgi_temp_path {folder};
+  server {{
+    listen 80 backlog=4096;
+    location = / {{ return 200 $server_addr; }}
+    location = /status {{ stub_status; }}
+  }}
+}}
+"""
+
+
+class Tools:
+    name: ClassVar[str] = "http"
+    programs: ClassVar[Sequence[str]] = ("wrk", "nginx")
+    needs_root: ClassVar[bool] = True
+
+
+def _get(host: Host, address: str, path: str) -> str:
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=5)) as connection:
+        try:
+            with host.entered():
+                connection.connect()
+            connection.request("GET", path)
+            return connection.getresponse().read().decode()
+        except (OSError, http.client.HTTPException) as error:
+            raise WrongResult(f"{address} does not answer: {error}") from None
+
+
+class _Site:
+    """A client, the balancer and the backends."""
+
+    def __init__(self, stack: contextlib.ExitStack, kind: type[Box]) -> None:
+        self._client, self._servers = Host(stack), Host(stack)
+        self.box = box = stack.enter_context(kind())
+        box.connect(self._client, self._servers)
+        self._client.ip(f"address add {CLIENT}/24 dev lan", f"route add default via {LAN}")
+        self._client.write("/proc/sys/net/ipv4/tcp_tw_reuse", 1)
+        self._servers.ip(*(f"address add {address}/24 dev wan" for address in BACKENDS))
+        self._servers.ip(f"route add default via {WAN}")
+        (box.folder / "nginx.conf").write_text(_NGINX.format(folder=box.folder))
+        command = ["nginx", "-e", "stderr", "-c", box.folder / "nginx.conf"]
+        nginx = stack.enter_context(Program(pinned(OTHER_CPU, self._servers) + command, box.folder))
+        nginx.wait_for(lambda: self._servers.is_listening(80))
+        box.start()
+        answers = {_get(self._client, SERVICE, "/") for _ in range(_PROBES)}
+        if answers != set(BACKENDS):
+            raise WrongResult(f"the answers were {answers}, and not one from each backend")
+        box.rest()
+
+    def _served(self) -> int:
+        return int(re.findall(r"\d+", _get(self._servers, BACKENDS[0], "/status"))[3])
+
+    def load(self, manner: str) -> int:
+        options = ["--threads=1", f"--connections={CONNECTIONS}", f"--duration={TRIAL_SECONDS}"]
+        wrk = [*pinned(OTHER_CPU, self._client), "wrk", *options, *MANNERS[manner]]
+        before, report = self._served(), run(*wrk, f"http://{SERVICE}/")
+        return answered_requests(report, self._served() - before)
+
+
+def balancing(settings: Settings) -> Iterator[Figure]:
+    kinds = list(filter(settings.takes, BALANCERS)) if can_run(Tools) else []
+    rates = {manner: {kind.name: list[float]() for kind in kinds} for manner in MANNERS}
+    with contextlib.ExitStack() as stack:
+        sites = {}
+        for kind in kinds:
+            with blaming(kind.name):
+                sites[kind.name] = _Site(stack, kind)
+        for manner in list(MANNERS) * settings.rounds:
+            for name, site in sites.items():
+                with blaming(name):
+                    load = functools.partial(site.load, manner)
+                    rates[manner][name].append(site.box.per_cpu_second(load))
+    for manner, by_name in rates.items():
+        for name, own in by_name.items():
+            yield Figure(f"{name}, {manner}", spread(own, ",.0f", " requests"))
+        if modes := [own for name, own in by_name.items() if name.startswith("haproxy")]:
+            gains = ratios(by_name["p4chain"], max(modes, key=statistics.median))
+            label = f"p4chain against HAProxy's better mode, {manner}"
+            yield factor(label, gains, LEAST_AGAINST_HAPROXY)

@@ -1,0 +1,93 @@
+"""Firewall, NAT and counter between Linux interfaces."""
+
+from __future__ import annotations
+
+import json
+from abc import abstractmethod
+
+from bench.chain import write_chain_file
+from bench.contenders.base import Ports
+from bench.contenders.p4chain import run_p4chain
+from bench.rules import ALL_PORTS, Rule
+from bench.veth import BOX_CPU, Box, pinned
+from bench.workload import GATEWAY, ROUTER, Workload
+from p4chain.commands.client import Api
+
+_INSIDE_ADDRESS = "192.0.2.1/24"
+
+
+class Router(Box):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__()
+        self.workload = workload
+
+    @abstractmethod
+    def sessions(self) -> int: ...
+
+
+class P4chainRouter(Router):
+    name = "p4chain"
+
+    def start(self) -> None:
+        chain_file = write_chain_file(self.workload, Ports(["lan"], []), self.folder)
+        document = json.loads(chain_file.read_text())
+        document["ports"] = {
+            "lan0": {"device": "lan", "address": _INSIDE_ADDRESS},
+            "wan": {"device": "wan", "address": f"{ROUTER}/24", "gateway": str(GATEWAY)},
+        }
+        chain_file.write_text(json.dumps(document))
+        running = run_p4chain(self, chain_file, prefix=pinned(BOX_CPU, self.host))
+        self.pids, self._api = running.pids, Api(running.url, None, None)
+
+    def sessions(self) -> int:
+        return int(self._api.call("GET", "counters")["sessions"])
+
+
+def _spelled(rule: Rule) -> str:
+    terms = [] if rule.protocol is None else [f"ip protocol {rule.protocol}"]
+    terms += [f"ip saddr {rule.src}", f"ip daddr {rule.dst}"]
+    for side, ports in (("sport", rule.src_ports), ("dport", rule.dst_ports)):
+        if ports != ALL_PORTS:
+            terms.append(f"th {side} {ports[0]}" + f"-{ports[-1]}" * (len(ports) > 1))
+    return " ".join([*terms, "accept" if rule.allows else "drop"])
+
+
+class NftablesRouter(Router):
+    name = "nftables"
+    programs = ("nft",)
+
+    def start(self) -> None:
+        self.host.ip(
+            f"address add {_INSIDE_ADDRESS} dev lan",
+            f"address add {ROUTER}/24 dev wan",
+            f"route add default via {GATEWAY}",
+        )
+        rules = "\n".join(map(_spelled, self.workload.rules))
+        # Only a connection's first packet meets the rules, though none is ever answered.
+        table = f"""table ip bench {{
+            chain firewall {{
+                type filter hook forward priority filter; policy drop;
+                ct status confirmed accept
+                {rules}
+            }}
+            chain translate {{
+                type nat hook postrouting priority srcnat;
+                snat to {self.workload.work.pool[0]}
+            }}
+        }}
+        """
+        self.host.run("nft", "--file", "-", text=table)
+        for setting, value in {
+            "ipv4/ip_forward": 1,
+            "ipv4/conf/all/rp_filter": 0,
+            "ipv4/conf/lan/rp_filter": 0,
+            "netfilter/nf_conntrack_acct": 1,  # the counter of each session
+            "netfilter/nf_conntrack_udp_timeout": 300,
+        }.items():
+            self.host.write(f"/proc/sys/net/{setting}", value)
+
+    def sessions(self) -> int:
+        return int(self.host.run("cat", "/proc/sys/net/netfilter/nf_conntrack_count"))
+
+
+ROUTERS: list[type[Router]] = [P4chainRouter, NftablesRouter]

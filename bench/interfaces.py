@@ -1,0 +1,86 @@
+"""The routers' packets for each second of their CPU."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import socket
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from bench import frames
+from bench.checks import PASSES, Expected, check_counters, check_output
+from bench.contenders.base import Ports
+from bench.contenders.routers import ROUTERS, Router
+from bench.figures import Figure, factor, packet_rate, ratios
+from bench.generator import Generator
+from bench.namespaces import Host
+from bench.settings import Settings
+from bench.throughput import blaming
+from bench.workload import GATEWAY, Workload
+
+TRIAL_SECONDS = 1
+_QUIET_SECONDS = 0.3
+
+
+def _started(
+    stack: contextlib.ExitStack, kind: type[Router], work: Workload
+) -> tuple[Router, Host]:
+    """One host is both the sender and the gateway."""
+    host, router = Host(stack), stack.enter_context(kind(work))
+    router.connect(host, host)
+    host.ip(f"address add {GATEWAY}/24 dev wan")
+    router.start()
+    return router, host
+
+
+def _verify(kind: type[Router], workload: Workload) -> None:
+    left = []
+    with contextlib.ExitStack() as stack:
+        _, host = _started(stack, kind, workload)
+        lan, wan = (stack.enter_context(host.packet_socket(name)) for name in ("lan", "wan"))
+
+        def collect(seconds: float) -> None:
+            wan.settimeout(seconds)
+            with contextlib.suppress(TimeoutError, BlockingIOError):
+                while True:
+                    frame, (_, _, direction, *_) = wan.recvfrom(2048)
+                    left.extend([frame] * (direction != socket.PACKET_OUTGOING))
+
+        for number, (frame, _) in enumerate(workload.sample * PASSES):
+            lan.send(frame)
+            collect(0.002 if number % 32 == 0 else 0)  # or queues would overflow
+        collect(_QUIET_SECONDS)
+    pool = {address.packed for address in workload.work.pool}
+    check_output(workload.sample, left, Expected(pool=pool, hops=frames.HOPS - 1))
+
+
+def _trial(router: Router, generator: Generator) -> int:
+    trial = generator.trial(TRIAL_SECONDS)
+    check_counters(trial.sent, trial.received, router.sessions(), router.workload.work.flows)
+    return trial.received
+
+
+def interfaces(settings: Settings) -> Iterator[Figure]:
+    workload = settings.workload(replace(settings.work, routed=True))
+    lan, wan = (f"net_af_packet_{name},iface={name},framecnt=4096" for name in ("lan", "wan"))
+    ports = Ports([lan], [wan])
+    turns: dict[str, Callable[[], float]] = {}
+    with contextlib.ExitStack() as stack:
+        for kind in filter(settings.takes, ROUTERS):
+            with blaming(kind.name):
+                _verify(kind, workload)
+                router, host = _started(stack, kind, workload)
+                generator = Generator(workload.capture, ports, router.folder, host.prefix)
+                stack.enter_context(generator).trial(TRIAL_SECONDS)  # opens the sessions
+            router.rest()
+            trial = functools.partial(_trial, router, generator)
+            turns[kind.name] = functools.partial(router.per_cpu_second, trial)
+        rates: dict[str, list[float]] = {name: [] for name in turns}
+        for _ in range(settings.rounds):
+            for name, turn in turns.items():
+                with blaming(name):
+                    rates[name].append(turn())
+    yield from (Figure(name, packet_rate(own)) for name, own in rates.items())
+    if len(rates) == len(ROUTERS):
+        yield factor("p4chain against nftables", ratios(rates["p4chain"], rates["nftables"]))

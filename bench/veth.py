@@ -1,0 +1,63 @@
+"""A box between two hosts, joined by veth pairs, with one CPU to itself.
+
+All that the box's CPU does counts as the box's cost, whether in a process or in the kernel. Frames
+are received on the CPU of the host that they reach, and the box's processes are pinned there.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from bench.frames import BOX_MAC
+from bench.machine import busy_seconds
+from bench.namespaces import Host
+from bench.processes import CPUS, Program, freeze, thaw
+
+BOX_CPU, OTHER_CPU = CPUS[-1], CPUS[0]
+
+
+def pinned(cpu: int, host: Host) -> list[str]:
+    return ["taskset", "--cpu-list", str(cpu), *host.prefix]
+
+
+class Box(contextlib.ExitStack, ABC):
+    """Its devices are `lan` and `wan`, and so are those that they lead to."""
+
+    name: ClassVar[str]
+    programs: ClassVar[Sequence[str]] = ()
+    needs_root: ClassVar[bool] = True
+
+    def connect(self, inside: Host, outside: Host) -> None:
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
+        self.host, self.pids = Host(self), list[int]()
+        for device, other in (("lan", inside), ("wan", outside)):
+            self.host.join(device, other, device)
+            self.host.receive_on(device, BOX_CPU)
+            other.receive_on(device, OTHER_CPU)
+        self.host.ip(f"link set lan address {BOX_MAC.hex(':')}")
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    def launch(self, *command: object) -> Program:
+        program = self.enter_context(Program([*pinned(BOX_CPU, self.host), *command], self.folder))
+        self.pids.append(program.pid)
+        return program
+
+    def rest(self) -> None:
+        """Until its next turn."""
+        freeze(self.pids)
+        self.callback(thaw, self.pids)
+
+    def per_cpu_second(self, work: Callable[[], int]) -> float:
+        """`work` gives how much it got done."""
+        thaw(self.pids)
+        before, done = busy_seconds(BOX_CPU), work()
+        busy = busy_seconds(BOX_CPU) - before
+        self.rest()
+        return done / busy
