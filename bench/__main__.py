@@ -21,13 +21,15 @@ from bench.figures import TABLE_HEAD, Figure, ratios, share, spread
 from bench.interfaces import interfaces
 from bench.latency import latency
 from bench.lineup import CONTENDERS
-from bench.load_time import load_seconds
+from bench.load_time import Cost, command_figures, load_seconds
 from bench.pause_time import SESSIONS, pause_seconds
 from bench.settings import Settings
 from bench.streams import RULES, stream_rates
 from bench.workload import SHARED, Work
 
-MOST_LOAD_SECONDS = 30
+MOST_LOAD_SECONDS = 5
+MOST_LARGE_LOAD_SECONDS = 60
+MOST_LOAD_BYTES = 2 * 10**9
 MOST_CHANGE_SECONDS = 1
 LEAST_SHARE_OF_HYPERSCAN = 0.70
 MOST_FOR_A_SECOND_FUNCTION = 0.10
@@ -45,6 +47,11 @@ def _load(settings: Settings) -> Iterator[Figure]:
         f"At most {MOST_LOAD_SECONDS} s",
         total <= MOST_LOAD_SECONDS,
     )
+    yield from command_figures(settings, 10_000, Cost(MOST_LOAD_SECONDS, MOST_LOAD_BYTES))
+
+
+def _large_load(settings: Settings) -> Iterator[Figure]:
+    return command_figures(settings, 100_000, Cost(MOST_LARGE_LOAD_SECONDS, MOST_LOAD_BYTES))
 
 
 def _change(settings: Settings) -> Iterator[Figure]:
@@ -92,6 +99,7 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
     "interfaces": interfaces,
     "http": balancing,
     "load": _load,
+    "large-load": _large_load,
     "change": _change,
     "pause": _pause,
     "streams": _streams,

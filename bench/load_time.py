@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import re
+import statistics
 import sys
 import tempfile
 import time
@@ -12,7 +13,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from bench.figures import Figure, spread
+from bench.large_rules import enlarged, rule_text
 from bench.processes import Program, run
+from bench.settings import Settings
+from bench.workload import Work
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.proof import prove
 from p4chain.config.loader import load_config
@@ -20,6 +25,7 @@ from p4chain.runtime.deployment import Deployment
 from p4chain.runtime.switch_process import SwitchProcess
 
 P4CHAIN = Path(sys.executable).with_name("p4chain")
+_RULES_OF_ALL_ROUNDS = 50_000
 
 
 class Cost(NamedTuple):
@@ -47,9 +53,9 @@ def load_seconds(chain_file: Path) -> tuple[dict[str, float], int]:
     return seconds, plan.entry_count
 
 
-def write_idle_chain(rule_text: str, folder: Path) -> Path:
+def write_idle_chain(rules: str, folder: Path) -> Path:
     """Firewall, NAT and counter between two ports on which nothing arrives."""
-    (folder / "firewall.rules").write_text(rule_text)
+    (folder / "firewall.rules").write_text(rules)
     ports = {name: {"device": f"net_null{n},no-rx=1"} for n, name in enumerate(("lan", "wan"))}
     functions = [
         {"firewall": {"file": "firewall.rules"}},
@@ -78,6 +84,30 @@ def check_seconds(chain_file: Path) -> float:
     start = time.perf_counter()
     run(P4CHAIN, "check", chain_file)
     return time.perf_counter() - start
+
+
+def command_figures(settings: Settings, count: int, most: Cost) -> Iterator[Figure]:
+    for name in ("fw1_10k", "acl1_10k"):
+        rules = enlarged(settings.workload(Work(rules=name)).rules, count)
+        work = f"{count:,} rules from `{name}`"
+        with tempfile.TemporaryDirectory() as folder:
+            chain_file = write_idle_chain(rule_text(rules), Path(folder))
+            rounds = range(max(1, min(settings.rounds, _RULES_OF_ALL_ROUNDS // count)))
+            costs = [run_cost(chain_file) for _ in rounds]
+            checks = [check_seconds(chain_file) for _ in rounds]
+        seconds, peak = [cost.seconds for cost in costs], max(cost.peak_bytes for cost in costs)
+        yield Figure(
+            f"`run`: {work}",
+            f"{spread(seconds, '.1f', ' s')}, {peak / 1e9:.2f} GB",
+            f"At most {most.seconds} s and {most.peak_bytes / 1e9:g} GB",
+            statistics.median(seconds) <= most.seconds and peak <= most.peak_bytes,
+        )
+        yield Figure(
+            f"`check`: {work}",
+            spread(checks, ".1f", " s"),
+            f"At most {most.seconds} s",
+            statistics.median(checks) <= most.seconds,
+        )
 
 
 def _peak_bytes(pid: int) -> int:
