@@ -10,13 +10,14 @@ from collections.abc import Iterator
 @contextlib.contextmanager
 def without_collections() -> Iterator[None]:
     """A plan is many small objects and no garbage, and Python would search them again and again."""
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            # This moves them all to the oldest generation, unsearched.
-            gc.freeze()
-            gc.unfreeze()
-            gc.enable()
+        # This moves them all to the oldest generation, unsearched.
+        gc.freeze()
+        gc.unfreeze()
+        gc.enable()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from finsy.proto import p4i, p4r
 from grpc import StatusCode
 
+from p4chain_p4runtime.entry_parts import EntryParts, parts_of
 from p4chain_p4runtime.layout import TableLayout
 from p4chain_p4runtime.refusal import Refusal, invalid
 
@@ -23,7 +24,6 @@ _KINDS = {
 _REMEMBERED = 1 << 12
 # Looking these up in their messages is slow, and every update needs them.
 _INSERT, _DELETE, _DEFAULT_ONLY = p4r.Update.INSERT, p4r.Update.DELETE, p4i.ActionRef.DEFAULT_ONLY
-_serialized = p4r.FieldMatch.SerializeToString
 
 
 class BoundAction(NamedTuple):
@@ -104,9 +104,10 @@ class MatchTable:
             return
         if self.info.is_const_table:
             raise Refusal(StatusCode.PERMISSION_DENIED, "the table is constant")
-        pattern, rank = self._pattern(entry)
-        key = pattern, entry.priority
-        action = b"" if kind == _DELETE else self._action(entry, _DEFAULT_ONLY)
+        parts = parts_of(message := entry.SerializeToString())
+        pattern, rank = self._pattern(parts)
+        key = pattern, parts.priority
+        action = b"" if kind == _DELETE else self._decoded_action(parts.action, _DEFAULT_ONLY)
         if kind == _INSERT:
             if key in self.entries:
                 raise Refusal(StatusCode.ALREADY_EXISTS, "the entry exists")
@@ -116,7 +117,7 @@ class MatchTable:
         if kind == _DELETE:
             del self.entries[key]
         else:
-            self.entries[key] = _Stored(rank, pattern, action, entry.SerializeToString())
+            self.entries[key] = _Stored(rank, pattern, action, message)
 
     def check_room(self, record: bytes) -> None:
         if len(self.entries) > self.size:
@@ -129,7 +130,7 @@ class MatchTable:
             raise Refusal(StatusCode.PERMISSION_DENIED, "the default action is constant")
         stored = self._program_default
         if entry.HasField("action"):
-            action = self._action(entry, p4i.ActionRef.TABLE_ONLY)
+            action = self._decode_action(entry.action.SerializeToString(), p4i.ActionRef.TABLE_ONLY)
             stored = stored._replace(action=action, message=entry.SerializeToString())
         self.entries[None] = stored
 
@@ -139,7 +140,7 @@ class MatchTable:
             return
         keys = [key for key in self.entries if key and wanted.priority in (0, key[1])]
         if wanted.match:
-            key = self._pattern(wanted)[0], wanted.priority
+            key = self._pattern(parts_of(wanted.SerializeToString()))[0], wanted.priority
             keys = [key] if key in self.entries else []
         for key in keys:
             yield _canonical(p4r.TableEntry.FromString(self.entries[key].message))
@@ -158,13 +159,12 @@ class MatchTable:
             entry.action.action.params.add(param_id=info.id, value=value)
         return _canonical(entry)
 
-    def _pattern(self, entry: p4r.TableEntry) -> tuple[bytes, int]:
+    def _pattern(self, entry: EntryParts) -> tuple[bytes, int]:
         rank = priority = entry.priority
         if (priority <= 0) if self._has_priorities else priority:
             raise invalid(f"the priority must be {'above 0' if self._has_priorities else '0'}")
         matched = pattern = 0
-        for text in map(_serialized, entry.match[:]):
-            flag, part, prefix_length, name = self._decoded_match(text)
+        for flag, part, prefix_length, name in map(self._decoded_match, entry.match[:]):
             if matched & flag:
                 raise invalid(f"{name} is matched twice")
             matched |= flag
@@ -195,9 +195,6 @@ class MatchTable:
         key = self.layout.key
         part = key.placed(position, value) | key.placed(position, mask) << 8 * key.size
         return _FieldMatch(1 << position, part, length, name)
-
-    def _action(self, entry: p4r.TableEntry, forbidden_scope: int) -> bytes:
-        return self._decoded_action(entry.action.SerializeToString(), forbidden_scope)
 
     def _decode_action(self, text: bytes, forbidden_scope: int) -> bytes:
         action = p4r.TableAction.FromString(text).action

@@ -101,10 +101,10 @@ class _Running:
             signal.signal(number, lambda caught, _: self._signals.append(caught))
         self._stack.callback(self._leave_site)
         self._enter_site()
-        # Loading the web framework takes as long as a data plane takes to start, so they overlap.
+        # These two take about as long as a data plane takes to start, so they overlap with that.
         with without_collections():
+            self._controller.encode_ahead()
             from p4chain.api.app import make_app, serving
-
         # Whoever waits for `run` to answer expects the data plane to be up by then.
         while not self._settings.is_service and not self._attach():
             if self._sleep(_TEND_SECONDS):

@@ -19,6 +19,21 @@ def _digest(text: str) -> str:
     return hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
 
 
+def class_rows(plan: Plan, encoder: Encoder) -> list[list[Row]]:
+    """For each class. They are the same on every site, and the plan's memo keeps them."""
+
+    def encode(traffic: TrafficClass) -> list[Row]:
+        first = next(entries_of_class(traffic), None)
+        return encoder.rows(first, traffic.matches) if first else []
+
+    rows = []
+    for traffic in plan.classes:
+        action, parameters = action_of(traffic)
+        key = "rows", id(traffic.matches), traffic.priority, action, *parameters.values()
+        rows.append(plan.memo.get(key, encode, traffic))
+    return rows
+
+
 class Blueprint:
     def __init__(self, plan: Plan, site: Site, encoder: Encoder) -> None:
         self.plan = plan
@@ -28,19 +43,12 @@ class Blueprint:
     @cached_property
     def rows(self) -> set[Row]:
         rows = set(map(self._encoder.row, entries_beside_classes(self.plan, self._site.wiring)))
-        for traffic in self.plan.classes:
-            action, parameters = action_of(traffic)
-            key = "rows", id(traffic.matches), traffic.priority, action, *parameters.values()
-            rows.update(self.plan.memo.get(key, self._rows_of, traffic))
+        rows.update(*class_rows(self.plan, self._encoder))
         return rows
 
     @cached_property
     def entry_counts(self) -> Counter[str]:
         return Counter(row.table for row in self.rows)
-
-    def _rows_of(self, traffic: TrafficClass) -> list[Row]:
-        first = next(entries_of_class(traffic), None)
-        return self._encoder.rows(first, traffic.matches) if first else []
 
     @cached_property
     def parts(self) -> list[Json]:

@@ -19,7 +19,8 @@ from p4chain.config.source import Source
 from p4chain.config.target import Target
 from p4chain.errors import Conflict, Failure, InputError, Unreachable
 from p4chain.reports import alert_record
-from p4chain.runtime.blueprint import Blueprint
+from p4chain.runtime.blueprint import Blueprint, class_rows
+from p4chain.runtime.encoding import Encoder
 from p4chain.runtime.health import Backends, Check
 from p4chain.runtime.reconciler import Reconciler
 from p4chain.runtime.site import Site
@@ -145,6 +146,11 @@ class Controller:
     @property
     def is_attached(self) -> bool:
         return self._reconciler is not None
+
+    def encode_ahead(self) -> None:
+        """Does a part of `attach` that needs no site."""
+        with self._changing, without_collections():
+            class_rows(self.current.plan, Encoder(self.target.build.p4info))
 
     def attach(self, site: Site) -> int:
         """Brings the site to the current plan. Gives how many updates the switch took."""
