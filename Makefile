@@ -22,7 +22,7 @@ AMD_HEADERS = $(shell $(BIN)/python -c 'from p4chain_hls import compiler; print(
 DPDK_HEADERS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libdpdk))
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup -q
 
-.PHONY: all run lab ptf test test-long test-debian13 lint format bench compare wheel p4 clean packages \
+.PHONY: all run lab ptf test test-long test-debian13 lint format bench compare plots wheel p4 clean packages \
 	test-packages sanitized bitstream load fpga-report board hls-synth fuzz generated
 
 all: build/release/build.ninja
@@ -88,10 +88,16 @@ bench: all
 compare: all build/npf/bin/npf
 	@tools/system-packages $(BENCH_PACKAGES)
 	for name in $(or $(ONLY),sessions sizes testbed); do \
-		PATH=$(abspath $(BIN)):$$PATH PYTHONPATH=$(CURDIR) build/npf/bin/npf --test bench/npf/$$name.npf \
-			--env PATH PYTHONPATH --experiment-folder build/npf --result-path build/npf/results \
-			--graph-filename build/plots/$$name.svg --single-output build/plots/$$name.csv $(NPF) || exit; \
+		MAKEOVERRIDES= PATH=$(abspath $(BIN)):$$PATH PYTHONPATH=$(CURDIR) build/npf/bin/npf \
+			--test bench/npf/$$name.npf --env PATH PYTHONPATH --experiment-folder build/npf \
+			--result-path build/npf/results --single-output build/plots/$$name.csv \
+			--graph-filename build/plots/$$name.png --graph-size 6 4 --graph-dpi 80 $(NPF) || exit; \
 	done
+
+# Renews those of docs/performance.md.
+plots: ONLY = sessions sizes
+plots: compare
+	cp $(ONLY:%=build/plots/%-MPPS.png) docs/plots/
 
 fpga-report: .venv/base
 	@tools/system-packages yosys

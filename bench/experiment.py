@@ -13,7 +13,7 @@ from pathlib import Path
 from bench.checks import WrongResult
 from bench.contenders.base import Ports
 from bench.generator import PERCENTILES, Generator
-from bench.latency import TRIAL_SECONDS, at_load
+from bench.latency import TRIAL_SECONDS, at_load, memif_ports
 from bench.lineup import CONTENDERS
 from bench.settings import can_run
 from bench.throughput import Runner, race, started, verify
@@ -27,12 +27,17 @@ def _race(workload: Workload, _: argparse.Namespace) -> None:
         print(f"RESULT-MPPS-{name} {statistics.median(outcome.rates) / 1e6:.3f}")
 
 
+def _ports(options: argparse.Namespace, role: str) -> Ports:
+    is_local = options.lan == options.wan == "memif"
+    return memif_ports(str(Path.cwd()), role) if is_local else Ports([options.lan], [options.wan])
+
+
 def _forward(workload: Workload, options: argparse.Namespace) -> None:
     """One contender between two devices, until a file appears. NPF would end it with SIGKILL."""
     if not can_run(kind := CONTENDERS[options.contender]):
         sys.exit(1)
     verify(runner := Runner(kind, workload))
-    with started(runner, Ports([options.lan], [options.wan])):
+    with started(runner, _ports(options, "server")):
         print("EVENT FORWARDING", flush=True)
         while not options.until.exists():
             time.sleep(0.2)
@@ -40,7 +45,7 @@ def _forward(workload: Workload, options: argparse.Namespace) -> None:
 
 def _load(workload: Workload, options: argparse.Namespace) -> None:
     """Traffic from the other ends of those devices."""
-    ports, queues = Ports([options.lan], [options.wan]), CONTENDERS[options.contender].output_queues
+    ports, queues = _ports(options, "client"), CONTENDERS[options.contender].output_queues
     with (
         tempfile.TemporaryDirectory(prefix="bench-") as folder,
         Generator(workload.capture, ports, Path(folder), queues=queues) as generator,
@@ -65,13 +70,11 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=Work.size, help="0 for IMIX")
     parser.add_argument("--addresses", type=int, default=Work.addresses)
     parser.add_argument("--contender", choices=CONTENDERS, default="p4chain")
-    parser.add_argument("--lan", help="a DPDK device, as is --wan")
-    parser.add_argument("--wan")
+    for port in ("--lan", "--wan"):
+        parser.add_argument(port, default="memif", help="a PCI address, or memif for both")
     parser.add_argument("--until", type=Path, default=Path("finished"))
     parser.add_argument("--percent", type=float, default=50, help="of the highest rate")
     options = parser.parse_args()
-    if options.role != "race" and not (options.lan and options.wan):
-        parser.error(f"{options.role} needs --lan and --wan")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that everything is undone
     work = Work(options.rules, options.flows, size=options.size, addresses=options.addresses)
     try:

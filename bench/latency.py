@@ -21,7 +21,7 @@ TRIAL_SECONDS = 0.5
 MOST_LOST = 0.01
 
 
-def _memif_ports(folder: str, role: str) -> Ports:
+def memif_ports(folder: str, role: str) -> Ports:
     # A deep ring, so that a pause shows as delay and not as loss.
     common = f"role={role},socket={folder}/memif,socket-abstract=no,rsize=14"
     return Ports([f"net_memif0,id=0,{common}"], [f"net_memif1,id=1,{common}"])
@@ -52,12 +52,12 @@ def latency(settings: Settings) -> Iterator[Figure]:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-"))
             with blaming(kind.name):
                 verify(runner := Runner(kind, workload))
-                ports = _memif_ports(folder, "server")
+                ports = memif_ports(folder, "server")
                 generator = Generator(
                     workload.capture, ports, Path(folder), queues=kind.output_queues
                 )
                 stack.enter_context(generator).wait_for_text("ready\n")
-                contender = stack.enter_context(started(runner, _memif_ports(folder, "client")))
+                contender = stack.enter_context(started(runner, memif_ports(folder, "client")))
                 generator.trial(TRIAL_SECONDS)  # opens the sessions
                 contender.settle()
             freeze(contender.pids)
