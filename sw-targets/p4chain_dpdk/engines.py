@@ -10,7 +10,7 @@ from p4chain.layout import constant
 from p4chain_dpdk.spec import Instruction, Spec, Table
 from p4chain_dpdk.statements import register_slots
 from p4chain_dpdk.table_layout import direct_bits, swx_layout, tuned_layout
-from p4chain_dpdk.translate import library_for
+from p4chain_dpdk.translate import PREBUILT, library_for
 from p4chain_p4runtime.layout import TableLayout
 
 # SWX asks its ports in turn, so each one costs time for every packet.
@@ -31,8 +31,11 @@ def _registers(spec: Spec) -> list[dict[str, Any]]:
 
 
 def _tuned(spec: Spec) -> dict[str, Any]:
+    library = library_for(spec)
     return {
-        "library": str(library_for(spec)),
+        "library": str(library),
+        # A user's own program may count, drop or mark any packet, and so must see them all.
+        "spares_sessions": library.parent == PREBUILT,
         "direct_bits": [direct_bits(spec, table) for table in spec.tables.values()],
         "registers": _registers(spec),
     }

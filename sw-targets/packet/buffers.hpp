@@ -30,6 +30,18 @@ class Buffers {
   std::array<rte_mempool*, 3> pools_{};
 };
 
+// Field by field, since a wider read of what was just written waits for the write to finish.
+[[gnu::always_inline]] inline void copy_packet(Packet& to, const Packet& from,
+                                               uint32_t skipped = 0) {
+  to.data = from.data + skipped;
+  to.size = from.size - skipped;
+  to.port = from.port;
+  to.buffer = from.buffer;
+  to.time = from.time;
+  to.position = from.position;
+  to.detour = nullptr;
+}
+
 inline std::span<const uint8_t> bytes_of(const Packet& packet) {
   return {packet.data, packet.size};
 }

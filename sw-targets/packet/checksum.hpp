@@ -1,16 +1,17 @@
 // The Internet checksum. A sum is any number that is right modulo 0xFFFF.
 #pragma once
 
+#include <bit>
+
 #include "packet/flow.hpp"
 
 namespace p4chain {
 
-// From 1 to 0xFFFF.
+// From 1 to 0xFFFF. Added to its own rotation, a number has the sum of its halves in the upper one.
 inline uint32_t fold(uint64_t sum) {
-  sum = (sum >> 32U) + (sum & 0xFFFFFFFFU) + 0xFFFFU;
-  sum = (sum >> 16U) + (sum & 0xFFFFU);
-  sum = (sum >> 16U) + (sum & 0xFFFFU);
-  return static_cast<uint32_t>((sum >> 16U) + (sum & 0xFFFFU));
+  sum += 0xFFFFU;
+  const auto half = static_cast<uint32_t>((sum + std::rotl(sum, 32)) >> 32U);
+  return (half + std::rotl(half, 16)) >> 16U;
 }
 
 // Of a multiple of 32 bytes.

@@ -56,6 +56,9 @@ class Engine {
   virtual void add_share(unsigned core, size_t array, size_t first, std::span<uint64_t> sums) = 0;
   virtual void set_share(unsigned core, size_t array, size_t first, size_t count,
                          uint64_t value) = 0;
+
+  // The program is known to do nothing with a session's packets but tag them for its bucket.
+  bool spares_sessions = false;
 };
 
 // The spec translated to code that works on bursts.

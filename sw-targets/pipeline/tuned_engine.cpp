@@ -18,6 +18,7 @@ class TunedEngine final : public Engine {
     if (!library_) {
       throw std::runtime_error(dlerror());  // NOLINT(concurrency-mt-unsafe)
     }
+    spares_sessions = description.at("spares_sessions");
     program_ = reinterpret_cast<Program>(dlsym(library_.get(), "p4chain_run"));
     for (PerCore& core : cores_) {
       core.searchers.resize(direct_bits_.size());

@@ -74,6 +74,11 @@ class Output {
     }
   }
 
+  // All but its first bytes, by a port that has no tunnel.
+  [[gnu::always_inline]] void send_rest(const Packet& packet, uint32_t skipped, uint8_t port) {
+    enqueue(packet, port, EventKind::sent, 0, skipped);
+  }
+
   void drop(const Packet& packet, Drop reason, Ruling ruling = {});
   void drop_in_pipeline(const Packet& packet, uint32_t class_id);
   void to_kernel(const Packet& packet, uint8_t port);
@@ -118,9 +123,10 @@ class Output {
 
   // With a `tunnel`, it goes by way of the elements, which seal it.
   [[gnu::always_inline]] void enqueue(const Packet& packet, uint8_t port, EventKind kind,
-                                      uint16_t tunnel = 0) {
+                                      uint16_t tunnel = 0, uint32_t skipped = 0) {
     Batch& batch = batches_[port];
-    Packet& leaving = batch.packets[batch.count++] = packet;
+    Packet& leaving = batch.packets[batch.count++];
+    copy_packet(leaving, packet, skipped);
     if (const uint16_t vlan = topology_.ports[port].vlan; vlan != 0) {
       push_vlan(leaving, TYPE_VLAN, vlan);
     }

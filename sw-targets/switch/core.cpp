@@ -50,7 +50,7 @@ Core::~Core() {
   rte_ring_free(inbox_);
 }
 
-// Takes off the port's own tag, and puts the length before the frame for the pipeline.
+// Takes off the port's own tag.
 inline Drop Core::admit(Packet& packet) const {
   const Port& port = topology_.ports[packet.port];
   if (packet.size > MAX_FRAME) [[unlikely]] {
@@ -62,30 +62,41 @@ inline Drop Core::admit(Packet& packet) const {
     }
     pop_vlan(packet);
   }
-  packet.data -= LENGTH_PREFIX_SIZE;
-  store<LENGTH_PREFIX_SIZE>(packet.data, packet.size);
-  packet.size += LENGTH_PREFIX_SIZE;
-  packet.port = port.switch_id;
   return Drop::none;
 }
 
 void Core::receive(std::span<Packet> packets) {
   output_.counters().received += packets.size();
-  std::array<uint8_t, MAX_BURST> ingress;
   size_t start = 0;
   for (size_t next = 0; next < packets.size(); ++next) {
-    ingress[next] = static_cast<uint8_t>(packets[next].port);
     if (const Drop fault = admit(packets[next]); fault != Drop::none) [[unlikely]] {
-      run_pipeline(packets.subspan(start, next - start), std::span(ingress).subspan(start));
+      take_admitted(packets.subspan(start, next - start));
       output_.drop(packets[next], fault);
       start = next + 1;
     }
   }
-  run_pipeline(packets.subspan(start), std::span(ingress).subspan(start));
+  take_admitted(packets.subspan(start));
 }
 
-void Core::run_pipeline(std::span<Packet> packets, std::span<const uint8_t> ingress) {
+void Core::take_admitted(std::span<Packet> packets) {
+  if (fabric_.engine != nullptr && fabric_.engine->spares_sessions) {
+    worker_.take_untagged(packets, [this](std::span<Packet> others) { run_pipeline(others); });
+  } else {
+    run_pipeline(packets);
+  }
+}
+
+void Core::run_pipeline(std::span<Packet> packets) {
   const size_t count = packets.size();
+  std::array<uint8_t, MAX_BURST> ingress;
+  for (size_t next = 0; next < count; ++next) {
+    Packet& packet = packets[next];
+    ingress[next] = static_cast<uint8_t>(packet.port);
+    packet.data -= LENGTH_PREFIX_SIZE;
+    store<LENGTH_PREFIX_SIZE>(packet.data, packet.size);
+    packet.size += LENGTH_PREFIX_SIZE;
+    packet.port = topology_.ports[packet.port].switch_id;
+  }
   if (fabric_.engine != nullptr) [[likely]] {
     fabric_.engine->run(number_, packets);
   } else {

@@ -75,7 +75,8 @@ class Core {
   static constexpr unsigned INBOX_SIZE = 2048;
 
   Drop admit(Packet& packet) const;
-  void run_pipeline(std::span<Packet> packets, std::span<const uint8_t> ingress);
+  void take_admitted(std::span<Packet> packets);
+  void run_pipeline(std::span<Packet> packets);
   void advance(uint64_t now, uint64_t position);
   void hand_over(unsigned core, std::span<Packet> packets);
   void send_outbox(unsigned core);

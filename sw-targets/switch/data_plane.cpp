@@ -19,6 +19,15 @@ void DataPlane::commit_pipeline() {
   if (fabric_) {
     fabric_->engine = engine_.get();
   }
+  for (unsigned core = 0; core < cores_; ++core) {
+    note_new_tables(core);
+  }
+}
+
+void DataPlane::note_new_tables(unsigned core) const {
+  if (fabric_) {
+    fabric_->cores[core]->worker().note_new_tables();
+  }
 }
 
 void DataPlane::set_table(size_t table, const TableImage& image) {
@@ -26,6 +35,7 @@ void DataPlane::set_table(size_t table, const TableImage& image) {
   for (unsigned core = 0; core < cores_; ++core) {
     const auto paused = pause(core);
     install(core);
+    note_new_tables(core);
   }
 }
 

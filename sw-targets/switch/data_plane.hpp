@@ -68,6 +68,7 @@ class DataPlane {
  private:
   [[nodiscard]] Fabric& fabric() const;
   [[nodiscard]] Engine& newest_engine() const;
+  void note_new_tables(unsigned core) const;
   [[nodiscard]] std::unique_lock<std::mutex> pause(unsigned core) const;
   [[nodiscard]] std::vector<std::unique_lock<std::mutex>> pause_all() const;
 

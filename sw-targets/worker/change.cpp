@@ -35,9 +35,9 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
   sweep(UINT32_MAX);
   offloader_.withdraw_all();
   auto sessions = std::make_unique<Sessions>(
-      session_limit(*plan, context_.core), plan->block_size, plan->timeouts,
-      [this, &lanes = plan->lanes](Session& session) {
-        close(lanes[session.lane], session.flows[FORWARD], session.block());
+      session_limit(*plan, context_.core), plan->block_size, plan->timeouts, plan->steering.seed(),
+      [this, &lanes = plan->lanes](const Session& session, uint8_t* block) {
+        close(lanes[session.lane], session.flows[FORWARD], block);
         for (const Flow& flow : session.flows) {
           offloader_.withdraw(flow);
         }
@@ -74,9 +74,8 @@ bool Worker::sweep(uint32_t most) {
   return true;
 }
 
-bool Worker::inherit(uint32_t hash, const Flow& flow) {
-  const Sessions::Ref ref =
-      earlier_sessions_ ? earlier_sessions_->find(hash, flow) : Sessions::NONE;
+bool Worker::inherit(const Flow& flow) {
+  const Sessions::Ref ref = earlier_sessions_ ? earlier_sessions_->find(flow) : Sessions::NONE;
   if (ref != Sessions::NONE) {
     move_over(ref);
   }
@@ -84,8 +83,8 @@ bool Worker::inherit(uint32_t hash, const Flow& flow) {
 }
 
 void Worker::move_over(Sessions::Ref earlier) {
-  Session& session = (*earlier_sessions_)[earlier];
-  readmit(session, earlier_sessions_->opening(earlier), session.block(),
+  const Session session = earlier_sessions_->session(earlier);
+  readmit(session, earlier_sessions_->opening(earlier), (*earlier_sessions_)[earlier].block(),
           session.has_streams ? earlier_sessions_->streams(earlier) : nullptr);
   earlier_sessions_->end(earlier);
 }
@@ -96,7 +95,7 @@ std::vector<Migrant> Worker::take_migrants() {
     if (!earlier_sessions_->is_open(ref)) {
       continue;
     }
-    Session& session = (*earlier_sessions_)[ref];
+    const Session session = earlier_sessions_->session(ref);
     const Flow& forward = session.flows[FORWARD];
     uint32_t bucket = plan_->steering.bucket_of(forward);
     if (bucket == forward.bucket) {
@@ -109,7 +108,7 @@ std::vector<Migrant> Worker::take_migrants() {
     if (bucket != forward.bucket) {
       const Lane& lane = earlier_plan_->lanes[session.lane];
       std::vector<uint8_t> block(earlier_plan_->block_size);
-      move_state(lane, session.block(), lane, block.data());
+      move_state(lane, (*earlier_sessions_)[ref].block(), lane, block.data());
       migrants.push_back(
           {.session = session, .opening = opening, .bucket = bucket, .block = std::move(block)});
       if (session.has_streams) {
@@ -174,7 +173,6 @@ void Worker::readmit(const Session& earlier, const Opening& opening, uint8_t* ea
               .flow = &flow,
               .hairpin = is_hairpin ? &hairpin : nullptr};
   std::fill_n(new_block_.begin(), lane.block_size, 0);
-  const uint32_t hash = session_hash(forward.ends(), plan_->steering.seed());
   Sessions::Ref ref = Sessions::NONE;
   if (forward.protocol != TCP) {
     streams.reset();
@@ -182,8 +180,8 @@ void Worker::readmit(const Session& earlier, const Opening& opening, uint8_t* ea
     streams->is_of_earlier_plan = true;
   }
   if (Drop fault = Drop::none; passes_again(lane, key, visit, leaving, streams) &&
-                               sessions_->find(hash, forward) == Sessions::NONE) {
-    ref = add(head, hash, opening, fault);
+                               sessions_->find(forward) == Sessions::NONE) {
+    ref = add(head, opening, fault);
   }
   if (ref == Sessions::NONE) {
     close(lane, forward, new_block_.data());

@@ -5,7 +5,7 @@
 
 namespace p4chain {
 
-void Worker::start(Transit& transit, uint32_t hash, uint32_t class_id) {
+void Worker::start(Transit& transit, uint32_t class_id) {
   const Flow& flow = transit.headers.flow;
   std::span<const uint32_t> path = plan_->path_of(class_id);
   uint32_t found = 0;
@@ -25,7 +25,7 @@ void Worker::start(Transit& transit, uint32_t hash, uint32_t class_id) {
   } else if (lane.drop != Drop::none) {
     output_.drop(transit.packet, lane.drop);
   } else {
-    run_lane(transit, hash, static_cast<uint16_t>(path.front()), path.subspan(1));
+    run_lane(transit, static_cast<uint16_t>(path.front()), path.subspan(1));
   }
 }
 
@@ -44,8 +44,7 @@ void Worker::take_local(const Transit& transit, uint8_t to) {
   }
 }
 
-void Worker::run_lane(Transit& transit, uint32_t hash, uint16_t lane_number,
-                      std::span<const uint32_t> cases) {
+void Worker::run_lane(Transit& transit, uint16_t lane_number, std::span<const uint32_t> cases) {
   const Lane& lane = plan_->lanes[lane_number];
   const Flow& arrived = transit.headers.flow;
   const bool keeps = lane.stateful && arrived.is_ip() &&
@@ -61,7 +60,7 @@ void Worker::run_lane(Transit& transit, uint32_t hash, uint16_t lane_number,
   if (verdict.drop == Drop::none && egress == NO_PORT) {
     verdict.drop = Drop::no_route;
   } else if (verdict.drop == Drop::none && keeps) {
-    ref = open(transit, hash, lane_number, flow, egress, verdict.drop);
+    ref = open(transit, lane_number, flow, egress, verdict.drop);
   }
   if (verdict.drop != Drop::none) {
     close(lane, arrived, new_block_.data());
@@ -134,22 +133,22 @@ Worker::Verdict Worker::run_functions(Transit& transit, const Lane& lane,
   return {};
 }
 
-Sessions::Ref Worker::open(const Transit& transit, uint32_t hash, uint16_t lane,
-                           const Flow& leaving, uint8_t egress, Drop& fault) {
+Sessions::Ref Worker::open(const Transit& transit, uint16_t lane, const Flow& leaving,
+                           uint8_t egress, Drop& fault) {
   const Flow& forward = transit.headers.flow;
   Flow reply = leaving.reversed();
   reply.port = egress;
-  const Session head{.flows = {forward, reply}, .last_seen = second_, .lane = lane, .state = 0};
+  const Session head{{.last_seen = second_, .lane = lane}, {forward, reply}};
   // The sessions from before a change come first: this one must not take their names or room.
   if (earlier_sessions_) {
     const std::vector<uint8_t> block = new_block_;
-    inherit(session_hash(reply.ends(), plan_->steering.seed()), reply);
+    inherit(reply);
     if (sessions_->size() + earlier_sessions_->size() >= sessions_->limit()) {
       sweep(UINT32_MAX);
     }
     std::ranges::copy(block, new_block_.begin());
   }
-  const Sessions::Ref ref = add(head, hash, Opening(transit.key()), fault);
+  const Sessions::Ref ref = add(head, Opening(transit.key()), fault);
   if (ref != Sessions::NONE) {
     sessions_->touch(ref, transit.headers.tcp_flags);
     if (sighting_ != nullptr) {
@@ -159,15 +158,14 @@ Sessions::Ref Worker::open(const Transit& transit, uint32_t hash, uint16_t lane,
   return ref;
 }
 
-Sessions::Ref Worker::add(const Session& head, uint32_t hash, const Opening& opening, Drop& fault) {
+Sessions::Ref Worker::add(const Session& head, const Opening& opening, Drop& fault) {
   const auto& [forward, reply] = head.flows;
-  const uint32_t reply_hash = session_hash(reply.ends(), plan_->steering.seed());
-  if (reply == forward || sessions_->find(reply_hash, reply) != Sessions::NONE) {
+  if (reply == forward || sessions_->find(reply) != Sessions::NONE) {
     fault = Drop::session_clash;
     return Sessions::NONE;
   }
-  const Sessions::Ref ref = sessions_->add(head, {hash, reply_hash}, opening,
-                                           {new_block_.data(), plan_->lanes[head.lane].block_size});
+  const Sessions::Ref ref =
+      sessions_->add(head, opening, {new_block_.data(), plan_->lanes[head.lane].block_size});
   fault = ref == Sessions::NONE ? Drop::session_limit : Drop::none;
   return ref;
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/token_bucket.hpp"
+#include "base/unaligned.hpp"
 #include "stream/stage.hpp"
 #include "worker/mappings.hpp"
 
@@ -75,6 +76,9 @@ class Function {
   Function& operator=(const Function&) = delete;
 
   virtual Drop visit(Visit& visit) = 0;
+  // Whether `visit` only adds the packet to the Tally that is its state, if it has any state. The
+  // worker then does that itself for a session's later packets.
+  [[nodiscard]] virtual bool only_tallies() const { return false; }
   // A session from before a change of configuration meets the function, as its first packet would.
   // That one left with `leaving`, and the session ends unless the chain gives the same again.
   // Nothing is counted or logged. Gives whether the function lets it go on.
@@ -104,18 +108,5 @@ struct FunctionSetup {
 // A cache line of its own for each core's share.
 template <typename T>
 struct alignas(64) PerCore : T {};
-
-// A block is only as aligned as its compiler made it, so state is copied in and out.
-template <typename T>
-T load_state(const uint8_t* state) {
-  T value;
-  memcpy(&value, state, sizeof value);
-  return value;
-}
-
-template <typename T>
-void store_state(uint8_t* state, const T& value) {
-  memcpy(state, &value, sizeof value);
-}
 
 }  // namespace p4chain

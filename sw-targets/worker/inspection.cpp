@@ -32,12 +32,14 @@ WorkerReport Worker::report(bool with_groups) {
       planned.function->report(context_.core, groups.emplace_back());
     }
     for (Sessions::Ref ref = 0; ref < sessions_->end_ref(); ref += 2) {
-      Session& session = (*sessions_)[ref];
-      for (const Step& step : plan_->lanes[session.lane].steps) {
-        if (sessions_->is_open(ref)) {
-          step.function->report_session(session.flows[FORWARD], session.block() + step.state,
-                                        groups[static_cast<size_t>(step.index)]);
-        }
+      if (!sessions_->is_open(ref)) {
+        continue;
+      }
+      SessionRecord& record = (*sessions_)[ref];
+      const Flow first = sessions_->flow(ref);
+      for (const Step& step : plan_->lanes[record.lane].steps) {
+        step.function->report_session(first, record.block() + step.state,
+                                      groups[static_cast<size_t>(step.index)]);
       }
     }
   }
@@ -54,7 +56,7 @@ uint32_t Worker::find_sessions(const SessionQuery& query, uint32_t from,
     if (left-- == 0 || found.size() == query.most) {
       return ref / 2;
     }
-    Session& session = (*sessions_)[ref];
+    const Session session = sessions_->session(ref);
     const Key key = sessions_->opening(ref).key_with(session.flows[FORWARD]);
     if (!sessions_->is_open(ref) ||
         !(takes(query.filter, key, session, FORWARD) || takes(query.filter, key, session, REPLY))) {
@@ -62,7 +64,8 @@ uint32_t Worker::find_sessions(const SessionQuery& query, uint32_t from,
     }
     std::vector<GroupCount> counts;
     for (const Step& step : plan_->lanes[session.lane].steps) {
-      step.function->report_session(session.flows[FORWARD], session.block() + step.state, counts);
+      step.function->report_session(session.flows[FORWARD], (*sessions_)[ref].block() + step.state,
+                                    counts);
     }
     found.push_back({.session = session,
                      .expiry = sessions_->expiry_of(session),
@@ -75,9 +78,8 @@ uint32_t Worker::find_sessions(const SessionQuery& query, uint32_t from,
 }
 
 Sessions::Ref Worker::find_session(const Flow& flow) {
-  const uint32_t hash = session_hash(flow.ends(), plan_->steering.seed());
-  inherit(hash, flow);
-  return sessions_->find(hash, flow);
+  inherit(flow);
+  return sessions_->find(flow);
 }
 
 void Worker::set_watch(std::shared_ptr<const Watch> watch) {
@@ -97,7 +99,7 @@ std::pair<std::vector<Sighting>, uint64_t> Worker::take_sightings() {
   return {std::exchange(sightings_, {}), std::exchange(missed_sightings_, 0)};
 }
 
-bool Worker::is_watched(const Transit& transit, uint32_t hash) {
+bool Worker::is_watched(const Transit& transit) {
   const Flow& flow = transit.headers.flow;
   Key key = transit.key();
   key.to = plan_->route_for(flow);
@@ -105,21 +107,21 @@ bool Worker::is_watched(const Transit& transit, uint32_t hash) {
     const Lane& lane = plan_->lanes[plan_->lane_rules.first_match(key)];
     key.to = lane.exits.empty() ? NO_PORT : lane.exits.front();
   }
-  inherit(hash, flow);
-  const Sessions::Ref ref = sessions_->find(hash, flow);
+  inherit(flow);
+  const Sessions::Ref ref = sessions_->find(flow);
   return ref == Sessions::NONE ? watch_->filter.first_match(key) == 0
-                               : takes(watch_->filter, key, (*sessions_)[ref], ref % 2);
+                               : takes(watch_->filter, key, sessions_->session(ref), ref % 2);
 }
 
-void Worker::dispatch_watched(Transit& transit, uint32_t hash, uint32_t class_id) {
+void Worker::dispatch_watched(Transit& transit, uint32_t class_id) {
   if (plan_->offloads && !watch_ && sighting_ == nullptr) {
-    dispatch_learning(transit, hash, class_id);
+    dispatch_learning(transit, class_id);
     return;
   }
-  const bool is_wanted = watch_ && sighting_ == nullptr && is_watched(transit, hash);
+  const bool is_wanted = watch_ && sighting_ == nullptr && is_watched(transit);
   if (!is_wanted || sightings_.size() == MAX_SIGHTINGS) {
     missed_sightings_ += is_wanted ? 1 : 0;
-    dispatch_plainly(transit, hash, class_id);
+    dispatch_plainly(transit, class_id);
     return;
   }
   const Packet& packet = transit.packet;
@@ -129,17 +131,17 @@ void Worker::dispatch_watched(Transit& transit, uint32_t hash, uint32_t class_id
                     .generation = plan_->generation,
                     .frame = {reinterpret_cast<const char*>(packet.data), packet.size},
                     .key = packed(key)};
-  observe(transit, hash, class_id, sighting);
+  observe(transit, class_id, sighting);
   if (!sighting.is_handed_on) {
     sightings_.push_back(std::move(sighting));
   }
 }
 
-void Worker::observe(Transit& transit, uint32_t hash, uint32_t class_id, Sighting& sighting) {
+void Worker::observe(Transit& transit, uint32_t class_id, Sighting& sighting) {
   const uint64_t to_kernel = output_.counters().to_kernel;
   std::vector<Event>* const usual = output_.record_in(&sighting.events);
   sighting_ = &sighting;
-  dispatch_plainly(transit, hash, class_id);
+  dispatch_plainly(transit, class_id);
   sighting_ = nullptr;
   output_.record_in(usual);
   sighting.to_kernel = output_.counters().to_kernel != to_kernel;

@@ -3,11 +3,11 @@
 
 namespace p4chain {
 
-bool Worker::is_for_streams(const Transit& transit, uint32_t hash) {
+bool Worker::is_for_streams(const Transit& transit) {
   const Flow& flow = transit.headers.flow;
-  inherit(hash, flow);
-  if (const Sessions::Ref ref = sessions_->find(hash, flow); ref != NONE) {
-    const Session& session = (*sessions_)[ref];
+  inherit(flow);
+  if (const Sessions::Ref ref = sessions_->find(flow); ref != NONE) {
+    const SessionRecord& session = (*sessions_)[ref];
     return session.has_streams || plan_->lanes[session.lane].has_streams;
   }
   if (!plan_->has_streams) {
@@ -19,7 +19,7 @@ bool Worker::is_for_streams(const Transit& transit, uint32_t hash) {
   return plan_->lanes[lanes.first_match(key)].has_streams;
 }
 
-void Worker::join(const Transit& fragment, uint32_t hash) {
+void Worker::join(const Transit& fragment) {
   const auto whole = joiner_.add(fragment.packet.data, fragment.headers, second_);
   if (!whole) {
     output_.taken(fragment.packet);
@@ -47,7 +47,7 @@ void Worker::join(const Transit& fragment, uint32_t hash) {
     return;
   }
   transit.headers.own_fields = fragment.headers.own_fields;
-  dispatch_watched(transit, hash, CLASS_UNCLASSIFIED);
+  dispatch_watched(transit, CLASS_UNCLASSIFIED);
 }
 
 void Worker::send_cut(const Transit& transit, uint8_t egress, const Ends& ends,

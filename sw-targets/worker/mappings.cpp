@@ -17,13 +17,18 @@ uint32_t Mappings::hash_of(const Flow& flow) const {
   return static_cast<uint32_t>(endpoint_hash(flow.src, flow.src_port, steering_->seed()));
 }
 
+Translation Mappings::ends_of(const Mapping& mapping) const {
+  return {.inside = {.address = mapping.inside_address, .port = mapping.inside_port},
+          .outside = {.address = outsides_[mapping.outside].address, .port = mapping.outside_port}};
+}
+
 template <typename Suits>
 Mappings::Handle Mappings::find(const Flow& flow, uint32_t hash, Suits suits) const {
-  const Endpoint inside{.address = flow.src, .port = flow.src_port};
   const Handle handle = by_inside_.find(hash, [&](Handle candidate) {
     const Mapping& mapping = mappings_[candidate];
-    return mapping.ends.inside == inside && mapping.port == flow.port &&
-           mapping.protocol == flow.protocol && suits(mapping.ends.outside);
+    return mapping.inside_address == flow.src && mapping.inside_port == flow.src_port &&
+           mapping.port == flow.port && outsides_[mapping.outside].protocol == flow.protocol &&
+           suits(ends_of(mapping).outside);
   });
   return handle == HashIndex::NONE ? 0 : handle;
 }
@@ -37,8 +42,9 @@ Mappings::Handle Mappings::acquire(Flow& flow, const Pool& pool) {
     return outside.address == address && steering_->bucket_of_port(outside.port) == flow.bucket;
   });
   if (handle == 0) {
-    const uint16_t port = free_port(ports_of(flow.protocol, address), flow, pool, address, hash);
-    handle = port == 0 ? 0 : create(flow, {.address = address, .port = port});
+    const uint32_t outside = outside_for(flow.protocol, address);
+    const uint16_t port = free_port(outsides_[outside], flow, pool, hash);
+    handle = port == 0 ? 0 : create(flow, hash, outside, port);
   }
   return use(handle, flow);
 }
@@ -47,9 +53,11 @@ Mappings::Handle Mappings::reclaim(Flow& flow, const Pool& pool, const Endpoint&
   const auto is_allowed = [&](const Endpoint& outside) { return may_give(flow, pool, outside); };
   const auto is_wanted = [&](const Endpoint& end) { return end == wanted && is_allowed(end); };
   Handle handle = find(flow, hash_of(flow), is_wanted);
-  if (handle == 0 && is_allowed(wanted) &&
-      ports_of(flow.protocol, wanted.address)[wanted.port] == 0) {
-    handle = create(flow, wanted);
+  if (handle == 0 && is_allowed(wanted)) {
+    const uint32_t outside = outside_for(flow.protocol, wanted.address);
+    if (outsides_[outside].by_port[wanted.port] == 0) {
+      handle = create(flow, hash_of(flow), outside, wanted.port);
+    }
   }
   // A later function may have rewritten the source again.
   return use(handle != 0 ? handle : find(flow, hash_of(flow), is_allowed), flow);
@@ -62,56 +70,68 @@ bool Mappings::may_give(const Flow& flow, const Pool& pool, const Endpoint& outs
          !reserved_->contains({.protocol = flow.protocol, .endpoint = outside});
 }
 
-Mappings::Handle Mappings::create(const Flow& flow, const Endpoint& outside) {
+Mappings::Handle Mappings::create(const Flow& flow, uint32_t hash, uint32_t outside,
+                                  uint16_t port) {
+  by_inside_.make_room(1, [this] {
+    for (Handle handle = 1; handle < mappings_.size(); ++handle) {
+      if (mappings_[handle].users != 0) {
+        by_inside_.insert(mappings_[handle].hash, handle);
+      }
+    }
+  });
   if (free_.empty()) {
     free_.push_back(static_cast<Handle>(mappings_.size()));
     mappings_.emplace_back();
   }
-  Handle& slot = ports_of(flow.protocol, outside.address)[outside.port] = free_.back();
+  const Handle handle = outsides_[outside].by_port[port] = free_.back();
   free_.pop_back();
-  mappings_[slot] = {
-      .ends = {.inside = {.address = flow.src, .port = flow.src_port}, .outside = outside},
-      .port = flow.port,
-      .protocol = flow.protocol,
-      .users = 0,
-      .hash = hash_of(flow),
-      .outside_slot = &slot};
-  by_inside_.insert(mappings_[slot].hash, slot);
-  return slot;
+  mappings_[handle] = {.inside_address = flow.src,
+                       .inside_port = flow.src_port,
+                       .outside_port = port,
+                       .outside = outside & 0xFF'FFFFU,
+                       .port = flow.port,
+                       .users = 0,
+                       .hash = hash};
+  by_inside_.insert(hash, handle);
+  return handle;
 }
 
 Mappings::Handle Mappings::use(Handle handle, Flow& flow) {
   if (handle != 0) {
-    ++mappings_[handle].users;
-    flow.src = mappings_[handle].ends.outside.address;
-    flow.src_port = mappings_[handle].ends.outside.port;
+    Mapping& mapping = mappings_[handle];
+    ++mapping.users;
+    flow.src = outsides_[mapping.outside].address;
+    flow.src_port = mapping.outside_port;
   }
   return handle;
 }
 
 void Mappings::release(Handle handle) {
-  if (handle != 0 && --mappings_[handle].users == 0) {
-    *mappings_[handle].outside_slot = 0;
-    by_inside_.erase(mappings_[handle].hash, handle);
+  if (Mapping& mapping = mappings_[handle]; handle != 0 && --mapping.users == 0) {
+    outsides_[mapping.outside].by_port[mapping.outside_port] = 0;
+    by_inside_.erase(mapping.hash, handle);
     free_.push_back(handle);
   }
 }
 
 std::optional<Translation> Mappings::addressed_by(const Flow& flow) const {
-  const auto ports = by_outside_.find({flow.protocol, flow.dst});
-  const Handle handle = ports == by_outside_.end() ? 0 : ports->second[flow.dst_port];
-  return handle == 0 ? std::nullopt : std::optional(mappings_[handle].ends);
+  const auto found = outside_numbers_.find({flow.protocol, flow.dst});
+  const Handle handle =
+      found == outside_numbers_.end() ? 0 : outsides_[found->second].by_port[flow.dst_port];
+  return handle == 0 ? std::nullopt : std::optional(ends_of(mappings_[handle]));
 }
 
-Mappings::ByPort& Mappings::ports_of(uint8_t protocol, const Address& address) {
-  ByPort& ports = by_outside_[{protocol, address}];
-  ports.resize(size_t{1} << 16U);
-  return ports;
+uint32_t Mappings::outside_for(uint8_t protocol, const Address& address) {
+  const auto [place, is_new] = outside_numbers_.try_emplace({protocol, address}, outsides_.size());
+  if (is_new) {
+    outsides_.push_back({.protocol = protocol, .address = address});
+  }
+  return place->second;
 }
 
 // Tries the bucket's ports from a hashed start, those of the inside port's parity first.
-uint16_t Mappings::free_port(const ByPort& taken, const Flow& flow, const Pool& pool,
-                             const Address& address, uint32_t start) const {
+uint16_t Mappings::free_port(const Outside& outside, const Flow& flow, const Pool& pool,
+                             uint32_t start) const {
   const uint32_t stride = 2 * steering_->buckets();
   for (const uint32_t parity : {flow.src_port % 2U, 1 - (flow.src_port % 2U)}) {
     const uint32_t first =
@@ -119,7 +139,8 @@ uint16_t Mappings::free_port(const ByPort& taken, const Flow& flow, const Pool& 
     const uint32_t count = first > pool.last_port ? 0 : ((pool.last_port - first) / stride) + 1;
     for (uint32_t tried = 0; tried < count; ++tried) {
       const auto port = static_cast<uint16_t>(first + (((start % count) + tried) % count * stride));
-      if (taken[port] == 0 && may_give(flow, pool, {.address = address, .port = port})) {
+      if (outside.by_port[port] == 0 &&
+          may_give(flow, pool, {.address = outside.address, .port = port})) {
         return port;
       }
     }

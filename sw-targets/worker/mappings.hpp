@@ -52,25 +52,32 @@ class Mappings {
   [[nodiscard]] std::optional<Translation> addressed_by(const Flow& flow) const;
 
  private:
-  struct Mapping {
-    Translation ends;
-    uint8_t port;
+  // One protocol's ports on one outside address.
+  struct Outside {
     uint8_t protocol;
-    uint32_t users;
-    uint32_t hash;
-    Handle* outside_slot;
+    Address address;
+    std::vector<Handle> by_port = std::vector<Handle>(size_t{1} << 16U);
   };
 
-  using ByPort = std::vector<Handle>;
+  struct Mapping {
+    Address inside_address;
+    uint16_t inside_port;
+    uint16_t outside_port;
+    uint32_t outside : 24;
+    uint32_t port : 8;
+    uint32_t users;  // 0 if it is free
+    uint32_t hash;
+  };
 
-  ByPort& ports_of(uint8_t protocol, const Address& address);
-  [[nodiscard]] uint16_t free_port(const ByPort& taken, const Flow& flow, const Pool& pool,
-                                   const Address& address, uint32_t start) const;
+  [[nodiscard]] Translation ends_of(const Mapping& mapping) const;
+  uint32_t outside_for(uint8_t protocol, const Address& address);
+  [[nodiscard]] uint16_t free_port(const Outside& outside, const Flow& flow, const Pool& pool,
+                                   uint32_t start) const;
   [[nodiscard]] bool may_give(const Flow& flow, const Pool& pool, const Endpoint& outside) const;
   [[nodiscard]] uint32_t hash_of(const Flow& flow) const;
   template <typename Suits>
   [[nodiscard]] Handle find(const Flow& flow, uint32_t hash, Suits suits) const;
-  Handle create(const Flow& flow, const Endpoint& outside);
+  Handle create(const Flow& flow, uint32_t hash, uint32_t outside, uint16_t port);
   Handle use(Handle handle, Flow& flow);
 
   const Steering* steering_ = nullptr;
@@ -78,7 +85,8 @@ class Mappings {
   std::vector<Mapping> mappings_{1};
   std::vector<Handle> free_;
   HashIndex by_inside_;
-  std::map<std::pair<uint8_t, Address>, ByPort> by_outside_;
+  std::vector<Outside> outsides_;
+  std::map<std::pair<uint8_t, Address>, uint32_t> outside_numbers_;
 };
 
 }  // namespace p4chain

@@ -46,7 +46,7 @@ Drop Worker::call_watched(const Step& step, Visit& visit) {
   return drop;
 }
 
-void Worker::dispatch_learning(Transit& transit, uint32_t hash, uint32_t class_id) {
+void Worker::dispatch_learning(Transit& transit, uint32_t class_id) {
   const Key key = transit.key();
   const uint16_t association = transit.detour != nullptr ? transit.detour->association : 0;
   elements::FlowName name{.flow = flow_for_elements(transit.headers.flow),
@@ -61,7 +61,7 @@ void Worker::dispatch_learning(Transit& transit, uint32_t hash, uint32_t class_i
   Sighting sighting{.time = transit.packet.time};
   std::vector<Lesson> lessons;
   lessons_ = &lessons;
-  observe(transit, hash, class_id, sighting);
+  observe(transit, class_id, sighting);
   lessons_ = nullptr;
 
   for (const Lesson& lesson : lessons) {
@@ -71,7 +71,7 @@ void Worker::dispatch_learning(Transit& transit, uint32_t hash, uint32_t class_i
   }
   const Sessions::Ref ref = sighting.session ? find_session((*sighting.session)[FORWARD]) : NONE;
   for (unsigned direction = 0; ref != NONE && direction < 2; ++direction) {
-    offloader_.withdraw((*sessions_)[ref].flows[direction], sessions_->is_settled(ref + direction));
+    offloader_.withdraw(sessions_->flow(ref + direction), sessions_->is_settled(ref + direction));
   }
   if (is_model_for_more(transit, sighting, lessons, name) && offloader_.wants(name, second_)) {
     offload(transit, sighting, lessons, name);
@@ -212,7 +212,7 @@ void Worker::take_report(const Packet& packet) {
   }
 }
 
-uint8_t* Worker::state_of(Session& session, const Function& function) const {
+uint8_t* Worker::state_of(SessionRecord& session, const Function& function) const {
   const std::vector<Step>& steps = plan_->lanes[session.lane].steps;
   const auto step = std::ranges::find(steps, &function, &Step::function);
   return step == steps.end() ? nullptr : session.block() + step->state;

@@ -93,6 +93,20 @@ Step step_from(const Json& json, const Json& function, const PlannedFunction& pl
       .state_size = function.at("state_bytes")};
 }
 
+std::optional<std::vector<uint32_t>> tallies_of(std::span<const Step> steps) {
+  std::vector<uint32_t> tallies;
+  for (const Step& step : steps) {
+    if (!step.has_one_case || step.skipping_case != Step::NOWHERE ||
+        !step.function->only_tallies()) {
+      return std::nullopt;
+    }
+    if (step.state_size != 0) {
+      tallies.push_back(step.state);
+    }
+  }
+  return tallies;
+}
+
 Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
   Lane lane;
   for (const Json& step : json.at("steps")) {
@@ -111,6 +125,7 @@ Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
   }
   lane.later_steps[REPLY].assign(lane.later_steps[FORWARD].rbegin(),
                                  lane.later_steps[FORWARD].rend());
+  lane.tallies = tallies_of(lane.later_steps[FORWARD]);
   lane.block_size = json.at("block_bytes");
   json.at("exits").get_to(lane.exits);
   lane.stateful = json.at("stateful");

@@ -5,39 +5,84 @@
 
 namespace p4chain {
 
-Sessions::Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts,
-                   std::function<void(Session&)> on_end)
+Sessions::Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts, uint64_t seed,
+                   OnEnd on_end)
     : limit_(limit),
-      stride_((sizeof(Session) + block_size + 31) / 32 * 32),
+      stride_((SessionRecord::SIZE + block_size + LINE - 1) / LINE * LINE),
       timeouts_(timeouts),
+      hasher_(seed),
       on_end_(std::move(on_end)),
       records_(limit * stride_),
-      seldom_read_(limit),
+      wide_(size_t{2} * limit),
+      openings_(limit),
       wheel_(WHEEL_SECONDS, limit),
       sheddable_(1, limit) {}
 
-Sessions::Ref Sessions::add(const Session& head, const std::array<uint32_t, 2>& hashes,
-                            const Opening& opening, std::span<const uint8_t> block) {
+Sessions::Ref Sessions::find(const Flow& flow, Ref guess) const {
+  const PackedFlow packed = PackedFlow::of(flow);
+  const WideAddresses wide{.src = flow.src, .dst = flow.dst};
+  const auto is_right = [&](Ref ref) {
+    return is_named(ref, packed, wide) && (*this)[ref].bucket == flow.bucket;
+  };
+  return guess != NONE && is_right(guess) ? guess : index_.find(hasher_(packed, wide), is_right);
+}
+
+Sessions::Ref Sessions::find(const PackedFlow& flow, const WideAddresses& wide) const {
+  return index_.find(hasher_(flow, wide), [&](Ref ref) { return is_named(ref, flow, wide); });
+}
+
+void Sessions::begin_epoch() {
+  if (++epoch_ == 0) {
+    epoch_ = 1;
+    for (Ref ref = 0; ref < end_ref(); ref += 2) {
+      (*this)[ref].steered_in = {};
+    }
+  }
+}
+
+Sessions::Ref Sessions::add(const Session& head, const Opening& opening,
+                            std::span<const uint8_t> block) {
   if (size_ == limit_ && !shed()) {
     return NONE;
   }
+  index_.make_room(2, [this] {
+    for (Ref ref = 0; ref < end_ref(); ref += 2) {
+      if (is_open(ref)) {
+        enter(ref / 2);
+      }
+    }
+  });
   uint32_t number = size_++;
   if (!free_.empty()) {
     number = free_.back();
     free_.pop_back();
   }
-  Session& session = (*this)[number * 2];
-  session = head;
-  session.has_streams = false;
-  std::copy_n(block.data(), block.size(), session.block());
-  seldom_read_[number] = {.hashes = hashes, .opening = opening};
-  index_.insert(hashes[FORWARD], (number * 2) + FORWARD);
-  index_.insert(hashes[REPLY], (number * 2) + REPLY);
+  SessionRecord& record = (*this)[number * 2];
+  static_cast<SessionStatus&>(record) = head;
+  record.has_streams = false;
+  record.bucket = static_cast<uint16_t>(head.flows[FORWARD].bucket);
+  record.steered_in = {};
+  for (const unsigned direction : {FORWARD, REPLY}) {
+    const Flow& flow = head.flows[direction];
+    record.flows[direction] = PackedFlow::of(flow);
+    if (record.flows[direction].is_wide()) {
+      wide_[(number * 2) + direction] = {.src = flow.src, .dst = flow.dst};
+    }
+  }
+  std::copy_n(block.data(), block.size(), record.block());
+  openings_[number] = opening;
+  enter(number);
   if (head.is_sheddable()) {
     sheddable_.append(0, number);
   }
   schedule(number);
   return number * 2;
+}
+
+void Sessions::enter(uint32_t number) {
+  for (const Ref ref : {(number * 2) + FORWARD, (number * 2) + REPLY}) {
+    index_.insert(hash_of(ref), ref);
+  }
 }
 
 bool Sessions::shed() {
@@ -56,25 +101,24 @@ void Sessions::attach(Ref ref, std::shared_ptr<SessionStreams> streams) {
 
 void Sessions::end(Ref ref) {
   const uint32_t number = ref / 2;
-  on_end_((*this)[ref]);
+  on_end_(session(ref), (*this)[ref].block());
   if ((*this)[ref].has_streams) {
     streams_[number].reset();
   }
-  index_.erase(seldom_read_[number].hashes[FORWARD], (number * 2) + FORWARD);
-  index_.erase(seldom_read_[number].hashes[REPLY], (number * 2) + REPLY);
+  for (const Ref each : {(number * 2) + FORWARD, (number * 2) + REPLY}) {
+    index_.erase(hash_of(each), each);
+  }
   wheel_.remove(number);
   if ((*this)[ref].is_sheddable()) {
     sheddable_.remove(number);
   }
-  for (Flow& flow : (*this)[ref].flows) {
-    flow.port = NO_PORT;  // so that no guess fits it any more
-  }
+  (*this)[ref].flows = {ENDED, ENDED};
   free_.push_back(number);
   --size_;
 }
 
 void Sessions::change_state(Ref ref, uint8_t state) {
-  Session& session = (*this)[ref];
+  SessionRecord& session = (*this)[ref];
   const bool was_sheddable = session.is_sheddable();
   session.state = state;
   if (was_sheddable && !session.is_sheddable()) {
@@ -86,23 +130,27 @@ void Sessions::change_state(Ref ref, uint8_t state) {
   schedule(ref / 2);
 }
 
-uint64_t Sessions::expiry_of(const Session& session) const {
-  const Flow& flow = session.flows[FORWARD];
+uint64_t Sessions::expiry_of(const SessionStatus& status, uint8_t family, uint8_t protocol) const {
   uint32_t timeout = timeouts_.other;
-  if (flow.protocol == TCP && session.is_closed()) {
+  if (protocol == TCP && status.is_closed()) {
     timeout = timeouts_.tcp_closed;
-  } else if (flow.protocol == TCP) {
-    timeout = session.is_sheddable() ? timeouts_.tcp_opening : timeouts_.tcp_established;
-  } else if (flow.protocol == UDP) {
+  } else if (protocol == TCP) {
+    timeout = status.is_sheddable() ? timeouts_.tcp_opening : timeouts_.tcp_established;
+  } else if (protocol == UDP) {
     timeout = timeouts_.udp;
-  } else if (flow.is_icmp()) {
+  } else if (is_icmp(family, protocol)) {
     timeout = timeouts_.icmp;
   }
-  return uint64_t{session.last_seen} + timeout + 1;
+  return uint64_t{status.last_seen} + timeout + 1;
+}
+
+uint64_t Sessions::expiry_of(uint32_t number) const {
+  const SessionRecord& record = (*this)[number * 2];
+  return expiry_of(record, record.flows[FORWARD].family(), record.flows[FORWARD].protocol());
 }
 
 void Sessions::schedule(uint32_t number) {
-  wheel_.append(static_cast<uint32_t>(expiry_of((*this)[number * 2]) % WHEEL_SECONDS), number);
+  wheel_.append(static_cast<uint32_t>(expiry_of(number) % WHEEL_SECONDS), number);
 }
 
 void Sessions::advance(uint32_t second) {
@@ -113,7 +161,7 @@ void Sessions::advance(uint32_t second) {
     const uint32_t last = wheel_.last(slot);
     for (uint32_t number = IndexLists::NONE; number != last;) {
       number = wheel_.first(slot);
-      if (expiry_of((*this)[number * 2]) <= second) {
+      if (expiry_of(number) <= second) {
         end(number * 2);
       } else {
         wheel_.remove(number);

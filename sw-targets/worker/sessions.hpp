@@ -10,11 +10,9 @@
 #include "base/hash_index.hpp"
 #include "base/index_lists.hpp"
 #include "worker/opening.hpp"
+#include "worker/session.hpp"
 
 namespace p4chain {
-
-inline constexpr unsigned FORWARD = 0;
-inline constexpr unsigned REPLY = 1;
 
 // In seconds.
 struct Timeouts {
@@ -26,27 +24,6 @@ struct Timeouts {
   uint32_t other;
 };
 
-// The functions' block follows it.
-struct Session {
-  static constexpr uint8_t REPLIED = 1;
-  static constexpr uint8_t CONFIRMED = 2;
-  static constexpr uint8_t RESET = 4;
-  static constexpr uint8_t FINISHED_FORWARD = 8;
-  static constexpr uint8_t FINISHED = FINISHED_FORWARD * 3;
-
-  std::array<Flow, 2> flows;  // as each direction arrives
-  uint32_t last_seen;
-  uint16_t lane;
-  uint8_t state;
-  bool has_streams = false;
-
-  [[nodiscard]] bool is_closed() const {
-    return (state & RESET) != 0 || (state & FINISHED) == FINISHED;
-  }
-  [[nodiscard]] bool is_sheddable() const { return is_closed() || (state & CONFIRMED) == 0; }
-  uint8_t* block() { return reinterpret_cast<uint8_t*>(this + 1); }
-};
-
 struct SessionStreams;
 
 class Sessions {
@@ -55,52 +32,82 @@ class Sessions {
   using Ref = uint32_t;
   static constexpr Ref NONE = HashIndex::NONE;
 
-  Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts,
-           std::function<void(Session&)> on_end);
+  using OnEnd = std::function<void(const Session& session, uint8_t* block)>;
+
+  Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts, uint64_t seed,
+           OnEnd on_end);
+
+  [[nodiscard]] const PackedFlowHash& hasher() const { return hasher_; }
+  [[nodiscard]] uint32_t hash_of(const Flow& flow) const {
+    return hasher_(PackedFlow::of(flow), {.src = flow.src, .dst = flow.dst});
+  }
 
   void prefetch_slot(uint32_t hash) const { index_.prefetch_slot(hash); }
 
   // Gives the session that the hash most likely means.
-  [[nodiscard]] Ref prefetch_session(uint32_t hash) const {
+  [[nodiscard, gnu::always_inline]] Ref prefetch_session(uint32_t hash) const {
     const Ref ref = index_.find(hash, [](Ref) { return true; });
-    if (ref != NONE) {
-      prefetch(&(*this)[ref]);
-      prefetch((*this)[ref].block());
+    if (ref != NONE) [[likely]] {
+      const uint8_t* record = &records_[ref / 2 * stride_];
+      prefetch(record);
+      for (size_t line = LINE; line < stride_; line += LINE) {
+        prefetch(record + line);
+      }
     }
     return ref;
   }
+  void prefetch_wide(Ref ref) const { prefetch(&wide_[ref]); }
 
   // The guess may be from before the session ended.
-  [[nodiscard]] Ref find(uint32_t hash, const Flow& flow, Ref guess) const {
-    return guess != NONE && (*this)[guess].flows[guess % 2] == flow ? guess : find(hash, flow);
+  [[nodiscard]] Ref find(const Flow& flow, Ref guess = NONE) const;
+  // In whichever bucket.
+  [[nodiscard]] Ref find(const PackedFlow& flow, const WideAddresses& wide) const;
+
+  SessionRecord& operator[](Ref ref) const {
+    return *reinterpret_cast<SessionRecord*>(&records_[ref / 2 * stride_]);
   }
 
-  [[nodiscard]] Ref find(uint32_t hash, const Flow& flow) const {
-    return index_.find(hash, [&](Ref ref) { return (*this)[ref].flows[ref % 2] == flow; });
+  [[nodiscard]] const WideAddresses& wide_addresses(Ref ref) const { return wide_[ref]; }
+  // As this direction arrives.
+  [[nodiscard]] Flow flow(Ref ref) const {
+    const SessionRecord& record = (*this)[ref];
+    return record.flows[ref % 2].unpacked(wide_[ref], record.bucket);
   }
-
-  Session& operator[](Ref ref) const {
-    return *reinterpret_cast<Session*>(&records_[ref / 2 * stride_]);
+  [[nodiscard]] Session session(Ref ref) const {
+    return {(*this)[ref], {flow(ref & ~REPLY), flow(ref | REPLY)}};
   }
+  // How this direction leaves.
+  [[nodiscard]] Ends leaving(Ref ref) const {
+    return (*this)[ref].flows[1 - (ref % 2)].ends(wide_[ref ^ 1U]).reversed();
+  }
+  [[nodiscard]] uint8_t egress(Ref ref) const { return (*this)[ref].flows[1 - (ref % 2)].port(); }
 
   // Notes a packet that has passed.
   void touch(Ref ref, uint8_t tcp_flags) {
-    Session& session = (*this)[ref];
-    session.last_seen = second_;
-    if (const uint8_t state = state_after(session, ref % 2, tcp_flags); state != session.state) {
+    SessionRecord& record = (*this)[ref];
+    touch(record, ref, Transitions::event_of(record.flows[FORWARD].protocol(), tcp_flags));
+  }
+  void touch(SessionRecord& record, Ref ref, unsigned event) {
+    record.last_seen = second_;
+    if (const uint8_t state = TRANSITIONS.after(record.state, ref % 2, event);
+        state != record.state) [[unlikely]] {
       change_state(ref, state);
     }
   }
 
   // Whether packets of this direction without SYN, FIN or RST leave the state as it is.
   [[nodiscard]] bool is_settled(Ref ref) const {
-    const Session& session = (*this)[ref];
-    return state_after(session, ref % 2, ACK) == session.state;
+    const SessionRecord& record = (*this)[ref];
+    const unsigned event = Transitions::event_of(record.flows[FORWARD].protocol(), ACK);
+    return TRANSITIONS.after(record.state, ref % 2, event) == record.state;
   }
 
+  // No record has this epoch until it is given it.
+  [[nodiscard]] uint8_t epoch() const { return epoch_; }
+  void begin_epoch();
+
   // Sheds the oldest half-open or closed session if it must. Gives NONE if all are established.
-  Ref add(const Session& head, const std::array<uint32_t, 2>& hashes, const Opening& opening,
-          std::span<const uint8_t> block);
+  Ref add(const Session& head, const Opening& opening, std::span<const uint8_t> block);
   // Gives whether there was one to shed.
   bool shed();
   void end(Ref ref);
@@ -110,44 +117,43 @@ class Sessions {
   }
   void attach(Ref ref, std::shared_ptr<SessionStreams> streams);
   void advance(uint32_t second);
-  [[nodiscard]] const Opening& opening(Ref ref) const { return seldom_read_[ref / 2].opening; }
-  [[nodiscard]] uint64_t expiry_of(const Session& session) const;
+  [[nodiscard]] const Opening& opening(Ref ref) const { return openings_[ref / 2]; }
+  [[nodiscard]] uint64_t expiry_of(const Session& session) const {
+    return expiry_of(session, session.flows[FORWARD].family, session.flows[FORWARD].protocol);
+  }
   // Every session's forward Ref is even and below this, and keeps its value while it lasts.
   [[nodiscard]] Ref end_ref() const { return 2 * (size_ + static_cast<uint32_t>(free_.size())); }
-  [[nodiscard]] bool is_open(Ref ref) const { return (*this)[ref].flows[FORWARD].port != NO_PORT; }
+  [[nodiscard]] bool is_open(Ref ref) const { return (*this)[ref].flows[FORWARD] != ENDED; }
   [[nodiscard]] uint32_t limit() const { return limit_; }
   [[nodiscard]] uint32_t size() const { return size_; }
 
  private:
   static constexpr uint32_t WHEEL_SECONDS = 1024;
+  static constexpr size_t LINE = 64;
+  // No packet has it, so no guess fits an ended session.
+  static constexpr PackedFlow ENDED{.addresses = 0, .rest = PackedFlow::rest_of(0, 0, NO_PORT, 0)};
 
-  struct SeldomRead {
-    std::array<uint32_t, 2> hashes;
-    Opening opening;
-  };
-
-  static uint8_t state_after(const Session& session, unsigned direction, uint8_t flags) {
-    unsigned state = session.state | (direction == REPLY ? Session::REPLIED : 0U);
-    const bool replied = (state & Session::REPLIED) != 0;
-    if (session.flows[FORWARD].protocol != TCP) {
-      return replied ? Session::REPLIED | Session::CONFIRMED : 0;
-    }
-    state |= replied && direction == FORWARD && (flags & ACK) != 0 ? Session::CONFIRMED : 0U;
-    state |= (flags & FIN) != 0 ? unsigned{Session::FINISHED_FORWARD} << direction : 0U;
-    // Traffic after a reset shows that the ends did not believe it (RFC 7857).
-    return static_cast<uint8_t>((state & ~unsigned{Session::RESET}) |
-                                ((flags & RST) != 0 ? Session::RESET : 0U));
+  [[nodiscard]] bool is_named(Ref ref, const PackedFlow& flow, const WideAddresses& wide) const {
+    return (*this)[ref].flows[ref % 2] == flow && (!flow.is_wide() || wide_[ref] == wide);
   }
-
+  [[nodiscard]] uint32_t hash_of(Ref ref) const {
+    return hasher_((*this)[ref].flows[ref % 2], wide_[ref]);
+  }
+  [[nodiscard]] uint64_t expiry_of(const SessionStatus& status, uint8_t family,
+                                   uint8_t protocol) const;
+  [[nodiscard]] uint64_t expiry_of(uint32_t number) const;
+  void enter(uint32_t number);
   void change_state(Ref ref, uint8_t state);
   void schedule(uint32_t number);
 
   uint32_t limit_;
   size_t stride_;
   Timeouts timeouts_;
-  std::function<void(Session&)> on_end_;
+  PackedFlowHash hasher_;
+  OnEnd on_end_;
   Pages<uint8_t> records_;
-  Pages<SeldomRead> seldom_read_;
+  Pages<WideAddresses> wide_;  // by Ref, and untouched for flows that are not wide
+  Pages<Opening> openings_;
   HashIndex index_;
   // A packet never moves its session in the wheel: one that comes up too early is put back.
   IndexLists wheel_;
@@ -156,6 +162,7 @@ class Sessions {
   std::vector<std::shared_ptr<SessionStreams>> streams_;
   uint32_t size_ = 0;
   uint32_t second_ = 0;
+  uint8_t epoch_ = 1;
 };
 
 }  // namespace p4chain

@@ -107,7 +107,7 @@ void Worker::go_on_with_first(Transit& transit, const Emitter& emitter, StreamSt
 }
 
 void Worker::attach_streams(Sessions::Ref ref, std::shared_ptr<SessionStreams> streams) {
-  Session& session = (*sessions_)[ref];
+  const Session session = sessions_->session(ref);
   const auto mtu_for = [&](unsigned side) {
     const Flow& answer = session.flows[1 - side];
     return link_.mtu_towards(answer.port, answer.family, answer.ends().reversed());

@@ -14,7 +14,7 @@ void Worker::follow_streams(Transit& transit, Sessions::Ref ref, const Headers* 
 // The packet has passed `done` of the rows, in its own direction.
 void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Headers* quote) {
   SessionStreams& streams = *sessions_->streams(ref);
-  const Session& session = (*sessions_)[ref];
+  const SessionRecord& session = (*sessions_)[ref];
   const unsigned side = ref % 2;
   const std::span<const Step> steps = plan_->lanes[session.lane].later_steps[side];
   const size_t rows = streams.rows.size();
@@ -35,7 +35,7 @@ void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Heade
     Emitter emitter(buffers_, emissions_, transit.packet, side, row_at(done));
     const Drop drop = run_stage(streams, row_at(done), transit, side, quote, emitter);
     if (emitter.has_kept && emissions_.size() == emitter.first + 1) [[likely]] {
-      take_up(transit, emissions_.back(), session.flows[side]);
+      take_up(transit, emissions_.back(), sessions_->flow(ref));
       emissions_.pop_back();
       continue;
     }
@@ -48,8 +48,7 @@ void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Heade
   if (quote == nullptr) {
     sessions_->touch(ref, transit.headers.tcp_flags);
   }
-  const Flow& answer = session.flows[1 - side];
-  send_on(transit, answer.port, answer.ends().reversed(), quote);
+  send_on(transit, sessions_->egress(ref), sessions_->leaving(ref), quote);
 }
 
 Drop Worker::run_stage(SessionStreams& streams, size_t row, Transit& transit, unsigned side,
@@ -133,7 +132,7 @@ void Worker::carry_emissions(Sessions::Ref ref, size_t first, const Transit* cau
     Transit transit = goes_along ? *cause : Transit{};
     transit.detour = nullptr;
     transit.prefiltered = 0;
-    take_up(transit, emission, (*sessions_)[ref].flows[emission.side]);
+    take_up(transit, emission, sessions_->flow(ref - (ref % 2) + emission.side));
     const bool was_making = output_.set_making(!goes_along);
     carry(transit, ref - (ref % 2) + emission.side,
           emission.side == FORWARD ? emission.row + 1 : rows - emission.row,

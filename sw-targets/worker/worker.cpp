@@ -5,13 +5,6 @@
 #include <utility>
 
 namespace p4chain {
-namespace {
-
-uint32_t tagged_hash(const uint8_t* tag) {
-  return static_cast<uint32_t>(load<4>(tag + TAG_SESSION_HASH_OFFSET));
-}
-
-}  // namespace
 
 Worker::Worker(unsigned core, std::shared_ptr<const Plan> plan, const Buffers& buffers, Link& link,
                Output& output, HandOver hand_over)
@@ -69,7 +62,7 @@ void Worker::arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
                                                      std::span<const Step> steps,
                                                      const Headers* quote) {
   const Packet& packet = transit.packet;
-  Session& session = (*sessions_)[ref];
+  SessionRecord& session = (*sessions_)[ref];
   const unsigned direction = ref % 2;
   Visit visit{.context = context_, .now = packet.time, .size = packet.size};
   for (const Step& step : steps) {
@@ -85,9 +78,7 @@ void Worker::arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
     const Drop drop =
         needs_view ? visit_with_view(transit, ref, step, quote, visit) : call(step, visit);
     if (visit.alerts || visit.rejects) [[unlikely]] {
-      act_on(
-          transit, step, visit,
-          key_at(transit, session, direction, ends_at(transit, session, direction, step, quote)));
+      act_on(transit, step, visit, key_at(transit, ref, ends_at(transit, ref, step, quote)));
     }
     if (drop != Drop::none) [[unlikely]] {
       cases_[plan_->first_drop_counter + step.index].add(1, packet.size);
@@ -106,14 +97,14 @@ bool Worker::passes_steps(const Transit& transit, Sessions::Ref ref, std::span<c
 [[gnu::always_inline]] inline void Worker::follow(Transit& transit, Sessions::Ref ref,
                                                   const Headers* quote) {
   const Packet& packet = transit.packet;
-  Session& session = (*sessions_)[ref];
+  const SessionRecord& session = (*sessions_)[ref];
   const unsigned direction = ref % 2;
   const Lane& lane = plan_->lanes[session.lane];
   cases_[lane.counter].add(1, packet.size);
   if (sighting_ != nullptr) [[unlikely]] {
     sighting_->lane = session.lane;
     sighting_->direction = static_cast<int32_t>(direction);
-    sighting_->session = session.flows;
+    sighting_->session = sessions_->session(ref).flows;
   }
   if (session.has_streams) [[unlikely]] {
     follow_streams(transit, ref, quote);
@@ -126,16 +117,16 @@ bool Worker::passes_steps(const Transit& transit, Sessions::Ref ref, std::span<c
   if (quote == nullptr) {
     sessions_->touch(ref, transit.headers.tcp_flags);
   }
-  const Flow& answer = session.flows[1 - direction];
-  send_on(transit, answer.port, answer.ends().reversed(), quote);
+  send_on(transit, sessions_->egress(ref), sessions_->leaving(ref), quote);
 }
 
-[[gnu::always_inline]] inline void Worker::dispatch(Transit& transit, uint32_t hash,
-                                                    uint32_t class_id) {
+void Worker::follow_known(Transit& transit, Sessions::Ref ref) { follow(transit, ref, nullptr); }
+
+[[gnu::always_inline]] inline void Worker::dispatch(Transit& transit, uint32_t class_id) {
   const Headers& headers = transit.headers;
-  if (const Sessions::Ref ref = sessions_->find(hash, headers.flow, transit.guess);
-      ref != Sessions::NONE) [[likely]] {
-    const Session& session = (*sessions_)[ref];
+  if (const Sessions::Ref ref = sessions_->find(headers.flow, transit.guess); ref != Sessions::NONE)
+      [[likely]] {
+    const SessionRecord& session = (*sessions_)[ref];
     if ((headers.tcp_flags & (SYN | ACK)) != SYN ||
         !(session.is_closed() || (session.has_streams && sessions_->streams(ref)->has_stopped())))
         [[likely]] {
@@ -144,26 +135,22 @@ bool Worker::passes_steps(const Transit& transit, Sessions::Ref ref, std::span<c
     }
     is_successor_ = session.has_streams;
     sessions_->end(ref);
-  } else if (earlier_sessions_ && inherit(hash, headers.flow)) {
-    dispatch_plainly(transit, hash, class_id);
+  } else if (earlier_sessions_ && inherit(headers.flow)) {
+    dispatch_plainly(transit, class_id);
     return;
   }
   if (!headers.flow.is_icmp_error() || headers.is_fragment() || !follow_error(transit)) {
-    start(transit, hash, class_id);
+    start(transit, class_id);
     is_successor_ = false;
   }
 }
 
-[[gnu::noinline]] void Worker::dispatch_plainly(Transit& transit, uint32_t hash,
-                                                uint32_t class_id) {
-  dispatch(transit, hash, class_id);
+[[gnu::noinline]] void Worker::dispatch_plainly(Transit& transit, uint32_t class_id) {
+  dispatch(transit, class_id);
 }
 
 // Each pass over the burst gives the memory time to fetch what the next one needs.
 void Worker::process_tagged(std::span<const Packet> packets) {
-  for (const Packet& packet : packets) {
-    sessions_->prefetch_slot(tagged_hash(packet.data));
-  }
   size_t count = 0;
   for (const Packet& packet : packets) {
     const uint8_t* tag = packet.data;
@@ -176,19 +163,23 @@ void Worker::process_tagged(std::span<const Packet> packets) {
     transit.headers.own_fields = static_cast<uint32_t>(load<4>(tag + TAG_OWN_FIELDS_OFFSET));
   }
   const std::span parsed(burst_.data(), count);
-  for (Transit& transit : parsed) {
-    transit.guess = sessions_->prefetch_session(tagged_hash(transit.packet.data - TAG_SIZE));
+  std::array<uint32_t, MAX_BURST> hashes;
+  for (size_t next = 0; next < count; ++next) {
+    hashes[next] = sessions_->hash_of(parsed[next].headers.flow);
+    sessions_->prefetch_slot(hashes[next]);
+  }
+  for (size_t next = 0; next < count; ++next) {
+    parsed[next].guess = sessions_->prefetch_session(hashes[next]);
   }
   // No tag has the generation -1.
-  const bool needs_care = watch_ || plan_->offloads || !plan_->topology.tunnels.empty();
-  const int usual_generation = needs_care ? -1 : plan_->generation;
+  const int usual_generation = needs_care() ? -1 : plan_->generation;
   for (Transit& transit : parsed) {
     const uint8_t* tag = transit.packet.data - TAG_SIZE;
     if (transit.headers.is_fragment() ||
         std::cmp_not_equal(tag[TAG_GENERATION_OFFSET], usual_generation)) [[unlikely]] {
       take_unusual(transit, tag);
     } else {
-      dispatch(transit, tagged_hash(tag), tagged_class(tag));
+      dispatch(transit, tagged_class(tag));
     }
   }
 }
@@ -201,7 +192,7 @@ void Worker::process(std::span<Packet> packets) {
       ++tagged;
     }
     if (tagged != 0) {
-      process_tagged(packets.first(tagged));
+      take_tagged(packets.first(tagged));
     } else {
       const std::unique_ptr<Detour> detour(std::exchange(packets.front().detour, nullptr));
       resume(packets.front(), *detour);
@@ -221,7 +212,7 @@ void Worker::take_unusual(Transit& transit, const uint8_t* tag) {
     const uint64_t path = load<4>(tag + TAG_SERVICE_PATH_OFFSET);
     transit.prefiltered = path >> 16U == elements::PREFILTERED ? static_cast<uint16_t>(path) : 0;
     seen_automaton_ = transit.prefiltered & 0xFFFEU;
-    dispatch_watched(transit, tagged_hash(tag), tagged_class(tag));
+    dispatch_watched(transit, tagged_class(tag));
     transit.prefiltered = 0;
   } else {
     other_generation_ = tag[TAG_GENERATION_OFFSET];
@@ -280,11 +271,10 @@ void Worker::resume(const Packet& packet, const Detour& detour) {
     flow.icmp_type = key->icmp_type;
     transit.headers.tcp_flags = key->tcp_flags;
   }
-  const uint32_t hash = session_hash(flow.ends(), plan_->steering.seed());
-  if (transit.headers.is_fragment() && is_for_streams(transit, hash)) {
-    join(transit, hash);
+  if (transit.headers.is_fragment() && is_for_streams(transit)) {
+    join(transit);
   } else {
-    dispatch_watched(transit, hash, CLASS_UNCLASSIFIED);
+    dispatch_watched(transit, CLASS_UNCLASSIFIED);
   }
 }
 
@@ -300,45 +290,44 @@ bool Worker::follow_error(Transit& transit) {
              {.port = flow.port, .bucket = flow.bucket, .own_fields = transit.headers.own_fields});
     return true;
   }
-  const uint32_t hash = session_hash(flow.ends(), plan_->steering.seed());
-  inherit(hash, flow);
-  const Sessions::Ref ref = sessions_->find(hash, flow);
+  inherit(flow);
+  const Sessions::Ref ref = sessions_->find(flow);
   if (ref != Sessions::NONE) {
     follow(transit, ref, &*quote);
   }
   return ref != Sessions::NONE;
 }
 
-Ends Worker::ends_at(const Transit& transit, Session& session, unsigned direction, const Step& step,
-                     const Headers* quote) {
-  Ends ends = session.flows[FORWARD].ends();
+Ends Worker::ends_at(const Transit& transit, Sessions::Ref ref, const Step& step,
+                     const Headers* quote) const {
+  const Sessions::Ref forward = ref - (ref % 2);
+  Ends ends = sessions_->flow(forward).ends();
   if (step.view == Step::View::final) {
-    ends = session.flows[REPLY].ends().reversed();
+    ends = sessions_->leaving(forward);
   } else if (step.view == Step::View::stored) {
-    ends = load_state<Ends>(session.block() + step.stored_ends);
+    ends = load_state<Ends>((*sessions_)[ref].block() + step.stored_ends);
   }
-  ends = direction == FORWARD ? ends : ends.reversed();
+  ends = ref == forward ? ends : ends.reversed();
   return quote == nullptr ? ends : outer_ends(transit.headers.flow, *quote, ends);
 }
 
-Key Worker::key_at(const Transit& transit, Session& session, unsigned direction,
-                   const Ends& ends) const {
+Key Worker::key_at(const Transit& transit, Sessions::Ref ref, const Ends& ends) const {
   Key key = transit.key();
   set_ends(key, ends);
-  key.to = direction == FORWARD ? plan_->exit_of(plan_->lanes[session.lane], key.family, ends.dst)
-                                : session.flows[FORWARD].port;
+  key.to = ref % 2 == FORWARD
+               ? plan_->exit_of(plan_->lanes[(*sessions_)[ref].lane], key.family, ends.dst)
+               : sessions_->egress(ref);
   return key;
 }
 
 Drop Worker::visit_with_view(const Transit& transit, Sessions::Ref ref, const Step& step,
                              const Headers* quote, Visit& visit) {
-  Session& session = (*sessions_)[ref];
   Flow flow = transit.headers.flow;
-  flow.set_ends(ends_at(transit, session, ref % 2, step, quote));
+  flow.set_ends(ends_at(transit, ref, step, quote));
   if (visit.rule == Step::NOWHERE) {
-    visit.rule = step.rules->first_match(key_at(transit, session, ref % 2, flow.ends()));
+    visit.rule = step.rules->first_match(key_at(transit, ref, flow.ends()));
     if (step.remembered_cases != Step::NOWHERE && quote == nullptr) {
-      store_state(session.block() + step.remembered_cases + (ref % 2 * sizeof(uint32_t)),
+      store_state((*sessions_)[ref].block() + step.remembered_cases + (ref % 2 * sizeof(uint32_t)),
                   visit.rule + 1);
     }
   }

@@ -42,6 +42,12 @@ class Worker {
 
   // Takes over packets that bear a tag or a detour.
   void process(std::span<Packet> packets);
+  // shortcut.cpp. Takes over a burst of bare frames, whose `port` is a port of the chain file.
+  // Those that the pipeline is not sure to send to one of its sessions go to `otherwise`, in their
+  // turn.
+  using Otherwise = std::function<void(std::span<Packet> packets)>;
+  void take_untagged(std::span<Packet> packets, const Otherwise& otherwise);
+  void note_new_tables() { sessions_->begin_epoch(); }
   void advance(uint32_t second);
   void give_up_fragments() { expire_fragments(UINT64_MAX); }
   // streams.cpp. Runs their timers. With `is_final`, they send all that they still have.
@@ -111,7 +117,7 @@ class Worker {
   void expire_fragments(uint64_t second);
   void redirect(const Packet& packet, const Detour& detour);
   void resume(const Packet& packet, const Detour& detour);
-  void dispatch(Transit& transit, uint32_t hash, uint32_t class_id);
+  void dispatch(Transit& transit, uint32_t class_id);
   bool follow_error(Transit& transit);
 
   // worker.cpp: a session's later packets.
@@ -120,23 +126,39 @@ class Worker {
                  const Headers* quote);
   bool passes_steps(const Transit& transit, Sessions::Ref ref, std::span<const Step> steps,
                     const Headers* quote);
-  [[nodiscard]] static Ends ends_at(const Transit& transit, Session& session, unsigned direction,
-                                    const Step& step, const Headers* quote);
-  [[nodiscard]] Key key_at(const Transit& transit, Session& session, unsigned direction,
-                           const Ends& ends) const;
+  [[nodiscard]] Ends ends_at(const Transit& transit, Sessions::Ref ref, const Step& step,
+                             const Headers* quote) const;
+  [[nodiscard]] Key key_at(const Transit& transit, Sessions::Ref ref, const Ends& ends) const;
   Drop visit_with_view(const Transit& transit, Sessions::Ref ref, const Step& step,
                        const Headers* quote, Visit& visit);
 
+  // shortcut.cpp: the same, for ordinary packets, with no more parsing than they need.
+  struct Sought;
+  template <bool IsTagged>
+  void take_burst(std::span<Packet> packets, const Otherwise& otherwise);
+  template <bool IsTagged>
+  void seek(std::span<const Packet> packets, Sought* sought) const;
+  template <bool IsTagged>
+  size_t take_known(std::span<const Packet> packets, const Sought* sought);
+  Transit& transit_of(const Packet& packet, uint32_t skipped, Sessions::Ref ref);
+  [[nodiscard]] bool looks_known(const Sought& sought, bool is_tagged) const;
+  void forward_known(const Packet& packet, uint32_t skipped, Sessions::Ref ref);
+  void take_tagged(std::span<Packet> packets);
+  void follow_known(Transit& transit, Sessions::Ref ref);
+  [[nodiscard]] bool needs_care() const {
+    return watch_ || plan_->offloads || !plan_->topology.tunnels.empty();
+  }
+
   // first_packet.cpp: packets of no session.
-  void start(Transit& transit, uint32_t hash, uint32_t class_id);
+  void start(Transit& transit, uint32_t class_id);
   void take_local(const Transit& transit, uint8_t to);
-  void run_lane(Transit& transit, uint32_t hash, uint16_t lane, std::span<const uint32_t> cases);
+  void run_lane(Transit& transit, uint16_t lane, std::span<const uint32_t> cases);
   Verdict run_functions(Transit& transit, const Lane& lane, std::span<const uint32_t> cases,
                         Flow& flow, bool keeps, StreamStart& start);
-  Sessions::Ref open(const Transit& transit, uint32_t hash, uint16_t lane, const Flow& leaving,
-                     uint8_t egress, Drop& fault);
+  Sessions::Ref open(const Transit& transit, uint16_t lane, const Flow& leaving, uint8_t egress,
+                     Drop& fault);
   void close(const Lane& lane, const Flow& first, uint8_t* block);
-  Sessions::Ref add(const Session& head, uint32_t hash, const Opening& opening, Drop& fault);
+  Sessions::Ref add(const Session& head, const Opening& opening, Drop& fault);
 
   // stream_opening.cpp
   bool has_room_for_streams();
@@ -160,8 +182,8 @@ class Worker {
   void watch_timers(const std::shared_ptr<SessionStreams>& streams);
 
   // joining.cpp
-  bool is_for_streams(const Transit& transit, uint32_t hash);
-  void join(const Transit& fragment, uint32_t hash);
+  bool is_for_streams(const Transit& transit);
+  void join(const Transit& fragment);
   void send_cut(const Transit& transit, uint8_t egress, const Ends& ends, const Headers* quote);
   [[gnu::always_inline]] void send_on(const Transit& transit, uint8_t egress, const Ends& ends,
                                       const Headers* quote = nullptr) {
@@ -173,7 +195,7 @@ class Worker {
   }
 
   // change.cpp
-  bool inherit(uint32_t hash, const Flow& flow);
+  bool inherit(const Flow& flow);
   void move_over(Sessions::Ref earlier);
   [[nodiscard]] uint32_t lane_for(const Key& key, const Session& session, bool& is_hairpin) const;
   void readmit(const Session& earlier, const Opening& opening, uint8_t* earlier_block,
@@ -182,11 +204,11 @@ class Worker {
                     std::shared_ptr<SessionStreams>& streams);
 
   // inspection.cpp
-  void dispatch_watched(Transit& transit, uint32_t hash, uint32_t class_id);
-  [[nodiscard]] bool is_watched(const Transit& transit, uint32_t hash);
-  void dispatch_plainly(Transit& transit, uint32_t hash, uint32_t class_id);
+  void dispatch_watched(Transit& transit, uint32_t class_id);
+  [[nodiscard]] bool is_watched(const Transit& transit);
+  void dispatch_plainly(Transit& transit, uint32_t class_id);
 
-  void observe(Transit& transit, uint32_t hash, uint32_t class_id, Sighting& sighting);
+  void observe(Transit& transit, uint32_t class_id, Sighting& sighting);
   Sessions::Ref find_session(const Flow& flow);
 
   // tunnels.cpp. Takes over the packet unless it is to go on as it is.
@@ -194,13 +216,13 @@ class Worker {
 
   // offloading.cpp
   Drop call_watched(const Step& step, Visit& visit);
-  void dispatch_learning(Transit& transit, uint32_t hash, uint32_t class_id);
+  void dispatch_learning(Transit& transit, uint32_t class_id);
   bool is_model_for_more(const Transit& transit, const Sighting& sighting,
                          std::span<const Lesson> lessons, const elements::FlowName& name);
   void offload(const Transit& transit, const Sighting& sighting, std::span<const Lesson> lessons,
                const elements::FlowName& name);
   void take_report(const Packet& packet);
-  uint8_t* state_of(Session& session, const Function& function) const;
+  uint8_t* state_of(SessionRecord& session, const Function& function) const;
   void load_elements();
 
   Drop call(const Step& step, Visit& visit) {

@@ -108,6 +108,11 @@ TEST(HashIndex, SurvivesCollisionsGrowthAndErasure) {
     if (hash_of.erase(value) != 0) {
       index.erase(hash, value);
     } else {
+      index.make_room(1, [&] {
+        for (const auto& [earlier, its_hash] : hash_of) {
+          index.insert(its_hash, earlier);
+        }
+      });
       index.insert(hash_of[value] = hash, value);
     }
   }
@@ -120,7 +125,7 @@ TEST(Sessions, EachEndsExactlyWhenItsTimeoutHasPassed) {
   uint32_t now = 1;
   Timeouts timeouts{};
   timeouts.udp = TIMEOUT;
-  Sessions sessions(1000, 0, timeouts, [&](Session& session) {
+  Sessions sessions(1000, 0, timeouts, 0, [&](const Session& session, uint8_t*) {
     EXPECT_GT(now, last_seen.at(session.flows[FORWARD].src_port) + TIMEOUT);
     last_seen.erase(session.flows[FORWARD].src_port);
   });
@@ -131,15 +136,12 @@ TEST(Sessions, EachEndsExactlyWhenItsTimeoutHasPassed) {
     Flow flow;
     flow.protocol = UDP;
     flow.src_port = static_cast<uint16_t>(1 + (chance() % 400));
-    const Sessions::Ref ref = sessions.find(flow.src_port, flow);
+    const Sessions::Ref ref = sessions.find(flow);
     ASSERT_EQ(ref != Sessions::NONE, last_seen.contains(flow.src_port));
-    sessions.touch(
-        ref != Sessions::NONE
-            ? ref + (step % 2)
-            : sessions.add(
-                  {.flows = {flow, flow.reversed()}, .last_seen = now, .lane = 0, .state = 0},
-                  {flow.src_port, 0}, {}, {}),
-        0);
+    sessions.touch(ref != Sessions::NONE
+                       ? ref + (step % 2)
+                       : sessions.add({{.last_seen = now}, {flow, flow.reversed()}}, {}, {}),
+                   0);
     last_seen[flow.src_port] = now;
   }
 }

@@ -38,7 +38,7 @@ def lay_out(functions: Sequence[Function]) -> Block:
 
     def reserve(length: int) -> int:
         nonlocal size
-        size += -size % (8 if length >= 8 else length or 1) + length
+        size += length
         return size - length
 
     slots = []

@@ -28,6 +28,8 @@ class Count final : public Function {
     return Drop::none;
   }
 
+  [[nodiscard]] bool only_tallies() const override { return address_levels_.empty(); }
+
   void catch_up(Visit& visit, const Elsewhere& work) override {
     add(visit, work.tally);
     if (session_level_ != NO_LEVEL && visit.state == nullptr && work.session != nullptr) {
@@ -84,8 +86,11 @@ class Count final : public Function {
 
   Tally& tally_of(uint32_t level, unsigned core, const Flow& group) {
     Groups& groups = groups_[level][core];
-    const bool has_room = groups.size() < MAX_GROUPS_PER_CORE || groups.contains(group);
-    return groups[has_room ? group : Flow{}];
+    if (groups.size() < MAX_GROUPS_PER_CORE) {
+      return groups[group];
+    }
+    const auto known = groups.find(group);
+    return known != groups.end() ? known->second : groups[Flow{}];
   }
 
   uint32_t session_level_ = NO_LEVEL;

@@ -1,0 +1,83 @@
+// Reads and rewrites the commonest frames without a full parse: whole TCP and UDP packets with no
+// VLAN tag, IP option or extension header. TCP and UDP share every branch, as they come mixed.
+#pragma once
+
+#include "base/unaligned.hpp"
+#include "packet/checksum.hpp"
+#include "packet/headers.hpp"
+#include "packet/packed_flow.hpp"
+
+namespace p4chain {
+
+inline constexpr uint32_t AFTER_IPV4 = ETHERNET_SIZE + 20;
+inline constexpr uint32_t AFTER_IPV6 = ETHERNET_SIZE + 40;
+
+// Whether a transport header with `size` bytes from its start passes the pipeline's checks. It
+// reads past a short frame's end, where every buffer has room.
+[[gnu::always_inline]] inline bool is_sound_transport(const uint8_t* header, uint8_t protocol,
+                                                      int64_t size) {
+  const int64_t tcp_size = int64_t{header[12] >> 4U} * 4;
+  const auto udp_size = static_cast<int64_t>(load<2>(header + 4));
+  // Each is negative unless all of its parts hold.
+  const int64_t as_tcp = (tcp_size - 20) | (size - tcp_size) | -int64_t{protocol ^ TCP};
+  const int64_t as_udp = (udp_size - 8) | (size - udp_size) | -int64_t{protocol ^ UDP};
+  return (as_tcp & as_udp) >= 0;
+}
+
+// Gives whether the frame is one of those, and sound.
+[[gnu::always_inline]] inline bool glance_at(const uint8_t* frame, uint32_t size, uint8_t port,
+                                             PackedFlow& flow, uint8_t& tcp_flags) {
+  if (load<4>(frame + 12) >> 8U == (uint32_t{TYPE_IPV4} << 8U | 0x45U)) [[likely]] {
+    const uint8_t* transport = frame + AFTER_IPV4;
+    const auto length = static_cast<int64_t>(load<2>(frame + 16));
+    flow = {
+        .addresses = load_state<uint64_t>(frame + 26),
+        .rest = PackedFlow::rest_of(load_state<uint32_t>(transport), frame[23], port, FAMILY_IPV4)};
+    tcp_flags = transport[13];
+    return (load<2>(frame + 20) & 0x3FFFU) == 0 && ETHERNET_SIZE + length <= size &&
+           is_sound_transport(transport, frame[23], length - 20);
+  }
+  const uint8_t* transport = frame + AFTER_IPV6;
+  const auto length = static_cast<int64_t>(load<2>(frame + 18));
+  flow = {.addresses = 0,
+          .rest = PackedFlow::rest_of(load_state<uint32_t>(transport), frame[20], port,
+                                      FAMILY_IPV6 | PackedFlow::WIDE)};
+  tcp_flags = transport[13];
+  return load<4>(frame + 12) >> 12U == (uint32_t{TYPE_IPV6} << 4U | 6U) &&
+         AFTER_IPV6 + length <= size && is_sound_transport(transport, frame[20], length);
+}
+
+inline WideAddresses ipv6_addresses(const uint8_t* frame) {
+  return {.src = Address::read(FAMILY_IPV6, frame + 22),
+          .dst = Address::read(FAMILY_IPV6, frame + 38)};
+}
+
+// Like `rewrite`, for an IPv4 frame of `flow` whose answers come as `answer`. A checksum can be
+// adjusted in either byte order.
+[[gnu::always_inline]] inline void rewrite_glanced(uint8_t* frame, const PackedFlow& flow,
+                                                   const PackedFlow& answer) {
+  const uint64_t addresses = std::rotl(answer.addresses, 32);
+  const uint32_t ports = std::rotl(answer.ports(), 16);
+  if (((addresses ^ flow.addresses) | (ports ^ flow.ports())) == 0) {
+    return;
+  }
+  const auto halves = [](uint64_t both) { return (both >> 32U) + (both & 0xFFFF'FFFFU); };
+  const uint64_t gained = gain(halves(flow.addresses), halves(addresses));
+  const auto adjusted = [](uint32_t checksum, uint64_t more) {
+    return fold((checksum ^ 0xFFFFU) + more) ^ 0xFFFFU;
+  };
+  store_state(frame + 24,
+              static_cast<uint16_t>(adjusted(load_state<uint16_t>(frame + 24), gained)));
+  store_state(frame + 26, addresses);
+  store_state(frame + AFTER_IPV4, ports);
+  const uint32_t is_udp = flow.protocol() == UDP ? 1 : 0;
+  uint8_t* field = frame + AFTER_IPV4 + 16 - (size_t{10} * is_udp);
+  const uint32_t before = load_state<uint16_t>(field);
+  uint32_t after = adjusted(before, gained + ports - flow.ports());
+  if (before == 0 || after == 0) [[unlikely]] {
+    after = is_udp == 0 ? after : (before == 0 ? 0 : 0xFFFF);
+  }
+  store_state(field, static_cast<uint16_t>(after));
+}
+
+}  // namespace p4chain
