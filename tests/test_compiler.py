@@ -144,7 +144,7 @@ def test_the_session_block_holds_only_what_is_needed():
         return lay_out(config_of(wire(*functions)).functions).size
 
     assert size("firewall", "count: {per: source}") == 0
-    assert size("firewall", "nat: {address: 192.0.2.1}", "count: {per: session}") == 24
+    assert size("firewall", "nat: {address: 192.0.2.1}", "count: {per: session}") == 20
 
 
 @pytest.mark.parametrize(

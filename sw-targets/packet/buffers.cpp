@@ -54,25 +54,34 @@ rte_mempool* Buffers::pool_for(uint32_t size) const {
   return nullptr;
 }
 
-std::optional<Packet> Buffers::blank(uint32_t size, const Packet& cause) const {
-  Packet packet = cause;
-  packet.size = size;
-  rte_mempool* pool = pool_for(packet.size);
+bool Buffers::allocate(Packet& packet, uint32_t size) const {
+  rte_mempool* pool = pool_for(size);
   packet.buffer = pool == nullptr ? nullptr : rte_pktmbuf_alloc(pool);
   if (packet.buffer == nullptr) {
-    return std::nullopt;
+    return false;
   }
   packet.data = rte_pktmbuf_mtod(packet.buffer, uint8_t*);
+  packet.size = size;
   packet.detour = nullptr;
-  return packet;
+  return true;
+}
+
+bool Buffers::fill(Packet& packet, std::span<const uint8_t> frame) const {
+  const bool has_buffer = allocate(packet, static_cast<uint32_t>(frame.size()));
+  if (has_buffer) {
+    std::ranges::copy(frame, packet.data);
+  }
+  return has_buffer;
+}
+
+std::optional<Packet> Buffers::blank(uint32_t size, const Packet& cause) const {
+  Packet packet = cause;
+  return allocate(packet, size) ? std::optional(packet) : std::nullopt;
 }
 
 std::optional<Packet> Buffers::copy_of(std::span<const uint8_t> frame, const Packet& cause) const {
-  const std::optional<Packet> packet = blank(static_cast<uint32_t>(frame.size()), cause);
-  if (packet) {
-    std::copy_n(frame.data(), frame.size(), packet->data);
-  }
-  return packet;
+  Packet packet = cause;
+  return fill(packet, frame) ? std::optional(packet) : std::nullopt;
 }
 
 void Buffers::release(const Packet& packet) { rte_pktmbuf_free(packet.buffer); }

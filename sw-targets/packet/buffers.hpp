@@ -22,11 +22,15 @@ class Buffers {
   [[nodiscard]] std::optional<Packet> copy_of(std::span<const uint8_t> frame,
                                               const Packet& cause) const;
   [[nodiscard]] std::optional<Packet> blank(uint32_t size, const Packet& cause) const;
+  // Leaves its time, port and position to the caller.
+  [[nodiscard]] bool fill(Packet& packet, std::span<const uint8_t> frame) const;
   [[nodiscard]] rte_mempool* pool_for(uint32_t size) const;
 
   static void release(const Packet& packet);
 
  private:
+  bool allocate(Packet& packet, uint32_t size) const;
+
   std::array<rte_mempool*, 3> pools_{};
 };
 

@@ -56,19 +56,17 @@ void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift,
   size_t count = 0;
   const auto receive = fabric_.topology.uplink ? &Core::receive_tagged : &Core::receive;
   for (const Frame& frame : frames) {
-    Packet cause{};
-    cause.port = frame.port;
-    cause.time = std::max(frame.time + shift, now_);
-    cause.position = position++;
-    std::optional<Packet> packet;
     // Only when the cores run freely can all the buffers be in other cores' inboxes.
-    while (!(packet = fabric_.links.buffers.copy_of(frame.bytes, cause))) {
+    while (!fabric_.links.buffers.fill(packets[count], frame.bytes)) {
       (core.*receive)({packets.data(), std::exchange(count, 0)});
       core.drain_inbox();
       core.flush();
       std::this_thread::yield();
     }
-    packets[count++] = *packet;
+    Packet& packet = packets[count++];
+    packet.port = frame.port;
+    packet.time = std::max(frame.time + shift, now_);
+    packet.position = position++;
   }
   (core.*receive)({packets.data(), count});
 }

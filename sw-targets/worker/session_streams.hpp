@@ -54,7 +54,11 @@ class Emitter final : public stream::Wire {
   }
 
   void keep(uint32_t end) override {
-    list_.push_back({.packet = cause_, .side = side_, .row = row_, .kept_end = end});
+    Emission& kept = list_.emplace_back();
+    copy_packet(kept.packet, cause_);
+    kept.side = side_;
+    kept.row = row_;
+    kept.kept_end = end;
     has_kept = true;
   }
 

@@ -35,7 +35,7 @@ void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Heade
     Emitter emitter(buffers_, emissions_, transit.packet, side, row_at(done));
     const Drop drop = run_stage(streams, row_at(done), transit, side, quote, emitter);
     if (emitter.has_kept && emissions_.size() == emitter.first + 1) [[likely]] {
-      take_up(transit, emissions_.back(), sessions_->flow(ref));
+      take_up_kept(transit, emissions_.back().kept_end);
       emissions_.pop_back();
       continue;
     }
@@ -100,17 +100,22 @@ Ruling Worker::blame(const stream::Stage& stage, Drop drop, uint32_t size) {
   return {.function = use.function, .rule = use.rule};
 }
 
+void Worker::take_up_kept(Transit& transit, uint32_t end) {
+  Headers& headers = transit.headers;
+  if (end != headers.end) {
+    transit.packet.size = headers.end = end;
+  }
+  headers.tcp_flags =
+      headers.flow.protocol == TCP ? transit.packet.data[headers.transport + 13] : 0;
+}
+
 // Makes the transit stand for the emission, as if that had come like `flow`.
 void Worker::take_up(Transit& transit, const Emission& emission, const Flow& flow) {
-  Headers& headers = transit.headers;
-  if (emission.kept_end != 0) [[likely]] {
-    if (emission.kept_end != headers.end) {
-      transit.packet.size = headers.end = emission.kept_end;
-    }
-    headers.tcp_flags =
-        headers.flow.protocol == TCP ? transit.packet.data[headers.transport + 13] : 0;
+  if (emission.kept_end != 0) {
+    take_up_kept(transit, emission.kept_end);
     return;
   }
+  Headers& headers = transit.headers;
   const uint32_t own_fields = headers.own_fields;
   transit.packet = emission.packet;
   parse_any_frame(transit.packet.data, transit.packet.size, headers);

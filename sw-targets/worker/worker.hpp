@@ -175,6 +175,7 @@ class Worker {
                  const Headers* quote, Emitter& emitter);
   void end_in_stage(const Transit& transit, const SessionStreams& streams, size_t row, Drop drop);
   Ruling blame(const stream::Stage& stage, Drop drop, uint32_t size);
+  static void take_up_kept(Transit& transit, uint32_t end);
   void take_up(Transit& transit, const Emission& emission, const Flow& flow);
   // Those from `first` on, which it then takes off the list.
   void carry_emissions(Sessions::Ref ref, size_t first, const Transit* cause, const Headers* quote);
