@@ -9,9 +9,6 @@
 
 namespace p4chain {
 
-inline constexpr uint32_t AFTER_IPV4 = ETHERNET_SIZE + 20;
-inline constexpr uint32_t AFTER_IPV6 = ETHERNET_SIZE + 40;
-
 // Whether a transport header with `size` bytes from its start passes the pipeline's checks. It
 // reads past a short frame's end, where every buffer has room.
 [[gnu::always_inline]] inline bool is_sound_transport(const uint8_t* header, uint8_t protocol,
@@ -50,6 +47,22 @@ inline constexpr uint32_t AFTER_IPV6 = ETHERNET_SIZE + 40;
 inline WideAddresses ipv6_addresses(const uint8_t* frame) {
   return {.src = Address::read(FAMILY_IPV6, frame + 22),
           .dst = Address::read(FAMILY_IPV6, frame + 38)};
+}
+
+// Of an IPv4 frame. Gives false, and leaves it, if it has run out or the header's checksum is
+// wrong.
+[[gnu::always_inline]] inline bool lower_glanced_ttl(uint8_t* frame) {
+  uint8_t* ip = frame + ETHERNET_SIZE;
+  uint64_t sum = 0;
+  for (size_t at = 0; at < 20; at += 4) {
+    sum += load_state<uint32_t>(ip + at);
+  }
+  if (ip[8] <= 1 || fold(sum) != 0xFFFF) {
+    return false;
+  }
+  --ip[8];
+  adjust_checksum(ip + 10, gain(0x100, 0));
+  return true;
 }
 
 // Like `rewrite`, for an IPv4 frame of `flow` whose answers come as `answer`. A checksum can be

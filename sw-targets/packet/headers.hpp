@@ -9,6 +9,9 @@ namespace p4chain {
 
 inline constexpr uint32_t ETHERNET_SIZE = 14;
 inline constexpr uint32_t VLAN_SIZE = 4;
+// In a frame with no VLAN tag, option or extension header.
+inline constexpr uint32_t AFTER_IPV4 = ETHERNET_SIZE + 20;
+inline constexpr uint32_t AFTER_IPV6 = ETHERNET_SIZE + 40;
 inline constexpr uint16_t TYPE_IPV4 = 0x0800;
 inline constexpr uint16_t TYPE_ARP = 0x0806;
 inline constexpr uint16_t TYPE_IPV6 = 0x86DD;
@@ -63,33 +66,43 @@ inline std::optional<uint16_t> outer_vlan(const Packet& packet) {
 Drop parse_any_frame(const uint8_t* data, uint32_t size, Headers& headers);
 
 // For a frame that the pipeline has found whole.
-inline Drop parse_frame(const uint8_t* data, uint32_t size, Headers& headers) {
-  constexpr uint32_t transport = ETHERNET_SIZE + 20;
-  if (size >= transport + 20 && load<2>(data + 12) == TYPE_IPV4 && data[14] == 0x45 &&
-      (load<2>(data + 20) & 0x3FFFU) == 0) [[likely]] {
-    const uint8_t protocol = data[23];
-    const auto end = static_cast<uint32_t>(ETHERNET_SIZE + load<2>(data + 16));
-    const uint32_t header_end = transport + (protocol == TCP ? (data[46] >> 4U) * 4U : 8U);
-    if ((protocol == TCP || protocol == UDP) && header_end <= end && end <= size) [[likely]] {
-      // Field by field: clearing the whole struct first costs more than the rest of the parse.
-      headers.flow.family = FAMILY_IPV4;
-      headers.flow.icmp_type = 0;
-      headers.flow.vlans = 0;
-      headers.network = ETHERNET_SIZE;
-      headers.fragment_offset = 0;
-      headers.more_fragments = false;
-      headers.is_rerouted = false;
-      headers.flow.protocol = protocol;
-      headers.flow.src = Address::read(FAMILY_IPV4, data + 26);
-      headers.flow.dst = Address::read(FAMILY_IPV4, data + 30);
-      headers.flow.src_port = static_cast<uint16_t>(load<2>(data + transport));
-      headers.flow.dst_port = static_cast<uint16_t>(load<2>(data + transport + 2));
-      headers.tcp_flags = protocol == TCP ? data[47] : 0;
-      headers.transport = transport;
-      headers.transport_header_end = header_end;
-      headers.end = end;
-      return Drop::none;
+[[gnu::always_inline]] inline Drop parse_frame(const uint8_t* data, uint32_t size,
+                                               Headers& headers) {
+  const auto takes = [&](uint8_t family, uint8_t protocol, uint32_t transport, uint64_t end,
+                         const uint8_t* addresses) __attribute__((always_inline)) {
+    const uint32_t header_end =
+        transport + (protocol == TCP ? (data[transport + 12] >> 4U) * 4U : 8U);
+    if ((protocol != TCP && protocol != UDP) || header_end > end || end > size) [[unlikely]] {
+      return false;
     }
+    // Field by field: clearing the whole struct first costs more than the rest of the parse.
+    headers.flow.family = family;
+    headers.flow.icmp_type = 0;
+    headers.flow.vlans = 0;
+    headers.network = ETHERNET_SIZE;
+    headers.fragment_offset = 0;
+    headers.more_fragments = false;
+    headers.is_rerouted = false;
+    headers.flow.protocol = protocol;
+    headers.flow.src = Address::read(family, addresses);
+    headers.flow.dst = Address::read(family, addresses + (family == FAMILY_IPV4 ? 4 : 16));
+    headers.flow.src_port = static_cast<uint16_t>(load<2>(data + transport));
+    headers.flow.dst_port = static_cast<uint16_t>(load<2>(data + transport + 2));
+    headers.tcp_flags = protocol == TCP ? data[transport + 13] : 0;
+    headers.transport = transport;
+    headers.transport_header_end = header_end;
+    headers.end = static_cast<uint32_t>(end);
+    return true;
+  };
+  if (size >= AFTER_IPV4 + 20 && load<2>(data + 12) == TYPE_IPV4 && data[14] == 0x45 &&
+      (load<2>(data + 20) & 0x3FFFU) == 0 &&
+      takes(FAMILY_IPV4, data[23], AFTER_IPV4, ETHERNET_SIZE + load<2>(data + 16), data + 26))
+      [[likely]] {
+    return Drop::none;
+  }
+  if (size >= AFTER_IPV6 + 20 && load<2>(data + 12) == TYPE_IPV6 && data[14] >> 4U == 6 &&
+      takes(FAMILY_IPV6, data[20], AFTER_IPV6, AFTER_IPV6 + load<2>(data + 18), data + 22)) {
+    return Drop::none;
   }
   return parse_any_frame(data, size, headers);
 }

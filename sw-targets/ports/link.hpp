@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/token_bucket.hpp"
+#include "packet/glance.hpp"
 #include "packet/rewrite.hpp"
 #include "ports/answers.hpp"
 #include "ports/neighbours.hpp"
@@ -39,6 +40,30 @@ class Link {
     output_.send(packet, egress);
   }
 
+  // The same for an IPv4 frame that `glance_at` has read, after its first `skipped` bytes, where no
+  // port has a tunnel. Gives false, and leaves it as it is, if there is anything unusual to do.
+  [[gnu::always_inline]] bool forward_glanced(const Packet& packet, uint32_t skipped,
+                                              const PackedFlow& flow, const PackedFlow& answer) {
+    const Port& port = topology_.ports[answer.port()];
+    uint8_t* frame = packet.data + skipped;
+    if (packet.size - skipped > ETHERNET_SIZE + port.mtu) [[unlikely]] {
+      return false;
+    }
+    if (port.routed()) {
+      const Neighbour destination{
+          .port = answer.port(), .family = FAMILY_IPV4, .address = answer.ends({}).src};
+      const CachedHop& hop = cached_hop(destination);
+      if (!hop.serves(destination, packet.time) || !lower_glanced_ttl(frame)) [[unlikely]] {
+        return false;
+      }
+      store<6>(frame, hop.mac);
+      store<6>(frame + 6, port.mac);
+    }
+    rewrite_glanced(frame, flow, answer);
+    output_.send_rest(packet, skipped, answer.port());
+    return true;
+  }
+
   // The largest IP packet with these ends that can leave by the port.
   [[nodiscard]] uint32_t mtu_towards(uint8_t egress, uint8_t family, const Ends& ends) const {
     const Tunnel* tunnel = topology_.tunnel_for(egress, family, ends);
@@ -53,24 +78,38 @@ class Link {
   // Tells the sender that the packet was refused, and leaves it to the caller.
   void reject(const Packet& packet, const Headers& headers);
   [[nodiscard]] const Topology& topology() const { return topology_; }
-  void forget_routes() { hops_.assign(CACHED_HOPS, {}); }
+  void forget_routes() {
+    hops_.assign(CACHED_HOPS, {});
+    latest_hops_ = {};
+  }
   // Once a second, on one core.
   void tend_neighbours(uint64_t now);
 
  private:
-  static constexpr size_t CACHED_HOPS = 4096;
+  static constexpr unsigned HOP_BITS = 14;
+  static constexpr size_t CACHED_HOPS = size_t{1} << HOP_BITS;
 
   struct CachedHop {
     Neighbour destination{};
     uint64_t mac = 0;
     uint64_t valid_until = 0;
+
+    [[nodiscard]] bool serves(const Neighbour& wanted, uint64_t now) const {
+      return destination == wanted && now < valid_until;
+    }
   };
 
   void forward_with_care(const Packet& packet, const Headers& headers, uint8_t egress,
                          const Ends& ends, const Headers* quote);
   Drop check_routable(const Packet& packet, const Headers& headers, uint32_t mtu);
-  CachedHop& cached_hop(const Neighbour& destination);
+  static size_t place_of(const Neighbour& neighbour) {
+    const uint64_t sum = neighbour.address.high + neighbour.address.low + neighbour.port;
+    return ((sum ^ sum >> 32U) * 0x9E37'79B9'7F4A'7C15ULL) >> (64 - HOP_BITS);
+  }
+  CachedHop& cached_hop(const Neighbour& destination) { return hops_[place_of(destination)]; }
   void send_fragments(const Packet& packet, const Neighbour& destination, uint32_t mtu);
+  // Leaves the hop in `latest_hops_`, or else takes over the packet and gives false.
+  bool resolve(const Packet& packet, const Neighbour& hop);
   void send_to_next_hop(const Packet& packet, const Neighbour& destination);
   void ask_for(const Neighbour& neighbour, uint64_t now);
   // Gives whether the packet names a neighbour.
@@ -85,6 +124,8 @@ class Link {
   const Topology& topology_;
   Output& output_;
   std::vector<CachedHop> hops_{CACHED_HOPS};
+  // For each port its latest next hop, so that many destinations behind one gateway take no lock.
+  std::array<CachedHop, MAX_PORTS> latest_hops_{};
 };
 
 inline bool has_bad_header_checksum(const Packet& packet, const Headers& headers) {

@@ -131,31 +131,38 @@ void Link::send_fragments(const Packet& packet, const Neighbour& destination, ui
   Buffers::release(packet);
 }
 
-Link::CachedHop& Link::cached_hop(const Neighbour& destination) {
-  const uint64_t mixed = (destination.address.high + destination.address.low + destination.port) *
-                         0x9E37'79B9'7F4A'7C15ULL;
-  return hops_[(mixed >> 52U) % CACHED_HOPS];
+bool Link::resolve(const Packet& packet, const Neighbour& hop) {
+  CachedHop& latest = latest_hops_[hop.port];
+  if (latest.serves(hop, packet.time)) {
+    return true;
+  }
+  auto [mac, should_ask] = commons_.is_live ? commons_.neighbours.find(hop, packet.time)
+                                            : Neighbours::Lookup{.mac = made_up_mac(hop)};
+  if (should_ask) {
+    ask_for(hop, packet.time);
+  }
+  if (!mac && commons_.neighbours.hold(hop, {packet.data, packet.data + packet.size}, mac)) {
+    Buffers::release(packet);
+    return false;
+  }
+  if (!mac) {
+    output_.drop(packet, Drop::no_neighbour);
+    return false;
+  }
+  latest = {.destination = hop, .mac = *mac, .valid_until = packet.time + SECOND};
+  return true;
 }
 
 void Link::send_to_next_hop(const Packet& packet, const Neighbour& destination) {
   CachedHop& cached = cached_hop(destination);
-  if (cached.destination != destination || packet.time >= cached.valid_until) {
+  if (!cached.serves(destination, packet.time)) {
     Neighbour hop = destination;
     hop.address = topology_.next_hop(hop.port, hop.family, hop.address);
-    auto [mac, should_ask] = commons_.is_live ? commons_.neighbours.find(hop, packet.time)
-                                              : Neighbours::Lookup{.mac = made_up_mac(hop)};
-    if (should_ask) {
-      ask_for(hop, packet.time);
-    }
-    if (!mac && commons_.neighbours.hold(hop, {packet.data, packet.data + packet.size}, mac)) {
-      Buffers::release(packet);
+    if (!resolve(packet, hop)) {
       return;
     }
-    if (!mac) {
-      output_.drop(packet, Drop::no_neighbour);
-      return;
-    }
-    cached = {.destination = destination, .mac = *mac, .valid_until = packet.time + SECOND};
+    cached = latest_hops_[hop.port];
+    cached.destination = destination;
   }
   store<6>(packet.data, cached.mac);
   output_.send(packet, destination.port);

@@ -116,7 +116,6 @@ size_t Worker::take_known(std::span<const Packet> packets, const Sought* sought)
   constexpr uint32_t SKIPPED = IsTagged ? TAG_SIZE : 0;
   Sessions& sessions = *sessions_;
   const uint8_t epoch = sessions.epoch();
-  const Port* ports = link_.topology().ports.data();
   LaneRun run(*plan_, cases_);
   const Sought* own = sought;
   for (const Packet& packet : packets) {
@@ -160,12 +159,8 @@ size_t Worker::take_known(std::span<const Packet> packets, const Sought* sought)
     }
     sessions.touch(record, ref, event);
     const PackedFlow answer = record.flows[1 - direction];
-    const Port& port = ports[answer.port()];
-    if (flow.is_wide() || port.routed() || size > ETHERNET_SIZE + port.mtu) {
+    if (flow.is_wide() || !link_.forward_glanced(packet, SKIPPED, flow, answer)) {
       forward_known(packet, SKIPPED, ref);
-    } else {
-      rewrite_glanced(frame, flow, answer);
-      output_.send_rest(packet, SKIPPED, answer.port());
     }
   }
   return static_cast<size_t>(own - sought);
