@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <cstddef>
+#include <memory>
 #include <new>
 
 namespace p4chain {
@@ -11,16 +12,21 @@ namespace p4chain {
 template <typename T>
 class Pages {
  public:
-  explicit Pages(size_t count) : bytes_((count + 1) * sizeof(T)) {
-    void* memory = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) {
+  explicit Pages(size_t count) {
+    const size_t needed = (count + 1) * sizeof(T);
+    // The kernel gives a huge page only where a whole, aligned one fits.
+    const size_t page = needed < WORTH_A_HUGE_PAGE ? 1 : HUGE_PAGE;
+    const size_t usable = (needed + page - 1) / page * page;
+    size_t left = bytes_ = usable + page - 1;
+    void* start = memory_ = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE,
+                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory_ == MAP_FAILED) {
       throw std::bad_alloc();
     }
-    madvise(memory, bytes_, MADV_HUGEPAGE);
-    items_ = static_cast<T*>(memory);
+    items_ = static_cast<T*>(std::align(page, usable, start, left));
+    madvise(items_, usable, MADV_HUGEPAGE);
   }
-  ~Pages() { munmap(items_, bytes_); }
+  ~Pages() { munmap(memory_, bytes_); }
   Pages(const Pages&) = delete;
   Pages& operator=(const Pages&) = delete;
 
@@ -28,6 +34,10 @@ class Pages {
   [[nodiscard]] T* data() const { return items_; }
 
  private:
+  static constexpr size_t HUGE_PAGE = size_t{2} << 20U;
+  static constexpr size_t WORTH_A_HUGE_PAGE = size_t{128} << 10U;
+
+  void* memory_;
   size_t bytes_;
   T* items_;
 };

@@ -20,16 +20,17 @@ inline void push_tag(Packet& packet, uint64_t sender_mac, uint8_t egress, uint32
   packet.data -= TAG_SIZE;
   packet.size += TAG_SIZE;
   uint8_t* tag = packet.data;
-  memset(tag, 0, TAG_SIZE);
-  store<6>(tag + TAG_CORE_MAC_OFFSET, TAG_SOURCE_MAC);
-  store<6>(tag + TAG_SWITCH_MAC_OFFSET, sender_mac);
-  store<2>(tag + TAG_ETHER_TYPE_OFFSET, TAG_ETHER_TYPE);
-  store<4>(tag + TAG_NSH_BASE_OFFSET, TAG_NSH_BASE);
-  store<4>(tag + TAG_SERVICE_PATH_OFFSET, FIRST_SERVICE_INDEX);
-  store<3>(tag + TAG_CLASS_ID_OFFSET, egress == NO_PORT ? TAG_CLASS_DETOUR : 0);
-  store<2>(tag + TAG_BUCKET_OFFSET, bucket);
-  tag[TAG_INGRESS_PORT_OFFSET] = NO_PORT;
-  tag[TAG_EGRESS_PORT_OFFSET] = egress;
+  // In five words, since every packet to a switch gets one.
+  static_assert(TAG_CORE_MAC_OFFSET == 0 && TAG_SWITCH_MAC_OFFSET == 6 &&
+                TAG_ETHER_TYPE_OFFSET == 12 && TAG_NSH_BASE_OFFSET == 14 &&
+                TAG_SERVICE_PATH_OFFSET == 18 && TAG_CLASS_ID_OFFSET == 23 &&
+                TAG_BUCKET_OFFSET == 30 && TAG_INGRESS_PORT_OFFSET == 32 &&
+                TAG_EGRESS_PORT_OFFSET == 33 && TAG_SIZE == 38);
+  store<8>(tag, uint64_t{TAG_SOURCE_MAC} << 16U);
+  store<8>(tag + 6, sender_mac << 16U | TAG_ETHER_TYPE);
+  store<8>(tag + 14, uint64_t{TAG_NSH_BASE} << 32U | FIRST_SERVICE_INDEX);
+  store<8>(tag + 22, uint64_t{egress == NO_PORT ? TAG_CLASS_DETOUR : 0} << 32U);
+  store<8>(tag + 30, uint64_t{bucket} << 48U | uint64_t{NO_PORT} << 40U | uint64_t{egress} << 32U);
 }
 
 // For a frame that has a tag. That one stays for the elements, and a second takes it to them.

@@ -153,6 +153,12 @@ size_t Core::drain_inbox() {
   const unsigned count =
       rte_ring_sc_dequeue_burst_elem(inbox_, packets.data(), sizeof(Packet), MAX_BURST, nullptr);
   if (count != 0) {
+    // The other core's cache has them. Tag and headers take two lines.
+    for (const Packet& packet : std::span(packets).first(count)) {
+      prefetch(packet.data);
+      prefetch(packet.data + TAG_SIZE + AFTER_IPV4);
+      prefetch(packet.buffer);
+    }
     set_time(packets[count - 1].time);
     worker_.process({packets.data(), count});
   }

@@ -84,6 +84,7 @@ class Core {
 
   // core_uplink.cpp
   [[nodiscard]] unsigned owner_of(const Packet& tagged) const;
+  [[nodiscard]] size_t count_plainly_own(std::span<Packet> packets) const;
   Drop admit_tagged(Packet& packet) const;
   void take_other_frame(Packet packet);
   void take_from_elements(Packet packet);

@@ -3,14 +3,45 @@
 
 namespace p4chain {
 
+namespace {
+
+bool has_ordinary_tag(const Packet& packet) {
+  return packet.size >= SHORTEST_TAGGED_FRAME &&
+         load<2>(packet.data + TAG_ETHER_TYPE_OFFSET) == TAG_ETHER_TYPE &&
+         tagged_class(packet.data) < FIRST_ERRAND_CLASS;
+}
+
+}  // namespace
+
+// How many in a row are this core's, and pass their ports' checks unchanged. A tight loop, as most
+// are.
+size_t Core::count_plainly_own(std::span<Packet> packets) const {
+  const Steering& steering = fabric_.plan->steering;
+  const std::span<const Port> ports(topology_.ports);
+  size_t count = 0;
+  for (Packet& packet : packets) {
+    const uint32_t bucket = tagged_bucket(packet.data);
+    const uint8_t port = packet.data[TAG_INGRESS_PORT_OFFSET];
+    if (!has_ordinary_tag(packet) || bucket >= steering.buckets() ||
+        steering.owner(bucket) != number_ || port >= ports.size() || ports[port].vlan != 0 ||
+        (ports[port].routed() && load<6>(packet.data + TAG_SIZE) != ports[port].mac)) {
+      break;
+    }
+    packet.port = port;
+    ++count;
+  }
+  return count;
+}
+
 void Core::receive_tagged(std::span<Packet> packets) {
   size_t first = 0;
   unsigned owner = number_;
-  for (size_t next = 0; next < packets.size(); ++next) {
+  const size_t plain = count_plainly_own(packets);
+  output_.counters().received += plain;
+  output_.counters().to_cores += plain;
+  for (size_t next = plain; next < packets.size(); ++next) {
     Packet& packet = packets[next];
-    const bool is_ordinary = packet.size >= SHORTEST_TAGGED_FRAME &&
-                             load<2>(packet.data + TAG_ETHER_TYPE_OFFSET) == TAG_ETHER_TYPE &&
-                             tagged_class(packet.data) < FIRST_ERRAND_CLASS;
+    const bool is_ordinary = has_ordinary_tag(packet);
     const unsigned core = is_ordinary ? owner_of(packet) : ELSEWHERE;
     const Drop fault = core != ELSEWHERE ? admit_tagged(packet) : Drop::unknown_port;
     if (core != owner || fault != Drop::none) {

@@ -17,6 +17,11 @@ uint32_t Mappings::hash_of(const Flow& flow) const {
   return static_cast<uint32_t>(endpoint_hash(flow.src, flow.src_port, steering_->seed()));
 }
 
+uint32_t Mappings::outside_hash(uint32_t outside, uint16_t port) {
+  return static_cast<uint32_t>(((uint64_t{outside} << 16U | port) * 0x9E37'79B9'7F4A'7C15ULL) >>
+                               32U);
+}
+
 Translation Mappings::ends_of(const Mapping& mapping) const {
   return {.inside = {.address = mapping.inside_address, .port = mapping.inside_port},
           .outside = {.address = outsides_[mapping.outside].address, .port = mapping.outside_port}};
@@ -55,7 +60,7 @@ Mappings::Handle Mappings::reclaim(Flow& flow, const Pool& pool, const Endpoint&
   Handle handle = find(flow, hash_of(flow), is_wanted);
   if (handle == 0 && is_allowed(wanted)) {
     const uint32_t outside = outside_for(flow.protocol, wanted.address);
-    if (outsides_[outside].by_port[wanted.port] == 0) {
+    if (!outsides_[outside].is_taken[wanted.port]) {
       handle = create(flow, hash_of(flow), outside, wanted.port);
     }
   }
@@ -72,10 +77,12 @@ bool Mappings::may_give(const Flow& flow, const Pool& pool, const Endpoint& outs
 
 Mappings::Handle Mappings::create(const Flow& flow, uint32_t hash, uint32_t outside,
                                   uint16_t port) {
+  // Both hold the same handles, and so are full at the same time.
+  by_outside_.make_room(1, [] {});
   by_inside_.make_room(1, [this] {
     for (Handle handle = 1; handle < mappings_.size(); ++handle) {
       if (mappings_[handle].users != 0) {
-        by_inside_.insert(mappings_[handle].hash, handle);
+        enter(handle);
       }
     }
   });
@@ -83,7 +90,8 @@ Mappings::Handle Mappings::create(const Flow& flow, uint32_t hash, uint32_t outs
     free_.push_back(static_cast<Handle>(mappings_.size()));
     mappings_.emplace_back();
   }
-  const Handle handle = outsides_[outside].by_port[port] = free_.back();
+  outsides_[outside].is_taken[port] = true;
+  const Handle handle = free_.back();
   free_.pop_back();
   mappings_[handle] = {.inside_address = flow.src,
                        .inside_port = flow.src_port,
@@ -92,8 +100,14 @@ Mappings::Handle Mappings::create(const Flow& flow, uint32_t hash, uint32_t outs
                        .port = flow.port,
                        .users = 0,
                        .hash = hash};
-  by_inside_.insert(hash, handle);
+  enter(handle);
   return handle;
+}
+
+void Mappings::enter(Handle handle) {
+  const Mapping& mapping = mappings_[handle];
+  by_inside_.insert(mapping.hash, handle);
+  by_outside_.insert(outside_hash(mapping.outside, mapping.outside_port), handle);
 }
 
 Mappings::Handle Mappings::use(Handle handle, Flow& flow) {
@@ -108,7 +122,8 @@ Mappings::Handle Mappings::use(Handle handle, Flow& flow) {
 
 void Mappings::release(Handle handle) {
   if (Mapping& mapping = mappings_[handle]; handle != 0 && --mapping.users == 0) {
-    outsides_[mapping.outside].by_port[mapping.outside_port] = 0;
+    outsides_[mapping.outside].is_taken[mapping.outside_port] = false;
+    by_outside_.erase(outside_hash(mapping.outside, mapping.outside_port), handle);
     by_inside_.erase(mapping.hash, handle);
     free_.push_back(handle);
   }
@@ -116,9 +131,14 @@ void Mappings::release(Handle handle) {
 
 std::optional<Translation> Mappings::addressed_by(const Flow& flow) const {
   const auto found = outside_numbers_.find({flow.protocol, flow.dst});
-  const Handle handle =
-      found == outside_numbers_.end() ? 0 : outsides_[found->second].by_port[flow.dst_port];
-  return handle == 0 ? std::nullopt : std::optional(ends_of(mappings_[handle]));
+  if (found == outside_numbers_.end()) {
+    return std::nullopt;
+  }
+  const uint32_t outside = found->second;
+  const Handle handle = by_outside_.find(outside_hash(outside, flow.dst_port), [&](Handle each) {
+    return mappings_[each].outside == outside && mappings_[each].outside_port == flow.dst_port;
+  });
+  return handle == HashIndex::NONE ? std::nullopt : std::optional(ends_of(mappings_[handle]));
 }
 
 uint32_t Mappings::outside_for(uint8_t protocol, const Address& address) {
@@ -139,7 +159,7 @@ uint16_t Mappings::free_port(const Outside& outside, const Flow& flow, const Poo
     const uint32_t count = first > pool.last_port ? 0 : ((pool.last_port - first) / stride) + 1;
     for (uint32_t tried = 0; tried < count; ++tried) {
       const auto port = static_cast<uint16_t>(first + (((start % count) + tried) % count * stride));
-      if (outside.by_port[port] == 0 &&
+      if (!outside.is_taken[port] &&
           may_give(flow, pool, {.address = outside.address, .port = port})) {
         return port;
       }

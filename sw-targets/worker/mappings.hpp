@@ -56,7 +56,7 @@ class Mappings {
   struct Outside {
     uint8_t protocol;
     Address address;
-    std::vector<Handle> by_port = std::vector<Handle>(size_t{1} << 16U);
+    std::vector<bool> is_taken = std::vector<bool>(size_t{1} << 16U);
   };
 
   struct Mapping {
@@ -75,6 +75,8 @@ class Mappings {
                                    uint32_t start) const;
   [[nodiscard]] bool may_give(const Flow& flow, const Pool& pool, const Endpoint& outside) const;
   [[nodiscard]] uint32_t hash_of(const Flow& flow) const;
+  [[nodiscard]] static uint32_t outside_hash(uint32_t outside, uint16_t port);
+  void enter(Handle handle);
   template <typename Suits>
   [[nodiscard]] Handle find(const Flow& flow, uint32_t hash, Suits suits) const;
   Handle create(const Flow& flow, uint32_t hash, uint32_t outside, uint16_t port);
@@ -85,6 +87,7 @@ class Mappings {
   std::vector<Mapping> mappings_{1};
   std::vector<Handle> free_;
   HashIndex by_inside_;
+  HashIndex by_outside_;
   std::vector<Outside> outsides_;
   std::map<std::pair<uint8_t, Address>, uint32_t> outside_numbers_;
 };

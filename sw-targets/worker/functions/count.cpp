@@ -1,6 +1,5 @@
 // Each core counts for itself, and the controller adds the cores up.
-#include <unordered_map>
-
+#include "base/hash_map.hpp"
 #include "worker/functions/level.hpp"
 #include "worker/functions/registry.hpp"
 
@@ -14,7 +13,10 @@ class Count final : public Function {
   explicit Count(const FunctionSetup& setup) {
     for (const Json& options : setup.options.at("levels")) {
       const auto number = static_cast<uint32_t>(groups_.size());
-      groups_.emplace_back(setup.cores, PerCore<Groups>{Groups(0, FlowHash{setup.seed})});
+      groups_.emplace_back();
+      for (unsigned core = 0; core < setup.cores; ++core) {
+        groups_.back().push_back({Groups(FlowHash{setup.seed})});
+      }
       if (const Level level(options); level.is_session()) {
         session_level_ = number;
       } else {
@@ -64,7 +66,7 @@ class Count final : public Function {
 
  private:
   static constexpr uint32_t NO_LEVEL = ~0U;
-  using Groups = std::unordered_map<Flow, Tally, FlowHash>;
+  using Groups = HashMap<Flow, Tally, FlowHash>;
 
   [[gnu::always_inline]] void add(const Visit& visit, Tally more) {
     if (session_level_ != NO_LEVEL && visit.state != nullptr) {
@@ -89,8 +91,8 @@ class Count final : public Function {
     if (groups.size() < MAX_GROUPS_PER_CORE) {
       return groups[group];
     }
-    const auto known = groups.find(group);
-    return known != groups.end() ? known->second : groups[Flow{}];
+    Tally* known = groups.find(group);
+    return known != nullptr ? *known : groups[Flow{}];
   }
 
   uint32_t session_level_ = NO_LEVEL;
