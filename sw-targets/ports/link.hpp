@@ -40,27 +40,18 @@ class Link {
     output_.send(packet, egress);
   }
 
-  // The same for an IPv4 frame that `glance_at` has read, after its first `skipped` bytes, where no
-  // port has a tunnel. Gives false, and leaves it as it is, if there is anything unusual to do.
-  [[gnu::always_inline]] bool forward_glanced(const Packet& packet, uint32_t skipped,
-                                              const PackedFlow& flow, const PackedFlow& answer) {
-    const Port& port = topology_.ports[answer.port()];
-    uint8_t* frame = packet.data + skipped;
-    if (packet.size - skipped > ETHERNET_SIZE + port.mtu) [[unlikely]] {
+  // Routes an IPv4 frame that `glance_at` has read, and whose answers come as `answer`. Gives
+  // false, and leaves it as it is, if there is anything unusual to do.
+  [[gnu::always_inline]] bool route_glanced(uint8_t* frame, const PackedFlow& answer,
+                                            uint64_t now) {
+    const Neighbour destination{
+        .port = answer.port(), .family = FAMILY_IPV4, .address = answer.ends({}).src};
+    const CachedHop& hop = cached_hop(destination);
+    if (!hop.serves(destination, now) || !lower_glanced_ttl(frame)) [[unlikely]] {
       return false;
     }
-    if (port.routed()) {
-      const Neighbour destination{
-          .port = answer.port(), .family = FAMILY_IPV4, .address = answer.ends({}).src};
-      const CachedHop& hop = cached_hop(destination);
-      if (!hop.serves(destination, packet.time) || !lower_glanced_ttl(frame)) [[unlikely]] {
-        return false;
-      }
-      store<6>(frame, hop.mac);
-      store<6>(frame + 6, port.mac);
-    }
-    rewrite_glanced(frame, flow, answer);
-    output_.send_rest(packet, skipped, answer.port());
+    store<6>(frame, hop.mac);
+    store<6>(frame + 6, topology_.ports[answer.port()].mac);
     return true;
   }
 

@@ -5,6 +5,29 @@
 
 namespace p4chain {
 
+void Output::send_all(std::span<Packet> packets, uint32_t skipped, uint8_t port) {
+  // A few are better off waiting for more.
+  if (packets.size() < MAX_BURST / 2 || events_ != nullptr || topology_.ports[port].vlan != 0) {
+    for (const Packet& packet : packets) {
+      enqueue(packet, port, EventKind::sent, 0, skipped);
+    }
+    return;
+  }
+  if (const uint64_t mac = uplink_mac_; skipped != 0 || mac != 0) {
+    for (Packet& packet : packets) {
+      packet.data += skipped;
+      packet.size -= skipped;
+      if (mac != 0) {
+        push_tag(packet, mac, port);
+      }
+    }
+  }
+  if (batches_[port].count != 0) {
+    flush_port(port);
+  }
+  transmit(packets, port);
+}
+
 void Output::drop(const Packet& packet, Drop reason, Ruling ruling) {
   count_drop(packet.position, reason, ruling);
   Buffers::release(packet);
@@ -171,6 +194,10 @@ void Output::flush() {
 void Output::flush_port(uint8_t port) {
   const std::span packets(batches_[port].packets.data(), std::exchange(batches_[port].count, 0));
   pending_ &= ~(uint64_t{1} << port);
+  transmit(packets, port);
+}
+
+void Output::transmit(std::span<const Packet> packets, uint8_t port) {
   size_t sent = packets.size();
   if (Device* wire = attachments_[port].wire) {
     sent = wire->send(core_, packets);

@@ -74,10 +74,8 @@ class Output {
     }
   }
 
-  // All but its first bytes, by a port that has no tunnel.
-  [[gnu::always_inline]] void send_rest(const Packet& packet, uint32_t skipped, uint8_t port) {
-    enqueue(packet, port, EventKind::sent, 0, skipped);
-  }
+  // All but the first `skipped` bytes of each, by a port that has no tunnel.
+  void send_all(std::span<Packet> packets, uint32_t skipped, uint8_t port);
 
   void drop(const Packet& packet, Drop reason, Ruling ruling = {});
   void drop_in_pipeline(const Packet& packet, uint32_t class_id);
@@ -149,6 +147,7 @@ class Output {
   [[nodiscard]] bool send_up(const Packet& packet);
   void record_sent(const Packet& packet, uint8_t port, EventKind kind);
   void flush_port(uint8_t port);
+  void transmit(std::span<const Packet> packets, uint8_t port);
   void relay_bytes(const Packet& packet, uint32_t bucket, std::span<const uint8_t> note);
 
   unsigned core_;

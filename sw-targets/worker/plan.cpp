@@ -93,18 +93,15 @@ Step step_from(const Json& json, const Json& function, const PlannedFunction& pl
       .state_size = function.at("state_bytes")};
 }
 
-std::optional<std::vector<uint32_t>> tallies_of(std::span<const Step> steps) {
-  std::vector<uint32_t> tallies;
-  for (const Step& step : steps) {
-    if (!step.has_one_case || step.skipping_case != Step::NOWHERE ||
-        !step.function->only_tallies()) {
-      return std::nullopt;
-    }
+void find_tallies(Lane& lane) {
+  lane.only_counts = true;
+  for (const Step& step : lane.later_steps[FORWARD]) {
+    lane.only_counts &=
+        step.has_one_case && step.skipping_case == Step::NOWHERE && step.function->only_tallies();
     if (step.state_size != 0) {
-      tallies.push_back(step.state);
+      lane.tallies.push_back(step.state);
     }
   }
-  return tallies;
 }
 
 Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
@@ -125,7 +122,7 @@ Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
   }
   lane.later_steps[REPLY].assign(lane.later_steps[FORWARD].rbegin(),
                                  lane.later_steps[FORWARD].rend());
-  lane.tallies = tallies_of(lane.later_steps[FORWARD]);
+  find_tallies(lane);
   lane.block_size = json.at("block_bytes");
   json.at("exits").get_to(lane.exits);
   lane.stateful = json.at("stateful");

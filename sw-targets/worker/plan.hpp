@@ -43,8 +43,9 @@ struct Lane {
   std::vector<Step> steps;
   // For each direction, in its order, the functions that see a session's later packets.
   std::array<std::vector<Step>, 2> later_steps;
-  // If those only count: where in the block their tallies lie.
-  std::optional<std::vector<uint32_t>> tallies;
+  // Whether those only count, and if so, where in the block their tallies lie.
+  bool only_counts = false;
+  std::vector<uint32_t> tallies;
   size_t block_size = 0;
   uint32_t counter = 0;
   std::vector<uint8_t> exits;  // none means by route

@@ -61,7 +61,9 @@ class Sessions {
   // The guess may be from before the session ended.
   [[nodiscard]] Ref find(const Flow& flow, Ref guess = NONE) const;
   // In whichever bucket.
-  [[nodiscard]] Ref find(const PackedFlow& flow, const WideAddresses& wide) const;
+  [[nodiscard]] Ref find(const PackedFlow& flow, const WideAddresses& wide, Ref guess) const {
+    return is_named(guess, flow, wide) ? guess : find(flow, wide);
+  }
 
   SessionRecord& operator[](Ref ref) const {
     return *reinterpret_cast<SessionRecord*>(&records_[ref / 2 * stride_]);
@@ -142,6 +144,7 @@ class Sessions {
   [[nodiscard]] uint64_t expiry_of(const SessionStatus& status, uint8_t family,
                                    uint8_t protocol) const;
   [[nodiscard]] uint64_t expiry_of(uint32_t number) const;
+  [[nodiscard]] Ref find(const PackedFlow& flow, const WideAddresses& wide) const;
   void enter(uint32_t number);
   void change_state(Ref ref, uint8_t state);
   void schedule(uint32_t number);

@@ -9,53 +9,7 @@ namespace {
 // The other way is slow on a few packets at a time. After so many turns it gets all that are left.
 constexpr unsigned MOST_TURNS = 8;
 
-// Counts a run of one lane's packets at once.
-class LaneRun {
- public:
-  LaneRun(const Plan& plan, std::vector<Tally>& cases) : plan_(plan), cases_(cases) {}
-  LaneRun(const LaneRun&) = delete;
-  LaneRun& operator=(const LaneRun&) = delete;
-  [[gnu::always_inline]] ~LaneRun() { settle(); }
-
-  // Gives false, and counts nothing, if the lane's functions do more than count.
-  [[gnu::always_inline]] bool count(SessionRecord& record, uint32_t size) {
-    if (record.lane != number_) [[unlikely]] {
-      const Lane& lane = plan_.lanes[record.lane];
-      if (!lane.tallies) {
-        return false;
-      }
-      settle();
-      number_ = record.lane;
-      tallies_ = *lane.tallies;
-    }
-    const Pair more{1, size};
-    total_ += more;
-    for (const uint32_t offset : tallies_) {
-      store_state(record.block() + offset, load_state<Pair>(record.block() + offset) + more);
-    }
-    return true;
-  }
-
- private:
-  using Pair = uint64_t __attribute__((vector_size(sizeof(Tally))));
-
-  [[gnu::always_inline]] void settle() {
-    if (number_ != Step::NOWHERE) {
-      const Lane& lane = plan_.lanes[number_];
-      cases_[lane.counter].add(total_[0], total_[1]);
-      for (const Step& step : lane.later_steps[FORWARD]) {
-        cases_[step.first_counter].add(total_[0], total_[1]);
-      }
-      total_ = Pair{};
-    }
-  }
-
-  const Plan& plan_;
-  std::vector<Tally>& cases_;
-  uint32_t number_ = Step::NOWHERE;
-  std::span<const uint32_t> tallies_;
-  Pair total_{};
-};
+using PairOfCounts = uint64_t __attribute__((vector_size(sizeof(Tally))));
 
 }  // namespace
 
@@ -63,7 +17,14 @@ struct Worker::Sought {
   PackedFlow flow;
   uint32_t hash;
   Sessions::Ref guess;  // NONE if the packet must go the other way
+  uint16_t bucket;      // if it has a tag
   uint8_t tcp_flags;    // anything, unless it is TCP
+
+  // Whether the pipeline has sent it to this session's bucket, or would.
+  [[nodiscard]] bool is_for(const SessionRecord& record, unsigned direction, uint8_t epoch,
+                            bool is_tagged) const {
+    return is_tagged ? record.bucket == bucket : record.steered_in[direction] == epoch;
+  }
 };
 
 // Each pass over the burst gives the memory time to fetch what the next one needs.
@@ -82,6 +43,9 @@ void Worker::seek(std::span<const Packet> packets, Sought* sought) const {
     const bool is_ordinary = glance_at(frame, packet.size - SKIPPED, port, flow, own->tcp_flags) &&
                              (!IsTagged || packet.data[TAG_GENERATION_OFFSET] == generation);
     own->flow = flow;
+    if (IsTagged) {
+      own->bucket = static_cast<uint16_t>(tagged_bucket(packet.data));
+    }
     own->guess = is_ordinary ? 0 : NONE;
     own->hash = flow.is_wide() ? hasher(flow, ipv6_addresses(frame)) : hasher(flow);
     sessions.prefetch_slot(own++->hash);
@@ -96,80 +60,90 @@ void Worker::seek(std::span<const Packet> packets, Sought* sought) const {
   }
 }
 
-[[gnu::always_inline]] inline Worker::Transit& Worker::transit_of(const Packet& packet,
-                                                                  uint32_t skipped,
-                                                                  Sessions::Ref ref) {
-  const SessionRecord& record = (*sessions_)[ref];
-  Transit& transit = burst_.front();
-  copy_packet(transit.packet, packet, skipped);
-  transit.cutting.most = 0;
-  parse_frame(transit.packet.data, transit.packet.size, transit.headers);
-  transit.headers.own_fields = 0;
-  transit.headers.flow.port = record.flows[ref % 2].port();
-  transit.headers.flow.bucket = record.bucket;
-  return transit;
-}
-
-// Gives how many it has taken before one that must go the other way.
+// Takes packets for as long as they are IPv4, of one lane that only counts, and bound for one port,
+// all as the `first` is, and need nothing unusual. Gives how many, which may be none.
 template <bool IsTagged>
-size_t Worker::take_known(std::span<const Packet> packets, const Sought* sought) {
+[[gnu::noinline]] size_t Worker::take_run(std::span<Packet> packets, const Sought* sought,
+                                          Sessions::Ref first) {
   constexpr uint32_t SKIPPED = IsTagged ? TAG_SIZE : 0;
   Sessions& sessions = *sessions_;
   const uint8_t epoch = sessions.epoch();
-  LaneRun run(*plan_, cases_);
+  const uint16_t lane_number = sessions[first].lane;
+  const Lane& lane = plan_->lanes[lane_number];
+  const std::span<const uint32_t> tallies = lane.tallies;
+  const uint8_t egress = sessions.egress(first);
+  const Port& port = link_.topology().ports[egress];
+  const bool is_routed = port.routed();
+  const uint32_t largest = ETHERNET_SIZE + port.mtu;
+  PairOfCounts total{};
   const Sought* own = sought;
   for (const Packet& packet : packets) {
-    Sessions::Ref ref = own->guess;
-    const PackedFlow flow = own->flow;
-    uint8_t* frame = packet.data + SKIPPED;
-    const uint32_t size = packet.size - SKIPPED;
+    const Sessions::Ref ref = own->guess;
     if (ref == NONE) [[unlikely]] {
       break;
     }
-    if (sessions[ref].flows[ref % 2] != flow ||
-        (flow.is_wide() && sessions.wide_addresses(ref) != ipv6_addresses(frame))) [[unlikely]] {
-      ref = sessions.find(flow, ipv6_addresses(frame));
-      if (ref == NONE) {
-        break;
-      }
-    }
     SessionRecord& record = sessions[ref];
     const unsigned direction = ref % 2;
-    if (IsTagged ? record.bucket != tagged_bucket(packet.data)
-                 : record.steered_in[direction] != epoch) [[unlikely]] {
-      break;
-    }
-    // A SYN may end such a session, and start another.
-    if ((record.has_streams || record.is_closed()) && flow.protocol() == TCP &&
-        (own->tcp_flags & SYN) != 0) [[unlikely]] {
+    const PackedFlow flow = record.flows[direction];
+    const PackedFlow answer = record.flows[1 - direction];
+    uint8_t* frame = packet.data + SKIPPED;
+    const uint32_t size = packet.size - SKIPPED;
+    if (flow != own->flow || flow.is_wide() || record.lane != lane_number ||
+        answer.port() != egress || size > largest ||
+        !own->is_for(record, direction, epoch, IsTagged) || record.has_streams ||
+        record.is_closed() || (is_routed && !link_.route_glanced(frame, answer, packet.time)))
+        [[unlikely]] {
       break;
     }
     if (IsTagged) {
       record.steered_in[direction] = epoch;
     }
-    const unsigned event = Transitions::event_of(flow.protocol(), own++->tcp_flags);
-    if (record.has_streams || !run.count(record, size)) [[unlikely]] {
-      Transit& transit = transit_of(packet, SKIPPED, ref);
-      if (IsTagged) {
-        transit.headers.own_fields =
-            static_cast<uint32_t>(load<4>(packet.data + TAG_OWN_FIELDS_OFFSET));
-      }
-      follow_known(transit, ref);
-      continue;
+    const PairOfCounts more{1, size};
+    total += more;
+    for (const uint32_t offset : tallies) {
+      store_state(record.block() + offset,
+                  load_state<PairOfCounts>(record.block() + offset) + more);
     }
-    sessions.touch(record, ref, event);
-    const PackedFlow answer = record.flows[1 - direction];
-    if (flow.is_wide() || !link_.forward_glanced(packet, SKIPPED, flow, answer)) {
-      forward_known(packet, SKIPPED, ref);
-    }
+    sessions.touch(record, ref, Transitions::event_of(flow.protocol(), own++->tcp_flags));
+    rewrite_glanced(frame, flow, answer);
   }
-  return static_cast<size_t>(own - sought);
+  cases_[lane.counter].add(total[0], total[1]);
+  for (const Step& step : lane.later_steps[FORWARD]) {
+    cases_[step.first_counter].add(total[0], total[1]);
+  }
+  output_.send_all(packets.first(total[0]), SKIPPED, egress);
+  return total[0];
 }
 
-[[gnu::noinline]] void Worker::forward_known(const Packet& packet, uint32_t skipped,
-                                             Sessions::Ref ref) {
-  const Transit& transit = transit_of(packet, skipped, ref);
-  link_.forward(transit.packet, transit.headers, sessions_->egress(ref), sessions_->leaving(ref));
+// Gives how many it has taken before one that must go the other way.
+template <bool IsTagged>
+size_t Worker::take_known(std::span<Packet> packets, Sought* sought) {
+  Sessions& sessions = *sessions_;
+  size_t done = 0;
+  while (done < packets.size() && sought[done].guess != NONE) {
+    Sought& own = sought[done];
+    const uint8_t* frame = packets[done].data + (IsTagged ? TAG_SIZE : 0);
+    const Sessions::Ref ref = own.guess = sessions.find(own.flow, ipv6_addresses(frame), own.guess);
+    if (ref == NONE || !own.is_for(sessions[ref], ref % 2, sessions.epoch(), IsTagged)) {
+      break;
+    }
+    SessionRecord& record = sessions[ref];
+    // A SYN may end such a session, and start another.
+    if ((record.has_streams || record.is_closed()) && own.flow.protocol() == TCP &&
+        (own.tcp_flags & SYN) != 0) {
+      break;
+    }
+    record.steered_in[ref % 2] = sessions.epoch();
+    const bool may_start_run =
+        plan_->lanes[record.lane].only_counts && !own.flow.is_wide() && !record.has_streams;
+    if (const size_t taken =
+            may_start_run ? take_run<IsTagged>(packets.subspan(done), &own, ref) : 0) {
+      done += taken;
+    } else {
+      follow_known(packets[done++], IsTagged, ref);
+    }
+  }
+  return done;
 }
 
 template <bool IsTagged>
@@ -203,7 +177,7 @@ bool Worker::looks_known(const Sought& sought, bool is_tagged) const {
   }
   const SessionRecord& record = (*sessions_)[sought.guess];
   return record.flows[sought.guess % 2] == sought.flow &&
-         (is_tagged || record.steered_in[sought.guess % 2] == sessions_->epoch());
+         sought.is_for(record, sought.guess % 2, sessions_->epoch(), is_tagged);
 }
 
 void Worker::take_untagged(std::span<Packet> packets, const Otherwise& otherwise) {

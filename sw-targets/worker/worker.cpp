@@ -120,7 +120,18 @@ bool Worker::passes_steps(const Transit& transit, Sessions::Ref ref, std::span<c
   send_on(transit, sessions_->egress(ref), sessions_->leaving(ref), quote);
 }
 
-void Worker::follow_known(Transit& transit, Sessions::Ref ref) { follow(transit, ref, nullptr); }
+void Worker::follow_known(const Packet& packet, bool is_tagged, Sessions::Ref ref) {
+  const SessionRecord& record = (*sessions_)[ref];
+  Transit& transit = burst_.front();
+  copy_packet(transit.packet, packet, is_tagged ? TAG_SIZE : 0);
+  transit.cutting.most = 0;
+  parse_frame(transit.packet.data, transit.packet.size, transit.headers);
+  transit.headers.own_fields =
+      is_tagged ? static_cast<uint32_t>(load<4>(packet.data + TAG_OWN_FIELDS_OFFSET)) : 0;
+  transit.headers.flow.port = record.flows[ref % 2].port();
+  transit.headers.flow.bucket = record.bucket;
+  follow(transit, ref, nullptr);
+}
 
 [[gnu::always_inline]] inline void Worker::dispatch(Transit& transit, uint32_t class_id) {
   const Headers& headers = transit.headers;

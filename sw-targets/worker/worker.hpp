@@ -139,12 +139,12 @@ class Worker {
   template <bool IsTagged>
   void seek(std::span<const Packet> packets, Sought* sought) const;
   template <bool IsTagged>
-  size_t take_known(std::span<const Packet> packets, const Sought* sought);
-  Transit& transit_of(const Packet& packet, uint32_t skipped, Sessions::Ref ref);
+  size_t take_known(std::span<Packet> packets, Sought* sought);
+  template <bool IsTagged>
+  size_t take_run(std::span<Packet> packets, const Sought* sought, Sessions::Ref first);
   [[nodiscard]] bool looks_known(const Sought& sought, bool is_tagged) const;
-  void forward_known(const Packet& packet, uint32_t skipped, Sessions::Ref ref);
   void take_tagged(std::span<Packet> packets);
-  void follow_known(Transit& transit, Sessions::Ref ref);
+  void follow_known(const Packet& packet, bool is_tagged, Sessions::Ref ref);
   [[nodiscard]] bool needs_care() const {
     return watch_ || plan_->offloads || !plan_->topology.tunnels.empty();
   }
