@@ -76,10 +76,11 @@ def copy(tmp_path, monkeypatch):
     return tmp_path / "p4src"
 
 
-def sent_by(engine, folder, *packets):
+def sent_by(engine, folder, *packets, functions=()):
+    plan = plan_of(wire(*functions))
     with (
         contextlib.closing(SwitchProcess(engine, 1)) as process,
-        dpdk_target(process, plan_of(wire()), build=pipeline.build_in(folder, "dpdk")) as target,
+        dpdk_target(process, plan, build=pipeline.build_in(folder, "dpdk")) as target,
     ):
         return [
             event.data
@@ -106,6 +107,14 @@ def test_an_edited_spec_changes_fields_and_removes_a_header(copy, engine):
     expected = query[:42] + b"payload"
     expected[10] ^= 0xFF
     assert sent_by(engine, copy, query) == [expected]
+
+
+def test_an_edited_pipeline_sees_every_packet_of_a_session(copy):
+    last_step = re.search(r"\w+ :\s+(?=emit h.tag)", SPEC)[0]
+    edit(copy / pipeline.DPDK_SPEC, last_step, f"{last_step} mov h.ethernet.src 0\n")
+    packets = [bytes(udp(CLIENT, SERVER))] * 300
+    sent = sent_by("tuned", copy, *packets, functions=["count: {per: session}"])
+    assert [frame[6:12] for frame in sent] == [bytes(6)] * 300
 
 
 def test_the_switch_refuses_a_spec_that_it_cannot_translate(copy):

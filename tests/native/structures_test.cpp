@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "base/hash_index.hpp"
+#include "base/hash_map.hpp"
 #include "base/token_bucket.hpp"
 #include "pipeline/table.hpp"
 #include "worker/rules.hpp"
@@ -144,6 +144,31 @@ TEST(Sessions, EachEndsExactlyWhenItsTimeoutHasPassed) {
                    0);
     last_seen[flow.src_port] = now;
   }
+}
+
+TEST(Sessions, NoneIsOfAnEpochThatComesRoundAgain) {
+  Sessions sessions(1, 0, {}, 0, [](const Session&, uint8_t*) {});
+  Flow flow;
+  flow.src_port = 1;
+  SessionRecord& record = sessions[sessions.add({{}, {flow, flow.reversed()}}, {}, {})];
+  record.steered_in[FORWARD] = sessions.epoch();
+  for (int turn = 0; turn < 600; ++turn) {
+    sessions.begin_epoch();
+    ASSERT_EQ(std::ranges::count(record.steered_in, sessions.epoch()), 0);
+  }
+}
+
+TEST(HashMap, AgreesWithAnOrderedMapAsItGrows) {
+  auto chance = seeded(4);
+  const auto crowded = [](uint64_t key) { return key % 997 * 0x0100'0193; };
+  HashMap<uint64_t, int, decltype(crowded)> map(crowded);
+  std::map<uint64_t, int> expected;
+  for (int step = 0; step < 20000; ++step) {
+    const uint64_t key = chance() % 5000;
+    ASSERT_EQ(map.find(key) != nullptr, expected.contains(key));
+    ASSERT_EQ(++map[key], ++expected[key]);
+  }
+  EXPECT_EQ(decltype(expected)(map.begin(), map.end()), expected);
 }
 
 TEST(TokenBucket, IsExactAtAHundredGigabits) {
