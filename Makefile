@@ -66,6 +66,7 @@ lint: all .venv/dev generated
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	@! grep -n 'ranges::copy' $(CXX_FILES) || { echo 'gcc 12 does that byte by byte: use std::copy_n'; exit 1; }
 	ls build/sanitize/CMakeFiles/*native*.dir/Unity/*.cxx build/sanitize/CMakeFiles/data_plane.dir/Unity/*.cxx | \
 		xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
 	ls fpga/p4chain_fpga/simulation/harness.cpp bench/*.cpp sw-targets/p4chain_dpdk/*.cpp tests/fuzz/*.cpp | \

@@ -147,7 +147,7 @@ class Generator {
       const std::string& frame = frames_[next_frame_];
       next_frame_ = next_frame_ + 1 == frames_.size() ? 0 : next_frame_ + 1;
       char* data = rte_pktmbuf_append(buffer, static_cast<uint16_t>(frame.size()));
-      std::ranges::copy(frame, data);
+      std::copy_n(frame.data(), frame.size(), data);
       memcpy(data + frame.size() - sizeof stamp, &stamp, sizeof stamp);
     }
     const uint16_t taken = rte_eth_tx_burst(0, 0, buffers.data(), count);

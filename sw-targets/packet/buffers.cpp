@@ -69,7 +69,7 @@ bool Buffers::allocate(Packet& packet, uint32_t size) const {
 bool Buffers::fill(Packet& packet, std::span<const uint8_t> frame) const {
   const bool has_buffer = allocate(packet, static_cast<uint32_t>(frame.size()));
   if (has_buffer) {
-    std::ranges::copy(frame, packet.data);
+    std::copy_n(frame.data(), frame.size(), packet.data);
   }
   return has_buffer;
 }

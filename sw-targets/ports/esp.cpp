@@ -69,7 +69,7 @@ bool Association::transform(unsigned core, std::span<uint8_t> esp, bool encrypts
   const std::span covered = esp.first(esp.size() - icv.size());
   const std::span text = covered.subspan(elements::ESP_HEADER_BYTES);
   std::array<uint8_t, 16> counter{};
-  std::copy_n(&esp[8], 8, std::ranges::copy(keys.salt, counter.begin()).out);
+  std::copy_n(&esp[8], 8, std::copy_n(keys.salt, sizeof keys.salt, counter.data()));
   counter.back() = 1;
   int size = 0;
   const auto apply = [&] {

@@ -95,7 +95,7 @@ void Output::passed_by(const Packet& packet) {
 
 void Output::relay_bytes(const Packet& packet, uint32_t bucket, std::span<const uint8_t> note) {
   std::vector<uint8_t> frame(packet.size + DETOUR_NOTE_SIZE);
-  std::ranges::copy(note, std::ranges::copy(bytes_of(packet), frame.begin()).out);
+  std::copy_n(note.data(), note.size(), std::copy_n(packet.data, packet.size, frame.data()));
   std::optional<Packet> copy = buffers_.copy_of(frame, packet);
   if (!copy) {
     count_drop(packet.position, Drop::queue_full);

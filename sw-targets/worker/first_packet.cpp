@@ -146,7 +146,7 @@ Sessions::Ref Worker::open(const Transit& transit, uint16_t lane, const Flow& le
     if (sessions_->size() + earlier_sessions_->size() >= sessions_->limit()) {
       sweep(UINT32_MAX);
     }
-    std::ranges::copy(block, new_block_.begin());
+    std::copy_n(block.data(), block.size(), new_block_.data());
   }
   const Sessions::Ref ref = add(head, Opening(transit.key()), fault);
   if (ref != Sessions::NONE) {

@@ -12,7 +12,7 @@ size_t read_key(const Json& json, std::span<uint8_t> into) {
   if (bytes.size() > into.size()) {
     throw std::invalid_argument("a tunnel's key is too long");
   }
-  std::ranges::copy(bytes, into.begin());
+  std::copy_n(bytes.data(), bytes.size(), into.begin());
   return bytes.size();
 }
 

@@ -302,7 +302,7 @@ uint32_t harness_records(void* harness, uint8_t* into) {
   std::vector<uint8_t>& records = at(harness).records;
   const auto size = static_cast<uint32_t>(records.size());
   if (into != nullptr) {
-    std::ranges::copy(records, into);
+    std::copy_n(records.data(), records.size(), into);
     records.clear();
   }
   return size;
