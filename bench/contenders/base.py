@@ -79,7 +79,9 @@ class Contender(contextlib.ExitStack, ABC):
 
     def settle(self) -> None:
         """From now on, no packet may be lost."""
-        self._settled = self.counters()
+        # Packets flow between the readings. In this order, those do not look lost.
+        sent = self.counters().sent
+        self._settled = Counters(self.counters().received, sent)
 
     def check(self) -> None:
         """After a timed run."""
