@@ -268,6 +268,13 @@ def test_a_datagram_is_edited_by_itself_and_mended(make_plane, ends):
     assert plane.send(SERVER, answer := udp(*ends[::-1], b"cat")) == [(CLIENT, bytes(answer))]
 
 
+def test_a_literal_is_found_at_every_place_of_a_long_payload(make_plane):
+    plane = make_plane(wire("replace: {find: cat, with: dog, in: udp}"))
+    texts = [(b"c" * at + b"cat").ljust(size, b"t") for size in (66, 67, 150) for at in range(148)]
+    sent = plane.send(CLIENT, *(udp(HERE, THERE, text) for text in texts))
+    assert [frame[42:] for _, frame in sent] == [text.replace(b"cat", b"dog") for text in texts]
+
+
 def test_fragments_are_joined_for_the_functions_and_cut_again(make_plane):
     plane = make_plane(wire(GUARD, "replace: {find: cat, with: tiger, in: udp}"))
 

@@ -177,6 +177,7 @@ void EditingTcp::take_data(unsigned side, const Segment& segment, int64_t at, Tu
     stack_.input().append(context_.account, payload);
     early.next += payload.size();
     carried_.share(stack_.input(), 0, payload.size());
+    out.bytes.expect_drop();
     deliver(side, turn);
     return;
   }

@@ -111,6 +111,7 @@ void OrderedTcp::deliver(unsigned side) {
     return;
   }
   unacked.share(input, 0, input.size());
+  unacked.expect_drop();
   // No sender has more than a window under way.
   unacked.drop(unacked.size() - std::min<size_t>(unacked.size(), window_limit()));
   stack_.run(side, {.is_ended = ends});

@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #include <bit>
+#include <cstring>
 #include <numeric>
 
 namespace p4chain::stream {
@@ -16,31 +17,49 @@ int commonness(char byte) {
   return static_cast<int>(FROM_RAREST.find(byte) + 1);
 }
 
-// Gives the first match, or else a place near the end before which there is none.
-[[gnu::target("avx2")]] size_t skip_with_avx2(std::string_view bytes, std::string_view text,
+constexpr size_t STRIDE = 64;
+
+// There must be STRIDE places or more where the text fits. The last step overlaps the one before.
+[[gnu::target("avx2")]] size_t find_with_avx2(std::string_view bytes, std::string_view text,
                                               std::array<size_t, 2> rare) {
+  const size_t last = bytes.size() - text.size() + 1 - STRIDE;
   const __m256i one = _mm256_set1_epi8(text[rare[0]]);
   const __m256i other = _mm256_set1_epi8(text[rare[1]]);
-  size_t at = 0;
-  for (; at + text.size() + 31 <= bytes.size(); at += 32) {
+  for (size_t at = 0;; at = std::min(at + STRIDE, last)) {
     const auto* ones = reinterpret_cast<const __m256i*>(bytes.data() + at + rare[0]);
     const auto* others = reinterpret_cast<const __m256i*>(bytes.data() + at + rare[1]);
-    const __m256i both = _mm256_and_si256(_mm256_cmpeq_epi8(_mm256_loadu_si256(ones), one),
-                                          _mm256_cmpeq_epi8(_mm256_loadu_si256(others), other));
-    for (auto places = static_cast<uint32_t>(_mm256_movemask_epi8(both)); places != 0;
-         places &= places - 1) {
+    uint64_t places = 0;
+    for (const unsigned half : {0, 1}) {
+      const __m256i both =
+          _mm256_and_si256(_mm256_cmpeq_epi8(_mm256_loadu_si256(ones + half), one),
+                           _mm256_cmpeq_epi8(_mm256_loadu_si256(others + half), other));
+      places |= uint64_t{static_cast<uint32_t>(_mm256_movemask_epi8(both))} << (32 * half);
+    }
+    for (; places != 0; places &= places - 1) [[unlikely]] {
       if (const size_t place = at + std::countr_zero(places);
           bytes.substr(place).starts_with(text)) {
         return place;
       }
     }
+    if (at == last) {
+      return Stream::NOWHERE;
+    }
   }
-  return at;
 }
 
 // Looks first for two of the text's rarest bytes, at the places in it that `rare` gives.
 size_t find_within(std::string_view bytes, std::string_view text, std::array<size_t, 2> rare) {
-  return bytes.find(text, __builtin_cpu_supports("avx2") ? skip_with_avx2(bytes, text, rare) : 0);
+  return bytes.size() >= text.size() + STRIDE && __builtin_cpu_supports("avx2")
+             ? find_with_avx2(bytes, text, rare)
+             : bytes.find(text);
+}
+
+// The first place from `at` on where the text's first two bytes stand, or else the last place.
+size_t next_start(std::string_view bytes, std::string_view text, size_t at) {
+  while (at + 1 < bytes.size() && memcmp(&bytes[at], text.data(), 2) != 0) {
+    ++at;
+  }
+  return at;
 }
 
 }  // namespace
@@ -58,7 +77,8 @@ class Replace::LiteralHandler final : public Handler {
       size_t same = text.size();
       if (at == Stream::NOWHERE) {
         // One may start in the piece's last bytes.
-        for (at = bytes.size() - std::min(bytes.size(), text.size() - 1); at < bytes.size(); ++at) {
+        at = bytes.size() - std::min(bytes.size(), text.size() - 1);
+        for (; (at = next_start(bytes, text, at)) < bytes.size(); ++at) {
           same = bytes[at] == text[0] ? passage.shared_with(text, at) : 0;
           if (same == text.size() || (at + same == passage.size() && !stream.is_idle)) {
             break;

@@ -15,7 +15,7 @@ constexpr size_t MOST_SPARE = 0;
 constexpr size_t MOST_SPARE = 4096;
 #endif
 
-// malloc is slow at this size.
+// malloc is slow at this size. The last is the next to be used, and on its way into the cache.
 struct Spares {
   std::vector<void*> blocks;
 
@@ -49,6 +49,9 @@ struct Rope::Chunk {
     if (std::vector<void*>& spare = spares(); room == USUAL_ROOM && !spare.empty()) {
       block = spare.back();
       spare.pop_back();
+      if (!spare.empty()) {
+        prefetch(spare.back(), sizeof(Chunk) + room);
+      }
     } else {
       block = operator new(sizeof(Chunk) + room);
     }
@@ -65,6 +68,9 @@ struct Rope::Chunk {
     if (std::vector<void*>& spare = spares();
         room == USUAL_ROOM && spare.size() + 1 <= MOST_SPARE) {
       spare.push_back(this);
+      if (spare.size() > 1) {
+        std::swap(spare.back(), spare.end()[-2]);
+      }
     } else {
       operator delete(this);
     }

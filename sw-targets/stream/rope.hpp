@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/prefetch.hpp"
 #include "stream/account.hpp"
 #include "stream/fifo.hpp"
 
@@ -52,6 +53,12 @@ class Rope {
     start_ += count;
     if (count != 0 && slices_.front().end <= start_) {
       release_dropped();
+    }
+  }
+  // Fetches what `drop` will touch, so that the wait for memory passes during other work.
+  void expect_drop() const {
+    for (size_t n = 0; n < std::min<size_t>(2, slices_.size()); ++n) {
+      prefetch(slices_.begin()[n].chunk);
     }
   }
   void clear() { drop(size()); }

@@ -146,6 +146,7 @@ class Inspector final : public Handler {
     has_raw_text_ = false;
     if (way.reads_raw) {
       way.raw.window.share(in, way.scanned, fresh);
+      way.raw.window.expect_drop();
     }
     for (size_t at = way.scanned; at < in.size();) {
       const std::string_view piece = in.piece(at);
