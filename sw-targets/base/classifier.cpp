@@ -8,7 +8,7 @@
 #if defined(__SANITIZE_ADDRESS__) || defined(__clang__)
 #define WIDEST_VECTORS
 #else
-#define WIDEST_VECTORS [[gnu::target_clones("avx2", "default")]]
+#define WIDEST_VECTORS [[gnu::target_clones("arch=x86-64-v3", "default")]]
 #endif
 
 namespace p4chain {

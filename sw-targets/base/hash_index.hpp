@@ -38,6 +38,10 @@ class HashIndex {
     return NONE;
   }
 
+  [[nodiscard, gnu::always_inline]] uint32_t guess(uint32_t hash) const {
+    return find(hash, [](uint32_t) { return true; });
+  }
+
   void prefetch_slot(uint32_t hash) const { prefetch(&lines_[hash & mask_]); }
 
   // It has too little of each hash to grow by itself. So when it is full it starts over, twice as

@@ -17,12 +17,22 @@ class HashMap {
   [[nodiscard]] auto begin() const { return items_.begin(); }
   [[nodiscard]] auto end() const { return items_.end(); }
 
-  // Either result lasts until a key is added.
-  Value* find(const Key& key) {
+  // Each step of a lookup's, to be given time before the next.
+  void prefetch_slot(const Key& key) const { index_.prefetch_slot(hash_of(key)); }
+  void prefetch_item(const Key& key) const {
+    if (const uint32_t place = index_.guess(hash_of(key)); place != HashIndex::NONE) {
+      prefetch(&items_[place]);
+    }
+  }
+
+  // A result lasts until a key is added.
+  [[nodiscard]] const Value* find(const Key& key) const {
     const uint32_t place =
         index_.find(hash_of(key), [&](uint32_t found) { return items_[found].first == key; });
     return place == HashIndex::NONE ? nullptr : &items_[place].second;
   }
+
+  Value* find(const Key& key) { return const_cast<Value*>(std::as_const(*this).find(key)); }
 
   Value& operator[](const Key& key) {
     if (Value* known = find(key)) {

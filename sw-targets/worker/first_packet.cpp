@@ -167,6 +167,12 @@ Sessions::Ref Worker::add(const Session& head, const Opening& opening, Drop& fau
   const Sessions::Ref ref =
       sessions_->add(head, opening, {new_block_.data(), plan_->lanes[head.lane].block_size});
   fault = ref == Sessions::NONE ? Drop::session_limit : Drop::none;
+  if (const Sessions::Ref doomed = sessions_->expect_shedding(); doomed != NONE) {
+    SessionRecord& record = (*sessions_)[doomed];
+    for (const Step& step : plan_->lanes[record.lane].steps) {
+      step.function->expect_close(context_, record.block() + step.state);
+    }
+  }
   return ref;
 }
 

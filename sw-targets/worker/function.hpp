@@ -89,9 +89,11 @@ class Function {
   [[nodiscard]] virtual stream::Use stream_use(uint32_t /*rule*/) const { return {}; }
   // The session has ended, or its first packet was dropped.
   virtual void close(const CoreContext& /*context*/, const Flow& /*first*/, uint8_t* /*state*/) {}
+  // It may soon end. A chance to fetch what `close` will touch.
+  virtual void expect_close(const CoreContext& /*context*/, const uint8_t* /*state*/) const {}
 
   // These run while the core, or for `update` every core, is paused.
-  virtual void report(unsigned /*core*/, std::vector<GroupCount>& /*counts*/) const {}
+  virtual void report(unsigned /*core*/, std::vector<GroupCount>& /*counts*/) {}
   virtual void report_session(const Flow& /*first*/, const uint8_t* /*state*/,
                               std::vector<GroupCount>& /*counts*/) const {}
   virtual void update(const nlohmann::json& /*options*/) {}

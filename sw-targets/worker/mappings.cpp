@@ -39,16 +39,17 @@ Mappings::Handle Mappings::find(const Flow& flow, uint32_t hash, Suits suits) co
 }
 
 Mappings::Handle Mappings::acquire(Flow& flow, const Pool& pool) {
+  const uint32_t hash = hash_of(flow);
+  by_inside_.prefetch_slot(hash);
   // A host keeps one address of the pool for all its sessions.
   const auto choice = static_cast<uint32_t>(endpoint_hash(flow.src, 0, steering_->seed()));
   const Address& address = pool.addresses[choice % pool.addresses.size()];
-  const uint32_t hash = hash_of(flow);
-  Handle handle = find(flow, hash, [&](const Endpoint& outside) {
-    return outside.address == address && steering_->bucket_of_port(outside.port) == flow.bucket;
+  const uint32_t outside = outside_for(flow.protocol, address);
+  Handle handle = find(flow, hash, [&](const Endpoint& given) {
+    return given.address == address && steering_->bucket_of_port(given.port) == flow.bucket;
   });
   if (handle == 0) {
-    const uint32_t outside = outside_for(flow.protocol, address);
-    const uint16_t port = free_port(outsides_[outside], flow, pool, hash);
+    const uint16_t port = free_port(outside, flow, pool, hash);
     handle = port == 0 ? 0 : create(flow, hash, outside, port);
   }
   return use(handle, flow);
@@ -60,7 +61,7 @@ Mappings::Handle Mappings::reclaim(Flow& flow, const Pool& pool, const Endpoint&
   Handle handle = find(flow, hash_of(flow), is_wanted);
   if (handle == 0 && is_allowed(wanted)) {
     const uint32_t outside = outside_for(flow.protocol, wanted.address);
-    if (!outsides_[outside].is_taken[wanted.port]) {
+    if (holder_of(outside, wanted.port) == 0) {
       handle = create(flow, hash_of(flow), outside, wanted.port);
     }
   }
@@ -70,8 +71,11 @@ Mappings::Handle Mappings::reclaim(Flow& flow, const Pool& pool, const Endpoint&
 
 // Pools that share an address share its mappings, so the range of ports does not count.
 bool Mappings::may_give(const Flow& flow, const Pool& pool, const Endpoint& outside) const {
-  return std::ranges::binary_search(pool.addresses, outside.address) &&
-         steering_->bucket_of_port(outside.port) == flow.bucket &&
+  return std::ranges::binary_search(pool.addresses, outside.address) && may_serve(flow, outside);
+}
+
+bool Mappings::may_serve(const Flow& flow, const Endpoint& outside) const {
+  return steering_->bucket_of_port(outside.port) == flow.bucket &&
          !reserved_->contains({.protocol = flow.protocol, .endpoint = outside});
 }
 
@@ -90,7 +94,6 @@ Mappings::Handle Mappings::create(const Flow& flow, uint32_t hash, uint32_t outs
     free_.push_back(static_cast<Handle>(mappings_.size()));
     mappings_.emplace_back();
   }
-  outsides_[outside].is_taken[port] = true;
   const Handle handle = free_.back();
   free_.pop_back();
   mappings_[handle] = {.inside_address = flow.src,
@@ -122,35 +125,36 @@ Mappings::Handle Mappings::use(Handle handle, Flow& flow) {
 
 void Mappings::release(Handle handle) {
   if (Mapping& mapping = mappings_[handle]; handle != 0 && --mapping.users == 0) {
-    outsides_[mapping.outside].is_taken[mapping.outside_port] = false;
     by_outside_.erase(outside_hash(mapping.outside, mapping.outside_port), handle);
     by_inside_.erase(mapping.hash, handle);
     free_.push_back(handle);
   }
 }
 
-std::optional<Translation> Mappings::addressed_by(const Flow& flow) const {
-  const auto found = outside_numbers_.find({flow.protocol, flow.dst});
-  if (found == outside_numbers_.end()) {
-    return std::nullopt;
-  }
-  const uint32_t outside = found->second;
-  const Handle handle = by_outside_.find(outside_hash(outside, flow.dst_port), [&](Handle each) {
-    return mappings_[each].outside == outside && mappings_[each].outside_port == flow.dst_port;
+Mappings::Handle Mappings::holder_of(uint32_t outside, uint16_t port) const {
+  const Handle handle = by_outside_.find(outside_hash(outside, port), [&](Handle each) {
+    return mappings_[each].outside == outside && mappings_[each].outside_port == port;
   });
-  return handle == HashIndex::NONE ? std::nullopt : std::optional(ends_of(mappings_[handle]));
+  return handle == HashIndex::NONE ? 0 : handle;
+}
+
+std::optional<Translation> Mappings::addressed_by(const Flow& flow) const {
+  const uint32_t* outside = outside_numbers_.find({.protocol = flow.protocol, .address = flow.dst});
+  const Handle handle = outside == nullptr ? 0 : holder_of(*outside, flow.dst_port);
+  return handle == 0 ? std::nullopt : std::optional(ends_of(mappings_[handle]));
 }
 
 uint32_t Mappings::outside_for(uint8_t protocol, const Address& address) {
-  const auto [place, is_new] = outside_numbers_.try_emplace({protocol, address}, outsides_.size());
-  if (is_new) {
-    outsides_.push_back({.protocol = protocol, .address = address});
+  const Outside outside{.protocol = protocol, .address = address};
+  if (const uint32_t* known = outside_numbers_.find(outside)) {
+    return *known;
   }
-  return place->second;
+  outsides_.push_back(outside);
+  return outside_numbers_[outside] = static_cast<uint32_t>(outsides_.size() - 1);
 }
 
 // Tries the bucket's ports from a hashed start, those of the inside port's parity first.
-uint16_t Mappings::free_port(const Outside& outside, const Flow& flow, const Pool& pool,
+uint16_t Mappings::free_port(uint32_t outside, const Flow& flow, const Pool& pool,
                              uint32_t start) const {
   const uint32_t stride = 2 * steering_->buckets();
   for (const uint32_t parity : {flow.src_port % 2U, 1 - (flow.src_port % 2U)}) {
@@ -159,8 +163,8 @@ uint16_t Mappings::free_port(const Outside& outside, const Flow& flow, const Poo
     const uint32_t count = first > pool.last_port ? 0 : ((pool.last_port - first) / stride) + 1;
     for (uint32_t tried = 0; tried < count; ++tried) {
       const auto port = static_cast<uint16_t>(first + (((start % count) + tried) % count * stride));
-      if (!outside.is_taken[port] &&
-          may_give(flow, pool, {.address = outside.address, .port = port})) {
+      if (holder_of(outside, port) == 0 &&
+          may_serve(flow, {.address = outsides_[outside].address, .port = port})) {
         return port;
       }
     }

@@ -2,13 +2,12 @@
 // (RFC 4787). A port's number names its bucket, so no two cores can give out the same one.
 #pragma once
 
-#include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <set>
 #include <vector>
 
-#include "base/hash_index.hpp"
+#include "base/hash_map.hpp"
 #include "worker/steering.hpp"
 
 namespace p4chain {
@@ -49,6 +48,7 @@ class Mappings {
   // The same for a session from an earlier plan or another core, whose source ended as `wanted`.
   Handle reclaim(Flow& flow, const Pool& pool, const Endpoint& wanted);
   void release(Handle handle);
+  void expect_release(Handle handle) const { prefetch(&mappings_[handle]); }
   [[nodiscard]] std::optional<Translation> addressed_by(const Flow& flow) const;
 
  private:
@@ -56,7 +56,14 @@ class Mappings {
   struct Outside {
     uint8_t protocol;
     Address address;
-    std::vector<bool> is_taken = std::vector<bool>(size_t{1} << 16U);
+
+    bool operator==(const Outside&) const = default;
+  };
+
+  struct OutsideHash {
+    uint64_t operator()(const Outside& outside) const {
+      return endpoint_hash(outside.address, outside.protocol, 0);
+    }
   };
 
   struct Mapping {
@@ -71,11 +78,13 @@ class Mappings {
 
   [[nodiscard]] Translation ends_of(const Mapping& mapping) const;
   uint32_t outside_for(uint8_t protocol, const Address& address);
-  [[nodiscard]] uint16_t free_port(const Outside& outside, const Flow& flow, const Pool& pool,
+  [[nodiscard]] uint16_t free_port(uint32_t outside, const Flow& flow, const Pool& pool,
                                    uint32_t start) const;
   [[nodiscard]] bool may_give(const Flow& flow, const Pool& pool, const Endpoint& outside) const;
+  [[nodiscard]] bool may_serve(const Flow& flow, const Endpoint& outside) const;
   [[nodiscard]] uint32_t hash_of(const Flow& flow) const;
   [[nodiscard]] static uint32_t outside_hash(uint32_t outside, uint16_t port);
+  [[nodiscard]] Handle holder_of(uint32_t outside, uint16_t port) const;
   void enter(Handle handle);
   template <typename Suits>
   [[nodiscard]] Handle find(const Flow& flow, uint32_t hash, Suits suits) const;
@@ -89,7 +98,7 @@ class Mappings {
   HashIndex by_inside_;
   HashIndex by_outside_;
   std::vector<Outside> outsides_;
-  std::map<std::pair<uint8_t, Address>, uint32_t> outside_numbers_;
+  HashMap<Outside, uint32_t, OutsideHash> outside_numbers_{{}};
 };
 
 }  // namespace p4chain

@@ -93,6 +93,19 @@ bool Sessions::shed() {
   return oldest != IndexLists::NONE;
 }
 
+Sessions::Ref Sessions::expect_shedding() const {
+  const uint32_t oldest = size_ == limit_ ? sheddable_.first(0) : IndexLists::NONE;
+  if (oldest == IndexLists::NONE) {
+    return NONE;
+  }
+  if (const uint32_t next = sheddable_.after(oldest); next != IndexLists::NONE) {
+    prefetch(&(*this)[next * 2]);
+  }
+  index_.prefetch_slot(hash_of((oldest * 2) + FORWARD));
+  index_.prefetch_slot(hash_of((oldest * 2) + REPLY));
+  return oldest * 2;
+}
+
 void Sessions::attach(Ref ref, std::shared_ptr<SessionStreams> streams) {
   streams_.resize(std::max<size_t>(streams_.size(), (ref / 2) + 1));
   streams_[ref / 2] = std::move(streams);

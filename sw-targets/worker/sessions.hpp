@@ -46,7 +46,7 @@ class Sessions {
 
   // Gives the session that the hash most likely means.
   [[nodiscard, gnu::always_inline]] Ref prefetch_session(uint32_t hash) const {
-    const Ref ref = index_.find(hash, [](Ref) { return true; });
+    const Ref ref = index_.guess(hash);
     if (ref != NONE) [[likely]] {
       const uint8_t* record = &records_[ref / 2 * stride_];
       prefetch(record);
@@ -112,6 +112,8 @@ class Sessions {
   Ref add(const Session& head, const Opening& opening, std::span<const uint8_t> block);
   // Gives whether there was one to shed.
   bool shed();
+  // Fetches what the next `add` would touch to shed one. Gives that one, or NONE.
+  [[nodiscard]] Ref expect_shedding() const;
   void end(Ref ref);
   // Both only for a session that `has_streams`, or is to have them.
   [[nodiscard]] const std::shared_ptr<SessionStreams>& streams(Ref ref) const {

@@ -7,10 +7,11 @@ namespace p4chain {
 namespace {
 
 constexpr size_t MAX_GROUPS_PER_CORE = size_t{1} << 18U;
+constexpr size_t FILED_AT_ONCE = 16;
 
 class Count final : public Function {
  public:
-  explicit Count(const FunctionSetup& setup) {
+  explicit Count(const FunctionSetup& setup) : ended_(setup.cores) {
     for (const Json& options : setup.options.at("levels")) {
       const auto number = static_cast<uint32_t>(groups_.size());
       groups_.emplace_back();
@@ -35,20 +36,20 @@ class Count final : public Function {
   void catch_up(Visit& visit, const Elsewhere& work) override {
     add(visit, work.tally);
     if (session_level_ != NO_LEVEL && visit.state == nullptr && work.session != nullptr) {
-      tally_of(session_level_, visit.context.core, *work.session)
-          .add(work.tally.packets, work.tally.bytes);
+      note_ended(visit.context.core, *work.session, work.tally);
     }
   }
 
   void close(const CoreContext& context, const Flow& first, uint8_t* state) override {
     if (session_level_ != NO_LEVEL) {
       if (const auto tally = load_state<Tally>(state); tally.packets != 0) {
-        tally_of(session_level_, context.core, first).add(tally.packets, tally.bytes);
+        note_ended(context.core, first, tally);
       }
     }
   }
 
-  void report(unsigned core, std::vector<GroupCount>& counts) const override {
+  void report(unsigned core, std::vector<GroupCount>& counts) override {
+    file_ended(core);
     for (uint32_t level = 0; level < groups_.size(); ++level) {
       for (const auto& [group, tally] : groups_[level][core]) {
         counts.push_back({.level = level, .group = group, .tally = tally});
@@ -86,6 +87,25 @@ class Count final : public Function {
     }
   }
 
+  // They are filed some at a time, so that their cache misses overlap.
+  void note_ended(unsigned core, const Flow& session, Tally tally) {
+    groups_[session_level_][core].prefetch_slot(session);
+    ended_[core].emplace_back(session, tally);
+    if (ended_[core].size() == FILED_AT_ONCE) {
+      file_ended(core);
+    }
+  }
+
+  void file_ended(unsigned core) {
+    for (const auto& [session, tally] : ended_[core]) {
+      groups_[session_level_][core].prefetch_item(session);
+    }
+    for (const auto& [session, tally] : ended_[core]) {
+      tally_of(session_level_, core, session).add(tally.packets, tally.bytes);
+    }
+    ended_[core].clear();
+  }
+
   Tally& tally_of(uint32_t level, unsigned core, const Flow& group) {
     Groups& groups = groups_[level][core];
     if (groups.size() < MAX_GROUPS_PER_CORE) {
@@ -98,6 +118,7 @@ class Count final : public Function {
   uint32_t session_level_ = NO_LEVEL;
   std::vector<std::pair<uint32_t, Level>> address_levels_;
   std::vector<std::vector<PerCore<Groups>>> groups_;  // by level and core; of sessions, ended ones
+  std::vector<PerCore<std::vector<std::pair<Flow, Tally>>>> ended_;
 };
 
 }  // namespace

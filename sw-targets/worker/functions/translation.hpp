@@ -28,6 +28,9 @@ class Translator : public Function {
   void close(const CoreContext& context, const Flow& /*first*/, uint8_t* state) override {
     context.mappings.release(load_state<Mappings::Handle>(state));
   }
+  void expect_close(const CoreContext& context, const uint8_t* state) const override {
+    context.mappings.expect_release(load_state<Mappings::Handle>(state));
+  }
 };
 
 // Sends a service's traffic to one of its servers.
