@@ -11,11 +11,14 @@ from tests.support.changes import ChangingBox
 from tests.support.packets import ends, has_right_checksums, reply_to, tcp, udp
 
 NAT, COUNT = "nat: {address: 203.0.113.5, match: to wan}", "count: {per: session}"
+NAT6 = "nat: {address: '2001:db8::5', match: to wan}"
 CLIENT, SERVER = "10.0.0.5:40000", "198.51.100.7:80"
 CLIENT6, SERVER6 = "[2001:db8:1::5]:40000", "[2001:db8:9::7]:80"
 CHAINS = {
     "wire": wire(NAT, COUNT),
     "routed": routed(NAT, COUNT),
+    "wire6": wire(NAT6, COUNT),
+    "routed6": routed(NAT6, COUNT),
     "limited": wire(NAT, "limit: {rate: 20pps, per: session}"),
 }
 TELLING_BYTES = [0, 1, 2, 4, 6, 8, 17, 0x20, 0x40, 0x45, 0x46, 0x50, 0x60, 0xF0, 0xFF]
@@ -59,6 +62,14 @@ def test_known_and_new_sessions_in_one_burst_keep_their_order(make_box, cores):
     ]
     box.send("lan", *(chance.choice(packets[: 1 + n // 5]) for n in range(700)))
     assert sum(packets for packets, _ in box.groups("session").values()) == 700
+
+
+def test_a_link_local_source_is_never_routed(make_box):
+    box = make_box(CHAINS["routed"], cores=1)
+    box.send("lan", udp(CLIENT6, SERVER6)).by("wan")
+    assert [box.send("lan", udp("[fe80::5]:1", SERVER6)).fate for _ in range(3)] == [
+        "not_routable"
+    ] * 3
 
 
 def test_udp_keeps_a_missing_checksum_and_never_gains_one_of_zero(make_box):

@@ -4,12 +4,7 @@
 #include <bit>
 #include <cstring>
 
-// The sanitizers cannot run the resolver that picks between the clones.
-#if defined(__SANITIZE_ADDRESS__) || defined(__clang__)
-#define WIDEST_VECTORS
-#else
-#define WIDEST_VECTORS [[gnu::target_clones("arch=x86-64-v3", "default")]]
-#endif
+#include "base/clones.hpp"
 
 namespace p4chain {
 
@@ -64,7 +59,7 @@ void Classifier::finish() {
   }
 }
 
-WIDEST_VECTORS uint32_t Classifier::search(const uint8_t* key) const {
+FOR_EACH_PROCESSOR uint32_t Classifier::search(const uint8_t* key) const {
   using Vector = uint64_t __attribute__((vector_size(sizeof(Block))));
   for (size_t group = 0; group * 64 < blocks_; ++group) {
     uint64_t candidates = ~0ULL;

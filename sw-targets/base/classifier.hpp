@@ -51,7 +51,7 @@ class Classifier {
   };
 
   void store_pending();
-  // Has a clone for each vector width, which only its own file may know.
+  // Has clones, which only its own file may know.
   [[nodiscard]] uint32_t search(const uint8_t* key) const;
 
   std::vector<Column> columns_;

@@ -1,11 +1,12 @@
 #include "packet/checksum.hpp"
 
+#include "base/clones.hpp"
+
 namespace p4chain {
 namespace {
 
 // Swapping the bytes of each word only swaps those of their sum.
-[[gnu::target_clones("avx2", "default")]] uint64_t sum_by_vectors(const uint8_t* bytes,
-                                                                  size_t size) {
+FOR_EACH_PROCESSOR uint64_t sum_by_vectors(const uint8_t* bytes, size_t size) {
   using Words = uint64_t __attribute__((vector_size(32)));
   Words whole{};
   Words high{};

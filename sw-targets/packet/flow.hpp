@@ -58,6 +58,9 @@ struct Network {
   }
 };
 
+inline constexpr Network LINK_LOCAL{
+    .family = FAMILY_IPV6, .address = {.high = 0xFE80ULL << 48U}, .length = 10};
+
 struct Endpoint {
   Address address;
   uint16_t port = 0;

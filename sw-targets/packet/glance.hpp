@@ -2,6 +2,8 @@
 // VLAN tag, IP option or extension header. TCP and UDP share every branch, as they come mixed.
 #pragma once
 
+#include <utility>
+
 #include "base/unaligned.hpp"
 #include "packet/checksum.hpp"
 #include "packet/headers.hpp"
@@ -65,8 +67,38 @@ inline WideAddresses ipv6_addresses(const uint8_t* frame) {
   return true;
 }
 
-// Like `rewrite`, for an IPv4 frame of `flow` whose answers come as `answer`. A checksum can be
-// adjusted in either byte order.
+// The same for IPv6, where a link-local source may not be routed.
+inline bool lower_glanced_hop_limit(uint8_t* frame) {
+  uint8_t& limit = frame[ETHERNET_SIZE + 7];
+  if (limit <= 1 || LINK_LOCAL.holds(FAMILY_IPV6, ipv6_addresses(frame).src)) {
+    return false;
+  }
+  --limit;
+  return true;
+}
+
+// A checksum can be adjusted in either byte order, so from here on nothing is swapped.
+inline uint64_t sum_of_halves(uint64_t both) { return (both >> 32U) + (both & 0xFFFF'FFFFU); }
+
+inline uint32_t adjusted(uint32_t checksum, uint64_t gained) {
+  return fold((checksum ^ 0xFFFFU) + gained) ^ 0xFFFFU;
+}
+
+// `gained` is what the addresses have added to the checksum.
+[[gnu::always_inline]] inline void rewrite_glanced_ports(uint8_t* transport, const PackedFlow& flow,
+                                                         uint32_t ports, uint64_t gained) {
+  store_state(transport, ports);
+  const uint32_t is_udp = flow.protocol() == UDP ? 1 : 0;
+  uint8_t* field = transport + 16 - (size_t{10} * is_udp);
+  const uint32_t before = load_state<uint16_t>(field);
+  uint32_t after = adjusted(before, gained + ports - flow.ports());
+  if (before == 0 || after == 0) [[unlikely]] {
+    after = is_udp == 0 ? after : (before == 0 ? 0 : 0xFFFF);
+  }
+  store_state(field, static_cast<uint16_t>(after));
+}
+
+// Like `rewrite`, for an IPv4 frame of `flow` whose answers come as `answer`.
 [[gnu::always_inline]] inline void rewrite_glanced(uint8_t* frame, const PackedFlow& flow,
                                                    const PackedFlow& answer) {
   const uint64_t addresses = std::rotl(answer.addresses, 32);
@@ -74,23 +106,32 @@ inline WideAddresses ipv6_addresses(const uint8_t* frame) {
   if (((addresses ^ flow.addresses) | (ports ^ flow.ports())) == 0) {
     return;
   }
-  const auto halves = [](uint64_t both) { return (both >> 32U) + (both & 0xFFFF'FFFFU); };
-  const uint64_t gained = gain(halves(flow.addresses), halves(addresses));
-  const auto adjusted = [](uint32_t checksum, uint64_t more) {
-    return fold((checksum ^ 0xFFFFU) + more) ^ 0xFFFFU;
-  };
+  const uint64_t gained = gain(sum_of_halves(flow.addresses), sum_of_halves(addresses));
   store_state(frame + 24,
               static_cast<uint16_t>(adjusted(load_state<uint16_t>(frame + 24), gained)));
   store_state(frame + 26, addresses);
-  store_state(frame + AFTER_IPV4, ports);
-  const uint32_t is_udp = flow.protocol() == UDP ? 1 : 0;
-  uint8_t* field = frame + AFTER_IPV4 + 16 - (size_t{10} * is_udp);
-  const uint32_t before = load_state<uint16_t>(field);
-  uint32_t after = adjusted(before, gained + ports - flow.ports());
-  if (before == 0 || after == 0) [[unlikely]] {
-    after = is_udp == 0 ? after : (before == 0 ? 0 : 0xFFFF);
+  rewrite_glanced_ports(frame + AFTER_IPV4, flow, ports, gained);
+}
+
+// The same for IPv6.
+[[gnu::always_inline]] inline void rewrite_glanced(uint8_t* frame, const PackedFlow& flow,
+                                                   const PackedFlow& answer,
+                                                   const WideAddresses& of_answer) {
+  const uint32_t ports = std::rotl(answer.ports(), 16);
+  uint64_t changed = ports ^ flow.ports();
+  uint64_t gained = gain(0, 0);
+  uint8_t* field = frame + 22;
+  for (const uint64_t part :
+       {of_answer.dst.high, of_answer.dst.low, of_answer.src.high, of_answer.src.low}) {
+    const auto before = load_state<uint64_t>(field);
+    const uint64_t after = __builtin_bswap64(part);
+    store_state(std::exchange(field, field + sizeof after), after);
+    gained += sum_of_halves(after) - sum_of_halves(before);
+    changed |= before ^ after;
   }
-  store_state(field, static_cast<uint16_t>(after));
+  if (changed != 0) {
+    rewrite_glanced_ports(frame + AFTER_IPV6, flow, ports, gained);
+  }
 }
 
 }  // namespace p4chain

@@ -49,11 +49,15 @@ struct PackedFlow {
   [[nodiscard]] uint8_t family() const { return static_cast<uint8_t>(rest >> 56U & ~WIDE); }
   [[nodiscard]] bool is_wide() const { return (rest >> 56U & WIDE) != 0; }
 
+  [[nodiscard]] Address ipv4_source() const {
+    return {.high = __builtin_bswap64(addresses) >> 32U << 32U};
+  }
+
   // `wide` is read only if the flow is that.
   [[nodiscard]] Ends ends(const WideAddresses& wide) const {
     const uint64_t both = __builtin_bswap64(addresses);
     const uint32_t both_ports = __builtin_bswap32(ports());
-    return {.src = is_wide() ? wide.src : Address{.high = both >> 32U << 32U},
+    return {.src = is_wide() ? wide.src : ipv4_source(),
             .dst = is_wide() ? wide.dst : Address{.high = both << 32U},
             .src_port = static_cast<uint16_t>(both_ports >> 16U),
             .dst_port = static_cast<uint16_t>(both_ports)};

@@ -40,18 +40,19 @@ class Link {
     output_.send(packet, egress);
   }
 
-  // Routes an IPv4 frame that `glance_at` has read, and whose answers come as `answer`. Gives
-  // false, and leaves it as it is, if there is anything unusual to do.
-  [[gnu::always_inline]] bool route_glanced(uint8_t* frame, const PackedFlow& answer,
-                                            uint64_t now) {
+  // Routes a frame that `glance_at` has read. Gives false, and leaves it as it is, if there is
+  // anything unusual to do.
+  template <bool IsIpv6>
+  bool route_glanced(uint8_t* frame, uint8_t egress, const Address& receiver, uint64_t now) {
     const Neighbour destination{
-        .port = answer.port(), .family = FAMILY_IPV4, .address = answer.ends({}).src};
+        .port = egress, .family = IsIpv6 ? FAMILY_IPV6 : FAMILY_IPV4, .address = receiver};
     const CachedHop& hop = cached_hop(destination);
-    if (!hop.serves(destination, now) || !lower_glanced_ttl(frame)) [[unlikely]] {
+    if (!hop.serves(destination, now) ||
+        !(IsIpv6 ? lower_glanced_hop_limit(frame) : lower_glanced_ttl(frame))) [[unlikely]] {
       return false;
     }
     store<6>(frame, hop.mac);
-    store<6>(frame + 6, topology_.ports[answer.port()].mac);
+    store<6>(frame + 6, topology_.ports[egress].mac);
     return true;
   }
 

@@ -6,9 +6,6 @@
 namespace p4chain {
 namespace {
 
-constexpr Network LINK_LOCAL{
-    .family = FAMILY_IPV6, .address = {.high = 0xFE80ULL << 48U}, .length = 10};
-
 uint32_t ttl_offset(uint8_t family) { return family == FAMILY_IPV4 ? 8 : 7; }
 
 // Only options with their top bit set belong in later fragments (RFC 791).

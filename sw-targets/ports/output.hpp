@@ -75,7 +75,7 @@ class Output {
   }
 
   // All but the first `skipped` bytes of each, by a port that has no tunnel.
-  void send_all(std::span<Packet> packets, uint32_t skipped, uint8_t port);
+  [[gnu::noinline]] void send_all(std::span<Packet> packets, uint32_t skipped, uint8_t port);
 
   void drop(const Packet& packet, Drop reason, Ruling ruling = {});
   void drop_in_pipeline(const Packet& packet, uint32_t class_id);

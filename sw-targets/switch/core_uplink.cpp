@@ -16,14 +16,14 @@ bool has_ordinary_tag(const Packet& packet) {
 // How many in a row are this core's, and pass their ports' checks unchanged. A tight loop, as most
 // are.
 size_t Core::count_plainly_own(std::span<Packet> packets) const {
-  const Steering& steering = fabric_.plan->steering;
+  const std::span<const unsigned> owners = fabric_.plan->steering.owners();
   const std::span<const Port> ports(topology_.ports);
   size_t count = 0;
   for (Packet& packet : packets) {
     const uint32_t bucket = tagged_bucket(packet.data);
     const uint8_t port = packet.data[TAG_INGRESS_PORT_OFFSET];
-    if (!has_ordinary_tag(packet) || bucket >= steering.buckets() ||
-        steering.owner(bucket) != number_ || port >= ports.size() || ports[port].vlan != 0 ||
+    if (!has_ordinary_tag(packet) || bucket >= owners.size() || owners[bucket] != number_ ||
+        port >= ports.size() || ports[port].vlan != 0 ||
         (ports[port].routed() && load<6>(packet.data + TAG_SIZE) != ports[port].mac)) {
       break;
     }

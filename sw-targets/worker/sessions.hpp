@@ -148,7 +148,7 @@ class Sessions {
   [[nodiscard]] uint64_t expiry_of(uint32_t number) const;
   [[nodiscard]] Ref find(const PackedFlow& flow, const WideAddresses& wide) const;
   void enter(uint32_t number);
-  void change_state(Ref ref, uint8_t state);
+  [[gnu::noinline]] void change_state(Ref ref, uint8_t state);
   void schedule(uint32_t number);
 
   uint32_t limit_;

@@ -1,5 +1,6 @@
 // The shortest way for a session's later packets. They need no classifier, so once the pipeline has
 // sent one of a direction here, the next ones skip it, until one of its tables changes.
+#include "base/clones.hpp"
 #include "packet/glance.hpp"
 #include "worker/worker.hpp"
 
@@ -29,7 +30,7 @@ struct Worker::Sought {
 
 // Each pass over the burst gives the memory time to fetch what the next one needs.
 template <bool IsTagged>
-void Worker::seek(std::span<const Packet> packets, Sought* sought) const {
+FOR_EACH_PROCESSOR void Worker::seek(std::span<const Packet> packets, Sought* sought) const {
   constexpr uint32_t SKIPPED = IsTagged ? TAG_SIZE : 0;
   const Sessions& sessions = *sessions_;
   const PackedFlowHash hasher = sessions.hasher();
@@ -60,11 +61,11 @@ void Worker::seek(std::span<const Packet> packets, Sought* sought) const {
   }
 }
 
-// Takes packets for as long as they are IPv4, of one lane that only counts, and bound for one port,
-// all as the `first` is, and need nothing unusual. Gives how many, which may be none.
-template <bool IsTagged>
-[[gnu::noinline]] size_t Worker::take_run(std::span<Packet> packets, const Sought* sought,
-                                          Sessions::Ref first) {
+// Takes packets for as long as they are of one family, of one lane that only counts, and bound for
+// one port, all as the `first` is, and need nothing unusual. Gives how many, which may be none.
+template <bool IsTagged, bool IsIpv6>
+FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Sought* sought,
+                                           Sessions::Ref first) {
   constexpr uint32_t SKIPPED = IsTagged ? TAG_SIZE : 0;
   Sessions& sessions = *sessions_;
   const uint8_t epoch = sessions.epoch();
@@ -88,11 +89,14 @@ template <bool IsTagged>
     const PackedFlow answer = record.flows[1 - direction];
     uint8_t* frame = packet.data + SKIPPED;
     const uint32_t size = packet.size - SKIPPED;
-    if (flow != own->flow || flow.is_wide() || record.lane != lane_number ||
+    if (flow != own->flow || flow.is_wide() != IsIpv6 || record.lane != lane_number ||
         answer.port() != egress || size > largest ||
         !own->is_for(record, direction, epoch, IsTagged) || record.has_streams ||
-        record.is_closed() || (is_routed && !link_.route_glanced(frame, answer, packet.time)))
-        [[unlikely]] {
+        record.is_closed() || (IsIpv6 && sessions.wide_addresses(ref) != ipv6_addresses(frame)) ||
+        (is_routed &&
+         !link_.route_glanced<IsIpv6>(
+             frame, egress, IsIpv6 ? sessions.wide_addresses(ref ^ 1U).src : answer.ipv4_source(),
+             packet.time))) [[unlikely]] {
       break;
     }
     if (IsTagged) {
@@ -105,7 +109,11 @@ template <bool IsTagged>
                   load_state<PairOfCounts>(record.block() + offset) + more);
     }
     sessions.touch(record, ref, Transitions::event_of(flow.protocol(), own++->tcp_flags));
-    rewrite_glanced(frame, flow, answer);
+    if (IsIpv6) {
+      rewrite_glanced(frame, flow, answer, sessions.wide_addresses(ref ^ 1U));
+    } else {
+      rewrite_glanced(frame, flow, answer);
+    }
   }
   cases_[lane.counter].add(total[0], total[1]);
   for (const Step& step : lane.later_steps[FORWARD]) {
@@ -134,14 +142,15 @@ size_t Worker::take_known(std::span<Packet> packets, Sought* sought) {
       break;
     }
     record.steered_in[ref % 2] = sessions.epoch();
-    const bool may_start_run =
-        plan_->lanes[record.lane].only_counts && !own.flow.is_wide() && !record.has_streams;
-    if (const size_t taken =
-            may_start_run ? take_run<IsTagged>(packets.subspan(done), &own, ref) : 0) {
-      done += taken;
-    } else {
-      follow_known(packets[done++], IsTagged, ref);
+    size_t taken = 0;
+    if (plan_->lanes[record.lane].only_counts && !record.has_streams) {
+      taken = own.flow.is_wide() ? take_run<IsTagged, true>(packets.subspan(done), &own, ref)
+                                 : take_run<IsTagged, false>(packets.subspan(done), &own, ref);
     }
+    if (taken == 0) {
+      follow_known(packets[done], IsTagged, ref);
+    }
+    done += std::max<size_t>(taken, 1);
   }
   return done;
 }

@@ -23,6 +23,7 @@ class Steering {
   }
   [[nodiscard]] uint32_t bucket_of_port(uint16_t port) const { return port / 2U & (buckets() - 1); }
   [[nodiscard]] unsigned owner(uint32_t bucket) const { return owners_[bucket]; }
+  [[nodiscard]] std::span<const unsigned> owners() const { return owners_; }
   [[nodiscard]] uint32_t buckets() const { return static_cast<uint32_t>(owners_.size()); }
   [[nodiscard]] uint64_t seed() const { return seed_; }
 

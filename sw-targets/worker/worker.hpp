@@ -140,7 +140,7 @@ class Worker {
   void seek(std::span<const Packet> packets, Sought* sought) const;
   template <bool IsTagged>
   size_t take_known(std::span<Packet> packets, Sought* sought);
-  template <bool IsTagged>
+  template <bool IsTagged, bool IsIpv6>
   size_t take_run(std::span<Packet> packets, const Sought* sought, Sessions::Ref first);
   [[nodiscard]] bool looks_known(const Sought& sought, bool is_tagged) const;
   void take_tagged(std::span<Packet> packets);
