@@ -2,6 +2,7 @@
 // Packets that the pipeline forwards by itself pass here too.
 #pragma once
 
+#include "base/prefetch.hpp"
 #include "base/token_bucket.hpp"
 #include "packet/glance.hpp"
 #include "packet/rewrite.hpp"
@@ -42,18 +43,21 @@ class Link {
 
   // Routes a frame that `glance_at` has read. Gives false, and leaves it as it is, if there is
   // anything unusual to do.
-  template <bool IsIpv6>
-  bool route_glanced(uint8_t* frame, uint8_t egress, const Address& receiver, uint64_t now) {
-    const Neighbour destination{
-        .port = egress, .family = IsIpv6 ? FAMILY_IPV6 : FAMILY_IPV4, .address = receiver};
+  bool route_glanced(uint8_t* frame, const Neighbour& destination, uint64_t now) {
     const CachedHop& hop = cached_hop(destination);
     if (!hop.serves(destination, now) ||
-        !(IsIpv6 ? lower_glanced_hop_limit(frame) : lower_glanced_ttl(frame))) [[unlikely]] {
+        !(destination.family == FAMILY_IPV6 ? lower_glanced_hop_limit(frame)
+                                            : lower_glanced_ttl(frame))) [[unlikely]] {
       return false;
     }
     store<6>(frame, hop.mac);
-    store<6>(frame + 6, topology_.ports[egress].mac);
+    store<6>(frame + 6, topology_.ports[destination.port].mac);
     return true;
+  }
+  void prefetch_hop(const Neighbour& destination) {
+    const CachedHop& hop = cached_hop(destination);
+    prefetch(&hop);
+    prefetch(&hop.valid_until);
   }
 
   // The largest IP packet with these ends that can leave by the port.

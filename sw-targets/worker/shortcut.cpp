@@ -9,6 +9,7 @@ namespace {
 
 // The other way is slow on a few packets at a time. After so many turns it gets all that are left.
 constexpr unsigned MOST_TURNS = 8;
+constexpr size_t HOPS_AHEAD = 6;  // packets
 
 using PairOfCounts = uint64_t __attribute__((vector_size(sizeof(Tally))));
 
@@ -76,6 +77,18 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
   const Port& port = link_.topology().ports[egress];
   const bool is_routed = port.routed();
   const uint32_t largest = ETHERNET_SIZE + port.mtu;
+  const auto receiver_of = [&](Sessions::Ref ref) {
+    return Neighbour{.port = egress,
+                     .family = IsIpv6 ? FAMILY_IPV6 : FAMILY_IPV4,
+                     .address = IsIpv6 ? sessions.wide_addresses(ref ^ 1U).src
+                                       : sessions[ref].flows[1 - (ref % 2)].ipv4_source()};
+  };
+  const auto route = [&](const Sought* own, uint8_t* frame, uint64_t now) {
+    if (own - sought + HOPS_AHEAD < packets.size() && own[HOPS_AHEAD].guess != NONE) {
+      link_.prefetch_hop(receiver_of(own[HOPS_AHEAD].guess));
+    }
+    return link_.route_glanced(frame, receiver_of(own->guess), now);
+  };
   PairOfCounts total{};
   const Sought* own = sought;
   for (const Packet& packet : packets) {
@@ -93,10 +106,7 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
         answer.port() != egress || size > largest ||
         !own->is_for(record, direction, epoch, IsTagged) || record.has_streams ||
         record.is_closed() || (IsIpv6 && sessions.wide_addresses(ref) != ipv6_addresses(frame)) ||
-        (is_routed &&
-         !link_.route_glanced<IsIpv6>(
-             frame, egress, IsIpv6 ? sessions.wide_addresses(ref ^ 1U).src : answer.ipv4_source(),
-             packet.time))) [[unlikely]] {
+        (is_routed && !route(own, frame, packet.time))) [[unlikely]] {
       break;
     }
     if (IsTagged) {
