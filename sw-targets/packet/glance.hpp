@@ -11,19 +11,8 @@
 
 namespace p4chain {
 
-// Whether a transport header with `size` bytes from its start passes the pipeline's checks. It
-// reads past a short frame's end, where every buffer has room.
-[[gnu::always_inline]] inline bool is_sound_transport(const uint8_t* header, uint8_t protocol,
-                                                      int64_t size) {
-  const int64_t tcp_size = int64_t{header[12] >> 4U} * 4;
-  const auto udp_size = static_cast<int64_t>(load<2>(header + 4));
-  // Each is negative unless all of its parts hold.
-  const int64_t as_tcp = (tcp_size - 20) | (size - tcp_size) | -int64_t{protocol ^ TCP};
-  const int64_t as_udp = (udp_size - 8) | (size - udp_size) | -int64_t{protocol ^ UDP};
-  return (as_tcp & as_udp) >= 0;
-}
-
-// Gives whether the frame is one of those, and sound.
+// Gives whether the frame is one of those, and sound. It reads past a short frame's end, where
+// every buffer has room.
 [[gnu::always_inline]] inline bool glance_at(const uint8_t* frame, uint32_t size, uint8_t port,
                                              PackedFlow& flow, uint8_t& tcp_flags) {
   if (load<4>(frame + 12) >> 8U == (uint32_t{TYPE_IPV4} << 8U | 0x45U)) [[likely]] {

@@ -65,14 +65,25 @@ inline std::optional<uint16_t> outer_vlan(const Packet& packet) {
 
 Drop parse_any_frame(const uint8_t* data, uint32_t size, Headers& headers);
 
-// For a frame that the pipeline has found whole.
+// Whether a transport header with `size` bytes from its start passes the pipeline's checks. It
+// reads 13 bytes, however short the header is.
+[[gnu::always_inline]] inline bool is_sound_transport(const uint8_t* header, uint8_t protocol,
+                                                      int64_t size) {
+  const int64_t tcp_size = int64_t{header[12] >> 4U} * 4;
+  const auto udp_size = static_cast<int64_t>(load<2>(header + 4));
+  // Each is negative unless all of its parts hold.
+  const int64_t as_tcp = (tcp_size - 20) | (size - tcp_size) | -int64_t{protocol ^ TCP};
+  const int64_t as_udp = (udp_size - 8) | (size - udp_size) | -int64_t{protocol ^ UDP};
+  return (as_tcp & as_udp) >= 0;
+}
+
+// The same, and quicker for the commonest frames.
 [[gnu::always_inline]] inline Drop parse_frame(const uint8_t* data, uint32_t size,
                                                Headers& headers) {
   const auto takes = [&](uint8_t family, uint8_t protocol, uint32_t transport, uint64_t end,
                          const uint8_t* addresses) __attribute__((always_inline)) {
-    const uint32_t header_end =
-        transport + (protocol == TCP ? (data[transport + 12] >> 4U) * 4U : 8U);
-    if ((protocol != TCP && protocol != UDP) || header_end > end || end > size) [[unlikely]] {
+    if (end > size || !is_sound_transport(data + transport, protocol,
+                                          static_cast<int64_t>(end) - transport)) [[unlikely]] {
       return false;
     }
     // Field by field: clearing the whole struct first costs more than the rest of the parse.
@@ -90,7 +101,8 @@ Drop parse_any_frame(const uint8_t* data, uint32_t size, Headers& headers);
     headers.flow.dst_port = static_cast<uint16_t>(load<2>(data + transport + 2));
     headers.tcp_flags = protocol == TCP ? data[transport + 13] : 0;
     headers.transport = transport;
-    headers.transport_header_end = header_end;
+    headers.transport_header_end =
+        transport + (protocol == TCP ? (data[transport + 12] >> 4U) * 4U : 8U);
     headers.end = static_cast<uint32_t>(end);
     return true;
   };

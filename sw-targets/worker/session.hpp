@@ -69,8 +69,8 @@ class Transitions {
  private:
   using Status = SessionStatus;
 
-  static constexpr size_t STATES = 32;
-  static constexpr size_t EVENTS = 32;
+  static constexpr unsigned STATES = 32;
+  static constexpr unsigned EVENTS = 32;
   static constexpr unsigned NOT_TCP = 8;
 
   static constexpr uint8_t work_out(unsigned state, unsigned event, unsigned direction) {
@@ -86,7 +86,7 @@ class Transitions {
                                 ((event & RST) != 0 ? Status::RESET : 0U));
   }
 
-  std::array<uint8_t, 2 * EVENTS * STATES> after_{};
+  std::array<uint8_t, size_t{2} * EVENTS * STATES> after_{};
 };
 
 inline constexpr Transitions TRANSITIONS;

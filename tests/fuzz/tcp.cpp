@@ -81,7 +81,7 @@ Frame next_frame(Input& input, const Flow& flow, uint32_t base, uint32_t other_b
   const std::string_view payload = input.text(300);
   const uint32_t header_size = envelope.header_size(control);
   Frame frame(header_size + payload.size());
-  std::ranges::copy(payload, frame.begin() + header_size);
+  std::copy_n(payload.data(), payload.size(), frame.begin() + header_size);
   envelope.write(frame, control);
   store<2>(&frame[12], flow.family == FAMILY_IPV4 ? TYPE_IPV4 : TYPE_IPV6);
   // Any bytes in the place of the numbers and the options.

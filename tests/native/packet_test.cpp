@@ -84,6 +84,8 @@ TEST(Packets, NoDamageLeadsOutsideTheFrame) {
     }
     Headers headers;
     const Drop fault = parse(frame, headers);
+    Headers slowly;
+    ASSERT_EQ(fault, parse_any_frame(frame.data(), static_cast<uint32_t>(frame.size()), slowly));
     ++outcomes[static_cast<size_t>(fault)];
     quotes += fault == Drop::none && headers.flow.is_ip() && use_every_way(frame, headers) ? 1 : 0;
     const auto small = [&] { return static_cast<uint16_t>(chance() % 120); };
