@@ -88,6 +88,7 @@ def _streams(settings: Settings) -> Iterator[Figure]:
 
 BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
     "throughput": scenarios.throughput,
+    "routed": scenarios.routed,
     "tagged": scenarios.tagged,
     "rules": scenarios.rules,
     "sessions": scenarios.sessions,

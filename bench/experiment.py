@@ -22,7 +22,7 @@ from bench.workload import SHARED, Work, Workload
 
 def _race(workload: Workload, _: argparse.Namespace) -> None:
     """All contenders on virtual ports."""
-    kinds = [kind for kind in CONTENDERS.values() if can_run(kind) and kind.can_do(workload.work)]
+    kinds = [kind for kind in CONTENDERS.values() if kind.can_do(workload.work) and can_run(kind)]
     for name, outcome in race({kind.name: Runner(kind, workload) for kind in kinds}, 1).items():
         print(f"RESULT-MPPS-{name} {statistics.median(outcome.rates) / 1e6:.3f}")
 

@@ -48,7 +48,8 @@ def latency(settings: Settings) -> Iterator[Figure]:
     workload = settings.workload(settings.work)
     with contextlib.ExitStack() as stack:
         pairs = {}
-        for kind in filter(settings.takes, CONTENDERS.values()):
+        able = (kind for kind in CONTENDERS.values() if kind.can_do(settings.work))
+        for kind in filter(settings.takes, able):
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-"))
             with blaming(kind.name):
                 verify(runner := Runner(kind, workload))

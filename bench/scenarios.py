@@ -22,7 +22,7 @@ def _race(settings: Settings, entries: Mapping[str, tuple[str, Work]]) -> dict[s
     runners = {
         label: Runner(CONTENDERS[name], settings.workload(work))
         for label, (name, work) in entries.items()
-        if settings.takes(CONTENDERS[name]) and CONTENDERS[name].can_do(work)
+        if CONTENDERS[name].can_do(work) and settings.takes(CONTENDERS[name])
     }
     return race(runners, settings.rounds)
 
@@ -49,6 +49,14 @@ def _against(outcomes: Mapping[str, Outcome], least: Mapping[str, float]) -> Ite
 def throughput(settings: Settings) -> Iterator[Figure]:
     outcomes = _side_by_side(settings, settings.work, *CONTENDERS)
     yield from _against(outcomes, {"testpmd": 0.45, "fastclick": 3, "openvswitch": 20})
+
+
+def routed(settings: Settings) -> Iterator[Figure]:
+    """VPP's NAT works only in a router."""
+    work = replace(settings.work, routed=True)
+    entries = {name: (name, work) for name in ("p4chain", "testpmd")}
+    entries["vpp"] = "vpp", replace(settings.work, routable=True)
+    yield from _against(_race(settings, entries), {})
 
 
 def tagged(settings: Settings) -> Iterator[Figure]:
@@ -121,7 +129,6 @@ def variety(settings: Settings) -> Iterator[Figure]:
         "IMIX": Work(size=IMIX),
         "1,500 bytes": Work(size=1500),
         "IPv6": Work(ipv6=True, size=82),
-        "Routed": Work(routed=True),
         **{name: Work(rules=name) for name in ("fw1_1k", "fw1_10k", "ipc1_1k")},
     }
     for label, work in works.items():

@@ -46,6 +46,7 @@ class Work:
     counters: int = 1
     session_limit: int | None = None
     routed: bool = False
+    routable: bool = False  # the same traffic, from one port to another
     tagged: bool = False
     cores: int = 1
     split_by_bucket: bool = False
@@ -59,6 +60,10 @@ class Work:
     def sheds(self) -> bool:
         """Whether a session is gone before its flow's next packet."""
         return self.session_limit is not None and self.session_limit < self.flows
+
+    @property
+    def is_unicast(self) -> bool:
+        return self.routed or self.routable
 
     @property
     def is_one_armed(self) -> bool:
@@ -135,7 +140,7 @@ class Workload:
 
     def _flows(self, drawn: Path) -> Iterator[Flow]:
         for flow in (frames.parse(frame).flow for frame in read_capture(drawn / "drawn.pcap")):
-            if not (self.work.routed and {flow.src[0], flow.dst[0]} & _UNROUTABLE_FIRST_BYTES):
+            if not (self.work.is_unicast and {flow.src[0], flow.dst[0]} & _UNROUTABLE_FIRST_BYTES):
                 yield flow
 
     def _frames(self, flows: Iterable[Flow], *, numbered: bool) -> Iterator[bytes]:
@@ -157,7 +162,7 @@ class Workload:
     def capture(self) -> Path:
         """A frame of each flow in turn, all of them allowed."""
         work = self.work
-        drawn = self._drawn(work.flows * (2 if work.routed else 1))
+        drawn = self._drawn(work.flows * (2 if work.is_unicast else 1))
 
         def make(path: Path) -> None:
             flows = list(itertools.islice(self._flows(drawn), work.flows))
