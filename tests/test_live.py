@@ -221,6 +221,20 @@ def test_a_bump_in_the_wire_filters_and_leaves_the_interfaces_as_they_were(wire,
 
 
 @pytest.mark.long
+def test_a_link_that_goes_down_lets_the_core_sleep_and_comes_back(wire):
+    core = next(
+        task
+        for task in Path(f"/proc/{data_plane_of(wire.box.run_p4chain(WIRE))}/task").iterdir()
+        if (task / "comm").read_text() == "p4chain-core0\n"
+    )
+    wire.box.run("ip link set lan0 down")
+    # One that spins is never seen asleep.
+    eventually(lambda: all("poll" in (core / "wchan").read_text() for _ in range(100)))
+    wire.box.run("ip link set lan0 up")
+    eventually(lambda: wire.client.attempt("ping -c1 -W1 10.0.0.7").returncode == 0)
+
+
+@pytest.mark.long
 def test_a_kernel_that_forwards_is_held_back_and_warned_of(wire):
     for host, device, network in (
         (wire.client, "lan0", "192.0.2"),

@@ -13,10 +13,12 @@
 #include <utility>
 #include <vector>
 
+#include "base/unaligned.hpp"
 #include "packet/headers.hpp"
 #include "ports/descriptor.hpp"
 #include "ports/device.hpp"
 #include "ports/offloads.hpp"
+#include "ports/receive_ring.hpp"
 
 namespace p4chain {
 namespace {
@@ -27,7 +29,10 @@ constexpr int SOCKET_BYTES = 8 << 20;
 class LinuxInterface final : public Device {
  public:
   LinuxInterface(const std::string& name, const Buffers& buffers)
-      : buffers_(buffers), input_(open_socket(name)), output_(open_socket(name)) {
+      : buffers_(buffers),
+        input_(open_socket(name)),
+        output_(open_socket(name)),
+        ring_(with_options(input_, name), name) {
     ifreq request{};
     name.copy(request.ifr_name, IFNAMSIZ - 1);
     checked(ioctl(input_.get(), SIOCGIFHWADDR, &request), name);
@@ -36,10 +41,6 @@ class LinuxInterface final : public Device {
     mtu_ = static_cast<uint32_t>(request.ifr_mtu);
     checked(ioctl(input_.get(), SIOCGIFINDEX, &request), name);
 
-    for (const int option : {PACKET_VNET_HDR, PACKET_AUXDATA, PACKET_IGNORE_OUTGOING}) {
-      const int on = 1;
-      checked(setsockopt(input_.get(), SOL_PACKET, option, &on, sizeof on), name);
-    }
     // A membership ends with the socket, so even a crash leaves the interface as it was.
     packet_mreq promiscuous{};
     promiscuous.mr_ifindex = request.ifr_ifindex;
@@ -58,8 +59,16 @@ class LinuxInterface final : public Device {
   LinuxInterface& operator=(const LinuxInterface&) = delete;
 
   size_t receive(unsigned /*queue*/, std::span<Packet> packets) override {
-    if (ready_.empty()) {
-      read_batch();
+    for (size_t tried = ready_.size(); tried < packets.size() && ready_.size() < packets.size();
+         ++tried) {
+      tpacket2_hdr* slot = ring_.front();
+      if (slot == nullptr) {
+        break;
+      }
+      if (!read(*slot)) {
+        ++missed_;
+      }
+      ring_.pop();
     }
     const size_t count = std::min(packets.size(), ready_.size());
     std::copy_n(ready_.begin(), count, packets.begin());
@@ -98,17 +107,16 @@ class LinuxInterface final : public Device {
   }
 
  private:
-  static constexpr size_t BATCH = 16;
-
-  struct Slot {
-    OffloadHeader offload;
-    alignas(cmsghdr) std::array<uint8_t, CMSG_SPACE(sizeof(tpacket_auxdata))> control;
-    std::array<iovec, 2> vectors;
-    std::array<uint8_t, LARGEST_READ> frame;
-  };
-
   static int open_socket(const std::string& name) {
     return checked(socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), name);
+  }
+
+  static int with_options(const Descriptor& input, const std::string& name) {
+    for (const int option : {PACKET_VNET_HDR, PACKET_COPY_THRESH, PACKET_IGNORE_OUTGOING}) {
+      const int on = 1;
+      checked(setsockopt(input.get(), SOL_PACKET, option, &on, sizeof on), name);
+    }
+    return input.get();
   }
 
   static void enlarge(const Descriptor& socket, int forcing, int asking) {
@@ -126,36 +134,26 @@ class LinuxInterface final : public Device {
     checked(bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), name);
   }
 
-  void read_batch() {
-    std::array<mmsghdr, BATCH> messages{};
-    for (size_t index = 0; index < BATCH; ++index) {
-      Slot& slot = slots_[index];
-      slot.vectors = {iovec{.iov_base = &slot.offload, .iov_len = sizeof slot.offload},
-                      iovec{.iov_base = slot.frame.data(), .iov_len = slot.frame.size()}};
-      msghdr& header = messages[index].msg_hdr;
-      header.msg_iov = slot.vectors.data();
-      header.msg_iovlen = slot.vectors.size();
-      header.msg_control = slot.control.data();
-      header.msg_controllen = slot.control.size();
-    }
-    const int count = recvmmsg(input_.get(), messages.data(), BATCH, 0, nullptr);
-    for (size_t index = 0; std::cmp_less(index, count); ++index) {
-      Slot& slot = slots_[index];
-      const msghdr& header = messages[index].msg_hdr;
-      tpacket_auxdata extras{};
-      if (const cmsghdr* control = CMSG_FIRSTHDR(&header)) {
-        memcpy(&extras, CMSG_DATA(control), sizeof extras);
+  // Gives whether the frame was whole, and its offloads could be done.
+  bool read(tpacket2_hdr& slot) {
+    uint8_t* frame = reinterpret_cast<uint8_t*>(&slot) + slot.tp_mac;
+    if ((slot.tp_status & TP_STATUS_COPY) != 0) {
+      frame = large_.data() + sizeof(OffloadHeader);
+      // An error from when the link was down comes first.
+      ssize_t size = recv(input_.get(), large_.data(), large_.size(), 0);
+      size = size < 0 ? recv(input_.get(), large_.data(), large_.size(), 0) : size;
+      if (std::cmp_not_equal(size, sizeof(OffloadHeader) + slot.tp_len)) {
+        return false;
       }
-      const std::span frame(slot.frame.data(), messages[index].msg_len - sizeof slot.offload);
-      if ((header.msg_flags & MSG_TRUNC) != 0 ||
-          !finish_offloads(slot.offload, frame, [&](auto piece) { keep(piece, extras); })) {
-        ++missed_;
-      }
+    } else if (slot.tp_snaplen != slot.tp_len) {
+      return false;
     }
+    return finish_offloads(load_state<OffloadHeader>(frame - sizeof(OffloadHeader)),
+                           {frame, slot.tp_len}, [&](auto piece) { keep(piece, slot); });
   }
 
   // The kernel has taken the outer VLAN tag off, so it goes back in.
-  void keep(std::span<const uint8_t> frame, const tpacket_auxdata& extras) {
+  void keep(std::span<const uint8_t> frame, const tpacket2_hdr& extras) {
     std::optional<Packet> packet = buffers_.copy_of(frame, {});
     if (!packet) {
       ++missed_;
@@ -171,9 +169,10 @@ class LinuxInterface final : public Device {
   const Buffers& buffers_;
   Descriptor input_;
   Descriptor output_;
+  ReceiveRing ring_;
   uint64_t mac_ = 0;
   uint32_t mtu_ = 0;
-  std::vector<Slot> slots_{BATCH};
+  std::vector<uint8_t> large_ = std::vector<uint8_t>(sizeof(OffloadHeader) + LARGEST_READ);
   std::deque<Packet> ready_;
   std::atomic<uint64_t> missed_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <rte_ring.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 
 #include <thread>
 #include <utility>
@@ -248,8 +249,16 @@ void Core::sleep(std::span<const int> descriptors) {
          has_timers_ ? TICK / 1'000'000 : LONGEST_SLEEP_MILLISECONDS);
   }
   is_asleep_.store(false, std::memory_order_relaxed);
-  eventfd_t ignored = 0;
-  eventfd_read(alarm_.get(), &ignored);
+  if (eventfd_t ignored = 0; watched.front().revents != 0) {
+    eventfd_read(alarm_.get(), &ignored);
+  }
+  // A socket whose link went down would wake us until its error is read.
+  for (const pollfd& each : watched) {
+    if (int error = 0; (each.revents & POLLERR) != 0) {
+      socklen_t size = sizeof error;
+      getsockopt(each.fd, SOL_SOCKET, SO_ERROR, &error, &size);
+    }
+  }
 }
 
 void Core::wake() { eventfd_write(alarm_.get(), 1); }

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "switch/moderator.hpp"
+
 namespace p4chain {
 namespace {
 
@@ -97,10 +99,12 @@ void Live::run(unsigned number, const std::stop_token& stop) {
     descriptors.push_back(sources_[index].device->descriptor());
   }
   const bool may_sleep = std::ranges::find(descriptors, -1) == descriptors.end();
+  Moderator moderator;
   while (!stop.stop_requested()) {
     size_t handled = 1;
+    bool naps = false;
     for (auto [lock, polls] = std::pair(core.work(), 0U);
-         polls < POLLS_PER_TURN && (handled != 0 || !may_sleep); ++polls) {
+         polls < POLLS_PER_TURN && (handled != 0 || !may_sleep) && !naps; ++polls) {
       const uint64_t now = clock_.now();
       core.set_time(now);
       handled = core.drain_inbox();
@@ -108,10 +112,13 @@ void Live::run(unsigned number, const std::stop_token& stop) {
         handled += !source.is_kernel || polls == 0 ? poll(core, source, now) : 0;
       }
       core.flush();
+      naps = may_sleep && handled < MAX_BURST && moderator.should_nap(now, handled);
       handled += core.worker().sweep(SWEPT_PER_POLL) ? 1 : 0;
       core.output().counters().busy_nanoseconds += handled != 0 ? clock_.now() - now : 0;
     }
-    if (handled == 0 && may_sleep) {
+    if (naps) {
+      std::this_thread::sleep_for(std::chrono::nanoseconds(Moderator::NAP_NANOSECONDS));
+    } else if (handled == 0 && may_sleep) {
       core.sleep(descriptors);
     }
   }

@@ -9,6 +9,7 @@
 #include "base/hash_map.hpp"
 #include "base/token_bucket.hpp"
 #include "pipeline/table.hpp"
+#include "switch/moderator.hpp"
 #include "worker/rules.hpp"
 #include "worker/sessions.hpp"
 
@@ -169,6 +170,22 @@ TEST(HashMap, AgreesWithAnOrderedMapAsItGrows) {
     ASSERT_EQ(++map[key], ++expected[key]);
   }
   EXPECT_EQ(decltype(expected)(map.begin(), map.end()), expected);
+}
+
+TEST(Moderator, NapsOnlyWhileThatGathersPackets) {
+  Moderator moderator;
+  uint64_t now = 0;
+  const auto naps_in = [&](int pauses, uint64_t gap, size_t packets_after_a_nap) {
+    int naps = 0;
+    for (bool has_napped = false; pauses-- != 0; naps += has_napped ? 1 : 0) {
+      has_napped = moderator.should_nap(now += gap, has_napped ? packets_after_a_nap : 1);
+    }
+    return naps;
+  };
+  EXPECT_EQ(naps_in(10'000, 1'000'000, 10), 0) << "light traffic";
+  EXPECT_LT(naps_in(10'000, 20'000, 1), 50) << "one request after another";
+  EXPECT_GT(naps_in(10'000, 20'000, 10), 9'700) << "many at once";
+  EXPECT_LE(naps_in(10'000, 1'000'000, 0), 16) << "silence";
 }
 
 TEST(TokenBucket, IsExactAtAHundredGigabits) {
