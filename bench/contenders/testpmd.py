@@ -26,12 +26,15 @@ class Testpmd(Contender):
             d for pair in itertools.zip_longest(ports.sources, ports.sinks) for d in pair if d
         ]
         lcores = ",".join(f"{n}@{cpu}" for n, cpu in enumerate([CPUS[0], *CPUS[-cores:]]))
+        eal = ports._replace(sources=paired, sinks=()).eal_arguments()
+        # Its buffers then lie as close together as p4chain's, which makes it a third faster.
+        dense = ["--mp-alloc=anon", "--no-iova-contig"] * ("--no-huge" in eal)
         self._program = self.launch(
             *("stdbuf", "-o0", "dpdk-testpmd", f"--lcores={lcores}"),
-            *ports._replace(sources=paired, sinks=()).eal_arguments(),
+            *eal,
             *("--", "--interactive", "--auto-start", "--no-flush-rx", f"--nb-cores={cores}"),
             f"--total-num-mbufs={ports.held_frames + SPARE_BUFFERS}",
-            "--no-mlockall",
+            *("--no-mlockall", *dense),
             "--burst=32",  # faster than 16, 64 and 128
         )
         self._program.wait_for_text("testpmd> ")
