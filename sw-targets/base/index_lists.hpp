@@ -11,7 +11,9 @@ class IndexLists {
  public:
   static constexpr uint32_t NONE = ~0U;
 
-  IndexLists(uint32_t lists, uint32_t capacity) : lists_(lists), links_(size_t{lists} + capacity) {
+  // They are made while a core stands still, and a huge page takes long to clear.
+  IndexLists(uint32_t lists, uint32_t capacity)
+      : lists_(lists), links_(size_t{lists} + capacity, false) {
     for (uint32_t head = 0; head < lists; ++head) {
       links_[head] = {.previous = head, .next = head};
     }

@@ -12,10 +12,10 @@ namespace p4chain {
 template <typename T>
 class Pages {
  public:
-  explicit Pages(size_t count) {
+  explicit Pages(size_t count, bool wants_huge_pages = true) {
     const size_t needed = (count + 1) * sizeof(T);
     // The kernel gives a huge page only where a whole, aligned one fits.
-    const size_t page = needed < WORTH_A_HUGE_PAGE ? 1 : HUGE_PAGE;
+    const size_t page = wants_huge_pages && needed >= WORTH_A_HUGE_PAGE ? HUGE_PAGE : 1;
     const size_t usable = (needed + page - 1) / page * page;
     size_t left = bytes_ = usable + page - 1;
     void* start = memory_ = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE,
@@ -24,7 +24,7 @@ class Pages {
       throw std::bad_alloc();
     }
     items_ = static_cast<T*>(std::align(page, usable, start, left));
-    madvise(items_, usable, MADV_HUGEPAGE);
+    madvise(items_, usable, wants_huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   }
   ~Pages() { munmap(memory_, bytes_); }
   Pages(const Pages&) = delete;
