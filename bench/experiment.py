@@ -13,7 +13,7 @@ from pathlib import Path
 from bench.checks import WrongResult
 from bench.contenders.base import Ports
 from bench.generator import PERCENTILES, Generator
-from bench.latency import TRIAL_SECONDS, at_load, memif_ports
+from bench.latency import TRIAL_SECONDS, highest_rate, memif_ports
 from bench.lineup import CONTENDERS
 from bench.settings import can_run
 from bench.throughput import Runner, race, started, verify
@@ -51,7 +51,7 @@ def _load(workload: Workload, options: argparse.Namespace) -> None:
         Generator(workload.capture, ports, Path(folder), queues=queues) as generator,
     ):
         generator.trial(TRIAL_SECONDS)  # opens the sessions
-        trial = at_load(generator, options.percent / 100)
+        trial = generator.trial(TRIAL_SECONDS, highest_rate(generator) * options.percent / 100)
     if not trial.microseconds:
         raise WrongResult("no packet came back")
     print(f"RESULT-MPPS {trial.received / TRIAL_SECONDS / 1e6:.3f}")

@@ -27,9 +27,8 @@ def memif_ports(folder: str, role: str) -> Ports:
     return Ports([f"net_memif0,id=0,{common}"], [f"net_memif1,id=1,{common}"])
 
 
-def at_load(generator: Generator, part: float) -> Trial:
-    highest = generator.trial(TRIAL_SECONDS).received / TRIAL_SECONDS
-    return generator.trial(TRIAL_SECONDS, highest * part)
+def highest_rate(generator: Generator) -> float:
+    return generator.trial(TRIAL_SECONDS).received / TRIAL_SECONDS
 
 
 def _figure(name: str, trials: list[Trial]) -> Figure:
@@ -60,14 +59,15 @@ def latency(settings: Settings) -> Iterator[Figure]:
                 stack.enter_context(generator).wait_for_text("ready\n")
                 contender = stack.enter_context(started(runner, memif_ports(folder, "client")))
                 generator.trial(TRIAL_SECONDS)  # opens the sessions
-                contender.settle()
             freeze(contender.pids)
             pairs[kind.name] = generator, contender
         trials: dict[str, list[Trial]] = {name: [] for name in pairs}
         for _ in range(settings.rounds):
             for name, (generator, contender) in pairs.items():
                 thaw(contender.pids)
-                trials[name].append(at_load(generator, 0.5))
+                highest = highest_rate(generator)
+                contender.settle()  # overloaded, it may drop
+                trials[name].append(generator.trial(TRIAL_SECONDS, highest / 2))
                 with blaming(name):
                     contender.check()
                 freeze(contender.pids)
