@@ -98,7 +98,8 @@ compare: all build/npf/bin/npf
 # Renews those of docs/performance.md.
 plots: ONLY = sessions sizes
 plots: compare
-	cp $(ONLY:%=build/plots/%-MPPS.png) docs/plots/
+	build/npf/bin/python bench/npf/plot.py $(ONLY:%=build/plots/%.csv)
+	cp $(ONLY:%=build/plots/%-all.png) docs/plots/
 
 fpga-report: .venv/base
 	@tools/system-packages yosys
