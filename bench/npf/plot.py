@@ -1,4 +1,4 @@
-"""Draws all contenders of a race in one plot, which NPF 2.1 fails to do. Runs in NPF's environment."""
+"""Draws all contenders in one plot, which NPF 2.1 fails to do. Runs in NPF's environment."""
 
 from __future__ import annotations
 
