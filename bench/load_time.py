@@ -6,13 +6,13 @@ import contextlib
 import json
 import re
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from bench.contenders.p4chain import P4CHAIN
 from bench.figures import Figure, spread
 from bench.large_rules import enlarged, rule_text
 from bench.processes import Program, run
@@ -24,7 +24,6 @@ from p4chain.config.loader import load_config
 from p4chain.runtime.deployment import Deployment
 from p4chain.runtime.switch_process import SwitchProcess
 
-P4CHAIN = Path(sys.executable).with_name("p4chain")
 _RULES_OF_ALL_ROUNDS = 50_000
 
 
