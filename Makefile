@@ -48,7 +48,7 @@ test: packages
 	$(PYTEST)
 
 test-long: all sanitized
-	@tools/system-packages yosys
+	@tools/system-packages yosys etcd-server
 	$(PYTEST) -m long
 	$(MAKE) fuzz
 

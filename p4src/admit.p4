@@ -8,6 +8,7 @@ control Admit(inout metadata_t meta) {
         meta.routed = routed;
         meta.sessions = sessions;
         meta.bucket_mask = bucket_mask;
+        meta.src_mask = bucket_mask;
         meta.src_hash = hash_seed;
         meta.dst_hash = hash_seed;
     }

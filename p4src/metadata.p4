@@ -37,6 +37,10 @@ struct metadata_t {
     bit<16> egress_port;
     bit<16> bucket;
     bit<16> bucket_mask;
+    bit<16> src_first;      // the block of buckets that each end belongs to
+    bit<16> src_mask;
+    bit<16> dst_first;
+    bit<16> dst_mask;
     bit<16> network_offset;
     bit<16> parsed;         // bytes of IP headers, options and extensions included
     bit<16> remaining;      // bytes that the length checks have not yet accounted for

@@ -12,6 +12,21 @@ control FindRoles(inout metadata_t meta) {
         meta.dst_role = role;
     }
 
+    // In place of those two where chains have cores of their own.
+    @id(15) @name(".set_src_block")
+    action set_src_block(bit<8> role, bit<16> first, bit<16> mask) {
+        meta.src_role = role;
+        meta.src_first = first;
+        meta.src_mask = mask;
+    }
+
+    @id(16) @name(".set_dst_block")
+    action set_dst_block(bit<8> role, bit<16> first, bit<16> mask) {
+        meta.dst_role = role;
+        meta.dst_first = first;
+        meta.dst_mask = mask;
+    }
+
     @id(4) @name(".src_roles")
     table src_roles {
         key = {
@@ -23,7 +38,7 @@ control FindRoles(inout metadata_t meta) {
             meta.key.src_high : ternary @name("src_high");
             meta.key.src_low : ternary @name("src_low");
         }
-        actions = { set_src_role; @defaultonly NoAction; }
+        actions = { set_src_role; set_src_block; @defaultonly NoAction; }
         const default_action = NoAction;
         size = MAX_ROLES;
     }
@@ -39,7 +54,7 @@ control FindRoles(inout metadata_t meta) {
             meta.key.dst_high : ternary @name("dst_high");
             meta.key.dst_low : ternary @name("dst_low");
         }
-        actions = { set_dst_role; @defaultonly NoAction; }
+        actions = { set_dst_role; set_dst_block; @defaultonly NoAction; }
         const default_action = NoAction;
         size = MAX_ROLES;
     }
@@ -47,6 +62,8 @@ control FindRoles(inout metadata_t meta) {
     apply {
         meta.src_role = ROLE_PLAIN;
         meta.dst_role = ROLE_PLAIN;
+        meta.src_first = 0;
+        meta.dst_first = 0;
         src_roles.apply();
         dst_roles.apply();
     }
@@ -81,6 +98,17 @@ control PickBucket(inout metadata_t meta) {
             }
             meta.shifted = meta.shifted >> HASH_BUCKET_RIGHT;
             meta.bucket = (bit<16>)meta.shifted;
+        }
+        // The later block wins, whichever way the packet goes. Inside the branch above, p4c-dpdk
+        // would repeat the cast for each use.
+        if (meta.dst_role != ROLE_POOL && meta.src_role != ROLE_POOL) {
+            if (meta.dst_first > meta.src_first) {
+                meta.bucket = meta.bucket & meta.dst_mask;
+                meta.bucket = meta.bucket | meta.dst_first;
+            } else {
+                meta.bucket = meta.bucket & meta.src_mask;
+                meta.bucket = meta.bucket | meta.src_first;
+            }
         }
         meta.bucket = meta.bucket & meta.bucket_mask;
     }

@@ -68,7 +68,8 @@ def assert_alive(box, requests, left, out="wan"):
 @pytest.mark.parametrize(("engine", "size"), [("tuned", 999), ("swx", 999), ("tuned", 20)])
 def test_at_every_step_the_packets_meet_all_the_old_rules_or_all_the_new(make_box, engine, size):
     box, seen = make_box(allowing(1, 2, 3, 4), engine, classes=size), []
-    box.reconciler._tables._is_atomic = False  # as on other switches, in more steps
+    (link,) = box.reconciler.switches.links.values()
+    link.tables._is_atomic = False  # as on other switches, in more steps
     box.at_each_step = lambda: seen.append(passing(box))
     box.change(allowing(3, 4, 5, 6))
     assert [ports for ports, _ in itertools.groupby(seen)] == [{1, 2, 3, 4}, {3, 4, 5, 6}]

@@ -12,11 +12,13 @@ from p4chain.match.fields import FIELD_BITS, Key
 
 MAX_FRAME = 65000
 DETOUR_NOTE_SIZE = 144  # follows a frame that one worker hands to another
+MAX_SWITCHES = 8  # in front of the same workers
 NO_FUNCTION = -1
 TICK = 10_000_000  # nanoseconds; the grain of the streams' timers
 
 # The classes in the tags that workers and FPGA elements send each other, just below a detour's.
 ERRAND_CLASSES = {"SEAL": 0xFFFFFB, "ORDER": 0xFFFFFC, "REPORT": 0xFFFFFD, "OPENED": 0xFFFFFE}
+ERRAND_CLASSES |= {"PEER": 0xFFFFFA}
 ELEMENT_PORT = 384  # the FPGA's switch port for them
 # The egress ports in tags that lead to the elements, and to a worker's switch port modulo 64.
 ELEMENT_EXIT, FIRST_WORKER_EXIT, WORKER_EXITS = 127, 128, 64

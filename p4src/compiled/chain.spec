@@ -167,12 +167,24 @@ struct _set_core_arg_t {
 	bit<48> core_mac
 }
 
+struct _set_dst_block_arg_t {
+	bit<8> role
+	bit<16> first
+	bit<16> mask
+}
+
 struct _set_dst_role_arg_t {
 	bit<8> role
 }
 
 struct _set_generation_arg_t {
 	bit<8> generation
+}
+
+struct _set_src_block_arg_t {
+	bit<8> role
+	bit<16> first
+	bit<16> mask
 }
 
 struct _set_src_role_arg_t {
@@ -238,22 +250,26 @@ struct metadata_t {
 	bit<32> local_metadata__ingress_port25
 	bit<16> local_metadata__bucket27
 	bit<16> local_metadata__bucket_mask28
-	bit<16> local_metadata__network_offset29
-	bit<16> local_metadata__parsed30
-	bit<16> local_metadata__remaining31
-	bit<16> local_metadata__word32
-	bit<8> local_metadata__generation33
-	bit<8> local_metadata__verdict34
-	bit<8> local_metadata__routed35
-	bit<8> local_metadata__sessions36
-	bit<8> local_metadata__is_fragment37
-	bit<8> local_metadata__is_icmp_error38
-	bit<8> local_metadata__unparsed_extension39
-	bit<8> local_metadata__src_role40
-	bit<8> local_metadata__dst_role41
-	bit<64> local_metadata__src_hash42
-	bit<64> local_metadata__dst_hash43
-	bit<64> local_metadata__shifted44
+	bit<16> local_metadata__src_first29
+	bit<16> local_metadata__src_mask30
+	bit<16> local_metadata__dst_first31
+	bit<16> local_metadata__dst_mask32
+	bit<16> local_metadata__network_offset33
+	bit<16> local_metadata__parsed34
+	bit<16> local_metadata__remaining35
+	bit<16> local_metadata__word36
+	bit<8> local_metadata__generation37
+	bit<8> local_metadata__verdict38
+	bit<8> local_metadata__routed39
+	bit<8> local_metadata__sessions40
+	bit<8> local_metadata__is_fragment41
+	bit<8> local_metadata__is_icmp_error42
+	bit<8> local_metadata__unparsed_extension43
+	bit<8> local_metadata__src_role44
+	bit<8> local_metadata__dst_role45
+	bit<64> local_metadata__src_hash46
+	bit<64> local_metadata__dst_hash47
+	bit<64> local_metadata__shifted48
 	bit<32> pna_main_output_metadata_output_port
 	bit<16> MainControlT_tmp
 	bit<16> MainControlT_tmp_0
@@ -295,17 +311,18 @@ action NoAction args none {
 }
 
 action _set_generation args instanceof _set_generation_arg_t {
-	mov m.local_metadata__generation33 t.generation
+	mov m.local_metadata__generation37 t.generation
 	return
 }
 
 action _admit args instanceof _admit_arg_t {
 	mov m.local_metadata__key_port0 t.port
-	mov m.local_metadata__routed35 t.routed
-	mov m.local_metadata__sessions36 t.sessions
+	mov m.local_metadata__routed39 t.routed
+	mov m.local_metadata__sessions40 t.sessions
 	mov m.local_metadata__bucket_mask28 t.bucket_mask
-	mov m.local_metadata__src_hash42 t.hash_seed
-	mov m.local_metadata__dst_hash43 t.hash_seed
+	mov m.local_metadata__src_mask30 t.bucket_mask
+	mov m.local_metadata__src_hash46 t.hash_seed
+	mov m.local_metadata__dst_hash47 t.hash_seed
 	return
 }
 
@@ -334,7 +351,7 @@ action _deny args instanceof _deny_arg_t {
 action _forward args instanceof _forward_arg_t {
 	mov m.local_metadata__class_id22 t.class_id
 	mov m.local_metadata__service_path23 t.service_path
-	mov m.local_metadata__verdict34 0x1
+	mov m.local_metadata__verdict38 0x1
 	mov m.local_metadata__key_to1 t.port
 	return
 }
@@ -342,24 +359,38 @@ action _forward args instanceof _forward_arg_t {
 action _forward_by_route args instanceof _forward_by_route_arg_t {
 	mov m.local_metadata__class_id22 t.class_id
 	mov m.local_metadata__service_path23 t.service_path
-	mov m.local_metadata__verdict34 0x1
+	mov m.local_metadata__verdict38 0x1
 	return
 }
 
 action _to_core args instanceof _to_core_arg_t {
 	mov m.local_metadata__class_id22 t.class_id
 	mov m.local_metadata__service_path23 t.service_path
-	mov m.local_metadata__verdict34 0x2
+	mov m.local_metadata__verdict38 0x2
 	return
 }
 
 action _set_src_role args instanceof _set_src_role_arg_t {
-	mov m.local_metadata__src_role40 t.role
+	mov m.local_metadata__src_role44 t.role
 	return
 }
 
 action _set_dst_role args instanceof _set_dst_role_arg_t {
-	mov m.local_metadata__dst_role41 t.role
+	mov m.local_metadata__dst_role45 t.role
+	return
+}
+
+action _set_src_block args instanceof _set_src_block_arg_t {
+	mov m.local_metadata__src_role44 t.role
+	mov m.local_metadata__src_first29 t.first
+	mov m.local_metadata__src_mask30 t.mask
+	return
+}
+
+action _set_dst_block args instanceof _set_dst_block_arg_t {
+	mov m.local_metadata__dst_role45 t.role
+	mov m.local_metadata__dst_first31 t.first
+	mov m.local_metadata__dst_mask32 t.mask
 	return
 }
 
@@ -370,7 +401,7 @@ action _set_core args instanceof _set_core_arg_t {
 }
 
 action _no_core args none {
-	mov m.local_metadata__verdict34 0x0
+	mov m.local_metadata__verdict38 0x0
 	return
 }
 
@@ -393,7 +424,7 @@ table _ports_0 {
 		m.pna_main_input_metadata_input_port exact
 		m.local_metadata__key_family2 wildcard
 		m.local_metadata__key_vlan17 wildcard
-		m.local_metadata__generation33 wildcard
+		m.local_metadata__generation37 wildcard
 	}
 	actions {
 		_admit
@@ -408,7 +439,7 @@ table _ports_0 {
 table _routes_0 {
 	key {
 		m.local_metadata__key_family2 wildcard
-		m.local_metadata__generation33 wildcard
+		m.local_metadata__generation37 wildcard
 		m.local_metadata__key_dst_high8 wildcard
 		m.local_metadata__key_dst_low9 wildcard
 	}
@@ -445,7 +476,7 @@ table _classes_0 {
 		m.local_metadata__key_length19 wildcard
 		m.local_metadata__key_ether_src20 wildcard
 		m.local_metadata__key_ether_dst21 wildcard
-		m.local_metadata__generation33 wildcard
+		m.local_metadata__generation37 wildcard
 	}
 	actions {
 		_deny
@@ -462,7 +493,7 @@ table _classes_0 {
 table _src_roles_0 {
 	key {
 		m.local_metadata__key_port0 wildcard
-		m.local_metadata__generation33 wildcard
+		m.local_metadata__generation37 wildcard
 		m.local_metadata__key_family2 wildcard
 		m.local_metadata__key_protocol3 wildcard
 		m.local_metadata__key_src_port4 wildcard
@@ -471,6 +502,7 @@ table _src_roles_0 {
 	}
 	actions {
 		_set_src_role
+		_set_src_block
 		NoAction @defaultonly
 	}
 	default_action NoAction args none const
@@ -481,7 +513,7 @@ table _src_roles_0 {
 table _dst_roles_0 {
 	key {
 		m.local_metadata__key_port0 wildcard
-		m.local_metadata__generation33 wildcard
+		m.local_metadata__generation37 wildcard
 		m.local_metadata__key_family2 wildcard
 		m.local_metadata__key_protocol3 wildcard
 		m.local_metadata__key_dst_port5 wildcard
@@ -490,6 +522,7 @@ table _dst_roles_0 {
 	}
 	actions {
 		_set_dst_role
+		_set_dst_block
 		NoAction @defaultonly
 	}
 	default_action NoAction args none const
@@ -527,17 +560,17 @@ apply {
 	rx m.pna_main_input_metadata_input_port
 	extract h.frame
 	mov m.local_metadata__key_length19 h.frame.length
-	mov m.local_metadata__network_offset29 0xE
-	mov m.local_metadata__parsed30 0x0
-	mov m.local_metadata__unparsed_extension39 0x0
+	mov m.local_metadata__network_offset33 0xE
+	mov m.local_metadata__parsed34 0x0
+	mov m.local_metadata__unparsed_extension43 0x0
 	mov m.local_metadata__key_protocol3 0x0
 	mov m.local_metadata__key_vlan17 0x0
 	mov m.local_metadata__key_inner_vlan18 0x0
-	mov m.local_metadata__src_hash42 0x0
-	mov m.local_metadata__dst_hash43 0x0
-	mov m.local_metadata__shifted44 0x0
-	mov m.local_metadata__remaining31 0x0
-	mov m.local_metadata__word32 0x0
+	mov m.local_metadata__src_hash46 0x0
+	mov m.local_metadata__dst_hash47 0x0
+	mov m.local_metadata__shifted48 0x0
+	mov m.local_metadata__remaining35 0x0
+	mov m.local_metadata__word36 0x0
 	extract h.ethernet
 	mov m.local_metadata__key_ether_src20 h.ethernet.src
 	mov m.local_metadata__key_ether_dst21 h.ethernet.dst
@@ -548,14 +581,14 @@ apply {
 	jmpeq MAINPARSER_FRAMEPARSER_VLAN h.ethernet.ether_type 0x9100
 	jmpeq MAINPARSER_FRAMEPARSER_RETURNED h.ethernet.ether_type 0x894F
 	jmp MAINPARSER_FRAMEPARSER_NETWORK
-	MAINPARSER_FRAMEPARSER_VLAN :	mov m.local_metadata__network_offset29 0x12
+	MAINPARSER_FRAMEPARSER_VLAN :	mov m.local_metadata__network_offset33 0x12
 	extract h.vlan
 	mov m.local_metadata__key_ether_type16 h.vlan.ether_type
 	jmpeq MAINPARSER_FRAMEPARSER_INNER_VLAN h.vlan.ether_type 0x8100
 	jmpeq MAINPARSER_FRAMEPARSER_INNER_VLAN h.vlan.ether_type 0x88A8
 	jmpeq MAINPARSER_FRAMEPARSER_INNER_VLAN h.vlan.ether_type 0x9100
 	jmp MAINPARSER_FRAMEPARSER_NETWORK
-	MAINPARSER_FRAMEPARSER_INNER_VLAN :	mov m.local_metadata__network_offset29 0x16
+	MAINPARSER_FRAMEPARSER_INNER_VLAN :	mov m.local_metadata__network_offset33 0x16
 	extract h.inner_vlan
 	mov m.local_metadata__key_ether_type16 h.inner_vlan.ether_type
 	MAINPARSER_FRAMEPARSER_NETWORK :	jmpeq MAINPARSER_FRAMEPARSER_IPV4 m.local_metadata__key_ether_type16 0x800
@@ -571,19 +604,19 @@ apply {
 	jmp MAINPARSER_FRAMEPARSER_FRAGMENT_OR_TRANSPORT
 	MAINPARSER_FRAMEPARSER_EXTENSION1 :	extract h.extension1
 	mov m.local_metadata__key_protocol3 h.extension1.next_header
-	add m.local_metadata__parsed30 0x8
+	add m.local_metadata__parsed34 0x8
 	jmpeq MAINPARSER_FRAMEPARSER_AFTER_EXTENSION1 h.extension1.extra_words 0x0
 	mov m.tmpMask h.extension1.extra_words
 	and m.tmpMask 0xE0
 	jmpeq MAINPARSER_FRAMEPARSER_EXTENSION1_BODY m.tmpMask 0x0
 	jmp MAINPARSER_FRAMEPARSER_UNPARSED_EXTENSION
-	MAINPARSER_FRAMEPARSER_EXTENSION1_BODY :	shr m.local_metadata__word32 0x8
-	shr m.local_metadata__word32 0x8
-	or m.local_metadata__word32 h.extension1.extra_words
-	shl m.local_metadata__word32 0x3
-	add m.local_metadata__parsed30 m.local_metadata__word32
-	shl m.local_metadata__word32 0x3
-	mov m.MainParserT_parser_tmp_4_extract_tmp m.local_metadata__word32
+	MAINPARSER_FRAMEPARSER_EXTENSION1_BODY :	shr m.local_metadata__word36 0x8
+	shr m.local_metadata__word36 0x8
+	or m.local_metadata__word36 h.extension1.extra_words
+	shl m.local_metadata__word36 0x3
+	add m.local_metadata__parsed34 m.local_metadata__word36
+	shl m.local_metadata__word36 0x3
+	mov m.MainParserT_parser_tmp_4_extract_tmp m.local_metadata__word36
 	shr m.MainParserT_parser_tmp_4_extract_tmp 0x3
 	extract h.body1 m.MainParserT_parser_tmp_4_extract_tmp
 	MAINPARSER_FRAMEPARSER_AFTER_EXTENSION1 :	jmpeq MAINPARSER_FRAMEPARSER_EXTENSION2 m.local_metadata__key_protocol3 0x0
@@ -592,19 +625,19 @@ apply {
 	jmp MAINPARSER_FRAMEPARSER_FRAGMENT_OR_TRANSPORT
 	MAINPARSER_FRAMEPARSER_EXTENSION2 :	extract h.extension2
 	mov m.local_metadata__key_protocol3 h.extension2.next_header
-	add m.local_metadata__parsed30 0x8
+	add m.local_metadata__parsed34 0x8
 	jmpeq MAINPARSER_FRAMEPARSER_AFTER_EXTENSION2 h.extension2.extra_words 0x0
 	mov m.tmpMask_0 h.extension2.extra_words
 	and m.tmpMask_0 0xE0
 	jmpeq MAINPARSER_FRAMEPARSER_EXTENSION2_BODY m.tmpMask_0 0x0
 	jmp MAINPARSER_FRAMEPARSER_UNPARSED_EXTENSION
-	MAINPARSER_FRAMEPARSER_EXTENSION2_BODY :	shr m.local_metadata__word32 0x8
-	shr m.local_metadata__word32 0x8
-	or m.local_metadata__word32 h.extension2.extra_words
-	shl m.local_metadata__word32 0x3
-	add m.local_metadata__parsed30 m.local_metadata__word32
-	shl m.local_metadata__word32 0x3
-	mov m.MainParserT_parser_tmp_5_extract_tmp m.local_metadata__word32
+	MAINPARSER_FRAMEPARSER_EXTENSION2_BODY :	shr m.local_metadata__word36 0x8
+	shr m.local_metadata__word36 0x8
+	or m.local_metadata__word36 h.extension2.extra_words
+	shl m.local_metadata__word36 0x3
+	add m.local_metadata__parsed34 m.local_metadata__word36
+	shl m.local_metadata__word36 0x3
+	mov m.MainParserT_parser_tmp_5_extract_tmp m.local_metadata__word36
 	shr m.MainParserT_parser_tmp_5_extract_tmp 0x3
 	extract h.body2 m.MainParserT_parser_tmp_5_extract_tmp
 	MAINPARSER_FRAMEPARSER_AFTER_EXTENSION2 :	jmpeq MAINPARSER_FRAMEPARSER_EXTENSION3 m.local_metadata__key_protocol3 0x0
@@ -613,26 +646,26 @@ apply {
 	jmp MAINPARSER_FRAMEPARSER_FRAGMENT_OR_TRANSPORT
 	MAINPARSER_FRAMEPARSER_EXTENSION3 :	extract h.extension3
 	mov m.local_metadata__key_protocol3 h.extension3.next_header
-	add m.local_metadata__parsed30 0x8
+	add m.local_metadata__parsed34 0x8
 	jmpeq MAINPARSER_FRAMEPARSER_FRAGMENT_OR_TRANSPORT h.extension3.extra_words 0x0
 	mov m.tmpMask_1 h.extension3.extra_words
 	and m.tmpMask_1 0xE0
 	jmpeq MAINPARSER_FRAMEPARSER_EXTENSION3_BODY m.tmpMask_1 0x0
 	jmp MAINPARSER_FRAMEPARSER_UNPARSED_EXTENSION
-	MAINPARSER_FRAMEPARSER_EXTENSION3_BODY :	shr m.local_metadata__word32 0x8
-	shr m.local_metadata__word32 0x8
-	or m.local_metadata__word32 h.extension3.extra_words
-	shl m.local_metadata__word32 0x3
-	add m.local_metadata__parsed30 m.local_metadata__word32
-	shl m.local_metadata__word32 0x3
-	mov m.MainParserT_parser_tmp_6_extract_tmp m.local_metadata__word32
+	MAINPARSER_FRAMEPARSER_EXTENSION3_BODY :	shr m.local_metadata__word36 0x8
+	shr m.local_metadata__word36 0x8
+	or m.local_metadata__word36 h.extension3.extra_words
+	shl m.local_metadata__word36 0x3
+	add m.local_metadata__parsed34 m.local_metadata__word36
+	shl m.local_metadata__word36 0x3
+	mov m.MainParserT_parser_tmp_6_extract_tmp m.local_metadata__word36
 	shr m.MainParserT_parser_tmp_6_extract_tmp 0x3
 	extract h.body3 m.MainParserT_parser_tmp_6_extract_tmp
 	MAINPARSER_FRAMEPARSER_FRAGMENT_OR_TRANSPORT :	jmpeq MAINPARSER_FRAMEPARSER_FRAGMENT m.local_metadata__key_protocol3 0x2C
 	jmp MAINPARSER_FRAMEPARSER_LAST_EXTENSION
 	MAINPARSER_FRAMEPARSER_FRAGMENT :	extract h.fragment
 	mov m.local_metadata__key_protocol3 h.fragment.next_header
-	add m.local_metadata__parsed30 0x8
+	add m.local_metadata__parsed34 0x8
 	mov m.tmpMask_2 h.fragment.offset_flags
 	and m.tmpMask_2 0xFFF8
 	jmpeq MAINPARSER_FRAMEPARSER_LAST_EXTENSION m.tmpMask_2 0x0
@@ -643,19 +676,19 @@ apply {
 	jmp MAINPARSER_FRAMEPARSER_NO_MORE_EXTENSIONS
 	MAINPARSER_FRAMEPARSER_EXTENSION4 :	extract h.extension4
 	mov m.local_metadata__key_protocol3 h.extension4.next_header
-	add m.local_metadata__parsed30 0x8
+	add m.local_metadata__parsed34 0x8
 	jmpeq MAINPARSER_FRAMEPARSER_NO_MORE_EXTENSIONS h.extension4.extra_words 0x0
 	mov m.tmpMask_3 h.extension4.extra_words
 	and m.tmpMask_3 0xE0
 	jmpeq MAINPARSER_FRAMEPARSER_EXTENSION4_BODY m.tmpMask_3 0x0
 	jmp MAINPARSER_FRAMEPARSER_UNPARSED_EXTENSION
-	MAINPARSER_FRAMEPARSER_EXTENSION4_BODY :	shr m.local_metadata__word32 0x8
-	shr m.local_metadata__word32 0x8
-	or m.local_metadata__word32 h.extension4.extra_words
-	shl m.local_metadata__word32 0x3
-	add m.local_metadata__parsed30 m.local_metadata__word32
-	shl m.local_metadata__word32 0x3
-	mov m.MainParserT_parser_tmp_7_extract_tmp m.local_metadata__word32
+	MAINPARSER_FRAMEPARSER_EXTENSION4_BODY :	shr m.local_metadata__word36 0x8
+	shr m.local_metadata__word36 0x8
+	or m.local_metadata__word36 h.extension4.extra_words
+	shl m.local_metadata__word36 0x3
+	add m.local_metadata__parsed34 m.local_metadata__word36
+	shl m.local_metadata__word36 0x3
+	mov m.MainParserT_parser_tmp_7_extract_tmp m.local_metadata__word36
 	shr m.MainParserT_parser_tmp_7_extract_tmp 0x3
 	extract h.body4 m.MainParserT_parser_tmp_7_extract_tmp
 	MAINPARSER_FRAMEPARSER_NO_MORE_EXTENSIONS :	jmpeq MAINPARSER_FRAMEPARSER_UNPARSED_EXTENSION m.local_metadata__key_protocol3 0x0
@@ -663,11 +696,11 @@ apply {
 	jmpeq MAINPARSER_FRAMEPARSER_UNPARSED_EXTENSION m.local_metadata__key_protocol3 0x3C
 	jmpeq MAINPARSER_FRAMEPARSER_UNPARSED_EXTENSION m.local_metadata__key_protocol3 0x2C
 	jmp MAINPARSER_FRAMEPARSER_TRANSPORT
-	MAINPARSER_FRAMEPARSER_UNPARSED_EXTENSION :	mov m.local_metadata__unparsed_extension39 0x1
+	MAINPARSER_FRAMEPARSER_UNPARSED_EXTENSION :	mov m.local_metadata__unparsed_extension43 0x1
 	jmp MAINPARSER_START_0
 	MAINPARSER_FRAMEPARSER_IPV4 :	extract h.ipv4
 	mov m.local_metadata__key_protocol3 h.ipv4.protocol
-	mov m.local_metadata__parsed30 0x14
+	mov m.local_metadata__parsed34 0x14
 	jmpeq MAINPARSER_FRAMEPARSER_IPV4_PAYLOAD h.ipv4.version_ihl 0x45
 	jmpeq MAINPARSER_FRAMEPARSER_IPV4_OPTIONS h.ipv4.version_ihl 0x46
 	jmpeq MAINPARSER_FRAMEPARSER_IPV4_OPTIONS h.ipv4.version_ihl 0x47
@@ -675,14 +708,14 @@ apply {
 	and m.tmpMask_4 0xF8
 	jmpeq MAINPARSER_FRAMEPARSER_IPV4_OPTIONS m.tmpMask_4 0x48
 	jmp MAINPARSER_FRAMEPARSER_BAD_IPV4
-	MAINPARSER_FRAMEPARSER_IPV4_OPTIONS :	shr m.local_metadata__word32 0x8
-	shr m.local_metadata__word32 0x8
-	or m.local_metadata__word32 h.ipv4.version_ihl
-	add m.local_metadata__word32 0xFFBB
-	shl m.local_metadata__word32 0x2
-	add m.local_metadata__parsed30 m.local_metadata__word32
-	shl m.local_metadata__word32 0x3
-	mov m.MainParserT_parser_tmp_8_extract_tmp m.local_metadata__word32
+	MAINPARSER_FRAMEPARSER_IPV4_OPTIONS :	shr m.local_metadata__word36 0x8
+	shr m.local_metadata__word36 0x8
+	or m.local_metadata__word36 h.ipv4.version_ihl
+	add m.local_metadata__word36 0xFFBB
+	shl m.local_metadata__word36 0x2
+	add m.local_metadata__parsed34 m.local_metadata__word36
+	shl m.local_metadata__word36 0x3
+	mov m.MainParserT_parser_tmp_8_extract_tmp m.local_metadata__word36
 	shr m.MainParserT_parser_tmp_8_extract_tmp 0x3
 	extract h.ipv4_options m.MainParserT_parser_tmp_8_extract_tmp
 	MAINPARSER_FRAMEPARSER_IPV4_PAYLOAD :	mov m.tmpMask_5 h.ipv4.flags_offset
@@ -705,36 +738,36 @@ apply {
 	jmp MAINPARSER_START_0
 	MAINPARSER_FRAMEPARSER_ICMP :	extract h.icmp
 	jmp MAINPARSER_START_0
-	MAINPARSER_FRAMEPARSER_BAD_IPV4 :	mov m.local_metadata__parsed30 0x0
+	MAINPARSER_FRAMEPARSER_BAD_IPV4 :	mov m.local_metadata__parsed34 0x0
 	jmp MAINPARSER_START_0
 	MAINPARSER_FRAMEPARSER_ARP :	extract h.arp
 	jmp MAINPARSER_START_0
 	MAINPARSER_FRAMEPARSER_RETURNED :	extract h.returned
 	MAINPARSER_START_0 :	mov m.local_metadata__ingress_port25 m.pna_main_input_metadata_input_port
 	mov m.local_metadata__class_id22 0x0
-	mov m.local_metadata__verdict34 0x0
+	mov m.local_metadata__verdict38 0x0
 	mov m.local_metadata__service_path23 0x0
 	mov m.local_metadata__session_hash24 0x0
 	mov m.local_metadata__bucket27 0x0
-	mov m.local_metadata__is_fragment37 0x0
-	jmplt LABEL_TRUE m.local_metadata__key_length19 m.local_metadata__network_offset29
-	shr m.local_metadata__remaining31 0x8
-	shr m.local_metadata__remaining31 0x8
-	or m.local_metadata__remaining31 m.local_metadata__key_length19
-	sub m.local_metadata__remaining31 m.local_metadata__network_offset29
+	mov m.local_metadata__is_fragment41 0x0
+	jmplt LABEL_TRUE m.local_metadata__key_length19 m.local_metadata__network_offset33
+	shr m.local_metadata__remaining35 0x8
+	shr m.local_metadata__remaining35 0x8
+	or m.local_metadata__remaining35 m.local_metadata__key_length19
+	sub m.local_metadata__remaining35 m.local_metadata__network_offset33
 	jmpnv LABEL_FALSE_0 h.ipv4
-	jmplt LABEL_TRUE_1 m.local_metadata__remaining31 0x14
-	jmpeq LABEL_TRUE_2 m.local_metadata__parsed30 0x0
-	jmplt LABEL_TRUE_2 h.ipv4.total_length m.local_metadata__parsed30
-	jmplt LABEL_TRUE_3 m.local_metadata__remaining31 h.ipv4.total_length
-	shr m.local_metadata__remaining31 0x8
-	shr m.local_metadata__remaining31 0x8
-	or m.local_metadata__remaining31 h.ipv4.total_length
-	sub m.local_metadata__remaining31 m.local_metadata__parsed30
+	jmplt LABEL_TRUE_1 m.local_metadata__remaining35 0x14
+	jmpeq LABEL_TRUE_2 m.local_metadata__parsed34 0x0
+	jmplt LABEL_TRUE_2 h.ipv4.total_length m.local_metadata__parsed34
+	jmplt LABEL_TRUE_3 m.local_metadata__remaining35 h.ipv4.total_length
+	shr m.local_metadata__remaining35 0x8
+	shr m.local_metadata__remaining35 0x8
+	or m.local_metadata__remaining35 h.ipv4.total_length
+	sub m.local_metadata__remaining35 m.local_metadata__parsed34
 	mov m.MainControlT_tmp h.ipv4.flags_offset
 	and m.MainControlT_tmp 0x3FFF
 	jmpeq LABEL_END_0 m.MainControlT_tmp 0x0
-	mov m.local_metadata__is_fragment37 0x1
+	mov m.local_metadata__is_fragment41 0x1
 	jmp LABEL_END_0
 	jmp LABEL_END_0
 	LABEL_TRUE_3 :	mov m.local_metadata__class_id22 0x1
@@ -744,24 +777,24 @@ apply {
 	LABEL_TRUE_1 :	mov m.local_metadata__class_id22 0x1
 	jmp LABEL_END_0
 	LABEL_FALSE_0 :	jmpnv LABEL_FALSE_5 h.ipv6
-	jmplt LABEL_TRUE_6 m.local_metadata__remaining31 0x28
+	jmplt LABEL_TRUE_6 m.local_metadata__remaining35 0x28
 	jmplt LABEL_TRUE_7 h.ipv6.version_class 0x6000
 	jmpgt LABEL_TRUE_7 h.ipv6.version_class 0x6FFF
-	add m.local_metadata__remaining31 0xFFD8
-	jmplt LABEL_TRUE_8 m.local_metadata__remaining31 h.ipv6.payload_length
-	jmplt LABEL_TRUE_8 h.ipv6.payload_length m.local_metadata__parsed30
-	jmpneq LABEL_FALSE_9 m.local_metadata__unparsed_extension39 0x1
+	add m.local_metadata__remaining35 0xFFD8
+	jmplt LABEL_TRUE_8 m.local_metadata__remaining35 h.ipv6.payload_length
+	jmplt LABEL_TRUE_8 h.ipv6.payload_length m.local_metadata__parsed34
+	jmpneq LABEL_FALSE_9 m.local_metadata__unparsed_extension43 0x1
 	mov m.local_metadata__class_id22 0x4
 	jmp LABEL_END_0
-	LABEL_FALSE_9 :	shr m.local_metadata__remaining31 0x8
-	shr m.local_metadata__remaining31 0x8
-	or m.local_metadata__remaining31 h.ipv6.payload_length
-	sub m.local_metadata__remaining31 m.local_metadata__parsed30
+	LABEL_FALSE_9 :	shr m.local_metadata__remaining35 0x8
+	shr m.local_metadata__remaining35 0x8
+	or m.local_metadata__remaining35 h.ipv6.payload_length
+	sub m.local_metadata__remaining35 m.local_metadata__parsed34
 	mov m.MainControlT_tmp_0 h.fragment.offset_flags
 	and m.MainControlT_tmp_0 0xFFF9
 	jmpnv LABEL_END_0 h.fragment
 	jmpeq LABEL_END_0 m.MainControlT_tmp_0 0x0
-	mov m.local_metadata__is_fragment37 0x1
+	mov m.local_metadata__is_fragment41 0x1
 	jmp LABEL_END_0
 	LABEL_TRUE_8 :	mov m.local_metadata__class_id22 0x1
 	jmp LABEL_END_0
@@ -770,7 +803,7 @@ apply {
 	LABEL_TRUE_6 :	mov m.local_metadata__class_id22 0x1
 	jmp LABEL_END_0
 	LABEL_FALSE_5 :	jmpnv LABEL_FALSE_11 h.arp
-	jmplt LABEL_TRUE_12 m.local_metadata__remaining31 0x1C
+	jmplt LABEL_TRUE_12 m.local_metadata__remaining35 0x1C
 	jmp LABEL_END_0
 	LABEL_TRUE_12 :	mov m.local_metadata__class_id22 0x1
 	jmp LABEL_END_0
@@ -781,13 +814,13 @@ apply {
 	LABEL_TRUE_13 :	mov m.local_metadata__class_id22 0x2
 	LABEL_END_0 :	jmpneq LABEL_END m.local_metadata__class_id22 0x0
 	jmpnv LABEL_FALSE_15 h.tcp
-	shr m.local_metadata__word32 0x8
-	shr m.local_metadata__word32 0x8
-	or m.local_metadata__word32 h.tcp.data_offset
-	shr m.local_metadata__word32 0x4
-	shl m.local_metadata__word32 0x2
-	jmplt LABEL_TRUE_16 m.local_metadata__remaining31 0x14
-	jmplt LABEL_TRUE_16 m.local_metadata__remaining31 m.local_metadata__word32
+	shr m.local_metadata__word36 0x8
+	shr m.local_metadata__word36 0x8
+	or m.local_metadata__word36 h.tcp.data_offset
+	shr m.local_metadata__word36 0x4
+	shl m.local_metadata__word36 0x2
+	jmplt LABEL_TRUE_16 m.local_metadata__remaining35 0x14
+	jmplt LABEL_TRUE_16 m.local_metadata__remaining35 m.local_metadata__word36
 	jmplt LABEL_TRUE_17 h.tcp.data_offset 0x50
 	jmp LABEL_END
 	LABEL_TRUE_17 :	mov m.local_metadata__class_id22 0x5
@@ -795,12 +828,12 @@ apply {
 	LABEL_TRUE_16 :	mov m.local_metadata__class_id22 0x1
 	jmp LABEL_END
 	LABEL_FALSE_15 :	jmpnv LABEL_FALSE_18 h.udp
-	jmplt LABEL_TRUE_19 m.local_metadata__remaining31 0x8
+	jmplt LABEL_TRUE_19 m.local_metadata__remaining35 0x8
 	jmpneq LABEL_END m.local_metadata__key_protocol3 0x11
 	jmplt LABEL_TRUE_21 h.udp.length 0x8
-	jmplt LABEL_TRUE_22 m.local_metadata__remaining31 h.udp.length
+	jmplt LABEL_TRUE_22 m.local_metadata__remaining35 h.udp.length
 	jmp LABEL_END
-	LABEL_TRUE_22 :	jmpneq LABEL_END m.local_metadata__is_fragment37 0x0
+	LABEL_TRUE_22 :	jmpneq LABEL_END m.local_metadata__is_fragment41 0x0
 	mov m.local_metadata__class_id22 0x5
 	jmp LABEL_END
 	LABEL_TRUE_21 :	mov m.local_metadata__class_id22 0x5
@@ -808,7 +841,7 @@ apply {
 	LABEL_TRUE_19 :	mov m.local_metadata__class_id22 0x1
 	jmp LABEL_END
 	LABEL_FALSE_18 :	jmpnv LABEL_END h.icmp
-	jmplt LABEL_TRUE_25 m.local_metadata__remaining31 0x8
+	jmplt LABEL_TRUE_25 m.local_metadata__remaining35 0x8
 	jmp LABEL_END
 	LABEL_TRUE_25 :	mov m.local_metadata__class_id22 0x1
 	jmp LABEL_END
@@ -877,8 +910,8 @@ apply {
 	mov m.local_metadata__key_tcp_flags10 0x0
 	mov m.local_metadata__key_icmp_type11 0x0
 	mov m.local_metadata__key_icmp_code12 0x0
-	mov m.local_metadata__is_icmp_error38 0x0
-	jmpneq LABEL_FALSE_32 m.local_metadata__is_fragment37 0x1
+	mov m.local_metadata__is_icmp_error42 0x0
+	jmpneq LABEL_FALSE_32 m.local_metadata__is_fragment41 0x1
 	mov m.local_metadata__key_protocol3 0x0
 	jmp LABEL_END_32
 	LABEL_FALSE_32 :	jmpnv LABEL_FALSE_33 h.tcp
@@ -902,7 +935,7 @@ apply {
 	jmpeq LABEL_TRUE_39 h.icmp.type 0xB
 	jmpeq LABEL_TRUE_39 h.icmp.type 0xC
 	jmp LABEL_END_32
-	LABEL_TRUE_39 :	mov m.local_metadata__is_icmp_error38 0x1
+	LABEL_TRUE_39 :	mov m.local_metadata__is_icmp_error42 0x1
 	jmp LABEL_END_32
 	LABEL_TRUE_38 :	mov m.local_metadata__key_dst_port5 h.icmp.id
 	jmp LABEL_END_32
@@ -916,7 +949,7 @@ apply {
 	jmp LABEL_END_32
 	LABEL_FALSE_41 :	jmplt LABEL_TRUE_42 h.icmp.type 0x80
 	jmp LABEL_END_32
-	LABEL_TRUE_42 :	mov m.local_metadata__is_icmp_error38 0x1
+	LABEL_TRUE_42 :	mov m.local_metadata__is_icmp_error42 0x1
 	LABEL_END_32 :	validate h.fields
 	mov h.fields.spare 0x0
 	table _generations_0
@@ -928,9 +961,9 @@ apply {
 	mov m.local_metadata__class_id22 h.returned.class_id
 	mov m.local_metadata__bucket27 h.returned.bucket
 	mov m.local_metadata__key_to1 h.returned.egress_port
-	mov m.local_metadata__verdict34 0x1
+	mov m.local_metadata__verdict38 0x1
 	jmpneq LABEL_END_46 h.returned.egress_port 0xFF
-	mov m.local_metadata__verdict34 0x2
+	mov m.local_metadata__verdict38 0x2
 	LABEL_END_46 :	invalidate h.ethernet
 	invalidate h.returned
 	jmp LABEL_END_43
@@ -938,171 +971,181 @@ apply {
 	jmp LABEL_END_43
 	LABEL_FALSE_43 :	jmpneq LABEL_END_43 m.local_metadata__class_id22 0x0
 	mov m.local_metadata__key_to1 0xFF
-	jmpneq LABEL_END_48 m.local_metadata__routed35 0x1
+	jmpneq LABEL_END_48 m.local_metadata__routed39 0x1
 	table _routes_0
-	LABEL_END_48 :	jmpneq LABEL_FALSE_49 m.local_metadata__is_fragment37 0x1
-	mov m.local_metadata__verdict34 0x2
+	LABEL_END_48 :	jmpneq LABEL_FALSE_49 m.local_metadata__is_fragment41 0x1
+	mov m.local_metadata__verdict38 0x2
 	jmp LABEL_END_49
 	LABEL_FALSE_49 :	table _classes_0
-	LABEL_END_49 :	jmpeq LABEL_TRUE_50 m.local_metadata__verdict34 0x2
-	jmpneq LABEL_TRUE_50 m.local_metadata__sessions36 0x0
+	LABEL_END_49 :	jmpeq LABEL_TRUE_50 m.local_metadata__verdict38 0x2
+	jmpneq LABEL_TRUE_50 m.local_metadata__sessions40 0x0
 	jmp LABEL_END_50
-	LABEL_TRUE_50 :	mov m.local_metadata__src_role40 0x1
-	mov m.local_metadata__dst_role41 0x1
+	LABEL_TRUE_50 :	mov m.local_metadata__src_role44 0x1
+	mov m.local_metadata__dst_role45 0x1
+	mov m.local_metadata__src_first29 0x0
+	mov m.local_metadata__dst_first31 0x0
 	table _src_roles_0
 	table _dst_roles_0
-	jmpeq LABEL_TRUE_51 m.local_metadata__sessions36 0x3
-	jmpeq LABEL_TRUE_51 m.local_metadata__is_icmp_error38 0x1
-	jmpneq LABEL_END_50 m.local_metadata__sessions36 0x2
-	jmpneq LABEL_END_50 m.local_metadata__dst_role41 0x3
-	LABEL_TRUE_51 :	mov m.local_metadata__verdict34 0x2
-	LABEL_END_50 :	jmpneq LABEL_END_43 m.local_metadata__verdict34 0x2
-	add m.local_metadata__src_hash42 m.local_metadata__key_src_high6
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__src_hash42
-	shr m.local_metadata__shifted44 0x21
-	xor m.local_metadata__src_hash42 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__src_hash42
-	shl m.local_metadata__shifted44 0x15
-	add m.local_metadata__src_hash42 m.local_metadata__shifted44
-	xor m.local_metadata__src_hash42 m.local_metadata__key_src_low7
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__src_hash42
-	shr m.local_metadata__shifted44 0x1D
-	xor m.local_metadata__src_hash42 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__src_hash42
-	shl m.local_metadata__shifted44 0xB
-	add m.local_metadata__src_hash42 m.local_metadata__shifted44
-	xor m.local_metadata__src_hash42 m.local_metadata__key_src_port4
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__src_hash42
-	shl m.local_metadata__shifted44 0x25
-	add m.local_metadata__src_hash42 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__src_hash42
-	shr m.local_metadata__shifted44 0x7
-	xor m.local_metadata__src_hash42 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__src_hash42
-	shl m.local_metadata__shifted44 0x11
-	add m.local_metadata__src_hash42 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__src_hash42
-	shr m.local_metadata__shifted44 0x17
-	xor m.local_metadata__src_hash42 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__src_hash42
-	shl m.local_metadata__shifted44 0x5
-	add m.local_metadata__src_hash42 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__src_hash42
-	shr m.local_metadata__shifted44 0x20
-	xor m.local_metadata__src_hash42 m.local_metadata__shifted44
-	add m.local_metadata__dst_hash43 m.local_metadata__key_dst_high8
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
-	shr m.local_metadata__shifted44 0x21
-	xor m.local_metadata__dst_hash43 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
-	shl m.local_metadata__shifted44 0x15
-	add m.local_metadata__dst_hash43 m.local_metadata__shifted44
-	xor m.local_metadata__dst_hash43 m.local_metadata__key_dst_low9
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
-	shr m.local_metadata__shifted44 0x1D
-	xor m.local_metadata__dst_hash43 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
-	shl m.local_metadata__shifted44 0xB
-	add m.local_metadata__dst_hash43 m.local_metadata__shifted44
-	xor m.local_metadata__dst_hash43 m.local_metadata__key_dst_port5
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
-	shl m.local_metadata__shifted44 0x25
-	add m.local_metadata__dst_hash43 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
-	shr m.local_metadata__shifted44 0x7
-	xor m.local_metadata__dst_hash43 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
-	shl m.local_metadata__shifted44 0x11
-	add m.local_metadata__dst_hash43 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
-	shr m.local_metadata__shifted44 0x17
-	xor m.local_metadata__dst_hash43 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
-	shl m.local_metadata__shifted44 0x5
-	add m.local_metadata__dst_hash43 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__dst_hash43
-	shr m.local_metadata__shifted44 0x20
-	xor m.local_metadata__dst_hash43 m.local_metadata__shifted44
-	shr m.local_metadata__shifted44 0x20
-	shr m.local_metadata__shifted44 0x20
-	or m.local_metadata__shifted44 m.local_metadata__src_hash42
-	add m.local_metadata__shifted44 m.local_metadata__dst_hash43
-	mov m.MainControlT_tmp_12 m.local_metadata__shifted44
+	jmpeq LABEL_TRUE_51 m.local_metadata__sessions40 0x3
+	jmpeq LABEL_TRUE_51 m.local_metadata__is_icmp_error42 0x1
+	jmpneq LABEL_END_50 m.local_metadata__sessions40 0x2
+	jmpneq LABEL_END_50 m.local_metadata__dst_role45 0x3
+	LABEL_TRUE_51 :	mov m.local_metadata__verdict38 0x2
+	LABEL_END_50 :	jmpneq LABEL_END_43 m.local_metadata__verdict38 0x2
+	add m.local_metadata__src_hash46 m.local_metadata__key_src_high6
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__src_hash46
+	shr m.local_metadata__shifted48 0x21
+	xor m.local_metadata__src_hash46 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__src_hash46
+	shl m.local_metadata__shifted48 0x15
+	add m.local_metadata__src_hash46 m.local_metadata__shifted48
+	xor m.local_metadata__src_hash46 m.local_metadata__key_src_low7
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__src_hash46
+	shr m.local_metadata__shifted48 0x1D
+	xor m.local_metadata__src_hash46 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__src_hash46
+	shl m.local_metadata__shifted48 0xB
+	add m.local_metadata__src_hash46 m.local_metadata__shifted48
+	xor m.local_metadata__src_hash46 m.local_metadata__key_src_port4
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__src_hash46
+	shl m.local_metadata__shifted48 0x25
+	add m.local_metadata__src_hash46 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__src_hash46
+	shr m.local_metadata__shifted48 0x7
+	xor m.local_metadata__src_hash46 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__src_hash46
+	shl m.local_metadata__shifted48 0x11
+	add m.local_metadata__src_hash46 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__src_hash46
+	shr m.local_metadata__shifted48 0x17
+	xor m.local_metadata__src_hash46 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__src_hash46
+	shl m.local_metadata__shifted48 0x5
+	add m.local_metadata__src_hash46 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__src_hash46
+	shr m.local_metadata__shifted48 0x20
+	xor m.local_metadata__src_hash46 m.local_metadata__shifted48
+	add m.local_metadata__dst_hash47 m.local_metadata__key_dst_high8
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
+	shr m.local_metadata__shifted48 0x21
+	xor m.local_metadata__dst_hash47 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
+	shl m.local_metadata__shifted48 0x15
+	add m.local_metadata__dst_hash47 m.local_metadata__shifted48
+	xor m.local_metadata__dst_hash47 m.local_metadata__key_dst_low9
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
+	shr m.local_metadata__shifted48 0x1D
+	xor m.local_metadata__dst_hash47 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
+	shl m.local_metadata__shifted48 0xB
+	add m.local_metadata__dst_hash47 m.local_metadata__shifted48
+	xor m.local_metadata__dst_hash47 m.local_metadata__key_dst_port5
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
+	shl m.local_metadata__shifted48 0x25
+	add m.local_metadata__dst_hash47 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
+	shr m.local_metadata__shifted48 0x7
+	xor m.local_metadata__dst_hash47 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
+	shl m.local_metadata__shifted48 0x11
+	add m.local_metadata__dst_hash47 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
+	shr m.local_metadata__shifted48 0x17
+	xor m.local_metadata__dst_hash47 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
+	shl m.local_metadata__shifted48 0x5
+	add m.local_metadata__dst_hash47 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
+	shr m.local_metadata__shifted48 0x20
+	xor m.local_metadata__dst_hash47 m.local_metadata__shifted48
+	shr m.local_metadata__shifted48 0x20
+	shr m.local_metadata__shifted48 0x20
+	or m.local_metadata__shifted48 m.local_metadata__src_hash46
+	add m.local_metadata__shifted48 m.local_metadata__dst_hash47
+	mov m.MainControlT_tmp_12 m.local_metadata__shifted48
 	and m.MainControlT_tmp_12 0xFFFFFFFF
 	mov m.MainControlT_tmp_13 m.MainControlT_tmp_12
 	and m.MainControlT_tmp_13 0xFFFFFFFF
 	mov m.MainControlT_tmp_14 m.MainControlT_tmp_13
 	and m.MainControlT_tmp_14 0xFFFFFFFF
 	mov m.local_metadata__session_hash24 m.MainControlT_tmp_14
-	jmpneq LABEL_FALSE_53 m.local_metadata__dst_role41 0x3
+	jmpneq LABEL_FALSE_53 m.local_metadata__dst_role45 0x3
 	mov m.local_metadata__bucket27 m.local_metadata__key_dst_port5
 	shr m.local_metadata__bucket27 0x1
 	jmp LABEL_END_53
-	LABEL_FALSE_53 :	jmpneq LABEL_FALSE_54 m.local_metadata__src_role40 0x3
+	LABEL_FALSE_53 :	jmpneq LABEL_FALSE_54 m.local_metadata__src_role44 0x3
 	mov m.local_metadata__bucket27 m.local_metadata__key_src_port4
 	shr m.local_metadata__bucket27 0x1
 	jmp LABEL_END_53
-	LABEL_FALSE_54 :	jmpgt LABEL_TRUE_55 m.local_metadata__src_role40 m.local_metadata__dst_role41
-	jmplt LABEL_TRUE_56 m.local_metadata__src_role40 m.local_metadata__dst_role41
-	jmpneq LABEL_FALSE_57 m.local_metadata__src_role40 0x0
-	mov m.local_metadata__shifted44 0x0
+	LABEL_FALSE_54 :	jmpgt LABEL_TRUE_55 m.local_metadata__src_role44 m.local_metadata__dst_role45
+	jmplt LABEL_TRUE_56 m.local_metadata__src_role44 m.local_metadata__dst_role45
+	jmpneq LABEL_FALSE_57 m.local_metadata__src_role44 0x0
+	mov m.local_metadata__shifted48 0x0
 	jmp LABEL_END_55
-	LABEL_FALSE_57 :	mov m.local_metadata__shifted44 m.local_metadata__src_hash42
-	add m.local_metadata__shifted44 m.local_metadata__dst_hash43
+	LABEL_FALSE_57 :	mov m.local_metadata__shifted48 m.local_metadata__src_hash46
+	add m.local_metadata__shifted48 m.local_metadata__dst_hash47
 	jmp LABEL_END_55
-	LABEL_TRUE_56 :	mov m.local_metadata__shifted44 m.local_metadata__dst_hash43
+	LABEL_TRUE_56 :	mov m.local_metadata__shifted48 m.local_metadata__dst_hash47
 	jmp LABEL_END_55
-	LABEL_TRUE_55 :	mov m.local_metadata__shifted44 m.local_metadata__src_hash42
-	LABEL_END_55 :	shr m.local_metadata__shifted44 0x28
-	mov m.MainControlT_tmp_15 m.local_metadata__shifted44
+	LABEL_TRUE_55 :	mov m.local_metadata__shifted48 m.local_metadata__src_hash46
+	LABEL_END_55 :	shr m.local_metadata__shifted48 0x28
+	mov m.MainControlT_tmp_15 m.local_metadata__shifted48
 	and m.MainControlT_tmp_15 0xFFFF
 	mov m.MainControlT_tmp_16 m.MainControlT_tmp_15
 	and m.MainControlT_tmp_16 0xFFFF
 	mov m.MainControlT_tmp_17 m.MainControlT_tmp_16
 	and m.MainControlT_tmp_17 0xFFFF
 	mov m.local_metadata__bucket27 m.MainControlT_tmp_17
-	LABEL_END_53 :	and m.local_metadata__bucket27 m.local_metadata__bucket_mask28
-	LABEL_END_43 :	jmpneq LABEL_FALSE_58 m.local_metadata__verdict34 0x2
+	LABEL_END_53 :	jmpeq LABEL_END_58 m.local_metadata__dst_role45 0x3
+	jmpeq LABEL_END_58 m.local_metadata__src_role44 0x3
+	jmpgt LABEL_TRUE_59 m.local_metadata__dst_first31 m.local_metadata__src_first29
+	and m.local_metadata__bucket27 m.local_metadata__src_mask30
+	or m.local_metadata__bucket27 m.local_metadata__src_first29
+	jmp LABEL_END_58
+	LABEL_TRUE_59 :	and m.local_metadata__bucket27 m.local_metadata__dst_mask32
+	or m.local_metadata__bucket27 m.local_metadata__dst_first31
+	LABEL_END_58 :	and m.local_metadata__bucket27 m.local_metadata__bucket_mask28
+	LABEL_END_43 :	jmpneq LABEL_FALSE_60 m.local_metadata__verdict38 0x2
 	validate h.tag
 	mov h.tag.core_mac 0x0
 	mov h.tag.switch_mac 0x27034FF0000
@@ -1112,27 +1155,27 @@ apply {
 	mov h.tag.class_id m.local_metadata__class_id22
 	mov h.tag.session_hash m.local_metadata__session_hash24
 	mov h.tag.bucket m.local_metadata__bucket27
-	mov h.tag.generation m.local_metadata__generation33
+	mov h.tag.generation m.local_metadata__generation37
 	mov h.tag.ingress_port m.local_metadata__key_port0
 	mov h.tag.egress_port 0x0
 	table _buckets_0
-	jmp LABEL_END_58
-	LABEL_FALSE_58 :	jmpneq LABEL_TRUE_59 m.local_metadata__key_port0 0xFE
-	jmpeq LABEL_TRUE_59 m.local_metadata__verdict34 0x0
-	jmp LABEL_END_59
-	LABEL_TRUE_59 :	regadd _class_counter_packets m.local_metadata__class_id22 1
+	jmp LABEL_END_60
+	LABEL_FALSE_60 :	jmpneq LABEL_TRUE_61 m.local_metadata__key_port0 0xFE
+	jmpeq LABEL_TRUE_61 m.local_metadata__verdict38 0x0
+	jmp LABEL_END_61
+	LABEL_TRUE_61 :	regadd _class_counter_packets m.local_metadata__class_id22 1
 	regadd _class_counter_bytes m.local_metadata__class_id22 m.local_metadata__key_length19
-	LABEL_END_59 :	jmpneq LABEL_END_60 m.local_metadata__verdict34 0x1
-	jmpneq LABEL_END_60 m.local_metadata__key_to1 0xFF
-	mov m.local_metadata__verdict34 0x0
+	LABEL_END_61 :	jmpneq LABEL_END_62 m.local_metadata__verdict38 0x1
+	jmpneq LABEL_END_62 m.local_metadata__key_to1 0xFF
+	mov m.local_metadata__verdict38 0x0
 	mov m.local_metadata__class_id22 0x6
 	regadd _class_counter_packets m.local_metadata__class_id22 1
 	regadd _class_counter_bytes m.local_metadata__class_id22 m.local_metadata__key_length19
-	LABEL_END_60 :	jmpneq LABEL_END_61 m.local_metadata__verdict34 0x0
+	LABEL_END_62 :	jmpneq LABEL_END_63 m.local_metadata__verdict38 0x0
 	mov m.local_metadata__key_to1 0xFF
-	LABEL_END_61 :	table _exits_0
-	jmpnh LABEL_FALSE_62
-	jmpneq LABEL_FALSE_63 m.local_metadata__verdict34 0x0
+	LABEL_END_63 :	table _exits_0
+	jmpnh LABEL_FALSE_64
+	jmpneq LABEL_FALSE_65 m.local_metadata__verdict38 0x0
 	validate h.tag
 	mov h.tag.core_mac 0x0
 	mov h.tag.switch_mac 0x27034FF0000
@@ -1142,17 +1185,17 @@ apply {
 	mov h.tag.class_id m.local_metadata__class_id22
 	mov h.tag.session_hash m.local_metadata__session_hash24
 	mov h.tag.bucket m.local_metadata__bucket27
-	mov h.tag.generation m.local_metadata__generation33
+	mov h.tag.generation m.local_metadata__generation37
 	mov h.tag.ingress_port m.local_metadata__key_port0
 	mov h.tag.egress_port 0x0
-	jmp LABEL_END_63
-	LABEL_FALSE_63 :	invalidate h.fields
-	LABEL_END_63 :	mov m.local_metadata__verdict34 0x1
-	jmp LABEL_END_58
-	LABEL_FALSE_62 :	mov m.local_metadata__verdict34 0x0
-	LABEL_END_58 :	jmpneq LABEL_END_64 m.local_metadata__verdict34 0x0
+	jmp LABEL_END_65
+	LABEL_FALSE_65 :	invalidate h.fields
+	LABEL_END_65 :	mov m.local_metadata__verdict38 0x1
+	jmp LABEL_END_60
+	LABEL_FALSE_64 :	mov m.local_metadata__verdict38 0x0
+	LABEL_END_60 :	jmpneq LABEL_END_66 m.local_metadata__verdict38 0x0
 	drop
-	LABEL_END_64 :	emit h.tag
+	LABEL_END_66 :	emit h.tag
 	emit h.fields
 	emit h.ethernet
 	emit h.returned

@@ -9,7 +9,7 @@ from scapy.layers.l2 import Ether
 from harness import kinds
 from harness.case import SwitchCase, bucket_of
 from harness.client import DELETE, MODIFY
-from harness.entries import BUCKETS, LAN, WAN, owner, role, rule
+from harness.entries import BUCKETS, LAN, WAN, block, owner, role, rule
 
 
 def conversations():
@@ -74,6 +74,27 @@ class Roles(Steering):
                 self.tags(request, 100, port=LAN, bucket=bucket_for(request.key))
                 self.tags(reply, 100, port=WAN, bucket=bucket_for(request.key))
             self.install(*roles, kind=DELETE)
+
+
+class Blocks(Steering):
+    """The later of the ends' blocks holds in both directions, unless a port names the bucket."""
+
+    def runTest(self):
+        client, server = kinds.PLAIN.key["src_port"], kinds.PLAIN.key["dst_port"]
+        sides = ("src", "dst")
+        self.install(*(block(side, 8, 3, **{f"{side}_port": client}) for side in sides))
+        for make, bucket_for in (
+            (lambda side, **at: block(side, 0, 7, **at), lambda key: 8 + bucket_of(key) % 4),
+            (lambda side, **at: block(side, 14, 1, **at), lambda key: 14 + bucket_of(key) % 2),
+            (lambda side, **at: role(side, "POOL", **at), lambda _: server // 2 % BUCKETS),
+        ):
+            entries = [make(side, **{f"{side}_port": server}) for side in sides]
+            self.install(*entries)
+            pairs = zip(self.each(kinds.with_ports()), kinds.with_ports(reply=True), strict=True)
+            for request, reply in pairs:
+                self.tags(request, 100, port=LAN, bucket=bucket_for(request.key))
+                self.tags(reply, 100, port=WAN, bucket=bucket_for(request.key))
+            self.install(*entries, kind=DELETE)
 
 
 class BucketMove(Steering):

@@ -47,6 +47,11 @@ def role(side, name, **fields):
     return Entry(f"{side}_roles", matching(**fields), f"set_{side}_role", parameters, 1)
 
 
+def block(side, first, mask, **fields):
+    parameters = {"role": constant("ROLE_PLAIN"), "first": first, "mask": mask}
+    return Entry(f"{side}_roles", matching(**fields), f"set_{side}_block", parameters, 1)
+
+
 def core_mac(bucket):
     return 0x02C04E000000 + bucket
 

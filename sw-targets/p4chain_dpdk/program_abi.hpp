@@ -21,7 +21,7 @@ struct Packet {
   uint16_t port;  // the switch port that it came by, and after the pipeline the one it goes to
   rte_mbuf* buffer;
   uint64_t time;      // nanoseconds
-  uint64_t position;  // in a replay
+  uint64_t position;  // in a replay; live, see ports/uplinks.hpp
   Detour* detour;     // owned; set only while a worker hands it to another
 };
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 import asyncio
 import json
 import queue
+import secrets
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future
+from typing import Any
 
 import grpc
 
@@ -22,23 +25,32 @@ from p4chain.runtime.switch_process import LIVE_BUFFERS
 from p4chain_dpdk.launch import start_data_plane
 from p4chain_dpdk.worker_service import WorkerService
 
-_RETRY_SECONDS = 0.5
+_RETRY_SECONDS = 0.2
 
 
-def run_worker(controller: GrpcEndpoint, device: str, server: Server, name: str) -> None:
+def run_worker(
+    controllers: Sequence[GrpcEndpoint], names: Sequence[str], server: Server, name: str
+) -> None:
+    """`names` are of its devices, one for each switch."""
     stopping, links = Stopping(), kernel.interfaces()
-    devices.check_device(device, links)
-    if device in links:
-        devices.check_privileges()
-    data_plane = start_data_plane(server.cores, LIVE_BUFFERS, huge_pages=devices.is_pci(device))
-    device, queues, steers = devices.full_name(device), 1, False
-    if device not in links:
+    for device in names:
+        devices.check_device(device, links)
+        if device in links:
+            devices.check_privileges()
+    huge_pages = any(map(devices.is_pci, names))
+    data_plane = start_data_plane(server.cores, LIVE_BUFFERS, huge_pages=huge_pages)
+    uplinks, abilities = [], []
+    for device in map(devices.full_name, names):
+        uplinks.append({"name": device, "is_dpdk": device not in links})
         try:
-            queues, steers = data_plane.inspect_uplink(device, server.first_mac)
+            is_linux = device in links
+            abilities.append(
+                (1, False) if is_linux else data_plane.inspect_uplink(device, server.first_mac)
+            )
         except RuntimeError as error:
             raise Failure(str(error)) from None
-    uplink = {"name": device, "is_dpdk": device not in links}
-    service = WorkerService(data_plane, threading.Lock(), uplink)
+    queues, steers = min(abilities)
+    service = WorkerService(data_plane, threading.Lock(), uplinks)
     advert = Advert(
         version=__version__,
         name=name,
@@ -46,10 +58,12 @@ def run_worker(controller: GrpcEndpoint, device: str, server: Server, name: str)
         cores=server.cores,
         queues=queues,
         dispatch=["mac", "software"] if steers else ["software"],
+        instance=secrets.token_hex(8),
     )
     say(f"Worker {advert}")
-    agent = _Agent(controller, service, advert, stopping)
-    threading.Thread(target=agent.keep_registered, daemon=True).start()
+    agent = _Agent(service, advert, stopping)
+    for controller in controllers:
+        threading.Thread(target=agent.keep_registered, args=(controller,), daemon=True).start()
     stopping.wait_for_signal()
     service.call("Stop", b"")
     if agent.refusal:
@@ -57,60 +71,82 @@ def run_worker(controller: GrpcEndpoint, device: str, server: Server, name: str)
 
 
 class _Agent:
-    def __init__(
-        self, controller: GrpcEndpoint, service: WorkerService, advert: Advert, stopping: Stopping
-    ) -> None:
-        self._controller = controller
+    """It dials every controller, and obeys the one with the highest term that it has seen."""
+
+    def __init__(self, service: WorkerService, advert: Advert, stopping: Stopping) -> None:
+        self._term = 0
+        self._obeying = threading.Lock()
         self._service = service
         self._advert = advert
         self._stopping = stopping
         self._checks = asyncio.new_event_loop()
-        self._trouble = ""
+        self._troubles: dict[GrpcEndpoint, str] = {}
         self.refusal = ""
         threading.Thread(target=self._checks.run_forever, daemon=True).start()
 
-    def keep_registered(self) -> None:
+    def keep_registered(self, controller: GrpcEndpoint) -> None:
         """The cores go on with their plan while the controller is away."""
-        with self._controller.connect(keepalive=True) as channel:
+        with controller.connect(keepalive=True) as channel:
             while not self._stopping.is_set():
                 answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
                 try:
-                    self._serve(channel, answers)
+                    self._serve(controller, channel, answers)
                 except grpc.RpcError as error:
-                    self._note(error)
+                    cause = str(error.details()).rpartition("last error: ")[2]
+                    if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+                        self.refusal = cause
+                        self._stopping.set()
+                    else:
+                        self._note(controller, cause)
                 answers.put(None)
                 self._stopping.wait(_RETRY_SECONDS)
 
-    def _note(self, error: grpc.RpcError) -> None:
-        cause = str(error.details()).rpartition("last error: ")[2]
-        if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
-            self.refusal = cause
-            self._stopping.set()
-        elif cause != self._trouble:
-            self._trouble = cause
-            complain(
-                "warning", f"waiting for the controller at {self._controller.address}: {cause}"
-            )
+    def _note(self, controller: GrpcEndpoint, cause: str) -> None:
+        if self._troubles.get(controller) != cause:
+            complain("warning", f"waiting for the controller at {controller.address}: {cause}")
+        self._troubles[controller] = cause
 
-    def _serve(self, channel: grpc.Channel, answers: queue.SimpleQueue[bytes | None]) -> None:
+    def _serve(
+        self,
+        controller: GrpcEndpoint,
+        channel: grpc.Channel,
+        answers: queue.SimpleQueue[bytes | None],
+    ) -> None:
         answers.put(self._advert.model_dump_json().encode())
         register: grpc.StreamStreamMultiCallable[bytes, bytes]
         register = channel.stream_stream(f"/{records.REGISTRY_SERVICE}/Register")
         calls = register(iter(answers.get, None))
-        if any(key == records.ACCEPTED for key, _ in calls.initial_metadata() or ()):
-            self._trouble = ""
-            say(f"Registered with {self._controller.address}")
+        headers: Any = calls.initial_metadata() or ()
+        given: str = dict(headers).get(records.ACCEPTED, "")
+        if given and not given.isdigit():
+            self.refusal = "it is an earlier p4chain, with another protocol; run the same"
+            self._stopping.set()
+            return
+        with self._obeying:
+            term = int(given or 0)
+            self._term = max(self._term, term)
+        if given and term == self._term:
+            self._troubles.pop(controller, None)
+            say(f"Registered with {controller.address}")
         for number, method, request in map(records.unpack_call, calls):
-            if self._stopping.is_set():
-                return
-            if method == "Health":
-                self._check(number, health.Check(*json.loads(request)), answers)
-                continue
-            try:
-                answers.put(records.pack_call(number, "", self._service.call(method, request)))
-            except Failure as failure:
-                complain("error", failure)
-                answers.put(records.pack_call(number, "fault", str(failure).encode()))
+            with self._obeying:
+                if term < self._term:
+                    self._note(controller, "a later one has taken its place")
+                if term < self._term or self._stopping.is_set():
+                    return
+                self._answer(number, method, request, answers)
+
+    def _answer(
+        self, number: int, method: str, request: bytes, answers: queue.SimpleQueue[bytes | None]
+    ) -> None:
+        if method == "Health":
+            self._check(number, health.Check(*json.loads(request)), answers)
+            return
+        try:
+            answers.put(records.pack_call(number, "", self._service.call(method, request)))
+        except Failure as failure:
+            complain("error", failure)
+            answers.put(records.pack_call(number, "fault", str(failure).encode()))
 
     def _check(
         self, number: int, check: health.Check, answers: queue.SimpleQueue[bytes | None]

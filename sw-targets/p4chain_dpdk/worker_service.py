@@ -7,7 +7,7 @@ import functools
 import json
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import grpc
@@ -17,6 +17,8 @@ from p4chain.runtime import kernel, records
 from p4chain.runtime.records import NO_STANDING, Standing
 from p4chain_dpdk import heap
 from p4chain_dpdk._native import DataPlane
+from p4chain_dpdk.bucket_service import BucketService
+from p4chain_dpdk.markers import Markers
 
 if TYPE_CHECKING:  # loading the functions would double the time that a data plane takes to start
     from p4chain.functions.base import Json
@@ -37,12 +39,13 @@ def _with_bytes(answer: object) -> bytes:
 
 class WorkerService:
     def __init__(
-        self, data_plane: DataPlane, lock: threading.Lock, uplink: Json | None = None
+        self, data_plane: DataPlane, lock: threading.Lock, uplinks: Sequence[Json] = ()
     ) -> None:
-        """With an `uplink`, that is the one device, whatever a plan says."""
+        """With `uplinks`, those are the devices, whatever a plan says."""
         self._data_plane = data_plane
         self._lock = lock
-        self._uplink = uplink
+        self._uplinks = uplinks
+        self._buckets = BucketService(data_plane, self.call)
         self._taken = contextlib.ExitStack()
         self._one_at_a_time = threading.Lock()
         self._standing = self._next_standing = NO_STANDING
@@ -68,7 +71,8 @@ class WorkerService:
             "Report": self._report,
             "Alerts": lambda _: data_plane.take_alerts(),
             "UpdateFunction": self._update_function,
-            "Probe": self._probe,
+            "StandIn": self._stand_in,
+            **self._buckets.methods,
         }
 
     def call(self, method: str, request: bytes) -> bytes:
@@ -94,6 +98,7 @@ class WorkerService:
 
     def _stop(self, _: bytes = b"") -> bytes:
         self._standing, self._staged, self._taps = NO_STANDING, None, {}
+        self._buckets.start_afresh()
         self._data_plane.stop()
         self._taken.close()
         return b""
@@ -102,8 +107,9 @@ class WorkerService:
         setup, plan = records.head_and_body(request)
         self._stop()
         least_mtu = setup.get("uplink_mtu", 0)
-        if self._uplink is not None:
-            setup["devices"] = [self._uplink | {"mtu": least_mtu, "ports": []}]
+        if self._uplinks:
+            setup["devices"] = [link | {"mtu": least_mtu, "ports": []} for link in self._uplinks]
+            self._buckets.start_afresh(Markers(self._data_plane, len(self._uplinks), least_mtu))
         for device in setup.get("devices", ()):
             if not device["is_dpdk"]:
                 self._taken.enter_context(kernel.taken_over(device["name"], least_mtu))
@@ -169,17 +175,25 @@ class WorkerService:
         self._data_plane.set_watch(json.dumps(classifier), until)
         return b""
 
-    def _start(self, request: bytes) -> bytes:
-        warnings = []
-        for stand_in in map(kernel.StandIn._make, json.loads(request)):
-            try:
-                tap = kernel.Tap(stand_in, *self._data_plane.links()[stand_in.port])
-                self._data_plane.attach_kernel(stand_in.port, tap.descriptor)
-                self._taps[stand_in.port] = tap
-            except (Failure, OSError) as error:
-                warnings.append(f"the kernel will not get port {stand_in.name}'s packets: {error}")
+    def _start(self, stand_ins: bytes) -> bytes:
+        warnings = self._stand_in(stand_ins)
         self._data_plane.start()
         self._standing = self._next_standing
+        return warnings
+
+    def _stand_in(self, request: bytes) -> bytes:
+        wanted = {each.port: each for each in map(kernel.StandIn._make, json.loads(request))}
+        for port in self._taps.keys() - wanted.keys():
+            self._data_plane.attach_kernel(port, -1)
+            del self._taps[port]
+        warnings = []
+        for port, stand_in in ((p, each) for p, each in wanted.items() if p not in self._taps):
+            try:
+                tap = kernel.Tap(stand_in, *self._data_plane.links()[port])
+                self._data_plane.attach_kernel(port, tap.descriptor)
+                self._taps[port] = tap
+            except (Failure, OSError) as error:
+                warnings.append(f"the kernel will not get port {stand_in.name}'s packets: {error}")
         return json.dumps(warnings).encode()
 
     def _replay(self, frames: bytes, *, records_events: bool) -> bytes:
@@ -198,9 +212,4 @@ class WorkerService:
     def _update_function(self, request: bytes) -> bytes:
         update = json.loads(request)
         self._data_plane.update_function(update["function"], json.dumps(update["options"]))
-        return b""
-
-    def _probe(self, request: bytes) -> bytes:
-        probe = json.loads(request)
-        self._data_plane.probe(probe["bucket"], probe["size"])
         return b""

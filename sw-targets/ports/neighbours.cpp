@@ -58,6 +58,26 @@ std::vector<Bytes> Neighbours::learn(const Neighbour& neighbour, uint64_t mac, b
   return take_waiting(entry);
 }
 
+std::vector<Neighbours::Known> Neighbours::known() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Known> all;
+  for (const auto& [neighbour, entry] : entries_) {
+    if (entry.mac) {
+      all.push_back({.neighbour = neighbour, .mac = *entry.mac});
+    }
+  }
+  return all;
+}
+
+void Neighbours::take_in(const std::vector<Known>& others, uint64_t now) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [neighbour, mac] : others) {
+    if (entries_.size() < MAX_ENTRIES) {
+      entries_.try_emplace(neighbour, Entry{.mac = mac, .heard_at = now, .waiting = {}});
+    }
+  }
+}
+
 Neighbours::Chores Neighbours::tick(uint64_t now) {
   const std::scoped_lock lock(mutex_);
   Chores chores;

@@ -31,6 +31,11 @@ class Neighbours {
     size_t frames_given_up = 0;
   };
 
+  struct Known {
+    Neighbour neighbour;
+    uint64_t mac;
+  };
+
   Lookup find(const Neighbour& neighbour, uint64_t now);
   // False if the frame cannot wait. The address may have come in the meantime, and is then given.
   bool hold(const Neighbour& neighbour, Bytes frame, std::optional<uint64_t>& mac);
@@ -38,6 +43,9 @@ class Neighbours {
   std::vector<Bytes> learn(const Neighbour& neighbour, uint64_t mac, bool asked_for_us,
                            uint64_t now);
   Chores tick(uint64_t now);
+  // For a server that takes over sessions, so that their packets need not wait.
+  std::vector<Known> known();
+  void take_in(const std::vector<Known>& others, uint64_t now);
 
  private:
   static constexpr size_t MAX_ENTRIES = 16384;

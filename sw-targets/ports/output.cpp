@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/unaligned.hpp"
+
 namespace p4chain {
 
 void Output::send_all(std::span<Packet> packets, uint32_t skipped, uint8_t port) {
@@ -51,10 +53,8 @@ void Output::drop_in_pipeline(const Packet& packet, uint32_t class_id) {
 }
 
 void Output::to_kernel(const Packet& packet, uint8_t port) {
-  if (topology_.uplink && topology_.uplink->kernel_bucket) {
-    relay(packet, *topology_.uplink->kernel_bucket,
-          NoteHead{.errand = Errand::kernel, .port = port});
-    Buffers::release(packet);
+  if (topology_.uplink && deal_.kernel_server != topology_.own_server()) {
+    hand_to_server(deal_.kernel_server, {.errand = Errand::kernel, .port = port}, packet);
   } else {
     to_own_kernel(packet, port);
   }
@@ -103,6 +103,48 @@ void Output::relay_bytes(const Packet& packet, uint32_t bucket, std::span<const 
   }
   push_tag(*copy, uplink_mac_, NO_PORT, bucket);
   if (!send_up(*copy)) {
+    count_drop(packet.position, Drop::queue_full);
+  }
+}
+
+bool Output::send_to_server(uint16_t server, PeerHead head, std::span<const uint8_t> bytes,
+                            const Packet& cause, unsigned core) {
+  const Uplink::Server* peer = topology_.uplink ? topology_.uplink->find(server) : nullptr;
+  const auto size = static_cast<uint32_t>(sizeof head + bytes.size());
+  std::optional<Packet> packet = peer != nullptr ? buffers_.blank(size, cause) : std::nullopt;
+  if (!packet) {
+    return false;
+  }
+  head.sender = topology_.own_server();
+  head.size = static_cast<uint16_t>(bytes.size());
+  store_state(packet->data, head);
+  std::copy_n(bytes.data(), bytes.size(), packet->data + sizeof head);
+  push_tag(*packet, uplink_mac_, NO_PORT);
+  store<6>(packet->data + TAG_CORE_MAC_OFFSET, peer->first_mac + core);
+  store<3>(packet->data + TAG_CLASS_ID_OFFSET, PEER_CLASS);
+  push_tag(*packet, uplink_mac_, peer->exit);
+  return send_up(*packet);
+}
+
+void Output::hand_to_server(uint16_t server, const PeerHead& head, const Packet& packet) {
+  if (!send_to_server(server, head, bytes_of(packet), packet)) {
+    count_drop(packet.position, Drop::queue_full);
+  }
+  Buffers::release(packet);
+}
+
+// The switch leaves the tag's egress port at 0, so that can count the hops.
+void Output::pass_on(uint16_t server, Packet packet) {
+  constexpr uint8_t MOST_HOPS = 2;
+  const Uplink::Server* peer = topology_.uplink ? topology_.uplink->find(server) : nullptr;
+  if (peer == nullptr || ++packet.data[TAG_EGRESS_PORT_OFFSET] > MOST_HOPS) {
+    ++counters_.received;
+    drop(packet, Drop::unknown_port);
+    return;
+  }
+  store<6>(packet.data + TAG_CORE_MAC_OFFSET, peer->first_mac);
+  push_tag(packet, uplink_mac_, peer->exit);
+  if (!send_up(packet)) {
     count_drop(packet.position, Drop::queue_full);
   }
 }

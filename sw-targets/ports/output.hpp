@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "packet/headers.hpp"
+#include "ports/deal.hpp"
 #include "ports/device.hpp"
 #include "ports/tag.hpp"
 #include "ports/topology.hpp"
@@ -40,7 +41,6 @@ struct Counters {
   uint64_t to_kernel = 0;
   uint64_t pipeline_drops = 0;
   uint64_t busy_nanoseconds = 0;
-  uint32_t longest_probe = 0;
   std::array<uint64_t, MAX_PORTS> sent{};
   std::array<uint64_t, DROP_NAMES.size()> dropped{};
 };
@@ -55,12 +55,13 @@ class Output {
  public:
   static constexpr size_t MAX_LIVE_ALERTS = 4096;
 
-  Output(unsigned core, const Topology& topology, const Buffers& buffers,
+  Output(unsigned core, const Topology& topology, const Deal& deal, const Buffers& buffers,
          const std::vector<Attachment>& attachments)
       : core_(core),
         topology_(topology),
+        deal_(deal),
         buffers_(buffers),
-        uplink_mac_(topology.uplink ? topology.uplink->first_mac + core : 0),
+        uplink_mac_(topology.uplink ? topology.uplink->own.first_mac + core : 0),
         attachments_(attachments),
         batches_(topology.ports.size()) {}
 
@@ -95,6 +96,14 @@ class Output {
   void relay(const Packet& packet, uint32_t bucket, const Note& note) {
     relay_bytes(packet, bucket, {reinterpret_cast<const uint8_t*>(&note), sizeof note});
   }
+
+  // Sends a copy of the bytes to a server's core, by the switch that `cause` came from.
+  [[nodiscard]] bool send_to_server(uint16_t server, PeerHead head, std::span<const uint8_t> bytes,
+                                    const Packet& cause, unsigned core = 0);
+  // Takes over a packet, and sends it to a server with this head.
+  void hand_to_server(uint16_t server, const PeerHead& head, const Packet& packet);
+  // Takes over a tagged frame that belongs to that server.
+  void pass_on(uint16_t server, Packet packet);
 
   // Signals for the FPGA's elements. They follow all that this core has sent so far.
   void order_elements(std::span<const uint8_t> signals);
@@ -152,6 +161,7 @@ class Output {
 
   unsigned core_;
   const Topology& topology_;
+  const Deal& deal_;
   const Buffers& buffers_;
   uint64_t uplink_mac_;  // 0 unless the ports are another switch's
   const std::vector<Attachment>& attachments_;

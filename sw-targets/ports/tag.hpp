@@ -5,14 +5,20 @@
 
 namespace p4chain {
 
-// Why one server hands a frame to another.
-enum class Errand : uint8_t { session, neighbour, kernel, probe };
+// Why one server sends to another, or to itself, whatever the buckets say.
+enum class Errand : uint8_t { neighbour, kernel, marker, pinned, replicas };
 
-// The start of the DETOUR_NOTE_SIZE bytes that follow such a frame.
-struct NoteHead {
+// Follows the tag of such a frame.
+struct PeerHead {
   Errand errand;
-  uint8_t port;  // that the frame came in by
+  uint8_t port = 0;  // that the frame came in by; for a marker, the core that sent it
+  uint16_t bucket = 0;
+  uint16_t sender = 0;
+  uint16_t size = 0;  // of what follows
+  uint32_t own_fields = 0;
+  uint32_t number = 0;  // a marker's
 };
+static_assert(TAG_SIZE + sizeof(PeerHead) <= DETOUR_NOTE_SIZE, "the link's MTU allows for a note");
 
 // The switch sends the frame out by `egress`, or if that is NO_PORT, to the owner of `bucket`.
 inline void push_tag(Packet& packet, uint64_t sender_mac, uint8_t egress, uint32_t bucket = 0) {

@@ -48,9 +48,19 @@ inline Drop check_addressee(const Port& port, const Packet& packet) {
 
 // A server's place behind a switch that has the ports.
 struct Uplink {
-  uint64_t first_mac;                     // of core 0; the others count up
-  std::vector<uint32_t> peer_buckets;     // one of each other server
-  std::optional<uint32_t> kernel_bucket;  // if another server's kernel stands for the box
+  struct Server {
+    uint16_t switch_port;
+    uint8_t exit;        // the egress port in a tag that leads to it
+    uint64_t first_mac;  // of core 0; the others count up
+  };
+
+  [[nodiscard]] const Server* find(uint16_t switch_port) const {
+    const auto found = std::ranges::find(servers, switch_port, &Server::switch_port);
+    return found == servers.end() ? nullptr : &*found;
+  }
+
+  Server own;
+  std::vector<Server> servers;  // this one too
 };
 
 struct Route {
@@ -67,6 +77,10 @@ struct Topology {
   std::optional<Uplink> uplink;
   bool is_live = false;
   std::array<uint8_t, SWITCH_PORT_FIRST_CORE> by_switch_id{};  // NO_PORT where there is none
+
+  [[nodiscard]] uint16_t own_server() const {
+    return uplink ? uplink->own.switch_port : SWITCH_PORT_FIRST_CORE;
+  }
 
   [[nodiscard]] uint8_t port_towards(uint8_t family, const Address& address) const {
     const auto route = std::ranges::find_if(

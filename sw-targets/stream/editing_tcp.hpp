@@ -16,6 +16,14 @@ class EditingTcp final : public Tcp {
   void tick(Wire& wire, bool is_final) override;
   [[nodiscard]] bool can_step_aside() const override;
 
+  void archive(Archive& archive) override {
+    Tcp::archive(archive);
+    archive(outflows_, carried_, ecn_flags_, pushes_, uses_sack_);
+    for (uint64_t& time : syn_times_) {
+      archive.time(time);
+    }
+  }
+
  private:
   // What one packet or timer leads to.
   struct Turn {

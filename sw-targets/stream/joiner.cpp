@@ -45,6 +45,7 @@ std::optional<Joiner::Whole> Joiner::add(const uint8_t* frame, const Headers& he
     place->second = oldest_first_.emplace(oldest_first_.end(), account_, name, second);
   }
   Datagram& datagram = *place->second;
+  datagram.bucket = flow.bucket;
   const uint32_t size = headers.end - headers.fragment_start;
   datagram.bytes.add(headers.fragment_offset,
                      {reinterpret_cast<const char*>(frame) + headers.fragment_start, size});
@@ -86,6 +87,33 @@ Joiner::Whole Joiner::whole_of(Datagram& datagram) {
 void Joiner::forget(std::list<Datagram>::iterator datagram) {
   by_name_.erase(datagram->name);
   oldest_first_.erase(datagram);
+}
+
+void Joiner::move(Archive& archive, uint32_t bucket) {
+  const auto carry = [&](Datagram& datagram) {
+    std::apply(archive, datagram.name);
+    archive(datagram.bytes, datagram.head, datagram.headers, datagram.size, datagram.largest);
+    archive.second(datagram.started);
+  };
+  if (archive.is_reading()) {
+    while (archive.agreed(false)) {
+      const auto datagram = oldest_first_.emplace(oldest_first_.end(), account_, Name{}, 0);
+      datagram->bucket = bucket;
+      carry(*datagram);
+      if (!by_name_.emplace(datagram->name, datagram).second) {
+        oldest_first_.erase(datagram);
+      }
+    }
+    return;
+  }
+  for (auto next = oldest_first_.begin(); next != oldest_first_.end();) {
+    if (const auto datagram = next++; datagram->bucket == bucket) {
+      archive.agreed(true);
+      carry(*datagram);
+      forget(datagram);
+    }
+  }
+  archive.agreed(false);
 }
 
 size_t Joiner::expire(uint64_t second) {

@@ -29,6 +29,8 @@ class Joiner {
   std::optional<Whole> add(const uint8_t* frame, const Headers& headers, uint32_t second);
   // Gives how many datagrams it has given up since the last call.
   size_t expire(uint64_t second);
+  // Writes a bucket's datagrams and forgets them, or reads them.
+  void move(Archive& archive, uint32_t bucket);
 
  private:
   static constexpr ptrdiff_t MAX_BYTES = 8 << 20;
@@ -47,6 +49,7 @@ class Joiner {
     Headers headers;
     std::optional<uint32_t> size;
     uint32_t largest = 0;
+    uint32_t bucket = 0;
   };
 
   static Whole whole_of(Datagram& datagram);

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "stream/fifo.hpp"
+#include "stream/archive.hpp"
 
 namespace p4chain::stream {
 
@@ -54,6 +54,8 @@ class OffsetMap {
   [[nodiscard]] uint64_t in_until(uint64_t out) const {
     return highest(out, &Point::out, &Point::in, false);
   }
+
+  void archive(Archive& archive) { archive(earlier_, last_); }
 
  private:
   using Axis = uint64_t Point::*;

@@ -10,6 +10,11 @@ class OrderedTcp final : public Tcp {
  public:
   using Tcp::Tcp;
 
+  void archive(Archive& archive) override {
+    Tcp::archive(archive);
+    archive(unacked_);
+  }
+
  private:
   Drop take(unsigned side, Segment& segment, Wire& wire) override;
   [[nodiscard]] Span expected_by_receiver(unsigned side) const override;

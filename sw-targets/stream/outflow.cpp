@@ -115,4 +115,13 @@ uint64_t Outflow::timeout() const {
   return std::min(std::min(first, LONGEST_TIMEOUT) << timeouts_, LONGEST_TIMEOUT);
 }
 
+void Outflow::archive(Archive& archive) {
+  archive(bytes, map, acked, sent, has_fin, has_shifted, told, announced, window, largest_window,
+          mtu, largest_segment, sacked_, lost_before_, repaired_, round_trip_, timed_offset_,
+          timeouts_, duplicates_);
+  archive.time(due);
+  archive.time(idle_at);
+  archive.time(timed_at_);
+}
+
 }  // namespace p4chain::stream

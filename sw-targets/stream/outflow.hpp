@@ -37,6 +37,8 @@ class Outflow {
   void note_repaired(uint64_t until);
   [[nodiscard]] uint64_t timeout() const;
 
+  void archive(Archive& archive);
+
   Rope bytes;
   OffsetMap map;
   uint64_t acked = 0;

@@ -55,6 +55,12 @@ void Reassembly::take(Rope& into, size_t most) {
   charge_.set(runs_.size() * RUN_OVERHEAD);
 }
 
+void Reassembly::archive(Archive& archive) {
+  archive.account = &account_;
+  archive(next, runs_, latest_);
+  charge_.set(runs_.size() * RUN_OVERHEAD);
+}
+
 void Reassembly::skip_towards(uint64_t until) {
   next = std::max(next, empty() ? until : std::min(until, runs_.begin()->first));
 }

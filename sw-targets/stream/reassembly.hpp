@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "stream/rope.hpp"
+#include "stream/archive.hpp"
 
 namespace p4chain::stream {
 
@@ -40,6 +40,8 @@ class Reassembly {
       goes_on = run == latest || visit(span_of(*run));
     }
   }
+
+  void archive(Archive& archive);
 
   uint64_t next = 0;
 

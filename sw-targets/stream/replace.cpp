@@ -64,9 +64,11 @@ size_t next_start(std::string_view bytes, std::string_view text, size_t at) {
 
 }  // namespace
 
-class Replace::LiteralHandler final : public Handler {
+class Replace::LiteralHandler final : public MovableHandler {
  public:
   explicit LiteralHandler(const Replace& function) : function_(function) {}
+
+  void archive(Archive& /*archive*/, Context& /*context*/) override {}
 
   void on_data(Stream& stream) override {
     const std::string_view text = function_.literal_;
@@ -101,9 +103,11 @@ class Replace::LiteralHandler final : public Handler {
   const Replace& function_;
 };
 
-class Replace::RegexHandler final : public Handler {
+class Replace::RegexHandler final : public MovableHandler {
  public:
   explicit RegexHandler(const Replace& function) : function_(function) {}
+
+  void archive(Archive& archive, Context& /*context*/) override { archive(behind_); }
 
   void on_data(Stream& stream) override {
     Passage& passage = passage_of(stream);

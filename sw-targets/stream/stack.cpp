@@ -77,6 +77,28 @@ void Stack::clear() {
   has_replies_ = {};
 }
 
+void Stack::archive(Archive& archive) {
+  Archive::require(archive.count(places_.size()) == places_.size());
+  for (const std::unique_ptr<Place>& own : places_) {
+    archive(own->held, own->seen, own->has_begun, own->has_ended, own->is_holding);
+    // NOLINTNEXTLINE(*-static-cast-downcast)
+    static_cast<MovableHandler&>(*own->member.handler).archive(archive, context_);
+  }
+  for (Side& side : sides_) {
+    archive(side.output, side.has_ended, side.is_holding);
+  }
+  archive(input_, is_closed_, has_replies_);
+}
+
+std::vector<unsigned> Stack::authors() const {
+  std::vector<unsigned> all;
+  all.reserve(places_.size());
+  for (const std::unique_ptr<Place>& own : places_) {
+    all.push_back(own->member.author);
+  }
+  return all;
+}
+
 void Stack::run(unsigned side, Cue cue) {
   if (sides_[side].has_ended) {
     input_.clear();

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "p4chain_dpdk/stream_function.hpp"
-#include "stream/rope.hpp"
+#include "stream/archive.hpp"
 
 namespace p4chain::stream {
 
@@ -96,6 +96,12 @@ inline Passage& passage_of(Stream& stream) {
   return static_cast<Passage&>(stream);  // NOLINT(*-static-cast-downcast)
 }
 
+// One whose state can go to another server. All are, but for those of users' own functions.
+class MovableHandler : public Handler {
+ public:
+  virtual void archive(Archive& archive, Context& context) = 0;
+};
+
 struct Cue {
   bool is_ended = false;
   bool is_idle = false;
@@ -120,6 +126,9 @@ class Stack {
   // For payloads that stand alone. Gives the same to the members from `first` on.
   void run_alone(unsigned side, Cue cue, size_t first = 0);
   void clear();
+  // The reader has added the same members, all of which are movable.
+  void archive(Archive& archive);
+  [[nodiscard]] std::vector<unsigned> authors() const;
 
   Rope& input() { return input_; }
   Rope& output(unsigned side) { return sides_[side].output; }

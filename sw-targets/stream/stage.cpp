@@ -23,9 +23,10 @@ Connection connection_of(const Flow& flow, bool is_turned) {
           .protocol = flow.protocol};
 }
 
-class Refuser final : public Handler {
+class Refuser final : public MovableHandler {
  public:
   void on_data(Stream& stream) override { stream.reset(); }
+  void archive(Archive& archive, Context& /*context*/) override { archive.is_pinned = true; }
 };
 
 std::unique_ptr<Handler> handler_of(const StreamFunction& function, const Connection& connection) {
@@ -194,6 +195,26 @@ void Stage::let_go() {
   stack_.clear();
   http_ = nullptr;
   charge_.set(sizeof *this);
+}
+
+void Stage::archive(Archive& archive) {
+  archive.account = &context.account;
+  archive(context.author, context.fate, context.needs_handshake, flows_, mtus_, reason_, is_aside_);
+  if (!archive.agreed(!stack_.authors().empty())) {
+    let_go();
+    return;
+  }
+  if (std::ranges::any_of(uses_, &Use::is_pinned)) {
+    archive.is_pinned = true;
+    return;
+  }
+  stack_.archive(archive);
+  if (archive.agreed(tcp_ != nullptr) && archive.is_reading()) {
+    start_tcp();
+  }
+  if (tcp_) {
+    tcp_->archive(archive);
+  }
 }
 
 void Stage::tick(Wire& wire, bool is_final) {

@@ -14,7 +14,9 @@ struct Use {
   uint8_t directions = BOTH_DIRECTIONS;
   Drop reason = Drop::stream;
 
-  Flow flow{};  // the first packet's, at its place
+  bool is_pinned = false;   // its handlers are not movable
+  uint64_t memory_key = 0;  // names the function on any server
+  Flow flow{};              // the first packet's, at its place
   int32_t function = 0;
   uint32_t rule = 0;
   std::shared_ptr<const std::string> label{};  // JSON that tells where in the chain file it stands
@@ -38,6 +40,8 @@ class Stage {
   void take_error(unsigned side, uint8_t* frame, const Headers& headers, const Headers& quote,
                   Wire& wire);
   void tick(Wire& wire, bool is_final);
+  // The reader has added the same uses.
+  void archive(Archive& archive);
   [[nodiscard]] uint64_t due() const {
     return tcp_ && context.fate == Fate::open ? tcp_->due() : NEVER;
   }
@@ -47,6 +51,7 @@ class Stage {
   [[nodiscard]] unsigned side_of(Direction direction) const {
     return direction ^ unsigned{stack_.is_turned};
   }
+  [[nodiscard]] bool is_turned() const { return stack_.is_turned; }
   [[nodiscard]] uint8_t reply_port() const { return flows_[1].port; }
   [[nodiscard]] bool has_stopped() const { return reason_ != Drop::none; }
   // Whether the packet at hand is to be answered as a firewall's `reject` would.

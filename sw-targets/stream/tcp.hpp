@@ -9,8 +9,6 @@
 
 namespace p4chain::stream {
 
-inline constexpr uint64_t NEVER = UINT64_MAX;
-
 // Where a layer's packets go, in order. A side is the way that a packet travels.
 class Wire {
  public:
@@ -34,6 +32,11 @@ struct Sender {
   }
   [[nodiscard]] uint32_t number_of(uint64_t offset) const {
     return start + static_cast<uint32_t>(offset);
+  }
+
+  void archive(Archive& archive) {
+    archive(envelope, early, fin, start, timestamp, ack, window, offer, is_seen, has_start, has_syn,
+            has_timestamps, has_ended);
   }
 
   Envelope envelope;
@@ -80,6 +83,8 @@ class Tcp {
   virtual void tick(Wire& /*wire*/, bool /*is_final*/) {}
   // Whether the ends could go on without it.
   [[nodiscard]] virtual bool can_step_aside() const { return true; }
+
+  virtual void archive(Archive& archive) { archive(is_reset, senders_, rival_); }
 
   // One end has reset the connection, with the exact sequence number.
   bool is_reset = false;

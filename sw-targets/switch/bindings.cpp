@@ -18,6 +18,8 @@ std::span<const uint8_t> span_of(const nb::bytes& bytes) {
   return {static_cast<const uint8_t*>(bytes.data()), bytes.size()};
 }
 
+std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
 template <typename T>
 void append(std::string& records, T value) {
   records.append(reinterpret_cast<const char*>(&value), sizeof value);
@@ -72,7 +74,6 @@ nb::dict dictionary_of(const CoreReport& report) {
   result["to_kernel"] = counters.to_kernel;
   result["pipeline_drops"] = counters.pipeline_drops;
   result["busy_nanoseconds"] = counters.busy_nanoseconds;
-  result["longest_probe"] = counters.longest_probe;
   result["sent"] = std::vector(counters.sent.begin(), counters.sent.end());
   result["dropped"] = dropped;
   result["sessions"] = report.worker.sessions;
@@ -151,6 +152,25 @@ nb::tuple take_sightings(DataPlane& self) {
   return nb::make_tuple(all, missed);
 }
 
+nb::list take_echoes(DataPlane& self) {
+  nb::list echoes;
+  for (const auto& [number, link, core, size] : self.take_echoes()) {
+    echoes.append(nb::make_tuple(number, link, core, size));
+  }
+  return echoes;
+}
+
+nb::dict pulse(DataPlane& self) {
+  const Pulse own = self.pulse();
+  nb::dict result;
+  result["work"] = std::vector(own.work.begin(), own.work.end());
+  result["busy_nanoseconds"] = own.busy_nanoseconds;
+  result["sessions"] = own.sessions;
+  result["pinned"] = own.pinned;
+  result["replicas"] = own.replicas;
+  return result;
+}
+
 nb::list links(const DataPlane& self) {
   nb::list ports;
   for (const Port& port : self.ports()) {
@@ -168,6 +188,7 @@ NB_MODULE(_native, module) {
   module.def("start_dpdk", &start_dpdk);
   nb::class_<DataPlane>(module, "DataPlane")
       .def(nb::init<unsigned, unsigned>())
+      .def_prop_ro("cores", &DataPlane::cores)
       .def("load_pipeline", &DataPlane::load_pipeline, unlocked)
       .def("commit_pipeline", &DataPlane::commit_pipeline)
       .def("set_table",
@@ -183,7 +204,18 @@ NB_MODULE(_native, module) {
       .def("stage", &DataPlane::stage, unlocked)
       .def("is_staged_plan_due", &DataPlane::is_staged_plan_due)
       .def("commit", [](DataPlane& self, bool holds) { return bytes_from(self.commit(holds)); })
-      .def("take_in", [](DataPlane& self, const nb::bytes& bytes) { self.take_in(span_of(bytes)); })
+      .def("take_in", [](DataPlane& self, const nb::bytes& bytes) { self.take_in(view_of(bytes)); })
+      .def("expect", &DataPlane::expect)
+      .def("yield_buckets",
+           [](DataPlane& self, const std::vector<std::pair<uint32_t, uint16_t>>& heirs) {
+             return bytes_from(self.yield(heirs));
+           })
+      .def("deal", [](DataPlane& self, const std::string& table,
+                      const nb::bytes& shipments) { self.deal(table, view_of(shipments)); })
+      .def("send_markers", &DataPlane::send_markers)
+      .def("take_echoes", &take_echoes)
+      .def("count_pinned", &DataPlane::count_pinned)
+      .def("pulse", &pulse)
       .def("release", &DataPlane::release)
       .def("find_sessions", &find_sessions)
       .def("end_session", &end_session)
@@ -192,9 +224,7 @@ NB_MODULE(_native, module) {
       .def("update_function", &DataPlane::update_function)
       .def("links", &links)
       .def("inspect_uplink", &DataPlane::inspect_uplink)
-      .def("probe", &DataPlane::probe)
-      .def("attach_kernel",
-           [](DataPlane& self, uint8_t port, int tap) { self.live().attach_kernel(port, tap); })
+      .def("attach_kernel", &DataPlane::attach_kernel)
       .def("start", [](DataPlane& self) { self.live().start(); })
       .def("stop", &DataPlane::stop, unlocked)
       .def("replay", &replay_in_step)

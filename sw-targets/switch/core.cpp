@@ -36,9 +36,9 @@ Core::Core(unsigned number, Fabric& fabric)
     : number_(number),
       fabric_(fabric),
       topology_(fabric.topology),
-      output_(number, topology_, fabric.links.buffers, fabric.attachments),
+      output_(number, topology_, fabric.deal, fabric.links.buffers, fabric.attachments),
       link_(fabric.links, output_),
-      worker_(number, fabric.plan, fabric.links.buffers, link_, output_,
+      worker_(number, fabric.plan, fabric.deal, fabric.links.buffers, link_, output_,
               [this](unsigned core, Packet packet) { hand_over(core, {&packet, 1}); }),
       inbox_(make_ring(INBOX_SIZE)),
       outboxes_(MAX_CORES),
@@ -48,6 +48,7 @@ Core::~Core() {
   for (Packet packet{}; rte_ring_dequeue_elem(inbox_, &packet, sizeof packet) == 0;) {
     discard(output_, packet);
   }
+  std::ranges::for_each(awaiting_, Buffers::release);
   rte_ring_free(inbox_);
 }
 
@@ -103,15 +104,19 @@ void Core::run_pipeline(std::span<Packet> packets) {
   } else {
     std::ranges::for_each(packets, [](Packet& packet) { packet.port = DISCARD; });
   }
-  const auto cores = static_cast<unsigned>(fabric_.cores.size());
+  // The deal picks the core, so that a bucket and its sessions move in one step.
+  const auto core_of = [&, cores = fabric_.cores.size()](const Packet& packet) {
+    return packet.port - size_t{SWITCH_PORT_FIRST_CORE} < cores
+               ? fabric_.deal.keepers[tagged_bucket(packet.data) % MAX_BUCKETS]
+               : ELSEWHERE;
+  };
   for (size_t first = 0, end = 1; first < count; first = end++) {
-    const uint16_t port = packets[first].port;
-    const unsigned core = port - unsigned{SWITCH_PORT_FIRST_CORE};
-    if (core >= cores) {
+    const unsigned core = core_of(packets[first]);
+    if (core == ELSEWHERE) {
       finish_in_pipeline(packets[first], ingress[first]);
       continue;
     }
-    while (end < count && packets[end].port == port) {
+    while (end < count && core_of(packets[end]) == core) {
       ++end;
     }
     output_.counters().to_cores += end - first;
@@ -174,6 +179,9 @@ void Core::flush() {
        next = std::ranges::find_if(outboxes, is_waiting)) {
     send_outbox(static_cast<unsigned>(next - outboxes.begin()));
   }
+  if (worker_.has_news_for_standbys()) [[unlikely]] {
+    worker_.send_replicas();
+  }
   output_.flush();
   has_timers_ = worker_.has_timers();
 }
@@ -205,10 +213,14 @@ void Core::send_outbox(unsigned core) {
 }
 
 void Core::advance(uint64_t now, uint64_t position) {
+  now_ = now;
   next_tick_ = ((now / TICK) + 1) * TICK;
   if (now >= next_second_) {
     next_second_ = ((now / SECOND) + 1) * SECOND;
     worker_.advance(static_cast<uint32_t>(now / SECOND));
+    if (number_ == 0) {
+      fabric_.replicas.expire(static_cast<uint32_t>(now / SECOND));
+    }
     if (number_ == 0 && fabric_.links.is_live) {
       link_.tend_neighbours(now);
     }

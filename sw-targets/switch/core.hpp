@@ -22,6 +22,9 @@ struct Fabric {
   const Buffers& buffers;
   bool is_live;
   LinkCommons links{.topology = topology, .buffers = buffers, .is_live = is_live};
+  Deal deal{};
+  Replicas replicas{plan->steering.seed()};
+  std::atomic<size_t> awaiting = 0;  // packets, on all cores
   std::vector<Attachment> attachments{topology.ports.size()};
   std::vector<std::unique_ptr<Core>> cores{};
   Engine* engine = nullptr;
@@ -29,6 +32,14 @@ struct Fabric {
   bool in_step = true;
   // When the cores run freely: whether a full inbox makes the sender wait instead of drop.
   bool lossless = false;
+};
+
+// A marker that has come back through a switch, and so after all that the switch had for its core.
+struct Echo {
+  uint32_t number;
+  uint32_t link;
+  uint32_t core;
+  uint32_t size;
 };
 
 class Core {
@@ -42,8 +53,11 @@ class Core {
   void receive(std::span<Packet> packets);
   // Takes over a burst from a switch that has run the pipeline.
   void receive_tagged(std::span<Packet> packets);
-  // Sends a frame of this size through that switch, to a bucket of this server.
-  void probe(uint32_t bucket, uint32_t size);
+  // Sends a marker with this many bytes to itself, by one of the links.
+  void send_marker(uint32_t number, uint32_t link, uint32_t size);
+  std::vector<Echo> take_echoes() { return std::exchange(echoes_, {}); }
+  // Goes on with the packets that waited for their buckets.
+  void release_awaiting();
   // Gives how many packets other cores had handed over.
   size_t drain_inbox();
   void flush();
@@ -54,6 +68,8 @@ class Core {
       advance(now, position);
     }
   }
+
+  [[nodiscard]] uint64_t now() const { return now_; }
 
   // Keeps the core out of its loop for as long as the lock is held.
   [[nodiscard]] std::unique_lock<std::mutex> pause();
@@ -87,6 +103,9 @@ class Core {
   [[nodiscard]] size_t count_plainly_own(std::span<Packet> packets) const;
   Drop admit_tagged(Packet& packet) const;
   void take_other_frame(Packet packet);
+  [[nodiscard]] bool must_wait(const Packet& tagged) const;
+  void take_detour(Packet packet, unsigned owner);
+  void take_from_peer(Packet packet);
   void take_from_elements(Packet packet);
 
   unsigned number_;
@@ -97,6 +116,9 @@ class Core {
   Worker worker_;
   rte_ring* inbox_;
   std::vector<std::vector<Packet>> outboxes_;
+  std::vector<Packet> awaiting_;
+  std::vector<Echo> echoes_;
+  uint64_t now_ = 0;  // as of the latest tick
   uint64_t next_tick_ = 0;
   uint64_t next_second_ = 0;
   Descriptor alarm_;

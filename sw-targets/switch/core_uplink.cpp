@@ -5,10 +5,17 @@ namespace p4chain {
 
 namespace {
 
-bool has_ordinary_tag(const Packet& packet) {
+// Half of a live data plane's spare buffers.
+constexpr size_t MOST_AWAITING = 16384;
+constexpr size_t MOST_ECHOES = 4096;
+
+bool has_tag(const Packet& packet) {
   return packet.size >= SHORTEST_TAGGED_FRAME &&
-         load<2>(packet.data + TAG_ETHER_TYPE_OFFSET) == TAG_ETHER_TYPE &&
-         tagged_class(packet.data) < FIRST_ERRAND_CLASS;
+         load<2>(packet.data + TAG_ETHER_TYPE_OFFSET) == TAG_ETHER_TYPE;
+}
+
+bool has_ordinary_tag(const Packet& packet) {
+  return has_tag(packet) && tagged_class(packet.data) < FIRST_ERRAND_CLASS;
 }
 
 }  // namespace
@@ -16,14 +23,14 @@ bool has_ordinary_tag(const Packet& packet) {
 // How many in a row are this core's, and pass their ports' checks unchanged. A tight loop, as most
 // are.
 size_t Core::count_plainly_own(std::span<Packet> packets) const {
-  const std::span<const unsigned> owners = fabric_.plan->steering.owners();
+  const Deal& deal = fabric_.deal;
   const std::span<const Port> ports(topology_.ports);
   size_t count = 0;
   for (Packet& packet : packets) {
     const uint32_t bucket = tagged_bucket(packet.data);
     const uint8_t port = packet.data[TAG_INGRESS_PORT_OFFSET];
-    if (!has_ordinary_tag(packet) || bucket >= owners.size() || owners[bucket] != number_ ||
-        port >= ports.size() || ports[port].vlan != 0 ||
+    if (!has_ordinary_tag(packet) || bucket >= MAX_BUCKETS || deal.keepers[bucket] != number_ ||
+        deal.heirs[bucket] != ELSEWHERE || port >= ports.size() || ports[port].vlan != 0 ||
         (ports[port].routed() && load<6>(packet.data + TAG_SIZE) != ports[port].mac)) {
       break;
     }
@@ -41,15 +48,14 @@ void Core::receive_tagged(std::span<Packet> packets) {
   output_.counters().to_cores += plain;
   for (size_t next = plain; next < packets.size(); ++next) {
     Packet& packet = packets[next];
-    const bool is_ordinary = has_ordinary_tag(packet);
-    const unsigned core = is_ordinary ? owner_of(packet) : ELSEWHERE;
+    const unsigned core = has_ordinary_tag(packet) ? owner_of(packet) : ELSEWHERE;
     const Drop fault = core != ELSEWHERE ? admit_tagged(packet) : Drop::unknown_port;
     if (core != owner || fault != Drop::none) {
       hand_over(owner, packets.subspan(first, next - first));
       first = fault == Drop::none ? next : next + 1;
       owner = fault == Drop::none ? core : owner;
     }
-    if (!is_ordinary) [[unlikely]] {
+    if (core == ELSEWHERE) [[unlikely]] {
       take_other_frame(packet);
       continue;
     }
@@ -62,10 +68,20 @@ void Core::receive_tagged(std::span<Packet> packets) {
   hand_over(owner, packets.subspan(first));
 }
 
-unsigned Core::owner_of(const Packet& tagged) const {
-  const Steering& steering = fabric_.plan->steering;
+// Those that the switch has sent the new way. The earlier ones may still be in another queue.
+bool Core::must_wait(const Packet& tagged) const {
   const uint32_t bucket = tagged_bucket(tagged.data);
-  const unsigned owner = bucket < steering.buckets() ? steering.owner(bucket) : ELSEWHERE;
+  const unsigned heir = fabric_.deal.heirs[bucket];
+  return heir != ELSEWHERE && (fabric_.deal.keepers[bucket] == ELSEWHERE ||
+                               load<6>(tagged.data) == output_.uplink_mac() - number_ + heir);
+}
+
+unsigned Core::owner_of(const Packet& tagged) const {
+  const uint32_t bucket = tagged_bucket(tagged.data);
+  if (bucket >= MAX_BUCKETS || must_wait(tagged)) {
+    return ELSEWHERE;
+  }
+  const unsigned owner = fabric_.deal.keepers[bucket];
   // Under another generation the worker finds the bucket anew.
   const bool is_stale = tagged.data[TAG_GENERATION_OFFSET] != fabric_.plan->generation &&
                         tagged_class(tagged.data) != TAG_CLASS_DETOUR;
@@ -105,40 +121,93 @@ void Core::take_other_frame(Packet packet) {
     output_.passed_by(packet);
     return;
   }
-  const bool has_tag = packet.size >= SHORTEST_TAGGED_FRAME &&
-                       load<2>(packet.data + TAG_ETHER_TYPE_OFFSET) == TAG_ETHER_TYPE;
-  if (has_tag && tagged_class(packet.data) != TAG_CLASS_DETOUR) {
+  const uint32_t bucket = has_tag(packet) ? tagged_bucket(packet.data) : MAX_BUCKETS;
+  const uint32_t class_id = tagged_class(packet.data);
+  if (bucket >= MAX_BUCKETS) {
+    ++output_.counters().received;
+    output_.drop(packet, Drop::unknown_port);
+  } else if (class_id == PEER_CLASS) {
+    take_from_peer(packet);
+  } else if (class_id >= FIRST_ERRAND_CLASS && class_id != TAG_CLASS_DETOUR) {
     take_from_elements(packet);
-    return;
+  } else if (const unsigned owner = owner_of(packet); owner != ELSEWHERE) {
+    take_detour(packet, owner);
+  } else if (!must_wait(packet)) {
+    output_.pass_on(fabric_.deal.servers[bucket], packet);
+  } else if (fabric_.awaiting++ < MOST_AWAITING) {
+    awaiting_.push_back(packet);
+  } else {
+    ++output_.counters().received;
+    output_.drop(packet, Drop::queue_full);
   }
-  DetourNote note{};
-  unsigned owner = ELSEWHERE;
-  if (has_tag && packet.size >= SHORTEST_TAGGED_FRAME + DETOUR_NOTE_SIZE) {
-    note = load_state<DetourNote>(packet.data + packet.size - DETOUR_NOTE_SIZE);
-    owner = note.head.port < topology_.ports.size() ? owner_of(packet) : ELSEWHERE;
-  }
-  if (owner == ELSEWHERE) {
+}
+
+void Core::release_awaiting() {
+  std::vector<Packet> packets = std::exchange(awaiting_, {});
+  receive_tagged(packets);
+}
+
+void Core::take_detour(Packet packet, unsigned owner) {
+  const bool has_note = packet.size >= SHORTEST_TAGGED_FRAME + DETOUR_NOTE_SIZE;
+  const auto note = has_note ? load_state<DetourNote>(packet.data + packet.size - DETOUR_NOTE_SIZE)
+                             : DetourNote{};
+  if (!has_note || note.port >= topology_.ports.size()) {
     ++output_.counters().received;
     output_.drop(packet, Drop::unknown_port);
     return;
   }
-  const uint32_t bucket = tagged_bucket(packet.data);
+  packet.detour = std::make_unique<Detour>(note.detour(tagged_bucket(packet.data))).release();
   packet.data += TAG_SIZE;
   packet.size -= TAG_SIZE + DETOUR_NOTE_SIZE;
-  packet.port = note.head.port;
-  switch (note.head.errand) {
-    case Errand::session:
-      packet.detour = std::make_unique<Detour>(note.detour(bucket)).release();
-      hand_over(owner, {&packet, 1});
-      return;
+  packet.port = note.port;
+  hand_over(owner, {&packet, 1});
+}
+
+void Core::take_from_peer(Packet packet) {
+  constexpr uint32_t HEADS = TAG_SIZE + sizeof(PeerHead);
+  const auto head = load_state<PeerHead>(packet.data + TAG_SIZE);
+  if (packet.size < HEADS + head.size || head.bucket >= MAX_BUCKETS ||
+      (head.errand != Errand::marker && head.port >= topology_.ports.size())) {
+    Buffers::release(packet);
+    return;
+  }
+  packet.data += HEADS;
+  packet.size = head.size;
+  packet.port = head.port;
+  switch (head.errand) {
     case Errand::kernel:
-      output_.to_own_kernel(packet, note.head.port);
+      output_.to_own_kernel(packet, head.port);
+      return;
+    case Errand::pinned:
+      if (const unsigned home = fabric_.deal.homes[head.bucket]; home != ELSEWHERE) {
+        const Detour detour{.port = head.port,
+                            .bucket = head.bucket,
+                            .own_fields = head.own_fields,
+                            .is_pinned = true};
+        packet.detour = std::make_unique<Detour>(detour).release();
+        hand_over(home, {&packet, 1});
+      } else {
+        output_.drop(packet, Drop::stream_reset);
+      }
       return;
     case Errand::neighbour:
-      link_.learn_from_peer(packet, note.head.port);
+      link_.learn_from_peer(packet, head.port);
       break;
-    case Errand::probe:
-      output_.counters().longest_probe = std::max(output_.counters().longest_probe, packet.size);
+    case Errand::marker:
+      if (head.sender == topology_.own_server() && echoes_.size() < MOST_ECHOES) {
+        echoes_.push_back({.number = head.number,
+                           .link = static_cast<uint32_t>(packet.position - 1),
+                           .core = head.port,
+                           .size = head.size});
+      }
+      break;
+    case Errand::replicas:
+      try {
+        fabric_.replicas.take({reinterpret_cast<const char*>(packet.data), packet.size},
+                              head.sender, fabric_.deal, fabric_.plan->session_limit, now_);
+      } catch (const std::invalid_argument&) {
+        output_.count_drop(packet.position, Drop::truncated);
+      }
       break;
   }
   Buffers::release(packet);
@@ -147,8 +216,9 @@ void Core::take_other_frame(Packet packet) {
 void Core::take_from_elements(Packet packet) {
   const uint32_t errand = tagged_class(packet.data);
   if (errand != OPENED_CLASS) {
-    const unsigned owner = owner_of(packet);
-    if (errand != REPORT_CLASS || owner == ELSEWHERE ||
+    // For the core that gave the order, wherever the bucket is now.
+    const uint64_t owner = load<6>(packet.data) - (output_.uplink_mac() - number_);
+    if (errand != REPORT_CLASS || owner >= fabric_.cores.size() ||
         packet.size < TAG_SIZE + elements::REPORT_BYTES) {
       Buffers::release(packet);
       return;
@@ -156,7 +226,7 @@ void Core::take_from_elements(Packet packet) {
     packet.data += TAG_SIZE;
     packet.detour =
         std::make_unique<Detour>(Detour{.port = 0, .bucket = 0, .is_report = true}).release();
-    hand_over(owner, {&packet, 1});
+    hand_over(static_cast<unsigned>(owner), {&packet, 1});
     return;
   }
   ++output_.counters().received;
@@ -173,12 +243,12 @@ void Core::take_from_elements(Packet packet) {
   worker_.take_opened(packet, static_cast<uint8_t>(packet.port), association, fault);
 }
 
-void Core::probe(uint32_t bucket, uint32_t size) {
-  Bytes frame(size);
-  Packet packet{};
-  packet.data = frame.data();
-  packet.size = size;
-  output_.relay(packet, bucket, NoteHead{.errand = Errand::probe, .port = 0});
+void Core::send_marker(uint32_t number, uint32_t link, uint32_t size) {
+  Packet cause{};
+  cause.position = link + 1;
+  const PeerHead head{
+      .errand = Errand::marker, .port = static_cast<uint8_t>(number_), .number = number};
+  std::ignore = output_.send_to_server(topology_.own_server(), head, Bytes(size), cause, number_);
 }
 
 }  // namespace p4chain

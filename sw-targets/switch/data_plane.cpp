@@ -75,6 +75,7 @@ void DataPlane::configure(const std::string& plan) {
   } else {
     replay_ = std::make_unique<Replay>(*fabric_);
   }
+  deal(parsed.at("deal").dump(), {});
 }
 
 void DataPlane::update_function(size_t function, const std::string& options) {
@@ -106,12 +107,9 @@ std::pair<unsigned, bool> DataPlane::inspect_uplink(const std::string& arguments
   return {device->queues(), device->steers_by_mac()};
 }
 
-void DataPlane::probe(uint32_t bucket, uint32_t size) {
-  if (!fabric().topology.uplink || size > MAX_FRAME) {
-    throw std::logic_error("there is no uplink for such a probe");
-  }
-  const auto paused = pause(0);
-  fabric().cores.front()->probe(bucket, size);
+void DataPlane::attach_kernel(uint8_t port, int descriptor) {
+  const auto paused = pause_all();
+  live().attach_kernel(port, descriptor);
 }
 
 void DataPlane::stop() {

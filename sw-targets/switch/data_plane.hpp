@@ -14,12 +14,22 @@ struct CoreReport {
   WorkerReport worker;
 };
 
+struct Pulse {
+  Deal::ByBucket<uint64_t> work{};         // since the last one
+  std::vector<uint64_t> busy_nanoseconds;  // for each core
+  std::vector<uint32_t> sessions;
+  uint32_t pinned = 0;
+  size_t replicas = 0;
+};
+
 class DataPlane {
  public:
   DataPlane(unsigned cores, unsigned buffers) : cores_(cores), buffers_(cores, buffers) {}
   ~DataPlane() { stop(); }
   DataPlane(const DataPlane&) = delete;
   DataPlane& operator=(const DataPlane&) = delete;
+
+  [[nodiscard]] unsigned cores() const { return cores_; }
 
   // A new pipeline runs no packet until it is committed, by when every table must have been set.
   void load_pipeline(const std::string& description);
@@ -39,8 +49,21 @@ class DataPlane {
   // cores take no packet until `release`, so that those can get there first.
   std::string commit(bool holds);
   // Takes those of all servers' migrants that belong here.
-  void take_in(std::span<const uint8_t> migrants);
+  void take_in(std::string_view shipments);
   void release();
+
+  // data_plane_deal.cpp. From now until the next deal, these buckets' packets wait for these cores.
+  void expect(const std::vector<std::pair<uint32_t, unsigned>>& heirs);
+  // Gives these buckets up to these servers, and gives their sessions.
+  std::string yield(const std::vector<std::pair<uint32_t, uint16_t>>& heirs);
+  // A bucket that comes gets its sessions from the shipments, or else from the replicas. One that
+  // goes without having been yielded has gone on elsewhere, so its sessions here are forgotten.
+  void deal(const std::string& table, std::string_view shipments);
+  // From the first core or from all, by each link.
+  void send_markers(uint32_t number, uint32_t size, bool from_all_cores);
+  std::vector<Echo> take_echoes();
+  Pulse pulse();
+  uint32_t count_pinned();
 
   void update_function(size_t function, const std::string& options);
   [[nodiscard]] const std::vector<Port>& ports() const;
@@ -48,7 +71,8 @@ class DataPlane {
   // How many queues a DPDK device has for our cores, and whether it can pick them by MAC address.
   [[nodiscard]] std::pair<unsigned, bool> inspect_uplink(const std::string& arguments,
                                                          uint64_t first_mac) const;
-  void probe(uint32_t bucket, uint32_t size);
+  // `descriptor` is the TAP device that stands for the port in the kernel, or -1 for none.
+  void attach_kernel(uint8_t port, int descriptor);
 
   Live& live();
   Replay& replay();
@@ -66,6 +90,10 @@ class DataPlane {
   [[nodiscard]] uint64_t missed() const { return live_ ? live_->missed() : 0; }
 
  private:
+  class Standstill;
+
+  void move_buckets(const Deal& next);
+  void follow_deal(bool has_new_standby);
   [[nodiscard]] Fabric& fabric() const;
   [[nodiscard]] Engine& newest_engine() const;
   void note_new_tables(unsigned core) const;
@@ -82,6 +110,22 @@ class DataPlane {
   std::unique_ptr<Fabric> fabric_;
   std::unique_ptr<Replay> replay_;
   std::unique_ptr<Live> live_;
+};
+
+// While it lasts, no packet is between two cores, and the calling thread does all their work.
+class DataPlane::Standstill {
+ public:
+  explicit Standstill(DataPlane& plane);
+  ~Standstill();
+  Standstill(const Standstill&) = delete;
+  Standstill& operator=(const Standstill&) = delete;
+
+  [[nodiscard]] uint64_t now() const { return fabric_.cores.front()->now(); }
+
+ private:
+  Fabric& fabric_;
+  std::vector<std::unique_lock<std::mutex>> paused_;
+  bool was_in_step_;
 };
 
 }  // namespace p4chain

@@ -4,25 +4,9 @@
 #include <utility>
 
 #include "switch/data_plane.hpp"
+#include "switch/shipment.hpp"
 
 namespace p4chain {
-namespace {
-
-// Servers run one version on one architecture, so a migrant travels as it lies, before its block.
-struct MigrantHead {
-  Session session;
-  Opening opening;
-  uint32_t bucket;
-};
-
-void append(std::string& records, const Migrant& migrant) {
-  const MigrantHead head{
-      .session = migrant.session, .opening = migrant.opening, .bucket = migrant.bucket};
-  records.append(reinterpret_cast<const char*>(&head), sizeof head);
-  records.append(migrant.block.begin(), migrant.block.end());
-}
-
-}  // namespace
 
 void DataPlane::stage(const std::string& plan) {
   const Plan& running = *fabric().plan;
@@ -48,7 +32,7 @@ std::string DataPlane::commit(bool holds) {
   Fabric& shared = fabric();
   // Held until the cores run again, since freeing it takes a while.
   const std::shared_ptr<const Plan> oldest = earlier_plan_;
-  const auto paused = pause_all();
+  const Standstill standstill(*this);
   earlier_plan_ = std::exchange(shared.plan, std::exchange(staged_plan_, nullptr));
   const Plan& plan = *shared.plan;
   shared.topology.routes = plan.topology.routes;
@@ -70,37 +54,28 @@ std::string DataPlane::commit(bool holds) {
     }
   }
   is_holding_ |= holds;
-  std::string leaving;
+  follow_deal(false);
+  Shipment leaving;
   for (Migrant& migrant : migrants) {
-    if (const unsigned owner = plan.steering.owner(migrant.bucket); owner == ELSEWHERE) {
-      // Its streams stay behind, and without them it could pass uninspected.
-      if (!migrant.streams || migrant.session.flows[FORWARD].protocol != TCP) {
-        append(leaving, migrant);
-      }
+    const uint32_t bucket = migrant.session.flows[FORWARD].bucket;
+    if (const unsigned keeper = shared.deal.keepers[bucket]; keeper == ELSEWHERE) {
+      leaving.parcels.push_back({.bucket = bucket, .migrants = {std::move(migrant)}});
     } else {
-      shared.cores[owner]->worker().take_in(migrant);
+      shared.cores[keeper]->worker().take_in(migrant, false);
     }
   }
-  return leaving;
+  return leaving.parcels.empty() ? "" : leaving.written(standstill.now());
 }
 
-void DataPlane::take_in(std::span<const uint8_t> migrants) {
-  const Steering& steering = fabric().plan->steering;
-  const size_t size = sizeof(MigrantHead) + (earlier_plan_ ? earlier_plan_->block_size : 0);
-  if (!earlier_plan_ || migrants.size() % size != 0) {
-    throw std::invalid_argument("these sessions are from another plan");
-  }
-  const auto paused = pause_all();
-  for (; !migrants.empty(); migrants = migrants.subspan(size)) {
-    const auto head = load_state<MigrantHead>(migrants.data());
-    const unsigned owner =
-        head.bucket < steering.buckets() ? steering.owner(head.bucket) : ELSEWHERE;
-    if (owner != ELSEWHERE) {
-      Migrant migrant{.session = head.session,
-                      .opening = head.opening,
-                      .bucket = head.bucket,
-                      .block = {migrants.data() + sizeof head, migrants.data() + size}};
-      fabric().cores[owner]->worker().take_in(migrant);
+void DataPlane::take_in(std::string_view shipments) {
+  const Standstill standstill(*this);
+  for (Shipment& shipment : Shipment::read_all(shipments, standstill.now())) {
+    for (Parcel& parcel : shipment.parcels) {
+      if (const unsigned keeper = fabric_->deal.keepers[parcel.bucket]; keeper != ELSEWHERE) {
+        for (Migrant& migrant : parcel.migrants) {
+          fabric_->cores[keeper]->worker().take_in(migrant, false);
+        }
+      }
     }
   }
 }

@@ -17,15 +17,16 @@ constexpr uint32_t SWEPT_PER_POLL = 16;
 }  // namespace
 
 Live::Live(const nlohmann::json& devices, Fabric& fabric)
-    : fabric_(fabric), topology_(fabric.topology) {
+    : fabric_(fabric), topology_(fabric.topology), duties_(fabric.cores.size()) {
   Topology& topology = fabric.topology;
   topology.is_live = true;
   const auto cores = static_cast<unsigned>(fabric.cores.size());
+  std::vector<Device*> uplinks;
   for (const nlohmann::json& json : devices) {
     const std::string name = json.at("name");
     const DpdkSettings settings{.cores = cores,
                                 .mtu = json.at("mtu"),
-                                .first_mac = topology.uplink ? topology.uplink->first_mac : 0};
+                                .first_mac = topology.uplink ? topology.uplink->own.first_mac : 0};
     Device& device = *devices_.emplace_back(
         json.at("is_dpdk") ? open_dpdk_device(name, settings, fabric.links.buffers)
                            : open_linux_interface(name, fabric.links.buffers));
@@ -47,11 +48,19 @@ Live::Live(const nlohmann::json& devices, Fabric& fabric)
       }
     }
     if (topology.uplink) {
-      std::ranges::fill(fabric.attachments, Attachment{.wire = &device});
+      uplinks.push_back(&device);
+      source.link = ++uplink_count_;
     }
     for (; source.queue < device.queues(); ++source.queue) {
       sources_.push_back(source);
     }
+  }
+  if (uplinks.size() > 1) {
+    uplinks_ = std::make_unique<Uplinks>(uplinks);
+  }
+  if (!uplinks.empty()) {
+    std::ranges::fill(fabric.attachments,
+                      Attachment{.wire = uplinks_ ? uplinks_.get() : uplinks[0]});
   }
 }
 
@@ -67,10 +76,60 @@ Live::~Live() {
 }
 
 void Live::attach_kernel(uint8_t port, int descriptor) {
-  Device* tap = devices_.emplace_back(adopt_tap(descriptor, fabric_.links.buffers)).get();
-  fabric_.attachments.at(port).kernel = tap;
-  sources_.push_back(
-      {.device = tap, .queue = 0, .is_kernel = true, .untagged_port = port, .tagged_ports = {}});
+  Device*& tap = fabric_.attachments.at(port).kernel;
+  std::erase_if(sources_, [&](const Source& source) { return source.device == tap; });
+  std::erase_if(devices_, [&](const auto& device) { return device.get() == tap; });
+  tap = descriptor < 0 ? nullptr
+                       : devices_.emplace_back(adopt_tap(descriptor, fabric_.links.buffers)).get();
+  if (tap != nullptr) {
+    sources_.push_back(
+        {.device = tap, .queue = 0, .is_kernel = true, .untagged_port = port, .tagged_ports = {}});
+  }
+  deal_sources();
+}
+
+Block Live::block_of(const Source& source) const {
+  const std::vector<Block>& pollers = fabric_.plan->pollers;
+  std::vector<uint8_t> ports = source.tagged_ports;
+  if (source.untagged_port != NO_PORT) {
+    ports.push_back(source.untagged_port);
+  }
+  const auto is_alike = [&](uint8_t port) { return pollers[port] == pollers[ports.front()]; };
+  return !ports.empty() && std::ranges::all_of(ports, is_alike) ? pollers[ports.front()]
+                                                                : pollers.back();
+}
+
+std::vector<unsigned> Live::pollers_of(const Block& block) const {
+  const std::span keepers(fabric_.deal.keepers);
+  for (const std::span<const uint8_t> own : {keepers.subspan(block.first, block.mask + 1),
+                                             keepers.first(fabric_.plan->steering.buckets())}) {
+    std::set<unsigned> cores(own.begin(), own.end());
+    if (cores.erase(ELSEWHERE); !cores.empty()) {
+      return {cores.begin(), cores.end()};
+    }
+  }
+  return {0};
+}
+
+void Live::deal_sources() {
+  for (Duties& duties : duties_) {
+    duties = {.sources = {}, .descriptors = {}, .version = duties.version + 1};
+  }
+  std::map<uint32_t, size_t> turns;
+  for (const Source& source : sources_) {
+    const Block block = block_of(source);
+    const std::vector<unsigned> cores = pollers_of(block);
+    const bool has_own_core = source.device->steers_by_mac() &&
+                              std::ranges::count(fabric_.deal.keepers, source.queue) != 0;
+    Duties& duties =
+        duties_[has_own_core ? source.queue : cores[turns[block.first]++ % cores.size()]];
+    duties.sources.push_back(source);
+    duties.descriptors.push_back(source.device->descriptor());
+    duties.may_sleep &= duties.descriptors.back() != -1;
+  }
+  for (const auto& core : fabric_.cores) {
+    core->wake();
+  }
 }
 
 void Live::start() {
@@ -92,23 +151,22 @@ uint64_t Live::missed() const {
 
 void Live::run(unsigned number, const std::stop_token& stop) {
   Core& core = *fabric_.cores[number];
-  std::vector<Source> own;
-  std::vector<int> descriptors;
-  for (size_t index = number; index < sources_.size(); index += fabric_.cores.size()) {
-    own.push_back(sources_[index]);
-    descriptors.push_back(sources_[index].device->descriptor());
-  }
-  const bool may_sleep = std::ranges::find(descriptors, -1) == descriptors.end();
+  Duties own;
+  const bool& may_sleep = own.may_sleep;
   Moderator moderator;
   while (!stop.stop_requested()) {
     size_t handled = 1;
     bool naps = false;
-    for (auto [lock, polls] = std::pair(core.work(), 0U);
-         polls < POLLS_PER_TURN && (handled != 0 || !may_sleep) && !naps; ++polls) {
+    std::unique_lock lock = core.work();
+    if (own.version != duties_[number].version) {
+      own = duties_[number];
+    }
+    for (unsigned polls = 0; polls < POLLS_PER_TURN && (handled != 0 || !may_sleep) && !naps;
+         ++polls) {
       const uint64_t now = clock_.now();
       core.set_time(now);
       handled = core.drain_inbox();
-      for (const Source& source : own) {
+      for (const Source& source : own.sources) {
         handled += !source.is_kernel || polls == 0 ? poll(core, source, now) : 0;
       }
       core.flush();
@@ -116,10 +174,11 @@ void Live::run(unsigned number, const std::stop_token& stop) {
       handled += core.worker().sweep(SWEPT_PER_POLL) ? 1 : 0;
       core.output().counters().busy_nanoseconds += handled != 0 ? clock_.now() - now : 0;
     }
+    lock.unlock();
     if (naps) {
       std::this_thread::sleep_for(std::chrono::nanoseconds(Moderator::NAP_NANOSECONDS));
     } else if (handled == 0 && may_sleep) {
-      core.sleep(descriptors);
+      core.sleep(own.descriptors);
     }
   }
 }
@@ -134,7 +193,7 @@ size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
   for (Packet& packet : std::span(packets).first(arrived)) {
     packet.port = source.untagged_port;
     packet.time = now;
-    packet.position = 0;
+    packet.position = source.link;
     packet.detour = nullptr;
     if (source.is_kernel) {
       core.output().send(packet, source.untagged_port, EventKind::made);
@@ -148,6 +207,9 @@ size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
     }
   }
   if (count != 0 && is_uplink) {
+    if (uplinks_) {
+      uplinks_->note_heard(source.link, now);
+    }
     core.receive_tagged({packets.data(), count});
   } else if (count != 0) {
     core.receive({packets.data(), count});

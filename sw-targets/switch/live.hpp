@@ -4,6 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <thread>
 
+#include "ports/uplinks.hpp"
 #include "switch/core.hpp"
 #include "switch/environment.hpp"
 
@@ -12,16 +13,21 @@ namespace p4chain {
 class Live {
  public:
   // Opens the devices, and gives each port its device's MAC address and MTU. Behind a switch,
-  // the one device is the uplink.
+  // the devices are the uplinks.
   Live(const nlohmann::json& devices, Fabric& fabric);
   ~Live();
   Live(const Live&) = delete;
   Live& operator=(const Live&) = delete;
 
-  // `descriptor` is the TAP device that stands for the port in the kernel.
+  // These two are called while the cores are paused.
   void attach_kernel(uint8_t port, int descriptor);
+  // Only cores that have buckets poll, so the others sleep.
+  void deal_sources();
+
   void start();
   [[nodiscard]] uint64_t missed() const;
+  [[nodiscard]] uint64_t now() const { return clock_.now(); }
+  [[nodiscard]] uint32_t uplinks() const { return uplink_count_; }
 
  private:
   struct Source {
@@ -30,8 +36,18 @@ class Live {
     bool is_kernel;
     uint8_t untagged_port;  // NO_PORT if every port on the device has a VLAN
     std::vector<uint8_t> tagged_ports;
+    uint32_t link = 0;  // an uplink's, counted from 1
   };
 
+  struct Duties {
+    std::vector<Source> sources;
+    std::vector<int> descriptors;
+    bool may_sleep = true;
+    uint64_t version = 0;
+  };
+
+  [[nodiscard]] Block block_of(const Source& source) const;
+  [[nodiscard]] std::vector<unsigned> pollers_of(const Block& block) const;
   void run(unsigned core, const std::stop_token& stop);
   size_t poll(Core& core, const Source& source, uint64_t now) const;
   [[nodiscard]] Drop assign_port(const Source& source, Packet& packet) const;
@@ -40,7 +56,10 @@ class Live {
   const Topology& topology_;
   Clock clock_;
   std::vector<std::unique_ptr<Device>> devices_;
+  std::unique_ptr<Uplinks> uplinks_;  // if there are several
+  uint32_t uplink_count_ = 0;
   std::vector<Source> sources_;
+  std::vector<Duties> duties_;  // by core
   std::vector<std::jthread> threads_;
 };
 

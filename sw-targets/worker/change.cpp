@@ -7,17 +7,6 @@
 namespace p4chain {
 namespace {
 
-// A core's share of the limit is its share of the buckets.
-uint32_t session_limit(const Plan& plan, unsigned core) {
-  const uint32_t buckets = plan.steering.buckets();
-  uint64_t owned = 0;
-  for (uint32_t bucket = 0; bucket < buckets; ++bucket) {
-    owned += plan.steering.owner(bucket) == core ? 1 : 0;
-  }
-  return static_cast<uint32_t>(((plan.session_limit * owned) + buckets - 1) /
-                               std::max(buckets, 1U));
-}
-
 // Zeroes what it takes, so that closing the old block does not count it as ended.
 void move_state(const Lane& from, uint8_t* from_block, const Lane& to, uint8_t* to_block) {
   for (const Step& step : to.steps) {
@@ -29,19 +18,33 @@ void move_state(const Lane& from, uint8_t* from_block, const Lane& to, uint8_t* 
   }
 }
 
+// A TCP connection keeps the stream functions that it began with. Other sessions get the new ones.
+std::shared_ptr<SessionStreams> after_change(const std::shared_ptr<SessionStreams>& streams) {
+  streams->is_of_earlier_plan = true;
+  return streams->forward.protocol == TCP ? streams : nullptr;
+}
+
 }  // namespace
 
 void Worker::adopt(std::shared_ptr<const Plan> plan) {
   sweep(UINT32_MAX);
   offloader_.withdraw_all();
+  if (sessions_) {
+    send_replicas();
+  }
   auto sessions = std::make_unique<Sessions>(
-      session_limit(*plan, context_.core), plan->block_size, plan->timeouts, plan->steering.seed(),
+      plan->session_limit, plan->block_size, plan->timeouts, plan->steering.seed(),
       [this, &lanes = plan->lanes](const Session& session, uint8_t* block) {
-        close(lanes[session.lane], session.flows[FORWARD], block);
+        const Lane& lane = lanes[session.lane];
+        close(lane, session.flows[FORWARD], block);
         for (const Flow& flow : session.flows) {
           offloader_.withdraw(flow);
         }
+        if (lane.is_replicated && !goes_on_elsewhere_ && is_replicated(session)) {
+          tell_standby({.migrant = {.session = session, .opening = {}}});
+        }
       });
+  sessions->notes_changes = plan->has_replicas;
   sessions->advance(second_);
   std::vector<Tally> cases;
   for (const uint32_t origin : plan->counter_origins) {
@@ -50,6 +53,7 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
   cases_ = std::move(cases);
   earlier_plan_ = std::exchange(plan_, std::move(plan));
   earlier_sessions_ = std::exchange(sessions_, std::move(sessions));
+  follow_deal(false);
   swept_ = 0;
   other_generation_ = -1;
   new_block_.resize(plan_->block_size + 1);
@@ -84,9 +88,23 @@ bool Worker::inherit(const Flow& flow) {
 
 void Worker::move_over(Sessions::Ref earlier) {
   const Session session = earlier_sessions_->session(earlier);
-  readmit(session, earlier_sessions_->opening(earlier), (*earlier_sessions_)[earlier].block(),
-          session.has_streams ? earlier_sessions_->streams(earlier) : nullptr);
-  earlier_sessions_->end(earlier);
+  const Sessions::Ref ref =
+      readmit(session, earlier_sessions_->opening(earlier),
+              session.has_streams ? after_change(earlier_sessions_->streams(earlier)) : nullptr,
+              deal_.keepers[session.flows[FORWARD].bucket] == ELSEWHERE);
+  if (ref == NONE) {
+    earlier_sessions_->end(earlier);
+    return;
+  }
+  SessionRecord& record = (*sessions_)[ref];
+  const Lane& lane = plan_->lanes[record.lane];
+  move_state(earlier_plan_->lanes[session.lane], (*earlier_sessions_)[earlier].block(), lane,
+             record.block());
+  if (lane.is_replicated) {
+    end_untold(*earlier_sessions_, earlier);
+  } else {
+    earlier_sessions_->end(earlier);
+  }
 }
 
 std::vector<Migrant> Worker::take_migrants() {
@@ -101,68 +119,49 @@ std::vector<Migrant> Worker::take_migrants() {
     if (bucket == forward.bucket) {
       continue;
     }
-    const Opening& opening = earlier_sessions_->opening(ref);
-    bool is_hairpin = false;
-    std::ignore = lane_for(opening.key_with(forward), session, is_hairpin);
-    bucket = is_hairpin ? plan_->steering.bucket_of_source(forward) : bucket;
-    if (bucket != forward.bucket) {
-      const Lane& lane = earlier_plan_->lanes[session.lane];
-      std::vector<uint8_t> block(earlier_plan_->block_size);
-      move_state(lane, (*earlier_sessions_)[ref].block(), lane, block.data());
-      migrants.push_back(
-          {.session = session, .opening = opening, .bucket = bucket, .block = std::move(block)});
-      if (session.has_streams) {
-        (migrants.back().streams = earlier_sessions_->streams(ref))->is_timed = false;
-      }
-      earlier_sessions_->end(ref);
+    Opening opening = earlier_sessions_->opening(ref);
+    std::ignore = lane_for(opening, forward);
+    bucket = opening.is_hairpin ? plan_->steering.bucket_of_source(forward) : bucket;
+    if (bucket == forward.bucket) {
+      continue;
+    }
+    if (earlier_plan_->lanes[session.lane].is_replicated && is_replicated(session)) {
+      tell_standby({.migrant = {.session = session, .opening = {}}});
+    }
+    Migrant migrant = take_out(*earlier_sessions_, *earlier_plan_, ref);
+    migrant.streams = migrant.streams ? after_change(migrant.streams) : nullptr;
+    migrant.session.flows[FORWARD].bucket = migrant.session.flows[REPLY].bucket = bucket;
+    // A pinned session has no way to its new bucket's server.
+    if (migrant.pinned_at == NO_SERVER &&
+        (deal_.keepers[bucket] != ELSEWHERE || write_streams(migrant))) {
+      migrants.push_back(std::move(migrant));
     }
   }
-  std::erase_if(timed_, [](const std::weak_ptr<SessionStreams>& item) {
-    const std::shared_ptr<SessionStreams> streams = item.lock();
-    return !streams || !streams->is_timed;
-  });
+  forget_untimed();
   return migrants;
 }
 
-void Worker::take_in(Migrant& migrant) {
-  Session& session = migrant.session;
-  for (Flow& flow : session.flows) {
-    flow.bucket = migrant.bucket;
-  }
-  const Lane& lane = earlier_plan_->lanes.at(session.lane);
-  readmit(session, migrant.opening, migrant.block.data(), std::move(migrant.streams));
-  close(lane, session.flows[FORWARD], migrant.block.data());
+// Also notes in the opening whether it is still a hairpin.
+uint32_t Worker::lane_for(Opening& opening, const Flow& forward) const {
+  Key key = opening.key_with(forward);
+  key.to = plan_->route_for(forward);
+  const uint32_t lane = plan_->lane_rules.first_match(key);
+  opening.is_hairpin &= plan_->lanes[lane].local && key.to != forward.port;
+  return opening.is_hairpin ? plan_->chain_rules.first_match(key) : lane;
 }
 
-// A session that was addressed to the box and sent on went to another session's mapping.
-uint32_t Worker::lane_for(const Key& key, const Session& session, bool& is_hairpin) const {
-  const Flow& forward = session.flows[FORWARD];
-  Key routed = key;
-  routed.to = plan_->route_for(forward);
-  const uint32_t lane = plan_->lane_rules.first_match(routed);
-  is_hairpin = plan_->lanes[lane].local && routed.to != forward.port;
-  if (is_hairpin) {
-    Key earlier = key;
-    earlier.to = earlier_plan_->route_for(forward);
-    is_hairpin = earlier_plan_->lanes[earlier_plan_->lane_rules.first_match(earlier)].local;
-  }
-  return is_hairpin ? plan_->chain_rules.first_match(routed) : lane;
-}
-
-// A TCP connection keeps the stream functions that it began with. Other sessions get the new ones.
-void Worker::readmit(const Session& earlier, const Opening& opening, uint8_t* earlier_block,
-                     std::shared_ptr<SessionStreams> streams) {
+Sessions::Ref Worker::readmit(const Session& earlier, Opening opening,
+                              std::shared_ptr<SessionStreams> streams, bool comes_with_bucket) {
   const Flow& forward = earlier.flows[FORWARD];
   const Ends leaving = earlier.flows[REPLY].ends().reversed();
   const Key key = opening.key_with(forward);
-  bool is_hairpin = false;
   Session head = earlier;
-  head.lane = static_cast<uint16_t>(lane_for(key, earlier, is_hairpin));
+  head.lane = static_cast<uint16_t>(lane_for(opening, forward));
   const Lane& lane = plan_->lanes[head.lane];
   head.flows[REPLY].port = plan_->exit_of(lane, forward.family, leaving.dst);
   if (!lane.stateful || head.flows[REPLY].port == NO_PORT ||
       sessions_->expiry_of(head) <= second_) {
-    return;
+    return NONE;
   }
   const Translation hairpin{.inside = {.address = leaving.dst, .port = leaving.dst_port},
                             .outside = {.address = forward.dst, .port = forward.dst_port}};
@@ -171,31 +170,25 @@ void Worker::readmit(const Session& earlier, const Opening& opening, uint8_t* ea
               .now = second_ * SECOND,
               .size = key.length,
               .flow = &flow,
-              .hairpin = is_hairpin ? &hairpin : nullptr};
+              .hairpin = opening.is_hairpin ? &hairpin : nullptr};
   std::fill_n(new_block_.begin(), lane.block_size, 0);
-  Sessions::Ref ref = Sessions::NONE;
-  if (forward.protocol != TCP) {
-    streams.reset();
-  } else if (streams) {
-    streams->is_of_earlier_plan = true;
+  Sessions::Ref ref = NONE;
+  if (Drop fault = Drop::none;
+      passes_again(lane, key, visit, leaving, streams) && sessions_->find(forward) == NONE) {
+    ref = add(head, opening, fault, comes_with_bucket);
   }
-  if (Drop fault = Drop::none; passes_again(lane, key, visit, leaving, streams) &&
-                               sessions_->find(forward) == Sessions::NONE) {
-    ref = add(head, opening, fault);
-  }
-  if (ref == Sessions::NONE) {
+  if (ref == NONE) {
     close(lane, forward, new_block_.data());
-  } else {
-    move_state(earlier_plan_->lanes[earlier.lane], earlier_block, lane, (*sessions_)[ref].block());
-    if (streams) {
-      attach_streams(ref, std::move(streams));
-    }
+  } else if (streams) {
+    attach_streams(ref, std::move(streams));
   }
+  return ref;
 }
 
 bool Worker::passes_again(const Lane& lane, Key key, Visit& visit, const Ends& leaving,
                           std::shared_ptr<SessionStreams>& streams) {
   const Flow& flow = *visit.flow;
+  const bool needs_streams = !streams && flow.protocol != TCP;
   for (const Step& step : lane.steps) {
     set_ends(key, flow.ends());
     key.to = plan_->exit_of(lane, flow.family, flow.dst);
@@ -208,7 +201,7 @@ bool Worker::passes_again(const Lane& lane, Key key, Visit& visit, const Ends& l
       return false;
     }
     if (step.stream_position != Step::NOWHERE && visit.rule != step.skipping_case &&
-        flow.protocol != TCP) {
+        needs_streams) {
       streams = streams ? streams : std::make_shared<SessionStreams>();
       enlist(*streams, step, visit, false);
     }

@@ -16,11 +16,12 @@ struct Detour {
   std::optional<Translation> hairpin{};
   uint16_t association = 0;  // the name of the one that it came by, if it came through a tunnel
   bool is_report = false;    // it is no packet, but a message from the elements
+  bool is_pinned = false;    // its session has stayed here, and another server has the bucket
 };
 
 // A detour between servers. They run one version on one architecture, so it travels as it lies.
 struct DetourNote {
-  NoteHead head;
+  uint8_t port;
   bool has_key;
   bool has_hairpin;
   uint32_t own_fields;
@@ -31,7 +32,7 @@ struct DetourNote {
   static DetourNote of(const Detour& detour) {
     DetourNote note;
     memset(static_cast<void*>(&note), 0, sizeof note);
-    note.head = {.errand = Errand::session, .port = detour.port};
+    note.port = detour.port;
     note.has_key = detour.datagram_key.has_value();
     note.has_hairpin = detour.hairpin.has_value();
     note.own_fields = detour.own_fields;
@@ -42,7 +43,7 @@ struct DetourNote {
   }
 
   [[nodiscard]] Detour detour(uint32_t bucket) const {
-    return {.port = head.port,
+    return {.port = port,
             .bucket = bucket,
             .own_fields = own_fields,
             .datagram_key = has_key ? std::optional(key) : std::nullopt,

@@ -7,6 +7,7 @@ namespace p4chain {
 
 void Worker::start(Transit& transit, uint32_t class_id) {
   const Flow& flow = transit.headers.flow;
+  work_[flow.bucket] += FIRST_PACKET_WORK;
   std::span<const uint32_t> path = plan_->path_of(class_id);
   uint32_t found = 0;
   if (path.empty()) {
@@ -148,7 +149,7 @@ Sessions::Ref Worker::open(const Transit& transit, uint16_t lane, const Flow& le
     }
     std::copy_n(block.data(), block.size(), new_block_.data());
   }
-  const Sessions::Ref ref = add(head, Opening(transit.key()), fault);
+  const Sessions::Ref ref = add(head, Opening(transit.key(), transit.hairpin() != nullptr), fault);
   if (ref != Sessions::NONE) {
     sessions_->touch(ref, transit.headers.tcp_flags);
     if (sighting_ != nullptr) {
@@ -158,14 +159,15 @@ Sessions::Ref Worker::open(const Transit& transit, uint16_t lane, const Flow& le
   return ref;
 }
 
-Sessions::Ref Worker::add(const Session& head, const Opening& opening, Drop& fault) {
+Sessions::Ref Worker::add(const Session& head, const Opening& opening, Drop& fault,
+                          bool comes_with_bucket) {
   const auto& [forward, reply] = head.flows;
   if (reply == forward || sessions_->find(reply) != Sessions::NONE) {
     fault = Drop::session_clash;
     return Sessions::NONE;
   }
-  const Sessions::Ref ref =
-      sessions_->add(head, opening, {new_block_.data(), plan_->lanes[head.lane].block_size});
+  const Sessions::Ref ref = sessions_->add(
+      head, opening, {new_block_.data(), plan_->lanes[head.lane].block_size}, comes_with_bucket);
   fault = ref == Sessions::NONE ? Drop::session_limit : Drop::none;
   if (const Sessions::Ref doomed = sessions_->expect_shedding(); doomed != NONE) {
     SessionRecord& record = (*sessions_)[doomed];

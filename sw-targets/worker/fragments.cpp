@@ -75,8 +75,8 @@ Fragments::Queue::iterator Fragments::datagram_of(const Key& key, const Headers&
   if (by_name_.size() == MAX_DATAGRAMS) {
     forget(oldest_first_.begin(), Drop::fragment_limit);
   }
-  return by_name_[name] =
-             oldest_first_.insert(oldest_first_.end(), {.name = name, .started = second});
+  return by_name_[name] = oldest_first_.insert(
+             oldest_first_.end(), {.name = name, .started = second, .bucket = headers.flow.bucket});
 }
 
 // A fragment that overlaps the transport header could change the ports after the check (RFC 1858).
@@ -101,6 +101,31 @@ void Fragments::release(Datagram& datagram, const Packet& packet, uint16_t offse
   }
 }
 
+void Fragments::Datagram::archive(stream::Archive& archive) {
+  archive(name, bucket, key, header_size, size, seen, held);
+  archive.second(started);
+}
+
+void Fragments::move(stream::Archive& archive, uint32_t bucket) {
+  std::vector<Datagram> moving;
+  for (auto next = oldest_first_.begin(); !archive.is_reading() && next != oldest_first_.end();) {
+    if (const auto datagram = next++; datagram->bucket == bucket) {
+      moving.push_back(*datagram);
+      forget(datagram, Drop::none);
+    }
+  }
+  archive(moving);
+  for (Datagram& datagram : moving) {
+    if (archive.is_reading() && by_name_.size() < MAX_DATAGRAMS &&
+        !by_name_.contains(datagram.name)) {
+      for (const Held& held : datagram.held) {
+        held_bytes_ += held.frame.size();
+      }
+      by_name_[datagram.name] = oldest_first_.insert(oldest_first_.end(), datagram);
+    }
+  }
+}
+
 void Fragments::expire(uint64_t second) {
   while (!oldest_first_.empty() &&
          second > uint64_t{oldest_first_.front().started} + FRAGMENT_TIMEOUT_SECONDS) {
@@ -111,7 +136,9 @@ void Fragments::expire(uint64_t second) {
 void Fragments::forget(Queue::iterator datagram, Drop reason) {
   for (const Held& held : datagram->held) {
     held_bytes_ -= held.frame.size();
-    output_.count_drop(held.position, reason);
+    if (reason != Drop::none) {
+      output_.count_drop(held.position, reason);
+    }
   }
   by_name_.erase(datagram->name);
   oldest_first_.erase(datagram);

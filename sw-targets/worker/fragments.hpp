@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ports/output.hpp"
+#include "stream/archive.hpp"
 
 namespace p4chain {
 
@@ -26,6 +27,8 @@ class Fragments {
   // Takes over the packet, and gives back those that can go on now.
   Released accept(const Packet& packet, const Headers& headers, uint32_t second);
   void expire(uint64_t second);
+  // Writes a bucket's datagrams and forgets them, or reads them.
+  void move(stream::Archive& archive, uint32_t bucket);
 
  private:
   // More separate stretches than this, and the record lasts until its timeout.
@@ -48,17 +51,21 @@ class Fragments {
     std::vector<uint8_t> frame;
     uint64_t position;
     uint16_t offset;
+
+    void archive(stream::Archive& archive) { archive(frame, position, offset); }
   };
 
   struct Datagram {
     Name name{};
     uint32_t started = 0;
+    uint32_t bucket = 0;
     std::optional<Key> key{};
     uint32_t header_size = 0;
     uint32_t size = 0;
     std::map<uint32_t, uint32_t> seen{};  // start to end
     std::vector<Held> held{};
 
+    void archive(stream::Archive& archive);
     void note(uint32_t start, uint32_t stop);
     [[nodiscard]] bool is_complete() const;
   };

@@ -43,10 +43,7 @@ WorkerReport Worker::report(bool with_groups) {
       }
     }
   }
-  return {.plan = plan_,
-          .sessions = sessions_->size() + (earlier_sessions_ ? earlier_sessions_->size() : 0),
-          .cases = cases_,
-          .groups = std::move(groups)};
+  return {.plan = plan_, .sessions = sessions(), .cases = cases_, .groups = std::move(groups)};
 }
 
 uint32_t Worker::find_sessions(const SessionQuery& query, uint32_t from,
@@ -58,7 +55,8 @@ uint32_t Worker::find_sessions(const SessionQuery& query, uint32_t from,
     }
     const Session session = sessions_->session(ref);
     const Key key = sessions_->opening(ref).key_with(session.flows[FORWARD]);
-    if (!sessions_->is_open(ref) ||
+    // The server that has a pinned session lists it.
+    if (!sessions_->is_open(ref) || (!query.ends_them && is_pinned_elsewhere(ref)) ||
         !(takes(query.filter, key, session, FORWARD) || takes(query.filter, key, session, REPLY))) {
       continue;
     }

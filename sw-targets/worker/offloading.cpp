@@ -222,7 +222,7 @@ uint8_t* Worker::state_of(SessionRecord& session, const Function& function) cons
 // automaton is long, so it goes again only if packets show that they lack it.
 void Worker::load_elements() {
   const Topology& topology = link_.topology();
-  if (context_.core != 0 || !topology.uplink || topology.uplink->kernel_bucket) {
+  if (context_.core != 0 || !topology.uplink || deal_.kernel_server != topology.own_server()) {
     return;
   }
   for (const Tunnel& tunnel : topology.tunnels) {

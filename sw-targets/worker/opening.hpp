@@ -11,8 +11,9 @@ class Opening {
  public:
   Opening() = default;
 
-  explicit Opening(const Key& key)
-      : own_fields_(key.own_fields),
+  Opening(const Key& key, bool hairpins)
+      : is_hairpin(hairpins),
+        own_fields_(key.own_fields),
         vlan_(key.vlan),
         inner_vlan_(key.inner_vlan),
         length_(key.length),
@@ -43,6 +44,8 @@ class Opening {
     key.ip_flags = ip_flags_;
     return key;
   }
+
+  bool is_hairpin = false;  // it was addressed to the box, and went on to another session's mapping
 
  private:
   std::array<uint8_t, 12> macs_{};

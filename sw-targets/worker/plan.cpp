@@ -17,6 +17,12 @@ Network network_from(const Json& json) {
           .length = json.at("length")};
 }
 
+Uplink::Server server_from(const Json& json) {
+  return {.switch_port = json.at("switch_port"),
+          .exit = json.at("exit"),
+          .first_mac = json.at("first_mac")};
+}
+
 Topology topology_from(const Json& plan) {
   Topology topology;
   topology.by_switch_id.fill(NO_PORT);
@@ -40,11 +46,9 @@ Topology topology_from(const Json& plan) {
   std::ranges::transform(plan.at("own_networks"), std::back_inserter(topology.own_networks),
                          network_from);
   if (const auto uplink = plan.find("uplink"); uplink != plan.end()) {
-    const Json& kernel = uplink->at("kernel_bucket");
-    topology.uplink = {
-        .first_mac = uplink->at("first_mac"),
-        .peer_buckets = uplink->at("peer_buckets").get<std::vector<uint32_t>>(),
-        .kernel_bucket = kernel.is_null() ? std::nullopt : std::optional(kernel.get<uint32_t>())};
+    topology.uplink = {.own = server_from(uplink->at("own")), .servers = {}};
+    std::ranges::transform(uplink->at("servers"), std::back_inserter(topology.uplink->servers),
+                           server_from);
   }
   return topology;
 }
@@ -127,6 +131,7 @@ Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
   json.at("exits").get_to(lane.exits);
   lane.stateful = json.at("stateful");
   lane.local = json.at("local");
+  lane.is_replicated = json.at("is_replicated");
   lane.is_steady = json.at("is_steady");
   lane.has_placed_function = std::ranges::any_of(
       lane.steps, [&](const Step& step) { return plan.functions[step.index].on_fpga; });
@@ -182,6 +187,7 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
   for (const Json& json : plan.at("functions")) {
     functions.push_back({.function = function_from(json, cores, *this, previous),
                          .memory_key = json.at("memory_key"),
+                         .state_key = json.at("state_key"),
                          .rules = Rules(json.at("classifier")),
                          .first_counter = counters,
                          .on_fpga = json.at("on_fpga"),
@@ -194,8 +200,10 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
     lanes.push_back(lane_from(json, plan.at("functions"), *this));
     lanes.back().counter = counters++;
     has_streams |= lanes.back().has_streams;
+    has_replicas |= lanes.back().is_replicated && topology.uplink;
     block_size = std::max(block_size, lanes.back().block_size);
   }
+  std::ranges::transform(plan.at("pollers"), std::back_inserter(pollers), block_from);
   plan.at("classes").get_to(paths);
   plan.at("counter_keys").get_to(counter_keys);
   counter_keys.resize(counters);

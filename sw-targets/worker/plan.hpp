@@ -51,6 +51,7 @@ struct Lane {
   std::vector<uint8_t> exits;  // none means by route
   bool stateful = false;
   bool local = false;
+  bool is_replicated = false;
   bool has_placed_function = false;
   bool has_streams = false;
   bool is_steady = false;  // all packets of one flow take this lane, and meet the same cases
@@ -60,6 +61,7 @@ struct Lane {
 struct PlannedFunction {
   std::shared_ptr<Function> function;
   uint64_t memory_key;  // the next plan's function with this key, unless 0, is the same object
+  uint64_t state_key;   // see Step
   Rules rules;
   uint32_t first_counter;
   bool on_fpga;
@@ -98,6 +100,9 @@ struct Plan {
   Timeouts timeouts{};
   stream::Limits stream_limits;
   bool has_streams = false;
+  bool has_replicas = false;
+  // For each port, and last for a device of no one port: the buckets whose cores poll it.
+  std::vector<Block> pollers;
   size_t block_size = 0;
   // One for each case, then for each function's drops, then for each lane.
   std::vector<uint64_t> counter_keys;

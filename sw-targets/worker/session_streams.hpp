@@ -2,6 +2,7 @@
 #pragma once
 
 #include "packet/buffers.hpp"
+#include "ports/deal.hpp"
 #include "stream/stage.hpp"
 
 namespace p4chain {
@@ -27,6 +28,8 @@ struct SessionStreams {
 
   std::vector<Row> rows;
   Flow forward{};
+  // If they could not follow the bucket: the server that has them, and gets the packets.
+  uint16_t pinned_at = NO_SERVER;
   bool is_timed = false;
   bool is_of_earlier_plan = false;
 };

@@ -5,18 +5,20 @@
 
 namespace p4chain {
 
-Sessions::Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts, uint64_t seed,
+Sessions::Sessions(uint32_t capacity, size_t block_size, const Timeouts& timeouts, uint64_t seed,
                    OnEnd on_end)
-    : limit_(limit),
+    : capacity_(capacity),
+      limit_(capacity),
       stride_((SessionRecord::SIZE + block_size + LINE - 1) / LINE * LINE),
       timeouts_(timeouts),
       hasher_(seed),
       on_end_(std::move(on_end)),
-      records_(limit * stride_),
-      wide_(size_t{2} * limit),
-      openings_(limit),
-      wheel_(WHEEL_SECONDS, limit),
-      sheddable_(1, limit) {}
+      records_(capacity * stride_),
+      wide_(size_t{2} * capacity),
+      openings_(capacity),
+      buckets_(capacity, false),
+      wheel_(WHEEL_SECONDS, capacity),
+      sheddable_(1, capacity) {}
 
 Sessions::Ref Sessions::find(const Flow& flow, Ref guess) const {
   const PackedFlow packed = PackedFlow::of(flow);
@@ -41,8 +43,8 @@ void Sessions::begin_epoch() {
 }
 
 Sessions::Ref Sessions::add(const Session& head, const Opening& opening,
-                            std::span<const uint8_t> block) {
-  if (size_ == limit_ && !shed()) {
+                            std::span<const uint8_t> block, bool comes_with_bucket) {
+  if (size_ >= (comes_with_bucket ? capacity_ : limit_) && !shed()) {
     return NONE;
   }
   index_.make_room(2, [this] {
@@ -71,12 +73,26 @@ Sessions::Ref Sessions::add(const Session& head, const Opening& opening,
   }
   std::copy_n(block.data(), block.size(), record.block());
   openings_[number] = opening;
+  buckets_[number] = static_cast<uint8_t>(record.bucket);
   enter(number);
   if (head.is_sheddable()) {
     sheddable_.append(0, number);
   }
   schedule(number);
+  if (notes_changes) {
+    changes.push_back(number * 2);
+  }
   return number * 2;
+}
+
+std::vector<Sessions::Ref> Sessions::in_buckets(const BucketSet& buckets) const {
+  std::vector<Ref> found;
+  for (Ref ref = 0, end = end_ref(); ref < end; ref += 2) {
+    if (buckets[buckets_[ref / 2]] && is_open(ref)) {
+      found.push_back(ref);
+    }
+  }
+  return found;
 }
 
 void Sessions::enter(uint32_t number) {
@@ -94,7 +110,7 @@ bool Sessions::shed() {
 }
 
 Sessions::Ref Sessions::expect_shedding() const {
-  const uint32_t oldest = size_ == limit_ ? sheddable_.first(0) : IndexLists::NONE;
+  const uint32_t oldest = size_ >= limit_ ? sheddable_.first(0) : IndexLists::NONE;
   if (oldest == IndexLists::NONE) {
     return NONE;
   }
@@ -141,6 +157,9 @@ void Sessions::change_state(Ref ref, uint8_t state) {
   }
   wheel_.remove(ref / 2);
   schedule(ref / 2);
+  if (notes_changes) {
+    changes.push_back(ref & ~REPLY);
+  }
 }
 
 uint64_t Sessions::expiry_of(const SessionStatus& status, uint8_t family, uint8_t protocol) const {

@@ -9,6 +9,7 @@
 
 #include "base/hash_index.hpp"
 #include "base/index_lists.hpp"
+#include "ports/deal.hpp"
 #include "worker/opening.hpp"
 #include "worker/session.hpp"
 
@@ -34,7 +35,7 @@ class Sessions {
 
   using OnEnd = std::function<void(const Session& session, uint8_t* block)>;
 
-  Sessions(uint32_t limit, size_t block_size, const Timeouts& timeouts, uint64_t seed,
+  Sessions(uint32_t capacity, size_t block_size, const Timeouts& timeouts, uint64_t seed,
            OnEnd on_end);
 
   [[nodiscard]] const PackedFlowHash& hasher() const { return hasher_; }
@@ -109,7 +110,9 @@ class Sessions {
   void begin_epoch();
 
   // Sheds the oldest half-open or closed session if it must. Gives NONE if all are established.
-  Ref add(const Session& head, const Opening& opening, std::span<const uint8_t> block);
+  // One that comes with its bucket may pass the limit, as far as the capacity.
+  Ref add(const Session& head, const Opening& opening, std::span<const uint8_t> block,
+          bool comes_with_bucket = false);
   // Gives whether there was one to shed.
   bool shed();
   // Fetches what the next `add` would touch to shed one. Gives that one, or NONE.
@@ -128,6 +131,14 @@ class Sessions {
   // Every session's forward Ref is even and below this, and keeps its value while it lasts.
   [[nodiscard]] Ref end_ref() const { return 2 * (size_ + static_cast<uint32_t>(free_.size())); }
   [[nodiscard]] bool is_open(Ref ref) const { return (*this)[ref].flows[FORWARD] != ENDED; }
+  // The forward Refs of these buckets' sessions.
+  [[nodiscard]] std::vector<Ref> in_buckets(const BucketSet& buckets) const;
+
+  // While it `notes_changes`: the forward Refs of those that have begun or changed their state.
+  bool notes_changes = false;
+  std::vector<Ref> changes;
+
+  void set_limit(uint32_t limit) { limit_ = limit; }
   [[nodiscard]] uint32_t limit() const { return limit_; }
   [[nodiscard]] uint32_t size() const { return size_; }
 
@@ -151,6 +162,7 @@ class Sessions {
   [[gnu::noinline]] void change_state(Ref ref, uint8_t state);
   void schedule(uint32_t number);
 
+  uint32_t capacity_;
   uint32_t limit_;
   size_t stride_;
   Timeouts timeouts_;
@@ -159,6 +171,8 @@ class Sessions {
   Pages<uint8_t> records_;
   Pages<WideAddresses> wide_;  // by Ref, and untouched for flows that are not wide
   Pages<Opening> openings_;
+  Pages<uint8_t> buckets_;  // the records' own again, close together for `in_buckets`
+  static_assert(MAX_BUCKETS <= 256);
   HashIndex index_;
   // A packet never moves its session in the wheel: one that comes up too early is put back.
   IndexLists wheel_;

@@ -114,6 +114,7 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
     }
     const PairOfCounts more{1, size};
     total += more;
+    ++work_[record.bucket];
     for (const uint32_t offset : tallies) {
       store_state(record.block() + offset,
                   load_state<PairOfCounts>(record.block() + offset) + more);

@@ -10,38 +10,47 @@
 
 namespace p4chain {
 
-// The owner of a bucket that another server has.
-inline constexpr unsigned ELSEWHERE = MAX_CORES;
+// The buckets of the chains that share some cores.
+struct Block {
+  uint32_t first = 0;
+  uint32_t mask = MAX_BUCKETS - 1;
+
+  bool operator==(const Block&) const = default;
+};
+
+Block block_from(const nlohmann::json& pair);
 
 class Steering {
  public:
   explicit Steering(const nlohmann::json& plan);
 
   [[nodiscard]] uint32_t bucket_of(const Flow& flow) const;
-  [[nodiscard]] uint32_t bucket_of_source(const Flow& flow) const {
-    return bucket_of_hash(endpoint_hash(flow.src, flow.src_port, seed_));
-  }
-  [[nodiscard]] uint32_t bucket_of_port(uint16_t port) const { return port / 2U & (buckets() - 1); }
-  [[nodiscard]] unsigned owner(uint32_t bucket) const { return owners_[bucket]; }
-  [[nodiscard]] std::span<const unsigned> owners() const { return owners_; }
-  [[nodiscard]] uint32_t buckets() const { return static_cast<uint32_t>(owners_.size()); }
+  [[nodiscard]] uint32_t bucket_of_source(const Flow& flow) const;
+  [[nodiscard]] uint32_t bucket_of_port(uint16_t port) const { return port / 2U & (buckets_ - 1); }
+  [[nodiscard]] uint32_t buckets() const { return buckets_; }
   [[nodiscard]] uint64_t seed() const { return seed_; }
 
  private:
-  struct Roles {
-    explicit Roles(const nlohmann::json& side);
-    [[nodiscard]] uint8_t of(const Key& key) const { return roles[rules.first_match(key)]; }
-
-    Rules rules;
-    std::vector<uint8_t> roles;
+  struct Role {
+    uint8_t rank = ROLE_PLAIN;
+    Block block{};
   };
 
-  [[nodiscard]] uint32_t bucket_of_hash(uint64_t hash) const {
-    return static_cast<uint32_t>((hash >> HASH_BUCKET_RIGHT) % buckets());
+  struct Roles {
+    explicit Roles(const nlohmann::json& side);
+    [[nodiscard]] const Role& of(const Flow& flow) const;
+
+    Rules rules;
+    std::vector<Role> roles;
+  };
+
+  [[nodiscard]] uint32_t bucket_of_hash(uint64_t hash, const Block& block) const {
+    return (static_cast<uint32_t>(hash >> HASH_BUCKET_RIGHT) & block.mask & (buckets_ - 1)) |
+           block.first;
   }
 
   uint64_t seed_;
-  std::vector<unsigned> owners_;
+  uint32_t buckets_;
   Roles source_;
   Roles destination_;
 };

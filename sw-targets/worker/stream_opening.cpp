@@ -27,6 +27,16 @@ bool Worker::has_room_for_streams() {
   return has_room();
 }
 
+stream::Use Worker::use_of(int32_t function, uint32_t rule, const Flow& flow) const {
+  const PlannedFunction& planned = plan_->functions[function];
+  stream::Use use = planned.function->stream_use(rule);
+  use.memory_key = planned.memory_key;
+  use.flow = flow;
+  use.function = function;
+  use.rule = rule;
+  return use;
+}
+
 stream::Stage& Worker::enlist(SessionStreams& streams, const Step& step, const Visit& visit,
                               bool is_turned) {
   if (streams.rows.empty() || streams.rows.back().position != step.stream_position) {
@@ -34,15 +44,11 @@ stream::Stage& Worker::enlist(SessionStreams& streams, const Step& step, const V
         {.stage = std::make_unique<stream::Stage>(plan_->stream_limits, is_turned),
          .position = step.stream_position});
   }
-  stream::Use use = step.function->stream_use(visit.rule);
-  use.flow = *visit.flow;
-  use.function = step.index;
-  use.rule = visit.rule;
   stream::Stage& stage = *streams.rows.back().stage;
   stage.context.core = context_.core;
   stage.context.needs_handshake = is_successor_;
   stage.context.is_replay = !link_.topology().is_live;
-  stage.add(std::move(use));
+  stage.add(use_of(step.index, visit.rule, *visit.flow));
   return stage;
 }
 

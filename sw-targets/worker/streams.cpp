@@ -7,6 +7,8 @@ namespace p4chain {
 
 void Worker::follow_streams(Transit& transit, Sessions::Ref ref, const Headers* quote) {
   const std::shared_ptr<SessionStreams>& streams = sessions_->streams(ref);
+  work_[(*sessions_)[ref].bucket] +=
+      STREAM_PACKET_WORK + (transit.packet.size / STREAM_BYTES_PER_WORK);
   carry(transit, ref, 0, quote);
   watch_timers(streams);
 }
@@ -167,6 +169,10 @@ void Worker::watch_timers(const std::shared_ptr<SessionStreams>& streams) {
 }
 
 void Worker::tick(uint64_t now, uint64_t position, bool is_final) {
+  now_ = now;
+  if (plan_->has_replicas) {
+    refresh_replicas();
+  }
   Packet cause{};
   cause.time = now;
   cause.position = position;

@@ -6,9 +6,10 @@
 
 namespace p4chain {
 
-Worker::Worker(unsigned core, std::shared_ptr<const Plan> plan, const Buffers& buffers, Link& link,
-               Output& output, HandOver hand_over)
-    : buffers_(buffers),
+Worker::Worker(unsigned core, std::shared_ptr<const Plan> plan, const Deal& deal,
+               const Buffers& buffers, Link& link, Output& output, HandOver hand_over)
+    : deal_(deal),
+      buffers_(buffers),
       link_(link),
       output_(output),
       hand_over_(std::move(hand_over)),
@@ -100,6 +101,11 @@ bool Worker::passes_steps(const Transit& transit, Sessions::Ref ref, std::span<c
   const SessionRecord& session = (*sessions_)[ref];
   const unsigned direction = ref % 2;
   const Lane& lane = plan_->lanes[session.lane];
+  ++work_[session.bucket];
+  if (is_pinned_elsewhere(ref)) [[unlikely]] {
+    relay_pinned(transit, ref, quote);
+    return;
+  }
   cases_[lane.counter].add(1, packet.size);
   if (sighting_ != nullptr) [[unlikely]] {
     sighting_->lane = session.lane;
@@ -246,7 +252,7 @@ void Worker::take_fragment(const Transit& transit) {
 }
 
 void Worker::redirect(const Packet& packet, const Detour& detour) {
-  const unsigned owner = plan_->steering.owner(detour.bucket);
+  const unsigned owner = deal_.keepers[detour.bucket];
   if (sighting_ != nullptr) {
     sighting_->is_redirected = true;
     sighting_->is_handed_on = owner != context_.core;
@@ -275,6 +281,10 @@ void Worker::resume(const Packet& packet, const Detour& detour) {
     return;
   }
   transit.headers.own_fields = detour.own_fields;
+  if (detour.is_pinned) {
+    follow_pinned(transit);
+    return;
+  }
   Flow& flow = transit.headers.flow;
   if (const std::optional<Key>& key = detour.datagram_key) {
     flow.set_ends(ends_of(*key));
@@ -289,6 +299,22 @@ void Worker::resume(const Packet& packet, const Detour& detour) {
   }
 }
 
+// The bucket is another server's, so no session may start here.
+void Worker::follow_pinned(Transit& transit) {
+  Flow flow = transit.headers.flow;
+  const std::optional<Headers> quote =
+      flow.is_icmp_error() ? parse_quote(transit.packet.data, transit.headers) : std::nullopt;
+  if (quote) {
+    flow = quote->flow.reversed();
+    flow.bucket = transit.headers.flow.bucket;
+  }
+  if (const Sessions::Ref ref = find_session(flow); ref == NONE || is_pinned_elsewhere(ref)) {
+    output_.drop(transit.packet, Drop::stream_reset);
+  } else {
+    follow(transit, ref, quote ? &*quote : nullptr);
+  }
+}
+
 bool Worker::follow_error(Transit& transit) {
   const std::optional<Headers> quote = parse_quote(transit.packet.data, transit.headers);
   if (!quote) {
@@ -296,7 +322,7 @@ bool Worker::follow_error(Transit& transit) {
   }
   Flow flow = quote->flow.reversed();
   flow.bucket = plan_->steering.bucket_of(flow);
-  if (plan_->steering.owner(flow.bucket) != context_.core) {
+  if (deal_.keepers[flow.bucket] != context_.core) {
     redirect(transit.packet,
              {.port = flow.port, .bucket = flow.bucket, .own_fields = transit.headers.own_fields});
     return true;

@@ -10,7 +10,7 @@
 #include "worker/fragments.hpp"
 #include "worker/inspection.hpp"
 #include "worker/offloader.hpp"
-#include "worker/session_streams.hpp"
+#include "worker/replicas.hpp"
 
 namespace p4chain {
 
@@ -21,21 +21,12 @@ struct WorkerReport {
   std::vector<std::vector<GroupCount>> groups;  // by function
 };
 
-// A session on its way to the core that a new plan gives it. Its block is in the old plan's layout.
-struct Migrant {
-  Session session;
-  Opening opening;
-  uint32_t bucket;
-  std::vector<uint8_t> block;
-  std::shared_ptr<SessionStreams> streams{};  // they cannot leave the process
-};
-
 class Worker {
  public:
   using HandOver = std::function<void(unsigned core, const Packet& packet)>;
 
-  Worker(unsigned core, std::shared_ptr<const Plan> plan, const Buffers& buffers, Link& link,
-         Output& output, HandOver hand_over);
+  Worker(unsigned core, std::shared_ptr<const Plan> plan, const Deal& deal, const Buffers& buffers,
+         Link& link, Output& output, HandOver hand_over);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() = default;
@@ -52,18 +43,36 @@ class Worker {
   void give_up_fragments() { expire_fragments(UINT64_MAX); }
   // streams.cpp. Runs their timers. With `is_final`, they send all that they still have.
   void tick(uint64_t now, uint64_t position, bool is_final = false);
-  [[nodiscard]] bool has_timers() const { return !timed_.empty(); }
+  [[nodiscard]] bool has_timers() const { return !timed_.empty() || round_.is_hasty; }
+  [[nodiscard]] uint32_t sessions() const {
+    return sessions_->size() + (earlier_sessions_ ? earlier_sessions_->size() : 0);
+  }
   [[nodiscard]] WorkerReport report(bool with_groups);
 
   // change.cpp. Each session moves to the new plan with its next packet, or else in `sweep`.
   void adopt(std::shared_ptr<const Plan> plan);
   // Takes out those whose bucket the new plan changes, which no packet would find.
   std::vector<Migrant> take_migrants();
-  void take_in(Migrant& migrant);
   // Gives whether there was anything to do.
   bool sweep(uint32_t most);
   // The generation of the latest tag that was not of this plan, or -1.
   [[nodiscard]] int other_generation() const { return other_generation_; }
+
+  // moving.cpp. Takes out the buckets' sessions. Pinned ones stay if the buckets leave the server.
+  std::vector<Parcel> give_up(const BucketSet& buckets, bool leaves_server);
+  void take_in(Parcel& parcel);
+  void take_in(Migrant& migrant, bool comes_with_bucket);
+  void follow_deal(bool has_new_standby);
+  // The open sessions that have stayed here without their buckets.
+  uint32_t count_pinned();
+  // For each bucket, since the last call. A session's later packet is one unit.
+  Deal::ByBucket<uint64_t> take_work() { return std::exchange(work_, {}); }
+
+  // replication.cpp
+  [[nodiscard]] bool has_news_for_standbys() const {
+    return !sessions_->changes.empty() || !untold_.empty();
+  }
+  void send_replicas();
 
   // inspection.cpp. Gives the place to go on from, or 0 at the end.
   uint32_t find_sessions(const SessionQuery& query, uint32_t from, std::vector<SessionView>& found);
@@ -77,6 +86,10 @@ class Worker {
 
  private:
   static constexpr Sessions::Ref NONE = Sessions::NONE;
+  // Rough costs, in later packets.
+  static constexpr uint64_t FIRST_PACKET_WORK = 6;
+  static constexpr uint64_t STREAM_PACKET_WORK = 4;
+  static constexpr uint64_t STREAM_BYTES_PER_WORK = 128;
 
   struct Transit {
     Packet packet{};
@@ -119,6 +132,7 @@ class Worker {
   void resume(const Packet& packet, const Detour& detour);
   void dispatch(Transit& transit, uint32_t class_id);
   bool follow_error(Transit& transit);
+  void follow_pinned(Transit& transit);
 
   // worker.cpp: a session's later packets.
   void follow(Transit& transit, Sessions::Ref ref, const Headers* quote);
@@ -158,10 +172,12 @@ class Worker {
   Sessions::Ref open(const Transit& transit, uint16_t lane, const Flow& leaving, uint8_t egress,
                      Drop& fault);
   void close(const Lane& lane, const Flow& first, uint8_t* block);
-  Sessions::Ref add(const Session& head, const Opening& opening, Drop& fault);
+  Sessions::Ref add(const Session& head, const Opening& opening, Drop& fault,
+                    bool comes_with_bucket = false);
 
   // stream_opening.cpp
   bool has_room_for_streams();
+  [[nodiscard]] stream::Use use_of(int32_t function, uint32_t rule, const Flow& flow) const;
   stream::Stage& enlist(SessionStreams& streams, const Step& step, const Visit& visit,
                         bool is_turned);
   Verdict start_streams(Transit& transit, const Step& step, const Visit& visit, StreamStart& start);
@@ -198,11 +214,34 @@ class Worker {
   // change.cpp
   bool inherit(const Flow& flow);
   void move_over(Sessions::Ref earlier);
-  [[nodiscard]] uint32_t lane_for(const Key& key, const Session& session, bool& is_hairpin) const;
-  void readmit(const Session& earlier, const Opening& opening, uint8_t* earlier_block,
-               std::shared_ptr<SessionStreams> streams);
+  [[nodiscard]] uint32_t lane_for(Opening& opening, const Flow& forward) const;
+  Sessions::Ref readmit(const Session& earlier, Opening opening,
+                        std::shared_ptr<SessionStreams> streams, bool comes_with_bucket);
   bool passes_again(const Lane& lane, Key key, Visit& visit, const Ends& leaving,
                     std::shared_ptr<SessionStreams>& streams);
+
+  // moving.cpp
+  static Migrant copy_of(const Sessions& sessions, const Plan& plan, Sessions::Ref ref);
+  Migrant take_out(Sessions& sessions, const Plan& plan, Sessions::Ref ref);
+  Migrant send_away(Sessions::Ref ref);
+  // For a session that goes on elsewhere, whose copy on the standby must stay.
+  void end_untold(Sessions& sessions, Sessions::Ref ref);
+  void forget_untimed();
+  // Gives false if they are pinned.
+  bool write_streams(Migrant& migrant) const;
+  [[nodiscard]] std::shared_ptr<SessionStreams> read_streams(std::string_view bytes) const;
+  void restore(Migrant::State& state, Sessions::Ref ref, const Flow& first);
+  void relay_pinned(const Transit& transit, Sessions::Ref ref, const Headers* quote);
+  [[nodiscard]] bool is_pinned_elsewhere(Sessions::Ref ref) const {
+    return (*sessions_)[ref].has_streams && sessions_->streams(ref)->pinned_at != NO_SERVER;
+  }
+
+  // replication.cpp
+  [[nodiscard]] bool is_replicated(const Session& session) const;
+  void replicate(Sessions::Ref ref);
+  void tell_standby(Replica replica);
+  void send_to_standby(uint16_t standby, std::string& frame);
+  void refresh_replicas();
 
   // inspection.cpp
   void dispatch_watched(Transit& transit, uint32_t class_id);
@@ -239,6 +278,7 @@ class Worker {
   void act_on(const Transit& transit, const Step& step, Visit& visit, const Key& key);
 
   std::shared_ptr<const Plan> plan_;
+  const Deal& deal_;
   const Buffers& buffers_;
   Link& link_;
   Output& output_;
@@ -251,6 +291,7 @@ class Worker {
   std::vector<uint8_t> new_block_;  // filled by a first packet, and kept only if it passes
   std::array<Transit, MAX_BURST> burst_{};
   uint32_t second_ = 0;
+  uint64_t now_ = 0;  // as of the latest tick
 
   stream::Joiner joiner_;
   std::vector<Emission> emissions_;
@@ -263,6 +304,19 @@ class Worker {
   std::unique_ptr<Sessions> earlier_sessions_;  // until all have moved over
   Sessions::Ref swept_ = 0;
   int other_generation_ = -1;
+
+  // One pass through the table, for the standbys.
+  struct Round {
+    uint64_t start = 0;
+    uint32_t done = 0;
+    bool is_hasty = false;
+  };
+
+  Deal::ByBucket<uint64_t> work_{};
+  bool has_pinned_ = false;
+  bool goes_on_elsewhere_ = false;          // the session that is ending
+  std::map<uint16_t, std::string> untold_;  // for each standby, the start of a frame
+  Round round_;
 
   std::shared_ptr<const Watch> watch_;
   Sighting* sighting_ = nullptr;  // of the packet at hand

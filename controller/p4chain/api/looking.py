@@ -36,6 +36,11 @@ def read_status(running: Running) -> Json:
     return views.status(running)
 
 
+@router.get("/leader", response_model=models.Leader)
+async def read_leader(running: Running) -> Json:
+    return views.leader(running)
+
+
 @router.get("/switches", response_model=list[models.Switch])
 def list_switches(running: Running) -> list[Json]:
     return views.switches(running)

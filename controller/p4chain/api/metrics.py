@@ -41,6 +41,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         status = views.status(self._controller)
         yield _single("ready", "Whether the switch and all workers run the plan", status["ready"])
+        yield _single("leader", "Whether this controller leads", status["leads"])
         yield _single("revision", "The configuration in force", status["revision"])
         yield _family(
             "worker_up",
@@ -48,11 +49,22 @@ class Metrics(Collector):
             *_by(status["workers"], ("name", "switch_port"), "connected"),
         )
         tables = [
-            {"table": n} | t for switch in status["switches"] for n, t in switch["tables"].items()
+            {"table": n} | t
+            for switch in status["switches"][:1]
+            for n, t in switch["tables"].items()
         ]
         yield _family("table_entries", "Entries in use", *_by(tables, ("table",), "used"))
         yield _family("table_capacity", "Entries that fit", *_by(tables, ("table",), "size"))
+        for name, text, key in (
+            ("worker_buckets", "Buckets that it has", "buckets"),
+            ("worker_replicas", "Copies that it keeps of other workers' sessions", "replicas"),
+        ):
+            yield _family(name, text, *_by(status["workers"], ("name", "switch_port"), key))
+        groups = [group | {"chain": group["chain"] or ""} for group in status["scale"]]
+        yield _family("active_cores", "Cores that have buckets", *_by(groups, ("chain",), "cores"))
         if status["switches"]:
+            moved = self._controller.reconciler.dealer.moved
+            yield _single("moved_buckets_total", "Buckets that have changed cores", moved)
             yield from _traffic(views.counters(self._controller, top=MAX_RULES))
 
 

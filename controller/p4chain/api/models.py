@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from p4chain.config.source import MAX_FILES
+from p4chain.layout import MAX_BUCKETS
 
 FileName = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,1024}$")]
 
@@ -116,6 +117,11 @@ class Worker(BaseModel):
     queues: int
     dispatch: list[str]
     connected: bool
+    link_works: bool = Field(description="Whether its frames come back from the switches")
+    drained: bool
+    buckets: int
+    pinned_sessions: int = Field(description="Open, and left here when their buckets went")
+    replicas: int = Field(description="The copies that it keeps of other workers' sessions")
 
 
 class Core(BaseModel):
@@ -126,6 +132,31 @@ class Core(BaseModel):
     packets: int = Field(description="That it took from a device")
     sessions: int
     busy_seconds: float
+    buckets: int = Field(description="0 if it is parked")
+    chain: str | None = Field(description="That has it for itself")
+
+
+class CoreCount(Given):
+    cores: int = Field(ge=1, le=MAX_BUCKETS)
+
+
+class Scale(BaseModel):
+    chain: str | None = Field(description="None for the chains that have no cores of their own")
+    cores: int = Field(description="In use")
+    min: int
+    max: int
+    by_hand: bool
+    buckets: int
+    load: float = Field(description="In busy cores")
+
+
+class Bucket(BaseModel):
+    bucket: int
+    chain: str | None
+    switch_port: int
+    core: int
+    standby: int | None = Field(description="Its switch port")
+    load: float
 
 
 class Trial(BaseModel):
@@ -133,7 +164,12 @@ class Trial(BaseModel):
     deadline: str
 
 
-class Status(Revision):
+class Leader(BaseModel):
+    leads: bool = Field(description="False while it stands by for another controller")
+    leader: str | None = Field(description="If several controllers share a store")
+
+
+class Status(Revision, Leader):
     version: str
     file: str
     target: str
@@ -145,6 +181,7 @@ class Status(Revision):
     chains: list[str]
     switches: list[Switch]
     workers: list[Worker]
+    scale: list[Scale]
 
 
 class Session(BaseModel):

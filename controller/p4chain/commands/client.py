@@ -17,6 +17,20 @@ from p4chain.errors import Failure, InputError, Location, quoted
 from p4chain.runtime.endpoints import is_loopback
 
 _PATIENCE = httpx.Timeout(900, connect=10)
+_PROBE_SECONDS = 2
+
+
+def leader_among(addresses: str, token_file: Path | None, ca: Path | None) -> Api:
+    """Of a list with commas. If none leads, the first that answers can tell why."""
+    listed = [address.strip() for address in addresses.split(",") if address.strip()]
+    if len(listed) < 2 or Path(addresses.removeprefix("unix:")).is_socket():
+        return Api(addresses.strip(", "), token_file, ca)
+    all_of_them, answering = [Api(address, token_file, ca) for address in listed], []
+    for api in all_of_them:
+        if leads := api.leads():
+            return api
+        answering += [api] * (leads is not None)
+    return (answering or all_of_them)[0]
 
 
 class Api:
@@ -42,6 +56,12 @@ class Api:
             timeout=_PATIENCE,
             trust_env=False,  # a proxy for the web does not lead to a controller
         )
+
+    def leads(self) -> bool | None:
+        """None if it does not answer."""
+        with contextlib.suppress(httpx.HTTPError, ValueError, LookupError, TypeError):
+            return bool(self._client.get("leader", timeout=_PROBE_SECONDS).json()["leads"])
+        return None
 
     @contextlib.contextmanager
     def stream(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 
 from p4chain.config.chains import Config
 from p4chain.config.target import OwnSwitch, Target
@@ -16,14 +15,21 @@ from p4chain.runtime.remote_site import RemoteSite
 from p4chain.runtime.site import Site
 from p4chain.runtime.switch_commands import prepare_switch
 from p4chain.runtime.switch_process import LIVE_BUFFERS, SwitchProcess
+from p4chain.service.store import AnyStore
+
+_NO_STANDBY = "'replicas: 2' needs a second worker, so no session has a copy"
 
 
 def make_site(
-    config: Config, target: Target, cores: int, link: Path, warn: Callable[[str], None]
+    config: Config, target: Target, cores: int, store: AnyStore, warn: Callable[[str], None]
 ) -> Site:
-    """`link` leads to the data plane that an earlier controller left running, if it did."""
     if target.switch is not None:
-        return _own_switch(config, target, target.switch, warn)
+        return _own_switch(config, target, target.switch, store, warn)
+    # It leads to the data plane that an earlier controller left running, if it did.
+    link = store.folder / "data-plane"
+    store.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if config.has_replicas:
+        warn(_NO_STANDBY)
     prepare_switch(target, warn)
     devices = Devices(config.topology)
     for warning in devices.warnings():
@@ -36,7 +42,7 @@ def make_site(
 
 
 def _own_switch(
-    config: Config, target: Target, switch: OwnSwitch, warn: Callable[[str], None]
+    config: Config, target: Target, switch: OwnSwitch, store: AnyStore, warn: Callable[[str], None]
 ) -> Site:
     if not (workers := len(switch.worker_ports)):
         fix = "add 'workers: {ports: [N]}', and start 'p4chain worker --switch-port N' there"
@@ -44,5 +50,7 @@ def _own_switch(
     for limit in config.functions if workers > 1 else ():
         if isinstance(limit, Limit) and not limit.stateful:
             warn(f"{limit.where}: each of the {workers} workers allows this rate by itself")
+    if config.has_replicas and workers == 1:
+        warn(_NO_STANDBY)
     links = [(port.mac, port.options.mtu or DEFAULT_MTU) for port in config.topology.ports]
-    return RemoteSite(switch, target, links)
+    return RemoteSite(switch, target, links, next_term=store.next_term)

@@ -51,6 +51,13 @@ State = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Where changes are stored.  [default: in ~/.local/state]"),
 ]
+SharedStore = Annotated[
+    str | None,
+    typer.Option(metavar="etcd://HOST:PORT", help="Share the state with other controllers."),
+]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="Put the file in force, whatever the state holds.")
+]
 Listen = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="For the API; or unix:PATH.  [default: 127.0.0.1:8080]"),
@@ -189,6 +196,8 @@ def run(
     certificate: ApiPem = None,
     key: ApiPem = None,
     log_format: Logs = LogFormat.TEXT,
+    store: SharedStore = None,
+    replace: Replace = False,
 ) -> None:
     """Run on live ports, and serve the API, until SIGINT or SIGTERM."""
     chosen = _live_target(target, pipeline, engine)
@@ -196,7 +205,8 @@ def run(
     with without_collections():
         from p4chain.commands import run as command
 
-    command.run(command.Settings(file, chosen, cores, state, access, log_format == LogFormat.JSON))
+    settings = command.Settings(file, chosen, cores, state, access, log_format == LogFormat.JSON)
+    command.run(settings._replace(store=store, replaces=replace))
 
 
 @app.command()
@@ -211,6 +221,8 @@ def serve(
     certificate: ApiPem = None,
     key: ApiPem = None,
     log_format: Logs = LogFormat.TEXT,
+    store: SharedStore = None,
+    replace: Replace = False,
 ) -> None:
     """Serve the API for a switch and workers elsewhere. They go on when it stops."""
     if (chosen := _target(target, pipeline)).switch is None:
@@ -219,7 +231,22 @@ def serve(
     from p4chain.commands import run as command
 
     logs_json = log_format == LogFormat.JSON
-    command.run(command.Settings(file, chosen, 1, state, access, logs_json, is_service=True))
+    settings = command.Settings(file, chosen, 1, state, access, logs_json, is_service=True)
+    command.run(settings._replace(store=store, replaces=replace))
+
+
+@app.command()
+def migrate(
+    store: Annotated[str, typer.Option(metavar="etcd://HOST:PORT", help="It must be empty.")],
+    file: Annotated[
+        Path | None, typer.Argument(help="The chain file, if its state is in the usual place.")
+    ] = None,
+    state: State = None,
+) -> None:
+    """Copy a stopped controller's state, with its history, to etcd."""
+    from p4chain.commands import migrate as command
+
+    command.migrate(file, state, store)
 
 
 remote.add_commands(app)
@@ -253,12 +280,24 @@ def lab(
 
 @app.command()
 def worker(
-    device: Annotated[str, typer.Option(help="The interface or DPDK device on the switch.")],
+    devices: Annotated[
+        list[str],
+        typer.Option(
+            "--device", help="The interface or DPDK device on the switch; one for each switch."
+        ),
+    ],
     switch_port: Annotated[
         int,
         typer.Option(min=0, max=constant("SWITCH_PORTS") - 1, help="The switch's number for it."),
     ],
-    controller: Annotated[str, typer.Option(metavar="HOST:PORT")] = WORKERS_ADDRESS,
+    controllers: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--controller",
+            metavar="HOST:PORT",
+            help=f"May be repeated.  [default: {WORKERS_ADDRESS}]",
+        ),
+    ] = None,
     cores: Cores = 1,
     name: Annotated[str | None, typer.Option(help="For messages.  [default: the host's]")] = None,
     ca: PemFile = None,
@@ -269,8 +308,9 @@ def worker(
     from p4chain.commands import servers
     from p4chain.compiler.entries import Server
 
-    endpoint = GrpcEndpoint.parse(controller, Tls.read(ca, certificate, key))
-    servers.worker(endpoint, device, Server(switch_port, cores), name)
+    tls, addresses = Tls.read(ca, certificate, key), dict.fromkeys(controllers or [WORKERS_ADDRESS])
+    endpoints = [GrpcEndpoint.parse(address, tls) for address in addresses]
+    servers.worker(endpoints, devices, Server(switch_port, cores), name)
 
 
 @app.command()

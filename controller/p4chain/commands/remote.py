@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
 
 import typer
 
 from p4chain.commands import screens
-from p4chain.errors import InputError
+from p4chain.errors import Failure, InputError, quoted
 
 if TYPE_CHECKING:
     from p4chain.commands.client import Api
@@ -20,7 +23,10 @@ DEFAULT_API = "http://127.0.0.1:8080"
 Address = Annotated[
     str,
     typer.Option(
-        "--api", envvar="P4CHAIN_API", metavar="URL", help="The controller; or unix:PATH."
+        "--api",
+        envvar="P4CHAIN_API",
+        metavar="URL",
+        help="The controller, or several with commas; or unix:PATH.",
     ),
 ]
 TokenFile = Annotated[
@@ -43,9 +49,9 @@ Words = Annotated[list[str] | None, typer.Argument(metavar="[EXPRESSION]", show_
 
 
 def _connect(address: str, token_file: Path | None, ca: Path | None) -> Api:
-    from p4chain.commands.client import Api
+    from p4chain.commands.client import leader_among
 
-    return Api(address, token_file, ca)
+    return leader_among(address, token_file, ca)
 
 
 def _show(record: Any, as_json: bool, say_it: Callable[[Any], None]) -> None:
@@ -197,6 +203,74 @@ def trace(
             _show(json.loads(line), as_json, screens.say_trace)
 
 
+def scale(
+    count: Annotated[
+        str | None,
+        typer.Argument(metavar="[N|auto]", help="With auto, the chain file's limits hold again."),
+    ] = None,
+    chain: Annotated[
+        str | None, typer.Option(metavar="NAME", help="One that has cores of its own.")
+    ] = None,
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """Show or set how many cores are in use. Sessions move, and none breaks."""
+    is_auto = (count or "").lower() == "auto"
+    if count is not None and not is_auto and not re.fullmatch("0*[1-9][0-9]{0,5}", count):
+        raise InputError(f"{quoted(count)} is not a number of cores", "write 1 or more, or auto")
+    client = _connect(api, token_file, ca)
+    if count is None:
+        groups = client.call("GET", "scale")
+    elif is_auto:
+        groups = client.call("DELETE", "scale", chain=chain)
+    else:
+        groups = client.call("PUT", "scale", {"cores": int(count)}, chain=chain)
+    _show(groups, as_json, screens.say_scale)
+
+
+def drain(
+    worker: Annotated[str, typer.Argument(help="Its name or its switch port.", show_default=False)],
+    undo: Annotated[bool, typer.Option("--undo", help="Let it have buckets again.")] = False,
+    wait: Annotated[
+        float, typer.Option(min=0, max=86400, help="Seconds to wait for pinned sessions to end.")
+    ] = 300,
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """Move all sessions off a worker, so that it can be stopped."""
+    client, deadline = _connect(api, token_file, ca), time.monotonic() + wait
+    path = "drains/" + quote(worker, safe="").replace(".", "%2E")
+    record = client.call("DELETE" if undo else "PUT", path)
+    port, told = record["switch_port"], ""
+    while not undo and (record["buckets"] or record["pinned_sessions"]):
+        left = screens.left_on(record)
+        if time.monotonic() >= deadline:
+            raise Failure(
+                f"{record['name']} still has {left}", "run this again, or stop it and lose them"
+            )
+        if told != (told := left):
+            typer.echo(f"Waiting for {left}.", err=True)
+        time.sleep(0.2)
+        record = next(w for w in client.call("GET", "workers") if w["switch_port"] == port)
+    _show(record, as_json, screens.say_drained)
+
+
 def add_commands(app: typer.Typer) -> None:
-    for command in (apply, diff, confirm, rollback, history, status, sessions, top, trace):
+    for command in (
+        apply,
+        diff,
+        confirm,
+        rollback,
+        history,
+        status,
+        sessions,
+        top,
+        trace,
+        scale,
+        drain,
+    ):
         app.command()(command)

@@ -23,11 +23,14 @@ from p4chain.config.target import Target
 from p4chain.errors import Failure, InputError
 from p4chain.functions.base import Json
 from p4chain.runtime.site import Site, Stopped
-from p4chain.runtime.switch_client import await_server
+from p4chain.runtime.switches import await_any_switch
 from p4chain.service import views
 from p4chain.service.controller import Controller, Request
+from p4chain.service.etcd import EtcdAddress
+from p4chain.service.etcd_store import EtcdStore
 from p4chain.service.events import Events
-from p4chain.service.store import Store, default_folder
+from p4chain.service.office import Office
+from p4chain.service.store import AnyStore, Store, default_folder
 from p4chain.service.tracing import Watches
 
 _POLL_SECONDS = 0.05
@@ -45,6 +48,8 @@ class Settings(NamedTuple):
     logs_json: bool = False
     # `serve` waits for its switch however long it takes, and leaves it running when it stops.
     is_service: bool = False
+    store: str | None = None  # in place of SQLite
+    replaces: bool = False
 
 
 def _log_text(event: Json) -> None:
@@ -66,15 +71,29 @@ def run(settings: Settings, adapt: Callable[[Config], Config] = lambda config: c
         signal.signal(number, signal.default_int_handler)
     events = Events((lambda event: say(json.dumps(event))) if settings.logs_json else _log_text)
     file = Source.read(settings.file) if settings.file else None
-    if settings.state is None and settings.file is None:
+    if not (settings.state or settings.file or settings.store):
         raise InputError(
             "there is nothing to serve", "name a chain file, or a --state that has one"
         )
+    if settings.replaces and file is None:
+        raise InputError("--replace needs a chain file", "name one")
     with contextlib.ExitStack() as stack:
-        store = Store(settings.state or default_folder(settings.file or Path()))
-        stack.callback(store.close)
-        controller = Controller(store, settings.target, events, file, adapt)
+        stack.callback((store := _open_store(settings, events)).close)
+        controller = Controller(
+            store, settings.target, events, file, adapt, replaces=settings.replaces
+        )
         _Running(settings, controller, stack).until_stopped()
+
+
+def _open_store(settings: Settings, events: Events) -> AnyStore:
+    folder = settings.state or default_folder(settings.file or Path())
+    if not settings.store:
+        return Store(folder)
+    if (address := EtcdAddress.parse(settings.store)).is_exposed:
+        events.tell(
+            "warning", f"{address} is reached without TLS, and holds keys and the hash seed"
+        )
+    return EtcdStore(address, folder)
 
 
 class _Running:
@@ -92,6 +111,9 @@ class _Running:
         self._last_trouble = ""
         self._where_to_look = ""
         self._written = 0
+        election = controller.store.election
+        self._office = election and Office(controller, election, self._leave_site)
+        self._is_service = settings.is_service or election is not None
 
     def until_stopped(self) -> None:
         listener = self._listen()
@@ -100,19 +122,20 @@ class _Running:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda caught, _: self._signals.append(caught))
         self._stack.callback(self._leave_site)
-        self._enter_site()
+        if not self._office:
+            self._enter_site()
         # These two take about as long as a data plane takes to start, so they overlap with that.
         with without_collections():
             self._controller.encode_ahead()
             from p4chain.api.app import make_app, serving
         # Whoever waits for `run` to answer expects the data plane to be up by then.
-        while not self._settings.is_service and not self._attach():
+        while not self._is_service and not self._attach():
             if self._sleep(_TEND_SECONDS):
                 return
         if listener is not None:
             app = make_app(self._controller, self._watches)
             self._stack.enter_context(serving(app, self._settings.access, listener))
-        if self._settings.is_service:
+        if self._is_service:
             self._events.tell("start", f"Serving {self._settings.target.name}{self._where_to_look}")
         else:
             self._announce()
@@ -138,6 +161,8 @@ class _Running:
         if access.path:
             self._stack.callback(access.path.unlink, missing_ok=True)
         self._where_to_look = f"; API and page at {access.url_of(listener)}"
+        if election := self._controller.store.election:
+            election.name += f" at {access.url_of(listener)}"
         return listener
 
     def _sleep(self, seconds: float) -> bool:
@@ -152,19 +177,16 @@ class _Running:
         return False
 
     def _enter_site(self) -> None:
-        config, link = (
-            self._controller.current.plan.config,
-            self._controller.store.folder / "data-plane",
-        )
+        config, store = self._controller.current.plan.config, self._controller.store
         self._site = make_site(
-            config, self._settings.target, self._settings.cores, link, self._warn
+            config, self._settings.target, self._settings.cores, store, self._warn
         )
-        if self._settings.target.switch and not self._settings.is_service:
-            await_server(self._site.endpoint)
+        if self._settings.target.switch and not self._is_service:
+            await_any_switch(self._site)
 
     def _leave_site(self) -> None:
         is_ours = self._settings.target.switch is None
-        self._controller.detach(withdraws=not (is_ours or self._settings.is_service))
+        self._controller.detach(withdraws=not (is_ours or self._is_service))
         if self._site is not None:
             self._site.close()
         self._site = None
@@ -174,6 +196,8 @@ class _Running:
         if missing := self._site.missing():
             self._site.check()
             self._note(f"Waiting {missing}")
+            if self._office and self._site.has_any_worker:
+                self._office.note_progress()
             return False
         try:
             self._written = self._controller.attach(self._site)
@@ -201,6 +225,8 @@ class _Running:
     def _tend(self) -> float:
         """Gives how long to wait."""
         try:
+            if self._office and not self._office.is_held():
+                return _TEND_SECONDS
             if not self._controller.is_attached:
                 if self._site is None:
                     self._enter_site()
@@ -220,7 +246,7 @@ class _Running:
             self._leave_site()
         except Failure as failure:
             self._note(str(failure))
-            return _RETRY_SECONDS
+            return _TEND_SECONDS if self._office else _RETRY_SECONDS
         return _TEND_SECONDS
 
     def _reload(self) -> None:

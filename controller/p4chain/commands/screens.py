@@ -71,6 +71,8 @@ def say_status(status: Json) -> None:
     if trial := status["trial"]:
         when = _time(trial["deadline"])
         say(f"  Goes back to revision {trial['fallback']} at {when} unless confirmed")
+    if status["leads"] and status["leader"]:
+        say(f"Leader: {status['leader']}")
     say(f"Ports: {', '.join(status['ports'])}\nChains: {', '.join(status['chains'])}")
     for switch in status["switches"]:
         say(f"\nSwitch at {switch['address']}: {'connected' if switch['connected'] else 'away'}")
@@ -84,9 +86,45 @@ def say_status(status: Json) -> None:
             f"switch port {w['switch_port']}",
             counted(w["cores"], "core"),
             "connected" if w["connected"] else "away",
+            "drained" if w["drained"] and not w["buckets"] else counted(w["buckets"], "bucket"),
+            counted(w["pinned_sessions"], "pinned session") * bool(w["pinned_sessions"]),
         )
         for w in status["workers"]
     )
+    if status["scale"]:
+        say("\nCores")
+        say_scale(status["scale"], 2)
+
+
+def say_scale(groups: list[Json], indent: int = 0) -> None:
+    def limits(group: Json) -> str:
+        if group["by_hand"]:
+            return "set by hand"
+        return (
+            f"{group['min']} to {group['max']} by load" if group["min"] < group["max"] else "fixed"
+        )
+
+    shared = "all chains" if len(groups) == 1 else "the other chains"
+    rows = [
+        (g["chain"] or shared, counted(g["cores"], "core"), limits(g), f"load {g['load']:.2f}")
+        for g in groups
+    ]
+    say_table(rows, indent)
+
+
+def left_on(worker: Json) -> str:
+    if worker["buckets"]:
+        return counted(worker["buckets"], "bucket")
+    return counted(worker["pinned_sessions"], "pinned session")
+
+
+def say_drained(worker: Json) -> None:
+    if worker["drained"]:
+        say(
+            f"{worker['name']} is empty, and can be stopped. Once restarted, it gets buckets again."
+        )
+    else:
+        say(f"{worker['name']} has {counted(worker['buckets'], 'bucket')}.")
 
 
 def say_sessions(page: Json) -> None:

@@ -10,21 +10,27 @@ from p4chain.config.ports import MAX_ID
 from p4chain.errors import InputError, quoted
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.switch_process import require_data_plane
+from p4chain.traffic import MAX_SWITCHES
 
 _TLS_FIX = "add --ca, --certificate and --key"
 
 
-def worker(controller: GrpcEndpoint, device: str, server: Server, name: str | None) -> None:
-    try:
-        controller.check_may_serve(_TLS_FIX)
-    except InputError:
-        raise InputError(
-            f"a controller at {controller.address} needs mutual TLS", _TLS_FIX
-        ) from None
+def worker(
+    controllers: Sequence[GrpcEndpoint], devices: Sequence[str], server: Server, name: str | None
+) -> None:
+    if len(set(devices)) != len(devices) or len(devices) > MAX_SWITCHES:
+        cause = f"--device takes up to {MAX_SWITCHES} devices, each once"
+        raise InputError(cause, "name the one on each switch")
+    for controller in controllers:
+        try:
+            controller.check_may_serve(_TLS_FIX)
+        except InputError:
+            cause = f"a controller at {controller.address} needs mutual TLS"
+            raise InputError(cause, _TLS_FIX) from None
     require_data_plane()
     from p4chain_dpdk.worker_agent import run_worker
 
-    run_worker(controller, device, server, (name or socket.gethostname())[:255])
+    run_worker(controllers, devices, server, (name or socket.gethostname())[:255])
 
 
 def numbered_devices(option: str, given: Sequence[str], most: int) -> dict[int, str]:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from p4chain.compiler import ternary
 from p4chain.compiler.numbering import TOP_PRIORITY
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
-from p4chain.compiler.steering import Steering
+from p4chain.compiler.steering import RoleRule
 from p4chain.compiler.ternary import Match
 from p4chain.config.ports import Port
+from p4chain.elastic.deal import Deal, Seat
 from p4chain.layout import IPV4, IPV6, NO_PORT, OTHER, VLAN_PRESENT, constant
 from p4chain.match.boxes import boxes_of
 from p4chain.match.tree import within
@@ -59,11 +60,24 @@ class Wiring:
         drop_port = constant("SWITCH_PORT_DROPPED") if show_drops else None
         return cls([Server(first + core, 1) for core in range(cores)], drop_port, is_local=True)
 
-    def owners(self, plan: Steering) -> list[tuple[Server, int]]:
-        """The server and the core of each bucket. Every server's first core comes first."""
-        cores = [(server, core) for server in self.servers for core in range(server.cores)]
-        cores.sort(key=lambda owner: owner[1])
-        return [cores[owner] for owner in plan.owners(len(cores))] if cores else []
+    @property
+    def first_deal(self) -> Deal:
+        """All cores in turn."""
+        if self.is_local:
+            own = self.servers[0].switch_port
+            return Deal.among([Seat(own, core) for core in range(len(self.servers))])
+        return Deal.among(
+            [Seat(s.switch_port, core) for s in self.servers for core in range(s.cores)]
+        )
+
+    @property
+    def worker_exits(self) -> dict[int, int]:
+        """For each server, the egress port in a tag that leads to it."""
+        exits: dict[int, int] = {}
+        for port in () if self.is_local else (server.switch_port for server in self.servers):
+            places = (FIRST_WORKER_EXIT + (port + n) % WORKER_EXITS for n in range(WORKER_EXITS))
+            exits[port] = next(place for place in places if place not in exits.values())
+        return exits
 
     def switch_port(self, port: Port) -> int:
         return port.link_id if self.shares_ports else port.switch_id
@@ -77,32 +91,51 @@ def entries_of(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
 
 
 def entries_beside_classes(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
+    yield from dealt_entries(plan, wiring, wiring.first_deal.seats, wiring.worker_exits)
+    yield from fixed_entries(plan, wiring)
+
+
+def dealt_entries(
+    plan: Plan, wiring: Wiring, seats: Sequence[Seat], admitted: Iterable[int]
+) -> Iterator[Entry]:
+    """Those that change as buckets move and servers fail."""
+    for bucket, (port, core) in enumerate(seats[: plan.steering.buckets] if wiring.servers else ()):
+        server, core = (wiring.servers[core], 0) if wiring.is_local else (Server(port, 1), core)
+        way = ELEMENT_PORT if plan.uses_elements else server.switch_port
+        parameters = {"egress_port": way, "core_mac": server.first_mac + core}
+        yield Entry("buckets", (("bucket", bucket, _EXACT),), "set_core", parameters)
+    yield from map(worker_admission, admitted)
+
+
+def worker_admission(switch_port: int) -> Entry:
+    return Entry("ports", (("ingress_port", switch_port, _EXACT),), "admit_worker", {}, 1)
+
+
+def _role_action(plan: Plan, side: str, rule: RoleRule) -> tuple[str, dict[str, int]]:
+    if len(plan.steering.groups) == 1:
+        return f"set_{side}_role", {"role": rule.role}
+    block = rule.group.block(plan.steering.buckets)
+    return f"set_{side}_block", {"role": rule.role, "first": block.start, "mask": len(block) - 1}
+
+
+def fixed_entries(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
     for route in plan.config.topology.routes:
         for match in ternary.matches(boxes_of(within("dst", route.network))):
             yield Entry("routes", match, "route_to", {"port": route.port}, route.network.length + 1)
     for side, rules in plan.steering.roles.items():
         for position, rule in enumerate(rules):
             for match in ternary.matches(rule.expression.boxes):
-                priority = len(rules) - position
-                yield Entry(
-                    f"{side}_roles", match, f"set_{side}_role", {"role": rule.role}, priority
-                )
-    for bucket, (server, core) in enumerate(wiring.owners(plan.steering)):
-        way = ELEMENT_PORT if plan.uses_elements else server.switch_port
-        parameters = {"egress_port": way, "core_mac": server.first_mac + core}
-        yield Entry("buckets", (("bucket", bucket, _EXACT),), "set_core", parameters)
+                action, parameters = _role_action(plan, side, rule)
+                yield Entry(f"{side}_roles", match, action, parameters, len(rules) - position)
     exits = {port.index: wiring.switch_port(port) for port in plan.config.topology.ports}
     if wiring.drop_port is not None:
         exits[NO_PORT] = wiring.drop_port
-    behind = [] if wiring.is_local else [server.switch_port for server in wiring.servers]
+    exits |= {place: port for port, place in wiring.worker_exits.items()}
     if plan.has_elements:
-        exits |= {FIRST_WORKER_EXIT + port % WORKER_EXITS: port for port in behind}
         exits[ELEMENT_EXIT] = ELEMENT_PORT
-        behind.append(ELEMENT_PORT)
+        yield worker_admission(ELEMENT_PORT)
     for port, switch_port in exits.items():
         yield Entry("exits", (("to", port, _EXACT),), "send", {"egress_port": switch_port})
-    for switch_port in behind:
-        yield Entry("ports", (("ingress_port", switch_port, _EXACT),), "admit_worker", {}, 1)
     yield from _ports(plan, wiring)
 
 

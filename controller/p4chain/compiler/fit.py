@@ -63,6 +63,10 @@ def fitted_plan(config: Config, target: Target, seed: int, previous: Plan | None
         if function.tunnel and not plan.is_on_elements(function):
             cause = "a tunnel has one sequence of numbers, which several workers cannot share"
             raise InputError(cause, "use one worker, or place it on an FPGA", function.where)
+    if len(plan.steering.groups) > 1 and "set_src_block" not in target.actions:
+        cause = "this build of the pipeline cannot keep cores apart for a chain"
+        fix = "carry your changes over to a fresh 'p4chain pipeline new', and build that"
+        raise InputError(cause, fix, next(c.where for c in config.chains if c.cores))
     for table, used in Counter(e.table for e in entries_beside_classes(plan, wiring)).items():
         if used > sizes.get(table, 0):
             raise InputError(

@@ -14,12 +14,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from p4chain.addresses import Network
+from p4chain.compiler.tenants import Group, Tenancy, plan_tenancy
 from p4chain.config.chains import Chain, Config
 from p4chain.hashing import BUCKET_SHIFT, WORD, end_hash
 from p4chain.layout import IPV4, IPV6, MAX_BUCKETS, constant
 from p4chain.match.fields import SESSION_FIELDS, Key
 from p4chain.match.parser import Expression
-from p4chain.match.tree import all_of, at_service, equals, within
+from p4chain.match.tree import EVERYTHING, all_of, at_service, equals, within
 
 SERVICE, PLAIN, INSIDE, POOL = (
     constant(f"ROLE_{role}") for role in ("SERVICE", "PLAIN", "INSIDE", "POOL")
@@ -36,6 +37,10 @@ _PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "f
 class RoleRule(NamedTuple):
     expression: Expression
     role: int
+    group: Group = Group()
+
+
+_NO_RULE = RoleRule(Expression.of(EVERYTHING), PLAIN)
 
 
 @dataclass(frozen=True)
@@ -43,13 +48,17 @@ class Steering:
     seed: int
     buckets: int
     roles: dict[str, list[RoleRule]]  # for each side, first match wins
+    groups: tuple[Group, ...] = (Group(),)
 
     def owners(self, cores: int) -> list[int]:
         """The core of each bucket."""
         return [bucket % cores for bucket in range(self.buckets)]
 
+    def _rule(self, key: Key, side: str) -> RoleRule:
+        return next((r for r in self.roles[side] if r.expression.tree.matches(key)), _NO_RULE)
+
     def role(self, key: Key, side: str) -> int:
-        return next((r.role for r in self.roles[side] if r.expression.tree.matches(key)), PLAIN)
+        return self._rule(key, side).role
 
     def bucket(self, key: Key) -> int:
         source, destination = self.role(key, "src"), self.role(key, "dst")
@@ -57,11 +66,15 @@ class Steering:
             return key["dst_port" if destination == POOL else "src_port"] // 2 % self.buckets
         highest = max(source, destination)
         deciding = [side for side in SIDES if self.role(key, side) == highest != SERVICE]
-        return self.bucket_of_ends(key, deciding)
+        return self.bucket_of_ends(key, deciding, SIDES)
 
-    def bucket_of_ends(self, key: Key, sides: Sequence[str]) -> int:
+    def bucket_of_ends(
+        self, key: Key, sides: Sequence[str], picking_the_block: Sequence[str] = ("src",)
+    ) -> int:
+        groups = (self._rule(key, side).group for side in picking_the_block)
+        block = max(groups, key=lambda group: group.start).block(self.buckets)
         total = sum(end_hash(key, side, self.seed) for side in sides) & WORD
-        return (total >> BUCKET_SHIFT) % self.buckets
+        return block[(total >> BUCKET_SHIFT) % len(block)]
 
 
 def plan_steering(config: Config, seed: int, most_buckets: int = MAX_BUCKETS) -> Steering:
@@ -70,21 +83,30 @@ def plan_steering(config: Config, seed: int, most_buckets: int = MAX_BUCKETS) ->
         most_buckets, 1 << max(0, (fewest_ports // MIN_PORTS_PER_BUCKET).bit_length() - 1)
     )
     pooled = sorted({network for pool in config.pools for network in pool.networks})
-    roles = {
-        side: [
-            RoleRule(Expression.of(tree), role)
-            for role, trees in (
-                (SERVICE, [at_service(side, end) for end in sorted(config.fixed_endpoints)]),
-                (POOL, [within(side, network) for network in pooled]),
-            )
-            for tree in trees
+    neighbours = {family: _neighbours(config, family) for family in (IPV4, IPV6)}
+    tenancy = plan_tenancy(config, buckets, neighbours)
+    inside = [
+        rule for family in neighbours for rule in _inside_rules(config, family, neighbours[family])
+    ]
+    roles = {}
+    for side in SIDES:
+        roles[side] = [
+            RoleRule(Expression.of(at_service(side, end)), SERVICE, tenancy.services[end])
+            for end in sorted(config.fixed_endpoints)
         ]
-        for side in SIDES
-    }
-    for family in (IPV4, IPV6):
-        for side, rule in _inside_rules(config, family):
-            roles[side].append(rule)
-    return Steering(seed, buckets, roles)
+        shared = tenancy.groups[0]
+        roles[side] += [RoleRule(Expression.of(within(side, n)), POOL, shared) for n in pooled]
+        roles[side] += _by_tenant([rule for its, rule in inside if its == side], side, tenancy)
+    return Steering(seed, buckets, roles, tenancy.groups)
+
+
+def _by_tenant(rules: list[RoleRule], side: str, tenancy: Tenancy) -> Iterator[RoleRule]:
+    """One entry gives both the role and the block."""
+    for rule in [*rules, _NO_RULE] if len(tenancy.groups) > 1 else rules:
+        for end, group in tenancy.ends:
+            if (both := Expression.of(all_of(rule.expression.tree, end(side)))).boxes:
+                yield RoleRule(both, rule.role, group)
+        yield rule._replace(group=tenancy.groups[0])
 
 
 def _ways_out(config: Config, chain: Chain, port: int) -> list[int]:
@@ -96,7 +118,20 @@ def _translates_all(chain: Chain, family: int) -> bool:
     return any(family in function.translated_families for function in chain.functions)
 
 
-def _inside_rules(config: Config, family: int) -> Iterator[tuple[str, RoleRule]]:
+def _neighbours(config: Config, family: int) -> dict[int, set[int]]:
+    """The ports that each has untranslated sessions with."""
+    neighbours: dict[int, set[int]] = {port.index: set() for port in config.topology.ports}
+    for chain in config.chains:
+        for port in chain.exits if chain.stateful and not _translates_all(chain, family) else ():
+            for way_out in _ways_out(config, chain, port):
+                neighbours[port].add(way_out)
+                neighbours[way_out].add(port)
+    return neighbours
+
+
+def _inside_rules(
+    config: Config, family: int, neighbours: dict[int, set[int]]
+) -> Iterator[tuple[str, RoleRule]]:
     """Tells inside from outside by port where that is consistent, and else by address."""
     translating = {
         port
@@ -105,12 +140,6 @@ def _inside_rules(config: Config, family: int) -> Iterator[tuple[str, RoleRule]]
         if any(p.owned and p.family == family for f in chain.functions for p in f.pools)
     }
     # An untranslated session's two ports must disagree on which end is inside.
-    neighbours: dict[int, set[int]] = {port.index: set() for port in config.topology.ports}
-    for chain in config.chains:
-        for port in chain.exits if chain.stateful and not _translates_all(chain, family) else ():
-            for way_out in _ways_out(config, chain, port):
-                neighbours[port].add(way_out)
-                neighbours[way_out].add(port)
     inside_side = dict.fromkeys(translating, "src")
     pending = list(translating)
     while pending:

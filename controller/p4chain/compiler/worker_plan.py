@@ -17,22 +17,36 @@ from p4chain.compiler import offload
 from p4chain.compiler.entries import Server, Wiring
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.session_block import lay_out
+from p4chain.compiler.tenants import Group, port_groups
 from p4chain.config.lanes import Lane
 from p4chain.config.ports import Port
 from p4chain.functions.base import Function, Json
 from p4chain.functions.keys import SUITES, Association
-from p4chain.layout import FIRST_PLANNED_CLASS, MAX_CORES, MAX_PORTS, NO_PORT
+from p4chain.layout import FIRST_PLANNED_CLASS, MAX_PORTS, NO_PORT
 from p4chain.match.parser import Expression
 from p4chain.match.values import Values
 from p4chain.memo import fingerprint
 
 
 def worker_plan(plan: Plan, cores: int) -> Json:
+    return common_plan(plan) | {"deal": Wiring.local(cores, show_drops=False).first_deal._asdict()}
+
+
+def common_plan(plan: Plan, links: Sequence[tuple[int, int]] = ()) -> Json:
+    """What is the same on every server. `links` gives live ports their MAC and MTU."""
     config, steering = plan.config, plan.steering
+
+    def block(group: Group) -> tuple[int, int]:
+        buckets = group.block(steering.buckets)
+        return buckets.start, len(buckets) - 1
+
+    ports = [_port(port) for port in config.topology.ports]
+    for port, (mac, mtu) in zip(ports, links, strict=False):
+        port |= {"mac": mac, "mtu": mtu}
     roles = {
         side: {
             "classifier": classifier(rule.expression for rule in rules),
-            "roles": [rule.role for rule in rules],
+            "roles": [(rule.role, block(rule.group)) for rule in rules],
         }
         for side, rules in steering.roles.items()
     }
@@ -41,13 +55,14 @@ def worker_plan(plan: Plan, cores: int) -> Json:
         paths[traffic.id - FIRST_PLANNED_CLASS] = traffic.leaf.path
     return {
         "seed": steering.seed,
-        "bucket_owners": steering.owners(cores),
+        "buckets": steering.buckets,
+        "pollers": [*map(block, port_groups(config, steering.groups)), block(steering.groups[0])],
         "roles": roles,
         "steering_key": fingerprint(json.dumps([steering.buckets, roles])),
         "session_limit": config.sessions.limit,
         "timeouts": config.sessions.timeouts.seconds(),
         "streams": dict(config.streams),
-        "ports": [_port(port) for port in config.topology.ports],
+        "ports": ports,
         "routes": [
             {
                 "network": _network(route.network),
@@ -77,20 +92,17 @@ def server_plan(
     plan: Plan, servers: Sequence[Server], number: int, links: Sequence[tuple[int, int]] = ()
 ) -> Json:
     """For one of the servers behind a switch. `links` gives live ports their MAC and MTU."""
-    own, owners = servers[number], Wiring(servers).owners(plan.steering)
-    a_bucket_of = {server: bucket for bucket, (server, _) in enumerate(owners)}
-    described = worker_plan(plan, own.cores)
-    for port, (mac, mtu) in zip(described["ports"], links, strict=False):
-        port |= {"mac": mac, "mtu": mtu}
-    return described | {
-        # MAX_CORES stands for another server.
-        "bucket_owners": [core if server == own else MAX_CORES for server, core in owners],
-        "uplink": {
-            "first_mac": own.first_mac,
-            "peer_buckets": [bucket for server, bucket in a_bucket_of.items() if server != own],
-            "kernel_bucket": a_bucket_of[servers[0]] if number else None,
-        },
+    wiring = Wiring(servers)
+    own = uplink_of(wiring, servers[number].switch_port) | {"deal": wiring.first_deal._asdict()}
+    return common_plan(plan, links) | own
+
+
+def uplink_of(wiring: Wiring, switch_port: int) -> Json:
+    servers = {
+        port: {"switch_port": port, "exit": place, "first_mac": Server(port, 1).first_mac}
+        for port, place in wiring.worker_exits.items()
     }
+    return {"uplink": {"own": servers[switch_port], "servers": [*servers.values()]}}
 
 
 def _address(address: Address) -> str:
@@ -203,6 +215,7 @@ def _lane(plan: Plan, lane: Lane) -> Json:
         "exits": lane.exits,
         "stateful": lane.stateful,
         "local": lane.local,
+        "is_replicated": bool(lane.chain and lane.chain.replicas > 1),
         "is_steady": offload.is_steady_lane(plan, lane),
         "drop": lane.drop,
     }

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from p4chain.addresses import Network, Service
-from p4chain.config.options import SECOND, Duration, Lowered, Options
+from p4chain.config.options import SECOND, Duration, Lowered, Options, problem
 from p4chain.config.ports import Topology
 from p4chain.errors import Location, Notice
 from p4chain.functions.base import Function
 from p4chain.functions.pools import Pool
 from p4chain.functions.streaming import size_between
 from p4chain.functions.tunnel import Tunnel
+from p4chain.layout import MAX_BUCKETS
 from p4chain.match.fields import OWN_SLOTS
 from p4chain.match.parser import Expression
 from p4chain.memo import Memo
@@ -49,6 +50,27 @@ class StreamOptions(Options):
     checksums: bool = True
 
 
+class CoreLimits(Options):
+    min: int = Field(default=1, ge=1, le=MAX_BUCKETS)
+    max: int = Field(default=MAX_BUCKETS, ge=1, le=MAX_BUCKETS)
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min > self.max:
+            raise problem(f"min is {self.min}, above max", "swap them", "min")
+        return self
+
+
+# A number alone is both limits.
+Cores = Annotated[
+    CoreLimits,
+    BeforeValidator(
+        lambda given: {"min": given, "max": given} if isinstance(given, str) else given
+    ),
+]
+Replicas = Annotated[int, Field(ge=1, le=2)]
+
+
 @dataclass(frozen=True)
 class Chain:
     name: str
@@ -56,6 +78,8 @@ class Chain:
     exits: dict[int, int | None]  # for each port that it takes from; None means by route
     match: Expression
     functions: tuple[Function, ...]
+    cores: CoreLimits | None = None  # of its own
+    replicas: int = 1
 
     @property
     def stateful(self) -> bool:
@@ -70,6 +94,11 @@ class Config:
     streams: StreamOptions
     warnings: tuple[Notice, ...]
     memo: Memo = field(compare=False, repr=False)
+    cores: CoreLimits | None = None  # of the chains that have none of their own
+
+    @property
+    def has_replicas(self) -> bool:
+        return any(chain.replicas > 1 and chain.stateful for chain in self.chains)
 
     @cached_property
     def functions(self) -> tuple[Function, ...]:

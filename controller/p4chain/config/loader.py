@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from p4chain.collector import without_collections
-from p4chain.config.chains import Chain, Config, SessionOptions, StreamOptions
+from p4chain.config.chains import Chain, Config, Cores, Replicas, SessionOptions, StreamOptions
 from p4chain.config.document import Node, parse_yaml, tab_widths
 from p4chain.config.options import Name, OneOrMore, Options
 from p4chain.config.ports import Port, Topology, read_topology
@@ -34,6 +34,8 @@ class FileOptions(Options):
     chains: OneOrMore[Any]
     sessions: SessionOptions = SessionOptions()
     streams: StreamOptions = StreamOptions()
+    cores: Cores | None = None
+    replicas: Replicas = 1
 
 
 class ChainOptions(Options):
@@ -42,6 +44,8 @@ class ChainOptions(Options):
     to: str = ""
     match: str = ""
     functions: OneOrMore[Any] = []
+    cores: Cores | None = None
+    replicas: Replicas | None = None
 
 
 def load_config(path: Path, fields: OwnFields | None = None) -> Config:
@@ -98,9 +102,17 @@ def _config(root: Node, files: Files, fields: OwnFields, earlier: Config | None)
     warnings: list[Notice] = []
     chains: list[Chain] = []
     for node in _items(root.at("chains"), MAX_CHAINS, "chains"):
-        chains.append(_chain(node, chains, topology, files, warnings, memo))
+        chains.append(_chain(node, chains, topology, files, warnings, memo, options.replicas))
     check_tunnels([chain.functions for chain in chains])
-    return Config(topology, tuple(chains), options.sessions, options.streams, tuple(warnings), memo)
+    return Config(
+        topology,
+        tuple(chains),
+        options.sessions,
+        options.streams,
+        tuple(warnings),
+        memo,
+        options.cores,
+    )
 
 
 def _items(node: Node, most: int, what: str) -> list[Node]:
@@ -118,6 +130,7 @@ def _chain(
     files: Files,
     warnings: list[Notice],
     memo: Memo,
+    replicas: int,
 ) -> Chain:
     options = ChainOptions.read(node)
     name = options.name or f"chain{len(earlier) + 1}"
@@ -134,7 +147,15 @@ def _chain(
             first_index + len(functions), name, exits, topology, settings, files, warnings, memo
         )
         functions.append(kind(place))
-    return Chain(name, node.where, exits, match, tuple(functions))
+    return Chain(
+        name,
+        node.where,
+        exits,
+        match,
+        tuple(functions),
+        options.cores,
+        options.replicas or replicas,
+    )
 
 
 def _function_item(item: Node) -> tuple[type[Function], Node]:

@@ -14,17 +14,18 @@ from p4chain.compiler.narrow import Narrowness
 from p4chain.config.document import Node, parse_yaml
 from p4chain.config.hardware import HardwareSizes, Narrow, sizes_in
 from p4chain.config.loader import check_version
-from p4chain.config.options import OneOrMore, Options
+from p4chain.config.options import SECOND, Duration, OneOrMore, Options
 from p4chain.errors import InputError, Location, quoted, suggest
 from p4chain.layout import FIRST_PLANNED_CLASS, MAX_PORTS, P4_SOURCE, constant
 from p4chain.match.fields import OwnFields
 from p4chain.runtime.endpoints import WORKERS_ADDRESS, GrpcEndpoint, Tls
 from p4chain.textfile import read_text
-from p4chain.traffic import ELEMENT_PORT, WORKER_EXITS
+from p4chain.traffic import ELEMENT_PORT, MAX_SWITCHES, WORKER_EXITS
 
 DPDK, BMV2, FPGA, MODEL = "dpdk", "bmv2", "fpga", "model"
 NAMES = (DPDK, BMV2, FPGA, MODEL)
 MAX_FILE_BYTES = 1 << 20
+_LEAST_TIMEOUT = SECOND // 5
 MAX_SWITCH_PORT = constant("SWITCH_PORTS") - 1
 
 
@@ -38,12 +39,13 @@ class TlsOptions(Options):
 class WorkerOptions(Options):
     ports: OneOrMore[Annotated[int, Field(ge=0, le=MAX_SWITCH_PORT)]] = []
     listen: str = WORKERS_ADDRESS
+    timeout: Duration = SECOND // 2
     tls: TlsOptions | None = None
 
 
 class TargetOptions(Options):
     version: str = ""
-    address: str
+    address: OneOrMore[str]
     device_id: int = Field(1, ge=0, lt=1 << 64)
     tls: TlsOptions | None = None
     pipeline: str = ""
@@ -63,6 +65,8 @@ class OwnSwitch:
     worker_ports: tuple[int, ...]
     registry: GrpcEndpoint
     where: Location
+    others: tuple[GrpcEndpoint, ...] = ()  # more switches, cabled alike
+    timeout: float = 10  # seconds of silence after which a worker has failed
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,10 @@ class Target:
     @cached_property
     def fields(self) -> OwnFields:
         return p4info.own_fields(self.build.p4info)
+
+    @cached_property
+    def actions(self) -> set[str]:
+        return {action.preamble.alias for action in p4info.read_p4info(self.build.p4info).actions}
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -174,12 +182,23 @@ def _read_target_file(path: Path, folder: Path | None) -> Target:
     if len(set(ports)) != len(ports) or len(ports) > MAX_PORTS:
         cause = f"list up to {MAX_PORTS} workers' ports, each once"
         raise InputError(cause, "remove some", workers.at("ports").where)
+    if not 0 < len(set(options.address)) == len(options.address) <= MAX_SWITCHES:
+        cause = f"list 1 to {MAX_SWITCHES} switches, each once"
+        raise InputError(cause, "write 'address: HOST:PORT'", root.at("address").where)
+    if options.workers.timeout < _LEAST_TIMEOUT:
+        where = workers.at("timeout").where
+        raise InputError("a worker cannot be judged so quickly", "write 200ms or more", where)
+    first, *others = (
+        _endpoint(a, options.tls, root, "address", path.parent) for a in options.address
+    )
     switch = OwnSwitch(
-        _endpoint(options.address, options.tls, root, "address", path.parent),
+        first,
         options.device_id,
         ports,
         _endpoint(options.workers.listen, options.workers.tls, workers, "listen", path.parent),
         workers.where,
+        tuple(others),
+        options.workers.timeout / SECOND,
     )
     try:
         switch.registry.check_may_serve("add 'tls' with ca, certificate and key to 'workers'")

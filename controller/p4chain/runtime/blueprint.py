@@ -7,12 +7,12 @@ import json
 from collections import Counter
 from functools import cached_property
 
-from p4chain.compiler.entries import action_of, entries_beside_classes, entries_of_class
+from p4chain.compiler.entries import action_of, entries_of_class, fixed_entries
 from p4chain.compiler.plan import Plan, TrafficClass
 from p4chain.functions.base import Json
 from p4chain.runtime.encoding import Encoder, Row
 from p4chain.runtime.records import Standing, compact
-from p4chain.runtime.site import Site
+from p4chain.runtime.site import Member, Site
 
 
 def _digest(text: str) -> str:
@@ -42,7 +42,8 @@ class Blueprint:
 
     @cached_property
     def rows(self) -> set[Row]:
-        rows = set(map(self._encoder.row, entries_beside_classes(self.plan, self._site.wiring)))
+        """All but those that the deal decides."""
+        rows = set(map(self._encoder.row, fixed_entries(self.plan, self._site.wiring)))
         rows.update(*class_rows(self.plan, self._encoder))
         return rows
 
@@ -51,22 +52,23 @@ class Blueprint:
         return Counter(row.table for row in self.rows)
 
     @cached_property
-    def parts(self) -> list[Json]:
-        """For each member."""
-        return [self._site.describe(self.plan, n) for n in range(len(self._site.members))]
+    def common(self) -> Json:
+        return self._site.describe(self.plan)
 
     @cached_property
-    def texts(self) -> list[str]:
-        return [compact(part) for part in self.parts]
+    def _text(self) -> str:
+        return compact(self.common)
 
     @cached_property
-    def _digests(self) -> list[tuple[str, str]]:
-        digests = []
-        for part, text in zip(self.parts, self.texts, strict=True):
-            ports = [port | {"networks": bool(port["networks"])} for port in part["ports"]]
-            setup = [part["seed"], ports, self._site.fixtures(), self._site.wiring.servers]
-            digests.append((_digest(json.dumps(setup)), _digest(text)))
-        return digests
+    def _digests(self) -> tuple[str, str]:
+        ports = [port | {"networks": bool(port["networks"])} for port in self.common["ports"]]
+        setup = [self.common["seed"], ports, self._site.fixtures()]
+        servers = self._site.wiring.servers
+        return _digest(json.dumps(setup)), _digest(self._text + json.dumps(servers))
 
-    def standing(self, member: int, generation: int) -> Standing:
-        return Standing(*self._digests[member], generation)
+    def text_for(self, member: Member) -> str:
+        own = self._site.place_of(member)
+        return f"{compact(own)[:-1]},{self._text[1:]}" if own else self._text
+
+    def standing(self, generation: int) -> Standing:
+        return Standing(*self._digests, generation)

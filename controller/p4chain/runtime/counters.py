@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
 from p4chain.layout import FAULT_CLASSES
 from p4chain.match.fields import blank_key
-from p4chain.traffic import Event, Kind, Statistics, Tallies
+from p4chain.traffic import Event, Kind, Statistics, Tallies, Tally
 
-if TYPE_CHECKING:
-    from p4chain.runtime.switch_client import SwitchClient
+
+class Counting(Protocol):
+    """One switch or several."""
+
+    def read_counter(self, name: str, indexes: Sequence[int]) -> dict[int, Tally]: ...
 
 
 def explained(plan: Plan, event: Event) -> Event:
@@ -27,7 +30,7 @@ def explained(plan: Plan, event: Event) -> Event:
 
 
 def counted_by_pipeline(
-    plan: Plan, switch: SwitchClient, classes: Iterable[TrafficClass]
+    plan: Plan, switch: Counting, classes: Iterable[TrafficClass]
 ) -> Tallies[str]:
     """By names that outlast the plan: "dropped REASON", "sent PORT" and "counter KEY"."""
     decided, totals = [traffic for traffic in classes if traffic.verdict != CORE], Tallies[str]()
@@ -45,7 +48,7 @@ def counted_by_pipeline(
 
 def gather(
     plan: Plan,
-    switch: SwitchClient | None,
+    switch: Counting | None,
     reports: Sequence[dict[str, Any]],
     retired: Tallies[str] | None = None,
 ) -> Statistics:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from p4chain import __version__
 from p4chain.errors import Failure
+from p4chain.runtime.records import PROTOCOL
 
 _START_SECONDS = 120
 _STOP_SECONDS = 10
@@ -32,7 +33,7 @@ class Detached:
         self._link = link
         self._child: subprocess.Popen[bytes] | None = None
         network = Path("/proc/self/ns/net").stat().st_ino
-        purpose = json.dumps([network, __version__, module, *arguments])
+        purpose = json.dumps([network, __version__, PROTOCOL, module, *arguments])
         if link is not None and self._attach(link, network, purpose):
             return
         # Only its owner can enter the folder, and so reach the sockets.

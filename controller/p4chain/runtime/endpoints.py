@@ -27,7 +27,7 @@ _KEEPALIVE = (
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
 )
-_RETRIES = (("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 1000))
+_RETRIES = (("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 400))
 
 
 def is_loopback(host: str) -> bool:
@@ -98,14 +98,20 @@ class GrpcEndpoint(NamedTuple):
         credentials = grpc.ssl_channel_credentials(self.tls.ca, self.tls.key, self.tls.certificate)
         return grpc.secure_channel(self.address, credentials, options)
 
-    def make_server(self, threads: int, *, keepalive: bool = False) -> grpc.Server:
-        """Bound, and not yet started."""
+    def make_server(self, threads: int, *, timeout: float = 0) -> grpc.Server:
+        """Bound, and not yet started. It cuts off a client that is silent for `timeout` seconds."""
         from concurrent.futures import ThreadPoolExecutor
 
         import grpc
 
         # gRPC would otherwise share a port with whatever has it.
-        options = [*_OPTIONS, *_KEEPALIVE * keepalive, ("grpc.so_reuseport", 0)]
+        options = [*_OPTIONS, ("grpc.so_reuseport", 0)]
+        if milliseconds := round(timeout * 1000):
+            waits = ("grpc.keepalive_timeout_ms", "grpc.http2.ping_timeout_ms")
+            pings = dict.fromkeys(waits, milliseconds) | {
+                "grpc.keepalive_time_ms": milliseconds // 4
+            }
+            options += (dict(_KEEPALIVE) | pings).items()
         server = grpc.server(ThreadPoolExecutor(threads), options=options)
         try:
             if self.tls is None:

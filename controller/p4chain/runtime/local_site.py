@@ -9,9 +9,10 @@ import grpc
 from p4chain import __version__
 from p4chain.compiler.entries import Wiring
 from p4chain.compiler.plan import Plan
-from p4chain.compiler.worker_plan import worker_plan
+from p4chain.compiler.worker_plan import common_plan
 from p4chain.config.ports import Topology
 from p4chain.config.target import Target
+from p4chain.elastic.deal import Deal
 from p4chain.functions.base import Json
 from p4chain.runtime import health, kernel
 from p4chain.runtime.devices import Devices, stand_ins
@@ -57,16 +58,19 @@ class LocalSite(Site):
             self.members = [Member(client, lambda: advert, lambda: self, "the data plane")]
         return ""
 
-    def describe(self, plan: Plan, number: int) -> Json:
-        return worker_plan(plan, self._process.cores)
+    def describe(
+        self,
+        plan: Plan,
+    ) -> Json:
+        return common_plan(plan)
 
     def fixtures(self) -> Json:
         return {"devices": self._devices.descriptions} if self._devices else {}
 
-    def stand_ins(self, topology: Topology, number: int) -> list[kernel.StandIn]:
+    def stand_ins(self, topology: Topology) -> list[kernel.StandIn]:
         return stand_ins(topology, self._devices.interfaces) if self._devices else []
 
-    async def is_healthy(self, check: health.Check) -> bool:
+    async def is_healthy(self, check: health.Check, deal: Deal) -> bool:
         return await health.is_healthy(check)
 
     def check(self) -> None:

@@ -1,4 +1,4 @@
-"""Keeps a site's switch and workers at one plan, and moves them to the next without a loss.
+"""Keeps a site's switches and workers at one plan, and moves them to the next without a loss.
 
 The pipeline changes first. It then spares every packet of the sessions that will go on, and a
 worker that has yet to change classifies what it gets by itself, wholly under the old plan.
@@ -9,22 +9,25 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from p4chain.compiler.entries import diversion
+from p4chain.compiler.entries import dealt_entries, diversion, worker_admission
 from p4chain.compiler.plan import CORE, Plan
 from p4chain.compiler.ternary import Match
+from p4chain.elastic.deal import Deal
+from p4chain.elastic.dealer import Dealer, Wishes, on_each
 from p4chain.errors import Failure, Unreachable
 from p4chain.functions.base import Json
 from p4chain.runtime import counters
 from p4chain.runtime.blueprint import Blueprint
 from p4chain.runtime.encoding import Encoder, Row
+from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.records import Standing
 from p4chain.runtime.site import Member, Site
-from p4chain.runtime.switch_client import SwitchClient, await_server
-from p4chain.runtime.tables import Tables
+from p4chain.runtime.switch_client import SwitchClient
+from p4chain.runtime.switches import Link, Switches, answers, await_any_switch
 from p4chain.traffic import Event, Statistics, Tallies
 
 GENERATIONS = 256
@@ -40,20 +43,27 @@ class Reconciler:
     """Any thread may call it."""
 
     def __init__(
-        self, site: Site, plan: Plan, tell: Tell, retired: Tallies[str] | None = None
+        self,
+        site: Site,
+        plan: Plan,
+        tell: Tell,
+        retired: Tallies[str] | None = None,
+        wishes: Wishes | None = None,
     ) -> None:
         self.site = site
         self.encoder = Encoder(site.target.build.p4info)
         self.blueprint = Blueprint(plan, site, self.encoder)
         self.retired = retired or Tallies[str]()  # see counters.gather
         self.updates: Updates = {}
-        self._diversions: set[Row] = set()
-        self.switch: SwitchClient | None = None
+        self.switches = Switches(site)
+        self.dealer = Dealer(self, wishes or Wishes())
+        self.generation = 0
         self.lock = threading.RLock()
         # The plans by generation, for what the workers tell of after a change.
         self.recent: dict[int, Plan] = {}
-        self._tell = tell
-        self._tables: Tables
+        self.tell = tell
+        self._diversions: set[Row] = set()
+        self._admissions = {self.encoder.row(worker_admission(p)) for p in site.wiring.worker_exits}
         self._retiring: tuple[Plan, float] | None = None  # and when its packets have all gone
         self._next_switch_check = 0.0
         self._troubles: dict[object, str] = {}
@@ -63,20 +73,21 @@ class Reconciler:
         return self.blueprint.plan
 
     @property
-    def generation(self) -> int:
-        return self._tables.generation
+    def switch(self) -> SwitchClient | None:
+        """One that is connected."""
+        return next((link.client for link in self.switches.links.values()), None)
 
     def ready_members(self) -> Iterator[Member]:
         return (member for member in self.site.members if member.is_ready)
 
     @contextlib.contextmanager
-    def tables(self) -> Iterator[Tables]:
-        """The switch's, with no change under way."""
+    def at_rest(self) -> Iterator[Switches]:
+        """With no change under way."""
         with self.lock:
+            self.settle()
             if self.switch is None:
                 raise Unreachable(f"the switch at {self.site.endpoint.address} is away")
-            self.settle()
-            yield self._tables
+            yield self.switches
 
     # Starting and repairing
 
@@ -84,78 +95,93 @@ class Reconciler:
         """Reads what is there, and repairs what differs. Gives how many updates that took."""
         with self.lock:
             self.disconnect()
-            standings = self._standings()
-            # Entries and counts are of no use without the workers that they were for.
-            is_new = bool(standings) and all(
-                s.setup != self._standing(m, 0).setup for m, s in standings.items()
-            )
-            site = self.site
-            self.switch = SwitchClient(
-                site.endpoint,
-                site.target.build,
-                site.device_id,
-                afresh=is_new,
-                takes_large_writes=site.is_atomic,
-            )
-            try:
-                self._tables = Tables(self.switch, site.target, is_atomic=site.is_atomic)
-                self._tables.read_back()
-                self._repair(standings)
-            except BaseException:
-                self.disconnect()
-                raise
-            return self.switch.written
+            return self._take_in(await_any_switch(self.site))
+
+    def _take_in(self, endpoints: Sequence[GrpcEndpoint]) -> int:
+        self.settle()
+        standings = self._standings()
+        # Entries and counts are of no use without the workers that they were for.
+        is_new = bool(standings) and not any(map(self._is_set_up, standings.values()))
+        try:
+            for endpoint in endpoints:
+                self.switches.connect(endpoint, afresh=is_new)
+            self._repair(standings)
+        except BaseException:
+            self.switches.disconnect(*endpoints)
+            raise
+        return sum(link.client.written for e, link in self.switches.links.items() if e in endpoints)
 
     def disconnect(self) -> None:
         with self.lock:
-            if self.switch is not None:
-                self.switch.close()
-            self.switch = self._retiring = None
+            self.switches.disconnect(*self.site.endpoints)
+            self._retiring = None
 
     def _standings(self) -> dict[Member, Standing]:
-        standings = {}
+        """Also takes up the latest deal that they know."""
+        standings, deals = {}, []
         for member in self.site.members:
             with contextlib.suppress(Unreachable):
-                standings[member] = member.client.standing()
+                standing = member.client.standing()
+                deals += [member.client.dealt()] if self._is_set_up(standing) else []
+                standings[member] = standing
+        self.dealer.adopt(deals)
         return standings
 
-    def _standing(self, member: Member, generation: int) -> Standing:
-        return self.blueprint.standing(self.site.members.index(member), generation)
+    def _is_set_up(self, standing: Standing) -> bool:
+        return standing.setup == self.blueprint.standing(0).setup
 
     def _repair(self, standings: dict[Member, Standing]) -> None:
-        tables, rows = self._tables, self._rows_for(self.blueprint)
+        rows, links = self._rows_for(self.blueprint), list(self.switches.links.values())
         in_use = {s.generation for s in standings.values() if s.generation is not None}
-        if not any(self._admits_customers(row) for row in tables.rows):
-            self._fill(rows, standings, min(in_use, default=0))
-        elif tables.rows == rows:
-            for member, standing in standings.items():
-                self._program(member, standing, tables.generation)
-        else:
-            generation = self._unused(in_use)
-            for member, standing in standings.items():
-                if standing.setup != self._standing(member, 0).setup:
-                    self._program(member, standing, generation)
-                member.programmed = member.connection()
+        filled = [link for link in links if any(map(self._admits_customers, link.tables.rows))]
+        empty = [link for link in links if link not in filled]
+        generations = {link.tables.generation for link in filled}
+        is_current = len(generations) <= 1 and all(
+            all(map(self._is_dealt, link.tables.rows ^ rows)) for link in filled
+        )
+        if not filled:
+            self.retired.clear()
+        self.generation = min(generations or in_use, default=0)
+        generation = self.generation if is_current else self._unused(in_use | generations)
+        # The customers' ports open last, once every worker's link is known to be good.
+        is_local = self.site.wiring.is_local
+        last = set() if is_local or not empty else set(filter(self._admits_customers, rows))
+        self.switches.on_each(lambda link: self._fill(link, rows - last), empty)
+        for member, standing in standings.items():
+            if is_current or not self._is_set_up(standing):
+                self._program(member, standing, generation)
+            member.note_programmed(member.connection())
+        self.dealer.mend()
+        self.write_deal(self.dealer.deal)
+        if not filled:
+            self.site.test_links()
+        self.switches.on_each(lambda link: link.tables.add(last), empty)
+        if not is_current:
             self._move_to(self.blueprint, self.updates, generation)
             self.settle()
-        self.recent[tables.generation] = self.plan
+        self.recent[self.generation] = self.plan
 
-    def _fill(self, rows: set[Row], standings: dict[Member, Standing], generation: int) -> None:
+    def _fill(self, link: Link, rows: set[Row]) -> None:
         """For a switch that lets nothing in yet."""
-        tables = self._tables
-        self.retired.clear()
-        tables.remove(tables.rows - rows)
-        tables.flip(generation)
-        # The customers' ports open last, once every worker's link is known to be good.
-        last = set() if self.site.wiring.is_local else set(filter(self._admits_customers, rows))
-        tables.add(rows - last)
-        for member, standing in standings.items():
-            self._program(member, standing, generation)
-        self.site.test_links(self.plan)
-        tables.add(last)
+        link.tables.remove(link.tables.rows - rows)
+        link.tables.flip(self.generation)
+        link.tables.add(rows)
 
     def _rows_for(self, blueprint: Blueprint) -> set[Row]:
         return blueprint.rows | self._diversions if self._diversions else blueprint.rows
+
+    def dealt_rows(self, plan: Plan, deal: Deal) -> set[Row]:
+        seats = deal.seats if deal.serial else ()
+        entries = dealt_entries(plan, self.site.wiring, seats, self.dealer.admitted())
+        return set(map(self.encoder.row, entries))
+
+    def _is_dealt(self, row: Row) -> bool:
+        return row.table == "buckets" or row in self._admissions
+
+    def write_deal(self, deal: Deal) -> None:
+        with self.at_rest() as switches:
+            rows = self.dealt_rows(self.plan, deal)
+            switches.on_each(lambda link: link.tables.set_apart(rows, self._admissions - rows))
 
     def _admits_customers(self, row: Row) -> bool:
         return row.table == "ports" and "admit(" in self.encoder.text_of(row)
@@ -166,63 +192,86 @@ class Reconciler:
 
     def _program(self, member: Member, standing: Standing, generation: int) -> None:
         """One that has only lost its connection, or missed a change, keeps its sessions."""
-        connection, number = member.connection(), self.site.members.index(member)
-        wanted, client = self._standing(member, generation), member.client
-        stand_ins = self.site.stand_ins(self.plan.config.topology, number)
-        if standing.setup != wanted.setup:
-            fixtures = self.site.fixtures()
-            client.configure(self.blueprint.parts[number] | fixtures, wanted)
-            for warning in client.start(stand_ins) if fixtures else ():
-                self._tell("warning", f"{member.label}: {warning}")
+        connection, site = member.connection(), self.site
+        wanted, client = self.blueprint.standing(generation), member.client
+        if not self._is_set_up(standing):
+            own = site.place_of(member) | site.fixtures() | {"deal": Deal()._asdict()}
+            client.configure(self.blueprint.common | own, wanted)
+            if site.fixtures():
+                client.start(())
+            member.programmed = None
+            self.dealer.note_fresh_start(member)
         elif standing != wanted:
-            client.stage(self.blueprint.texts[number], wanted, stand_ins, self.updates)
+            stand_ins = site.stand_ins(self.plan.config.topology)
+            client.stage(self.blueprint.text_for(member), wanted, stand_ins, self.updates)
             client.commit(holds=False)
         for function, options in self.updates.items():
             client.update_function(function, options)
-        member.programmed = connection
+        member.note_programmed(connection)
 
     def tend(self) -> None:
         """Call it a few times a second. It programs whatever has come back."""
+        if time.monotonic() >= self._next_switch_check:
+            for endpoint in self.site.endpoints:
+                self._tend_switch(endpoint)
+            self._next_switch_check = time.monotonic() + _SWITCH_CHECK_SECONDS
         with self.lock:
-            if time.monotonic() >= self._next_switch_check:
-                self._tend_switch()
-                self._next_switch_check = time.monotonic() + _SWITCH_CHECK_SECONDS
             if self._retiring and time.monotonic() >= self._retiring[1]:
                 self.settle()
+            known = set(self.site.members)
+            self.site.welcome()
             for member in (member for member in self.site.members if not member.is_ready):
-                self._note(
-                    member, f"{member.label} has gone; its share of the sessions gets no service"
-                )
-                try:
-                    if member.connection() is not None:
-                        self._program(member, member.client.standing(), self.generation)
-                        self._note(member, f"{member.label} is back", is_over=True)
-                except Failure as failure:
-                    self._note((member, "fault"), str(failure))
+                self._tend_member(member, is_new=member not in known)
 
-    def _tend_switch(self) -> None:
-        if self.switch is not None:
-            with contextlib.suppress(Failure):
-                if self.switch.read_generation() == self.generation and self.switch.is_primary:
-                    return
-            if self.switch.is_outranked:
-                self._note("switch", "another controller has taken the switch over")
-                return
-            self.disconnect()
-        self.site.check()
-        self._note("switch", f"the switch at {self.site.endpoint.address} has gone")
+    def _tend_member(self, member: Member, *, is_new: bool) -> None:
+        if not is_new:
+            self._note(member, f"{member.label} has gone")
         try:
-            await_server(self.site.endpoint, 0)
-            written = self.connect()
-            self._note("switch", f"the switch is back, and took {written:,} updates", is_over=True)
+            if member.connection() is not None:
+                self._program(member, member.client.standing(), self.generation)
+                self.dealer.mend()
+                news = f"Worker {member.advert()}" if is_new else f"{member.label} is back"
+                self._note(member, news, is_over=True)
+        except Failure as failure:
+            self._note((member, "fault"), str(failure))
+
+    def _tend_switch(self, endpoint: GrpcEndpoint) -> None:
+        """A switch that is cut off takes long to fail, so it is asked without the lock first."""
+        if self._is_sound(endpoint):
+            return
+        with self.lock:
+            if self._is_sound(endpoint):
+                return
+            if (link := self.switches.links.get(endpoint)) and link.client.is_outranked:
+                self._note(endpoint, "another controller has taken the switch over")
+                return
+            self.switches.disconnect(endpoint)
+            self._retiring = self._retiring if self.switch else None
+            self.site.check()
+            self._note(endpoint, f"the switch at {endpoint.address} has gone")
+        try:
+            if answers(endpoint):
+                with self.lock:
+                    written = self._take_in([endpoint])
+                self._note(
+                    endpoint, f"the switch is back, and took {written:,} updates", is_over=True
+                )
         except Unreachable:
             pass
         except Failure as failure:
-            self._note(("switch", "fault"), str(failure))
+            self._note((endpoint, "fault"), str(failure))
+
+    def _is_sound(self, endpoint: GrpcEndpoint) -> bool:
+        link = self.switches.links.get(endpoint)
+        with contextlib.suppress(Failure):
+            return bool(
+                link and link.client.is_primary and link.client.read_generation() == self.generation
+            )
+        return False
 
     def _note(self, subject: object, text: str, *, is_over: bool = False) -> None:
         if self._troubles.get(subject) != text:
-            self._tell("repair" if is_over else "trouble", text)
+            self.tell("repair" if is_over else "trouble", text)
         self._troubles[subject] = text
         if is_over:
             self._troubles.pop((subject, "fault"), None)
@@ -236,7 +285,7 @@ class Reconciler:
 
         `meanwhile` runs while the workers get ready, and can stop the change by failing.
         """
-        with self.tables():
+        with self.at_rest():
             try:
                 self._move_to(blueprint, updates, self._unused(set()), meanwhile)
             except BaseException:
@@ -245,7 +294,7 @@ class Reconciler:
 
     def _undo(self) -> None:
         try:
-            self._tables.read_back()
+            self.switches.on_each(lambda link: link.tables.read_back())
             self._repair(self._standings())
         except Failure:
             self.disconnect()  # and repair it when it is back
@@ -257,42 +306,46 @@ class Reconciler:
         generation: int,
         meanwhile: Callable[[], None] = lambda: None,
     ) -> None:
-        assert self.switch is not None
-        numbers = [n for n, member in enumerate(self.site.members) if member.is_ready]
-        topology = blueprint.plan.config.topology
-        requests = {
-            n: (
-                blueprint.texts[n],
-                blueprint.standing(n, generation),
-                self.site.stand_ins(topology, n),
-            )
-            for n in numbers
-        }
-        with ThreadPoolExecutor(max(1, len(numbers))) as pool:
+        members, standing = list(self.ready_members()), blueprint.standing(generation)
+        stand_ins = self.site.stand_ins(blueprint.plan.config.topology)
+        with ThreadPoolExecutor(max(1, len(members))) as pool:
             staging = [
-                pool.submit(self.site.members[n].client.stage, *request, updates)
-                for n, request in requests.items()
+                pool.submit(m.client.stage, blueprint.text_for(m), standing, stand_ins, updates)
+                for m in members
             ]
             meanwhile()
-            fresh = (c for c in blueprint.plan.classes if c.id not in self.plan.by_id)
-            self.switch.clear_counter("class_counter", [c.id for c in fresh if c.verdict != CORE])
-            self._tables.prepare(self._rows_for(blueprint), generation)
+            fresh = [
+                c.id
+                for c in blueprint.plan.classes
+                if c.id not in self.plan.by_id and c.verdict != CORE
+            ]
+            rows = self._rows_for(blueprint) | self.dealt_rows(blueprint.plan, self.dealer.deal)
+
+            def prepare(link: Link) -> None:
+                link.client.clear_counter("class_counter", fresh)
+                link.tables.prepare(rows, generation)
+
+            self.switches.on_each(prepare)
             for staged in staging:
                 staged.result()
-            self._tables.flip(generation)
-            self.recent = dict([*self.recent.items()][-3:]) | {generation: blueprint.plan}
-            self._commit(blueprint, numbers, pool)
+        self.switches.on_each(lambda link: link.tables.flip(generation))
+        self.generation = generation
+        self.recent = dict([*self.recent.items()][-3:]) | {generation: blueprint.plan}
+        self._commit(blueprint, members)
         self._retiring = self.plan, time.monotonic() + GRACE_SECONDS
         self.blueprint, self.updates = blueprint, updates
+        for endpoint in self.switches.away:
+            self.tell(
+                "warning", f"the switch at {endpoint.address} is away, and has missed a change"
+            )
 
-    def _commit(self, blueprint: Blueprint, numbers: list[int], pool: ThreadPoolExecutor) -> None:
-        clients = [self.site.members[n].client for n in numbers]
+    def _commit(self, blueprint: Blueprint, members: list[Member]) -> None:
         # Sessions that change server must be there before their next packet is.
-        keys = {each.parts[0]["steering_key"] for each in (blueprint, self.blueprint)}
-        holds = len(clients) > 1 and len(keys) > 1
-        migrants = b"".join(pool.map(lambda client: client.commit(holds=holds), clients))
+        keys = {each.common["steering_key"] for each in (blueprint, self.blueprint)}
+        holds = len(members) > 1 and len(keys) > 1
+        migrants = b"".join(on_each(members, lambda member: member.client.commit(holds=holds)))
         if holds:
-            list(pool.map(lambda client: client.take_in(migrants), clients))
+            on_each(members, lambda member: member.client.take_in(migrants))
 
     def settle(self) -> None:
         """Clears away what the last change left."""
@@ -303,11 +356,13 @@ class Reconciler:
             time.sleep(max(0.0, due - time.monotonic()))
             gone = (c for c in earlier.classes if c.id not in self.plan.by_id)
             try:
-                for name, tally in counters.counted_by_pipeline(earlier, self.switch, gone).items():
+                for name, tally in counters.counted_by_pipeline(
+                    earlier, self.switches, gone
+                ).items():
                     self.retired.add(name, *tally)
-                self._tables.tidy()
+                self.switches.on_each(lambda link: link.tables.tidy())
             except Failure as failure:
-                self._tell("trouble", str(failure))
+                self.tell("trouble", str(failure))
                 self.disconnect()
             kept = {f"counter {key}" for key in self.plan.counter_keys.all} if self.retired else ()
             for name in [n for n in self.retired if n.startswith("counter") and n not in kept]:
@@ -318,9 +373,9 @@ class Reconciler:
         with self.lock:
             earlier = self._diversions
             self._diversions = {self.encoder.row(diversion(match)) for match in matches}
-            with self.tables() as tables:
-                tables.remove(earlier - self._diversions)
-                tables.add(self._diversions)
+            with self.at_rest() as switches:
+                switches.on_each(lambda link: link.tables.remove(earlier - self._diversions))
+                switches.on_each(lambda link: link.tables.add(self._diversions))
 
     def update_function(self, function: int, options: Json) -> None:
         with self.lock:
@@ -331,8 +386,10 @@ class Reconciler:
 
     def withdraw(self) -> None:
         """Leaves a switch that drops everything, and workers that wait for a controller."""
-        with contextlib.suppress(Failure), self.tables() as tables:
-            tables.remove([row for row in tables.rows if row.table == "ports"])
+        with contextlib.suppress(Failure), self.at_rest() as switches:
+            switches.on_each(
+                lambda link: link.tables.remove([r for r in link.tables.rows if r.table == "ports"])
+            )
         for member in self.site.members:
             with contextlib.suppress(Failure):
                 member.client.stop()
@@ -357,7 +414,7 @@ class Reconciler:
         with self.lock:
             self.settle()
             return counters.gather(
-                self.plan, self.switch, self.reports(groups=groups), self.retired
+                self.plan, self.switch and self.switches, self.reports(groups=groups), self.retired
             )
 
     def alerts(self) -> list[tuple[Plan, Event]]:

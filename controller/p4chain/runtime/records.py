@@ -14,7 +14,11 @@ from p4chain.traffic import DROP_REASONS, Event, Frame, Kind
 
 WORKER_SERVICE = "p4chain.Workers"
 REGISTRY_SERVICE = "p4chain.Registry"
-ACCEPTED = "accepted"  # the header with which the registry takes a worker
+ACCEPTED = "accepted"  # the header with which the registry takes a worker; its value is the term
+# Raise it with any change to the calls, the plan, or what servers send each other.
+PROTOCOL = 2
+# The most that a move of buckets may take. Soon after, the workers undo it by themselves.
+MOVE_SECONDS = 2.5
 
 SECONDS = struct.Struct("<d")
 REPEAT = struct.Struct("<QQ")  # rounds and period
@@ -45,6 +49,8 @@ class Advert(BaseModel):
     queues: int
     # Best first: "mac" if the device can pick a core's queue, and "software".
     dispatch: list[str]
+    instance: str = Field(default="", max_length=64)  # another for each process
+    protocol: int = PROTOCOL
 
     def __str__(self) -> str:
         how = {"mac": "the device picks the core by MAC address"}.get(

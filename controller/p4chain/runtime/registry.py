@@ -65,13 +65,15 @@ class Registration:
 
 
 class Registry:
-    def __init__(self, endpoint: GrpcEndpoint, ports: Sequence[int]) -> None:
-        """`ports` are the switch's ports that lead to workers."""
+    def __init__(
+        self, endpoint: GrpcEndpoint, ports: Sequence[int], term: int, timeout: float
+    ) -> None:
+        """`ports` are the switch's ports that lead to workers. They obey the highest `term`."""
+        self._term = term
         self._ports = ports
         self._lock = threading.Lock()
         self._by_port: dict[int, Registration] = {}
-        self._cores: dict[int, int] = {}  # fixed once the buckets are dealt
-        self._server = endpoint.make_server(len(ports) + 4, keepalive=True)
+        self._server = endpoint.make_server(len(ports) + 4, timeout=timeout)
         handler: grpc.RpcMethodHandler[bytes, bytes]
         handler = grpc.stream_stream_rpc_method_handler(self._register)
         self._server.add_generic_rpc_handlers(
@@ -86,12 +88,12 @@ class Registry:
         """The latest, which may have closed."""
         return self._by_port[port]
 
+    def seen(self) -> list[int]:
+        """The ports that have had a worker."""
+        return [port for port in self._ports if port in self._by_port]
+
     def still_missing(self) -> list[int]:
-        """The ports that have no worker. Once none is missing, the numbers of cores are fixed."""
-        with self._lock:
-            if not (missing := [port for port in self._ports if not self._is_taken(port)]):
-                self._cores = {port: self.at(port).advert.cores for port in self._ports}
-            return missing
+        return [port for port in self._ports if not self._is_taken(port)]
 
     def _is_taken(self, port: int) -> bool:
         return port in self._by_port and self.at(port).is_open
@@ -101,19 +103,21 @@ class Registry:
     ) -> Iterator[bytes]:
         try:
             hello = json.loads(next(messages, b""))
-            if hello["version"] != __version__:
-                cause = f"the controller is p4chain {__version__}; run the same"
+            if hello["version"] and hello.get("protocol") != records.PROTOCOL:
+                cause = (
+                    f"the controller is p4chain {__version__}, with another protocol; run the same"
+                )
                 context.abort(grpc.StatusCode.FAILED_PRECONDITION, cause)
             registration = Registration(Advert.model_validate(hello))
         except (pydantic.ValidationError, ValueError, LookupError, TypeError):
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, "this is not a worker's greeting")
         self._admit(registration, context)
         threading.Thread(target=registration.listen, args=(messages,), daemon=True).start()
-        context.send_initial_metadata(((records.ACCEPTED, "yes"),))
+        context.send_initial_metadata(((records.ACCEPTED, str(self._term)),))
         yield from iter(registration.calls.get, None)
 
     def _admit(self, registration: Registration, context: grpc.ServicerContext) -> None:
-        port, cores = registration.advert.switch_port, registration.advert.cores
+        port = registration.advert.switch_port
         with self._lock:
             if port not in self._ports:
                 listed = ", ".join(map(str, self._ports))
@@ -122,7 +126,4 @@ class Registry:
             if self._is_taken(port):
                 cause = f"worker {self.at(port).advert.name} has switch port {port}"
                 context.abort(grpc.StatusCode.ALREADY_EXISTS, cause)
-            if self._cores.get(port, cores) != cores:
-                cause = f"the running plan wants --cores {self._cores[port]} on switch port {port}"
-                context.abort(grpc.StatusCode.FAILED_PRECONDITION, cause)
             self._by_port[port] = registration

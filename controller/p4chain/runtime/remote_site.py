@@ -5,39 +5,37 @@ from __future__ import annotations
 import asyncio
 import json
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from p4chain.compiler.entries import Server, Wiring
 from p4chain.compiler.plan import Plan
-from p4chain.compiler.worker_plan import server_plan
+from p4chain.compiler.worker_plan import common_plan, uplink_of
 from p4chain.config.ports import Topology
 from p4chain.config.target import OwnSwitch, Target
+from p4chain.elastic.deal import Deal
 from p4chain.errors import Failure, Unreachable
 from p4chain.functions.base import Json
-from p4chain.layout import TAG_SIZE
 from p4chain.runtime.devices import stand_ins
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.health import Check
 from p4chain.runtime.kernel import StandIn
 from p4chain.runtime.registry import Registry
-from p4chain.runtime.site import Member, Site
+from p4chain.runtime.site import GRACE_FOR_WORKERS_SECONDS, Member, Site
 from p4chain.runtime.worker_client import WorkerClient
-from p4chain.traffic import DETOUR_NOTE_SIZE, uplink_mtu
+from p4chain.traffic import uplink_mtu
 
-_ETHERNET, _SHORT_FRAME = 14, 60
 _PROBES, _PROBE_SECONDS = 40, 0.1
 _ANSWER_SECONDS = 120
 
 
 class RemoteSite(Site):
-    """The first worker's kernel stands for the box."""
-
     def __init__(
         self,
         switch: OwnSwitch,
         target: Target,
         links: Sequence[tuple[int, int]],
         interfaces: Collection[str] | None = None,
+        next_term: Callable[[], int] = time.time_ns,
     ) -> None:
         """`links` gives each port its MAC address and MTU; `interfaces` are theirs, if here."""
         self.target, self.device_id = target, switch.device_id
@@ -45,7 +43,10 @@ class RemoteSite(Site):
         self._links = links
         self._interfaces = interfaces
         self._mtu = uplink_mtu(max(mtu for _, mtu in links))
-        self._registry = Registry(switch.registry, switch.worker_ports)
+        self.timeout, self.next_term = switch.timeout, next_term
+        self.wiring = Wiring([Server(port, 1) for port in switch.worker_ports], shares_ports=True)
+        self._registry = Registry(switch.registry, switch.worker_ports, next_term(), switch.timeout)
+        self._first_came_at: float | None = None
         self.members = []
 
     @property
@@ -53,86 +54,103 @@ class RemoteSite(Site):
         return self._switch.endpoint
 
     @property
+    def endpoints(self) -> Sequence[GrpcEndpoint]:
+        return [self._switch.endpoint, *self._switch.others]
+
+    @property
     def details(self) -> str:
-        count = len(self._switch.worker_ports)
-        return f"the switch at {self.endpoint.address} and {count} worker{'s' * (count != 1)}"
+        count, addresses = len(self.members), ", ".join(each.address for each in self.endpoints)
+        switches = "switches" if self._switch.others else "switch"
+        return f"the {switches} at {addresses} and {count} worker{'s' * (count != 1)}"
 
     def missing(self) -> str:
-        if not self.members:
-            if absent := ", ".join(map(str, self._registry.still_missing())):
-                return (
-                    f"at {self._switch.registry.address} for the workers on switch ports {absent}"
-                )
-            ports = self._switch.worker_ports
-            servers = [Server(port, self._registry.at(port).advert.cores) for port in ports]
-            self.wiring = Wiring(servers, shares_ports=True)
-            self.members = [self._member(port) for port in ports]
+        absent = self._registry.still_missing()
+        if len(absent) == len(self._switch.worker_ports):
+            self._first_came_at = None
+        elif self._first_came_at is None:
+            self._first_came_at = time.monotonic()
+        first = self._first_came_at
+        if absent and (first is None or time.monotonic() < first + GRACE_FOR_WORKERS_SECONDS):
+            ports = ", ".join(map(str, absent))
+            return f"at {self._switch.registry.address} for the workers on switch ports {ports}"
+        self.welcome()
         return ""
+
+    @property
+    def has_any_worker(self) -> bool:
+        return self._first_came_at is not None
+
+    def welcome(self) -> None:
+        known, seen = {member.port: member for member in self.members}, self._registry.seen()
+        self.members = [known.get(port) or self._member(port) for port in seen]
 
     def _member(self, port: int) -> Member:
         at = self._registry.at
-        label = f"worker {at(port).advert.name} on switch port {port}"
 
         def call(method: str, request: bytes) -> bytes:
             try:
                 return at(port).submit(method, request).result(_ANSWER_SECONDS)
             except TimeoutError:
-                raise Unreachable(f"{label} does not answer") from None
+                raise Unreachable(f"worker {at(port).advert.name} does not answer") from None
 
         return Member(
             WorkerClient(call),
             lambda: at(port).advert,
             lambda: at(port) if at(port).is_open else None,
-            label,
         )
 
-    def describe(self, plan: Plan, number: int) -> Json:
-        return server_plan(plan, self.wiring.servers, number, self._links)
+    def describe(self, plan: Plan) -> Json:
+        return common_plan(plan, self._links)
+
+    def place_of(self, member: Member) -> Json:
+        return uplink_of(self.wiring, member.port)
 
     def fixtures(self) -> Json:
         return {"uplink_mtu": self._mtu}
 
-    def stand_ins(self, topology: Topology, number: int) -> list[StandIn]:
-        return [] if number else stand_ins(topology, self._interfaces)
+    def stand_ins(self, topology: Topology) -> list[StandIn]:
+        return stand_ins(topology, self._interfaces)
 
-    def test_links(self, plan: Plan) -> None:
-        owners = self.wiring.owners(plan.steering)
-        for member, server in zip(self.members, self.wiring.servers, strict=True):
-            if member.is_ready:
-                self._probe(member, [n for n, (owner, _) in enumerate(owners) if owner == server])
-
-    def _probe(self, member: Member, buckets: Sequence[int]) -> None:
-        full_size = self._mtu + _ETHERNET - TAG_SIZE - DETOUR_NOTE_SIZE
-        longest = 0
-        for _ in range(_PROBES if buckets else 0):
-            for size in (_SHORT_FRAME, full_size):
-                member.client.probe(buckets[0], size)
+    def test_links(self) -> None:
+        waiting = [member for member in self.members if member.is_ready]
+        pulses = [member.client.pulse() for member in waiting]
+        for _ in range(_PROBES):
             time.sleep(_PROBE_SECONDS)
-            cores = member.client.report(groups=False)["cores"]
-            if (longest := max(core["longest_probe"] for core in cores)) == full_size:
+            pulses = [member.client.pulse() for member in waiting]
+            for member, pulse in zip(waiting, pulses, strict=True):
+                member.is_heard = bool(pulse["links"]) or member.is_heard
+            if all(member.is_heard for member in waiting):
                 return
-        if longest:
-            raise Failure(
+        member, pulse = next(
+            pair for pair in zip(waiting, pulses, strict=True) if not pair[0].is_heard
+        )
+        raise self.link_fault(member, hears_short_frames=bool(pulse["short"]))
+
+    def link_fault(self, member: Member, *, hears_short_frames: bool) -> Failure:
+        if hears_short_frames:
+            return Failure(
                 f"full-size frames with a tag do not get through to {member.label}",
                 f"set the MTU of that switch port to at least {self._mtu}",
             )
-        if buckets:
-            raise Failure(
-                f"frames from {member.label} do not come back from the switch",
-                "check its cable, its --device and its --switch-port",
-            )
+        return Failure(
+            f"frames from {member.label} do not come back from the switch",
+            "check its cable, its --device and its --switch-port",
+        )
 
-    async def is_healthy(self, check: Check) -> bool | None:
-        """While a worker is away, the answers that its buckets would get are lost too."""
-        connections = [member.is_ready and member.programmed for member in self.members]
-        if not all(connections):
+    async def is_healthy(self, check: Check, deal: Deal) -> bool | None:
+        """While a worker with buckets is away, the answers that it would get are lost too."""
+        ports = {deal.kernel, *(seat.server for seat in deal.seats)}
+        needed = [member for member in self.members if member.port in ports]
+        connections = [member.is_ready and member.programmed for member in needed]
+        if not all(connections) or not any(m.stands_in and m.port == deal.kernel for m in needed):
             return None
         try:
-            first = self._registry.at(self._switch.worker_ports[0])
-            answer = await asyncio.wrap_future(first.submit("Health", json.dumps(check).encode()))
+            asked = self._registry.at(deal.kernel).submit("Health", json.dumps(check).encode())
+            answer = await asyncio.wrap_future(asked)
         except Unreachable:
             return None
-        return bool(answer) if connections == [m.connection() for m in self.members] else None
+        is_same = connections == [m.connection() for m in needed]
+        return bool(answer) if is_same and any(m.stands_in for m in needed) else None
 
     def close(self) -> None:
         self._registry.close()

@@ -1,9 +1,10 @@
-"""Where a plan runs: one switch, and the servers with the cores."""
+"""Where a plan runs: the switches, and the servers with the cores."""
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from p4chain.compiler.entries import Wiring
 from p4chain.compiler.plan import Plan
 from p4chain.config.ports import Topology
 from p4chain.config.target import Target
+from p4chain.elastic.deal import Deal
 from p4chain.errors import Failure
 from p4chain.functions.base import Json
 from p4chain.runtime.endpoints import GrpcEndpoint
@@ -18,6 +20,9 @@ from p4chain.runtime.health import Check
 from p4chain.runtime.kernel import StandIn
 from p4chain.runtime.records import Advert
 from p4chain.runtime.worker_client import WorkerClient
+
+# How long the others may take to register, once the first worker has.
+GRACE_FOR_WORKERS_SECONDS = 2
 
 
 class Stopped(Failure):
@@ -32,9 +37,28 @@ class Member:
     advert: Callable[[], Advert]
     # Another object each time that it connects, and None while it is away.
     connection: Callable[[], object]
-    label: str
+    own_label: str = ""
     programmed: object = None  # the connection on which it was last brought up to date
+    ready_since: float = 0
     last_report: dict[str, Any] | None = None
+    pulse: dict[str, Any] | None = None  # the latest
+    # On this connection, and None until that is known:
+    is_heard: bool | None = None  # whether its frames come back from the switches
+    stands_in: bool | None = None  # whether its kernel stands for the box
+
+    @property
+    def port(self) -> int:
+        return self.advert().switch_port
+
+    @property
+    def label(self) -> str:
+        return self.own_label or f"worker {self.advert().name} on switch port {self.port}"
+
+    def note_programmed(self, connection: object) -> None:
+        if connection is not self.programmed:
+            self.ready_since, self.pulse = time.monotonic(), None
+            self.is_heard = self.stands_in = None
+        self.programmed = connection
 
     @property
     def is_ready(self) -> bool:
@@ -45,13 +69,20 @@ class Site(ABC):
     target: Target
     device_id = 1
     is_atomic = False  # see Tables
-    # These two are known once nothing is missing.
-    members: list[Member]
+    timeout: float = 0  # see OwnSwitch
+    # Gives a number above all that any controller of this site has had.
+    next_term: Callable[[], int] = staticmethod(time.time_ns)
+    members: list[Member]  # those that have ever come, once nothing is missing
     wiring: Wiring
 
     @property
     @abstractmethod
     def endpoint(self) -> GrpcEndpoint: ...
+
+    @property
+    def endpoints(self) -> Sequence[GrpcEndpoint]:
+        """Of all switches."""
+        return [self.endpoint]
 
     @property
     @abstractmethod
@@ -62,22 +93,36 @@ class Site(ABC):
         """What it still waits for, or ""."""
 
     @abstractmethod
-    def describe(self, plan: Plan, number: int) -> Json:
-        """The plan for that member."""
+    def describe(self, plan: Plan) -> Json:
+        """The part of the plan that all members get."""
+
+    @property
+    def has_any_worker(self) -> bool:
+        return True
+
+    def place_of(self, member: Member) -> Json:
+        """The part that only this one gets."""
+        return {}
+
+    def welcome(self) -> None:  # noqa: B027
+        """Makes members of those that have come."""
 
     @abstractmethod
     def fixtures(self) -> Json:
         """What a member needs beside the plan to start afresh."""
 
     @abstractmethod
-    def stand_ins(self, topology: Topology, number: int) -> list[StandIn]: ...
+    def stand_ins(self, topology: Topology) -> list[StandIn]: ...
 
     @abstractmethod
-    async def is_healthy(self, check: Check) -> bool | None:
+    async def is_healthy(self, check: Check, deal: Deal) -> bool | None:
         """None if there is nobody to ask."""
 
-    def test_links(self, plan: Plan) -> None:  # noqa: B027
+    def test_links(self) -> None:  # noqa: B027
         """Raises a failure unless frames get from the switch to every member and back."""
+
+    def link_fault(self, member: Member, *, hears_short_frames: bool) -> Failure:
+        return Failure(f"frames do not get through to {member.label}")
 
     def check(self) -> None:  # noqa: B027
         """Raises `Stopped` if a process of its own has ended."""

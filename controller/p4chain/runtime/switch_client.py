@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-import asyncio
-import concurrent.futures
-import contextlib
 import itertools
-import logging
+import queue
 import threading
 import time
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-import finsy.p4client
+import finsy
 import grpc
-from finsy.grpcutil import GRPCOptions
-from finsy.proto import p4r, p4r_grpc
+from finsy.proto import p4r, p4r_grpc, rpc_code, rpc_status
 
 from p4chain.compiler.entries import Entry
 from p4chain.errors import Failure, Unreachable
 from p4chain.pipeline import Build
 from p4chain.runtime import wire
 from p4chain.runtime.encoding import Encoder
-from p4chain.runtime.endpoints import MAX_METADATA_BYTES, GrpcEndpoint
+from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.traffic import Tally
-
-T = TypeVar("T")
 
 # Well under gRPC's usual limit of 4 MiB for a message.
 UPDATES_PER_WRITE = 8000
@@ -37,26 +31,12 @@ CONNECT_SECONDS = 5
 _NO_CONNECTION = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
 
 
-class _LastError(logging.Handler):
-    """When connecting fails, finsy only logs the cause and then cancels the caller."""
-
-    error: BaseException | None = None
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.exc_info:
-            self.error = record.exc_info[1]
-
-
-_FINSY_LOG = _LastError()
-logging.getLogger("finsy").addHandler(_FINSY_LOG)
-# finsy has no options for these. The SWX engine can take minutes over one write, and a failed
-# write reports on every update in gRPC's metadata.
-finsy.p4client._DEFAULT_RPC_TIMEOUT = 600.0
-finsy.p4client.GRPCOptions = lambda **_: GRPCOptions(MAX_METADATA_BYTES, 1000)  # type: ignore
+# The SWX engine can take minutes over one write.
+_WRITE_SECONDS = 600
+_WATCH_SECONDS = 0.5
 
 
 def await_server(endpoint: GrpcEndpoint, seconds: float = CONNECT_SECONDS) -> None:
-    """finsy would wait for ever."""
     with endpoint.connect() as channel:
         stub = p4r_grpc.P4RuntimeStub(channel)
         deadline = time.monotonic() + seconds
@@ -76,16 +56,25 @@ def await_server(endpoint: GrpcEndpoint, seconds: float = CONNECT_SECONDS) -> No
             time.sleep(0.05)
 
 
-def _result(answer: concurrent.futures.Future[T]) -> T:
-    try:
-        return answer.result()
-    except (finsy.P4ClientError, grpc.RpcError) as error:
-        raise Failure(f"P4Runtime: {str(error)[:600]}") from None
-    except concurrent.futures.CancelledError:
-        raise Failure(f"P4Runtime: {_FINSY_LOG.error or 'the connection ended'}") from None
+def _failure(error: Exception) -> Failure:
+    """A closed channel raises ValueError."""
+    if not isinstance(error, grpc.RpcError) or error.code() in (
+        *_NO_CONNECTION,
+        grpc.StatusCode.CANCELLED,
+    ):
+        return Unreachable("the connection to the switch has ended")
+    causes = [str(error.details())]
+    trailers: Any = error.trailing_metadata() or ()
+    status = rpc_status.Status.FromString(dict(trailers).get("grpc-status-details-bin", b""))
+    for each in (p4r.Error.FromString(detail.value) for detail in status.details):
+        if each.canonical_code != rpc_code.OK:
+            causes.append(each.message or f"code {each.canonical_code}")
+    return Failure(f"P4Runtime: {'; '.join(filter(None, dict.fromkeys(causes)))[:600]}")
 
 
 class SwitchClient:
+    """It keeps the election id that it starts with, so once outranked it can never write again."""
+
     def __init__(
         self,
         endpoint: GrpcEndpoint,
@@ -94,62 +83,109 @@ class SwitchClient:
         *,
         afresh: bool = True,
         takes_large_writes: bool = False,
+        election_id: int = 0,
     ) -> None:
         """Loads the pipeline, with empty tables; unless `afresh`, only if it runs another."""
         self.encoder = Encoder(build.p4info)
         self.written = 0  # updates of entries so far
         self._device_id = device_id
         self._most_updates = _MOST_UPDATES_PER_WRITE if takes_large_writes else UPDATES_PER_WRITE
-        await_server(endpoint)
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
-        tls = endpoint.tls
         # A later controller outranks an earlier one, whose stream may not have closed yet.
-        options = finsy.SwitchOptions(
-            p4info=self.encoder.info,  # type: ignore[arg-type]
-            p4blob=build.binary,
-            p4force=afresh,
-            device_id=device_id,
-            initial_election_id=time.time_ns(),
-            channel_credentials=tls
-            and finsy.GRPCCredentialsTLS(
-                cacert=tls.ca,
-                cert=tls.certificate,
-                private_key=tls.key,
-                target_name_override=tls.name,
-            ),
-        )
-        self._switch = finsy.Switch("p4chain", endpoint.address, options)
-        try:
-            self._call(self._switch.__aenter__())
-        except BaseException:
-            self._stop_loop()
-            raise
-        # Reads need no arbitration, and finsy would turn each answer into objects of its own.
+        self._election_id = p4r.Uint128(low=election_id or time.time_ns())
+        self._rank: int | None = None  # as the switch last told it, while the stream is open
+        self._has_heard = threading.Event()
+        self._is_closed = threading.Event()
+        self._stream_failure: Failure = Unreachable("the switch does not answer")
+        self._requests: queue.SimpleQueue[p4r.StreamMessageRequest | None] = queue.SimpleQueue()
+        await_server(endpoint)
         self._channel = endpoint.connect()
         self._stub = p4r_grpc.P4RuntimeStub(self._channel)
+        try:
+            self._arbitrate()
+            self._load(build, afresh=afresh)
+        except BaseException:
+            self.close()
+            raise
+
+    def _arbitrate(self) -> None:
+        claim = p4r.MasterArbitrationUpdate(
+            device_id=self._device_id, election_id=self._election_id
+        )
+        self._requests.put(p4r.StreamMessageRequest(arbitration=claim))
+        answers = self._stub.StreamChannel(iter(self._requests.get, None))
+        threading.Thread(target=self._listen, args=(answers,), daemon=True).start()
+        self._has_heard.wait(_WRITE_SECONDS)
+        if self._rank is None:
+            raise self._stream_failure
+        if not self.is_primary:
+            fix = "stop the other controller and restart the switch, or check this machine's clock"
+            raise Failure("the switch has had a controller with a higher election id", fix)
+
+    def _listen(self, answers: Iterator[p4r.StreamMessageResponse]) -> None:
+        try:
+            for answer in answers:
+                if answer.HasField("arbitration"):
+                    self._rank = answer.arbitration.status.code
+                    self._has_heard.set()
+        except grpc.RpcError as error:
+            self._stream_failure = _failure(error)
+        self._rank = None
+        self._has_heard.set()
+
+    def _load(self, build: Build, *, afresh: bool) -> None:
+        config = finsy.P4Schema(self.encoder.info, build.binary).get_pipeline_config()
+        if not afresh and self._cookie() == config.cookie.cookie:
+            return
+        request = p4r.SetForwardingPipelineConfigRequest(
+            device_id=self._device_id,
+            election_id=self._election_id,
+            action=p4r.SetForwardingPipelineConfigRequest.VERIFY_AND_COMMIT,
+            config=config,
+        )
+        try:
+            self._stub.SetForwardingPipelineConfig(request, timeout=_WRITE_SECONDS)
+        except grpc.RpcError as error:
+            raise _failure(error) from None
+
+    def _cookie(self) -> int | None:
+        request = p4r.GetForwardingPipelineConfigRequest(
+            device_id=self._device_id,
+            response_type=p4r.GetForwardingPipelineConfigRequest.COOKIE_ONLY,
+        )
+        try:
+            config = self._stub.GetForwardingPipelineConfig(request, timeout=_WRITE_SECONDS).config
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+                return None
+            raise _failure(error) from None
+        return int(config.cookie.cookie) if config.HasField("cookie") else None
+
+    def close_when_silent(self) -> None:
+        """So that no write waits long for one that is cut off. Switches refuse gRPC's pings."""
+
+        def watch() -> None:
+            while not self._is_closed.wait(_WATCH_SECONDS):
+                try:
+                    self._stub.Capabilities(p4r.CapabilitiesRequest(), timeout=CONNECT_SECONDS)
+                except (grpc.RpcError, ValueError) as error:
+                    if isinstance(_failure(error), Unreachable):
+                        self.close()
+
+        threading.Thread(target=watch, daemon=True).start()
 
     def close(self) -> None:
+        self._is_closed.set()
+        self._requests.put(None)
         self._channel.close()
-        with contextlib.suppress(Failure):
-            self._call(self._switch.__aexit__(None, None, None))
-        self._stop_loop()
 
     @property
     def is_primary(self) -> bool:
-        return self._switch.is_up and self._switch.is_primary
+        return self._rank == rpc_code.OK
 
     @property
     def is_outranked(self) -> bool:
-        return self._switch.is_up and not self._switch.is_primary
-
-    def _stop_loop(self) -> None:
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-
-    def _call(self, work: Coroutine[Any, Any, T]) -> T:
-        return _result(asyncio.run_coroutine_threadsafe(work, self._loop))
+        """By one that is still there."""
+        return self._rank == rpc_code.ALREADY_EXISTS
 
     def insert(self, entries: Iterable[Entry]) -> None:
         rows = self.encoder.rows_of(entries)
@@ -162,27 +198,29 @@ class SwitchClient:
         """
         fields, sent = map(self._as_field, updates), 0
         batch = list(itertools.islice(fields, UPDATES_PER_WRITE))
+        head = p4r.WriteRequest(device_id=self._device_id, election_id=self._election_id)
         while batch:
-            answer = asyncio.run_coroutine_threadsafe(self._send(b"".join(batch)), self._loop)
+            answer = self._send(b"".join([head.SerializeToString(), *batch]))
             sent += len(batch)
             size = max(UPDATES_PER_WRITE, min(sent // 2, self._most_updates))
             try:
                 batch = list(itertools.islice(fields, size))
             finally:
-                _result(answer)
+                if error := answer.exception():
+                    raise _failure(error)
 
     def _as_field(self, update: p4r.Update | bytes) -> bytes:
         self.written += isinstance(update, bytes) or update.entity.HasField("table_entry")
         text = update if isinstance(update, bytes) else update.SerializeToString()
         return wire.nested(_UPDATES, text)
 
-    async def _send(self, fields: bytes) -> None:
-        # finsy's own `write` would copy the updates one by one.
-        if (client := self._switch._p4client) is None or not self._switch.is_up:
-            raise Unreachable("the connection to the switch has ended")
-        request = p4r.WriteRequest.FromString(fields)
-        request.device_id = self._device_id
-        await client.request(request)
+    def _send(self, request: bytes) -> grpc.Future[bytes]:
+        try:
+            stub: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+            stub = self._channel.unary_unary("/p4.v1.P4Runtime/Write")
+            return stub.future(request, timeout=_WRITE_SECONDS)
+        except ValueError as error:
+            raise _failure(error) from None
 
     def _read(self, entities: Sequence[p4r.Entity], seconds: float = 120) -> list[p4r.Entity]:
         request = p4r.ReadRequest(device_id=self._device_id, entities=entities)
@@ -191,6 +229,8 @@ class SwitchClient:
         except grpc.RpcError as error:
             cause = "it does not answer" if error.code() in _NO_CONNECTION else error.details()
             raise Unreachable(f"cannot read the switch: {cause}") from None
+        except ValueError as error:
+            raise _failure(error) from None
 
     def read_entries(self) -> list[p4r.TableEntry]:
         return [

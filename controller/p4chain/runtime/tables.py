@@ -55,6 +55,13 @@ class Tables:
     def remove(self, rows: Iterable[Row]) -> None:
         self._write([(DELETE, (row, None)) for row in rows if row in self.rows])
 
+    def set_apart(self, wanted: set[Row], unwanted: Iterable[Row]) -> None:
+        """At once, for entries that need no other. One with the same key takes another's place."""
+        new = wanted - self.rows
+        self.remove(unwanted)
+        if new:
+            self._replace([row for row in self.rows if row.table == "buckets"], new)
+
     def prepare(self, wanted: set[Row], generation: int) -> None:
         """No packet's fate changes. After a failure, call `read_back`."""
         going, coming = _by_table(self.rows - wanted), _by_table(wanted - self.rows)

@@ -8,6 +8,7 @@ from typing import Any
 
 import grpc
 
+from p4chain.elastic.deal import Deal
 from p4chain.errors import Failure, Unreachable
 from p4chain.functions.base import Json
 from p4chain.runtime import records
@@ -118,6 +119,28 @@ class WorkerClient:
     def update_function(self, function: int, options: Json) -> None:
         self._ask("UpdateFunction", {"function": function, "options": options})
 
-    def probe(self, bucket: int, size: int) -> None:
-        """Sends a frame through the switch and back. `report` tells the longest that came."""
-        self._ask("Probe", {"bucket": bucket, "size": size})
+    def stand_in(self, stand_ins: Sequence[StandIn]) -> list[str]:
+        """Makes these the kernel's only ones. Gives warnings."""
+        return list(self._ask("StandIn", stand_ins))
+
+    def pulse(self) -> dict[str, Any]:
+        """The load since the last one, and how many links have brought its markers back."""
+        return dict(self._ask("Pulse", None))
+
+    def pinned_sessions(self) -> int:
+        return int(self._ask("Pinned", None))
+
+    def dealt(self) -> Deal:
+        record = self._ask("Dealt", None)
+        return Deal.read(record) if record else Deal()
+
+    def expect(self, heirs: Sequence[tuple[int, int]]) -> None:
+        """These buckets' packets wait for these cores, until the next deal."""
+        self._ask("Expect", heirs)
+
+    def yield_buckets(self, heirs: Sequence[tuple[int, int]], *, waits: bool = True) -> bytes:
+        """Gives the buckets' sessions, for these servers. It `waits` for the packets under way."""
+        return self._call("Yield", json.dumps([heirs, waits]).encode())
+
+    def deal(self, deal: Deal, shipments: bytes = b"") -> None:
+        self._call("Deal", f"{records.compact(deal._asdict())}\n".encode() + shipments)

@@ -17,6 +17,8 @@ from p4chain.compiler.proof import prove
 from p4chain.config.chains import Config
 from p4chain.config.source import Source
 from p4chain.config.target import Target
+from p4chain.elastic.dealer import Wishes
+from p4chain.elastic.steward import Steward
 from p4chain.errors import Conflict, Failure, InputError, Unreachable
 from p4chain.reports import alert_record
 from p4chain.runtime.blueprint import Blueprint, class_rows
@@ -26,7 +28,7 @@ from p4chain.runtime.reconciler import Reconciler
 from p4chain.runtime.site import Site
 from p4chain.service.balancers import Balancers, updates_for
 from p4chain.service.events import Events, timestamp
-from p4chain.service.store import Revision, Store
+from p4chain.service.store import AnyStore, Revision
 from p4chain.traffic import Tallies, Tally
 
 Edit = Callable[[Source], Source]
@@ -69,13 +71,18 @@ class Controller:
 
     def __init__(
         self,
-        store: Store,
+        store: AnyStore,
         target: Target,
         events: Events,
         file: Source | None,
         adapt: Callable[[Config], Config] = lambda config: config,
+        *,
+        replaces: bool = False,
     ) -> None:
-        """Compiles, and touches neither the store's revisions nor a switch."""
+        """Compiles, and touches neither the store's revisions nor a switch.
+
+        If it `replaces`, the file holds whatever the store has.
+        """
         self.store = store
         self.target = target
         self.events = events
@@ -84,23 +91,50 @@ class Controller:
         self._adapt = adapt
         self._changing = threading.RLock()
         self._reconciler: Reconciler | None = None
+        self._steward: Steward | None = None
+        self._file, self._replaces = file, replaces
+        self._load()
+
+    def _load(self) -> None:
+        self._loaded_number = self.store.latest_number()
         # A secret seed keeps outsiders from aiming at one bucket or guessing NAT ports.
-        self._seed: int = store.note("seed") or secrets.randbits(64)
-        self.trial = (trial := store.note("trial")) and Trial(*trial)
-        self._saved_retired = store.note("retired") or {}
+        self._seed: int = self.store.note("seed") or secrets.randbits(64)
+        self._read_notes()
         self._unsaved: dict[str, object] | None = None
         with without_collections():
-            self.current = self._first_configuration(file)
+            self.current = self._first_configuration(self._file)
+
+    def _read_notes(self) -> None:
+        self.trial = (trial := self.store.note("trial")) and Trial(*trial)
+        self._saved_retired = self.store.note("retired") or {}
+
+    def catch_up(self) -> None:
+        """With what another controller has stored. Call it only while it is not attached."""
+        with self._changing:
+            if self.store.latest_number() != self._loaded_number:
+                self._file = self._file if self._replaces else None
+                try:
+                    self._load()
+                except BaseException:
+                    self._loaded_number = 0
+                    raise
+            elif self._unsaved is None:
+                self._read_notes()
+
+    def _is_news(self, file: Source) -> bool:
+        """Controllers that share a store each have a file, so there none is news by itself."""
+        return self._replaces or not (self.store.election or file.digest == self.store.note("file"))
 
     def _first_configuration(self, file: Source | None) -> Current:
         """The store's, unless the file has been edited since it was last read."""
         latest = next(iter(self.store.history()), None)
-        if latest is not None and (file is None or file.digest == self.store.note("file")):
+        if latest is not None and (file is None or not self._is_news(file)):
             source = self.store.source(latest.number)
             if file is not None and file.digest != source.digest:
+                why = "only fills an empty store" if self.store.election else "is unchanged"
                 self.events.tell(
                     "warning",
-                    f"{file.name} is unchanged, so revision {latest.number} ({latest.origin}) "
+                    f"{file.name} {why}, so revision {latest.number} ({latest.origin}) "
                     f"stays in force; to go back to the file, run: p4chain apply {file.name}",
                 )
             return Current(latest, source, self._stored_plan(source))
@@ -131,17 +165,28 @@ class Controller:
 
     def _save(self, source: Source, plan: Plan, origin: str, notes: dict[str, object]) -> Current:
         numbering = [*plan.numbering, plan.steering.buckets]
-        return Current(
-            self.store.add(source, origin, notes | {"numbering": numbering}), source, plan
-        )
+        revision = self.store.add(source, origin, notes | {"numbering": numbering})
+        self._loaded_number, self._file = revision.number, None
+        return Current(revision, source, plan)
 
     # The site
 
     @property
     def reconciler(self) -> Reconciler:
         if self._reconciler is None:
-            raise Unreachable("the data plane is not up yet", "see p4chain status")
+            raise self._not_attached()
         return self._reconciler
+
+    @property
+    def steward(self) -> Steward:
+        if self._steward is None:
+            raise self._not_attached()
+        return self._steward
+
+    def _not_attached(self) -> Unreachable:
+        if (election := self.store.election) and not election.is_leader:
+            return election.refusal()
+        return Unreachable("the data plane is not up yet", "see p4chain status")
 
     @property
     def is_attached(self) -> bool:
@@ -156,11 +201,13 @@ class Controller:
         """Brings the site to the current plan. Gives how many updates the switch took."""
         with self._changing, without_collections():
             retired = Tallies({name: Tally(*pair) for name, pair in self._saved_retired.items()})
-            reconciler = Reconciler(site, self.current.plan, self.events.tell, retired)
+            wishes = Wishes(**self.store.note("wishes") or {})
+            reconciler = Reconciler(site, self.current.plan, self.events.tell, retired, wishes)
             groups = self.balancers.successors(self.current.plan.config)
             reconciler.updates = updates_for(groups)
             written = reconciler.connect()
-            self._reconciler = reconciler
+            self._reconciler, self._steward = reconciler, Steward(reconciler)
+            self._steward.start()
             if self._unsaved is not None:
                 revision, source, plan = self.current
                 self.current = self._save(source, plan, revision.origin, self._unsaved)
@@ -172,6 +219,9 @@ class Controller:
         with self._changing:
             reconciler, self._reconciler = self._reconciler, None
             self.balancers.watch({})
+            if self._steward is not None:
+                self._steward.stop()
+            self._steward = None
             if reconciler is not None:
                 if withdraws:
                     reconciler.withdraw()
@@ -196,7 +246,9 @@ class Controller:
 
     async def _is_healthy(self, check: Check) -> bool | None:
         reconciler = self._reconciler
-        return await reconciler.site.is_healthy(check) if reconciler else None
+        return (
+            await reconciler.site.is_healthy(check, reconciler.dealer.deal) if reconciler else None
+        )
 
     def _publish(self, group: Backends, news: str) -> None:
         with self._changing:

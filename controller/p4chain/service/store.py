@@ -1,4 +1,4 @@
-"""What a controller must remember, in SQLite."""
+"""What a controller must remember, and its keeping in SQLite."""
 
 from __future__ import annotations
 
@@ -11,12 +11,16 @@ import sqlite3
 import threading
 import time
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from p4chain.config.source import Source
 from p4chain.errors import Failure, Location, Missing
+
+if TYPE_CHECKING:
+    from p4chain.service.election import Election
 
 KEPT_REVISIONS = 500
 
@@ -49,8 +53,42 @@ def default_folder(chain_file: Path) -> Path:
     return home / "p4chain" / hashlib.sha256(bytes(chain_file.absolute())).hexdigest()[:16]
 
 
-class Store:
-    """One controller at a time has it. The latest revision is the one in force."""
+class AnyStore(ABC):
+    """The latest revision is the one in force."""
+
+    folder: Path  # on this machine
+    election: Election | None = None  # if several controllers share it
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def note(self, name: str) -> Any: ...
+
+    @abstractmethod
+    def set_notes(self, **notes: object) -> None: ...
+
+    @abstractmethod
+    def add(self, source: Source, origin: str, notes: Mapping[str, object]) -> Revision:
+        """With the notes, all or nothing."""
+
+    @abstractmethod
+    def history(self) -> list[Revision]:
+        """The latest first."""
+
+    @abstractmethod
+    def source(self, number: int) -> Source: ...
+
+    def latest_number(self) -> int | None:
+        return next((revision.number for revision in self.history()), None)
+
+    def next_term(self) -> int:
+        """Switches and workers obey the controller with the highest."""
+        return time.time_ns()
+
+
+class Store(AnyStore):
+    """One controller at a time has it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -107,12 +145,15 @@ class Store:
             found = db.execute("SELECT json FROM notes WHERE name = ?", (name,)).fetchone()
         return found and json.loads(found[0])
 
+    def notes(self) -> dict[str, object]:
+        with self._transaction() as db:
+            return {name: json.loads(text) for name, text in db.execute("SELECT * FROM notes")}
+
     def set_notes(self, **notes: object) -> None:
         with self._transaction() as db:
             _set_notes(db, notes)
 
     def add(self, source: Source, origin: str, notes: Mapping[str, object]) -> Revision:
-        """With the notes, all or nothing."""
         with self._transaction() as db:
             row = (now := time.time()), origin, source.name, _put_text(db, source.text)
             number = db.execute("INSERT INTO revisions VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
@@ -132,7 +173,6 @@ class Store:
         return Revision(number, now, origin)
 
     def history(self) -> list[Revision]:
-        """The latest first."""
         with self._transaction() as db:
             rows = db.execute("SELECT number, time, origin FROM revisions ORDER BY number DESC")
             return [Revision(*row) for row in rows]

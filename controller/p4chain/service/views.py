@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 
 from p4chain import __version__
 from p4chain.compiler.placement import classes_of, placement, places
 from p4chain.compiler.plan import Plan
 from p4chain.functions.base import Json
 from p4chain.reports import statistics_record
+from p4chain.service import scaling
 from p4chain.service.controller import Controller
 from p4chain.service.events import timestamp
 from p4chain.service.store import Revision
@@ -25,10 +27,28 @@ def revision_record(revision: Revision) -> Json:
 def troubles(controller: Controller) -> list[str]:
     """Why it is not ready."""
     if not controller.is_attached:
-        return ["the data plane is not up yet"]
+        election = controller.store.election
+        return [
+            election.refusal().cause
+            if election and not election.is_leader
+            else "the data plane is not up yet"
+        ]
     reconciler = controller.reconciler
-    away = [member.label for member in reconciler.site.members if not member.is_ready]
-    return [f"{name} is away" for name in ["the switch"] * (reconciler.switch is None) + away]
+    site = reconciler.site
+    away = [
+        f"the switch{f' at {e.address}' * (len(site.endpoints) > 1)}"
+        for e in reconciler.switches.away
+    ]
+    away += [member.label for member in site.members if not member.is_ready]
+    unseen = site.wiring.worker_exits.keys() - {member.port for member in site.members}
+    away += [f"the worker on switch port {port}" for port in sorted(unseen)]
+    deaf = [m.label for m in site.members if m.is_ready and m.is_heard is False]
+    return [f"{name} is away" for name in away] + [f"the link to {name} fails" for name in deaf]
+
+
+def leader(controller: Controller) -> Json:
+    election = controller.store.election
+    return {"leads": election is None or election.is_leader, "leader": election and election.leader}
 
 
 def status(controller: Controller) -> Json:
@@ -41,11 +61,13 @@ def status(controller: Controller) -> Json:
         "uptime_seconds": round(time.time() - controller.started),
         "ready": not (found := troubles(controller)),
         "troubles": found,
+        **leader(controller),
         "trial": trial and {"fallback": trial.fallback, "deadline": timestamp(trial.deadline)},
         "ports": [port.name for port in plan.config.topology.ports],
         "chains": [chain.name for chain in plan.config.chains],
         "switches": switches(controller),
         "workers": workers(controller),
+        "scale": scaling.groups(controller) if controller.is_attached else [],
     }
 
 
@@ -54,19 +76,28 @@ def switches(controller: Controller) -> list[Json]:
         return []
     reconciler = controller.reconciler
     with reconciler.lock:
-        site, used = reconciler.site, reconciler.blueprint.entry_counts
-        record = {"address": site.endpoint.address, "device_id": site.device_id}
-        record |= {"connected": reconciler.switch is not None, "generation": reconciler.generation}
-        record |= {"updates_written": reconciler.switch.written if reconciler.switch else 0}
+        site, links = reconciler.site, reconciler.switches.links
+        dealt = reconciler.dealt_rows(reconciler.plan, reconciler.dealer.deal)
+        used = reconciler.blueprint.entry_counts + Counter(row.table for row in dealt)
         tables = {
             name: {"used": used[name], "size": size} for name, size in site.target.sizes.items()
         }
-        return [record | {"tables": tables}]
+        return [
+            {
+                "address": endpoint.address,
+                "device_id": site.device_id,
+                "connected": endpoint in links,
+                "generation": reconciler.generation,
+                "updates_written": links[endpoint].client.written if endpoint in links else 0,
+                "tables": tables,
+            }
+            for endpoint in site.endpoints
+        ]
 
 
 def workers(controller: Controller) -> list[Json]:
     members = controller.reconciler.site.members if controller.is_attached else []
-    return [m.advert().model_dump() | {"connected": m.is_ready} for m in members]
+    return [scaling.worker_record(controller, member) for member in members]
 
 
 def cores(controller: Controller, *, afresh: bool = True) -> list[Json]:
@@ -74,6 +105,7 @@ def cores(controller: Controller, *, afresh: bool = True) -> list[Json]:
     reconciler = controller.reconciler
     if afresh:
         reconciler.reports(groups=False)
+    dealt, parked = scaling.core_records(controller), {"buckets": 0, "chain": None}
     return [
         {
             "worker": member.advert().name,
@@ -84,6 +116,7 @@ def cores(controller: Controller, *, afresh: bool = True) -> list[Json]:
             "sessions": core["sessions"],
             "busy_seconds": core["busy_nanoseconds"] / 1e9,
         }
+        | dealt.get((member.port, number), parked)
         for member in reconciler.site.members
         for number, core in enumerate((member.last_report or {}).get("cores", ()))
     ]

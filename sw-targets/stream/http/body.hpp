@@ -32,6 +32,12 @@ class Body {
   // The receiver learns of its end only by the connection's.
   [[nodiscard]] bool needs_close() const { return framing_ == Framing::until_close && !is_held_; }
 
+  // The reader has added the same handlers. zlib cannot give out its state.
+  void archive(Archive& archive) {
+    archive.is_pinned |= inflater_.has_value();
+    archive(handlers, framing_, is_held_, is_flushed_, raw_head_, ready_, trailers_);
+  }
+
   Stack handlers;
 
  private:

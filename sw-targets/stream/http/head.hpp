@@ -6,11 +6,15 @@
 #include <string_view>
 #include <vector>
 
+#include "stream/archive.hpp"
+
 namespace p4chain::stream {
 
 struct Field {
   std::string name;
   std::string value;
+
+  void archive(Archive& archive) { archive(name, value); }
 };
 
 struct Head {
@@ -23,6 +27,10 @@ struct Head {
   std::string reason;
   std::vector<Field> fields;
   bool is_edited = false;
+
+  void archive(Archive& archive) {
+    archive(is_request, line, method, target, version, status, reason, fields, is_edited);
+  }
 
   [[nodiscard]] bool is_old() const { return version != "HTTP/1.1"; }
   // The values of all fields of that name, joined by commas.

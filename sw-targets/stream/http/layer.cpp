@@ -147,20 +147,41 @@ void HttpLayer::take_head(Leg& leg, Rope& out) {
   }
 }
 
+void HttpLayer::archive(Archive& archive, Context& /*context*/) {
+  archive(dialogue_, has_begun_, hello_pieces_, owes_continue_, refusal_, refuser_,
+          unsent_requests_);
+  for (Leg& leg : legs_) {
+    const auto authors =
+        archive.agreed(leg.body ? leg.body->handlers.authors() : std::vector<unsigned>());
+    for (const unsigned author : archive.is_reading() ? authors : std::vector<unsigned>()) {
+      const auto member = std::ranges::find(members_, author, &Member::author);
+      Archive::require(member != members_.end());
+      offer_body(leg, *member);
+    }
+    archive(leg.parser, leg.members, leg.raw_head, leg.has_leaked, leg.must_close);
+    if (leg.body) {
+      archive(*leg.body);
+    }
+  }
+}
+
+void HttpLayer::offer_body(Leg& leg, const Member& member) {
+  if (auto handler = member.function->open_body(member.connection, leg.direction)) {
+    if (!leg.body) {
+      leg.body = std::make_unique<Body>(context_, leg.parser, leg.raw_head, leg.direction);
+    }
+    leg.body->handlers.add({.handler = std::move(handler),
+                            .author = member.author,
+                            .level = Level::resized,
+                            .directions = BOTH_DIRECTIONS});
+  }
+}
+
 void HttpLayer::open_body(Leg& leg, Rope& out) {
   Head& head = leg.parser.head;
   const size_t count = std::min(leg.members, members_.size());
   for (size_t step = 0; step < count; ++step) {
-    const Member& member = members_[head.is_request ? step : count - 1 - step];
-    if (auto handler = member.function->open_body(member.connection, leg.direction)) {
-      if (!leg.body) {
-        leg.body = std::make_unique<Body>(context_, leg.parser, leg.raw_head, leg.direction);
-      }
-      leg.body->handlers.add({.handler = std::move(handler),
-                              .author = member.author,
-                              .level = Level::resized,
-                              .directions = BOTH_DIRECTIONS});
-    }
+    offer_body(leg, members_[head.is_request ? step : count - 1 - step]);
   }
   if (leg.body && Body::is_too_long(leg.parser)) {
     leg.body.reset();

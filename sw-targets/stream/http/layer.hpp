@@ -25,13 +25,14 @@ class HttpFunction {
 // With `Connection: close`, and no body for a HEAD.
 std::string response_text(std::string_view status, std::string_view text, bool has_body = true);
 
-class HttpLayer final : public Handler {
+class HttpLayer final : public MovableHandler {
  public:
   explicit HttpLayer(Context& context);
 
   // From the client's side on.
   void add(const HttpFunction& function, const Connection& connection, unsigned author);
   void on_data(Stream& stream) override;
+  void archive(Archive& archive, Context& context) override;
 
  private:
   struct Member {
@@ -57,6 +58,7 @@ class HttpLayer final : public Handler {
   void read(Leg& leg, Rope& in, Rope& out);
   void take_head(Leg& leg, Rope& out);
   void open_body(Leg& leg, Rope& out);
+  void offer_body(Leg& leg, const Member& member);
   void end_message(Leg& leg, Rope& out);
   void pause(Leg& leg, Cue cue, Rope& out);
   void refuse(std::string response, size_t member);

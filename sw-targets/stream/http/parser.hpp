@@ -24,6 +24,8 @@ struct Dialogue {
   bool has_request = false;
   bool has_response = false;
   bool is_tunnel = false;
+
+  void archive(Archive& archive) { archive(unanswered, has_request, has_response, is_tunnel); }
 };
 
 enum class Framing : uint8_t { none, sized, chunked, until_close };
@@ -68,6 +70,10 @@ class HttpParser {
   [[nodiscard]] bool is_surely_http() const;
   [[nodiscard]] bool is_likely_http() const;
   [[nodiscard]] size_t memory() const;
+
+  void archive(Archive& archive) {
+    archive(head, framing, length, request, state_, text_, line_start_, chunk_line_, left_);
+  }
 
  private:
   enum class State : uint8_t {

@@ -28,6 +28,15 @@ struct Watched {
   }
 
   void trim(size_t size) { window.drop(window.size() - std::min(window.size(), size)); }
+  // Hyperscan's state fits only the processor that made it. No rule looks beyond the window, so the
+  // reader scans that again.
+  void archive(Archive& archive, const Scanner& scanner, unsigned core) {
+    archive(window, end, armed, matched);
+    for (size_t at = 0; archive.is_reading() && at < window.size(); at += window.piece(at).size()) {
+      scanner.scan(cursor, window.piece(at), core);
+    }
+  }
+
   [[nodiscard]] uint64_t start() const { return end - window.size(); }
   [[nodiscard]] size_t rules() const { return armed.size() + matched.size(); }
 };
@@ -55,7 +64,7 @@ struct Way {
   size_t head_bytes = 0;  // of one that is not whole yet
 };
 
-class Inspector final : public Handler {
+class Inspector final : public MovableHandler {
  public:
   Inspector(const RuleSet& rules, const Connection& connection)
       : set_(rules), connection_(connection) {}
@@ -85,6 +94,34 @@ class Inspector final : public Handler {
       std::destroy_at(&way);
       std::construct_at(&way);
       is_passed_ &= is_tcp;
+    }
+  }
+
+  void archive(Archive& archive, Context& context) override {
+    archive(is_established_, is_passed_, speaker_, dialogue_);
+    for (const Direction direction : {TO_SERVER, TO_CLIENT}) {
+      Way& way = ways_[direction];
+      archive(way.is_ready, way.is_watched, way.reads_raw, way.reads_http, way.reads_bodies,
+              way.blocks_http, way.scanned, way.turn, way.unfiltered_message_rules, way.head_bytes);
+      way.raw.archive(archive, *set_.raw, context.core);
+      if (archive.agreed(way.parser != nullptr)) {
+        if (archive.is_reading()) {
+          way.parser = std::make_unique<HttpParser>(dialogue_, direction == TO_SERVER);
+        }
+        archive(*way.parser);
+      }
+      if (archive.agreed(way.message != nullptr)) {
+        if (archive.is_reading()) {
+          way.message = std::make_unique<HttpMessage>();
+        }
+        archive.is_pinned |= way.message->inflater != nullptr;
+        archive(way.message->buffers, way.message->is_undecodable);
+        way.message->body.archive(archive, *set_.bodies, context.core);
+      }
+    }
+    if (archive.is_reading()) {
+      charge_.emplace(context.account);
+      charge_memory();
     }
   }
 

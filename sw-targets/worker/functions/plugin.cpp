@@ -66,7 +66,8 @@ class Plugin final : public stream::StreamFunction {
 }  // namespace
 
 std::unique_ptr<Function> make_plugin(const FunctionSetup& setup) {
-  return std::make_unique<Streaming>(setup.options, std::make_shared<Plugin>(setup.options));
+  return std::make_unique<Streaming>(setup.options, std::make_shared<Plugin>(setup.options),
+                                     Drop::stream, true);
 }
 
 }  // namespace p4chain

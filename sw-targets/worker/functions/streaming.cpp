@@ -52,8 +52,9 @@ Streaming::Streaming(const Json& options) {
 }
 
 Streaming::Streaming(const Json& options, std::shared_ptr<const stream::StreamFunction> function,
-                     Drop reason)
+                     Drop reason, bool is_pinned)
     : Streaming(options) {
+  use_.is_pinned = is_pinned;
   use_.reason = reason;
   if (options.at("on_bodies")) {
     use_.http = std::make_shared<OnBodies>(std::move(function), use_.directions);

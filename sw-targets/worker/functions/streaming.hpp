@@ -10,7 +10,7 @@ namespace p4chain {
 class Streaming final : public Function {
  public:
   Streaming(const Json& options, std::shared_ptr<const stream::StreamFunction> function,
-            Drop reason = Drop::stream);
+            Drop reason = Drop::stream, bool is_pinned = false);
   Streaming(const Json& options, std::shared_ptr<const stream::HttpFunction> function);
 
   Drop visit(Visit& /*visit*/) override { return Drop::none; }

@@ -1,0 +1,135 @@
+"""Evens out the load of some cores by moving few buckets."""
+
+from __future__ import annotations
+
+import bisect
+import heapq
+import math
+from collections.abc import Sequence
+
+# What it aims for, and what it settles for, as a factor on the best that it knows.
+_AIM, _ENOUGH = 1.02, 1.05
+# In turn: how far above the emptiest a core may be, in levels, and still keep its next bucket.
+# With 0 it deals all anew, heaviest first, and so reaches the level for certain.
+_ATTACHMENTS = (math.inf, 0.5, 0.1, 0)
+
+
+def level(loads: Sequence[float], cores: int) -> float:
+    """What dealing the heaviest first gives, but for buckets that need a core to themselves."""
+    order, total, giants = sorted(loads, reverse=True), sum(loads), 0
+    while giants < min(cores, len(order)) - 1 and order[giants] > total / (cores - giants):
+        total -= order[giants]
+        giants += 1
+    totals = [0.0] * (cores - giants)
+    for load in order[giants:]:
+        heapq.heapreplace(totals, totals[0] + load)
+    return max(totals)
+
+
+def best_peak(loads: Sequence[float], cores: int) -> float:
+    return max(level(loads, cores), *loads)
+
+
+def peak(owners: Sequence[int], loads: Sequence[float], cores: int) -> float:
+    totals = [0.0] * cores
+    for owner, load in zip(owners, loads, strict=True):
+        totals[owner] += load
+    return max(totals)
+
+
+def even_out(owners: Sequence[int | None], loads: Sequence[float], cores: int) -> list[int]:
+    """Gives each bucket's core, and each core a bucket. One whose owner is None must move."""
+    target = level(loads, cores)
+    order = sorted(range(len(loads)), key=lambda bucket: -loads[bucket])
+    for attachment in _ATTACHMENTS:
+        ranked = _Round([owners[b] for b in order], [loads[b] for b in order], cores, target * _AIM)
+        dealt = dict(zip(order, ranked.deal(attachment * target if target else 0), strict=True))
+        result = [dealt[bucket] for bucket in range(len(loads))]
+        if peak(result, loads, cores) <= max(target, *loads) * _ENOUGH:
+            break
+    return result
+
+
+class _Least:
+    """A number for each core, and the core with the least."""
+
+    def __init__(self, values: list[float]) -> None:
+        self.values = values
+        self._heap = sorted((value, core) for core, value in enumerate(values))
+
+    def add(self, core: int, more: float) -> None:
+        self.values[core] += more
+        heapq.heappush(self._heap, (self.values[core], core))
+
+    def first(self) -> tuple[float, int]:
+        while self._heap[0][0] != self.values[self._heap[0][1]]:
+            heapq.heappop(self._heap)
+        return self._heap[0]
+
+
+class _Round:
+    """Settles the buckets from the heaviest on. Each can push only lighter ones off a core."""
+
+    def __init__(
+        self, owners: list[int | None], loads: list[float], cores: int, limit: float
+    ) -> None:
+        self._first_owners = owners
+        self._owners = list(owners)
+        self._loads = loads
+        self._limits = [limit] * cores
+        self._unsettled: list[list[int]] = [[] for _ in range(cores)]  # the lightest first
+        for bucket in reversed(range(len(loads))):
+            if (owner := owners[bucket]) is not None:
+                self._unsettled[owner].append(bucket)
+        self._totals = _Least([sum(loads[b] for b in own) for own in self._unsettled])
+        self._settled = _Least([0.0] * cores)
+
+    def deal(self, attachment: float) -> list[int]:
+        result: list[int] = []
+        for bucket, load in enumerate(self._loads):
+            if (core := self._owners[bucket]) is not None:
+                self._unsettled[core].pop()
+                self._totals.add(core, -load)
+            core = self._core_for(bucket, core, attachment)
+            self._limits[core] = max(self._limits[core], load * _AIM)
+            self._totals.add(core, load)
+            self._settled.add(core, load)
+            self._shed(core)
+            result.append(core)
+        return _with_no_idle_core(result, len(self._limits))
+
+    def _core_for(self, bucket: int, owner: int | None, attachment: float) -> int:
+        load, settled = self._loads[bucket], self._settled.values
+        least, emptiest = self._settled.first()
+        if owner is not None and settled[owner] <= least + attachment:
+            return owner
+        if attachment == math.inf:
+            for core in (self._first_owners[bucket], self._totals.first()[1]):
+                if core is not None and self._totals.values[core] + load <= self._limits[core]:
+                    return core
+        first = self._first_owners[bucket]
+        return first if first is not None and settled[first] == least else emptiest
+
+    def _shed(self, core: int) -> None:
+        """As few as will do, and rather those that another core has room for."""
+        own, load_of = self._unsettled[core], self._loads.__getitem__
+        while own and (excess := self._totals.values[core] - self._limits[core]) > 0:
+            least, emptiest = self._totals.first()
+            fitting = bisect.bisect_right(own, self._limits[emptiest] - least, key=load_of)
+            enough = bisect.bisect_left(own, excess, key=load_of)
+            bucket = own.pop(min(enough, max(fitting - 1, 0)))
+            self._owners[bucket] = None
+            self._totals.add(core, -load_of(bucket))
+
+
+def _with_no_idle_core(owners: list[int], cores: int) -> list[int]:
+    """The lightest buckets come last."""
+    counts = [0] * cores
+    for owner in owners:
+        counts[owner] += 1
+    idle = [core for core, count in enumerate(counts) if not count]
+    for bucket in reversed(range(len(owners))):
+        if idle and counts[owners[bucket]] > 1:
+            counts[owners[bucket]] -= 1
+            owners[bucket] = idle.pop()
+    return owners

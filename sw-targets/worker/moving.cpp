@@ -1,0 +1,245 @@
+// How sessions leave a worker with their bucket, and how the next one takes them in.
+#include <algorithm>
+
+#include "worker/worker.hpp"
+
+namespace p4chain {
+namespace {
+
+using stream::Archive;
+
+const PlannedFunction* function_named(const Plan& plan, uint64_t memory_key) {
+  const auto found = std::ranges::find(plan.functions, memory_key, &PlannedFunction::memory_key);
+  return found == plan.functions.end() ? nullptr : &*found;
+}
+
+// Gives nothing if they are pinned. Another server has only the functions of the plan in force.
+std::string written(SessionStreams& streams, const Plan& plan, uint64_t now) {
+  std::string bytes;
+  Archive archive = Archive::writing(bytes, now);
+  archive(streams.is_of_earlier_plan);
+  archive.count(streams.rows.size());
+  for (auto& [stage, position] : streams.rows) {
+    archive(position, stage->context.limits);
+    archive.agreed(stage->is_turned());
+    archive.count(stage->size());
+    for (unsigned author = 0; author < stage->size(); ++author) {
+      stream::Use use = stage->use(author);
+      archive.is_pinned |= function_named(plan, use.memory_key) == nullptr;
+      archive(use.memory_key, use.rule, use.flow);
+    }
+    archive(*stage);
+  }
+  return archive.is_pinned ? "" : bytes;
+}
+
+}  // namespace
+
+std::shared_ptr<SessionStreams> Worker::read_streams(std::string_view bytes) const {
+  auto streams = std::make_shared<SessionStreams>();
+  Archive archive = Archive::reading(bytes, now_);
+  archive(streams->is_of_earlier_plan);
+  streams->rows.resize(archive.count(0));
+  for (auto& [stage, position] : streams->rows) {
+    stream::Limits limits;
+    archive(position, limits);
+    stage = std::make_unique<stream::Stage>(limits, archive.agreed(false));
+    stage->context.core = context_.core;
+    stage->context.is_replay = !link_.topology().is_live;
+    for (size_t left = archive.count(0); left != 0; --left) {
+      const PlannedFunction* planned = function_named(*plan_, archive.agreed(uint64_t{0}));
+      if (planned == nullptr) {
+        return nullptr;
+      }
+      const uint32_t rule = archive.agreed(uint32_t{0});
+      const auto index = static_cast<int32_t>(planned - plan_->functions.data());
+      stage->add(use_of(index, rule, archive.agreed(Flow{})));
+    }
+    archive(*stage);
+  }
+  return streams;
+}
+
+Migrant Worker::copy_of(const Sessions& sessions, const Plan& plan, Sessions::Ref ref) {
+  Migrant migrant{.session = sessions.session(ref), .opening = sessions.opening(ref)};
+  for (const Step& step : plan.lanes[migrant.session.lane].steps) {
+    if (step.state_key != 0) {
+      const uint8_t* state = sessions[ref].block() + step.state;
+      migrant.states.push_back({.key = step.state_key, .bytes = {state, state + step.state_size}});
+    }
+  }
+  return migrant;
+}
+
+// The state is zeroed, so that the functions do not count it as ended.
+Migrant Worker::take_out(Sessions& sessions, const Plan& plan, Sessions::Ref ref) {
+  Migrant migrant = copy_of(sessions, plan, ref);
+  for (const Step& step : plan.lanes[migrant.session.lane].steps) {
+    std::fill_n(sessions[ref].block() + step.state, step.state_key != 0 ? step.state_size : 0, 0);
+  }
+  if (migrant.session.has_streams) {
+    (migrant.streams = sessions.streams(ref))->is_timed = false;
+    migrant.pinned_at = migrant.streams->pinned_at;
+  }
+  end_untold(sessions, ref);
+  return migrant;
+}
+
+void Worker::end_untold(Sessions& sessions, Sessions::Ref ref) {
+  goes_on_elsewhere_ = true;
+  sessions.end(ref);
+  goes_on_elsewhere_ = false;
+}
+
+void Worker::forget_untimed() {
+  std::erase_if(timed_, [](const std::weak_ptr<SessionStreams>& item) {
+    const std::shared_ptr<SessionStreams> streams = item.lock();
+    return !streams || !streams->is_timed;
+  });
+}
+
+bool Worker::write_streams(Migrant& migrant) const {
+  const std::shared_ptr<SessionStreams> streams = std::exchange(migrant.streams, nullptr);
+  if (!streams || migrant.pinned_at != NO_SERVER) {
+    return true;
+  }
+  migrant.written_streams = written(*streams, *plan_, now_);
+  return !migrant.written_streams.empty();
+}
+
+Migrant Worker::send_away(Sessions::Ref ref) {
+  Migrant migrant{};
+  if ((*sessions_)[ref].has_streams) {
+    migrant.streams = sessions_->streams(ref);
+    migrant.pinned_at = migrant.streams->pinned_at;
+  }
+  if (!write_streams(migrant)) {
+    has_pinned_ = true;
+    return {.session = sessions_->session(ref),
+            .opening = sessions_->opening(ref),
+            .pinned_at = link_.topology().own_server()};
+  }
+  Migrant leaving = take_out(*sessions_, *plan_, ref);
+  leaving.streams.reset();
+  leaving.written_streams = std::move(migrant.written_streams);
+  return leaving;
+}
+
+std::vector<Parcel> Worker::give_up(const BucketSet& buckets, bool leaves_server) {
+  for (const Sessions::Ref ref :
+       earlier_sessions_ ? earlier_sessions_->in_buckets(buckets) : std::vector<Sessions::Ref>()) {
+    move_over(ref);
+  }
+  std::vector<Parcel> parcels(MAX_BUCKETS);
+  for (const Sessions::Ref ref : sessions_->in_buckets(buckets)) {
+    std::vector<Migrant>& migrants = parcels[(*sessions_)[ref].bucket].migrants;
+    migrants.push_back(leaves_server ? send_away(ref) : take_out(*sessions_, *plan_, ref));
+  }
+  forget_untimed();
+  offloader_.withdraw_all();
+  for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
+    parcels[bucket].bucket = bucket;
+    if (buckets[bucket]) {
+      Archive archive = Archive::writing(parcels[bucket].fragments, now_);
+      fragments_.move(archive, bucket);
+      joiner_.move(archive, bucket);
+    }
+  }
+  std::erase_if(parcels, [&](const Parcel& parcel) { return !buckets[parcel.bucket]; });
+  return parcels;
+}
+
+void Worker::take_in(Parcel& parcel) {
+  for (Migrant& migrant : parcel.migrants) {
+    take_in(migrant, true);
+  }
+  if (!parcel.fragments.empty()) {
+    Archive archive = Archive::reading(parcel.fragments, now_);
+    fragments_.move(archive, parcel.bucket);
+    joiner_.move(archive, parcel.bucket);
+  }
+}
+
+void Worker::take_in(Migrant& migrant, bool comes_with_bucket) {
+  const Flow& forward = migrant.session.flows[FORWARD];
+  Archive::require(forward.port < plan_->topology.ports.size() && forward.bucket < MAX_BUCKETS);
+  if (migrant.pinned_at == link_.topology().own_server()) {
+    return;  // the session itself is here
+  }
+  if (migrant.pinned_at != NO_SERVER && !migrant.streams) {
+    (migrant.streams = std::make_shared<SessionStreams>())->pinned_at = migrant.pinned_at;
+  } else if (!migrant.written_streams.empty()) {
+    migrant.streams = read_streams(migrant.written_streams);
+  }
+  // One that stayed here has since ended, and another has taken its name.
+  if (const Sessions::Ref stale = comes_with_bucket ? find_session(forward) : NONE; stale != NONE) {
+    sessions_->end(stale);
+  }
+  // Without its streams it could pass uninspected.
+  const bool is_whole = migrant.streams || migrant.written_streams.empty();
+  const Sessions::Ref ref = is_whole ? readmit(migrant.session, migrant.opening,
+                                               std::move(migrant.streams), comes_with_bucket)
+                                     : NONE;
+  for (Migrant::State& state : migrant.states) {
+    restore(state, ref, forward);
+  }
+}
+
+// A function that the session no longer meets learns that it has ended.
+void Worker::restore(Migrant::State& state, Sessions::Ref ref, const Flow& first) {
+  auto* bytes = reinterpret_cast<uint8_t*>(state.bytes.data());
+  if (ref != NONE) {
+    const std::vector<Step>& steps = plan_->lanes[(*sessions_)[ref].lane].steps;
+    const auto step = std::ranges::find(steps, state.key, &Step::state_key);
+    if (step != steps.end() && step->state_size == state.bytes.size()) {
+      std::copy_n(bytes, state.bytes.size(), (*sessions_)[ref].block() + step->state);
+      return;
+    }
+  }
+  const auto planned = std::ranges::find(plan_->functions, state.key, &PlannedFunction::state_key);
+  if (planned != plan_->functions.end()) {
+    planned->function->close(context_, first, bytes);
+  }
+}
+
+void Worker::follow_deal(bool has_new_standby) {
+  // A core's share of the limit is its share of the buckets.
+  const uint32_t buckets = plan_->steering.buckets();
+  const auto kept = std::ranges::count(std::span(deal_.keepers).first(buckets), context_.core);
+  sessions_->set_limit(
+      static_cast<uint32_t>(((uint64_t{plan_->session_limit} * kept) + buckets - 1) / buckets));
+  if (has_new_standby && plan_->has_replicas) {
+    round_ = {.start = now_, .is_hasty = true};
+  }
+}
+
+uint32_t Worker::count_pinned() {
+  BucketSet others;
+  for (uint32_t bucket = 0; has_pinned_ && bucket < MAX_BUCKETS; ++bucket) {
+    others[bucket] = deal_.keepers[bucket] == ELSEWHERE;
+  }
+  uint32_t open = 0;
+  for (const Sessions* table : {sessions_.get(), earlier_sessions_.get()}) {
+    if (table != nullptr && others.any()) {
+      open += static_cast<uint32_t>(
+          std::ranges::count_if(table->in_buckets(others),
+                                [&](Sessions::Ref ref) { return !(*table)[ref].is_closed(); }));
+    }
+  }
+  has_pinned_ = open != 0;
+  return open;
+}
+
+void Worker::relay_pinned(const Transit& transit, Sessions::Ref ref, const Headers* quote) {
+  if (quote == nullptr) {
+    sessions_->touch(ref, transit.headers.tcp_flags);
+  }
+  output_.hand_to_server(sessions_->streams(ref)->pinned_at,
+                         {.errand = Errand::pinned,
+                          .port = transit.headers.flow.port,
+                          .bucket = (*sessions_)[ref].bucket,
+                          .own_fields = transit.headers.own_fields},
+                         transit.packet);
+}
+
+}  // namespace p4chain
