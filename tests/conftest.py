@@ -6,7 +6,8 @@ from hypothesis import settings
 
 from p4chain.runtime.switch_process import SwitchProcess
 from tests.support.bench import Bench
-from tests.support.box import Box
+from tests.support.box import Box, plan_of
+from tests.support.fleet import Fleet
 from tests.support.tcp_ends import Plane
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -41,6 +42,19 @@ def make_box(switches):
         yield lambda text, cores=3, **options: stack.enter_context(
             Box(text, switches(cores=cores), **options)
         )
+
+
+@pytest.fixture
+def make_fleet(switches):
+    """Takes a chain file or a plan. The servers have two cores, three, and so on."""
+
+    def make(chains, servers=2):
+        plan = plan_of(chains, has_port_layer=False) if isinstance(chains, str) else chains
+        processes = [switches(cores=2 + number) for number in range(servers)]
+        return stack.enter_context(Fleet(plan, switches(cores=1), processes))
+
+    with contextlib.ExitStack() as stack:
+        yield make
 
 
 @pytest.fixture

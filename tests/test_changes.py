@@ -276,7 +276,8 @@ def test_a_controller_that_comes_back_repairs_a_half_made_change(make_box, step,
     box = make_box(chain(1, 2, 3, 4), classes=size)
     stored, request = box.reconciler.plan, tcp("10.0.0.5:7", f"{SERVER}:3")
     box.send("lan", request)
-    box.reconciler._tables._is_atomic = False
+    (link,) = box.reconciler.switches.links.values()
+    link.tables._is_atomic = False
     box.reconciler._undo = lambda: None
     failing_at(box, step, Killed)
     with pytest.raises(Killed):

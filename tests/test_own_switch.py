@@ -110,7 +110,7 @@ def test_workers_register_serve_and_outlast_restarts(site):
     first = says(site.start_worker(10, "--cores 2"), "waiting for the controller")
     controller = says(site.start_controller(), "on switch ports 11\n")
     second = site.start_worker(11)
-    says(controller, "Running on")
+    says(says(controller, "Running on"), "on switch port 11")
     assert "2 cores on 1 queue; software picks the core" in controller.log.read_text()
     assert site.answers() == {"server 203.0.113.1"}
     assert "1480 bytes" in site.client.run("ping -c1 -w10 -M do -s 1472 203.0.113.7")
@@ -122,9 +122,8 @@ def test_workers_register_serve_and_outlast_restarts(site):
 
     assert stop(second) == 0 and "mtu 1500" in site.servers[11].run("ip link show eth0")
     says(controller, "on switch port 11 has gone")
-    refused = site.start_worker(11, "--cores 3")
-    assert refused.wait(30) == 2 and "wants --cores 1" in refused.log.read_text()
-    site.start_worker(11)
+    assert site.answers() == {"server 203.0.113.1"}
+    site.start_worker(11, "--cores 3")
     says(controller, "on switch port 11 is back")
     assert site.answers(url="http://10.0.0.100/") == {"server 203.0.113.1"}
 

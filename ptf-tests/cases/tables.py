@@ -62,6 +62,9 @@ class EveryTableAndAction(SwitchCase):
             self.install(entry := role(side, "POOL"))
             self.prove(entry, tagged(bucket=named), tagged())
             self.install(entry, kind=DELETE)
+            self.install(entry := entries.block(side, named, 0))
+            self.prove(entry, tagged(bucket=named), tagged())
+            self.install(entry, kind=DELETE)
 
         self.flip(9)
         self.tags(kinds.PLAIN, 100, generation=9)

@@ -124,6 +124,7 @@ class DataPlane::Standstill {
 
  private:
   Fabric& fabric_;
+  Replay* replay_;
   std::vector<std::unique_lock<std::mutex>> paused_;
   bool was_in_step_;
 };

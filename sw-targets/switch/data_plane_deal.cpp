@@ -26,8 +26,12 @@ Deal deal_from(const nlohmann::json& json, const Fabric& fabric) {
 
 DataPlane::Standstill::Standstill(DataPlane& plane)
     : fabric_(plane.fabric()),
+      replay_(plane.replay_.get()),
       paused_(plane.pause_all()),
       was_in_step_(std::exchange(fabric_.in_step, true)) {
+  if (replay_ != nullptr) {
+    replay_->record_meanwhile(true);
+  }
   for (const auto& core : fabric_.cores) {
     if (plane.live_) {
       core->set_time(plane.live_->now());
@@ -45,6 +49,9 @@ DataPlane::Standstill::~Standstill() {
   for (const auto& core : fabric_.cores) {
     core->flush();
     core->wake();
+  }
+  if (replay_ != nullptr) {
+    replay_->record_meanwhile(false);
   }
   stream::Account::tell_others();
   fabric_.in_step = was_in_step_;

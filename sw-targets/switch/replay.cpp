@@ -84,8 +84,18 @@ void Replay::on_every_core(std::vector<Event>* events, const std::function<void(
   }
 }
 
+void Replay::record_meanwhile(bool does) {
+  for (const auto& core : fabric_.cores) {
+    core->output().record_in(does ? &meanwhile_ : nullptr);
+  }
+}
+
 double Replay::run_in_step(FrameRecords records, std::vector<Event>* events) {
   const std::vector<Frame> all = frames_of(records);
+  if (events != nullptr) {
+    std::ranges::move(meanwhile_, std::back_inserter(*events));
+  }
+  meanwhile_.clear();
   const auto start = std::chrono::steady_clock::now();
   for (std::span<const Frame> left = all; !left.empty();) {
     const auto burst = take_burst(left, 0, *fabric_.plan);

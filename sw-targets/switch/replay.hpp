@@ -19,6 +19,8 @@ class Replay {
   // Each round starts `period` nanoseconds after the one before, the first one too.
   double run_freely(FrameRecords records, uint64_t rounds, uint64_t period);
   void finish(std::vector<Event>* events);
+  // What the cores do between two runs, as when buckets move, is told with the next run.
+  void record_meanwhile(bool does);
 
  private:
   struct Frame {
@@ -32,6 +34,7 @@ class Replay {
   void feed(Core& core, std::span<const Frame> frames, uint64_t shift, uint64_t position) const;
 
   Fabric& fabric_;
+  std::vector<Event> meanwhile_;
   uint64_t position_ = 0;
   uint64_t now_ = 0;
 };

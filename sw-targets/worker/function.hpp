@@ -83,6 +83,10 @@ class Function {
   // That one left with `leaving`, and the session ends unless the chain gives the same again.
   // Nothing is counted or logged. Gives whether the function lets it go on.
   virtual bool readmit(Visit& /*visit*/, const Ends& /*leaving*/) { return true; }
+  // Whether its state is the handle of a mapping, which means nothing on another core.
+  [[nodiscard]] virtual bool holds_mapping() const { return false; }
+  // How many free choices it has made for the bucket, if the next depends on that.
+  virtual uint64_t* turn_of(uint32_t /*bucket*/) { return nullptr; }
   // `visit` is like those of the packets, all of which had the same flow.
   virtual void catch_up(Visit& /*visit*/, const Elsewhere& /*work*/) {}
   // Of a stream function: how a session that meets this case uses it.

@@ -69,6 +69,31 @@ Mappings::Handle Mappings::reclaim(Flow& flow, const Pool& pool, const Endpoint&
   return use(handle != 0 ? handle : find(flow, hash_of(flow), is_allowed), flow);
 }
 
+Mappings::Lease Mappings::lease_of(Handle handle) const {
+  const Mapping& mapping = mappings_[handle];
+  const Outside& outside = outsides_[mapping.outside];
+  return {.inside = mapping.inside_address,
+          .outside = outside.address,
+          .inside_port = mapping.inside_port,
+          .outside_port = mapping.outside_port,
+          .protocol = outside.protocol,
+          .port = static_cast<uint8_t>(mapping.port)};
+}
+
+Mappings::Handle Mappings::take_over(const Lease& lease) {
+  Flow flow{};
+  flow.src = lease.inside;
+  flow.src_port = lease.inside_port;
+  flow.protocol = lease.protocol;
+  flow.port = lease.port;
+  const Endpoint wanted{.address = lease.outside, .port = lease.outside_port};
+  const uint32_t outside = outside_for(lease.protocol, lease.outside);
+  return use(holder_of(outside, wanted.port) == 0
+                 ? create(flow, hash_of(flow), outside, wanted.port)
+                 : find(flow, hash_of(flow), [&](const Endpoint& end) { return end == wanted; }),
+             flow);
+}
+
 // Pools that share an address share its mappings, so the range of ports does not count.
 bool Mappings::may_give(const Flow& flow, const Pool& pool, const Endpoint& outside) const {
   return std::ranges::binary_search(pool.addresses, outside.address) && may_serve(flow, outside);

@@ -37,6 +37,16 @@ class Mappings {
   // 0 stands for none, so that a zeroed session block holds no mapping.
   using Handle = uint32_t;
 
+  // A mapping as it goes to another core.
+  struct Lease {
+    Address inside;
+    Address outside;
+    uint16_t inside_port;
+    uint16_t outside_port;
+    uint8_t protocol;
+    uint8_t port;
+  };
+
   // The mappings outlast a plan, and follow the latest.
   void follow(const Steering& steering, const std::set<Service>& reserved) {
     steering_ = &steering;
@@ -45,8 +55,11 @@ class Mappings {
 
   // Gives `flow` its outside source, or gives 0 if the bucket has no port left.
   Handle acquire(Flow& flow, const Pool& pool);
-  // The same for a session from an earlier plan or another core, whose source ended as `wanted`.
+  // The same for a session from an earlier plan, whose source ended as `wanted`.
   Handle reclaim(Flow& flow, const Pool& pool, const Endpoint& wanted);
+  [[nodiscard]] Lease lease_of(Handle handle) const;
+  // Gives 0 if another has its outside end.
+  Handle take_over(const Lease& lease);
   void release(Handle handle);
   void expect_release(Handle handle) const { prefetch(&mappings_[handle]); }
   [[nodiscard]] std::optional<Translation> addressed_by(const Flow& flow) const;

@@ -13,6 +13,22 @@ const PlannedFunction* function_named(const Plan& plan, uint64_t memory_key) {
   return found == plan.functions.end() ? nullptr : &*found;
 }
 
+Mappings::Handle mapping_in(const void* block, const Step& step) {
+  return step.function->holds_mapping()
+             ? load_state<Mappings::Handle>(static_cast<const uint8_t*>(block) + step.state)
+             : 0;
+}
+
+std::vector<uint64_t*> turns_of(const Plan& plan, uint32_t bucket) {
+  std::vector<uint64_t*> turns;
+  for (const PlannedFunction& planned : plan.functions) {
+    if (uint64_t* turn = planned.function->turn_of(bucket)) {
+      turns.push_back(turn);
+    }
+  }
+  return turns;
+}
+
 // Gives nothing if they are pinned. Another server has only the functions of the plan in force.
 std::string written(SessionStreams& streams, const Plan& plan, uint64_t now) {
   std::string bytes;
@@ -60,12 +76,19 @@ std::shared_ptr<SessionStreams> Worker::read_streams(std::string_view bytes) con
   return streams;
 }
 
-Migrant Worker::copy_of(const Sessions& sessions, const Plan& plan, Sessions::Ref ref) {
-  Migrant migrant{.session = sessions.session(ref), .opening = sessions.opening(ref)};
-  for (const Step& step : plan.lanes[migrant.session.lane].steps) {
+Migrant Worker::copy_of(const Sessions& sessions, const Plan& plan, Sessions::Ref ref) const {
+  const Lane& lane = plan.lanes[sessions[ref].lane];
+  const uint8_t* block = sessions[ref].block();
+  Migrant migrant{.session = sessions.session(ref),
+                  .opening = sessions.opening(ref),
+                  .plan_digest = plan.digest,
+                  .block = {block, block + lane.block_size}};
+  for (const Step& step : lane.steps) {
     if (step.state_key != 0) {
-      const uint8_t* state = sessions[ref].block() + step.state;
-      migrant.states.push_back({.key = step.state_key, .bytes = {state, state + step.state_size}});
+      migrant.states.push_back(
+          {.key = step.state_key, .offset = step.state, .size = step.state_size});
+    } else if (const Mappings::Handle handle = mapping_in(block, step); handle != 0) {
+      migrant.leases.push_back(mappings_.lease_of(handle));
     }
   }
   return migrant;
@@ -115,9 +138,12 @@ Migrant Worker::send_away(Sessions::Ref ref) {
   }
   if (!write_streams(migrant)) {
     has_pinned_ = true;
-    return {.session = sessions_->session(ref),
-            .opening = sessions_->opening(ref),
-            .pinned_at = link_.topology().own_server()};
+    Migrant stub = copy_of(*sessions_, *plan_, ref);
+    for (const Migrant::State& state : std::exchange(stub.states, {})) {
+      std::fill_n(&stub.block[state.offset], state.size, 0);
+    }
+    stub.pinned_at = link_.topology().own_server();
+    return stub;
   }
   Migrant leaving = take_out(*sessions_, *plan_, ref);
   leaving.streams.reset();
@@ -143,6 +169,10 @@ std::vector<Parcel> Worker::give_up(const BucketSet& buckets, bool leaves_server
       Archive archive = Archive::writing(parcels[bucket].fragments, now_);
       fragments_.move(archive, bucket);
       joiner_.move(archive, bucket);
+      parcels[bucket].plan_digest = plan_->digest;
+      for (const uint64_t* turn : turns_of(*plan_, bucket)) {
+        parcels[bucket].turns.push_back(*turn);
+      }
     }
   }
   std::erase_if(parcels, [&](const Parcel& parcel) { return !buckets[parcel.bucket]; });
@@ -152,6 +182,12 @@ std::vector<Parcel> Worker::give_up(const BucketSet& buckets, bool leaves_server
 void Worker::take_in(Parcel& parcel) {
   for (Migrant& migrant : parcel.migrants) {
     take_in(migrant, true);
+  }
+  const std::vector<uint64_t*> turns = turns_of(*plan_, parcel.bucket);
+  if (parcel.plan_digest == plan_->digest && parcel.turns.size() == turns.size()) {
+    for (size_t next = 0; next < turns.size(); ++next) {
+      *turns[next] = parcel.turns[next];
+    }
   }
   if (!parcel.fragments.empty()) {
     Archive archive = Archive::reading(parcel.fragments, now_);
@@ -175,30 +211,67 @@ void Worker::take_in(Migrant& migrant, bool comes_with_bucket) {
   if (const Sessions::Ref stale = comes_with_bucket ? find_session(forward) : NONE; stale != NONE) {
     sessions_->end(stale);
   }
+  if (comes_with_bucket && can_transplant(migrant)) {
+    if (const Sessions::Ref ref = transplant(migrant); ref != NONE) {
+      if (migrant.streams) {
+        attach_streams(ref, std::move(migrant.streams));
+      }
+      return;
+    }
+  }
   // Without its streams it could pass uninspected.
   const bool is_whole = migrant.streams || migrant.written_streams.empty();
   const Sessions::Ref ref = is_whole ? readmit(migrant.session, migrant.opening,
                                                std::move(migrant.streams), comes_with_bucket)
                                      : NONE;
-  for (Migrant::State& state : migrant.states) {
-    restore(state, ref, forward);
+  for (const Migrant::State& state : migrant.states) {
+    restore(migrant, state, ref);
   }
 }
 
+bool Worker::can_transplant(const Migrant& migrant) const {
+  const Session& session = migrant.session;
+  return migrant.plan_digest == plan_->digest && session.lane < plan_->lanes.size() &&
+         migrant.block.size() == plan_->lanes[session.lane].block_size &&
+         session.flows[REPLY].port < plan_->topology.ports.size() &&
+         session.has_streams == (migrant.streams != nullptr) &&
+         sessions_->expiry_of(session) > second_;
+}
+
+Sessions::Ref Worker::transplant(const Migrant& migrant) {
+  std::copy_n(migrant.block.data(), migrant.block.size(), new_block_.data());
+  std::vector<Mappings::Handle> taken;
+  for (const Step& step : plan_->lanes[migrant.session.lane].steps) {
+    if (mapping_in(migrant.block.data(), step) != 0) {
+      Archive::require(taken.size() < migrant.leases.size());
+      taken.push_back(mappings_.take_over(migrant.leases[taken.size()]));
+      store_state(&new_block_[step.state], taken.back());
+    }
+  }
+  Drop fault = Drop::none;
+  const Sessions::Ref ref =
+      std::ranges::count(taken, 0) == 0 ? add(migrant.session, migrant.opening, fault, true) : NONE;
+  for (size_t next = 0; ref == NONE && next < taken.size(); ++next) {
+    mappings_.release(taken[next]);
+  }
+  return ref;
+}
+
 // A function that the session no longer meets learns that it has ended.
-void Worker::restore(Migrant::State& state, Sessions::Ref ref, const Flow& first) {
-  auto* bytes = reinterpret_cast<uint8_t*>(state.bytes.data());
+void Worker::restore(Migrant& migrant, const Migrant::State& state, Sessions::Ref ref) {
+  Archive::require(uint64_t{state.offset} + state.size <= migrant.block.size());
+  auto* bytes = reinterpret_cast<uint8_t*>(&migrant.block[state.offset]);
   if (ref != NONE) {
     const std::vector<Step>& steps = plan_->lanes[(*sessions_)[ref].lane].steps;
     const auto step = std::ranges::find(steps, state.key, &Step::state_key);
-    if (step != steps.end() && step->state_size == state.bytes.size()) {
-      std::copy_n(bytes, state.bytes.size(), (*sessions_)[ref].block() + step->state);
+    if (step != steps.end() && step->state_size == state.size) {
+      std::copy_n(bytes, state.size, (*sessions_)[ref].block() + step->state);
       return;
     }
   }
   const auto planned = std::ranges::find(plan_->functions, state.key, &PlannedFunction::state_key);
   if (planned != plan_->functions.end()) {
-    planned->function->close(context_, first, bytes);
+    planned->function->close(context_, migrant.session.flows[FORWARD], bytes);
   }
 }
 

@@ -2,31 +2,35 @@
 #pragma once
 
 #include "stream/archive.hpp"
+#include "worker/mappings.hpp"
 #include "worker/opening.hpp"
 #include "worker/session.hpp"
 #include "worker/session_streams.hpp"
 
 namespace p4chain {
 
-// Its addresses say which mapping and which backend it has, so the next owner makes those anew.
+// Under the plan that it left, it goes on exactly as it was. Under another, it is judged anew.
 struct Migrant {
-  // One function's part of the session block.
+  // Where one function's state lies in the block.
   struct State {
     uint64_t key;
-    std::string bytes;
-
-    void archive(stream::Archive& archive) { archive(key, bytes); }
+    uint32_t offset;
+    uint32_t size;
   };
 
   Session session;
   Opening opening;
+  uint64_t plan_digest = 0;
+  std::string block{};
   std::vector<State> states{};
+  std::vector<Mappings::Lease> leases{};      // for the block's handles, in their order
   std::shared_ptr<SessionStreams> streams{};  // within a server
   std::string written_streams{};              // between servers
   uint16_t pinned_at = NO_SERVER;
 
   void archive(stream::Archive& archive) {
-    archive(session.flows, session.state, opening, states, written_streams, pinned_at);
+    archive(session.flows, session.lane, session.state, session.has_streams, opening);
+    archive(plan_digest, block, states, leases, written_streams, pinned_at);
     archive.second(session.last_seen);
   }
 };
@@ -36,8 +40,13 @@ struct Parcel {
   uint32_t bucket = 0;
   std::vector<Migrant> migrants{};
   std::string fragments{};
+  // The `turn_of` of each function of that plan that has one.
+  uint64_t plan_digest = 0;
+  std::vector<uint64_t> turns{};
 
-  void archive(stream::Archive& archive) { archive(bucket, migrants, fragments); }
+  void archive(stream::Archive& archive) {
+    archive(bucket, migrants, fragments, plan_digest, turns);
+  }
 };
 
 }  // namespace p4chain

@@ -154,6 +154,7 @@ std::vector<uint32_t> origins_of(const std::vector<uint64_t>& keys, const Plan* 
 
 Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
     : generation(plan.value("generation", uint8_t{0})),
+      digest(plan.value("digest", uint64_t{0})),
       steering_key(plan.at("steering_key")),
       topology(topology_from(plan)),
       steering(plan),

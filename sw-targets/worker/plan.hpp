@@ -91,6 +91,7 @@ struct Plan {
   }
 
   uint8_t generation;
+  uint64_t digest;        // the same on all servers that run it
   uint64_t steering_key;  // the same in plans that give every packet the same bucket
   Topology topology;
   Steering steering;

@@ -221,7 +221,8 @@ class Worker {
                     std::shared_ptr<SessionStreams>& streams);
 
   // moving.cpp
-  static Migrant copy_of(const Sessions& sessions, const Plan& plan, Sessions::Ref ref);
+  [[nodiscard]] Migrant copy_of(const Sessions& sessions, const Plan& plan,
+                                Sessions::Ref ref) const;
   Migrant take_out(Sessions& sessions, const Plan& plan, Sessions::Ref ref);
   Migrant send_away(Sessions::Ref ref);
   // For a session that goes on elsewhere, whose copy on the standby must stay.
@@ -230,7 +231,9 @@ class Worker {
   // Gives false if they are pinned.
   bool write_streams(Migrant& migrant) const;
   [[nodiscard]] std::shared_ptr<SessionStreams> read_streams(std::string_view bytes) const;
-  void restore(Migrant::State& state, Sessions::Ref ref, const Flow& first);
+  [[nodiscard]] bool can_transplant(const Migrant& migrant) const;
+  Sessions::Ref transplant(const Migrant& migrant);
+  void restore(Migrant& migrant, const Migrant::State& state, Sessions::Ref ref);
   void relay_pinned(const Transit& transit, Sessions::Ref ref, const Headers* quote);
   [[nodiscard]] bool is_pinned_elsewhere(Sessions::Ref ref) const {
     return (*sessions_)[ref].has_streams && sessions_->streams(ref)->pinned_at != NO_SERVER;

@@ -15,12 +15,12 @@ from tests.support.box import START, Result, config_of
 
 
 class ChangingBox(contextlib.ExitStack):
-    def __init__(self, text, process, seed=0, **sizes):
+    def __init__(self, text, process, seed=0, plan=None, **sizes):
         super().__init__()
         self._process, self._seed = process, seed
         self._target = replace(describe_target(), stated_sizes=sizes)
         self.callback(lambda: self.reconciler.disconnect())
-        self.reconciler = self._reconciler_for(self.compile(text))
+        self.reconciler = self._reconciler_for(plan or self.compile(text))
         self.workers.stop()  # forgets the test before
         self.reconciler.connect()
         # Called before each write to the switch and each commit of the workers.

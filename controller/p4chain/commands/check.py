@@ -15,6 +15,7 @@ from p4chain.compiler.placement import classes_of, placement, stream_layers
 from p4chain.compiler.plan import CORE, DROP, FORWARD, Plan
 from p4chain.compiler.session_block import lay_out
 from p4chain.compiler.shadow import dead_rules
+from p4chain.compiler.tenants import group_of
 from p4chain.config.chains import Chain
 from p4chain.config.loader import load_config
 from p4chain.config.target import Target
@@ -85,6 +86,12 @@ def _say_chain(plan: Plan, chain: Chain) -> None:
     )
     for layer in stream_layers(chain, classes):
         say(f"  {layer}")
+    if limits := chain.cores:
+        buckets = group_of(plan.steering.groups, chain).block(plan.steering.buckets)
+        span = f"{limits.min} to " * (limits.min != limits.max)
+        say(f"  {span}{counted(limits.max, 'core')} of its own, with {len(buckets)} of the buckets")
+    if chain.replicas > 1:
+        say("  a standby keeps copies of its sessions, if there are several workers")
     say()
 
 

@@ -280,16 +280,15 @@ def lab(
 
 @app.command()
 def worker(
-    devices: Annotated[
-        list[str],
-        typer.Option(
-            "--device", help="The interface or DPDK device on the switch; one for each switch."
-        ),
-    ],
+    device: Annotated[str, typer.Option(help="The interface or DPDK device on the switch.")],
     switch_port: Annotated[
         int,
         typer.Option(min=0, max=constant("SWITCH_PORTS") - 1, help="The switch's number for it."),
     ],
+    more_devices: Annotated[
+        list[str] | None,
+        typer.Option("--also-device", metavar="DEVICE", help="One for each further switch."),
+    ] = None,
     controllers: Annotated[
         list[str] | None,
         typer.Option(
@@ -310,7 +309,7 @@ def worker(
 
     tls, addresses = Tls.read(ca, certificate, key), dict.fromkeys(controllers or [WORKERS_ADDRESS])
     endpoints = [GrpcEndpoint.parse(address, tls) for address in addresses]
-    servers.worker(endpoints, devices, Server(switch_port, cores), name)
+    servers.worker(endpoints, [device, *(more_devices or ())], Server(switch_port, cores), name)
 
 
 @app.command()

@@ -29,6 +29,4 @@ def migrate(file: Path | None, state: Path | None, url: str) -> None:
         if not old.history():
             raise empty
         count = new.copy_from(old)
-    say(
-        f"Copied {counted(count, 'revision')} to {address}. Start the controllers on it."
-    )
+    say(f"Copied {counted(count, 'revision')} to {address}. Start the controllers on it.")

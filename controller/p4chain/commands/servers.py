@@ -19,7 +19,7 @@ def worker(
     controllers: Sequence[GrpcEndpoint], devices: Sequence[str], server: Server, name: str | None
 ) -> None:
     if len(set(devices)) != len(devices) or len(devices) > MAX_SWITCHES:
-        cause = f"--device takes up to {MAX_SWITCHES} devices, each once"
+        cause = f"a worker takes up to {MAX_SWITCHES} devices, each once"
         raise InputError(cause, "name the one on each switch")
     for controller in controllers:
         try:

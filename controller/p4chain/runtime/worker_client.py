@@ -11,6 +11,7 @@ import grpc
 from p4chain.elastic.deal import Deal
 from p4chain.errors import Failure, Unreachable
 from p4chain.functions.base import Json
+from p4chain.memo import fingerprint
 from p4chain.runtime import records
 from p4chain.runtime.kernel import StandIn
 from p4chain.runtime.records import NO_STANDING, Standing
@@ -50,6 +51,7 @@ class WorkerClient:
         """Starts afresh, with no sessions."""
         setup = {name: plan[name] for name in _FIXTURES if name in plan}
         setup |= {"standing": standing, "generation": standing.generation or 0}
+        setup |= {"digest": fingerprint(standing.plan)}
         rest = {name: part for name, part in plan.items() if name not in setup}
         self._call("Configure", f"{json.dumps(setup)}\n{records.compact(rest)}".encode())
 
@@ -62,6 +64,7 @@ class WorkerClient:
     ) -> None:
         """`plan` is JSON text. It changes nothing until `commit`."""
         more = {"generation": standing.generation, "updates": list(updates.items())}
+        more |= {"digest": fingerprint(standing.plan)}
         head = json.dumps([standing, stand_ins])
         self._call("Stage", f"{head}\n".encode() + records.joined_objects(more, plan.encode()))
 

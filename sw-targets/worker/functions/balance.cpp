@@ -39,6 +39,10 @@ class Balance final : public Translator {
     return backend != backends.size() && redirect_.apply(visit, backend, &leaving) == Drop::none;
   }
 
+  uint64_t* turn_of(uint32_t bucket) override {
+    return round_robin_ ? &turns_[bucket].taken : nullptr;
+  }
+
   void update(const Json& options) override {
     auto choices = options.at("choices").get<std::vector<uint16_t>>();
     if (!choices.empty() && std::ranges::max(choices) >= redirect_.targets().size()) {

@@ -25,6 +25,7 @@ inline Drop translate_source(Visit& visit, const Pool& pool, const Ends* leaving
 
 class Translator : public Function {
  public:
+  [[nodiscard]] bool holds_mapping() const override { return true; }
   void close(const CoreContext& context, const Flow& /*first*/, uint8_t* state) override {
     context.mappings.release(load_state<Mappings::Handle>(state));
   }

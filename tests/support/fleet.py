@@ -1,0 +1,207 @@
+"""The real controller over a switch and servers that replay, with this process as the cables."""
+
+import contextlib
+import json
+import threading
+from collections import deque
+
+import pytest
+
+from p4chain import __version__
+from p4chain.compiler.entries import Server, Wiring
+from p4chain.compiler.worker_plan import common_plan, uplink_of, worker_plan
+from p4chain.config.target import describe_target
+from p4chain.elastic.deal import Seat
+from p4chain.errors import Unreachable
+from p4chain.reports import alert_record
+from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.runtime.reconciler import Reconciler
+from p4chain.runtime.records import Advert
+from p4chain.runtime.site import Member, Site
+from p4chain.runtime.worker_client import WorkerClient, calls_over
+from p4chain.traffic import Frame, Kind
+from tests.support.box import START, Result, plan_of
+from tests.support.cabling import FIRST_SERVER_PORT
+
+LEAVING = (Kind.SENT, Kind.MADE, Kind.RELAYED)
+
+
+class Machine:
+    """A server, whose connection to the controller and whose cable a test can cut."""
+
+    def __init__(self, fleet, port, process):
+        channel = fleet.enter_context(GrpcEndpoint(process.address).connect())
+        self.port, self.connection, self.is_cabled = port, object(), True
+        self.direct = WorkerClient(call := calls_over(channel))
+        self.direct.stop()  # forgets the test before
+
+        def call_if_connected(method, request):
+            fleet.before_step(method)
+            if self.connection is None:
+                raise Unreachable("it has gone")
+            return call(method, request)
+
+        advert = Advert(
+            version=__version__,
+            name=f"server{port}",
+            switch_port=port,
+            cores=process.cores,
+            queues=1,
+            dispatch=["software"],
+            instance=str(port),
+        )
+        self.member = Member(
+            WorkerClient(call_if_connected), lambda: advert, lambda: self.connection
+        )
+
+
+class FleetSite(Site):
+    details, is_atomic = "", True
+
+    def __init__(self, switch, machines):
+        self.target, self._switch = describe_target(), switch
+        self.wiring = Wiring([Server(machine.port, 1) for machine in machines])
+        self.members = [machine.member for machine in machines]
+
+    @property
+    def endpoint(self):
+        return GrpcEndpoint(self._switch.address)
+
+    def missing(self):
+        return ""
+
+    def describe(self, plan):
+        return common_plan(plan)
+
+    def place_of(self, member):
+        return uplink_of(self.wiring, member.port)
+
+    def fixtures(self):
+        return {}
+
+    def stand_ins(self, topology):
+        return []
+
+    async def is_healthy(self, check, deal):
+        return None
+
+    def close(self):
+        pass
+
+
+class Fleet(contextlib.ExitStack):
+    def __init__(self, plan, switch, servers):
+        super().__init__()
+        self.now, self.events, self.told = START, [], []
+        self.at_each_step = lambda method: None
+        self._turn = threading.RLock()  # the controller calls the servers from several threads
+        self.machines = [Machine(self, FIRST_SERVER_PORT + n, p) for n, p in enumerate(servers)]
+        self._customers = len(ports := plan.config.topology.ports)
+        ids = [*(port.switch_id for port in ports), *(machine.port for machine in self.machines)]
+        self._switch = WorkerClient(
+            calls_over(self.enter_context(GrpcEndpoint(switch.address).connect()))
+        )
+        self._site = FleetSite(switch, self.machines)
+        self.take_control(plan)
+        wires = {"version": 1, "ports": {f"p{n}": {"id": n} for n in ids}, "chains": []}
+        self._switch.configure(worker_plan(plan_of(json.dumps(wires)), switch.cores))
+        for process in servers:
+            self.callback(lambda p=process: p.is_running or pytest.fail(p.last_words()))
+
+    def take_control(self, plan):
+        """As a new controller."""
+        self.reconciler = Reconciler(self._site, plan, lambda _, text: self.told.append(text))
+        self.callback(self.reconciler.disconnect)
+        self.reconciler.connect()
+        self.dealer = self.reconciler.dealer
+
+    def before_step(self, method):
+        with self._turn:
+            self.at_each_step(method)
+
+    def process(self, frames=()):
+        """Gives what leaves by the customers' ports, with what the servers had held or timed."""
+        self.now = max([self.now, *(frame.time for frame in frames)])
+        left, pending = [], deque()
+
+        def serve(place, data):
+            frame, machine = Frame(self.now, 0, data), self.machines[place]
+            for event in (
+                machine.direct.replay([frame], record=True)[1] if machine.is_cabled else ()
+            ):
+                self.events.append(event)
+                if event.kind in LEAVING:
+                    pending.append(Frame(self.now, self._customers + place, event.data))
+
+        for place in range(len(self.machines)):
+            serve(place, b"")  # keeps its clock
+        pending += frames
+        while pending:
+            for event in self._switch.replay([pending.popleft()], record=True)[1]:
+                if event.kind == Kind.SENT and event.port < self._customers:
+                    left.append(event)
+                elif event.kind == Kind.SENT:
+                    serve(event.port - self._customers, event.data)
+        return left
+
+    def send(self, port, *packets):
+        topology = self.reconciler.plan.config.topology
+        frames = [Frame(self.now, topology.ids[port], bytes(packet)) for packet in packets]
+        return Result(self.process(frames), [port.name for port in topology.ports])
+
+    def shuffle(self, chance, share=0.5):
+        cores, buckets = self.dealer.cores(), range(len(self.dealer.seats))
+        self.move({b: chance.choice(cores) for b in buckets if chance.random() < share})
+
+    def move(self, moves):
+        self.dealer.move({b: seat for b, seat in moves.items() if seat != self.dealer.seats[b]})
+
+    def gather_on(self, place, core=0):
+        seat = Seat(self.machines[place].port, core)
+        self.move(dict.fromkeys(range(len(self.dealer.seats)), seat))
+
+    def fail(self, place, *, keeps_cable=False):
+        self.machines[place].connection, self.machines[place].is_cabled = None, keeps_cable
+        self.reconciler.tend()
+        self.dealer.mend()
+
+    def bring_back(self, place):
+        self.machines[place].connection, self.machines[place].is_cabled = object(), True
+        self.reconciler.tend()
+
+    def pulses(self, name):
+        return [machine.direct.pulse()[name] for machine in self.machines]
+
+    def statistics(self):
+        for machine in self.machines:
+            machine.direct.finish()
+        return self.reconciler.statistics()
+
+
+class FleetPlane:
+    """What `tcp_ends.Connection` needs of a `Plane`."""
+
+    def __init__(self, fleet, before_sending=lambda: None):
+        self.fleet, self.before_sending = fleet, before_sending
+        self._config = fleet.reconciler.plan.config
+        self.ports = [self._config.topology.ids[name] for name in ("lan", "wan")]
+
+    def send(self, side, *frames):
+        self.before_sending()
+        left = self.fleet.process(
+            [Frame(self.fleet.now, self.ports[side], bytes(f)) for f in frames]
+        )
+        return [(self.ports.index(event.port), event.data) for event in left]
+
+    def wait(self, seconds):
+        self.fleet.now += round(seconds * 10**9)
+        return self.send(0)
+
+    @property
+    def dropped(self):
+        return [event.reason for event in self.fleet.events if event.kind == Kind.DROPPED]
+
+    @property
+    def sids(self):
+        alerts = (event for event in self.fleet.events if event.kind == Kind.ALERT)
+        return [alert_record(self._config, e, 0)["alert"]["signature_id"] for e in alerts]
