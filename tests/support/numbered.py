@@ -1,5 +1,6 @@
 """Numbered datagrams and their echoes, and changes meanwhile. It runs on the hosts of a test."""
 
+import itertools
 import json
 import selectors
 import socket
@@ -32,6 +33,7 @@ def send(folder, server, rate):
     """Until the file `stop` appears. Writes what was lost, and how many ports the server saw."""
     flows = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(FLOWS)]
     sent, missing, seen_as = 0, set(), set()
+    latest, overtaken = [-1] * FLOWS, []
 
     def collect():
         for flow in flows:
@@ -39,6 +41,8 @@ def send(folder, server, rate):
                 while True:
                     number, port = map(int, flow.recv(99, socket.MSG_DONTWAIT).split())
                     missing.discard(number)
+                    overtaken.extend([number] * (number <= latest[number % FLOWS]))
+                    latest[number % FLOWS] = number
                     seen_as.add((number % FLOWS, port))
             except BlockingIOError:
                 pass
@@ -56,16 +60,30 @@ def send(folder, server, rate):
     deadline = time.monotonic() + 5
     while missing and time.monotonic() < deadline:
         collect()
+    Path(folder, "overtaken").write_text(json.dumps(overtaken))
     Path(folder, "result").write_text(json.dumps([sent, sorted(missing), len(seen_as)]))
 
 
 def change(folder, count):
     texts = json.loads(Path(folder, "texts").read_text())
-    for number in range(1, int(count) + 1):
+    first = json.load(urllib.request.urlopen("http://127.0.0.1:8080/v1/status"))["revision"]
+    for number in range(first, first + int(count)):
         body = texts[number % len(texts)].encode()
         request = urllib.request.Request("http://127.0.0.1:8080/v1/config", body, method="PUT")
         assert json.load(urllib.request.urlopen(request))["revision"] == 1 + number
 
 
+def rescale(folder, *counts):
+    """Goes through these numbers of cores, until the file `settle` appears."""
+    for count in itertools.cycle(counts):
+        if Path(folder, "settle").exists():
+            return
+        body, headers = b'{"cores": %b}' % count.encode(), {"Content-Type": "application/json"}
+        request = urllib.request.Request(
+            "http://127.0.0.1:8080/v1/scale", body, headers, method="PUT"
+        )
+        urllib.request.urlopen(request).read()
+
+
 if __name__ == "__main__":
-    {"echo": echo, "send": send, "change": change}[sys.argv[1]](*sys.argv[2:])
+    {"echo": echo, "send": send, "change": change, "rescale": rescale}[sys.argv[1]](*sys.argv[2:])
