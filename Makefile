@@ -83,6 +83,7 @@ format: .venv/dev
 
 bench: all
 	@tools/system-packages $(BENCH_PACKAGES)
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[build,bench]'
 	$(BIN)/python -m bench $(ONLY:%=--only %) $(ROUNDS:%=--rounds %)
 
 # ONLY picks among bench/npf, and NPF takes NPF's own options, such as --cluster and --variables.
@@ -99,7 +100,8 @@ compare: all build/npf/bin/npf
 plots: ONLY = sessions sizes
 plots: compare
 	build/npf/bin/python bench/npf/plot.py $(ONLY:%=build/plots/%.csv)
-	cp $(ONLY:%=build/plots/%-all.png) docs/plots/
+	$(MAKE) bench ONLY=elastic ROUNDS=1
+	cp $(ONLY:%=build/plots/%-all.png) build/plots/elastic.png docs/plots/
 
 fpga-report: .venv/base
 	@tools/system-packages yosys

@@ -17,6 +17,7 @@ from bench.change_time import change_seconds
 from bench.checks import WrongResult
 from bench.contenders.balancers import BALANCERS
 from bench.contenders.base import Ports
+from bench.elastic import elastic
 from bench.figures import TABLE_HEAD, Figure, ratios, share, spread
 from bench.interfaces import interfaces
 from bench.latency import latency
@@ -104,6 +105,7 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
     "change": _change,
     "pause": _pause,
     "streams": _streams,
+    "elastic": elastic,
 }
 
 

@@ -194,3 +194,17 @@ def test_on_one_machine_no_packet_is_lost_or_overtaken_while_cores_come_and_go(s
     tell(site.box, "scale 3")
     tell(site.box, "scale auto")
     eventually(lambda: ask(site.box, "scale")[0]["cores"] == 1, 30)
+
+
+def test_busy_cores_wake_others_and_idle_ones_are_parked(site):
+    chain = CHAIN.replace("id: 1", "device: lan").replace("id: 2", "device: wan")
+    chain += "      - replace: {find: 'a[^b]{9}c', with: x, regex: true}\ncores: {max: 2}"
+    controller = site.box.run_p4chain(chain, "--cores 3")
+    (site.folder / "large").write_bytes(b"a" * 10**7)
+    downloads = site.client.start(
+        "curl --noproxy * -s --parallel --parallel-immediate --parallel-max 32 "
+        "-o /dev/null http://203.0.113.7/large?[1-9999]"
+    )
+    says(controller, "now on 2 cores")
+    stop(downloads)
+    says(controller, "now on 1 core")
