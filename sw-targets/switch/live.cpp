@@ -165,10 +165,7 @@ void Live::run(unsigned number, const std::stop_token& stop) {
          ++polls) {
       const uint64_t now = clock_.now();
       core.set_time(now);
-      handled = core.drain_inbox();
-      for (const Source& source : own.sources) {
-        handled += !source.is_kernel || polls == 0 ? poll(core, source, now) : 0;
-      }
+      handled = poll_all(core, own.sources, now, polls == 0);
       core.flush();
       naps = may_sleep && handled < MAX_BURST && moderator.should_nap(now, handled);
       handled += core.worker().sweep(SWEPT_PER_POLL) ? 1 : 0;
@@ -181,6 +178,15 @@ void Live::run(unsigned number, const std::stop_token& stop) {
       core.sleep(own.descriptors);
     }
   }
+}
+
+size_t Live::poll_all(Core& core, std::span<const Source> sources, uint64_t now,
+                      bool with_kernel) const {
+  size_t handled = core.drain_inbox();
+  for (const Source& source : sources) {
+    handled += with_kernel || !source.is_kernel ? poll(core, source, now) : 0;
+  }
+  return handled;
 }
 
 size_t Live::poll(Core& core, const Source& source, uint64_t now) const {

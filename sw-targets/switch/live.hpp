@@ -49,6 +49,8 @@ class Live {
   [[nodiscard]] Block block_of(const Source& source) const;
   [[nodiscard]] std::vector<unsigned> pollers_of(const Block& block) const;
   void run(unsigned core, const std::stop_token& stop);
+  size_t poll_all(Core& core, std::span<const Source> sources, uint64_t now,
+                  bool with_kernel) const;
   size_t poll(Core& core, const Source& source, uint64_t now) const;
   [[nodiscard]] Drop assign_port(const Source& source, Packet& packet) const;
 
