@@ -48,9 +48,9 @@ BALANCE = "balance: {service: 'udp 198.51.100.7:53', backends: [198.51.100.8, 19
     ids=["ports", "addresses", "own nat", "shared nat", "balancer"],
 )
 def test_its_sessions_and_their_replies_stay_on_its_core(make_fleet, make_box, chains, ports):
-    def talk(target, inside, outside, network):
+    def talk(target, inside, outside, network, server="198.51.100.7:53"):
         for host in range(2, 18):
-            request = udp(f"{network}.{host}:{4000 + host}", "198.51.100.7:53")
+            request = udp(f"{network}.{host}:{4000 + host}", server)
             leaving = target.send(inside, request).by(outside)
             assert target.send(outside, reply_to(leaving)).fate == inside
 
@@ -62,7 +62,7 @@ def test_its_sessions_and_their_replies_stay_on_its_core(make_fleet, make_box, c
     with make_box(chains) as box:
         talk(box, *ports, "10.0.1")
     fleet = make_fleet(chains)
-    own, rest = cores_of(*ports, "10.0.1"), cores_of("lan", "wan", "10.0.2")
+    own, rest = cores_of(*ports, "10.0.1"), cores_of("lan", "wan", "10.0.2", "198.51.100.70:53")
     assert len(own) == 1 and len(rest) > 1 and not own & rest
 
 
