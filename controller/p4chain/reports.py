@@ -70,7 +70,9 @@ def alert_record(config: Config, event: Event, time: int) -> Json:
         return record | {"alert": _stream_alert(details.decode(errors="replace"))}
     function = config.functions[event.function]
     case = function.cases[event.case]
-    alert = _plain_alert(function.name, case.where, case.text, is_blocked=bool(case.drop))
+    alert = _plain_alert(
+        function.name, case.where, case.text, is_blocked=function.denies(event.case)
+    )
     return record | {"alert": alert | _metadata(function.place.chain, str(case.where))}
 
 

@@ -72,7 +72,7 @@ class Link {
   // The switch gave this ARP or neighbour discovery to another server.
   void learn_from_peer(const Packet& packet, uint8_t port);
   // Tells the sender that the packet was refused, and leaves it to the caller.
-  void reject(const Packet& packet, const Headers& headers);
+  void reject(const Packet& packet, const Headers& headers, const IcmpError* error = nullptr);
   [[nodiscard]] const Topology& topology() const { return topology_; }
   void forget_routes() {
     hops_.assign(CACHED_HOPS, {});

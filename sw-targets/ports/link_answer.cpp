@@ -115,9 +115,9 @@ bool Link::learn_neighbour(const Packet& packet, const Headers& headers, bool as
   return true;
 }
 
-void Link::reject(const Packet& packet, const Headers& headers) {
-  if (headers.flow.protocol != TCP) {
-    send_error(packet, headers, PORT_UNREACHABLE);
+void Link::reject(const Packet& packet, const Headers& headers, const IcmpError* error) {
+  if (error != nullptr || headers.flow.protocol != TCP) {
+    send_error(packet, headers, error != nullptr ? *error : PORT_UNREACHABLE);
   } else if (may_be_answered(packet.data, headers) && (headers.tcp_flags & RST) == 0) {
     answer(packet, headers, tcp_reset(packet.data, headers));
   }

@@ -103,7 +103,8 @@ Worker::Verdict Worker::run_functions(Transit& transit, const Lane& lane,
               .now = transit.packet.time,
               .size = transit.packet.size,
               .flow = &flow,
-              .hairpin = transit.hairpin()};
+              .hairpin = transit.hairpin(),
+              .tcp_flags = transit.headers.tcp_flags};
   for (size_t position = 0; position < lane.steps.size(); ++position) {
     const Step& step = lane.steps[position];
     if (position < cases.size()) {

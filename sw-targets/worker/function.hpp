@@ -10,6 +10,7 @@
 
 #include "base/token_bucket.hpp"
 #include "base/unaligned.hpp"
+#include "ports/answers.hpp"
 #include "stream/stage.hpp"
 #include "worker/mappings.hpp"
 
@@ -43,6 +44,9 @@ struct Visit {
   std::optional<Metered>* metered = nullptr;  // set if the FPGA keeps copies of its buckets
   bool alerts = false;
   bool rejects = false;
+  const IcmpError* answer = nullptr;  // in place of the usual one
+  uint8_t tcp_flags = 0;
+  bool is_established = false;  // its session has been answered, or this is the answer
 };
 
 struct Tally {

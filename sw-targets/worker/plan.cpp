@@ -89,6 +89,7 @@ Step step_from(const Json& json, const Json& function, const PlannedFunction& pl
       .skipping_case = function.at("last_case_skips") ? planned.rules.size() - 1 : Step::NOWHERE,
       .has_one_case = planned.rules.size() == 1,
       .reads_addresses = function.at("reads_addresses"),
+      .awaits_answer = function.at("awaits_answer"),
       .state = json.at("state"),
       .remembered_cases = cases.is_null() ? Step::NOWHERE : cases.get<uint32_t>(),
       .view = json.at("ends") == "original" ? Step::View::original : moved,

@@ -27,6 +27,7 @@ struct Step {
   uint32_t skipping_case;  // NOWHERE if it has none
   bool has_one_case;
   bool reads_addresses;
+  bool awaits_answer;
   uint32_t state;
   uint32_t remembered_cases;  // NOWHERE unless the case is the same for all packets
   View view;

@@ -65,7 +65,12 @@ void Worker::arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
   const Packet& packet = transit.packet;
   SessionRecord& session = (*sessions_)[ref];
   const unsigned direction = ref % 2;
-  Visit visit{.context = context_, .now = packet.time, .size = packet.size};
+  Visit visit{.context = context_,
+              .now = packet.time,
+              .size = packet.size,
+              .tcp_flags = transit.headers.tcp_flags,
+              .is_established = direction == REPLY || quote != nullptr ||
+                                (session.state & SessionStatus::REPLIED) != 0};
   for (const Step& step : steps) {
     visit.state = session.block() + step.state;
     visit.rule = step.has_one_case ? 0 : Step::NOWHERE;
@@ -380,7 +385,7 @@ void Worker::act_on(const Transit& transit, const Step& step, Visit& visit, cons
                   plan_->generation);
   }
   if (std::exchange(visit.rejects, false)) {
-    link_.reject(transit.packet, transit.headers);
+    link_.reject(transit.packet, transit.headers, visit.answer);
   }
 }
 

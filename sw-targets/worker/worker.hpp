@@ -269,6 +269,9 @@ class Worker {
   void load_elements();
 
   Drop call(const Step& step, Visit& visit) {
+    if (step.awaits_answer && !visit.is_established) [[unlikely]] {
+      return Drop::none;
+    }
     if (sighting_ != nullptr) [[unlikely]] {
       return call_watched(step, visit);
     }

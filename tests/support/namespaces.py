@@ -1,13 +1,17 @@
 """Network namespaces joined by ordinary veth pairs, with their offloads left on."""
 
 import contextlib
+import ctypes
 import itertools
 import json
 import os
 import shlex
 import signal
+import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -63,6 +67,21 @@ class Host:
         result = self.attempt(line)
         assert result.returncode == 0, f"{line}: {result.stdout}{result.stderr}"
         return result.stdout
+
+    def socket(self, *arguments):
+        """One that belongs to this namespace."""
+
+        def make():
+            with Path("/run/netns", self.name).open() as namespace:
+                assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+            return socket.socket(*arguments)
+
+        with ThreadPoolExecutor(1) as thread:
+            return self._network.enter_context(thread.submit(make).result())
+
+    def batch(self, lines):
+        (path := self._network.folder / f"{next(_serials)}.ip").write_text("\n".join(lines))
+        self.run(f"ip -batch {path}")
 
     def set(self, setting, value):
         self.run(f"sh -c 'echo {value} > /proc/sys/net/{setting}'")

@@ -17,7 +17,7 @@ import typer
 
 from p4chain import __version__
 from p4chain.collector import without_collections
-from p4chain.commands import fpga, function, hls, remote, setup
+from p4chain.commands import fpga, function, hls, linux, remote, setup
 from p4chain.errors import Failure, InputError
 from p4chain.layout import MAX_CORES, constant
 from p4chain.runtime.endpoints import SWITCH_ADDRESS, WORKERS_ADDRESS, GrpcEndpoint, Tls
@@ -250,6 +250,7 @@ def migrate(
 
 
 remote.add_commands(app)
+linux.add_commands(app)
 
 
 @app.command()

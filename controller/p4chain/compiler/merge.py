@@ -24,6 +24,7 @@ FEW_LEAVES = 3
 
 RUN_TIME = "it tests a value that is chosen at run time"
 TOO_MANY = "it would take too many table entries"
+NOT_MERGED = "it, or a function before it, is not merged"
 TOO_WIDE = "too few of the table's entries can test its fields"
 
 
@@ -116,7 +117,7 @@ class _Step:
         self, function: Function, spare: int, leaves: int, memo: Memo, wide: _WideRoom | None
     ) -> None:
         self._wide = wide
-        self._cases = function.cases
+        self._cases, self._merges = function.cases, function.merges
         self._memo = memo
         is_long = len(self._cases) > LONG_LIST
         self._is_worth_an_index = is_long and leaves > FEW_LEAVES
@@ -129,8 +130,8 @@ class _Step:
 
     def split(self, leaf: Leaf) -> Iterator[Leaf]:
         region, own_cost, path, known, ended, undecided = leaf
-        if ended or undecided:
-            yield leaf
+        if ended or undecided or not self._merges:
+            yield leaf if ended or undecided else leaf._replace(undecided=NOT_MERGED)
             return
         if id(known) not in self._known_keys:
             self._known_keys[id(known)] = known, repr(known)

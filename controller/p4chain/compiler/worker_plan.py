@@ -150,6 +150,7 @@ def _function(plan: Plan, function: Function) -> Json:
     return {
         "kind": function.kind,
         "every_packet": function.every_packet,
+        "awaits_answer": function.awaits_answer,
         "reads_streams": function.reads_streams,
         "reads_addresses": function.reads_addresses,
         "exits": [

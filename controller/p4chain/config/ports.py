@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, NamedTuple
@@ -13,8 +14,11 @@ from p4chain.config.document import Node
 from p4chain.config.options import AddressText, NetworkText, OneOrMore, Options, parsed_by
 from p4chain.errors import InputError, Location, quoted
 from p4chain.layout import IPV4, IPV6, MAX_PORTS, NO_PORT, constant
+from p4chain.match import values
 from p4chain.match.fields import OwnFields
 from p4chain.match.parser import KEYWORDS, Expression, parse_expression
+from p4chain.match.tree import Test, Tree, all_of, any_of, equals
+from p4chain.match.values import Values
 
 LINK_LOCAL = {IPV4: Network.parse("169.254.0.0/16"), IPV6: Network.parse("fe80::/10")}
 MAX_ROUTES = constant("MAX_ROUTES")
@@ -70,7 +74,24 @@ class Topology:
         return {port.name.lower(): port.index for port in self.ports}
 
     def parse(self, expression: str) -> Expression:
-        return parse_expression(expression, self.ids, self.fields)
+        return parse_expression(expression, self.ids, self.fields, self._reverse_path)
+
+    def _reverse_path(self, is_loose: bool) -> Tree:
+        parts = []
+        for family in (IPV4, IPV6):
+            taken: Values = ()
+            behind: dict[int, list[tuple[int, int]]] = {}
+            routes = (route for route in self.routes if route.network.family == family)
+            for _, equally_long in itertools.groupby(routes, lambda route: route.network.length):
+                free, spans = values.complement(taken, 128), list(taken)
+                for route in equally_long:
+                    spans.append(span := route.network.span)
+                    behind.setdefault(route.port, []).extend(values.intersection(free, (span,)))
+                taken = values.merged(spans)
+            own = (all_of(equals("port", p), Test("src", values.merged(behind[p]))) for p in behind)
+            sources = Test("src", taken) if is_loose else any_of(*own)
+            parts.append(all_of(equals("family", family), sources))
+        return any_of(*parts)
 
     def route(self, address: Address, by_port: int | None = None) -> Route | None:
         for route in self.routes:

@@ -33,6 +33,7 @@ ALWAYS = Expression.of(EVERYTHING)
 class FunctionOptions(Options):
     name: Name = ""
     match: str = ""
+    merge: bool = True
 
 
 class PlacedOptions(FunctionOptions):
@@ -106,6 +107,10 @@ class Function(ABC):
     stateful = False
     # Whether it classifies and visits every packet, or only a session's first.
     every_packet = False
+    # Whether its cases go into the merged table. If not, neither do those of later functions.
+    merges = True
+    # Whether packets pass it by, uncounted, until their session has been answered.
+    awaits_answer = False
     # Whether its visits of later packets read their addresses.
     reads_addresses = False
     # Whether it is a `StreamFunction`.
@@ -145,6 +150,7 @@ class Function(ABC):
         """Sets `cases`, narrowed to the function's `match` and completed for all other packets."""
         place = self.place
         self.name = options.name or self.kind
+        self.merges = options.merge and not self.awaits_answer
         self.on_fpga = isinstance(options, PlacedOptions) and options.place == "fpga"
         self.match = read_expression(
             options.match, place.where("match"), place.topology, place.warnings
@@ -164,6 +170,9 @@ class Function(ABC):
     def effect(self, case: int) -> str:
         """What the case does to a packet, the same text for the same effect; "" for nothing."""
         return "" if self.cases[case].skips else self.cases[case].text
+
+    def denies(self, case: int) -> bool:
+        return bool(self.cases[case].drop)
 
     def summary(self) -> str:
         """What `check` says first of it, if anything."""

@@ -8,7 +8,8 @@ from p4chain.config.options import SECOND, Lowered, OneOrMore
 from p4chain.errors import InputError, Location, Notice
 from p4chain.functions.base import ALWAYS, Case, Function, FunctionOptions, Json, Place, read_beside
 from p4chain.functions.rates import Allowance, Rate, RateText, TokenBucket
-from p4chain.match.rules import Rule, parse_rule, rule_lines
+from p4chain.match.parser import REVERSE_PATH
+from p4chain.match.rules import ANSWERS, Rule, parse_rule, rule_lines
 
 if TYPE_CHECKING:
     from p4chain.model.visit import Visit
@@ -19,6 +20,7 @@ class FirewallOptions(FunctionOptions):
     file: str = ""
     default: Annotated[Literal["allow", "deny", "reject"], Lowered] = "deny"
     stateful: bool = True
+    established: bool = False
     log_rate: RateText = Rate(100, SECOND)
 
 
@@ -30,9 +32,13 @@ class Firewall(Function):
         options = FirewallOptions.read(place.node)
         if options.log_rate.in_bytes:
             raise InputError("log_rate counts lines", "write it like 10/s", place.where("log_rate"))
+        if options.established and not options.stateful:
+            cause = "only a stateful firewall knows what is established"
+            raise InputError(cause, "remove 'stateful'", place.where("stateful"))
         self.file = options.file
+        self.awaits_answer = options.established
         self.stateful = options.stateful
-        self.every_packet = not options.stateful
+        self.every_packet = options.established or not options.stateful
         self.log_allowance = Allowance(options.log_rate, options.log_rate.per_second)
         written = self._read_rules(options)
         place.warnings.extend(
@@ -49,8 +55,8 @@ class Firewall(Function):
                 rule.expression,
                 rule.text,
                 rule.where,
-                drop="" if rule.action == "allow" else "firewall",
-                needs_core=rule.logs or rule.action == "reject",
+                drop="" if rule.action == "allow" or options.established else "firewall",
+                needs_core=rule.logs or rule.action == "reject" or options.established,
                 is_rule=rule is not default,
             )
             for rule in self.rules
@@ -75,14 +81,21 @@ class Firewall(Function):
         return [self._rule(line, where) for where, line in lines]
 
     def _rule(self, line: str, where: Location) -> Rule:
-        known = self.place.memo.get(line, parse_rule, line, where, self.place.topology.parse)
-        return Rule(known.action, known.logs, known.expression, known.text, where)
+        topology = self.place.topology
+        key = (line, topology.routes) if REVERSE_PATH in line.lower() else line
+        known = self.place.memo.get(key, parse_rule, line, where, topology.parse)
+        return Rule(known.action, known.logs, known.expression, known.text, where, known.answer)
+
+    def denies(self, case: int) -> bool:
+        return self.rules[case].action != "allow"
 
     def effect(self, case: int) -> str:
         if self.cases[case].skips:
             return ""
         rule = self.rules[case]
-        return " ".join(["log"] * rule.logs + [rule.action] * (rule.action != "allow"))
+        words = ["log"] * rule.logs + [rule.action] * (rule.action != "allow")
+        words += ["with", rule.answer] if rule.answer else []
+        return " ".join([*words, "once established"] if words and self.awaits_answer else words)
 
     def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
         return kind in self._named
@@ -91,6 +104,10 @@ class Firewall(Function):
         return {
             "actions": [rule.action for rule in self.rules],
             "logs": [rule.logs for rule in self.rules],
+            "answers": {
+                n: ANSWERS[rule.answer] for n, rule in enumerate(self.rules) if rule.answer
+            },
+            "awaits_answer": self.awaits_answer,
             "log_allowance": self.log_allowance.worker_options(),
         }
 
@@ -99,5 +116,5 @@ class Firewall(Function):
         log = visit.memory.setdefault("log", TokenBucket(self.log_allowance))
         if rule.logs and log.take(1, visit.now):
             visit.alert()
-        visit.rejected = rule.action == "reject"
+        visit.rejected, visit.answer = rule.action == "reject", ANSWERS.get(rule.answer)
         return "" if rule.action == "allow" else "firewall"

@@ -1,4 +1,4 @@
-"""The grammar of tcpdump's filter language, plus `from`, `to`, `dscp`, `tcpflags` and `field`.
+"""The grammar of tcpdump's filter language, plus `from`, `to` and our other additions.
 
 Written by hand because a bare value takes the qualifiers of the primitive before it, which no
 context-free grammar expresses.
@@ -21,6 +21,7 @@ from p4chain.match.relations import Relation, starts_relation
 from p4chain.match.tokens import END, Tokens
 from p4chain.match.tree import (
     EVERYTHING,
+    NOTHING,
     Not,
     Test,
     Tree,
@@ -32,6 +33,10 @@ from p4chain.match.tree import (
 )
 
 NEIGHBOUR_DISCOVERY = values.between(133, 137)
+
+REVERSE_PATH = "reverse-path"
+# Gives the packets whose source has a route: by the port that they came by, or if loose, by any.
+ReversePath = Callable[[bool], Tree]
 
 _IS_ARP = equals("family", ARP)
 _OWN_KINDS = ("from", "to", "dscp", "field")
@@ -68,10 +73,13 @@ class Expression:
 
 
 def parse_expression(
-    text: str, ports: Mapping[str, int], fields: OwnFields | None = None
+    text: str,
+    ports: Mapping[str, int],
+    fields: OwnFields | None = None,
+    reverse_path: ReversePath = lambda _: NOTHING,
 ) -> Expression:
     """`ports` maps lower-case names to ids. An empty expression matches everything."""
-    parser = _Parser(Tokens(text), ports, fields or {})
+    parser = _Parser(Tokens(text), ports, fields or {}, reverse_path)
     tree = parser.whole()
     boxes = boxes_of(tree)
     warnings = list(parser.warnings)
@@ -91,7 +99,10 @@ def _takes_in_family(box: Box, family: int) -> bool:
 
 
 class _Parser:
-    def __init__(self, tokens: Tokens, ports: Mapping[str, int], fields: OwnFields) -> None:
+    def __init__(
+        self, tokens: Tokens, ports: Mapping[str, int], fields: OwnFields, reverse_path: ReversePath
+    ) -> None:
+        self._reverse_path = reverse_path
         self._tokens = tokens
         self._ports = ports
         self._fields = fields
@@ -157,6 +168,9 @@ class _Parser:
         if word == "(":
             tokens.take()
             return self._group(self._term)
+        if word == REVERSE_PATH and word not in self._ports:
+            self._qualifiers = None
+            return self._reverse_path(bool(tokens.take()) and tokens.skip("loose"))
         if word in _SINGLE_WORDS:
             self._qualifiers = None
             return self._single_word(tokens.take())

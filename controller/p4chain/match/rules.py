@@ -13,6 +13,18 @@ from p4chain.match.parser import Expression
 from p4chain.match.tree import Test, Tree, all_of, equals
 
 ACTIONS = ("allow", "deny", "reject")
+# For `reject with`: the code of "destination unreachable" in ICMP and in ICMPv6.
+ANSWERS = {
+    "net-unreachable": (0, 0),
+    "host-unreachable": (1, 3),
+    "proto-unreachable": (2, 4),
+    "port-unreachable": (3, 4),
+    "net-prohibited": (9, 1),
+    "host-prohibited": (10, 1),
+    "admin-prohibited": (13, 1),
+    "policy-fail": (13, 5),
+    "reject-route": (13, 6),
+}
 MAX_RULES = 200_000
 MAX_FILE_BYTES = 64 << 20
 
@@ -36,6 +48,7 @@ class Rule(NamedTuple):
     expression: Expression
     text: str
     where: Location
+    answer: str = ""  # of ANSWERS
 
 
 def parse_rule(line: str, where: Location, parse: Callable[[str], Expression]) -> Rule:
@@ -47,7 +60,12 @@ def parse_rule(line: str, where: Location, parse: Callable[[str], Expression]) -
         logs = word.lower() == "log"
         if logs:
             word, _, rest = rest.partition(" ")
-        return Rule(_action(word), logs, parse(rest), text, where)
+        action, answer = _action(word), ""
+        if action == "reject" and rest.lower().startswith("with "):
+            answer, _, rest = rest.lower().removeprefix("with ").partition(" ")
+            if answer not in ANSWERS:
+                raise InputError(f"cannot reject with {quoted(answer)}", suggest(answer, ANSWERS))
+        return Rule(action, logs, parse(rest), text, where, answer)
     except InputError as error:
         raise error.at(where) from None
 

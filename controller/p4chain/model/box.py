@@ -163,9 +163,10 @@ class Model:
         views = session.views if direction == FORWARD else [*map(reversed_key, session.views)]
         leaving = views[-1] if direction == FORWARD else views[0]
         egress = session.egress if direction == FORWARD else session.views[0]["port"]
+        is_established = session.replied or direction != FORWARD or quote is not None
         stops = list(zip(session.lane.functions, views, strict=False))
         for function, view in stops if direction == FORWARD else reversed(stops):
-            if function.every_packet:
+            if function.every_packet and (is_established or not function.awaits_answer):
                 ends = outer_ends(packet.key, key, view) if quote else ends_of(view)
                 to = view["to"] if direction == FORWARD else egress
                 self._visit(journey, function, packet.key | ends | {"to": to}, session)
@@ -213,7 +214,8 @@ class Model:
         try:
             for function in lane.functions:
                 session.views.append(key := self._with_exit(key, lane))
-                key = self._visit(journey, function, key, session if keeps else None)
+                if not function.awaits_answer:
+                    key = self._visit(journey, function, key, session if keeps else None)
             session.views.append(key := self._with_exit(key, lane))
             if key["to"] == NO_PORT:
                 raise Dropped("no_route")
@@ -278,7 +280,7 @@ class Model:
         if visit.alerted:
             self._emit(Event(packet.position, Kind.ALERT, 0, pack_key(key), "", index, number))
         if visit.rejected:
-            self._link.reject(packet)
+            self._link.reject(packet, visit.answer)
         if reason:
             self.statistics.stopped[index] += 1
             raise _Refused(reason, index, number)

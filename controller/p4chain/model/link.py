@@ -79,8 +79,10 @@ class Link:
         for piece in _fragments(body[:size], mtu) if size > mtu else [body]:
             self._send(packet, port, header + piece, Kind.SENT)
 
-    def reject(self, packet: Packet) -> None:
-        if packet.key["protocol"] != TCP:
+    def reject(self, packet: Packet, codes: tuple[int, int] | None = None) -> None:
+        if codes is not None:
+            self._send_error(packet, ((3, codes[0]), (1, codes[1])))
+        elif packet.key["protocol"] != TCP:
             self._send_error(packet, answers.PORT_UNREACHABLE)
         elif answers.may_be_answered(packet) and not packet.key["tcp_flags"] & RST:
             self._answer(packet, answers.tcp_reset(packet))

@@ -28,6 +28,7 @@ class Visit:
     hairpin: Mapping | None = None  # the mapping that an inside host addressed
 
     rejected: bool = False
+    answer: tuple[int, int] | None = None  # see rules.ANSWERS
     alerted: bool = False
     counted: list[tuple[str, str]] = field(default_factory=list)
 

@@ -1,0 +1,45 @@
+"""The arguments of the commands that start from Linux's own configuration."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Unsupported(StrEnum):
+    DENY = "deny"
+    SKIP = "skip"
+
+
+def add_commands(app: typer.Typer) -> None:
+    app.command("import")(import_dumps)
+
+
+def import_dumps(
+    dumps: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="DUMP...",
+            help="From iptables-save, ip6tables-save or ipset save; - reads stdin.",
+        ),
+    ],
+    ports: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--port",
+            metavar="IFACE=NAME,ADDRESS...",
+            help="Such as eth1=wan,203.0.113.1/24,gateway=203.0.113.254. One for each interface.",
+        ),
+    ] = None,
+    unsupported: Annotated[
+        Unsupported | None,
+        typer.Option(case_sensitive=False, help="What to do with rules that cannot be expressed."),
+    ] = None,
+) -> None:
+    """Print a chain file that forwards as these iptables rules do."""
+    from p4chain.commands import importing
+
+    importing.import_dumps(dumps, ports or [], unsupported)

@@ -1,0 +1,1 @@
+"""What netfilter's rules mean in our terms, for `import` and `follow`."""

@@ -1,0 +1,180 @@
+"""The table nat as `nat` functions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from p4chain.addresses import Address, Endpoint, Network, Service
+from p4chain.config.ports import Topology
+from p4chain.errors import InputError, quoted
+from p4chain.functions.nat import MAX_FORWARDS
+from p4chain.functions.pools import parse_addresses
+from p4chain.iptables.dump import Rule
+from p4chain.iptables.firewalls import Line
+from p4chain.iptables.terms import ALL_IP, Language, Term, Unsupported, joined, none_of, term
+from p4chain.iptables.walk import Step
+from p4chain.layout import TCP, UDP
+from p4chain.match import boxes, values
+from p4chain.match.boxes import WHOLE_FIELD, Box
+from p4chain.match.tree import at_service
+
+_HARMLESS = {"--random", "--random-fully", "--persistent"}
+_MOST_ADDRESSES = 256
+
+
+@dataclass
+class Forwards:
+    match: str
+    lines: dict[Service, Line] = field(default_factory=dict)
+
+
+@dataclass
+class Masking:
+    address: str
+    ports: str
+    matches: list[str]
+    steps: list[Step]
+
+
+class Translation:
+    def __init__(
+        self, topology: Topology, language: Language, note: Callable[[Rule, str], None]
+    ) -> None:
+        self._topology, self._language, self._note = topology, language, note
+        self.forwards: list[Forwards] = []
+        self.maskings: list[Masking] = []
+
+    def add(self, step: Step, earlier: Sequence[Step]) -> None:
+        """Changes nothing if it raises `Unsupported`. Give it POSTROUTING first."""
+        exempt = (
+            s for s in earlier if s.target == "ACCEPT" and boxes.product(s.region, step.region)
+        )
+        others = (none_of(self._language.shortened(s.terms, step.region)) for s in exempt)
+        step = step._replace(terms=(*step.terms, *others))
+        own = {"DNAT": "--to-destination", "SNAT": "--to-source", "MASQUERADE": "--to-ports"}
+        arguments = {
+            own[step.target] if k == "--to" else k: v for k, v in step.rule.arguments.items()
+        }
+        for name in arguments.keys() - _HARMLESS - {own[step.target]}:
+            raise Unsupported(f"-j {step.target} {name}")
+        try:
+            add = self._forward if step.target == "DNAT" else self._mask
+            add(step, arguments.get(own[step.target], ""))
+        except InputError as error:
+            raise Unsupported(f"-j {step.target}, since {error.cause}") from None
+
+    # Sources
+
+    def _mask(self, step: Step, given: str) -> None:
+        family = step.region[0]["family"][0][0]
+        if step.target == "SNAT":
+            found = re.fullmatch(r"(\[.*\]|[^:]*):([\d-]+)", given)
+            addresses, ports = (found[1], found[2]) if found else (given, "")
+            ways = [(re.sub(r"[][]", "", addresses), step)]
+        else:
+            ways, ports = list(self._by_port(step, family)), given
+        maskings = [self._masking(address, ports, own) for address, own in ways]
+        for masking in maskings:
+            last = self.maskings[-1] if self.maskings else None
+            if last and (last.address, last.ports) == (masking.address, masking.ports):
+                last.matches += masking.matches
+                last.steps += masking.steps
+            else:
+                self.maskings.append(masking)
+
+    def _by_port(self, step: Step, family: int) -> Iterator[tuple[str, Step]]:
+        for port in self._topology.ports:
+            way = term(f"to {port.name}")
+            own = [net.address for net in port.options.address if net.family == family]
+            if own and (region := self._language.narrowed(step.region, [way])):
+                yield str(own[0]), step._replace(terms=(*step.terms, way), region=region)
+
+    def _masking(self, address: str, ports: str, step: Step) -> Masking:
+        """What an earlier one has translated must not be translated again."""
+        family, terms = parse_addresses(address)[0].family, list(step.terms)
+        for earlier in (masking for masking in self.maskings if masking.address != address):
+            pool = parse_addresses(earlier.address)
+            source = {"src": values.one_of(*(each.value for each in pool))}
+            after = [box | source for own in earlier.steps for box in own.region]
+            if boxes.product(after, step.region):
+                terms.append(Term(tuple(f"src host {each}" for each in pool), True))
+        given = boxes.product(ALL_IP, [{"family": values.one_of(family)}])
+        is_negating = any(each.is_negated for each in terms)
+        texts = self._language.texts(
+            self._language.shortened(terms, ALL_IP if is_negating else given)
+        )
+        return Masking(address, ports, list(texts), [step])
+
+    # Destinations
+
+    def _forward(self, step: Step, given: str) -> None:
+        if "-" in given or given.startswith(":"):
+            raise Unsupported(f"--to-destination {quoted(given)}, which is not one address")
+        services = dict.fromkeys(s for box in step.region for s in self._services(step, box))
+        if len(services) > MAX_FORWARDS:
+            raise Unsupported(f"DNAT of over {MAX_FORWARDS:,} ports")
+        for service in services:
+            target = Endpoint.parse(given, service.endpoint.port)
+            own = boxes.boxes_of(at_service("dst", service))
+            if not self._language.narrowed(own, step.terms):
+                continue
+            terms = self._language.shortened(step.terms, own)
+            family = [each for each in step.terms[:1] if any(t.is_negated for t in terms)]
+            match = joined([*family, *terms]) if terms else ""
+            self._place(service, target, match, step.rule)
+
+    def _place(self, service: Service, target: Endpoint, match: str, rule: Rule) -> None:
+        """After those for the same service, and before any that would forward it again."""
+        served = Service(service.protocol, target)
+        first = max((n for n, own in enumerate(self.forwards) if service in own.lines), default=-1)
+        fitting = (own for own in self.forwards[max(first, 0) :] if own.match == match)
+        group = next((own for own in fitting if len(own.lines) < MAX_FORWARDS), None)
+        if group is None:
+            self.forwards.append(group := Forwards(match))
+        onward = self.forwards[self.forwards.index(group) + 1 :]
+        leads_here = any(
+            line.text.endswith(f"> {service.endpoint}") and other.protocol == service.protocol
+            for own in self.forwards[: self.forwards.index(group)]
+            for other, line in own.lines.items()
+        )
+        if leads_here or any(served in own.lines for own in onward):
+            raise Unsupported("DNAT to an address that another rule forwards")
+        group.lines.setdefault(service, Line(f"{service} > {target}", (rule,)))
+
+    def _services(self, step: Step, box: Box) -> Iterator[Service]:
+        protocols = box.get("protocol", WHOLE_FIELD["protocol"])
+        ports = [p for first, last in box.get("dst_port", ()) for p in range(first, last + 1)]
+        if (
+            not values.includes(values.one_of(TCP, UDP), protocols)
+            or not 0 < len(ports) <= MAX_FORWARDS
+        ):
+            raise Unsupported(f"DNAT of anything but up to {MAX_FORWARDS:,} TCP or UDP ports")
+        for address in self._addresses(step, box):
+            for protocol in (own for own in (TCP, UDP) if values.holds(protocols, own)):
+                yield from (Service(protocol, Endpoint(address, port)) for port in ports if port)
+
+    def _addresses(self, step: Step, box: Box) -> list[Address]:
+        family, spans = box["family"][0][0], box.get("dst", WHOLE_FIELD["dst"])
+        size = Network.host(Address(family, 0)).span[1] + 1
+        if sum(last + 1 - first for first, last in spans) <= _MOST_ADDRESSES * size:
+            return [
+                Address(family, n) for first, last in spans for n in range(first, last + 1, size)
+            ]
+        ports = [
+            p
+            for p in self._topology.ports
+            if values.holds(box.get("port", WHOLE_FIELD["port"]), p.index)
+        ]
+        if not all(port.options.gateway or self._is_masked(port.index) for port in ports):
+            raise Unsupported("DNAT of any destination from an inside port")
+        self._note(step.rule, "it names no destination, so it is taken to mean the port's own")
+        own = (
+            net.address for port in ports for net in port.options.address if net.family == family
+        )
+        return [address for address in own if values.holds(spans, address.value)]
+
+    def _is_masked(self, port: int) -> bool:
+        regions = (box for own in self.maskings for step in own.steps for box in step.region)
+        return any(values.holds(box.get("to", ()), port) for box in regions)
