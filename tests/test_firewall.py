@@ -190,3 +190,38 @@ def test_no_malformed_packet_slips_past(make_box, packet, reason):
     )
     assert box.send("lan", packet).fate == reason
     assert box.statistics.dropped == {reason: 1}
+
+
+ROUTED = """
+version: 1
+ports:
+  lan: {address: 10.0.0.1/24}
+  wan: {address: 203.0.113.1/24, gateway: 203.0.113.254}
+chains:
+  - {name: edge, from: [lan, wan], functions: [%s]}
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "code"), [("net-unreachable", 0), ("host-prohibited", 10), ("port-unreachable", 3)]
+)
+def test_reject_with_a_chosen_answer(make_box, kind, code):
+    box = make_box(ROUTED % f"firewall: {{rules: [reject with {kind} all]}}")
+    answer = box.send("lan", tcp("10.0.0.5:40000", "198.51.100.7:80")).by("lan")["ICMP"]
+    assert (answer.type, answer.code) == (3, code)
+
+
+def test_reverse_path(make_box):
+    box = make_box(ROUTED % "firewall: {rules: [allow reverse-path], merge: false}")
+    sent = [(p, f"{s}:9") for p in ("lan", "wan") for s in ("10.0.0.5", "192.0.2.5")]
+    fates = [box.send(port, udp(source, "198.51.100.7:9")).fate for port, source in sent]
+    assert fates == ["wan", "firewall", "firewall", "wan"]
+
+
+def test_a_firewall_for_established_sessions_skips_their_opening(make_box):
+    box = make_box(
+        ROUTED % "firewall: {rules: [deny udp src port 7, allow all], established: true}"
+    )
+    for port, fate in ((7, "firewall"), (8, "lan")):
+        request = box.send("lan", udp("10.0.0.5:7", f"198.51.100.7:{port}")).by("wan")
+        assert box.send("wan", reply_to(request)).fate == fate

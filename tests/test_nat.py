@@ -195,3 +195,25 @@ def test_a_rule_on_the_chosen_port_is_decided_by_the_core(make_box):
         and result.dropped
         and all(packet[UDP].sport < 32768 for _, packet in result.sent)
     )
+
+
+def test_a_forward_from_anywhere_takes_every_destination(make_box):
+    box = make_box("""
+version: 1
+ports:
+  lan: {address: 10.0.0.1/24}
+  wan: {address: 203.0.113.1/24, gateway: 203.0.113.254}
+chains:
+  - from: [lan, wan]
+    name: edge
+    functions:
+      - nat: {forward: "tcp 0.0.0.0:2525 > 10.0.0.3:25", match: from wan}
+      - nat: {address: 203.0.113.1, match: to wan}
+""")
+    for number, address in enumerate(("203.0.113.1", "10.0.0.77", "192.0.2.9")):
+        request = box.send("wan", tcp(f"198.51.100.7:4000{number}", f"{address}:2525")).by("lan")
+        assert (request["IP"].dst, request.dport) == ("10.0.0.3", 25)
+        reply = box.send("lan", reply_to(request)).by("wan")
+        assert (reply["IP"].src, reply.sport) == (address, 2525)
+    outward = box.send("lan", tcp("10.0.0.5:40000", "198.51.100.7:2525")).by("wan")
+    assert box.send("wan", reply_to(outward)).by("lan")["IP"].dst == "10.0.0.5"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import re
 import socket
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from p4chain.errors import InputError, quoted
@@ -135,6 +136,17 @@ class Service(NamedTuple):
                 f"{quoted(text)} is not a service", "write it like 'tcp 192.0.2.1:80', or with udp"
             )
         return cls(TRANSPORTS[protocol.lower()], Endpoint.parse(rest[0]))
+
+    @property
+    def is_anywhere(self) -> bool:
+        """0.0.0.0 and :: stand for every address of their family."""
+        return self.endpoint.address.value == 0
+
+    def at(self, addresses: Iterable[Address]) -> list[Service]:
+        """Itself, or if it is anywhere, what it is at each of these."""
+        own = self.endpoint.address
+        places = [a for a in addresses if a.family == own.family] if self.is_anywhere else [own]
+        return [Service(self.protocol, Endpoint(a, self.endpoint.port)) for a in places]
 
     def __str__(self) -> str:
         return f"{'tcp' if self.protocol == TCP else 'udp'} {self.endpoint}"

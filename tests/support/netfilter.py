@@ -43,6 +43,9 @@ def ports_named_by(text):
     for number, name in enumerate(names):
         own, length = (f"3fff:{number + 1}::", 64) if is_ipv6 else (f"198.18.{number}.", 24)
         items = [f"{own}1/{length}", *[f"gateway={own}2"] * (number == 0)]
+        items += [
+            f"{a}/32" for a in dict.fromkeys(re.findall(rf"-o {name} .*--to-source (\S+)", text))
+        ]
         items += [f"{network}={own}2" for network, port in routes.items() if port == name]
         yield f"{name}=p{number},{','.join(items)}"
 
@@ -65,6 +68,9 @@ class Kernel:
             wires.box.run(
                 f"ipset restore -file {path}" if text.startswith("create") else f"{tool} {path}"
             )
+        for tool in ("iptables", "ip6tables"):  # OUTPUT would judge what REJECT sends
+            wires.box.run(f"{tool} -F OUTPUT")
+            wires.box.run(f"{tool} -P OUTPUT ACCEPT")
         wires.box.set("netfilter/nf_conntrack_tcp_be_liberal", 1)
 
     def send(self, port, packet):
@@ -95,6 +101,7 @@ def samples(chance, dumps, topology, count):
         if int(n) < 65535
     ]
     devices = [port.options.device for port in topology.ports]
+    published = re.findall(r"\d+", " ".join(rule for rule in rules if "DNAT" in rule))
 
     def after(rule, pattern, otherwise):
         found = re.findall(pattern, rule)
@@ -113,7 +120,7 @@ def samples(chance, dumps, topology, count):
         source, destination = (host(ipaddress.ip_network(text, strict=False)) for text in wanted)
         is_usable = _is_ordinary(source) and _is_ordinary(destination) and str(source) not in own
         is_edge = {source, destination} & {
-            e for n in attached if n.version == 4 and n.prefixlen < 31 for e in (n[0], n[-1])
+            e for n in attached if n.num_addresses > 2 for e in (n[0], n[-1])
         }
         if (
             source.version != destination.version
@@ -135,7 +142,9 @@ def samples(chance, dumps, topology, count):
         packet = ip(str(source), str(destination))
         packet[Ether].src = after(rule, r"mac-source (\S+)", SENDER_MAC)
         ends = {"sport": int(after(rule, r"--sport (\d+)", source_port)), "dport": port % 65536}
-        if protocol == "tcp":
+        if protocol == "tcp" and str(port) in published:
+            packet /= TCP(**ends)  # the kernel translates no INVALID packet
+        elif protocol == "tcp":
             packet /= TCP(
                 **ends, flags=chance.choice(["S"] * 6 + ["A", "SA", "F", "SF", "FPU", ""])
             )
@@ -148,11 +157,16 @@ def samples(chance, dumps, topology, count):
             return
 
 
+def _is_forwarded(packet):
+    network = network_of(packet)
+    return (network.ttl if network.version == 4 else network.hlim) < 64
+
+
 def _fate(outputs, *, is_first):
     """NATs choose source ports freely. What is for the box is not compared."""
     for port, packet in outputs:
         network = network_of(packet)
-        if (network.ttl if network.version == 4 else network.hlim) < 64:
+        if _is_forwarded(packet):
             service = getattr(network.payload, "dport", 0) if is_first else 0
             return "forwarded", port, network.src, network.dst, service
     for _, packet in outputs:
@@ -197,6 +211,8 @@ def compare(kernel, ours, topology, packets):
                 for box, own_packet in zip((kernel, ours), coming, strict=True)
             ]
             expected, got = (_fate(each, is_first=turn == 0) for each in outputs)
+            if TCP in first and first[TCP].flags not in ("S", "A") and got[0] == "forwarded":
+                got, expected = got[:1], expected[:1]  # the kernel translates no INVALID packet
             is_local = network_of(first).dst in own and "forwarded" not in (expected[0], got[0])
             assert got == expected or is_local, (
                 f"{got}, not {expected}, in turn {turn} of {first!r} by port {port}"
@@ -211,6 +227,6 @@ def compare(kernel, ours, topology, packets):
             is_symmetric = topology.port_towards(Address.parse(network_of(first).src)) == port
             if expected[0] != "forwarded" or not (opens and is_symmetric) or turn == 2:
                 break
-            leaving = [next(pair for pair in each if pair[0] == expected[1]) for each in outputs]
+            leaving = [next(pair for pair in each if _is_forwarded(pair[1])) for each in outputs]
             coming = [(place, _answer(packet, flags)) for place, packet in leaving]
     return fates

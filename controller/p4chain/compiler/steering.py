@@ -92,7 +92,7 @@ def plan_steering(config: Config, seed: int, most_buckets: int = MAX_BUCKETS) ->
     for side in SIDES:
         roles[side] = [
             RoleRule(Expression.of(at_service(side, end)), SERVICE, tenancy.services[end])
-            for end in sorted(config.fixed_endpoints)
+            for end in sorted(tenancy.services)
         ]
         shared = tenancy.groups[0]
         roles[side] += [RoleRule(Expression.of(within(side, n)), POOL, shared) for n in pooled]

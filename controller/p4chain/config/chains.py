@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from p4chain.addresses import Network, Service
+from p4chain.addresses import Address, Network, Service
 from p4chain.config.options import SECOND, Duration, Lowered, Options, problem
 from p4chain.config.ports import Topology
 from p4chain.errors import Location, Notice
@@ -132,7 +132,13 @@ class Config:
     @cached_property
     def fixed_endpoints(self) -> frozenset[Service]:
         """Services and the servers behind them. No NAT gives these out."""
-        return frozenset(end for f in self.functions for end in (*f.services, *f.servers))
+        ends = {end for f in self.functions for end in (*f.services, *f.servers)}
+        return frozenset(ends.union(*(end.at(self.own_addresses) for end in ends)))
+
+    @cached_property
+    def own_addresses(self) -> tuple[Address, ...]:
+        of_ports = (net.address for port in self.topology.ports for net in port.options.address)
+        return tuple({*of_ports, *(address for pool in self.pools for address in pool.addresses)})
 
     @cached_property
     def own_networks(self) -> tuple[Network, ...]:
@@ -145,6 +151,6 @@ class Config:
             if not function.place.routed:
                 continue
             own += [net for pool in function.pools if pool.owned for net in pool.networks]
-            offered = (service.endpoint.address for service in function.services)
+            offered = (s.endpoint.address for s in function.services if not s.is_anywhere)
             own += [Network.host(a) for a in offered if any(net.holds(a) for net in networks)]
         return tuple(dict.fromkeys(own))

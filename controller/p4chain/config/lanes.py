@@ -93,7 +93,12 @@ def _local_lanes(config: Config, routed: list[Port]) -> Iterator[Lane]:
     guard = all_of(from_routed, any_of(equals("family", ARP), groups))
     yield Lane("link-local", Expression.of(guard), local=True)
 
-    offers = [(s, f.place.exits) for f in config.functions for s in f.services]
+    offers = [
+        (own, f.place.exits)
+        for f in config.functions
+        for service in f.services
+        for own in service.at(config.own_addresses)
+    ]
     claimed = {service.endpoint.address for service, _ in offers}
     for family in (IPV4, IPV6):
         own = values.merged(net.span for net in config.own_networks if net.family == family)

@@ -123,7 +123,7 @@ class Redirect:
     @property
     def hairpin_ports(self) -> list[int]:
         """The ports that a packet would leave by again. The answer would then bypass the box."""
-        if not self.place.routed:
+        if not self.place.routed or self.service.is_anywhere:
             return []
         return [
             port

@@ -52,7 +52,7 @@ class Importer:
             self._language,
         )
         self._firewalls = Firewalls(self._language, self._goes_on)
-        self._translation = Translation(topology, self._language, self._note)
+        self._translation = Translation(topology, self._language)
         self._families = sorted({family for family, _ in dump.tables})
         self.unsupported: dict[Location, Step] = {}
         self.notes: dict[Notice, None] = {}
@@ -187,19 +187,11 @@ class Importer:
 
     def _for_the_box(self) -> list[Line]:
         """A forward that does not match leaves its packet to INPUT."""
-        own = {network.address for network in self._host.addresses}
-        return list(
-            {
-                service.endpoint.address: Line(
-                    f"allow dst host {service.endpoint.address}",
-                    (),
-                    "what is not forwarded is left to INPUT",
-                )
-                for group in self._translation.forwards
-                for service in group.lines
-                if group.match and service.endpoint.address in own
-            }.values()
-        )
+        own = [network.address for network in self._host.addresses]
+        conditional = (s for g in self._translation.forwards if g.match for s in g.lines)
+        addresses = {s.endpoint.address for service in conditional for s in service.at(own)}
+        why = "what is not forwarded is left to INPUT"
+        return [Line(f"allow dst host {a}", (), why) for a in dict.fromkeys(own) if a in addresses]
 
     def _log_rate(self, steps: Iterable[Step]) -> dict[str, object]:
         rates = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from p4chain.addresses import Address, Endpoint, Network, Service
@@ -28,6 +28,14 @@ _MOST_ADDRESSES = 256
 class Forwards:
     match: str
     lines: dict[Service, Line] = field(default_factory=dict)
+    targets: set[Service] = field(default_factory=set)
+
+    def takes(self, service: Service) -> bool:
+        return any(_overlap(service, own) for own in self.lines)
+
+
+def _overlap(one: Service, other: Service) -> bool:
+    return one in other.at([one.endpoint.address]) or other in one.at([other.endpoint.address])
 
 
 @dataclass
@@ -39,15 +47,13 @@ class Masking:
 
 
 class Translation:
-    def __init__(
-        self, topology: Topology, language: Language, note: Callable[[Rule, str], None]
-    ) -> None:
-        self._topology, self._language, self._note = topology, language, note
+    def __init__(self, topology: Topology, language: Language) -> None:
+        self._topology, self._language = topology, language
         self.forwards: list[Forwards] = []
         self.maskings: list[Masking] = []
 
     def add(self, step: Step, earlier: Sequence[Step]) -> None:
-        """Changes nothing if it raises `Unsupported`. Give it POSTROUTING first."""
+        """Changes nothing if it raises `Unsupported`."""
         exempt = (
             s for s in earlier if s.target == "ACCEPT" and boxes.product(s.region, step.region)
         )
@@ -112,7 +118,7 @@ class Translation:
     def _forward(self, step: Step, given: str) -> None:
         if "-" in given or given.startswith(":"):
             raise Unsupported(f"--to-destination {quoted(given)}, which is not one address")
-        services = dict.fromkeys(s for box in step.region for s in self._services(step, box))
+        services = dict.fromkeys(s for box in step.region for s in self._services(box))
         if len(services) > MAX_FORWARDS:
             raise Unsupported(f"DNAT of over {MAX_FORWARDS:,} ports")
         for service in services:
@@ -128,22 +134,37 @@ class Translation:
     def _place(self, service: Service, target: Endpoint, match: str, rule: Rule) -> None:
         """After those for the same service, and before any that would forward it again."""
         served = Service(service.protocol, target)
-        first = max((n for n, own in enumerate(self.forwards) if service in own.lines), default=-1)
+        first = max((n for n, own in enumerate(self.forwards) if own.takes(service)), default=-1)
         fitting = (own for own in self.forwards[max(first, 0) :] if own.match == match)
         group = next((own for own in fitting if len(own.lines) < MAX_FORWARDS), None)
         if group is None:
             self.forwards.append(group := Forwards(match))
         onward = self.forwards[self.forwards.index(group) + 1 :]
+        earlier = self.forwards[: self.forwards.index(group)]
         leads_here = any(
-            line.text.endswith(f"> {service.endpoint}") and other.protocol == service.protocol
-            for own in self.forwards[: self.forwards.index(group)]
-            for other, line in own.lines.items()
+            _overlap(service, other) and self._may_both_match(own.match, match)
+            for own in earlier
+            for other in own.targets
         )
-        if leads_here or any(served in own.lines for own in onward):
+        if leads_here or any(
+            own.takes(served) and self._may_both_match(own.match, match) for own in onward
+        ):
             raise Unsupported("DNAT to an address that another rule forwards")
         group.lines.setdefault(service, Line(f"{service} > {target}", (rule,)))
+        group.targets.add(served)
 
-    def _services(self, step: Step, box: Box) -> Iterator[Service]:
+    def _may_both_match(self, *matches: str) -> bool:
+        """Even if the destination is translated in between."""
+        one, other = (
+            [
+                {name: own for name, own in box.items() if name not in ("dst", "dst_port", "to")}
+                for box in self._topology.parse(text or "all").boxes
+            ]
+            for text in matches
+        )
+        return bool(boxes.product(one, other))
+
+    def _services(self, box: Box) -> Iterator[Service]:
         protocols = box.get("protocol", WHOLE_FIELD["protocol"])
         ports = [p for first, last in box.get("dst_port", ()) for p in range(first, last + 1)]
         if (
@@ -151,30 +172,15 @@ class Translation:
             or not 0 < len(ports) <= MAX_FORWARDS
         ):
             raise Unsupported(f"DNAT of anything but up to {MAX_FORWARDS:,} TCP or UDP ports")
-        for address in self._addresses(step, box):
+        for address in self._addresses(box):
             for protocol in (own for own in (TCP, UDP) if values.holds(protocols, own)):
                 yield from (Service(protocol, Endpoint(address, port)) for port in ports if port)
 
-    def _addresses(self, step: Step, box: Box) -> list[Address]:
+    def _addresses(self, box: Box) -> list[Address]:
         family, spans = box["family"][0][0], box.get("dst", WHOLE_FIELD["dst"])
         size = Network.host(Address(family, 0)).span[1] + 1
         if sum(last + 1 - first for first, last in spans) <= _MOST_ADDRESSES * size:
             return [
                 Address(family, n) for first, last in spans for n in range(first, last + 1, size)
             ]
-        ports = [
-            p
-            for p in self._topology.ports
-            if values.holds(box.get("port", WHOLE_FIELD["port"]), p.index)
-        ]
-        if not all(port.options.gateway or self._is_masked(port.index) for port in ports):
-            raise Unsupported("DNAT of any destination from an inside port")
-        self._note(step.rule, "it names no destination, so it is taken to mean the port's own")
-        own = (
-            net.address for port in ports for net in port.options.address if net.family == family
-        )
-        return [address for address in own if values.holds(spans, address.value)]
-
-    def _is_masked(self, port: int) -> bool:
-        regions = (box for own in self.maskings for step in own.steps for box in step.region)
-        return any(values.holds(box.get("to", ()), port) for box in regions)
+        return [Address(family, 0)]

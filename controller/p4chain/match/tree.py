@@ -80,8 +80,11 @@ def within(side: str, network: Network) -> Tree:
 
 
 def at_service(side: str, service: Service) -> Tree:
+    address = service.endpoint.address
     return all_of(
-        within(side, Network.host(service.endpoint.address)),
+        equals("family", address.family)
+        if service.is_anywhere
+        else within(side, Network.host(address)),
         equals("protocol", service.protocol),
         equals(f"{side}_port", service.endpoint.port),
     )
