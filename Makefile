@@ -10,14 +10,15 @@ DEBIAN13_ROOT ?= /var/cache/p4chain-debian13
 BIN := .venv/bin
 
 BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk-dev \
-	libhyperscan-dev libpcre2-dev zlib1g-dev libssl-dev nlohmann-json3-dev iproute2 netbase verilator
+	libhyperscan-dev libpcre2-dev zlib1g-dev libssl-dev nlohmann-json3-dev iproute2 netbase verilator \
+	libxdp-dev clang
 LAB_PACKAGES := mininet net-tools ethtool curl iputils-ping traceroute
 TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 openssl patch \
 	chromium chromium-driver git systemd iptables ipset
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev
 BENCH_PACKAGES := dpdk-dev openvswitch-switch-dpdk nftables haproxy nginx-light wrk
 
-CXX_FILES := $(shell find bench fpga sw-targets tests -name '*.cpp' -o -name '*.hpp')
+CXX_FILES := $(shell find bench fpga sw-targets tests -name '*.cpp' -o -name '*.hpp' -o -name '*.[ch]')
 AMD_HEADERS = $(shell $(BIN)/python -c 'from p4chain_hls import compiler; print(compiler.amd_headers())')
 DPDK_HEADERS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libdpdk))
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup -q
@@ -72,6 +73,8 @@ lint: all .venv/dev generated
 	ls fpga/p4chain_fpga/simulation/harness.cpp bench/*.cpp sw-targets/p4chain_dpdk/*.cpp tests/fuzz/*.cpp | \
 		xargs -P $(JOBS) -I % $(BIN)/clang-tidy --quiet % -- -std=c++20 \
 		-Isw-targets -Isw-targets/p4chain_dpdk -Ibuild/sanitize $(DPDK_HEADERS)
+	$(BIN)/clang-tidy --quiet --checks=-modernize-* sw-targets/p4chain_xdp/*.c -- -target bpf -O2 \
+		-DSEES_HIDDEN_TAGS -I/usr/include/$(shell $(CXX) -dumpmachine)
 	$(BIN)/clang-tidy --quiet tests/elements/all_elements.cpp -- -std=c++14 -isystem $(AMD_HEADERS) \
 		-Ibuild/sanitize -Ifpga/p4chain_hls/include -Ifpga/p4chain_hls/simulation \
 		-DP4CHAIN_SIMULATION -DP4CHAIN_BEAT_BYTES=32 -DP4CHAIN_USER_BITS=128

@@ -29,12 +29,13 @@ if(PKG_CONFIG_FOUND)
 endif()
 find_library(HYPERSCAN hs)
 find_library(PCRE2 pcre2-8)
+find_library(XDP xdp)
 find_package(ZLIB QUIET)
 find_package(nlohmann_json QUIET)
 find_package(OpenSSL 3 QUIET)
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
-set(FOUND PKG_CONFIG_FOUND DPDK_FOUND HYPERSCAN PCRE2 ZLIB_FOUND OPENSSL_FOUND nlohmann_json_FOUND Python_FOUND)
-set(DEBIAN_PACKAGES pkgconf libdpdk-dev libhyperscan-dev libpcre2-dev zlib1g-dev libssl-dev
+set(FOUND PKG_CONFIG_FOUND DPDK_FOUND HYPERSCAN PCRE2 XDP ZLIB_FOUND OPENSSL_FOUND nlohmann_json_FOUND Python_FOUND)
+set(DEBIAN_PACKAGES pkgconf libdpdk-dev libhyperscan-dev libpcre2-dev libxdp-dev zlib1g-dev libssl-dev
     nlohmann-json3-dev python3-dev)
 foreach(found package IN ZIP_LISTS FOUND DEBIAN_PACKAGES)
   if(NOT ${found})
@@ -88,7 +89,7 @@ target_compile_definitions(data_plane PUBLIC ALLOW_EXPERIMENTAL_API)
 target_compile_options(data_plane PRIVATE -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
 target_compile_options(data_plane PRIVATE "SHELL:-include base/dpdk_linkage.hpp")
 target_link_libraries(data_plane PUBLIC PkgConfig::DPDK nlohmann_json::nlohmann_json OpenSSL::Crypto
-                      ${HYPERSCAN} ${PCRE2} ZLIB::ZLIB ${CMAKE_DL_LIBS})
+                      ${HYPERSCAN} ${PCRE2} ${XDP} ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 nanobind_add_module(_native NOSTRIP switch/bindings.cpp)
 target_link_libraries(_native PRIVATE data_plane)
@@ -115,5 +116,22 @@ else()
     COMMAND ${CMAKE_COMMAND} -E touch program.stamp
     DEPENDS ${P4}/compiled/chain.spec ${TRANSLATOR}
     COMMENT "Translating the pipeline")
-  add_custom_target(program ALL DEPENDS program.stamp)
+  # Without clang there is no XDP, and Linux interfaces take packet sockets.
+  find_program(CLANG NAMES clang clang-19 clang-16 clang-14)
+  if(CLANG)
+    file(GLOB XDP_SOURCES CONFIGURE_DEPENDS p4chain_xdp/*.bpf.c)
+    file(GLOB XDP_HEADERS CONFIGURE_DEPENDS p4chain_xdp/*.h)
+  endif()
+  foreach(source IN LISTS XDP_SOURCES)
+    cmake_path(GET source STEM name)
+    set(compile ${CLANG} -target bpf -O2 -g -Wall -ffile-prefix-map=${CMAKE_SOURCE_DIR}=.
+        -I/usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${source})
+    add_custom_command(
+      OUTPUT ${OUTPUT}/programs/${name}.o ${OUTPUT}/programs/${name}_tags.o
+      COMMAND ${compile} -o ${OUTPUT}/programs/${name}.o
+      COMMAND ${compile} -DSEES_HIDDEN_TAGS -o ${OUTPUT}/programs/${name}_tags.o
+      DEPENDS ${source} ${XDP_HEADERS})
+    list(APPEND XDP_PROGRAMS ${OUTPUT}/programs/${name}.o)
+  endforeach()
+  add_custom_target(program ALL DEPENDS program.stamp ${XDP_PROGRAMS})
 endif()

@@ -43,6 +43,7 @@ def statistics_record(config: Config, statistics: Statistics) -> Json:
         "answered": statistics.answered,
         "to_kernel": statistics.to_kernel,
         "to_cores": statistics.to_cores,
+        "guarded": statistics.guarded,
         "sessions": statistics.sessions,
         "rules": rules,
         "counts": counts,

@@ -64,6 +64,8 @@ DROP_REASONS = {
     "stream_checksum": "a wrong TCP or UDP checksum; see 'checksums' under 'streams'",
     "stream_window": "a TCP segment far outside the window",
     "stream_reset": "its connection has been reset",
+    "blocked": "a monitor has blocked its source",
+    "mirrored": "a copy from a mirror port, which ends at its monitor",
 }
 
 
@@ -124,6 +126,7 @@ class Statistics:
     answered: int = 0
     to_kernel: int = 0
     to_cores: int = 0
+    guarded: int = 0  # of the dropped, those that XDP dropped
     sessions: int = 0
     sent: Counter[int] = field(default_factory=Counter)  # by port
     dropped: Counter[str] = field(default_factory=Counter)

@@ -28,6 +28,10 @@ class DataPlane:
     def update_function(self, function: int, options: str, /) -> None: ...
     def links(self) -> list[tuple[int, int]]:
         """Each port's MAC address and MTU."""
+    def xdp_sockets(self) -> list[tuple[str, list[int]]]:
+        """Each interface's, by queue."""
+    def consult(self, function: int, question: str, /) -> str:
+        """Asks one function, or with -1 all. Gives JSON: their indexes and answers."""
     def inspect_uplink(self, arguments: str, first_mac: int, /) -> tuple[int, bool]:
         """A DPDK device's queues, and whether it picks them by MAC address."""
     def expect(self, heirs: list[tuple[int, int]], /) -> None: ...

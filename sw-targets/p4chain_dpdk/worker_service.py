@@ -18,6 +18,7 @@ from p4chain.runtime.records import NO_STANDING, Standing
 from p4chain_dpdk import heap
 from p4chain_dpdk._native import DataPlane
 from p4chain_dpdk.bucket_service import BucketService
+from p4chain_dpdk.linux_side import LinuxSide
 from p4chain_dpdk.markers import Markers
 
 if TYPE_CHECKING:  # loading the functions would double the time that a data plane takes to start
@@ -46,11 +47,10 @@ class WorkerService:
         self._lock = lock
         self._uplinks = uplinks
         self._buckets = BucketService(data_plane, self.call)
-        self._taken = contextlib.ExitStack()
+        self._linux = LinuxSide(data_plane, lock)
         self._one_at_a_time = threading.Lock()
         self._standing = self._next_standing = NO_STANDING
         self._staged: _Staged | None = None
-        self._taps: dict[int, kernel.Tap] = {}
         self._watchdog: threading.Timer | None = None
         self._methods: dict[str, Callable[[bytes], bytes]] = {
             "Configure": self._configure,
@@ -71,6 +71,7 @@ class WorkerService:
             "Report": self._report,
             "Alerts": lambda _: data_plane.take_alerts(),
             "UpdateFunction": self._update_function,
+            "Consult": self._consult,
             "StandIn": self._stand_in,
             **self._buckets.methods,
         }
@@ -97,10 +98,10 @@ class WorkerService:
         return grpc.method_handlers_generic_handler(records.WORKER_SERVICE, handlers)
 
     def _stop(self, _: bytes = b"") -> bytes:
-        self._standing, self._staged, self._taps = NO_STANDING, None, {}
+        self._standing, self._staged = NO_STANDING, None
         self._buckets.start_afresh()
         self._data_plane.stop()
-        self._taken.close()
+        self._linux.release()
         return b""
 
     def _configure(self, request: bytes) -> bytes:
@@ -110,10 +111,12 @@ class WorkerService:
         if self._uplinks:
             setup["devices"] = [link | {"mtu": least_mtu, "ports": []} for link in self._uplinks]
             self._buckets.start_afresh(Markers(self._data_plane, len(self._uplinks), least_mtu))
-        for device in setup.get("devices", ()):
-            if not device["is_dpdk"]:
-                self._taken.enter_context(kernel.taken_over(device["name"], least_mtu))
+        guard = setup.pop("guard", None)
+        if "devices" in setup:
+            setup |= self._linux.take(setup["devices"], least_mtu, guard)
         self._data_plane.configure(records.joined_objects(setup, plan).decode())
+        if self._linux.guard:
+            self._linux.guard.lead_to(dict(self._data_plane.xdp_sockets()))
         heap.trim_after(len(plan))
         self._next_standing = Standing(*setup["standing"])
         if "devices" not in setup:
@@ -121,9 +124,11 @@ class WorkerService:
         return b""
 
     def _stage(self, request: bytes) -> bytes:
-        (standing, stand_ins), plan = records.head_and_body(request)
+        (standing, stand_ins, guard), plan = records.head_and_body(request)
         self._staged = None
         self._data_plane.stage(str(plan, "utf-8"))
+        if self._linux.guard:
+            self._linux.guard.stage(guard)
         heap.trim_after(len(plan))
         self._staged = _Staged(Standing(*standing), [*map(kernel.StandIn._make, stand_ins)])
         threading.Thread(
@@ -150,9 +155,7 @@ class WorkerService:
         if holds:
             self._watchdog = threading.Timer(_LONGEST_HOLD_SECONDS, self.call, ("TakeIn", b""))
             self._watchdog.start()
-        for stand_in in staged.stand_ins:
-            if stand_in.port in self._taps:
-                self._taps[stand_in.port].address_as(stand_in)
+        self._linux.commit(staged.stand_ins)
         return migrants
 
     def _take_in(self, migrants: bytes) -> bytes:
@@ -173,6 +176,8 @@ class WorkerService:
         classifier, seconds = json.loads(request)
         until = time.time_ns() + round(seconds * 1e9) if seconds else 0
         self._data_plane.set_watch(json.dumps(classifier), until)
+        if self._linux.guard:
+            self._linux.guard.keep_quiet(seconds)
         return b""
 
     def _start(self, stand_ins: bytes) -> bytes:
@@ -182,19 +187,15 @@ class WorkerService:
         return warnings
 
     def _stand_in(self, request: bytes) -> bytes:
-        wanted = {each.port: each for each in map(kernel.StandIn._make, json.loads(request))}
-        for port in self._taps.keys() - wanted.keys():
-            self._data_plane.attach_kernel(port, -1)
-            del self._taps[port]
-        warnings = []
-        for port, stand_in in ((p, each) for p, each in wanted.items() if p not in self._taps):
-            try:
-                tap = kernel.Tap(stand_in, *self._data_plane.links()[port])
-                self._data_plane.attach_kernel(port, tap.descriptor)
-                self._taps[port] = tap
-            except (Failure, OSError) as error:
-                warnings.append(f"the kernel will not get port {stand_in.name}'s packets: {error}")
+        warnings = self._linux.stand_in([*map(kernel.StandIn._make, json.loads(request))])
         return json.dumps(warnings).encode()
+
+    def _consult(self, request: bytes) -> bytes:
+        function, question = json.loads(request)
+        answers = self._data_plane.consult(function, json.dumps(question))
+        if "block" in question or "unblock" in question:
+            self._linux.tell_blocks()
+        return answers.encode()
 
     def _replay(self, frames: bytes, *, records_events: bool) -> bytes:
         seconds, events = self._data_plane.replay(frames, records_events)
@@ -207,7 +208,10 @@ class WorkerService:
 
     def _report(self, request: bytes) -> bytes:
         cores = self._data_plane.report(json.loads(request)["groups"])
-        return json.dumps({"cores": cores, "missed": self._data_plane.missed()}).encode()
+        report = {"cores": cores, "missed": self._data_plane.missed(), "drivers": {}}
+        if guard := self._linux.guard:
+            report |= {"guard": guard.counts(), "drivers": guard.drivers}
+        return json.dumps(report).encode()
 
     def _update_function(self, request: bytes) -> bytes:
         update = json.loads(request)

@@ -24,7 +24,7 @@ class Device {
   [[nodiscard]] virtual unsigned queues() const { return 1; }
   [[nodiscard]] virtual bool steers_by_mac() const { return false; }
   // A descriptor to sleep on, or -1 if the device must be polled.
-  [[nodiscard]] virtual int descriptor() const { return -1; }
+  [[nodiscard]] virtual int descriptor(unsigned /*queue*/) const { return -1; }
   [[nodiscard]] virtual uint64_t mac() const { return 0; }
   [[nodiscard]] virtual uint32_t mtu() const { return 0; }
   // Frames that were lost before `receive` could return them.
@@ -39,6 +39,9 @@ struct DpdkSettings {
 };
 
 std::unique_ptr<Device> open_linux_interface(const std::string& name, const Buffers& buffers);
+// A program of p4chain_xdp must lead frames to its descriptors.
+std::unique_ptr<Device> open_xdp_interface(const std::string& name, bool is_veth,
+                                           const Buffers& buffers);
 // Takes over an open TAP descriptor.
 std::unique_ptr<Device> adopt_tap(int descriptor, const Buffers& buffers);
 std::unique_ptr<Device> open_dpdk_device(const std::string& arguments, const DpdkSettings& settings,

@@ -95,7 +95,7 @@ class LinuxInterface final : public Device {
     return sent;
   }
 
-  [[nodiscard]] int descriptor() const override { return input_.get(); }
+  [[nodiscard]] int descriptor(unsigned /*queue*/) const override { return input_.get(); }
   [[nodiscard]] uint64_t mac() const override { return mac_; }
   [[nodiscard]] uint32_t mtu() const override { return mtu_; }
 
@@ -204,7 +204,7 @@ class Tap final : public Device {
     return sent;
   }
 
-  [[nodiscard]] int descriptor() const override { return tap_.get(); }
+  [[nodiscard]] int descriptor(unsigned /*queue*/) const override { return tap_.get(); }
 
  private:
   const Buffers& buffers_;

@@ -89,6 +89,31 @@ bool cut_segments(const OffloadHeader& offload, std::span<const uint8_t> frame,
 
 }  // namespace
 
+void finish_checksum(std::span<uint8_t> frame, bool may_be_tunnel) {
+  constexpr uint32_t VXLAN_AND_UDP_SIZE = 16;
+  Headers headers;
+  if (parse_frame(frame.data(), static_cast<uint32_t>(frame.size()), headers) != Drop::none ||
+      !headers.flow.is_ip() || headers.is_fragment()) {
+    return;
+  }
+  const Flow& flow = headers.flow;
+  const std::span<uint8_t> segment = frame.first(headers.end).subspan(headers.transport);
+  if (may_be_tunnel && flow.protocol == UDP && (flow.dst_port == 4789 || flow.dst_port == 8472) &&
+      segment.size() > VXLAN_AND_UDP_SIZE) {
+    finish_checksum(segment.subspan(VXLAN_AND_UDP_SIZE), false);
+  }
+  const uint64_t pseudo = word_sum(flow.src) + word_sum(flow.dst) + flow.protocol + segment.size();
+  const uint32_t offset =
+      flow.protocol == SCTP ? SCTP_CHECKSUM_OFFSET : checksum_offset(flow.protocol);
+  if ((flow.protocol == SCTP && segment.size() >= offset + 4 && load<4>(&segment[offset]) == 0) ||
+      ((flow.protocol == TCP || flow.protocol == UDP) &&
+       load<2>(&segment[offset]) == fold(pseudo))) {
+    OffloadHeader offload{};
+    offload.checksum_offset = static_cast<uint16_t>(offset);
+    fill_checksum(offload, segment);
+  }
+}
+
 bool finish_offloads(const OffloadHeader& offload, std::span<uint8_t> frame,
                      const FrameSink& sink) {
   if (offload.segmentation != 0) {

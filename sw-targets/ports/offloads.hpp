@@ -23,4 +23,8 @@ using FrameSink = std::function<void(std::span<const uint8_t>)>;
 // Gives `sink` the frames that would have been on a wire. False if it cannot tell what they are.
 bool finish_offloads(const OffloadHeader& offload, std::span<uint8_t> frame, const FrameSink& sink);
 
+// The same where nothing says what was left undone, as with XDP on a veth. A checksum that holds
+// just what Linux leaves in it for the card is completed.
+void finish_checksum(std::span<uint8_t> frame, bool may_be_tunnel = true);
+
 }  // namespace p4chain

@@ -222,6 +222,8 @@ NB_MODULE(_native, module) {
       .def("set_watch", &set_watch)
       .def("take_sightings", &take_sightings)
       .def("update_function", &DataPlane::update_function)
+      .def("consult", &DataPlane::consult, unlocked)
+      .def("xdp_sockets", [](DataPlane& self) { return self.live().xdp_sockets(); })
       .def("links", &links)
       .def("inspect_uplink", &DataPlane::inspect_uplink)
       .def("attach_kernel", &DataPlane::attach_kernel)

@@ -84,6 +84,26 @@ void DataPlane::update_function(size_t function, const std::string& options) {
   fabric().plan->functions.at(function).function->update(parsed);
 }
 
+std::string DataPlane::consult(int function, const std::string& question) {
+  const auto parsed = nlohmann::json::parse(question);
+  const std::vector<PlannedFunction>& functions = fabric().plan->functions;
+  uint64_t now = live_ ? live_->now() : 0;
+  for (unsigned core = 0; !live_ && core < cores_; ++core) {
+    now = std::max(now, fabric_->cores[core]->now());
+  }
+  auto answers = nlohmann::json::array();
+  for (size_t index = 0; index < functions.size(); ++index) {
+    nlohmann::json answer;
+    if (function < 0 || std::cmp_equal(function, index)) {
+      functions[index].function->consult(parsed, now, answer);
+    }
+    if (!answer.is_null()) {
+      answers.push_back({index, std::move(answer)});
+    }
+  }
+  return answers.dump();
+}
+
 const std::vector<Port>& DataPlane::ports() const { return fabric().topology.ports; }
 
 Live& DataPlane::live() {

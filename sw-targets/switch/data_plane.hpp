@@ -66,6 +66,7 @@ class DataPlane {
   uint32_t count_pinned();
 
   void update_function(size_t function, const std::string& options);
+  std::string consult(int function, const std::string& question);
   [[nodiscard]] const std::vector<Port>& ports() const;
 
   // How many queues a DPDK device has for our cores, and whether it can pick them by MAC address.

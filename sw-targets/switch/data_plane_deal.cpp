@@ -29,6 +29,9 @@ DataPlane::Standstill::Standstill(DataPlane& plane)
       replay_(plane.replay_.get()),
       paused_(plane.pause_all()),
       was_in_step_(std::exchange(fabric_.in_step, true)) {
+  if (fabric_.plan->presence) {
+    fabric_.plan->presence->turn();
+  }
   if (replay_ != nullptr) {
     replay_->record_meanwhile(true);
   }
@@ -52,6 +55,9 @@ DataPlane::Standstill::~Standstill() {
   }
   if (replay_ != nullptr) {
     replay_->record_meanwhile(false);
+  }
+  if (fabric_.plan->presence) {
+    fabric_.plan->presence->turn();
   }
   stream::Account::tell_others();
   fabric_.in_step = was_in_step_;

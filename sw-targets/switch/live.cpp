@@ -20,16 +20,9 @@ Live::Live(const nlohmann::json& devices, Fabric& fabric)
     : fabric_(fabric), topology_(fabric.topology), duties_(fabric.cores.size()) {
   Topology& topology = fabric.topology;
   topology.is_live = true;
-  const auto cores = static_cast<unsigned>(fabric.cores.size());
   std::vector<Device*> uplinks;
   for (const nlohmann::json& json : devices) {
-    const std::string name = json.at("name");
-    const DpdkSettings settings{.cores = cores,
-                                .mtu = json.at("mtu"),
-                                .first_mac = topology.uplink ? topology.uplink->own.first_mac : 0};
-    Device& device = *devices_.emplace_back(
-        json.at("is_dpdk") ? open_dpdk_device(name, settings, fabric.links.buffers)
-                           : open_linux_interface(name, fabric.links.buffers));
+    Device& device = open(json);
     Source source{.device = &device,
                   .queue = 0,
                   .is_kernel = false,
@@ -62,6 +55,28 @@ Live::Live(const nlohmann::json& devices, Fabric& fabric)
     std::ranges::fill(fabric.attachments,
                       Attachment{.wire = uplinks_ ? uplinks_.get() : uplinks[0]});
   }
+}
+
+Device& Live::open(const nlohmann::json& description) {
+  const std::string name = description.at("name");
+  const Buffers& buffers = fabric_.links.buffers;
+  if (description.at("is_dpdk")) {
+    const DpdkSettings settings{
+        .cores = static_cast<unsigned>(fabric_.cores.size()),
+        .mtu = description.at("mtu"),
+        .first_mac = topology_.uplink ? topology_.uplink->own.first_mac : 0};
+    return *devices_.emplace_back(open_dpdk_device(name, settings, buffers));
+  }
+  if (!description.value("is_xdp", false)) {
+    return *devices_.emplace_back(open_linux_interface(name, buffers));
+  }
+  Device& device =
+      *devices_.emplace_back(open_xdp_interface(name, description.at("is_veth"), buffers));
+  std::vector<int>& sockets = xdp_sockets_.emplace_back(name, std::vector<int>()).second;
+  for (unsigned queue = 0; queue < device.queues(); ++queue) {
+    sockets.push_back(device.descriptor(queue));
+  }
+  return device;
 }
 
 Live::~Live() {
@@ -124,7 +139,7 @@ void Live::deal_sources() {
     Duties& duties =
         duties_[has_own_core ? source.queue : cores[turns[block.first]++ % cores.size()]];
     duties.sources.push_back(source);
-    duties.descriptors.push_back(source.device->descriptor());
+    duties.descriptors.push_back(source.device->descriptor(source.queue));
     duties.may_sleep &= duties.descriptors.back() != -1;
   }
   for (const auto& core : fabric_.cores) {

@@ -27,6 +27,8 @@ class Live {
   void start();
   [[nodiscard]] uint64_t missed() const;
   [[nodiscard]] uint64_t now() const { return clock_.now(); }
+  using Sockets = std::vector<std::pair<std::string, std::vector<int>>>;
+  [[nodiscard]] const Sockets& xdp_sockets() const { return xdp_sockets_; }
   [[nodiscard]] uint32_t uplinks() const { return uplink_count_; }
 
  private:
@@ -46,6 +48,7 @@ class Live {
     uint64_t version = 0;
   };
 
+  Device& open(const nlohmann::json& description);
   [[nodiscard]] Block block_of(const Source& source) const;
   [[nodiscard]] std::vector<unsigned> pollers_of(const Block& block) const;
   void run(unsigned core, const std::stop_token& stop);
@@ -60,6 +63,7 @@ class Live {
   std::vector<std::unique_ptr<Device>> devices_;
   std::unique_ptr<Uplinks> uplinks_;  // if there are several
   uint32_t uplink_count_ = 0;
+  Sockets xdp_sockets_;
   std::vector<Source> sources_;
   std::vector<Duties> duties_;  // by core
   std::vector<std::jthread> threads_;

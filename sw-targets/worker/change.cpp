@@ -45,6 +45,7 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
         }
       });
   sessions->notes_changes = plan->has_replicas;
+  sessions->presence = plan->presence.get();
   sessions->advance(second_);
   std::vector<Tally> cases;
   for (const uint32_t origin : plan->counter_origins) {

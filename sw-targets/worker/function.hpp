@@ -100,6 +100,10 @@ class Function {
   // It may soon end. A chance to fetch what `close` will touch.
   virtual void expect_close(const CoreContext& /*context*/, const uint8_t* /*state*/) const {}
 
+  // From any thread, while the cores run. It leaves `answer` null if it takes no questions.
+  virtual void consult(const nlohmann::json& /*question*/, uint64_t /*now*/,
+                       nlohmann::json& /*answer*/) {}
+
   // These run while the core, or for `update` every core, is paused.
   virtual void report(unsigned /*core*/, std::vector<GroupCount>& /*counts*/) {}
   virtual void report_session(const Flow& /*first*/, const uint8_t* /*state*/,

@@ -169,6 +169,11 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
               .udp = seconds.at("udp"),
               .icmp = seconds.at("icmp"),
               .other = seconds.at("other")};
+  if (previous != nullptr) {
+    presence = previous->presence;
+  } else if (plan.contains("presence")) {
+    presence = std::make_shared<Presence>(plan.at("presence"), steering.seed());
+  }
   const Json& streams = plan.at("streams");
   stream_limits = {.total_bytes = streams.at("memory"),
                    .session_bytes = streams.at("session_memory"),

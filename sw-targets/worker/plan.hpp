@@ -114,7 +114,8 @@ struct Plan {
   bool offloads = false;
   uint16_t prefilter_name = 0;  // of the automaton for the FPGA's matcher, if there is one
   std::string prefilter_rows;
-  std::vector<uint8_t> flow_parts;  // for each port, what the elements tell its flows by
+  std::vector<uint8_t> flow_parts;     // for each port, what the elements tell its flows by
+  std::shared_ptr<Presence> presence;  // if there is a guard
   std::set<Service> fixed_endpoints;
   std::vector<PlannedFunction> functions;
   std::vector<Lane> lanes;

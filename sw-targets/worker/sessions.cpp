@@ -67,6 +67,9 @@ Sessions::Ref Sessions::add(const Session& head, const Opening& opening,
   for (const unsigned direction : {FORWARD, REPLY}) {
     const Flow& flow = head.flows[direction];
     record.flows[direction] = PackedFlow::of(flow);
+    if (presence != nullptr) {
+      presence->enter(flow);
+    }
     if (record.flows[direction].is_wide()) {
       wide_[(number * 2) + direction] = {.src = flow.src, .dst = flow.dst};
     }
@@ -136,6 +139,9 @@ void Sessions::end(Ref ref) {
   }
   for (const Ref each : {(number * 2) + FORWARD, (number * 2) + REPLY}) {
     index_.erase(hash_of(each), each);
+    if (presence != nullptr) {
+      presence->leave(flow(each));
+    }
   }
   wheel_.remove(number);
   if ((*this)[ref].is_sheddable()) {

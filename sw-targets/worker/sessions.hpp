@@ -11,6 +11,7 @@
 #include "base/index_lists.hpp"
 #include "ports/deal.hpp"
 #include "worker/opening.hpp"
+#include "worker/presence.hpp"
 #include "worker/session.hpp"
 
 namespace p4chain {
@@ -137,6 +138,7 @@ class Sessions {
   // While it `notes_changes`: the forward Refs of those that have begun or changed their state.
   bool notes_changes = false;
   std::vector<Ref> changes;
+  Presence* presence = nullptr;
 
   void set_limit(uint32_t limit) { limit_ = limit; }
   [[nodiscard]] uint32_t limit() const { return limit_; }

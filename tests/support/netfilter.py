@@ -94,7 +94,8 @@ def samples(chance, dumps, topology, count):
     attached = [ipaddress.ip_network(str(route.network)) for route in topology.routes]
     networks = [*_networks("\n".join(rules)), *attached * 3]
     own = {str(network.address) for port in topology.ports for network in port.options.address}
-    own |= set(re.findall(r"--to-source ([\d.]+)", " ".join(rules)))
+    unassigned = set(re.findall(r"--to-source ([\d.]+)", " ".join(rules))) - own
+    own |= unassigned
     numbers = [
         int(n)
         for n in re.findall(r"(?:ports? |[,:])(\d{1,5})\b", " ".join(rules))
@@ -119,6 +120,7 @@ def samples(chance, dumps, topology, count):
         wanted = [after(rule, rf"-{s} ({_NETWORK})", str(chance.choice(networks))) for s in "sd"]
         source, destination = (host(ipaddress.ip_network(text, strict=False)) for text in wanted)
         is_usable = _is_ordinary(source) and _is_ordinary(destination) and str(source) not in own
+        is_usable &= str(destination) not in unassigned
         is_edge = {source, destination} & {
             e for n in attached if n.num_addresses > 2 for e in (n[0], n[-1])
         }

@@ -35,6 +35,8 @@ def make_site(
     for warning in devices.warnings():
         warn(warning)
     if not target.has_port_layer:
+        for _, warning in devices.news_of({}):
+            warn(warning)
         return CabledSite(config.topology, target, cores, link, warn)
     buffers = LIVE_BUFFERS + sum(held_frames(device["name"]) for device in devices.descriptions)
     arguments = [f"--buffers={buffers}", *["--huge-pages"] * devices.needs_huge_pages]

@@ -204,6 +204,8 @@ class _Running:
         except Failure:
             self._site.check()
             raise
+        for kind, text in self._site.news():
+            self._events.tell(kind, text)
         for member in () if self._settings.target.has_port_layer else self._site.members:
             self._events.tell("start", f"Worker {member.advert()}")
         return True

@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
 from p4chain.addresses import Address, Network, parse_mac
 from p4chain.config.document import Node
-from p4chain.config.options import AddressText, NetworkText, OneOrMore, Options, parsed_by
+from p4chain.config.options import AddressText, Lowered, NetworkText, OneOrMore, Options, parsed_by
 from p4chain.errors import InputError, Location, quoted
 from p4chain.layout import IPV4, IPV6, MAX_PORTS, NO_PORT, constant
 from p4chain.match import values
@@ -36,6 +36,8 @@ class PortOptions(Options):
     mtu: int | None = Field(None, ge=68, le=MAX_MTU)
     id: int | None = Field(None, ge=0, le=MAX_ID)
     mac: Annotated[int | None, parsed_by(parse_mac)] = None
+    driver: Annotated[Literal["auto", "xdp", "packet"], Lowered] = "auto"
+    guard: bool = True
 
 
 class Route(NamedTuple):
@@ -147,6 +149,9 @@ def _check_port(port: Port, earlier: list[Port], node: Node) -> None:
             port.where,
         )
     for other in earlier:
+        if other.options.device == options.device != "" and other.options.driver != options.driver:
+            cause = f"ports {other.name} and {name} share a device, but not its driver"
+            raise InputError(cause, "give both the same", node.at("driver").where)
         same_vlan = other.options.vlan == options.vlan
         for what, clashes in (
             ("name", other.name.lower() == name.lower()),

@@ -134,6 +134,8 @@ class Function(ABC):
     catches_up = False
     # Which of "src" and "dst" it groups packets by.
     grouping_sides: frozenset[str] = frozenset()
+    # Whether it drops the packets of sources that it has blocked, as the guard then may.
+    blocks_sources = False
     tunnel: Tunnel | None = None
     prefilter: Prefilter | None = None
 

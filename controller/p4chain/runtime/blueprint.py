@@ -56,6 +56,10 @@ class Blueprint:
         return self._site.describe(self.plan)
 
     @cached_property
+    def guard(self) -> Json | None:
+        return self._site.guard_of(self.plan)
+
+    @cached_property
     def _text(self) -> str:
         return compact(self.common)
 
@@ -64,7 +68,8 @@ class Blueprint:
         ports = [port | {"networks": bool(port["networks"])} for port in self.common["ports"]]
         setup = [self.common["seed"], ports, self._site.fixtures()]
         servers = self._site.wiring.servers
-        return _digest(json.dumps(setup)), _digest(self._text + json.dumps(servers))
+        guarded = [port.options.guard for port in self.plan.config.topology.ports]
+        return _digest(json.dumps(setup)), _digest(self._text + json.dumps([servers, guarded]))
 
     def text_for(self, member: Member) -> str:
         own = self._site.place_of(member)

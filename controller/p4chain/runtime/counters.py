@@ -59,7 +59,9 @@ def gather(
         named += counted_by_pipeline(plan, switch, plan.classes).items()
         faults = switch.read_counter("class_counter", list(FAULT_CLASSES))
         named += [(f"dropped {reason}", faults[number]) for number, reason in FAULT_CLASSES.items()]
-    for name, tally in named:
+    guarded = [(n, Tally(*own)) for r in reports for n, own in r.get("guard", {}).items()]
+    statistics.guarded = sum(t.packets for name, t in guarded if name.startswith("dropped"))
+    for name, tally in (*named, *guarded):
         kind, which = name.split()
         if kind == "counter":
             counters.add(int(which), *tally)
@@ -69,7 +71,7 @@ def gather(
             statistics.sent[int(which)] += tally.packets
     cores = [core for report in reports for core in report["cores"]]
     if plan.has_port_layer:
-        counted = statistics.dropped.total()
+        counted = statistics.dropped.total() - statistics.guarded
         statistics.dropped["pipeline"] += sum(core["pipeline_drops"] for core in cores) - counted
     else:
         # The workers never see these.
@@ -81,7 +83,7 @@ def gather(
     _name_counters(statistics, plan, counters)
     missed = sum(report["missed"] for report in reports)
     statistics.dropped["queue_full"] += missed
-    statistics.received += missed
+    statistics.received += missed + statistics.guarded
     statistics.dropped, statistics.sent = +statistics.dropped, +statistics.sent
     return statistics
 

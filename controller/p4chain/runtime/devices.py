@@ -109,6 +109,7 @@ class Devices:
             {
                 "name": full_name(name),
                 "is_dpdk": name not in self._links,
+                "driver": ports[0].options.driver,
                 "mtu": max(port.options.mtu or DEFAULT_MTU for port in ports),
                 "ports": [
                     {"index": p.index, "keeps_mac": p.options.mac is not None} for p in ports
@@ -118,14 +119,25 @@ class Devices:
         ]
 
     def warnings(self) -> Iterator[str]:
-        for name in self.interfaces:
-            kept = {net.address for port in self._ports[name] for net in port.options.address}
-            addresses: list[dict[str, Any]] = self._links[name].get("addr_info", [])
-            for local in (a["local"] for a in addresses if a["scope"] == "global"):
-                if Address.parse(local) not in kept:
-                    yield f"{name}'s address {local} is not in the chain file, and will not answer"
         if how := kernel.unfiltered_forwarding(self.interfaces):
             yield (
                 f"once p4chain stops, the kernel will forward between "
                 f"{', '.join(self.interfaces)} unfiltered: {how}"
             )
+
+    def news_of(self, drivers: dict[str, str]) -> Iterator[tuple[str, str]]:
+        """Kinds of event and their texts. `drivers` says why an interface has no XDP."""
+        for name in self.interfaces:
+            if drivers.get(name) == "":
+                yield "start", f"{name} uses AF_XDP"
+                continue
+            if name in drivers:
+                yield "start", f"{name} uses a packet socket: {drivers[name]}"
+            yield from (("warning", text) for text in self.silenced_addresses(name))
+
+    def silenced_addresses(self, name: str) -> Iterator[str]:
+        kept = {net.address for port in self._ports[name] for net in port.options.address}
+        addresses: list[dict[str, Any]] = self._links[name].get("addr_info", [])
+        for local in (a["local"] for a in addresses if a["scope"] == "global"):
+            if Address.parse(local) not in kept:
+                yield f"{name}'s address {local} is not in the chain file, and will not answer"

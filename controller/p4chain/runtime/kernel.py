@@ -10,7 +10,7 @@ import shutil
 import socket
 import struct
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,30 +47,30 @@ def run_tool(tool: str, *arguments: str, may_fail: bool = False) -> str:
     return result.stdout
 
 
-def _query(tool: str, *arguments: str) -> list[dict[str, Any]]:
+def query(tool: str, *arguments: str) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = json.loads(run_tool(tool, "-json", *arguments) or "[]")
     return found
 
 
 def interfaces() -> dict[str, dict[str, Any]]:
-    return {link["ifname"]: link for link in _query("ip", "address", "show")}
+    return {link["ifname"]: link for link in query("ip", "address", "show")}
 
 
-def _claim(name: str) -> socket.socket:
+def claim(name: str) -> socket.socket:
     """An abstract socket belongs to the network namespace and ends with its process."""
-    claim, address = socket.socket(socket.AF_UNIX), f"\0p4chain/{name}"
+    held, address = socket.socket(socket.AF_UNIX), f"\0p4chain/{name}"
     try:
-        claim.bind(address)
+        held.bind(address)
     except OSError:
-        with claim:
-            claim.settimeout(1)
-            claim.connect(address)
-            (pid,) = struct.unpack("i", claim.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))
+        with held:
+            held.settimeout(1)
+            held.connect(address)
+            (pid,) = struct.unpack("i", held.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))
         raise Failure(
             f"a p4chain data plane already runs on {name}", f"end it: kill {pid}"
         ) from None
-    claim.listen()
-    return claim
+    held.listen()
+    return held
 
 
 def give_back(name: str) -> None:
@@ -78,14 +78,27 @@ def give_back(name: str) -> None:
 
 
 @contextlib.contextmanager
-def taken_over(name: str, least_mtu: int = 0) -> Iterator[None]:
-    with _claim(name), contextlib.ExitStack() as undo:
-        queues = {queue["kind"] for queue in _query("tc", "qdisc", "show", "dev", name)}
+def hidden_from_kernel(name: str) -> Iterator[None]:
+    """For an interface that is read through a packet socket."""
+    with contextlib.ExitStack() as undo:
+        queues = {queue["kind"] for queue in query("tc", "qdisc", "show", "dev", name)}
         if not queues & {"clsact", "ingress"}:
             run_tool("tc", "qdisc", "add", "dev", name, "clsact")
             undo.callback(run_tool, "tc", "qdisc", "delete", "dev", name, "clsact", may_fail=True)
         run_tool("tc", "filter", "replace", "dev", name, *_FILTER, *_DROP_EVERYTHING)
         undo.callback(give_back, name)
+        yield
+
+
+@contextlib.contextmanager
+def taken_over(
+    name: str, least_mtu: int = 0, takes_xdp: Callable[[], bool] = lambda: False
+) -> Iterator[None]:
+    with claim(name), contextlib.ExitStack() as undo:
+        if takes_xdp():
+            give_back(name)  # a killed data plane may have left its filter
+        else:
+            undo.enter_context(hidden_from_kernel(name))
         if (mtu := interfaces()[name]["mtu"]) < least_mtu:
             try:
                 run_tool("ip", "link", "set", "dev", name, "mtu", str(least_mtu))
@@ -122,10 +135,17 @@ def unfiltered_forwarding(names: Sequence[str]) -> str:
 
 
 class Tap:
-    """A port's stand-in. Its addresses and routes vanish when the descriptor closes."""
+    """A port's stand-in. Its addresses and routes vanish when the descriptor closes.
 
-    def __init__(self, stand_in: StandIn, mac: int, mtu: int) -> None:
+    If the interface has the addresses itself, what is written here arrives there instead. The
+    `screen` then sees it first, and lasts as long as what it gives.
+    """
+
+    def __init__(
+        self, stand_in: StandIn, mac: int, mtu: int, screen: Callable[[int], object] | None = None
+    ) -> None:
         self.descriptor = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
+        self.is_native = screen is not None
         self._addresses: set[str] = set()
         self._routes: set[tuple[str, str, int]] = set()
         try:
@@ -133,9 +153,13 @@ class Tap:
             self._name = (
                 fcntl.ioctl(self.descriptor, _TUNSETIFF, request)[:16].rstrip(b"\0").decode()
             )
+            self._device = ("dev", stand_in.interface if screen else self._name)
             for family, setting in _SWITCHED_OFF:
                 with contextlib.suppress(OSError):
                     _setting(family, self._name, setting).write_text("0")
+            if screen:
+                self._screen = screen(socket.if_nametoindex(self._name))
+                self._lead_to(stand_in.interface)
             link = ("address", mac.to_bytes(6).hex(":"), "mtu", str(mtu), "alias", stand_in.name)
             run_tool("ip", "link", "set", "dev", self._name, *link, "up")
             self._stand_in: StandIn | None = None
@@ -144,10 +168,26 @@ class Tap:
             os.close(self.descriptor)
             raise
 
+    def _lead_to(self, interface: str) -> None:
+        with contextlib.suppress(OSError):
+            _setting("ipv6", self._name, "disable_ipv6").write_text("1")
+        run_tool("tc", "qdisc", "add", "dev", self._name, "clsact")
+        everything = ("ingress", "protocol", "all", "u32", "match", "u32", "0", "0")
+        action = ("action", "mirred", "ingress", "redirect", "dev", interface)
+        run_tool("tc", "filter", "add", "dev", self._name, *everything, *action)
+
+    def withdraw(self) -> None:
+        """Takes back the routes that would outlast it."""
+        if self._stand_in and self.is_native:
+            self.address_as(self._stand_in._replace(routes=()))
+
     def address_as(self, stand_in: StandIn) -> None:
+        if self.is_native:
+            routes_by_gateway = [route for route in stand_in.routes if route[1]]
+            stand_in = StandIn(stand_in.port, stand_in.name, "", (), routes_by_gateway)
         if stand_in == self._stand_in:
             return
-        self._stand_in, device = stand_in, ("dev", self._name)
+        self._stand_in, device = stand_in, self._device
         addresses, routes = set(stand_in.addresses), set(_routes(stand_in))
         for address in self._addresses - addresses:
             run_tool("ip", "address", "delete", address, *device, may_fail=True)
@@ -186,7 +226,7 @@ def _routes(stand_in: StandIn) -> Iterator[tuple[str, str, int]]:
         yields = gateway or stand_in.is_last_resort
         yield network, gateway, _LAST_RESORT_METRIC if yields else int(":" in network)
     for family, default in (("-4", "0.0.0.0/0"), ("-6", "::/0")) if stand_in.interface else ():
-        for route in _query("ip", family, "route", "show", "dev", stand_in.interface):
+        for route in query("ip", family, "route", "show", "dev", stand_in.interface):
             if "gateway" in route:
                 network = default if route["dst"] == "default" else route["dst"]
                 # IPv6 would share the load between routes of one metric.

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import socket
+from collections.abc import Iterable
 
 import grpc
 
-from p4chain import __version__
+from p4chain import __version__, pipeline
 from p4chain.compiler.entries import Wiring
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import common_plan
@@ -14,9 +15,11 @@ from p4chain.config.ports import Topology
 from p4chain.config.target import Target
 from p4chain.elastic.deal import Deal
 from p4chain.functions.base import Json
+from p4chain.layout import P4_SOURCE
 from p4chain.runtime import health, kernel
 from p4chain.runtime.devices import Devices, stand_ins
 from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.runtime.guard_plan import guard_plan
 from p4chain.runtime.records import Advert
 from p4chain.runtime.site import Member, Site, Stopped
 from p4chain.runtime.switch_process import SwitchProcess
@@ -63,6 +66,16 @@ class LocalSite(Site):
         plan: Plan,
     ) -> Json:
         return common_plan(plan)
+
+    def guard_of(self, plan: Plan) -> Json | None:
+        if not (self._devices and self._devices.interfaces):
+            return None
+        is_ours = self.target.build == pipeline.build_in(P4_SOURCE, "dpdk")
+        return guard_plan(plan, knows_pipeline=is_ours)
+
+    def news(self) -> Iterable[tuple[str, str]]:
+        drivers = self.members[0].client.report(groups=False)["drivers"]
+        return self._devices.news_of(drivers) if self._devices else ()
 
     def fixtures(self) -> Json:
         return {"devices": self._devices.descriptions} if self._devices else {}

@@ -196,18 +196,23 @@ class Reconciler:
         wanted, client = self.blueprint.standing(generation), member.client
         if not self._is_set_up(standing):
             own = site.place_of(member) | site.fixtures() | {"deal": Deal()._asdict()}
-            client.configure(self.blueprint.common | own, wanted)
+            client.configure(self.blueprint.common | own | {"guard": self.blueprint.guard}, wanted)
             if site.fixtures():
                 client.start(())
             member.programmed = None
             self.dealer.note_fresh_start(member)
         elif standing != wanted:
-            stand_ins = site.stand_ins(self.plan.config.topology)
-            client.stage(self.blueprint.text_for(member), wanted, stand_ins, self.updates)
+            self._stage(member, self.blueprint, wanted, self.updates)
             client.commit(holds=False)
         for function, options in self.updates.items():
             client.update_function(function, options)
         member.note_programmed(connection)
+
+    def _stage(
+        self, member: Member, wanted: Blueprint, standing: Standing, updates: Updates
+    ) -> None:
+        stand_ins = self.site.stand_ins(wanted.plan.config.topology)
+        member.client.stage(wanted.text_for(member), standing, stand_ins, updates, wanted.guard)
 
     def tend(self) -> None:
         """Call it a few times a second. It programs whatever has come back."""
@@ -307,12 +312,8 @@ class Reconciler:
         meanwhile: Callable[[], None] = lambda: None,
     ) -> None:
         members, standing = list(self.ready_members()), blueprint.standing(generation)
-        stand_ins = self.site.stand_ins(blueprint.plan.config.topology)
         with ThreadPoolExecutor(max(1, len(members))) as pool:
-            staging = [
-                pool.submit(m.client.stage, blueprint.text_for(m), standing, stand_ins, updates)
-                for m in members
-            ]
+            staging = [pool.submit(self._stage, m, blueprint, standing, updates) for m in members]
             meanwhile()
             fresh = [
                 c.id

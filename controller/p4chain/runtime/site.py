@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,6 +99,14 @@ class Site(ABC):
     @property
     def has_any_worker(self) -> bool:
         return True
+
+    def guard_of(self, plan: Plan) -> Json | None:
+        """For members that put XDP on the ports' interfaces."""
+        return None
+
+    def news(self) -> Iterable[tuple[str, str]]:
+        """Kinds of event and their texts, once it runs."""
+        return ()
 
     def place_of(self, member: Member) -> Json:
         """The part that only this one gets."""

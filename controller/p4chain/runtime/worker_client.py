@@ -20,7 +20,7 @@ from p4chain.traffic import Event, Frame
 Call = Callable[[str, bytes], bytes]
 
 # The data plane's Python reads these, on a line of their own. The rest can be very long.
-_FIXTURES = ("devices", "uplink_mtu")
+_FIXTURES = ("devices", "uplink_mtu", "guard")
 
 
 def calls_over(channel: grpc.Channel) -> Call:
@@ -61,11 +61,12 @@ class WorkerClient:
         standing: Standing,
         stand_ins: Sequence[StandIn],
         updates: Mapping[int, Json],
+        guard: Json | None = None,
     ) -> None:
         """`plan` is JSON text. It changes nothing until `commit`."""
         more = {"generation": standing.generation, "updates": list(updates.items())}
         more |= {"digest": fingerprint(standing.plan)}
-        head = json.dumps([standing, stand_ins])
+        head = json.dumps([standing, stand_ins, guard])
         self._call("Stage", f"{head}\n".encode() + records.joined_objects(more, plan.encode()))
 
     def commit(self, *, holds: bool) -> bytes:

@@ -341,7 +341,7 @@ class Controller:
 
 def _port_change(old: Config, new: Config) -> Conflict | None:
     """This also keeps the API from naming DPDK devices, some of which read and write files."""
-    fixed = {"device", "vlan", "mtu", "id", "mac"}
+    fixed = {"device", "vlan", "mtu", "id", "mac", "driver"}
     before, after = (
         [(p.name, p.routed, p.options.model_dump(include=fixed)) for p in config.topology.ports]
         for config in (old, new)
@@ -353,7 +353,7 @@ def _port_change(old: Config, new: Config) -> Conflict | None:
         (p.where for p, own in zip(ports, after, strict=True) if own not in before), ports[0].where
     )
     return Conflict(
-        "while it runs, the ports can change only their addresses, gateways and routes",
+        "while it runs, the ports can change only their addresses, gateways, routes and guard",
         "for any other change to them, edit the chain file and restart",
         where,
     )
