@@ -78,7 +78,7 @@ add_custom_command(
   DEPENDS ${SHARED_SOURCES} ${PACKAGE}/shared_header.py)
 
 file(GLOB SOURCES CONFIGURE_DEPENDS
-     base/*.cpp packet/*.cpp pipeline/*.cpp ports/*.cpp stream/*.cpp stream/*/*.cpp switch/*.cpp
+     base/*.cpp monitor/*.cpp packet/*.cpp pipeline/*.cpp ports/*.cpp stream/*.cpp stream/*/*.cpp switch/*.cpp
      worker/*.cpp worker/functions/*.cpp)
 list(FILTER SOURCES EXCLUDE REGEX bindings.cpp)
 add_library(data_plane STATIC ${SOURCES} shared.hpp)

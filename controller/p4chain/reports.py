@@ -67,13 +67,14 @@ def alert_record(config: Config, event: Event, time: int) -> Json:
         record |= {"src_port": key["src_port"], "dest_port": key["dst_port"]}
     elif key["protocol"] in (ICMP, ICMP6):
         record |= {"icmp_type": key["icmp_type"], "icmp_code": key["icmp_code"]}
-    if details := event.data[KEY_BYTES:]:
-        return record | {"alert": _stream_alert(details.decode(errors="replace"))}
+    details = event.data[KEY_BYTES:].decode(errors="replace")
+    if details and details[0] != "!":
+        return record | {"alert": _stream_alert(details)}
     function = config.functions[event.function]
     case = function.cases[event.case]
-    alert = _plain_alert(
-        function.name, case.where, case.text, is_blocked=function.denies(event.case)
-    )
+    # A monitor's finding is "!", then "B" if it has blocked the source, and then its text.
+    is_blocked = details.startswith("!B") or function.denies(event.case)
+    alert = _plain_alert(function.name, case.where, details[2:] or case.text, is_blocked=is_blocked)
     return record | {"alert": alert | _metadata(function.place.chain, str(case.where))}
 
 

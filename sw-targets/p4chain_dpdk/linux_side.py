@@ -28,13 +28,14 @@ class LinuxSide:
         self.guard: Guard | None = None
         self._data_plane, self._lock = data_plane, lock
         self._taken = contextlib.ExitStack()
+        self._told_turns = ""  # of the block lists
         self._taps: dict[int, kernel.Tap] = {}
 
     def release(self) -> None:
         """Once the data plane has stopped."""
         for tap in self._taps.values():
             tap.withdraw()
-        self.guard, self._taps = None, {}
+        self.guard, self._taps, self._told_turns = None, {}, ""
         self._taken.close()
 
     def take(self, devices: Sequence[Json], least_mtu: int, guard_plan: Json | None) -> Json:
@@ -64,7 +65,10 @@ class LinuxSide:
                 is_stale = bool(netlink.drain(changes))
 
     def tell_blocks(self) -> None:
-        if self.guard and self.guard.wants_blocks:
+        if not (self.guard and self.guard.wants_blocks):
+            return
+        if (turns := self._data_plane.consult(-1, "{}")) != self._told_turns:
+            self._told_turns = turns
             answers = json.loads(self._data_plane.consult(-1, json.dumps({"blocks": True})))
             self.guard.block(
                 (function, Address(family, high << 64 | low), until / 1e9)
@@ -88,6 +92,7 @@ class LinuxSide:
     def commit(self, stand_ins: Sequence[kernel.StandIn]) -> None:
         if self.guard:
             self.guard.commit()
+            self._told_turns = ""
         for stand_in in (each for each in stand_ins if each.port in self._taps):
             if self._taps[stand_in.port].is_native == self._is_native(stand_in.port):
                 self._taps[stand_in.port].address_as(stand_in)

@@ -193,7 +193,7 @@ class WorkerService:
     def _consult(self, request: bytes) -> bytes:
         function, question = json.loads(request)
         answers = self._data_plane.consult(function, json.dumps(question))
-        if "block" in question or "unblock" in question:
+        if "block" in question:
             self._linux.tell_blocks()
         return answers.encode()
 

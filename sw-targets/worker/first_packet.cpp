@@ -104,6 +104,7 @@ Worker::Verdict Worker::run_functions(Transit& transit, const Lane& lane,
               .size = transit.packet.size,
               .flow = &flow,
               .hairpin = transit.hairpin(),
+              .ip_size = transit.headers.end - transit.headers.network,
               .tcp_flags = transit.headers.tcp_flags};
   for (size_t position = 0; position < lane.steps.size(); ++position) {
     const Step& step = lane.steps[position];

@@ -44,7 +44,9 @@ struct Visit {
   std::optional<Metered>* metered = nullptr;  // set if the FPGA keeps copies of its buckets
   bool alerts = false;
   bool rejects = false;
-  const IcmpError* answer = nullptr;  // in place of the usual one
+  const IcmpError* answer = nullptr;     // in place of the usual one
+  const std::string* finding = nullptr;  // what its alert says, in place of the rule
+  uint32_t ip_size = 0;
   uint8_t tcp_flags = 0;
   bool is_established = false;  // its session has been answered, or this is the answer
 };

@@ -68,6 +68,7 @@ void Worker::arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
   Visit visit{.context = context_,
               .now = packet.time,
               .size = packet.size,
+              .ip_size = transit.headers.end - transit.headers.network,
               .tcp_flags = transit.headers.tcp_flags,
               .is_established = direction == REPLY || quote != nullptr ||
                                 (session.state & SessionStatus::REPLIED) != 0};
@@ -381,8 +382,9 @@ Drop Worker::visit_with_view(const Transit& transit, Sessions::Ref ref, const St
 
 void Worker::act_on(const Transit& transit, const Step& step, Visit& visit, const Key& key) {
   if (std::exchange(visit.alerts, false)) {
+    const std::string* finding = std::exchange(visit.finding, nullptr);
     output_.alert(transit.packet, {.function = step.index, .rule = visit.rule}, key,
-                  plan_->generation);
+                  plan_->generation, finding != nullptr ? *finding : "");
   }
   if (std::exchange(visit.rejects, false)) {
     link_.reject(transit.packet, transit.headers, visit.answer);

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from p4chain.functions.base import Json
+from p4chain.monitoring import monitors_of
 from p4chain.service import views
 from p4chain.service.controller import Controller
 
@@ -66,11 +67,27 @@ class Metrics(Collector):
             moved = self._controller.reconciler.dealer.moved
             yield _single("moved_buckets_total", "Buckets that have changed cores", moved)
             yield from _traffic(views.counters(self._controller, top=MAX_RULES))
+            if monitors_of(self._controller.current.plan.config):
+                yield from _monitors(self._controller.monitors.records(top=0))
+
+
+def _monitors(records: Sequence[Json]) -> Iterator[Metric]:
+    labels, counting = ("chain", "function"), [r for r in records if r["flows"] is not None]
+    yield _family(
+        "monitor_flows_total", "An estimate of the flows seen", *_by(counting, labels, "flows")
+    )
+    blocking = (record | {"blocks": len(record["blocks"])} for record in records)
+    yield _family("monitor_blocks", "Sources that are blocked", *_by(blocking, labels, "blocks"))
+    analyses = (record | analysis for record in records for analysis in record["analyses"])
+    yield _family(
+        "analysis_running", "Whether it runs", *_by(analyses, (*labels, "name"), "running")
+    )
 
 
 def _traffic(counters: Json) -> Iterator[Metric]:
     yield _single("received_packets_total", "Packets that came in", counters["in"])
     yield _single("core_bound_packets_total", "Packets that needed a core", counters["to_cores"])
+    yield _single("guarded_packets_total", "Packets that XDP dropped", counters["guarded"])
     yield _single("sessions", "Open sessions", counters["sessions"])
     for name, label, key in (("sent", "port", "out"), ("dropped", "reason", "dropped")):
         samples = (([which], count) for which, count in counters[key].items())

@@ -10,11 +10,18 @@ from pathlib import Path
 
 from p4chain.captures.writers import PcapngWriter, PcapWriter
 from p4chain.config.chains import Config
+from p4chain.config.options import SECOND
 from p4chain.errors import InputError, Location
+from p4chain.ipfix import Exporter
+from p4chain.monitoring import Consult, monitors_of
 from p4chain.reports import alert_record
 from p4chain.traffic import DROP_REASONS, NO_FUNCTION, Event, Frame, Kind
 
-DROPPED, ALERTS = "dropped.pcapng", "alerts.json"
+DROPPED, ALERTS, FLOWS = "dropped.pcapng", "alerts.json", "flows.ipfix"
+
+
+def _exporting(config: Config) -> list[int]:
+    return [monitor.index for monitor in monitors_of(config) if monitor.options.ipfix]
 
 
 class Results:
@@ -31,8 +38,19 @@ class Results:
         ]
         self._dropped = PcapngWriter(files.enter_context((folder / DROPPED).open("wb")), names)
         self._alerts = files.enter_context((folder / ALERTS).open("w"))
+        self._exporters = {index: Exporter(n) for n, index in enumerate(_exporting(config), 1)}
+        self._flows = files.enter_context((folder / FLOWS).open("wb"))
+        self._latest = 0
+
+    def export_flows(self, consult: Consult, which: str) -> None:
+        for index, exporter in self._exporters.items():
+            for answer in consult(index, {"records": which}):
+                self._flows.writelines(
+                    exporter.messages(answer["records"][:2], self._latest // SECOND)
+                )
 
     def record(self, event: Event, cause: Frame) -> None:
+        self._latest = cause.time
         if event.kind in (Kind.SENT, Kind.MADE):
             self._ports[event.port].write(cause.time, event.data)
         elif event.kind == Kind.DROPPED:
@@ -50,6 +68,7 @@ def results_in(
     folder: Path, config: Config, inputs: Sequence[Path], *, nanoseconds: bool
 ) -> Iterator[Results]:
     names = [DROPPED, ALERTS, *(f"{port.name}.pcap" for port in config.topology.ports)]
+    names += [FLOWS] * bool(_exporting(config))
     with staged_files(folder, names, inputs) as scratch, contextlib.ExitStack() as files:
         yield Results(config, scratch, files, nanoseconds=nanoseconds)
 

@@ -8,6 +8,7 @@ from p4chain.config.chains import Config
 from p4chain.config.target import OwnSwitch, Target
 from p4chain.errors import InputError
 from p4chain.functions.limit import Limit
+from p4chain.monitoring import monitors_of
 from p4chain.runtime.cabled_site import CabledSite
 from p4chain.runtime.devices import DEFAULT_MTU, Devices, held_frames
 from p4chain.runtime.local_site import LocalSite
@@ -52,6 +53,9 @@ def _own_switch(
     for limit in config.functions if workers > 1 else ():
         if isinstance(limit, Limit) and not limit.stateful:
             warn(f"{limit.where}: each of the {workers} workers allows this rate by itself")
+    for monitor in monitors_of(config) if workers > 1 else ():
+        if any(a.options.above or a.options.when.metric for a in monitor.analyses):
+            warn(f"{monitor.where}: each of the {workers} workers judges its own share of traffic")
     if config.has_replicas and workers == 1:
         warn(_NO_STANDBY)
     links = [(port.mac, port.options.mtu or DEFAULT_MTU) for port in config.topology.ports]

@@ -243,8 +243,7 @@ def drain(
 ) -> None:
     """Move all sessions off a worker, so that it can be stopped."""
     client, deadline = _connect(api, token_file, ca), time.monotonic() + wait
-    path = "drains/" + quote(worker, safe="").replace(".", "%2E")
-    record = client.call("DELETE" if undo else "PUT", path)
+    record = client.call("DELETE" if undo else "PUT", _path("drains", worker))
     port, told = record["switch_port"], ""
     while not undo and (record["buckets"] or record["pinned_sessions"]):
         left = screens.left_on(record)
@@ -257,6 +256,41 @@ def drain(
         time.sleep(0.2)
         record = next(w for w in client.call("GET", "workers") if w["switch_port"] == port)
     _show(record, as_json, screens.say_drained)
+
+
+def monitor(
+    start: Annotated[str | None, typer.Option(metavar="ANALYSIS", help="Run it now.")] = None,
+    stop: Annotated[str | None, typer.Option(metavar="ANALYSIS", help="Undo --start.")] = None,
+    block: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Drop its packets.")] = None,
+    unblock: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Lift a block.")] = None,
+    duration: Annotated[
+        str, typer.Option("--for", metavar="TIME", help="How long either lasts.")
+    ] = "60s",
+    chain: Annotated[str | None, typer.Option(metavar="NAME", help="Only its monitors.")] = None,
+    top: Annotated[int, typer.Option(min=1, help="Addresses to list.")] = 10,
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """Show what the monitors see, start an analysis, or block a source."""
+    from p4chain.commands.summary import say_monitors
+    from p4chain.config.options import SECOND, parse_duration
+
+    body, client = {"seconds": parse_duration(duration) / SECOND}, _connect(api, token_file, ca)
+    for folder, undone, done in (("analyses", stop, start), ("blocks", unblock, block)):
+        if undone:
+            client.call("DELETE", _path(folder, undone), chain=chain)
+        if done:
+            client.call("PUT", _path(folder, done), body, chain=chain)
+    monitors = [m for m in client.call("GET", "monitors", top=top) if chain in (None, m["chain"])]
+    if not (monitors or as_json):
+        raise InputError("there is no monitor", "add '- monitor' to a chain's functions")
+    _show(monitors, as_json, say_monitors)
+
+
+def _path(folder: str, name: str) -> str:
+    return f"{folder}/" + quote(name, safe="").replace(".", "%2E")
 
 
 def add_commands(app: typer.Typer) -> None:
@@ -272,5 +306,6 @@ def add_commands(app: typer.Typer) -> None:
         trace,
         scale,
         drain,
+        monitor,
     ):
         app.command()(command)

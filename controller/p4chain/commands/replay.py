@@ -15,13 +15,15 @@ from p4chain.captures.player import Input, Player
 from p4chain.captures.reader import Capture
 from p4chain.captures.results import results_in
 from p4chain.commands.output import complain, say, show_warnings
-from p4chain.commands.summary import say_summary
+from p4chain.commands.summary import say_monitors, say_summary
 from p4chain.compiler.fit import proved_plan
 from p4chain.compiler.plan import compile_plan
 from p4chain.config.chains import Config
 from p4chain.config.loader import load_config
 from p4chain.config.target import BMV2, MODEL, Target
 from p4chain.errors import InputError, quoted, suggest
+from p4chain.functions.base import Json
+from p4chain.monitoring import monitor_records
 from p4chain.reports import statistics_record
 from p4chain.runtime.switch_process import SwitchProcess
 from p4chain.runtime.targets import DpdkTarget, ModelTarget, ReplayTarget
@@ -69,25 +71,33 @@ def replay(
     inputs = [parse_input(source, config) for source in sources]
     show_warnings(config)
     with contextlib.ExitStack() as stack:
-        recorder = None
+        results = None
         if out is not None:
             paths = [source.capture.path for source in inputs]
             nanoseconds = any(source.capture.has_nanoseconds for source in inputs)
-            recorder = stack.enter_context(
-                results_in(out, config, paths, nanoseconds=nanoseconds)
-            ).record
+            results = stack.enter_context(results_in(out, config, paths, nanoseconds=nanoseconds))
         needs_events = out is not None or any(
             source.answering_port is not None for source in inputs
         )
         target = _start_target(stack, config, chosen, cores, record=needs_events)
-        Player(target, recorder, stack.enter_context(_progress_bar(inputs))).play(inputs, rounds)
-        record = statistics_record(config, target.statistics()) | {
-            "seconds": round(target.seconds, 9)
+        show_progress = stack.enter_context(_progress_bar(inputs))
+
+        def after_batch(which: str = "due") -> None:
+            show_progress()
+            if results:
+                results.export_flows(target.consult, which)
+
+        Player(target, results.record if results else None, after_batch).play(inputs, rounds)
+        after_batch("all")
+        record: Json = statistics_record(config, statistics := target.statistics()) | {
+            "monitors": list(monitor_records(config, statistics, target.consult)),
+            "seconds": round(target.seconds, 9),
         }
     if as_json:
         say(json.dumps(record))
         return
     say_summary(record)
+    say_monitors(record["monitors"])
     rate = (
         f", {record['in'] / target.seconds / 1e6:.2f} Mpps" if rounds > 1 and target.seconds else ""
     )
@@ -104,8 +114,10 @@ def _start_target(
         if config.tests_own_fields:
             cause = "only the P4 knows how to find your own fields in a packet"
             raise InputError(cause, "replay with --target dpdk, bmv2 or fpga")
-        for function in (function for function in config.functions if function.reads_streams):
-            cause = f"the model knows packets, and not what {function.name} does to a stream"
+        for function in (function for function in config.functions if function.beyond_model):
+            cause = (
+                f"the model knows packets, and not {function.beyond_model.format(function.name)}"
+            )
             raise InputError(cause, "replay with --target dpdk, bmv2 or fpga", function.where)
         return ModelTarget(compile_plan(config))
     bmv2 = stack.enter_context(Bmv2Process()) if target.name == BMV2 else None

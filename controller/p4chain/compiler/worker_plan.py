@@ -10,10 +10,10 @@ import itertools
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from functools import lru_cache
 
 from p4chain.addresses import Address, Network
 from p4chain.compiler import offload
+from p4chain.compiler.classifier_text import boxes_text
 from p4chain.compiler.entries import Server, Wiring
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.session_block import lay_out
@@ -24,7 +24,6 @@ from p4chain.functions.base import Function, Json
 from p4chain.functions.keys import SUITES, Association
 from p4chain.layout import FIRST_PLANNED_CLASS, MAX_PORTS, NO_PORT
 from p4chain.match.parser import Expression
-from p4chain.match.values import Values
 from p4chain.memo import fingerprint
 
 
@@ -122,12 +121,7 @@ def classifier(expressions: Iterable[Expression | None]) -> list[list[Json]]:
 
 
 def _boxes(expression: Expression) -> list[Json]:
-    return [dict(zip(box, map(_intervals, box.values()), strict=True)) for box in expression.boxes]
-
-
-@lru_cache(maxsize=1 << 12)
-def _intervals(values: Values) -> tuple[tuple[str, str], ...]:
-    return tuple([(f"{first:x}", f"{last:x}") for first, last in values])
+    return boxes_text(expression.boxes)
 
 
 def _port(port: Port) -> Json:

@@ -136,13 +136,17 @@ def _chain(
     name = options.name or f"chain{len(earlier) + 1}"
     if any(chain.name == name for chain in earlier):
         raise InputError(f"two chains are named {name}", "rename one", node.at("name").where)
-    exits = _exits(options, node, topology)
+    items = _items(node.at("functions"), MAX_FUNCTIONS, "functions") if options.functions else []
+    listed = [_function_item(item) for item in items]
+    ends = [number for number, (kind, settings) in enumerate(listed) if kind.ends_chain(settings)]
+    if ends and items[ends[0] + 1 :]:
+        cause = "no packet gets past the mirror's monitor"
+        raise InputError(cause, "put this before it", items[ends[0] + 1].where)
+    exits = _exits(options, node, topology, is_dead_end=bool(ends))
     match = read_expression(options.match, node.at("match").where, topology, warnings)
     functions: list[Function] = []
     first_index = sum(len(chain.functions) for chain in earlier)
-    items = _items(node.at("functions"), MAX_FUNCTIONS, "functions") if options.functions else []
-    for item in items:
-        kind, settings = _function_item(item)
+    for kind, settings in listed:
         place = Place(
             first_index + len(functions), name, exits, topology, settings, files, warnings, memo
         )
@@ -175,7 +179,9 @@ def _function_item(item: Node) -> tuple[type[Function], Node]:
     return FUNCTIONS[name.lower()], settings
 
 
-def _exits(options: ChainOptions, node: Node, topology: Topology) -> dict[int, int | None]:
+def _exits(
+    options: ChainOptions, node: Node, topology: Topology, *, is_dead_end: bool
+) -> dict[int, int | None]:
     def port_named(name: str, *steps: str | int) -> Port:
         if name.lower() not in topology.ids:
             where = node.at(*steps).where
@@ -196,6 +202,8 @@ def _exits(options: ChainOptions, node: Node, topology: Topology) -> dict[int, i
     indexes = list(dict.fromkeys(port.index for port in sources))
     if target or sources[0].routed:
         return dict.fromkeys(indexes, target.index if target else None)
+    if is_dead_end:
+        return {index: index for index in indexes}
     if len(indexes) == 2:
         return dict(zip(indexes, reversed(indexes), strict=True))
     raise InputError(

@@ -99,6 +99,8 @@ def _value(kind: Any, notes: Sequence[Any] = ()) -> Json:
     is_adapted = any(isinstance(note, BeforeValidator) for note in notes)
     if any(isinstance(note, PlainValidator) for note in notes):
         return {"type": list(_TEXT)}
+    if kind is Any:
+        return {}
     if origin is Annotated:
         return _value(arguments[0], [*arguments[1:], *notes])
     if origin in (Union, UnionType):

@@ -8,11 +8,24 @@ from p4chain.functions.http import Http
 from p4chain.functions.ips import Ips
 from p4chain.functions.ipsec import Ipsec
 from p4chain.functions.limit import Limit
+from p4chain.functions.monitor import Monitor
 from p4chain.functions.nat import Nat
 from p4chain.functions.plugin import Plugin
 from p4chain.functions.replace import Replace
 
 FUNCTIONS: dict[str, type[Function]] = {
     function.kind: function
-    for function in (Firewall, Nat, Balance, Count, Limit, Ipsec, Ips, Replace, Http, Plugin)
+    for function in (
+        Firewall,
+        Nat,
+        Balance,
+        Count,
+        Limit,
+        Ipsec,
+        Ips,
+        Replace,
+        Http,
+        Monitor,
+        Plugin,
+    )
 }

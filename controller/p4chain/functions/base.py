@@ -136,6 +136,8 @@ class Function(ABC):
     grouping_sides: frozenset[str] = frozenset()
     # Whether it drops the packets of sources that it has blocked, as the guard then may.
     blocks_sources = False
+    # What the model cannot tell of it, if anything, with {} for its name.
+    beyond_model = ""
     tunnel: Tunnel | None = None
     prefilter: Prefilter | None = None
 
@@ -147,6 +149,11 @@ class Function(ABC):
         self.place = place
         self.index = place.index
         self.where = place.node.where
+
+    @classmethod
+    def ends_chain(cls, node: Node) -> bool:
+        """Whether, with these options, no packet goes on, so that its chain needs no way out."""
+        return False
 
     def classify_by(self, options: FunctionOptions, cases: Iterable[Case]) -> None:
         """Sets `cases`, narrowed to the function's `match` and completed for all other packets."""

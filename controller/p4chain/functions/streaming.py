@@ -51,6 +51,7 @@ class StreamFunction(Function):
 
     stateful = True
     reads_streams = True
+    beyond_model = "what {} does to a stream"
     has_memory = True
 
     levels: list[Level]  # by case

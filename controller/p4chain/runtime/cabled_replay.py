@@ -12,6 +12,7 @@ from p4chain import tag
 from p4chain.compiler.entries import Server, Wiring, entries_of
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import server_plan
+from p4chain.functions.base import Json
 from p4chain.layout import constant
 from p4chain.pipeline import Build
 from p4chain.runtime import counters
@@ -120,6 +121,9 @@ class CabledTarget(contextlib.ExitStack):
 
     def _through_switch(self, event: Event) -> Event:
         return self._fate(event, *self._frames.pass_through([(WORKER_PORT, event.data)]))
+
+    def consult(self, function: int, question: Json) -> list[Json]:
+        return self._workers.consult(function, question)
 
     def counted(self) -> Statistics:
         """What a live run would report."""

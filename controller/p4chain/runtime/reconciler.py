@@ -418,6 +418,14 @@ class Reconciler:
                 self.plan, self.switch and self.switches, self.reports(groups=groups), self.retired
             )
 
+    def consult(self, function: int, question: Json) -> list[Json]:
+        answers: list[Json] = []
+        with self.lock:
+            for member in self.ready_members():
+                with contextlib.suppress(Unreachable):
+                    answers += member.client.consult(function, question)
+        return answers
+
     def alerts(self) -> list[tuple[Plan, Event]]:
         """Each with the plan that gave it."""
         alerts: list[Event] = []

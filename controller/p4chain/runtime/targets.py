@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from p4chain.compiler.plan import Plan
+from p4chain.functions.base import Json
 from p4chain.model.box import Model
 from p4chain.runtime.counters import explained
 from p4chain.traffic import Event, Frame, Statistics
@@ -26,6 +27,8 @@ class ReplayTarget(Protocol):
     def finish(self) -> list[Event]: ...
 
     def statistics(self) -> Statistics: ...
+
+    def consult(self, function: int, question: Json) -> list[Json]: ...
 
 
 def shifted(frames: Iterable[Frame], nanoseconds: int) -> list[Frame]:
@@ -60,6 +63,9 @@ class ModelTarget:
     def statistics(self) -> Statistics:
         return self._model.statistics
 
+    def consult(self, function: int, question: Json) -> list[Json]:
+        return []
+
 
 class DpdkTarget:
     """Gives events only if `record` is set."""
@@ -83,3 +89,6 @@ class DpdkTarget:
 
     def statistics(self) -> Statistics:
         return self._deployment.statistics()
+
+    def consult(self, function: int, question: Json) -> list[Json]:
+        return self._deployment.workers.consult(function, question)

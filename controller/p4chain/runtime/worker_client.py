@@ -123,6 +123,10 @@ class WorkerClient:
     def update_function(self, function: int, options: Json) -> None:
         self._ask("UpdateFunction", {"function": function, "options": options})
 
+    def consult(self, function: int, question: Json) -> list[Json]:
+        """Its answer, if it takes questions."""
+        return [answer for _, answer in self._ask("Consult", [function, question])]
+
     def stand_in(self, stand_ins: Sequence[StandIn]) -> list[str]:
         """Makes these the kernel's only ones. Gives warnings."""
         return list(self._ask("StandIn", stand_ins))

@@ -28,6 +28,7 @@ from p4chain.runtime.reconciler import Reconciler
 from p4chain.runtime.site import Site
 from p4chain.service.balancers import Balancers, updates_for
 from p4chain.service.events import Events, timestamp
+from p4chain.service.monitors import Monitors
 from p4chain.service.store import AnyStore, Revision
 from p4chain.traffic import Tallies, Tally
 
@@ -92,6 +93,7 @@ class Controller:
         self._changing = threading.RLock()
         self._reconciler: Reconciler | None = None
         self._steward: Steward | None = None
+        self._monitors: Monitors | None = None
         self._file, self._replaces = file, replaces
         self._load()
 
@@ -183,6 +185,12 @@ class Controller:
             raise self._not_attached()
         return self._steward
 
+    @property
+    def monitors(self) -> Monitors:
+        if self._monitors is None:
+            raise self._not_attached()
+        return self._monitors
+
     def _not_attached(self) -> Unreachable:
         if (election := self.store.election) and not election.is_leader:
             return election.refusal()
@@ -208,6 +216,7 @@ class Controller:
             written = reconciler.connect()
             self._reconciler, self._steward = reconciler, Steward(reconciler)
             self._steward.start()
+            self._monitors = Monitors(reconciler)
             if self._unsaved is not None:
                 revision, source, plan = self.current
                 self.current = self._save(source, plan, revision.origin, self._unsaved)
@@ -221,7 +230,9 @@ class Controller:
             self.balancers.watch({})
             if self._steward is not None:
                 self._steward.stop()
-            self._steward = None
+            if self._monitors is not None:
+                self._monitors.close()
+            self._steward = self._monitors = None
             if reconciler is not None:
                 if withdraws:
                     reconciler.withdraw()
@@ -232,6 +243,7 @@ class Controller:
         """Call it a few times a second."""
         reconciler = self.reconciler
         reconciler.tend()
+        self.monitors.tend()
         for plan, alert in reconciler.alerts():
             record = alert_record(plan.config, alert, alert.cause)
             self.events.tell("alert", record["alert"]["signature"], alert=record)
@@ -313,6 +325,7 @@ class Controller:
 
     def _put_in_force(self, blueprint: Blueprint, meanwhile: Callable[[], None]) -> None:
         groups = self.balancers.successors(blueprint.plan.config)
+        self.monitors.export("all")  # the change may replace a monitor
         self.reconciler.change(blueprint, updates_for(groups), meanwhile)
         self.balancers.watch(groups)
 

@@ -12,7 +12,7 @@ namespace p4chain {
 using FunctionFactory = std::unique_ptr<Function>(const FunctionSetup&);
 
 FunctionFactory make_balance, make_count, make_firewall, make_http, make_ips, make_ipsec,
-    make_limit, make_nat, make_plugin, make_replace;
+    make_limit, make_monitor, make_nat, make_plugin, make_replace;
 
 inline constexpr auto FUNCTIONS = std::to_array<std::pair<std::string_view, FunctionFactory*>>({
     {"balance", make_balance},
@@ -22,6 +22,7 @@ inline constexpr auto FUNCTIONS = std::to_array<std::pair<std::string_view, Func
     {"ips", make_ips},
     {"ipsec", make_ipsec},
     {"limit", make_limit},
+    {"monitor", make_monitor},
     {"nat", make_nat},
     {"plugin", make_plugin},
     {"replace", make_replace},

@@ -1,0 +1,83 @@
+"""The routes of the `monitor` function."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from p4chain.addresses import Address
+from p4chain.api.changing import Running
+from p4chain.api.models import Given
+from p4chain.functions.base import Json
+from p4chain.monitoring import DEFAULT_TOP
+
+router = APIRouter(tags=["monitors"])
+Chain = Annotated[str | None, Query(description="Only the monitors of this chain")]
+MOST_SECONDS = 30 * 86400
+
+
+class Time(Given):
+    seconds: float = Field(default=60, ge=0.001, le=MOST_SECONDS)
+
+
+class Block(BaseModel):
+    address: str
+    until: str
+    cause: str = Field(description='The name of an analysis, or "request"')
+
+
+class Analysis(BaseModel):
+    name: str
+    kind: str
+    when: str
+    running: bool
+    started: str | None = Field(description="When a condition or a request last started it")
+    total: dict[str, int]
+    top: dict[str, list[dict[str, str | int]]]
+
+
+class Monitor(BaseModel):
+    chain: str
+    function: str
+    line: int
+    interval_seconds: float
+    protocols: dict[str, dict[str, int]]
+    flows: int | None = Field(description="An estimate, since the monitor began")
+    rates: dict[str, float] = Field(description="In the latest whole interval")
+    analyses: list[Analysis]
+    blocks: list[Block]
+
+
+@router.get("/monitors", response_model=list[Monitor])
+def list_monitors(
+    running: Running, top: Annotated[int, Query(ge=1, le=1 << 17)] = DEFAULT_TOP
+) -> list[Json]:
+    return running.monitors.records(top)
+
+
+@router.put("/analyses/{name:path}", status_code=204)
+def run_analysis(
+    running: Running, name: str, body: Time | None = None, chain: Chain = None
+) -> None:
+    """For a time, whatever its 'when' says."""
+    running.monitors.run(name, (body or Time()).seconds, chain)
+
+
+@router.delete("/analyses/{name:path}", status_code=204)
+def withdraw_analysis(running: Running, name: str, chain: Chain = None) -> None:
+    """Its 'when' holds again."""
+    running.monitors.run(name, 0, chain)
+
+
+@router.put("/blocks/{address}", status_code=204)
+def block_source(
+    running: Running, address: str, body: Time | None = None, chain: Chain = None
+) -> None:
+    running.monitors.block(Address.parse(address), (body or Time()).seconds, chain)
+
+
+@router.delete("/blocks/{address}", status_code=204)
+def lift_block(running: Running, address: str, chain: Chain = None) -> None:
+    running.monitors.block(Address.parse(address), 0, chain)

@@ -1,0 +1,133 @@
+"""Tends the running monitors: sends their IPFIX, tells when analyses start, and takes requests."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import time
+
+from p4chain import monitoring
+from p4chain.addresses import Address
+from p4chain.config.options import SECOND
+from p4chain.errors import Conflict, Failure, Missing, quoted, suggest
+from p4chain.functions.base import Json
+from p4chain.functions.monitor import MAX_BLOCKS, Monitor
+from p4chain.ipfix import Exporter
+from p4chain.layout import IPV6
+from p4chain.runtime.reconciler import Reconciler
+
+_EXPORT_SECONDS = 1
+# A collector's socket holds only so many, so a long burst pauses.
+_BURST_MESSAGES, _PAUSE_SECONDS = 50, 0.002
+
+
+class Monitors:
+    def __init__(self, reconciler: Reconciler) -> None:
+        self._reconciler = reconciler
+        self._exporters: dict[str, Exporter] = {}  # by identity
+        self._running: set[tuple[str, str]] = set()
+        self._next_export = 0.0
+        self._sockets: dict[int, socket.socket] = {}
+        self._last_fault = ""
+
+    def _all(self, chain: str | None = None) -> list[Monitor]:
+        monitors = monitoring.monitors_of(self._reconciler.plan.config)
+        return [own for own in monitors if own.needs_cores and chain in (None, own.place.chain)]
+
+    def records(self, top: int) -> list[Json]:
+        with (reconciler := self._reconciler).lock:
+            config, statistics = reconciler.plan.config, reconciler.statistics(groups=False)
+            return list(monitoring.monitor_records(config, statistics, reconciler.consult, top))
+
+    def tend(self) -> None:
+        with self._reconciler.lock:
+            for monitor in (monitor for monitor in self._all() if monitor.analyses):
+                self._tell_changes(monitor)
+        if time.monotonic() >= self._next_export:
+            self._next_export = time.monotonic() + _EXPORT_SECONDS
+            self.export("due")
+
+    def _tell_changes(self, monitor: Monitor) -> None:
+        answers = self._reconciler.consult(monitor.index, {"top": 0})
+        identity = self._reconciler.plan.config.identities[monitor.index]
+        for number, analysis in enumerate(monitor.analyses):
+            key, when = (identity, analysis.name), analysis.options.when.text
+            runs = any(answer["analyses"][number]["running"] for answer in answers)
+            if when != "always" and runs != (key in self._running):
+                self._running ^= {key}
+                news = f"{analysis.name} ({when}) has {'started' if runs else 'stopped'}"
+                self._reconciler.tell("analysis", f"{analysis.where}: {news}")
+
+    def export(self, which: str) -> None:
+        """The records that are "due", or "all"."""
+        with self._reconciler.lock:
+            identities = self._reconciler.plan.config.identities
+            taken = [
+                (monitor, answer["records"])
+                for monitor in self._all()
+                if monitor.options.ipfix
+                for answer in self._reconciler.consult(monitor.index, {"records": which})
+            ]
+        for monitor, (*records, lost) in taken:
+            fresh = Exporter(len(self._exporters) + 1)
+            self._send(
+                monitor, self._exporters.setdefault(identities[monitor.index], fresh), records
+            )
+            if lost:
+                self._reconciler.tell(
+                    "warning", f"{monitor.where}: {lost:,} flow records were lost"
+                )
+
+    def _send(self, monitor: Monitor, exporter: Exporter, records: list[str]) -> None:
+        assert monitor.options.ipfix is not None
+        address, port = monitor.options.ipfix.collector
+        try:
+            for number, message in enumerate(exporter.messages(records, int(time.time())), start=1):
+                self._socket(address.family).sendto(message, (str(address), port))
+                if number % _BURST_MESSAGES == 0:
+                    time.sleep(_PAUSE_SECONDS)
+        except OSError as error:
+            text = f"{monitor.where}: flow records were lost, as {address} fails: {error.strerror}"
+            if text != self._last_fault:
+                self._reconciler.tell("warning", text)
+            self._last_fault = text
+
+    def _socket(self, family: int) -> socket.socket:
+        """A collector keeps templates by the sender's port, so that must stay."""
+        if family not in self._sockets:
+            kind = socket.AF_INET6 if family == IPV6 else socket.AF_INET
+            self._sockets[family] = socket.socket(kind, socket.SOCK_DGRAM)
+        return self._sockets[family]
+
+    def close(self) -> None:
+        with contextlib.suppress(Failure):
+            self.export("all")
+        for own in self._sockets.values():
+            own.close()
+
+    def run(self, name: str, seconds: float, chain: str | None) -> None:
+        """With no seconds, it withdraws the request."""
+        with self._reconciler.lock:
+            names = {analysis.name: None for own in self._all(chain) for analysis in own.analyses}
+            if name not in names:
+                fix = suggest(name, names, "list it under a monitor's 'analyses'")
+                raise Missing(f"there is no analysis {quoted(name)}", fix)
+            for monitor in self._all(chain):
+                self._reconciler.consult(monitor.index, {"run": [name, round(seconds * SECOND)]})
+
+    def block(self, address: Address, seconds: float, chain: str | None) -> None:
+        """With no seconds, it lifts the block."""
+        order = {"block": [address.family, f"{address.value:x}", round(seconds * SECOND)]}
+        with self._reconciler.lock:
+            monitors = [monitor for monitor in self._all(chain) if monitor.blocks_sources]
+            done = [
+                a["done"] for own in monitors for a in self._reconciler.consult(own.index, order)
+            ]
+        if not monitors:
+            raise Missing("there is no monitor that could block it", "add one to the chain")
+        if seconds and not all(done):
+            raise Conflict(f"a monitor blocks at most {MAX_BLOCKS:,} sources", "lift some")
+        if not any(done):
+            raise Missing(f"{address} is not blocked", "see p4chain monitor")
+        news = f"blocked for {seconds:g} s" if seconds else "no longer blocked"
+        self._reconciler.tell("block", f"{address} is {news}, on request")
