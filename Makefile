@@ -16,7 +16,7 @@ LAB_PACKAGES := mininet net-tools ethtool curl iputils-ping traceroute
 TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 openssl patch \
 	chromium chromium-driver git systemd iptables ipset
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev
-BENCH_PACKAGES := dpdk-dev openvswitch-switch-dpdk nftables haproxy nginx-light wrk
+BENCH_PACKAGES := dpdk-dev openvswitch-switch-dpdk iptables nftables haproxy nginx-light wrk
 
 CXX_FILES := $(shell find bench fpga sw-targets tests -name '*.cpp' -o -name '*.hpp' -o -name '*.[ch]')
 AMD_HEADERS = $(shell $(BIN)/python -c 'from p4chain_hls import compiler; print(compiler.amd_headers())')
@@ -49,7 +49,7 @@ test: packages
 	$(PYTEST)
 
 test-long: all sanitized
-	@tools/system-packages yosys etcd-server
+	@tools/system-packages yosys etcd-server frr nftables
 	$(PYTEST) -m long
 	$(MAKE) fuzz
 

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import scenarios
+from bench import beside_linux, scenarios
 from bench.balancing import balancing
 from bench.chain import write_chain_file
 from bench.change_time import change_seconds
@@ -19,7 +19,7 @@ from bench.contenders.balancers import BALANCERS
 from bench.contenders.base import Ports
 from bench.elastic import elastic
 from bench.figures import TABLE_HEAD, Figure, ratios, share, spread
-from bench.interfaces import interfaces
+from bench.interfaces import following, interfaces
 from bench.latency import latency
 from bench.lineup import CONTENDERS
 from bench.load_time import Cost, command_figures, load_seconds
@@ -99,6 +99,10 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
     "variety": scenarios.variety,
     "latency": latency,
     "interfaces": interfaces,
+    "follow": following,
+    "new-route": beside_linux.new_route,
+    "flood": beside_linux.flood,
+    "idle": beside_linux.idle,
     "http": balancing,
     "load": _load,
     "large-load": _large_load,

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from bench import frames
 from bench.checks import PASSES, Expected, check_counters, check_output
 from bench.contenders.base import Ports
-from bench.contenders.routers import ROUTERS, Router
+from bench.contenders.routers import ROUTERS, FollowedLinux, PlainLinux, Router
 from bench.figures import Figure, factor, packet_rate, ratios
 from bench.generator import Generator
 from bench.namespaces import Host
@@ -21,15 +21,16 @@ from bench.workload import GATEWAY, Workload
 
 TRIAL_SECONDS = 1
 _QUIET_SECONDS = 0.3
+GENERATOR_PORTS = Ports(
+    ["net_af_packet_lan,iface=lan,framecnt=4096"], ["net_af_packet_wan,iface=wan,framecnt=4096"]
+)
 
 
-def _started(
-    stack: contextlib.ExitStack, kind: type[Router], work: Workload
-) -> tuple[Router, Host]:
+def started(stack: contextlib.ExitStack, kind: type[Router], work: Workload) -> tuple[Router, Host]:
     """One host is both the sender and the gateway."""
     host, router = Host(stack), stack.enter_context(kind(work))
     router.connect(host, host)
-    host.ip(f"address add {GATEWAY}/24 dev wan")
+    host.ip(f"address add {GATEWAY}/24 dev wan", f"link set wan address {frames.PEER_MAC.hex(':')}")
     router.start()
     return router, host
 
@@ -37,7 +38,7 @@ def _started(
 def _verify(kind: type[Router], workload: Workload) -> None:
     left = []
     with contextlib.ExitStack() as stack:
-        _, host = _started(stack, kind, workload)
+        _, host = started(stack, kind, workload)
         lan, wan = (stack.enter_context(host.packet_socket(name)) for name in ("lan", "wan"))
 
         def collect(seconds: float) -> None:
@@ -51,27 +52,30 @@ def _verify(kind: type[Router], workload: Workload) -> None:
             lan.send(frame)
             collect(0.002 if number % 32 == 0 else 0)  # or queues would overflow
         collect(_QUIET_SECONDS)
-    pool = {address.packed for address in workload.work.pool}
+    pool = {address.packed for address in workload.work.pool if kind.translates}
     check_output(workload.sample, left, Expected(pool=pool, hops=frames.HOPS - 1))
 
 
 def _trial(router: Router, generator: Generator) -> int:
     trial = generator.trial(TRIAL_SECONDS)
-    check_counters(trial.sent, trial.received, router.sessions(), router.workload.work.flows)
+    check_counters(
+        trial.sent,
+        trial.received,
+        router.sessions(),
+        router.workload.work.flows * router.translates,
+    )
     return trial.received
 
 
-def interfaces(settings: Settings) -> Iterator[Figure]:
+def _rates(settings: Settings, kinds: Sequence[type[Router]]) -> dict[str, list[float]]:
     workload = settings.workload(replace(settings.work, routed=True))
-    lan, wan = (f"net_af_packet_{name},iface={name},framecnt=4096" for name in ("lan", "wan"))
-    ports = Ports([lan], [wan])
     turns: dict[str, Callable[[], float]] = {}
     with contextlib.ExitStack() as stack:
-        for kind in filter(settings.takes, ROUTERS):
+        for kind in filter(settings.takes, kinds):
             with blaming(kind.name):
                 _verify(kind, workload)
-                router, host = _started(stack, kind, workload)
-                generator = Generator(workload.capture, ports, router.folder, host.prefix)
+                router, host = started(stack, kind, workload)
+                generator = Generator(workload.capture, GENERATOR_PORTS, router.folder, host.prefix)
                 stack.enter_context(generator).trial(TRIAL_SECONDS)  # opens the sessions
             router.rest()
             trial = functools.partial(_trial, router, generator)
@@ -81,6 +85,19 @@ def interfaces(settings: Settings) -> Iterator[Figure]:
             for name, turn in turns.items():
                 with blaming(name):
                     rates[name].append(turn())
+    return rates
+
+
+def _compared(rates: dict[str, list[float]], ours: str, rival: str) -> Iterator[Figure]:
     yield from (Figure(name, packet_rate(own)) for name, own in rates.items())
-    if len(rates) == len(ROUTERS):
-        yield factor("p4chain against nftables", ratios(rates["p4chain"], rates["nftables"]))
+    if rates.keys() >= {ours, rival}:
+        yield factor(f"{ours} against {rival}", ratios(rates[ours], rates[rival]))
+
+
+def interfaces(settings: Settings) -> Iterator[Figure]:
+    return _compared(_rates(settings, ROUTERS), "p4chain", "nftables")
+
+
+def following(settings: Settings) -> Iterator[Figure]:
+    rates = _rates(settings, [FollowedLinux, PlainLinux])
+    return _compared(rates, FollowedLinux.name, PlainLinux.name)

@@ -28,7 +28,8 @@ class Settings(NamedTuple):
         return Workload(work, self.shared)
 
     def takes(self, contender: type[Named]) -> bool:
-        is_wanted = self.rivals is None or contender.name in ("p4chain", *self.rivals)
+        is_wanted = self.rivals is None or contender.name in self.rivals
+        is_wanted |= contender.name.startswith("p4chain")
         return is_wanted and can_run(contender)
 
 

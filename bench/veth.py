@@ -7,6 +7,7 @@ are received on the CPU of the host that they reach, and the box's processes are
 from __future__ import annotations
 
 import contextlib
+import os
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -23,6 +24,14 @@ BOX_CPU, OTHER_CPU = CPUS[-1], CPUS[0]
 
 def pinned(cpu: int, host: Host) -> list[str]:
     return ["taskset", "--cpu-list", str(cpu), *host.prefix]
+
+
+def _receiving_threads() -> set[int]:
+    found = set()
+    for path in Path("/proc").glob("[0-9]*/comm"):
+        with contextlib.suppress(OSError):
+            found |= {int(path.parent.name)} if path.read_text().startswith("napi/") else set()
+    return found
 
 
 class Box(contextlib.ExitStack, ABC):
@@ -43,6 +52,15 @@ class Box(contextlib.ExitStack, ABC):
 
     @abstractmethod
     def start(self) -> None: ...
+
+    def settle_xdp(self) -> None:
+        """With XDP a veth receives on its sender's CPU, unless it has a thread of its own."""
+        for device in ("lan", "wan"):
+            if "xdp" in self.host.run("ip", "link", "show", device):
+                before = _receiving_threads()
+                self.host.write(f"/sys/class/net/{device}/threaded", 1)
+                for pid in _receiving_threads() - before:
+                    os.sched_setaffinity(pid, {BOX_CPU})
 
     def launch(self, *command: object) -> Program:
         program = self.enter_context(Program([*pinned(BOX_CPU, self.host), *command], self.folder))

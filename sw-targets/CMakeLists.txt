@@ -109,12 +109,13 @@ else()
     set(OUTPUT ${PACKAGE})
   endif()
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OUTPUT})
+  set(SPECS ${P4}/compiled/chain.spec ${P4}/compiled/router.spec)
   file(GLOB TRANSLATOR CONFIGURE_DEPENDS ${PACKAGE}/*.py ${PACKAGE}/*.hpp)
   add_custom_command(
     OUTPUT program.stamp
-    COMMAND ${RUN_MODULE} p4chain_dpdk.translate ${P4}/compiled/chain.spec ${OUTPUT}/programs
+    COMMAND ${RUN_MODULE} p4chain_dpdk.translate ${OUTPUT}/programs ${SPECS}
     COMMAND ${CMAKE_COMMAND} -E touch program.stamp
-    DEPENDS ${P4}/compiled/chain.spec ${TRANSLATOR}
+    DEPENDS ${SPECS} ${TRANSLATOR}
     COMMENT "Translating the pipeline")
   # Without clang there is no XDP, and Linux interfaces take packet sockets.
   find_program(CLANG NAMES clang clang-19 clang-16 clang-14)

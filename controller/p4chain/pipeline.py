@@ -17,11 +17,22 @@ DPDK_SPEC = "compiled/chain.spec"
 DPDK_P4INFO = "compiled/chain_pna.p4info.txtpb"
 BMV2_JSON = "compiled/chain.json"
 BMV2_P4INFO = "compiled/chain_v1model.p4info.txtpb"
+ROUTER_SPEC = "compiled/router.spec"
+ROUTER_P4INFO = "compiled/router_pna.p4info.txtpb"
 DIGESTS = "compiled/SHA256SUMS"
 
 _COMMANDS = (
-    ("p4c-dpdk", "--arch=pna", "chain_pna.p4", "-o", DPDK_SPEC, "--p4runtime-files", DPDK_P4INFO),
+    ("p4c-dpdk", "chain_pna.p4", "--arch=pna", "-o", DPDK_SPEC, "--p4runtime-files", DPDK_P4INFO),
     ("p4c-bm2-ss", "chain_v1model.p4", "-o", BMV2_JSON, "--p4runtime-files", BMV2_P4INFO),
+    (
+        "p4c-dpdk",
+        "router_pna.p4",
+        "--arch=pna",
+        "-o",
+        ROUTER_SPEC,
+        "--p4runtime-files",
+        ROUTER_P4INFO,
+    ),
 )
 
 
@@ -31,6 +42,9 @@ _SIZES = ("MAX_ROUTES", "MAX_ROLES", "MAX_CLASSES", "MAX_ENTRIES", "PORT_ENTRIES
 class Build(NamedTuple):
     p4info: Path
     binary: Path
+
+
+ROUTER_BUILD = Build(P4_SOURCE / ROUTER_P4INFO, P4_SOURCE / ROUTER_SPEC)
 
 
 def build_in(folder: Path, kind: str) -> Build:
@@ -84,13 +98,21 @@ def digests(folder: Path) -> str:
     sources = sorted(path.name for path in folder.glob("*.p4"))
     return "".join(
         f"{hashlib.sha256((folder / name).read_bytes()).hexdigest()}  {name}\n"
-        for name in (*sources, DPDK_SPEC, DPDK_P4INFO, BMV2_JSON, BMV2_P4INFO)
+        for name in (
+            *sources,
+            DPDK_SPEC,
+            DPDK_P4INFO,
+            BMV2_JSON,
+            BMV2_P4INFO,
+            ROUTER_SPEC,
+            ROUTER_P4INFO,
+        )
         if (folder / name).exists()
     )
 
 
 def missing_compilers() -> list[str]:
-    return [command[0] for command in _COMMANDS if not shutil.which(command[0])]
+    return sorted({command[0] for command in _COMMANDS if not shutil.which(command[0])})
 
 
 def compile_p4(folder: Path) -> None:
@@ -98,8 +120,14 @@ def compile_p4(folder: Path) -> None:
     if missing := missing_compilers():
         raise Failure(f"{' and '.join(missing)} not found", "install p4c and put it on the PATH")
     (folder / DIGESTS).parent.mkdir(exist_ok=True)
-    # Some constants are there for the controller and the workers alone.
-    running = [subprocess.Popen([*line, "--Wdisable=unused"], cwd=folder) for line in _COMMANDS]
+    commands = (
+        line for line in _COMMANDS if (folder / line[1]).exists() or "router" not in line[1]
+    )
+    # Some constants are there for the controller and the workers alone. The "mismatch" is
+    # that p4c-dpdk copies a table's keys side by side.
+    running = [
+        subprocess.Popen([*line, "--Wdisable=unused,mismatch"], cwd=folder) for line in commands
+    ]
     statuses = [compiler.wait() for compiler in running]
     if any(statuses):
         raise InputError("p4c failed", "see its messages above", Location(str(folder)))

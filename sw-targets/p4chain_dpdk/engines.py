@@ -35,7 +35,7 @@ def _tuned(spec: Spec) -> dict[str, Any]:
     return {
         "library": str(library),
         # A user's own program may count, drop or mark any packet, and so must see them all.
-        "spares_sessions": library.parent == PREBUILT,
+        "spares_sessions": library.parent == PREBUILT and "_classes_0" in spec.tables,
         "direct_bits": [direct_bits(spec, table) for table in spec.tables.values()],
         "registers": _registers(spec),
     }

@@ -225,17 +225,16 @@ def library_for(spec: Spec) -> Path:
     return library
 
 
-def _prebuild(path: Path, folder: Path) -> None:
-    spec = parse_spec(path.read_text(), str(path))
-    check_sizes(spec)
-    source = translate(spec)
+def _prebuild(folder: Path, *paths: Path) -> None:
     for stale in folder.glob("*.so"):
         stale.unlink()
-    _compile(source, folder / _library_name(source))
+    for path in paths:
+        check_sizes(spec := parse_spec(path.read_text(), str(path)))
+        _compile(source := translate(spec), folder / _library_name(source))
 
 
 if __name__ == "__main__":
     try:
-        _prebuild(Path(sys.argv[1]), Path(sys.argv[2]))
+        _prebuild(*map(Path, sys.argv[1:]))
     except Failure as failure:
         sys.exit(str(failure))

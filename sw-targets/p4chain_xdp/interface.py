@@ -17,13 +17,12 @@ MOST_MTU = 3400
 _MOST_QUEUES = 1024
 _ETHTOOL, _GET_FLAGS, _SET_FLAGS, _STRIPS_TAGS = 0x8946, 0x25, 0x26, 1 << 8
 _SOL_PACKET, _ADD_MEMBERSHIP, _PROMISCUOUS = 263, 1, 1
-_PLAIN_QUEUES = {"noqueue", "mq", "pfifo_fast", "fq_codel", "fq", "clsact", "ingress"}
 
 
 def shaping_on(name: str) -> str:
     """The kind of a qdisc that matters, as AF_XDP sends past them all."""
     kinds = {queue["kind"] for queue in kernel.query("tc", "qdisc", "show", "dev", name)}
-    return min(kinds - _PLAIN_QUEUES, default="")
+    return min(kinds - kernel.PLAIN_QUEUES - {"clsact", "ingress"}, default="")
 
 
 class XdpInterface:

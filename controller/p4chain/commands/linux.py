@@ -8,6 +8,8 @@ from typing import Annotated
 
 import typer
 
+from p4chain.layout import MAX_CORES
+
 
 class Unsupported(StrEnum):
     DENY = "deny"
@@ -16,6 +18,7 @@ class Unsupported(StrEnum):
 
 def add_commands(app: typer.Typer) -> None:
     app.command("import")(import_dumps)
+    app.command()(follow)
 
 
 def import_dumps(
@@ -43,3 +46,16 @@ def import_dumps(
     from p4chain.commands import importing
 
     importing.import_dumps(dumps, ports or [], unsupported)
+
+
+def follow(
+    interfaces: Annotated[
+        list[str], typer.Argument(metavar="IFACE...", help="A bridge stands for its ports.")
+    ],
+    cores: Annotated[int, typer.Option(min=1, max=MAX_CORES)] = 1,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
+) -> None:
+    """Speed up a Linux router or bridge as it is set up. SIGUSR1 prints the counts."""
+    from p4chain.commands import following
+
+    following.follow(interfaces, cores, as_json=as_json)

@@ -141,6 +141,8 @@ class _Matches:
         return Term(tuple(at(side, network) for network in networks))
 
     def _address_types(self, side: str, text: str) -> Term | None:
+        if not self._host.knows_routes:
+            return None
         own = [net for net in self._host.addresses if net.family == self._family]
         local = [str(net.address) for net in own]
         special: dict[str, list[str]] = {"LOCAL": [*local, "::1"], "MULTICAST": ["ff00::/8"]}

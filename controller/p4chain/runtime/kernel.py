@@ -19,6 +19,8 @@ from p4chain.errors import Failure
 # Packet sockets see a frame before this filter does, so the data plane gets it and the kernel not.
 _FILTER = ("ingress", "pref", "1", "protocol", "all", "handle", "0x7034", "bpf")
 _DROP_EVERYTHING = ("direct-action", "bytecode", "1,6 0 0 2")
+# They only queue, so that a packet which is sent past them comes out the same.
+PLAIN_QUEUES = {"noqueue", "noop", "mq", "pfifo_fast", "fq_codel", "fq"}
 _TUNSETIFF, _TAP_WITHOUT_PREFIX = 0x400454CA, 0x1002
 _SWITCHED_OFF = (("ipv4", "forwarding"), ("ipv6", "accept_dad"), ("ipv6", "accept_ra"))
 # Worse than any route that the host has set up for itself.
@@ -35,20 +37,27 @@ class StandIn(NamedTuple):
     is_last_resort: bool = False
 
 
+def find_tool(tool: str) -> str | None:
+    return shutil.which(tool, path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin")
+
+
 def run_tool(tool: str, *arguments: str, may_fail: bool = False) -> str:
-    program = shutil.which(tool, path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin")
-    if program is None:
+    if (program := find_tool(tool)) is None:
         raise Failure(
             f"{tool} not found", f"install {'ethtool' if tool == 'ethtool' else 'iproute2'}"
         )
-    result = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        [program, *arguments], capture_output=True, text=True, errors="replace", check=False
+    )
     if result.returncode and not may_fail:
         raise Failure(f"'{tool} {' '.join(arguments)}' failed: {result.stderr.strip()}")
     return result.stdout
 
 
-def query(tool: str, *arguments: str) -> list[dict[str, Any]]:
-    found: list[dict[str, Any]] = json.loads(run_tool(tool, "-json", *arguments) or "[]")
+def query(tool: str, *arguments: str, may_fail: bool = False) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = json.loads(
+        run_tool(tool, "-json", *arguments, may_fail=may_fail) or "[]"
+    )
     return found
 
 

@@ -1,14 +1,16 @@
-"""Hears that something in the kernel's network configuration has changed."""
+"""Hears of changes to the kernel's network configuration, and asks what iproute2 cannot."""
 
 from __future__ import annotations
 
 import errno
 import socket
-from collections.abc import Iterable
+import struct
+from collections.abc import Iterable, Iterator
 
 ROUTING, IPSEC, NETFILTER = 0, 6, 12
 ADDRESS_GROUPS = (5, 9)
 _SOL_NETLINK, _ADD_MEMBERSHIP = 270, 1
+_REQUEST, _DUMP, _ERROR, _DONE = 1, 0x300, 2, 3
 
 
 def subscribe(protocol: int, groups: Iterable[int]) -> socket.socket:
@@ -31,3 +33,32 @@ def drain(link: socket.socket) -> set[int]:
             if error.errno != errno.ENOBUFS:
                 raise
             types.add(0)
+
+
+def attributes(data: bytes) -> dict[int, bytes]:
+    found = {}
+    while len(data) >= 4:
+        size, kind = struct.unpack_from("HH", data)
+        found[kind & 0x3FFF], data = data[4:size], data[max(4, size + -size % 4) :]
+    return found
+
+
+def attribute(kind: int, value: bytes) -> bytes:
+    return struct.pack("HH", 4 + len(value), kind) + value + bytes(-len(value) % 4)
+
+
+def message(kind: int, flags: int, body: bytes) -> bytes:
+    return struct.pack("IHHII", 16 + len(body), kind, _REQUEST | flags, 0, 0) + body
+
+
+def dump(protocol: int, kind: int, body: bytes) -> Iterator[bytes]:
+    """The bodies of the answers. A kernel that lacks the subsystem gives none."""
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol) as link:
+        link.send(message(kind, _DUMP, body))
+        while data := link.recv(1 << 16):
+            while data:
+                size, answer = struct.unpack_from("IH", data)
+                if answer in (_ERROR, _DONE):
+                    return
+                yield data[16:size]
+                data = data[size + -size % 4 :]
