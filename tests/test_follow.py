@@ -120,7 +120,8 @@ class Twins:
         for wires in self.both:
             wires.forward()
             wires.box.set("ipv4/icmp_ratelimit", 0)
-            wires.box.set("ipv4/conf/all/send_redirects", 0)
+            for name in ("all", "default", *NAMES):  # their rate depends on timing
+                wires.box.set(f"ipv4/conf/{name}/send_redirects", 0)
             wires.outside.run("ip link set end1 mtu 1400")
             set_up(wires.box)
         self.follower = Follower(self.followed.box, "a b br0")
@@ -233,6 +234,13 @@ def test_a_connection_keeps_its_translation_when_the_rule_goes(twins):
     twins.compare(1, frames)
     twins.run(f"iptables -t nat -D {rule}")
     assert twins.compare(1, frames) == (0, 0)
+
+
+@pytest.mark.long
+def test_a_sender_gets_its_redirect(twins):
+    twins.run("sysctl -w net.ipv4.conf.all.send_redirects=1")
+    frame = Ether(src=station(0, 2), dst=mac_of(0)) / IP(src="10.0.0.2", dst="10.0.0.3") / UDP()
+    assert twins.compare(1, [(0, bytes(frame))]) == (0, 0)
 
 
 @pytest.fixture

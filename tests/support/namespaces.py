@@ -98,7 +98,7 @@ class Host:
         return process
 
     def configure(self, device, *addresses, gateways=()):
-        self.run(f"ip link set {device} up")
+        self.run(f"ip link set dev {device} up")
         for address in addresses:
             self.run(f"ip address add {address} dev {device}")
         for gateway in gateways:
