@@ -17,13 +17,13 @@ from bench import frames
 from bench.checks import WrongResult
 from bench.contenders.routers import FollowedLinux, P4chainRouter, Router
 from bench.figures import Figure, factor, ratios, spread
-from bench.generator import Generator
-from bench.interfaces import GENERATOR_PORTS, TRIAL_SECONDS, started
+from bench.flood import Flood
+from bench.interfaces import TRIAL_SECONDS, started
+from bench.processes import thaw
 from bench.settings import Settings
 from bench.workload import GATEWAY, Workload
 
 FLOOD_FRAMES = 9  # for each useful one
-_FLAT_OUT = 5e6  # packets a second: more than the generator can send
 _IDLE_SECONDS, _MOST_IDLE_SHARE = 10, 0.02
 _MOST_ROUTE_SECONDS = 1
 _FOLLOWING: type[Router] = FollowedLinux
@@ -39,50 +39,45 @@ class _Unguarded(_Guarded):
     port_options = {"guard": False}
 
 
-def _flooded(workload: Workload) -> Iterator[bytes]:
+def _flooded(workload: Workload) -> Iterator[frames.Flow]:
     chance = random.Random(0)
-    for frame in frames.read_capture(workload.capture):
-        yield frame
+    flows = (frames.parse(frame).flow for frame in frames.read_capture(workload.capture))
+    for flow in itertools.islice((own for own in flows if own.protocol == frames.UDP), 1000):
+        yield flow
         for _ in range(FLOOD_FRAMES):
-            source = bytes([198, 18]) + chance.randbytes(2)
-            flow = frames.Flow(
-                source, chance.randbytes(4), chance.randrange(1, 65536), 53, frames.UDP
+            source, destination = (
+                bytes([198, 18]) + chance.randbytes(2),
+                b"\x08" + chance.randbytes(3),
             )
-            yield frames.build(flow._replace(dst=b"\x08" + flow.dst[1:]), bytes(18))
+            yield frames.Flow(source, destination, chance.randrange(1, 65536), 53, frames.UDP)
 
 
-def _useful_per_cpu_second(router: Router, generator: Generator, useful: list[float]) -> float:
-    def trial() -> int:
-        sent, received, _ = generator.trial(TRIAL_SECONDS, _FLAT_OUT)
-        if not 0 < received <= sent // (FLOOD_FRAMES + 1) + 1:
-            raise WrongResult(f"{received:,} of {sent:,} packets got through")
-        useful.append(received / TRIAL_SECONDS)
-        return received
-
-    return router.per_cpu_second(trial)
+def _trial(router: Router, sender: Flood) -> tuple[float, float]:
+    thaw(router.pids)
+    sent, useful = sender.trial(TRIAL_SECONDS)
+    router.rest()
+    if not 0 < useful <= 1.01 * sent / (FLOOD_FRAMES + 1):
+        raise WrongResult(f"{useful:,.0f} of {sent:,.0f} packets a second got through")
+    return sent, useful
 
 
 def flood(settings: Settings) -> Iterator[Figure]:
     if not settings.takes(P4chainRouter):
         return
     workload = settings.workload(replace(settings.work, routed=True))
-    boxes, rates = {}, dict[str, list[float]]()
+    boxes = {}
     with contextlib.ExitStack() as stack:
         for name, kind in (("with the guard", _Guarded), ("without", _Unguarded)):
             router, host = started(stack, kind, workload)
-            capture = frames.write_capture(router.folder / "flood.pcap", _flooded(workload))
-            generator = stack.enter_context(
-                Generator(capture, GENERATOR_PORTS, router.folder, host.prefix)
-            )
-            generator.trial(TRIAL_SECONDS, 200_000)  # opens the sessions
-            router.rest()
-            boxes[name], rates[name] = (router, generator, list[float]()), []
-        for _, name in itertools.product(range(settings.rounds), boxes):
-            rates[name].append(_useful_per_cpu_second(*boxes[name]))
-    for name, (_, _, useful) in boxes.items():
-        yield Figure(f"Useful packets {name}", spread([r / 1e3 for r in useful], ".0f", " kpps"))
-    yield factor("With the guard against without", ratios(*(box[2] for box in boxes.values())))
-    yield factor("The same, for each second of CPU", ratios(*rates.values()))
+            boxes[name] = router, Flood(stack, host, _flooded(workload))
+            _trial(*boxes[name])  # opens the sessions
+        turns = [[_trial(*box) for box in boxes.values()] for _ in range(settings.rounds)]
+    offered = [sent / 1e6 for turn in turns for sent, _ in turn]
+    yield Figure(f"Offered, 1 in {FLOOD_FRAMES + 1} useful", spread(offered, ".1f", " Mpps"))
+    useful = [[turn[n][1] / 1e3 for turn in turns] for n in range(len(boxes))]
+    for name, own in zip(boxes, useful, strict=True):
+        yield Figure(f"Useful packets {name}", spread(own, ".0f", " kpps"))
+    yield factor("With the guard against without", ratios(*useful))
 
 
 def _cpu_seconds(pid: int) -> float:

@@ -18,7 +18,7 @@ from p4chain_xdp.guard import Guard
 
 Json = dict[str, Any]
 
-_BLOCKS_SECONDS = 0.1
+_BLOCKS_SECONDS = 0.2
 
 
 class LinuxSide:
@@ -61,7 +61,7 @@ class LinuxSide:
                     if is_stale:
                         guard.follow_addresses()
                     self.tell_blocks()
-                select.select([changes], [], [], _BLOCKS_SECONDS)
+                select.select([changes], [], [], _BLOCKS_SECONDS if guard.wants_blocks else 1)
                 is_stale = bool(netlink.drain(changes))
 
     def tell_blocks(self) -> None:

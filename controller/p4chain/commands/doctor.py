@@ -19,6 +19,7 @@ from p4chain.commands.output import say, say_table
 from p4chain.errors import Failure
 from p4chain.pipeline import missing_compilers
 from p4chain.runtime.devices import check_privileges
+from p4chain.runtime.kernel import find_tool
 from p4chain_bmv2.process import find_program as find_bmv2
 from p4chain_dpdk.translate import PREBUILT
 
@@ -87,6 +88,7 @@ def _examine() -> Iterator[Finding]:
     yield _programs(Finding("iproute2", "run, worker, switch and lab"), _LIVE_PROGRAMS)
     yield _privileges()
     yield _tun_device()
+    yield _xdp()
     yield _huge_pages()
     yield _namespaces()
     yield _programs(Finding("Mininet and tools", "lab"), _LAB_PROGRAMS)
@@ -155,12 +157,15 @@ def _compiler() -> Finding:
     return finding.lacking(f"{compiler} not found", "apt-get install g++, or set CXX")
 
 
-def _find(program: str) -> str | None:
-    return shutil.which(program, path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin")
+def _xdp() -> Finding:
+    finding = Finding("XDP programs", "AF_XDP ports, the guard, and follow")
+    if (PREBUILT / "guard.o").exists():
+        return finding
+    return finding.lacking("they were not built", "apt-get install clang, and build p4chain again")
 
 
 def _programs(finding: Finding, packages: Mapping[str, str]) -> Finding:
-    if missing := [program for program in packages if not _find(program)]:
+    if missing := [program for program in packages if not find_tool(program)]:
         wanted = " ".join(dict.fromkeys(packages[program] for program in missing))
         return finding.lacking(f"{', '.join(missing)} not found", f"apt-get install {wanted}")
     return finding
@@ -194,7 +199,7 @@ def _huge_pages() -> Finding:
 
 def _namespaces() -> Finding:
     finding = Finding("namespaces", "lab, and a replay on BMv2")
-    if not (unshare := _find("unshare")):
+    if not (unshare := find_tool("unshare")):
         return finding.lacking("unshare not found", "apt-get install util-linux")
     as_user = ["--map-root-user"] if os.geteuid() else []
     command = [unshare, *as_user, "--net", "--pid", "--fork", "--mount-proc", "/bin/true"]

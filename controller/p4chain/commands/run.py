@@ -33,7 +33,7 @@ from p4chain.service.office import Office
 from p4chain.service.store import AnyStore, Store, default_folder
 from p4chain.service.tracing import Watches
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.1
 _TEND_SECONDS = 0.2
 _RETRY_SECONDS = 1
 _MOST_RESTARTS_A_MINUTE = 3

@@ -49,7 +49,9 @@ class Steward:
 
     def _run(self) -> None:
         trouble = ""
-        while not self._stopping.wait(PULSE_SECONDS):
+        # A switch's own cores have no links to watch.
+        pause = ROUND_SECONDS if self._reconciler.site.wiring.is_local else PULSE_SECONDS
+        while not self._stopping.wait(pause):
             try:
                 self._step()
                 trouble = ""
@@ -60,6 +62,8 @@ class Steward:
 
     def _step(self) -> None:
         members = list(self._reconciler.ready_members())
+        if self._reconciler.site.wiring.is_local and members and members[0].advert().cores == 1:
+            return
         is_due = time.monotonic() >= self._round_start + ROUND_SECONDS
         if len(members) > 1 or (is_due and members and members[0].advert().cores > 1):
             self._take_pulses(members)

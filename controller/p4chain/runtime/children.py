@@ -75,5 +75,5 @@ class Stopping(threading.Event):
 
     def wait_for_signal(self) -> None:
         # A signal that lands on another thread does not end a wait here.
-        while not self.wait(0.05):
+        while not self.wait(0.25):
             pass

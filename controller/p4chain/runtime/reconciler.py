@@ -33,7 +33,7 @@ from p4chain.traffic import Event, Statistics, Tallies
 GENERATIONS = 256
 # By then no packet that read the old generation is still in a pipeline.
 GRACE_SECONDS = 0.1
-_SWITCH_CHECK_SECONDS = 0.5
+_SWITCH_CHECK_SECONDS, _OWN_SWITCH_CHECK_SECONDS = 0.5, 2
 
 Updates = dict[int, Json]  # by function: the options that have changed since the plan was made
 Tell = Callable[[str, str], None]  # takes a kind of news and its text
@@ -219,7 +219,9 @@ class Reconciler:
         if time.monotonic() >= self._next_switch_check:
             for endpoint in self.site.endpoints:
                 self._tend_switch(endpoint)
-            self._next_switch_check = time.monotonic() + _SWITCH_CHECK_SECONDS
+            is_own = self.site.wiring.is_local and self.switch is not None
+            pause = _OWN_SWITCH_CHECK_SECONDS if is_own else _SWITCH_CHECK_SECONDS
+            self._next_switch_check = time.monotonic() + pause
         with self.lock:
             if self._retiring and time.monotonic() >= self._retiring[1]:
                 self.settle()

@@ -32,6 +32,9 @@ from p4chain.service.monitors import Monitors
 from p4chain.service.store import AnyStore, Revision
 from p4chain.traffic import Tallies, Tally
 
+# Each call to a data plane costs CPU, even when it has nothing to tell.
+_QUIET_LOOK_SECONDS = 0.9
+
 Edit = Callable[[Source], Source]
 
 
@@ -94,6 +97,7 @@ class Controller:
         self._reconciler: Reconciler | None = None
         self._steward: Steward | None = None
         self._monitors: Monitors | None = None
+        self._next_look, self._has_alerts = 0.0, False
         self._file, self._replaces = file, replaces
         self._load()
 
@@ -243,10 +247,12 @@ class Controller:
         """Call it a few times a second."""
         reconciler = self.reconciler
         reconciler.tend()
-        self.monitors.tend()
-        for plan, alert in reconciler.alerts():
-            record = alert_record(plan.config, alert, alert.cause)
-            self.events.tell("alert", record["alert"]["signature"], alert=record)
+        if time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + _QUIET_LOOK_SECONDS
+            self.monitors.tend()
+            self._has_alerts = True
+        if self._has_alerts:
+            self._has_alerts = self._tell_alerts()
         with reconciler.lock:
             retired = {name: list(tally) for name, tally in reconciler.retired.items()}
         if retired != self._saved_retired:
@@ -255,6 +261,13 @@ class Controller:
                 self.store.set_notes(retired=retired)
         if self.trial and time.time() >= self.trial.deadline and reconciler.switch is not None:
             self._end_unconfirmed_trial()
+
+    def _tell_alerts(self) -> bool:
+        alerts = self.reconciler.alerts()
+        for plan, alert in alerts:
+            record = alert_record(plan.config, alert, alert.cause)
+            self.events.tell("alert", record["alert"]["signature"], alert=record)
+        return bool(alerts)
 
     async def _is_healthy(self, check: Check) -> bool | None:
         reconciler = self._reconciler

@@ -16,7 +16,6 @@ from p4chain.ipfix import Exporter
 from p4chain.layout import IPV6
 from p4chain.runtime.reconciler import Reconciler
 
-_EXPORT_SECONDS = 1
 # A collector's socket holds only so many, so a long burst pauses.
 _BURST_MESSAGES, _PAUSE_SECONDS = 50, 0.002
 
@@ -26,7 +25,6 @@ class Monitors:
         self._reconciler = reconciler
         self._exporters: dict[str, Exporter] = {}  # by identity
         self._running: set[tuple[str, str]] = set()
-        self._next_export = 0.0
         self._sockets: dict[int, socket.socket] = {}
         self._last_fault = ""
 
@@ -43,9 +41,7 @@ class Monitors:
         with self._reconciler.lock:
             for monitor in (monitor for monitor in self._all() if monitor.analyses):
                 self._tell_changes(monitor)
-        if time.monotonic() >= self._next_export:
-            self._next_export = time.monotonic() + _EXPORT_SECONDS
-            self.export("due")
+        self.export("due")
 
     def _tell_changes(self, monitor: Monitor) -> None:
         answers = self._reconciler.consult(monitor.index, {"top": 0})
