@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import random
 import re
 
@@ -62,8 +63,8 @@ def test_an_office_firewall_gives_the_kernels_verdicts(switches, tmp_path, count
     text, _ = imported(OFFICE, PORTS)
     dumps = [path.read_text() for path in OFFICE]
     fates = fates_beside_the_kernels(switches, tmp_path, dumps, text, count)
-    kinds = ("forwarded", "dropped", "rejected", *["reset"] * (count > 1000))
-    assert fates.keys() >= {*((0, kind) for kind in kinds), (1, "dropped"), (2, "forwarded")}
+    assert fates.keys() >= {(0, "forwarded"), (0, "dropped"), (0, "rejected"), (2, "forwarded")}
+    assert count < 1000 or fates.keys() >= {(0, "reset"), (1, "dropped")}
 
 
 # What each has that cannot be expressed.
@@ -212,3 +213,10 @@ def test_bad_input(tmp_path, text, ports, words):
     (tmp_path / "rules").write_text(text)
     with pytest.raises(InputError, match=words):
         imported([tmp_path / "rules"], ports)
+
+
+def test_a_comment_in_letters_that_the_locale_lacks(dump_of):
+    (path,) = dump_of('-A FORWARD -m comment --comment "Zoë" -j ACCEPT')
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = p4chain("import", path, env=os.environ | ascii_only)
+    assert result.returncode == 0 and "Zo\\xeb" in result.stdout

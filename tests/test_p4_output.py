@@ -41,7 +41,11 @@ def test_p4c_lost_no_comparison():
         re.sub(r"//.*|#include.*", "", path.read_text()) for path in P4_SOURCE.glob("*.p4")
     )
     written = len(re.findall(r" [<>]=? ", source))
-    assert written == len(re.findall(r"\bjmp[lg]t\b", SPEC)) > 15
+    assert (
+        written
+        == len(re.findall(r"\bjmp[lg]t\b", SPEC + pipeline.ROUTER_BUILD.binary.read_text()))
+        > 15
+    )
 
 
 def test_too_much_metadata_is_refused():

@@ -123,7 +123,7 @@ class XdpSocket {
     memory_settings.frame_size = frame_size_;
     xsk_umem* memory = nullptr;
     if (const int result =
-            xsk_umem__create(&memory, &memory_[0], size_t{frames_ + SEND_FRAMES} * frame_size_,
+            xsk_umem__create(&memory, memory_.data(), size_t{frames_ + SEND_FRAMES} * frame_size_,
                              &fill_, &sent_, &memory_settings)) {
       return result;
     }

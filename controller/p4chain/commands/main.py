@@ -6,6 +6,7 @@ Each command's module loads only when it runs, which keeps the others quick to s
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -360,6 +361,8 @@ def build(folder: Folder) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack users' letters
     with reporting_failures():
         app(prog_name="p4chain")
 

@@ -50,7 +50,7 @@ class Monitor final : public Function {
     answer = {{"block_turn", blocks_.turn()}};
     if (const auto run = question.find("run"); run != question.end()) {
       for (monitor::Analysis& analysis : analyses_) {
-        if (analysis.name == run->at(0)) {
+        if (analysis.name == run->at(0).get<std::string>()) {
           analysis.request(run->at(1) == 0 ? 0 : now + run->at(1).get<uint64_t>(), now);
         }
       }
