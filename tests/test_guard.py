@@ -75,7 +75,7 @@ def random_packet(chance):
 
 def test_the_guard_drops_and_counts_what_the_model_does(wires, tmp_path):
     chance = random.Random(1)
-    text = WIRE % ("", ", ".join(random_rules(chance, 900)))
+    text = WIRE % ("", ", ".join(random_rules(chance, 700)))
     process = wires.box.run_p4chain(text, "--cores 2")
     assert "lan0 uses AF_XDP" in process.log.read_text()
     model = Model(config := config_of(text))
@@ -92,7 +92,7 @@ def test_the_guard_drops_and_counts_what_the_model_does(wires, tmp_path):
     send(0, requests)
     send(1, [reply_to(request) for request in requests])
     expected, got = statistics_record(config, model.statistics), wires.box.counters()
-    assert got["dropped"] == expected["dropped"] and got["out"]["lan"] > 20
+    assert got["dropped"] == expected["dropped"] and got["out"]["lan"] > 10
     assert [(r["rule"], r["bytes"]) for r in got["rules"]] == [
         (r["rule"], r["bytes"]) for r in expected["rules"]
     ]

@@ -115,7 +115,9 @@ def slow(*values):
         slow("count = *new unsigned;", "", 7, "heap"),
         slow("std::vector<int> items(count);", "", 7, "heap"),
         slow("free(malloc(count));", "", 7, "heap"),
-        ("odd();", "void odd() { even(); } void even() { if (count--) odd(); }", 9, "recursive"),
+        slow(
+            "odd();", "void odd() { even(); } void even() { if (count--) odd(); }", 9, "recursive"
+        ),
         slow("call();", "void (*call)();", 7, "pointer"),
         ("while (!in.empty()) in.read();", "", 7, "'while' has no constant bound"),
         slow("for (;;) {}", "", 7, "'for' has no constant bound"),

@@ -28,6 +28,7 @@ def ips(*rules, **options):
     return f"ips: {json.dumps({'rules': numbered} | options)}"
 
 
+@pytest.mark.long
 def test_suricatas_own_cases_give_the_expected_alerts(tmp_path):
     cases = sorted(path for path in shared("data/ips").iterdir() if path.is_dir())
     for case in cases:
@@ -343,9 +344,10 @@ def test_open_streams_finish_on_the_rules_they_began_with(switches, tmp_path):
             return [(int(port == "wan"), bytes(packet)) for port, packet in result.sent]
 
     rules = 'drop ip any any -> any any (content:"{}"; sid:1;)'
+    patient = "streams: {wait: 60s}"  # the clock is real, and must not let the held byte go
     (tmp_path / "local.rules").write_text(rules.format("old"))
     (chains := tmp_path / "chains.yaml").write_text(
-        wire("ips: {file: [local.rules]}", "replace: {find: cat, with: tiger}")
+        wire("ips: {file: [local.rules]}", "replace: {find: cat, with: tiger}", extra=patient)
     )
     with Service(chains, switches(cores=2)) as service:
         earlier = Connection(Changing()).open()
@@ -360,6 +362,7 @@ def test_open_streams_finish_on_the_rules_they_began_with(switches, tmp_path):
                 "balance: {service: 'tcp 198.51.100.9:80', backends: 198.51.100.7}",
                 "count: {}",
                 "ips: {file: local.rules}",
+                extra=patient,
             )
         )
         assert service.command("apply", "chains.yaml").returncode == 0

@@ -49,7 +49,9 @@ chains: [{from: lan, to: wan, functions: [firewall: {rules: [allow tcp dst port 
 """
 
 
-@pytest.fixture(scope="module", params=[1, 2], ids=["1 core", "2 cores"])
+@pytest.fixture(
+    scope="module", params=[pytest.param(1, marks=pytest.mark.long), 2], ids=["1 core", "2 cores"]
+)
 def edge(request, tmp_path_factory):
     """client - box - router - two web servers"""
     with Network(tmp_path_factory.mktemp("edge")) as network:

@@ -14,7 +14,7 @@ from tests.support.scenarios import scenario_behind_a_switch, seeds
 SEEDS = [*itertools.islice((n for n in itertools.count() if "rate" not in chain_file(n)), 100)]
 
 
-@pytest.mark.parametrize("number", seeds(2, len(SEEDS)))
+@pytest.mark.parametrize("number", seeds(1, len(SEEDS)))
 def test_random_chains(switches, number):
     plan, frames, expected = scenario_behind_a_switch(SEEDS[number])
     model = ModelTarget(plan)

@@ -104,6 +104,7 @@ def test_classbench_gives_the_models_output(switches, workload, name, engine, co
         assert_same(outcome(target, frames), expected, frames)
 
 
+@pytest.mark.long
 def test_a_classbench_file_means_what_its_expressions_mean(workload):
     written, frames, _ = workload("fw1_1k")
     native = plan_of(wire(f"firewall: {{file: {shared('data/classbench/fw1_1k')}}}"))
