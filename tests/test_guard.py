@@ -135,6 +135,16 @@ def test_an_interface_that_cannot_have_xdp(wires, tmp_path):
 
 
 @pytest.mark.long
+def test_a_process_that_may_not_lock_memory_takes_packet_sockets(wires, tmp_path):
+    (tmp_path / "wire.yaml").write_text(WIRE % ("", "allow udp"))
+    limited = "prlimit --memlock=65536 setpriv --bounding-set -ipc_lock"
+    process = wires.box.start(f"{limited} {P4CHAIN} run {tmp_path}/wire.yaml")
+    eventually(lambda: "Running on" in process.log.read_text() or process.poll() is not None)
+    assert "wan0 uses a packet socket: it takes no AF_XDP socket" in process.log.read_text()
+    assert passing(wires, 0, udp("10.0.0.1:9", "10.0.0.2:9"))
+
+
+@pytest.mark.long
 def test_a_trace_shows_what_the_guard_would_drop(wires):
     wires.box.run_p4chain(WIRE % ("", "allow tcp"))
     trace = wires.box.start(f"{P4CHAIN} trace udp")

@@ -43,7 +43,7 @@ class LinuxSide:
         self.guard = guard = Guard(guard_plan, self._taken) if guard_plan else None
         for device in (device for device in devices if not device["is_dpdk"]):
             name = device["name"]
-            takes_xdp = functools.partial(guard.take, name, device["driver"]) if guard else bool
+            takes_xdp = functools.partial(guard.take, device) if guard else bool
             self._taken.enter_context(kernel.taken_over(name, least_mtu, takes_xdp))
         if guard is None or guard.presence < 0:
             return {"devices": devices}

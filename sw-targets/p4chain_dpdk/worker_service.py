@@ -111,17 +111,28 @@ class WorkerService:
         if self._uplinks:
             setup["devices"] = [link | {"mtu": least_mtu, "ports": []} for link in self._uplinks]
             self._buckets.start_afresh(Markers(self._data_plane, len(self._uplinks), least_mtu))
-        guard = setup.pop("guard", None)
-        if "devices" in setup:
-            setup |= self._linux.take(setup["devices"], least_mtu, guard)
-        self._data_plane.configure(records.joined_objects(setup, plan).decode())
-        if self._linux.guard:
-            self._linux.guard.lead_to(dict(self._data_plane.xdp_sockets()))
+        try:
+            self._open(setup, plan, least_mtu)
+        except RuntimeError as error:
+            name, refuses, why = str(error).partition(" takes no AF_XDP socket")
+            device = next((own for own in setup.get("devices", ()) if own["name"] == name), {})
+            if not refuses or device.get("driver") != "auto":
+                raise
+            device |= {"driver": "packet", "refusal": f"it takes no AF_XDP socket{why}"}
+            return self._configure(json.dumps(setup).encode() + b"\n" + plan)
         heap.trim_after(len(plan))
         self._next_standing = Standing(*setup["standing"])
         if "devices" not in setup:
             self._standing = self._next_standing
         return b""
+
+    def _open(self, setup: Json, plan: memoryview, least_mtu: int) -> None:
+        own = {name: part for name, part in setup.items() if name != "guard"}
+        if "devices" in own:
+            own |= self._linux.take(own["devices"], least_mtu, setup.get("guard"))
+        self._data_plane.configure(records.joined_objects(own, plan).decode())
+        if self._linux.guard:
+            self._linux.guard.lead_to(dict(self._data_plane.xdp_sockets()))
 
     def _stage(self, request: bytes) -> bytes:
         (standing, stand_ins, guard), plan = records.head_and_body(request)

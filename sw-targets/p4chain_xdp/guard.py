@@ -58,8 +58,12 @@ class Guard:
         self._shared: dict[str, Map] = {}
         self._addresses = _kernel_addresses()
 
-    def take(self, name: str, driver: str) -> bool:
+    def take(self, device: Json) -> bool:
         """Gives whether the interface now has XDP."""
+        name, driver = device["name"], device["driver"]
+        if driver == "packet":
+            self.drivers[name] = device.get("refusal", "the chain file says so")
+            return False
         with contextlib.ExitStack() as undo:
             try:
                 self._attach(name, driver, undo)
@@ -75,8 +79,6 @@ class Guard:
         return True
 
     def _attach(self, name: str, driver: str, undo: contextlib.ExitStack) -> None:
-        if driver == "packet":
-            raise OSError(0, "the chain file says so")
         if driver == "auto" and (shaping := shaping_on(name)):
             raise OSError(0, f"it has the qdisc {shaping}")
         self._interfaces[name] = interface = XdpInterface(name, "guard", undo)

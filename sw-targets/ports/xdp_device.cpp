@@ -41,9 +41,7 @@ class XdpSocket {
       result = open(name, queue);
     }
     if (result != 0) {
-      throw std::system_error(
-          -result, std::generic_category(),
-          name + " takes no AF_XDP socket (a chain file can say 'driver: packet')");
+      throw std::system_error(-result, std::generic_category(), name + " takes no AF_XDP socket");
     }
     uint32_t first = 0;
     xsk_ring_prod__reserve(&fill_, frames, &first);

@@ -129,10 +129,10 @@ class Devices:
         """Kinds of event and their texts. `drivers` says why an interface has no XDP."""
         for name in self.interfaces:
             if drivers.get(name) == "":
-                yield "start", f"{name} uses AF_XDP"
+                yield "port", f"{name} uses AF_XDP"
                 continue
             if name in drivers:
-                yield "start", f"{name} uses a packet socket: {drivers[name]}"
+                yield "port", f"{name} uses a packet socket: {drivers[name]}"
             yield from (("warning", text) for text in self.silenced_addresses(name))
 
     def silenced_addresses(self, name: str) -> Iterator[str]:
