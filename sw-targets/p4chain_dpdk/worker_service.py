@@ -115,7 +115,9 @@ class WorkerService:
             self._open(setup, plan, least_mtu)
         except RuntimeError as error:
             name, refuses, why = str(error).partition(" takes no AF_XDP socket")
-            device = next((own for own in setup.get("devices", ()) if own["name"] == name), {})
+            device: Json = next(
+                (own for own in setup.get("devices", ()) if own["name"] == name), {}
+            )
             if not refuses or device.get("driver") != "auto":
                 raise
             device |= {"driver": "packet", "refusal": f"it takes no AF_XDP socket{why}"}

@@ -204,8 +204,6 @@ class _Running:
         except Failure:
             self._site.check()
             raise
-        for kind, text in self._site.news():
-            self._events.tell(kind, text)
         for member in () if self._settings.target.has_port_layer else self._site.members:
             self._events.tell("start", f"Worker {member.advert()}")
         return True
@@ -215,9 +213,11 @@ class _Running:
         current = self._controller.current
         names = ", ".join(port.name for port in current.plan.config.topology.ports)
         done = f"revision {current.revision.number}, {counted(self._written, 'update')} written"
-        self._events.tell(
-            "start", f"Running on {names} ({self._site.details}; {done}){self._where_to_look}"
-        )
+        news = list(self._site.news())
+        for warning in (text for kind, text in news if kind == "warning"):
+            self._warn(warning)
+        more = "".join(f"; {text}" for kind, text in news if kind == "port") + self._where_to_look
+        self._events.tell("start", f"Running on {names} ({self._site.details}; {done}){more}")
 
     def _note(self, text: str) -> None:
         if text != self._last_trouble:

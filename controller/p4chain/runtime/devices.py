@@ -126,7 +126,7 @@ class Devices:
             )
 
     def news_of(self, drivers: dict[str, str]) -> Iterator[tuple[str, str]]:
-        """Kinds of event and their texts. `drivers` says why an interface has no XDP."""
+        """See `Site.news`. `drivers` says why an interface has no XDP."""
         for name in self.interfaces:
             if drivers.get(name) == "":
                 yield "port", f"{name} uses AF_XDP"

@@ -105,7 +105,7 @@ class Site(ABC):
         return None
 
     def news(self) -> Iterable[tuple[str, str]]:
-        """Kinds of event and their texts, once it runs."""
+        """Texts of the kinds "port" and "warning", once it runs."""
         return ()
 
     def place_of(self, member: Member) -> Json:
