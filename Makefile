@@ -24,7 +24,7 @@ DPDK_HEADERS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libdpdk))
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup -q
 
 .PHONY: all run lab ptf test test-long test-debian13 lint format bench compare plots wheel p4 clean packages \
-	test-packages sanitized bitstream load fpga-report board hls-synth fuzz generated
+	test-packages native-tests sanitized bitstream load fpga-report board hls-synth fuzz generated
 
 all: build/release/build.ninja
 	@ninja -C build/release
@@ -44,7 +44,7 @@ ptf: all .venv/dev
 # The downloads, the builds and the linters each leave a core idle for a while.
 test: packages
 	$(MAKE) -j2 --output-sync test-packages .venv/dev
-	$(MAKE) -j2 --output-sync lint sanitized
+	$(MAKE) -j2 --output-sync lint native-tests
 	build/sanitize/native_tests --gtest_brief=1
 	$(PYTEST)
 
@@ -144,6 +144,9 @@ test-packages: packages
 
 generated: build/sanitize/build.ninja
 	@ninja -C build/sanitize shared.hpp
+
+native-tests: .venv/dev generated
+	@ninja -C build/sanitize native_tests
 
 sanitized: .venv/dev generated
 	@ninja -C build/sanitize

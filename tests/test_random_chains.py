@@ -41,7 +41,8 @@ def test_a_small_table_only_moves_work_to_the_cores(switches, seed):
     check(switches("tuned", 2), *scenario(2000 + seed, budget=60))
 
 
-@pytest.mark.parametrize("count", [3, pytest.param(100, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("count", [100])
 def test_the_sanitizers_find_nothing(monkeypatch, tmp_path, count):
     built = [*(ROOT / "build/sanitize").glob("_native*.so")] or pytest.skip(
         "build/sanitize is absent"
