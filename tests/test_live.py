@@ -11,8 +11,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from scapy.utils import wrpcap
 
 from tests.support.namespaces import Network, eventually, stop
+from tests.support.packets import tcp
 from tests.support.shared import P4CHAIN
 
 pytestmark = pytest.mark.xdist_group("live")
@@ -318,3 +320,12 @@ def test_dpdk_devices_carry_traffic(wire):
     wire.box.run_p4chain(text, "--cores 2")
     assert "3 received" in wire.client.run("ping -c3 -i0.05 -w10 10.0.0.7")
     assert wire.server.attempt("ping -c1 -W0.3 10.0.0.5").returncode == 1
+
+
+@pytest.mark.long
+def test_frames_that_wait_at_the_start_are_not_lost(wire, tmp_path):
+    wrpcap(str(tmp_path / "in.pcap"), [tcp(f"10.0.0.5:{n}", "10.0.0.7:80") for n in range(1, 51)])
+    text = WIRE.replace("lan0", f"'net_pcap0,rx_pcap={tmp_path}/in.pcap'")
+    wire.box.run_p4chain(text.replace("wan0", "'net_null0,no-rx=1'"))
+    eventually(lambda: wire.box.counters()["in"] == 50)
+    assert wire.box.counters()["out"]["wan"] == 50

@@ -194,7 +194,8 @@ class WorkerService:
         return b""
 
     def _start(self, stand_ins: bytes) -> bytes:
-        warnings = self._stand_in(stand_ins)
+        # With none, those that it has been given since `Configure` stay.
+        warnings = self._stand_in(stand_ins) if json.loads(stand_ins) else b"[]"
         self._data_plane.start()
         self._standing = self._next_standing
         return warnings

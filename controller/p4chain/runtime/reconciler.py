@@ -66,6 +66,7 @@ class Reconciler:
         self._admissions = {self.encoder.row(worker_admission(p)) for p in site.wiring.worker_exits}
         self._retiring: tuple[Plan, float] | None = None  # and when its packets have all gone
         self._next_switch_check = 0.0
+        self._unstarted: list[Member] = []
         self._troubles: dict[object, str] = {}
 
     @property
@@ -153,6 +154,7 @@ class Reconciler:
             member.note_programmed(member.connection())
         self.dealer.mend()
         self.write_deal(self.dealer.deal)
+        self._start_members()
         if not filled:
             self.site.test_links()
         self.switches.on_each(lambda link: link.tables.add(last), empty)
@@ -198,7 +200,9 @@ class Reconciler:
             own = site.place_of(member) | site.fixtures() | {"deal": Deal()._asdict()}
             client.configure(self.blueprint.common | own | {"guard": self.blueprint.guard}, wanted)
             if site.fixtures():
-                client.start(())
+                self._unstarted.append(member)
+            if not site.wiring.is_local:  # a worker must run to find out whether it is heard
+                self._start_members()
             member.programmed = None
             self.dealer.note_fresh_start(member)
         elif standing != wanted:
@@ -207,6 +211,11 @@ class Reconciler:
         for function, options in self.updates.items():
             client.update_function(function, options)
         member.note_programmed(connection)
+
+    def _start_members(self) -> None:
+        """A switch's own cores start only once they have buckets, or its first frames are lost."""
+        while self._unstarted:
+            self._unstarted.pop().client.start(())
 
     def _stage(
         self, member: Member, wanted: Blueprint, standing: Standing, updates: Updates
@@ -237,6 +246,7 @@ class Reconciler:
             if member.connection() is not None:
                 self._program(member, member.client.standing(), self.generation)
                 self.dealer.mend()
+                self._start_members()
                 news = f"Worker {member.advert()}" if is_new else f"{member.label} is back"
                 self._note(member, news, is_over=True)
         except Failure as failure:
