@@ -33,11 +33,10 @@ def make_site(
         warn(_NO_STANDBY)
     prepare_switch(target, warn)
     devices = Devices(config.topology)
-    for warning in devices.warnings():
+    # A port layer tells of silenced addresses once it knows which interfaces have XDP.
+    for warning in devices.forwarding_warnings() if target.has_port_layer else devices.warnings():
         warn(warning)
     if not target.has_port_layer:
-        for _, warning in devices.news_of({}):
-            warn(warning)
         return CabledSite(config.topology, target, cores, link, warn)
     buffers = LIVE_BUFFERS + sum(held_frames(device["name"]) for device in devices.descriptions)
     arguments = [f"--buffers={buffers}", *["--huge-pages"] * devices.needs_huge_pages]

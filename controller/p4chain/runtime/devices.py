@@ -119,6 +119,12 @@ class Devices:
         ]
 
     def warnings(self) -> Iterator[str]:
+        """For a data plane that reads every interface through a packet socket."""
+        for name in self.interfaces:
+            yield from self._silenced_addresses(name)
+        yield from self.forwarding_warnings()
+
+    def forwarding_warnings(self) -> Iterator[str]:
         if how := kernel.unfiltered_forwarding(self.interfaces):
             yield (
                 f"once p4chain stops, the kernel will forward between "
@@ -133,9 +139,9 @@ class Devices:
                 continue
             if name in drivers:
                 yield "port", f"{name} uses a packet socket: {drivers[name]}"
-            yield from (("warning", text) for text in self.silenced_addresses(name))
+            yield from (("warning", text) for text in self._silenced_addresses(name))
 
-    def silenced_addresses(self, name: str) -> Iterator[str]:
+    def _silenced_addresses(self, name: str) -> Iterator[str]:
         kept = {net.address for port in self._ports[name] for net in port.options.address}
         addresses: list[dict[str, Any]] = self._links[name].get("addr_info", [])
         for local in (a["local"] for a in addresses if a["scope"] == "global"):
