@@ -12,6 +12,7 @@ from p4chain.config.options import SECOND
 from p4chain.functions.analyses import METRICS, Analysis
 from p4chain.functions.base import Json
 from p4chain.functions.monitor import PROTOCOLS, Monitor
+from p4chain.reports import function_identity
 from p4chain.traffic import Statistics, Tallies, Tally
 
 # Takes a function's index and a question for its C++ half, and gives each server's answer.
@@ -24,10 +25,6 @@ def monitors_of(config: Config) -> list[Monitor]:
     return [function for function in config.functions if isinstance(function, Monitor)]
 
 
-def identity_of(monitor: Monitor) -> Json:
-    return {"chain": monitor.place.chain, "function": monitor.name, "line": monitor.where.line}
-
-
 def _moment(nanoseconds: int) -> str | None:
     return datetime.fromtimestamp(nanoseconds / SECOND, UTC).isoformat() if nanoseconds else None
 
@@ -37,14 +34,16 @@ def monitor_records(
 ) -> Iterator[Json]:
     """A flow stays on one server, so their estimates add up."""
     for monitor in monitors_of(config):
-        answers = consult(monitor.index, {"top": top, "blocks": True}) * monitor.needs_cores
+        question = {"top": top, "blocks": True}
+        answers = consult(monitor.index, question) if monitor.needs_cores else []
         protocols = {
             name: statistics.cases.get((monitor.index, case), Tally())._asdict()
             for case, name in enumerate(PROTOCOLS)
         }
         has_flows = bool(answers) and monitor.options.flows
         metrics = [m for m in METRICS if answers and (has_flows or m != "flows_per_second")]
-        yield identity_of(monitor) | {
+        yield function_identity(monitor) | {
+            "line": monitor.where.line,
             "interval_seconds": monitor.options.interval / SECOND,
             "protocols": protocols,
             "flows": round(sum(answer["flows"] for answer in answers)) if has_flows else None,
@@ -53,11 +52,11 @@ def monitor_records(
                 _analysis_record(analysis, [answer["analyses"][n] for answer in answers], top)
                 for n, analysis in enumerate(monitor.analyses)
             ],
-            "blocks": block_records(answers),
+            "blocks": _block_records(answers),
         }
 
 
-def block_records(answers: Sequence[Json]) -> list[Json]:
+def _block_records(answers: Sequence[Json]) -> list[Json]:
     blocks = sorted((block for answer in answers for block in answer["blocks"]), key=lambda b: b[3])
     latest = {Address(family, high << 64 | low): rest for family, high, low, *rest in blocks}
     return [

@@ -16,7 +16,7 @@ from p4chain.traffic import KEY_BYTES, Event, Statistics, unpack_key
 _EVE_PROTOCOLS = {TCP: "TCP", UDP: "UDP", SCTP: "SCTP", ICMP: "ICMP", ICMP6: "IPv6-ICMP"}
 
 
-def _identity(function: Function) -> Json:
+def function_identity(function: Function) -> Json:
     return {"chain": function.place.chain, "function": function.name}
 
 
@@ -26,12 +26,12 @@ def statistics_record(config: Config, statistics: Statistics) -> Json:
         function = config.functions[index]
         if not (case := function.cases[number]).skips:
             place = {"file": case.where.file, "line": case.where.line, "rule": case.text}
-            rules.append(_identity(function) | place | tally._asdict())
+            rules.append(function_identity(function) | place | tally._asdict())
     busiest_first = sorted(
         statistics.groups.items(), key=lambda g: (g[0][:2], -g[1].bytes, g[0][2])
     )
     counts = [
-        _identity(config.functions[index])
+        function_identity(config.functions[index])
         | {"line": config.functions[index].where.line, "per": level, "group": group}
         | tally._asdict()
         for (index, level, group), tally in busiest_first

@@ -147,7 +147,6 @@ void Analysis::start_or_stop(uint64_t now) {
   if (runs && !is_running()) {
     current_ = fresh_period();
     begin_period(started_ = now);
-    ++starts_;
   }
   is_running_ = runs;
 }
@@ -171,8 +170,6 @@ Json Analysis::report(size_t most) {
   }
   return {{"running", is_running()},
           {"started", started_},
-          {"starts", starts_},
-          {"requested_until", requested_until_},
           {"packets", current_.total.packets + previous_.total.packets},
           {"bytes", current_.total.bytes + previous_.total.bytes},
           {"lists", lists}};

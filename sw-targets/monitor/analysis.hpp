@@ -63,7 +63,6 @@ class Analysis {
   unsigned intervals_left_ = 0;
   uint64_t requested_until_ = 0;
   uint64_t started_ = 0;
-  uint64_t starts_ = 0;
   uint64_t period_start_ = 0;
   Period current_ = fresh_period();
   Period previous_ = fresh_period();

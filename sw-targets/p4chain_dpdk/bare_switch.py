@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import threading
 from collections.abc import Mapping
-from pathlib import Path
 
 from p4chain.commands.output import complain, say
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.worker_plan import worker_plan
-from p4chain.config.loader import parse_config
+from p4chain.config.loader import config_of_ports
 from p4chain.errors import InputError
 from p4chain.runtime.children import Stopping
 from p4chain.runtime.devices import Devices
@@ -30,7 +28,7 @@ def run_switch(
     # To the data plane these are wires that no chain uses.
     wires = {f"port{number}": {"id": number, "device": name} for number, name in ports.items()}
     try:
-        config = parse_config(json.dumps({"version": 1, "ports": wires, "chains": []}), Path())
+        config = config_of_ports(wires)
         devices = Devices(config.topology)
     except InputError as error:
         raise InputError(f"--port: {error.cause}", error.fix) from None

@@ -10,13 +10,12 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from finsy.proto import p4r
 
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.worker_plan import worker_plan
-from p4chain.config.loader import parse_config
+from p4chain.config.loader import config_of_ports
 from p4chain.errors import Failure
 from p4chain.follow.plan import PORT, USE_MARKS, WAY, FollowPlan
 from p4chain.follow.routes import MOST_ENTRIES
@@ -68,7 +67,7 @@ class FastPath:
     def _start_data_plane(self, cores: int, undo: contextlib.ExitStack) -> None:
         # To the data plane these are wires that no chain uses.
         wires = {f"port{n}": {"id": n, "device": own.name} for n, own in enumerate(self.interfaces)}
-        config = parse_config(json.dumps({"version": 1, "ports": wires, "chains": []}), Path())
+        config = config_of_ports(wires)
         devices = [
             device | {"is_xdp": True, "is_veth": interface.is_veth}
             for device, interface in zip(

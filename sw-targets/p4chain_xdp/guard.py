@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import struct
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from p4chain.addresses import Address, parse_mac
 from p4chain.errors import Failure
 from p4chain.layout import VLAN_PRESENT
 from p4chain.runtime import kernel
+from p4chain.traffic import Tallies
 from p4chain_xdp.bpf import Kind, Link, Map, Program
 from p4chain_xdp.classifier import PLACE_BYTES, classifier_maps, place
 from p4chain_xdp.interface import XdpInterface, shaping_on
@@ -35,14 +36,15 @@ class _Edition:
     native: set[int] = field(default_factory=set)
     programs: dict[str, Program] = field(default_factory=dict)
 
-    def counts(self) -> Iterator[tuple[str, int, int]]:
+    def add_counts_to(self, totals: Tallies[str]) -> None:
         outcomes = (outcome for rows in self.plan["rows"] for _, outcome in rows)
         with memoryview(self.maps["tallies"].memory) as raw, raw.cast("Q") as numbers:
             for row, (_, _, *both) in enumerate(outcomes):
                 for kind, names in enumerate(both):
                     start = (row * 2 + kind) * _SHARDS * 2
                     if names and any(own := numbers[start : start + _SHARDS * 2].tolist()):
-                        yield from ((name, sum(own[::2]), sum(own[1::2])) for name in names)
+                        for name in names:
+                            totals.add(name, sum(own[::2]), sum(own[1::2]))
 
 
 class Guard:
@@ -54,7 +56,7 @@ class Guard:
         self._edition: _Edition | None = None
         self._staged: _Edition | None = None
         self._earlier: list[_Edition] = []
-        self._retired: dict[str, list[int]] = {}
+        self._retired = Tallies[str]()
         self._shared: dict[str, Map] = {}
         self._addresses = _kernel_addresses()
 
@@ -136,7 +138,7 @@ class Guard:
             return
         # The latest may still be counting its last packet.
         for edition in self._earlier:
-            _add(self._retired, edition.counts())
+            edition.add_counts_to(self._retired)
         self._earlier, self._edition, self._plan = [self._edition], staged, staged.plan
         self._shared["blocked"].replace({})  # the monitors may have other numbers now
         for name, interface in self._interfaces.items():
@@ -170,11 +172,11 @@ class Guard:
             until = time.monotonic_ns() + round(seconds * 1e9) if seconds else 0
             self._shared["presence"].memory[:8] = struct.pack("Q", until)
 
-    def counts(self) -> dict[str, list[int]]:
-        """Packets and bytes, by the names that the plans gave."""
-        totals = dict(self._retired)
+    def counts(self) -> Tallies[str]:
+        """By the names that the plans gave."""
+        totals = Tallies(self._retired)
         for edition in filter(None, [*self._earlier, self._edition]):
-            _add(totals, edition.counts())
+            edition.add_counts_to(totals)
         return totals
 
     # Filling
@@ -221,12 +223,6 @@ class Guard:
             place(*a): _CLAIMED for own in self._addresses.values() for a in own if is_claimed(a)
         }
         self._hosts[name].replace({place(*address): _FOREIGN for address in reachable} | hosts)
-
-
-def _add(totals: dict[str, list[int]], counts: Iterable[tuple[str, int, int]]) -> None:
-    for name, packets, size in counts:
-        earlier = totals.get(name, [0, 0])
-        totals[name] = [earlier[0] + packets, earlier[1] + size]
 
 
 def _kernel_addresses() -> dict[str, set[Address]]:

@@ -11,7 +11,7 @@ from p4chain.config.lanes import Lane
 from p4chain.errors import InputError
 from p4chain.functions.base import Case, Function
 from p4chain.match import boxes, values
-from p4chain.match.boxes import Box
+from p4chain.match.boxes import Box, without
 from p4chain.match.overlaps import OverlapIndex
 from p4chain.memo import Memo
 
@@ -176,7 +176,7 @@ class _Step:
         rewritten = frozenset(leaf.known)
         if rewritten not in self._indexes:
             self._indexes[rewritten] = OverlapIndex(
-                [[_without(box, leaf.known) for box in c.expression.boxes] for c in self._cases]
+                [[without(box, leaf.known) for box in c.expression.boxes] for c in self._cases]
             )
         return self._indexes[rewritten].near(leaf.region)
 
@@ -204,11 +204,7 @@ def _carried_back(wanted: list[Box], known: Box) -> tuple[list[Box], list[Box]]:
     for box in wanted:
         tested = [name for name in known if name in box]
         if all(values.includes(box[name], known[name]) for name in tested):
-            sure.append(_without(box, known) if tested else box)
+            sure.append(without(box, known) if tested else box)
         elif all(values.intersection(box[name], known[name]) for name in tested):
-            unsure.append(_without(box, known))
+            unsure.append(without(box, known))
     return sure, [box for box in unsure if not any(boxes.includes(s, box) for s in sure)]
-
-
-def _without(box: Box, fields: Box) -> Box:
-    return {name: wanted for name, wanted in box.items() if name not in fields}

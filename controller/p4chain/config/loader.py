@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +75,11 @@ def parse_config(
         except InputError as error:
             errors.append(error)
     raise min(errors, key=lambda error: "not valid YAML" in error.cause)
+
+
+def config_of_ports(ports: Mapping[str, object]) -> Config:
+    """With no chains. `ports` is as in a chain file."""
+    return parse_config(json.dumps({"version": 1, "ports": ports, "chains": []}), Path())
 
 
 def check_version(version: Node) -> None:

@@ -18,7 +18,7 @@ from p4chain.iptables.terms import Language, Region, Unsupported
 from p4chain.iptables.walk import Step, Walk
 from p4chain.layout import IPV4, IPV6
 from p4chain.match import values
-from p4chain.match.boxes import Box
+from p4chain.match.boxes import Box, without
 from p4chain.match.parser import parse_expression
 from p4chain.runtime.xdp_rows import MOST_ROWS, Match, by_family
 
@@ -83,7 +83,7 @@ class RuleReader:
                 else:
                     # Before routing, the TTL is one more.
                     others = (region for region, action in steps if action != ACCEPT)
-                    self._spared += ([_without(box, "ttl") for box in own] for own in others)
+                    self._spared += ([without(box, {"ttl"}) for box in own] for own in others)
 
     def _judged(self, table: Table, hook: str, dump: Dump) -> Iterator[tuple[Region, int]]:
         host = Host(self._names, (), dump.sets, self._language, knows_routes=False)
@@ -94,7 +94,7 @@ class RuleReader:
                     yield self._language.narrowed(step.region, step.terms), action
                     continue
             self._rules.hindrances.append(f"what could meet {step.rule.text}")
-            region = [_without(box, "ttl") for box in step.region]
+            region = [without(box, {"ttl"}) for box in step.region]
             if table.name == "nat":
                 replies = [_translated_reply(box, step) for box in region]
                 self._translated[repr((region, replies))] = [*region, *replies]
@@ -118,10 +118,6 @@ def _names(families: int) -> Iterator[str]:
     return (name for family, name in ((IPV4, "IPv4"), (IPV6, "IPv6")) if family & families)
 
 
-def _without(box: Box, *fields: str) -> Box:
-    return {name: wanted for name, wanted in box.items() if name not in fields}
-
-
 def _reply(box: Box) -> Box:
     return {_REVERSED[name]: wanted for name, wanted in box.items() if name in _REVERSED}
 
@@ -129,14 +125,14 @@ def _reply(box: Box) -> Box:
 def _translated_reply(box: Box, step: Step) -> Box:
     reply = _reply(box)
     if step.target in ("SNAT", "MASQUERADE"):
-        return _without(reply, "dst", "dst_port")
+        return without(reply, {"dst", "dst_port"})
     if step.target == "DNAT" and "-" not in (
         target := step.rule.arguments.get("--to-destination", "")
     ):
         with contextlib.suppress(InputError):
             source = values.one_of(Endpoint.parse(target, 1).address.value)
-            return _without(reply, "src_port") | {"src": source}
-    return _without(reply, "src", "dst", "src_port", "dst_port")
+            return without(reply, {"src_port"}) | {"src": source}
+    return without(reply, {"src", "dst", "src_port", "dst_port"})
 
 
 def _row(region: Region, action: int) -> tuple[Iterable[Match], int]:

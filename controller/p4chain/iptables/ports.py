@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from p4chain.config.loader import parse_config
+from p4chain.config.loader import config_of_ports
 from p4chain.config.ports import Topology
 from p4chain.errors import InputError, quoted
 from p4chain.functions.base import Json
@@ -89,8 +87,7 @@ def ports_for(dump: Dump, given: Sequence[str]) -> list[GivenPort]:
 
 
 def topology_of(ports: Sequence[GivenPort]) -> Topology:
-    document = {"version": 1, "ports": {port.name: port.options for port in ports}, "chains": []}
     try:
-        return parse_config(json.dumps(document), Path()).topology
+        return config_of_ports({port.name: port.options for port in ports}).topology
     except InputError as error:
         raise InputError(f"--port: {error.cause}", error.fix) from None

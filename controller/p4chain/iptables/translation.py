@@ -157,7 +157,7 @@ class Translation:
         """Even if the destination is translated in between."""
         one, other = (
             [
-                {name: own for name, own in box.items() if name not in ("dst", "dst_port", "to")}
+                boxes.without(box, {"dst", "dst_port", "to"})
                 for box in self._topology.parse(text or "all").boxes
             ]
             for text in matches

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from p4chain.errors import InputError
 from p4chain.match import values
@@ -18,6 +18,10 @@ WHOLE_FIELD = {field: values.between(0, (1 << bits) - 1) for field, bits in FIEL
 
 def point(key: Key) -> Box:
     return {field: ((value, value),) for field, value in key.items()}
+
+
+def without(box: Box, fields: Container[str]) -> Box:
+    return {field: wanted for field, wanted in box.items() if field not in fields}
 
 
 def intersection(left: Box, right: Box) -> Box | None:
