@@ -6,6 +6,7 @@
 // - If a control sets a field once and reads it once, the read gets that value, whatever an action
 //   has set in between. Give such a field its first value in an action.
 // - In "a && b < c" it loses the comparison. Nest the conditions.
+// - It crashes on "!a" beside && or ||.
 
 #define COPY(target, bits, value)          \
     target = target >> (bits / 2);         \

@@ -120,7 +120,7 @@ else()
     set(OUTPUT ${PACKAGE})
   endif()
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OUTPUT})
-  set(SPECS ${P4}/compiled/chain.spec ${P4}/compiled/router.spec)
+  set(SPECS ${P4}/compiled/chain.spec ${P4}/compiled/router.spec ${P4}/compiled/fabric.spec)
   file(GLOB TRANSLATOR CONFIGURE_DEPENDS ${PACKAGE}/*.py ${PACKAGE}/*.hpp)
   add_custom_command(
     OUTPUT program.stamp

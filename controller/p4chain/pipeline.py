@@ -19,23 +19,24 @@ BMV2_JSON = "compiled/chain.json"
 BMV2_P4INFO = "compiled/chain_v1model.p4info.txtpb"
 ROUTER_SPEC = "compiled/router.spec"
 ROUTER_P4INFO = "compiled/router_pna.p4info.txtpb"
+FABRIC_SPEC = "compiled/fabric.spec"
+FABRIC_DPDK_P4INFO = "compiled/fabric_pna.p4info.txtpb"
+FABRIC_BMV2_JSON = "compiled/fabric.json"
+FABRIC_FPGA_JSON = "compiled/fabric_fpga.json"
+FABRIC_BMV2_P4INFO = "compiled/fabric_v1model.p4info.txtpb"
 DIGESTS = "compiled/SHA256SUMS"
 
+_DPDK, _BMV2 = ("p4c-dpdk", "--arch=pna"), ("p4c-bm2-ss",)
+# The compiler, the entry file, and what it writes. Older copies of the source lack some profiles.
 _COMMANDS = (
-    ("p4c-dpdk", "chain_pna.p4", "--arch=pna", "-o", DPDK_SPEC, "--p4runtime-files", DPDK_P4INFO),
-    ("p4c-bm2-ss", "chain_v1model.p4", "-o", BMV2_JSON, "--p4runtime-files", BMV2_P4INFO),
-    (
-        "p4c-dpdk",
-        "router_pna.p4",
-        "--arch=pna",
-        "-o",
-        ROUTER_SPEC,
-        "--p4runtime-files",
-        ROUTER_P4INFO,
-    ),
+    (_DPDK, "chain_pna.p4", (DPDK_SPEC, DPDK_P4INFO)),
+    (_BMV2, "chain_v1model.p4", (BMV2_JSON, BMV2_P4INFO)),
+    (_DPDK, "router_pna.p4", (ROUTER_SPEC, ROUTER_P4INFO)),
+    (_DPDK, "fabric_pna.p4", (FABRIC_SPEC, FABRIC_DPDK_P4INFO)),
+    # It recirculates with an empty field list.
+    ((*_BMV2, "--Wdisable=invalid"), "fabric_v1model.p4", (FABRIC_BMV2_JSON, FABRIC_BMV2_P4INFO)),
+    ((*_BMV2, "-DFPGA"), "fabric_v1model.p4", (FABRIC_FPGA_JSON,)),
 )
-
-
 _SIZES = ("MAX_ROUTES", "MAX_ROLES", "MAX_CLASSES", "MAX_ENTRIES", "PORT_ENTRIES")
 
 
@@ -45,6 +46,11 @@ class Build(NamedTuple):
 
 
 ROUTER_BUILD = Build(P4_SOURCE / ROUTER_P4INFO, P4_SOURCE / ROUTER_SPEC)
+FABRIC_BUILDS = {
+    "dpdk": Build(P4_SOURCE / FABRIC_DPDK_P4INFO, P4_SOURCE / FABRIC_SPEC),
+    "bmv2": Build(P4_SOURCE / FABRIC_BMV2_P4INFO, P4_SOURCE / FABRIC_BMV2_JSON),
+    "fpga": Build(P4_SOURCE / FABRIC_BMV2_P4INFO, P4_SOURCE / FABRIC_FPGA_JSON),
+}
 
 
 def build_in(folder: Path, kind: str) -> Build:
@@ -95,24 +101,17 @@ def copy_source(folder: Path) -> None:
 
 def digests(folder: Path) -> str:
     """Covers the output too, so that an edit by hand shows."""
-    sources = sorted(path.name for path in folder.glob("*.p4"))
+    paths = (*folder.glob("*.p4"), *folder.glob("fabric/*.p4"))
+    sources = sorted(str(path.relative_to(folder)) for path in paths)
     return "".join(
         f"{hashlib.sha256((folder / name).read_bytes()).hexdigest()}  {name}\n"
-        for name in (
-            *sources,
-            DPDK_SPEC,
-            DPDK_P4INFO,
-            BMV2_JSON,
-            BMV2_P4INFO,
-            ROUTER_SPEC,
-            ROUTER_P4INFO,
-        )
+        for name in (*sources, *(name for _, _, outputs in _COMMANDS for name in outputs))
         if (folder / name).exists()
     )
 
 
 def missing_compilers() -> list[str]:
-    return sorted({command[0] for command in _COMMANDS if not shutil.which(command[0])})
+    return sorted(name for name, *_ in (_DPDK, _BMV2) if not shutil.which(name))
 
 
 def compile_p4(folder: Path) -> None:
@@ -121,13 +120,14 @@ def compile_p4(folder: Path) -> None:
         raise Failure(f"{' and '.join(missing)} not found", "install p4c and put it on the PATH")
     (folder / DIGESTS).parent.mkdir(exist_ok=True)
     commands = (
-        line for line in _COMMANDS if (folder / line[1]).exists() or "router" not in line[1]
+        [*compiler, entry, "-o", binary, *(f"--p4runtime-files={name}" for name in info)]
+        for compiler, entry, (binary, *info) in _COMMANDS
+        if (folder / entry).exists() or entry.startswith("chain")
     )
     # Some constants are there for the controller and the workers alone. The "mismatch" is
     # that p4c-dpdk copies a table's keys side by side.
-    running = [
-        subprocess.Popen([*line, "--Wdisable=unused,mismatch"], cwd=folder) for line in commands
-    ]
+    quiet = ("--Wdisable=unused", "--Wdisable=mismatch")
+    running = [subprocess.Popen([*line, *quiet], cwd=folder) for line in commands]
     statuses = [compiler.wait() for compiler in running]
     if any(statuses):
         raise InputError("p4c failed", "see its messages above", Location(str(folder)))

@@ -12,6 +12,7 @@ from p4chain.commands.servers import numbered_devices
 from p4chain.config.hardware import HardwareSizes, sizes_in
 from p4chain.config.target import MAX_SWITCH_PORT
 from p4chain.errors import InputError, Location
+from p4chain.fabric.profile import COPIER_PORT, FPGA_CPU_PORT
 from p4chain.layout import P4_SOURCE
 from p4chain.pipeline import build_in
 from p4chain.runtime.children import Stopping
@@ -23,7 +24,7 @@ from p4chain_fpga.backend.stores import Bank
 from p4chain_fpga.boards import BOARDS
 from p4chain_fpga.driver.buses import open_bus
 from p4chain_fpga.export import export
-from p4chain_fpga.simulation.cables import Cables
+from p4chain_fpga.simulation.cables import Cables, cpu_port_on
 from p4chain_fpga.simulation.model import model_of
 from p4chain_fpga.simulation.simulator import Simulator
 from p4chain_fpga.simulation.switch import serve
@@ -57,9 +58,15 @@ class Project:
         stages = self.design.schedule.cycles
         say(f"\n{stages} stages. The top module is {self.board.top}, in {files[0]}.")
 
-    def serve_board(self, device: str, base: int | None, endpoint: GrpcEndpoint) -> None:
-        stopping = Stopping()
-        server = serve(open_bus(self.board.name, device, base), self.sizes, self.board, endpoint)
+    def serve_board(
+        self, device: str, base: int | None, endpoint: GrpcEndpoint, cpu_interface: str = ""
+    ) -> None:
+        if self.design.has_copier != bool(cpu_interface):
+            fix = f"name the interface of switch port {FPGA_CPU_PORT}, or leave out both"
+            raise InputError("--cpu-interface and --fabric go together", fix)
+        stopping, cpu = Stopping(), cpu_port_on(cpu_interface) if cpu_interface else None
+        bus = open_bus(self.board.name, device, base)
+        server = serve(bus, self.sizes, self.board, endpoint, cpu)
         say(f"Serving {device}: device 1 at {endpoint.address}")
         stopping.wait_for_signal()
         server.stop(1).wait()
@@ -72,8 +79,11 @@ class Project:
         for port in (port for port in interfaces if known and port not in known):
             fix = f"use {', '.join(map(str, sorted(known or ())))}"
             raise InputError(f"--port: {self.board.name} has no port {port}", fix)
+        if self.design.has_copier and (own := interfaces.keys() & {COPIER_PORT, FPGA_CPU_PORT}):
+            raise InputError(f"--port: a node keeps port {min(own)} for itself", "use another")
         with contextlib.ExitStack() as stack:
             cables = stack.enter_context(Cables(interfaces))
+            cpu = cables.add_cpu_port(FPGA_CPU_PORT) if self.design.has_copier else None
             model = model_of(self.design, self.board, lambda text: complain("note", text))
             simulator = stack.enter_context(contextlib.closing(Simulator(model, self.board)))
             elements = None
@@ -81,7 +91,7 @@ class Project:
                 started = start_elements(lambda text: complain("note", text))
                 elements = functools.partial(run_live, stack.enter_context(started))
             stopping = Stopping()
-            server = serve(simulator, self.sizes, self.board, endpoint)
+            server = serve(simulator, self.sizes, self.board, endpoint, cpu)
             stack.callback(lambda: server.stop(1).wait())
             say(f"Simulating on {', '.join(interfaces.values())}: device 1 at {endpoint.address}")
             cables.carry(simulator, stopping, elements)

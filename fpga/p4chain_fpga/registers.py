@@ -25,6 +25,9 @@ class Register(IntEnum):
     DROPPED = 0x028
     MISFRAMED = 0x02C  # whose beats did not fit their stated length
     ELEMENT_DROPS = 0x030
+    COPIER_BEGUN = 0x034  # frames that it was given, and copies that it made
+    COPIER_ENDED = 0x038  # frames of which it has made all copies
+    COPIER_DROPS = 0x03C
     # Each of these starts a wide value, lowest word first.
     KEY = 0x400
     MASK = 0x500

@@ -10,6 +10,8 @@ from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.worker_plan import worker_plan
 from p4chain.config.loader import config_of_ports
 from p4chain.errors import InputError
+from p4chain.fabric.profile import COPIER_PORT, CPU_PORT
+from p4chain.functions.base import Json
 from p4chain.runtime.children import Stopping
 from p4chain.runtime.devices import Devices
 from p4chain.runtime.endpoints import GrpcEndpoint
@@ -17,32 +19,57 @@ from p4chain.runtime.switch_process import LIVE_BUFFERS
 from p4chain.runtime.worker_client import WorkerClient
 from p4chain_dpdk.launch import start_data_plane, switch_server
 from p4chain_dpdk.worker_service import WorkerService
+from p4chain_p4runtime.cpu_port import CpuPort
 from p4chain_p4runtime.service import DEVICE_ID
 
 
 def run_switch(
-    ports: Mapping[int, str], endpoint: GrpcEndpoint, engine: str, cores: int, mtu: int
+    ports: Mapping[int, str],
+    endpoint: GrpcEndpoint,
+    engine: str,
+    cores: int,
+    mtu: int,
+    *,
+    fabric: bool = False,
 ) -> None:
-    """`mtu` is for the DPDK devices among the ports."""
+    """`mtu` is for the DPDK devices among the ports.
+
+    `fabric` adds a copier and a CPU port, and raises the interfaces to `mtu` too.
+    """
     stopping = Stopping()
     # To the data plane these are wires that no chain uses.
     wires = {f"port{number}": {"id": number, "device": name} for number, name in ports.items()}
     try:
-        config = config_of_ports(wires)
-        devices = Devices(config.topology)
+        devices = Devices(config_of_ports(wires).topology)
     except InputError as error:
         raise InputError(f"--port: {error.cause}", error.fix) from None
     for warning in devices.warnings():
         complain("warning", warning)
+    described, cpu = [device | {"mtu": mtu} for device in devices.descriptions], None
+    if fabric:
+        cpu, end = CpuPort.pair()
+        inner: dict[int, Json] = {
+            COPIER_PORT: {"is_copier": True},
+            CPU_PORT: {"descriptor": end.detach()},
+        }
+        for number, kind in inner.items():
+            port = {"index": len(wires), "keeps_mac": True}
+            described.append(
+                kind
+                | {"name": f"port {number}", "is_dpdk": False, "is_inner": True, "ports": [port]}
+            )
+            wires[f"port{number}"] = {"id": number}
+    plan = compile_plan(config_of_ports(wires))
     data_plane = start_data_plane(
         cores, LIVE_BUFFERS, engine=engine, huge_pages=devices.needs_huge_pages
     )
     lock = threading.Lock()
-    server = switch_server(endpoint, data_plane, engine, lock)
+    server = switch_server(endpoint, data_plane, engine, lock, cpu)
     client = WorkerClient(WorkerService(data_plane, lock).call)
     try:
-        described = [device | {"mtu": mtu} for device in devices.descriptions]
-        client.configure(worker_plan(compile_plan(config), cores) | {"devices": described})
+        client.configure(
+            worker_plan(plan, cores) | {"devices": described, "uplink_mtu": mtu * fabric}
+        )
         client.start(())
         server.start()
         say(f"Switching on {', '.join(ports.values())}: device {DEVICE_ID} at {endpoint.address}")

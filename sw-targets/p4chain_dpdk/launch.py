@@ -13,6 +13,7 @@ from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain_dpdk import _native
 from p4chain_dpdk.engines import ENGINES
 from p4chain_dpdk.loaded_pipeline import LoadedPipeline
+from p4chain_p4runtime.cpu_port import CpuPort
 from p4chain_p4runtime.service import p4runtime_server
 
 _BUFFER_BYTES = 2500
@@ -38,7 +39,11 @@ def start_data_plane(
 
 
 def switch_server(
-    endpoint: GrpcEndpoint, data_plane: _native.DataPlane, engine: str, lock: threading.Lock
+    endpoint: GrpcEndpoint,
+    data_plane: _native.DataPlane,
+    engine: str,
+    lock: threading.Lock,
+    cpu: CpuPort | None = None,
 ) -> grpc.Server:
     back_end = functools.partial(LoadedPipeline, data_plane=data_plane, engine=ENGINES[engine])
-    return p4runtime_server(endpoint, back_end, lock)
+    return p4runtime_server(endpoint, back_end, lock, cpu)

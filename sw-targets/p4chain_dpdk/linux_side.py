@@ -41,7 +41,9 @@ class LinuxSide:
     def take(self, devices: Sequence[Json], least_mtu: int, guard_plan: Json | None) -> Json:
         """Gives what the data plane must know to open the devices."""
         self.guard = guard = Guard(guard_plan, self._taken) if guard_plan else None
-        for device in (device for device in devices if not device["is_dpdk"]):
+        for device in (
+            device for device in devices if not (device["is_dpdk"] or "is_inner" in device)
+        ):
             name = device["name"]
             takes_xdp = functools.partial(guard.take, device) if guard else bool
             self._taken.enter_context(kernel.taken_over(name, least_mtu, takes_xdp))

@@ -85,6 +85,7 @@ def parse_spec(text: str, file: str = "pipeline spec") -> Spec:
     try:
         spec = reader.read()
         size = spec.size_of(spec.metadata)
+        _give_the_parser_its_port(spec)
     except (ValueError, LookupError, StopIteration):
         raise InputError("this is not p4c-dpdk's output", "compile again", reader.where) from None
     if size > MAX_METADATA_BYTES:
@@ -94,6 +95,16 @@ def parse_spec(text: str, file: str = "pipeline spec") -> Spec:
             Location(file),
         )
     return spec
+
+
+def _give_the_parser_its_port(spec: Spec) -> None:
+    """p4c keeps that apart from the control's, and leaves filling it to the switch."""
+    name = "pna_main_parser_input_metadata_input_port"
+    if any(field.name == name for field in spec.structs[spec.metadata]):
+        first = spec.program[0]
+        spec.program.insert(
+            1, Instruction("", "mov", (f"m.{name}", first.operands[0]), first.where)
+        )
 
 
 class _Reader:

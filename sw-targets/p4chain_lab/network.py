@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mininet.net import Mininet
 
+from p4chain.addresses import Address, Network
 from p4chain.config.ports import Port
 from p4chain.errors import Failure
-from p4chain.layout import IPV4
+from p4chain.layout import IPV4, TCP
+from p4chain.runtime.children import Child
 from p4chain.runtime.devices import DEFAULT_MTU
 from p4chain.runtime.kernel import run_tool
 from p4chain_lab import responders
@@ -39,25 +42,22 @@ def switch_device(port: Port) -> str:
 class LabNetwork:
     """The switch is in the sandbox's own network namespace, and each host in one of its own."""
 
-    def __init__(self, hosts: Sequence[Host], switch_name: str, *, offloads: bool) -> None:
-        """Without `offloads`, the hosts send whole frames with finished checksums."""
-        self._publish_names([member for host in hosts for member in (host, *host.servers)])
+    def __init__(self, switch_name: str, addresses: Mapping[str, Sequence[Network]]) -> None:
+        """`addresses` are those of all hosts to come, by their names."""
+        self._publish_names(addresses)
         # Its first use would raise limits of the whole machine, and leave them so.
         Mininet.inited = True
         self.mininet = Mininet(controller=None, build=False)
         self.switch = self.mininet.addHost(switch_name, ip=None, inNamespace=False)
         self.mininet.hosts.remove(self.switch)  # so that pingall leaves it out
-        for host in hosts:
-            self._add_port_host(host, offloads=offloads)
 
     @staticmethod
-    def _publish_names(hosts: Sequence[Host]) -> None:
+    def _publish_names(addresses: Mapping[str, Sequence[Network]]) -> None:
         lines = ["127.0.0.1 localhost", "::1 localhost"]
-        for host in hosts:
-            for family in sorted({network.family for network in host.addresses}):
-                address = next(n.address for n in host.addresses if n.family == family)
-                is_first = family == min(network.family for network in host.addresses)
-                lines.append(f"{address} {host.name}{'' if is_first else '.v6'}")
+        for name, networks in addresses.items():
+            for number, family in enumerate(sorted({network.family for network in networks})):
+                address = next(n.address for n in networks if n.family == family)
+                lines.append(f"{address} {name}{'.v6' * number}")
         (FOLDER / "hosts").write_text("\n".join(lines) + "\n")
         run_tool("mount", "--bind", str(FOLDER / "hosts"), "/etc/hosts")
 
@@ -84,7 +84,29 @@ class LabNetwork:
         self.mininet.addLink(node, other, intfName1=DEVICE, intfName2=other_device)
         self._configure(other, f"ip link set dev {other_device} mtu {mtu}", _quiet(other_device))
 
-    def _add_port_host(self, host: Host, *, offloads: bool) -> None:
+    def join(self, one: Any, device: str, other: Any, other_device: str, mtu: int) -> None:
+        """With a cable on which neither kernel sends anything."""
+        self.mininet.addLink(one, other, intfName1=device, intfName2=other_device)
+        for node, own in ((one, device), (other, other_device)):
+            self._configure(node, f"ip link set dev {own} mtu {mtu}", _quiet(own))
+
+    def add_plain_host(
+        self,
+        name: str,
+        addresses: Sequence[Network],
+        to: tuple[Any, str],
+        mtu: int,
+        *,
+        offloads: bool,
+    ) -> None:
+        """`to` is the node and the device at its cable's other end."""
+        self._link(node := self._add_node(name), *to, mtu)
+        lines = [f"ip link set dev {DEVICE} mtu {mtu}"]
+        lines += [] if offloads else [f"ethtool --features {DEVICE} tx off"]
+        self._bring_up(node, DEVICE, addresses, (), {(TCP, 80)}, *lines)
+
+    def add_port_host(self, host: Host, *, offloads: bool) -> None:
+        """Without `offloads`, a host sends whole frames with finished checksums."""
         node, mtu = self._add_node(host.name), host.port.options.mtu or DEFAULT_MTU
         self._link(node, self.switch, switch_device(host.port), mtu)
         lines = [f"ip link set dev {DEVICE} mtu {mtu}"]
@@ -96,32 +118,49 @@ class LabNetwork:
         for number, server in enumerate(host.servers, start=1):
             own = self._add_node(server.name)
             self._link(own, node, f"eth{number}", mtu)
-            self._bring_up(own, server, DEVICE, f"ip link set dev {DEVICE} mtu {mtu}")
+            self._bring_up(
+                own,
+                DEVICE,
+                server.addresses,
+                server.gateways,
+                server.services,
+                f"ip link set dev {DEVICE} mtu {mtu}",
+            )
             lines.append(f"ip link set dev eth{number} master br0")
             if not host.is_on_link(address := server.addresses[0].address):
                 lines.append(f"ip route add {address} dev br0")
-        self._bring_up(node, host, device, *lines)
+        self._bring_up(node, device, host.addresses, host.gateways, host.services, *lines)
 
-    def _bring_up(self, node: Any, host: Host, device: str, *first: str) -> None:
+    def _bring_up(
+        self,
+        node: Any,
+        device: str,
+        addresses: Sequence[Network],
+        gateways: Sequence[Address],
+        services: Collection[tuple[int, int]],
+        *first: str,
+    ) -> None:
         self._configure(
             node,
             *first,
-            *(f"ip address add {network} dev {device}" for network in host.addresses),
-            *(f"ip route add default via {hop} dev {device} onlink" for hop in host.gateways),
+            *(f"ip address add {network} dev {device}" for network in addresses),
+            *(f"ip route add default via {hop} dev {device} onlink" for hop in gateways),
         )
-        node.intf(DEVICE).ip = next(
-            (str(net.address) for net in host.addresses if net.family == IPV4), None
-        )
-        for protocol, port in sorted(host.services):
-            responders.serve(host.name, node.pid, protocol, port)
+        node.intf(DEVICE).ip = next((str(n.address) for n in addresses if n.family == IPV4), None)
+        for protocol, port in sorted(services):
+            responders.serve(node.name, node.pid, protocol, port)
 
-    def add_worker(self, name: str, mtu: int) -> Any:
-        """The switch's end of its link bears its name. The worker sets the MTU of its own end."""
+    def add_server(self, name: str) -> Any:
+        """For a worker or a fabric's node, which pingall leaves out."""
         node = self.mininet.addHost(name, ip=None)
         self.mininet.hosts.remove(node)
-        self._link(node, self.switch, name, mtu)
-        self._configure(node, "ip link set dev lo up", _quiet(DEVICE))
+        self._configure(node, "ip link set dev lo up", _quiet("default"))
         return node
+
+    def spawn(self, name: str, command: Sequence[str], node: Any = None) -> Child:
+        start = functools.partial(subprocess.Popen, env=os.environ | {"TMPDIR": str(FOLDER)})
+        prefix = self.prefix(node) if node else []
+        return Child(name, [*prefix, *command], FOLDER / f"{name}.log", start)
 
     def execute(self, name: str, command: str) -> int:
         """On our own terminal. No proxy can be reached from here."""

@@ -39,6 +39,10 @@ class Arbitration:
             raise Refusal(StatusCode.PERMISSION_DENIED, "only the primary client may write")
 
     @property
+    def primary(self) -> Outbox | None:
+        return next(filter(self._is_primary, list(self._clients)), None)
+
+    @property
     def _has_primary(self) -> bool:
         return self._highest is not None and self._highest in self._clients.values()
 

@@ -14,12 +14,14 @@ from grpc import ServicerContext, StatusCode
 from p4chain.errors import Failure
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain_p4runtime.arbitration import MAX_CLIENTS, Arbitration, Outbox
+from p4chain_p4runtime.cpu_port import CpuPort, frame_of, packet_in
 from p4chain_p4runtime.pipeline import Pipeline
 from p4chain_p4runtime.refusal import Refusal, invalid
 
 DEVICE_ID = 1
 API_VERSION = "1.4.0"
 _ENTITIES_PER_RESPONSE = 2000
+_MOST_WAITING_PACKETS = 256
 
 _Set = p4r.SetForwardingPipelineConfigRequest
 _Get = p4r.GetForwardingPipelineConfigRequest
@@ -28,10 +30,10 @@ BackEnd = Callable[[p4r.ForwardingPipelineConfig], Pipeline[Any]]
 
 
 def p4runtime_server(
-    endpoint: GrpcEndpoint, back_end: BackEnd, lock: threading.Lock
+    endpoint: GrpcEndpoint, back_end: BackEnd, lock: threading.Lock, cpu: CpuPort | None = None
 ) -> grpc.Server:
     server = endpoint.make_server(MAX_CLIENTS + 8)
-    service = P4RuntimeService(back_end, lock)
+    service = P4RuntimeService(back_end, lock, cpu)
     p4r_grpc.add_P4RuntimeServicer_to_server(service, server)  # type: ignore[arg-type]
     return server
 
@@ -39,11 +41,14 @@ def p4runtime_server(
 class P4RuntimeService:
     """The method names are gRPC's."""
 
-    def __init__(self, back_end: BackEnd, lock: threading.Lock) -> None:
+    def __init__(self, back_end: BackEnd, lock: threading.Lock, cpu: CpuPort | None = None) -> None:
         self._back_end = back_end
         self._lock = lock
         self._arbitration = Arbitration(DEVICE_ID)
         self._running: Pipeline[Any] | None = None
+        self._cpu = cpu
+        if cpu is not None:
+            threading.Thread(target=self._pass_packets_in, args=(cpu,), daemon=True).start()
 
     @contextlib.contextmanager
     def _serving(self, context: ServicerContext) -> Iterator[None]:
@@ -145,9 +150,7 @@ class P4RuntimeService:
                     with self._lock:
                         self._arbitration.update(outbox, request.arbitration)
                 else:
-                    error = p4r.StreamError(canonical_code=rpc_code.UNIMPLEMENTED)
-                    error.message = "this switch takes only arbitration on the stream"
-                    outbox.put(p4r.StreamMessageResponse(error=error))
+                    self._pass_packet_out(request, outbox)
         except Refusal as refusal:
             ending = refusal
         except grpc.RpcError:
@@ -155,3 +158,28 @@ class P4RuntimeService:
         with self._lock:
             self._arbitration.leave(outbox)
         outbox.put(ending)
+
+    # These two take no lock, so that a long write holds up no hello.
+
+    def _pass_packet_out(self, request: p4r.StreamMessageRequest, outbox: Outbox) -> None:
+        try:
+            if self._cpu is None or not request.HasField("packet"):
+                takes = "arbitration" if self._cpu is None else "arbitration and packets"
+                raise Refusal(
+                    StatusCode.UNIMPLEMENTED, f"this switch takes only {takes} on the stream"
+                )
+            if outbox is not self._arbitration.primary:
+                raise Refusal(StatusCode.PERMISSION_DENIED, "only the primary client may send")
+            with contextlib.suppress(OSError):  # as on a wire, a frame can be lost
+                self._cpu.send(frame_of(self._pipeline.config.p4info, request.packet))
+        except Refusal as refusal:
+            error = p4r.StreamError(canonical_code=refusal.code.value[0], message=refusal.message)
+            outbox.put(p4r.StreamMessageResponse(error=error))
+
+    def _pass_packets_in(self, cpu: CpuPort) -> None:
+        while frame := cpu.receive():
+            outbox, running = self._arbitration.primary, self._running
+            if outbox and running and outbox.qsize() < _MOST_WAITING_PACKETS:
+                outbox.put(
+                    p4r.StreamMessageResponse(packet=packet_in(running.config.p4info, frame))
+                )

@@ -42,8 +42,9 @@ std::unique_ptr<Device> open_linux_interface(const std::string& name, const Buff
 // A program of p4chain_xdp must lead frames to its descriptors.
 std::unique_ptr<Device> open_xdp_interface(const std::string& name, bool is_veth,
                                            const Buffers& buffers);
-// Takes over an open TAP descriptor.
+// Takes over an open TAP descriptor, or a socket that keeps frames apart.
 std::unique_ptr<Device> adopt_tap(int descriptor, const Buffers& buffers);
+std::unique_ptr<Device> make_copier(const Buffers& buffers);
 std::unique_ptr<Device> open_dpdk_device(const std::string& arguments, const DpdkSettings& settings,
                                          const Buffers& buffers);
 

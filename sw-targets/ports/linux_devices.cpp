@@ -205,6 +205,7 @@ class Tap final : public Device {
   }
 
   [[nodiscard]] int descriptor(unsigned /*queue*/) const override { return tap_.get(); }
+  [[nodiscard]] uint32_t mtu() const override { return MAX_FRAME; }
 
  private:
   const Buffers& buffers_;

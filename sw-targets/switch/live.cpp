@@ -27,7 +27,8 @@ Live::Live(const nlohmann::json& devices, Fabric& fabric)
                   .queue = 0,
                   .is_kernel = false,
                   .untagged_port = NO_PORT,
-                  .tagged_ports = {}};
+                  .tagged_ports = {},
+                  .is_rarely_polled = json.contains("descriptor")};
     for (const nlohmann::json& entry : json.at("ports")) {
       const uint8_t index = entry.at("index");
       Port& port = topology.ports.at(index);
@@ -60,6 +61,12 @@ Live::Live(const nlohmann::json& devices, Fabric& fabric)
 Device& Live::open(const nlohmann::json& description) {
   const std::string name = description.at("name");
   const Buffers& buffers = fabric_.links.buffers;
+  if (description.contains("descriptor")) {
+    return *devices_.emplace_back(adopt_tap(description.at("descriptor"), buffers));
+  }
+  if (description.value("is_copier", false)) {
+    return *devices_.emplace_back(make_copier(buffers));
+  }
   if (description.at("is_dpdk")) {
     const DpdkSettings settings{
         .cores = static_cast<unsigned>(fabric_.cores.size()),
@@ -97,8 +104,12 @@ void Live::attach_kernel(uint8_t port, int descriptor) {
   tap = descriptor < 0 ? nullptr
                        : devices_.emplace_back(adopt_tap(descriptor, fabric_.links.buffers)).get();
   if (tap != nullptr) {
-    sources_.push_back(
-        {.device = tap, .queue = 0, .is_kernel = true, .untagged_port = port, .tagged_ports = {}});
+    sources_.push_back({.device = tap,
+                        .queue = 0,
+                        .is_kernel = true,
+                        .untagged_port = port,
+                        .tagged_ports = {},
+                        .is_rarely_polled = true});
   }
   deal_sources();
 }
@@ -196,10 +207,10 @@ void Live::run(unsigned number, const std::stop_token& stop) {
 }
 
 size_t Live::poll_all(Core& core, std::span<const Source> sources, uint64_t now,
-                      bool with_kernel) const {
+                      bool with_rare) const {
   size_t handled = core.drain_inbox();
   for (const Source& source : sources) {
-    handled += with_kernel || !source.is_kernel ? poll(core, source, now) : 0;
+    handled += with_rare || !source.is_rarely_polled ? poll(core, source, now) : 0;
   }
   return handled;
 }

@@ -38,7 +38,8 @@ class Live {
     bool is_kernel;
     uint8_t untagged_port;  // NO_PORT if every port on the device has a VLAN
     std::vector<uint8_t> tagged_ports;
-    uint32_t link = 0;  // an uplink's, counted from 1
+    uint32_t link = 0;              // an uplink's, counted from 1
+    bool is_rarely_polled = false;  // since even an empty poll is a system call
   };
 
   struct Duties {
@@ -52,8 +53,7 @@ class Live {
   [[nodiscard]] Block block_of(const Source& source) const;
   [[nodiscard]] std::vector<unsigned> pollers_of(const Block& block) const;
   void run(unsigned core, const std::stop_token& stop);
-  size_t poll_all(Core& core, std::span<const Source> sources, uint64_t now,
-                  bool with_kernel) const;
+  size_t poll_all(Core& core, std::span<const Source> sources, uint64_t now, bool with_rare) const;
   size_t poll(Core& core, const Source& source, uint64_t now) const;
   [[nodiscard]] Drop assign_port(const Source& source, Packet& packet) const;
 

@@ -40,14 +40,19 @@ Program = Annotated[
 ]
 Sizes = Annotated[Path | None, typer.Option(metavar="FILE", help="How large its tables are.")]
 PemFile = Annotated[Path | None, typer.Option(metavar="PEM", help="For mutual TLS.")]
+Fabric = Annotated[bool, typer.Option("--fabric", help="The fabric profile, for a node.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")]
 
 
 def _project(
-    board: str, pipeline: Path | None, program: Path | None, sizes: Path | None
+    board: str, pipeline: Path | None, program: Path | None, sizes: Path | None, fabric: bool
 ) -> Project:
+    from p4chain.pipeline import FABRIC_BUILDS
     from p4chain_fpga.commands import Project
 
+    if fabric and (pipeline or program):
+        raise InputError("--fabric names the P4 already", "leave out --pipeline and --program")
+    program = FABRIC_BUILDS["fpga"].binary if fabric else program
     return Project(board, pipeline, program, sizes)
 
 
@@ -58,9 +63,10 @@ def build(
     pipeline: Pipeline = None,
     program: Program = None,
     sizes: Sizes = None,
+    fabric: Fabric = False,
 ) -> None:
     """Write the Verilog, and the files that put it on the board."""
-    _project(board, pipeline, program, sizes).build(out)
+    _project(board, pipeline, program, sizes, fabric).build(out)
 
 
 @app.command()
@@ -74,11 +80,12 @@ def bitstream(
     pipeline: Pipeline = None,
     program: Program = None,
     sizes: Sizes = None,
+    fabric: Fabric = False,
 ) -> None:
     """Build a bitstream with Vivado."""
     from p4chain_fpga import vendor
 
-    vendor.make_bitstream(_project(board, pipeline, program, sizes), out, shell, card)
+    vendor.make_bitstream(_project(board, pipeline, program, sizes, fabric), out, shell, card)
 
 
 @app.command()
@@ -123,6 +130,10 @@ def switch(
     ca: PemFile = None,
     certificate: PemFile = None,
     key: PemFile = None,
+    fabric: Fabric = False,
+    cpu_interface: Annotated[
+        str, typer.Option(metavar="NAME", help="With --fabric: the board's last host queue.")
+    ] = "",
 ) -> None:
     """Serve P4Runtime for a board or for its simulation, until SIGINT or SIGTERM."""
     endpoint = GrpcEndpoint.parse(listen, Tls.read(ca, certificate, key))
@@ -134,8 +145,8 @@ def switch(
         address = int(base, 16) if base else None
     except ValueError:
         raise InputError(f"--base {quoted(base)} is no address", "write it like 0x100000") from None
-    project = _project(board, pipeline, program, sizes)
+    project = _project(board, pipeline, program, sizes, fabric)
     if ports:
         project.simulate(ports, endpoint)
     else:
-        project.serve_board(device, address, endpoint)
+        project.serve_board(device, address, endpoint, cpu_interface)

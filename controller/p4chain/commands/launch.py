@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
 
 from p4chain.config.chains import Config
 from p4chain.config.target import OwnSwitch, Target
@@ -12,6 +12,7 @@ from p4chain.monitoring import monitors_of
 from p4chain.runtime.cabled_site import CabledSite
 from p4chain.runtime.devices import DEFAULT_MTU, Devices, held_frames
 from p4chain.runtime.local_site import LocalSite
+from p4chain.runtime.reconciler import Tell
 from p4chain.runtime.remote_site import RemoteSite
 from p4chain.runtime.site import Site
 from p4chain.runtime.switch_commands import prepare_switch
@@ -21,11 +22,10 @@ from p4chain.service.store import AnyStore
 _NO_STANDBY = "'replicas: 2' needs a second worker, so no session has a copy"
 
 
-def make_site(
-    config: Config, target: Target, cores: int, store: AnyStore, warn: Callable[[str], None]
-) -> Site:
+def make_site(config: Config, target: Target, cores: int, store: AnyStore, tell: Tell) -> Site:
     if target.switch is not None:
-        return _own_switch(config, target, target.switch, store, warn)
+        return _own_switch(config, target, target.switch, store, tell)
+    warn = functools.partial(tell, "warning")
     # It leads to the data plane that an earlier controller left running, if it did.
     link = store.folder / "data-plane"
     store.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -44,8 +44,9 @@ def make_site(
 
 
 def _own_switch(
-    config: Config, target: Target, switch: OwnSwitch, store: AnyStore, warn: Callable[[str], None]
+    config: Config, target: Target, switch: OwnSwitch, store: AnyStore, tell: Tell
 ) -> Site:
+    warn = functools.partial(tell, "warning")
     if not (workers := len(switch.worker_ports)):
         fix = "add 'workers: {ports: [N]}', and start 'p4chain worker --switch-port N' there"
         raise InputError("a switch needs a worker, if only for fragments", fix, switch.where)
@@ -58,4 +59,8 @@ def _own_switch(
     if config.has_replicas and workers == 1:
         warn(_NO_STANDBY)
     links = [(port.mac, port.options.mtu or DEFAULT_MTU) for port in config.topology.ports]
+    if switch.fabric:
+        from p4chain.runtime.fabric_site import FabricSite  # networkx is slow to load
+
+        return FabricSite(switch, target, links, store.next_term, tell)
     return RemoteSite(switch, target, links, next_term=store.next_term)

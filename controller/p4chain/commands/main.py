@@ -18,7 +18,7 @@ import typer
 
 from p4chain import __version__
 from p4chain.collector import without_collections
-from p4chain.commands import fpga, function, hls, linux, remote, setup
+from p4chain.commands import fabric, fpga, function, hls, linux, remote, setup
 from p4chain.errors import Failure, InputError
 from p4chain.layout import MAX_CORES, constant
 from p4chain.runtime.endpoints import SWITCH_ADDRESS, WORKERS_ADDRESS, GrpcEndpoint, Tls
@@ -272,12 +272,16 @@ def lab(
             help="Run this in place of a prompt, and exit with its status. May be repeated.",
         ),
     ] = None,
+    topology: Annotated[
+        Path | None,
+        typer.Option("--fabric", metavar="TOPOLOGY", help="Put the workers into this fabric."),
+    ] = None,
 ) -> None:
-    """Run the chain file in a Mininet network, with hosts to type into."""
+    """Run a chain file or a topology file in a Mininet network, with hosts to type into."""
     from p4chain_lab.session import run_lab
 
     chosen = _live_target(target, pipeline, engine)
-    raise typer.Exit(run_lab(file, chosen, workers, cores, commands or []))
+    raise typer.Exit(run_lab(file, chosen, workers, cores, commands or [], topology))
 
 
 @app.command()
@@ -323,20 +327,29 @@ def switch(
     listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = SWITCH_ADDRESS,
     engine: Engine = EngineName.TUNED,
     cores: Annotated[int, typer.Option(min=1, max=MAX_CORES, help="Cores that switch.")] = 1,
-    mtu: Annotated[int, typer.Option(min=68, max=65000, help="For DPDK devices.")] = 1500,
+    mtu: Annotated[
+        int | None,
+        typer.Option(
+            min=68,
+            max=65000,
+            help="For DPDK devices, and all of a node.  [default: 1500; a node 1714]",
+        ),
+    ] = None,
     ca: PemFile = None,
     certificate: PemFile = None,
     key: PemFile = None,
+    is_node: Annotated[bool, typer.Option("--fabric", help="Be a node of a fabric.")] = False,
 ) -> None:
     """Run the DPDK switch alone, for any P4Runtime client, until SIGINT or SIGTERM."""
     from p4chain.commands import servers
 
     endpoint = GrpcEndpoint.parse(listen, Tls.read(ca, certificate, key))
-    servers.switch(ports, endpoint, engine.value, cores, mtu)
+    servers.switch(ports, endpoint, engine.value, cores, mtu, fabric=is_node)
 
 
 pipeline_app = typer.Typer(help="Change the P4 source.", no_args_is_help=True)
 app.add_typer(pipeline_app, name="pipeline")
+app.add_typer(fabric.app, name="fabric")
 app.add_typer(fpga.app, name="fpga")
 app.add_typer(hls.app, name="hls")
 app.add_typer(function.app, name="function")

@@ -179,7 +179,7 @@ class _Running:
     def _enter_site(self) -> None:
         config, store = self._controller.current.plan.config, self._controller.store
         self._site = make_site(
-            config, self._settings.target, self._settings.cores, store, self._warn
+            config, self._settings.target, self._settings.cores, store, self._events.tell
         )
         if self._settings.target.switch and not self._is_service:
             await_any_switch(self._site)

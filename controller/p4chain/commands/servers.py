@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from p4chain.compiler.entries import Server
 from p4chain.config.ports import MAX_ID
 from p4chain.errors import InputError, quoted
+from p4chain.fabric.profile import COPIER_PORT, MAX_NODE_PORTS, OVERHEAD
+from p4chain.runtime.devices import DEFAULT_MTU
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.switch_process import require_data_plane
-from p4chain.traffic import MAX_SWITCHES
+from p4chain.traffic import MAX_SWITCHES, uplink_mtu
 
 _TLS_FIX = "add --ca, --certificate and --key"
 
@@ -46,10 +48,21 @@ def numbered_devices(option: str, given: Sequence[str], most: int) -> dict[int, 
     return ports
 
 
-def switch(ports: Sequence[str], listen: GrpcEndpoint, engine: str, cores: int, mtu: int) -> None:
-    devices = numbered_devices("--port", ports, MAX_ID)
+def switch(
+    ports: Sequence[str],
+    listen: GrpcEndpoint,
+    engine: str,
+    cores: int,
+    mtu: int | None,
+    *,
+    fabric: bool = False,
+) -> None:
+    devices = numbered_devices("--port", ports, COPIER_PORT - 1 if fabric else MAX_ID)
+    if fabric and len(devices) > MAX_NODE_PORTS:
+        raise InputError(f"a node has up to {MAX_NODE_PORTS} ports", "leave some out")
+    mtu = mtu or (uplink_mtu(DEFAULT_MTU) + OVERHEAD if fabric else DEFAULT_MTU)
     listen.check_may_serve(_TLS_FIX)
     require_data_plane()
     from p4chain_dpdk.bare_switch import run_switch
 
-    run_switch(devices, listen, engine, cores, mtu)
+    run_switch(devices, listen, engine, cores, mtu, fabric=fabric)

@@ -53,6 +53,8 @@ class Wiring:
     shares_ports: bool = False
     # Whether the cores are the switch's own, which send nothing back through the pipeline.
     is_local: bool = False
+    # The one switch port that leads to all servers, if they sit in a fabric.
+    uplink: int | None = None
 
     @classmethod
     def local(cls, cores: int, *, show_drops: bool) -> Wiring:
@@ -79,6 +81,9 @@ class Wiring:
             exits[port] = next(place for place in places if place not in exits.values())
         return exits
 
+    def way_to(self, server: int) -> int:
+        return server if self.uplink is None else self.uplink
+
     def switch_port(self, port: Port) -> int:
         return port.link_id if self.shares_ports else port.switch_id
 
@@ -101,10 +106,10 @@ def dealt_entries(
     """Those that change as buckets move and servers fail."""
     for bucket, (port, core) in enumerate(seats[: plan.steering.buckets] if wiring.servers else ()):
         server, core = (wiring.servers[core], 0) if wiring.is_local else (Server(port, 1), core)
-        way = ELEMENT_PORT if plan.uses_elements else server.switch_port
+        way = ELEMENT_PORT if plan.uses_elements else wiring.way_to(server.switch_port)
         parameters = {"egress_port": way, "core_mac": server.first_mac + core}
         yield Entry("buckets", (("bucket", bucket, _EXACT),), "set_core", parameters)
-    yield from map(worker_admission, admitted)
+    yield from map(worker_admission, dict.fromkeys(map(wiring.way_to, admitted)))
 
 
 def worker_admission(switch_port: int) -> Entry:
@@ -130,7 +135,7 @@ def fixed_entries(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
     exits = {port.index: wiring.switch_port(port) for port in plan.config.topology.ports}
     if wiring.drop_port is not None:
         exits[NO_PORT] = wiring.drop_port
-    exits |= {place: port for port, place in wiring.worker_exits.items()}
+    exits |= {place: wiring.way_to(port) for port, place in wiring.worker_exits.items()}
     if plan.has_elements:
         exits[ELEMENT_EXIT] = ELEMENT_PORT
         yield worker_admission(ELEMENT_PORT)

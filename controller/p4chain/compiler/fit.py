@@ -20,7 +20,8 @@ def nominal_wiring(target: Target) -> Wiring:
     if target.has_port_layer:
         return Wiring.local(1, show_drops=False)
     ports = target.switch.worker_ports if target.switch else [constant("SWITCH_PORT_FIRST_CORE")]
-    return Wiring([Server(port, 1) for port in ports], shares_ports=True)
+    uplink = target.switch.uplink if target.switch else None
+    return Wiring([Server(port, 1) for port in ports], shares_ports=True, uplink=uplink)
 
 
 def wide_count(plan: Plan, target: Target) -> int:
@@ -47,7 +48,7 @@ def proved_plan(config: Config, target: Target, seed: int = 0) -> Plan:
 def fitted_plan(config: Config, target: Target, seed: int, previous: Plan | None = None) -> Plan:
     wiring, sizes = nominal_wiring(target), target.sizes
     for port in config.topology.ports:
-        if any(server.switch_port == port.link_id for server in wiring.servers):
+        if any(wiring.way_to(server.switch_port) == port.link_id for server in wiring.servers):
             cause = f"port {port.name} has the id {port.link_id}, which leads to a worker"
             raise InputError(cause, "give it the switch's number for it, as 'id'", port.where)
     plan = compile_plan(

@@ -11,14 +11,16 @@ from pydantic import Field
 
 from p4chain import p4info, pipeline
 from p4chain.compiler.narrow import Narrowness
+from p4chain.config.addressing import TlsOptions, file_beside, read_endpoint, read_tls
 from p4chain.config.document import Node, parse_yaml
 from p4chain.config.hardware import HardwareSizes, Narrow, sizes_in
 from p4chain.config.loader import check_version
 from p4chain.config.options import SECOND, Duration, OneOrMore, Options
 from p4chain.errors import InputError, Location, quoted, suggest
+from p4chain.fabric.topology import Layout, read_layout
 from p4chain.layout import FIRST_PLANNED_CLASS, MAX_PORTS, P4_SOURCE, constant
 from p4chain.match.fields import OwnFields
-from p4chain.runtime.endpoints import WORKERS_ADDRESS, GrpcEndpoint, Tls
+from p4chain.runtime.endpoints import WORKERS_ADDRESS, GrpcEndpoint
 from p4chain.textfile import read_text
 from p4chain.traffic import ELEMENT_PORT, MAX_SWITCHES, WORKER_EXITS
 
@@ -29,18 +31,13 @@ _LEAST_TIMEOUT = SECOND // 5
 MAX_SWITCH_PORT = constant("SWITCH_PORTS") - 1
 
 
-class TlsOptions(Options):
-    ca: str
-    certificate: str = ""
-    key: str = ""
-    name: str = ""
-
-
 class WorkerOptions(Options):
     ports: OneOrMore[Annotated[int, Field(ge=0, le=MAX_SWITCH_PORT)]] = []
     listen: str = WORKERS_ADDRESS
     timeout: Duration = SECOND // 2
     tls: TlsOptions | None = None
+    fabric: str = ""
+    uplink: Annotated[int, Field(ge=0, le=MAX_SWITCH_PORT)] | None = None
 
 
 class TargetOptions(Options):
@@ -67,6 +64,9 @@ class OwnSwitch:
     where: Location
     others: tuple[GrpcEndpoint, ...] = ()  # more switches, cabled alike
     timeout: float = 10  # seconds of silence after which a worker has failed
+    # The fabric that holds the workers, and the switch's port that leads into it.
+    fabric: Layout | None = None
+    uplink: int | None = None
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,8 @@ def _read_target_file(path: Path, folder: Path | None) -> Target:
     if options.version:
         check_version(root.at("version"))
     workers = root.at("workers")
-    ports = tuple(options.workers.ports)
+    fabric = _fabric(options, workers, path.parent)
+    ports = tuple(fabric.workers if fabric else options.workers.ports)
     if len(set(ports)) != len(ports) or len(ports) > MAX_PORTS:
         cause = f"list up to {MAX_PORTS} workers' ports, each once"
         raise InputError(cause, "remove some", workers.at("ports").where)
@@ -188,17 +189,19 @@ def _read_target_file(path: Path, folder: Path | None) -> Target:
     if options.workers.timeout < _LEAST_TIMEOUT:
         where = workers.at("timeout").where
         raise InputError("a worker cannot be judged so quickly", "write 200ms or more", where)
-    first, *others = (
-        _endpoint(a, options.tls, root, "address", path.parent) for a in options.address
-    )
+    tls = read_tls(options.tls, root, path.parent)
+    first, *others = (read_endpoint(a, tls, root.at("address")) for a in options.address)
+    workers_tls = read_tls(options.workers.tls, workers, path.parent)
     switch = OwnSwitch(
         first,
         options.device_id,
         ports,
-        _endpoint(options.workers.listen, options.workers.tls, workers, "listen", path.parent),
+        read_endpoint(options.workers.listen, workers_tls, workers.at("listen")),
         workers.where,
         tuple(others),
         options.workers.timeout / SECOND,
+        fabric,
+        options.workers.uplink,
     )
     try:
         switch.registry.check_may_serve("add 'tls' with ca, certificate and key to 'workers'")
@@ -225,32 +228,19 @@ def _read_target_file(path: Path, folder: Path | None) -> Target:
     )
 
 
-def _file(name: str, node: Node, folder: Path) -> Path:
-    if not (folder / name).is_file():
-        fix = "check the path; it is relative to the target file"
-        raise InputError(f"there is no file {quoted(name)}", fix, node.where)
-    return folder / name
-
-
-def _endpoint(
-    address: str, given: TlsOptions | None, node: Node, key: str, folder: Path
-) -> GrpcEndpoint:
-    tls = None
-    try:
-        if given is not None:
-            files = [
-                _file(name, node.at("tls", part), folder)
-                if (name := getattr(given, part))
-                else None
-                for part in ("ca", "certificate", "key")
-            ]
-            tls = Tls.read(*files, name=given.name)
-    except InputError as error:
-        raise error.at(node.at("tls").where) from None
-    try:
-        return GrpcEndpoint.parse(address, tls)
-    except InputError as error:
-        raise error.at(node.at(key).where) from None
+def _fabric(options: TargetOptions, node: Node, folder: Path) -> Layout | None:
+    workers = options.workers
+    if not workers.fabric and workers.uplink is None:
+        return None
+    if not workers.fabric or workers.uplink is None or workers.ports:
+        cause = "'fabric' and 'uplink' go together, in place of 'ports'"
+        raise InputError(cause, "write {fabric: FILE, uplink: PORT}", node.where)
+    if len(options.address) > 1 or options.elements:
+        cause = "workers in a fabric serve one switch, without elements"
+        raise InputError(cause, "leave out the rest", node.at("fabric").where)
+    layout = read_layout(file_beside(workers.fabric, node.at("fabric"), folder))
+    layout.check_has_chain()
+    return layout
 
 
 def _build(options: TargetOptions, root: Node, folder: Path, own: Path | None) -> pipeline.Build:
@@ -268,6 +258,6 @@ def _build(options: TargetOptions, root: Node, folder: Path, own: Path | None) -
             root.at("p4info" if options.p4info else "binary").where,
         )
     return pipeline.Build(
-        _file(options.p4info, root.at("p4info"), folder),
-        _file(options.binary, root.at("binary"), folder),
+        file_beside(options.p4info, root.at("p4info"), folder),
+        file_beside(options.binary, root.at("binary"), folder),
     )

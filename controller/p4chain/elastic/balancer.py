@@ -6,7 +6,7 @@ Loads are in cores: 1 keeps one core busy all the time.
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -72,10 +72,19 @@ class Balancer:
                 self.loads[bucket] += _WEIGHT_OF_NEWS * (work[bucket] * unit - self.loads[bucket])
 
     def moves(
-        self, seats: Sequence[Seat], claims: Sequence[Claim], cores: Sequence[Seat], now: float
+        self,
+        seats: Sequence[Seat],
+        claims: Sequence[Claim],
+        cores: Sequence[Seat],
+        now: float,
+        distances: Mapping[int, int] | None = None,
     ) -> dict[int, Seat]:
-        """`cores` are those that may have buckets."""
-        held, order = holders(seats, claims), in_turn(cores)
+        """`cores` are those that may have buckets. Of those, the nearer servers' come first."""
+
+        def distance(seat: Seat) -> int:
+            return distances.get(seat.server, 0) if distances else 0
+
+        held, order = holders(seats, claims), sorted(in_turn(cores), key=distance)
         active = [[seat for seat in order if held.get(seat) == claim.name] for claim in claims]
         wishes = [
             self._wish(c, len(own), len(cores), now) for c, own in zip(claims, active, strict=True)
@@ -85,14 +94,17 @@ class Balancer:
         for seat, load in zip(seats, self.loads, strict=False):
             totals[seat] += load
         chosen = [
-            sorted(own, key=lambda seat: -totals[seat])[:count]
+            sorted(own, key=lambda seat: (distance(seat), -totals[seat]))[:count]
             for own, count in zip(active, counts, strict=True)
         ]
         taken = {seat for own in chosen for seat in own}
-        free = (seat for seat in order if seat not in taken)
+        free = deque(seat for seat in order if seat not in taken)
+        for own, count in zip(chosen, counts, strict=True):
+            own += [free.popleft() for _ in range(count - len(own))]
         moves: dict[int, Seat] = {}
-        for claim, own, count in zip(claims, chosen, counts, strict=True):
-            own += [next(free) for _ in range(count - len(own))]
+        for claim, own in zip(claims, chosen, strict=True):
+            while own and free and distance(farthest := max(own, key=distance)) > distance(free[0]):
+                own[own.index(farthest)] = free.popleft()
             # With fewer cores than groups, the last ones share the first's.
             moves |= self._evened(seats, claim, own or chosen[0], now)
         return moves

@@ -67,11 +67,13 @@ class Deal(NamedTuple):
         blocks: Sequence[range],
         running: Sequence[Seat],
         takers: Collection[int],
+        distances: Mapping[int, int] | None = None,
     ) -> dict[int, Seat]:
         """At once, for buckets whose core has gone: on the standby, or else on one of `takers`.
 
-        Each goes to a core of its own block if there is one, or else to an idle one.
+        Each goes to a core of its own block if there is one, or else to the nearest idle one.
         """
+        far = distances or {}
         buckets, moves = max(block.stop for block in blocks), {}
         shares = Counter(seat for n, seat in enumerate(self.seats[:buckets]) if n not in lost)
         for block in blocks:
@@ -79,7 +81,9 @@ class Deal(NamedTuple):
             for bucket in (bucket for bucket in sorted(lost) if bucket % buckets in block):
                 choices = [seat for seat in running if seat.server == self.standbys[bucket]]
                 choices = choices or [seat for seat in running if seat.server in takers]
-                moves[bucket] = min(choices, key=lambda seat: (seat not in own, shares[seat]))
+                moves[bucket] = min(
+                    choices, key=lambda s: (s not in own and 1 + far.get(s.server, 0), shares[s])
+                )
                 own.add(moves[bucket])
                 shares[moves[bucket]] += 1
         return moves

@@ -78,9 +78,16 @@ class Dealer:
             elif group.limits:
                 fewest, most = group.limits.min, group.limits.max
             else:
-                fewest = most = max(1, len(self.cores()) - sum(claim.most for claim in claims))
+                others = sum(claim.most for claim in claims)
+                fewest, most = (max(1, n - others) for n in (self._nearest(), len(self.cores())))
             claims.insert(0, Claim(group.chain, group.block(steering.buckets), fewest, most))
         return claims
+
+    def _nearest(self) -> int:
+        """How many cores are as near as any. The rest are woken only when those are busy."""
+        distances = self._reconciler.site.distances()
+        of_cores = [distances.get(seat.server, 0) for seat in self.cores()]
+        return of_cores.count(min(of_cores, default=0))
 
     def admitted(self) -> list[int]:
         """The switch takes nothing from a failed worker, which may still run with old mappings."""
@@ -136,7 +143,8 @@ class Dealer:
             or (seat.server in ports and seat not in running)
             or (seat.server in self._emptied and deal.standbys[bucket] in ports - self._emptied)
         }
-        moves = deal.new_homes(lost, [claim.block for claim in self.claims()], running, takers)
+        blocks = [claim.block for claim in self.claims()]
+        moves = deal.new_homes(lost, blocks, running, takers, reconciler.site.distances())
         keeps_kernel = deal.kernel in takers or deal.kernel not in {*ports, *given_up}
         deal = deal.after(moves)._replace(kernel=deal.kernel if keeps_kernel else takers[0])
         before = self.deal
@@ -153,7 +161,8 @@ class Dealer:
     def _first_deal(self) -> Deal:
         claims, cores = self.claims(), self.cores()
         buckets = max(claim.block.stop for claim in claims)
-        chosen = Balancer(buckets).moves(Deal().seats[:buckets], claims, cores, 0)
+        distances = self._reconciler.site.distances()
+        chosen = Balancer(buckets).moves(Deal().seats[:buckets], claims, cores, 0, distances)
         seats = list(Deal.among(cores).seats)
         for claim in claims:
             own = in_turn(sorted({chosen[bucket] for bucket in claim.block}))

@@ -131,7 +131,8 @@ class Steward:
                 ready = {member.port for member in reconciler.ready_members()}
                 if reconciler.switch is None or not ready >= {seat.server for seat in seats}:
                     return
-                moves = self.balancer.moves(seats, dealer.claims(), cores, time.monotonic())
+                now, distances = time.monotonic(), reconciler.site.distances()
+                moves = self.balancer.moves(seats, dealer.claims(), cores, now, distances)
                 before, deal, left = self._counts(), dealer.deal, iter(moves.items())
             while part := dict(itertools.islice(left, self._buckets_per_move())):
                 with reconciler.lock:

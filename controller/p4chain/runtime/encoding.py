@@ -43,7 +43,7 @@ def _shorten(part: Any) -> None:
 def _canonical(value: int, bits: int, name: str) -> bytes:
     if value >> bits:
         raise Failure(f"{value} does not fit the {bits} bits of {name}")
-    return value.to_bytes(max(1, (value.bit_length() + 7) // 8))
+    return wire.shortest_bytes(value)
 
 
 class Encoder:

@@ -63,7 +63,8 @@ class Reconciler:
         self.recent: dict[int, Plan] = {}
         self.tell = tell
         self._diversions: set[Row] = set()
-        self._admissions = {self.encoder.row(worker_admission(p)) for p in site.wiring.worker_exits}
+        ways = map(site.wiring.way_to, site.wiring.worker_exits)
+        self._admissions = {self.encoder.row(worker_admission(port)) for port in ways}
         self._retiring: tuple[Plan, float] | None = None  # and when its packets have all gone
         self._next_switch_check = 0.0
         self._unstarted: list[Member] = []
@@ -183,6 +184,7 @@ class Reconciler:
     def write_deal(self, deal: Deal) -> None:
         with self.at_rest() as switches:
             rows = self.dealt_rows(self.plan, deal)
+            self.site.admit(self.dealer.admitted())
             switches.on_each(lambda link: link.tables.set_apart(rows, self._admissions - rows))
 
     def _admits_customers(self, row: Row) -> bool:

@@ -44,7 +44,8 @@ class RemoteSite(Site):
         self._interfaces = interfaces
         self._mtu = uplink_mtu(max(mtu for _, mtu in links))
         self.timeout, self.next_term = switch.timeout, next_term
-        self.wiring = Wiring([Server(port, 1) for port in switch.worker_ports], shares_ports=True)
+        servers = [Server(port, 1) for port in switch.worker_ports]
+        self.wiring = Wiring(servers, shares_ports=True, uplink=switch.uplink)
         self._registry = Registry(switch.registry, switch.worker_ports, next_term(), switch.timeout)
         self._first_came_at: float | None = None
         self.members = []

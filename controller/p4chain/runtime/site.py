@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -111,6 +111,17 @@ class Site(ABC):
     def place_of(self, member: Member) -> Json:
         """The part that only this one gets."""
         return {}
+
+    def distances(self) -> dict[int, int]:
+        """How far from the switch each server is, if they differ."""
+        return {}
+
+    def troubles(self) -> list[str]:
+        """Beyond switches and members that are away."""
+        return []
+
+    def admit(self, servers: Collection[int]) -> None:  # noqa: B027
+        """Shuts out the others, if the switch cannot tell them apart."""
 
     def welcome(self) -> None:  # noqa: B027
         """Makes members of those that have come."""

@@ -6,7 +6,7 @@ import itertools
 import queue
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -72,7 +72,68 @@ def _failure(error: Exception) -> Failure:
     return Failure(f"P4Runtime: {'; '.join(filter(None, dict.fromkeys(causes)))[:600]}")
 
 
-class SwitchClient:
+class SwitchReader:
+    """It only reads, and so takes no part in the election."""
+
+    def __init__(self, endpoint: GrpcEndpoint, build: Build, device_id: int = 1) -> None:
+        self.encoder = Encoder(build.p4info)
+        self._build = build
+        self._device_id = device_id
+        self._channel = endpoint.connect()
+        self._stub = p4r_grpc.P4RuntimeStub(self._channel)
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _config(self) -> p4r.ForwardingPipelineConfig:
+        return finsy.P4Schema(self.encoder.info, self._build.binary).get_pipeline_config()
+
+    def runs_the_build(self) -> bool:
+        return self._cookie() == self._config().cookie.cookie
+
+    def _cookie(self) -> int | None:
+        request = p4r.GetForwardingPipelineConfigRequest(
+            device_id=self._device_id,
+            response_type=p4r.GetForwardingPipelineConfigRequest.COOKIE_ONLY,
+        )
+        try:
+            config = self._stub.GetForwardingPipelineConfig(request, timeout=_WRITE_SECONDS).config
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+                return None
+            raise _failure(error) from None
+        return int(config.cookie.cookie) if config.HasField("cookie") else None
+
+    def _read(self, entities: Sequence[p4r.Entity], seconds: float = 120) -> list[p4r.Entity]:
+        request = p4r.ReadRequest(device_id=self._device_id, entities=entities)
+        try:
+            return [e for part in self._stub.Read(request, timeout=seconds) for e in part.entities]
+        except grpc.RpcError as error:
+            cause = "it does not answer" if error.code() in _NO_CONNECTION else error.details()
+            raise Unreachable(f"cannot read the switch: {cause}") from None
+        except ValueError as error:
+            raise _failure(error) from None
+
+    def read_entries(self) -> list[p4r.TableEntry]:
+        return [
+            found.table_entry for found in self._read([p4r.Entity(table_entry=p4r.TableEntry())])
+        ]
+
+    def _cells(self, name: str, indexes: Sequence[int]) -> list[p4r.Entity]:
+        counter = self.encoder.counters[name]
+        cells = (p4r.CounterEntry(counter_id=counter, index=p4r.Index(index=n)) for n in indexes)
+        return [p4r.Entity(counter_entry=cell) for cell in cells]
+
+    def read_counter(self, name: str, indexes: Sequence[int]) -> dict[int, Tally]:
+        tallies = {}
+        for start in range(0, len(indexes), UPDATES_PER_WRITE):
+            for found in self._read(self._cells(name, indexes[start : start + UPDATES_PER_WRITE])):
+                cell = found.counter_entry
+                tallies[cell.index.index] = Tally(cell.data.packet_count, cell.data.byte_count)
+        return tallies
+
+
+class SwitchClient(SwitchReader):
     """It keeps the election id that it starts with, so once outranked it can never write again."""
 
     def __init__(
@@ -84,11 +145,11 @@ class SwitchClient:
         afresh: bool = True,
         takes_large_writes: bool = False,
         election_id: int = 0,
+        on_packet: Callable[[bytes, list[int]], None] | None = None,
     ) -> None:
         """Loads the pipeline, with empty tables; unless `afresh`, only if it runs another."""
-        self.encoder = Encoder(build.p4info)
         self.written = 0  # updates of entries so far
-        self._device_id = device_id
+        self._on_packet = on_packet
         self._most_updates = _MOST_UPDATES_PER_WRITE if takes_large_writes else UPDATES_PER_WRITE
         # A later controller outranks an earlier one, whose stream may not have closed yet.
         self._election_id = p4r.Uint128(low=election_id or time.time_ns())
@@ -98,11 +159,11 @@ class SwitchClient:
         self._stream_failure: Failure = Unreachable("the switch does not answer")
         self._requests: queue.SimpleQueue[p4r.StreamMessageRequest | None] = queue.SimpleQueue()
         await_server(endpoint)
-        self._channel = endpoint.connect()
-        self._stub = p4r_grpc.P4RuntimeStub(self._channel)
+        super().__init__(endpoint, build, device_id)
         try:
             self._arbitrate()
-            self._load(build, afresh=afresh)
+            if afresh or not self.runs_the_build():
+                self._load()
         except BaseException:
             self.close()
             raise
@@ -127,38 +188,25 @@ class SwitchClient:
                 if answer.HasField("arbitration"):
                     self._rank = answer.arbitration.status.code
                     self._has_heard.set()
+                elif self._on_packet and answer.HasField("packet"):
+                    parts = sorted((m.metadata_id, m.value) for m in answer.packet.metadata)
+                    self._on_packet(answer.packet.payload, [int.from_bytes(v) for _, v in parts])
         except grpc.RpcError as error:
             self._stream_failure = _failure(error)
         self._rank = None
         self._has_heard.set()
 
-    def _load(self, build: Build, *, afresh: bool) -> None:
-        config = finsy.P4Schema(self.encoder.info, build.binary).get_pipeline_config()
-        if not afresh and self._cookie() == config.cookie.cookie:
-            return
+    def _load(self) -> None:
         request = p4r.SetForwardingPipelineConfigRequest(
             device_id=self._device_id,
             election_id=self._election_id,
             action=p4r.SetForwardingPipelineConfigRequest.VERIFY_AND_COMMIT,
-            config=config,
+            config=self._config(),
         )
         try:
             self._stub.SetForwardingPipelineConfig(request, timeout=_WRITE_SECONDS)
         except grpc.RpcError as error:
             raise _failure(error) from None
-
-    def _cookie(self) -> int | None:
-        request = p4r.GetForwardingPipelineConfigRequest(
-            device_id=self._device_id,
-            response_type=p4r.GetForwardingPipelineConfigRequest.COOKIE_ONLY,
-        )
-        try:
-            config = self._stub.GetForwardingPipelineConfig(request, timeout=_WRITE_SECONDS).config
-        except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
-                return None
-            raise _failure(error) from None
-        return int(config.cookie.cookie) if config.HasField("cookie") else None
 
     def close_when_silent(self) -> None:
         """So that no write waits long for one that is cut off. Switches refuse gRPC's pings."""
@@ -176,7 +224,15 @@ class SwitchClient:
     def close(self) -> None:
         self._is_closed.set()
         self._requests.put(None)
-        self._channel.close()
+        super().close()
+
+    def send_packet(self, frame: bytes, *metadata: int) -> None:
+        """The metadata is in the order of the P4 header, as it is for `on_packet`."""
+        request = p4r.StreamMessageRequest()
+        request.packet.payload = frame
+        for number, value in enumerate(metadata, start=1):
+            request.packet.metadata.add(metadata_id=number, value=wire.shortest_bytes(value))
+        self._requests.put(request)
 
     @property
     def is_primary(self) -> bool:
@@ -222,21 +278,6 @@ class SwitchClient:
         except ValueError as error:
             raise _failure(error) from None
 
-    def _read(self, entities: Sequence[p4r.Entity], seconds: float = 120) -> list[p4r.Entity]:
-        request = p4r.ReadRequest(device_id=self._device_id, entities=entities)
-        try:
-            return [e for part in self._stub.Read(request, timeout=seconds) for e in part.entities]
-        except grpc.RpcError as error:
-            cause = "it does not answer" if error.code() in _NO_CONNECTION else error.details()
-            raise Unreachable(f"cannot read the switch: {cause}") from None
-        except ValueError as error:
-            raise _failure(error) from None
-
-    def read_entries(self) -> list[p4r.TableEntry]:
-        return [
-            found.table_entry for found in self._read([p4r.Entity(table_entry=p4r.TableEntry())])
-        ]
-
     def read_generation(self) -> int:
         wanted = self._generation_update(0).entity
         wanted.table_entry.ClearField("action")
@@ -251,19 +292,6 @@ class SwitchClient:
         update = self.encoder.update(p4r.Update.MODIFY, self.encoder.row(entry))
         update.entity.table_entry.is_default_action = True
         return update
-
-    def _cells(self, name: str, indexes: Sequence[int]) -> list[p4r.Entity]:
-        counter = self.encoder.counters[name]
-        cells = (p4r.CounterEntry(counter_id=counter, index=p4r.Index(index=n)) for n in indexes)
-        return [p4r.Entity(counter_entry=cell) for cell in cells]
-
-    def read_counter(self, name: str, indexes: Sequence[int]) -> dict[int, Tally]:
-        tallies = {}
-        for start in range(0, len(indexes), UPDATES_PER_WRITE):
-            for found in self._read(self._cells(name, indexes[start : start + UPDATES_PER_WRITE])):
-                cell = found.counter_entry
-                tallies[cell.index.index] = Tally(cell.data.packet_count, cell.data.byte_count)
-        return tallies
 
     def clear_counter(self, name: str, indexes: Sequence[int]) -> None:
         cells = self._cells(name, indexes)

@@ -6,7 +6,10 @@ import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from p4chain.config.hardware import HardwareSizes
 from p4chain.config.target import BMV2, FPGA, Target
+from p4chain.fabric.profile import CPU_PORT
+from p4chain.pipeline import FABRIC_BUILDS
 from p4chain_bmv2 import process as bmv2
 
 NAMES = {BMV2: "BMv2", FPGA: "the simulated FPGA"}
@@ -31,5 +34,28 @@ def switch_command(target: Target, folder: Path, interfaces: Mapping[int, str]) 
     words = ["switch", f"--engine={target.engine}"]
     if target.name == FPGA:
         words = ["fpga", "switch", f"--pipeline={target.build.binary.resolve().parents[1]}"]
-    words += [f"--listen=unix:{folder}/switch", *(f"--port={n}={d}" for n, d in interfaces.items())]
-    return [sys.executable, "-P", "-m", "p4chain", *words]
+    return _own_command(words, folder, interfaces)
+
+
+def prepare_nodes(pipeline: str, tell: Callable[[str], None]) -> None:
+    if pipeline == BMV2:
+        bmv2.find_program()
+    elif pipeline == FPGA:
+        from p4chain_fpga.simulation.switch import model_for
+
+        model_for(Target(FPGA, FABRIC_BUILDS[FPGA], hardware=HardwareSizes()), tell)
+
+
+def node_command(
+    pipeline: str, engine: str, folder: Path, interfaces: Mapping[int, str]
+) -> list[str]:
+    """As `switch_command`, for a node of a fabric."""
+    if pipeline == BMV2:
+        return [*bmv2.command_line(folder, interfaces), "--cpu-port", str(CPU_PORT)]
+    words = ["fpga", "switch"] if pipeline == FPGA else ["switch", f"--engine={engine}"]
+    return _own_command([*words, "--fabric"], folder, interfaces)
+
+
+def _own_command(words: list[str], folder: Path, interfaces: Mapping[int, str]) -> list[str]:
+    ports = (f"--port={number}={device}" for number, device in interfaces.items())
+    return [sys.executable, "-P", "-m", "p4chain", *words, f"--listen=unix:{folder}/switch", *ports]

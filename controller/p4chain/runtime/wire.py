@@ -22,3 +22,8 @@ def number(field: int, value: int) -> bytes:
 
 def nested(field: int, message: bytes) -> bytes:
     return _head(field, _LENGTH_DELIMITED, len(message)) + message
+
+
+def shortest_bytes(value: int) -> bytes:
+    """P4Runtime's canonical form of a number."""
+    return value.to_bytes(max(1, (value.bit_length() + 7) // 8))

@@ -43,7 +43,11 @@ def troubles(controller: Controller) -> list[str]:
     unseen = site.wiring.worker_exits.keys() - {member.port for member in site.members}
     away += [f"the worker on switch port {port}" for port in sorted(unseen)]
     deaf = [m.label for m in site.members if m.is_ready and m.is_heard is False]
-    return [f"{name} is away" for name in away] + [f"the link to {name} fails" for name in deaf]
+    return (
+        [f"{name} is away" for name in away]
+        + [f"the link to {name} fails" for name in deaf]
+        + site.troubles()
+    )
 
 
 def leader(controller: Controller) -> Json:

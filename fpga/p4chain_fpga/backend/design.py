@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from p4chain.config.hardware import HardwareSizes
+from p4chain.fabric.profile import COPIER_PORT
 from p4chain_fpga.backend.controls import DROP_PORT, PORT_BITS, Controls
 from p4chain_fpga.backend.deparser import Edit, deparse
 from p4chain_fpga.backend.expressions import STANDARD
@@ -22,6 +23,7 @@ from p4chain_fpga.registers import INTERFACE_VERSION
 
 # Counts beats. Twice the longest frame fits, so that the sign of a difference tells which is ahead.
 POINTER_BITS = 14
+_COPY_HEADER = [("ports", 64), ("port", 8), ("came_by", 8)]
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Design:
     def __init__(self, program: Program, sizes: HardwareSizes, shape: Shape) -> None:
         self.program, self.shape = program, shape
         self.graph = Graph()
+        copy = program.headers.get("copy")
+        self.has_copier = copy is not None and [f[:2] for f in copy.fields] == _COPY_HEADER
         self._tables = Tables(program, self.graph, sizes)
         with damage_reported(program.file):
             self.results = self._lower()
@@ -80,7 +84,8 @@ class Design:
         controls.checksums(state, "update")
         is_sent = self._is_kept(state)
         if self.shape.ports is not None:
-            tests = (graph.equal(port, constant(n, PORT_BITS)) for n in self.shape.ports)
+            ports = (*self.shape.ports, *[COPIER_PORT] * self.has_copier)
+            tests = (graph.equal(port, constant(n, PORT_BITS)) for n in ports)
             is_sent = graph.all(is_sent, graph.any(*tests))
         edit = deparse(program, graph, parser, parsed, state)
         return self._orders(edit, length, is_sent) | {"port": port}

@@ -65,8 +65,7 @@ class Host:
     def tally(self, register: Register, happens: Value) -> None:
         name = register.name.lower()
         self._tallies[register] = count = Signal(32, name=name)
-        with self._m.If(flop(self._m, happens, f"is_{name}", resets=True)):
-            self._m.d.sync += count.eq(count + 1)
+        self._m.d.sync += count.eq(count + flop(self._m, happens, f"more_{name}", resets=True))
 
     def serve(self, bus: Mapping[str, Signal], digest: int) -> None:
         """Call it last."""

@@ -63,6 +63,16 @@ def by_port(m: Module, frames: Frames, ports: Sequence[int]) -> list[Frames]:
     ]
 
 
+def branched(m: Module, frames: Frames, port: int) -> tuple[Frames, Frames]:
+    """Those for the port, which cannot be held back, and the rest."""
+    is_for_port, ready = frames.port == port, Signal(name=f"ready_beside_{port}")
+    m.d.comb += frames.ready.eq(is_for_port | ready)
+    return (
+        frames._replace(valid=frames.valid & is_for_port, ready=Signal(name=f"unheeded_{port}")),
+        frames._replace(valid=frames.valid & ~is_for_port, ready=ready),
+    )
+
+
 def lossy(m: Module, frames: Frames) -> tuple[Frames, Value]:
     """Never pushes back: it drops a frame that it has no room for, and tells when it does."""
     low = (len(frames.data) // 8).bit_length() - 1

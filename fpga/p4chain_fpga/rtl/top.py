@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from amaranth.hdl import Cat, ClockDomain, Const, Module, Mux, Signal, Value
 from amaranth.lib.cdc import FFSynchronizer
 
+from p4chain.fabric.profile import COPIER_PORT
 from p4chain.traffic import ELEMENT_PORT
 from p4chain_fpga import boards
 from p4chain_fpga.backend.controls import PORT_BITS
@@ -15,6 +16,7 @@ from p4chain_fpga.boards import SHORTEST_FRAME, Board
 from p4chain_fpga.registers import Register
 from p4chain_fpga.rtl import streams
 from p4chain_fpga.rtl.control import AXI_LITE_INPUTS, AXI_LITE_OUTPUTS, Host
+from p4chain_fpga.rtl.copier import copier
 from p4chain_fpga.rtl.editor import editor
 from p4chain_fpga.rtl.intake import intake
 from p4chain_fpga.rtl.parts import Frames, submodule
@@ -76,6 +78,21 @@ class Top:
         self._m.d.comb += pins["user"].eq(Cat(frames.length, encode(frames)))
 
     def _core(self, sources: Sequence[Frames]) -> Frames:
+        if not self._design.has_copier:
+            return self._pipeline(sources)
+        m = self._m
+        copies = Frames(
+            *(Signal(len(part), name=f"copy_{name}") for name, part in sources[0]._asdict().items())
+        )
+        frames = self._pipeline([*sources, copies])
+        branch, rest = streams.branched(m, frames, COPIER_PORT)
+        made = copier(submodule(m, "copier"), branch, self._host)
+        m.d.comb += [made.ready.eq(copies.ready), copies.port.eq(COPIER_PORT)]
+        for name in ("valid", "data", "last", "length", "user"):
+            m.d.comb += getattr(copies, name).eq(getattr(made, name))
+        return rest
+
+    def _pipeline(self, sources: Sequence[Frames]) -> Frames:
         m, host, (frames, *others) = self._m, self._host, sources
         if others:
             frames = streams.merged(submodule(m, "arbiter"), sources)
@@ -115,13 +132,8 @@ class Top:
                 self._source("element", lambda tuser: (element, decode(tuser)[1])),
             ]
         )
-        is_for_elements, ready = frames.port == ELEMENT_PORT, Signal(name="queues_are_ready")
-        m.d.comb += frames.ready.eq(is_for_elements | ready)
-        branch = frames._replace(
-            valid=frames.valid & is_for_elements, ready=Signal(name="unheeded")
-        )
+        branch, plain = streams.branched(m, frames, ELEMENT_PORT)
         self._to_elements(branch, encode)
-        plain = frames._replace(valid=frames.valid & ~is_for_elements, ready=ready)
         self._sink("frames", streams.cut(submodule(m, "to_queues"), plain), encode)
 
     def _opennic(self) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from p4chain.errors import Failure, InputError, quoted
 from p4chain.traffic import ELEMENT_PORT
 from p4chain_fpga.simulation.simulator import MAX_FRAME, Simulator
+from p4chain_p4runtime.cpu_port import CpuPort
 
 _ALL_PROTOCOLS = 3
 _SOL_PACKET, _ADD_MEMBERSHIP, _AUXDATA, _IGNORE_OUTGOING, _PROMISCUOUS = 263, 1, 8, 23, 1
@@ -45,17 +46,35 @@ def _open(name: str) -> socket.socket:
 
 def _receive(cable: socket.socket) -> bytes:
     frame, notes, _, _ = cable.recvmsg(MAX_FRAME - 4, 64)
-    status, vlan, vlan_type = _AUXILIARY.unpack(notes[0][2])
+    status, vlan, vlan_type = _AUXILIARY.unpack(notes[0][2]) if notes else (0, 0, 0)
     if not status & _HAS_VLAN:
         return frame
     tag = struct.pack("!HH", vlan_type if status & _HAS_VLAN_TYPE else 0x8100, vlan)
     return frame[:12] + tag + frame[12:]
 
 
+def cpu_port_on(name: str) -> CpuPort:
+    """For a board, whose host queue Linux shows as that interface."""
+    cable = _open(name)
+
+    def receive() -> bytes:
+        while True:
+            select.select([cable], [], [])
+            with contextlib.suppress(OSError):  # the link was down
+                return _receive(cable)
+
+    return CpuPort(cable.send, receive)
+
+
 class Cables(contextlib.ExitStack):
     def __init__(self, interfaces: Mapping[int, str]) -> None:
         super().__init__()
         self._by_port = {port: self.enter_context(_open(name)) for port, name in interfaces.items()}
+
+    def add_cpu_port(self, port: int) -> CpuPort:
+        cpu, end = CpuPort.pair()
+        self._by_port[port] = self.enter_context(end)
+        return cpu
 
     def carry(
         self, simulator: Simulator, stopping: threading.Event, elements: Elements | None

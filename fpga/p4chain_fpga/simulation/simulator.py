@@ -20,6 +20,7 @@ _RECORD = struct.Struct("<QQII16s")
 _PIN = struct.Struct("<QII")
 _STRIDE = 48  # cycles between two looks at whether the core is empty
 _STUCK_CYCLES = 200_000
+_ENDINGS = (Register.SENT, Register.DROPPED, Register.COPIER_ENDED, Register.COPIER_DROPS)
 _FAULTS = {
     1: "an output changed a beat before it was taken",
     2: "an output's tkeep has a gap",
@@ -121,9 +122,9 @@ class Simulator:
         """Runs a little, and tells whether the core has finished every frame."""
         with self._lock:
             self.run(_STRIDE)
-            return (
-                self.read(Register.SENT) + self.read(Register.DROPPED) - self._sent
-            ) % 2**32 == 0
+            # The clock runs during a read, so what has ended is read before what has begun.
+            ended = sum(map(self.read, _ENDINGS))
+            return (ended - self.read(Register.COPIER_BEGUN) - self._sent) % 2**32 == 0
 
     def take(self) -> tuple[list[Passage], list[Passage]]:
         """What has entered and what has left since the last call."""

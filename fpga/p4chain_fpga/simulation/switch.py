@@ -21,13 +21,16 @@ from p4chain_fpga.driver.back_end import FpgaPipeline
 from p4chain_fpga.driver.device import Bus, Device
 from p4chain_fpga.simulation.model import model_of
 from p4chain_fpga.simulation.simulator import Simulator
+from p4chain_p4runtime.cpu_port import CpuPort
 from p4chain_p4runtime.service import p4runtime_server
 
 
-def serve(bus: Bus, sizes: HardwareSizes, board: Board, endpoint: GrpcEndpoint) -> grpc.Server:
+def serve(
+    bus: Bus, sizes: HardwareSizes, board: Board, endpoint: GrpcEndpoint, cpu: CpuPort | None = None
+) -> grpc.Server:
     """For a real board too."""
     back_end = functools.partial(FpgaPipeline, device=Device(bus), sizes=sizes, shape=board.shape)
-    server = p4runtime_server(endpoint, back_end, threading.Lock())
+    server = p4runtime_server(endpoint, back_end, threading.Lock(), cpu)
     server.start()
     return server
 

@@ -1,0 +1,1 @@
+"""A fabric of TRILL switches: its topology file, its controller and its planner."""
