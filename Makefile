@@ -38,8 +38,10 @@ lab: all
 	$(BIN)/p4chain lab $(CHAIN) --target $(TARGET)
 
 # TARGET is dpdk, swx, bmv2, fpga, or a target file with INTERFACES="1@eth1 2@eth2 3@eth3 4@eth4".
+# FABRIC=1 tests the fabric profile.
 ptf: all .venv/dev
-	$(BIN)/python ptf-tests/run.py $(TARGET) --log build/ptf.log $(INTERFACES:%=--interface %) $(TESTS)
+	$(BIN)/python ptf-tests/run.py $(TARGET) --log build/ptf.log $(INTERFACES:%=--interface %) \
+		$(if $(FABRIC),--fabric) $(TESTS)
 
 # The downloads, the builds and the linters each leave a core idle for a while.
 test: packages

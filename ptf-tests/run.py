@@ -13,7 +13,12 @@ from p4chain.errors import InputError
 from p4chain.runtime.children import Child
 from p4chain.runtime.kernel import run_tool
 from p4chain.runtime.switch_client import await_server
-from p4chain.runtime.switch_commands import prepare_switch, switch_command
+from p4chain.runtime.switch_commands import (
+    node_command,
+    prepare_nodes,
+    prepare_switch,
+    switch_command,
+)
 from p4chain_lab.sandbox import FOLDER, enter_sandbox
 
 HERE = Path(__file__).parent
@@ -26,6 +31,7 @@ def arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", help="dpdk, swx, bmv2, fpga, or a target file")
     parser.add_argument("tests", nargs="*", help="PTF's test names and groups; all if none")
+    parser.add_argument("--fabric", action="store_true", help="test the fabric profile instead")
     parser.add_argument("--pipeline", metavar="DIR", help="your own build of the P4 source")
     parser.add_argument("--log", default="ptf.log", help="PTF's log; a capture goes beside it")
     parser.add_argument(
@@ -38,10 +44,14 @@ def arguments():
     return parser.parse_intermixed_args()
 
 
-def start_own_switch(kind, pipeline):
+def start_own_switch(kind, pipeline, is_node):
     """Gives its target file, and our ends of its cables."""
     name, engine = ("dpdk", "swx") if kind == "swx" else (kind, "tuned")
-    prepare_switch(chosen := describe_target(name, pipeline, engine), print)
+    chosen = describe_target(name, pipeline, engine)
+    if is_node:
+        prepare_nodes(name, print)
+    else:
+        prepare_switch(chosen, print)
     enter_sandbox()
     Path("/proc/sys/net/ipv6/conf/default/disable_ipv6").write_text("1")
     devices = {port: f"switch{port}" for port in PORTS}
@@ -49,7 +59,10 @@ def start_own_switch(kind, pipeline):
         run_tool("ip", "link", "add", device, "type", "veth", "peer", "name", f"ptf{port}")
         for end in (device, f"ptf{port}"):
             run_tool("ip", "link", "set", "dev", end, "mtu", str(MTU), "up")
-    command = switch_command(chosen, FOLDER, devices)
+    if is_node:
+        command = node_command(name, engine, FOLDER, devices)
+    else:
+        command = switch_command(chosen, FOLDER, devices)
     Child("the switch", command, FOLDER / "log").wait_until((FOLDER / "switch").exists)
     target = FOLDER / "target.yaml"
     target.write_text(f"address: unix:{FOLDER}/switch\npipeline: {name}\n")
@@ -60,8 +73,10 @@ def main():
     options = arguments()
     target, cables = options.target, options.interface
     pipeline = options.pipeline and Path(options.pipeline)
+    if options.fabric and pipeline:
+        raise InputError("nodes run p4chain's own build", "leave out --pipeline")
     if target in KINDS:
-        target, cables = start_own_switch(target, pipeline)
+        target, cables = start_own_switch(target, pipeline, options.fabric)
     ports = [cable.partition("@")[0] for cable in cables]
     switch = describe_target(target, pipeline).switch
     if switch is None or len(set(ports)) != len(PORTS) or not all(map(str.isdigit, ports)):
@@ -71,8 +86,9 @@ def main():
         raise InputError("the suite needs a switch, and a cable to each of four of its ports", fix)
     await_server(switch.endpoint)
     settings = {"target": target, "pipeline": options.pipeline, "ports": list(map(int, ports))}
+    settings["fabric"], cases = options.fabric, HERE / ("fabric" if options.fabric else "cases")
     command = [Path(sys.executable).with_name("ptf"), "--allow-user", f"--log-file={options.log}"]
-    command += [f"--test-dir={HERE / 'cases'}", f"--pypath={HERE}", "--socket-recv-size=16384"]
+    command += [f"--test-dir={cases}", f"--pypath={HERE}", "--socket-recv-size=16384"]
     command += ["--test-case-timeout=300", *(f"--interface={cable}" for cable in cables)]
     environment = os.environ | {"P4CHAIN_PTF": json.dumps(settings)}
     return subprocess.run([*command, *options.tests], env=environment).returncode

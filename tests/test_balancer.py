@@ -26,6 +26,7 @@ class Simulation:
     def __init__(self, cores, *claims):
         self.cores, self.claims = [Seat(1, core) for core in range(cores)], claims
         self.balancer, self.now = Balancer(BUCKETS), 0.0
+        self.distances = {}
         self.seats = [Seat(NO_SERVER, 0)] * BUCKETS
         self.run([0] * BUCKETS, ROUND_SECONDS)
 
@@ -43,7 +44,9 @@ class Simulation:
             busy = {seat: min(1, total) for seat, total in self.totals(now).items()}
             self.balancer.observe(self.seats, self.claims, [round(n * 1e9) for n in now], busy)
             self.now += ROUND_SECONDS
-            moves = self.balancer.moves(self.seats, self.claims, self.cores, self.now)
+            moves = self.balancer.moves(
+                self.seats, self.claims, self.cores, self.now, self.distances
+            )
             self.seats = [moves.get(bucket, seat) for bucket, seat in enumerate(self.seats)]
             moved += len(moves)
         return moved
@@ -154,3 +157,11 @@ def test_a_failed_servers_buckets_are_spread_over_their_standbys():
     homes = deal.new_homes(lost, [range(BUCKETS)], cores[2:], [2, 3])
     assert all(homes[bucket].server == deal.standbys[bucket] for bucket in lost)
     assert all(63 <= share <= 65 for share in Counter(deal.after(homes).seats).values())
+
+
+def test_nearer_servers_come_first_and_farther_ones_help_under_load():
+    site = elastic()
+    site.cores, site.distances = [Seat(n, core) for n in (1, 2) for core in (0, 1)], {1: 3, 2: 2}
+    for total, servers in ((0.1, [2]), (1, [2, 2]), (1.7, [1, 2, 2]), (0.9, [2, 2])):
+        site.run(even(total), 4 * PARK_AFTER_SECONDS)
+        assert sorted(seat.server for seat in site.in_use()) == servers

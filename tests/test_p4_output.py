@@ -25,7 +25,14 @@ def test_the_output_is_that_of_the_source():
     assert (P4_SOURCE / pipeline.DIGESTS).read_text() == pipeline.digests(P4_SOURCE), "run make p4"
 
 
-def test_both_architectures_have_the_same_tables():
+@pytest.mark.parametrize(
+    "names",
+    [
+        (pipeline.DPDK_P4INFO, pipeline.BMV2_P4INFO),
+        (pipeline.FABRIC_DPDK_P4INFO, pipeline.FABRIC_BMV2_P4INFO),
+    ],
+)
+def test_both_architectures_have_the_same_tables(names):
     def shape(name):
         tables = Encoder(P4_SOURCE / name).tables
         return {
@@ -33,19 +40,15 @@ def test_both_architectures_have_the_same_tables():
             for n, t in tables.items()
         }
 
-    assert shape(pipeline.DPDK_P4INFO) == shape(pipeline.BMV2_P4INFO)
+    assert shape(names[0]) == shape(names[1])
 
 
 def test_p4c_lost_no_comparison():
     source = "".join(
-        re.sub(r"//.*|#include.*", "", path.read_text()) for path in P4_SOURCE.glob("*.p4")
+        re.sub(r"//.*|#include.*", "", path.read_text()) for path in P4_SOURCE.rglob("*.p4")
     )
-    written = len(re.findall(r" [<>]=? ", source))
-    assert (
-        written
-        == len(re.findall(r"\bjmp[lg]t\b", SPEC + pipeline.ROUTER_BUILD.binary.read_text()))
-        > 15
-    )
+    specs = "".join(path.read_text() for path in P4_SOURCE.glob("compiled/*.spec"))
+    assert len(re.findall(r" [<>]=? ", source)) == len(re.findall(r"\bjmp[lg]t\b", specs)) > 15
 
 
 def test_too_much_metadata_is_refused():

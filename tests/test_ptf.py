@@ -30,6 +30,18 @@ def test_the_suite_passes(tmp_path, target):
     assert int(re.search(r"Ran (\d+) tests", result.stderr)[1]) > 30
 
 
+@pytest.mark.parametrize(
+    "target",
+    ["dpdk", *(pytest.param(name, marks=pytest.mark.long) for name in ("swx", "bmv2", "fpga"))],
+)
+def test_the_fabrics_suite_passes(tmp_path, target):
+    if target == "bmv2":
+        needs_bmv2()
+    result = run_suite(tmp_path, target, "--fabric")
+    assert result.returncode == 0, result.stderr
+    assert int(re.search(r"Ran (\d+) tests", result.stderr)[1]) > 20
+
+
 @pytest.mark.long
 def test_the_suite_catches_a_wrong_pipeline(tmp_path):
     shutil.copytree(P4_SOURCE, tmp_path / "p4")

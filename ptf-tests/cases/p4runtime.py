@@ -4,7 +4,8 @@ import grpc
 from grpc import StatusCode
 
 from harness import entries, kinds
-from harness.case import CONFIG, ENCODER, TARGET, SwitchCase, connect, update
+from harness.base import CONFIG, ENCODER, TARGET, connect, update
+from harness.case import SwitchCase
 from harness.client import DELETE, MODIFY, OK, setting
 from harness.entries import BUCKETS, rule
 

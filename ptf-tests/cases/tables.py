@@ -3,7 +3,8 @@
 from ptf import testutils
 
 from harness import entries, kinds
-from harness.case import ENCODER, SwitchCase, bucket_of
+from harness.base import ENCODER
+from harness.case import SwitchCase, bucket_of
 from harness.client import DELETE, MODIFY
 from harness.entries import LAN, WAN, role, route, rule
 from p4chain import tag

@@ -1,7 +1,8 @@
 """Every kind of packet, dropped, forwarded and counted by the pipeline alone."""
 
 from harness import kinds
-from harness.case import TARGET, SwitchCase
+from harness.base import TARGET
+from harness.case import SwitchCase
 from harness.client import DELETE, MODIFY
 from harness.entries import LAN, WAN, matching, route, rule, way_out
 from p4chain import tag

@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+import threading
 import time
 
 import grpc
@@ -20,7 +21,7 @@ class Client(contextlib.ExitStack):
         self.stub = p4r_grpc.P4RuntimeStub(self.enter_context(endpoint.connect()))
         self.election_id = election_id or time.time_ns()
         self.header = {"device_id": device_id, "election_id": {"low": self.election_id}}
-        requests = queue.Queue()
+        self._requests = requests = queue.Queue()
         requests.put(p4r.StreamMessageRequest(arbitration=self.header))
         self.stream = self.stub.StreamChannel(iter(requests.get, None), timeout=300)
         self.callback(self._await_end)
@@ -33,6 +34,18 @@ class Client(contextlib.ExitStack):
     def standing(self):
         """What the switch says next about whether this client is the primary."""
         return CODES[next(self.stream).arbitration.status.code]
+
+    def send_packet(self, frame, *metadata):
+        parts = [{"metadata_id": n, "value": value} for n, value in enumerate(metadata, start=1)]
+        self._requests.put(p4r.StreamMessageRequest(packet={"payload": frame, "metadata": parts}))
+
+    def next_packet(self, seconds):
+        """Its metadata's values, and then the frame."""
+        (deadline := threading.Timer(seconds, self.stream.cancel)).start()
+        packet = next(self.stream).packet
+        deadline.cancel()
+        parts = sorted((part.metadata_id, int.from_bytes(part.value)) for part in packet.metadata)
+        return *(value for _, value in parts), packet.payload
 
     def load(self, config, action="VERIFY_AND_COMMIT"):
         self.stub.SetForwardingPipelineConfig(

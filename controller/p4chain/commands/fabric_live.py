@@ -28,7 +28,7 @@ def run(layout: Layout) -> None:
         while not controller.is_settled:
             if stopping.wait(0.05):
                 return
-        say(f"Running on {controller.summary}")
+        say(f"Running on {controller.extent}; {controller.written:,} updates written")
         for trouble in controller.troubles():
             complain("warning", trouble)
         stopping.wait_for_signal()

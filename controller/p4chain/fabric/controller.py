@@ -78,13 +78,14 @@ class FabricController:
             return bool(is_whole or has_waited) and all(each.is_current for each in sessions)
 
     @property
-    def summary(self) -> str:
+    def extent(self) -> str:
         with self._lock:
             present = sum(session.is_connected for session in self._sessions.values())
-            return (
-                f"{present} of {len(self._sessions)} nodes and {len(self._links) // 2:,} links; "
-                f"{sum(session.written for session in self._sessions.values()):,} updates written"
-            )
+            return f"{present} of {len(self._sessions)} nodes and {len(self._links) // 2:,} links"
+
+    @property
+    def written(self) -> int:
+        return sum(session.written for session in self._sessions.values())
 
     def troubles(self) -> list[str]:
         with self._lock:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -56,8 +57,11 @@ class ChainOptions(Options):
 
 
 def _named(given: object) -> object:
-    is_names = isinstance(given, list) and all(isinstance(name, str) for name in given)
-    return dict.fromkeys(given) if is_names and isinstance(given, list) else given
+    if not isinstance(given, list) or not all(isinstance(name, str) for name in given):
+        return given
+    for name in (name for name, count in Counter(given).items() if count > 1):
+        raise ValueError(f"{quoted(name)} is listed twice")
+    return dict.fromkeys(given)
 
 
 def _two_ends(given: object) -> object:

@@ -29,7 +29,7 @@ class FabricSite(RemoteSite):
 
     @property
     def details(self) -> str:
-        return f"{super().details} in a fabric of {self._fabric.summary}"
+        return f"{super().details} in a fabric of {self._fabric.extent}"
 
     def missing(self) -> str:
         return super().missing() or ("" if self._fabric.is_settled else "for the fabric's nodes")
