@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import beside_linux, scenarios
+from bench import beside_linux, fabric, scenarios
 from bench.balancing import balancing
 from bench.chain import write_chain_file
 from bench.change_time import change_seconds
@@ -110,6 +110,9 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
     "pause": _pause,
     "streams": _streams,
     "elastic": elastic,
+    "transit": fabric.transit,
+    "healing": fabric.healing,
+    "fabric-routes": fabric.routes,
 }
 
 

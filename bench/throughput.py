@@ -123,6 +123,15 @@ def _turn(contender: Contender) -> float:
     return (after.sent - before.sent) / (end - start)
 
 
+def take_turns(contenders: Mapping[str, Contender], rounds: int) -> dict[str, list[float]]:
+    """They are frozen before and after."""
+    rates: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds * TURNS_PER_ROUND):
+        for name, contender in contenders.items():
+            rates[name].append(_turn(contender))
+    return rates
+
+
 def race(runners: Mapping[str, Runner], rounds: int) -> dict[str, Outcome]:
     with contextlib.ExitStack() as stack:
         contenders: dict[str, Contender] = {}
@@ -137,11 +146,7 @@ def race(runners: Mapping[str, Runner], rounds: int) -> dict[str, Outcome]:
                 _await_received(contenders[name], 2 * ports[runner.workload].held_frames)
                 contenders[name].settle()
             freeze(contenders[name].pids)
-        rates: dict[str, list[float]] = {name: [] for name in runners}
-        for _ in range(rounds * TURNS_PER_ROUND):
-            for name, contender in contenders.items():
-                rates[name].append(_turn(contender))
-        outcomes = {}
+        rates, outcomes = take_turns(contenders, rounds), {}
         for name, contender in contenders.items():
             thaw(contender.pids)
             outcomes[name] = Outcome(

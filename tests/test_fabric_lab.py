@@ -39,10 +39,13 @@ def cube():
 def triangle(tmp_path):
     (tmp_path / "triangle.yaml").write_text(TRIANGLE)
     with Lab(tmp_path / "triangle.yaml") as lab:
-        lab("controller true")
         for host in ("red1", "red2", "red3", "blue1", "blue2"):
             lab(f"{host} echo 1 > /proc/sys/net/ipv6/conf/eth0/disable_ipv6")
         yield lab
+
+
+def text_of(path):
+    return path.read_text() if path.exists() else ""
 
 
 def status(lab, host="controller"):
@@ -101,7 +104,7 @@ def test_tshark_decodes_the_frames(cube, tmp_path):
     log, capture = tmp_path / "log", tmp_path / "capture"
     only_pings = "ether proto 0x22f3 and ether[36:2] = 0x800 and ether[47] = 1"
     cube(f"n0 dumpcap -q -i port1 -c 3 -f '{only_pings}' -w - > {capture} 2> {log} &")
-    eventually(lambda: "File" in log.read_text())
+    eventually(lambda: "File" in text_of(log))
     cube("h0 ping -c1 h1; ping -b -c1 -W0.1 10.9.0.255; while pgrep dumpcap; do sleep 0.1; done")
     names = ["multi_dst", "hop_cnt", "egress_nick", "ingress_nick"]
     fields = [*(f"-etrill.{name}" for name in names), "-evlan.id", "-eip.dst", "-e_ws.expert"]
@@ -135,7 +138,7 @@ def test_a_cut_link_heals_with_the_connection_intact(cube, tmp_path, how):
     cube(f"h0 (curl -sS -o {got} h1/6000000; echo $? > {done}) > /dev/null 2>&1 &")
     eventually(lambda: got.exists() and got.stat().st_size)
     assert cube(f"n1 {cut}") == "" and not done.exists()
-    eventually(lambda: done.exists() and done.read_text())
+    eventually(lambda: text_of(done))
     assert (done.read_text(), got.stat().st_size) == ("0\n", 6_000_000)
     assert links_down(cube) == ["n0:1 n1:1"] and "link n0:1 n1:1 is down" in cube("log")
     assert_broadcasts_arrive_once(cube, HOSTS)
@@ -215,7 +218,7 @@ def test_nodes_forward_without_a_controller_and_a_new_one_changes_nothing(tmp_pa
         lab.signal("controller", "KILL", "fabric run")
         assert_all_reach_all(lab, HOSTS)
         lab(f"controller p4chain fabric run {FILE} > {tmp_path}/log 2>&1 &")
-        text = eventually((tmp_path / "log").read_text)
+        text = eventually(lambda: text_of(tmp_path / "log"))
         assert text == "Running on 8 of 8 nodes and 12 links; 0 updates written\n"
         assert status(lab)["stations"] == before["stations"]
 
@@ -225,7 +228,7 @@ def test_swapped_cables_are_used_and_named(triangle, tmp_path):
     wrong = "s/a:1 b:1/a:2 b:1/; s/a:2 c:1/a:1 c:1/"
     triangle(f"controller sed '{wrong}' {FILE} > {tmp_path}/wrong.yaml")
     triangle(f"controller p4chain fabric run {tmp_path}/wrong.yaml > {tmp_path}/log 2>&1 &")
-    eventually(lambda: "a:1 leads to b:1, and the file has c:1" in (tmp_path / "log").read_text())
+    eventually(lambda: "a:1 leads to b:1, and the file has c:1" in text_of(tmp_path / "log"))
     assert triangle.reaches("red1", "red2")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
+import signal
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -88,7 +89,7 @@ class Contender(contextlib.ExitStack, ABC):
         received, sent = map(operator.sub, self.counters(), self._settled)
         check_counters(received, sent, self.sessions(), self.work.flows * self.translates)
 
-    def launch(self, *command: object) -> Program:
-        program = self.enter_context(Program(command, self.folder))
+    def launch(self, *command: object, ends_by: int = signal.SIGTERM) -> Program:
+        program = self.enter_context(Program(command, self.folder, ends_by))
         self.pids.append(program.pid)
         return program

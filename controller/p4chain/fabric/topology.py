@@ -16,7 +16,15 @@ from p4chain.addresses import Network
 from p4chain.config import document
 from p4chain.config.addressing import TlsOptions, read_endpoint, read_tls
 from p4chain.config.loader import check_version
-from p4chain.config.options import SECOND, Duration, Lowered, NetworkText, OneOrMore, Options
+from p4chain.config.options import (
+    SECOND,
+    Duration,
+    Lowered,
+    NetworkText,
+    OneOrMore,
+    Options,
+    problem,
+)
 from p4chain.errors import InputError, Location, quoted, suggest
 from p4chain.fabric import profile
 from p4chain.layout import MAX_PORTS, constant
@@ -60,7 +68,7 @@ def _named(given: object) -> object:
     if not isinstance(given, list) or not all(isinstance(name, str) for name in given):
         return given
     for name in (name for name, count in Counter(given).items() if count > 1):
-        raise ValueError(f"{quoted(name)} is listed twice")
+        raise problem(f"{quoted(name)} is listed twice", "rename one")
     return dict.fromkeys(given)
 
 
