@@ -58,7 +58,7 @@ class OnePath(Contender):
     """Frames come by port 1, for 62 other nodes."""
 
     name = "p4chain, one path"
-    ways = (2,)
+    ways: tuple[int, ...] = (2,)
 
     def start(self) -> None:
         endpoint = GrpcEndpoint(f"unix:{self.folder}/switch")
@@ -114,7 +114,8 @@ def transit(settings: Settings) -> Iterator[Figure]:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
         source = f"net_pcap0,rx_pcap={write_capture(folder / 'in.pcap', frames)},infinite_rx=1"
         contenders: dict[str, Contender] = {}
-        for kind in filter(settings.takes, (OnePath, TwoPaths, Testpmd)):
+        kinds: list[type[Contender]] = [OnePath, TwoPaths, Testpmd]
+        for kind in (kind for kind in kinds if settings.takes(kind)):
             sinks = [f"net_null{n},no-rx=1" for n in range(1 + (kind is TwoPaths))]
             runner, ports = Runner(kind, workload), Ports([source], sinks, len(frames))
             if issubclass(kind, OnePath):
@@ -133,8 +134,9 @@ def healing(settings: Settings) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         steps = ["h0 ping -c1 -w10 h1"]
         for number in range(settings.rounds):
+            pause = 0.5 + number * 0.07 % 0.15  # so that cuts fall all over the hello time
             steps += [
-                f"h0 ping -D -i{_PING_SECONDS} -w3 h1 > {folder}/{number} & sleep 0.{50 + 7 * number % 15}",
+                f"h0 ping -D -i{_PING_SECONDS} -w3 h1 > {folder}/{number} & sleep {pause}",
                 "n1 ip link set port1 down; sleep 2.6; ip link set port1 up; sleep 1",
             ]
         run(P4CHAIN, "lab", ROOT / "examples/hypercube.yaml", *(f"--exec={s}" for s in steps))

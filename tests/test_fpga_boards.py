@@ -11,6 +11,7 @@ import pytest
 
 from harness.client import MODIFY, OK
 from p4chain.errors import Failure
+from p4chain.fabric.profile import COPIER_INDEX, COPIER_PORT
 from p4chain_fpga import boards
 from p4chain_fpga.boards import ELEMENT_PORT, OPENNIC, SUME
 from p4chain_fpga.driver import buses
@@ -107,6 +108,27 @@ def test_slow_elements_lose_whole_frames_and_never_hold_up_the_core(board):
         left = fpga.take()[1]
         assert len(left) + fpga.read(Register.ELEMENT_DROPS) == 300 > len(left) > 50
         assert all(frame.data == bytes([frame.mark % 256]) * 200 for frame in left)
+
+
+@both
+@pytest.mark.long
+def test_a_flood_is_copied_to_all_its_ports_or_to_none(board):
+    ports, head = [0, 1, 256, 257], b"\xff" * 6 + b"\2" * 6 + b"\x88\xb5"
+    with running("fabric", board) as (fpga, tables):
+        for index, port in enumerate(ports, start=1):
+            tables.add("exits", {"port": index}, "to_host", port, 1)
+        tables.add("exits", {"port": COPIER_INDEX}, "send", COPIER_PORT)
+        tables.add("ports", {"ingress_port": 0}, "admit_host", 1, 1, 1, 9, 0)
+        tables.add("vlans", {"port": 1, "vlan": 0}, "set_vlan", 1)
+        tables.add("floods", {"tree": 1, "vlan": 1}, "flood", 0b11110)
+        fpga.pace(3, 20, 30)
+        frames = [head + random.Random(size).randbytes(size) for size in range(46, 1500, 7)]
+        for frame in frames:
+            fpga.send(0, frame)
+        left = fpga.drain()[1]
+        first, *others = ([f.data for f in left if f.port == port] for port in ports[1:])
+        assert others == [first, first] and first == [frame for frame in frames if frame in first]
+        assert len(first) + fpga.read(Register.COPIER_DROPS) == len(frames) > len(first) > 20
 
 
 def test_sume_has_the_ports_of_the_core_that_it_replaces():

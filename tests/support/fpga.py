@@ -9,7 +9,7 @@ from google.protobuf import text_format
 from harness.client import INSERT, MODIFY, OK, Client
 from p4chain.config.hardware import HardwareSizes, sizes_in
 from p4chain.layout import P4_SOURCE
-from p4chain.pipeline import Build, build_in
+from p4chain.pipeline import FABRIC_BUILDS, Build, build_in
 from p4chain_fpga.backend.design import Design
 from p4chain_fpga.backend.program import Program
 from p4chain_fpga.boards import CORE
@@ -22,6 +22,8 @@ from tests.support.shared import program
 def build_of(name):
     if name == "chain":
         return build_in(P4_SOURCE, "bmv2")
+    if name == "fabric":
+        return FABRIC_BUILDS["fpga"]
     return Build(FOLDER / f"compiled/{name}.p4info.txtpb", FOLDER / f"compiled/{name}.json")
 
 
