@@ -257,7 +257,7 @@ def test_a_chain_works_with_its_worker_two_hops_away(target):
         assert buckets(lab) == {"worker1": 256, "worker2": 0}, "the nearer"
         assert lab.reaches("h0", "h7"), "tenants share the fabric"
         for port in (1, 2):
-            lab(f"n3 ip link set port{port} down")
+            lab(f"n3 tc qdisc add dev port{port} root pfifo limit 0")
         eventually(lambda: len(links_down(lab, "switch")) == 2)
         assert lab.reaches("lan", "wan") and lab(fetch) == "20 wan saw 203.0.113.1"
         lab.signal("worker1", "KILL")

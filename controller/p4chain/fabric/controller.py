@@ -271,16 +271,15 @@ class FabricController:
         for one, other in sorted(before.items() ^ self._links.items()) if is_news else ():
             if one < other:
                 self._tell_of_link(one, other)
+        for end, peer in sorted(self._links.items() - before.items()):
+            if (planned := self._layout.cables.get(end, peer)) != peer:
+                self._note(end, "warning", f"{end} leads to {peer}, and the file has {planned}")
 
     def _tell_of_link(self, one: End, other: End) -> None:
         if self._links.get(one) != other:
             self._note((one, other), "trouble", f"link {one} {other} is down")
-            return
-        if (one, other) in self._notes:
+        elif (one, other) in self._notes:
             self._note((one, other), "repair", f"link {one} {other} is back")
-        for end, peer in ((one, other), (other, one)):
-            if (planned := self._layout.cables.get(end, peer)) != peer:
-                self._note(end, "warning", f"{end} leads to {peer}, and the file has {planned}")
 
     def _set_ports(self, node: Node, more: Tables | None = None) -> None:
         if (nickname := self._nicknames.get(node.name)) is None:
