@@ -65,7 +65,9 @@ def run_switch(
     )
     lock = threading.Lock()
     server = switch_server(endpoint, data_plane, engine, lock, cpu)
-    client = WorkerClient(WorkerService(data_plane, lock).call)
+    service = WorkerService(data_plane, lock)
+    server.add_generic_rpc_handlers([service.handler("Report")])  # for what the ports count
+    client = WorkerClient(service.call)
     try:
         client.configure(
             worker_plan(plan, cores) | {"devices": described, "uplink_mtu": mtu * fabric}

@@ -84,7 +84,7 @@ class WorkerService:
         except (OSError, RuntimeError, ValueError, LookupError, TypeError, MemoryError) as error:
             raise Failure(str(error)) from None
 
-    def handler(self) -> grpc.GenericRpcHandler:
+    def handler(self, *only: str) -> grpc.GenericRpcHandler:
         def serve(method: str, request: bytes, context: grpc.ServicerContext) -> bytes:
             try:
                 return self.call(method, request)
@@ -93,7 +93,7 @@ class WorkerService:
 
         handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
             name: grpc.unary_unary_rpc_method_handler(functools.partial(serve, name))
-            for name in self._methods
+            for name in only or self._methods
         }
         return grpc.method_handlers_generic_handler(records.WORKER_SERVICE, handlers)
 
