@@ -30,6 +30,56 @@ void Output::send_all(std::span<Packet> packets, uint32_t skipped, uint8_t port)
   transmit(packets, port);
 }
 
+uint32_t Output::plain_size(uint16_t switch_port) const {
+  const uint8_t egress =
+      switch_port < SWITCH_PORT_FIRST_CORE ? topology_.by_switch_id[switch_port] : NO_PORT;
+  if (egress == NO_PORT || events_ != nullptr || uplink_mac_ != 0) {
+    return 0;
+  }
+  const Port& port = topology_.ports[egress];
+  return port.routed() || port.has_tunnel || port.vlan != 0 ? 0 : port.mtu + ETHERNET_SIZE;
+}
+
+size_t Output::send_switched(std::span<const Packet> packets) {
+  const uint16_t first = packets.front().port;
+  const uint32_t most = plain_size(first);
+  if (most == 0) {
+    return 0;
+  }
+  const uint8_t egress = topology_.by_switch_id[first];
+  if (packets.size() >= MAX_BURST / 2 && batches_[egress].count == 0 &&
+      std::ranges::all_of(packets, [&](auto& p) { return p.port == first && p.size <= most; })) {
+    transmit(packets, egress);
+    return packets.size();
+  }
+  // No branch here depends on the port, which changes at random among equal paths.
+  std::array<uint32_t, MAX_PORTS> sizes;
+  uint64_t known = 0;
+  size_t count = 0;
+  Batch* const batches = batches_.data();
+  const uint8_t* const by_switch_id = topology_.by_switch_id.data();
+  for (const Packet& packet : packets) {
+    const uint8_t port = packet.port < SWITCH_PORT_FIRST_CORE ? by_switch_id[packet.port] : NO_PORT;
+    if (port != NO_PORT && (known >> port & 1U) == 0) [[unlikely]] {
+      known |= uint64_t{1} << port;
+      sizes[port] = plain_size(packet.port);
+    }
+    if (port == NO_PORT || packet.size > sizes[port]) {
+      break;
+    }
+    Batch& batch = batches[port];
+    batch.packets[batch.count] = packet;
+    if (++count, ++batch.count == MAX_BURST) [[unlikely]] {
+      flush_port(port);
+    }
+  }
+  for (; known != 0; known &= known - 1) {
+    const int port = std::countr_zero(known);
+    pending_ |= uint64_t{batches[port].count != 0} << port;
+  }
+  return count;
+}
+
 void Output::drop(const Packet& packet, Drop reason, Ruling ruling) {
   count_drop(packet.position, reason, ruling);
   Buffers::release(packet);

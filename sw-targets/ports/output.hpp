@@ -78,6 +78,9 @@ class Output {
   // All but the first `skipped` bytes of each, by a port that has no tunnel.
   [[gnu::noinline]] void send_all(std::span<Packet> packets, uint32_t skipped, uint8_t port);
 
+  // Packets whose `port` is a switch port, as far as they need nothing but sending. Gives how many.
+  [[gnu::noinline]] size_t send_switched(std::span<const Packet> packets);
+
   void drop(const Packet& packet, Drop reason, Ruling ruling = {});
   void drop_in_pipeline(const Packet& packet, uint32_t class_id);
   void to_kernel(const Packet& packet, uint8_t port);
@@ -152,6 +155,8 @@ class Output {
     }
   }
 
+  // The longest frame that can leave by this switch port as it is, or 0.
+  [[nodiscard]] uint32_t plain_size(uint16_t switch_port) const;
   void send_guarded(const Packet& packet, uint8_t port, EventKind kind);
   [[nodiscard]] bool send_up(const Packet& packet);
   void record_sent(const Packet& packet, uint8_t port, EventKind kind);

@@ -91,13 +91,16 @@ void Core::take_admitted(std::span<Packet> packets) {
 void Core::run_pipeline(std::span<Packet> packets) {
   const size_t count = packets.size();
   std::array<uint8_t, MAX_BURST> ingress;
+  const Port* const ports = topology_.ports.data();
   for (size_t next = 0; next < count; ++next) {
     Packet& packet = packets[next];
-    ingress[next] = static_cast<uint8_t>(packet.port);
-    packet.data -= LENGTH_PREFIX_SIZE;
-    store<LENGTH_PREFIX_SIZE>(packet.data, packet.size);
-    packet.size += LENGTH_PREFIX_SIZE;
-    packet.port = topology_.ports[packet.port].switch_id;
+    const uint16_t port = packet.port;
+    const uint32_t size = packet.size;
+    uint8_t* const data = packet.data -= LENGTH_PREFIX_SIZE;
+    packet.size = size + LENGTH_PREFIX_SIZE;
+    packet.port = ports[port].switch_id;
+    ingress[next] = static_cast<uint8_t>(port);
+    store<LENGTH_PREFIX_SIZE>(data, size);
   }
   if (fabric_.engine != nullptr) [[likely]] {
     fabric_.engine->run(number_, packets);
@@ -110,7 +113,8 @@ void Core::run_pipeline(std::span<Packet> packets) {
                ? fabric_.deal.keepers[tagged_bucket(packet.data) % MAX_BUCKETS]
                : ELSEWHERE;
   };
-  for (size_t first = 0, end = 1; first < count; first = end++) {
+  const size_t sent = count == 0 ? 0 : output_.send_switched(packets);
+  for (size_t first = sent, end = sent + 1; first < count; first = end++) {
     const unsigned core = core_of(packets[first]);
     if (core == ELSEWHERE) {
       finish_in_pipeline(packets[first], ingress[first]);
