@@ -221,16 +221,18 @@ size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
   const bool is_uplink = topology_.uplink.has_value();
   const bool needs_no_check =
       is_uplink || (source.tagged_ports.empty() && !topology_.ports[source.untagged_port].routed());
-  size_t count = 0;
+  const uint8_t port = source.untagged_port;
+  const uint32_t link = source.link;
   for (Packet& packet : std::span(packets).first(arrived)) {
-    packet.port = source.untagged_port;
+    packet.port = port;
     packet.time = now;
-    packet.position = source.link;
+    packet.position = link;
     packet.detour = nullptr;
+  }
+  size_t count = needs_no_check && !source.is_kernel ? arrived : 0;
+  for (Packet& packet : std::span(packets).first(arrived - count)) {
     if (source.is_kernel) {
       core.output().send(packet, source.untagged_port, EventKind::made);
-    } else if (needs_no_check) {
-      ++count;
     } else if (const Drop fault = assign_port(source, packet); fault != Drop::none) {
       ++core.output().counters().received;
       core.output().drop(packet, fault);
