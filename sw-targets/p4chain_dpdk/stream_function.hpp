@@ -132,6 +132,20 @@ struct Export {
   StreamFunction* (*make)(const char* const* options, char* error);
   void (*destroy)(StreamFunction* function);
 
+  template <typename Base, typename Own>
+  static Base* made(const char* const* words, char* error) {
+    try {
+      Options options;
+      for (; *words != nullptr; words += 2) {
+        options.emplace(words[0], words[1]);
+      }
+      return new Own(options);
+    } catch (const std::exception& refusal) {
+      std::string_view(refusal.what()).copy(error, ERROR_BYTES - 1);
+      return nullptr;
+    }
+  }
+
   // Each session gets a copy of the one handler that the options make.
   template <typename Own>
   static constexpr Export of(Level level) noexcept {
@@ -148,22 +162,10 @@ struct Export {
 
       Own original;
     };
-    const auto make = [](const char* const* words, char* error) -> StreamFunction* {
-      try {
-        Options options;
-        for (; *words != nullptr; words += 2) {
-          options.emplace(words[0], words[1]);
-        }
-        return new Copier(options);
-      } catch (const std::exception& refusal) {
-        std::string_view(refusal.what()).copy(error, ERROR_BYTES - 1);
-        return nullptr;
-      }
-    };
-    return {
-        .version = VERSION, .level = level, .make = make, .destroy = [](StreamFunction* function) {
-          delete function;
-        }};
+    return {.version = VERSION,
+            .level = level,
+            .make = made<StreamFunction, Copier>,
+            .destroy = [](StreamFunction* function) { delete function; }};
   }
 };
 

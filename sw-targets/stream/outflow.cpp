@@ -5,7 +5,6 @@
 namespace p4chain::stream {
 namespace {
 
-constexpr size_t MAX_SACKED = 256;
 // The first timeout only probes with one segment, so it can be short (as in RFC 8985).
 constexpr uint64_t SHORTEST_TIMEOUT = SECOND / 50;
 constexpr uint64_t LONGEST_TIMEOUT = 30 * SECOND;
@@ -23,9 +22,7 @@ uint64_t Outflow::acknowledge(uint64_t offset, uint64_t now) {
   bytes.drop(std::min(offset, data_end()) - base());
   told = std::max(told, map.in_until(offset));
   map.forget_before(offset);
-  if (!sacked_.empty()) {
-    std::erase_if(sacked_, [&](const Span& block) { return block.start <= offset; });
-  }
+  sacked_.acknowledge(offset);
   if (timed_at_ != NEVER && offset >= timed_offset_) {
     note_round_trip(now - std::min(now, std::exchange(timed_at_, NEVER)));
   }
@@ -38,20 +35,11 @@ uint64_t Outflow::note_sack(Span block, uint32_t mss) {
   if (block.start <= acked || block.start >= block.end || block.end > sent) {
     return 0;
   }
-  const auto first = std::ranges::lower_bound(sacked_, block.start, {}, &Span::end);
-  auto last = first;
-  uint64_t known = 0;
-  for (; last != sacked_.end() && last->start <= block.end; ++last) {
-    block = {.start = std::min(block.start, last->start), .end = std::max(block.end, last->end)};
-    known += last->end - last->start;
-  }
-  if (first != last || sacked_.size() < MAX_SACKED) {
-    sacked_.insert(sacked_.erase(first, last), block);
-  }
+  const uint64_t news = sacked_.add(block);
   // What only one segment has overtaken may still come, unless no more will follow to tell.
   const uint64_t margin = block.end == sent ? 0 : std::min<uint64_t>(block.end, 2 * mss);
   lost_before_ = std::max(lost_before_, block.end - margin);
-  return block.end - block.start - known;
+  return news;
 }
 
 void Outflow::note_duplicate(uint32_t mss) {
@@ -88,14 +76,8 @@ bool Outflow::note_timeout() {
 }
 
 Span Outflow::first_hole(Span within) const {
-  Span hole{.start = std::max(within.start, acked), .end = std::min(within.end, sent)};
-  auto block = std::ranges::upper_bound(sacked_, hole.start, {}, &Span::end);
-  if (block != sacked_.end() && block->start <= hole.start) {
-    hole.start = block++->end;
-  }
-  hole.end =
-      std::max(hole.start, block != sacked_.end() ? std::min(hole.end, block->start) : hole.end);
-  return hole;
+  return sacked_.first_hole(
+      {.start = std::max(within.start, acked), .end = std::min(within.end, sent)});
 }
 
 Span Outflow::next_repair() const {

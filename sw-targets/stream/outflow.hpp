@@ -5,6 +5,7 @@
 #pragma once
 
 #include "stream/offset_map.hpp"
+#include "stream/scoreboard.hpp"
 #include "stream/tcp.hpp"
 
 namespace p4chain::stream {
@@ -60,7 +61,7 @@ class Outflow {
   uint64_t idle_at = NEVER;
 
  private:
-  std::vector<Span> sacked_;  // in order, and no two touch
+  Scoreboard sacked_;
   uint64_t lost_before_ = 0;
   uint64_t repaired_ = 0;
   uint64_t round_trip_ = 0;

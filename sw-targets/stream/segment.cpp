@@ -16,7 +16,49 @@ size_t sacks_that_fit(const Control& control) {
   return std::min<size_t>(control.sacks.count, control.has_timestamps ? 3 : 4);
 }
 
+Offer offer_in(const Control& control) {
+  return (control.flags & (SYN | RST)) == SYN ? control.offer : Offer{};
+}
+
+uint32_t offer_size(const Offer& offer) {
+  return (offer.mss != 0 ? 4 : 0) + (offer.scale >= 0 ? 4 : 0) + (offer.allows_sack ? 4 : 0);
+}
+
+uint8_t* write_offer(uint8_t* option, const Offer& offer) {
+  if (offer.mss != 0) {
+    store<4>(std::exchange(option, option + 4), 0x02040000U | offer.mss);
+  }
+  if (offer.scale >= 0) {
+    store<4>(std::exchange(option, option + 4), 0x01030300U | static_cast<uint8_t>(offer.scale));
+  }
+  if (offer.allows_sack) {
+    store<4>(std::exchange(option, option + 4), 0x01010402U);
+  }
+  return option;
+}
+
 }  // namespace
+
+bool emit_segment(Envelope& envelope, const Control& control, Wire& wire, unsigned side,
+                  Payload payload, bool sums) {
+  const uint32_t header_size = envelope.header_size(control);
+  const std::span<uint8_t> frame = wire.blank(side, header_size + payload.count);
+  if (frame.empty()) {
+    return false;
+  }
+  if (payload.count != 0) {
+    payload.bytes->copy(payload.at, payload.count, reinterpret_cast<char*>(&frame[header_size]));
+  }
+  envelope.write(frame, control, sums);
+  return true;
+}
+
+uint32_t mtu_in(const uint8_t* icmp, uint8_t family) {
+  if (family == FAMILY_IPV4) {
+    return load<2>(icmp) == 0x0304 ? static_cast<uint32_t>(load<2>(icmp + 6)) : 0;
+  }
+  return icmp[0] == 2 ? static_cast<uint32_t>(std::max<uint64_t>(load<4>(icmp + 4), 1280)) : 0;
+}
 
 void set_ip_end(uint8_t* frame, const Headers& headers, uint32_t end) {
   uint8_t* ip = frame + headers.network;
@@ -139,8 +181,7 @@ void Segment::blank_foreign_options() {
 }
 
 void Envelope::mirror(const Envelope& other) {
-  link_ = other.link_;
-  link_size_ = other.link_size_;
+  adopt_link(other);
   std::swap_ranges(link_.begin(), link_.begin() + 6, link_.begin() + 6);
 }
 
@@ -164,10 +205,10 @@ void Envelope::learn(const Segment& segment) {
 uint32_t Envelope::header_size(const Control& control) const {
   const auto sacks = static_cast<uint32_t>(sacks_that_fit(control));
   return link_size_ + ip_size() + TCP_HEADER_SIZE + (control.has_timestamps ? TIMESTAMPS_SIZE : 0) +
-         (sacks != 0 ? SACK_HEAD_SIZE + (8 * sacks) : 0);
+         (sacks != 0 ? SACK_HEAD_SIZE + (8 * sacks) : 0) + offer_size(offer_in(control));
 }
 
-void Envelope::write(std::span<uint8_t> frame, const Control& control) {
+void Envelope::write(std::span<uint8_t> frame, const Control& control, bool sums) {
   const uint32_t header_end = header_size(control);
   std::fill_n(frame.begin(), header_end, 0);
   std::copy_n(link_.begin(), link_size_, frame.begin());
@@ -196,7 +237,7 @@ void Envelope::write(std::span<uint8_t> frame, const Control& control) {
   tcp[12] = static_cast<uint8_t>((header_end - link_size_ - ip_size()) << 2U);
   tcp[13] = control.flags;
   store<2>(tcp + 14, control.window);
-  uint8_t* option = tcp + TCP_HEADER_SIZE;
+  uint8_t* option = write_offer(tcp + TCP_HEADER_SIZE, offer_in(control));
   if (control.has_timestamps) {
     store<4>(option, 0x0101080A);
     store<8>(option + 4, uint64_t{control.timestamp} << 32U | control.echo);
@@ -208,7 +249,9 @@ void Envelope::write(std::span<uint8_t> frame, const Control& control) {
       store<4>(option + SACK_HEAD_SIZE + (4 * edge), control.sacks.edges[edge]);
     }
   }
-  fill_transport_checksum(tcp, tcp_size, TCP, flow.src, flow.dst);
+  if (sums) {
+    fill_transport_checksum(tcp, tcp_size, TCP, flow.src, flow.dst);
+  }
 }
 
 }  // namespace p4chain::stream

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "packet/headers.hpp"
+#include "stream/rope.hpp"
 
 namespace p4chain::stream {
 
@@ -34,6 +35,13 @@ struct Sacks {
   }
 };
 
+// What only a SYN says.
+struct Offer {
+  uint16_t mss = 0;
+  int8_t scale = -1;
+  bool allows_sack = false;
+};
+
 // What a sender says in one segment, beside its payload.
 struct Control {
   uint32_t seq = 0;
@@ -43,14 +51,8 @@ struct Control {
   bool has_timestamps = false;
   uint32_t timestamp = 0;
   uint32_t echo = 0;
+  Offer offer{};
   Sacks sacks{};
-};
-
-// What only a SYN says.
-struct Offer {
-  uint16_t mss = 0;
-  int8_t scale = -1;
-  bool allows_sack = false;
 };
 
 class Segment : public Control {
@@ -70,6 +72,11 @@ class Segment : public Control {
   [[nodiscard]] const Headers& headers() const { return headers_; }
   [[nodiscard]] bool has_right_checksum() const;
 
+  [[nodiscard]] bool has_met_congestion() const {
+    const uint8_t* ip = frame_ + headers_.network;
+    return ((headers_.flow.family == FAMILY_IPV4 ? ip[1] : ip[1] >> 4U) & 3U) == 3;
+  }
+
   // These keep the checksums right.
   void set(const Control& wanted);  // all but its SACK blocks
   void set_window(uint16_t value);
@@ -86,7 +93,6 @@ class Segment : public Control {
   }
   void mend();
 
-  Offer offer{};
   bool has_foreign_options = false;
 
  private:
@@ -106,14 +112,20 @@ class Envelope {
   // Until it has learnt from a frame of its own, it mirrors the other direction's.
   void mirror(const Envelope& other);
   void learn(const Segment& segment);
+  // For frames of our own, which take only their link header from another direction's.
+  void adopt_link(const Envelope& other) {
+    link_ = other.link_;
+    link_size_ = other.link_size_;
+  }
+  void set_takes_marks(bool takes_marks) { tos_ = takes_marks ? 2 : 0; }
   // Gives whether one that it learnt from had met congestion.
   [[nodiscard]] bool bears_congestion() const { return (tos_ & 3U) == 3; }
   void forget_congestion() { tos_ = bears_congestion() ? tos_ - 1 : tos_; }
 
   [[nodiscard]] uint32_t ip_size() const { return flow.family == FAMILY_IPV4 ? 20 : 40; }
   [[nodiscard]] uint32_t header_size(const Control& control) const;
-  // The payload must be in place.
-  void write(std::span<uint8_t> frame, const Control& control);
+  // The payload must be in place. Without `sums`, the TCP checksum is left to the card.
+  void write(std::span<uint8_t> frame, const Control& control, bool sums = true);
 
   Flow flow{};
 
@@ -124,6 +136,33 @@ class Envelope {
   uint8_t ttl_ = 64;
   uint32_t label_ = 0;  // IPv6's flow label, or IPv4's last identification
 };
+
+// Where a layer's packets go, in order. A side is the way that a packet travels.
+class Wire {
+ public:
+  // The packet at hand goes on. Its IP packet now ends there.
+  virtual void keep(uint32_t end) = 0;
+  // A new frame, or nothing if there is no buffer.
+  virtual std::span<uint8_t> blank(unsigned side, uint32_t size) = 0;
+
+  uint64_t now = 0;
+
+ protected:
+  ~Wire() = default;
+};
+
+// Some of a rope's bytes.
+struct Payload {
+  const Rope* bytes = nullptr;
+  size_t at = 0;
+  uint32_t count = 0;
+};
+
+// Gives whether there was a buffer for it.
+bool emit_segment(Envelope& envelope, const Control& control, Wire& wire, unsigned side,
+                  Payload payload = {}, bool sums = true);
+// The MTU that an ICMP "too big" names, or 0.
+uint32_t mtu_in(const uint8_t* icmp, uint8_t family);
 
 // Sets the IP header's length for a packet that ends at `end`.
 void set_ip_end(uint8_t* frame, const Headers& headers, uint32_t end);

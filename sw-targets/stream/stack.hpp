@@ -23,6 +23,7 @@ struct Limits {
   ptrdiff_t session_bytes = 0;
   bool passes_beyond = false;
   bool checks_sums = true;
+  uint32_t backlog = 0;  // half-open connections, beyond which SYNs get cookies
   uint64_t idle_time = 0;
 };
 

@@ -7,52 +7,16 @@
 namespace p4chain::stream {
 namespace {
 
-constexpr size_t BYTES_PER_FUNCTION = 512;
 constexpr uint32_t UDP_HEADER_SIZE = 8;
-
-Connection connection_of(const Flow& flow, bool is_turned) {
-  const auto host = [](const Address& address, uint16_t port) {
-    Host end{.address = {}, .port = port};
-    address.write(FAMILY_IPV6, end.address.data());
-    return end;
-  };
-  const Ends ends = is_turned ? flow.ends().reversed() : flow.ends();
-  return {.client = host(ends.src, ends.src_port),
-          .server = host(ends.dst, ends.dst_port),
-          .is_ipv6 = flow.family == FAMILY_IPV6,
-          .protocol = flow.protocol};
-}
-
-class Refuser final : public MovableHandler {
- public:
-  void on_data(Stream& stream) override { stream.reset(); }
-  void archive(Archive& archive, Context& /*context*/) override { archive.is_pinned = true; }
-};
-
-std::unique_ptr<Handler> handler_of(const StreamFunction& function, const Connection& connection) {
-  try {
-    return function.open(connection);
-  } catch (...) {
-    return std::make_unique<Refuser>();
-  }
-}
 
 bool is_same(const Rope& rope, std::string_view bytes) {
   return rope.size() == bytes.size() && (bytes.empty() || rope.piece(0) == bytes);
 }
 
-// The MTU that a "too big" names, or 0.
-uint32_t mtu_in(const uint8_t* icmp, uint8_t family) {
-  if (family == FAMILY_IPV4) {
-    return load<2>(icmp) == 0x0304 ? static_cast<uint32_t>(load<2>(icmp + 6)) : 0;
-  }
-  return icmp[0] == 2 ? static_cast<uint32_t>(std::max<uint64_t>(load<4>(icmp + 4), 1280)) : 0;
-}
-
 }  // namespace
 
 Stage::Stage(const Limits& limits, bool is_turned)
-    : context{.limits = limits}, charge_(context.account), stack_(context) {
+    : Row(limits, {}), charge_(context.account), stack_(context) {
   stack_.is_turned = is_turned;
 }
 
@@ -65,27 +29,9 @@ void Stage::add(Use use) {
 
 void Stage::open(unsigned author) {
   const Use& use = uses_[author];
-  const Connection connection = connection_of(use.flow, stack_.is_turned);
   charge_.set(sizeof *this + (use.flow.protocol == TCP ? sizeof(EditingTcp) : 0) +
               (uses_.size() * BYTES_PER_FUNCTION));
-  std::unique_ptr<Handler> handler;
-  if (use.bytes) {
-    handler = handler_of(*use.bytes, connection);
-    http_ = nullptr;
-  } else if (http_ == nullptr || stack_.is_turned) {
-    auto layer = std::make_unique<HttpLayer>(context);
-    http_ = layer.get();
-    handler = std::move(layer);
-  }
-  if (use.http) {
-    http_->add(*use.http, connection, author);
-  }
-  if (handler) {
-    stack_.add({.handler = std::move(handler),
-                .author = author,
-                .level = use.level,
-                .directions = use.bytes ? use.directions : BOTH_DIRECTIONS});
-  }
+  open_in(stack_, http_, *this, author);
 }
 
 void Stage::connect(const std::array<Flow, SIDES>& flows) {
@@ -163,13 +109,6 @@ Drop Stage::take_as_it_comes(unsigned side, Segment& segment, Wire& wire) {
   }
   wire.keep(segment.end());
   return Drop::none;
-}
-
-bool Stage::is_over_limit() const {
-  const ptrdiff_t used = context.account.used();
-  // Those that take next to nothing are not to blame.
-  return used > context.limits.session_bytes ||
-         (used > SMALL_SESSION_BYTES && Account::total() > context.limits.total_bytes);
 }
 
 Drop Stage::settle(Wire& wire) {

@@ -1,28 +1,12 @@
 // One session's row of stream functions, with the transport layer that they share.
 #pragma once
 
-#include "stream/http/layer.hpp"
+#include "stream/row.hpp"
 #include "stream/tcp.hpp"
 
 namespace p4chain::stream {
 
-// A function of the chain as a session uses it. It is one of `bytes` and `http`.
-struct Use {
-  std::shared_ptr<const StreamFunction> bytes{};
-  std::shared_ptr<const HttpFunction> http{};
-  Level level = Level::resized;
-  uint8_t directions = BOTH_DIRECTIONS;
-  Drop reason = Drop::stream;
-
-  bool is_pinned = false;   // its handlers are not movable
-  uint64_t memory_key = 0;  // names the function on any server
-  Flow flow{};              // the first packet's, at its place
-  int32_t function = 0;
-  uint32_t rule = 0;
-  std::shared_ptr<const std::string> label{};  // JSON that tells where in the chain file it stands
-};
-
-class Stage {
+class Stage : public Row {
  public:
   // `is_turned` if the first packet came from the server.
   Stage(const Limits& limits, bool is_turned);
@@ -46,8 +30,6 @@ class Stage {
     return tcp_ && context.fate == Fate::open ? tcp_->due() : NEVER;
   }
 
-  [[nodiscard]] size_t size() const { return uses_.size(); }
-  [[nodiscard]] const Use& use(unsigned author) const { return uses_[author]; }
   [[nodiscard]] unsigned side_of(Direction direction) const {
     return direction ^ unsigned{stack_.is_turned};
   }
@@ -57,8 +39,6 @@ class Stage {
   // Whether the packet at hand is to be answered as a firewall's `reject` would.
   [[nodiscard]] bool rejects() const { return rejects_; }
 
-  Context context;
-
  private:
   void open(unsigned author);
   void start_tcp();
@@ -66,10 +46,8 @@ class Stage {
   Drop take_as_it_comes(unsigned side, Segment& segment, Wire& wire);
   Drop settle(Wire& wire);
   void let_go();
-  [[nodiscard]] bool is_over_limit() const;
 
   Charge charge_;
-  std::vector<Use> uses_;
   Stack stack_;
   HttpLayer* http_ = nullptr;  // if it is the stack's last
   std::unique_ptr<Tcp> tcp_;

@@ -124,17 +124,8 @@ bool Tcp::uses_timestamps() const {
 
 bool Tcp::emit(unsigned side, const Control& control, Wire& wire, const Rope* bytes, size_t at,
                uint32_t count) {
-  Envelope& envelope = senders_[side].envelope;
-  const uint32_t header_size = envelope.header_size(control);
-  const std::span<uint8_t> frame = wire.blank(side, header_size + count);
-  if (frame.empty()) {
-    return false;
-  }
-  if (count != 0) {
-    bytes->copy(at, count, reinterpret_cast<char*>(&frame[header_size]));
-  }
-  envelope.write(frame, control);
-  return true;
+  return emit_segment(senders_[side].envelope, control, wire, side,
+                      {.bytes = bytes, .at = at, .count = count});
 }
 
 // An end takes a reset only at the very byte that it waits for (RFC 5961).

@@ -9,20 +9,6 @@
 
 namespace p4chain::stream {
 
-// Where a layer's packets go, in order. A side is the way that a packet travels.
-class Wire {
- public:
-  // The packet at hand goes on. Its IP packet now ends there.
-  virtual void keep(uint32_t end) = 0;
-  // A new frame, or nothing if there is no buffer.
-  virtual std::span<uint8_t> blank(unsigned side, uint32_t size) = 0;
-
-  uint64_t now = 0;
-
- protected:
-  ~Wire() = default;
-};
-
 // The host that sends on one side, and its bytes.
 struct Sender {
   explicit Sender(Account& account) : early(account) {}
