@@ -139,7 +139,8 @@ def healing(settings: Settings) -> Iterator[Figure]:
                 f"h0 ping -D -i{_PING_SECONDS} -w3 h1 > {folder}/{number} & sleep {pause}",
                 "n1 ip link set port1 down; sleep 2.6; ip link set port1 up; sleep 1",
             ]
-        run(P4CHAIN, "lab", ROOT / "examples/hypercube.yaml", *(f"--exec={s}" for s in steps))
+        cube = ROOT / "examples/fabrics/hypercube.yaml"
+        run(P4CHAIN, "lab", cube, *(f"--exec={s}" for s in steps))
         logs = [path.read_text() for path in Path(folder).iterdir()]
     seconds = []
     for log in logs:

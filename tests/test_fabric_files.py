@@ -16,7 +16,7 @@ from p4chain.fabric.shapes import SHAPES
 from p4chain.fabric.topology import End, parse_layout, read_layout
 from tests.support.shared import ROOT, p4chain
 
-CUBE = ROOT / "examples/hypercube.yaml"
+CUBE = ROOT / "examples/fabrics/hypercube.yaml"
 HEAD = "version: 1\nnodes: [alpha, beta]\n"
 
 

@@ -12,7 +12,7 @@ from tests.support.namespaces import eventually
 from tests.support.shared import ROOT, output_of, p4chain, program
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("lab")]
-CUBE, EDGE = ROOT / "examples/hypercube.yaml", ROOT / "examples/edge.yaml"
+CUBE, EDGE = ROOT / "examples/fabrics/hypercube.yaml", ROOT / "examples/edge.yaml"
 FILE = "/run/lock/topology.yaml"
 HOSTS = [f"h{n}" for n in range(8)]
 TRIANGLE = """

@@ -1,5 +1,5 @@
-# Eight servers in a cube. Try `p4chain lab examples/hypercube.yaml`, or with a chain:
-# `p4chain lab examples/edge.yaml --fabric examples/hypercube.yaml`.
+# Eight servers in a cube. Try `p4chain lab examples/fabrics/hypercube.yaml`, or with a chain:
+# `p4chain lab examples/edge.yaml --fabric examples/fabrics/hypercube.yaml`.
 version: 1
 nodes: [n0, n1, n2, n3, n4, n5, n6, n7]
 links:
