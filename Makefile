@@ -13,7 +13,7 @@ BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk
 	libhyperscan-dev libpcre2-dev zlib1g-dev libssl-dev nlohmann-json3-dev iproute2 netbase verilator \
 	libxdp-dev clang
 LAB_PACKAGES := mininet net-tools ethtool curl iputils-ping traceroute
-TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 openssl patch \
+TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 wrk openssl patch \
 	chromium chromium-driver git systemd iptables ipset
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev
 BENCH_PACKAGES := dpdk-dev openvswitch-switch-dpdk iptables nftables haproxy nginx-light wrk

@@ -78,8 +78,8 @@ add_custom_command(
   DEPENDS ${SHARED_SOURCES} ${PACKAGE}/shared_header.py)
 
 file(GLOB SOURCES CONFIGURE_DEPENDS
-     base/*.cpp monitor/*.cpp packet/*.cpp pipeline/*.cpp ports/*.cpp stream/*.cpp stream/*/*.cpp switch/*.cpp
-     worker/*.cpp worker/functions/*.cpp)
+     base/*.cpp endpoint/*.cpp endpoint/*/*.cpp monitor/*.cpp packet/*.cpp pipeline/*.cpp ports/*.cpp
+     stream/*.cpp stream/*/*.cpp switch/*.cpp worker/*.cpp worker/functions/*.cpp)
 list(FILTER SOURCES EXCLUDE REGEX bindings.cpp)
 add_library(data_plane STATIC ${SOURCES} shared.hpp)
 target_include_directories(data_plane PUBLIC ${CMAKE_SOURCE_DIR} ${CMAKE_BINARY_DIR})
@@ -87,8 +87,10 @@ target_include_directories(data_plane PUBLIC ${CMAKE_SOURCE_DIR} ${CMAKE_BINARY_
 target_include_directories(data_plane SYSTEM PUBLIC ${CMAKE_SOURCE_DIR}/../fpga/p4chain_hls/include)
 target_compile_definitions(data_plane PUBLIC ALLOW_EXPERIMENTAL_API)
 target_compile_options(data_plane PRIVATE -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
+# gcc takes the joined files for headers, and then objects to their coroutines' lambdas.
+target_compile_options(data_plane PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_compile_options(data_plane PRIVATE "SHELL:-include base/dpdk_linkage.hpp")
-target_link_libraries(data_plane PUBLIC PkgConfig::DPDK nlohmann_json::nlohmann_json OpenSSL::Crypto
+target_link_libraries(data_plane PUBLIC PkgConfig::DPDK nlohmann_json::nlohmann_json OpenSSL::SSL
                       ${HYPERSCAN} ${PCRE2} ${XDP} ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 nanobind_add_module(_native NOSTRIP switch/bindings.cpp)

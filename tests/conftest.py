@@ -8,6 +8,7 @@ from p4chain.runtime.switch_process import SwitchProcess
 from tests.support.bench import Bench
 from tests.support.box import Box, plan_of
 from tests.support.fleet import Fleet
+from tests.support.services import build_services
 from tests.support.tcp_ends import Plane
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -18,6 +19,15 @@ settings.load_profile("seeded")
 def state_home(tmp_path_factory):
     """Keeps the controllers' stores out of the user's home."""
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
+@pytest.fixture(scope="session")
+def services(tmp_path_factory):
+    """Chains can then load `echo` and `tester`."""
+    build_services(folder := tmp_path_factory.mktemp("services"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("P4CHAIN_FUNCTIONS", str(folder))
+        yield folder
 
 
 @pytest.fixture(scope="session")

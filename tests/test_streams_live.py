@@ -3,13 +3,12 @@
 import gzip
 import random
 import re
-import sys
 from types import SimpleNamespace
 
 import pytest
 
-from tests.support import lossy_link
 from tests.support.namespaces import Network, eventually
+from tests.support.three_hosts import SERVER, tcp_counter, three_hosts
 
 pytestmark = pytest.mark.xdist_group("streams")
 
@@ -47,7 +46,6 @@ http {{
   }}
 }}
 """
-SERVER = "203.0.113.7"
 
 
 def text_of(size, seed=0):
@@ -62,23 +60,7 @@ def text_of(size, seed=0):
 
 
 def build(network, loss, options=""):
-    client, box, server = network.hosts("client", "box", "server")
-    for host, device in ((client, "lan0"), (server, "wan0")):
-        if not loss:
-            network.join(host, "eth0", box, device)
-            continue
-        (link,) = network.hosts("link")
-        network.join(host, "eth0", link, "one")
-        network.join(box, device, link, "other")
-        host.run("ethtool -K eth0 tx off")
-        for name in ("one", "other"):
-            link.configure(name)
-        cable = link.start(f"{sys.executable} {lossy_link.__file__} one other {loss}")
-        eventually(lambda cable=cable: "carrying" in cable.log.read_text())
-    client.configure(
-        "eth0", "10.0.0.5/24", "2001:db8:1::5/64", gateways=["10.0.0.1", "2001:db8:1::1"]
-    )
-    server.configure("eth0", f"{SERVER}/24", "2001:db8::7/64", gateways=["2001:db8::1"])
+    client, box, server = three_hosts(network, loss)
     folder = network.folder
     request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=server"
     server.run(f"openssl {request} -keyout {folder}/tls.key -out {folder}/tls.pem")
@@ -106,11 +88,6 @@ def curl(site, arguments):
     process = site.client.start(f"curl --noproxy * -sSg --max-time 900 {arguments}")
     assert process.wait() == 0, process.log.read_text()
     return process.log.read_text()
-
-
-def tcp_counter(host, name):
-    rows = [line.split() for line in host.run("cat /proc/net/netstat").splitlines()[:2]]
-    return int(dict(zip(*rows, strict=True))[name])
 
 
 @pytest.mark.parametrize("megabytes", [3, pytest.param(100, marks=pytest.mark.long)])

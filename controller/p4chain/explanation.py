@@ -113,7 +113,14 @@ def _journey(
         for field in plan.config.topology.fields.values()
     )
     events = model.receive(Frame(0, port, _frame(key)), _own_part(key))
-    outcomes = []
+    outcomes = [
+        f"{step.function.name} answers it"
+        + ("" if step.function.ends_lane else "; what follows is its connection to the server")
+        for step in model.steps
+        if step.function.ends_connections
+        and not step.function.cases[step.case].skips
+        and not any(event.kind == Kind.DROPPED for event in events)
+    ]
     for event in events:
         if event.kind == Kind.SENT:
             outcomes.append(

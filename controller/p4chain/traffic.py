@@ -62,8 +62,8 @@ DROP_REASONS = {
     "stream": "a stream function ended its connection, or could not read it",
     "stream_limit": "the memory for streams, or for its session, is used up",
     "stream_checksum": "a wrong TCP or UDP checksum; see 'checksums' under 'streams'",
-    "stream_window": "a TCP segment far outside the window",
-    "stream_reset": "its connection has been reset",
+    "stream_window": "a TCP segment outside the window, or one that its connection does not expect",
+    "stream_reset": "its connection has been reset, or is no longer there",
     "blocked": "a monitor has blocked its source",
     "mirrored": "a copy from a mirror port, which ends at its monitor",
 }

@@ -84,6 +84,15 @@ std::optional<Packet> Buffers::copy_of(std::span<const uint8_t> frame, const Pac
   return fill(packet, frame) ? std::optional(packet) : std::nullopt;
 }
 
+void Buffers::leave_to_card(const Packet& packet, uint16_t segment_size) {
+  packet.buffer->ol_flags |= RTE_MBUF_F_TX_TCP_CKSUM;
+  packet.buffer->tso_segsz = segment_size;
+}
+
+uint16_t Buffers::left_to_card(const Packet& packet) {
+  return (packet.buffer->ol_flags & RTE_MBUF_F_TX_TCP_CKSUM) != 0 ? packet.buffer->tso_segsz : 0;
+}
+
 void Buffers::release(const Packet& packet) { rte_pktmbuf_free(packet.buffer); }
 
 }  // namespace p4chain

@@ -11,6 +11,12 @@ struct rte_mempool;
 
 namespace p4chain {
 
+// What a port's device can finish of a TCP frame that the box makes.
+struct Offloads {
+  bool sums = false;
+  uint32_t largest = 0;  // the frame that it will cut into segments and sum
+};
+
 class Buffers {
  public:
   Buffers(unsigned cores, unsigned small_count);
@@ -27,6 +33,10 @@ class Buffers {
   [[nodiscard]] rte_mempool* pool_for(uint32_t size) const;
 
   static void release(const Packet& packet);
+  // The device is to cut it into segments with so much payload, and fill in their TCP checksums.
+  static void leave_to_card(const Packet& packet, uint16_t segment_size);
+  // Gives that size, or 0.
+  static uint16_t left_to_card(const Packet& packet);
 
  private:
   bool allocate(Packet& packet, uint32_t size) const;

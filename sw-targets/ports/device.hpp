@@ -27,6 +27,7 @@ class Device {
   [[nodiscard]] virtual int descriptor(unsigned /*queue*/) const { return -1; }
   [[nodiscard]] virtual uint64_t mac() const { return 0; }
   [[nodiscard]] virtual uint32_t mtu() const { return 0; }
+  [[nodiscard]] virtual Offloads offloads() const { return {}; }
   // Frames that were lost before `receive` could return them.
   [[nodiscard]] virtual uint64_t missed() { return 0; }
 };
@@ -36,6 +37,8 @@ struct DpdkSettings {
   uint32_t mtu = 1500;
   // If set, frames for this address and the next ones go to queue 0, 1, ... where the device can.
   uint64_t first_mac = 0;
+  // Many drivers then take a slower path for all frames.
+  bool wants_offloads = false;
 };
 
 std::unique_ptr<Device> open_linux_interface(const std::string& name, const Buffers& buffers);

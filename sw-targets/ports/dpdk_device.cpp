@@ -10,12 +10,16 @@
 #include <vector>
 
 #include "ports/device.hpp"
+#include "ports/offloads.hpp"
 
 namespace p4chain {
 namespace {
 
 constexpr uint16_t DESCRIPTORS = 1024;
 constexpr uint32_t LINK_OVERHEAD = 26;
+// Frames stay in a send queue for a while, and there are few of the larger buffers.
+constexpr uint32_t LARGEST_TO_CUT = 10'000;
+constexpr uint64_t SUMS = RTE_ETH_TX_OFFLOAD_TCP_CKSUM | RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
 
 class DpdkDevice final : public Device {
  public:
@@ -67,19 +71,32 @@ class DpdkDevice final : public Device {
       buffer->pkt_len = packet.size;
       return buffer;
     });
+    for (const Packet& packet : offloads_ != 0 ? packets : std::span<const Packet>()) {
+      if (const uint16_t segment_size = Buffers::left_to_card(packet)) {
+        describe_to_card(packet, segment_size);
+      }
+    }
     std::unique_lock<std::mutex> lock;
     if (!output_locks_.empty()) {
       core %= static_cast<unsigned>(output_locks_.size());
       lock = std::unique_lock(output_locks_[core]);
     }
-    const uint16_t sent = rte_eth_tx_burst(id_, static_cast<uint16_t>(core), buffers.data(),
-                                           static_cast<uint16_t>(packets.size()));
+    const auto queue = static_cast<uint16_t>(core);
+    auto count = static_cast<uint16_t>(packets.size());
+    // Each driver wants the checksum fields its own way.
+    count = offloads_ != 0 ? rte_eth_tx_prepare(id_, queue, buffers.data(), count) : count;
+    const uint16_t sent = rte_eth_tx_burst(id_, queue, buffers.data(), count);
     std::ranges::for_each(packets.subspan(sent), Buffers::release);
     return sent;
   }
 
   [[nodiscard]] unsigned queues() const override { return queues_; }
   [[nodiscard]] bool steers_by_mac() const override { return steers_by_mac_; }
+
+  [[nodiscard]] Offloads offloads() const override {
+    return {.sums = offloads_ != 0,
+            .largest = (offloads_ & RTE_ETH_TX_OFFLOAD_TCP_TSO) != 0 ? LARGEST_TO_CUT : 0};
+  }
 
   [[nodiscard]] uint64_t mac() const override {
     rte_ether_addr address{};
@@ -107,9 +124,30 @@ class DpdkDevice final : public Device {
     }
   }
 
+  static void describe_to_card(const Packet& packet, uint16_t segment_size) {
+    Headers headers;
+    parse_frame(packet.data, packet.size, headers);
+    rte_mbuf* buffer = packet.buffer;
+    const bool is_cut = headers.end - headers.transport_header_end > segment_size;
+    buffer->tx_offload = rte_mbuf_tx_offload(headers.network, headers.transport - headers.network,
+                                             headers.transport_header_end - headers.transport,
+                                             is_cut ? segment_size : 0, 0, 0, 0);
+    buffer->ol_flags |= is_cut ? RTE_MBUF_F_TX_TCP_SEG : 0;
+    if (headers.flow.family == FAMILY_IPV4) {
+      buffer->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
+      store<2>(packet.data + headers.network + 10, 0);
+    } else {
+      buffer->ol_flags |= RTE_MBUF_F_TX_IPV6;
+    }
+    put_pseudo_sum(packet.data, headers, !is_cut);
+  }
+
   void set_up(const DpdkSettings& settings) {
     rte_eth_dev_info info{};
     check(rte_eth_dev_info_get(id_, &info), "cannot query");
+    if (settings.wants_offloads && (info.tx_offload_capa & SUMS) == SUMS) {
+      offloads_ = info.tx_offload_capa & (SUMS | RTE_ETH_TX_OFFLOAD_TCP_TSO);
+    }
     const auto cores = static_cast<uint16_t>(settings.cores);
     const uint16_t outputs = std::min(cores, info.max_tx_queues);
     output_locks_ = std::vector<std::mutex>(outputs < cores ? outputs : 0);
@@ -166,6 +204,7 @@ class DpdkDevice final : public Device {
     settings.rxmode.mq_mode = spread != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE;
     settings.rx_adv_conf.rss_conf.rss_hf = spread;
     settings.rxmode.mtu = mtu;
+    settings.txmode.offloads = offloads_;
     check(rte_eth_dev_configure(id_, inputs, outputs, &settings),
           ("cannot set the queues or an MTU of " + std::to_string(mtu) + " on").c_str());
     rte_mempool* pool = buffers_.pool_for(mtu + LINK_OVERHEAD);
@@ -197,6 +236,7 @@ class DpdkDevice final : public Device {
   uint16_t id_ = 0;
   uint16_t queues_ = 1;
   bool steers_by_mac_ = false;
+  uint64_t offloads_ = 0;
   std::vector<std::mutex> output_locks_;  // none if each core has a queue
   std::atomic<uint64_t> missed_ = 0;
 };

@@ -36,7 +36,10 @@ void Link::forward_with_care(const Packet& packet, const Headers& headers, uint8
     const Ends outer = quote != nullptr ? outer_ends(headers.flow, *quote, ends) : ends;
     tunnel = topology_.tunnel_for(egress, family, outer);
   }
-  const uint32_t mtu = tunnel != nullptr ? tunnel->inner_mtu(port.mtu) : port.mtu;
+  uint32_t mtu = tunnel != nullptr ? tunnel->inner_mtu(port.mtu) : port.mtu;
+  if (headers.end - headers.network > mtu && Buffers::left_to_card(packet) != 0) {
+    mtu = MAX_FRAME;
+  }
   const bool is_too_big = headers.end - headers.network > mtu;
   const Neighbour destination{.port = egress, .family = family, .address = ends.dst};
   Drop fault = is_too_big ? Drop::too_big : Drop::none;
@@ -138,7 +141,9 @@ bool Link::resolve(const Packet& packet, const Neighbour& hop) {
   if (should_ask) {
     ask_for(hop, packet.time);
   }
-  if (!mac && commons_.neighbours.hold(hop, {packet.data, packet.data + packet.size}, mac)) {
+  // A copy would lose what is left to the card, and TCP sends it again.
+  if (!mac && Buffers::left_to_card(packet) == 0 &&
+      commons_.neighbours.hold(hop, {packet.data, packet.data + packet.size}, mac)) {
     Buffers::release(packet);
     return false;
   }

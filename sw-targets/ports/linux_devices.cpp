@@ -1,5 +1,4 @@
 // Linux interfaces through packet sockets, and the TAP devices that lead to the kernel.
-#include <arpa/inet.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
 #include <net/if.h>
@@ -18,20 +17,20 @@
 #include "ports/descriptor.hpp"
 #include "ports/device.hpp"
 #include "ports/offloads.hpp"
+#include "ports/packet_socket.hpp"
 #include "ports/receive_ring.hpp"
 
 namespace p4chain {
 namespace {
 
 constexpr size_t LARGEST_READ = 65536 + 64;
-constexpr int SOCKET_BYTES = 8 << 20;
 
 class LinuxInterface final : public Device {
  public:
   LinuxInterface(const std::string& name, const Buffers& buffers)
       : buffers_(buffers),
-        input_(open_socket(name)),
-        output_(open_socket(name)),
+        input_(open_packet_socket(name)),
+        output_(name),
         ring_(with_options(input_, name), name) {
     ifreq request{};
     name.copy(request.ifr_name, IFNAMSIZ - 1);
@@ -48,10 +47,8 @@ class LinuxInterface final : public Device {
     checked(setsockopt(input_.get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &promiscuous,
                        sizeof promiscuous),
             name);
-    enlarge(input_, SO_RCVBUFFORCE, SO_RCVBUF);
-    enlarge(output_, SO_SNDBUFFORCE, SO_SNDBUF);
-    attach(input_, request.ifr_ifindex, ETH_P_ALL, name);
-    attach(output_, request.ifr_ifindex, 0, name);
+    enlarge_socket(input_, SO_RCVBUFFORCE, SO_RCVBUF);
+    bind_packet_socket(input_, name, ETH_P_ALL);
   }
 
   ~LinuxInterface() override { std::ranges::for_each(ready_, Buffers::release); }
@@ -77,20 +74,7 @@ class LinuxInterface final : public Device {
   }
 
   size_t send(unsigned /*core*/, std::span<const Packet> packets) override {
-    std::array<iovec, MAX_BURST> vectors{};
-    std::array<mmsghdr, MAX_BURST> messages{};
-    for (size_t index = 0; index < packets.size(); ++index) {
-      vectors[index] = {.iov_base = packets[index].data, .iov_len = packets[index].size};
-      messages[index].msg_hdr.msg_iov = &vectors[index];
-      messages[index].msg_hdr.msg_iovlen = 1;
-    }
-    size_t sent = 0;
-    for (size_t next = 0; next < packets.size();) {
-      const int result =
-          sendmmsg(output_.get(), &messages[next], static_cast<unsigned>(packets.size() - next), 0);
-      sent += static_cast<size_t>(std::max(result, 0));
-      next += static_cast<size_t>(std::max(result, 1));
-    }
+    const size_t sent = output_.send(packets);
     std::ranges::for_each(packets, Buffers::release);
     return sent;
   }
@@ -98,6 +82,7 @@ class LinuxInterface final : public Device {
   [[nodiscard]] int descriptor(unsigned /*queue*/) const override { return input_.get(); }
   [[nodiscard]] uint64_t mac() const override { return mac_; }
   [[nodiscard]] uint32_t mtu() const override { return mtu_; }
+  [[nodiscard]] Offloads offloads() const override { return PacketSender::OFFLOADS; }
 
   uint64_t missed() override {
     tpacket_stats since_last{};
@@ -107,31 +92,12 @@ class LinuxInterface final : public Device {
   }
 
  private:
-  static int open_socket(const std::string& name) {
-    return checked(socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), name);
-  }
-
   static int with_options(const Descriptor& input, const std::string& name) {
     for (const int option : {PACKET_VNET_HDR, PACKET_COPY_THRESH, PACKET_IGNORE_OUTGOING}) {
       const int on = 1;
       checked(setsockopt(input.get(), SOL_PACKET, option, &on, sizeof on), name);
     }
     return input.get();
-  }
-
-  static void enlarge(const Descriptor& socket, int forcing, int asking) {
-    if (setsockopt(socket.get(), SOL_SOCKET, forcing, &SOCKET_BYTES, sizeof SOCKET_BYTES) != 0) {
-      setsockopt(socket.get(), SOL_SOCKET, asking, &SOCKET_BYTES, sizeof SOCKET_BYTES);
-    }
-  }
-
-  static void attach(const Descriptor& socket, int interface, uint16_t protocol,
-                     const std::string& name) {
-    sockaddr_ll address{};
-    address.sll_family = AF_PACKET;
-    address.sll_protocol = htons(protocol);
-    address.sll_ifindex = interface;
-    checked(bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), name);
   }
 
   // Gives whether the frame was whole, and its offloads could be done.
@@ -168,7 +134,7 @@ class LinuxInterface final : public Device {
 
   const Buffers& buffers_;
   Descriptor input_;
-  Descriptor output_;
+  PacketSender output_;
   ReceiveRing ring_;
   uint64_t mac_ = 0;
   uint32_t mtu_ = 0;

@@ -114,6 +114,30 @@ void finish_checksum(std::span<uint8_t> frame, bool may_be_tunnel) {
   }
 }
 
+void put_pseudo_sum(uint8_t* frame, const Headers& headers, bool with_length) {
+  const uint64_t length = with_length ? headers.end - headers.transport : 0;
+  store<2>(frame + headers.transport + checksum_offset(TCP),
+           fold(word_sum(headers.flow.src) + word_sum(headers.flow.dst) + TCP + length));
+}
+
+OffloadHeader leave_to_kernel(const Packet& packet, uint16_t segment_size) {
+  constexpr uint8_t CUT_TCP_IPV4 = 1;
+  constexpr uint8_t CUT_TCP_IPV6 = 4;
+  constexpr uint8_t CUT_WITH_CWR = 0x80;
+  Headers headers;
+  parse_frame(packet.data, packet.size, headers);
+  put_pseudo_sum(packet.data, headers, true);
+  uint8_t kind = headers.flow.family == FAMILY_IPV4 ? CUT_TCP_IPV4 : CUT_TCP_IPV6;
+  kind |= (headers.tcp_flags & CWR) != 0 ? CUT_WITH_CWR : 0;
+  const bool is_cut = headers.end - headers.transport_header_end > segment_size;
+  return {.flags = NEEDS_CHECKSUM,
+          .segmentation = is_cut ? kind : uint8_t{0},
+          .header_size = static_cast<uint16_t>(headers.transport_header_end),
+          .segment_size = segment_size,
+          .checksum_start = static_cast<uint16_t>(headers.transport),
+          .checksum_offset = static_cast<uint16_t>(checksum_offset(TCP))};
+}
+
 bool finish_offloads(const OffloadHeader& offload, std::span<uint8_t> frame,
                      const FrameSink& sink) {
   if (offload.segmentation != 0) {

@@ -6,6 +6,8 @@
 #include <functional>
 #include <span>
 
+#include "packet/headers.hpp"
+
 namespace p4chain {
 
 // The kernel's virtio_net_hdr, whose own header is not valid C++.
@@ -26,5 +28,10 @@ bool finish_offloads(const OffloadHeader& offload, std::span<uint8_t> frame, con
 // The same where nothing says what was left undone, as with XDP on a veth. A checksum that holds
 // just what Linux leaves in it for the card is completed.
 void finish_checksum(std::span<uint8_t> frame, bool may_be_tunnel = true);
+
+// For a TCP frame of our own, which is to be cut into segments of this size.
+OffloadHeader leave_to_kernel(const Packet& packet, uint16_t segment_size);
+// What a card expects in the checksum's place.
+void put_pseudo_sum(uint8_t* frame, const Headers& headers, bool with_length);
 
 }  // namespace p4chain

@@ -81,6 +81,13 @@ class Output {
   // Packets whose `port` is a switch port, as far as they need nothing but sending. Gives how many.
   [[gnu::noinline]] size_t send_switched(std::span<const Packet> packets);
 
+  // None where a frame does not go straight to the device, or is noted on its way.
+  [[nodiscard]] Offloads offloads(uint8_t port) const {
+    const Device* wire = attachments_[port].wire;
+    const bool is_straight = uplink_mac_ == 0 && !topology_.ports[port].has_tunnel;
+    return wire != nullptr && is_straight && events_ == nullptr ? wire->offloads() : Offloads{};
+  }
+
   void drop(const Packet& packet, Drop reason, Ruling ruling = {});
   void drop_in_pipeline(const Packet& packet, uint32_t class_id);
   void to_kernel(const Packet& packet, uint8_t port);

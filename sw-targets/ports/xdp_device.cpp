@@ -12,12 +12,14 @@
 #include <bit>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/pages.hpp"
 #include "ports/descriptor.hpp"
 #include "ports/device.hpp"
 #include "ports/offloads.hpp"
+#include "ports/packet_socket.hpp"
 
 namespace p4chain {
 namespace {
@@ -167,6 +169,9 @@ class XdpDevice final : public Device {
  public:
   XdpDevice(const std::string& name, bool is_veth, const Buffers& buffers)
       : buffers_(buffers), is_veth_(is_veth) {
+    if (is_veth) {
+      large_frames_.emplace(name);
+    }
     const Descriptor control(checked(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), name));
     ifreq request{};
     name.copy(request.ifr_name, IFNAMSIZ - 1);
@@ -203,7 +208,17 @@ class XdpDevice final : public Device {
   }
 
   size_t send(unsigned core, std::span<const Packet> packets) override {
-    const size_t sent = sockets_[core % sockets_.size()]->send(packets);
+    const auto is_large = [this](const Packet& packet) {
+      return large_frames_ && Buffers::left_to_card(packet) != 0;
+    };
+    size_t sent = 0;
+    for (auto first = packets.begin(); first != packets.end();) {
+      const bool are_large = is_large(*first);
+      const auto end =
+          std::find_if(first, packets.end(), [&](auto& p) { return is_large(p) != are_large; });
+      const std::span run(std::exchange(first, end), end);
+      sent += are_large ? large_frames_->send(run) : sockets_[core % sockets_.size()]->send(run);
+    }
     std::ranges::for_each(packets, Buffers::release);
     return sent;
   }
@@ -214,6 +229,9 @@ class XdpDevice final : public Device {
   }
   [[nodiscard]] uint64_t mac() const override { return mac_; }
   [[nodiscard]] uint32_t mtu() const override { return mtu_; }
+  [[nodiscard]] Offloads offloads() const override {
+    return large_frames_ ? PacketSender::OFFLOADS : Offloads{};
+  }
 
   uint64_t missed() override {
     uint64_t missed = missed_;
@@ -229,6 +247,8 @@ class XdpDevice final : public Device {
   uint64_t mac_ = 0;
   uint32_t mtu_ = 0;
   std::vector<std::unique_ptr<XdpSocket>> sockets_;
+  // AF_XDP has no segmentation. Only on a veth do both ways send at once, and so keep their order.
+  std::optional<PacketSender> large_frames_;
   std::atomic<uint64_t> missed_ = 0;
 };
 

@@ -20,7 +20,6 @@ struct Use {
   Drop reason = Drop::stream;
 
   bool is_pinned = false;   // its handlers are not movable
-  bool dials = false;       // it may open connections of its own, and so never gets another's
   uint64_t memory_key = 0;  // names the function on any server
   Flow flow{};              // the first packet's, at its place
   int32_t function = 0;

@@ -181,7 +181,8 @@ void Segment::blank_foreign_options() {
 }
 
 void Envelope::mirror(const Envelope& other) {
-  adopt_link(other);
+  link_ = other.link_;
+  link_size_ = other.link_size_;
   std::swap_ranges(link_.begin(), link_.begin() + 6, link_.begin() + 6);
 }
 

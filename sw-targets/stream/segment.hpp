@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "packet/buffers.hpp"
 #include "packet/headers.hpp"
 #include "stream/rope.hpp"
 
@@ -112,11 +113,6 @@ class Envelope {
   // Until it has learnt from a frame of its own, it mirrors the other direction's.
   void mirror(const Envelope& other);
   void learn(const Segment& segment);
-  // For frames of our own, which take only their link header from another direction's.
-  void adopt_link(const Envelope& other) {
-    link_ = other.link_;
-    link_size_ = other.link_size_;
-  }
   void set_takes_marks(bool takes_marks) { tos_ = takes_marks ? 2 : 0; }
   // Gives whether one that it learnt from had met congestion.
   [[nodiscard]] bool bears_congestion() const { return (tos_ & 3U) == 3; }
@@ -144,8 +140,11 @@ class Wire {
   virtual void keep(uint32_t end) = 0;
   // A new frame, or nothing if there is no buffer.
   virtual std::span<uint8_t> blank(unsigned side, uint32_t size) = 0;
+  // Of the latest new frame, if its side has `offloads`.
+  virtual void leave_to_card(uint16_t /*segment_size*/) {}
 
   uint64_t now = 0;
+  std::array<Offloads, 2> offloads{};
 
  protected:
   ~Wire() = default;

@@ -30,9 +30,6 @@ class Stage : public Row {
     return tcp_ && context.fate == Fate::open ? tcp_->due() : NEVER;
   }
 
-  [[nodiscard]] unsigned side_of(Direction direction) const {
-    return direction ^ unsigned{stack_.is_turned};
-  }
   [[nodiscard]] bool is_turned() const { return stack_.is_turned; }
   [[nodiscard]] uint8_t reply_port() const { return flows_[1].port; }
   [[nodiscard]] bool has_stopped() const { return reason_ != Drop::none; }

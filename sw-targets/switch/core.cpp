@@ -12,7 +12,6 @@ namespace p4chain {
 namespace {
 
 constexpr uint32_t LENGTH_PREFIX_SIZE = 2;
-constexpr int LONGEST_SLEEP_MILLISECONDS = 100;
 
 rte_ring* make_ring(unsigned size) {
   static std::atomic<unsigned> serial;
@@ -183,6 +182,9 @@ void Core::flush() {
        next = std::ranges::find_if(outboxes, is_waiting)) {
     send_outbox(static_cast<unsigned>(next - outboxes.begin()));
   }
+  if (worker_.has_handoffs()) [[unlikely]] {
+    worker_.run_handoffs();
+  }
   if (worker_.has_news_for_standbys()) [[unlikely]] {
     worker_.send_replicas();
   }
@@ -262,7 +264,7 @@ void Core::sleep(std::span<const int> descriptors) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (rte_ring_empty(inbox_) != 0) {
     poll(watched.data(), watched.size(),
-         has_timers_ ? TICK / 1'000'000 : LONGEST_SLEEP_MILLISECONDS);
+         static_cast<int>((has_timers_ ? TICK : Worker::LONGEST_SLEEP) / 1'000'000));
   }
   is_asleep_.store(false, std::memory_order_relaxed);
   if (eventfd_t ignored = 0; watched.front().revents != 0) {

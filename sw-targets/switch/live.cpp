@@ -68,10 +68,10 @@ Device& Live::open(const nlohmann::json& description) {
     return *devices_.emplace_back(make_copier(buffers));
   }
   if (description.at("is_dpdk")) {
-    const DpdkSettings settings{
-        .cores = static_cast<unsigned>(fabric_.cores.size()),
-        .mtu = description.at("mtu"),
-        .first_mac = topology_.uplink ? topology_.uplink->own.first_mac : 0};
+    const DpdkSettings settings{.cores = static_cast<unsigned>(fabric_.cores.size()),
+                                .mtu = description.at("mtu"),
+                                .first_mac = topology_.uplink ? topology_.uplink->own.first_mac : 0,
+                                .wants_offloads = fabric_.plan->has_services && !topology_.uplink};
     return *devices_.emplace_back(open_dpdk_device(name, settings, buffers));
   }
   if (!description.value("is_xdp", false)) {

@@ -138,7 +138,6 @@ std::vector<Migrant> Worker::take_migrants() {
       migrants.push_back(std::move(migrant));
     }
   }
-  forget_untimed();
   return migrants;
 }
 
@@ -157,9 +156,12 @@ Sessions::Ref Worker::readmit(const Session& earlier, Opening opening,
   const Ends leaving = earlier.flows[REPLY].ends().reversed();
   const Key key = opening.key_with(forward);
   Session head = earlier;
-  head.lane = static_cast<uint16_t>(lane_for(opening, forward));
+  head.lane = static_cast<uint16_t>(
+      lane_for(opening, streams && streams->owner ? *streams->owner : forward));
   const Lane& lane = plan_->lanes[head.lane];
-  head.flows[REPLY].port = plan_->exit_of(lane, forward.family, leaving.dst);
+  head.flows[REPLY].port = streams && streams->has_no_server
+                               ? forward.port
+                               : plan_->exit_of(lane, forward.family, leaving.dst);
   if (!lane.stateful || head.flows[REPLY].port == NO_PORT ||
       sessions_->expiry_of(head) <= second_) {
     return NONE;
@@ -194,6 +196,12 @@ bool Worker::passes_again(const Lane& lane, Key key, Visit& visit, const Ends& l
     set_ends(key, flow.ends());
     key.to = plan_->exit_of(lane, flow.family, flow.dst);
     visit.rule = step.has_one_case ? 0 : step.rules->first_match(key);
+    if (step.dials && streams && streams->owner) {
+      continue;
+    }
+    if (step.ends_lane && visit.rule != step.skipping_case && streams && streams->has_no_server) {
+      return flow.ends() == leaving;
+    }
     visit.state = &new_block_[step.state];
     if (step.view == Step::View::stored) {
       store_state(&new_block_[step.stored_ends], flow.ends());
@@ -207,7 +215,7 @@ bool Worker::passes_again(const Lane& lane, Key key, Visit& visit, const Ends& l
       enlist(*streams, step, visit, false);
     }
   }
-  return flow.ends() == leaving;
+  return flow.ends() == leaving && !(streams && streams->has_no_server);
 }
 
 }  // namespace p4chain

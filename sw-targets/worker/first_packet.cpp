@@ -45,7 +45,7 @@ void Worker::take_local(const Transit& transit, uint8_t to) {
   }
 }
 
-void Worker::run_lane(Transit& transit, uint16_t lane_number, std::span<const uint32_t> cases) {
+Drop Worker::run_lane(Transit& transit, uint16_t lane_number, std::span<const uint32_t> cases) {
   const Lane& lane = plan_->lanes[lane_number];
   const Flow& arrived = transit.headers.flow;
   const bool keeps = lane.stateful && arrived.is_ip() &&
@@ -54,10 +54,15 @@ void Worker::run_lane(Transit& transit, uint16_t lane_number, std::span<const ui
   std::fill_n(new_block_.begin(), lane.block_size, 0);
   Flow flow = arrived;
   StreamStart start;
+  if (transit.owner != nullptr) [[unlikely]] {
+    start.streams = std::make_shared<SessionStreams>();
+    start.streams->owner = std::make_unique<const Flow>(*transit.owner);
+  }
   const size_t first_emission = emissions_.size();
   Verdict verdict = run_functions(transit, lane, cases, flow, keeps, start);
   Sessions::Ref ref = NONE;
-  const uint8_t egress = plan_->exit_of(lane, flow.family, flow.dst);
+  const uint8_t egress =
+      start.has_no_server ? arrived.port : plan_->exit_of(lane, flow.family, flow.dst);
   if (verdict.drop == Drop::none && egress == NO_PORT) {
     verdict.drop = Drop::no_route;
   } else if (verdict.drop == Drop::none && keeps) {
@@ -71,23 +76,34 @@ void Worker::run_lane(Transit& transit, uint16_t lane_number, std::span<const ui
         Buffers::release(emissions_.back().packet);
       }
     }
-    return;
+    return verdict.drop;
   }
-  for (size_t next = 0; next + 1 < lane.exits.size(); ++next) {
-    if (const auto copy = buffers_.copy_of(bytes_of(transit.packet), transit.packet)) {
-      link_.forward(*copy, transit.headers, lane.exits[next], flow.ends());
-    }
+  const bool has_streams = start.streams && ref != NONE;
+  if (has_streams) {
+    start.streams->has_no_server = start.has_no_server;
+    attach_streams(ref, start.streams);
   }
   if (start.is_taken) {
     output_.taken(transit.packet);
+  } else if (has_streams && start.streams->proxy) {
+    give_to_proxy(transit, ref, nullptr);
   } else {
-    send_on(transit, lane.exits.empty() ? egress : lane.exits.back(), flow.ends());
+    send_first(transit, lane, flow, egress);
   }
-  if (start.streams && ref != NONE) {
-    attach_streams(ref, start.streams);
+  if (has_streams) {
     carry_emissions(ref, first_emission, &transit, nullptr);
     watch_timers(start.streams);
   }
+  return Drop::none;
+}
+
+void Worker::send_first(Transit& transit, const Lane& lane, const Flow& leaving, uint8_t egress) {
+  for (size_t next = 0; next + 1 < lane.exits.size(); ++next) {
+    if (const auto copy = buffers_.copy_of(bytes_of(transit.packet), transit.packet)) {
+      link_.forward(*copy, transit.headers, lane.exits[next], leaving.ends());
+    }
+  }
+  send_on(transit, lane.exits.empty() ? egress : lane.exits.back(), leaving.ends());
 }
 
 Worker::Verdict Worker::run_functions(Transit& transit, const Lane& lane,
@@ -113,6 +129,7 @@ Worker::Verdict Worker::run_functions(Transit& transit, const Lane& lane,
     } else {
       visit.rule = step.has_one_case ? 0 : step.rules->first_match(current_key());
     }
+    visit.rule = step.dials && transit.owner != nullptr ? step.skipping_case : visit.rule;
     visit.state = keeps ? &new_block_[step.state] : nullptr;
     if (step.view == Step::View::stored) {
       store_state(&new_block_[step.stored_ends], flow.ends());
@@ -127,7 +144,7 @@ Worker::Verdict Worker::run_functions(Transit& transit, const Lane& lane,
     }
     if (step.stream_position != Step::NOWHERE) [[unlikely]] {
       if (const Verdict verdict = start_streams(transit, step, visit, start);
-          verdict.drop != Drop::none) {
+          verdict.drop != Drop::none || start.has_no_server) {
         return verdict;
       }
       visit.size = transit.packet.size;

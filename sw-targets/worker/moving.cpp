@@ -33,6 +33,7 @@ std::vector<uint64_t*> turns_of(const Plan& plan, uint32_t bucket) {
 std::string written(SessionStreams& streams, const Plan& plan, uint64_t now) {
   std::string bytes;
   Archive archive = Archive::writing(bytes, now);
+  archive.is_pinned = streams.proxy || streams.owner;
   archive(streams.is_of_earlier_plan);
   archive.count(streams.rows.size());
   for (auto& [stage, position] : streams.rows) {
@@ -101,7 +102,7 @@ Migrant Worker::take_out(Sessions& sessions, const Plan& plan, Sessions::Ref ref
     std::fill_n(sessions[ref].block() + step.state, step.state_key != 0 ? step.state_size : 0, 0);
   }
   if (migrant.session.has_streams) {
-    (migrant.streams = sessions.streams(ref))->is_timed = false;
+    (migrant.streams = sessions.streams(ref))->alarm.clear();
     migrant.pinned_at = migrant.streams->pinned_at;
   }
   end_untold(sessions, ref);
@@ -112,13 +113,6 @@ void Worker::end_untold(Sessions& sessions, Sessions::Ref ref) {
   goes_on_elsewhere_ = true;
   sessions.end(ref);
   goes_on_elsewhere_ = false;
-}
-
-void Worker::forget_untimed() {
-  std::erase_if(timed_, [](const std::weak_ptr<SessionStreams>& item) {
-    const std::shared_ptr<SessionStreams> streams = item.lock();
-    return !streams || !streams->is_timed;
-  });
 }
 
 bool Worker::write_streams(Migrant& migrant) const {
@@ -161,7 +155,6 @@ std::vector<Parcel> Worker::give_up(const BucketSet& buckets, bool leaves_server
     std::vector<Migrant>& migrants = parcels[(*sessions_)[ref].bucket].migrants;
     migrants.push_back(leaves_server ? send_away(ref) : take_out(*sessions_, *plan_, ref));
   }
-  forget_untimed();
   offloader_.withdraw_all();
   for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
     parcels[bucket].bucket = bucket;

@@ -95,7 +95,10 @@ Step step_from(const Json& json, const Json& function, const PlannedFunction& pl
       .view = json.at("ends") == "original" ? Step::View::original : moved,
       .stored_ends = json.at("stored_ends"),
       .state_key = function.at("state_key"),
-      .state_size = function.at("state_bytes")};
+      .state_size = function.at("state_bytes"),
+      .ends_connections = function.at("ends_connections"),
+      .ends_lane = function.at("ends_lane"),
+      .dials = function.at("dials")};
 }
 
 void find_tallies(Lane& lane) {
@@ -161,7 +164,8 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
       steering(plan),
       lane_rules(plan.at("lane_classifier")),
       chain_rules(plan.at("chain_classifier")),
-      session_limit(plan.at("session_limit")) {
+      session_limit(plan.at("session_limit")),
+      tcp_rules(plan.at("tcp").at("classifier")) {
   const Json& seconds = plan.at("timeouts");
   timeouts = {.tcp_opening = seconds.at("tcp_opening"),
               .tcp_established = seconds.at("tcp_established"),
@@ -179,7 +183,16 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
                    .session_bytes = streams.at("session_memory"),
                    .passes_beyond = streams.at("on_limit") == "pass",
                    .checks_sums = streams.at("checksums"),
+                   .backlog = streams.at("backlog"),
                    .idle_time = streams.at("wait")};
+  for (const Json& json : plan.at("tcp").at("classes")) {
+    tcp_classes.push_back(
+        {.congestion = endpoint::Congestion::named(json.at("congestion").get<std::string>()),
+         .keepalive_seconds = json.at("keepalive_seconds"),
+         .ack_delay_milliseconds = json.at("ack_delay_milliseconds"),
+         .nagle = json.at("nagle"),
+         .ecn = json.at("ecn")});
+  }
   for (const Json& json : plan.at("fixed_endpoints")) {
     fixed_endpoints.insert({.protocol = json.at("protocol"), .endpoint = endpoint_from(json)});
   }
@@ -200,6 +213,7 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
                          .on_fpga = json.at("on_fpga"),
                          .core_cases = json.at("core_cases")});
     counters += functions.back().rules.size();
+    has_services |= json.at("ends_connections").get<bool>();
   }
   first_drop_counter = counters;
   counters += static_cast<uint32_t>(functions.size());

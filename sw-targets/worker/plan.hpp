@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "endpoint/control_block.hpp"
 #include "ports/topology.hpp"
 #include "worker/function.hpp"
 #include "worker/sessions.hpp"
@@ -38,6 +39,9 @@ struct Step {
   // For a stream function: how many functions before it see every packet. Otherwise NOWHERE.
   uint32_t stream_position = NOWHERE;
   bool ends_row = false;  // no later one has the same
+  bool ends_connections = false;
+  bool ends_lane = false;  // it is the server, and no later function meets its sessions
+  bool dials = false;      // it may open connections of its own, and so never gets another's
 };
 
 struct Lane {
@@ -101,7 +105,10 @@ struct Plan {
   uint32_t session_limit;
   Timeouts timeouts{};
   stream::Limits stream_limits;
+  Rules tcp_rules;
+  std::vector<endpoint::TcpOptions> tcp_classes;  // the last takes all
   bool has_streams = false;
+  bool has_services = false;
   bool has_replicas = false;
   // For each port, and last for a device of no one port: the buckets whose cores poll it.
   std::vector<Block> pollers;

@@ -1,9 +1,11 @@
 // A session's stream functions. They stay with it through changes of plan.
 #pragma once
 
+#include "endpoint/proxy.hpp"
 #include "packet/buffers.hpp"
 #include "ports/deal.hpp"
 #include "stream/stage.hpp"
+#include "worker/timers.hpp"
 
 namespace p4chain {
 
@@ -15,7 +17,7 @@ struct SessionStreams {
   };
 
   [[nodiscard]] uint64_t due() const {
-    uint64_t earliest = stream::NEVER;
+    uint64_t earliest = proxy ? proxy->due() : stream::NEVER;
     for (const Row& row : rows) {
       earliest = std::min(earliest, row.stage->due());
     }
@@ -26,11 +28,22 @@ struct SessionStreams {
     return std::ranges::any_of(rows, [](const Row& row) { return row.stage->has_stopped(); });
   }
 
+  // The proxy counts as a last one.
+  [[nodiscard]] size_t row_count() const { return rows.size() + (proxy ? 1 : 0); }
+  [[nodiscard]] size_t position_of(size_t row) const {
+    return row < rows.size() ? rows[row].position : proxy_position;
+  }
+
   std::vector<Row> rows;
+  std::unique_ptr<endpoint::Proxy> proxy;
+  // If the client is another session's proxy: that session's forward flow.
+  std::unique_ptr<const Flow> owner;
+  Timers::Alarm alarm;
   Flow forward{};
   // If they could not follow the bucket: the server that has them, and gets the packets.
   uint16_t pinned_at = NO_SERVER;
-  bool is_timed = false;
+  uint8_t proxy_position = 0;
+  bool has_no_server = false;  // the proxy is all that its client talks to
   bool is_of_earlier_plan = false;
 };
 
@@ -40,6 +53,14 @@ struct Emission {
   uint8_t side;
   uint8_t row;
   uint32_t kept_end;  // 0 unless it is the packet that came
+};
+
+// A packet between a proxy and a session that it has dialled. It waits until no other is at work.
+struct Handoff {
+  Packet packet;
+  Flow owner;
+  Flow dialled;
+  bool is_answer;
 };
 
 // Adds to a list, which also holds those of the stages further out that are still at work.
@@ -73,6 +94,10 @@ class Emitter final : public stream::Wire {
     list_.push_back(
         {.packet = *packet, .side = static_cast<uint8_t>(side), .row = row_, .kept_end = 0});
     return {packet->data, size};
+  }
+
+  void leave_to_card(uint16_t segment_size) override {
+    Buffers::leave_to_card(list_.back().packet, segment_size);
   }
 
   size_t first;

@@ -99,6 +99,14 @@ class Sessions {
     }
   }
 
+  // For one whose packets do not tell how far it has come.
+  void set_state(Ref ref, uint8_t state) {
+    (*this)[ref].last_seen = second_;
+    if (state != (*this)[ref].state) {
+      change_state(ref, state);
+    }
+  }
+
   // Whether packets of this direction without SYN, FIN or RST leave the state as it is.
   [[nodiscard]] bool is_settled(Ref ref) const {
     const SessionRecord& record = (*this)[ref];

@@ -52,24 +52,44 @@ stream::Stage& Worker::enlist(SessionStreams& streams, const Step& step, const V
   return stage;
 }
 
+Drop Worker::enlist_for_first(const Transit& transit, const Step& step, const Visit& visit,
+                              StreamStart& start) {
+  if (!start.streams && !start.is_passed && has_room_for_streams()) {
+    start.streams = std::make_shared<SessionStreams>();
+    start.is_turned = comes_from_server(transit.packet, transit.headers);
+  }
+  if (!start.streams) {
+    // Passing a service by would give the client to a server that was not meant to have it.
+    start.is_passed = plan_->stream_limits.passes_beyond && !step.ends_connections;
+    return start.is_passed ? Drop::none : Drop::stream_limit;
+  }
+  SessionStreams& streams = *start.streams;
+  if (step.ends_connections && !streams.proxy) {
+    streams.proxy = std::make_unique<endpoint::Proxy>(plan_->stream_limits);
+    streams.proxy->context.is_replay = !link_.topology().is_live;
+    streams.proxy_position = static_cast<uint8_t>(step.stream_position);
+  }
+  if (streams.proxy) {
+    streams.proxy->add(use_of(step.index, visit.rule, *visit.flow));
+    start.has_no_server = step.ends_lane;
+  } else {
+    enlist(streams, step, visit, start.is_turned);
+  }
+  return Drop::none;
+}
+
 // A datagram meets each function at its place. A segment meets a row at its last.
 Worker::Verdict Worker::start_streams(Transit& transit, const Step& step, const Visit& visit,
                                       StreamStart& start) {
   const Flow arrived = transit.headers.flow;
-  const bool is_used = visit.rule != step.skipping_case && !start.is_passed;
-  if (is_used && !start.streams) {
-    if (!has_room_for_streams()) {
-      start.is_passed = plan_->stream_limits.passes_beyond;
-      return {.drop = start.is_passed ? Drop::none : Drop::stream_limit};
-    }
-    start.streams = std::make_shared<SessionStreams>();
-    start.is_turned = comes_from_server(transit.packet, transit.headers);
+  const bool is_used = visit.rule != step.skipping_case;
+  if (const Drop drop = is_used ? enlist_for_first(transit, step, visit, start) : Drop::none;
+      drop != Drop::none) {
+    return {.drop = drop};
   }
-  if (is_used) {
-    enlist(*start.streams, step, visit, start.is_turned);
-  }
-  const bool has_row = start.streams && start.streams->rows.back().position == step.stream_position;
-  if (arrived.protocol == TCP ? !has_row || !step.ends_row : !is_used) {
+  const bool has_row = start.streams && !start.streams->rows.empty() &&
+                       start.streams->rows.back().position == step.stream_position;
+  if (!has_row || (arrived.protocol == TCP ? !step.ends_row && !start.has_no_server : !is_used)) {
     return {};
   }
   const size_t row = start.streams->rows.size() - 1;
@@ -85,7 +105,7 @@ Worker::Verdict Worker::start_streams(Transit& transit, const Step& step, const 
   if (drop != Drop::none) {
     raise_alerts(stage, cause);
     if (stage.rejects() || stage.context.fate == stream::Fate::reset) {
-      link_.reject(cause, transit.headers);
+      reject(transit);
     }
     return {.drop = drop, .ruling = blame(stage, drop, cause.size)};
   }

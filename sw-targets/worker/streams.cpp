@@ -9,6 +9,10 @@ void Worker::follow_streams(Transit& transit, Sessions::Ref ref, const Headers* 
   const std::shared_ptr<SessionStreams>& streams = sessions_->streams(ref);
   work_[(*sessions_)[ref].bucket] +=
       STREAM_PACKET_WORK + (transit.packet.size / STREAM_BYTES_PER_WORK);
+  if (streams->owner && ref % 2 == FORWARD && transit.owner == nullptr) [[unlikely]] {
+    output_.drop(transit.packet, Drop::session_clash);  // the client itself has taken the same port
+    return;
+  }
   carry(transit, ref, 0, quote);
   watch_timers(streams);
 }
@@ -19,10 +23,10 @@ void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Heade
   const SessionRecord& session = (*sessions_)[ref];
   const unsigned side = ref % 2;
   const std::span<const Step> steps = plan_->lanes[session.lane].later_steps[side];
-  const size_t rows = streams.rows.size();
+  const size_t rows = streams.row_count();
   const auto row_at = [&](size_t count) { return side == FORWARD ? count : rows - 1 - count; };
   const auto steps_before = [&](size_t count) {
-    const size_t position = std::min(streams.rows[row_at(count)].position, steps.size());
+    const size_t position = std::min(streams.position_of(row_at(count)), steps.size());
     return side == FORWARD ? position : steps.size() - position;
   };
   for (;; ++done) {
@@ -33,6 +37,10 @@ void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Heade
     }
     if (done == rows) {
       break;
+    }
+    if (row_at(done) == streams.rows.size()) {
+      give_to_proxy(transit, ref, quote);
+      return;
     }
     Emitter emitter(buffers_, emissions_, transit.packet, side, row_at(done));
     const Drop drop = run_stage(streams, row_at(done), transit, side, quote, emitter);
@@ -47,10 +55,17 @@ void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Heade
     carry_emissions(ref, emitter.first, &transit, quote);
     return;
   }
-  if (quote == nullptr) {
+  if (quote == nullptr && !streams.proxy) {
     sessions_->touch(ref, transit.headers.tcp_flags);
   }
-  send_on(transit, sessions_->egress(ref), sessions_->leaving(ref), quote);
+  if (streams.owner && side == REPLY) [[unlikely]] {
+    handoffs_.push_back({.packet = transit.packet,
+                         .owner = *streams.owner,
+                         .dialled = streams.forward,
+                         .is_answer = true});
+  } else {
+    send_on(transit, sessions_->egress(ref), sessions_->leaving(ref), quote);
+  }
 }
 
 Drop Worker::run_stage(SessionStreams& streams, size_t row, Transit& transit, unsigned side,
@@ -87,14 +102,14 @@ void Worker::end_in_stage(const Transit& transit, const SessionStreams& streams,
     return;
   }
   if (stage.rejects()) {
-    link_.reject(transit.packet, transit.headers);
+    reject(transit);
   }
   output_.drop(transit.packet, drop,
                streams.is_of_earlier_plan ? Ruling{} : blame(stage, drop, transit.packet.size));
 }
 
-Ruling Worker::blame(const stream::Stage& stage, Drop drop, uint32_t size) {
-  const stream::Use& use = stage.use(stage.context.author);
+Ruling Worker::blame(const stream::Row& row, Drop drop, uint32_t size) {
+  const stream::Use& use = row.use(row.context.author);
   if (drop != use.reason) {
     return {};
   }
@@ -132,15 +147,21 @@ void Worker::take_up(Transit& transit, const Emission& emission, const Flow& flo
 
 void Worker::carry_emissions(Sessions::Ref ref, size_t first, const Transit* cause,
                              const Headers* quote) {
-  const size_t rows = sessions_->streams(ref)->rows.size();
+  const SessionStreams& streams = *sessions_->streams(ref);
+  const size_t rows = streams.row_count();
   for (size_t next = first, end = emissions_.size(); next < end; ++next) {
     const Emission emission = emissions_[next];
+    if (emission.side == endpoint::DIALLED) [[unlikely]] {
+      hand_to_dialled(emission.packet, streams.forward);
+      continue;
+    }
     const bool goes_along = cause != nullptr && emission.side == ref % 2;
     Transit transit = goes_along ? *cause : Transit{};
     transit.detour = nullptr;
     transit.prefiltered = 0;
+    transit.owner = emission.side == FORWARD ? streams.owner.get() : nullptr;
     take_up(transit, emission, sessions_->flow(ref - (ref % 2) + emission.side));
-    const bool was_making = output_.set_making(!goes_along);
+    const bool was_making = output_.set_making(!goes_along || transit.owner != nullptr);
     carry(transit, ref - (ref % 2) + emission.side,
           emission.side == FORWARD ? emission.row + 1 : rows - emission.row,
           emission.kept_end != 0 ? quote : nullptr);
@@ -149,22 +170,39 @@ void Worker::carry_emissions(Sessions::Ref ref, size_t first, const Transit* cau
   emissions_.resize(first);
 }
 
-void Worker::raise_alerts(stream::Stage& stage, const Packet& cause) {
-  for (const stream::Alert& alert : std::exchange(stage.context.alerts, {})) {
-    const stream::Use& use = stage.use(alert.author);
-    const bool is_forward = stage.side_of(alert.direction) == FORWARD;
+void Worker::raise_alerts(stream::Row& row, bool is_turned, uint8_t reply_port,
+                          const Packet& cause) {
+  for (const stream::Alert& alert : std::exchange(row.context.alerts, {})) {
+    const stream::Use& use = row.use(alert.author);
+    const bool is_forward = (alert.direction == stream::TO_SERVER) != is_turned;
     Key key{};
     set_flow(key, is_forward ? use.flow : use.flow.reversed());
-    key.port = is_forward ? key.port : stage.reply_port();
+    key.port = is_forward ? key.port : reply_port;
     output_.alert(cause, {}, key, plan_->generation,
                   *use.label + '\n' + static_cast<char>(alert.kind) + alert.text);
   }
 }
 
 void Worker::watch_timers(const std::shared_ptr<SessionStreams>& streams) {
-  if (!streams->is_timed && streams->due() != stream::NEVER) {
-    streams->is_timed = true;
-    timed_.push_back(streams);
+  if (const uint64_t due = streams->due(); due < streams->alarm.time()) {
+    streams->alarm.set(timers_, due, streams);
+  }
+}
+
+void Worker::run_timers(Sessions::Ref ref, const Packet& cause, bool is_final) {
+  const SessionStreams& streams = *sessions_->streams(ref);
+  for (size_t row = 0; row < streams.rows.size(); ++row) {
+    stream::Stage& stage = *streams.rows[row].stage;
+    Emitter emitter(buffers_, emissions_, cause, FORWARD, row);
+    stage.context.core = context_.core;
+    stage.tick(emitter, is_final);
+    raise_alerts(stage, cause);
+    carry_emissions(ref, emitter.first, nullptr, nullptr);
+  }
+  if (streams.proxy && streams.proxy->due() == 0) {
+    sessions_->end(ref);
+  } else if (streams.proxy) {
+    work_with_proxy(ref, cause, &endpoint::Proxy::tick);
   }
 }
 
@@ -176,23 +214,19 @@ void Worker::tick(uint64_t now, uint64_t position, bool is_final) {
   Packet cause{};
   cause.time = now;
   cause.position = position;
-  for (const std::weak_ptr<SessionStreams>& item : std::exchange(timed_, {})) {
-    const std::shared_ptr<SessionStreams> streams = item.lock();
-    if (!streams) {
-      continue;
+  for (const std::weak_ptr<SessionStreams>& item : timers_.due_by(is_final ? stream::NEVER : now)) {
+    if (const std::shared_ptr<SessionStreams> streams = item.lock()) {
+      const Sessions::Ref ref =
+          is_final || streams->due() <= now ? find_session(streams->forward) : NONE;
+      if (ref != NONE) {
+        run_timers(ref, cause, is_final);
+      }
+      streams->alarm.clear();
+      watch_timers(streams);
     }
-    const Sessions::Ref ref =
-        is_final || streams->due() <= now ? find_session(streams->forward) : NONE;
-    for (size_t row = 0; ref != NONE && row < streams->rows.size(); ++row) {
-      stream::Stage& stage = *streams->rows[row].stage;
-      Emitter emitter(buffers_, emissions_, cause, FORWARD, row);
-      stage.context.core = context_.core;
-      stage.tick(emitter, is_final);
-      raise_alerts(stage, cause);
-      carry_emissions(ref, emitter.first, nullptr, nullptr);
-    }
-    streams->is_timed = false;
-    watch_timers(streams);
+  }
+  if (is_short_of_memory()) {
+    make_room_for_proxies(cause);
   }
 }
 

@@ -387,7 +387,7 @@ void Worker::act_on(const Transit& transit, const Step& step, Visit& visit, cons
                   plan_->generation, finding != nullptr ? *finding : "");
   }
   if (std::exchange(visit.rejects, false)) {
-    link_.reject(transit.packet, transit.headers, visit.answer);
+    reject(transit, visit.answer);
   }
 }
 

@@ -23,6 +23,9 @@ struct WorkerReport {
 
 class Worker {
  public:
+  // Without timers, its core may sleep for this long.
+  static constexpr uint64_t LONGEST_SLEEP = SECOND / 10;
+
   using HandOver = std::function<void(unsigned core, const Packet& packet)>;
 
   Worker(unsigned core, std::shared_ptr<const Plan> plan, const Deal& deal, const Buffers& buffers,
@@ -43,7 +46,12 @@ class Worker {
   void give_up_fragments() { expire_fragments(UINT64_MAX); }
   // streams.cpp. Runs their timers. With `is_final`, they send all that they still have.
   void tick(uint64_t now, uint64_t position, bool is_final = false);
-  [[nodiscard]] bool has_timers() const { return !timed_.empty() || round_.is_hasty; }
+  [[nodiscard]] bool has_timers() const {
+    return timers_.earliest() < now_ + LONGEST_SLEEP || round_.is_hasty || is_short_of_memory();
+  }
+  // dialling.cpp
+  [[nodiscard]] bool has_handoffs() const { return !handoffs_.empty(); }
+  void run_handoffs();
   [[nodiscard]] uint32_t sessions() const {
     return sessions_->size() + (earlier_sessions_ ? earlier_sessions_->size() : 0);
   }
@@ -97,7 +105,8 @@ class Worker {
     const Detour* detour = nullptr;
     Sessions::Ref guess = Sessions::NONE;
     stream::Cutting cutting{};
-    uint16_t prefiltered = 0;  // the note of the FPGA's matcher on its payload
+    uint16_t prefiltered = 0;     // the note of the FPGA's matcher on its payload
+    const Flow* owner = nullptr;  // if that session's proxy has sent it
 
     [[nodiscard]] Key key() const {
       return detour != nullptr && detour->datagram_key ? *detour->datagram_key
@@ -119,6 +128,7 @@ class Worker {
     bool is_turned = false;
     bool is_taken = false;   // a stage has it, and it goes on only to open the session
     bool is_passed = false;  // there was no room for them
+    bool has_no_server = false;
   };
 
   // worker.cpp: finding the session.
@@ -166,7 +176,8 @@ class Worker {
   // first_packet.cpp: packets of no session.
   void start(Transit& transit, uint32_t class_id);
   void take_local(const Transit& transit, uint8_t to);
-  void run_lane(Transit& transit, uint16_t lane, std::span<const uint32_t> cases);
+  Drop run_lane(Transit& transit, uint16_t lane, std::span<const uint32_t> cases);
+  void send_first(Transit& transit, const Lane& lane, const Flow& leaving, uint8_t egress);
   Verdict run_functions(Transit& transit, const Lane& lane, std::span<const uint32_t> cases,
                         Flow& flow, bool keeps, StreamStart& start);
   Sessions::Ref open(const Transit& transit, uint16_t lane, const Flow& leaving, uint8_t egress,
@@ -181,6 +192,8 @@ class Worker {
   stream::Stage& enlist(SessionStreams& streams, const Step& step, const Visit& visit,
                         bool is_turned);
   Verdict start_streams(Transit& transit, const Step& step, const Visit& visit, StreamStart& start);
+  Drop enlist_for_first(const Transit& transit, const Step& step, const Visit& visit,
+                        StreamStart& start);
   void go_on_with_first(Transit& transit, const Emitter& emitter, StreamStart& start);
   void attach_streams(Sessions::Ref ref, std::shared_ptr<SessionStreams> streams);
 
@@ -190,13 +203,43 @@ class Worker {
   Drop run_stage(SessionStreams& streams, size_t row, Transit& transit, unsigned side,
                  const Headers* quote, Emitter& emitter);
   void end_in_stage(const Transit& transit, const SessionStreams& streams, size_t row, Drop drop);
-  Ruling blame(const stream::Stage& stage, Drop drop, uint32_t size);
+  Ruling blame(const stream::Row& row, Drop drop, uint32_t size);
   static void take_up_kept(Transit& transit, uint32_t end);
   void take_up(Transit& transit, const Emission& emission, const Flow& flow);
   // Those from `first` on, which it then takes off the list.
   void carry_emissions(Sessions::Ref ref, size_t first, const Transit* cause, const Headers* quote);
-  void raise_alerts(stream::Stage& stage, const Packet& cause);
+  void raise_alerts(stream::Stage& stage, const Packet& cause) {
+    raise_alerts(stage, stage.is_turned(), stage.reply_port(), cause);
+  }
+  void raise_alerts(stream::Row& row, bool is_turned, uint8_t reply_port, const Packet& cause);
   void watch_timers(const std::shared_ptr<SessionStreams>& streams);
+  void run_timers(Sessions::Ref ref, const Packet& cause, bool is_final);
+
+  // proxying.cpp
+  class Surroundings;
+  using ProxyWork = std::function<void(endpoint::Proxy&, endpoint::Surroundings&)>;
+  // Sends on what comes of it.
+  void work_with_proxy(Sessions::Ref ref, const Packet& cause, const ProxyWork& work);
+  // Takes over the packet. `dialled` is given for an answer from a session that the proxy opened.
+  void give_to_proxy(const Transit& transit, Sessions::Ref ref, const Headers* quote,
+                     const Flow* dialled = nullptr);
+  [[nodiscard]] Offloads offloads_for(Sessions::Ref ref) const;
+  [[nodiscard]] bool is_short_of_memory() const;
+  void make_room_for_proxies(const Packet& cause);
+  Sessions::Ref find_stalled(uint64_t least_stall);
+
+  // dialling.cpp
+  endpoint::Fault find_way(Sessions::Ref ref, const Endpoint& to,
+                           const std::function<bool(const Flow&)>& is_taken, Flow& found);
+  Sessions::Ref find_proxy(const Flow& flow);
+  void hand_to_dialled(const Packet& packet, const Flow& owner);
+  void take_from_owner(Transit& transit, const Handoff& handoff);
+  void take_from_dialled(Transit& transit, const Handoff& handoff);
+  void reject(const Transit& transit, const IcmpError* error = nullptr) {
+    if (transit.owner == nullptr) {
+      link_.reject(transit.packet, transit.headers, error);
+    }
+  }
 
   // joining.cpp
   bool is_for_streams(const Transit& transit);
@@ -227,7 +270,6 @@ class Worker {
   Migrant send_away(Sessions::Ref ref);
   // For a session that goes on elsewhere, whose copy on the standby must stay.
   void end_untold(Sessions& sessions, Sessions::Ref ref);
-  void forget_untimed();
   // Gives false if they are pinned.
   bool write_streams(Migrant& migrant) const;
   [[nodiscard]] std::shared_ptr<SessionStreams> read_streams(std::string_view bytes) const;
@@ -291,6 +333,7 @@ class Worker {
   HandOver hand_over_;
   Mappings mappings_;
   CoreContext context_;
+  Timers timers_;
   std::unique_ptr<Sessions> sessions_;
   Fragments fragments_;
   std::vector<Tally> cases_;
@@ -301,7 +344,8 @@ class Worker {
 
   stream::Joiner joiner_;
   std::vector<Emission> emissions_;
-  std::vector<std::weak_ptr<SessionStreams>> timed_;
+  std::vector<Handoff> handoffs_;
+  Sessions::Ref eviction_hand_ = 0;
   std::string cleared_;
   uint32_t datagram_id_ = 0;
   bool is_successor_ = false;  // the SYN at hand has ended a session with streams

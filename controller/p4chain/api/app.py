@@ -16,7 +16,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from p4chain import __version__
-from p4chain.api import changing, looking, monitoring, problems, scaling
+from p4chain.api import caching, changing, looking, monitoring, problems, scaling
 from p4chain.api.access import Access
 from p4chain.api.guard import Guard
 from p4chain.api.metrics import Metrics
@@ -44,8 +44,8 @@ def make_app(controller: Controller, watches: Watches) -> FastAPI:
     )
     app.state.controller, app.state.watches, app.state.is_stopping = controller, watches, False
     problems.answer_with_problems(app)
-    for router in (changing.router, looking.router, scaling.router, monitoring.router):
-        app.include_router(router, prefix="/v1")
+    for routes in (changing, looking, scaling, monitoring, caching):
+        app.include_router(routes.router, prefix="/v1")
     app.mount("/static", StaticFiles(directory=WEB))
 
     @app.get("/", include_in_schema=False)

@@ -19,7 +19,7 @@ from p4chain.config.options import SECOND, parse_duration
 from p4chain.config.source import Source
 from p4chain.errors import InputError, Location, quoted
 from p4chain.functions.base import Json
-from p4chain.functions.keys import without_keys
+from p4chain.functions.hiding import without_secrets
 from p4chain.match import rules
 from p4chain.service import changes, controller, edits, views
 from p4chain.service.controller import Controller
@@ -154,7 +154,7 @@ def _bundle(source: Source) -> models.Bundle:
     return models.Bundle.model_construct(
         name=source.name,
         text=source.text,
-        files={name: without_keys(text) for name, text in source.files.items()},
+        files={name: without_secrets(text) for name, text in source.files.items()},
     )
 
 
@@ -173,7 +173,7 @@ def replace_bundle(bundle: models.Bundle, changing: Changing) -> Json:
     source = Source(bundle.name, clean(bundle.name, bundle.text, MAX_FILE_BYTES), files)
 
     def keeping_hidden_keys(current: Source, _: Config) -> Source:
-        same = {n: t for n, t in current.files.items() if files.get(n) == without_keys(t)}
+        same = {n: t for n, t in current.files.items() if files.get(n) == without_secrets(t)}
         return replace(source, files=files | same)
 
     return changing.edit(keeping_hidden_keys)

@@ -1,4 +1,4 @@
-"""`p4chain function`: starts and builds stream functions of your own."""
+"""`p4chain function`: starts and builds stream functions and services of your own."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import typer
 
 from p4chain.errors import Failure, InputError, Location
 
-app = typer.Typer(help="Write a stream function of your own.", no_args_is_help=True)
+app = typer.Typer(help="Write a stream function or a service of your own.", no_args_is_help=True)
 
 # Without unique symbols, a new build can be loaded beside the old.
 _FLAGS = (
@@ -33,14 +33,20 @@ def _package() -> Path:
 
 
 @app.command()
-def new(name: Annotated[str, typer.Argument(show_default=False)]) -> None:
-    """Write NAME.cpp from the template."""
+def new(
+    name: Annotated[str, typer.Argument(show_default=False)],
+    service: Annotated[
+        bool, typer.Option("--service", help="One that ends connections: an echo server.")
+    ] = False,
+) -> None:
+    """Write NAME.cpp from a template."""
     from p4chain.functions.plugin import parse_name
 
     path = Path(f"{parse_name(name.removesuffix('.cpp'))}.cpp")
     try:
         with path.open("x") as file:
-            file.write((_package() / "function_template.cpp").read_text())
+            template = "service_template.cpp" if service else "function_template.cpp"
+            file.write((_package() / template).read_text())
     except OSError as error:
         cause = f"cannot write it: {error.strerror}"
         raise InputError(cause, "choose another name or folder", Location(str(path))) from None

@@ -289,6 +289,26 @@ def monitor(
     _show(monitors, as_json, say_monitors)
 
 
+def cache(
+    purge: Annotated[
+        str | None, typer.Option(metavar="URL", help="Forget it. A last * takes any rest.")
+    ] = None,
+    chain: Annotated[str | None, typer.Option(metavar="NAME", help="Only its caches.")] = None,
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """Show what the caches hold, or purge them."""
+    client = _connect(api, token_file, ca)
+    if purge is not None:
+        _show(client.call("DELETE", "caches", url=purge, chain=chain), as_json, screens.say_purge)
+    elif (caches := client.call("GET", "caches", chain=chain)) or as_json:
+        _show(caches, as_json, screens.say_caches)
+    else:
+        raise InputError("there is no cache", "add '- cache' to a chain's functions")
+
+
 def _path(folder: str, name: str) -> str:
     return f"{folder}/" + quote(name, safe="").replace(".", "%2E")
 
@@ -307,5 +327,6 @@ def add_commands(app: typer.Typer) -> None:
         scale,
         drain,
         monitor,
+        cache,
     ):
         app.command()(command)

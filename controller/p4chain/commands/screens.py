@@ -181,3 +181,13 @@ def say_trace(record: Json) -> None:
         )
     )
     say_table(rows)
+
+
+def say_purge(answer: Json) -> None:
+    say(f"Purged {counted(answer['purged'], 'response')}.")
+
+
+def say_caches(caches: list[Json]) -> None:
+    for cache in caches:
+        say(f"{cache['function']} of {cache['chain']}, line {cache['line']}")
+        say_table((cache[name], name) for name in list(cache)[4:])

@@ -32,6 +32,8 @@ def stream_layers(chain: Chain, classes: list[TrafficClass]) -> Iterator[str]:
         if levels:
             names = ", ".join(function.name for function in row)
             yield f"TCP layer for {names}: {' or '.join(n.name.lower() for n in sorted(levels))}"
+    if ending := [function for function in chain.functions if function.ends_connections]:
+        yield f"TCP end point for {', '.join(own.name for own in ending)}, and what reads after it"
 
 
 def places(function: Function, position: int, classes: list[TrafficClass], plan: Plan) -> list[str]:

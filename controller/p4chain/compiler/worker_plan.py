@@ -20,6 +20,7 @@ from p4chain.compiler.session_block import lay_out
 from p4chain.compiler.tenants import Group, port_groups
 from p4chain.config.lanes import Lane
 from p4chain.config.ports import Port
+from p4chain.config.tcp import TcpOptions
 from p4chain.functions.base import Function, Json
 from p4chain.functions.keys import SUITES, Association
 from p4chain.layout import FIRST_PLANNED_CLASS, MAX_PORTS, NO_PORT
@@ -61,6 +62,12 @@ def common_plan(plan: Plan, links: Sequence[tuple[int, int]] = ()) -> Json:
         "session_limit": config.sessions.limit,
         "timeouts": config.sessions.timeouts.seconds(),
         "streams": dict(config.streams),
+        "tcp": {
+            "classifier": classifier(own.match for own in config.tcp),
+            "classes": [
+                own.for_workers() for own in (*(c.options for c in config.tcp), TcpOptions())
+            ],
+        },
         "ports": ports,
         "routes": [
             {
@@ -146,6 +153,9 @@ def _function(plan: Plan, function: Function) -> Json:
         "every_packet": function.every_packet,
         "awaits_answer": function.awaits_answer,
         "reads_streams": function.reads_streams,
+        "ends_connections": function.ends_connections,
+        "ends_lane": function.ends_lane,
+        "dials": function.dials,
         "reads_addresses": function.reads_addresses,
         "exits": [
             NO_PORT if (out := exits.get(port)) is None else out for port in range(MAX_PORTS)

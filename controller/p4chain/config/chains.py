@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from p4chain.addresses import Address, Network, Service
 from p4chain.config.options import SECOND, Duration, Lowered, Options, problem
 from p4chain.config.ports import Topology
+from p4chain.config.tcp import TcpClass
 from p4chain.errors import Location, Notice
 from p4chain.functions.base import Function
 from p4chain.functions.pools import Pool
@@ -48,6 +49,7 @@ class StreamOptions(Options):
     on_limit: Annotated[Literal["close", "pass"], Lowered] = "close"
     wait: Duration = 2 * SECOND
     checksums: bool = True
+    backlog: int = Field(default=4096, ge=0, le=1 << 24)
 
 
 class CoreLimits(Options):
@@ -95,6 +97,7 @@ class Config:
     warnings: tuple[Notice, ...]
     memo: Memo = field(compare=False, repr=False)
     cores: CoreLimits | None = None  # of the chains that have none of their own
+    tcp: tuple[TcpClass, ...] = ()
 
     @property
     def has_replicas(self) -> bool:

@@ -14,10 +14,12 @@ from p4chain.config.chains import Chain, Config, Cores, Replicas, SessionOptions
 from p4chain.config.document import Node, parse_yaml, tab_widths
 from p4chain.config.options import Name, OneOrMore, Options
 from p4chain.config.ports import Port, Topology, read_topology
+from p4chain.config.tcp import TcpOptions, read_tcp_classes
 from p4chain.errors import InputError, Notice, quoted, suggest
 from p4chain.functions import FUNCTIONS
 from p4chain.functions.base import Files, Function, Place, read_expression
 from p4chain.functions.ipsec import check_tunnels
+from p4chain.functions.socks import check_firewalls
 from p4chain.match import rules
 from p4chain.match.fields import OwnFields
 from p4chain.memo import Memo
@@ -35,6 +37,7 @@ class FileOptions(Options):
     chains: OneOrMore[Any]
     sessions: SessionOptions = SessionOptions()
     streams: StreamOptions = StreamOptions()
+    tcp: OneOrMore[TcpOptions] = []
     cores: Cores | None = None
     replicas: Replicas = 1
 
@@ -110,6 +113,8 @@ def _config(root: Node, files: Files, fields: OwnFields, earlier: Config | None)
     for node in _items(root.at("chains"), MAX_CHAINS, "chains"):
         chains.append(_chain(node, chains, topology, files, warnings, memo, options.replicas))
     check_tunnels([chain.functions for chain in chains])
+    check_firewalls([chain.functions for chain in chains], warnings)
+    tcp = read_tcp_classes(options.tcp, root.at("tcp"), topology, warnings)
     return Config(
         topology,
         tuple(chains),
@@ -118,6 +123,7 @@ def _config(root: Node, files: Files, fields: OwnFields, earlier: Config | None)
         tuple(warnings),
         memo,
         options.cores,
+        tcp,
     )
 
 
@@ -153,9 +159,8 @@ def _chain(
     functions: list[Function] = []
     first_index = sum(len(chain.functions) for chain in earlier)
     for kind, settings in listed:
-        place = Place(
-            first_index + len(functions), name, exits, topology, settings, files, warnings, memo
-        )
+        index, before = first_index + len(functions), tuple(functions)
+        place = Place(index, name, exits, topology, settings, files, warnings, memo, before)
         functions.append(kind(place))
     return Chain(
         name,

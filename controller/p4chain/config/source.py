@@ -61,6 +61,6 @@ def _named_files(root: Node) -> Iterator[tuple[str, Location]]:
     for chain in root.at("chains").children.values():
         for item in chain.at("functions").children.values():
             for options in item.children.values():
-                if (named := options.at("file")) is not options:
-                    files = named.children.values() or [named]
+                for named in map(options.at, ("file", "ca")):
+                    files = [] if named is options else named.children.values() or [named]
                     yield from ((file.text, file.where) for file in files if file.text)

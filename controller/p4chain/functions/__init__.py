@@ -2,6 +2,7 @@
 
 from p4chain.functions.balance import Balance
 from p4chain.functions.base import Function
+from p4chain.functions.cache import Cache
 from p4chain.functions.count import Count
 from p4chain.functions.firewall import Firewall
 from p4chain.functions.http import Http
@@ -12,6 +13,8 @@ from p4chain.functions.monitor import Monitor
 from p4chain.functions.nat import Nat
 from p4chain.functions.plugin import Plugin
 from p4chain.functions.replace import Replace
+from p4chain.functions.socks import Socks
+from p4chain.functions.tls import Tls
 
 FUNCTIONS: dict[str, type[Function]] = {
     function.kind: function
@@ -25,6 +28,9 @@ FUNCTIONS: dict[str, type[Function]] = {
         Ips,
         Replace,
         Http,
+        Tls,
+        Cache,
+        Socks,
         Monitor,
         Plugin,
     )

@@ -70,6 +70,7 @@ class Place:
     files: Files
     warnings: list[Notice]
     memo: Memo
+    earlier: tuple[Function, ...] = ()  # in its chain
 
     @property
     def routed(self) -> bool:
@@ -115,6 +116,11 @@ class Function(ABC):
     reads_addresses = False
     # Whether it is a `StreamFunction`.
     reads_streams = False
+    # Whether it is an end point of its sessions' connections; whether it is their server, so that
+    # no later function meets them; and whether it opens others, which then pass it by.
+    ends_connections = False
+    ends_lane = False
+    dials = False
     # The size of its part of the session block.
     state_bytes = 0
     # After a change, that part is kept if this is the same and not empty.

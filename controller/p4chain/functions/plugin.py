@@ -1,4 +1,4 @@
-"""`plugin`: a stream function of your own.
+"""`plugin`: a stream function or a service of your own.
 
 A chain file names it, and gives no path: whoever may change chains cannot thereby run any file.
 """
@@ -18,7 +18,7 @@ from typing import Annotated
 from pydantic import Field
 
 from p4chain.cache import cache_folder
-from p4chain.config.options import parsed_by
+from p4chain.config.options import OneOrMore, ServiceText, parsed_by
 from p4chain.errors import InputError, quoted
 from p4chain.functions.base import FunctionOptions, Json, Place
 from p4chain.functions.streaming import Direction, Layer, Level, StreamFunction
@@ -32,6 +32,14 @@ class _Export(ctypes.Structure):
     _fields_ = (
         ("version", c_uint32),
         ("level", c_uint8),
+        ("make", CFUNCTYPE(c_void_p, POINTER(c_char_p), c_char_p)),
+        ("destroy", CFUNCTYPE(None, c_void_p)),
+    )
+
+
+class _ServiceExport(ctypes.Structure):
+    _fields_ = (
+        ("version", c_uint32),
         ("make", CFUNCTYPE(c_void_p, POINTER(c_char_p), c_char_p)),
         ("destroy", CFUNCTYPE(None, c_void_p)),
     )
@@ -54,6 +62,7 @@ class PluginOptions(FunctionOptions):
     load: Annotated[str, parsed_by(parse_name)]
     layer: Layer = Field("tcp", alias="in")
     direction: Direction = "both"
+    service: OneOrMore[ServiceText] = []
     options: dict[str, str] = {}
 
 
@@ -79,12 +88,28 @@ class Plugin(StreamFunction):
                 f"cannot load {options.load}: {error}", fix, place.where("load")
             ) from None
         self._try_options(export, options.load)
-        self._level = Level(export.level)
         named = options.model_copy(update={"name": options.name or options.load})
+        if isinstance(export, _ServiceExport):
+            self._take_service(named)
+            return
+        if options.service:
+            cause = f"{options.load} is a stream function, and cannot be a server"
+            raise InputError(cause, "choose its traffic with 'match'", place.where("service"))
+        self._level = Level(export.level)
         level = Level.RESIZED if self.layer == "http" else self._level
         self.serve(named, f"{options.load} in {self.layer}", level)
 
-    def _try_options(self, export: _Export, name: str) -> None:
+    def _take_service(self, options: PluginOptions) -> None:
+        if (self.layer, self.direction) != ("tcp", "both"):
+            cause = f"{options.load} is a service, and takes whole TCP connections"
+            raise InputError(cause, "remove 'in' and 'direction'", self.where)
+        self._level, self.dials = Level.RESIZED, True
+        if options.service:
+            self.listen(options, options.load, options.service)
+        else:
+            self.end_connections(options, options.load)
+
+    def _try_options(self, export: _Export | _ServiceExport, name: str) -> None:
         words = (c_char_p * (len(self._words) + 1))(*self._words, None)
         if made := export.make(words, error := ctypes.create_string_buffer(_ERROR_BYTES)):
             export.destroy(made)
@@ -97,6 +122,7 @@ class Plugin(StreamFunction):
             "path": str(self._path),
             "digest": self._digest,  # so that a new build is loaded anew
             "level": self._level,
+            "is_service": self.ends_connections,
             "options": [word.decode() for word in self._words],
         }
 
@@ -108,11 +134,15 @@ def _find(name: str) -> Path:
     raise InputError(cause, f"build it with: p4chain function build {name}.cpp")
 
 
-def _load(path: Path) -> _Export:
+def _load(path: Path) -> _Export | _ServiceExport:
     # The loader would take a new build under the old name for the one that it has.
     with tempfile.NamedTemporaryFile(suffix=".so", dir=cache_folder()) as copy:
         library = ctypes.CDLL(str(shutil.copyfile(path, copy.name)))
-    export = _Export.in_dll(library, "p4chain_function")
-    if export.version != INTERFACE_VERSION or export.level > Level.RESIZED:
+    export = (
+        _ServiceExport.in_dll(library, "p4chain_service")
+        if hasattr(library, "p4chain_service")
+        else _Export.in_dll(library, "p4chain_function")
+    )
+    if export.version != INTERFACE_VERSION or getattr(export, "level", 0) > Level.RESIZED:
         raise ValueError("it is for another version of p4chain")
     return export

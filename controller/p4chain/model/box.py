@@ -216,6 +216,9 @@ class Model:
                 session.views.append(key := self._with_exit(key, lane))
                 if not function.awaits_answer:
                     key = self._visit(journey, function, key, session if keeps else None)
+                if function.ends_lane and not function.cases[self.steps[-1].case].skips:
+                    self._emit(Event(packet.position, Kind.ANSWERED))
+                    return
             session.views.append(key := self._with_exit(key, lane))
             if key["to"] == NO_PORT:
                 raise Dropped("no_route")

@@ -12,7 +12,7 @@ from p4chain.compiler.fates import Difference, Fate, differences
 from p4chain.compiler.plan import Plan
 from p4chain.config.source import Source
 from p4chain.functions.base import Json
-from p4chain.functions.keys import without_keys
+from p4chain.functions.hiding import without_secrets
 from p4chain.layout import ICMP, ICMP6, TCP
 from p4chain.match.fields import OWN_SLOTS, describe
 from p4chain.runtime.encoding import Encoder
@@ -92,7 +92,7 @@ def _text_diff(old: Source, new: Source) -> Iterator[str]:
         (n, old.files.get(n, ""), new.files.get(n, "")) for n in sorted({*old.files, *new.files})
     ]
     for name, before, after in pairs:
-        lines = without_keys(before).splitlines(), without_keys(after).splitlines()
+        lines = without_secrets(before).splitlines(), without_secrets(after).splitlines()
         if lines[0] == lines[1] and before.split() != after.split():
             lines[1].append("(the keys differ)")
         yield from difflib.unified_diff(*lines, "live", name, n=1, lineterm="")

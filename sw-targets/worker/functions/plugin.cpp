@@ -1,9 +1,10 @@
-// A stream function from a library of the user's.
+// A stream function or a service from a library of the user's.
 #include <dlfcn.h>
 #include <sys/mman.h>
 
 #include <fstream>
 
+#include "p4chain_dpdk/service.hpp"
 #include "ports/descriptor.hpp"
 #include "worker/functions/registry.hpp"
 #include "worker/functions/streaming.hpp"
@@ -11,13 +12,17 @@
 namespace p4chain {
 namespace {
 
-class Plugin final : public stream::StreamFunction {
+template <typename Export, typename Made>
+class Loaded {
  public:
-  explicit Plugin(const Json& options) {
+  Loaded(const Json& options, const char* symbol) {
     load_copy(options.at("path"));
-    const auto* own = static_cast<const stream::Export*>(dlsym(library_.get(), "p4chain_function"));
-    if (own == nullptr || own->version != stream::Export::VERSION ||
-        own->level != options.at("level")) {
+    const auto* own = static_cast<const Export*>(dlsym(library_.get(), symbol));
+    bool is_same = own != nullptr && own->version == Export::VERSION;
+    if constexpr (requires { own->level; }) {
+      is_same = is_same && own->level == options.at("level");
+    }
+    if (!is_same) {
       throw std::invalid_argument(options.at("path").get<std::string>() +
                                   " is not the library that the controller has");
     }
@@ -33,9 +38,10 @@ class Plugin final : public stream::StreamFunction {
     }
   }
 
-  [[nodiscard]] std::unique_ptr<stream::Handler> open(
-      const stream::Connection& connection) const override {
-    return function_->open(connection);
+  // It keeps the library loaded.
+  static std::shared_ptr<const Made> from(const Json& options, const char* symbol) {
+    const auto loaded = std::make_shared<Loaded>(options, symbol);
+    return {loaded, loaded->function_.get()};
   }
 
  private:
@@ -59,15 +65,20 @@ class Plugin final : public stream::StreamFunction {
   }
 
   std::unique_ptr<void, int (*)(void*)> library_{nullptr, dlclose};
-  std::unique_ptr<stream::StreamFunction, void (*)(stream::StreamFunction*)> function_{nullptr,
-                                                                                       nullptr};
+  std::unique_ptr<Made, void (*)(Made*)> function_{nullptr, nullptr};
 };
 
 }  // namespace
 
 std::unique_ptr<Function> make_plugin(const FunctionSetup& setup) {
-  return std::make_unique<Streaming>(setup.options, std::make_shared<Plugin>(setup.options),
-                                     Drop::stream, true);
+  const Json& options = setup.options;
+  if (options.at("is_service")) {
+    return std::make_unique<Streaming>(
+        options, Loaded<endpoint::Export, endpoint::Service>::from(options, "p4chain_service"));
+  }
+  return std::make_unique<Streaming>(
+      options, Loaded<stream::Export, stream::StreamFunction>::from(options, "p4chain_function"),
+      Drop::stream, true);
 }
 
 }  // namespace p4chain

@@ -11,11 +11,12 @@ namespace p4chain {
 
 using FunctionFactory = std::unique_ptr<Function>(const FunctionSetup&);
 
-FunctionFactory make_balance, make_count, make_firewall, make_http, make_ips, make_ipsec,
-    make_limit, make_monitor, make_nat, make_plugin, make_replace;
+FunctionFactory make_balance, make_cache, make_count, make_firewall, make_http, make_ips,
+    make_ipsec, make_limit, make_monitor, make_nat, make_plugin, make_replace, make_socks, make_tls;
 
 inline constexpr auto FUNCTIONS = std::to_array<std::pair<std::string_view, FunctionFactory*>>({
     {"balance", make_balance},
+    {"cache", make_cache},
     {"count", make_count},
     {"firewall", make_firewall},
     {"http", make_http},
@@ -26,6 +27,8 @@ inline constexpr auto FUNCTIONS = std::to_array<std::pair<std::string_view, Func
     {"nat", make_nat},
     {"plugin", make_plugin},
     {"replace", make_replace},
+    {"socks", make_socks},
+    {"tls", make_tls},
 });
 
 }  // namespace p4chain

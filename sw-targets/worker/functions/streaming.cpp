@@ -68,6 +68,11 @@ Streaming::Streaming(const Json& options, std::shared_ptr<const stream::HttpFunc
   use_.http = std::move(function);
 }
 
+Streaming::Streaming(const Json& options, std::shared_ptr<const endpoint::Service> service)
+    : Streaming(options) {
+  use_.service = std::move(service);
+}
+
 stream::Use Streaming::stream_use(uint32_t rule) const {
   stream::Use use = use_;
   use.level = levels_[rule];

@@ -7,11 +7,12 @@
 
 namespace p4chain {
 
-class Streaming final : public Function {
+class Streaming : public Function {
  public:
   Streaming(const Json& options, std::shared_ptr<const stream::StreamFunction> function,
             Drop reason = Drop::stream, bool is_pinned = false);
   Streaming(const Json& options, std::shared_ptr<const stream::HttpFunction> function);
+  Streaming(const Json& options, std::shared_ptr<const endpoint::Service> service);
 
   Drop visit(Visit& /*visit*/) override { return Drop::none; }
   [[nodiscard]] stream::Use stream_use(uint32_t rule) const override;

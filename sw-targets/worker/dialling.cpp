@@ -1,0 +1,148 @@
+// A proxy's connection to a host of its own choice is a session like any other, in the same lane
+// and bucket and from its client's address. The two know each other only by their flows.
+#include "endpoint/cookies.hpp"
+#include "worker/worker.hpp"
+
+namespace p4chain {
+namespace {
+
+// Those that Linux's own clients use come last.
+constexpr uint32_t FIRST_DIAL_PORT = 1024;
+constexpr uint32_t QUIET_PORTS = 32768 - FIRST_DIAL_PORT;
+
+bool is_another_host(uint8_t family, const Address& address) {
+  const uint64_t first = address.high >> 56U;
+  return family == FAMILY_IPV6
+             ? first != 0 && first < 0xFE
+             : first != 0 && first != 127 && first < 224 && address.high >> 48U != 0xA9FE;
+}
+
+endpoint::Fault fault_of(Drop drop) {
+  const bool is_denied = drop == Drop::firewall || drop == Drop::ips || drop == Drop::blocked ||
+                         drop == Drop::stream || drop == Drop::limit;
+  return is_denied ? endpoint::Fault::forbidden : endpoint::Fault::unreachable;
+}
+
+}  // namespace
+
+endpoint::Fault Worker::find_way(Sessions::Ref ref, const Endpoint& to,
+                                 const std::function<bool(const Flow&)>& is_taken, Flow& found) {
+  found = sessions_->flow(ref);
+  if (to.port == 0 || !is_another_host(found.family, to.address) ||
+      plan_->topology.is_own(found.family, to.address)) {
+    return endpoint::Fault::forbidden;
+  }
+  // The answers would go to the bucket's new server, which knows nothing of them.
+  if (deal_.keepers[found.bucket] == ELSEWHERE) {
+    return endpoint::Fault::unreachable;
+  }
+  found.dst = to.address;
+  found.dst_port = to.port;
+  const auto is_free = [&] {
+    const Sessions::Ref other = sessions_->find(found);
+    return (other == NONE || (*sessions_)[other].is_closed()) && !is_taken(found) &&
+           (!earlier_sessions_ || earlier_sessions_->find(found) == NONE) &&
+           std::ranges::find(handoffs_, found, &Handoff::dialled) == handoffs_.end();
+  };
+  const uint64_t start = endpoint::Secrets(found, !link_.topology().is_live).hash(now_) >> 1U;
+  for (uint32_t turn = 0; FIRST_DIAL_PORT + turn <= UINT16_MAX; ++turn) {
+    found.src_port = static_cast<uint16_t>(
+        FIRST_DIAL_PORT + (turn < QUIET_PORTS ? (start + turn) % QUIET_PORTS : turn));
+    if (plan_->steering.bucket_of(found) == found.bucket && is_free()) {
+      return endpoint::Fault::none;
+    }
+  }
+  return endpoint::Fault::unreachable;
+}
+
+void Worker::hand_to_dialled(const Packet& packet, const Flow& owner) {
+  Headers headers;
+  parse_frame(packet.data, packet.size, headers);
+  Flow dialled = owner;
+  dialled.set_ends(headers.flow.ends());
+  handoffs_.push_back({.packet = packet, .owner = owner, .dialled = dialled, .is_answer = false});
+}
+
+void Worker::run_handoffs() {
+  const bool was_making = output_.set_making(true);
+  while (!handoffs_.empty()) {
+    for (const Handoff& handoff : std::exchange(handoffs_, {})) {
+      Transit transit{.packet = handoff.packet};
+      parse_frame(transit.packet.data, transit.packet.size, transit.headers);
+      arrive_at(transit, handoff.owner.port, handoff.owner.bucket);
+      if (handoff.is_answer) {
+        take_from_dialled(transit, handoff);
+      } else {
+        transit.owner = &handoff.owner;
+        take_from_owner(transit, handoff);
+      }
+    }
+  }
+  output_.set_making(was_making);
+}
+
+void Worker::take_from_owner(Transit& transit, const Handoff& handoff) {
+  const bool is_syn = (transit.headers.tcp_flags & (SYN | ACK)) == SYN;
+  Sessions::Ref ref = find_session(handoff.dialled);
+  if (ref != NONE && is_syn && (*sessions_)[ref].is_closed()) {
+    sessions_->end(std::exchange(ref, NONE));
+  }
+  const Flow* known =
+      ref != NONE && (*sessions_)[ref].has_streams ? sessions_->streams(ref)->owner.get() : nullptr;
+  if (known != nullptr && *known == handoff.owner) {
+    follow_streams(transit, ref, nullptr);
+    return;
+  }
+  endpoint::Fault fault = endpoint::Fault::reset;
+  if (const Sessions::Ref owner = find_session(handoff.owner);
+      ref == NONE && is_syn && owner != NONE) {
+    const Drop drop = run_lane(transit, (*sessions_)[owner].lane, {});
+    if (drop == Drop::none) {
+      return;
+    }
+    fault = fault_of(drop);
+  } else {
+    output_.drop(transit.packet, Drop::stream_reset);
+  }
+  if (const Sessions::Ref owner = find_proxy(handoff.owner); owner != NONE) {
+    work_with_proxy(owner, handoff.packet, [&](endpoint::Proxy& proxy, auto& around) {
+      proxy.fail_dial(handoff.dialled, fault, around);
+    });
+  }
+}
+
+Sessions::Ref Worker::find_proxy(const Flow& flow) {
+  const Sessions::Ref ref = find_session(flow);
+  return ref != NONE && (*sessions_)[ref].has_streams && sessions_->streams(ref)->proxy ? ref
+                                                                                        : NONE;
+}
+
+void Worker::take_from_dialled(Transit& transit, const Handoff& handoff) {
+  const std::optional<Headers> quote = transit.headers.flow.is_icmp_error()
+                                           ? parse_quote(transit.packet.data, transit.headers)
+                                           : std::nullopt;
+  const Sessions::Ref owner = find_proxy(handoff.owner);
+  if (owner != NONE && sessions_->streams(owner)->proxy->has_dialled(handoff.dialled)) {
+    give_to_proxy(transit, owner, quote ? &*quote : nullptr, &handoff.dialled);
+    return;
+  }
+  // Nobody is left to read it, so the server is told.
+  const Sessions::Ref ref = find_session(handoff.dialled);
+  if (ref != NONE && (*sessions_)[ref].has_streams &&
+      (transit.headers.tcp_flags & (ACK | RST)) == ACK) {
+    const stream::Segment segment(transit.packet.data, transit.headers);
+    stream::Envelope arrived;
+    stream::Envelope back;
+    arrived.learn(segment);
+    back.mirror(arrived);
+    back.flow = handoff.dialled;
+    Emitter emitter(buffers_, emissions_, transit.packet, FORWARD, 0);
+    emit_segment(back, {.seq = segment.ack, .flags = RST}, emitter, endpoint::DIALLED);
+    for (; emissions_.size() > emitter.first; emissions_.pop_back()) {
+      hand_to_dialled(emissions_.back().packet, handoff.owner);
+    }
+  }
+  output_.drop(transit.packet, Drop::stream_reset);
+}
+
+}  // namespace p4chain
