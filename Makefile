@@ -55,7 +55,7 @@ test-long: all sanitized
 	$(PYTEST) -m long
 	$(MAKE) fuzz
 
-# Each of ONLY (tcp, http, rules) runs FOR so many seconds.
+# Each of ONLY (tcp, endpoint, http, rules) runs FOR so many seconds.
 fuzz: all .venv/dev
 	@tools/system-packages $(FUZZ_PACKAGES)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[build,fuzz]'
@@ -72,7 +72,8 @@ lint: all .venv/dev generated
 	@! grep -n 'ranges::copy' $(CXX_FILES) || { echo 'gcc 12 does that byte by byte: use std::copy_n'; exit 1; }
 	ls build/sanitize/CMakeFiles/*native*.dir/Unity/*.cxx build/sanitize/CMakeFiles/data_plane.dir/Unity/*.cxx | \
 		xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
-	ls fpga/p4chain_fpga/simulation/harness.cpp bench/*.cpp sw-targets/p4chain_dpdk/*.cpp tests/fuzz/*.cpp | \
+	ls fpga/p4chain_fpga/simulation/harness.cpp bench/*.cpp sw-targets/p4chain_dpdk/*.cpp tests/fuzz/*.cpp \
+		tests/services/*.cpp | \
 		xargs -P $(JOBS) -I % $(BIN)/clang-tidy --quiet % -- -std=c++20 \
 		-Isw-targets -Isw-targets/p4chain_dpdk -Ibuild/sanitize $(DPDK_HEADERS)
 	$(BIN)/clang-tidy --quiet --checks=-modernize-* sw-targets/p4chain_xdp/*.c -- -target bpf -O2 \

@@ -12,11 +12,13 @@ from pathlib import Path
 
 from bench import beside_linux, fabric, scenarios
 from bench.balancing import balancing
+from bench.caching import caching
 from bench.chain import write_chain_file
 from bench.change_time import change_seconds
 from bench.checks import WrongResult
 from bench.contenders.balancers import BALANCERS
 from bench.contenders.base import Ports
+from bench.contenders.caches import CACHES
 from bench.elastic import elastic
 from bench.figures import TABLE_HEAD, Figure, ratios, share, spread
 from bench.interfaces import following, interfaces
@@ -104,6 +106,7 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
     "flood": beside_linux.flood,
     "idle": beside_linux.idle,
     "http": balancing,
+    "cache": caching,
     "load": _load,
     "large-load": _large_load,
     "change": _change,
@@ -118,7 +121,7 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    rivals = dict.fromkeys([*CONTENDERS, *(balancer.name for balancer in BALANCERS)])
+    rivals = dict.fromkeys([*CONTENDERS, *(box.name for box in (*BALANCERS, *CACHES))])
     parser.add_argument("--shared", type=Path, default=SHARED)
     parser.add_argument("--rules", default=Work.rules, help="the ClassBench set for throughput")
     parser.add_argument("--rounds", type=int, default=9)

@@ -47,7 +47,7 @@ class Tools:
     needs_root: ClassVar[bool] = True
 
 
-def _get(host: Host, address: str, path: str) -> str:
+def get(host: Host, address: str, path: str) -> str:
     with contextlib.closing(http.client.HTTPConnection(address, timeout=5)) as connection:
         try:
             with host.entered():
@@ -74,13 +74,13 @@ class _Site:
         nginx = stack.enter_context(Program(pinned(OTHER_CPU, self._servers) + command, box.folder))
         nginx.wait_for(lambda: self._servers.is_listening(80))
         box.start()
-        answers = {_get(self._client, SERVICE, "/") for _ in range(_PROBES)}
+        answers = {get(self._client, SERVICE, "/") for _ in range(_PROBES)}
         if answers != set(BACKENDS):
             raise WrongResult(f"the answers were {answers}, and not one from each backend")
         box.rest()
 
     def _served(self) -> int:
-        return int(re.findall(r"\d+", _get(self._servers, BACKENDS[0], "/status"))[3])
+        return int(re.findall(r"\d+", get(self._servers, BACKENDS[0], "/status"))[3])
 
     def load(self, manner: str) -> int:
         options = ["--threads=1", f"--connections={CONNECTIONS}", f"--duration={TRIAL_SECONDS}"]

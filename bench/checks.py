@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -69,7 +70,7 @@ def check_counters(received: int, sent: int, sessions: int, wanted_sessions: int
         raise WrongResult(f"there are {sessions:,} sessions, not {wanted_sessions:,}")
 
 
-def answered_requests(report: str, served: int) -> int:
+def answered_requests(report: str, served: float = math.inf) -> int:
     """From wrk's report. `served` is the backends' own count."""
     if trouble := re.search(r"Socket errors.*|Non-2xx.*", report):
         raise WrongResult(f"wrk says: {trouble[0]}")

@@ -327,13 +327,20 @@ def test_connections_last_through_moves_and_changes(clean):
     clean.box.run(f"{P4CHAIN} rollback")
 
 
-def test_large_segments_are_left_to_the_interface(clean):
-    def frames():
-        return json.loads(clean.client.run("ip -j -s link show eth0"))[0]["stats64"]["rx"][
-            "packets"
-        ]
-
-    (clean.folder / "large").write_bytes(bytes(10**7))
-    before = frames()
-    fetch(clean, f"http://{SERVER}/large -o /dev/null -H 'Cache-Control: no-store'")
-    assert frames() - before < 10**7 / 1448 / 2
+@pytest.mark.parametrize("address", ["10.0.0.1", "2001:db8:1::1"])
+@pytest.mark.parametrize("device", ["lan0", "lan0, driver: packet", "'net_tap0,iface=tap0'"])
+def test_the_device_cuts_and_sums_segments(tmp_path, services, device, address):
+    """A veth passes large frames on as they are. DPDK's tap only sums."""
+    with Network(tmp_path) as network:
+        client, box, _ = three_hosts(network)
+        function = service("obey", ", service: ['tcp 10.0.0.1:7', 'tcp [2001:db8:1::1]:7']")
+        ports = PORTS.replace("lan0", device)
+        box.run_p4chain(f"version: 1\n{ports}\nchains: [{{from: lan, functions: [{function}]}}]")
+        if "tap" in device:
+            client.run("ip link delete eth0")
+            box.run(f"ip link set tap0 netns {client.name} address 02:00:00:00:00:05")
+            client.configure("tap0", "10.0.0.5/24", "2001:db8:1::5/64")
+        end = connect(SimpleNamespace(client=client), address, 7)
+        end.sendall(b"dddq")
+        is_right = read_all(end) == b"d" * (3 + (3 << 20)) + b"q"
+        assert is_right and (box.counters()["out"]["lan"] < 1000) != ("tap" in device)

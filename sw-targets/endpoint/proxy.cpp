@@ -91,12 +91,12 @@ void Proxy::fail_dial(const Flow& flow, Fault fault, Surroundings& around) {
 
 void Proxy::tick(Surroundings& around) {
   around_ = &around;
-  run_timers(client_.block, around.wire);
-  client_.refresh();
-  for (TcpPipe& pipe : others_) {
+  const auto tend = [&](TcpPipe& pipe) {
     run_timers(pipe.block, around.wire);
     pipe.refresh();
-  }
+  };
+  tend(client_);
+  std::ranges::for_each(others_, tend);
   settle();
 }
 
@@ -138,6 +138,10 @@ void Proxy::settle() {
     }
     transmit(pipe.block, around_->wire);
     moved += pipe.block.send.acked;
+    if (pipe.block.timing.timer == NEVER) {
+      pipe.in.shrink();
+      pipe.block.send.bytes.shrink();
+    }
   };
   serve(client_);
   std::ranges::for_each(others_, serve);

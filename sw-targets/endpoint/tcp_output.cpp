@@ -97,7 +97,9 @@ uint64_t send_span(ControlBlock& block, Span span, Wire& wire) {
   const auto count = static_cast<uint32_t>(std::min(wanted, most));
   const bool has_fin = span.start + count == send.fin && span.end > send.fin;
   control.flags |= has_fin ? FIN : 0;
-  control.flags |= count != 0 && span.start + count == send.data_end() ? stream::PUSH : 0;
+  if (count != 0 && span.start + count == send.data_end()) {
+    control.flags |= stream::PUSH;
+  }
   if (block.uses_ecn && is_new && count != 0 && std::exchange(send.owes_reduced, false)) {
     control.flags |= stream::WINDOW_REDUCED;
   }

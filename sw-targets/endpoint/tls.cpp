@@ -83,6 +83,12 @@ TlsContext server_context(const TlsSettings::Identity& identity) {
   return context;
 }
 
+// RFC 6066 forbids one as a name, but some clients send it.
+bool is_address(const std::string& name) {
+  return std::unique_ptr<ASN1_OCTET_STRING, Freeing<ASN1_OCTET_STRING_free>>(
+             a2i_IPADDRESS(name.c_str())) != nullptr;
+}
+
 size_t address_size(const Connection& connection) { return connection.is_ipv6 ? 16 : 4; }
 
 // The session's last leg.
@@ -182,8 +188,11 @@ class Decrypter final : public Service {
   Task<> serve(Call& call) const override {
     Leg& leg = leg_of(call);
     Socket client = co_await call.accept();
-    const std::optional<std::string> name = co_await name_asked_by(client);
+    std::optional<std::string> name = co_await name_asked_by(client);
     client.expire_never();
+    if (name && is_address(*name)) {
+      name->clear();
+    }
     if (SSL_CTX* context = name ? context_for(*name, call.connection()) : nullptr) {
       co_await decrypt(leg, client, context, *name);
     } else if (passes_others_ && client.size() != 0) {

@@ -146,7 +146,9 @@ class DpdkDevice final : public Device {
     rte_eth_dev_info info{};
     check(rte_eth_dev_info_get(id_, &info), "cannot query");
     if (settings.wants_offloads && (info.tx_offload_capa & SUMS) == SUMS) {
-      offloads_ = info.tx_offload_capa & (SUMS | RTE_ETH_TX_OFFLOAD_TCP_TSO);
+      // The tap driver offers to cut, but refuses IPv6, and segments as large as its MTU.
+      const bool cuts = std::string_view(info.driver_name) != "net_tap";
+      offloads_ = info.tx_offload_capa & (SUMS | (cuts ? RTE_ETH_TX_OFFLOAD_TCP_TSO : 0));
     }
     const auto cores = static_cast<uint16_t>(settings.cores);
     const uint16_t outputs = std::min(cores, info.max_tx_queues);

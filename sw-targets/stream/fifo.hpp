@@ -36,6 +36,8 @@ class Fifo {
     }
   }
 
+  void shrink() { items_.shrink_to_fit(); }
+
  private:
   static constexpr size_t KEPT_ROOM = 64;
 

@@ -62,6 +62,12 @@ class Rope {
     }
   }
   void clear() { drop(size()); }
+  // An empty one then takes no memory.
+  void shrink() {
+    if (empty()) {
+      slices_.shrink();
+    }
+  }
 
  private:
   struct Chunk;

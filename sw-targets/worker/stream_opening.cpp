@@ -18,11 +18,14 @@ bool comes_from_server(const Packet& packet, const Headers& headers) {
 }  // namespace
 
 // Half-open and closed sessions give way, as they do in a full table.
-bool Worker::has_room_for_streams() {
+bool Worker::has_room_for_streams(const Packet& cause) {
   const auto has_room = [this] {
     return stream::Account::total() < plan_->stream_limits.total_bytes;
   };
   for (unsigned shed = 0; !has_room() && shed < MOST_SHED_AT_ONCE && sessions_->shed(); ++shed) {
+  }
+  if (!has_room()) {
+    make_room_for_proxies(cause);
   }
   return has_room();
 }
@@ -54,7 +57,7 @@ stream::Stage& Worker::enlist(SessionStreams& streams, const Step& step, const V
 
 Drop Worker::enlist_for_first(const Transit& transit, const Step& step, const Visit& visit,
                               StreamStart& start) {
-  if (!start.streams && !start.is_passed && has_room_for_streams()) {
+  if (!start.streams && !start.is_passed && has_room_for_streams(transit.packet)) {
     start.streams = std::make_shared<SessionStreams>();
     start.is_turned = comes_from_server(transit.packet, transit.headers);
   }

@@ -187,7 +187,7 @@ class Worker {
                     bool comes_with_bucket = false);
 
   // stream_opening.cpp
-  bool has_room_for_streams();
+  bool has_room_for_streams(const Packet& cause);
   [[nodiscard]] stream::Use use_of(int32_t function, uint32_t rule, const Flow& flow) const;
   stream::Stage& enlist(SessionStreams& streams, const Step& step, const Visit& visit,
                         bool is_turned);

@@ -15,7 +15,7 @@ from tests.test_http import GET, OK, chunked, client_hello, sized
 from tests.test_ips import ANY, MATCHING, OTHERS, REQUEST, RESPONSE, RULES, ips
 
 FOLDER, HERE, SOURCES = ROOT / "build/fuzz", ROOT / "tests/fuzz", ROOT / "sw-targets"
-TARGETS = ("tcp", "http", "rules")
+TARGETS = ("tcp", "endpoint", "http", "rules")
 COMPILER = [os.environ.get("FUZZ_CXX", "clang++-19"), "-std=c++20", "-O1", "-g", "-w"]
 COMPILER += ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 COMPILER += [
@@ -38,7 +38,45 @@ _EXCHANGES = [
     (b"CONNECT h:1 HTTP/1.1\r\n\r\nHEAD / HTTP/1.1\r\n\r\n", OK + b"\r\nat"),
     (client_hello("no", 40), b""),
 ]
+
+
+def _conversation(is_socks, *steps):
+    """For endpoint.cpp. A step is a side, a kind of flags and a payload, with all numbers right."""
+    numbers, texts = [0, 0, 0, 0, 0, 0, is_socks, *[0] * is_socks, 0, 1], []
+    for side, kind, text in steps:
+        numbers += [
+            side + 3 * kind,
+            bool(text),
+            0,
+            0,
+            0,
+            0,
+            0,
+            100,
+            2,
+            *[0] * (3 - (kind in (1, 2))),
+        ]
+        texts += [text + b"`"] * bool(text)
+    return b"".join(texts) + bytes(reversed(numbers))
+
+
+_ACCEPTED = (1, 1, b""), (1, 0, b"")
+_FRESH = sized(OK, b"a cat" * 150, b'Cache-Control: max-age=9\r\nETag: "a"\r\nVary: A\r\n')
+_STALE = (1, 0, GET[:-2] + b"Cache-Control: no-cache\r\n\r\n"), (0, 0, b"HTTP/1.1 304 x\r\n\r\n")
 SEEDS = {
+    "endpoint": [
+        _conversation(
+            0, *_ACCEPTED, (1, 0, GET), (0, 2, b""), (0, 0, _FRESH), (1, 0, GET), *_STALE
+        ),
+        *(
+            _conversation(0, *_ACCEPTED, (1, 0, asked), (0, 2, b""), (0, 3, told), (1, 3, b""))
+            for asked, told in _EXCHANGES
+        ),
+        *(
+            _conversation(1, *_ACCEPTED, (1, 0, asked), (2, 2, b""), (2, 3, b"x"), (1, 3, b"y"))
+            for asked in (b"\4\1\0\1\0\0\0\1a\0001.2.3.4\0", b"\5\1\0\5\1\0\1abcdef")
+        ),
+    ],
     "tcp": [bytes(range(256)) + b"aabx" * 40],
     "http": [b"`".join(pair) + b"`\3\0" for pair in _EXCHANGES],
     "rules": [RULES.encode(), *(rule.replace(")", " sid:1;)").encode() for rule in _ALERTS)],
@@ -50,11 +88,13 @@ def command_of(name):
         return [sys.executable, "-m", "tests.fuzz.rules"]
     parts = [
         *sorted(SOURCES.glob("stream/**/*.cpp")),
+        *sorted(SOURCES.glob("endpoint/**/*.cpp") if name == "endpoint" else ()),
         *(SOURCES / f"packet/{stem}.cpp" for stem in ("headers", "checksum")),
         HERE / f"{name}.cpp",
     ]
     (whole := FOLDER / f"{name}.cpp").write_text("".join(f'#include "{path}"\n' for path in parts))
-    subprocess.run([*COMPILER, whole, "-lhs", "-lpcre2-8", "-lz", "-o", FOLDER / name], check=True)
+    libraries = ["-lhs", "-lpcre2-8", "-lz", "-lssl", "-lcrypto"]
+    subprocess.run([*COMPILER, whole, *libraries, "-o", FOLDER / name], check=True)
     return [FOLDER / name]
 
 

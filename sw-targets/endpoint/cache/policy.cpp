@@ -103,7 +103,6 @@ Freshness::Freshness(const Head& request, const Head& response, int64_t asked_at
   const int64_t date = date_in(response, "Date").value_or(answered_at);
   const std::string ages = response.get("Age").value_or("");
   born = std::min(date, asked_at - seconds_in(items_of(ages)[0]).value_or(0));
-  may_be_stale = !given.must_revalidate && !given.shared_max_age && !given.no_cache;
   if (given.no_cache) {
     return;
   }
@@ -116,6 +115,8 @@ Freshness::Freshness(const Head& request, const Head& response, int64_t asked_at
     const int64_t unchanged = date - date_in(response, "Last-Modified").value_or(date);
     lifetime = std::clamp<int64_t>(unchanged / 10, 0, LONGEST_GUESS);
   }
+  // One that was never fresh may be meant for one user.
+  may_be_stale = lifetime != 0 && !given.must_revalidate && !given.shared_max_age;
 }
 
 bool Freshness::serves(const Directives& request, int64_t now) const {

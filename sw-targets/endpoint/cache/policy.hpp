@@ -31,7 +31,7 @@ struct Freshness {
 
   int64_t born;
   int64_t lifetime = 0;
-  bool may_be_stale;
+  bool may_be_stale = false;
 };
 
 // Whether a stored response could answer it, and the answer to it be stored.
