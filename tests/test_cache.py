@@ -314,6 +314,9 @@ def test_purging(site):
     assert site.command(f"apply {path}").returncode == 0
     site.end = site.connect()
     assert kept() == ["/q"] and "hits" in site.command("cache").stdout
+    assert (
+        'p4chain_cache_bytes{chain="web"' in site.box.fetch("http://127.0.0.1:8080/metrics").stdout
+    )
     assert site.command("cache --purge *").returncode == 0
     eventually(lambda: figures(site)["bytes"] == 0)
 

@@ -9,6 +9,7 @@ from p4chain.explanation import explanation
 from p4chain.functions.hiding import without_secrets
 from tests.support.box import plan_of, routed, wire
 from tests.support.certificates import make_certificates
+from tests.support.fleet import FleetPlane
 from tests.support.scripts import Script
 from tests.support.services import tester as service
 from tests.support.shared import output_of, p4chain
@@ -142,3 +143,18 @@ def test_a_service_raises_alerts(make_plane):
     plane = make_plane(wire(service("obey")))
     Script(plane).play("c< S 0; c> S. 0; c< . 1+1 ack 1 text a; c> . 1+1 text a")
     assert [record["alert"]["signature"] for record in plane.alerts] == ["as told"]
+
+
+def test_a_connection_stays_on_its_server_when_its_bucket_moves(make_fleet):
+    functions = (
+        service("gather", ", service: 'tcp 10.0.0.1:7'"),
+        "firewall: {rules: allow dst port 1}",
+    )
+    fleet = make_fleet(routed(*functions))
+    fleet.gather_on(0)
+    script = Script(FleetPlane(fleet), to=("10.0.0.1", 7)).play("c< S 0; c> S. 0; c< . 1 ack 1")
+    script.play("c< . 1+1 ack 1 text \1; s> S 0; s< S. 0 ack 1; s> . 1")
+    fleet.gather_on(1)
+    script.play("s< . 1+5 ack 1; c> . 1+5")
+    fleet.take_control(plan_of(routed("count", *functions), has_port_layer=False))
+    script.play("c< . 2 ack 6; s< F. 6+5 ack 1; c> F. 6+5; s> F. 1")

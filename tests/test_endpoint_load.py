@@ -25,7 +25,7 @@ def make_site(tmp_path):
         for name in ("small", "large"):
             os.utime(tmp_path / name, (0, 0))  # so old that they may be kept
         server.serve_http()
-        chains = "chains: [{from: lan, functions: [cache, nat: {address: 203.0.113.2}]}]"
+        chains = "chains: [{from: lan, functions: [cache, nat: {address: 203.0.113.32/29}]}]"
         box.run_p4chain(f"version: 1\n{PORTS}\nstreams: {streams}\n{chains}")
         site = SimpleNamespace(client=client, box=box)
         assert (size_of(site, "small"), size_of(site, "large")) == (5, LARGE)

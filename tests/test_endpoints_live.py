@@ -45,7 +45,7 @@ chains:
       - http: {{block: /private, response: {{set: {{Server: hidden}}}}, match: port (80 or 443)}}
       - cache:
       - balance: {{service: "tcp {VIP}:443", backends: "{SERVER}:80"}}
-      - firewall: {{rules: ["reject tcp dst port 82", "deny tcp dst port 83", allow tcp]}}
+      - firewall: {{rules: ["reject tcp dst port 82", "deny tcp dst port (83 or 7 or 1080)", allow tcp]}}
       - nat: {{address: 203.0.113.2}}
 """
 NGINX = """

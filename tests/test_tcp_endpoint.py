@@ -163,6 +163,12 @@ SCRIPTS = {
         s< . 1 ack 1; s> . 1+1000 x10; c> . 1 ack 81920 win 20000""",
     "a smaller path": opening("mss 1400")
     + "s< . 1+1400 ack 1; s> . 1; c> . 1+1400; c< icmp 5000 1300; c< icmp 1 0",
+    "a server that still has an earlier connection": """
+        c< S 0; c> S. 0; c< . 1 ack 1; s> S 0; s< . 77 ack 900; s> R 900; +0.02; s> S 0""",
+    "a client comes back while its server is still closing": OPEN
+    + """
+        s< F. 1 ack 1; s> . 1 ack 2; c> F. 1; c< F. 1+9 ack 2; c> . 2 ack 11; s> F. 1+9
+        c< S 5000; c> . 2 ack 11; s< . 2 ack 10; c< S 5000; c> S. 0 ack 5001""",
     "a new connection between the same ends": OPEN + "c< R 1; s> R. 1; c< S 5000; c> S. 0 ack 5001",
 }
 

@@ -108,6 +108,11 @@ class Proxy final : public stream::Row {
   // 0 once nothing is left of it.
   [[nodiscard]] uint64_t due() const;
   [[nodiscard]] Phase phase() const;
+  // Whether its client has gone, and all that it said has been delivered.
+  [[nodiscard]] bool is_spent() const {
+    return client_.block.is_over() && std::ranges::all_of(others_, &TcpPipe::is_flushed) &&
+           (legs_.empty() || (client_.in.empty() && pairs_.empty()));
+  }
   // Since it last moved a fair number of bytes.
   [[nodiscard]] uint64_t stalled_for(uint64_t now) const { return now - std::min(now, moved_at_); }
 

@@ -255,7 +255,10 @@ bool take_segment(ControlBlock& block, const Segment& segment, Wire& wire) {
                   .acked = offset_of(segment.ack, block.send.start, block.send.acked),
                   .flags = segment.flags};
   if (block.state == State::closed) {
-    answer_with_reset(block, segment, wire);
+    // A new SYN is taken when it comes again, once the session's other connections are done.
+    if ((segment.flags & SYN) == 0 || block.fault != Fault::none) {
+      answer_with_reset(block, segment, wire);
+    }
     return false;
   }
   if (block.state == State::listen) {  // its function has not accepted it yet

@@ -118,6 +118,10 @@ bool take_in_syn_sent(ControlBlock& block, Arrival& arrival) {
   const bool has_ack = (arrival.flags & ACK) != 0;
   if (has_ack && arrival.acked != 1) {
     answer_with_reset(block, segment, arrival.wire);
+    // The other end still had an earlier connection, which that reset has ended.
+    if ((arrival.flags & (SYN | RST)) == 0 && block.timing.backoff == 0) {
+      block.timing.timer = arrival.wire.now;
+    }
   } else if (has_ack && (arrival.flags & RST) != 0) {
     close(block, Fault::refused);
     return false;

@@ -89,7 +89,7 @@ class Socket {
   }
 
  public:
-  Socket() = default;
+  Socket() = default;  // it is false, and takes no other call
   Socket(Scheduler& scheduler, Channel& channel) : scheduler_(&scheduler), channel_(&channel) {}
 
   // Whether it is open and has not failed.

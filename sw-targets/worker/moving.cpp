@@ -84,6 +84,11 @@ Migrant Worker::copy_of(const Sessions& sessions, const Plan& plan, Sessions::Re
                   .opening = sessions.opening(ref),
                   .plan_digest = plan.digest,
                   .block = {block, block + lane.block_size}};
+  if (migrant.session.has_streams) {
+    const SessionStreams& streams = *sessions.streams(ref);
+    migrant.owner = streams.owner ? std::optional(*streams.owner) : std::nullopt;
+    migrant.has_no_server = streams.has_no_server;
+  }
   for (const Step& step : lane.steps) {
     if (step.state_key != 0) {
       migrant.states.push_back(
@@ -197,6 +202,8 @@ void Worker::take_in(Migrant& migrant, bool comes_with_bucket) {
   }
   if (migrant.pinned_at != NO_SERVER && !migrant.streams) {
     (migrant.streams = std::make_shared<SessionStreams>())->pinned_at = migrant.pinned_at;
+    migrant.streams->owner = migrant.owner ? std::make_unique<Flow>(*migrant.owner) : nullptr;
+    migrant.streams->has_no_server = migrant.has_no_server;
   } else if (!migrant.written_streams.empty()) {
     migrant.streams = read_streams(migrant.written_streams);
   }

@@ -27,10 +27,13 @@ struct Migrant {
   std::shared_ptr<SessionStreams> streams{};  // within a server
   std::string written_streams{};              // between servers
   uint16_t pinned_at = NO_SERVER;
+  // Of a pinned one's streams, so that a later plan judges it as its own server does.
+  std::optional<Flow> owner{};
+  bool has_no_server = false;
 
   void archive(stream::Archive& archive) {
     archive(session.flows, session.lane, session.state, session.has_streams, opening);
-    archive(plan_digest, block, states, leases, written_streams, pinned_at);
+    archive(plan_digest, block, states, leases, written_streams, pinned_at, owner, has_no_server);
     archive.second(session.last_seen);
   }
 };

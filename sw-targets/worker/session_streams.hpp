@@ -25,7 +25,8 @@ struct SessionStreams {
   }
 
   [[nodiscard]] bool has_stopped() const {
-    return std::ranges::any_of(rows, [](const Row& row) { return row.stage->has_stopped(); });
+    return (proxy && proxy->is_spent()) ||
+           std::ranges::any_of(rows, [](const Row& row) { return row.stage->has_stopped(); });
   }
 
   // The proxy counts as a last one.

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from p4chain.functions.base import Json
 from p4chain.monitoring import monitors_of
-from p4chain.service import views
+from p4chain.service import caches, views
 from p4chain.service.controller import Controller
 
 MAX_RULES = 1000
@@ -69,6 +69,22 @@ class Metrics(Collector):
             yield from _traffic(views.counters(self._controller, top=MAX_RULES))
             if monitors_of(self._controller.current.plan.config):
                 yield from _monitors(self._controller.monitors.records(top=0))
+            if records := caches.cache_records(self._controller.reconciler, None):
+                yield from _caches(records)
+
+
+def _caches(records: Sequence[Json]) -> Iterator[Metric]:
+    labels = ("chain", "function")
+    yield _family("cache_entries", "Responses that it holds", *_by(records, labels, "entries"))
+    yield _family("cache_bytes", "Memory in use", *_by(records, labels, "bytes"))
+    outcomes = (
+        record | {"outcome": outcome, "count": record[outcome]}
+        for record in records
+        for outcome in ("hits", "misses", "revalidated", "bypassed")
+    )
+    yield _family(
+        "cache_requests_total", "By outcome", *_by(outcomes, (*labels, "outcome"), "count")
+    )
 
 
 def _monitors(records: Sequence[Json]) -> Iterator[Metric]:

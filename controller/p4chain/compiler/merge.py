@@ -25,6 +25,7 @@ FEW_LEAVES = 3
 RUN_TIME = "it tests a value that is chosen at run time"
 TOO_MANY = "it would take too many table entries"
 NOT_MERGED = "it, or a function before it, is not merged"
+SERVED = "an earlier function is the server"
 TOO_WIDE = "too few of the table's entries can test its fields"
 
 
@@ -118,6 +119,7 @@ class _Step:
     ) -> None:
         self._wide = wide
         self._cases, self._merges = function.cases, function.merges
+        self._is_server = function.ends_lane
         self._memo = memo
         is_long = len(self._cases) > LONG_LIST
         self._is_worth_an_index = is_long and leaves > FEW_LEAVES
@@ -158,9 +160,10 @@ class _Step:
                 yield Leaf(split.undecided, split.undecided_cost, path, known, False, split.reason)
             if split.decided:
                 after = self._known_after(known, number) if case.rewrites else known
-                yield Leaf(
-                    split.decided, split.decided_cost, (*path, number), after, bool(case.drop)
-                )
+                # The pipeline must not drop a server's sessions for what a later function says.
+                stop = SERVED if self._is_server and not case.skips else ""
+                way = (*path, number)
+                yield Leaf(split.decided, split.decided_cost, way, after, bool(case.drop), stop)
             if split.is_last:
                 return
         yield leaf._replace(undecided=TOO_MANY)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from p4chain.compiler.merge import SERVED
 from p4chain.compiler.offload import hindrances, prefilter_text
 from p4chain.compiler.plan import CORE, Plan, TrafficClass
 from p4chain.compiler.steering import ANY_PACKET
@@ -54,7 +55,7 @@ def placement(
     if summary := function.summary():
         yield summary
     reasons = sorted(
-        {t.leaf.undecided for t in classes if t.leaf.undecided and len(t.leaf.path) <= position}
+        {t.leaf.undecided for t in classes if len(t.leaf.path) <= position} - {"", SERVED}
     )
     met = [t for t in classes if len(t.leaf.path) > position]
     if met:

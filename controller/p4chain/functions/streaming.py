@@ -81,8 +81,6 @@ class StreamFunction(Function):
         self.services = tuple(services)
         wanted = any_of(*(at_service("dst", own) for own in services))
         self.serve(options, f"{text} at {', '.join(map(str, services))}", Level.RESIZED, wanted)
-        # The pipeline must not drop its sessions for what a later function would say.
-        self.merges = False
 
     def stream_options(self) -> Json:
         return {

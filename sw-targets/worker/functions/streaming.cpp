@@ -1,5 +1,7 @@
 #include "worker/functions/streaming.hpp"
 
+#include "endpoint/cookies.hpp"
+
 namespace p4chain {
 namespace {
 
@@ -71,6 +73,7 @@ Streaming::Streaming(const Json& options, std::shared_ptr<const stream::HttpFunc
 Streaming::Streaming(const Json& options, std::shared_ptr<const endpoint::Service> service)
     : Streaming(options) {
   use_.service = std::move(service);
+  std::ignore = endpoint::Secrets({}, false).hash();  // so that it fails now, if at all
 }
 
 stream::Use Streaming::stream_use(uint32_t rule) const {
