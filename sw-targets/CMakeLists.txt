@@ -102,7 +102,7 @@ if(SANITIZE)
   add_executable(native_tests ${TEST_SOURCES})
   # Only the parts that they test, as the whole takes minutes under the sanitizers.
   file(GLOB TESTED CONFIGURE_DEPENDS base/*.cpp packet/*.cpp)
-  add_library(tested STATIC ${TESTED} shared.hpp pipeline/table.cpp ports/answers.cpp
+  add_library(tested STATIC ${TESTED} shared.hpp endpoint/congestion.cpp pipeline/table.cpp ports/answers.cpp
               ports/dpdk_device.cpp ports/neighbours.cpp ports/offloads.cpp switch/environment.cpp
               worker/rules.cpp worker/sessions.cpp)
   foreach(kind INCLUDE_DIRECTORIES SYSTEM_INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)

@@ -16,7 +16,8 @@ uint32_t initial_window(uint32_t mss) { return std::min(10 * mss, std::max(2 * m
 // RFC 5681
 class NewReno : public Congestion {
   void avoid(const Progress& progress) override {
-    if ((counted_ += progress.bytes) >= window) {
+    counted_ += progress.bytes;
+    if (counted_ >= window) {
       counted_ -= window;
       window += mss;
     }

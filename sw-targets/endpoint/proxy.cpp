@@ -29,10 +29,13 @@ TcpPipe* Proxy::pipe_for(Side side, const Flow& dialled) {
   if (side == BACK) {
     return &client_;
   }
-  const auto found = std::find_if(others_.rbegin(), others_.rend(), [&](const TcpPipe& pipe) {
-    return pipe.block.side == side && (side == ONWARD || pipe.block.envelope.flow == dialled);
-  });
-  return found == others_.rend() ? nullptr : &*found;
+  TcpPipe* latest = nullptr;
+  for (TcpPipe& pipe : others_) {
+    if (pipe.block.side == side && (side == ONWARD || pipe.block.envelope.flow == dialled)) {
+      latest = &pipe;
+    }
+  }
+  return latest;
 }
 
 // Gives whether the other stages are to see it too.
@@ -239,7 +242,8 @@ Pipe& Proxy::dial(const Endpoint& to) {
                                 to, [this](const Flow& flow) { return has_dialled(flow); }, way)
                           : Fault::unreachable;
   TcpPipe& pipe = new_pipe(DIALLED);
-  if ((pipe.fault = fault) == Fault::none) {
+  pipe.fault = fault;
+  if (fault == Fault::none) {
     connect(pipe.block, way, now(), nullptr);
   }
   return pipe;

@@ -155,7 +155,8 @@ bool send_new(ControlBlock& block, uint64_t room, Wire& wire) {
   }
   Span span{.start = send.next, .end = send.next + ready_bytes(block, room)};
   span.end += span.end == send.fin ? 1 : 0;
-  if (span.end == span.start || (send.next = send_span(block, span, wire)) == span.start) {
+  send.next = span.end != span.start ? send_span(block, span, wire) : span.start;
+  if (send.next == span.start) {
     return false;
   }
   if (span.start == send.acked) {

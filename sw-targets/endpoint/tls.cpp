@@ -194,7 +194,7 @@ class Decrypter final : public Service {
       name->clear();
     }
     if (SSL_CTX* context = name ? context_for(*name, call.connection()) : nullptr) {
-      co_await decrypt(leg, client, context, *name);
+      co_await decrypt(leg, client, context, name.value_or(""));
     } else if (passes_others_ && client.size() != 0) {
       Socket server = co_await call.connect();
       co_await call.relay(client, server);

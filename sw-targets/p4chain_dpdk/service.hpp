@@ -89,9 +89,11 @@ class Socket {
   }
 
  public:
-  Socket() = default;  // it is false, and takes no other call
+  Socket() = default;
   Socket(Scheduler& scheduler, Channel& channel) : scheduler_(&scheduler), channel_(&channel) {}
 
+  // If not, it is false and takes no other call.
+  [[nodiscard]] bool exists() const { return channel_ != nullptr; }
   // Whether it is open and has not failed.
   explicit operator bool() const { return channel_ && channel_->is_open && !is_broken(); }
   [[nodiscard]] Fault fault() const { return channel_->fault; }
@@ -225,7 +227,7 @@ class Call : public Scheduler {
       Socket& to;
       bool is_done = false;
     };
-    for (std::array<Way, 2> ways{{{one, other}, {other, one}}};
+    for (std::array<Way, 2> ways{{{.from = one, .to = other}, {.from = other, .to = one}}};
          !ways[0].is_done || !ways[1].is_done;) {
       co_await until([&] { return ways[0].is_due() || ways[1].is_due(); });
       for (Way& way : ways) {

@@ -170,7 +170,7 @@ class XdpDevice final : public Device {
   XdpDevice(const std::string& name, bool is_veth, const Buffers& buffers)
       : buffers_(buffers), is_veth_(is_veth) {
     if (is_veth) {
-      large_frames_.emplace(name);
+      large_frames_ = std::make_unique<PacketSender>(name);
     }
     const Descriptor control(checked(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), name));
     ifreq request{};
@@ -248,7 +248,7 @@ class XdpDevice final : public Device {
   uint32_t mtu_ = 0;
   std::vector<std::unique_ptr<XdpSocket>> sockets_;
   // AF_XDP has no segmentation. Only on a veth do both ways send at once, and so keep their order.
-  std::optional<PacketSender> large_frames_;
+  std::unique_ptr<PacketSender> large_frames_;
   std::atomic<uint64_t> missed_ = 0;
 };
 

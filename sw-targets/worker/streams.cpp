@@ -55,10 +55,15 @@ void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Heade
     carry_emissions(ref, emitter.first, &transit, quote);
     return;
   }
+  leave_streams(transit, ref, quote);
+}
+
+inline void Worker::leave_streams(const Transit& transit, Sessions::Ref ref, const Headers* quote) {
+  const SessionStreams& streams = *sessions_->streams(ref);
   if (quote == nullptr && !streams.proxy) {
     sessions_->touch(ref, transit.headers.tcp_flags);
   }
-  if (streams.owner && side == REPLY) [[unlikely]] {
+  if (streams.owner && ref % 2 == REPLY) [[unlikely]] {
     handoffs_.push_back({.packet = transit.packet,
                          .owner = *streams.owner,
                          .dialled = streams.forward,

@@ -200,6 +200,7 @@ class Worker {
   // streams.cpp
   void follow_streams(Transit& transit, Sessions::Ref ref, const Headers* quote);
   void carry(Transit& transit, Sessions::Ref ref, size_t done, const Headers* quote);
+  inline void leave_streams(const Transit& transit, Sessions::Ref ref, const Headers* quote);
   Drop run_stage(SessionStreams& streams, size_t row, Transit& transit, unsigned side,
                  const Headers* quote, Emitter& emitter);
   void end_in_stage(const Transit& transit, const SessionStreams& streams, size_t row, Drop drop);

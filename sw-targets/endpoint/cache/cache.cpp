@@ -21,12 +21,13 @@ bool persists(const Head& head) {
 
 Task<> Cache::serve(Call& call) const {
   Socket client = co_await call.accept();
-  std::optional<Socket> server;
+  Socket server;
   for (bool is_first = true, goes_on = true; goes_on;) {
-    co_await call.until([&] { return client.is_readable() || (server && server->is_readable()); });
+    co_await call.until(
+        [&] { return client.is_readable() || (server.exists() && server.is_readable()); });
     // It has closed, or says what nobody has asked for.
-    if (server && server->is_readable()) {
-      server.reset();
+    if (server.exists() && server.is_readable()) {
+      server = {};
     } else if (client.size() == 0) {
       break;
     } else {
@@ -38,8 +39,7 @@ Task<> Cache::serve(Call& call) const {
   }
 }
 
-Exchange::Exchange(Leg& leg, Store& store, Socket& client, std::optional<Socket>& server,
-                   bool is_first)
+Exchange::Exchange(Leg& leg, Store& store, Socket& client, Socket& server, bool is_first)
     : leg_(leg),
       store_(store),
       client_(client),
@@ -163,11 +163,11 @@ bool Exchange::refuse(std::string_view status) {
 }
 
 Task<bool> Exchange::tunnel() {
-  if (!server_) {
+  if (!server_.exists()) {
     server_ = co_await leg_.connect();
   }
-  pipe_of(server_->channel()).send(unfinished_);
-  co_await leg_.relay(client_, *server_);
+  pipe_of(server_.channel()).send(unfinished_);
+  co_await leg_.relay(client_, server_);
   co_return false;
 }
 

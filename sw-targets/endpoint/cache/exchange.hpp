@@ -8,7 +8,7 @@ namespace p4chain::endpoint {
 
 class Exchange {
  public:
-  Exchange(Leg& leg, Store& store, Socket& client, std::optional<Socket>& server, bool is_first);
+  Exchange(Leg& leg, Store& store, Socket& client, Socket& server, bool is_first);
 
   // Gives whether the client's connection goes on.
   Task<bool> run();
@@ -30,6 +30,7 @@ class Exchange {
 
   // fetching.cpp
   Task<bool> fetch();
+  Task<Progress> ask_server();
   Task<Progress> converse();
   [[nodiscard]] std::string request_text() const;
   [[nodiscard]] bool can_upload() const;
@@ -46,7 +47,7 @@ class Exchange {
   Leg& leg_;
   Store& store_;
   Socket& client_;
-  std::optional<Socket>& server_;
+  Socket& server_;
   stream::Charge charge_;
   stream::Dialogue dialogue_;
   stream::HttpParser request_{dialogue_, true};

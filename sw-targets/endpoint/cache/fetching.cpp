@@ -15,36 +15,40 @@ bool is_safe(const Head& request) {
 
 }  // namespace
 
+// A server may close an idle connection just as we use it. Only a safe request is sent again.
+Task<Exchange::Progress> Exchange::ask_server() {
+  Progress progress = Progress::unanswered;
+  for (bool may_try = true; may_try && progress == Progress::unanswered;) {
+    may_try = server_.exists() && is_safe(request_.head) && request_.framing == Framing::none;
+    if (!server_.exists()) {
+      server_ = co_await leg_.connect();
+    }
+    if (server_) {
+      progress = co_await converse();
+    }
+    if (progress == Progress::unanswered || progress == Progress::failed) {
+      std::exchange(server_, {}).reset();
+    }
+  }
+  co_return progress;
+}
+
 Task<bool> Exchange::fetch() {
   if (!is_cacheable_ || request_.request.is_head ||
       (stored_ && !stored_->head.get("ETag") && !stored_->head.get("Last-Modified"))) {
     stored_.reset();
   }
-  Progress progress = Progress::unanswered;
-  // A server may close an idle connection just as we use it. Only a safe request is sent again.
-  for (bool may_try = true; may_try && progress == Progress::unanswered;) {
-    may_try = server_ && is_safe(request_.head) && request_.framing == Framing::none;
-    if (!server_) {
-      server_ = co_await leg_.connect();
-    }
-    if (*server_) {
-      progress = co_await converse();
-    }
-    if (progress == Progress::unanswered || progress == Progress::failed) {
-      server_->reset();
-      server_.reset();
-    }
-  }
+  const Progress progress = co_await ask_server();
   store_.count(progress == Progress::confirmed ? Store::REVALIDATED
                : is_cacheable_                 ? Store::MISS
                                                : Store::BYPASSED);
-  if (dialogue_.is_tunnel && server_) {
+  if (dialogue_.is_tunnel && server_.exists()) {
     co_return co_await tunnel();
   }
   const bool is_whole = request_.is_between_messages() && response_.is_between_messages();
   const bool goes_on = is_whole && persists(request_.head) && persists(response_.head);
   if (!goes_on) {
-    server_.reset();
+    server_ = {};
   }
   if (progress == Progress::confirmed) {
     co_return co_await send_stored(stored_, "fwd=stale; fwd-status=304");
@@ -76,19 +80,18 @@ std::string Exchange::request_text() const {
 }
 
 bool Exchange::can_upload() const {
-  return request_.is_in_body() &&
-         (client_.size() != 0 ? server_->room() != 0 : client_.has_ended());
+  return request_.is_in_body() && (client_.size() != 0 ? server_.room() != 0 : client_.has_ended());
 }
 
 bool Exchange::can_download() const {
-  return server_->size() != 0 ? client_.is_writable() : server_->has_ended();
+  return server_.size() != 0 ? client_.is_writable() : server_.has_ended();
 }
 
 // Both go on at once: a server may answer, or ask for the body, before it has that.
 Task<Exchange::Progress> Exchange::converse() {
   stamp_ = store_.stamp(locator_.url);
   asked_at_ = second();
-  server_->channel().send(request_text());
+  server_.channel().send(request_text());
   Progress progress = Progress::going;
   while (progress == Progress::going) {
     co_await leg_.until([&] { return can_upload() || can_download() || client_.is_broken(); });
@@ -97,7 +100,7 @@ Task<Exchange::Progress> Exchange::converse() {
       progress = upload();
     }
     while (progress == Progress::going && can_download()) {
-      progress = server_->size() != 0 ? download() : take_end();
+      progress = server_.size() != 0 ? download() : take_end();
     }
     charge_.set(sizeof *this + request_.memory() + response_.memory());
   }
@@ -112,12 +115,12 @@ Exchange::Progress Exchange::upload() {
     return Progress::failed;
   }
   const stream::HttpParser::Step step = request_.next(client_.piece());
-  server_->channel().send(client_.channel(), step.size);
+  server_.channel().send(client_.channel(), step.size);
   return step.part == Part::malformed ? Progress::failed : Progress::going;
 }
 
 Exchange::Progress Exchange::download() {
-  const std::string_view bytes = server_->piece();
+  const std::string_view bytes = server_.piece();
   const bool was_in_body = response_.is_in_body();
   const stream::HttpParser::Step step = response_.next(bytes);
   has_heard_ = true;
@@ -125,13 +128,13 @@ Exchange::Progress Exchange::download() {
     return Progress::failed;
   }
   if (!was_in_body) {
-    server_->consume(step.size);
+    server_.consume(step.size);
     return step.part == Part::head ? take_response_head() : Progress::going;
   }
   if (step.part == Part::body) {
     collect(bytes.substr(0, step.size));
   }
-  client_.channel().send(server_->channel(), step.size);
+  client_.channel().send(server_.channel(), step.size);
   return step.ends_message ? Progress::done : Progress::going;
 }
 
@@ -140,7 +143,7 @@ Exchange::Progress Exchange::take_end() {
     return Progress::unanswered;
   }
   const bool ends_body = response_.is_in_body() && response_.framing == Framing::until_close;
-  return ends_body && server_->channel().has_ended ? Progress::done : Progress::failed;
+  return ends_body && server_.channel().has_ended ? Progress::done : Progress::failed;
 }
 
 Exchange::Progress Exchange::take_response_head() {
