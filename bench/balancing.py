@@ -7,8 +7,8 @@ import functools
 import http.client
 import re
 import statistics
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import ClassVar, Protocol
 
 from bench.checks import WrongResult, answered_requests
 from bench.contenders.balancers import BACKENDS, BALANCERS, CLIENT, LAN, SERVICE, WAN
@@ -89,19 +89,36 @@ class _Site:
         return answered_requests(report, self._served() - before)
 
 
-def balancing(settings: Settings) -> Iterator[Figure]:
-    kinds = list(filter(settings.takes, BALANCERS)) if can_run(Tools) else []
-    rates = {manner: {kind.name: list[float]() for kind in kinds} for manner in MANNERS}
+class Site(Protocol):
+    box: Box
+
+    def load(self, manner: str) -> int: ...
+
+
+def request_rates(
+    settings: Settings,
+    boxes: Iterable[type[Box]],
+    build: Callable[[contextlib.ExitStack, type[Box]], Site],
+    manners: Collection[str],
+) -> dict[str, dict[str, list[float]]]:
+    """By manner and box. The boxes take turns."""
+    kinds = list(filter(settings.takes, boxes)) if can_run(Tools) else []
+    rates = {manner: {kind.name: list[float]() for kind in kinds} for manner in manners}
     with contextlib.ExitStack() as stack:
         sites = {}
         for kind in kinds:
             with blaming(kind.name):
-                sites[kind.name] = _Site(stack, kind)
-        for manner in list(MANNERS) * settings.rounds:
+                sites[kind.name] = build(stack, kind)
+        for manner in list(manners) * settings.rounds:
             for name, site in sites.items():
                 with blaming(name):
                     load = functools.partial(site.load, manner)
                     rates[manner][name].append(site.box.per_cpu_second(load))
+    return rates
+
+
+def balancing(settings: Settings) -> Iterator[Figure]:
+    rates = request_rates(settings, BALANCERS, _Site, MANNERS)
     for manner, by_name in rates.items():
         for name, own in by_name.items():
             yield Figure(f"{name}, {manner}", spread(own, ",.0f", " requests"))

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import re
 from collections.abc import Iterator
 
-from bench.balancing import CONNECTIONS, TRIAL_SECONDS, Tools, get
+from bench.balancing import CONNECTIONS, TRIAL_SECONDS, get, request_rates
 from bench.checks import WrongResult, answered_requests
 from bench.contenders.balancers import BACKENDS, CLIENT, LAN, SERVICE, WAN
 from bench.contenders.caches import CACHES, NGINX
 from bench.figures import Figure, factor, ratios, spread
 from bench.namespaces import Host
 from bench.processes import Program, run
-from bench.settings import Settings, can_run
-from bench.throughput import blaming
+from bench.settings import Settings
 from bench.veth import OTHER_CPU, Box, pinned
 
 LEAST_AGAINST_NGINX = 2
@@ -65,18 +63,7 @@ class _Site:
 
 
 def caching(settings: Settings) -> Iterator[Figure]:
-    kinds = list(filter(settings.takes, CACHES)) if can_run(Tools) else []
-    rates = {manner: {kind.name: list[float]() for kind in kinds} for manner in MANNERS}
-    with contextlib.ExitStack() as stack:
-        sites = {}
-        for kind in kinds:
-            with blaming(kind.name):
-                sites[kind.name] = _Site(stack, kind)
-        for manner in list(MANNERS) * settings.rounds:
-            for name, site in sites.items():
-                with blaming(name):
-                    load = functools.partial(site.load, manner)
-                    rates[manner][name].append(site.box.per_cpu_second(load))
+    rates = request_rates(settings, CACHES, _Site, MANNERS)
     for number, (manner, by_name) in enumerate(rates.items()):
         for name, own in by_name.items():
             yield Figure(f"{name}, {manner}", spread(own, ",.0f", " requests"))
