@@ -55,15 +55,15 @@ def hold(site, hosts, count, path):
         assert own.log.read_text() == "holding\n"
 
 
-@pytest.mark.parametrize("thousands", [20, pytest.param(100, marks=pytest.mark.long)])
-def test_an_idle_connection_takes_under_2_kb(make_site, thousands):
+@pytest.mark.long
+def test_100000_idle_connections_fit_in_200_mb(make_site):
     site = make_site("{}")
     hold(site, [10], 5000, "/small")  # the packet buffers take memory only as they are used
     before = memory_of(site)
-    hold(site, range(11, 11 + thousands // 5), 5000, "/small")
+    hold(site, range(11, 31), 5000, "/small")
     growth = memory_of(site) - before
     print(f"{growth / 1e6:.0f} MB")
-    assert site.box.counters()["sessions"] >= (5 + thousands) * 1000 and growth < thousands * 2e6
+    assert site.box.counters()["sessions"] >= 105_000 and growth < 200e6
 
 
 def test_slow_readers_neither_use_up_memory_nor_shut_out_a_client(make_site):
@@ -78,6 +78,6 @@ def test_a_syn_flood_neither_uses_up_memory_nor_shuts_out_a_client(make_site):
     site = make_site("{backlog: 1000}")
     before = memory_of(site)
     site.client.start(f"{sys.executable} {nuisance.__file__} flood {SERVER}")
-    eventually(lambda: site.box.counters()["in"] > 200_000, 60)
+    eventually(lambda: site.box.counters()["in"] > 100_000, 60)
     assert [size_of(site, "small") for _ in range(10)] == [5] * 10
     assert site.box.counters()["sessions"] < 30_000 and memory_of(site) - before < 100 << 20

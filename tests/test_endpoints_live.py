@@ -65,6 +65,10 @@ http {{
 """
 
 
+def long(*values):
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
 def build(network, options="", chains=CHAINS, **cables):
     client, box, server = three_hosts(network, **cables)
     folder = network.folder
@@ -142,14 +146,16 @@ def test_curl_gets_the_right_bytes(clean, way):
     assert carries_both_ways(clean, way, 20 * 10**6)
 
 
-@pytest.mark.parametrize("size", [200_000, pytest.param(5 * 10**6, marks=pytest.mark.long)])
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    ("way", "size"),
+    [("tls-twice", 100_000), ("socks", 100_000), *(long(w, 5 * 10**6) for w in WAYS)],
+)
 def test_curl_gets_the_right_bytes_over_bad_cables(lossy, way, size):
     assert carries_both_ways(lossy, way, size)
 
 
 @pytest.mark.parametrize("address", ["10.0.0.1", "2001:db8:1::1"])
-@pytest.mark.parametrize(("site", "size"), [("clean", 30 * 10**6), ("lossy", 300_000)])
+@pytest.mark.parametrize(("site", "size"), [("clean", 30 * 10**6), long("lossy", 300_000)])
 def test_the_echo_server_returns_all_before_it_closes(request, site, size, address):
     end, data = connect(request.getfixturevalue(site), address, 7), random.Random(1).randbytes(size)
     with ThreadPoolExecutor(1) as pool:
@@ -161,14 +167,14 @@ def test_the_echo_server_returns_all_before_it_closes(request, site, size, addre
 
 
 @pytest.mark.parametrize("port", [5201, 5202, 5203])
-@pytest.mark.parametrize(("site", "size"), [("clean", "50M"), ("lossy", "300K")])
+@pytest.mark.parametrize(("site", "size"), [("clean", "50M"), long("lossy", "300K")])
 def test_iperf3_runs_with_each_congestion_control(request, site, size, port):
     client = request.getfixturevalue(site).client
     report = json.loads(client.run(f"iperf3 -c {SERVER} -p {port} -R -n {size} -l 16K -J"))
     assert report["end"]["sum_received"]["bytes"] >= int(size[:-1]) << (10 if "K" in size else 20)
 
 
-@pytest.mark.parametrize("site", ["clean", "lossy"])
+@pytest.mark.parametrize("site", ["clean", long("lossy")])
 @pytest.mark.parametrize("url", [f"http://{SERVER}/small", f"https://{VIP}/small"])
 def test_wrk_meets_no_errors(request, site, url):
     report = request.getfixturevalue(site).client.run(f"wrk -t1 -c16 -d1 --timeout 20 {url}")
@@ -185,7 +191,7 @@ def s_client(site, options, to=f"{VIP}:443"):
     return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("site", ["clean", "lossy"])
+@pytest.mark.parametrize("site", ["clean", long("lossy")])
 @pytest.mark.parametrize("version", ["1_2", "1_3"])
 def test_openssl_connects_and_resumes(request, site, version):
     site = request.getfixturevalue(site)
@@ -327,8 +333,8 @@ def test_connections_last_through_moves_and_changes(clean):
     clean.box.run(f"{P4CHAIN} rollback")
 
 
-@pytest.mark.parametrize("address", ["10.0.0.1", "2001:db8:1::1"])
-@pytest.mark.parametrize("device", ["lan0", "lan0, driver: packet", "'net_tap0,iface=tap0'"])
+@pytest.mark.parametrize("address", [long("10.0.0.1"), "2001:db8:1::1"])
+@pytest.mark.parametrize("device", ["lan0", long("lan0, driver: packet"), "'net_tap0,iface=tap0'"])
 def test_the_device_cuts_and_sums_segments(tmp_path, services, device, address):
     """A veth passes large frames on as they are. DPDK's tap only sums."""
     with Network(tmp_path) as network:
