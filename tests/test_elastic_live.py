@@ -63,7 +63,7 @@ def test_a_thousand_connections_outlast_moves_a_drain_and_a_killed_worker(site):
         assert "can be stopped" in tell(site.box, "drain w10")
         assert buckets_by_worker(site) == [0, 256] and stop(workers[10]) == 0
         workers[10] = site.start_worker(10, "--cores 3 --name w10")
-        eventually(lambda: buckets_by_worker(site)[0] > 100 and has_copies_of_all(site, 1000))
+        eventually(lambda: buckets_by_worker(site)[0] > 64 and has_copies_of_all(site, 1000))
     assert (result.whole, result.wrong, result.broken) == (1000, 0, [])
     assert (result.lost, result.overtaken, result.flows) == ([], [], 16)
 

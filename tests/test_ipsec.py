@@ -171,7 +171,10 @@ def test_two_gateways_carry_real_clients(tmp_path, options):
             lines = f"out 30{number} aes-gcm {f'{number}' * 40}\nin 30{3 - number} aes-gcm {f'{3 - number}' * 40}"
             (tmp_path / f"{number}.keys").write_text(lines)
             own = f"{options if number == 1 else ''} --state {tmp_path}/state{number}"
-            gateway.run_p4chain(SITE.format(number, 3 - number), own)
+            text = SITE.format(number, 3 - number)
+            # tcpdump sees nothing of what AF_XDP takes.
+            seen_by_tcpdump = text.replace("wan0,", "wan0, driver: packet,")
+            gateway.run_p4chain(text if number == 1 else seen_by_tcpdump, own)
         (tmp_path / "large").write_bytes(large := random.Random(0).randbytes(1 << 20))
         server.serve_http()
         watcher = two.start(f"tcpdump -Zroot -Uni wan0 -w {tmp_path}/wan.pcap ip")

@@ -183,6 +183,8 @@ nb::list links(const DataPlane& self) {
 }  // namespace p4chain
 
 NB_MODULE(_native, module) {
+  // A thread that is still blocked at the exit may hold the data plane.
+  nb::set_leak_warnings(false);
   using namespace p4chain;
   const nb::call_guard<nb::gil_scoped_release> unlocked;
   module.def("start_dpdk", &start_dpdk);

@@ -125,7 +125,10 @@ class Host:
         path = self._network.folder / "chains.yaml"
         path.write_text(text)
         process = self.start(f"{P4CHAIN} run {path} {options}")
-        eventually(lambda: "Running on" in process.log.read_text() or process.poll() is not None)
+        eventually(
+            lambda: "Running on" in process.log.read_text() or process.poll() is not None,
+            900 if "fpga" in options else 20,  # its simulator may have to be built
+        )
         assert process.poll() is None, process.log.read_text()
         return process
 

@@ -41,7 +41,8 @@ def send(folder, server, rate):
                 while True:
                     number, port = map(int, flow.recv(99, socket.MSG_DONTWAIT).split())
                     missing.discard(number)
-                    overtaken.extend([number] * (number <= latest[number % FLOWS]))
+                    # A flow's first may have waited for ARP.
+                    overtaken.extend([number] * (FLOWS <= number <= latest[number % FLOWS]))
                     latest[number % FLOWS] = number
                     seen_as.add((number % FLOWS, port))
             except BlockingIOError:
