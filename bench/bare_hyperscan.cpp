@@ -1,7 +1,8 @@
 // Hyperscan's streaming mode and nothing else.
 //
 // Its input has the count of patterns, a line of flags and expression for each, and then records of
-// a stream's number, a size and so many bytes. It prints the seconds and the matches of all rounds.
+// a stream's number, a size and so many bytes. For each number on its standard input it scans all
+// that so many times, and prints the seconds and the matches.
 #include <hs/hs.h>
 
 #include <chrono>
@@ -41,7 +42,7 @@ hs_database_t* read_patterns(std::istream& file) {
 }  // namespace
 
 int main(int count, char** arguments) {
-  std::ifstream file(count == 3 ? arguments[1] : "", std::ios::binary);
+  std::ifstream file(count == 2 ? arguments[1] : "", std::ios::binary);
   hs_database_t* database = read_patterns(file);
   hs_scratch_t* scratch = nullptr;
   if (!file || hs_alloc_scratch(database, &scratch) != HS_SUCCESS) {
@@ -61,19 +62,22 @@ int main(int count, char** arguments) {
     ++*static_cast<size_t*>(total);
     return 0;
   };
-  const auto start = std::chrono::steady_clock::now();
-  for (long rounds = std::strtol(arguments[2], nullptr, 10); rounds > 0; --rounds) {
-    for (hs_stream_t*& stream : streams) {
-      hs_open_stream(database, 0, &stream);
+  for (long loops = 0; std::cin >> loops; matches = 0) {
+    const auto start = std::chrono::steady_clock::now();
+    for (; loops > 0; --loops) {
+      for (hs_stream_t*& stream : streams) {
+        hs_open_stream(database, 0, &stream);
+      }
+      for (const Piece& piece : pieces) {
+        hs_scan_stream(streams[piece.stream], &bytes[piece.start], piece.size, 0, scratch, note,
+                       &matches);
+      }
+      for (hs_stream_t* stream : streams) {
+        hs_close_stream(stream, nullptr, nullptr, nullptr);
+      }
     }
-    for (const Piece& piece : pieces) {
-      hs_scan_stream(streams[piece.stream], &bytes[piece.start], piece.size, 0, scratch, note,
-                     &matches);
-    }
-    for (hs_stream_t* stream : streams) {
-      hs_close_stream(stream, nullptr, nullptr, nullptr);
-    }
+    std::cout << std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()
+              << ' ' << matches << '\n'
+              << std::flush;
   }
-  std::cout << std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()
-            << ' ' << matches << '\n';
 }

@@ -11,6 +11,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from bench.processes import CPUS
 from bench.throughput import WrongResult
 from p4chain.addresses import Address
 from p4chain.compiler.plan import compile_plan
@@ -26,7 +27,7 @@ from p4chain.runtime.targets import DpdkTarget
 from p4chain.traffic import Frame
 
 RULES, CONNECTIONS, SEGMENTS, SEGMENT_BYTES = 1000, 128, 128, 1448
-LOOPS = 30
+LOOPS, TURNS = 10, 3  # in a turn, and in a round
 PLANTED = b"the planted attack"
 _ETHERNET = bytes.fromhex("02aa00000002 02aa00000001 0800")
 _CHAINS = """version: 1
@@ -110,7 +111,7 @@ def _ours(
     return seconds
 
 
-def _bare(folder: Path, rules: str, streams: list[list[bytes]]) -> Callable[[], float]:
+def _bare(stack: contextlib.ExitStack, folder: Path, rules: str, streams: list[list[bytes]]) -> Callable[[], float]:
     (function,) = parse_config(_CHAINS.format(""), Path("bench"), read=lambda _: rules).functions
     assert isinstance(function, Ips)
     patterns = [rule["filter"] for rule in function.worker_options()["rules"]]
@@ -123,9 +124,14 @@ def _bare(folder: Path, rules: str, streams: list[list[bytes]]) -> Callable[[], 
     (folder / "payload").write_bytes(b"".join(parts))
     source, program = Path(__file__).with_name("bare_hyperscan.cpp"), folder / "bare_hyperscan"
     subprocess.run(["c++", "-std=c++20", "-O2", source, "-lhs", "-o", program], check=True)
+    command = ["taskset", "--cpu-list", str(CPUS[-1]), str(program), str(folder / "payload")]
+    pipe = subprocess.PIPE
+    process = stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True))
 
     def seconds() -> float:
-        taken, matches = subprocess.check_output([program, folder / "payload", str(LOOPS)]).split()
+        assert process.stdout is not None
+        print(LOOPS, file=process.stdin, flush=True)
+        taken, matches = process.stdout.readline().split()
         if int(matches) < LOOPS:
             raise WrongResult("Hyperscan missed the planted match")
         return float(taken)
@@ -134,7 +140,7 @@ def _bare(folder: Path, rules: str, streams: list[list[bytes]]) -> Callable[[], 
 
 
 def stream_rates(folder: Path, rounds: int) -> dict[str, list[float]]:
-    """Bytes of payload a second, in each round."""
+    """Bytes of payload a second, in each turn."""
     language, size = _Language(), SEGMENTS * SEGMENT_BYTES
     texts = [language.text(size) for _ in range(CONNECTIONS)]
     texts[0] = (
@@ -151,7 +157,7 @@ def stream_rates(folder: Path, rounds: int) -> dict[str, list[float]]:
     alerting, dropping = ("\n".join(lines).replace("ACTION", name) for name in ("alert", "drop"))
     with contextlib.ExitStack() as stack:
         contenders = {
-            "Hyperscan": _bare(folder, alerting, streams),
+            "Hyperscan": _bare(stack, folder, alerting, streams),
             "alert rules": _ours(stack, alerting, "", frames),
             "drop rules": _ours(stack, dropping, "", frames),
             "drop rules and replace": _ours(
@@ -162,6 +168,6 @@ def stream_rates(folder: Path, rounds: int) -> dict[str, list[float]]:
             ),
         }
         rates: dict[str, list[float]] = {name: [] for name in contenders}
-        for _, (name, seconds) in itertools.product(range(rounds), contenders.items()):
+        for _, (name, seconds) in itertools.product(range(rounds * TURNS), contenders.items()):
             rates[name].append(LOOPS * len(everything) / seconds())
     return rates
