@@ -131,7 +131,7 @@ void Proxy::settle() {
   is_hurried_ = rounds == MOST_ROUNDS;
   if (reason_ == Drop::none && context.fate != stream::Fate::open) {
     stop(uses_[context.author].reason, context.fate == stream::Fate::reset);
-  } else if (reason_ == Drop::none && is_over_limit()) {
+  } else if (reason_ == Drop::none && context.is_over_limit()) {
     stop(Drop::stream_limit, true);
   }
   uint64_t moved = 0;

@@ -21,14 +21,19 @@ void EditingTcp::finish(Turn& turn) {
     if (turn.must_speak[side] || other.told != other.announced) {
       send_bare(side, static_cast<int64_t>(out.sent), turn);
     }
-    // Until the receiver has been heard, the sender's retransmissions are the only ones.
-    const bool is_waiting =
-        out.backlog() != 0 || (out.acked != out.end() && out.acked < out.owned_end());
-    if (!is_waiting || !senders_[1 - side].is_seen) {
-      out.due = NEVER;
-    } else if (out.due == NEVER) {
-      out.due = turn.wire.now + out.timeout();
-    }
+    set_timer(side, turn.wire.now);
+  }
+}
+
+// Until the receiver has been heard, the sender's retransmissions are the only ones.
+void EditingTcp::set_timer(unsigned side, uint64_t now) {
+  Outflow& out = outflows_[side];
+  const bool is_waiting =
+      out.backlog() != 0 || (out.acked != out.end() && out.acked < out.owned_end());
+  if (!is_waiting || !senders_[1 - side].is_seen) {
+    out.due = NEVER;
+  } else if (out.due == NEVER) {
+    out.due = now + out.timeout();
   }
 }
 

@@ -3,8 +3,6 @@
 namespace p4chain::stream {
 namespace {
 
-// The functions get this much at once, so that what they make of it can be held back.
-constexpr size_t MOST_PER_RUN = 16 << 10;
 constexpr uint64_t WINDOW_SLACK = 1 << 16;
 constexpr uint32_t FIRST_BURST = 10;  // segments
 constexpr uint32_t LONGEST_BURST = 64;
@@ -96,8 +94,7 @@ void EditingTcp::take_ack(unsigned side, const Segment& segment, Turn& turn) {
   }
   const bool has_same_window = segment.window == senders_[1 - side].window;
   const uint32_t mss = mss_of(side);
-  out.window = uint64_t{segment.window} << scale_of(1 - side).value_or(0);
-  out.largest_window = std::max(out.largest_window, out.window);
+  take_window(side, segment.window);
   if (syn_times_[side] != 0) [[unlikely]] {
     out.note_round_trip(turn.wire.now -
                         std::min(turn.wire.now, std::exchange(syn_times_[side], 0)));
@@ -122,6 +119,12 @@ void EditingTcp::take_ack(unsigned side, const Segment& segment, Turn& turn) {
   if (out.told == out.announced && is_mute) {
     turn.must_speak[1 - side] = false;
   }
+}
+
+void EditingTcp::take_window(unsigned side, uint16_t window) {
+  Outflow& out = outflows_[side];
+  out.window = uint64_t{window} << scale_of(1 - side).value_or(0);
+  out.largest_window = std::max(out.largest_window, out.window);
 }
 
 // A captured receiver has had bytes that the capture lacks. It counts as the sender does.

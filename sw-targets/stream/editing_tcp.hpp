@@ -10,6 +10,7 @@ class EditingTcp final : public Tcp {
  public:
   using Tcp::Tcp;
 
+  Steadiness take_steady(unsigned side, const SteadySegment& segment, uint64_t now) override;
   uint32_t take_error(unsigned side, uint32_t seq, uint32_t mtu, Wire& wire) override;
   void set_mtu(unsigned side, uint32_t mtu) override;
   [[nodiscard]] uint64_t due() const override;
@@ -25,6 +26,9 @@ class EditingTcp final : public Tcp {
   }
 
  private:
+  // The functions get this much at once, so that what they make of it can be held back.
+  static constexpr size_t MOST_PER_RUN = 16 << 10;
+
   // What one packet or timer leads to.
   struct Turn {
     Wire& wire;
@@ -43,6 +47,7 @@ class EditingTcp final : public Tcp {
   [[nodiscard]] Span expected_by_receiver(unsigned side) const override;
   void take_reset(unsigned side, Segment& segment, Wire& wire);
   void take_ack(unsigned side, const Segment& segment, Turn& turn);
+  void take_window(unsigned side, uint16_t window);
   void skip_gap(unsigned side, uint64_t acked, Turn& turn);
   void take_sacks(unsigned side, const Segment& segment, Turn& turn);
   void take_data(unsigned side, const Segment& segment, int64_t at, Turn& turn);
@@ -55,6 +60,7 @@ class EditingTcp final : public Tcp {
 
   // editing_output.cpp: what goes out.
   void finish(Turn& turn);
+  void set_timer(unsigned side, uint64_t now);
   void send_due(unsigned side, Turn& turn);
   // Gives how far it got.
   uint64_t send(unsigned side, Span span, Turn& turn);

@@ -31,13 +31,19 @@ Drop OrderedTcp::take(unsigned side, Segment& segment, Wire& wire) {
     take_unusual(side, segment, at);
   }
   deliver(side);
-  if (const auto scale = scale_of(side); scale && segment.window > window_limit() >> *scale) {
-    segment.set_window(static_cast<uint16_t>(window_limit() >> *scale));
+  if (const uint16_t window = window_within_limit(side, segment.window); window != segment.window) {
+    segment.set_window(window);
   }
   if (context_.fate == Fate::open) {
     wire.keep(segment.end());
   }
   return Drop::none;
+}
+
+uint16_t OrderedTcp::window_within_limit(unsigned side, uint16_t window) const {
+  const std::optional<unsigned> scale = scale_of(side);
+  return scale ? static_cast<uint16_t>(std::min<uint64_t>(window, window_limit() >> *scale))
+               : window;
 }
 
 void OrderedTcp::take_unusual(unsigned side, Segment& segment, int64_t at) {

@@ -10,6 +10,7 @@ class OrderedTcp final : public Tcp {
  public:
   using Tcp::Tcp;
 
+  Steadiness take_steady(unsigned side, const SteadySegment& segment, uint64_t now) override;
   void archive(Archive& archive) override {
     Tcp::archive(archive);
     archive(unacked_);
@@ -19,6 +20,7 @@ class OrderedTcp final : public Tcp {
   Drop take(unsigned side, Segment& segment, Wire& wire) override;
   [[nodiscard]] Span expected_by_receiver(unsigned side) const override;
 
+  [[nodiscard]] uint16_t window_within_limit(unsigned side, uint16_t window) const;
   void take_ack(unsigned side, uint32_t number);
   void take_unusual(unsigned side, Segment& segment, int64_t at);
   void skip_to(unsigned side, uint64_t offset);

@@ -96,18 +96,21 @@ void Rope::append_to(std::string& text) const {
 }
 
 void Rope::append(Account& account, std::string_view bytes) {
-  if (bytes.empty()) {
-    return;
+  if (!bytes.empty()) {
+    memcpy(extend(account, bytes.size()), bytes.data(), bytes.size());
   }
+}
+
+char* Rope::extend(Account& account, size_t count) {
   if (empty() || slices_.back().stop != slices_.back().chunk->free ||
-      slices_.back().chunk->left() < bytes.size()) {
-    Chunk* chunk = Chunk::with_room(account, bytes.size());
+      slices_.back().chunk->left() < count) {
+    Chunk* chunk = Chunk::with_room(account, count);
     slices_.push({.chunk = chunk, .stop = chunk->free, .end = end_});
   }
   Slice& last = slices_.back();
-  memcpy(last.chunk->free, bytes.data(), bytes.size());
-  last.stop = last.chunk->free += bytes.size();
-  last.end = end_ += bytes.size();
+  last.stop = last.chunk->free += count;
+  last.end = end_ += count;
+  return last.chunk->free - count;
 }
 
 void Rope::share(const Rope& other, size_t at, size_t count) {

@@ -32,6 +32,8 @@ class Rope {
 
   // The account must outlive every rope that comes to share these bytes.
   void append(Account& account, std::string_view bytes);
+  // The same for at least one byte, which the caller then writes there.
+  char* extend(Account& account, size_t count);
   void share(const Rope& other, size_t at, size_t count);
   void take(Rope& other, size_t count) {
     if (count == 0) {

@@ -55,11 +55,4 @@ void open_in(Stack& stack, HttpLayer*& http, Row& row, unsigned author) {
   }
 }
 
-bool Row::is_over_limit() const {
-  const ptrdiff_t used = context.account.used();
-  // Those that take next to nothing are not to blame.
-  return used > context.limits.session_bytes ||
-         (used > SMALL_SESSION_BYTES && Account::total() > context.limits.total_bytes);
-}
-
 }  // namespace p4chain::stream

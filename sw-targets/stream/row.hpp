@@ -38,8 +38,6 @@ class Row {
   Row(const Limits& limits, std::vector<Use> uses)
       : context{.limits = limits}, uses_(std::move(uses)) {}
 
-  [[nodiscard]] bool is_over_limit() const;
-
   std::vector<Use> uses_;
 };
 

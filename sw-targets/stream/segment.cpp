@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "packet/checksum.hpp"
-
 namespace p4chain::stream {
 namespace {
 
@@ -76,8 +74,8 @@ bool is_checksum_right(const uint8_t* frame, const Headers& headers, uint32_t en
   const uint8_t* segment = frame + headers.transport;
   const uint32_t size = end - headers.transport;
   const uint64_t pseudo = word_sum(flow.src) + word_sum(flow.dst) + flow.protocol + size;
-  return fold(pseudo + word_sum(segment, size)) == 0xFFFF ||
-         fold(pseudo) == load<2>(segment + checksum_offset(flow.protocol));
+  return is_checksum_right(pseudo, word_sum(segment, size),
+                           segment + checksum_offset(flow.protocol));
 }
 
 // An option whose length is wrong ends the list, as in Linux.
@@ -186,11 +184,10 @@ void Envelope::mirror(const Envelope& other) {
   std::swap_ranges(link_.begin(), link_.begin() + 6, link_.begin() + 6);
 }
 
-void Envelope::learn(const Segment& segment) {
-  const uint8_t* frame = segment.frame();
-  const uint8_t* ip = frame + segment.headers().network;
+void Envelope::learn(const uint8_t* frame, uint32_t network) {
+  const uint8_t* ip = frame + network;
   const uint8_t congestion = bears_congestion() ? 3 : 0;
-  link_size_ = static_cast<uint8_t>(segment.headers().network);
+  link_size_ = static_cast<uint8_t>(network);
   memcpy(link_.data(), frame, link_.size());
   if (flow.family == FAMILY_IPV4) {
     tos_ = ip[1] | congestion;
@@ -240,7 +237,7 @@ void Envelope::write(std::span<uint8_t> frame, const Control& control, bool sums
   store<2>(tcp + 14, control.window);
   uint8_t* option = write_offer(tcp + TCP_HEADER_SIZE, offer_in(control));
   if (control.has_timestamps) {
-    store<4>(option, 0x0101080A);
+    store<4>(option, TIMESTAMPS_HEAD);
     store<8>(option + 4, uint64_t{control.timestamp} << 32U | control.echo);
     option += TIMESTAMPS_SIZE;
   }

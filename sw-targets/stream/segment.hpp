@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "packet/buffers.hpp"
+#include "packet/checksum.hpp"
 #include "packet/headers.hpp"
 #include "stream/rope.hpp"
 
@@ -17,6 +18,7 @@ inline constexpr uint8_t ECN_ECHO = 64;
 inline constexpr uint8_t WINDOW_REDUCED = 128;
 inline constexpr uint32_t TCP_HEADER_SIZE = 20;
 inline constexpr uint32_t TIMESTAMPS_SIZE = 12;
+inline constexpr uint32_t TIMESTAMPS_HEAD = 0x0101080A;  // with the usual padding
 
 struct Sacks {
   static constexpr size_t MOST = 4;
@@ -112,7 +114,8 @@ class Envelope {
  public:
   // Until it has learnt from a frame of its own, it mirrors the other direction's.
   void mirror(const Envelope& other);
-  void learn(const Segment& segment);
+  void learn(const Segment& segment) { learn(segment.frame(), segment.headers().network); }
+  void learn(const uint8_t* frame, uint32_t network);
   void set_takes_marks(bool takes_marks) { tos_ = takes_marks ? 2 : 0; }
   // Gives whether one that it learnt from had met congestion.
   [[nodiscard]] bool bears_congestion() const { return (tos_ & 3U) == 3; }
@@ -167,6 +170,9 @@ uint32_t mtu_in(const uint8_t* icmp, uint8_t family);
 void set_ip_end(uint8_t* frame, const Headers& headers, uint32_t end);
 // A sender that leaves the checksum to its card has written only the pseudo-header's sum, and its
 // own captures show that.
+inline bool is_checksum_right(uint64_t pseudo_sum, uint64_t own_sum, const uint8_t* field) {
+  return fold(pseudo_sum + own_sum) == 0xFFFF || fold(pseudo_sum) == load<2>(field);
+}
 bool is_checksum_right(const uint8_t* frame, const Headers& headers, uint32_t end);
 
 }  // namespace p4chain::stream

@@ -100,7 +100,7 @@ std::vector<unsigned> Stack::authors() const {
 }
 
 void Stack::run(unsigned side, Cue cue) {
-  if (sides_[side].has_ended) {
+  if (std::exchange(has_run_ahead_, false) || sides_[side].has_ended) {
     input_.clear();
     return;
   }
@@ -113,6 +113,19 @@ void Stack::run(unsigned side, Cue cue) {
       run_from(side, 0, {});
     }
   }
+}
+
+bool Stack::run_ahead(unsigned side) {
+  const std::string_view given = input_.piece(0);
+  run(side, {});
+  const Side& own = sides_[side];
+  const bool is_same = own.output.size() == given.size() &&
+                       own.output.piece(0).data() == given.data() &&
+                       own.output.piece(0).size() == given.size();
+  has_run_ahead_ = !is_same || own.is_holding || is_closed_ || !sides_[1 - side].output.empty() ||
+                   context_.fate != Fate::open || !context_.alerts.empty() ||
+                   context_.is_over_limit();
+  return !has_run_ahead_;
 }
 
 void Stack::run_alone(unsigned side, Cue cue, size_t first) {

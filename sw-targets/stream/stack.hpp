@@ -39,6 +39,12 @@ struct Alert {
 
 // What all the layers and handlers of one session share.
 struct Context {
+  [[nodiscard]] bool is_over_limit() const {
+    // Those that take next to nothing are not to blame.
+    return account.used() > limits.session_bytes ||
+           (account.used() > SMALL_SESSION_BYTES && Account::total() > limits.total_bytes);
+  }
+
   Account account{};
   Limits limits{};
   unsigned core = 0;
@@ -124,6 +130,9 @@ class Stack {
 
   // Takes what is in `input(side)`, and adds to both sides' `output`.
   void run(unsigned side, Cue cue);
+  // The same for an input in one piece. Gives whether that has become the output, and nothing else
+  // has happened. If not, the next `run` must be given the same bytes, and finds its work done.
+  bool run_ahead(unsigned side);
   // For payloads that stand alone. Gives the same to the members from `first` on.
   void run_alone(unsigned side, Cue cue, size_t first = 0);
   void clear();
@@ -171,6 +180,7 @@ class Stack {
   Rope input_;
   std::array<Side, SIDES> sides_;
   bool is_closed_ = false;
+  bool has_run_ahead_ = false;
   std::array<bool, SIDES> has_replies_{};
 };
 

@@ -97,7 +97,7 @@ Drop Stage::take_in_order(unsigned side, Segment& segment, Wire& wire) {
     let_go();
     return Drop::none;
   }
-  return context.fate != Fate::open || is_over_limit() ? settle(wire) : Drop::none;
+  return context.fate != Fate::open || context.is_over_limit() ? settle(wire) : Drop::none;
 }
 
 Drop Stage::take_as_it_comes(unsigned side, Segment& segment, Wire& wire) {

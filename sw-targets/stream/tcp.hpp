@@ -6,6 +6,7 @@
 #include "stream/reassembly.hpp"
 #include "stream/segment.hpp"
 #include "stream/stack.hpp"
+#include "stream/steady.hpp"
 
 namespace p4chain::stream {
 
@@ -50,6 +51,7 @@ class Tcp {
 
   // Gives why it refuses the segment. Otherwise, if it has not kept it, it has taken it in.
   Drop receive(unsigned side, Segment& segment, Wire& wire);
+  virtual Steadiness take_steady(unsigned side, const SteadySegment& segment, uint64_t now) = 0;
   // Whether this answers a SYN for another connection between the same ends.
   [[nodiscard]] bool is_superseded_by(unsigned side, const Segment& segment) const;
   // A new layer starts from that SYN.
@@ -80,6 +82,11 @@ class Tcp {
   virtual void on_syn(unsigned /*side*/, Segment& /*segment*/, Wire& /*wire*/) {}
   // The offsets on the wire at which the receiver may stand.
   [[nodiscard]] virtual Span expected_by_receiver(unsigned side) const = 0;
+
+  // steady.cpp. Whether it comes next, while nothing is missing and no end has closed.
+  [[nodiscard]] bool is_expected(unsigned side, const SteadySegment& segment) const;
+  // If it is sound and the functions pass it whole, notes it and adds its bytes to `unacked`.
+  bool pass_whole(unsigned side, const SteadySegment& segment, Rope& unacked);
 
   // Notes a segment that is to be believed.
   void learn(unsigned side, const Segment& segment);

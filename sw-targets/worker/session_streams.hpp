@@ -29,6 +29,10 @@ struct SessionStreams {
            std::ranges::any_of(rows, [](const Row& row) { return row.stage->has_stopped(); });
   }
 
+  [[nodiscard]] bool is_one_stage_here() const {
+    return rows.size() == 1 && !proxy && !owner && pinned_at == NO_SERVER;
+  }
+
   // The proxy counts as a last one.
   [[nodiscard]] size_t row_count() const { return rows.size() + (proxy ? 1 : 0); }
   [[nodiscard]] size_t position_of(size_t row) const {

@@ -13,6 +13,22 @@ constexpr size_t HOPS_AHEAD = 6;  // packets
 
 using PairOfCounts = uint64_t __attribute__((vector_size(sizeof(Tally))));
 
+[[gnu::always_inline]] inline void add_to_tallies(SessionRecord& record,
+                                                  std::span<const uint32_t> tallies,
+                                                  PairOfCounts more) {
+  for (const uint32_t offset : tallies) {
+    store_state(record.block() + offset, load_state<PairOfCounts>(record.block() + offset) + more);
+  }
+}
+
+[[gnu::always_inline]] inline Neighbour receiver_of(const Sessions& sessions, Sessions::Ref ref,
+                                                    uint8_t egress, bool is_ipv6) {
+  return {.port = egress,
+          .family = is_ipv6 ? FAMILY_IPV6 : FAMILY_IPV4,
+          .address = is_ipv6 ? sessions.wide_addresses(ref ^ 1U).src
+                             : sessions[ref].flows[1 - (ref % 2)].ipv4_source()};
+}
+
 }  // namespace
 
 struct Worker::Sought {
@@ -62,6 +78,13 @@ FOR_EACH_PROCESSOR void Worker::seek(std::span<const Packet> packets, Sought* so
   }
 }
 
+inline void Worker::count_run(const Lane& lane, uint64_t packets, uint64_t bytes) {
+  cases_[lane.counter].add(packets, bytes);
+  for (const Step& step : lane.later_steps[FORWARD]) {
+    cases_[step.first_counter].add(packets, bytes);
+  }
+}
+
 // Takes packets for as long as they are of one family, of one lane that only counts, and bound for
 // one port, all as the `first` is, and need nothing unusual. Gives how many, which may be none.
 template <bool IsTagged, bool IsIpv6>
@@ -77,17 +100,11 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
   const Port& port = link_.topology().ports[egress];
   const bool is_routed = port.routed();
   const uint32_t largest = ETHERNET_SIZE + port.mtu;
-  const auto receiver_of = [&](Sessions::Ref ref) {
-    return Neighbour{.port = egress,
-                     .family = IsIpv6 ? FAMILY_IPV6 : FAMILY_IPV4,
-                     .address = IsIpv6 ? sessions.wide_addresses(ref ^ 1U).src
-                                       : sessions[ref].flows[1 - (ref % 2)].ipv4_source()};
-  };
   const auto route = [&](const Sought* own, uint8_t* frame, uint64_t now) {
     if (own - sought + HOPS_AHEAD < packets.size() && own[HOPS_AHEAD].guess != NONE) {
-      link_.prefetch_hop(receiver_of(own[HOPS_AHEAD].guess));
+      link_.prefetch_hop(receiver_of(sessions, own[HOPS_AHEAD].guess, egress, IsIpv6));
     }
-    return link_.route_glanced(frame, receiver_of(own->guess), now);
+    return link_.route_glanced(frame, receiver_of(sessions, own->guess, egress, IsIpv6), now);
   };
   PairOfCounts total{};
   const Sought* own = sought;
@@ -115,10 +132,7 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
     const PairOfCounts more{1, size};
     total += more;
     ++work_[record.bucket];
-    for (const uint32_t offset : tallies) {
-      store_state(record.block() + offset,
-                  load_state<PairOfCounts>(record.block() + offset) + more);
-    }
+    add_to_tallies(record, tallies, more);
     sessions.touch(record, ref, Transitions::event_of(flow.protocol(), own++->tcp_flags));
     if (IsIpv6) {
       rewrite_glanced(frame, flow, answer, sessions.wide_addresses(ref ^ 1U));
@@ -126,12 +140,53 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
       rewrite_glanced(frame, flow, answer);
     }
   }
-  cases_[lane.counter].add(total[0], total[1]);
-  for (const Step& step : lane.later_steps[FORWARD]) {
-    cases_[step.first_counter].add(total[0], total[1]);
-  }
+  count_run(lane, total[0], total[1]);
   output_.send_all(packets.first(total[0]), SKIPPED, egress);
   return total[0];
+}
+
+// Gives whether it has taken the packet, of a TCP session with streams whose lane otherwise only
+// counts.
+bool Worker::take_steady(const Packet& given, uint32_t skipped, Sessions::Ref ref) {
+  Sessions& sessions = *sessions_;
+  SessionRecord& record = sessions[ref];
+  const SessionStreams& streams = *sessions.streams(ref);
+  const PackedFlow flow = record.flows[ref % 2];
+  const PackedFlow answer = record.flows[1 - (ref % 2)];
+  const Port& port = link_.topology().ports[answer.port()];
+  Packet packet;
+  copy_packet(packet, given, skipped);
+  if (!streams.is_one_stage_here() || packet.size > ETHERNET_SIZE + port.mtu) {
+    return false;
+  }
+  stream::Stage& stage = *streams.rows.front().stage;
+  stage.context.core = context_.core;
+  const stream::Steadiness outcome =
+      stage.take_steady(ref % 2, packet.data, flow.is_wide(), packet.time);
+  if (outcome == stream::Steadiness::unsteady) {
+    return false;
+  }
+  if (outcome == stream::Steadiness::passed_with_timer) [[unlikely]] {
+    watch_timers(sessions.streams(ref));
+  }
+  const Lane& lane = plan_->lanes[record.lane];
+  add_to_tallies(record, lane.tallies, PairOfCounts{1, packet.size});
+  count_run(lane, 1, packet.size);
+  work_[record.bucket] += 1 + stream_work(packet);
+  sessions.touch(record, ref, Transitions::event_of(TCP, ACK));
+  if (port.routed() &&
+      !link_.route_glanced(packet.data, receiver_of(sessions, ref, answer.port(), flow.is_wide()),
+                           packet.time)) [[unlikely]] {
+    send_on(parse_known(given, skipped != 0, ref), answer.port(), sessions.leaving(ref));
+    return true;
+  }
+  if (flow.is_wide()) {
+    rewrite_glanced(packet.data, flow, answer, sessions.wide_addresses(ref ^ 1U));
+  } else {
+    rewrite_glanced(packet.data, flow, answer);
+  }
+  output_.send(packet, answer.port());
+  return true;
 }
 
 // Gives how many it has taken before one that must go the other way.
@@ -157,6 +212,8 @@ size_t Worker::take_known(std::span<Packet> packets, Sought* sought) {
     if (plan_->lanes[record.lane].only_counts && !record.has_streams) {
       taken = own.flow.is_wide() ? take_run<IsTagged, true>(packets.subspan(done), &own, ref)
                                  : take_run<IsTagged, false>(packets.subspan(done), &own, ref);
+    } else if (plan_->lanes[record.lane].only_counts && own.flow.protocol() == TCP) {
+      taken = take_steady(packets[done], IsTagged ? TAG_SIZE : 0, ref) ? 1 : 0;
     }
     if (taken == 0) {
       follow_known(packets[done], IsTagged, ref);

@@ -133,6 +133,10 @@ bool Worker::passes_steps(const Transit& transit, Sessions::Ref ref, std::span<c
 }
 
 void Worker::follow_known(const Packet& packet, bool is_tagged, Sessions::Ref ref) {
+  follow(parse_known(packet, is_tagged, ref), ref, nullptr);
+}
+
+Worker::Transit& Worker::parse_known(const Packet& packet, bool is_tagged, Sessions::Ref ref) {
   const SessionRecord& record = (*sessions_)[ref];
   Transit& transit = burst_.front();
   copy_packet(transit.packet, packet, is_tagged ? TAG_SIZE : 0);
@@ -142,7 +146,7 @@ void Worker::follow_known(const Packet& packet, bool is_tagged, Sessions::Ref re
       is_tagged ? static_cast<uint32_t>(load<4>(packet.data + TAG_OWN_FIELDS_OFFSET)) : 0;
   transit.headers.flow.port = record.flows[ref % 2].port();
   transit.headers.flow.bucket = record.bucket;
-  follow(transit, ref, nullptr);
+  return transit;
 }
 
 [[gnu::always_inline]] inline void Worker::dispatch(Transit& transit, uint32_t class_id) {

@@ -96,8 +96,7 @@ class Worker {
   static constexpr Sessions::Ref NONE = Sessions::NONE;
   // Rough costs, in later packets.
   static constexpr uint64_t FIRST_PACKET_WORK = 6;
-  static constexpr uint64_t STREAM_PACKET_WORK = 4;
-  static constexpr uint64_t STREAM_BYTES_PER_WORK = 128;
+  static uint64_t stream_work(const Packet& packet) { return 4 + (packet.size / 128); }
 
   struct Transit {
     Packet packet{};
@@ -166,9 +165,12 @@ class Worker {
   size_t take_known(std::span<Packet> packets, Sought* sought);
   template <bool IsTagged, bool IsIpv6>
   size_t take_run(std::span<Packet> packets, const Sought* sought, Sessions::Ref first);
+  bool take_steady(const Packet& given, uint32_t skipped, Sessions::Ref ref);
+  inline void count_run(const Lane& lane, uint64_t packets, uint64_t bytes);
   [[nodiscard]] bool looks_known(const Sought& sought, bool is_tagged) const;
   void take_tagged(std::span<Packet> packets);
   void follow_known(const Packet& packet, bool is_tagged, Sessions::Ref ref);
+  Transit& parse_known(const Packet& packet, bool is_tagged, Sessions::Ref ref);
   [[nodiscard]] bool needs_care() const {
     return watch_ || plan_->offloads || !plan_->topology.tunnels.empty();
   }
