@@ -41,7 +41,7 @@ class Account {
   }
 
   static ptrdiff_t& untold() {
-    static constinit thread_local ptrdiff_t bytes = 0;
+    [[gnu::tls_model("initial-exec")]] static constinit thread_local ptrdiff_t bytes = 0;
     return bytes;
   }
 

@@ -10,7 +10,7 @@ class EditingTcp final : public Tcp {
  public:
   using Tcp::Tcp;
 
-  Steadiness take_steady(unsigned side, const SteadySegment& segment, uint64_t now) override;
+  SteadyOutcome take_steady(unsigned side, const Train& train, uint64_t now) override;
   uint32_t take_error(unsigned side, uint32_t seq, uint32_t mtu, Wire& wire) override;
   void set_mtu(unsigned side, uint32_t mtu) override;
   [[nodiscard]] uint64_t due() const override;

@@ -10,7 +10,7 @@ class OrderedTcp final : public Tcp {
  public:
   using Tcp::Tcp;
 
-  Steadiness take_steady(unsigned side, const SteadySegment& segment, uint64_t now) override;
+  SteadyOutcome take_steady(unsigned side, const Train& train, uint64_t now) override;
   void archive(Archive& archive) override {
     Tcp::archive(archive);
     archive(unacked_);

@@ -62,6 +62,14 @@ size_t next_start(std::string_view bytes, std::string_view text, size_t at) {
   return at;
 }
 
+bool ends_with_start_of(std::string_view bytes, std::string_view text) {
+  size_t at = bytes.size() - std::min(bytes.size(), text.size() - 1);
+  while ((at = bytes.find(text[0], at)) != Stream::NOWHERE && !text.starts_with(bytes.substr(at))) {
+    ++at;
+  }
+  return at != Stream::NOWHERE;
+}
+
 }  // namespace
 
 class Replace::LiteralHandler final : public MovableHandler {
@@ -69,6 +77,17 @@ class Replace::LiteralHandler final : public MovableHandler {
   explicit LiteralHandler(const Replace& function) : function_(function) {}
 
   void archive(Archive& /*archive*/, Context& /*context*/) override {}
+
+  bool would_pass(Direction /*direction*/, std::string_view bytes, size_t step,
+                  Context& /*context*/) override {
+    const std::string_view text = function_.literal_;
+    for (size_t start = 0; start < bytes.size(); start += step) {
+      if (ends_with_start_of(bytes.substr(start, step), text)) {
+        return false;
+      }
+    }
+    return find_within(bytes, text, function_.rare_) == Stream::NOWHERE;
+  }
 
   void on_data(Stream& stream) override {
     const std::string_view text = function_.literal_;

@@ -1,6 +1,7 @@
 #include "stream/rope.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace p4chain::stream {
@@ -10,25 +11,60 @@ constexpr size_t SMALL_ROOM = 192;
 constexpr size_t USUAL_ROOM = 1536;
 constexpr size_t OVERHEAD = 96;  // the chunk's head, malloc's, and a slice or two
 #ifdef __SANITIZE_ADDRESS__
-constexpr size_t MOST_SPARE = 0;
+constexpr size_t MOST_SPARE_BYTES = 0;
 #else
-constexpr size_t MOST_SPARE = 4096;
+constexpr size_t MOST_SPARE_BYTES = 6 << 20;
 #endif
 
-// malloc is slow at this size. The last is the next to be used, and on its way into the cache.
-struct Spares {
-  std::vector<void*> blocks;
+constexpr bool is_usual(size_t room) { return room >= USUAL_ROOM && room <= Rope::LARGEST_USUAL; }
 
+// malloc is slow at these sizes, which are multiples of the usual room.
+class Spares {
+ public:
   ~Spares() {
-    for (void* block : blocks) {
-      operator delete(block);
+    for (const std::vector<void*>& blocks : blocks_) {
+      for (void* block : blocks) {
+        operator delete(block);
+      }
     }
   }
+
+  // The last is the next to be used, and on its way into the cache.
+  void* take(size_t room) {
+    std::vector<void*>& blocks = blocks_[(room / USUAL_ROOM) - 1];
+    if (blocks.empty()) {
+      return nullptr;
+    }
+    void* block = blocks.back();
+    blocks.pop_back();
+    bytes_ -= room;
+    if (!blocks.empty()) {
+      prefetch(blocks.back(), room);
+    }
+    return block;
+  }
+
+  bool keep(void* block, size_t room) {
+    if (bytes_ + room > MOST_SPARE_BYTES) {
+      return false;
+    }
+    std::vector<void*>& blocks = blocks_[(room / USUAL_ROOM) - 1];
+    blocks.push_back(block);
+    bytes_ += room;
+    if (blocks.size() > 1) {
+      std::swap(blocks.back(), blocks.end()[-2]);
+    }
+    return true;
+  }
+
+ private:
+  std::array<std::vector<void*>, Rope::LARGEST_USUAL / USUAL_ROOM> blocks_;
+  size_t bytes_ = 0;
 };
 
-std::vector<void*>& spares() {
-  thread_local Spares own;
-  return own.blocks;
+Spares& spares() {
+  [[gnu::tls_model("initial-exec")]] thread_local Spares own;
+  return own;
 }
 
 }  // namespace
@@ -44,15 +80,10 @@ struct Rope::Chunk {
   }
 
   static Chunk* with_room(Account& account, size_t needed) {
-    const size_t room = needed <= SMALL_ROOM ? SMALL_ROOM : std::max(needed, USUAL_ROOM);
-    void* block = nullptr;
-    if (std::vector<void*>& spare = spares(); room == USUAL_ROOM && !spare.empty()) {
-      block = spare.back();
-      spare.pop_back();
-      if (!spare.empty()) {
-        prefetch(spare.back(), sizeof(Chunk) + room);
-      }
-    } else {
+    const size_t rounded = (needed + USUAL_ROOM - 1) / USUAL_ROOM * USUAL_ROOM;
+    const size_t room = needed <= SMALL_ROOM ? SMALL_ROOM : is_usual(rounded) ? rounded : needed;
+    void* block = is_usual(room) ? spares().take(room) : nullptr;
+    if (block == nullptr) {
       block = operator new(sizeof(Chunk) + room);
     }
     account.add(static_cast<ptrdiff_t>(room + OVERHEAD));
@@ -65,13 +96,7 @@ struct Rope::Chunk {
       return;
     }
     account->add(-static_cast<ptrdiff_t>(room + OVERHEAD));
-    if (std::vector<void*>& spare = spares();
-        room == USUAL_ROOM && spare.size() + 1 <= MOST_SPARE) {
-      spare.push_back(this);
-      if (spare.size() > 1) {
-        std::swap(spare.back(), spare.end()[-2]);
-      }
-    } else {
+    if (!is_usual(room) || !spares().keep(this, room)) {
       operator delete(this);
     }
   }

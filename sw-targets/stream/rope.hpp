@@ -12,6 +12,9 @@ namespace p4chain::stream {
 
 class Rope {
  public:
+  // Room for up to so many bytes in one piece is quickly had.
+  static constexpr size_t LARGEST_USUAL = 6144;
+
   Rope() = default;
   Rope(const Rope&) = delete;
   Rope& operator=(const Rope&) = delete;

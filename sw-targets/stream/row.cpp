@@ -51,7 +51,8 @@ void open_in(Stack& stack, HttpLayer*& http, Row& row, unsigned author) {
     stack.add({.handler = std::move(handler),
                .author = author,
                .level = use.level,
-               .directions = use.bytes ? use.directions : BOTH_DIRECTIONS});
+               .directions = use.bytes ? use.directions : BOTH_DIRECTIONS,
+               .is_movable = !use.is_pinned});
   }
 }
 

@@ -81,8 +81,7 @@ void Stack::archive(Archive& archive) {
   Archive::require(archive.count(places_.size()) == places_.size());
   for (const std::unique_ptr<Place>& own : places_) {
     archive(own->held, own->seen, own->has_begun, own->has_ended, own->is_holding);
-    // NOLINTNEXTLINE(*-static-cast-downcast)
-    static_cast<MovableHandler&>(*own->member.handler).archive(archive, context_);
+    own->member.movable().archive(archive, context_);
   }
   for (Side& side : sides_) {
     archive(side.output, side.has_ended, side.is_holding);
@@ -126,6 +125,29 @@ bool Stack::run_ahead(unsigned side) {
                    context_.fate != Fate::open || !context_.alerts.empty() ||
                    context_.is_over_limit();
   return !has_run_ahead_;
+}
+
+bool Stack::skim(unsigned side, size_t step) {
+  Side& own = sides_[side];
+  own.is_skimming = false;
+  if (own.is_holding || is_closed_ || !own.output.empty() || !sides_[1 - side].output.empty()) {
+    return false;
+  }
+  const auto direction = static_cast<Direction>(side ^ unsigned{is_turned});
+  const std::string_view bytes = input_.piece(0);
+  for (size_t next = 0; next < places_.size(); ++next) {
+    const Member& member = place(side, next).member;
+    if (member.wants(direction) &&
+        !(member.is_movable && member.movable().would_pass(direction, bytes, step, context_))) {
+      return false;
+    }
+  }
+  for (const std::unique_ptr<Place>& each : places_) {
+    if (each->member.wants(direction)) {
+      each->member.movable().note_passed(direction, input_);
+    }
+  }
+  return own.is_skimming = true;
 }
 
 void Stack::run_alone(unsigned side, Cue cue, size_t first) {
@@ -173,7 +195,7 @@ bool Stack::call(unsigned side, size_t step, Cue cue) {
   passage.direction = static_cast<Direction>(side ^ unsigned{is_turned});
   passage.is_ended = cue.is_ended;
   passage.is_idle = cue.is_idle;
-  const bool is_wanted = (member.directions >> passage.direction & 1U) != 0;
+  const bool is_wanted = member.wants(passage.direction);
   if (is_wanted) {
     context_.author = member.author;
     try {

@@ -107,6 +107,13 @@ inline Passage& passage_of(Stream& stream) {
 class MovableHandler : public Handler {
  public:
   virtual void archive(Archive& archive, Context& context) = 0;
+  // Whether it would pass the next bytes at once and do nothing else, if they came in pieces of
+  // `step`. They are sure to come next: to `on_data`, or after a yes perhaps to `note_passed`.
+  virtual bool would_pass(Direction /*direction*/, std::string_view /*bytes*/, size_t /*step*/,
+                          Context& /*context*/) {
+    return false;
+  }
+  virtual void note_passed(Direction /*direction*/, const Rope& /*bytes*/) {}
 };
 
 struct Cue {
@@ -121,6 +128,14 @@ class Stack {
     unsigned author;
     Level level;
     uint8_t directions;  // a bit for each
+    bool is_movable = false;
+
+    [[nodiscard]] bool wants(Direction direction) const {
+      return (directions >> direction & 1U) != 0;
+    }
+    [[nodiscard]] MovableHandler& movable() const {
+      return static_cast<MovableHandler&>(*handler);  // NOLINT(*-static-cast-downcast)
+    }
   };
 
   explicit Stack(Context& context) : context_(context) {}
@@ -133,6 +148,10 @@ class Stack {
   // The same for an input in one piece. Gives whether that has become the output, and nothing else
   // has happened. If not, the next `run` must be given the same bytes, and finds its work done.
   bool run_ahead(unsigned side);
+  // Gives whether all handlers have let an input in one piece go by. It then stays the input.
+  bool skim(unsigned side, size_t step);
+  // Whether they did so the last time.
+  [[nodiscard]] bool is_skimming(unsigned side) const { return sides_[side].is_skimming; }
   // For payloads that stand alone. Gives the same to the members from `first` on.
   void run_alone(unsigned side, Cue cue, size_t first = 0);
   void clear();
@@ -163,6 +182,7 @@ class Stack {
     Rope output;
     bool has_ended = false;
     bool is_holding = false;
+    bool is_skimming = false;
   };
 
   Place& place(unsigned side, size_t step) {

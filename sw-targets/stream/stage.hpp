@@ -20,8 +20,10 @@ class Stage : public Row {
   Drop take_segment(unsigned side, uint8_t* frame, const Headers& headers, Wire& wire);
   Drop take_datagram(unsigned side, const uint8_t* frame, const Headers& headers, Wire& wire,
                      size_t first = 0);
-  // steady.cpp. The frame is as `SteadySegment::read` takes it, and may get other numbers.
-  Steadiness take_steady(unsigned side, uint8_t* frame, bool is_ipv6, uint64_t now);
+  // steady.cpp. Up to a train of this side's next frames, as `SteadySegment::read` takes them.
+  // Those that pass may get other numbers.
+  SteadyOutcome take_steady(unsigned side, std::span<uint8_t* const> frames, bool is_ipv6,
+                            uint64_t now);
   // An ICMP error that travels on this side.
   void take_error(unsigned side, uint8_t* frame, const Headers& headers, const Headers& quote,
                   Wire& wire);

@@ -1,15 +1,21 @@
 // Nearly all segments of a transfer are *steady*: they come in order, say nothing but ACK, and the
-// functions pass them as they are. Those take a short way through the layers, to the same effect.
+// functions pass them as they are. Those take a short way through the layers, to the same effect,
+// and a few that follow each other take it together, as a *train*.
 #pragma once
+
+#include <span>
 
 #include "packet/headers.hpp"
 
 namespace p4chain::stream {
 
+inline constexpr size_t LONGEST_TRAIN = 4;
+
 struct SteadySegment {
   // Of a sound TCP frame with no VLAN tag, IP option or extension header. Gives whether its flags
   // and options are those of a steady segment.
   [[nodiscard]] bool read(uint8_t* whole, bool is_ipv6);
+  [[nodiscard]] bool follows(const SteadySegment& earlier) const;
   // Keeps the checksum right.
   void set(uint32_t new_seq, uint32_t new_ack, uint16_t new_window) const;
   [[nodiscard]] bool has_right_checksum(uint64_t payload_sum) const;
@@ -26,15 +32,19 @@ struct SteadySegment {
   uint32_t ack;
   uint32_t timestamp;
   uint16_t window;
-  bool pushes;
   bool has_timestamps;
 };
 
-enum class Steadiness : uint8_t {
-  // The segment must take the long way, and before any other of its session.
-  unsteady,
-  passed,
-  passed_with_timer,
+// One bare acknowledgement, or segments with data, of which only the last may be shorter.
+struct Train {
+  std::span<const SteadySegment> segments;
+  uint32_t size;  // of all payloads
+};
+
+struct SteadyOutcome {
+  // If none, the first must take the long way, and before any other packet of its session.
+  uint32_t passed = 0;
+  bool has_timer = false;
 };
 
 }  // namespace p4chain::stream

@@ -51,7 +51,7 @@ class Tcp {
 
   // Gives why it refuses the segment. Otherwise, if it has not kept it, it has taken it in.
   Drop receive(unsigned side, Segment& segment, Wire& wire);
-  virtual Steadiness take_steady(unsigned side, const SteadySegment& segment, uint64_t now) = 0;
+  virtual SteadyOutcome take_steady(unsigned side, const Train& train, uint64_t now) = 0;
   // Whether this answers a SYN for another connection between the same ends.
   [[nodiscard]] bool is_superseded_by(unsigned side, const Segment& segment) const;
   // A new layer starts from that SYN.
@@ -86,7 +86,7 @@ class Tcp {
   // steady.cpp. Whether it comes next, while nothing is missing and no end has closed.
   [[nodiscard]] bool is_expected(unsigned side, const SteadySegment& segment) const;
   // If it is sound and the functions pass it whole, notes it and adds its bytes to `unacked`.
-  bool pass_whole(unsigned side, const SteadySegment& segment, Rope& unacked);
+  bool pass_whole(unsigned side, const Train& train, Rope& unacked);
 
   // Notes a segment that is to be believed.
   void learn(unsigned side, const Segment& segment);
@@ -113,6 +113,7 @@ class Tcp {
     uint32_t timestamp;
   };
 
+  bool pass_bytes(unsigned side, const Train& train, Rope& unacked);
   void take_syn(unsigned side, Segment& segment, Wire& wire);
 
   std::optional<Syn> rival_;

@@ -11,6 +11,7 @@ namespace p4chain {
 namespace {
 
 constexpr size_t RECORD_HEADER_SIZE = 14;
+constexpr size_t FRAMES_AHEAD = 2;
 // One byte over the limit is enough to be refused.
 constexpr uint32_t LONGEST_KEPT = MAX_FRAME + TAG_SIZE + DETOUR_NOTE_SIZE + 1;
 
@@ -56,6 +57,9 @@ void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift,
   size_t count = 0;
   const auto receive = fabric_.topology.uplink ? &Core::receive_tagged : &Core::receive;
   for (const Frame& frame : frames) {
+    if (const Frame* later = &frame + FRAMES_AHEAD; later < std::to_address(frames.end())) {
+      prefetch(later->bytes.data(), later->bytes.size());
+    }
     // Only when the cores run freely can all the buffers be in other cores' inboxes.
     while (!fabric_.links.buffers.fill(packets[count], frame.bytes)) {
       (core.*receive)({packets.data(), std::exchange(count, 0)});

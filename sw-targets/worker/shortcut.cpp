@@ -145,48 +145,62 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
   return total[0];
 }
 
-// Gives whether it has taken the packet, of a TCP session with streams whose lane otherwise only
-// counts.
-bool Worker::take_steady(const Packet& given, uint32_t skipped, Sessions::Ref ref) {
+// The same for a TCP session with streams, as far as its first packets are steady.
+template <bool IsTagged>
+size_t Worker::take_steady(std::span<Packet> packets, const Sought* sought, Sessions::Ref ref) {
+  constexpr uint32_t SKIPPED = IsTagged ? TAG_SIZE : 0;
   Sessions& sessions = *sessions_;
   SessionRecord& record = sessions[ref];
-  const SessionStreams& streams = *sessions.streams(ref);
   const PackedFlow flow = record.flows[ref % 2];
   const PackedFlow answer = record.flows[1 - (ref % 2)];
   const Port& port = link_.topology().ports[answer.port()];
-  Packet packet;
-  copy_packet(packet, given, skipped);
-  if (!streams.is_one_stage_here() || packet.size > ETHERNET_SIZE + port.mtu) {
-    return false;
+  std::array<uint8_t*, stream::LONGEST_TRAIN> frames;
+  size_t count = 0;
+  for (; count < std::min(packets.size(), frames.size()); ++count) {
+    const Sought& own = sought[count];
+    frames[count] = packets[count].data + SKIPPED;
+    if (own.guess != ref || own.flow != flow ||
+        !own.is_for(record, ref % 2, sessions.epoch(), IsTagged) ||
+        (flow.is_wide() && sessions.wide_addresses(ref) != ipv6_addresses(frames[count])) ||
+        packets[count].size - SKIPPED > ETHERNET_SIZE + port.mtu) {
+      break;
+    }
   }
-  stream::Stage& stage = *streams.rows.front().stage;
+  const std::shared_ptr<SessionStreams>& streams = sessions.streams(ref);
+  if (count == 0 || !streams->is_one_stage_here()) {
+    return 0;
+  }
+  stream::Stage& stage = *streams->rows.front().stage;
   stage.context.core = context_.core;
-  const stream::Steadiness outcome =
-      stage.take_steady(ref % 2, packet.data, flow.is_wide(), packet.time);
-  if (outcome == stream::Steadiness::unsteady) {
-    return false;
+  const auto [passed, has_timer] =
+      stage.take_steady(ref % 2, {frames.data(), count}, flow.is_wide(), packets.front().time);
+  if (has_timer) [[unlikely]] {
+    watch_timers(streams);
   }
-  if (outcome == stream::Steadiness::passed_with_timer) [[unlikely]] {
-    watch_timers(sessions.streams(ref));
+  PairOfCounts total{};
+  for (const Packet& given : packets.first(passed)) {
+    Packet packet;
+    copy_packet(packet, given, SKIPPED);
+    total += PairOfCounts{1, packet.size};
+    work_[record.bucket] += 1 + stream_work(packet);
+    sessions.touch(record, ref, Transitions::event_of(TCP, ACK));
+    if (port.routed() &&
+        !link_.route_glanced(packet.data, receiver_of(sessions, ref, answer.port(), flow.is_wide()),
+                             packet.time)) [[unlikely]] {
+      send_on(parse_known(given, IsTagged, ref), answer.port(), sessions.leaving(ref));
+      continue;
+    }
+    if (flow.is_wide()) {
+      rewrite_glanced(packet.data, flow, answer, sessions.wide_addresses(ref ^ 1U));
+    } else {
+      rewrite_glanced(packet.data, flow, answer);
+    }
+    output_.send(packet, answer.port());
   }
   const Lane& lane = plan_->lanes[record.lane];
-  add_to_tallies(record, lane.tallies, PairOfCounts{1, packet.size});
-  count_run(lane, 1, packet.size);
-  work_[record.bucket] += 1 + stream_work(packet);
-  sessions.touch(record, ref, Transitions::event_of(TCP, ACK));
-  if (port.routed() &&
-      !link_.route_glanced(packet.data, receiver_of(sessions, ref, answer.port(), flow.is_wide()),
-                           packet.time)) [[unlikely]] {
-    send_on(parse_known(given, skipped != 0, ref), answer.port(), sessions.leaving(ref));
-    return true;
-  }
-  if (flow.is_wide()) {
-    rewrite_glanced(packet.data, flow, answer, sessions.wide_addresses(ref ^ 1U));
-  } else {
-    rewrite_glanced(packet.data, flow, answer);
-  }
-  output_.send(packet, answer.port());
-  return true;
+  add_to_tallies(record, lane.tallies, total);
+  count_run(lane, total[0], total[1]);
+  return passed;
 }
 
 // Gives how many it has taken before one that must go the other way.
@@ -213,7 +227,7 @@ size_t Worker::take_known(std::span<Packet> packets, Sought* sought) {
       taken = own.flow.is_wide() ? take_run<IsTagged, true>(packets.subspan(done), &own, ref)
                                  : take_run<IsTagged, false>(packets.subspan(done), &own, ref);
     } else if (plan_->lanes[record.lane].only_counts && own.flow.protocol() == TCP) {
-      taken = take_steady(packets[done], IsTagged ? TAG_SIZE : 0, ref) ? 1 : 0;
+      taken = take_steady<IsTagged>(packets.subspan(done), &own, ref);
     }
     if (taken == 0) {
       follow_known(packets[done], IsTagged, ref);

@@ -165,7 +165,8 @@ class Worker {
   size_t take_known(std::span<Packet> packets, Sought* sought);
   template <bool IsTagged, bool IsIpv6>
   size_t take_run(std::span<Packet> packets, const Sought* sought, Sessions::Ref first);
-  bool take_steady(const Packet& given, uint32_t skipped, Sessions::Ref ref);
+  template <bool IsTagged>
+  size_t take_steady(std::span<Packet> packets, const Sought* sought, Sessions::Ref ref);
   inline void count_run(const Lane& lane, uint64_t packets, uint64_t bytes);
   [[nodiscard]] bool looks_known(const Sought& sought, bool is_tagged) const;
   void take_tagged(std::span<Packet> packets);

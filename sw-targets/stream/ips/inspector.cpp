@@ -22,7 +22,7 @@ struct Watched {
   std::vector<unsigned> matched;
 
   void arm(unsigned rule, uint64_t until) {
-    if (!std::ranges::binary_search(matched, rule)) {
+    if (!has_matched(rule)) {
       armed[rule] = std::max(armed[rule], until);
     }
   }
@@ -37,6 +37,9 @@ struct Watched {
     }
   }
 
+  [[nodiscard]] bool has_matched(unsigned rule) const {
+    return std::ranges::binary_search(matched, rule);
+  }
   [[nodiscard]] uint64_t start() const { return end - window.size(); }
   [[nodiscard]] size_t rules() const { return armed.size() + matched.size(); }
 };
@@ -57,6 +60,10 @@ struct Way {
   bool blocks_http = false;
   size_t scanned = 0;  // of the bytes that the stream holds
   Watched raw;
+  // Bytes that the cursor has passed before they came, and the rules that it found anywhere in
+  // them.
+  size_t ahead = 0;
+  std::vector<unsigned> hits_ahead;
   uint64_t turn = 0;  // where it last began to speak after the other end
   std::vector<unsigned> unfiltered_message_rules;
   std::unique_ptr<HttpParser> parser;
@@ -94,6 +101,38 @@ class Inspector final : public MovableHandler {
       std::destroy_at(&way);
       std::construct_at(&way);
       is_passed_ &= is_tcp;
+    }
+  }
+
+  bool would_pass(Direction direction, std::string_view bytes, size_t /*step*/,
+                  Context& context) override {
+    Way& way = ways_[direction];
+    if (!way.is_ready || !way.is_watched || is_passed_) {
+      return way.is_ready;
+    }
+    if (way.ahead != 0 || !way.raw.armed.empty() || (way.parser && !way.parser->is_done())) {
+      return false;
+    }
+    if (!way.reads_raw) {
+      return true;
+    }
+    way.raw.window.expect_drop();
+    way.ahead = bytes.size();
+    way.hits_ahead.clear();
+    for (const unsigned rule : set_.raw->scan(way.raw.cursor, bytes, context.core)) {
+      if (applies(rule, direction) && !way.raw.has_matched(rule)) {
+        way.hits_ahead.push_back(rule);
+      }
+    }
+    return way.hits_ahead.empty();
+  }
+
+  void note_passed(Direction direction, const Rope& bytes) override {
+    is_established_ = true;
+    if (Way& way = ways_[direction]; way.is_watched && !is_passed_) {
+      way.ahead = 0;
+      note_fresh(direction, bytes);
+      way.raw.trim(set_.window);
     }
   }
 
@@ -172,19 +211,24 @@ class Inspector final : public MovableHandler {
     }
   }
 
-  void inspect() {
-    Way& way = *way_;
-    const Rope& in = passage_->in;
+  void note_fresh(Direction direction, const Rope& in) {
+    Way& way = ways_[direction];
     const size_t fresh = in.size() - way.scanned;
-    if (fresh != 0 && std::exchange(speaker_, passage_->direction) != passage_->direction) {
+    if (fresh != 0 && std::exchange(speaker_, direction) != direction) {
       way.turn = way.raw.end;
     }
     way.raw.end += fresh;
-    has_raw_text_ = false;
     if (way.reads_raw) {
       way.raw.window.share(in, way.scanned, fresh);
-      way.raw.window.expect_drop();
     }
+  }
+
+  void inspect() {
+    Way& way = *way_;
+    const Rope& in = passage_->in;
+    note_fresh(passage_->direction, in);
+    way.raw.window.expect_drop();
+    has_raw_text_ = false;
     for (size_t at = way.scanned; at < in.size();) {
       const std::string_view piece = in.piece(at);
       at += piece.size();
@@ -208,6 +252,11 @@ class Inspector final : public MovableHandler {
   void scan_raw(std::string_view bytes) const {
     const Context& context = passage_->context;
     Watched& raw = way_->raw;
+    if (const size_t known = std::min(way_->ahead, bytes.size()); known != 0) {
+      arm(raw, way_->hits_ahead, RAW_BUFFER);
+      way_->ahead -= known;
+      bytes.remove_prefix(known);
+    }
     const size_t edge = set_.longest_pattern;
     if (context.cleared_by != 0 && context.cleared_by == set_.prefilter_name &&
         bytes.size() > 2 * edge && bytes == context.cleared) {
@@ -218,11 +267,13 @@ class Inspector final : public MovableHandler {
     arm(raw, set_.raw->scan(raw.cursor, bytes, context.core), RAW_BUFFER);
   }
 
+  [[nodiscard]] bool applies(unsigned rule, Direction direction) const {
+    return set_.audiences[set_.rules[rule].audience].holds(connection_, direction);
+  }
+
   void arm(Watched& watched, const std::vector<unsigned>& hits, size_t buffer) const {
     for (const unsigned number : hits) {
-      const IpsRule& rule = set_.rules[number];
-      if (rule.filtered_buffer == buffer &&
-          set_.audiences[rule.audience].holds(connection_, passage_->direction)) {
+      if (set_.rules[number].filtered_buffer == buffer && applies(number, passage_->direction)) {
         watched.arm(number, buffer > BODY_BUFFER ? FOR_EVER : watched.end);
       }
     }
