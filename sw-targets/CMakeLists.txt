@@ -57,6 +57,8 @@ if(SANITIZE)
 else()
   # Vectorised copies of fields that were just written one by one stall on those writes.
   add_compile_options(-O3 -g1 -fno-tree-vectorize -fno-plt)
+  # DPDK's flags name an old processor, for which gcc cuts wide loads and stores in two.
+  add_compile_options(-mtune=generic)
   # By default the JSON library uses up what may be inlined, before the packet path has had its turn.
   add_compile_options(--param=inline-unit-growth=100)
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)

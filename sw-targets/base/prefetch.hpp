@@ -8,6 +8,7 @@ namespace p4chain {
 inline void prefetch(const void* address) { asm volatile("prefetcht0 (%0)" : : "r"(address)); }
 
 inline void prefetch(const void* start, size_t size) {
+#pragma GCC unroll 4
   for (size_t at = 0; at < size; at += 64) {
     prefetch(static_cast<const char*>(start) + at);
   }

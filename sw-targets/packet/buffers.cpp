@@ -95,4 +95,10 @@ uint16_t Buffers::left_to_card(const Packet& packet) {
 
 void Buffers::release(const Packet& packet) { rte_pktmbuf_free(packet.buffer); }
 
+void Buffers::release_burst(std::span<const Packet> packets) {
+  std::array<rte_mbuf*, MAX_BURST> buffers;
+  std::ranges::transform(packets, buffers.begin(), &Packet::buffer);
+  rte_pktmbuf_free_bulk(buffers.data(), static_cast<unsigned>(packets.size()));
+}
+
 }  // namespace p4chain

@@ -33,6 +33,7 @@ class Buffers {
   [[nodiscard]] rte_mempool* pool_for(uint32_t size) const;
 
   static void release(const Packet& packet);
+  static void release_burst(std::span<const Packet> packets);
   // The device is to cut it into segments with so much payload, and fill in their TCP checksums.
   static void leave_to_card(const Packet& packet, uint16_t segment_size);
   // Gives that size, or 0.

@@ -7,36 +7,65 @@ namespace {
 
 using Words = uint64_t __attribute__((vector_size(32)));
 
-// Swapping the bytes of each word only swaps those of their sum.
-template <bool Copies>
-FOR_EACH_PROCESSOR uint64_t sum_by_vectors(const uint8_t* bytes, size_t size, uint8_t* copy) {
+constexpr size_t AT_ONCE = 4 * sizeof(Words);
+
+// The halves of 64-bit words are summed apart, so that no carry is lost.
+struct Summer {
   Words whole{};
   Words high{};
-#pragma GCC unroll 4
-  for (size_t at = 0; at < size; at += sizeof(Words)) {
-    Words words;
-    memcpy(&words, bytes + at, sizeof words);
-    if constexpr (Copies) {
-      memcpy(copy + at, &words, sizeof words);
+
+  template <bool Copies>
+  void add(const uint8_t* bytes, size_t size, uint8_t* copy) {
+    const auto add_at = [&](size_t at) {
+      Words words;
+      memcpy(&words, bytes + at, sizeof words);
+      if constexpr (Copies) {
+        memcpy(copy + at, &words, sizeof words);
+      }
+      whole += words;
+      high += words >> 32U;
+    };
+    size_t at = 0;
+    for (; at != size / AT_ONCE * AT_ONCE; at += AT_ONCE) {
+      for (size_t part = 0; part < AT_ONCE; part += sizeof(Words)) {
+        add_at(at + part);
+      }
     }
-    whole += words;
-    high += words >> 32U;
+    for (; at != size; at += sizeof(Words)) {
+      add_at(at);
+    }
   }
-  const Words halves = whole - (high << 32U) + high;
-  return __builtin_bswap16(
-      static_cast<uint16_t>(fold(halves[0] + halves[1] + halves[2] + halves[3])));
+
+  [[nodiscard]] uint64_t sum() const {
+    const Words halves = whole - (high << 32U) + high;
+    return uint64_t{fold(halves[0] + halves[1] + halves[2] + halves[3])} << 8U;
+  }
+};
+
+FOR_EACH_PROCESSOR uint64_t sum_by_vectors(const uint8_t* bytes, size_t size) {
+  Summer summer;
+  summer.add<false>(bytes, size, nullptr);
+  return summer.sum();
+}
+
+FOR_EACH_PROCESSOR uint64_t copy_by_vectors(const uint8_t* bytes, size_t size, uint8_t* copy) {
+  const size_t rest = size % sizeof(Words);
+  Summer summer;
+  summer.add<true>(bytes, size - rest, copy);
+  memcpy(copy + size - sizeof(Words), bytes + size - sizeof(Words), sizeof(Words));
+  return summer.sum() + word_sum(bytes + size - rest, rest);
 }
 
 }  // namespace
 
-uint64_t block_sum(const uint8_t* bytes, size_t size) {
-  return sum_by_vectors<false>(bytes, size, nullptr);
-}
+uint64_t block_sum(const uint8_t* bytes, size_t size) { return sum_by_vectors(bytes, size); }
 
 uint64_t copy_and_sum(const uint8_t* bytes, size_t size, uint8_t* copy) {
-  const size_t whole = size / sizeof(Words) * sizeof(Words);
-  memcpy(copy + whole, bytes + whole, size - whole);
-  return sum_by_vectors<true>(bytes, whole, copy) + word_sum(bytes + whole, size - whole);
+  if (size >= sizeof(Words)) {
+    return copy_by_vectors(bytes, size, copy);
+  }
+  memcpy(copy, bytes, size);
+  return word_sum(bytes, size);
 }
 
 }  // namespace p4chain

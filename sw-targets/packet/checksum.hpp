@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "base/unaligned.hpp"
 #include "packet/flow.hpp"
 
 namespace p4chain {
@@ -24,13 +25,15 @@ inline uint64_t word_sum(const uint8_t* bytes, size_t size) {
     at = size / 32 * 32;
     sum = block_sum(bytes, at);
   }
+  // Swapping the bytes of each word only swaps those of their sum, as does a shift by 8 bits.
+  uint64_t swapped = 0;
   for (; at + 4 <= size; at += 4) {
-    sum += load<4>(bytes + at);
+    swapped += load_state<uint32_t>(bytes + at);
   }
   for (; at < size; ++at) {
-    sum += uint64_t{bytes[at]} << (at % 2 == 0 ? 8U : 0U);
+    swapped += uint64_t{bytes[at]} << (at % 2 * 8);
   }
-  return sum;
+  return sum + (swapped << 8U);
 }
 
 uint64_t copy_and_sum(const uint8_t* bytes, size_t size, uint8_t* copy);

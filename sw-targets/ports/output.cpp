@@ -11,7 +11,7 @@ void Output::send_all(std::span<Packet> packets, uint32_t skipped, uint8_t port)
   // A few are better off waiting for more.
   if (packets.size() < MAX_BURST / 2 || events_ != nullptr || topology_.ports[port].vlan != 0) {
     for (const Packet& packet : packets) {
-      enqueue(packet, port, EventKind::sent, 0, skipped);
+      send_untunnelled(packet, skipped, port);
     }
     return;
   }
@@ -294,7 +294,7 @@ void Output::transmit(std::span<const Packet> packets, uint8_t port) {
   if (Device* wire = attachments_[port].wire) {
     sent = wire->send(core_, packets);
   } else {
-    std::ranges::for_each(packets, Buffers::release);
+    Buffers::release_burst(packets);
   }
   counters_.sent[port] += sent;
   counters_.dropped[static_cast<size_t>(Drop::queue_full)] += packets.size() - sent;

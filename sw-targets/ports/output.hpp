@@ -75,7 +75,10 @@ class Output {
     }
   }
 
-  // All but the first `skipped` bytes of each, by a port that has no tunnel.
+  // Both send all but the first `skipped` bytes, by a port that has no tunnel.
+  void send_untunnelled(const Packet& packet, uint32_t skipped, uint8_t port) {
+    enqueue(packet, port, EventKind::sent, 0, skipped);
+  }
   [[gnu::noinline]] void send_all(std::span<Packet> packets, uint32_t skipped, uint8_t port);
 
   // Packets whose `port` is a switch port, as far as they need nothing but sending. Gives how many.
@@ -166,8 +169,8 @@ class Output {
   [[nodiscard]] uint32_t plain_size(uint16_t switch_port) const;
   void send_guarded(const Packet& packet, uint8_t port, EventKind kind);
   [[nodiscard]] bool send_up(const Packet& packet);
-  void record_sent(const Packet& packet, uint8_t port, EventKind kind);
-  void flush_port(uint8_t port);
+  [[gnu::noinline]] void record_sent(const Packet& packet, uint8_t port, EventKind kind);
+  [[gnu::noinline]] void flush_port(uint8_t port);
   void transmit(std::span<const Packet> packets, uint8_t port);
   void relay_bytes(const Packet& packet, uint32_t bucket, std::span<const uint8_t> note);
 

@@ -147,7 +147,7 @@ class Stack {
   void run(unsigned side, Cue cue);
   // The same for an input in one piece. Gives whether that has become the output, and nothing else
   // has happened. If not, the next `run` must be given the same bytes, and finds its work done.
-  bool run_ahead(unsigned side);
+  [[gnu::noinline]] bool run_ahead(unsigned side);
   // Gives whether all handlers have let an input in one piece go by. It then stays the input.
   bool skim(unsigned side, size_t step);
   // Whether they did so the last time.

@@ -22,8 +22,8 @@ class Stage : public Row {
                      size_t first = 0);
   // steady.cpp. Up to a train of this side's next frames, as `SteadySegment::read` takes them.
   // Those that pass may get other numbers.
-  SteadyOutcome take_steady(unsigned side, std::span<uint8_t* const> frames, bool is_ipv6,
-                            uint64_t now);
+  [[gnu::noinline]] SteadyOutcome take_steady(unsigned side, std::span<uint8_t* const> frames,
+                                              bool is_ipv6, uint64_t now);
   // An ICMP error that travels on this side.
   void take_error(unsigned side, uint8_t* frame, const Headers& headers, const Headers& quote,
                   Wire& wire);

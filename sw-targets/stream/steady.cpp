@@ -123,7 +123,8 @@ bool Tcp::pass_whole(unsigned side, const Train& train, Rope& unacked) {
   return true;
 }
 
-SteadyOutcome OrderedTcp::take_steady(unsigned side, const Train& train, uint64_t /*now*/) {
+[[gnu::flatten]] SteadyOutcome OrderedTcp::take_steady(unsigned side, const Train& train,
+                                                       uint64_t /*now*/) {
   const SteadySegment& first = train.segments.front();
   const Sender& other = senders_[1 - side];
   if (!is_expected(side, first) || unacked_[side].size() + train.size > window_limit() ||
@@ -140,7 +141,8 @@ SteadyOutcome OrderedTcp::take_steady(unsigned side, const Train& train, uint64_
   return {.passed = static_cast<uint32_t>(train.segments.size())};
 }
 
-SteadyOutcome EditingTcp::take_steady(unsigned side, const Train& train, uint64_t now) {
+[[gnu::flatten]] SteadyOutcome EditingTcp::take_steady(unsigned side, const Train& train,
+                                                       uint64_t now) {
   const SteadySegment& first = train.segments.front();
   Sender& sender = senders_[side];
   const Sender& other = senders_[1 - side];

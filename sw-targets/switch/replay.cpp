@@ -56,9 +56,11 @@ void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift,
   std::array<Packet, MAX_BURST> packets;
   size_t count = 0;
   const auto receive = fabric_.topology.uplink ? &Core::receive_tagged : &Core::receive;
-  for (const Frame& frame : frames) {
-    if (const Frame* later = &frame + FRAMES_AHEAD; later < std::to_address(frames.end())) {
-      prefetch(later->bytes.data(), later->bytes.size());
+  for (size_t next = 0; next < frames.size(); ++next) {
+    const Frame& frame = frames[next];
+    if (next + FRAMES_AHEAD < frames.size()) {
+      const std::span<const uint8_t> later = frames[next + FRAMES_AHEAD].bytes;
+      prefetch(later.data(), later.size());
     }
     // Only when the cores run freely can all the buffers be in other cores' inboxes.
     while (!fabric_.links.buffers.fill(packets[count], frame.bytes)) {

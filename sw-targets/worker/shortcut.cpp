@@ -29,6 +29,17 @@ using PairOfCounts = uint64_t __attribute__((vector_size(sizeof(Tally))));
                              : sessions[ref].flows[1 - (ref % 2)].ipv4_source()};
 }
 
+template <bool IsIpv6>
+[[gnu::always_inline]] inline void rewrite_known(uint8_t* frame, const PackedFlow& flow,
+                                                 const PackedFlow& answer, const Sessions& sessions,
+                                                 Sessions::Ref ref) {
+  if (IsIpv6) {
+    rewrite_glanced(frame, flow, answer, sessions.wide_addresses(ref ^ 1U));
+  } else {
+    rewrite_glanced(frame, flow, answer);
+  }
+}
+
 }  // namespace
 
 struct Worker::Sought {
@@ -134,11 +145,7 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
     ++work_[record.bucket];
     add_to_tallies(record, tallies, more);
     sessions.touch(record, ref, Transitions::event_of(flow.protocol(), own++->tcp_flags));
-    if (IsIpv6) {
-      rewrite_glanced(frame, flow, answer, sessions.wide_addresses(ref ^ 1U));
-    } else {
-      rewrite_glanced(frame, flow, answer);
-    }
+    rewrite_known<IsIpv6>(frame, flow, answer, sessions, ref);
   }
   count_run(lane, total[0], total[1]);
   output_.send_all(packets.first(total[0]), SKIPPED, egress);
@@ -146,8 +153,9 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
 }
 
 // The same for a TCP session with streams, as far as its first packets are steady.
-template <bool IsTagged>
-size_t Worker::take_steady(std::span<Packet> packets, const Sought* sought, Sessions::Ref ref) {
+template <bool IsTagged, bool IsIpv6>
+FOR_EACH_PROCESSOR size_t Worker::take_steady(std::span<Packet> packets, const Sought* sought,
+                                              Sessions::Ref ref) {
   constexpr uint32_t SKIPPED = IsTagged ? TAG_SIZE : 0;
   Sessions& sessions = *sessions_;
   SessionRecord& record = sessions[ref];
@@ -161,7 +169,7 @@ size_t Worker::take_steady(std::span<Packet> packets, const Sought* sought, Sess
     frames[count] = packets[count].data + SKIPPED;
     if (own.guess != ref || own.flow != flow ||
         !own.is_for(record, ref % 2, sessions.epoch(), IsTagged) ||
-        (flow.is_wide() && sessions.wide_addresses(ref) != ipv6_addresses(frames[count])) ||
+        (IsIpv6 && sessions.wide_addresses(ref) != ipv6_addresses(frames[count])) ||
         packets[count].size - SKIPPED > ETHERNET_SIZE + port.mtu) {
       break;
     }
@@ -173,33 +181,33 @@ size_t Worker::take_steady(std::span<Packet> packets, const Sought* sought, Sess
   stream::Stage& stage = *streams->rows.front().stage;
   stage.context.core = context_.core;
   const auto [passed, has_timer] =
-      stage.take_steady(ref % 2, {frames.data(), count}, flow.is_wide(), packets.front().time);
+      stage.take_steady(ref % 2, {frames.data(), count}, IsIpv6, packets.front().time);
   if (has_timer) [[unlikely]] {
     watch_timers(streams);
   }
-  PairOfCounts total{};
-  for (const Packet& given : packets.first(passed)) {
-    Packet packet;
-    copy_packet(packet, given, SKIPPED);
-    total += PairOfCounts{1, packet.size};
-    work_[record.bucket] += 1 + stream_work(packet);
-    sessions.touch(record, ref, Transitions::event_of(TCP, ACK));
+  if (passed == 0) {
+    return 0;
+  }
+  uint64_t bytes = 0;
+  uint64_t work = passed;
+  for (const Packet& packet : packets.first(passed)) {
+    uint8_t* frame = packet.data + SKIPPED;
+    bytes += packet.size - SKIPPED;
+    work += stream_work(packet.size - SKIPPED);
     if (port.routed() &&
-        !link_.route_glanced(packet.data, receiver_of(sessions, ref, answer.port(), flow.is_wide()),
-                             packet.time)) [[unlikely]] {
-      send_on(parse_known(given, IsTagged, ref), answer.port(), sessions.leaving(ref));
+        !link_.route_glanced(frame, receiver_of(sessions, ref, answer.port(), IsIpv6), packet.time))
+        [[unlikely]] {
+      send_known(packet, IsTagged, ref);
       continue;
     }
-    if (flow.is_wide()) {
-      rewrite_glanced(packet.data, flow, answer, sessions.wide_addresses(ref ^ 1U));
-    } else {
-      rewrite_glanced(packet.data, flow, answer);
-    }
-    output_.send(packet, answer.port());
+    rewrite_known<IsIpv6>(frame, flow, answer, sessions, ref);
+    output_.send_untunnelled(packet, SKIPPED, answer.port());
   }
+  work_[record.bucket] += work;
+  sessions.touch(record, ref, Transitions::event_of(TCP, ACK));
   const Lane& lane = plan_->lanes[record.lane];
-  add_to_tallies(record, lane.tallies, total);
-  count_run(lane, total[0], total[1]);
+  add_to_tallies(record, lane.tallies, PairOfCounts{passed, bytes});
+  count_run(lane, passed, bytes);
   return passed;
 }
 
@@ -227,7 +235,8 @@ size_t Worker::take_known(std::span<Packet> packets, Sought* sought) {
       taken = own.flow.is_wide() ? take_run<IsTagged, true>(packets.subspan(done), &own, ref)
                                  : take_run<IsTagged, false>(packets.subspan(done), &own, ref);
     } else if (plan_->lanes[record.lane].only_counts && own.flow.protocol() == TCP) {
-      taken = take_steady<IsTagged>(packets.subspan(done), &own, ref);
+      taken = own.flow.is_wide() ? take_steady<IsTagged, true>(packets.subspan(done), &own, ref)
+                                 : take_steady<IsTagged, false>(packets.subspan(done), &own, ref);
     }
     if (taken == 0) {
       follow_known(packets[done], IsTagged, ref);

@@ -7,7 +7,7 @@ namespace p4chain {
 
 void Worker::follow_streams(Transit& transit, Sessions::Ref ref, const Headers* quote) {
   const std::shared_ptr<SessionStreams>& streams = sessions_->streams(ref);
-  work_[(*sessions_)[ref].bucket] += stream_work(transit.packet);
+  work_[(*sessions_)[ref].bucket] += stream_work(transit.packet.size);
   if (streams->owner && ref % 2 == FORWARD && transit.owner == nullptr) [[unlikely]] {
     output_.drop(transit.packet, Drop::session_clash);  // the client itself has taken the same port
     return;

@@ -136,6 +136,10 @@ void Worker::follow_known(const Packet& packet, bool is_tagged, Sessions::Ref re
   follow(parse_known(packet, is_tagged, ref), ref, nullptr);
 }
 
+void Worker::send_known(const Packet& packet, bool is_tagged, Sessions::Ref ref) {
+  send_on(parse_known(packet, is_tagged, ref), sessions_->egress(ref), sessions_->leaving(ref));
+}
+
 Worker::Transit& Worker::parse_known(const Packet& packet, bool is_tagged, Sessions::Ref ref) {
   const SessionRecord& record = (*sessions_)[ref];
   Transit& transit = burst_.front();

@@ -96,7 +96,7 @@ class Worker {
   static constexpr Sessions::Ref NONE = Sessions::NONE;
   // Rough costs, in later packets.
   static constexpr uint64_t FIRST_PACKET_WORK = 6;
-  static uint64_t stream_work(const Packet& packet) { return 4 + (packet.size / 128); }
+  static uint64_t stream_work(uint32_t size) { return 4 + (size / 128); }
 
   struct Transit {
     Packet packet{};
@@ -165,13 +165,14 @@ class Worker {
   size_t take_known(std::span<Packet> packets, Sought* sought);
   template <bool IsTagged, bool IsIpv6>
   size_t take_run(std::span<Packet> packets, const Sought* sought, Sessions::Ref first);
-  template <bool IsTagged>
+  template <bool IsTagged, bool IsIpv6>
   size_t take_steady(std::span<Packet> packets, const Sought* sought, Sessions::Ref ref);
   inline void count_run(const Lane& lane, uint64_t packets, uint64_t bytes);
   [[nodiscard]] bool looks_known(const Sought& sought, bool is_tagged) const;
   void take_tagged(std::span<Packet> packets);
   void follow_known(const Packet& packet, bool is_tagged, Sessions::Ref ref);
   Transit& parse_known(const Packet& packet, bool is_tagged, Sessions::Ref ref);
+  [[gnu::noinline]] void send_known(const Packet& packet, bool is_tagged, Sessions::Ref ref);
   [[nodiscard]] bool needs_care() const {
     return watch_ || plan_->offloads || !plan_->topology.tunnels.empty();
   }
@@ -216,7 +217,7 @@ class Worker {
     raise_alerts(stage, stage.is_turned(), stage.reply_port(), cause);
   }
   void raise_alerts(stream::Row& row, bool is_turned, uint8_t reply_port, const Packet& cause);
-  void watch_timers(const std::shared_ptr<SessionStreams>& streams);
+  [[gnu::noinline]] void watch_timers(const std::shared_ptr<SessionStreams>& streams);
   void run_timers(Sessions::Ref ref, const Packet& cause, bool is_final);
 
   // proxying.cpp

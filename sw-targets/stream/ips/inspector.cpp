@@ -127,7 +127,7 @@ class Inspector final : public MovableHandler {
     return way.hits_ahead.empty();
   }
 
-  void note_passed(Direction direction, const Rope& bytes) override {
+  [[gnu::flatten]] void note_passed(Direction direction, const Rope& bytes) override {
     is_established_ = true;
     if (Way& way = ways_[direction]; way.is_watched && !is_passed_) {
       way.ahead = 0;
