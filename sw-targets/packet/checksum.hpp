@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <utility>
 
 #include "base/unaligned.hpp"
 #include "packet/flow.hpp"
@@ -34,6 +35,14 @@ inline uint64_t word_sum(const uint8_t* bytes, size_t size) {
     swapped += uint64_t{bytes[at]} << (at % 2 * 8);
   }
   return sum + (swapped << 8U);
+}
+
+// Of a multiple of 4 bytes, with no loop.
+template <size_t Size>
+uint64_t word_sum(const uint8_t* bytes) {
+  return [bytes]<size_t... N>(std::index_sequence<N...>) {
+    return (uint64_t{load_state<uint32_t>(bytes + (4 * N))} + ...) << 8U;
+  }(std::make_index_sequence<Size / 4>());
 }
 
 uint64_t copy_and_sum(const uint8_t* bytes, size_t size, uint8_t* copy);

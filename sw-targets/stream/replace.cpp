@@ -17,7 +17,8 @@ int commonness(char byte) {
   return static_cast<int>(FROM_RAREST.find(byte) + 1);
 }
 
-constexpr size_t STRIDE = 64;
+constexpr size_t WIDTH = 32;
+constexpr size_t STRIDE = 4 * WIDTH;
 
 // There must be STRIDE places or more where the text fits. The last step overlaps the one before.
 [[gnu::target("avx2")]] size_t find_with_avx2(std::string_view bytes, std::string_view text,
@@ -25,20 +26,24 @@ constexpr size_t STRIDE = 64;
   const size_t last = bytes.size() - text.size() + 1 - STRIDE;
   const __m256i one = _mm256_set1_epi8(text[rare[0]]);
   const __m256i other = _mm256_set1_epi8(text[rare[1]]);
-  for (size_t at = 0;; at = std::min(at + STRIDE, last)) {
+  const auto both_at = [&](size_t at) __attribute__((target("avx2"))) {
     const auto* ones = reinterpret_cast<const __m256i*>(bytes.data() + at + rare[0]);
     const auto* others = reinterpret_cast<const __m256i*>(bytes.data() + at + rare[1]);
-    uint64_t places = 0;
-    for (const unsigned half : {0, 1}) {
-      const __m256i both =
-          _mm256_and_si256(_mm256_cmpeq_epi8(_mm256_loadu_si256(ones + half), one),
-                           _mm256_cmpeq_epi8(_mm256_loadu_si256(others + half), other));
-      places |= uint64_t{static_cast<uint32_t>(_mm256_movemask_epi8(both))} << (32 * half);
-    }
-    for (; places != 0; places &= places - 1) [[unlikely]] {
-      if (const size_t place = at + std::countr_zero(places);
-          bytes.substr(place).starts_with(text)) {
-        return place;
+    return _mm256_cmpeq_epi8(_mm256_loadu_si256(ones), one) &
+           _mm256_cmpeq_epi8(_mm256_loadu_si256(others), other);
+  };
+  for (size_t at = 0;; at = std::min(at + STRIDE, last)) {
+    const __m256i any =
+        both_at(at) | both_at(at + WIDTH) | both_at(at + (2 * WIDTH)) | both_at(at + (3 * WIDTH));
+    if (_mm256_movemask_epi8(any) != 0) [[unlikely]] {
+      for (size_t part = at; part < at + STRIDE; part += WIDTH) {
+        for (uint32_t places = _mm256_movemask_epi8(both_at(part)); places != 0;
+             places &= places - 1) {
+          if (const size_t place = part + std::countr_zero(places);
+              bytes.substr(place).starts_with(text)) {
+            return place;
+          }
+        }
       }
     }
     if (at == last) {

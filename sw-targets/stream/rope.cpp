@@ -29,7 +29,6 @@ class Spares {
     }
   }
 
-  // The last is the next to be used, and on its way into the cache.
   void* take(size_t room) {
     std::vector<void*>& blocks = blocks_[(room / USUAL_ROOM) - 1];
     if (blocks.empty()) {
@@ -38,9 +37,6 @@ class Spares {
     void* block = blocks.back();
     blocks.pop_back();
     bytes_ -= room;
-    if (!blocks.empty()) {
-      prefetch(blocks.back(), room);
-    }
     return block;
   }
 
@@ -48,12 +44,8 @@ class Spares {
     if (bytes_ + room > MOST_SPARE_BYTES) {
       return false;
     }
-    std::vector<void*>& blocks = blocks_[(room / USUAL_ROOM) - 1];
-    blocks.push_back(block);
+    blocks_[(room / USUAL_ROOM) - 1].push_back(block);
     bytes_ += room;
-    if (blocks.size() > 1) {
-      std::swap(blocks.back(), blocks.end()[-2]);
-    }
     return true;
   }
 

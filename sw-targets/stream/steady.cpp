@@ -45,10 +45,11 @@ void SteadySegment::set(uint32_t new_seq, uint32_t new_ack, uint16_t new_window)
 bool SteadySegment::has_right_checksum(uint64_t payload_sum) const {
   // The addresses stand just before the TCP header.
   const uint64_t addresses =
-      tcp == frame + AFTER_IPV4 ? word_sum(tcp - 8, 8) : word_sum(tcp - 32, 32);
-  const uint64_t options = has_timestamps ? word_sum(tcp + TCP_HEADER_SIZE, TIMESTAMPS_SIZE) : 0;
-  return is_checksum_right(addresses + TCP + (payload - tcp) + size,
-                           word_sum(tcp, TCP_HEADER_SIZE) + options + payload_sum, tcp + 16);
+      tcp == frame + AFTER_IPV4 ? word_sum<8>(tcp - 8) : word_sum<32>(tcp - 32);
+  const uint64_t header = has_timestamps ? word_sum<TCP_HEADER_SIZE + TIMESTAMPS_SIZE>(tcp)
+                                         : word_sum<TCP_HEADER_SIZE>(tcp);
+  return is_checksum_right(addresses + TCP + (payload - tcp) + size, header + payload_sum,
+                           tcp + 16);
 }
 
 SteadyOutcome Stage::take_steady(unsigned side, std::span<uint8_t* const> frames, bool is_ipv6,
