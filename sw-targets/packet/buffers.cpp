@@ -14,7 +14,7 @@
 namespace p4chain {
 namespace {
 
-constexpr std::array<uint32_t, 3> ROOMS{2048, 10240, MAX_FRAME + 256};
+constexpr std::array<uint32_t, 3> ROOMS{Buffers::SMALL_FRAME, 10240, MAX_FRAME + 256};
 
 }  // namespace
 
@@ -63,6 +63,19 @@ bool Buffers::allocate(Packet& packet, uint32_t size) const {
   packet.data = rte_pktmbuf_mtod(packet.buffer, uint8_t*);
   packet.size = size;
   packet.detour = nullptr;
+  return true;
+}
+
+bool Buffers::allocate_small(std::span<Packet> burst) const {
+  std::array<rte_mbuf*, MAX_BURST> buffers;
+  if (rte_pktmbuf_alloc_bulk(pools_[0], buffers.data(), static_cast<unsigned>(burst.size())) != 0) {
+    return false;
+  }
+  for (rte_mbuf** next = buffers.data(); Packet& packet : burst) {
+    packet.buffer = *next++;
+    packet.data = rte_pktmbuf_mtod(packet.buffer, uint8_t*);
+    packet.detour = nullptr;
+  }
   return true;
 }
 

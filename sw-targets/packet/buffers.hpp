@@ -19,6 +19,8 @@ struct Offloads {
 
 class Buffers {
  public:
+  static constexpr uint32_t SMALL_FRAME = 2048;
+
   Buffers(unsigned cores, unsigned small_count);
   ~Buffers();
   Buffers(const Buffers&) = delete;
@@ -30,6 +32,8 @@ class Buffers {
   [[nodiscard]] std::optional<Packet> blank(uint32_t size, const Packet& cause) const;
   // Leaves its time, port and position to the caller.
   [[nodiscard]] bool fill(Packet& packet, std::span<const uint8_t> frame) const;
+  // Gives each a buffer for a frame of up to SMALL_FRAME bytes, or none to any.
+  [[nodiscard]] bool allocate_small(std::span<Packet> burst) const;
   [[nodiscard]] rte_mempool* pool_for(uint32_t size) const;
 
   static void release(const Packet& packet);

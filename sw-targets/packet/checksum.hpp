@@ -45,8 +45,6 @@ uint64_t word_sum(const uint8_t* bytes) {
   }(std::make_index_sequence<Size / 4>());
 }
 
-uint64_t copy_and_sum(const uint8_t* bytes, size_t size, uint8_t* copy);
-
 inline uint64_t word_sum(const Address& address) {
   return (address.high >> 32U) + (address.high & 0xFFFFFFFFU) + (address.low >> 32U) +
          (address.low & 0xFFFFFFFFU);

@@ -25,18 +25,6 @@ void EditingTcp::finish(Turn& turn) {
   }
 }
 
-// Until the receiver has been heard, the sender's retransmissions are the only ones.
-void EditingTcp::set_timer(unsigned side, uint64_t now) {
-  Outflow& out = outflows_[side];
-  const bool is_waiting =
-      out.backlog() != 0 || (out.acked != out.end() && out.acked < out.owned_end());
-  if (!is_waiting || !senders_[1 - side].is_seen) {
-    out.due = NEVER;
-  } else if (out.due == NEVER) {
-    out.due = now + out.timeout();
-  }
-}
-
 void EditingTcp::send_due(unsigned side, Turn& turn) {
   Outflow& out = outflows_[side];
   for (Span repair = out.next_repair(); repair.start < repair.end && turn.budget[side] != 0;

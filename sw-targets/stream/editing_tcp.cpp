@@ -121,12 +121,6 @@ void EditingTcp::take_ack(unsigned side, const Segment& segment, Turn& turn) {
   }
 }
 
-void EditingTcp::take_window(unsigned side, uint16_t window) {
-  Outflow& out = outflows_[side];
-  out.window = uint64_t{window} << scale_of(1 - side).value_or(0);
-  out.largest_window = std::max(out.largest_window, out.window);
-}
-
 // A captured receiver has had bytes that the capture lacks. It counts as the sender does.
 void EditingTcp::skip_gap(unsigned side, uint64_t acked, Turn& turn) {
   Reassembly& early = senders_[side].early;

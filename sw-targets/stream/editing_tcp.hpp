@@ -10,7 +10,13 @@ class EditingTcp final : public Tcp {
  public:
   using Tcp::Tcp;
 
-  SteadyOutcome take_steady(unsigned side, const Train& train, uint64_t now) override;
+  // steady.cpp. Whether it would send the train on as it comes, if the functions did.
+  template <unsigned Side>
+  [[nodiscard]] bool admits(const Train<Side>& train) const;
+  // Its bytes are the stack's input. Gives whether it may have set a timer.
+  template <unsigned Side>
+  bool pass(const Train<Side>& train, uint64_t now);
+
   uint32_t take_error(unsigned side, uint32_t seq, uint32_t mtu, Wire& wire) override;
   void set_mtu(unsigned side, uint32_t mtu) override;
   [[nodiscard]] uint64_t due() const override;
@@ -79,5 +85,23 @@ class EditingTcp final : public Tcp {
   std::array<bool, SIDES> pushes_{};
   bool uses_sack_ = false;
 };
+
+inline void EditingTcp::take_window(unsigned side, uint16_t window) {
+  Outflow& out = outflows_[side];
+  out.window = uint64_t{window} << scale_of(1 - side).value_or(0);
+  out.largest_window = std::max(out.largest_window, out.window);
+}
+
+// Until the receiver has been heard, the sender's retransmissions are the only ones.
+inline void EditingTcp::set_timer(unsigned side, uint64_t now) {
+  Outflow& out = outflows_[side];
+  const bool is_waiting =
+      out.backlog() != 0 || (out.acked != out.end() && out.acked < out.owned_end());
+  if (!is_waiting || !senders_[1 - side].is_seen) {
+    out.due = NEVER;
+  } else if (out.due == NEVER) {
+    out.due = now + out.timeout();
+  }
+}
 
 }  // namespace p4chain::stream

@@ -78,11 +78,14 @@ class OffsetMap {
     if (value >= last_.*from) {
       return last_.*to;
     }
+    if (!earlier_.empty() && value >= earlier_.back().*from) {
+      return within(earlier_.back(), last_, value, from, to, rounds_up);
+    }
     const Point* after = std::ranges::upper_bound(earlier_, value, {}, from);
     if (after == earlier_.begin()) {
       return after->*to;
     }
-    return within(after[-1], after != earlier_.end() ? *after : last_, value, from, to, rounds_up);
+    return within(after[-1], *after, value, from, to, rounds_up);
   }
 
   static uint64_t within(const Point& before, const Point& after, uint64_t value, Axis from,

@@ -40,12 +40,6 @@ Drop OrderedTcp::take(unsigned side, Segment& segment, Wire& wire) {
   return Drop::none;
 }
 
-uint16_t OrderedTcp::window_within_limit(unsigned side, uint16_t window) const {
-  const std::optional<unsigned> scale = scale_of(side);
-  return scale ? static_cast<uint16_t>(std::min<uint64_t>(window, window_limit() >> *scale))
-               : window;
-}
-
 void OrderedTcp::take_unusual(unsigned side, Segment& segment, int64_t at) {
   Sender& sender = senders_[side];
   const Rope& unacked = unacked_[side];

@@ -10,7 +10,13 @@ class OrderedTcp final : public Tcp {
  public:
   using Tcp::Tcp;
 
-  SteadyOutcome take_steady(unsigned side, const Train& train, uint64_t now) override;
+  // steady.cpp. Whether it would send the train on as it comes, if the functions did.
+  template <unsigned Side>
+  [[nodiscard]] bool admits(const Train<Side>& train) const;
+  // Its bytes are the stack's input. Gives whether it may have set a timer.
+  template <unsigned Side>
+  bool pass(const Train<Side>& train, uint64_t now);
+
   void archive(Archive& archive) override {
     Tcp::archive(archive);
     archive(unacked_);
@@ -20,7 +26,6 @@ class OrderedTcp final : public Tcp {
   Drop take(unsigned side, Segment& segment, Wire& wire) override;
   [[nodiscard]] Span expected_by_receiver(unsigned side) const override;
 
-  [[nodiscard]] uint16_t window_within_limit(unsigned side, uint16_t window) const;
   void take_ack(unsigned side, uint32_t number);
   void take_unusual(unsigned side, Segment& segment, int64_t at);
   void skip_to(unsigned side, uint64_t offset);

@@ -61,6 +61,20 @@ size_t find_within(std::string_view bytes, std::string_view text, std::array<siz
 
 // The first place from `at` on where the text's first two bytes stand, or else the last place.
 size_t next_start(std::string_view bytes, std::string_view text, size_t at) {
+  constexpr size_t STEP = sizeof(__m128i);
+  const auto equal = [&](size_t place, char byte) {
+    return _mm_cmpeq_epi8(_mm_loadu_si128(reinterpret_cast<const __m128i*>(&bytes[place])),
+                          _mm_set1_epi8(byte));
+  };
+  while (at + 1 < bytes.size() && bytes.size() > STEP) {
+    const size_t first = std::min(at, bytes.size() - 1 - STEP);
+    const auto places =
+        static_cast<unsigned>(_mm_movemask_epi8(equal(first, text[0]) & equal(first + 1, text[1])));
+    if (places >> (at - first) != 0) {
+      return at + std::countr_zero(places >> (at - first));
+    }
+    at = first + STEP;
+  }
   while (at + 1 < bytes.size() && memcmp(&bytes[at], text.data(), 2) != 0) {
     ++at;
   }
@@ -68,11 +82,13 @@ size_t next_start(std::string_view bytes, std::string_view text, size_t at) {
 }
 
 bool ends_with_start_of(std::string_view bytes, std::string_view text) {
-  size_t at = bytes.size() - std::min(bytes.size(), text.size() - 1);
-  while ((at = bytes.find(text[0], at)) != Stream::NOWHERE && !text.starts_with(bytes.substr(at))) {
-    ++at;
+  for (size_t at = bytes.size() - std::min(bytes.size(), text.size() - 1);
+       (at = next_start(bytes, text, at)) < bytes.size(); ++at) {
+    if (bytes[at] == text[0] && text.starts_with(bytes.substr(at))) {
+      return true;
+    }
   }
-  return at != Stream::NOWHERE;
+  return false;
 }
 
 }  // namespace

@@ -46,7 +46,7 @@ class Rope {
       share(other, 0, count);
       other.drop(count);
     } else if (empty()) {
-      std::swap(slices_, other.slices_);
+      swap(slices_, other.slices_);
       std::swap(start_, other.start_);
       std::swap(end_, other.end_);
     } else {
@@ -62,8 +62,8 @@ class Rope {
   }
   // Fetches what `drop` will touch, so that the wait for memory passes during other work.
   void expect_drop() const {
-    for (size_t n = 0; n < std::min<size_t>(2, slices_.size()); ++n) {
-      prefetch(slices_.begin()[n].chunk);
+    if (!slices_.empty()) {
+      prefetch(slices_.front().chunk);
     }
   }
   void clear() { drop(size()); }

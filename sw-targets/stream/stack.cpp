@@ -114,40 +114,42 @@ void Stack::run(unsigned side, Cue cue) {
   }
 }
 
-bool Stack::run_ahead(unsigned side) {
-  const std::string_view given = input_.piece(0);
+bool Stack::run_ahead(unsigned side, size_t count) {
+  const char* given = input_.piece(0).data();
+  before(side, 0).take(input_, count);
+  input_.clear();
   run(side, {});
-  const Side& own = sides_[side];
-  const bool is_same = own.output.size() == given.size() &&
-                       own.output.piece(0).data() == given.data() &&
-                       own.output.piece(0).size() == given.size();
-  has_run_ahead_ = !is_same || own.is_holding || is_closed_ || !sides_[1 - side].output.empty() ||
-                   context_.fate != Fate::open || !context_.alerts.empty() ||
-                   context_.is_over_limit();
+  Rope& output = sides_[side].output;
+  const bool is_same =
+      output.size() == count && output.piece(0).data() == given && output.piece(0).size() == count;
+  has_run_ahead_ = !is_same || sides_[side].is_holding || is_closed_ ||
+                   !sides_[1 - side].output.empty() || context_.fate != Fate::open ||
+                   !context_.alerts.empty() || context_.is_over_limit();
+  if (!has_run_ahead_) {
+    input_.take(output);
+  }
   return !has_run_ahead_;
 }
 
-bool Stack::skim(unsigned side, size_t step) {
-  Side& own = sides_[side];
-  own.is_skimming = false;
-  if (own.is_holding || is_closed_ || !own.output.empty() || !sides_[1 - side].output.empty()) {
-    return false;
-  }
-  const auto direction = static_cast<Direction>(side ^ unsigned{is_turned});
+bool Stack::would_pass(unsigned side, size_t step) {
+  const Direction direction = direction_of(side);
   const std::string_view bytes = input_.piece(0);
-  for (size_t next = 0; next < places_.size(); ++next) {
+  bool passes = !is_closed_ && sides_[0].output.empty() && sides_[1].output.empty();
+  for (size_t next = 0; passes && next < places_.size(); ++next) {
     const Member& member = place(side, next).member;
-    if (member.wants(direction) &&
-        !(member.is_movable && member.movable().would_pass(direction, bytes, step, context_))) {
-      return false;
-    }
+    passes = !member.wants(direction) ||
+             (member.is_movable && member.movable().would_pass(direction, bytes, step, context_));
   }
+  return sides_[side].is_skimming = passes;
+}
+
+void Stack::note_passed(unsigned side) {
+  const Direction direction = direction_of(side);
   for (const std::unique_ptr<Place>& each : places_) {
     if (each->member.wants(direction)) {
       each->member.movable().note_passed(direction, input_);
     }
   }
-  return own.is_skimming = true;
 }
 
 void Stack::run_alone(unsigned side, Cue cue, size_t first) {
@@ -192,7 +194,7 @@ bool Stack::call(unsigned side, size_t step, Cue cue) {
   Passage passage(context_, own.held[side],
                   {.onward = &before(side, step + 1), .back = is_duplex ? &back : nullptr},
                   member.level);
-  passage.direction = static_cast<Direction>(side ^ unsigned{is_turned});
+  passage.direction = direction_of(side);
   passage.is_ended = cue.is_ended;
   passage.is_idle = cue.is_idle;
   const bool is_wanted = member.wants(passage.direction);

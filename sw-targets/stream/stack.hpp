@@ -145,12 +145,14 @@ class Stack {
 
   // Takes what is in `input(side)`, and adds to both sides' `output`.
   void run(unsigned side, Cue cue);
-  // The same for an input in one piece. Gives whether that has become the output, and nothing else
-  // has happened. If not, the next `run` must be given the same bytes, and finds its work done.
-  [[gnu::noinline]] bool run_ahead(unsigned side);
-  // Gives whether all handlers have let an input in one piece go by. It then stays the input.
-  bool skim(unsigned side, size_t step);
-  // Whether they did so the last time.
+  // The same for the first `count` bytes of an input in one piece. Gives whether they came out as
+  // they were, with nothing else happening, and then leaves them as the input. If not, the next
+  // `run` must be given the same bytes, and finds its work done.
+  [[gnu::noinline]] bool run_ahead(unsigned side, size_t count);
+  // Put the handlers' questions of these names to all, for an input in one piece.
+  bool would_pass(unsigned side, size_t step);
+  void note_passed(unsigned side);
+  // Whether the last answer was yes.
   [[nodiscard]] bool is_skimming(unsigned side) const { return sides_[side].is_skimming; }
   // For payloads that stand alone. Gives the same to the members from `first` on.
   void run_alone(unsigned side, Cue cue, size_t first = 0);
@@ -190,6 +192,9 @@ class Stack {
   }
   Rope& before(unsigned side, size_t step) {
     return step < places_.size() ? place(side, step).held[side] : sides_[side].output;
+  }
+  [[nodiscard]] Direction direction_of(unsigned side) const {
+    return static_cast<Direction>(side ^ unsigned{is_turned});
   }
   void run_from(unsigned side, size_t step, Cue cue);
   // Gives whether it closed the connection.

@@ -20,10 +20,6 @@ class Stage : public Row {
   Drop take_segment(unsigned side, uint8_t* frame, const Headers& headers, Wire& wire);
   Drop take_datagram(unsigned side, const uint8_t* frame, const Headers& headers, Wire& wire,
                      size_t first = 0);
-  // steady.cpp. Up to a train of this side's next frames, as `SteadySegment::read` takes them.
-  // Those that pass may get other numbers.
-  [[gnu::noinline]] SteadyOutcome take_steady(unsigned side, std::span<uint8_t* const> frames,
-                                              bool is_ipv6, uint64_t now);
   // An ICMP error that travels on this side.
   void take_error(unsigned side, uint8_t* frame, const Headers& headers, const Headers& quote,
                   Wire& wire);
@@ -33,6 +29,11 @@ class Stage : public Row {
   [[nodiscard]] uint64_t due() const {
     return tcp_ && context.fate == Fate::open ? tcp_->due() : NEVER;
   }
+
+  // steady.cpp. Up to a train of this side's next frames, as `SteadySegment::read` takes them.
+  // Those that pass may get other numbers.
+  [[gnu::noinline]] SteadyOutcome take_steady(unsigned side, std::span<uint8_t* const> frames,
+                                              bool is_ipv6, uint64_t now);
 
   [[nodiscard]] bool is_turned() const { return stack_.is_turned; }
   [[nodiscard]] uint8_t reply_port() const { return flows_[1].port; }
@@ -47,6 +48,15 @@ class Stage : public Row {
   Drop take_as_it_comes(unsigned side, Segment& segment, Wire& wire);
   Drop settle(Wire& wire);
   void let_go();
+
+  template <typename Layer, unsigned Side>
+  SteadyOutcome take_train(std::span<uint8_t* const> frames, bool is_ipv6, uint64_t now);
+  template <unsigned Side>
+  bool form(Train<Side>& train, std::span<uint8_t* const> frames, bool is_ipv6) const;
+  template <unsigned Side>
+  bool copy_in(const Train<Side>& train);
+  template <unsigned Side>
+  bool passes_functions(Train<Side>& train);
 
   Charge charge_;
   Stack stack_;

@@ -1,5 +1,7 @@
-// The short way through each layer. Every test comes before the first change, but for that of the
-// functions, whose work the stack keeps for the long way.
+// The short way through each layer. What the functions do with a segment that they turn out not to
+// pass, the stack keeps for the long way; nothing else changes before it is sure to pass.
+#include "base/clones.hpp"
+#include "packet/vector_sum.hpp"
 #include "stream/editing_tcp.hpp"
 #include "stream/ordered_tcp.hpp"
 #include "stream/stage.hpp"
@@ -52,142 +54,183 @@ bool SteadySegment::has_right_checksum(uint64_t payload_sum) const {
                            tcp + 16);
 }
 
-SteadyOutcome Stage::take_steady(unsigned side, std::span<uint8_t* const> frames, bool is_ipv6,
-                                 uint64_t now) {
-  std::array<SteadySegment, LONGEST_TRAIN> segments;
-  if (!tcp_ || !segments[0].read(frames[0], is_ipv6)) {
-    return {};
+template <unsigned Side>
+bool Stage::form(Train<Side>& train, std::span<uint8_t* const> frames, bool is_ipv6) const {
+  if (!train.all[0].read(frames[0], is_ipv6)) {
+    return false;
   }
-  const uint32_t step = segments[0].size;
+  const uint32_t step = train.first().size;
   uint32_t size = step;
-  size_t count = 1;
-  if (stack_.is_skimming(side)) {
-    while (count < frames.size() && size == count * step && size + step <= Rope::LARGEST_USUAL &&
-           segments[count].read(frames[count], is_ipv6) &&
-           segments[count].follows(segments[count - 1])) {
-      size += segments[count++].size;
-    }
+  uint32_t count = 1;
+  while (count < frames.size() && stack_.is_skimming(Side) && size == count * step &&
+         size + step <= Rope::LARGEST_USUAL && train.all[count].read(frames[count], is_ipv6) &&
+         train.all[count].follows(train.all[count - 1])) {
+    size += train.all[count++].size;
   }
-  const SteadyOutcome outcome = tcp_->take_steady(side, {{segments.data(), count}, size}, now);
-  return outcome.passed != 0 || count == 1
-             ? outcome
-             : tcp_->take_steady(side, {{segments.data(), 1}, step}, now);
+  train.count = count;
+  train.size = size;
+  return true;
 }
 
-bool Tcp::is_expected(unsigned side, const SteadySegment& segment) const {
-  const auto is_settled = [&](const Sender& each) {
-    return each.has_syn && each.fin == NEVER && each.early.empty() &&
-           each.has_timestamps == segment.has_timestamps;
-  };
-  const Sender& sender = senders_[side];
-  return is_settled(senders_[0]) && is_settled(senders_[1]) &&
-         segment.seq == sender.number_of(sender.early.next) &&
-         (!segment.has_timestamps ||
-          static_cast<int32_t>(segment.timestamp - sender.timestamp) >= 0);
-}
-
-bool Tcp::pass_bytes(unsigned side, const Train& train, Rope& unacked) {
-  Rope& input = stack_.input();
-  auto* copy = reinterpret_cast<uint8_t*>(input.extend(context_.account, train.size));
-  unacked.expect_drop();
-  for (const SteadySegment& segment : train.segments) {
+template <unsigned Side>
+bool Stage::copy_in(const Train<Side>& train) {
+  auto* copy = reinterpret_cast<uint8_t*>(stack_.input().extend(context.account, train.size));
+  for (const SteadySegment& segment : train.segments()) {
     const uint64_t sum = copy_and_sum(segment.payload, segment.size, copy);
     copy += segment.size;
-    if (context_.limits.checks_sums && !segment.has_right_checksum(sum)) {
-      input.clear();
+    if (context.limits.checks_sums && !segment.has_right_checksum(sum)) {
+      stack_.input().clear();
       return false;
     }
   }
-  if (!context_.is_over_limit() && stack_.skim(side, train.segments.front().size)) [[likely]] {
-    unacked.take(input);
-  } else if (train.segments.size() == 1 && stack_.run_ahead(side)) {
-    unacked.take(stack_.output(side));
-  } else {
-    input.clear();
-    return false;
-  }
   return true;
 }
 
-bool Tcp::pass_whole(unsigned side, const Train& train, Rope& unacked) {
-  const SteadySegment& last = train.segments.back();
-  if (train.size != 0 ? !pass_bytes(side, train, unacked)
-                      : context_.is_over_limit() ||
-                            (context_.limits.checks_sums && !last.has_right_checksum(0))) {
-    return false;
+// It may shorten the train.
+template <unsigned Side>
+bool Stage::passes_functions(Train<Side>& train) {
+  if (!context.is_over_limit() && stack_.would_pass(Side, train.first().size)) [[likely]] {
+    stack_.note_passed(Side);
+    return true;
   }
-  Sender& sender = senders_[side];
+  train.count = 1;
+  train.size = train.first().size;
+  return stack_.run_ahead(Side, train.size);
+}
+
+template <typename Layer, unsigned Side>
+FOR_EACH_PROCESSOR SteadyOutcome Stage::take_train(std::span<uint8_t* const> frames, bool is_ipv6,
+                                                   uint64_t now) {
+  auto& layer = static_cast<Layer&>(*tcp_);
+  Train<Side> train;
+  if (!form(train, frames, is_ipv6) || !layer.admits(train)) {
+    return {};
+  }
+  const bool passes = train.size == 0
+                          ? !context.is_over_limit() &&
+                                (!context.limits.checks_sums || train.first().has_right_checksum(0))
+                          : !stack_.is_holding(Side) && copy_in(train) && passes_functions(train);
+  if (!passes) {
+    return {};
+  }
+  const bool has_timer = layer.pass(train, now);
+  return {.passed = train.count, .has_timer = has_timer};
+}
+
+SteadyOutcome Stage::take_steady(unsigned side, std::span<uint8_t* const> frames, bool is_ipv6,
+                                 uint64_t now) {
+  if (!tcp_) {
+    return {};
+  }
+  if (level_ == Level::ordered) {
+    return side == 0 ? take_train<OrderedTcp, 0>(frames, is_ipv6, now)
+                     : take_train<OrderedTcp, 1>(frames, is_ipv6, now);
+  }
+  return side == 0 ? take_train<EditingTcp, 0>(frames, is_ipv6, now)
+                   : take_train<EditingTcp, 1>(frames, is_ipv6, now);
+}
+
+template <unsigned Side>
+bool Tcp::is_expected(const Train<Side>& train) const {
+  const SteadySegment& first = train.first();
+  const auto is_settled = [&](const Sender& each) {
+    return each.has_syn && each.fin == NEVER && each.early.empty() &&
+           each.has_timestamps == first.has_timestamps;
+  };
+  const Sender& sender = senders_[Side];
+  return is_settled(senders_[0]) && is_settled(senders_[1]) &&
+         first.seq == sender.number_of(sender.early.next) &&
+         (!first.has_timestamps || static_cast<int32_t>(first.timestamp - sender.timestamp) >= 0);
+}
+
+template <unsigned Side>
+void Tcp::learn(const Train<Side>& train, Rope& unacked) {
+  const SteadySegment& last = train.last();
+  Sender& sender = senders_[Side];
+  unacked.take(stack_.input());
   sender.early.next += train.size;
+  sender.envelope.learn(last.frame, ETHERNET_SIZE);
   sender.timestamp = last.has_timestamps ? last.timestamp : sender.timestamp;
   sender.ack = last.ack;
   sender.window = last.window;
-  return true;
 }
 
-[[gnu::flatten]] SteadyOutcome OrderedTcp::take_steady(unsigned side, const Train& train,
-                                                       uint64_t /*now*/) {
-  const SteadySegment& first = train.segments.front();
-  const Sender& other = senders_[1 - side];
-  if (!is_expected(side, first) || unacked_[side].size() + train.size > window_limit() ||
-      std::cmp_greater(other.offset_of(first.ack, other.early.next), other.early.next) ||
-      !pass_whole(side, train, unacked_[side])) {
-    return {};
-  }
-  take_ack(1 - side, first.ack);
-  const uint16_t window = window_within_limit(side, first.window);
-  for (const SteadySegment& segment : train.segments) {
+template <unsigned Side>
+bool OrderedTcp::admits(const Train<Side>& train) const {
+  const Sender& other = senders_[1 - Side];
+  const Rope& unacked = unacked_[Side];
+  unacked.expect_drop();
+  return is_expected(train) && unacked.size() + train.size <= window_limit() &&
+         std::cmp_less_equal(other.offset_of(train.first().ack, other.early.next),
+                             other.early.next);
+}
+
+template <unsigned Side>
+bool OrderedTcp::pass(const Train<Side>& train, uint64_t /*now*/) {
+  learn(train, unacked_[Side]);
+  take_ack(1 - Side, train.first().ack);
+  const uint16_t window = window_within_limit(Side, train.first().window);
+  for (const SteadySegment& segment : train.segments()) {
     segment.set(segment.seq, segment.ack, window);
   }
-  senders_[side].envelope.learn(train.segments.back().frame, ETHERNET_SIZE);
-  return {.passed = static_cast<uint32_t>(train.segments.size())};
+  return false;
 }
 
-[[gnu::flatten]] SteadyOutcome EditingTcp::take_steady(unsigned side, const Train& train,
-                                                       uint64_t now) {
-  const SteadySegment& first = train.segments.front();
-  Sender& sender = senders_[side];
-  const Sender& other = senders_[1 - side];
-  Outflow& out = outflows_[side];
-  Outflow& back = outflows_[1 - side];
-  const auto acked = static_cast<uint64_t>(other.offset_of(first.ack, back.acked));
+template <unsigned Side>
+bool EditingTcp::admits(const Train<Side>& train) const {
+  const Outflow& out = outflows_[Side];
+  const Outflow& back = outflows_[1 - Side];
+  const auto acked =
+      static_cast<uint64_t>(senders_[1 - Side].offset_of(train.first().ack, back.acked));
   const auto is_calm = [](const Outflow& each) {
     return each.backlog() == 0 && !each.has_holes() && !each.has_fin && each.told == each.announced;
   };
-  if (!is_expected(side, first) || !is_calm(out) || !is_calm(back) || ecn_flags_[side] != 0 ||
-      syn_times_[1 - side] != 0 || acked < back.acked || acked > back.sent ||
-      first.ip_size() > out.mtu || train.size > MOST_PER_RUN ||
-      sender.envelope.bears_congestion()) {
-    return {};
+  if (!is_expected(train) || !is_calm(out) || !is_calm(back) || ecn_flags_[Side] != 0 ||
+      syn_times_[1 - Side] != 0 || acked < back.acked || acked > back.sent ||
+      train.first().ip_size() > out.mtu || train.size > MOST_PER_RUN ||
+      senders_[Side].envelope.bears_congestion()) {
+    return false;
   }
-  // A bare acknowledgement must be news to the sender, and more bytes must fit the window.
-  const bool may_go_on =
-      train.size == 0 ? acked != back.acked && (uses_sack_ || back.map.in_until(acked) > back.told)
-                      : !out.has_shifted || out.end() + train.size <= out.acked + out.window;
-  if (!may_go_on || !pass_whole(side, train, out.bytes)) {
-    return {};
+  if (train.size == 0) {
+    // It must be news to the sender.
+    return acked != back.acked && (uses_sack_ || back.map.in_until(acked) > back.told);
   }
-  take_window(1 - side, first.window);
-  if (back.acknowledge(acked, now) != 0) {
-    set_timer(1 - side, now);
+  out.bytes.expect_drop();
+  return !out.has_shifted || out.end() + train.size <= out.acked + out.window;
+}
+
+template <unsigned Side>
+bool EditingTcp::pass(const Train<Side>& train, uint64_t now) {
+  const SteadySegment& first = train.first();
+  Sender& sender = senders_[Side];
+  const Sender& other = senders_[1 - Side];
+  Outflow& out = outflows_[Side];
+  Outflow& back = outflows_[1 - Side];
+  learn(train, out.bytes);
+  take_window(1 - Side, first.window);
+  if (const uint64_t acked = other.offset_of(first.ack, back.acked);
+      acked != back.acked || first.window == 0) {
+    back.acknowledge(acked, now);
+    set_timer(1 - Side, now);
+    back.announced = back.told;
   }
-  back.announced = back.told;
-  const uint16_t window = window_for(1 - side);
-  for (const SteadySegment& segment : train.segments) {
-    segment.set(sender.number_of(out.sent) + (segment.seq - first.seq), other.number_of(back.told),
-                window);
+  const uint32_t shift = sender.number_of(out.sent) - first.seq;
+  const uint32_t ack = other.number_of(back.told);
+  // With no timer running, it owns no bytes that would take up the room.
+  const uint16_t window =
+      back.due == NEVER ? window_within_limit(Side, first.window) : window_for(1 - Side);
+  for (const SteadySegment& segment : train.segments()) {
+    segment.set(segment.seq + shift, ack, window);
   }
-  const SteadySegment& last = train.segments.back();
-  sender.envelope.learn(last.frame, ETHERNET_SIZE);
   if (train.size != 0) {
     sender.envelope.forget_congestion();
-    pushes_[side] = (last.tcp[13] & PUSH) != 0;
+    pushes_[Side] = (train.last().tcp[13] & PUSH) != 0;
     out.largest_segment = std::max(out.largest_segment, first.size + first.option_size());
     out.note_sent(out.sent + first.size, now);
     out.map.add({.in = sender.early.next, .out = out.end() + train.size});
     out.sent = out.end();
-    out.idle_at = NEVER;
   }
-  return {.passed = static_cast<uint32_t>(train.segments.size()), .has_timer = back.due != NEVER};
+  return back.due != NEVER;
 }
 
 }  // namespace p4chain::stream

@@ -3,6 +3,7 @@
 // and a few that follow each other take it together, as a *train*.
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "packet/headers.hpp"
@@ -36,8 +37,14 @@ struct SteadySegment {
 };
 
 // One bare acknowledgement, or segments with data, of which only the last may be shorter.
+template <unsigned Side>
 struct Train {
-  std::span<const SteadySegment> segments;
+  [[nodiscard]] std::span<const SteadySegment> segments() const { return {all.data(), count}; }
+  [[nodiscard]] const SteadySegment& first() const { return all[0]; }
+  [[nodiscard]] const SteadySegment& last() const { return all[count - 1]; }
+
+  std::array<SteadySegment, LONGEST_TRAIN> all;
+  uint32_t count;
   uint32_t size;  // of all payloads
 };
 

@@ -117,6 +117,12 @@ std::optional<unsigned> Tcp::scale_of(unsigned side) const {
 
 uint64_t Tcp::window_limit() const { return context_.limits.session_bytes / 4; }
 
+uint16_t Tcp::window_within_limit(unsigned side, uint16_t window) const {
+  const std::optional<unsigned> scale = scale_of(side);
+  return scale ? static_cast<uint16_t>(std::min<uint64_t>(window, window_limit() >> *scale))
+               : window;
+}
+
 bool Tcp::uses_timestamps() const {
   return std::ranges::all_of(
       senders_, [](const Sender& sender) { return sender.has_timestamps || !sender.is_seen; });

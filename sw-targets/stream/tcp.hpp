@@ -51,7 +51,6 @@ class Tcp {
 
   // Gives why it refuses the segment. Otherwise, if it has not kept it, it has taken it in.
   Drop receive(unsigned side, Segment& segment, Wire& wire);
-  virtual SteadyOutcome take_steady(unsigned side, const Train& train, uint64_t now) = 0;
   // Whether this answers a SYN for another connection between the same ends.
   [[nodiscard]] bool is_superseded_by(unsigned side, const Segment& segment) const;
   // A new layer starts from that SYN.
@@ -84,9 +83,10 @@ class Tcp {
   [[nodiscard]] virtual Span expected_by_receiver(unsigned side) const = 0;
 
   // steady.cpp. Whether it comes next, while nothing is missing and no end has closed.
-  [[nodiscard]] bool is_expected(unsigned side, const SteadySegment& segment) const;
-  // If it is sound and the functions pass it whole, notes it and adds its bytes to `unacked`.
-  bool pass_whole(unsigned side, const Train& train, Rope& unacked);
+  template <unsigned Side>
+  [[nodiscard]] bool is_expected(const Train<Side>& train) const;
+  template <unsigned Side>
+  void learn(const Train<Side>& train, Rope& unacked);
 
   // Notes a segment that is to be believed.
   void learn(unsigned side, const Segment& segment);
@@ -96,6 +96,7 @@ class Tcp {
   [[nodiscard]] std::optional<unsigned> scale_of(unsigned side) const;
   // The most bytes of one side that may be under way.
   [[nodiscard]] uint64_t window_limit() const;
+  [[nodiscard]] uint16_t window_within_limit(unsigned side, uint16_t window) const;
   [[nodiscard]] bool uses_timestamps() const;
   bool emit(unsigned side, const Control& control, Wire& wire, const Rope* bytes = nullptr,
             size_t at = 0, uint32_t count = 0);
@@ -113,7 +114,6 @@ class Tcp {
     uint32_t timestamp;
   };
 
-  bool pass_bytes(unsigned side, const Train& train, Rope& unacked);
   void take_syn(unsigned side, Segment& segment, Wire& wire);
 
   std::optional<Syn> rival_;

@@ -56,14 +56,23 @@ void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift,
   std::array<Packet, MAX_BURST> packets;
   size_t count = 0;
   const auto receive = fabric_.topology.uplink ? &Core::receive_tagged : &Core::receive;
+  const auto is_small = [](const Frame& frame) {
+    return frame.bytes.size() <= Buffers::SMALL_FRAME;
+  };
+  const bool has_buffers = std::ranges::all_of(frames, is_small) &&
+                           fabric_.links.buffers.allocate_small({packets.data(), frames.size()});
   for (size_t next = 0; next < frames.size(); ++next) {
     const Frame& frame = frames[next];
     if (next + FRAMES_AHEAD < frames.size()) {
       const std::span<const uint8_t> later = frames[next + FRAMES_AHEAD].bytes;
-      prefetch(later.data(), later.size());
+      prefetch_long(later.data(), later.size());
+    }
+    if (has_buffers) {
+      std::copy_n(frame.bytes.data(), frame.bytes.size(), packets[count].data);
+      packets[count].size = static_cast<uint32_t>(frame.bytes.size());
     }
     // Only when the cores run freely can all the buffers be in other cores' inboxes.
-    while (!fabric_.links.buffers.fill(packets[count], frame.bytes)) {
+    while (!has_buffers && !fabric_.links.buffers.fill(packets[count], frame.bytes)) {
       (core.*receive)({packets.data(), std::exchange(count, 0)});
       core.drain_inbox();
       core.flush();
