@@ -6,6 +6,12 @@
 namespace p4chain::stream {
 namespace {
 
+using Database = std::unique_ptr<hs_database_t, decltype(&hs_free_database)>;
+
+hs_database_t* database_in(const Pages<char>& pages) {
+  return reinterpret_cast<hs_database_t*>(pages.data());
+}
+
 bool is_scannable(const Pattern& pattern) {
   hs_expr_info_t* info = nullptr;
   hs_compile_error_t* error = nullptr;
@@ -19,7 +25,7 @@ bool is_scannable(const Pattern& pattern) {
 }
 
 // Gives null, and the pattern that is to blame.
-hs_database_t* compile(const std::vector<Pattern>& patterns, size_t& culprit) {
+Database compile(const std::vector<Pattern>& patterns, size_t& culprit) {
   std::vector<const char*> expressions;
   std::vector<unsigned> flags;
   std::vector<unsigned> rules;
@@ -40,7 +46,22 @@ hs_database_t* compile(const std::vector<Pattern>& patterns, size_t& culprit) {
       throw std::invalid_argument("Hyperscan cannot take the rules: " + message);
     }
   }
-  return database;
+  return {database, hs_free_database};
+}
+
+// A scan reads all over it.
+std::unique_ptr<Pages<char>> in_huge_pages(const hs_database_t& database) {
+  size_t size = 0;
+  hs_database_size(&database, &size);
+  auto pages = std::make_unique<Pages<char>>(size);
+  char* bytes = nullptr;
+  const bool is_moved = hs_serialize_database(&database, &bytes, &size) == HS_SUCCESS &&
+                        hs_deserialize_database_at(bytes, size, database_in(*pages)) == HS_SUCCESS;
+  free(bytes);  // NOLINT(*-no-malloc): Hyperscan's
+  if (!is_moved) {
+    throw std::bad_alloc();
+  }
+  return pages;
 }
 
 }  // namespace
@@ -55,8 +76,9 @@ Scanner::Scanner(std::vector<Pattern>& patterns, unsigned cores) : desks_(cores)
   }
   while (!taken.empty() && !database_) {
     size_t culprit = 0;
-    database_.reset(compile(taken, culprit));
-    if (!database_) {
+    if (const Database compiled = compile(taken, culprit)) {
+      database_ = in_huge_pages(*compiled);
+    } else {
       refused.push_back(std::move(taken[culprit]));
       taken.erase(taken.begin() + static_cast<ptrdiff_t>(culprit));
     }
@@ -65,10 +87,10 @@ Scanner::Scanner(std::vector<Pattern>& patterns, unsigned cores) : desks_(cores)
   if (!database_) {
     return;
   }
-  hs_stream_size(database_.get(), &cursor_bytes_);
+  hs_stream_size(database_in(*database_), &cursor_bytes_);
   for (Desk& desk : desks_) {
     hs_scratch_t* scratch = nullptr;
-    if (hs_alloc_scratch(database_.get(), &scratch) != HS_SUCCESS) {
+    if (hs_alloc_scratch(database_in(*database_), &scratch) != HS_SUCCESS) {
       throw std::bad_alloc();
     }
     desk.scratch.reset(scratch);
@@ -87,7 +109,7 @@ const std::vector<unsigned>& Scanner::scan(Cursor& cursor, std::string_view byte
     return desk.hits;
   }
   if (hs_stream_t* state = nullptr; !cursor.state_) {
-    if (hs_open_stream(database_.get(), 0, &state) != HS_SUCCESS) {
+    if (hs_open_stream(database_in(*database_), 0, &state) != HS_SUCCESS) {
       throw std::bad_alloc();
     }
     cursor.state_.reset(state);

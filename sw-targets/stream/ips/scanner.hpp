@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/pages.hpp"
+
 namespace p4chain::stream {
 
 struct Pattern {
@@ -51,7 +53,7 @@ class Scanner {
     std::vector<bool> is_hit;
   };
 
-  std::unique_ptr<hs_database_t, decltype(&hs_free_database)> database_{nullptr, hs_free_database};
+  std::unique_ptr<Pages<char>> database_;
   mutable std::vector<Desk> desks_;
   size_t cursor_bytes_ = 0;
 };
