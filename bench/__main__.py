@@ -27,7 +27,7 @@ from bench.lineup import CONTENDERS
 from bench.load_time import Cost, command_figures, load_seconds
 from bench.pause_time import SESSIONS, pause_seconds
 from bench.settings import Settings
-from bench.streams import RULES, stream_rates
+from bench.streams import RULES, SUBSTITUTES, stream_rates
 from bench.workload import SHARED, Work
 
 MOST_LOAD_SECONDS = 5
@@ -80,13 +80,16 @@ def _streams(settings: Settings) -> Iterator[Figure]:
     for name in ("alert rules", "drop rules"):
         shares = ratios(rates[name], rates["Hyperscan"])
         yield share(f"{RULES:,} {name} against Hyperscan", shares, LEAST_SHARE_OF_HYPERSCAN)
-    costs = [1 - part for part in ratios(rates["drop rules and replace"], rates["drop rules"])]
+    passing, holding = (
+        [1 - part for part in ratios(rates[name], rates["drop rules"])] for name in SUBSTITUTES
+    )
     yield Figure(
         "The cost of `replace`",
-        spread(costs, ".1%"),
+        spread(passing, ".1%"),
         f"Under {MOST_FOR_A_SECOND_FUNCTION:.0%}",
-        statistics.median(costs) < MOST_FOR_A_SECOND_FUNCTION,
+        statistics.median(passing) < MOST_FOR_A_SECOND_FUNCTION,
     )
+    yield Figure("The cost of one that holds bytes", spread(holding, ".1%"))
 
 
 BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {

@@ -29,6 +29,9 @@ from p4chain.traffic import Frame
 RULES, CONNECTIONS, SEGMENTS, SEGMENT_BYTES = 1000, 128, 128, 1448
 LOOPS, TURNS = 10, 3  # in a turn, and in a round
 PLANTED = b"the planted attack"
+FOUND = "http://old.example"
+# With the second, one segment in 30 ends in a byte that must be held until the next has come.
+SUBSTITUTES = {"replace": "https://new.example", "replace that holds": "ftp://new.example"}
 _ETHERNET = bytes.fromhex("02aa00000002 02aa00000001 0800")
 _CHAINS = """version: 1
 ports: {{lan: {{}}, wan: {{}}}}
@@ -160,12 +163,10 @@ def stream_rates(folder: Path, rounds: int) -> dict[str, list[float]]:
             "Hyperscan": _bare(stack, folder, alerting, streams),
             "alert rules": _ours(stack, alerting, "", frames),
             "drop rules": _ours(stack, dropping, "", frames),
-            "drop rules and replace": _ours(
-                stack,
-                dropping,
-                ", replace: {find: 'http://old.example', with: 'https://new.example'}",
-                frames,
-            ),
+            **{
+                name: _ours(stack, dropping, f", replace: {{find: '{FOUND}', with: '{put}'}}", frames)
+                for name, put in SUBSTITUTES.items()
+            },
         }
         rates: dict[str, list[float]] = {name: [] for name in contenders}
         for _, (name, seconds) in itertools.product(range(rounds * TURNS), contenders.items()):

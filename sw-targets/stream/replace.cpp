@@ -10,6 +10,7 @@ namespace p4chain::stream {
 namespace {
 
 constexpr size_t LOOK_BEHIND = 256;
+constexpr size_t LONGEST_COMMON_START = 64;
 
 // A guess at how often a byte occurs in traffic.
 int commonness(char byte) {
@@ -81,14 +82,14 @@ size_t next_start(std::string_view bytes, std::string_view text, size_t at) {
   return at;
 }
 
-bool ends_with_start_of(std::string_view bytes, std::string_view text) {
-  for (size_t at = bytes.size() - std::min(bytes.size(), text.size() - 1);
-       (at = next_start(bytes, text, at)) < bytes.size(); ++at) {
-    if (bytes[at] == text[0] && text.starts_with(bytes.substr(at))) {
-      return true;
-    }
+// The most bytes at the end that are a start of the text, and not all of it.
+size_t start_at_end(std::string_view bytes, std::string_view text) {
+  size_t at = bytes.size() - std::min(bytes.size(), text.size() - 1);
+  while ((at = next_start(bytes, text, at)) < bytes.size() &&
+         (bytes[at] != text[0] || !text.starts_with(bytes.substr(at)))) {
+    ++at;
   }
-  return false;
+  return bytes.size() - at;
 }
 
 }  // namespace
@@ -97,22 +98,75 @@ class Replace::LiteralHandler final : public MovableHandler {
  public:
   explicit LiteralHandler(const Replace& function) : function_(function) {}
 
-  void archive(Archive& /*archive*/, Context& /*context*/) override {}
+  void archive(Archive& archive, Context& /*context*/) override {
+    archive(gone_);
+    Archive::require(std::max(gone_[0], gone_[1]) <= function_.common_start());
+  }
 
-  bool would_pass(Direction /*direction*/, std::string_view bytes, size_t step,
+  bool would_pass(Direction direction, std::string_view bytes, size_t step,
                   Context& /*context*/) override {
     const std::string_view text = function_.literal_;
+    for (size_t gone = gone_[direction]; gone != 0; gone = function_.shorter_starts_[gone]) {
+      if (const std::string_view rest = text.substr(gone, step); bytes.starts_with(rest)) {
+        return false;
+      }
+    }
     for (size_t start = 0; start < bytes.size(); start += step) {
-      if (ends_with_start_of(bytes.substr(start, step), text)) {
+      would_be_gone_ = static_cast<uint16_t>(start_at_end(bytes.substr(0, start + step), text));
+      if (would_be_gone_ > function_.common_start()) {
         return false;
       }
     }
     return find_within(bytes, text, function_.rare_) == Stream::NOWHERE;
   }
 
+  void note_passed(Direction direction, const Rope& /*bytes*/) override {
+    gone_[direction] = would_be_gone_;
+  }
+
   void on_data(Stream& stream) override {
-    const std::string_view text = function_.literal_;
     Passage& passage = passage_of(stream);
+    if (settle_earlier(passage)) {
+      search(passage);
+    }
+    if (stream.is_ended) {
+      gone_[stream.direction] = 0;
+    }
+  }
+
+ private:
+  // Gives false if it must wait for more.
+  bool settle_earlier(Passage& passage) {
+    for (uint16_t& gone = gone_[passage.direction]; gone != 0;
+         gone = function_.shorter_starts_[gone]) {
+      const std::string_view rest = std::string_view(function_.literal_).substr(gone);
+      const size_t same = passage.shared_with(rest);
+      if (same == rest.size()) {
+        substitute(passage);
+      } else if (same == passage.size() && (!passage.is_idle || same == 0)) {
+        pass_common_start(passage);
+        return false;
+      }
+    }
+    return true;
+  }
+
+  // All that the passage holds may be the rest of a match.
+  void pass_common_start(Passage& passage) {
+    uint16_t& gone = gone_[passage.direction];
+    const size_t count = std::min(passage.size(), function_.common_start() - gone);
+    passage.pass(count);
+    gone += static_cast<uint16_t>(count);
+  }
+
+  void substitute(Passage& passage) {
+    const size_t gone = std::exchange(gone_[passage.direction], 0);
+    passage.remove(function_.literal_.size() - gone);
+    passage.insert(std::string_view(function_.parts_[0].text).substr(gone));
+  }
+
+  void search(Passage& passage) {
+    const std::string_view text = function_.literal_;
     while (passage.size() != 0 && passage.context.fate == Fate::open) {
       const std::string_view bytes = passage.piece(0);
       size_t at = find_within(bytes, text, function_.rare_);
@@ -122,7 +176,7 @@ class Replace::LiteralHandler final : public MovableHandler {
         at = bytes.size() - std::min(bytes.size(), text.size() - 1);
         for (; (at = next_start(bytes, text, at)) < bytes.size(); ++at) {
           same = bytes[at] == text[0] ? passage.shared_with(text, at) : 0;
-          if (same == text.size() || (at + same == passage.size() && !stream.is_idle)) {
+          if (same == text.size() || (at + same == passage.size() && !passage.is_idle)) {
             break;
           }
         }
@@ -130,17 +184,19 @@ class Replace::LiteralHandler final : public MovableHandler {
       const bool is_in_piece = at < bytes.size();
       passage.pass(at);
       if (is_in_piece && same != text.size()) {
+        pass_common_start(passage);
         return;
       }
       if (is_in_piece) {
-        passage.remove(text.size());
-        passage.insert(function_.parts_[0].text);
+        substitute(passage);
       }
     }
   }
 
- private:
   const Replace& function_;
+  // For each direction, how much of what may be a match it has already passed.
+  std::array<uint16_t, SIDES> gone_{};
+  uint16_t would_be_gone_ = 0;
 };
 
 class Replace::RegexHandler final : public MovableHandler {
@@ -212,6 +268,14 @@ Replace::Replace(std::string literal, std::string substitute)
   std::ranges::stable_sort(places, {},
                            [this](size_t place) { return commonness(literal_[place]); });
   rare_ = {places.front(), places[std::min<size_t>(1, places.size() - 1)]};
+  const std::string_view start = std::string_view(literal_).substr(
+      0, std::min<size_t>(literal_.size() - 1, LONGEST_COMMON_START));
+  const auto common =
+      static_cast<size_t>(std::ranges::mismatch(start, parts_[0].text).in1 - start.begin());
+  for (size_t size = 1; size <= common; ++size) {
+    shorter_starts_.push_back(
+        static_cast<uint16_t>(start_at_end(start.substr(1, size - 1), literal_)));
+  }
 }
 
 std::unique_ptr<Handler> Replace::open(const Connection& /*connection*/) const {

@@ -25,7 +25,12 @@ class Replace final : public StreamFunction {
   class LiteralHandler;
   class RegexHandler;
 
+  // So many first bytes are the same in the literal and its substitute. They need not be held.
+  [[nodiscard]] size_t common_start() const { return shorter_starts_.size() - 1; }
+
   std::string literal_;
+  // For each length of those, the next shorter one that they end with.
+  std::vector<uint16_t> shorter_starts_{0};
   std::array<size_t, 2> rare_{};
   std::optional<Regex> pattern_;
   std::vector<Part> parts_;
