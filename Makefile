@@ -55,7 +55,7 @@ test-long: all sanitized
 	$(PYTEST) -m long
 	$(MAKE) fuzz
 
-# Each of ONLY (tcp, endpoint, http, rules) runs FOR so many seconds.
+# Each of ONLY (tcp, steady, endpoint, http, rules) runs FOR so many seconds.
 fuzz: all .venv/dev
 	@tools/system-packages $(FUZZ_PACKAGES)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[build,fuzz]'

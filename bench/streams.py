@@ -27,7 +27,7 @@ from p4chain.runtime.targets import DpdkTarget
 from p4chain.traffic import Frame
 
 RULES, CONNECTIONS, SEGMENTS, SEGMENT_BYTES = 1000, 128, 128, 1448
-LOOPS, TURNS = 10, 3  # in a turn, and in a round
+LOOPS, TURNS = 4, 8  # in a turn, and in a round
 PLANTED = b"the planted attack"
 FOUND = "http://old.example"
 # With the second, one segment in 30 ends in a byte that must be held until the next has come.
@@ -114,7 +114,9 @@ def _ours(
     return seconds
 
 
-def _bare(stack: contextlib.ExitStack, folder: Path, rules: str, streams: list[list[bytes]]) -> Callable[[], float]:
+def _bare(
+    stack: contextlib.ExitStack, folder: Path, rules: str, streams: list[list[bytes]]
+) -> Callable[[], float]:
     (function,) = parse_config(_CHAINS.format(""), Path("bench"), read=lambda _: rules).functions
     assert isinstance(function, Ips)
     patterns = [rule["filter"] for rule in function.worker_options()["rules"]]
@@ -164,7 +166,9 @@ def stream_rates(folder: Path, rounds: int) -> dict[str, list[float]]:
             "alert rules": _ours(stack, alerting, "", frames),
             "drop rules": _ours(stack, dropping, "", frames),
             **{
-                name: _ours(stack, dropping, f", replace: {{find: '{FOUND}', with: '{put}'}}", frames)
+                name: _ours(
+                    stack, dropping, f", replace: {{find: '{FOUND}', with: '{put}'}}", frames
+                )
                 for name, put in SUBSTITUTES.items()
             },
         }

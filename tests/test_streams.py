@@ -24,6 +24,8 @@ HERE, THERE = "10.0.0.5:40000", "198.51.100.7:53"
 EDITS = [
     ({"find": "ab", "with": "abab"}, lambda text: text.replace(b"ab", b"abab")),
     ({"find": "aab", "with": ""}, lambda text: text.replace(b"aab", b"")),
+    ({"find": "aaab", "with": "aaac"}, lambda text: text.replace(b"aaab", b"aaac")),
+    ({"find": "ababc", "with": "aba"}, lambda text: text.replace(b"ababc", b"aba")),
     ({"find": "bab", "with": "cac"}, lambda text: text.replace(b"bab", b"cac")),
     ({"find": "ccc", "with": "b" * 150}, lambda text: text.replace(b"ccc", b"b" * 150)),
     ({"find": "ABC", "with": "c", "nocase": True}, lambda text: text.replace(b"abc", b"c")),
@@ -109,6 +111,27 @@ def test_held_bytes_are_acknowledged_and_then_ours_to_send_again(make_plane):
     ]
     connection.wait(1)
     assert server.stream == b"a ca" and plane.wait(100) == []
+
+
+@pytest.mark.parametrize(
+    ("pieces", "passed"),
+    [
+        (["x aa", "ab", "c"], ["x aa", "x aaa", "x aaaXY"]),
+        (["a", "a", "a", "a", "b", "d"], ["a", "aa", "aaa", "aaaa", "aaaa", "aaaabd"]),
+        (["aa", "bca", "abc"], ["aa", "aaXYa", "aaXYaaXY"]),
+    ],
+)
+def test_a_start_that_the_substitute_shares_is_not_held(make_plane, pieces, passed):
+    connection = Connection(make_plane(wire("replace: {find: aabc, with: aaXY}"))).open()
+    assert [connection.say(CLIENT, piece.encode()).decode() for piece in pieces] == passed
+
+
+@pytest.mark.parametrize("size", [3, 1400])
+def test_a_whole_segment_is_replaced_by_one_of_its_size(make_plane, size):
+    chain = wire(f"replace: {{find: {'a' * size}, with: {'b' * size}}}")
+    assert (
+        Connection(make_plane(chain)).open().say(CLIENT, b"a" * size * 5, size) == b"b" * size * 5
+    )
 
 
 def test_a_receiver_that_never_answers_is_given_up(make_plane):

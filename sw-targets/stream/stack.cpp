@@ -104,6 +104,10 @@ void Stack::run(unsigned side, Cue cue) {
     return;
   }
   before(side, 0).take(input_);
+  run_both_ways(side, cue);
+}
+
+void Stack::run_both_ways(unsigned side, Cue cue) {
   run_from(side, 0, cue);
   for (unsigned turn = 0; has_replies_[side = 1 - side] && context_.fate == Fate::open; ++turn) {
     if (turn == MAX_EXCHANGES) {
@@ -115,13 +119,13 @@ void Stack::run(unsigned side, Cue cue) {
 }
 
 bool Stack::run_ahead(unsigned side, size_t count) {
-  const char* given = input_.piece(0).data();
-  before(side, 0).take(input_, count);
-  input_.clear();
-  run(side, {});
+  // While the input has the bytes, no others can come to lie in their place.
+  before(side, 0).share(input_, 0, count);
+  run_both_ways(side, {});
   Rope& output = sides_[side].output;
-  const bool is_same =
-      output.size() == count && output.piece(0).data() == given && output.piece(0).size() == count;
+  const bool is_same = output.size() == count && output.piece(0).data() == input_.piece(0).data() &&
+                       output.piece(0).size() == count;
+  input_.clear();
   has_run_ahead_ = !is_same || sides_[side].is_holding || is_closed_ ||
                    !sides_[1 - side].output.empty() || context_.fate != Fate::open ||
                    !context_.alerts.empty() || context_.is_over_limit();

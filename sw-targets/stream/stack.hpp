@@ -196,6 +196,7 @@ class Stack {
   [[nodiscard]] Direction direction_of(unsigned side) const {
     return static_cast<Direction>(side ^ unsigned{is_turned});
   }
+  void run_both_ways(unsigned side, Cue cue);
   void run_from(unsigned side, size_t step, Cue cue);
   // Gives whether it closed the connection.
   bool call(unsigned side, size_t step, Cue cue);

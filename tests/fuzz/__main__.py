@@ -15,7 +15,7 @@ from tests.test_http import GET, OK, chunked, client_hello, sized
 from tests.test_ips import ANY, MATCHING, OTHERS, REQUEST, RESPONSE, RULES, ips
 
 FOLDER, HERE, SOURCES = ROOT / "build/fuzz", ROOT / "tests/fuzz", ROOT / "sw-targets"
-TARGETS = ("tcp", "endpoint", "http", "rules")
+TARGETS = ("tcp", "steady", "endpoint", "http", "rules")
 COMPILER = [os.environ.get("FUZZ_CXX", "clang++-19"), "-std=c++20", "-O1", "-g", "-w"]
 COMPILER += ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 COMPILER += [
@@ -78,6 +78,7 @@ SEEDS = {
         ),
     ],
     "tcp": [bytes(range(256)) + b"aabx" * 40],
+    "steady": [b"no HTTP\0 aab xy`Cookie who=me abab`" * 6 + bytes([9, 6, 1, 0, 0, 1, 1] * 20)],
     "http": [b"`".join(pair) + b"`\3\0" for pair in _EXCHANGES],
     "rules": [RULES.encode(), *(rule.replace(")", " sid:1;)").encode() for rule in _ALERTS)],
 }

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "stream/ips/rule_set.hpp"
@@ -42,6 +43,12 @@ class Input {
  private:
   std::string_view rest_;
 };
+
+inline const RuleSet& rules() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  static const RuleSet set(nlohmann::json::parse(std::ifstream(std::getenv("FUZZ_RULES"))), 1);
+  return set;
+}
 
 inline void require(bool condition, const char* what) {
   if (!condition) {

@@ -1,7 +1,5 @@
 // Any bytes, cut anywhere, through `ips` and the HTTP layer with an edit of bodies. How they are
 // cut must not change what the parser makes of them.
-#include <fstream>
-
 #include "fuzzing.hpp"
 
 namespace p4chain::stream {
@@ -42,12 +40,6 @@ std::string reading_of(std::string_view bytes, bool as_requests, size_t step) {
     bytes.remove_prefix(taken.size);
   }
   return reading + (parser.is_done() ? "!" : "");
-}
-
-const RuleSet& rules() {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe)
-  static const RuleSet set(nlohmann::json::parse(std::ifstream(std::getenv("FUZZ_RULES"))), 1);
-  return set;
 }
 
 void run(Input input) {

@@ -2,8 +2,7 @@
 // two versions of a byte, nor the text that a function removes, and no memory may stay behind.
 #include <map>
 
-#include "fuzzing.hpp"
-#include "packet/checksum.hpp"
+#include "frames.hpp"
 #include "stream/joiner.hpp"
 
 namespace p4chain::stream {
@@ -66,33 +65,6 @@ class Receivers final : public Wire {
   std::array<bool, SIDES> is_picked_up_{};
 };
 
-Frame next_frame(Input& input, const Flow& flow, uint32_t base, uint32_t other_base) {
-  Envelope envelope;
-  envelope.flow = flow;
-  Control control{.seq = base + input.byte() - 3,
-                  .ack = other_base + input.byte() - 3,
-                  .window = static_cast<uint16_t>(input.byte() * 3),
-                  .flags = input.byte(),
-                  .has_timestamps = input.flag()};
-  for (uint32_t count = input.below(3); count > 0; --count) {
-    const uint32_t start = other_base + input.byte();
-    control.sacks.add(start, start + input.byte());
-  }
-  const std::string_view payload = input.text(300);
-  const uint32_t header_size = envelope.header_size(control);
-  Frame frame(header_size + payload.size());
-  std::copy_n(payload.data(), payload.size(), frame.begin() + header_size);
-  envelope.write(frame, control);
-  store<2>(&frame[12], flow.family == FAMILY_IPV4 ? TYPE_IPV4 : TYPE_IPV6);
-  // Any bytes in the place of the numbers and the options.
-  const uint32_t transport = ETHERNET_SIZE + envelope.ip_size();
-  for (uint32_t count = input.below(4); count > 0; --count) {
-    frame[transport + 4 + input.below(header_size - transport - 4)] = input.byte();
-  }
-  fill_transport_checksum(&frame[transport], frame.size() - transport, TCP, flow.src, flow.dst);
-  return frame;
-}
-
 void cut_and_join(const Frame& frame, const Headers& headers, Input& input) {
   Joiner joiner;
   std::vector<Frame> pieces = fragments_of(frame.data(), headers, {.most = 68, .id = 7});
@@ -123,7 +95,7 @@ void run(Input input) {
   Stage stage(FUZZ_LIMITS, false);
   Receivers wire;
   wire.is_ordered = level == Level::ordered;
-  stage.add({.bytes = reader, .level = level, .flow = flow});
+  stage.add({.bytes = reader, .level = level, .is_pinned = true, .flow = flow});
   if (level == Level::resized) {
     stage.add({.bytes = grower, .flow = flow});
     stage.add({.bytes = remover, .flow = flow});

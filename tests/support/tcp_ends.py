@@ -26,7 +26,7 @@ class Plane(contextlib.ExitStack):
         self.plan = plan_of(text)
         self.target = self.enter_context(dpdk_target(process, self.plan))
         self.ports = [self.plan.config.topology.ids[name] for name in ("lan", "wan")]
-        self.now, self.alerts, self.dropped = START, [], []
+        self.now, self.alerts, self.dropped, self.history = START, [], [], []
 
     def send(self, side, *frames):
         """Gives what leaves, each with the side of the end that it reaches."""
@@ -35,9 +35,11 @@ class Plane(contextlib.ExitStack):
         self.alerts += [
             alert_record(self.plan.config, e, self.now) for e in events if e.kind == Kind.ALERT
         ]
-        return [
+        leaving = [
             (self.ports.index(e.port), e.data) for e in events if e.kind in (Kind.SENT, Kind.MADE)
         ]
+        self.history.append((self.now, side, frames, list(leaving)))
+        return leaving
 
     def wait(self, seconds):
         self.now += round(seconds * 10**9)
