@@ -210,7 +210,7 @@ bool Stack::call(unsigned side, size_t step, Cue cue) {
       passage.reset();
     }
   }
-  if (!passage.is_closed && (!is_wanted || cue.is_ended || member.level < Level::held)) {
+  if (!passage.is_closed && (!is_wanted || cue.is_ended || !passage.may_hold())) {
     passage.out.onward->take(passage.in);
   }
   has_replies_[1 - side] |= back.size() != replied;

@@ -85,6 +85,7 @@ class Passage final : public Stream {
   void drop() override { context.fate = Fate::dropped; }
   void alert(std::string_view message) override { alert(message, Alert::MESSAGE); }
   void alert(std::string_view message, Alert::Kind kind);
+  [[nodiscard]] bool may_hold() const { return level_ >= Level::held; }
 
   Context& context;
   Rope& in;

@@ -444,7 +444,7 @@ class Inspector final : public MovableHandler {
   // A head waits until it is whole, or its first line would arrive before its rules were tested.
   size_t held_bytes() {
     const Way& way = *way_;
-    if (way.head_bytes == 0 || !way.blocks_http || is_passed_ || !way.parser->is_likely_http())
+    if (way.head_bytes == 0 || !way.blocks_http || !passage_->may_hold() || is_passed_ || !way.parser->is_likely_http())
         [[likely]] {
       return 0;
     }
