@@ -24,7 +24,7 @@ class Instruction:
     label: str
     operation: str
     operands: tuple[str, ...]
-    where: Location
+    where: Location = field(repr=False)
 
     def __str__(self) -> str:
         return " ".join(

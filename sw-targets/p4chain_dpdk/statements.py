@@ -43,6 +43,10 @@ class Statements:
             raise step.refusal("the operands are wrong, or wider than 64 bits") from None
         return self._current
 
+    def condition(self, step: Instruction, action: str) -> str:
+        self._action = action
+        return self._condition(step)
+
     def key(self, table: Table) -> Statement:
         """The table's key as one expression a line, each for a word."""
         self._current = Statement()
@@ -88,7 +92,7 @@ class Statements:
             return f"entry[{1 + position}]"
         size = self._narrow_field(operand).bits // 8
         address = self._in_packet(operand)
-        return _loaded(size, address) if address else self._read(operand.replace(".", "_"))
+        return loaded(size, address) if address else self._read(operand.replace(".", "_"))
 
     def _assign(self, operand: str, value: str) -> str:
         bits = self._narrow_field(operand).bits
@@ -180,7 +184,7 @@ class Statements:
             size += f" + extra_{header}"
         if header not in self._in_place:
             for name, offset, piece in self._pieces(header):
-                yield self._write(name, _loaded(piece, f"data + cursor + {offset}"))
+                yield self._write(name, loaded(piece, f"data + cursor + {offset}"))
         if advances:
             yield self._write("cursor", f"cursor + {size}")
         if advances and header not in self._in_place:
@@ -207,7 +211,7 @@ class Statements:
         yield "packet.size += static_cast<uint32_t>(data - start); packet.data = start;"
 
 
-def _loaded(size: int, address: str) -> str:
+def loaded(size: int, address: str) -> str:
     """A buffer has room after its frame, so one wider load does for an odd size."""
     wider = 1 << (size - 1).bit_length()
     return f"(load<{wider}>({address}) >> {8 * (wider - size)})"

@@ -2,11 +2,13 @@
 
 The program is cut at each large table. A stage is a loop that runs every packet up to the next
 cut, where it leaves its key and the variables that are still needed; the table is then searched
-for all of them at once. Small tables are searched in line.
+for all of them at once. Small tables are searched in line. Before all that, a burst tries the
+straight paths.
 """
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 import subprocess
@@ -19,6 +21,7 @@ from p4chain.errors import Failure, InputError
 from p4chain_dpdk.flow_graph import FlowGraph, emitted_headers
 from p4chain_dpdk.spec import Spec, Table, parse_spec
 from p4chain_dpdk.statements import Statement, Statements
+from p4chain_dpdk.straight import StraightPaths
 from p4chain_dpdk.table_layout import BURST_TABLE_SIZE, direct_bits, tuned_layout
 
 PACKAGE = Path(__file__).parent
@@ -28,6 +31,10 @@ PREBUILT = PACKAGE / "programs"
 MAX_PARSED_BYTES = 2000
 MAX_ADDED_BYTES = 100
 
+# Once so many more of a burst have turned off the straight paths than not, the rest do not try.
+_MOST_IN_VAIN = 2
+
+_MODULES = ("flow_graph", "spec", "statements", "straight", "table_layout", "translate")
 _PARAMETERS = "const ProgramContext& context, Packet* packets, uint32_t count"
 _FLAGS = ("-std=c++20", "-O2", "-fPIC", "-shared", "-fno-exceptions", "-fno-tree-vectorize")
 
@@ -79,6 +86,9 @@ class _Translation:
             for n in graph.order
             if n in self._keys and n in self._constants and _is_large(self._table(n))
         ]
+        in_line = (number for number in self._keys if not _is_large(self._table(number)))
+        lookups = {number: functools.partial(self._find, number) for number in in_line}
+        self._straight = StraightPaths(spec, graph, self._live, lookups)
 
     def _table(self, number: int) -> Table:
         step = self._spec.program[number]
@@ -139,6 +149,8 @@ class _Translation:
             fields = "".join(f"uint64_t {name}; " for name in self._saved(cut))
             yield f"struct {{ Packet* packet; {fields}}} saved{cut}[MAX_BURST];"
             yield f"uint64_t keys{cut}[MAX_BURST * {self._shape(cut)[1]}]; size_t waiting{cut} = 0;"
+        if self._straight:
+            yield from self._straight_stage()
         yield from self._stage(None)
         for cut in self._cuts:
             table = f"context.tables[{self._shape(cut)[0]}]"
@@ -146,11 +158,20 @@ class _Translation:
             yield f"{table}.search({table}, keys{cut}, waiting{cut}, found{cut});"
             yield from self._stage(cut)
 
+    def _straight_stage(self) -> Iterator[str]:
+        yield "Packet* others[MAX_BURST]; uint32_t turned = 0;"
+        yield "[&] { for (uint32_t i = 0; i < count; ++i) {"
+        yield "Packet& packet = packets[i]; uint8_t* const data = packet.data;"
+        yield from self._straight.lines()
+        yield "turn_off: __attribute__((cold)); others[turned++] = &packet;"
+        yield f"if (2 * turned > i + {_MOST_IN_VAIN})"
+        yield "while (++i < count) others[turned++] = &packets[i];"
+        yield "} }(); if (turned == 0) return;"
+
     def _stage(self, cut: int | None) -> Iterator[str]:
         """The loop from the start of the program, or from a cut."""
-        count, packet = (
-            ("count", "packets[i]") if cut is None else (f"waiting{cut}", f"*saved{cut}[i].packet")
-        )
+        first = ("turned", "*others[i]") if self._straight else ("count", "packets[i]")
+        count, packet = first if cut is None else (f"waiting{cut}", f"*saved{cut}[i].packet")
         start = 0 if cut is None else cut + 1
         steps = self._graph.reachable(start, lambda n: n in self._cuts)
         changed = set().union(*(self._changes[n] for n in (*steps, cut or 0)))
@@ -174,26 +195,28 @@ class _Translation:
         yield "} }();"
 
     def _lookup(self, number: int) -> str:
+        if number not in self._cuts:
+            return f"{self._find(number, self._statements)} {self._bodies[number].text}"
+        words, saved = self._shape(number)[1], ", ".join(["&packet", *self._saved(number)])
+        key = " ".join(
+            f"keys{number}[waiting{number} * {words} + {n}] = {part};"
+            for n, part in enumerate(self._keys[number].text.splitlines())
+        )
+        return f"{{ {key} saved{number}[waiting{number}++] = {{{saved}}}; continue; }}"
+
+    def _find(self, number: int, statements: Statements) -> str:
         table, words = self._shape(number)
-        parts = self._keys[number].text.splitlines()
-        if number in self._cuts:
-            saved = ", ".join(["&packet", *self._saved(number)])
-            key = " ".join(
-                f"keys{number}[waiting{number} * {words} + {n}] = {part};"
-                for n, part in enumerate(parts)
-            )
-            return f"{{ {key} saved{number}[waiting{number}++] = {{{saved}}}; continue; }}"
+        parts = statements.key(self._table(number)).text.splitlines()
         key = f"const uint64_t key[] = {{{', '.join(parts)}}};"
         is_direct = direct_bits(self._spec, self._table(number))
         find = "find_directly" if is_direct else f"find<{words}>"
-        return (
-            f"{{ {key} entry = {find}(context.tables[{table}], key); }} {self._bodies[number].text}"
-        )
+        return f"{{ {key} entry = {find}(context.tables[{table}], key); }}"
 
 
-def _library_name(source: str) -> str:
-    inputs = "\0".join((source, ABI_HEADER.read_text(), *_FLAGS))
-    return hashlib.sha256(inputs.encode()).hexdigest()[:24] + ".so"
+def _library_name(spec: Spec) -> str:
+    """From all that the library is made of, since to translate takes a while."""
+    sources = (path.read_text() for path in (ABI_HEADER, *(PACKAGE / f"{n}.py" for n in _MODULES)))
+    return hashlib.sha256("\0".join((repr(spec), *sources)).encode()).hexdigest()[:24] + ".so"
 
 
 def _compile(source: str, library: Path) -> None:
@@ -215,13 +238,12 @@ def _compile(source: str, library: Path) -> None:
 
 def library_for(spec: Spec) -> Path:
     """The spec as a shared library: the package's own, or one in the user's cache."""
-    source = translate(spec)
-    name = _library_name(source)
+    name = _library_name(spec)
     if (PREBUILT / name).exists():
         return PREBUILT / name
     library = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "p4chain" / name
     if not library.exists():
-        _compile(source, library)
+        _compile(translate(spec), library)
     return library
 
 
@@ -230,7 +252,7 @@ def _prebuild(folder: Path, *paths: Path) -> None:
         stale.unlink()
     for path in paths:
         check_sizes(spec := parse_spec(path.read_text(), str(path)))
-        _compile(source := translate(spec), folder / _library_name(source))
+        _compile(translate(spec), folder / _library_name(spec))
 
 
 if __name__ == "__main__":
