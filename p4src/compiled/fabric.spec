@@ -198,14 +198,13 @@ struct fabric_metadata_t {
 	bit<48> MainControlT_tmp_2
 	bit<48> MainControlT_tmp_3
 	bit<48> MainControlT_tmp_4
-	bit<64> MainControlT_tmp_5
-	bit<16> MainControlT_tmp_6
+	bit<16> MainControlT_tmp_5
+	bit<64> MainControlT_tmp_12
 	bit<64> MainControlT_tmp_13
 	bit<64> MainControlT_tmp_14
-	bit<64> MainControlT_tmp_15
+	bit<64> MainControlT_tmp_16
 	bit<64> MainControlT_tmp_17
 	bit<64> MainControlT_tmp_18
-	bit<64> MainControlT_tmp_19
 	bit<16> tmpMask
 }
 metadata instanceof fabric_metadata_t
@@ -698,50 +697,16 @@ apply {
 	LABEL_END_36 :	jmpnv LABEL_END_39 h.ports
 	add m.local_metadata_word h.ports.src_port
 	add m.local_metadata_word h.ports.dst_port
-	LABEL_END_39 :	add m.local_metadata_state m.local_metadata_nickname
+	LABEL_END_39 :	add m.local_metadata_state m.local_metadata_word
+	shl m.local_metadata_state 0xB
+	add m.local_metadata_state m.local_metadata_nickname
 	shl m.local_metadata_state 0x25
 	add m.local_metadata_state m.local_metadata_high
-	shr m.local_metadata_shifted 0x20
-	shr m.local_metadata_shifted 0x20
-	or m.local_metadata_shifted m.local_metadata_state
-	shr m.local_metadata_shifted 0x21
-	xor m.local_metadata_state m.local_metadata_shifted
-	shr m.local_metadata_shifted 0x20
-	shr m.local_metadata_shifted 0x20
-	or m.local_metadata_shifted m.local_metadata_state
-	shl m.local_metadata_shifted 0x15
-	add m.local_metadata_state m.local_metadata_shifted
 	xor m.local_metadata_state m.local_metadata_low
 	shr m.local_metadata_shifted 0x20
 	shr m.local_metadata_shifted 0x20
 	or m.local_metadata_shifted m.local_metadata_state
-	shr m.local_metadata_shifted 0x1D
-	xor m.local_metadata_state m.local_metadata_shifted
 	shr m.local_metadata_shifted 0x20
-	shr m.local_metadata_shifted 0x20
-	or m.local_metadata_shifted m.local_metadata_state
-	shl m.local_metadata_shifted 0xB
-	add m.local_metadata_state m.local_metadata_shifted
-	xor m.local_metadata_state m.local_metadata_word
-	shr m.local_metadata_shifted 0x20
-	shr m.local_metadata_shifted 0x20
-	or m.local_metadata_shifted m.local_metadata_state
-	shl m.local_metadata_shifted 0x25
-	add m.local_metadata_state m.local_metadata_shifted
-	shr m.local_metadata_shifted 0x20
-	shr m.local_metadata_shifted 0x20
-	or m.local_metadata_shifted m.local_metadata_state
-	shr m.local_metadata_shifted 0x7
-	xor m.local_metadata_state m.local_metadata_shifted
-	shr m.local_metadata_shifted 0x20
-	shr m.local_metadata_shifted 0x20
-	or m.local_metadata_shifted m.local_metadata_state
-	shl m.local_metadata_shifted 0x11
-	add m.local_metadata_state m.local_metadata_shifted
-	shr m.local_metadata_shifted 0x20
-	shr m.local_metadata_shifted 0x20
-	or m.local_metadata_shifted m.local_metadata_state
-	shr m.local_metadata_shifted 0x17
 	xor m.local_metadata_state m.local_metadata_shifted
 	shr m.local_metadata_shifted 0x20
 	shr m.local_metadata_shifted 0x20
@@ -751,32 +716,59 @@ apply {
 	shr m.local_metadata_shifted 0x20
 	shr m.local_metadata_shifted 0x20
 	or m.local_metadata_shifted m.local_metadata_state
+	shl m.local_metadata_shifted 0xE
+	add m.local_metadata_state m.local_metadata_shifted
 	shr m.local_metadata_shifted 0x20
+	shr m.local_metadata_shifted 0x20
+	or m.local_metadata_shifted m.local_metadata_state
+	shl m.local_metadata_shifted 0x1A
+	add m.local_metadata_state m.local_metadata_shifted
+	shr m.local_metadata_shifted 0x20
+	shr m.local_metadata_shifted 0x20
+	or m.local_metadata_shifted m.local_metadata_state
+	shr m.local_metadata_shifted 0x7
 	xor m.local_metadata_state m.local_metadata_shifted
-	shr m.local_metadata_state 0x28
-	mov m.MainControlT_tmp_5 m.local_metadata_state
-	and m.MainControlT_tmp_5 0x8
-	jmpeq LABEL_END_40 m.MainControlT_tmp_5 0x0
-	shr m.local_metadata_ports 0x20
-	shr m.local_metadata_ports 0x20
-	or m.local_metadata_ports m.local_metadata_more_paths
-	LABEL_END_40 :	mov m.MainControlT_tmp_13 m.local_metadata_state
+	shr m.local_metadata_shifted 0x20
+	shr m.local_metadata_shifted 0x20
+	or m.local_metadata_shifted m.local_metadata_state
+	shl m.local_metadata_shifted 0xD
+	add m.local_metadata_state m.local_metadata_shifted
+	shr m.local_metadata_shifted 0x20
+	shr m.local_metadata_shifted 0x20
+	or m.local_metadata_shifted m.local_metadata_state
+	shl m.local_metadata_shifted 0x12
+	add m.local_metadata_state m.local_metadata_shifted
+	shr m.local_metadata_shifted 0x20
+	shr m.local_metadata_shifted 0x20
+	or m.local_metadata_shifted m.local_metadata_state
+	shl m.local_metadata_shifted 0x17
+	add m.local_metadata_state m.local_metadata_shifted
+	shr m.local_metadata_state 0x3C
+	shr m.local_metadata_shifted 0x20
+	shr m.local_metadata_shifted 0x20
+	or m.local_metadata_shifted m.local_metadata_state
+	shr m.local_metadata_shifted 0x3
+	add m.local_metadata_shifted 0xFFFFFFFFFFFFFFFF
+	xor m.local_metadata_more_paths m.local_metadata_ports
+	and m.local_metadata_more_paths m.local_metadata_shifted
+	xor m.local_metadata_ports m.local_metadata_more_paths
+	mov m.MainControlT_tmp_12 m.local_metadata_state
+	and m.MainControlT_tmp_12 0xFF
+	mov m.MainControlT_tmp_13 m.MainControlT_tmp_12
 	and m.MainControlT_tmp_13 0xFF
 	mov m.MainControlT_tmp_14 m.MainControlT_tmp_13
 	and m.MainControlT_tmp_14 0xFF
-	mov m.MainControlT_tmp_15 m.MainControlT_tmp_14
-	and m.MainControlT_tmp_15 0xFF
-	or m.local_metadata_count m.MainControlT_tmp_15
+	or m.local_metadata_count m.MainControlT_tmp_14
 	and m.local_metadata_count 0x7
 	shl m.local_metadata_count 0x3
 	shr m.local_metadata_ports m.local_metadata_count
-	mov m.MainControlT_tmp_17 m.local_metadata_ports
+	mov m.MainControlT_tmp_16 m.local_metadata_ports
+	and m.MainControlT_tmp_16 0xFF
+	mov m.MainControlT_tmp_17 m.MainControlT_tmp_16
 	and m.MainControlT_tmp_17 0xFF
 	mov m.MainControlT_tmp_18 m.MainControlT_tmp_17
 	and m.MainControlT_tmp_18 0xFF
-	mov m.MainControlT_tmp_19 m.MainControlT_tmp_18
-	and m.MainControlT_tmp_19 0xFF
-	mov m.local_metadata_to m.MainControlT_tmp_19
+	mov m.local_metadata_to m.MainControlT_tmp_18
 	mov m.local_metadata_ports 0x0
 	jmp LABEL_END_2
 	jmp LABEL_END_2
@@ -791,51 +783,51 @@ apply {
 	or m.local_metadata_ports m.local_metadata_shifted
 	xor m.local_metadata_ports m.local_metadata_shifted
 	LABEL_END_2 :	jmpneq LABEL_END_0 m.local_metadata_fault 0x0
-	jmpneq LABEL_END_43 m.local_metadata_reason 0x2
-	jmpeq LABEL_END_44 m.local_metadata_to 0x41
+	jmpneq LABEL_END_42 m.local_metadata_reason 0x2
+	jmpeq LABEL_END_43 m.local_metadata_to 0x41
 	shr m.local_metadata_shifted 0x20
 	shr m.local_metadata_shifted 0x20
 	or m.local_metadata_shifted 0x1
 	shl m.local_metadata_shifted m.local_metadata_to
 	or m.local_metadata_ports m.local_metadata_shifted
-	LABEL_END_44 :	or m.local_metadata_ports 0x1
-	LABEL_END_43 :	jmpeq LABEL_FALSE_45 m.local_metadata_ports 0x0
+	LABEL_END_43 :	or m.local_metadata_ports 0x1
+	LABEL_END_42 :	jmpeq LABEL_FALSE_44 m.local_metadata_ports 0x0
 	validate h.copy
 	mov h.copy.ports m.local_metadata_ports
 	mov h.copy.port 0x0
 	mov h.copy.came_by m.local_metadata_port
 	mov m.local_metadata_to 0x40
 	jmp LABEL_END_0
-	LABEL_FALSE_45 :	jmpneq LABEL_END_0 m.local_metadata_to 0x41
+	LABEL_FALSE_44 :	jmpneq LABEL_END_0 m.local_metadata_to 0x41
 	mov m.local_metadata_fault 0x9
 	jmp LABEL_END_0
 	LABEL_TRUE_0 :	mov m.local_metadata_fault 0x2
-	LABEL_END_0 :	jmpneq LABEL_END_47 m.local_metadata_fault 0x0
+	LABEL_END_0 :	jmpneq LABEL_END_46 m.local_metadata_fault 0x0
 	table _exits_0
-	jmpneq LABEL_FALSE_48 m.local_metadata_to 0x0
+	jmpneq LABEL_FALSE_47 m.local_metadata_to 0x0
 	validate h.to_cpu
 	mov h.to_cpu.port m.local_metadata_port
 	mov h.to_cpu.reason m.local_metadata_reason
-	jmp LABEL_END_47
-	LABEL_FALSE_48 :	jmpnv LABEL_END_47 h.trill
-	jmpneq LABEL_FALSE_50 m.local_metadata_exit_side 0x1
-	mov m.MainControlT_tmp_6 h.trill.flags
-	and m.MainControlT_tmp_6 0x800
-	jmpneq LABEL_END_47 m.MainControlT_tmp_6 0x0
+	jmp LABEL_END_46
+	LABEL_FALSE_47 :	jmpnv LABEL_END_46 h.trill
+	jmpneq LABEL_FALSE_49 m.local_metadata_exit_side 0x1
+	mov m.MainControlT_tmp_5 h.trill.flags
+	and m.MainControlT_tmp_5 0x800
+	jmpneq LABEL_END_46 m.MainControlT_tmp_5 0x0
 	mov h.outer.dst m.local_metadata_peer_mac
-	jmp LABEL_END_47
-	jmp LABEL_END_47
-	LABEL_FALSE_50 :	jmpneq LABEL_END_47 m.local_metadata_exit_side 0x2
+	jmp LABEL_END_46
+	jmp LABEL_END_46
+	LABEL_FALSE_49 :	jmpneq LABEL_END_46 m.local_metadata_exit_side 0x2
 	invalidate h.outer
 	invalidate h.trill
-	jmpneq LABEL_END_47 m.local_metadata_vlan m.local_metadata_word
+	jmpneq LABEL_END_46 m.local_metadata_vlan m.local_metadata_word
 	mov h.inner.ether_type h.vlan.ether_type
 	invalidate h.vlan
-	LABEL_END_47 :	jmpeq LABEL_END_54 m.local_metadata_fault 0x0
+	LABEL_END_46 :	jmpeq LABEL_END_53 m.local_metadata_fault 0x0
 	regadd _drop_counter m.local_metadata_fault 1
-	LABEL_END_54 :	jmpeq LABEL_END_55 m.local_metadata_fault 0x0
+	LABEL_END_53 :	jmpeq LABEL_END_54 m.local_metadata_fault 0x0
 	drop
-	LABEL_END_55 :	emit h.to_cpu
+	LABEL_END_54 :	emit h.to_cpu
 	emit h.copy
 	emit h.outer
 	emit h.trill

@@ -108,6 +108,10 @@ class Statements:
         operation, operands = step.operation, step.operands
         if operation.startswith("jmp"):
             return f"if ({self._condition(step)}) goto {label};"
+        if operation == "shl" and operands[1][0].isdigit():
+            # The compiler joins products, but not shifts.
+            factor = 1 << int(operands[1], 0) % 64
+            return self._assign(operands[0], f"{self._value(operands[0])} * {factor}U")
         if operation in _ARITHMETIC:
             left, right = map(self._value, operands)
             right = f"({right} & 63U)" if operation in ("shl", "shr") else right

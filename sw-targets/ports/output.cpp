@@ -52,30 +52,46 @@ size_t Output::send_switched(std::span<const Packet> packets) {
     transmit(packets, egress);
     return packets.size();
   }
-  // No branch here depends on the port, which changes at random among equal paths.
-  std::array<uint32_t, MAX_PORTS> sizes;
-  uint64_t known = 0;
+  return send_by_port(packets);
+}
+
+// No branch here depends on the port, which changes at random among equal paths.
+size_t Output::send_by_port(std::span<const Packet> packets) {
+  const auto open = [this](Exit& exit, uint8_t port) {
+    exit.next = batches_[port].packets.data() + batches_[port].count;
+    exit.end = batches_[port].packets.data() + MAX_BURST;
+  };
+  const auto close = [this](const Exit& exit, uint8_t port) {
+    batches_[port].count = static_cast<uint32_t>(exit.next - batches_[port].packets.data());
+    pending_ |= uint64_t{batches_[port].count != 0} << port;
+  };
+  std::array<uint16_t, MAX_PORTS> opened;
+  size_t open_count = 0;
   size_t count = 0;
-  Batch* const batches = batches_.data();
-  const uint8_t* const by_switch_id = topology_.by_switch_id.data();
   for (const Packet& packet : packets) {
-    const uint8_t port = packet.port < SWITCH_PORT_FIRST_CORE ? by_switch_id[packet.port] : NO_PORT;
-    if (port != NO_PORT && (known >> port & 1U) == 0) [[unlikely]] {
-      known |= uint64_t{1} << port;
-      sizes[port] = plain_size(packet.port);
+    Exit& exit = exits_[packet.port];
+    if (packet.size >= exit.too_long) [[unlikely]] {
+      const uint32_t most = plain_size(packet.port);
+      if (most == 0 || packet.size > most) {
+        break;
+      }
+      exit.too_long = most + 1;
+      open(exit, topology_.by_switch_id[packet.port]);
+      opened[open_count++] = packet.port;
     }
-    if (port == NO_PORT || packet.size > sizes[port]) {
-      break;
-    }
-    Batch& batch = batches[port];
-    batch.packets[batch.count] = packet;
-    if (++count, ++batch.count == MAX_BURST) [[unlikely]] {
+    Packet* const place = exit.next++;
+    copy_packet(*place, packet);
+    ++count;
+    if (place + 1 == exit.end) [[unlikely]] {
+      const uint8_t port = topology_.by_switch_id[packet.port];
+      close(exit, port);
       flush_port(port);
+      open(exit, port);
     }
   }
-  for (; known != 0; known &= known - 1) {
-    const int port = std::countr_zero(known);
-    pending_ |= uint64_t{batches[port].count != 0} << port;
+  for (const uint16_t switch_port : std::span(opened).first(open_count)) {
+    close(exits_[switch_port], topology_.by_switch_id[switch_port]);
+    exits_[switch_port].too_long = 0;
   }
   return count;
 }

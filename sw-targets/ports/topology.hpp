@@ -75,6 +75,7 @@ struct Topology {
   std::vector<Network> own_networks;
   std::vector<Tunnel> tunnels;
   std::optional<Uplink> uplink;
+  bool has_vlans = false;
   bool is_live = false;
   std::array<uint8_t, SWITCH_PORT_FIRST_CORE> by_switch_id{};  // NO_PORT where there is none
 

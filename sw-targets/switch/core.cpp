@@ -68,8 +68,13 @@ inline Drop Core::admit(Packet& packet) const {
 
 void Core::receive(std::span<Packet> packets) {
   output_.counters().received += packets.size();
+  uint32_t sizes = 0;
+  for (const Packet& packet : packets) {
+    sizes |= packet.size;
+  }
   size_t start = 0;
-  for (size_t next = 0; next < packets.size(); ++next) {
+  const bool needs_checks = sizes > MAX_FRAME || topology_.has_vlans;
+  for (size_t next = 0; needs_checks && next < packets.size(); ++next) {
     if (const Drop fault = admit(packets[next]); fault != Drop::none) [[unlikely]] {
       take_admitted(packets.subspan(start, next - start));
       output_.drop(packets[next], fault);

@@ -32,6 +32,7 @@ Topology topology_from(const Json& plan) {
     json.at("name").get_to(port.name);
     port.switch_id = json.at("switch_id");
     port.vlan = json.at("vlan");
+    topology.has_vlans |= port.vlan != 0;
     port.mtu = json.at("mtu") == 0 ? MAX_FRAME : json.at("mtu").get<uint32_t>();
     port.mac = json.at("mac");
     std::ranges::transform(json.at("networks"), std::back_inserter(port.networks), network_from);
