@@ -94,8 +94,9 @@ struct ProgramContext {
 
 using Program = void (*)(const ProgramContext& context, Packet* packets, uint32_t count);
 
+template <size_t EntryWords>
 inline const uint64_t* find_directly(const TableView& table, const uint64_t* key) {
-  return table.by_key + (*key * table.entry_words);
+  return table.by_key + (*key * EntryWords);
 }
 
 template <size_t Words>

@@ -94,11 +94,17 @@ class Statements:
         address = self._in_packet(operand)
         return loaded(size, address) if address else self._read(operand.replace(".", "_"))
 
-    def _assign(self, operand: str, value: str) -> str:
+    def _fits(self, parameter: str, target: str) -> bool:
+        widths = {each.name: each.bits for each in self._spec.parameters(self._action)}
+        return widths[parameter[2:]] <= self._narrow_field(target).bits
+
+    def _assign(self, operand: str, value: str, *, fits: bool = False) -> str:
         bits = self._narrow_field(operand).bits
         if address := self._in_packet(operand):
             return f"store<{bits // 8}>({address}, {value});"
-        return self._write(operand.replace(".", "_"), f"({value}) & {(1 << bits) - 1:#x}U")
+        return self._write(
+            operand.replace(".", "_"), value if fits else f"({value}) & {(1 << bits) - 1:#x}U"
+        )
 
     def _register(self, name: str, index: str) -> str:
         number, size = list(self._spec.registers).index(name), self._spec.registers[name][0]
@@ -120,6 +126,8 @@ class Statements:
             case ["mov", target, source] if target.startswith("m.") and source[0].isdigit():
                 number = int(source, 0) & (1 << self._narrow_field(target).bits) - 1
                 return self._write(target.replace(".", "_"), str(number))
+            case ["mov", target, source] if source.startswith("t.") and self._fits(source, target):
+                return self._assign(target, self._value(source), fits=True)
             case ["mov", target, source]:
                 return self._assign(target, self._value(source))
             case ["rx", target]:

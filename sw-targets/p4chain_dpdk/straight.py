@@ -111,7 +111,9 @@ class StraightPaths:
         self._actions = {name: FlowGraph(action.body) for name, action in spec.actions.items()}
         zeros = frozenset((f"m_{each.name}", 0) for each in spec.structs[spec.metadata])
         self._first = _Version(_Place(0), zeros)
-        self._blocks = self._that_lead_out(self._explore())
+        blocks = self._explore()
+        self._lengths = self._longest_ways_out(blocks)
+        self._blocks = {version: blocks[version] for version in blocks if version in self._lengths}
 
     def __bool__(self) -> bool:
         return 0 < len(self._blocks) <= _MOST_KEPT
@@ -122,8 +124,13 @@ class StraightPaths:
         yield f"const uint64_t* entry; uint64_t {', '.join(f'{name} = 0' for name in names)};"
         labels = {version: f"version{number}" for number, version in enumerate(self._blocks)}
         for version, block in self._blocks.items():
-            jumps = (f"if ({when}) goto {labels.get(to, 'turn_off')};" for when, to in block.exits)
-            yield f"{labels[version]}: {block.text} {' '.join(jumps)} goto turn_off;"
+            yield f"{labels[version]}: {block.text}"
+            for when, to in block.exits:
+                # Most traffic is of the kinds that a program has most to do with.
+                is_usual = self._lengths.get(to) == self._lengths[version] - 1
+                yield f"if (__builtin_expect_with_probability({when}, {is_usual:d}, 0.7))"
+                yield f"goto {labels.get(to, 'turn_off')};"
+            yield "goto turn_off;"
 
     def _explore(self) -> dict[_Version, _Block]:
         blocks: dict[_Version, _Block] = {}
@@ -138,13 +145,15 @@ class StraightPaths:
         return {} if waiting else blocks
 
     @staticmethod
-    def _that_lead_out(blocks: dict[_Version, _Block]) -> dict[_Version, _Block]:
+    def _longest_ways_out(blocks: dict[_Version, _Block]) -> dict[_Version, int]:
+        """In steps, for those that have one."""
         following = {version: [to for _, to in block.exits] for version, block in blocks.items()}
-        kept: set[_Version] = set()
+        lengths: dict[_Version, int] = {}
         for version in graphlib.TopologicalSorter(following).static_order():
-            if blocks[version].sends or not kept.isdisjoint(following[version]):
-                kept.add(version)
-        return {version: block for version, block in blocks.items() if version in kept}
+            onward = [lengths[to] for to in following[version] if to in lengths]
+            if onward or blocks[version].sends:
+                lengths[version] = 1 + max(onward, default=0)
+        return lengths
 
     def _block(self, version: _Version) -> _Block:
         self._statements.version = version

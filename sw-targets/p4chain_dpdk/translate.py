@@ -160,12 +160,13 @@ class _Translation:
 
     def _straight_stage(self) -> Iterator[str]:
         yield "Packet* others[MAX_BURST]; uint32_t turned = 0;"
-        yield "[&] { for (uint32_t i = 0; i < count; ++i) {"
-        yield "Packet& packet = packets[i]; uint8_t* const data = packet.data;"
+        yield "[&] { const Packet* const end = packets + count;"
+        yield "for (Packet* next = packets; next < end; ++next) {"
+        yield "Packet& packet = *next; uint8_t* const data = packet.data;"
         yield from self._straight.lines()
         yield "turn_off: __attribute__((cold)); others[turned++] = &packet;"
-        yield f"if (2 * turned > i + {_MOST_IN_VAIN})"
-        yield "while (++i < count) others[turned++] = &packets[i];"
+        yield f"if (2 * turned > next - packets + {_MOST_IN_VAIN})"
+        yield "while (next + 1 < end) others[turned++] = ++next;"
         yield "} }(); if (turned == 0) return;"
 
     def _stage(self, cut: int | None) -> Iterator[str]:
@@ -209,7 +210,8 @@ class _Translation:
         parts = statements.key(self._table(number)).text.splitlines()
         key = f"const uint64_t key[] = {{{', '.join(parts)}}};"
         is_direct = direct_bits(self._spec, self._table(number))
-        find = "find_directly" if is_direct else f"find<{words}>"
+        parameters = max(len(self._spec.parameters(name)) for name in self._table(number).actions)
+        find = f"find_directly<{1 + parameters}>" if is_direct else f"find<{words}>"
         return f"{{ {key} entry = {find}(context.tables[{table}], key); }}"
 
 

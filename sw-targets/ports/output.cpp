@@ -80,7 +80,10 @@ size_t Output::send_by_port(std::span<const Packet> packets) {
       opened[open_count++] = packet.port;
     }
     Packet* const place = exit.next++;
-    copy_packet(*place, packet);
+    // A wire reads no more of it.
+    place->data = packet.data;
+    place->size = packet.size;
+    place->buffer = packet.buffer;
     ++count;
     if (place + 1 == exit.end) [[unlikely]] {
       const uint8_t port = topology_.by_switch_id[packet.port];
