@@ -52,19 +52,19 @@ template <size_t Size>
 inline void store(uint8_t* bytes, uint64_t value) {
   if constexpr (Size == 1) {
     *bytes = static_cast<uint8_t>(value);
-  } else if constexpr (Size == 2) {
-    const uint16_t swapped = __builtin_bswap16(static_cast<uint16_t>(value));
+  } else if constexpr (Size <= 4) {
+    // For a swap of 16 bits, gcc may go through the stack.
+    const uint32_t swapped = __builtin_bswap32(static_cast<uint32_t>(value) << (32 - (8 * Size)));
     memcpy(bytes, &swapped, Size);
-  } else if constexpr (Size == 4) {
-    const uint32_t swapped = __builtin_bswap32(static_cast<uint32_t>(value));
-    memcpy(bytes, &swapped, Size);
-  } else if constexpr (Size == 8) {
-    const uint64_t swapped = __builtin_bswap64(value);
-    memcpy(bytes, &swapped, Size);
+  } else if constexpr (Size == 6) {
+    const uint64_t swapped = __builtin_bswap64(value << 16U);
+    const auto head = static_cast<uint32_t>(swapped);
+    const auto tail = static_cast<uint16_t>(swapped >> 32U);
+    memcpy(bytes, &head, sizeof head);
+    memcpy(bytes + sizeof head, &tail, sizeof tail);
   } else {
-    constexpr size_t head = Size > 4 ? 4 : 2;
-    store<head>(bytes, value >> (8 * (Size - head)));
-    store<Size - head>(bytes + head, value);
+    const uint64_t swapped = __builtin_bswap64(value << (64 - (8 * Size)));
+    memcpy(bytes, &swapped, Size);
   }
 }
 
