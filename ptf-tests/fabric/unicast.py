@@ -146,7 +146,7 @@ class EqualCostPaths(NodeCase):
         halves = (int.from_bytes(bytes(half) * 4) for half in ([WEST, EAST], [EAST, WEST]))
         self.install(entry("routes", [FAR], "by_paths", *halves), kind=MODIFY)
         taken = Counter()
-        for port in range(1000, 1032):
+        for port in range(1000, 1096):
             ways = kinds.with_ports((port, 443)), kinds.with_ports((port, 443), reply=True)
             for name, frame, reply in (
                 (one.name, one.frame, other.frame)
@@ -156,7 +156,7 @@ class EqualCostPaths(NodeCase):
                 (link,) = {self.link_of(each) for each in (frame, reply, frame + b"more")}
                 taken[name, link] += 1
         self.assertEqual(len(taken), 4)
-        self.assertGreaterEqual(min(taken.values()), 8, taken)
+        self.assertGreaterEqual(min(taken.values()), 30, taken)
         for first, later in (kinds.fragments()[:2], kinds.fragments()[2:]):
             self.assertEqual(self.link_of(first.frame), self.link_of(later.frame))
 

@@ -87,7 +87,8 @@ class Site(SimpleNamespace):
         )
 
     def answers(self, tries=16, url="http://203.0.113.7/"):
-        return {self.client.fetch(url).stdout for _ in range(tries)}
+        results = (self.client.fetch(url) for _ in range(tries))
+        return {result.stdout or result.stderr for result in results}
 
     def is_closed(self):
         return self.client.attempt("ping -c3 -i0.05 -W0.2 203.0.113.7").returncode == 1
