@@ -8,6 +8,7 @@ straight paths.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import hashlib
 import os
@@ -218,7 +219,9 @@ class _Translation:
 def _library_name(spec: Spec) -> str:
     """From all that the library is made of, since to translate takes a while."""
     sources = (path.read_text() for path in (ABI_HEADER, *(PACKAGE / f"{n}.py" for n in _MODULES)))
-    return hashlib.sha256("\0".join((repr(spec), *sources)).encode()).hexdigest()[:24] + ".so"
+    tables = [(t.name, t.keys, t.actions, _is_large(t)) for t in spec.tables.values()]
+    program = repr((dataclasses.replace(spec, tables={}), tables))
+    return hashlib.sha256("\0".join((program, *sources)).encode()).hexdigest()[:24] + ".so"
 
 
 def _compile(source: str, library: Path) -> None:

@@ -141,8 +141,14 @@ bool Stack::would_pass(unsigned side, size_t step) {
   bool passes = !is_closed_ && sides_[0].output.empty() && sides_[1].output.empty();
   for (size_t next = 0; passes && next < places_.size(); ++next) {
     const Member& member = place(side, next).member;
-    passes = !member.wants(direction) ||
-             (member.is_movable && member.movable().would_pass(direction, bytes, step, context_));
+    try {
+      passes = !member.wants(direction) ||
+               (member.is_movable && member.movable().would_pass(direction, bytes, step, context_));
+    } catch (...) {
+      context_.author = member.author;
+      context_.fate = Fate::reset;
+      passes = false;
+    }
   }
   return sides_[side].is_skimming = passes;
 }

@@ -60,8 +60,7 @@ struct Way {
   bool blocks_http = false;
   size_t scanned = 0;  // of the bytes that the stream holds
   Watched raw;
-  // Bytes that the cursor has passed before they came, and the rules that it found anywhere in
-  // them.
+  // Bytes that were scanned before they came, and the rules that were found anywhere in them.
   size_t ahead = 0;
   std::vector<unsigned> hits_ahead;
   uint64_t turn = 0;  // where it last began to speak after the other end
@@ -444,8 +443,8 @@ class Inspector final : public MovableHandler {
   // A head waits until it is whole, or its first line would arrive before its rules were tested.
   size_t held_bytes() {
     const Way& way = *way_;
-    if (way.head_bytes == 0 || !way.blocks_http || !passage_->may_hold() || is_passed_ || !way.parser->is_likely_http())
-        [[likely]] {
+    if (way.head_bytes == 0 || !way.blocks_http || !passage_->may_hold() || is_passed_ ||
+        !way.parser->is_likely_http()) [[likely]] {
       return 0;
     }
     const bool is_sure = way.parser->is_surely_http();

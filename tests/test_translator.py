@@ -82,6 +82,14 @@ def run(library, tables, burst):
     return left, list(map(bytes, counters))
 
 
+def test_a_table_of_another_size_needs_no_compiler():
+    text = (P4_SOURCE / "compiled/fabric.spec").read_text()
+    larger = parse_spec(text.replace("size 0x4000", "size 0x8000"))
+    assert (
+        larger.tables != SPEC.tables and translate.library_for(larger).parent == translate.PREBUILT
+    )
+
+
 def test_any_frames_and_entries_fare_alike_without_them(tmp_path, monkeypatch):
     with_them = ctypes.CDLL(translate.library_for(SPEC))
     assert "turn_off" in translate.translate(SPEC)
