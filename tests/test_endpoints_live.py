@@ -49,19 +49,10 @@ chains:
       - nat: {{address: 203.0.113.2}}
 """
 NGINX = """
-daemon off; master_process off; user root; pid {folder}/pid; error_log stderr crit;
-events {{}}
-http {{
-  access_log off; client_max_body_size 0;
-  client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
-  uwsgi_temp_path {folder}; scgi_temp_path {folder};
-  server {{
-    listen 80; listen [::]:80; listen 81; listen 82; listen 83; listen 443 ssl; root {folder};
-    ssl_certificate {folder}/origin/a.test.pem; ssl_certificate_key {folder}/origin/a.test.key;
-    dav_methods PUT; expires 1h;
-    location = /who {{ expires off; return 200 "$scheme $ssl_server_name $remote_addr"; }}
-  }}
-}}
+listen 80; listen [::]:80; listen 81; listen 82; listen 83; listen 443 ssl;
+ssl_certificate {folder}/origin/a.test.pem; ssl_certificate_key {folder}/origin/a.test.key;
+dav_methods PUT; expires 1h;
+location = /who {{ expires off; return 200 "$scheme $ssl_server_name $remote_addr"; }}
 """
 
 
@@ -76,8 +67,7 @@ def build(network, options="", chains=CHAINS, **cables):
     make_certificates(folder / "origin", "a.test")
     (folder / "users").write_text("user ann password s3cret\n")
     (folder / "small").write_text("small")
-    (folder / "nginx.conf").write_text(NGINX.format(folder=folder))
-    server.serve(f"nginx -e stderr -c {folder}/nginx.conf", 80)
+    server.serve_nginx(NGINX.format(folder=folder))
     for port in (5201, 5202, 5203):
         server.serve(f"iperf3 -s -p {port}", port)
     process = box.run_p4chain(chains, f"--state {folder}/state {options}")

@@ -33,18 +33,9 @@ chains:
       - count: {{per: session}}
 """
 NGINX = """
-daemon off; master_process off; user root; pid {folder}/pid; error_log stderr crit;
-events {{}}
-http {{
-  access_log off; client_max_body_size 0;
-  client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
-  uwsgi_temp_path {folder}; scgi_temp_path {folder};
-  server {{
-    listen 80; listen 81; listen [::]:81; listen 82; listen 443 ssl; root {folder};
-    ssl_certificate {folder}/tls.pem; ssl_certificate_key {folder}/tls.key;
-    dav_methods PUT; gzip on; gzip_types *;
-  }}
-}}
+listen 80; listen 81; listen [::]:81; listen 82; listen 443 ssl;
+ssl_certificate {folder}/tls.pem; ssl_certificate_key {folder}/tls.key;
+dav_methods PUT; gzip on; gzip_types *;
 """
 
 
@@ -64,8 +55,7 @@ def build(network, loss, options=""):
     folder = network.folder
     request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=server"
     server.run(f"openssl {request} -keyout {folder}/tls.key -out {folder}/tls.pem")
-    (folder / "nginx.conf").write_text(NGINX.format(folder=folder))
-    server.serve(f"nginx -e stderr -c {folder}/nginx.conf", 80)
+    server.serve_nginx(NGINX.format(folder=folder))
     process = box.run_p4chain(CHAINS, f"--state {folder}/state {options}")
     (folder / "small").write_bytes(b"a needle and " + SHORT)
     return SimpleNamespace(client=client, box=box, server=server, folder=folder, process=process)
@@ -178,7 +168,7 @@ def test_a_smaller_mtu_further_on_is_found(tmp_path):
         site.server.run("ip route add 203.0.113.9 via 198.51.100.2")
         site.server.set("ipv4/ip_forward", 1)
         site.server.set("ipv4/conf/eth0/proxy_arp", 1)
-        far.serve(f"nginx -e stderr -c {tmp_path}/nginx.conf", 80)
+        far.serve_nginx(NGINX.format(folder=tmp_path))
         (tmp_path / "given").write_bytes(text := text_of(10**6))
         curl(site, f"--fail --max-time 20 http://203.0.113.9:81/taken -T {tmp_path}/given")
         is_right = (tmp_path / "taken").read_bytes() == text.replace(SHORT, LONG)

@@ -20,16 +20,13 @@ from tests.support.shared import P4CHAIN, program
 _serials = itertools.count()
 
 NGINX = """
-daemon off; master_process off; pid {folder}/pid; error_log stderr crit;
+daemon off; master_process off; user root; pid {folder}/pid; error_log stderr crit;
 events {{}}
 http {{
-  access_log off;
+  access_log off; client_max_body_size 0;
   client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
   uwsgi_temp_path {folder}; scgi_temp_path {folder};
-  server {{
-    listen 80; listen [::]:80; root {root};
-    location = / {{ return 200 "{name} $remote_addr"; }}
-  }}
+  server {{ root {root}; {settings} }}
 }}
 """
 
@@ -110,11 +107,17 @@ class Host:
         return process
 
     def serve_http(self):
-        """`/` names the server and its client; other paths are files in the network's folder."""
+        """`/` names the server and its client."""
+        return self.serve_nginx(
+            f'listen 80; listen [::]:80; location = / {{ return 200 "{self.label} $remote_addr"; }}'
+        )
+
+    def serve_nginx(self, settings):
+        """Serves the files in the network's folder. The settings must open port 80."""
         folder = self._network.folder / self.label
         folder.mkdir(exist_ok=True)
         (folder / "nginx.conf").write_text(
-            NGINX.format(folder=folder, root=self._network.folder, name=self.label)
+            NGINX.format(folder=folder, root=self._network.folder, settings=settings)
         )
         return self.serve(f"nginx -e stderr -c {folder}/nginx.conf", 80)
 
