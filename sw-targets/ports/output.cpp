@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/unaligned.hpp"
+#include "ports/port_shares.hpp"
 
 namespace p4chain {
 
@@ -52,51 +53,31 @@ size_t Output::send_switched(std::span<const Packet> packets) {
     transmit(packets, egress);
     return packets.size();
   }
-  return send_by_port(packets);
+  const PortShares shares(packets, [this](uint16_t port) { return plain_size(port); });
+  for (const auto& [port, places] : shares.all()) {
+    send_picked(packets, places, topology_.by_switch_id[port]);
+  }
+  return shares.taken();
 }
 
-// No branch here depends on the port, which changes at random among equal paths.
-size_t Output::send_by_port(std::span<const Packet> packets) {
-  const auto open = [this](Exit& exit, uint8_t port) {
-    exit.next = batches_[port].packets.data() + batches_[port].count;
-    exit.end = batches_[port].packets.data() + MAX_BURST;
-  };
-  const auto close = [this](const Exit& exit, uint8_t port) {
-    batches_[port].count = static_cast<uint32_t>(exit.next - batches_[port].packets.data());
-    pending_ |= uint64_t{batches_[port].count != 0} << port;
-  };
-  std::array<uint16_t, MAX_PORTS> opened;
-  size_t open_count = 0;
-  size_t count = 0;
-  for (const Packet& packet : packets) {
-    Exit& exit = exits_[packet.port];
-    if (packet.size >= exit.too_long) [[unlikely]] {
-      const uint32_t most = plain_size(packet.port);
-      if (most == 0 || packet.size > most) {
-        break;
-      }
-      exit.too_long = most + 1;
-      open(exit, topology_.by_switch_id[packet.port]);
-      opened[open_count++] = packet.port;
-    }
-    Packet* const place = exit.next++;
+void Output::send_picked(std::span<const Packet> packets, uint64_t places, uint8_t port) {
+  Batch& batch = batches_[port];
+  if (batch.count + std::popcount(places) > MAX_BURST) {
+    flush_port(port);
+  }
+  Packet* leaving = batch.packets.data() + batch.count;
+  for (; places != 0; places &= places - 1, ++leaving) {
+    const Packet& packet = packets[std::countr_zero(places)];
     // A wire reads no more of it.
-    place->data = packet.data;
-    place->size = packet.size;
-    place->buffer = packet.buffer;
-    ++count;
-    if (place + 1 == exit.end) [[unlikely]] {
-      const uint8_t port = topology_.by_switch_id[packet.port];
-      close(exit, port);
-      flush_port(port);
-      open(exit, port);
-    }
+    leaving->data = packet.data;
+    leaving->size = packet.size;
+    leaving->buffer = packet.buffer;
   }
-  for (const uint16_t switch_port : std::span(opened).first(open_count)) {
-    close(exits_[switch_port], topology_.by_switch_id[switch_port]);
-    exits_[switch_port].too_long = 0;
+  batch.count = static_cast<uint32_t>(leaving - batch.packets.data());
+  pending_ |= uint64_t{batch.count != 0} << port;
+  if (batch.count == MAX_BURST) {
+    flush_port(port);
   }
-  return count;
 }
 
 void Output::drop(const Packet& packet, Drop reason, Ruling ruling) {

@@ -141,13 +141,6 @@ class Output {
     std::array<Packet, MAX_BURST> packets{};
   };
 
-  // A switch port's batch while `send_by_port` fills it.
-  struct Exit {
-    Packet* next = nullptr;
-    const Packet* end = nullptr;
-    uint32_t too_long = 0;
-  };
-
   // With a `tunnel`, it goes by way of the elements, which seal it.
   [[gnu::always_inline]] void enqueue(const Packet& packet, uint8_t port, EventKind kind,
                                       uint16_t tunnel = 0, uint32_t skipped = 0) {
@@ -174,7 +167,7 @@ class Output {
 
   // The longest frame that can leave by this switch port as it is, or 0.
   [[nodiscard]] uint32_t plain_size(uint16_t switch_port) const;
-  size_t send_by_port(std::span<const Packet> packets);
+  void send_picked(std::span<const Packet> packets, uint64_t places, uint8_t port);
   void send_guarded(const Packet& packet, uint8_t port, EventKind kind);
   [[nodiscard]] bool send_up(const Packet& packet);
   [[gnu::noinline]] void record_sent(const Packet& packet, uint8_t port, EventKind kind);
@@ -189,7 +182,6 @@ class Output {
   uint64_t uplink_mac_;  // 0 unless the ports are another switch's
   const std::vector<Attachment>& attachments_;
   std::vector<Batch> batches_;
-  std::array<Exit, DISCARD + 1> exits_{};
   uint64_t pending_ = 0;  // a bit for each port
   bool is_making_ = false;
   Counters counters_;
