@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from p4chain_dpdk.flow_graph import FlowGraph, emitted_headers
-from p4chain_dpdk.spec import Instruction, Spec
+from p4chain_dpdk.spec import Instruction, Spec, Table
 from p4chain_dpdk.statements import Statements, loaded
 
 # Beyond these the code would take long to compile, and not fit the processor's cache.
@@ -166,7 +166,7 @@ class StraightPaths:
             case ["tx", port]:
                 return _Block(self._statements.leave(port), sends=True)
             case ["table", name] if place.number in self._lookups:
-                return self._lookup(version, name)
+                return self._lookup(version, self._spec.tables[name])
             case ["emit", _]:
                 text, after = "", version
             case ["return"]:
@@ -214,15 +214,21 @@ class StraightPaths:
         condition = self._statements.condition(step, version.place.action)
         return _Block(exits=[(condition, self._go(version, target)), ("true", self._go(version))])
 
-    def _lookup(self, version: _Version, table: str) -> _Block:
+    def _lookup(self, version: _Version, table: Table) -> _Block:
         number, actions = version.place.number, list(self._spec.actions)
         text = self._lookups[number](self._statements)
         text += " hit = entry[0] & 1U; action = entry[0] >> 1U;"
+
+        def condition(name: str) -> str:
+            # It takes one instruction to know a hit. A miss with a changed default turns off.
+            word = "(entry[0] | 1U)" if name == table.default_action else "entry[0]"
+            return f"{word} == {2 * actions.index(name) + 1}"
+
         return _Block(
             text,
             [
-                (f"action == {actions.index(name)}", version._replace(place=_Place(number, name)))
-                for name in self._spec.tables[table].actions
+                (condition(name), version._replace(place=_Place(number, name)))
+                for name in table.actions
             ],
         )
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
+#include <utility>
 
 #include "switch/moderator.hpp"
 
@@ -187,15 +188,16 @@ void Live::run(unsigned number, const std::stop_token& stop) {
     if (own.version != duties_[number].version) {
       own = duties_[number];
     }
+    uint64_t now = clock_.now();
     for (unsigned polls = 0; polls < POLLS_PER_TURN && (handled != 0 || !may_sleep) && !naps;
          ++polls) {
-      const uint64_t now = clock_.now();
       core.set_time(now);
       handled = poll_all(core, own.sources, now, polls == 0);
       core.flush();
       naps = may_sleep && handled < MAX_BURST && moderator.should_nap(now, handled);
       handled += core.worker().sweep(SWEPT_PER_POLL) ? 1 : 0;
-      core.output().counters().busy_nanoseconds += handled != 0 ? clock_.now() - now : 0;
+      const uint64_t start = std::exchange(now, clock_.now());
+      core.output().counters().busy_nanoseconds += handled != 0 ? now - start : 0;
     }
     lock.unlock();
     if (naps) {
