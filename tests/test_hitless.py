@@ -170,6 +170,20 @@ def test_a_controller_killed_during_changes_comes_back_to_the_old_or_the_new(
 
 
 @pytest.mark.long
+def test_bmv2_gets_room_for_bursts_and_the_offloads_come_back(site):
+    needs_bmv2()
+    _, box, _ = site
+    box.run("ethtool --features lan0 gro on tx-tcp6-segmentation off")
+    before = box.run("ethtool --show-features lan0")
+    controller = box.run_p4chain(text_of(VERSIONS[0]), "--target bmv2")
+    rings = dict(re.findall(r"\*:(\w+) .*\n.*\n.*frm_nr:(\d+)", box.run("ss -0e")))
+    assert int(rings["lan0"]) > 1000 and min(map(int, rings.values())) > 1000
+    assert "generic-receive-offload: off" in box.run("ethtool --show-features lan0")
+    assert stop(controller) == 0
+    assert box.run("ethtool --show-features lan0") == before
+
+
+@pytest.mark.long
 def test_addresses_change_for_the_kernel_too_and_the_log_can_be_json(site, tmp_path, monkeypatch):
     client, box, _ = site
     with contextlib.closing(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)) as systemd:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from p4chain.config.target import DPDK, FPGA, Target
+from p4chain.config.target import BMV2, DPDK, FPGA, Target
 from p4chain.errors import Failure, InputError
 from p4chain.fabric.topology import End, Layout, read_layout
 from p4chain.runtime.children import Child
@@ -69,6 +69,8 @@ class LabFabric:
         for name, node in self._nodes.items():
             _folder_of(self.layout, name).mkdir()
             interfaces = {int(device.removeprefix("port")): device for device in node.intfNames()}
+            if self._target.name == BMV2:
+                self._network.prepare_for_bmv2(node, interfaces.values())
             command = node_command(
                 self._target.name, self._target.engine, _folder_of(self.layout, name), interfaces
             )

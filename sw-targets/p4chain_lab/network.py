@@ -90,6 +90,10 @@ class LabNetwork:
         for node, own in ((one, device), (other, other_device)):
             self._configure(node, f"ip link set dev {own} mtu {mtu}", _quiet(own))
 
+    def prepare_for_bmv2(self, node: Any, devices: Collection[str]) -> None:
+        """With these offloads, its capture buffers would hold only 32 frames."""
+        self._configure(node, *(f"ethtool --features {name} tso off gso off" for name in devices))
+
     def add_plain_host(
         self,
         name: str,

@@ -15,7 +15,7 @@ from pathlib import Path
 from p4chain.commands.output import complain, say, say_table
 from p4chain.config.chains import Config
 from p4chain.config.loader import load_config
-from p4chain.config.target import OwnSwitch, Target
+from p4chain.config.target import BMV2, OwnSwitch, Target
 from p4chain.errors import Failure, InputError, Location, quoted, suggest
 from p4chain.fabric.topology import Layout, is_topology_file, read_layout
 from p4chain.runtime.children import Child
@@ -183,6 +183,8 @@ class _Lab:
             network.join(network.switch, _UPLINK, *end, self._uplink_mtu)
             ways = {(uplink := next(self._free_ports)): _UPLINK}
             own = replace(own, fabric=fabric.layout, uplink=uplink)
+        if self._target.name == BMV2:
+            network.prepare_for_bmv2(network.switch, (self._devices | ways).values())
         command = switch_command(self._target, FOLDER, self._devices | ways)
         children.append(network.spawn(self._switch, command))
         children[-1].wait_until((FOLDER / "switch").exists)

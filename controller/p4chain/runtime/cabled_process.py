@@ -8,25 +8,30 @@ import re
 import sys
 from pathlib import Path
 
-from p4chain.config.target import Target, describe_target
+from p4chain.config.target import BMV2, Target, describe_target
 from p4chain.errors import Failure
 from p4chain.runtime import kernel
 from p4chain.runtime.cabled_site import WORKER_PORT
 from p4chain.runtime.children import Child, Stopping
 from p4chain.runtime.switch_commands import NAMES, switch_command
 
-_JOINING_OFFLOADS = {"gro": "generic-receive-offload", "lro": "large-receive-offload"}
+# The switch cannot split again what the kernel has joined.
+_JOINING_OFFLOADS = "generic-receive-offload|large-receive-offload"
+# With any of these, BMv2's capture buffer has 32 slots of 64 kB, not over a thousand of the MTU.
+_CUTTING_OFFLOADS = r"generic-segmentation-offload|tx-tcp[\w-]*-segmentation"
+_SHORT_NAMES = {
+    "generic-receive-offload": "gro",
+    "large-receive-offload": "lro",
+    "generic-segmentation-offload": "gso",
+}
 
 
-def _keep_frames_apart(stack: contextlib.ExitStack, name: str) -> None:
-    """The switch cannot split again what the kernel has joined."""
+def _turn_off(stack: contextlib.ExitStack, name: str, offloads: str) -> None:
     features = kernel.run_tool("ethtool", "--show-features", name)
-    for short, feature in _JOINING_OFFLOADS.items():
-        if re.search(rf"^{feature}: on$", features, re.MULTILINE):
-            kernel.run_tool("ethtool", "--features", name, short, "off")
-            stack.callback(
-                kernel.run_tool, "ethtool", "--features", name, short, "on", may_fail=True
-            )
+    for feature in re.findall(rf"^\s*({offloads}): on$", features, re.MULTILINE):
+        setting = ("ethtool", "--features", name, _SHORT_NAMES.get(feature, feature))
+        kernel.run_tool(*setting, "off")
+        stack.callback(kernel.run_tool, *setting, "on", may_fail=True)
 
 
 def _cable(stack: contextlib.ExitStack, name: str, mtu: int) -> tuple[str, str]:
@@ -47,9 +52,11 @@ def main(folder: Path, target: Target, devices: dict[int, str], mtu: int, cores:
     with contextlib.ExitStack() as stack:
         for name in devices.values():
             stack.enter_context(kernel.taken_over(name))
-            _keep_frames_apart(stack, name)
+            _turn_off(stack, name, _JOINING_OFFLOADS)
         first = kernel.interfaces()[next(iter(devices.values()))]["ifindex"]
         switch_end, worker_end = _cable(stack, f"p4c{first}", mtu)
+        for name in (*devices.values(), switch_end) if target.name == BMV2 else ():
+            _turn_off(stack, name, _CUTTING_OFFLOADS)
         switch = switch_command(target, folder, devices | {WORKER_PORT: switch_end})
         worker = [sys.executable, "-P", "-m", "p4chain", "worker", "--name=local"]
         worker += [f"--controller=unix:{folder}/workers", f"--device={worker_end}"]
