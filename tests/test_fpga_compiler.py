@@ -90,14 +90,14 @@ def test_p4cs_output_for_the_small_programs_is_current():
     assert compile_p4.DIGESTS.read_text() == compile_p4.digests(), "run make p4"
 
 
-def assert_refused_at_its_comment(path):
+def assert_refused_at_its_comment(path, *, has_line=True):
     result = p4chain("fpga", "build", f"--program={path}", f"--out={path.parent}/out")
-    found = re.match(
-        r"error: refused.p4:(\d+): the FPGA back end does not support (.*)", result.stderr
-    )
+    place = r"refused.p4:(\d+)" if has_line else f"({re.escape(str(path))})"
+    found = re.match(f"error: {place}: the FPGA back end does not support (.*)", result.stderr)
     assert result.returncode == 2 and found, result.stderr
-    line = (compile_p4.FOLDER / "refused.p4").read_text().splitlines()[int(found[1]) - 1]
-    assert found[2].removeprefix("the ") == line.partition("// ")[2]
+    lines = (compile_p4.FOLDER / "refused.p4").read_text().splitlines()
+    lines = [lines[int(found[1]) - 1]] if has_line else lines
+    assert found[2].removeprefix("the ") in [line.partition("// ")[2] for line in lines]
 
 
 def test_a_register_is_refused_by_name_and_line(tmp_path):
@@ -115,7 +115,8 @@ def test_the_rest_of_v1model_is_refused_by_name_and_line(tmp_path, kind):
         tmp_path / "refused.json",
     ]
     subprocess.run(command, cwd=compile_p4.FOLDER, check=True)
-    assert_refused_at_its_comment(tmp_path / "refused.json")
+    # p4c records no line for a header stack or a parser state.
+    assert_refused_at_its_comment(tmp_path / "refused.json", has_line=kind > 2)
 
 
 @pytest.mark.long

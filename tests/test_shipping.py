@@ -72,9 +72,11 @@ def test_the_wheel_holds_every_file_and_replays(tmp_path, repository):
     expected |= {f"p4chain/{name}" for name in tracked if name.startswith("p4src/")}
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
-    libraries = {name for name in held if name.endswith(".so")}
-    assert held - libraries == expected
-    assert len(libraries) == 2
+    built = {name for name in held if name.endswith((".so", ".o"))}
+    assert held - built == expected
+    programs = (ROOT / "sw-targets/p4chain_dpdk/programs").iterdir()
+    (native,) = built ^ {f"p4chain_dpdk/programs/{path.name}" for path in programs}
+    assert native.startswith("p4chain_dpdk/_native.")
     check_installs_and_replays(wheel, tmp_path)
 
 
