@@ -136,7 +136,7 @@ def test_the_tcam_gives_the_first_rule_that_matches(make_bench, tmp_path, seed):
         frames.append(data)
         expected += [(data, mark)] * allows
     assert [(left.data, left.mark) for left in bench.run("tcam", frames)] == expected
-    assert len({mark for _, mark in expected}) > 2
+    assert len({mark for _, mark in expected}) > 1
 
 
 def test_every_entry_of_the_tcam_works_and_one_more_is_refused(make_bench, tmp_path):

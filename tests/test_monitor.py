@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import socket
 import struct
 import subprocess
@@ -266,6 +267,8 @@ def test_a_real_flood_ends_at_the_guard_and_the_operator_has_the_last_word(tmp_p
             )
         )
         assert "10.0.0.5 is blocked until" in box.run(f"{P4CHAIN} monitor")
+        monitor("--start accounting --for 1ms")
+        eventually(lambda: re.search("accounting .* has .*stopped", process.log.read_text()))
         assert monitor("--start accounting --for 1h")["analyses"][0]["running"]
         assert not passes(UDP) and passes(sent_by(UDP, 6))
         assert monitor()["analyses"][0]["top"]["sources"][0]["address"] == "10.0.0.6"

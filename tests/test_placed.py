@@ -87,8 +87,9 @@ def test_a_session_that_only_the_elements_see_stays_open_and_then_ends(switches)
 def test_flows_beyond_the_table_go_to_the_cores(switches):
     plan, frame = plan_for_fpga(wire(NAT)), bytes(udp(CLIENT, SERVER))
     flows = [frame[:36] + port.to_bytes(2) + frame[38:] for port in range(1, 17500)]
-    frames = [Frame(START + n * 1000, 0, data) for n, data in enumerate(flows + flows[::20])]
-    again = check(switches(), plan, frames, outcome(ModelTarget(plan), frames)) - len(flows)
+    opening = flows + flows  # a session is loaded on its second packet
+    frames = [Frame(START + n * 1000, 0, data) for n, data in enumerate(opening + flows[::20])]
+    again = check(switches(), plan, frames, outcome(ModelTarget(plan), frames)) - len(opening)
     assert 50 < again < 140
 
 

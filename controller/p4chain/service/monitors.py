@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import socket
 import time
+from collections import defaultdict
 
 from p4chain import monitoring
 from p4chain.addresses import Address
@@ -25,6 +26,8 @@ class Monitors:
         self._reconciler = reconciler
         self._exporters: dict[str, Exporter] = {}  # by identity
         self._running: set[tuple[str, str]] = set()
+        since = time.time_ns()
+        self._starts: defaultdict[tuple[str, str], int] = defaultdict(lambda: since)
         self._sockets: dict[int, socket.socket] = {}
         self._last_fault = ""
 
@@ -48,10 +51,19 @@ class Monitors:
         identity = self._reconciler.plan.config.identities[monitor.index]
         for number, analysis in enumerate(monitor.analyses):
             key, when = (identity, analysis.name), analysis.options.when.text
-            runs = any(answer["analyses"][number]["running"] for answer in answers)
-            if when != "always" and runs != (key in self._running):
+            states = [answer["analyses"][number] for answer in answers]
+            runs, ran = any(state["running"] for state in states), key in self._running
+            known = self._starts[key]
+            self._starts[key] = max([known, *(state["started"] for state in states)])
+            if runs != ran:
                 self._running ^= {key}
-                news = f"{analysis.name} ({when}) has {'started' if runs else 'stopped'}"
+                change = "started" if runs else "stopped"
+            elif not runs and self._starts[key] > known:
+                change = "started and stopped"  # between two looks
+            else:
+                continue
+            if when != "always":
+                news = f"{analysis.name} ({when}) has {change}"
                 self._reconciler.tell("analysis", f"{analysis.where}: {news}")
 
     def export(self, which: str) -> None:
