@@ -83,6 +83,8 @@ def test_the_traffic_reaches_every_kind_of_outcome():
         "fragment_limit",
         "session_limit",
         "no_backend",
+        "blocked",
+        "mirrored",
     }
     have_their_own_tests |= {
         reason for reason in DROP_REASONS if reason.startswith(("ips", "stream"))

@@ -6,6 +6,7 @@ import itertools
 import os
 import pickle
 import shutil
+import signal
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -54,6 +55,14 @@ def run_lab(
     steps = [_step(command, lab.names) for command in commands]
     lab.check_programs()
     enter_sandbox()
+    try:
+        return _play(lab, cores, steps)
+    finally:
+        # One that is sent to the whole group comes again from each of the sandbox's parents.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _play(lab: _Lab, cores: int, steps: Sequence[tuple[str, str]]) -> int:
     network, controller = lab.start(cores)
     for line in controller.output.splitlines():
         if line.startswith("warning: ") and "ethtool" not in line:
