@@ -130,13 +130,13 @@ def test_the_tcam_gives_the_first_rule_that_matches(make_bench, tmp_path, seed):
     bench = make_bench(stall=20, tcam="file rules, default allow")
     trees = [(allows, parse_expression(text, {}).tree) for allows, text in rules]
     frames, expected = [], []
-    for data, key in _sound_keys(scenario(seed)[1]):
+    for data, key in _sound_keys([*scenario(seed)[1], *scenario(seed + 1)[1]]):
         hits = ((allows, n) for n, (allows, tree) in enumerate(trees, 1) if tree.matches(key))
         allows, mark = next(hits, (True, 0))
         frames.append(data)
         expected += [(data, mark)] * allows
     assert [(left.data, left.mark) for left in bench.run("tcam", frames)] == expected
-    assert len({mark for _, mark in expected}) > 1
+    assert len({mark for _, mark in expected}) > 2
 
 
 def test_every_entry_of_the_tcam_works_and_one_more_is_refused(make_bench, tmp_path):
