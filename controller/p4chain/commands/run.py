@@ -25,7 +25,7 @@ from p4chain.functions.base import Json
 from p4chain.runtime.site import Site, Stopped
 from p4chain.runtime.switches import await_any_switch
 from p4chain.service import views
-from p4chain.service.controller import Controller, Request
+from p4chain.service.controller import Controller
 from p4chain.service.etcd import EtcdAddress
 from p4chain.service.etcd_store import EtcdStore
 from p4chain.service.events import Events
@@ -255,9 +255,8 @@ class _Running:
         try:
             if self._settings.file is None:
                 raise InputError("there is no chain file to read again")
-            file = Source.read(self._settings.file)
-            request = Request(lambda _: file, "the file, on SIGHUP", notes={"file": file.digest})
-            for notice in self._controller.apply(request).after.plan.config.warnings[:MAX_WARNINGS]:
+            outcome = self._controller.reload(Source.read(self._settings.file))
+            for notice in outcome.after.plan.config.warnings[:MAX_WARNINGS]:
                 self._warn(str(notice))
         except Failure as failure:
             self._events.tell("error", f"{failure}\n  nothing was changed")

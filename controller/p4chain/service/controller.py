@@ -62,6 +62,7 @@ class Request(NamedTuple):
     trial_seconds: float = 0
     ends_trial: bool = False
     notes: dict[str, object] | None = None
+    author: str = ""
 
 
 class Outcome(NamedTuple):
@@ -322,6 +323,12 @@ class Controller:
                 "change", f"revision {number} is live: {request.origin}{until}", revision=number
             )
             return Outcome(before, saved, blueprints)
+
+    def reload(self, file: Source) -> Outcome:
+        """Takes up the file that it was started with."""
+        return self.apply(
+            Request(lambda _: file, "the file, on SIGHUP", notes={"file": file.digest})
+        )
 
     def _compile(self, request: Request) -> Outcome:
         before, reconciler = self.current, self.reconciler

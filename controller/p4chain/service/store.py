@@ -43,6 +43,7 @@ class Revision(NamedTuple):
     number: int
     time: float
     origin: str  # what made it
+    author: str = ""  # who did, if that is known
 
 
 def default_folder(chain_file: Path) -> Path:
