@@ -66,6 +66,10 @@ DROP_REASONS = {
     "stream_reset": "its connection has been reset, or is no longer there",
     "blocked": "a monitor has blocked its source",
     "mirrored": "a copy from a mirror port, which ends at its monitor",
+    "unreadable": "a rule could have dropped it, and its contents cannot be read",
+    "discard_route": "a blackhole, unreachable or prohibit route of the kernel covers it",
+    "link_down": "the port that it would leave by has no link",
+    "martian": "its source or destination address must not be forwarded",
 }
 
 
