@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.worker_plan import worker_plan
 from p4chain.config.loader import load_config
+from p4chain.config.source import Source
 from p4chain.errors import InputError
+from p4chain.service.stored_tabs import with_tabs_migrated
 from tests.support.box import config_of
 from tests.support.shared import ROOT
 
@@ -112,15 +114,13 @@ def meaning(path):
 
 
 SAVED_FORMS = {
-    "long enough for the other parser": lambda text: (text + "# padding\n" * 2000).encode(),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
-    "legacy comment": lambda text: f"# café\n{text}".encode("cp1252"),
+    "accents": lambda text: f"# café\n{text}".encode(),
     "a tab for two spaces": lambda text: text.replace("  ", "\t").encode(),
-    "a tab for four spaces": lambda text: text.replace("    ", "\t").encode(),
-    "a tab for eight spaces": lambda text: text.replace(" " * 8, "\t").encode(),
+    "tabs that line up at any width": lambda text: re.sub("(?m)^  ", "\t", text).encode(),
     "tabs between words": lambda text: re.sub(r"(?<=[\w:]) ", "\t", text).encode(),
     "comments": lambda text: text.replace("\n", "  # why\n\n# more\n").encode(),
     "upper case": lambda text: (
@@ -141,6 +141,43 @@ def test_saved_forms_read_like_the_clean_file(tmp_path, form):
         clean = meaning(tmp_path / read)
         (tmp_path / edited).write_bytes(SAVED_FORMS[form](text))
         assert meaning(tmp_path / read) == clean
+
+
+def test_a_long_file_reads_like_a_short_one():
+    text = GOOD.replace("10.0.0.1/24}", "2001:db8::1/64, gateway: [2001:db8::]}")
+    for padding in ("", "# padding\n" * 2000):
+        (gateway,) = config_of(text + padding).topology.ports[0].options.gateway
+        assert str(gateway) == "2001:db8::"
+
+
+def test_another_encoding_is_named_with_its_line(tmp_path):
+    text = GOOD.replace("name: edge", "name: edge  # café")
+    (tmp_path / "chains.yaml").write_bytes(text.replace("\n", "\r\n").encode("cp1252"))
+    with pytest.raises(InputError, match=r"chains.yaml:8: byte 0xe9 is not UTF-8 text"):
+        load_config(tmp_path / "chains.yaml")
+
+
+WITH_WIDE_TABS = [
+    GOOD.replace(" " * 4, "\t"),
+    GOOD.replace(" " * 8, "\t"),
+    re.sub("(?m)^ {6}", "\t\t\t", GOOD).replace("\t    ", "\t\t"),  # valid YAML at any width
+]
+
+
+@pytest.mark.parametrize("text", WITH_WIDE_TABS, ids=["four", "eight", "options"])
+def test_tabs_that_must_be_wide_are_named_and_a_stored_revision_still_opens(tmp_path, text):
+    line = text[: text.index("\t")].count("\n") + 1
+    with pytest.raises(InputError, match=f"line {line} is indented with a tab"):
+        config_of(text)
+    (path := tmp_path / "chains.yaml").write_text(GOOD)
+    clean = meaning(path)
+    path.write_text(with_tabs_migrated(Source("chains.yaml", text), {}).text)
+    assert meaning(path) == clean
+
+
+def test_a_stored_revision_that_reads_as_it_is_stays_as_it_is():
+    stored = Source("chains.yaml", GOOD.replace("  ", "\t"))
+    assert with_tabs_migrated(stored, {}) == stored
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 from pathlib import Path
 
 from p4chain.errors import InputError, Location
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # What pasting from a web page or joining two files leaves behind.
 _INVISIBLE = str.maketrans({"\u00a0": " ", "\u202f": " ", "\ufeff": None, "\u200b": None})
 
@@ -34,17 +28,14 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 
 def plain_text(data: bytes, where: Location) -> str:
-    text = _decode(data)
+    """From UTF-8, or the form of Unicode that a byte-order mark names, as YAML and JSON have it."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.start + 1].splitlines())
+        cause = f"byte {error.object[error.start]:#04x} is not {error.encoding.upper()} text"
+        raise InputError(cause, "save the file as UTF-8", where._replace(line=line)) from None
     if "\0" in text:
         raise InputError("this is not a text file", "save it as UTF-8 text", where)
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     return (text if text.isascii() else text.translate(_INVISIBLE)).rstrip("\x1a")
-
-
-def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError:
-        # Keywords are ASCII, so only comments can hold what a legacy code page changes.
-        return data.decode("cp1252", errors="replace")

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
-import yaml
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from p4chain.errors import InputError, Location, quoted
 
 MAX_DEPTH = 24
 MAX_VALUES = 250_000
-_LONG_TEXT = 16384
+TAB_WIDTH = 2  # YAML itself forbids tabs
+_TAB_INDENT = re.compile(r"^[ -]*\t", re.MULTILINE)
 _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 
@@ -49,58 +51,46 @@ class Node:
         return node
 
 
-def tab_widths(text: str) -> tuple[int, ...]:
-    """YAML forbids tabs, so we look for the width at which the author saw the file line up."""
-    return (2, 4, 8) if "\t" in text else (2,)
+@contextlib.contextmanager
+def explaining_tabs(text: str, file: str) -> Iterator[None]:
+    """A file that lines up only with wider tabs shows faults that its author cannot see."""
+    try:
+        yield
+    except InputError as error:
+        if error.where and error.where.file == file and (tab := _TAB_INDENT.search(text)):
+            line = text.count("\n", 0, tab.start()) + 1
+            error.fix += (
+                f"; line {line} is indented with a tab, which counts as {TAB_WIDTH} columns, "
+                "so use spaces if your editor shows it wider"
+            )
+        raise
 
 
 def without_tabs(text: str, file: str) -> tuple[str, Node]:
-    errors = []
-    for width in tab_widths(text):
-        try:
-            return (spaced := text.expandtabs(width)), parse_yaml(spaced, file)
-        except InputError as error:
-            errors.append(error)
-    raise errors[0]
+    with explaining_tabs(text, file):
+        return (spaced := text.expandtabs(TAB_WIDTH)), parse_yaml(spaced, file)
 
 
 def parse_document(text: str, file: str) -> Node:
     return without_tabs(text, file)[1]
 
 
-def _events(text: str) -> Iterator[Any]:
-    """libyaml is twenty times as fast; ruamel's parser follows YAML 1.2 and explains more."""
-    if len(text) > _LONG_TEXT and yaml.__with_libyaml__:
-        yield from yaml.parse(text, yaml.CSafeLoader)
-    else:
-        yield from YAML(typ="safe", pure=True).parse(text)
-
-
-def _kind(event: object) -> str:
-    """Both parsers name their events alike."""
-    return type(event).__name__.removesuffix("Event")
-
-
-def _too_deep(where: Location) -> InputError:
-    return InputError(f"the file nests more than {MAX_DEPTH} deep", "flatten it", where)
-
-
+@lru_cache(maxsize=2)  # a change reads the text before it and the text after it several times
 def parse_yaml(text: str, file: str) -> Node:
     try:
-        return _Builder(_events(text), file).document()
-    except (MarkedYAMLError, yaml.MarkedYAMLError) as error:
+        # The parser in C is of YAML 1.1, which refuses addresses such as [::1] in a list.
+        return _Builder(YAML(typ="safe", pure=True).parse(text), file).document()
+    except MarkedYAMLError as error:
         # An unclosed quote or bracket is noticed late; its start is the line to look at.
         unclosed = any(word in str(error.context) for word in ("flow", "quoted", "simple key"))
         mark: Any = error.context_mark if unclosed and error.context_mark else error.problem_mark
         where = Location(file, mark.line + 1 if mark else 0)
-        if "nesting depth" in str(error.problem):  # libyaml reads ahead, to a limit of its own
-            raise _too_deep(where) from None
         raise InputError(
             f"this is not valid YAML: {error.problem}",
             "check the indentation and brackets, and put quotes around text that holds ': '",
             where,
         ) from None
-    except (YAMLError, yaml.YAMLError, AssertionError) as error:
+    except (YAMLError, AssertionError) as error:
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1
         cause = f"this is not valid YAML: {str(error).splitlines()[0]}"
         raise InputError(cause, "save the file as plain text", Location(file, line)) from None
@@ -116,7 +106,7 @@ class _Builder:
         found = [
             self._node(next(self._stream), 0)
             for event in self._stream
-            if _kind(event) == "DocumentStart"
+            if isinstance(event, events.DocumentStartEvent)
         ]
         found = [node for node in found if node.kind != "scalar" or node.text is not None]
         if not found:
@@ -129,7 +119,7 @@ class _Builder:
 
     def _node(self, event: Any, depth: int) -> Node:
         where = Location(self._file, event.start_mark.line + 1)
-        if _kind(event) == "Alias":
+        if isinstance(event, events.AliasEvent):
             if event.anchor not in self._anchors:
                 raise InputError(f"no anchor {quoted(event.anchor)}", "define it earlier", where)
             node = self._anchors[event.anchor]
@@ -140,13 +130,13 @@ class _Builder:
             raise InputError(
                 "YAML takes a leading '!' for a tag", "write 'not', or put quotes around it", where
             )
-        if _kind(event) == "Scalar":
+        if isinstance(event, events.ScalarEvent):
             if _NOT_TEXT.search(event.value):
                 raise InputError("this escape is not a character of text", "remove it", where)
             is_null = not event.style and event.value.lower() in ("", "~", "null")
             node = Node(where, None if is_null else event.value)
         else:
-            is_list = _kind(event) == "SequenceStart"
+            is_list = isinstance(event, events.SequenceStartEvent)
             node = Node(where, kind="list" if is_list else "map")
             self._fill(node, depth + 1)
         if event.anchor:
@@ -155,7 +145,7 @@ class _Builder:
 
     def _fill(self, node: Node, depth: int) -> None:
         inherited: dict[str | int, Node] = {}
-        while _kind(event := next(self._stream)) not in ("SequenceEnd", "MappingEnd"):
+        while not isinstance(event := next(self._stream), events.CollectionEndEvent):
             child = first = self._node(event, depth)
             if node.kind == "list":
                 node.children[len(node.children)] = child
@@ -192,4 +182,4 @@ class _Builder:
     @staticmethod
     def _check_depth(depth: int, where: Location) -> None:
         if depth > MAX_DEPTH:
-            raise _too_deep(where)
+            raise InputError(f"the file nests more than {MAX_DEPTH} deep", "flatten it", where)

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from p4chain.collector import without_collections
 from p4chain.config.chains import Chain, Config, Cores, Replicas, SessionOptions, StreamOptions
-from p4chain.config.document import Node, parse_yaml, tab_widths
+from p4chain.config.document import Node, explaining_tabs, parse_document
 from p4chain.config.options import Name, OneOrMore, Options
 from p4chain.config.ports import Port, Topology, read_topology
 from p4chain.config.tcp import TcpOptions, read_tcp_classes
@@ -70,14 +70,9 @@ def parse_config(
     def from_disk(name: str) -> str:
         return read_text(path.parent / name, rules.MAX_FILE_BYTES)
 
-    errors = []
-    for width in tab_widths(text):
-        try:
-            root = parse_yaml(text.expandtabs(width), str(path))
-            return _config(root, Files(path.parent, read or from_disk), fields or {}, earlier)
-        except InputError as error:
-            errors.append(error)
-    raise min(errors, key=lambda error: "not valid YAML" in error.cause)
+    root = parse_document(text, str(path))
+    with explaining_tabs(text, str(path)):
+        return _config(root, Files(path.parent, read or from_disk), fields or {}, earlier)
 
 
 def config_of_ports(ports: Mapping[str, object]) -> Config:

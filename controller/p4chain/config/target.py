@@ -12,7 +12,7 @@ from pydantic import Field
 from p4chain import p4info, pipeline
 from p4chain.compiler.narrow import Narrowness
 from p4chain.config.addressing import TlsOptions, file_beside, read_endpoint, read_tls
-from p4chain.config.document import Node, parse_yaml
+from p4chain.config.document import Node, parse_document
 from p4chain.config.hardware import HardwareSizes, Narrow, sizes_in
 from p4chain.config.loader import check_version
 from p4chain.config.options import SECOND, Duration, OneOrMore, Options
@@ -171,7 +171,7 @@ def describe_target(name: str = DPDK, folder: Path | None = None, engine: str = 
 
 
 def _read_target_file(path: Path, folder: Path | None) -> Target:
-    root = parse_yaml(read_text(path, MAX_FILE_BYTES).expandtabs(2), str(path))
+    root = parse_document(read_text(path, MAX_FILE_BYTES), str(path))
     if root.kind != "map":
         raise InputError("this is not a target file", "give it 'address: HOST:PORT'", root.where)
     options = TargetOptions.read(root)
