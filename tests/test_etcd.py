@@ -1,9 +1,12 @@
 """The store and the election, against a real etcd."""
 
 import contextlib
+import hashlib
+import json
 import random
 import socket
 import subprocess
+import zlib
 
 import pytest
 
@@ -142,6 +145,20 @@ def test_what_it_cannot_read_is_refused(cluster, value, words):
 
 
 @pytest.mark.long
+def test_layout_1_without_authors_opens_whole(cluster):
+    digest = hashlib.sha256(b"version: 1").hexdigest()
+    record = {"time": 5.0, "origin": "old", "name": "chains.yaml", "text": digest, "files": {}}
+    stored = {
+        "latest": b'{"layout": 1, "revision": 1}',
+        "revisions/000000000001": json.dumps(record).encode(),
+        f"texts/{digest}/000000": zlib.compress(b"version: 1"),
+    }
+    cluster.etcd.if_created("latest", "0", [cluster.etcd.put(*each) for each in stored.items()])
+    new = (leader := cluster.leader()).add(source("# more"), "new", {}, "root")
+    assert leader.history() == [new, (1, 5.0, "old", "")] and leader.source(1) == source()
+
+
+@pytest.mark.long
 def test_it_goes_on_without_one_of_three_members(tmp_path):
     with Cluster(tmp_path, 3) as cluster:
         (leader := cluster.leader()).add(source(), "first", {})
@@ -171,11 +188,13 @@ def test_migrate_copies_all_of_a_state_once_and_leaves_it_as_it_was(cluster, tmp
     assert "no state to copy" in p4chain(*migrate).stderr
     with contextlib.closing(Store(tmp_path / "state")) as old:
         for number in range(3):
-            old.add(source(f"# {number}", rules="allow all"), f"change {number}", {"seed": 2**63})
+            text = source(f"# {number}", rules="allow all")
+            old.add(text, f"change {number}", {"seed": 2**63}, f"user{number}")
     assert "Copied 3 revisions" in p4chain(*migrate).stdout
     again = p4chain(*migrate)
     assert again.returncode == 2 and "already holds" in again.stderr
     with contextlib.closing(Store(tmp_path / "state")) as old:
         new = cluster.store()
         assert new.history() == old.history() and new.note("seed") == 2**63
+        assert [revision.author for revision in new.history()] == ["user2", "user1", "user0"]
         assert [*map(new.source, (1, 2, 3))] == [*map(old.source, (1, 2, 3))]

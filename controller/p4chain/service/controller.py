@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import pwd
 import secrets
 import threading
 import time
@@ -156,7 +158,7 @@ class Controller:
         is_sequel = previous is not None and not _port_change(previous.config, config)
         prove(plan := fitted_plan(config, self.target, self._seed, previous if is_sequel else None))
         self._unsaved, self.trial = {"file": file.digest, "seed": self._seed, "trial": None}, None
-        return Current(Revision(0, time.time(), "the file, at the start"), file, plan)
+        return Current(Revision(0, time.time(), "the file, at the start", _own_user()), file, plan)
 
     def _parse(self, source: Source, previous: Plan | None) -> tuple[Config, Source]:
         config, trimmed = source.parse(self.target.fields, previous.config if previous else None)
@@ -170,9 +172,11 @@ class Controller:
             prove(plan)
         return plan
 
-    def _save(self, source: Source, plan: Plan, origin: str, notes: dict[str, object]) -> Current:
+    def _save(
+        self, source: Source, plan: Plan, origin: str, author: str, notes: dict[str, object]
+    ) -> Current:
         numbering = [*plan.numbering, plan.steering.buckets]
-        revision = self.store.add(source, origin, notes | {"numbering": numbering})
+        revision = self.store.add(source, origin, notes | {"numbering": numbering}, author)
         self._loaded_number, self._file = revision.number, None
         return Current(revision, source, plan)
 
@@ -224,7 +228,9 @@ class Controller:
             self._monitors = Monitors(reconciler)
             if self._unsaved is not None:
                 revision, source, plan = self.current
-                self.current = self._save(source, plan, revision.origin, self._unsaved)
+                self.current = self._save(
+                    source, plan, revision.origin, revision.author, self._unsaved
+                )
                 self._unsaved = None
             self.balancers.watch(groups)
             return written
@@ -308,7 +314,11 @@ class Controller:
                 trial = Trial(before.revision.number, deadline) if request.trial_seconds else None
                 try:
                     saved = self._save(
-                        after.source, after.plan, request.origin, notes | {"trial": trial}
+                        after.source,
+                        after.plan,
+                        request.origin,
+                        request.author,
+                        notes | {"trial": trial},
                     )
                 except Failure:
                     self._put_in_force(blueprints[0], lambda: None)
@@ -319,15 +329,20 @@ class Controller:
             self.current, self.trial = saved, trial
             until = f", on trial until {timestamp(deadline)}" if trial else ""
             number = saved.revision.number
-            self.events.tell(
-                "change", f"revision {number} is live: {request.origin}{until}", revision=number
-            )
+            by = f", by {request.author}" if request.author else ""
+            news = f"revision {number} is live: {request.origin}{by}{until}"
+            self.events.tell("change", news, revision=number, author=request.author)
             return Outcome(before, saved, blueprints)
 
     def reload(self, file: Source) -> Outcome:
         """Takes up the file that it was started with."""
         return self.apply(
-            Request(lambda _: file, "the file, on SIGHUP", notes={"file": file.digest})
+            Request(
+                lambda _: file,
+                "the file, on SIGHUP",
+                notes={"file": file.digest},
+                author=_own_user(),
+            )
         )
 
     def _compile(self, request: Request) -> Outcome:
@@ -349,13 +364,14 @@ class Controller:
         self.reconciler.change(blueprint, updates_for(groups), meanwhile)
         self.balancers.watch(groups)
 
-    def confirm(self) -> None:
+    def confirm(self, author: str = "") -> None:
         with self._changing:
             if self.trial is None:
                 raise Conflict("no change is waiting to be confirmed", "see the history")
             self.store.set_notes(trial=None)
             self.trial, number = None, self.current.revision.number
-            self.events.tell("change", f"revision {number} is confirmed", revision=number)
+            news = f"revision {number} is confirmed" + (f", by {author}" if author else "")
+            self.events.tell("change", news, revision=number, author=author)
 
     def going_back(self, number: int | None, why: str = "") -> Request:
         """To that revision, or else to the one before the current. It makes a new revision."""
@@ -370,6 +386,13 @@ class Controller:
                     self.apply(self.going_back(self.trial.fallback, ", as nobody confirmed"))
                 except Failure:
                     self.trial = self.trial._replace(deadline=time.time() + 5)
+
+
+def _own_user() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:  # as in many containers
+        return f"uid {os.geteuid()}"
 
 
 def _port_change(old: Config, new: Config) -> Conflict | None:

@@ -124,6 +124,7 @@ class EtcdStore(AnyStore):
         return {
             "time": revision.time,
             "origin": revision.origin,
+            "author": revision.author,
             "name": source.name,
             "text": self._put_text(source.text, known),
             "files": {name: self._put_text(text, known) for name, text in source.files.items()},
@@ -132,10 +133,12 @@ class EtcdStore(AnyStore):
     def _in_force(self, number: int) -> Json:
         return self._put("latest", {"layout": LAYOUT, "revision": number})
 
-    def add(self, source: Source, origin: str, notes: Mapping[str, object]) -> Revision:
+    def add(
+        self, source: Source, origin: str, notes: Mapping[str, object], author: str = ""
+    ) -> Revision:
         with self._writing:
             records = self._records()
-            revision = Revision(max(records, default=0) + 1, time.time(), origin)
+            revision = Revision(max(records, default=0) + 1, time.time(), origin, author)
             records[revision.number] = record = self._record_of(
                 revision, source, _texts_of(records)
             )
@@ -158,7 +161,10 @@ class EtcdStore(AnyStore):
     def history(self) -> list[Revision]:
         records = sorted(self._records().items(), reverse=True)
         with self._reading():
-            return [Revision(n, record["time"], record["origin"]) for n, record in records]
+            return [
+                Revision(n, record["time"], record["origin"], record.get("author", ""))
+                for n, record in records
+            ]
 
     def source(self, number: int) -> Source:
         with self._reading():

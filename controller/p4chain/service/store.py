@@ -36,6 +36,7 @@ MIGRATIONS = (
             text TEXT NOT NULL REFERENCES texts, PRIMARY KEY (revision, name))""",
         "CREATE TABLE notes (name TEXT PRIMARY KEY, json TEXT NOT NULL)",
     ),
+    ("ALTER TABLE revisions ADD COLUMN author TEXT NOT NULL DEFAULT ''",),
 )
 
 
@@ -70,7 +71,9 @@ class AnyStore(ABC):
     def set_notes(self, **notes: object) -> None: ...
 
     @abstractmethod
-    def add(self, source: Source, origin: str, notes: Mapping[str, object]) -> Revision:
+    def add(
+        self, source: Source, origin: str, notes: Mapping[str, object], author: str = ""
+    ) -> Revision:
         """With the notes, all or nothing."""
 
     @abstractmethod
@@ -154,10 +157,12 @@ class Store(AnyStore):
         with self._transaction() as db:
             _set_notes(db, notes)
 
-    def add(self, source: Source, origin: str, notes: Mapping[str, object]) -> Revision:
+    def add(
+        self, source: Source, origin: str, notes: Mapping[str, object], author: str = ""
+    ) -> Revision:
         with self._transaction() as db:
-            row = (now := time.time()), origin, source.name, _put_text(db, source.text)
-            number = db.execute("INSERT INTO revisions VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
+            row = (now := time.time()), origin, source.name, _put_text(db, source.text), author
+            number = db.execute("INSERT INTO revisions VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
             assert number is not None
             for name, text in source.files.items():
                 db.execute(
@@ -171,11 +176,13 @@ class Store(AnyStore):
                     "DELETE FROM texts WHERE digest NOT IN "
                     "(SELECT text FROM revisions UNION SELECT text FROM files)"
                 )
-        return Revision(number, now, origin)
+        return Revision(number, now, origin, author)
 
     def history(self) -> list[Revision]:
         with self._transaction() as db:
-            rows = db.execute("SELECT number, time, origin FROM revisions ORDER BY number DESC")
+            rows = db.execute(
+                "SELECT number, time, origin, author FROM revisions ORDER BY number DESC"
+            )
             return [Revision(*row) for row in rows]
 
     def source(self, number: int) -> Source:
