@@ -6,7 +6,7 @@ import contextlib
 import json
 import time
 
-from p4chain.commands.output import complain, counted, say, say_table
+from p4chain.commands.output import complain, counted, say, say_table, start_logging
 from p4chain.fabric.controller import FabricController
 from p4chain.fabric.survey import survey
 from p4chain.fabric.topology import Layout
@@ -23,6 +23,7 @@ def _tell(kind: str, text: str) -> None:
 
 
 def run(layout: Layout) -> None:
+    start_logging()
     stopping = Stopping()
     with contextlib.closing(FabricController(layout, _tell, time.time_ns())) as controller:
         while not controller.is_settled:

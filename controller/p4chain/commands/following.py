@@ -10,7 +10,7 @@ import socket
 import time
 from collections.abc import Sequence
 
-from p4chain.commands.output import complain, counted, say
+from p4chain.commands.output import complain, counted, say, start_logging
 from p4chain.errors import Failure, InputError, quoted, suggest
 from p4chain.follow import links as linking
 from p4chain.follow import netfilter
@@ -52,6 +52,10 @@ def follow(given: Sequence[str], cores: int, *, as_json: bool) -> None:
     names = _interfaces(given)
     check_privileges()
     require_data_plane()
+    if as_json:
+        start_logging(lambda lines: json.dumps({"event": "dropped", "dropped_lines": lines}))
+    else:
+        start_logging()
     with contextlib.ExitStack() as undo:
         _Follower(names, cores, undo, as_json=as_json).until_stopped()
 

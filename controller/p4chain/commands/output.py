@@ -2,16 +2,43 @@
 
 from __future__ import annotations
 
+import atexit
+import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
+
+from p4chain.commands.log_stream import LogStream, unblock
 
 if TYPE_CHECKING:
     from p4chain.config.chains import Config
 
 MAX_WARNINGS = 50
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_logs: list[LogStream] = []
+
+
+def drop_notice(lines: int) -> str:
+    return f"dropped {counted(lines, 'line')} that the log could not take"
+
+
+def start_logging(notice: Callable[[int], str] = lambda n: f"warning: {drop_notice(n)}") -> None:
+    """From now until the exit, what cannot be printed is dropped, and later told of by `notice`."""
+    by_file: dict[tuple[int, int], LogStream] = {}  # so that lines for one file keep their order
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is not None:
+            unblock(descriptor := stream.fileno())
+            status = os.fstat(descriptor)
+            if (file := (status.st_dev, status.st_ino)) not in by_file:
+                by_file[file] = LogStream(descriptor, stream.encoding, notice)
+                atexit.register(by_file[file].drain)
+            setattr(sys, name, by_file[file])
+    _logs.extend(by_file.values())
+
+
+def dropped_lines() -> int:
+    return sum(log.dropped for log in _logs)
 
 
 def _harmless(text: object) -> str:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from p4chain.api.access import Access
 from p4chain.collector import without_collections
 from p4chain.commands.launch import make_site
-from p4chain.commands.output import MAX_WARNINGS, complain, counted, say
+from p4chain.commands.output import MAX_WARNINGS, complain, counted, drop_notice, say, start_logging
 from p4chain.commands.summary import say_summary
 from p4chain.config.chains import Config
 from p4chain.config.source import Source
@@ -28,7 +28,7 @@ from p4chain.service import views
 from p4chain.service.controller import Controller
 from p4chain.service.etcd import EtcdAddress
 from p4chain.service.etcd_store import EtcdStore
-from p4chain.service.events import Events
+from p4chain.service.events import Events, timestamp
 from p4chain.service.office import Office
 from p4chain.service.store import AnyStore, Store, default_folder
 from p4chain.service.tracing import Watches
@@ -59,6 +59,11 @@ def _log_text(event: Json) -> None:
         say(json.dumps(event["alert"]) if "alert" in event else event["message"])
 
 
+def _drop_record(lines: int) -> str:
+    head = {"time": timestamp(), "level": "warning", "kind": "warning"}
+    return json.dumps(head | {"message": drop_notice(lines), "dropped_lines": lines})
+
+
 def _tell_systemd(state: str) -> None:
     if address := os.environ.pop("NOTIFY_SOCKET", ""):
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
@@ -69,7 +74,12 @@ def run(settings: Settings, adapt: Callable[[Config], Config] = lambda config: c
     # Until the loop takes the signals over, they unwind the stack and so undo everything.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    events = Events((lambda event: say(json.dumps(event))) if settings.logs_json else _log_text)
+    if settings.logs_json:
+        start_logging(_drop_record)
+        events = Events(lambda event: say(json.dumps(event)))
+    else:
+        start_logging()
+        events = Events(_log_text)
     file = Source.read(settings.file) if settings.file else None
     if not (settings.state or settings.file or settings.store):
         raise InputError(

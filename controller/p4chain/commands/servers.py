@@ -5,6 +5,7 @@ from __future__ import annotations
 import socket
 from collections.abc import Sequence
 
+from p4chain.commands.output import start_logging
 from p4chain.compiler.entries import Server
 from p4chain.config.ports import MAX_ID
 from p4chain.errors import InputError, quoted
@@ -32,6 +33,7 @@ def worker(
     require_data_plane()
     from p4chain_dpdk.worker_agent import run_worker
 
+    start_logging()
     run_worker(controllers, devices, server, (name or socket.gethostname())[:255])
 
 
@@ -65,4 +67,5 @@ def switch(
     require_data_plane()
     from p4chain_dpdk.bare_switch import run_switch
 
+    start_logging()
     run_switch(devices, listen, engine, cores, mtu, fabric=fabric)
