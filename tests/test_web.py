@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+import socket
 import sys
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 
+from p4chain.service.events import KEPT_EVENTS
 from tests.support.browser import Browser, inside
 from tests.support.namespaces import Network, eventually, stop
 from tests.support.shared import P4CHAIN, program
@@ -32,13 +34,13 @@ chains:
     match: udp dst port 123
     functions:
       - firewall: {stateful: false, rules: [allow dst host 203.0.113.7]}
-      - count: {}
+      - monitor: {}
   - name: office
     from: [lan, wan]
     functions:
       - firewall: {name: blocklist, stateful: false, default: allow, rules: [deny udp dst port 69]}
       - balance: {service: udp 10.0.0.100:7, backends: [203.0.113.7]}
-      - firewall: {rules: [log deny udp dst port 161, allow from lan]}
+      - firewall: {rules: [log deny udp dst port 161, allow from lan], log_rate: 5000/s}
       - nat: {address: 203.0.113.2, match: to wan}
       - count: {per: session}
 """
@@ -73,6 +75,7 @@ class Site:
     def __init__(self, network):
         self.folder = network.folder
         client, self.box, server = network.hosts("client", "box", "server")
+        self.client = client
         network.join(client, "eth0", self.box, "lan0")
         network.join(server, "eth0", self.box, "wan0")
         client.configure("eth0", "10.0.0.5/24", gateways=["10.0.0.1"])
@@ -99,7 +102,7 @@ class Site:
             method, f"{ORIGIN}/v1/{path}", headers=headers, trust_env=False, timeout=30, **request
         )
         assert answer.is_success, answer.text
-        return answer.json()
+        return answer.content and answer.json()
 
 
 @pytest.fixture(scope="module")
@@ -190,7 +193,7 @@ def test_drops_rules_and_cores_show_their_rates(page):
     assert "blocklist · chains.yaml:15" in blocked[0] and figure(blocked[2]) > 0
     assert [row[0] for row in page.rows("#cores")] == ["core 0", "core 1"]
     eventually(lambda: any(0 < figure(load) <= 100 for load in page.texts("#cores td.load")))
-    assert "10.0.0.5 > 203.0.113.7" in page.wait_for("#events li", "log deny udp dst port 161")
+    assert "10.0.0.5 > 203.0.113.7" in page.wait_for("#alerts li", "log deny udp dst port 161")
     assert "up" in page.wait_for("#equipment li", "Backend 203.0.113.7:7")
 
 
@@ -230,7 +233,7 @@ def test_sessions_are_searched_and_paged(page):
     ]
     page.find("#previous-page").click()
     assert listed(1) == first
-    page.submit("#filter", "tcp")
+    page.submit("#filter", "10.0.0.6")
     page.wait_for("#sessions", "No session matches")
     page.submit("#filter", "src port 40003")
     page.wait_for("#page-summary", "1 session at")
@@ -259,6 +262,66 @@ def test_a_packet_is_explained(page, failing_requests):
     page.submit("#packet", "tcp 10.0.0.5:40000 > 203.0.113.7:80")
     assert "allow from lan" in page.wait_for(".journey", "Leaves by wan as tcp 203.0.113.2:")
     assert "Leaves by lan" in page.wait_for(".journey", "Reply")
+
+
+def test_an_explanation_follows_the_blocks_which_are_listed(site, page):
+    page.submit("#packet", "udp 10.0.0.9:5 > 203.0.113.7:123")
+    page.wait_for(".journey .good", "Leaves by wan")
+    site.change("PUT", "blocks/10.0.0.9")
+    assert "monitor" in page.wait_for("#blocks tr", "10.0.0.9")
+    page.wait_for(".journey .bad", "Dropped (blocked)")
+    assert page.texts(".journey .good") == []
+    site.change("DELETE", "blocks/10.0.0.9")
+    page.wait_for("#blocks", "No source is blocked")
+    page.wait_for(".journey .good", "Leaves by wan")
+
+
+def test_a_drop_reason_leads_to_its_rules(page):
+    eventually(lambda: page.texts("#drops button[value=firewall]"))
+    page.wait_for("#alerts", "port 161")
+    page.find("#drops button[value=firewall]").click()
+    page.wait_for("#rules-title", "Rules that drop as firewall")
+    expected = ["deny udp dst port 69", "log deny udp dst port 161"]
+    eventually(lambda: page.texts("#rules code") == expected)
+    eventually(lambda: figure(page.rows("#rules")[0][2]) > 0)
+    page.find("#all-rules").click()
+    page.wait_for("#rules", "default allow")
+
+
+def test_chains_fold_and_many_start_folded(site, page):
+    page.find(f"{OFFICE} .fold").click()
+    page.wait_for(f"{OFFICE} .brief", "drops")
+    assert len(page.texts("#chains .flow")) == 1
+    page.find(f"{OFFICE} .fold").click()
+    more = "".join(f"  - {{name: c{n}, from: lan, match: port {n}}}\n" for n in (1, 2, 3))
+    site.change("PUT", "config", content=CHAINS.replace("chains:\n", f"chains:\n{more}"))
+    try:
+        page.wait_for("#chains h3", "c3")
+        assert len(page.texts("#chains .flow")) == 1, "the one that the reader unfolded"
+        page.find("#fold-all").click()
+        assert page.texts("#chains .flow") == []
+        page.find("#fold-all").click()
+        assert len(page.texts("#chains .flow")) == 5
+    finally:
+        site.change("POST", "rollback")
+    eventually(lambda: len(page.texts("#chains h3")) == 2)
+
+
+def test_a_change_and_its_author_stay_in_sight_among_alerts(site, page):
+    revision = site.change("PUT", "config", content=f"{CHAINS}# edited\n")["revision"]
+    sender = site.client.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    (change,) = (e for e in site.change("GET", "events") if e.get("revision") == revision)
+
+    def is_buried():
+        for _ in range(500):
+            sender.sendto(b"", ("203.0.113.7", 161))
+        return site.change("GET", "events")[-1]["id"] > change["id"] + KEPT_EVENTS
+
+    eventually(is_buried, 60)
+    assert change in site.change("GET", "events")
+    page.driver.refresh()
+    page.wait_for("#events li", f"revision {revision} is live")
+    assert "by admin token from 127.0.0.1" in page.wait_for("#changes li", f"rev. {revision}")
 
 
 def test_polling_leaves_focus_and_selection_alone(page):
@@ -291,6 +354,11 @@ def test_it_fits_wide_and_narrow_screens_in_light_and_dark(page):
         backgrounds[scheme] = page.find("body").value_of_css_property("background-color")
         if folder := os.environ.get("P4CHAIN_SCREENSHOTS"):
             page.screenshot(Path(folder, f"{scheme}-{width}.png"))
+    if folder:
+        top = page.evaluate(
+            "document.querySelector('.columns').getBoundingClientRect().bottom + scrollY"
+        )
+        page.screenshot(Path(folder, "page.png"), round(top) + 12)  # for docs/api.md
     assert figure(backgrounds["dark"]) < 50 and figure(backgrounds["light"]) > 200
 
 
@@ -337,7 +405,7 @@ def test_it_asks_for_a_token_and_keeps_it_for_the_tab(page, failing_requests):
     page.submit("#token", "two wörds")
     page.wait_for("#token-problem", "not a token")
     page.submit("#token", "not-the-right-token")
-    page.wait_for("#token-problem", "refused")
+    assert "--token-file or --read-token-file" in page.wait_for("#token-problem", "refused")
     page.submit("#token", READ_TOKEN)
     page.wait_for("#state", "Live")
     page.driver.refresh()
@@ -345,13 +413,36 @@ def test_it_asks_for_a_token_and_keeps_it_for_the_tab(page, failing_requests):
     assert page.texts("#token-form") == [] and page.evaluate("localStorage.length") == 0
 
 
+def test_it_blames_a_frozen_data_plane_and_forgets_its_sessions(site, page, failing_requests):
+    page.submit("#filter", "10.0.0.5")
+    eventually(lambda: page.rows("#sessions"))
+    page.submit("#packet", "tcp 10.0.0.5 > 203.0.113.7:80")
+    page.wait_for(".journey", "Leaves")
+    pid = int(re.findall(r"process (\d+)", site.process.log.read_text())[-1])
+    frozen = os.pidfd_open(pid)
+    signal.pidfd_send_signal(frozen, signal.SIGSTOP)
+    try:
+        assert "The controller itself answers" in page.wait_for("#notices", "data plane")
+        assert page.texts("#state") in (["Not ready"], ["Out of date"])
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(frozen, signal.SIGKILL)
+        os.close(frozen)
+    page.wait_for("#sessions", "Search again")
+    assert page.texts(".journey") == []
+    eventually(lambda: page.texts("#state") == ["Live"], 60)
+    flowing_edges(page, OFFICE)
+
+
 @pytest.mark.long
 def test_it_says_when_the_controller_is_gone_and_recovers(site, page, failing_requests):
+    page.submit("#filter", "10.0.0.5")
+    eventually(lambda: page.rows("#sessions"))
     assert stop(site.process, signal.SIGINT) == 0
     page.wait_for("#notices", "The controller is not answering")
     assert page.texts("#state") == ["No answer"]
     site.start_controller()
     page.wait_for("#state", "Live")
-    assert page.texts("#notices p") == []
+    assert page.texts("#notices p") == [] and page.rows("#sessions") == []
     assert len(flowing_edges(page, OFFICE)) == 6
     assert sum("Running on" in line for line in page.texts("#events li")) == 1

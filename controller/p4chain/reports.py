@@ -3,21 +3,42 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from datetime import UTC, datetime
 
 from p4chain.addresses import Address
 from p4chain.config.chains import Config
 from p4chain.config.options import SECOND
 from p4chain.errors import Location
-from p4chain.functions.base import Function, Json
+from p4chain.functions.base import Case, Function, Json
 from p4chain.layout import ICMP, ICMP6, IPV4, IPV6, SCTP, TCP, UDP
-from p4chain.traffic import KEY_BYTES, Event, Statistics, unpack_key
+from p4chain.traffic import DROP_REASONS, KEY_BYTES, Event, Statistics, Tally, unpack_key
 
+SUMMARY_GROUPS = 10  # of each level
 _EVE_PROTOCOLS = {TCP: "TCP", UDP: "UDP", SCTP: "SCTP", ICMP: "ICMP", ICMP6: "IPv6-ICMP"}
+# How the reasons begin for which a kind of function drops packets, when no rule of it says so.
+_OWN_REASONS = {
+    "balance": ("no_backend", "nat_"),
+    "ips": ("ips", "stream"),
+    "limit": ("limit",),
+    "monitor": ("blocked",),
+    "nat": ("nat_",),
+}
 
 
 def function_identity(function: Function) -> Json:
     return {"chain": function.place.chain, "function": function.name}
+
+
+def _rule_record(function: Function, case: Case) -> Json:
+    place = {"file": case.where.file, "line": case.where.line, "rule": case.text}
+    return function_identity(function) | place
+
+
+def group_record(config: Config, name: tuple[int, str, str], tally: Tally) -> Json:
+    function = config.functions[name[0]]
+    own = {"line": function.where.line, "per": name[1], "group": name[2]}
+    return function_identity(function) | own | tally._asdict()
 
 
 def statistics_record(config: Config, statistics: Statistics) -> Json:
@@ -25,17 +46,11 @@ def statistics_record(config: Config, statistics: Statistics) -> Json:
     for (index, number), tally in sorted(statistics.cases.items()):
         function = config.functions[index]
         if not (case := function.cases[number]).skips:
-            place = {"file": case.where.file, "line": case.where.line, "rule": case.text}
-            rules.append(function_identity(function) | place | tally._asdict())
+            rules.append(_rule_record(function, case) | tally._asdict())
     busiest_first = sorted(
         statistics.groups.items(), key=lambda g: (g[0][:2], -g[1].bytes, g[0][2])
     )
-    counts = [
-        function_identity(config.functions[index])
-        | {"line": config.functions[index].where.line, "per": level, "group": group}
-        | tally._asdict()
-        for (index, level, group), tally in busiest_first
-    ]
+    counts = [group_record(config, *group) for group in busiest_first]
     return {
         "in": statistics.received,
         "out": {port.name: statistics.sent[port.index] for port in config.topology.ports},
@@ -48,6 +63,34 @@ def statistics_record(config: Config, statistics: Statistics) -> Json:
         "rules": rules,
         "counts": counts,
     }
+
+
+def drop_records(config: Config, statistics: Statistics, top: int | None) -> list[Json]:
+    """For each reason, the rules and functions that drop for it, those with most packets first."""
+    rules: dict[str, list[Json]] = {reason: [] for reason in sorted(statistics.dropped)}
+    by_rules = Counter[int]()
+    for (index, number), tally in statistics.cases.items():
+        function = config.functions[index]
+        case = function.cases[number]
+        reason = case.drop or "firewall" * (not case.skips and function.denies(number))
+        if reason in rules:
+            rules[reason].append(_rule_record(function, case) | {"packets": tally.packets})
+            by_rules[index] += tally.packets
+    for index, packets in (statistics.stopped - by_rules).items():
+        function = config.functions[index]
+        own = _OWN_REASONS.get(function.kind, ("stream",) * function.reads_streams)
+        whole = function.cases[0]._replace(where=function.where, text=function.kind)
+        for reason in (reason for reason in rules if reason.startswith(own)):
+            share = min(packets, statistics.dropped[reason])
+            rules[reason].append(_rule_record(function, whole) | {"packets": share})
+    return [
+        {
+            "reason": reason,
+            "meaning": DROP_REASONS[reason],
+            "rules": sorted(own_rules, key=lambda rule: -rule["packets"])[:top],
+        }
+        for reason, own_rules in rules.items()
+    ]
 
 
 def alert_record(config: Config, event: Event, time: int) -> Json:

@@ -1,13 +1,17 @@
 """A real controller and API over a data plane that replays, so that tests choose its packets."""
 
 import contextlib
+import ctypes
+import os
 import threading
 import time
 
 import httpx
+import pytest
 
 from p4chain.api.access import Access
-from p4chain.api.app import make_app, serving
+from p4chain.api.app import make_app
+from p4chain.api.server import serving
 from p4chain.config.source import Source
 from p4chain.config.target import describe_target
 from p4chain.runtime import counters
@@ -21,6 +25,24 @@ from tests.support.box import Result
 from tests.support.shared import p4chain
 
 LOOPBACK = Access("127.0.0.1:0")
+NOBODY = 65534
+
+
+def needs_root():
+    if os.geteuid() != 0:
+        pytest.skip("only root can act as other users")
+
+
+@contextlib.contextmanager
+def sockets_of(uid):
+    """The sockets that this thread makes meanwhile belong to that user."""
+    needs_root()
+    libc = ctypes.CDLL(None)
+    libc.setfsuid(uid)
+    try:
+        yield
+    finally:
+        libc.setfsuid(0)
 
 
 class Service(contextlib.ExitStack):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import grp
 import os
 import re
 import socket
@@ -28,12 +29,33 @@ def read_token(path: Path | None) -> str:
     return token
 
 
+def find_group(name: str | None) -> grp.struct_group | None:
+    try:
+        if name is None:
+            return None
+        return grp.getgrgid(int(name)) if re.fullmatch("[0-9]{1,9}", name) else grp.getgrnam(name)
+    except KeyError:
+        raise InputError(f"there is no group {quoted(name)}", "make it with groupadd") from None
+
+
+def _starter() -> int:
+    """The user who started this process, also through sudo."""
+    uid = os.environ.get("SUDO_UID", "")
+    return int(uid) if re.fullmatch("[0-9]{1,10}", uid) else os.geteuid()
+
+
 class Access(NamedTuple):
     address: str | None = None  # None for the default, which need not be free
     admin_token: str = ""
     read_token: str = ""
     certificate: Path | None = None
     key: Path | None = None
+    group: grp.struct_group | None = None
+
+    @property
+    def owners(self) -> set[int]:
+        """The users who need no group."""
+        return {0, os.geteuid(), _starter()}
 
     @property
     def has_tokens(self) -> bool:
@@ -48,9 +70,11 @@ class Access(NamedTuple):
         self._check_tls()
         if self.admin_token and self.admin_token == self.read_token:
             raise InputError("the two tokens are the same", "make another for reading")
+        if self.group and self.has_tokens and not self.path:
+            raise InputError("with a token, --group lets nobody in", "leave out one of the two")
         address = self.address or DEFAULT_ADDRESS
         try:
-            return _private_socket(self.path) if self.path else self._tcp_socket(address)
+            return self._unix_socket(self.path) if self.path else self._tcp_socket(address)
         except OSError as error:
             cause = f"cannot listen on {address}: {error.strerror or error}"
             raise Failure(cause, "choose another with --listen") from None
@@ -78,8 +102,27 @@ class Access(NamedTuple):
                 "add --certificate, --key, and --token-file or --read-token-file",
             )
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, int(port)), family=family)
+        listener = socket.create_server((host, int(port)), family=family, backlog=socket.SOMAXCONN)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listener
+
+    def _unix_socket(self, path: Path) -> socket.socket:
+        with contextlib.suppress(FileNotFoundError), socket.socket(socket.AF_UNIX) as probe:
+            if stat.S_ISSOCK(path.lstat().st_mode) and probe.connect_ex(str(path)):
+                path.unlink()  # left by a controller that was killed
+        listener = socket.socket(socket.AF_UNIX)
+        os.fchmod(listener.fileno(), 0o600)  # which bind gives the file
+        listener.bind(str(path))
+        # Only root can give a file away.
+        owner = _starter() if os.geteuid() == 0 else -1
+        try:
+            os.chown(path, owner, self.group.gr_gid if self.group else -1, follow_symlinks=False)
+        except OSError as error:
+            cause = f"cannot give {path} its owner and group: {error.strerror}"
+            raise Failure(cause, "name a --group that this user is in") from None
+        if self.group:
+            os.chmod(path, 0o660, follow_symlinks=False)  # noqa: PTH101
+        listener.listen(socket.SOMAXCONN)
         return listener
 
     def url_of(self, listener: socket.socket) -> str:
@@ -87,14 +130,3 @@ class Access(NamedTuple):
             return f"unix:{self.path}"
         host, port, *_ = listener.getsockname()
         return f"http{'s' * bool(self.certificate)}://{f'[{host}]' if ':' in host else host}:{port}"
-
-
-def _private_socket(path: Path) -> socket.socket:
-    with contextlib.suppress(FileNotFoundError), socket.socket(socket.AF_UNIX) as probe:
-        if stat.S_ISSOCK(path.lstat().st_mode) and probe.connect_ex(str(path)):
-            path.unlink()  # left by a controller that was killed
-    listener = socket.socket(socket.AF_UNIX)
-    os.fchmod(listener.fileno(), 0o600)  # which bind gives the file
-    listener.bind(str(path))
-    listener.listen()
-    return listener

@@ -12,6 +12,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from p4chain.api import models
+from p4chain.api.waiting import in_turn
 from p4chain.config.chains import Config
 from p4chain.config.document import parse_document
 from p4chain.config.loader import MAX_FILE_BYTES
@@ -38,6 +39,7 @@ _DOCUMENT_BODY = {
 _CHANGE: dict[str, Any] = {"response_model": models.Change, "response_model_exclude_unset": True}
 _RULES = "/chains/{chain:path}/functions/{function}/rules"
 _BACKENDS = "/chains/{chain:path}/functions/{function}/backends"
+_TURN = in_turn("changing")
 
 router = APIRouter(tags=["configuration"])
 
@@ -80,6 +82,7 @@ class Changer:
         running: Running,
         request: Request,
         response: Response,
+        _: Annotated[None, _TURN],
         dry_run: Annotated[bool, Query(description="Only tell what it would do")] = False,
         confirm: Annotated[
             str | None, Query(description="Undo it unless confirmed in this time, such as 60s")
@@ -89,6 +92,7 @@ class Changer:
         self._running = running
         self._response = response
         self._origin = f"{request.method} {request.url.path[:200]}"
+        self._author = request.state.author
         self._dry_run = dry_run
         self._trial_seconds = 0 if confirm is None else parse_duration(confirm) / SECOND
         self._expected = None
@@ -103,7 +107,9 @@ class Changer:
         return self.make(controller.Request(edit, self._origin))
 
     def make(self, request: controller.Request) -> Json:
-        request = request._replace(expected=self._expected, trial_seconds=self._trial_seconds)
+        request = request._replace(
+            expected=self._expected, trial_seconds=self._trial_seconds, author=self._author
+        )
         if self._dry_run:
             outcome = self._running.rehearse(request)
             record = changes.rehearsal_record(outcome, self._running.reconciler.encoder)
@@ -314,7 +320,7 @@ def roll_back(running: Running, changing: Changing, body: models.Rollback | None
     return changing.make(running.going_back(body.revision if body else None))
 
 
-@router.post("/confirm", response_model=models.Revision)
+@router.post("/confirm", response_model=models.Revision, dependencies=[_TURN])
 def confirm_change(running: Running) -> Json:
     """Keeps the change that was made with `confirm`."""
     running.confirm()

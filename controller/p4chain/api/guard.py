@@ -1,15 +1,18 @@
-"""What every request passes first: who sent it, from where, and how large it is."""
+"""What every request passes first: who sent it, from where, how large and how slow it is."""
 
 from __future__ import annotations
 
+import asyncio
 import hmac
 from urllib.parse import urlsplit
 
-from fastapi import Response
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from p4chain.api import connections
 from p4chain.api.access import Access
+from p4chain.api.connections import PIECE_BYTES, Connection
+from p4chain.api.peers import Peer, User
 from p4chain.api.problems import problem
 from p4chain.config.loader import MAX_FILE_BYTES
 from p4chain.runtime.endpoints import is_loopback
@@ -26,67 +29,99 @@ _HEADERS = [
 ]
 
 
-def _is_open(path: str) -> bool:
-    """These tell nothing of the configuration or the traffic."""
-    return path in ("/", "/healthz", "/readyz") or path.startswith("/static/")
+class _Refused(Exception):
+    def __init__(
+        self, status: int, detail: str, fix: str = "", headers: dict[str, str] | None = None
+    ) -> None:
+        self.response = problem(status, detail, headers, fix=fix)
 
 
 class Guard:
+    """A request that passes has its `author` in its state."""
+
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", ()), *_HEADERS]
-            await send(message)
-
-        if scope["type"] != "http":
-            return
-        headers, most = Headers(scope=scope), _LARGER_BODIES.get(scope["path"], MAX_BODY_BYTES)
-        refusal = self._foreign(scope, headers) or self._unauthorised(scope, headers)
-        body = None if refusal else await _body(headers, receive, most)
-        if body is None:
-            refusal = refusal or problem(413, f"the body can have at most {most >> 20} MiB")
-            await refusal(scope, receive, send_with_headers)
-            return
-        waiting: list[Message] = [{"type": "http.request", "body": body}]
+        connection: Connection = scope["state"]["connection"]
+        headers, app = Headers(scope=scope), self._app
+        waiting: list[Message] = []
+        try:
+            self._refuse_other_sites(scope, headers)
+            if not self._is_open(scope["path"]):
+                scope["state"]["author"] = await self._author(scope, headers, connection.peer)
+                connection.trust()
+            most = _LARGER_BODIES.get(scope["path"], MAX_BODY_BYTES)
+            body = await _body(headers, receive, most, connection)
+            waiting.append({"type": "http.request", "body": body})
+        except _Refused as refused:
+            app = refused.response
 
         async def receive_again() -> Message:
             return waiting.pop() if waiting else await receive()
 
-        await self._app(scope, receive_again, send_with_headers)
+        with connection.answering():
+            await app(scope, receive_again, lambda message: _send(message, send, connection))
 
-    def _foreign(self, scope: Scope, headers: Headers) -> Response | None:
+    def _is_open(self, path: str) -> bool:
+        if path == "/metrics":
+            return not self._access.has_tokens
+        return path in ("/", "/healthz", "/readyz") or path.startswith("/static/")
+
+    def _refuse_other_sites(self, scope: Scope, headers: Headers) -> None:
         host, origin = headers.get("host", ""), headers.get("origin")
         # Another site's page can reach loopback by pointing its own name there. It has no token.
         if not (self._access.has_tokens or self._access.path or is_loopback(_name_in(host))):
-            return problem(403, "the Host header must name loopback")
+            raise _Refused(403, "the Host header must name loopback", "use 127.0.0.1 or localhost")
         is_other_site = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
         is_link = scope["path"] == "/" and scope["method"] in _READING
         if (is_other_site and not is_link) or (
             origin is not None and origin.partition("://")[2] != host
         ):
-            return problem(403, "other sites' pages may not use this API")
-        return None
+            raise _Refused(403, "other sites' pages may not use this API", "open its own page")
 
-    def _unauthorised(self, scope: Scope, headers: Headers) -> Response | None:
-        if not self._access.has_tokens or _is_open(scope["path"]):
-            return None
+    async def _author(self, scope: Scope, headers: Headers, peer: Peer) -> str:
+        if not self._access.has_tokens:
+            return await self._permitted_user(peer)
+        kind = self._token_kind(headers)
+        if kind == "read" and scope["method"] not in _READING:
+            raise _Refused(403, "this token can only read", "use the controller's --token-file")
+        return f"{kind} token from {peer.address or f'uid {peer.uid}'}"
+
+    async def _permitted_user(self, peer: Peer) -> str:
+        if peer.uid is None:
+            raise _Refused(
+                403,
+                "the kernel knows no user of this machine at the other end of this connection",
+                "connect directly, or start the controller with --token-file or --listen unix:PATH",
+            )
+        access, group = self._access, self._access.group
+        user = await asyncio.to_thread(User.look_up, peer.uid)
+        # A Unix socket's own permissions have let the peer in.
+        if access.path or peer.uid in access.owners or (group and group.gr_gid in user.groups):
+            return user.name
+        fix = "start the controller with --group and one of your groups"
+        if group:
+            fix = f"have root add you to the group {group.gr_name}"
+        raise _Refused(403, f"{user.name} may not use this controller", f"use sudo, or {fix}")
+
+    def _token_kind(self, headers: Headers) -> str:
         scheme, _, given = headers.get("authorization", "").partition(" ")
-        is_admin, is_reader = (
-            scheme.lower() == "bearer"
-            and token
-            and hmac.compare_digest(given.strip().encode(), token.encode())
-            for token in (self._access.admin_token, self._access.read_token)
+        challenge = {"WWW-Authenticate": "Bearer"}
+        if scheme.lower() != "bearer" or not given.strip():
+            fix = "send 'Authorization: Bearer TOKEN', or give the command --token-file"
+            raise _Refused(401, "the API needs a token", fix, challenge)
+        tokens = (
+            ("admin", self._access.admin_token, "--token-file"),
+            ("read", self._access.read_token, "--read-token-file"),
         )
-        if is_admin or (is_reader and scope["method"] in _READING):
-            return None
-        if is_reader:
-            return problem(403, "this token can only read", fix="use the admin token")
-        fix = "send 'Authorization: Bearer TOKEN', or give the command --token-file"
-        return problem(401, "the API needs a token", {"WWW-Authenticate": "Bearer"}, fix=fix)
+        for kind, token, _ in tokens:
+            if token and hmac.compare_digest(given.strip().encode(), token.encode()):
+                return kind
+        options = " or ".join(option for _, token, option in tokens if token)
+        fix = f"use the one that was in the controller's {options} when it started"
+        raise _Refused(401, "the controller refused that token", fix, challenge)
 
 
 def _name_in(host: str) -> str:
@@ -96,17 +131,38 @@ def _name_in(host: str) -> str:
         return ""
 
 
-async def _body(headers: Headers, receive: Receive, most: int) -> bytes | None:
-    """None if it is too large."""
+async def _body(headers: Headers, receive: Receive, most: int, connection: Connection) -> bytes:
+    too_large = _Refused(413, f"the body can have at most {most >> 20} MiB")
     if int(headers.get("content-length", "0")) > most:
-        return None
-    body = bytearray()
-    while len(body) <= most:
+        raise too_large
+    body, due = bytearray(), 0
+    while True:
+        if len(body) >= due:
+            due = len(body) + PIECE_BYTES
+            connection.close_in(connections.STALL_SECONDS)
         message = await receive()
         # Half a chain file can be a valid one.
         if message["type"] != "http.request":
-            return None
+            raise _Refused(400, "the body was cut off")
         body += message.get("body", b"")
+        if len(body) > most:
+            raise too_large
         if not message.get("more_body"):
-            break
-    return bytes(body) if len(body) <= most else None
+            return bytes(body)
+
+
+async def _send(message: Message, send: Send, connection: Connection) -> None:
+    """In pieces, each of which waits for the reader."""
+    pieces = [message]
+    if message["type"] == "http.response.start":
+        message["headers"] = [*message.get("headers", ()), *_HEADERS]
+    elif len(body := message.get("body", b"")) > PIECE_BYTES:
+        pieces = [
+            {"type": message["type"], "body": body[start : start + PIECE_BYTES], "more_body": True}
+            for start in range(0, len(body), PIECE_BYTES)
+        ]
+        pieces[-1]["more_body"] = message.get("more_body", False)
+    for piece in pieces:
+        connection.close_in(connections.STALL_SECONDS)
+        await send(piece)
+    connection.close_in(None)

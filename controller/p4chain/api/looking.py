@@ -8,47 +8,26 @@ import json
 from collections.abc import AsyncIterator
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Header, Query, Request, Response
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 
 from p4chain.api import models
 from p4chain.api.changing import Running
+from p4chain.api.group_pages import GroupPages
 from p4chain.captures.writers import PcapWriter
-from p4chain.explanation import explanation
 from p4chain.functions.base import Json
-from p4chain.service import sessions, tracing, views
-from p4chain.service.events import Events
+from p4chain.service import explaining, sessions, tracing, views
 
 MAX_CAPTURE_BYTES = 64 << 20
-_STREAM, _LINES, _PCAP = "text/event-stream", "application/x-ndjson", "application/vnd.tcpdump.pcap"
-_KEEPALIVE_POLLS = 150
+_LINES, _PCAP = "application/x-ndjson", "application/vnd.tcpdump.pcap"
 
 router = APIRouter(tags=["data plane"])
-Filter = Annotated[str, Query(alias="filter", description="An expression, as in rules")]
+Filter = Annotated[str, Query(alias="filter", description="An expression, or an address")]
 
 
 def _gives(kind: str) -> dict[str, Any]:
     return {"response_class": Response, "responses": {200: {"content": {kind: {}}}}}
-
-
-@router.get("/status", response_model=models.Status)
-def read_status(running: Running) -> Json:
-    return views.status(running)
-
-
-@router.get("/leader", response_model=models.Leader)
-async def read_leader(running: Running) -> Json:
-    return views.leader(running)
-
-
-@router.get("/switches", response_model=list[models.Switch])
-def list_switches(running: Running) -> list[Json]:
-    return views.switches(running)
-
-
-@router.get("/workers", response_model=list[models.Worker])
-def list_workers(running: Running) -> list[Json]:
-    return views.workers(running)
 
 
 @router.get("/cores", response_model=list[models.Core])
@@ -56,34 +35,40 @@ def list_cores(running: Running) -> list[Json]:
     return views.cores(running)
 
 
-@router.get("/counters")
+@router.get("/counters", response_model=models.Object)
 def read_counters(
     running: Running,
+    request: Request,
     groups: Annotated[
         bool, Query(description="Also by session and address; cores pause to list them")
     ] = False,
     top: Annotated[
         int | None, Query(ge=0, description="Only this many of the busiest rules")
     ] = None,
-) -> models.Object:
-    return views.counters(running, groups=groups, top=top)
+    limit: Annotated[
+        int | None, Query(ge=1, le=10000, description="Groups on a page; all unless given")
+    ] = None,
+    cursor: Annotated[str, Query(description="The `next` of the page before")] = "",
+) -> Response | Json:
+    """All pages of groups are of the moment at which the first was asked for."""
+    record = views.counters(running, top=top)
+    if not (groups or cursor):
+        return record
+    pages: GroupPages = request.app.state.group_pages
+    text = pages.answer(record, lambda: views.counted_groups(running), limit, cursor)
+    return StreamingResponse(text, media_type="application/json")
 
 
-@router.get("/explain")
+@router.get("/explain", response_model=list[models.Journey])
 def explain_packet(
     running: Running,
     port: Annotated[str, Query(alias="from")],
     packet: Annotated[
         str, Query(max_length=1000, examples=["tcp 10.0.0.5:40000 > 198.51.100.7:80"])
     ],
-) -> list[models.Journey]:
-    """The way of a packet that belongs to no session, and of its reply."""
-    return [
-        models.Journey(
-            title=title, steps=[models.Step(**row._asdict()) for row in rows], outcomes=outcomes
-        )
-        for title, rows, outcomes in explanation(running.current.plan, port, packet)
-    ]
+) -> list[Json]:
+    """The way of a session's first packet and of its reply, as things stand now."""
+    return [journey.record() for journey in explaining.explain(running, port, packet)]
 
 
 @router.get("/sessions", response_model=models.Sessions)
@@ -112,39 +97,11 @@ def end_session(session: str, running: Running) -> None:
     sessions.end_one(running.reconciler, session)
 
 
-@router.get("/events", responses={200: {"content": {_STREAM: {}}}})
-async def read_events(
-    running: Running,
-    request: Request,
-    after: Annotated[int | None, Query(ge=0, description="The id of the last one seen")] = None,
-    accept: Annotated[str, Header()] = "",
-    last_event_id: Annotated[int | None, Header()] = None,
-) -> Response:
-    """The latest events as a list, or for `Accept: text/event-stream` the new ones as they come."""
-    after = after if last_event_id is None else last_event_id
-    if _STREAM not in accept:
-        return JSONResponse(running.events.after(after or 0))
-    last_seen = running.events.last_id if after is None else after
-    return StreamingResponse(_event_stream(request, running.events, last_seen), media_type=_STREAM)
-
-
-async def _event_stream(request: Request, events: Events, last_seen: int) -> AsyncIterator[str]:
-    while not request.app.state.is_stopping:
-        yield ": alive\n\n"
-        for _ in range(_KEEPALIVE_POLLS):
-            if request.app.state.is_stopping:
-                return
-            for event in events.after(last_seen) if last_seen != events.last_id else ():
-                last_seen = event["id"]
-                yield f"id: {last_seen}\ndata: {json.dumps(event)}\n\n"
-            await asyncio.sleep(0.1)
-
-
 async def _sightings(request: Request, watch: tracing.Watch) -> AsyncIterator[tracing.Sighting]:
     try:
         while not (watch.is_over or request.app.state.is_stopping):
             await asyncio.sleep(tracing.POLL_SECONDS)
-            for sighting in await asyncio.to_thread(watch.read):
+            for sighting in await run_in_threadpool(watch.read):
                 yield sighting
     finally:
         # Not awaited, since a reader that has gone cancels every wait.

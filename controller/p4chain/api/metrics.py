@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from p4chain.commands.output import dropped_lines
 from p4chain.functions.base import Json
 from p4chain.monitoring import monitors_of
 from p4chain.service import caches, views
@@ -35,42 +37,53 @@ def _by(records: Iterable[Json], labels: Sequence[str], key: str) -> tuple[Seque
     return labels, (([record[label] for label in labels], record[key]) for record in records)
 
 
-class Metrics(Collector):
-    def __init__(self, controller: Controller) -> None:
-        self._controller = controller
+class _Families(Collector):
+    def __init__(self, families: Iterable[Metric]) -> None:
+        self._families = families
 
-    def collect(self) -> Iterator[Metric]:
-        status = views.status(self._controller)
-        yield _single("ready", "Whether the switch and all workers run the plan", status["ready"])
-        yield _single("leader", "Whether this controller leads", status["leads"])
-        yield _single("revision", "The configuration in force", status["revision"])
-        yield _family(
-            "worker_up",
-            "Whether it is connected",
-            *_by(status["workers"], ("name", "switch_port"), "connected"),
-        )
-        tables = [
-            {"table": n} | t
-            for switch in status["switches"][:1]
-            for n, t in switch["tables"].items()
-        ]
-        yield _family("table_entries", "Entries in use", *_by(tables, ("table",), "used"))
-        yield _family("table_capacity", "Entries that fit", *_by(tables, ("table",), "size"))
-        for name, text, key in (
-            ("worker_buckets", "Buckets that it has", "buckets"),
-            ("worker_replicas", "Copies that it keeps of other workers' sessions", "replicas"),
-        ):
-            yield _family(name, text, *_by(status["workers"], ("name", "switch_port"), key))
-        groups = [group | {"chain": group["chain"] or ""} for group in status["scale"]]
-        yield _family("active_cores", "Cores that have buckets", *_by(groups, ("chain",), "cores"))
-        if status["switches"]:
-            moved = self._controller.reconciler.dealer.moved
-            yield _single("moved_buckets_total", "Buckets that have changed cores", moved)
-            yield from _traffic(views.counters(self._controller, top=MAX_RULES))
-            if monitors_of(self._controller.current.plan.config):
-                yield from _monitors(self._controller.monitors.records(top=0))
-            if records := caches.cache_records(self._controller.reconciler, None):
-                yield from _caches(records)
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+
+def of_status(status: Json, traffic_age: float) -> bytes:
+    age = _single("counters_age_seconds", "Since the data plane's counters were read", traffic_age)
+    return generate_latest(_Families([*_status(status), age]))
+
+
+def of_traffic(controller: Controller) -> bytes:
+    """It asks the data plane."""
+    moved = controller.reconciler.dealer.moved
+    families = [_single("moved_buckets_total", "Buckets that have changed cores", moved)]
+    families += _traffic(views.counters(controller, top=MAX_RULES))
+    if monitors_of(controller.current.plan.config):
+        families += _monitors(controller.monitors.records(top=0))
+    if records := caches.cache_records(controller.reconciler, None):
+        families += _caches(records)
+    return generate_latest(_Families(families))
+
+
+def _status(status: Json) -> Iterator[Metric]:
+    yield _single("ready", "Whether the switch and all workers run the plan", status["ready"])
+    yield _single("log_dropped_lines_total", "Lines that the log did not take", dropped_lines())
+    yield _single("leader", "Whether this controller leads", status["leads"])
+    yield _single("revision", "The configuration in force", status["revision"])
+    yield _family(
+        "worker_up",
+        "Whether it is connected",
+        *_by(status["workers"], ("name", "switch_port"), "connected"),
+    )
+    tables = [
+        {"table": n} | t for switch in status["switches"][:1] for n, t in switch["tables"].items()
+    ]
+    yield _family("table_entries", "Entries in use", *_by(tables, ("table",), "used"))
+    yield _family("table_capacity", "Entries that fit", *_by(tables, ("table",), "size"))
+    for name, text, key in (
+        ("worker_buckets", "Buckets that it has", "buckets"),
+        ("worker_replicas", "Copies that it keeps of other workers' sessions", "replicas"),
+    ):
+        yield _family(name, text, *_by(status["workers"], ("name", "switch_port"), key))
+    groups = [group | {"chain": group["chain"] or ""} for group in status["scale"]]
+    yield _family("active_cores", "Cores that have buckets", *_by(groups, ("chain",), "cores"))
 
 
 def _caches(records: Sequence[Json]) -> Iterator[Metric]:

@@ -93,6 +93,7 @@ class Revision(BaseModel):
     revision: int
     time: str
     origin: str
+    author: str = Field(description="Who made it; empty if that is not known")
 
 
 class Table(BaseModel):
@@ -173,7 +174,9 @@ class Status(Revision, Leader):
     version: str
     file: str
     target: str
+    started: str
     uptime_seconds: int
+    incarnation: str | None = Field(description="Another whenever a worker has come or come back")
     ready: bool
     troubles: list[str]
     trial: Trial | None

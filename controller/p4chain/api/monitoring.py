@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from p4chain.addresses import Address
+from p4chain.addresses import Address, Network
 from p4chain.api.changing import Running
 from p4chain.api.models import Given
 from p4chain.functions.base import Json
@@ -26,6 +26,12 @@ class Block(BaseModel):
     address: str
     until: str
     cause: str = Field(description='The name of an analysis, or "request"')
+
+
+class MonitorBlock(Block):
+    chain: str
+    function: str
+    line: int
 
 
 class Analysis(BaseModel):
@@ -69,6 +75,19 @@ def run_analysis(
 def withdraw_analysis(running: Running, name: str, chain: Chain = None) -> None:
     """Its 'when' holds again."""
     running.monitors.run(name, 0, chain)
+
+
+@router.get("/blocks", response_model=list[MonitorBlock])
+def list_blocks(
+    running: Running,
+    chain: Chain = None,
+    address: Annotated[str, Query(description="Only this address, or those of a network")] = "",
+    limit: Annotated[int | None, Query(ge=1)] = None,
+) -> list[Json]:
+    """The one that lasts longest first."""
+    network = Network.parse(address) if address.strip() else None
+    blocks = [b for b in running.monitors.blocks(chain) if not network or network.holds(b.address)]
+    return [block.record() for block in blocks[:limit]]
 
 
 @router.put("/blocks/{address}", status_code=204)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from p4chain.commands.output import say, say_table
+from p4chain.commands.output import complain
+from p4chain.commands.screens import say_journeys
 from p4chain.compiler.plan import DEFAULT_BUDGET, compile_plan
 from p4chain.config.loader import load_config
 from p4chain.config.target import Target
 from p4chain.explanation import explanation
+from p4chain.functions.balance import Balance
 
 
 def explain(file: Path, target: Target, port_name: str, packet_text: str) -> None:
@@ -19,8 +21,7 @@ def explain(file: Path, target: Target, port_name: str, packet_text: str) -> Non
         has_port_layer=target.has_port_layer,
         narrowness=target.narrowness,
     )
-    for number, journey in enumerate(explanation(plan, port_name, packet_text)):
-        say("\n" * bool(number) + journey.title)
-        say_table(journey.rows)
-        for outcome in journey.outcomes:
-            say(f"  {outcome}")
+    say_journeys([journey.record() for journey in explanation(plan, port_name, packet_text)])
+    if any(f.blocks_sources or (isinstance(f, Balance) and f.health) for f in config.functions):
+        fix = "leave out the file to ask the running controller"
+        complain("note", f"a file does not tell what is blocked or down; {fix}")

@@ -12,14 +12,14 @@ import sys
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from p4chain import __version__
 from p4chain.collector import without_collections
-from p4chain.commands import fabric, fpga, function, hls, linux, remote, setup
-from p4chain.errors import Failure, InputError
+from p4chain.commands import fabric, fpga, function, hls, linux, remote, screens, setup
+from p4chain.errors import Failure, InputError, quoted
 from p4chain.layout import MAX_CORES, constant
 from p4chain.runtime.endpoints import SWITCH_ADDRESS, WORKERS_ADDRESS, GrpcEndpoint, Tls
 
@@ -65,6 +65,9 @@ Listen = Annotated[
 ]
 AdminToken = Annotated[Path | None, typer.Option(metavar="FILE", help="A token for everything.")]
 ReadToken = Annotated[Path | None, typer.Option(metavar="FILE", help="A token that only reads.")]
+ApiGroup = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Its members may use the API, as root may.")
+]
 ApiPem = Annotated[Path | None, typer.Option(metavar="PEM", help="For the API's TLS.")]
 Logs = Annotated[LogFormat, typer.Option(case_sensitive=False)]
 TargetName = Annotated[
@@ -131,18 +134,35 @@ def check(
 
 @app.command()
 def explain(
-    file: File,
-    packet: Annotated[str, typer.Argument(help="Such as 'tcp 10.0.0.5:40000 > 198.51.100.7:80'.")],
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[FILE] PACKET",
+            help="Such as 'tcp 10.0.0.5:40000 > 198.51.100.7:80'.",
+            show_default=False,
+        ),
+    ],
     port: Annotated[
         str, typer.Option("--from", metavar="PORT", help="The port that it comes in by.")
     ],
     target: TargetName = "dpdk",
     pipeline: Pipeline = None,
+    api: remote.Address = remote.DEFAULT_API,
+    token_file: remote.TokenFile = None,
+    ca: remote.Authority = None,
 ) -> None:
-    """Tell one packet's way and its reply's, by file and line."""
+    """Tell one packet's way and its reply's, in a chain file or else in the running controller."""
+    *files, packet = words
+    if len(files) > 1 or ">" not in packet:
+        fix = "put it last and in quotes, like 'tcp 10.0.0.5:40000 > 198.51.100.7:80'"
+        raise InputError(f"{quoted(packet)} is not a packet", fix)
+    if not files:
+        query: dict[str, Any] = {"from": port, "packet": packet}
+        screens.say_journeys(remote.connect(api, token_file, ca).call("GET", "explain", **query))
+        return
     from p4chain.commands import explain as command
 
-    command.explain(file, _target(target, pipeline), port, packet)
+    command.explain(Path(files[0]), _target(target, pipeline), port, packet)
 
 
 @app.command()
@@ -176,11 +196,17 @@ def replay(
 
 
 def _access(
-    listen: str | None, token_file: Path | None, read_token_file: Path | None, *tls: Path | None
+    listen: str | None,
+    group: str | None,
+    token_file: Path | None,
+    read_token_file: Path | None,
+    certificate: Path | None,
+    key: Path | None,
 ) -> Access:
-    from p4chain.api.access import Access, read_token
+    from p4chain.api.access import Access, find_group, read_token
 
-    return Access(listen, read_token(token_file), read_token(read_token_file), *tls)
+    tokens = read_token(token_file), read_token(read_token_file)
+    return Access(listen, *tokens, certificate, key, find_group(group))
 
 
 @app.command()
@@ -192,6 +218,7 @@ def run(
     cores: Cores = 1,
     state: State = None,
     listen: Listen = None,
+    group: ApiGroup = None,
     token_file: AdminToken = None,
     read_token_file: ReadToken = None,
     certificate: ApiPem = None,
@@ -202,7 +229,7 @@ def run(
 ) -> None:
     """Run on live ports, and serve the API, until SIGINT or SIGTERM."""
     chosen = _live_target(target, pipeline, engine)
-    access = _access(listen, token_file, read_token_file, certificate, key)
+    access = _access(listen, group, token_file, read_token_file, certificate, key)
     with without_collections():
         from p4chain.commands import run as command
 
@@ -217,6 +244,7 @@ def serve(
     pipeline: Pipeline = None,
     state: State = None,
     listen: Listen = None,
+    group: ApiGroup = None,
     token_file: AdminToken = None,
     read_token_file: ReadToken = None,
     certificate: ApiPem = None,
@@ -228,7 +256,7 @@ def serve(
     """Serve the API for a switch and workers elsewhere. They go on when it stops."""
     if (chosen := _target(target, pipeline)).switch is None:
         raise InputError("serve needs a target file", f"for {target}, use: p4chain run")
-    access = _access(listen, token_file, read_token_file, certificate, key)
+    access = _access(listen, group, token_file, read_token_file, certificate, key)
     from p4chain.commands import run as command
 
     logs_json = log_format == LogFormat.JSON

@@ -48,7 +48,7 @@ Confirm = Annotated[
 Words = Annotated[list[str] | None, typer.Argument(metavar="[EXPRESSION]", show_default=False)]
 
 
-def _connect(address: str, token_file: Path | None, ca: Path | None) -> Api:
+def connect(address: str, token_file: Path | None, ca: Path | None) -> Api:
     from p4chain.commands.client import leader_among
 
     return leader_among(address, token_file, ca)
@@ -79,7 +79,7 @@ def apply(
     ca: Authority = None,
 ) -> None:
     """Put a chain file in force, without losing a packet."""
-    change = _connect(api, token_file, ca).call(
+    change = connect(api, token_file, ca).call(
         "PUT", "bundle", _bundle(file), after, confirm=confirm
     )
     _show(change, as_json, screens.say_change)
@@ -93,7 +93,7 @@ def diff(
     ca: Authority = None,
 ) -> None:
     """Tell what applying a chain file would change, with a packet for each changed fate."""
-    change = _connect(api, token_file, ca).call("PUT", "bundle", _bundle(file), dry_run=True)
+    change = connect(api, token_file, ca).call("PUT", "bundle", _bundle(file), dry_run=True)
     _show(change, as_json, screens.say_rehearsal)
 
 
@@ -104,7 +104,7 @@ def confirm(
     ca: Authority = None,
 ) -> None:
     """Keep the change that was applied with --confirm."""
-    _show(_connect(api, token_file, ca).call("POST", "confirm"), as_json, screens.say_confirmed)
+    _show(connect(api, token_file, ca).call("POST", "confirm"), as_json, screens.say_confirmed)
 
 
 def rollback(
@@ -116,7 +116,7 @@ def rollback(
     ca: Authority = None,
 ) -> None:
     """Put an earlier revision in force again."""
-    change = _connect(api, token_file, ca).call(
+    change = connect(api, token_file, ca).call(
         "POST", "rollback", {"revision": revision}, confirm=confirm
     )
     _show(change, as_json, screens.say_change)
@@ -129,7 +129,7 @@ def history(
     ca: Authority = None,
 ) -> None:
     """List the revisions, the latest first."""
-    _show(_connect(api, token_file, ca).call("GET", "history"), as_json, screens.say_history)
+    _show(connect(api, token_file, ca).call("GET", "history"), as_json, screens.say_history)
 
 
 def status(
@@ -139,7 +139,7 @@ def status(
     ca: Authority = None,
 ) -> None:
     """Show the revision in force, the switch and the workers."""
-    _show(_connect(api, token_file, ca).call("GET", "status"), as_json, screens.say_status)
+    _show(connect(api, token_file, ca).call("GET", "status"), as_json, screens.say_status)
 
 
 def sessions(
@@ -151,8 +151,8 @@ def sessions(
     token_file: TokenFile = None,
     ca: Authority = None,
 ) -> None:
-    """List or end the sessions that match an expression."""
-    client, expression = _connect(api, token_file, ca), " ".join(words or ())
+    """List or end the sessions that match an expression or an address."""
+    client, expression = connect(api, token_file, ca), " ".join(words or ())
     if delete and not expression.strip():
         raise InputError("--delete needs an expression", "write 'all' to end every session")
     if delete:
@@ -182,7 +182,7 @@ def top(
     from p4chain.commands.top import watch_rates
 
     with contextlib.suppress(KeyboardInterrupt):
-        watch_rates(_connect(api, token_file, ca), interval, count, as_json=as_json)
+        watch_rates(connect(api, token_file, ca), interval, count, as_json=as_json)
 
 
 def trace(
@@ -195,7 +195,7 @@ def trace(
     ca: Authority = None,
 ) -> None:
     """Tell the way of each live packet that matches an expression, by file and line."""
-    client, expression = _connect(api, token_file, ca), " ".join(words or ())
+    client, expression = connect(api, token_file, ca), " ".join(words or ())
     request = client.stream("POST", "trace", filter=expression, seconds=seconds, count=count)
     with contextlib.suppress(KeyboardInterrupt), request as answer:
         typer.echo("Tracing; Ctrl-C ends it.", err=True)
@@ -220,7 +220,7 @@ def scale(
     is_auto = (count or "").lower() == "auto"
     if count is not None and not is_auto and not re.fullmatch("0*[1-9][0-9]{0,5}", count):
         raise InputError(f"{quoted(count)} is not a number of cores", "write 1 or more, or auto")
-    client = _connect(api, token_file, ca)
+    client = connect(api, token_file, ca)
     if count is None:
         groups = client.call("GET", "scale")
     elif is_auto:
@@ -242,7 +242,7 @@ def drain(
     ca: Authority = None,
 ) -> None:
     """Move all sessions off a worker, so that it can be stopped."""
-    client, deadline = _connect(api, token_file, ca), time.monotonic() + wait
+    client, deadline = connect(api, token_file, ca), time.monotonic() + wait
     record = client.call("DELETE" if undo else "PUT", _path("drains", worker))
     port, told = record["switch_port"], ""
     while not undo and (record["buckets"] or record["pinned_sessions"]):
@@ -277,7 +277,7 @@ def monitor(
     from p4chain.commands.summary import say_monitors
     from p4chain.config.options import SECOND, parse_duration
 
-    body, client = {"seconds": parse_duration(duration) / SECOND}, _connect(api, token_file, ca)
+    body, client = {"seconds": parse_duration(duration) / SECOND}, connect(api, token_file, ca)
     for folder, undone, done in (("analyses", stop, start), ("blocks", unblock, block)):
         if undone:
             client.call("DELETE", _path(folder, undone), chain=chain)
@@ -287,6 +287,21 @@ def monitor(
     if not (monitors or as_json):
         raise InputError("there is no monitor", "add '- monitor' to a chain's functions")
     _show(monitors, as_json, say_monitors)
+
+
+def blocks(
+    address: Annotated[
+        str | None, typer.Argument(help="Only this one, or those of a network.")
+    ] = None,
+    chain: Annotated[str | None, typer.Option(metavar="NAME", help="Only its monitors.")] = None,
+    as_json: AsJson = False,
+    api: Address = DEFAULT_API,
+    token_file: TokenFile = None,
+    ca: Authority = None,
+) -> None:
+    """List the sources that the monitors have blocked."""
+    listed = connect(api, token_file, ca).call("GET", "blocks", address=address, chain=chain)
+    _show(listed, as_json, screens.say_blocks)
 
 
 def cache(
@@ -300,7 +315,7 @@ def cache(
     ca: Authority = None,
 ) -> None:
     """Show what the caches hold, or purge them."""
-    client = _connect(api, token_file, ca)
+    client = connect(api, token_file, ca)
     if purge is not None:
         _show(client.call("DELETE", "caches", url=purge, chain=chain), as_json, screens.say_purge)
     elif (caches := client.call("GET", "caches", chain=chain)) or as_json:
@@ -327,6 +342,7 @@ def add_commands(app: typer.Typer) -> None:
         scale,
         drain,
         monitor,
+        blocks,
         cache,
     ):
         app.command()(command)

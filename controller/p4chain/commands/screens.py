@@ -60,14 +60,32 @@ def say_rehearsal(change: Json) -> None:
 
 
 def say_history(revisions: list[Json]) -> None:
-    say_table(((r["revision"], _time(r["time"]), r["origin"]) for r in revisions), 0)
+    say_table(((r["revision"], _time(r["time"]), r["author"], r["origin"]) for r in revisions), 0)
+
+
+def say_journeys(journeys: list[Json]) -> None:
+    for number, journey in enumerate(journeys):
+        say("\n" * bool(number) + journey["title"])
+        say_table((step["where"], step["what"], step["text"]) for step in journey["steps"])
+        for outcome in journey["outcomes"]:
+            say(f"  {outcome}")
+
+
+def say_blocks(blocks: list[Json]) -> None:
+    rows = [
+        (b["address"], _time(b["until"]), b["cause"], f"{b['function']} of {b['chain']}")
+        for b in blocks
+    ]
+    say_table([("source", "until", "cause", "blocked by"), *rows] if rows else [], 0)
+    say(counted(len(rows), "block") + ".")
 
 
 def say_status(status: Json) -> None:
     say(f"{'Ready' if status['ready'] else 'Not ready'}: {status['file']} on {status['target']}")
     for trouble in status["troubles"]:
         say(f"  {trouble}")
-    say(f"Revision {status['revision']} since {_time(status['time'])}: {status['origin']}")
+    by = f", by {status['author']}" * bool(status["author"])
+    say(f"Revision {status['revision']} since {_time(status['time'])}{by}: {status['origin']}")
     if trial := status["trial"]:
         when = _time(trial["deadline"])
         say(f"  Goes back to revision {trial['fallback']} at {when} unless confirmed")

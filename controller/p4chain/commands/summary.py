@@ -6,10 +6,10 @@ import itertools
 
 from p4chain.commands.output import counted, say, say_table
 from p4chain.functions.base import Json
+from p4chain.reports import SUMMARY_GROUPS
 from p4chain.traffic import DROP_REASONS
 
 MAX_RULES = 30
-MAX_GROUPS = 10
 
 
 def say_summary(record: Json) -> None:
@@ -41,11 +41,12 @@ def say_summary(record: Json) -> None:
     by_level = itertools.groupby(record["counts"], lambda c: (c["function"], c["line"], c["per"]))
     for (name, line, level), members in by_level:
         groups = list(members)
-        say(f"\n{name} on line {line}, per {level} ({counted(len(groups), 'group')})")
+        total = groups[0].get("among", len(groups))
+        say(f"\n{name} on line {line}, per {level} ({counted(total, 'group')})")
         say_table(
             [
                 ("packets", "bytes", ""),
-                *((g["packets"], g["bytes"], g["group"]) for g in groups[:MAX_GROUPS]),
+                *((g["packets"], g["bytes"], g["group"]) for g in groups[:SUMMARY_GROUPS]),
             ]
         )
 

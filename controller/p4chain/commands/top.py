@@ -14,12 +14,22 @@ from p4chain.commands.output import counted, say, say_table
 
 Json = dict[str, Any]
 MAX_RULES = 15
+_RULE = ("chain", "function", "file", "line", "rule")
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
+
+
+def _dropping(counters: Json) -> list[Json]:
+    return [rule | {"reason": d["reason"]} for d in counters["drops"] for rule in d["rules"]]
+
+
+def _busiest(rules: list[Json]) -> list[Json]:
+    return sorted(rules, key=lambda rule: -rule["packets"])[:MAX_RULES]
 
 
 def rates(before: Json, after: Json) -> Json:
     """Per second. A counter that has started again counts from 0."""
     seconds: float = after["time"] - before["time"]
+    before, after = (look | {"dropping": _dropping(look)} for look in (before, after))
 
     def rate(old: float, new: float) -> float:
         return round((new - old if new >= old else new) / seconds, 3)
@@ -42,7 +52,8 @@ def rates(before: Json, after: Json) -> Json:
 
     # After a change the same rule can stand on another line.
     is_comparable = before["revision"] == after["revision"]
-    rules = listed("rules", ("chain", "function", "file", "line", "rule"), "packets", "bytes")
+    rules = listed("rules", _RULE, "packets", "bytes")
+    dropping = listed("dropping", ("reason", *_RULE), "packets")
     cores = listed("cores", ("switch_port", "core"), "packets", "busy_seconds")
     for core in cores:
         core["load"] = min(1, core.pop("busy_seconds"))
@@ -57,7 +68,8 @@ def rates(before: Json, after: Json) -> Json:
             chain["name"]: chain["packets"] for chain in listed("chains", ("name",), "packets")
         },
         "cores": cores,
-        "rules": sorted(rules, key=lambda rule: -rule["packets"])[: MAX_RULES * is_comparable],
+        "rules": _busiest(rules) if is_comparable else [],
+        "dropping": _busiest([r for r in dropping if r["packets"]]) if is_comparable else [],
     }
 
 
@@ -81,6 +93,12 @@ def _say_rates(record: Json) -> None:
     for key, label in (("out", "out by"), ("chains", "chain"), ("dropped", "dropped:")):
         rows += [(f"{label} {name}", rate) for name, rate in record[key].items()]
     say_table((name, round(rate)) for name, rate in rows)
+    if record["dropping"]:
+        say("\nRules that drop, a second")
+        say_table(
+            (round(r["packets"]), r["reason"], f"{r['file']}:{r['line']}", r["rule"])
+            for r in record["dropping"]
+        )
     say("\nCores")
     say_table(
         (c["worker"], c["core"], round(100 * c["load"]), "% busy", c["sessions"], "sessions")

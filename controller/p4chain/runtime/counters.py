@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
 from p4chain.layout import FAULT_CLASSES
-from p4chain.match.fields import blank_key
+from p4chain.runtime.groups import Groups
 from p4chain.traffic import Event, Kind, Statistics, Tallies, Tally
 
 
@@ -77,10 +77,12 @@ def gather(
         # The workers never see these.
         statistics.received = statistics.dropped.total() + statistics.sent.total()
     for core in cores:
-        _add_core(statistics, plan, core)
+        _add_core(statistics, core)
         for key, packets, size in core["cases"]:
             counters.add(key, packets, size)
     _name_counters(statistics, plan, counters)
+    groups = Groups(plan.config, reports)
+    statistics.groups.update(groups.named(range(len(groups))))
     missed = sum(report["missed"] for report in reports)
     statistics.dropped["queue_full"] += missed
     statistics.received += missed + statistics.guarded
@@ -101,17 +103,8 @@ def _name_counters(statistics: Statistics, plan: Plan, counters: Tallies[int]) -
             statistics.entered[lane.name] += counters[key].packets
 
 
-def _add_core(statistics: Statistics, plan: Plan, core: dict[str, Any]) -> None:
-    functions = plan.config.functions
+def _add_core(statistics: Statistics, core: dict[str, Any]) -> None:
     for name in ("received", "answered", "to_kernel", "to_cores", "sessions"):
         setattr(statistics, name, getattr(statistics, name) + core[name])
     statistics.sent.update(dict(enumerate(core["sent"])))
     statistics.dropped.update(core["dropped"])
-    for function, level, packets, size, *group in core["groups"]:
-        family, protocol, src_high, src_low, dst_high, dst_low, src_port, dst_port = group
-        key = blank_key() | {"family": family, "protocol": protocol}
-        key |= {"src": src_high << 64 | src_low, "src_port": src_port}
-        key |= {"dst": dst_high << 64 | dst_low, "dst_port": dst_port}
-        statistics.groups.add(
-            (function, *functions[function].name_group(level, key)), packets, size
-        )

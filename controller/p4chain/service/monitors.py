@@ -6,19 +6,34 @@ import contextlib
 import socket
 import time
 from collections import defaultdict
+from typing import NamedTuple
 
 from p4chain import monitoring
 from p4chain.addresses import Address
 from p4chain.config.options import SECOND
-from p4chain.errors import Conflict, Failure, Missing, quoted, suggest
+from p4chain.errors import Conflict, Failure, Missing, Unreachable, quoted, suggest
 from p4chain.functions.base import Json
 from p4chain.functions.monitor import MAX_BLOCKS, Monitor
 from p4chain.ipfix import Exporter
 from p4chain.layout import IPV6
+from p4chain.reports import function_identity
 from p4chain.runtime.reconciler import Reconciler
+from p4chain.service.events import timestamp
 
 # A collector's socket holds only so many, so a long burst pauses.
 _BURST_MESSAGES, _PAUSE_SECONDS = 50, 0.002
+
+
+class Block(NamedTuple):
+    monitor: Monitor
+    address: Address
+    until: int  # nanoseconds since 1970
+    cause: str
+
+    def record(self) -> Json:
+        own = {"line": self.monitor.where.line, "address": str(self.address)}
+        own |= {"until": timestamp(self.until / SECOND), "cause": self.cause}
+        return function_identity(self.monitor) | own
 
 
 class Monitors:
@@ -39,6 +54,27 @@ class Monitors:
         with (reconciler := self._reconciler).lock:
             config, statistics = reconciler.plan.config, reconciler.statistics(groups=False)
             return list(monitoring.monitor_records(config, statistics, reconciler.consult, top))
+
+    def blocks(self, chain: str | None = None) -> list[Block]:
+        """The one that lasts longest first."""
+        with self._reconciler.lock:
+            answers = {
+                monitor: self._reconciler.consult(monitor.index, {"blocks": True})
+                for monitor in self._all(chain)
+            }
+        if not all(answers.values()):
+            raise Unreachable("the data plane does not answer", "see p4chain status")
+        listed = [
+            Block(monitor, Address(family, high << 64 | low), until, cause)
+            for monitor, own in answers.items()
+            for answer in own
+            for family, high, low, until, cause in answer["blocks"]
+        ]
+        # Several servers can have the same.
+        longest: dict[tuple[Monitor, Address], Block] = {}
+        for block in sorted(listed, key=lambda block: -block.until):
+            longest.setdefault((block.monitor, block.address), block)
+        return list(longest.values())
 
     def tend(self) -> None:
         with self._reconciler.lock:
@@ -136,6 +172,6 @@ class Monitors:
         if seconds and not all(done):
             raise Conflict(f"a monitor blocks at most {MAX_BLOCKS:,} sources", "lift some")
         if not any(done):
-            raise Missing(f"{address} is not blocked", "see p4chain monitor")
+            raise Missing(f"{address} is not blocked", "see p4chain blocks")
         news = f"blocked for {seconds:g} s" if seconds else "no longer blocked"
         self._reconciler.tell("block", f"{address} is {news}, on request")

@@ -15,6 +15,7 @@ from p4chain.functions.base import Json
 from p4chain.match.fields import Key, blank_key, describe
 from p4chain.model.rewrite import reversed_key
 from p4chain.runtime.reconciler import Reconciler
+from p4chain.service.filters import parse_filter
 
 # As in sw-targets/packet/flow.hpp.
 _FLOW = struct.Struct("<QQQQHHBBBBII")
@@ -60,7 +61,7 @@ def page(reconciler: Reconciler, expression: str, limit: int, cursor: str) -> Js
     first, *place = map(int, cursor.split("."))
     with reconciler.lock:
         plan, records = reconciler.plan, list[Json]()
-        wanted = classifier([plan.config.topology.parse(expression)])
+        wanted = classifier([parse_filter(plan.config.topology, expression)])
         for number, member in list(enumerate(reconciler.site.members))[first:]:
             if member.is_ready:
                 found, place[:] = member.client.find_sessions(
@@ -75,7 +76,7 @@ def page(reconciler: Reconciler, expression: str, limit: int, cursor: str) -> Js
 
 def end_matching(reconciler: Reconciler, expression: str) -> int:
     with reconciler.lock:
-        wanted, ended = classifier([reconciler.plan.config.topology.parse(expression)]), 0
+        wanted, ended = classifier([parse_filter(reconciler.plan.config.topology, expression)]), 0
         for member in reconciler.ready_members():
             place = 0, 0
             while place[0] < member.advert().cores:

@@ -27,6 +27,7 @@ from p4chain.model.sessions import REPLY
 from p4chain.runtime.reconciler import Reconciler
 from p4chain.runtime.records import unpack_events
 from p4chain.service.events import timestamp
+from p4chain.service.filters import parse_filter
 from p4chain.service.sessions import identity_of
 from p4chain.traffic import DROP_REASONS, NO_FUNCTION, Event, Kind, unpack_key
 
@@ -136,7 +137,7 @@ class Watches:
         self._latest: Watch | None = None
 
     def start(self, reconciler: Reconciler, text: str, seconds: float, most: int) -> Watch:
-        expression = reconciler.plan.config.topology.parse(text)
+        expression = parse_filter(reconciler.plan.config.topology, text)
         self.tend()
         with self._lock, reconciler.lock:
             if self._latest is not None and not self._latest.is_closed:

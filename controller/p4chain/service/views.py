@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections import Counter
+from typing import NamedTuple
 
 from p4chain import __version__
 from p4chain.compiler.placement import classes_of, placement, places
 from p4chain.compiler.plan import Plan
+from p4chain.errors import Unreachable
 from p4chain.functions.base import Json
-from p4chain.reports import statistics_record
+from p4chain.reports import SUMMARY_GROUPS, drop_records, group_record, statistics_record
+from p4chain.runtime.groups import Groups
 from p4chain.service import scaling
 from p4chain.service.controller import Controller
 from p4chain.service.events import timestamp
@@ -21,6 +25,7 @@ def revision_record(revision: Revision) -> Json:
         "revision": revision.number,
         "time": timestamp(revision.time),
         "origin": revision.origin,
+        "author": revision.author,
     }
 
 
@@ -55,53 +60,69 @@ def leader(controller: Controller) -> Json:
     return {"leads": election is None or election.is_leader, "leader": election and election.leader}
 
 
-def status(controller: Controller) -> Json:
-    revision, source, plan = controller.current
-    trial = controller.trial
-    return revision_record(revision) | {
-        "version": __version__,
-        "file": source.name,
-        "target": controller.target.name,
-        "uptime_seconds": round(time.time() - controller.started),
-        "ready": not (found := troubles(controller)),
-        "troubles": found,
-        **leader(controller),
-        "trial": trial and {"fallback": trial.fallback, "deadline": timestamp(trial.deadline)},
-        "ports": [port.name for port in plan.config.topology.ports],
-        "chains": [chain.name for chain in plan.config.chains],
-        "switches": switches(controller),
-        "workers": workers(controller),
-        "scale": scaling.groups(controller) if controller.is_attached else [],
-    }
+class Usage(NamedTuple):
+    """The part of the status that has to wait for a change, or for a call to the data plane."""
+
+    tables: Json = {}
+    scale: list[Json] = []
 
 
-def switches(controller: Controller) -> list[Json]:
-    if not controller.is_attached:
-        return []
+def usage(controller: Controller) -> Usage:
     reconciler = controller.reconciler
     with reconciler.lock:
-        site, links = reconciler.site, reconciler.switches.links
         dealt = reconciler.dealt_rows(reconciler.plan, reconciler.dealer.deal)
         used = reconciler.blueprint.entry_counts + Counter(row.table for row in dealt)
-        tables = {
-            name: {"used": used[name], "size": size} for name, size in site.target.sizes.items()
+        sizes = reconciler.site.target.sizes
+        tables = {name: {"used": used[name], "size": size} for name, size in sizes.items()}
+        return Usage(tables, scaling.groups(controller))
+
+
+def status(controller: Controller, usage: Usage) -> Json:
+    """It waits for nothing."""
+    revision, source, plan = controller.current
+    trial = controller.trial
+    return (
+        revision_record(revision)
+        | {
+            "version": __version__,
+            "file": source.name,
+            "target": controller.target.name,
+            "started": timestamp(controller.started),
+            "uptime_seconds": round(time.time() - controller.started),
+            "ready": not (found := troubles(controller)),
+            "troubles": found,
+            **leader(controller),
+            "trial": trial and {"fallback": trial.fallback, "deadline": timestamp(trial.deadline)},
+            "ports": [port.name for port in plan.config.topology.ports],
+            "chains": [chain.name for chain in plan.config.chains],
         }
-        return [
+        | _data_plane(controller, usage)
+    )
+
+
+def _data_plane(controller: Controller, usage: Usage) -> Json:
+    with contextlib.suppress(Unreachable):
+        reconciler = controller.reconciler
+        site, links = reconciler.site, dict(reconciler.switches.links)
+        switches = [
             {
                 "address": endpoint.address,
                 "device_id": site.device_id,
                 "connected": endpoint in links,
                 "generation": reconciler.generation,
                 "updates_written": links[endpoint].client.written if endpoint in links else 0,
-                "tables": tables,
+                "tables": usage.tables,
             }
             for endpoint in site.endpoints
         ]
-
-
-def workers(controller: Controller) -> list[Json]:
-    members = controller.reconciler.site.members if controller.is_attached else []
-    return [scaling.worker_record(controller, member) for member in members]
+        joined = max((member.ready_since for member in site.members), default=0)
+        return {
+            "switches": switches,
+            "workers": [scaling.worker_record(controller, member) for member in site.members],
+            "scale": usage.scale,
+            "incarnation": f"{joined:.6f}",
+        }
+    return {"switches": [], "workers": [], "scale": [], "incarnation": None}
 
 
 def cores(controller: Controller, *, afresh: bool = True) -> list[Json]:
@@ -127,10 +148,10 @@ def cores(controller: Controller, *, afresh: bool = True) -> list[Json]:
 
 
 def counters(controller: Controller, *, groups: bool = False, top: int | None = None) -> Json:
-    """With `top`, only that many of the busiest rules."""
+    """With `top`, only that many of the busiest rules. With `groups`, those for a summary."""
     reconciler = controller.reconciler
     with reconciler.lock:
-        config, statistics = reconciler.plan.config, reconciler.statistics(groups=groups)
+        config, statistics = reconciler.plan.config, reconciler.statistics(groups=False)
     record = statistics_record(config, statistics)
     if top is not None:
         record["rules"] = sorted(record["rules"], key=lambda rule: -rule["packets"])[:top]
@@ -143,12 +164,28 @@ def counters(controller: Controller, *, groups: bool = False, top: int | None = 
         for chain in config.chains
     ]
     return record | {
+        "counts": _busiest(counted_groups(controller)) if groups else [],
+        "drops": drop_records(config, statistics, top),
         "time": time.time(),
         "revision": controller.current.revision.number,
         "chains": chains,
         "cores": cores(controller, afresh=False),
         "backends": controller.balancers.records(),
     }
+
+
+def counted_groups(controller: Controller) -> Groups:
+    with (reconciler := controller.reconciler).lock:
+        config, reports = reconciler.plan.config, reconciler.reports(groups=True)
+    return Groups(config, reports)
+
+
+def _busiest(groups: Groups) -> list[Json]:
+    return [
+        group_record(groups.config, *group) | {"among": len(level)}
+        for level in groups.levels
+        for group in groups.named(level[:SUMMARY_GROUPS])
+    ]
 
 
 def chains(plan: Plan) -> list[Json]:

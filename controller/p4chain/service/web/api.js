@@ -42,7 +42,10 @@ export async function read(path, query = {}, patienceSeconds = POLL_PATIENCE_SEC
       signal: AbortSignal.timeout(1000 * patienceSeconds),
     });
     text = await response.text();
-  } catch {
+  } catch (error) {
+    if (error.name === "TimeoutError") {
+      throw new Problem(0, `no answer came within ${patienceSeconds} s`, "the top of the page tells whether a part is away");
+    }
     throw new Problem(0, "the controller is not answering", "try again when it is back");
   }
   const body = parsed(text);

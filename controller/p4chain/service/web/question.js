@@ -1,14 +1,15 @@
 // What the session search and the explain box have in common.
 
 import { read } from "./api.js";
-import { showProblem } from "./widgets.js";
+import { show } from "./dom.js";
+import { empty, showProblem } from "./widgets.js";
 
 const PATIENCE_SECONDS = 30;
 
-/** Gives a function that asks `path`, and shows the answer in `results` or the problem beside `input`. */
+/** `ask` asks `path`, and shows the answer in `results` or the problem beside `input`. */
 export function asker(path, { input, problemBox, results }) {
   let latest = 0;
-  return async (query, showAnswer) => {
+  const ask = async (query, showAnswer) => {
     const own = ++latest;
     results.setAttribute("aria-busy", true);
     const [outcome] = await Promise.allSettled([read(path, query, PATIENCE_SECONDS)]);
@@ -18,4 +19,13 @@ export function asker(path, { input, problemBox, results }) {
     showProblem(problemBox, input, outcome.reason);
     showAnswer(outcome.value);
   };
+  /** Also drops an answer that is on its way. */
+  const forget = (why) => {
+    if (!latest) return;
+    latest += 1;
+    results.removeAttribute("aria-busy");
+    showProblem(problemBox, input);
+    show(results, empty(why));
+  };
+  return { ask, forget };
 }

@@ -29,6 +29,14 @@ export function ratesBetween(earlier, after) {
     return Object.entries(after[key]).map(([name, total]) => ({ name, total, rate: rate(old.get(name) ?? 0, total) }));
   };
   const allOf = (key) => sum(byName(key).map((item) => item.rate)) + rate(0, 0);
+  const dropsFor = (reason) => {
+    const [old, now] = [before, after].map(({ revision, drops = [] }) => ({
+      revision,
+      rules: [],
+      ...drops.find((own) => own.reason === reason),
+    }));
+    return { meaning: now.meaning, rules: ruleRates(old, now, rate) };
+  };
   return {
     in: rate(before.in, after.in),
     out: allOf("out"),
@@ -36,7 +44,7 @@ export function ratesBetween(earlier, after) {
     toCores: rate(before.to_cores, after.to_cores),
     sessions: after.sessions,
     ports: byName("out"),
-    reasons: byName("dropped"),
+    reasons: byName("dropped").map((reason) => ({ ...reason, ...dropsFor(reason.name) })),
     chains: chainRates(before, after, rate),
     cores: coreRates(before, after, rate),
     rules: ruleRates(before, after, rate),

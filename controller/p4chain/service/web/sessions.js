@@ -17,10 +17,15 @@ const COLUMNS = [
   ["Bytes", (session) => brief(session.bytes), "number"],
 ];
 
-export function setUpSessions() {
-  const [input, results, previous, next] = ["filter", "sessions", "previous-page", "next-page"].map(byId);
-  const ask = asker("sessions", { input, results, problemBox: byId("sessions-problem") });
+const [input, results, previous, next] = ["filter", "sessions", "previous-page", "next-page"].map(byId);
+const { ask, forget } = asker("sessions", { input, results, problemBox: byId("sessions-problem") });
 
+export function forgetSessions() {
+  byId("pager").hidden = true;
+  forget("The controller or its data plane has restarted. Search again.");
+}
+
+export function setUpSessions() {
   /** `cursors` has one for each page up to the wanted one. */
   const open = (filter, cursors) =>
     ask({ filter, limit: PAGE_SIZE, cursor: cursors.at(-1) }, (page) => {

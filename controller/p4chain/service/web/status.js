@@ -13,7 +13,7 @@ function showState(tone, text, ...notices) {
   document.title = tone === "good" ? "p4chain" : `${text} · p4chain`;
 }
 
-/** `problem` is why a part of the page could not be read. */
+/** `problem` is why the data plane's figures could not be read. */
 export function showStatus(status, problem) {
   const { ready, trial } = status;
   lastAnswer = new Date();
@@ -29,8 +29,8 @@ export function showStatus(status, problem) {
   showState(
     isWell ? "good" : "warning",
     isWell ? "Live" : ready ? "Out of date" : "Not ready",
-    !ready && notice("warning", "Not ready:", status.troubles.join("; ")),
-    ready && problem && notice("warning", `The figures are out of date: ${problem.message}`, problem.fix),
+    !ready && notice("warning", `Not ready: ${status.troubles.join("; ")}.`, "The controller itself answers."),
+    ready && problem && notice("warning", "The data plane's figures are out of date:", `${problem.message}. The controller itself answers.`),
     trial &&
       notice(
         "warning",
@@ -43,7 +43,12 @@ export function showStatus(status, problem) {
 export function showOutage(problem) {
   const headline = problem.status ? `The controller cannot be read: ${problem.message}.` : "The controller is not answering.";
   const age = lastAnswer ? `What you see is from ${clock(lastAnswer)}. ` : "";
-  showState("bad", "No answer", notice("bad", headline, `${age}The page keeps trying.`));
+  showState("bad", "No answer", notice("bad", headline, `${age}Packets may still be flowing. The page keeps trying.`));
+}
+
+export function showRefusal(problem) {
+  show(byId("identity"));
+  showState("bad", "No access", notice("bad", `${problem.message}:`, problem.fix));
 }
 
 export function showLocked() {

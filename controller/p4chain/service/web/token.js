@@ -5,10 +5,10 @@ import { byId } from "./dom.js";
 import { showProblem } from "./widgets.js";
 
 /** Ends when one has been given. The next request shows whether it is right. */
-export function askForToken() {
+export function askForToken(refusal) {
   const [form, input, problemBox] = ["token-form", "token", "token-problem"].map(byId);
   const complain = (detail, fix) => showProblem(problemBox, input, new Problem(401, detail, fix));
-  if (hasToken()) complain("the controller refused that token", "give the one in its --read-token-file");
+  if (hasToken()) complain(refusal.message, refusal.fix);
   else showProblem(problemBox, input);
   setToken("");
   form.hidden = false;
