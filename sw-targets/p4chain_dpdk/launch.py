@@ -12,6 +12,7 @@ from p4chain.errors import Failure
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain_dpdk import _native
 from p4chain_dpdk.engines import ENGINES
+from p4chain_dpdk.heartbeat import WatchedDataPlane
 from p4chain_dpdk.loaded_pipeline import LoadedPipeline
 from p4chain_p4runtime.cpu_port import CpuPort
 from p4chain_p4runtime.service import p4runtime_server
@@ -33,7 +34,7 @@ def start_data_plane(
         arguments += ["--no-huge", "--no-pci", "--no-shconf", "-m", str(megabytes)]
     try:
         _native.start_dpdk(arguments)
-        return _native.DataPlane(cores, buffers)
+        return WatchedDataPlane(cores, buffers)
     except RuntimeError as error:
         raise Failure(str(error), "reserve huge pages" * huge_pages) from None
 

@@ -17,6 +17,7 @@ from p4chain import __version__
 from p4chain.commands.output import complain, say
 from p4chain.compiler.entries import Server
 from p4chain.errors import Failure, InputError
+from p4chain.faults import as_failure
 from p4chain.runtime import devices, health, kernel, records
 from p4chain.runtime.children import Stopping
 from p4chain.runtime.endpoints import GrpcEndpoint
@@ -70,6 +71,10 @@ def run_worker(
         raise InputError(f"the controller refuses this worker: {agent.refusal}")
 
 
+def _fault(number: int, error: Exception) -> bytes:
+    return records.pack_call(number, "fault", str(as_failure(error)).encode())
+
+
 class _Agent:
     """It dials every controller, and obeys the one with the highest term that it has seen."""
 
@@ -98,6 +103,8 @@ class _Agent:
                         self._stopping.set()
                     else:
                         self._note(controller, cause)
+                except Exception as error:
+                    self._note(controller, str(as_failure(error)))
                 answers.put(None)
                 self._stopping.wait(_RETRY_SECONDS)
 
@@ -144,15 +151,18 @@ class _Agent:
             return
         try:
             answers.put(records.pack_call(number, "", self._service.call(method, request)))
-        except Failure as failure:
-            complain("error", failure)
-            answers.put(records.pack_call(number, "fault", str(failure).encode()))
+        except Exception as error:
+            complain("error", as_failure(error))
+            answers.put(_fault(number, error))
 
     def _check(
         self, number: int, check: health.Check, answers: queue.SimpleQueue[bytes | None]
     ) -> None:
         def answer(done: Future[bool]) -> None:
-            answers.put(records.pack_call(number, "", b"up" if done.result() else b""))
+            if isinstance(error := done.exception(), Exception):
+                answers.put(_fault(number, error))
+            else:
+                answers.put(records.pack_call(number, "", b"up" if done.result() else b""))
 
         asyncio.run_coroutine_threadsafe(health.is_healthy(check), self._checks).add_done_callback(
             answer

@@ -155,9 +155,10 @@ class P4RuntimeService:
             ending = refusal
         except grpc.RpcError:
             pass  # the client has gone
-        with self._lock:
-            self._arbitration.leave(outbox)
-        outbox.put(ending)
+        finally:
+            with self._lock:
+                self._arbitration.leave(outbox)
+            outbox.put(ending)
 
     # These two take no lock, so that a long write holds up no hello.
 

@@ -21,6 +21,7 @@ from p4chain.layout import MAX_PORTS
 from p4chain.runtime import netlink
 from p4chain.runtime.devices import check_privileges
 from p4chain.runtime.switch_process import require_data_plane
+from p4chain.runtime.watchdog import watch_this_process
 
 # Links, neighbours, qdiscs, and each family's addresses, routes, rules and settings; next hops.
 _ROUTING_GROUPS = (1, 3, 4, 5, 7, 8, 9, 11, 19, 24, 25, 32)
@@ -56,6 +57,7 @@ def follow(given: Sequence[str], cores: int, *, as_json: bool) -> None:
         start_logging(lambda lines: json.dumps({"event": "dropped", "dropped_lines": lines}))
     else:
         start_logging()
+    watch_this_process()
     with contextlib.ExitStack() as undo:
         _Follower(names, cores, undo, as_json=as_json).until_stopped()
 
@@ -124,13 +126,17 @@ class _Follower:
         return [*map(linking.settings_of, self._links.links)], netfilter.legacy_dumps()
 
     def _tick(self) -> None:
-        with contextlib.suppress(Failure):
-            if self._read_unannounced() != self._unannounced:
-                self._stale |= {"filters", "routes"}
-                self._path.suspend()
+        try:
+            has_changed = self._read_unannounced() != self._unannounced
+        except (Failure, OSError):
+            has_changed = True  # for all that we know
+        if has_changed:
+            self._stale |= {"filters", "routes"}
+            self._path.suspend()
         for mark in self._path.take_used([*self._plan.reminders]):
             for reminder in self._plan.reminders[mark]:
-                self._reminding.send(reminder)
+                with contextlib.suppress(OSError):  # the next use brings another
+                    self._reminding.send(reminder)
         netlink.drain(self._reminding)
 
     def _try_to_catch_up(self) -> float:

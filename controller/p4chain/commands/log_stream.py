@@ -46,7 +46,8 @@ class LogStream(io.TextIOBase):
             else:
                 self.dropped += lines.count(b"\n")
             self._news.notify()
-        time.sleep(0)  # or a flood of lines would keep the interpreter from the writer
+        if MAX_WAITING_BYTES // 4 < len(self._waiting) < MAX_WAITING_BYTES:
+            time.sleep(0)  # or a flood of lines would keep the interpreter from the writer
         return len(text)
 
     def drain(self) -> None:

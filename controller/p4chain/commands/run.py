@@ -21,8 +21,9 @@ from p4chain.config.chains import Config
 from p4chain.config.source import Source
 from p4chain.config.target import Target
 from p4chain.errors import Failure, InputError
+from p4chain.faults import as_failure
 from p4chain.functions.base import Json
-from p4chain.runtime.site import Site, Stopped
+from p4chain.runtime.site import Hung, Site, Stopped
 from p4chain.runtime.switches import await_any_switch
 from p4chain.service import views
 from p4chain.service.controller import Controller
@@ -36,7 +37,8 @@ from p4chain.service.tracing import Watches
 _POLL_SECONDS = 0.1
 _TEND_SECONDS = 0.2
 _RETRY_SECONDS = 1
-_MOST_RESTARTS_A_MINUTE = 3
+# The least time between two starts of a data plane that keeps stopping, and when that is forgotten.
+_BACK_OFF_SECONDS, _STEADY_SECONDS = (0, 0, 0, 2, 4, 8), 60
 
 
 class Settings(NamedTuple):
@@ -117,7 +119,8 @@ class _Running:
         self._watches = Watches()
         self._site: Site | None = None
         self._signals: list[int] = []
-        self._restarts: list[float] = []
+        self._started_at, self._restarts = 0.0, 0
+        self._is_leaving = self._was_silent = False
         self._last_trouble = ""
         self._where_to_look = ""
         self._written = 0
@@ -130,7 +133,7 @@ class _Running:
         for notice in self._controller.current.plan.config.warnings[:MAX_WARNINGS]:
             self._warn(str(notice))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda caught, _: self._signals.append(caught))
+            signal.signal(number, lambda caught, _: self._catch(caught))
         self._stack.callback(self._leave_site)
         if not self._office:
             self._enter_site()
@@ -139,7 +142,7 @@ class _Running:
             self._controller.encode_ahead()
             from p4chain.api.app import make_app, serving
         # Whoever waits for `run` to answer expects the data plane to be up by then.
-        while not self._is_service and not self._attach():
+        while not self._is_service and not self._attach_at_first():
             if self._sleep(_TEND_SECONDS):
                 return
         if listener is not None:
@@ -148,13 +151,20 @@ class _Running:
         if self._is_service:
             self._events.tell("start", f"Serving {self._settings.target.name}{self._where_to_look}")
         else:
-            self._announce()
+            with contextlib.suppress(Failure):  # it has stopped already, as the loop will find
+                self._announce()
         _tell_systemd("READY=1")
-        while not self._sleep(self._tend()):
+        while not self._sleep(self._supervise()):
             pass
         if self._controller.is_attached and not self._settings.logs_json:
             with contextlib.suppress(Failure):
                 say_summary(views.counters(self._controller, groups=not self._settings.is_service))
+
+    def _catch(self, number: int) -> None:
+        self._signals.append(number)
+        # The loop may be waiting for a data plane that hangs.
+        if number != signal.SIGHUP and self._site and self._site.process:
+            self._site.process.hurry()
 
     def _warn(self, text: str) -> None:
         self._events.tell("warning", text)
@@ -188,6 +198,7 @@ class _Running:
 
     def _enter_site(self) -> None:
         config, store = self._controller.current.plan.config, self._controller.store
+        self._started_at = time.monotonic()
         self._site = make_site(
             config, self._settings.target, self._settings.cores, store, self._events.tell
         )
@@ -195,21 +206,36 @@ class _Running:
             await_any_switch(self._site)
 
     def _leave_site(self) -> None:
+        """If it fails, the loop calls it again."""
+        self._is_leaving = True
         is_ours = self._settings.target.switch is None
-        self._controller.detach(withdraws=not (is_ours or self._is_service))
-        if self._site is not None:
-            self._site.close()
-        self._site = None
+        try:
+            self._controller.detach(withdraws=not (is_ours or self._is_service))
+        finally:
+            if self._site is not None:
+                self._site.close()
+            self._site = None
+        self._is_leaving = self._was_silent = False
+
+    def _attach_at_first(self) -> bool:
+        """A data plane that cannot start ends the command. One that hangs is replaced."""
+        try:
+            return self._attach()
+        except Hung as hung:
+            self._give_up(hung)
+            return False
 
     def _attach(self) -> bool:
+        if self._site is None:
+            self._enter_site()
         assert self._site is not None
-        if missing := self._site.missing():
-            self._site.check()
-            self._note(f"Waiting {missing}")
-            if self._office and self._site.has_any_worker:
-                self._office.note_progress()
-            return False
         try:
+            if missing := self._site.missing():
+                self._site.check()
+                self._note(f"Waiting {missing}")
+                if self._office and self._site.has_any_worker:
+                    self._office.note_progress()
+                return False
             self._written = self._controller.attach(self._site)
         except Failure:
             self._site.check()
@@ -228,38 +254,70 @@ class _Running:
             self._warn(warning)
         more = "".join(f"; {text}" for kind, text in news if kind == "port") + self._where_to_look
         self._events.tell("start", f"Running on {names} ({self._site.details}; {done}){more}")
+        self._last_trouble = ""
 
     def _note(self, text: str) -> None:
         if text != self._last_trouble:
             self._events.tell("trouble", text)
         self._last_trouble = text
 
-    def _tend(self) -> float:
-        """Gives how long to wait."""
+    def _supervise(self) -> float:
+        """Gives how long to wait. No exception ends the loop, since forwarding would end too."""
         try:
-            if self._office and not self._office.is_held():
-                return _TEND_SECONDS
-            if not self._controller.is_attached:
-                if self._site is None:
-                    self._enter_site()
-                if self._attach():
-                    self._announce()
-                return _TEND_SECONDS
-            assert self._site is not None
-            self._site.check()
-            self._controller.tend()
-            self._watches.tend()
-        except Stopped as stopped:
-            self._restarts = [t for t in self._restarts if t > time.monotonic() - 60]
-            if len(self._restarts) == _MOST_RESTARTS_A_MINUTE:
-                raise
-            self._restarts.append(time.monotonic())
-            self._events.tell("error", f"{stopped}\n  starting it again, without its sessions")
-            self._leave_site()
-        except Failure as failure:
-            self._note(str(failure))
-            return _TEND_SECONDS if self._office else _RETRY_SECONDS
+            try:
+                self._tend()
+            except Stopped as stopped:
+                self._give_up(stopped)
+        except Exception as error:
+            if self._site and self._site.process and self._site.process.has_hung:
+                return 0  # that is why, and the next round says so
+            self._note(str(as_failure(error)))
+            return _TEND_SECONDS if self._office or self._controller.is_attached else _RETRY_SECONDS
         return _TEND_SECONDS
+
+    def _tend(self) -> None:
+        if self._is_leaving:
+            self._leave_site()
+        if self._office and not self._office.is_held():
+            return
+        if self._site is not None:
+            self._site.check()
+            if self._is_silent():
+                return
+        elif time.monotonic() < self._started_at + self._back_off:
+            return
+        if not self._controller.is_attached:
+            if not self._attach():
+                return
+            self._announce()
+        self._controller.tend()
+        self._watches.tend()
+
+    def _is_silent(self) -> bool:
+        """A call would only wait until it answers again or is killed."""
+        is_silent = bool(self._site and self._site.process and self._site.process.is_silent())
+        if is_silent and not self._was_silent:
+            self._events.tell("trouble", "the data plane does not answer")
+        elif self._was_silent and not is_silent:
+            self._events.tell("repair", "the data plane answers again")
+        self._was_silent = is_silent
+        return is_silent
+
+    @property
+    def _back_off(self) -> float:
+        return _BACK_OFF_SECONDS[min(self._restarts, len(_BACK_OFF_SECONDS) - 1)]
+
+    def _give_up(self, stopped: Stopped) -> None:
+        ran = time.monotonic() - self._started_at
+        self._restarts = self._restarts + 1 if ran < _STEADY_SECONDS else 1
+        when = f" in {wait} s" if (wait := round(self._back_off - ran)) > 0 else ""
+        again = "" if self._is_stopping else f"\n  starting it again{when}, without its sessions"
+        self._events.tell("error", f"{stopped}{again}")
+        self._leave_site()
+
+    @property
+    def _is_stopping(self) -> bool:
+        return any(number != signal.SIGHUP for number in self._signals)
 
     def _reload(self) -> None:
         try:
@@ -268,5 +326,5 @@ class _Running:
             outcome = self._controller.reload(Source.read(self._settings.file))
             for notice in outcome.after.plan.config.warnings[:MAX_WARNINGS]:
                 self._warn(str(notice))
-        except Failure as failure:
-            self._events.tell("error", f"{failure}\n  nothing was changed")
+        except Exception as error:
+            self._events.tell("error", f"{as_failure(error)}\n  nothing was changed")

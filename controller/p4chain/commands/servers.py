@@ -13,6 +13,7 @@ from p4chain.fabric.profile import COPIER_PORT, MAX_NODE_PORTS, OVERHEAD
 from p4chain.runtime.devices import DEFAULT_MTU
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.switch_process import require_data_plane
+from p4chain.runtime.watchdog import watch_this_process
 from p4chain.traffic import MAX_SWITCHES, uplink_mtu
 
 _TLS_FIX = "add --ca, --certificate and --key"
@@ -34,6 +35,7 @@ def worker(
     from p4chain_dpdk.worker_agent import run_worker
 
     start_logging()
+    watch_this_process()
     run_worker(controllers, devices, server, (name or socket.gethostname())[:255])
 
 
@@ -68,4 +70,5 @@ def switch(
     from p4chain_dpdk.bare_switch import run_switch
 
     start_logging()
+    watch_this_process()
     run_switch(devices, listen, engine, cores, mtu, fabric=fabric)

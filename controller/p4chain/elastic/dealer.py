@@ -106,6 +106,10 @@ class Dealer:
         self._emptied.add(member.port)
         self._mended_for = None
 
+    def note_return(self) -> None:
+        """One that was silent comes back on the same connection, and may have missed a deal."""
+        self._mended_for = None
+
     def _given_up(self) -> set[int]:
         """If all went away together, the fault was ours, and the first back must not take all."""
         site, now = self._reconciler.site, time.monotonic()

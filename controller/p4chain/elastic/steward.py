@@ -12,7 +12,8 @@ from typing import Any
 from p4chain.elastic.balancer import Balancer, holders
 from p4chain.elastic.deal import Seat
 from p4chain.elastic.dealer import on_each
-from p4chain.errors import Failure, Unreachable
+from p4chain.errors import Unreachable
+from p4chain.faults import as_failure
 from p4chain.layout import MAX_BUCKETS
 from p4chain.runtime.reconciler import Reconciler
 from p4chain.runtime.site import Member
@@ -45,7 +46,8 @@ class Steward:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._thread.join()
+        if self._thread.is_alive():
+            self._thread.join()
 
     def _run(self) -> None:
         trouble = ""
@@ -55,8 +57,8 @@ class Steward:
             try:
                 self._step()
                 trouble = ""
-            except Failure as failure:
-                if trouble != (trouble := f"cannot move buckets: {failure}"):
+            except Exception as error:
+                if trouble != (trouble := f"cannot move buckets: {as_failure(error)}"):
                     self._reconciler.tell("trouble", trouble)
                 self._stopping.wait(PULSE_SECONDS)
 

@@ -17,6 +17,7 @@ from p4chain.fabric.paths import Paths, Socket
 from p4chain.fabric.session import Session
 from p4chain.fabric.stations import Station, Stations, key_of
 from p4chain.fabric.topology import End, Layout, Node
+from p4chain.faults import as_failure
 from p4chain.layout import constant
 
 # How long the others may take to answer, once the first node has.
@@ -50,7 +51,7 @@ class FabricController:
         # What the nodes held when they came, until all have come.
         self._found: dict[str, Tables] | None = {}
         self._first_came_at: float | None = None
-        self._rounds = 0
+        self._rounds, self._next_second = 0, 0.0
         self._frames = Counter[End]()  # in this second
         self._muted: dict[End, float] = {}
         self._fenced: set[End] = set()
@@ -298,25 +299,28 @@ class FabricController:
     # Rounds
 
     def _run(self) -> None:
-        next_second = 0.0
         while not self._stopping.wait(self._layout.hello):
             with self._lock:
-                now = time.monotonic()
-                if self._found is None:
-                    self._round()
-                elif self._first_came_at and (
-                    len(self._found) == len(self._sessions)
-                    or now > self._first_came_at + GRACE_SECONDS
-                ):
-                    found, self._found = self._found, None
-                    self._take_in(found)
-                if now >= next_second:
-                    self._frames.clear()
-                    self._stations.forget_idle(now - self._layout.ageing)
-                    next_second = now + 1
-                for port in [port for port, until in self._muted.items() if until <= now]:
-                    del self._muted[port], self._frames[port]
-                    self._set_ports(self._layout.nodes[port.node])
+                try:
+                    self._step(time.monotonic())
+                except Exception as error:
+                    self._note(self, "trouble", f"the fabric: {as_failure(error)}")
+
+    def _step(self, now: float) -> None:
+        if self._found is None:
+            self._round()
+        elif self._first_came_at and (
+            len(self._found) == len(self._sessions) or now > self._first_came_at + GRACE_SECONDS
+        ):
+            found, self._found = self._found, None
+            self._take_in(found)
+        if now >= self._next_second:
+            self._frames.clear()
+            self._stations.forget_idle(now - self._layout.ageing)
+            self._next_second = now + 1
+        for port in [port for port, until in self._muted.items() if until <= now]:
+            del self._muted[port], self._frames[port]
+            self._set_ports(self._layout.nodes[port.node])
 
     def _round(self) -> None:
         if self._neighbours.end_round() and self._neighbours.links() != self._links:

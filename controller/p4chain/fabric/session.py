@@ -14,6 +14,7 @@ from p4chain.errors import Failure, Unreachable
 from p4chain.fabric import profile
 from p4chain.fabric.entries import TABLES, Action, Codec, Key, Tables
 from p4chain.fabric.topology import Node
+from p4chain.faults import as_failure
 from p4chain.pipeline import FABRIC_BUILDS
 from p4chain.runtime.switch_client import SwitchClient
 
@@ -113,17 +114,17 @@ class Session:
                     afresh=False,
                     election_id=self._term,
                     on_packet=self._receive,
+                    closes_when_silent=True,
                 )
                 with contextlib.closing(client):
                     self._serve(client)
-            except Failure as failure:
+            except Exception as error:
                 self._client = None
                 if not self._stopping.is_set():
-                    self._listener.lost(node, failure)
+                    self._listener.lost(node, as_failure(error))
             self._stopping.wait(_RETRY_SECONDS)
 
     def _serve(self, client: SwitchClient) -> None:
-        client.close_when_silent()
         codec = Codec(client.encoder)
         if self._node.pipeline == "bmv2":
             _make_copier_group(client, len(self._node.indexes))

@@ -15,7 +15,6 @@ from p4chain.runtime import kernel
 from p4chain.runtime.detached import Detached
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.remote_site import RemoteSite
-from p4chain.runtime.site import Stopped
 from p4chain.runtime.switch_commands import NAMES
 from p4chain.traffic import uplink_mtu
 from p4chain_bmv2.process import DEVICE_ID, opens_thrift_port
@@ -71,12 +70,18 @@ class CabledSite(RemoteSite):
         built = target.hardware and [pipeline.digests(folder), target.sizes, target.narrow_keys]
         purpose = json.dumps([target.name, str(folder), built, [*devices.items()], mtu, cores])
         self._process = Detached("p4chain.runtime.cabled_process", [purpose], link)
+        self.process = self._process
         self._devices, self._cores = list(devices.values()), cores
         switch, registry = (
             GrpcEndpoint(f"unix:{self._process.folder / name}") for name in ("switch", "workers")
         )
         own_switch = OwnSwitch(switch, DEVICE_ID, (WORKER_PORT,), registry, Location(target.name))
-        super().__init__(own_switch, target, macs_and_mtus, self._devices)
+        try:
+            super().__init__(own_switch, target, macs_and_mtus, self._devices)
+        except BaseException:
+            if not self._process.was_running:
+                self._process.close()
+            raise
 
     @property
     def details(self) -> str:
@@ -86,10 +91,6 @@ class CabledSite(RemoteSite):
     def missing(self) -> str:
         self._process.await_ready()
         return super().missing()
-
-    def check(self) -> None:
-        if not self._process.is_running:
-            raise Stopped(f"the data plane has stopped\n{self._process.last_words()}".strip())
 
     def close(self) -> None:
         if not self._process.is_running:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import subprocess
 import threading
@@ -14,6 +15,16 @@ from p4chain.errors import Failure
 
 _START_SECONDS = 120
 _STOP_SECONDS = 10
+_LAST_BYTES = 4000
+
+
+def last_words_in(log: Path) -> str:
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _LAST_BYTES))
+            return file.read().decode(errors="replace").strip()
+    except OSError:
+        return ""
 
 
 class Child:
@@ -40,6 +51,7 @@ class Child:
 
     def __exit__(self, *_: object) -> None:
         self._process.terminate()
+        self._process.send_signal(signal.SIGCONT)  # or one that is stopped would not hear
         try:
             self._process.wait(_STOP_SECONDS)
         except subprocess.TimeoutExpired:
@@ -52,7 +64,7 @@ class Child:
 
     def check(self) -> None:
         if (status := self._process.poll()) is not None:
-            failure = Failure(f"{self._name} has stopped\n{self.output[-4000:]}".strip())
+            failure = Failure(f"{self._name} has stopped\n{last_words_in(self.log)}".strip())
             failure.exit_status = 2 if status == 2 else 1
             raise failure
 
@@ -61,7 +73,7 @@ class Child:
         while not is_ready():
             self.check()
             if time.monotonic() > deadline:
-                raise Failure(f"{self._name} does not start\n{self.output[-4000:]}".strip())
+                raise Failure(f"{self._name} does not start\n{last_words_in(self.log)}".strip())
             time.sleep(0.02)
 
 

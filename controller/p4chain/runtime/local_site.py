@@ -21,7 +21,7 @@ from p4chain.runtime.devices import Devices, stand_ins
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.guard_plan import guard_plan
 from p4chain.runtime.records import Advert
-from p4chain.runtime.site import Member, Site, Stopped
+from p4chain.runtime.site import Member, Site
 from p4chain.runtime.switch_process import SwitchProcess
 from p4chain.runtime.worker_client import WorkerClient, calls_over
 
@@ -33,7 +33,7 @@ class LocalSite(Site):
         """Without devices, it waits for a replay."""
         self.target = target
         self.wiring = Wiring.local(process.cores, show_drops=devices is None)
-        self._process = process
+        self.process = self._process = process
         self._devices = devices
         self._channel: grpc.Channel | None = None
 
@@ -58,7 +58,8 @@ class LocalSite(Site):
                 dispatch=["pipeline"],
             )
             client = WorkerClient(calls_over(self._channel))
-            self.members = [Member(client, lambda: advert, lambda: self, "the data plane")]
+            label, is_silent = "the data plane", self._process.is_silent
+            self.members = [Member(client, lambda: advert, lambda: self, label, is_silent)]
         return ""
 
     def describe(
@@ -85,10 +86,6 @@ class LocalSite(Site):
 
     async def is_healthy(self, check: health.Check, deal: Deal) -> bool:
         return await health.is_healthy(check)
-
-    def check(self) -> None:
-        if not self._process.is_running:
-            raise Stopped(f"the data plane has stopped\n{self._process.last_words()}".strip())
 
     def close(self) -> None:
         if self._channel is not None:

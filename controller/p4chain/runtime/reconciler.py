@@ -19,6 +19,7 @@ from p4chain.compiler.ternary import Match
 from p4chain.elastic.deal import Deal
 from p4chain.elastic.dealer import Dealer, Wishes, on_each
 from p4chain.errors import Failure, Unreachable
+from p4chain.faults import as_failure
 from p4chain.functions.base import Json
 from p4chain.runtime import counters
 from p4chain.runtime.blueprint import Blueprint
@@ -247,6 +248,7 @@ class Reconciler:
         try:
             if member.connection() is not None:
                 self._program(member, member.client.standing(), self.generation)
+                self.dealer.note_return()
                 self.dealer.mend()
                 self._start_members()
                 news = f"Worker {member.advert()}" if is_new else f"{member.label} is back"
@@ -304,7 +306,12 @@ class Reconciler:
 
         `meanwhile` runs while the workers get ready, and can stop the change by failing.
         """
+        self.site.require_answer()
         with self.at_rest():
+            # Or the change would be acknowledged before a silent one that is back had it.
+            for member in self.site.members if self.site.process else ():
+                if not member.is_ready:
+                    self._tend_member(member, is_new=False)
             try:
                 self._move_to(blueprint, updates, self._unused(set()), meanwhile)
             except BaseException:
@@ -315,7 +322,7 @@ class Reconciler:
         try:
             self.switches.on_each(lambda link: link.tables.read_back())
             self._repair(self._standings())
-        except Failure:
+        except Exception:
             self.disconnect()  # and repair it when it is back
 
     def _move_to(
@@ -376,8 +383,8 @@ class Reconciler:
                 ).items():
                     self.retired.add(name, *tally)
                 self.switches.on_each(lambda link: link.tables.tidy())
-            except Failure as failure:
-                self.tell("trouble", str(failure))
+            except Exception as error:
+                self.tell("trouble", str(as_failure(error)))
                 self.disconnect()
             kept = {f"counter {key}" for key in self.plan.counter_keys.all} if self.retired else ()
             for name in [n for n in self.retired if n.startswith("counter") and n not in kept]:

@@ -57,10 +57,14 @@ class Registration:
                     future.set_result(answer)
         except (grpc.RpcError, KeyError, ValueError):
             pass  # it has gone, or it talks nonsense and is cut off
+        finally:
+            self.close()
+
+    def close(self) -> None:
         with self._lock:
             self.is_open = False
-            for future in self._waiting.values():
-                future.set_exception(self._gone)
+            while self._waiting:
+                self._waiting.popitem()[1].set_exception(self._gone)
         self.calls.put(None)
 
 

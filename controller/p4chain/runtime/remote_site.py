@@ -89,15 +89,18 @@ class RemoteSite(Site):
         at = self._registry.at
 
         def call(method: str, request: bytes) -> bytes:
+            registration = at(port)
             try:
-                return at(port).submit(method, request).result(_ANSWER_SECONDS)
+                return registration.submit(method, request).result(_ANSWER_SECONDS)
             except TimeoutError:
-                raise Unreachable(f"worker {at(port).advert.name} does not answer") from None
+                registration.close()  # or each later call would wait as long
+                raise Unreachable(f"worker {registration.advert.name} does not answer") from None
 
         return Member(
             WorkerClient(call),
             lambda: at(port).advert,
             lambda: at(port) if at(port).is_open else None,
+            is_silent=lambda: bool(self.process and self.process.is_silent(with_cores=True)),
         )
 
     def describe(self, plan: Plan) -> Json:
@@ -147,8 +150,8 @@ class RemoteSite(Site):
             return None
         try:
             asked = self._registry.at(deal.kernel).submit("Health", json.dumps(check).encode())
-            answer = await asyncio.wrap_future(asked)
-        except Unreachable:
+            answer = await asyncio.wait_for(asyncio.wrap_future(asked), _ANSWER_SECONDS)
+        except (Failure, TimeoutError):
             return None
         is_same = connections == [m.connection() for m in needed]
         return bool(answer) if is_same and any(m.stands_in for m in needed) else None

@@ -13,8 +13,9 @@ from p4chain.compiler.plan import Plan
 from p4chain.config.ports import Topology
 from p4chain.config.target import Target
 from p4chain.elastic.deal import Deal
-from p4chain.errors import Failure
+from p4chain.errors import Failure, Unreachable
 from p4chain.functions.base import Json
+from p4chain.runtime.detached import Detached
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.health import Check
 from p4chain.runtime.kernel import StandIn
@@ -29,6 +30,10 @@ class Stopped(Failure):
     """A process of the site has ended, and the site must be made anew."""
 
 
+class Hung(Stopped):
+    """The watchdog has killed it."""
+
+
 @dataclass(eq=False)
 class Member:
     """One server, through all its restarts."""
@@ -38,6 +43,7 @@ class Member:
     # Another object each time that it connects, and None while it is away.
     connection: Callable[[], object]
     own_label: str = ""
+    is_silent: Callable[[], bool] = lambda: False
     programmed: object = None  # the connection on which it was last brought up to date
     ready_since: float = 0
     last_report: dict[str, Any] | None = None
@@ -62,6 +68,8 @@ class Member:
 
     @property
     def is_ready(self) -> bool:
+        if self.is_silent():
+            self.programmed = None  # since whoever asks will leave it out
         return self.programmed is not None and self.programmed is self.connection()
 
 
@@ -74,6 +82,7 @@ class Site(ABC):
     next_term: Callable[[], int] = staticmethod(time.time_ns)
     members: list[Member]  # those that have ever come, once nothing is missing
     wiring: Wiring
+    process: Detached | None = None  # its own, on this machine
 
     @property
     @abstractmethod
@@ -143,8 +152,21 @@ class Site(ABC):
     def link_fault(self, member: Member, *, hears_short_frames: bool) -> Failure:
         return Failure(f"frames do not get through to {member.label}")
 
-    def check(self) -> None:  # noqa: B027
-        """Raises `Stopped` if a process of its own has ended."""
+    @property
+    def has_silent_switch(self) -> bool:
+        """Whether one that is a process by itself, without cores, has stopped answering."""
+        return self.process is not None and self.process.is_silent(with_cores=False)
+
+    def require_answer(self) -> None:
+        if self.process and self.process.is_silent():
+            raise Unreachable("the data plane does not answer")
+
+    def check(self) -> None:
+        """Raises `Stopped` if its process has ended."""
+        if self.process and self.process.has_hung:
+            raise Hung(f"the data plane hung, and was killed\n{self.process.last_words()}".strip())
+        if self.process and not self.process.is_running:
+            raise Stopped(f"the data plane has stopped\n{self.process.last_words()}".strip())
 
     @abstractmethod
     def close(self) -> None:

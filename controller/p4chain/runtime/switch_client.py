@@ -20,6 +20,7 @@ from p4chain.pipeline import Build
 from p4chain.runtime import wire
 from p4chain.runtime.encoding import Encoder
 from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.runtime.watchdog import CALL_SECONDS
 from p4chain.traffic import Tally
 
 # Well under gRPC's usual limit of 4 MiB for a message.
@@ -29,18 +30,20 @@ _MOST_UPDATES_PER_WRITE = 40_000
 _UPDATES = p4r.WriteRequest.UPDATES_FIELD_NUMBER
 CONNECT_SECONDS = 5
 _NO_CONNECTION = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
-
-
-# The SWX engine can take minutes over one write.
-_WRITE_SECONDS = 600
 _WATCH_SECONDS = 0.5
 
 
-def await_server(endpoint: GrpcEndpoint, seconds: float = CONNECT_SECONDS) -> None:
+def await_server(
+    endpoint: GrpcEndpoint,
+    seconds: float = CONNECT_SECONDS,
+    check: Callable[[], None] = lambda: None,
+) -> None:
+    """`check` can end the wait by failing."""
     with endpoint.connect() as channel:
         stub = p4r_grpc.P4RuntimeStub(channel)
         deadline = time.monotonic() + seconds
         while True:
+            check()
             try:
                 stub.Capabilities(p4r.CapabilitiesRequest(), timeout=CONNECT_SECONDS)
                 return
@@ -97,10 +100,12 @@ class SwitchReader:
             response_type=p4r.GetForwardingPipelineConfigRequest.COOKIE_ONLY,
         )
         try:
-            config = self._stub.GetForwardingPipelineConfig(request, timeout=_WRITE_SECONDS).config
+            config = self._stub.GetForwardingPipelineConfig(request, timeout=CALL_SECONDS).config
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
                 return None
+            raise _failure(error) from None
+        except ValueError as error:
             raise _failure(error) from None
         return int(config.cookie.cookie) if config.HasField("cookie") else None
 
@@ -146,6 +151,7 @@ class SwitchClient(SwitchReader):
         takes_large_writes: bool = False,
         election_id: int = 0,
         on_packet: Callable[[bytes, list[int]], None] | None = None,
+        closes_when_silent: bool = False,
     ) -> None:
         """Loads the pipeline, with empty tables; unless `afresh`, only if it runs another."""
         self.written = 0  # updates of entries so far
@@ -161,6 +167,8 @@ class SwitchClient(SwitchReader):
         await_server(endpoint)
         super().__init__(endpoint, build, device_id)
         try:
+            if closes_when_silent:
+                threading.Thread(target=self._close_when_silent, daemon=True).start()
             self._arbitrate()
             if afresh or not self.runs_the_build():
                 self._load()
@@ -175,7 +183,7 @@ class SwitchClient(SwitchReader):
         self._requests.put(p4r.StreamMessageRequest(arbitration=claim))
         answers = self._stub.StreamChannel(iter(self._requests.get, None))
         threading.Thread(target=self._listen, args=(answers,), daemon=True).start()
-        self._has_heard.wait(_WRITE_SECONDS)
+        self._has_heard.wait(CALL_SECONDS)
         if self._rank is None:
             raise self._stream_failure
         if not self.is_primary:
@@ -193,8 +201,9 @@ class SwitchClient(SwitchReader):
                     self._on_packet(answer.packet.payload, [int.from_bytes(v) for _, v in parts])
         except grpc.RpcError as error:
             self._stream_failure = _failure(error)
-        self._rank = None
-        self._has_heard.set()
+        finally:
+            self._rank = None
+            self._has_heard.set()
 
     def _load(self) -> None:
         request = p4r.SetForwardingPipelineConfigRequest(
@@ -204,22 +213,20 @@ class SwitchClient(SwitchReader):
             config=self._config(),
         )
         try:
-            self._stub.SetForwardingPipelineConfig(request, timeout=_WRITE_SECONDS)
-        except grpc.RpcError as error:
+            self._stub.SetForwardingPipelineConfig(request, timeout=CALL_SECONDS)
+        except (grpc.RpcError, ValueError) as error:
             raise _failure(error) from None
 
-    def close_when_silent(self) -> None:
+    def _close_when_silent(self) -> None:
         """So that no write waits long for one that is cut off. Switches refuse gRPC's pings."""
-
-        def watch() -> None:
-            while not self._is_closed.wait(_WATCH_SECONDS):
-                try:
-                    self._stub.Capabilities(p4r.CapabilitiesRequest(), timeout=CONNECT_SECONDS)
-                except (grpc.RpcError, ValueError) as error:
-                    if isinstance(_failure(error), Unreachable):
-                        self.close()
-
-        threading.Thread(target=watch, daemon=True).start()
+        while not self._is_closed.wait(_WATCH_SECONDS):
+            due = time.monotonic() + CONNECT_SECONDS
+            try:
+                self._stub.Capabilities(p4r.CapabilitiesRequest(), timeout=CONNECT_SECONDS)
+            except (grpc.RpcError, ValueError) as error:
+                were_we_frozen = time.monotonic() > due + _WATCH_SECONDS
+                if isinstance(_failure(error), Unreachable) and not were_we_frozen:
+                    self.close()
 
     def close(self) -> None:
         self._is_closed.set()
@@ -274,7 +281,7 @@ class SwitchClient(SwitchReader):
         try:
             stub: grpc.UnaryUnaryMultiCallable[bytes, bytes]
             stub = self._channel.unary_unary("/p4.v1.P4Runtime/Write")
-            return stub.future(request, timeout=_WRITE_SECONDS)
+            return stub.future(request, timeout=CALL_SECONDS)
         except ValueError as error:
             raise _failure(error) from None
 

@@ -28,7 +28,7 @@ def await_any_switch(site: Site) -> list[GrpcEndpoint]:
         found = zip(site.endpoints, pool.map(answers, site.endpoints), strict=True)
         if answering := [endpoint for endpoint, does in found if does]:
             return answering
-    await_server(site.endpoint)
+    await_server(site.endpoint, check=site.check)
     return [site.endpoint]
 
 
@@ -47,7 +47,8 @@ class Switches:
 
     @property
     def away(self) -> list[GrpcEndpoint]:
-        return [endpoint for endpoint in self._site.endpoints if endpoint not in self.links]
+        present = () if self._site.has_silent_switch else self.links
+        return [endpoint for endpoint in self._site.endpoints if endpoint not in present]
 
     def connect(self, endpoint: GrpcEndpoint, *, afresh: bool) -> None:
         site = self._site
@@ -58,10 +59,9 @@ class Switches:
             afresh=afresh,
             takes_large_writes=site.is_atomic,
             election_id=site.next_term(),
+            closes_when_silent=site.target.switch is not None,
         )
         try:
-            if site.target.switch:
-                client.close_when_silent()
             (tables := Tables(client, site.target, is_atomic=site.is_atomic)).read_back()
         except BaseException:
             client.close()

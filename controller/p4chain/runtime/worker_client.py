@@ -15,6 +15,7 @@ from p4chain.memo import fingerprint
 from p4chain.runtime import records
 from p4chain.runtime.kernel import StandIn
 from p4chain.runtime.records import NO_STANDING, Standing
+from p4chain.runtime.watchdog import CALL_SECONDS
 from p4chain.traffic import Event, Frame
 
 Call = Callable[[str, bytes], bytes]
@@ -28,10 +29,12 @@ def calls_over(channel: grpc.Channel) -> Call:
         stub: grpc.UnaryUnaryMultiCallable[bytes, bytes]
         stub = channel.unary_unary(f"/{records.WORKER_SERVICE}/{method}")
         try:
-            return stub(request)
+            return stub(request, timeout=CALL_SECONDS)
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.UNAVAILABLE:
                 raise Unreachable("the data plane has stopped") from None
+            if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+                raise Unreachable("the data plane does not answer") from None
             raise Failure(str(error.details())) from None
 
     return call

@@ -83,7 +83,7 @@ class Election:
     def _keep_lease(self) -> None:
         while not self._is_closed.wait(self._seconds / _RENEWALS_PER_LEASE):
             lease, asked_at = self._lease, time.monotonic()
-            with contextlib.suppress(Failure):
+            with contextlib.suppress(Exception):  # whatever it was, the next try may do
                 if lease:
                     answer = self._etcd.call("lease/keepalive", {"ID": lease}, self._seconds / 3)
                     if "result" in answer and lease == self._lease:

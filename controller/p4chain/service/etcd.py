@@ -112,7 +112,7 @@ class Etcd:
                     self._turn = turn
                     return answer.json()
                 cause = f"{answer.status_code} {answer.text[:200].strip()}"
-            except (httpx.HTTPError, ValueError, RuntimeError) as error:
+            except (httpx.HTTPError, OSError, ValueError, RuntimeError) as error:
                 cause = str(error) or type(error).__name__
         raise Unreachable(
             f"{self.address} has failed: {cause}", "check that etcd runs, and its TLS"

@@ -72,7 +72,7 @@ class Office:
             return
         try:
             self._controller.catch_up()
-        except Failure:
+        except Exception:
             self._election.resign()
             raise
         self._is_held, self._useful_at = True, time.monotonic()
