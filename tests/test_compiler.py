@@ -139,6 +139,30 @@ def test_two_long_lists_stay_within_the_budget(tmp_path):
     assert {way[-1] for way in ways(plan)} == {CORE, DROP, TOO_MANY}
 
 
+def crossed(first, second):
+    return plan_of(wire(*(f"firewall: {{rules: {rules}}}" for rules in (first, second))))
+
+
+def test_lists_too_long_to_cross_are_still_merged_where_few_rules_meet():
+    wide = [f"allow ip src host 10.0.{n}.1" for n in range(250)]
+    narrow = [f"allow ip dst host 10.1.{n}.1" for n in range(250)]
+    ends = {way[0]: way[-1] for way in ways(crossed([*wide, *narrow[:5], "allow ip"], narrow))}
+    assert {ends[rule] for rule in wide} == {TOO_MANY}
+    assert {ends[rule] for rule in narrow[:5]} == {CORE} and ends["allow ip"] == DROP
+
+
+def test_the_proof_misses_no_class_that_is_left_out_of_a_second_list():
+    plan = crossed(
+        [f"allow ip net 10.{n}.0.0/16" for n in range(6)],
+        [f"allow ip dst net 10.{n}.{n}.0/24" for n in range(6)],
+    )
+    for place, traffic in enumerate(plan.classes):
+        # An earlier rule of the first list takes all that goes to its network.
+        if len(traffic.cases) == 2 and traffic.leaf.path[1] <= traffic.leaf.path[2]:
+            with pytest.raises(ProofFailure):
+                prove(with_classes(plan, lambda classes, _, place=place: classes.pop(place)))
+
+
 def test_the_session_block_holds_only_what_is_needed():
     def size(*functions):
         return lay_out(config_of(wire(*functions)).functions).size

@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from p4chain.compiler import ternary
+from p4chain.compiler import blocks, ternary
+from p4chain.compiler.block_index import BlockIndex
 from p4chain.compiler.packet_sets import PacketSets
 from p4chain.match import boxes, tree, values
 from p4chain.match.fields import FIELD_BITS
@@ -92,3 +93,27 @@ def test_the_index_finds_exactly_the_sets_whose_bounds_overlap():
         assert index.near([box], before) == expected
     assert OverlapIndex([]).near([{}]) == []
     assert OverlapIndex([[{}], []]).near([some_box()]) == [0]
+
+
+def test_both_indexes_find_every_set_that_overlaps_and_few_others():
+    chance = random.Random(4)
+
+    def some_set():
+        """Like `host A or B`, among neighbours at the low end of the field."""
+        hosts = values.one_of(*chance.sample(range(3000), chance.randint(1, 2)))
+        return [{side: hosts} for side in ("src", "dst")][: chance.randint(0, 2)]
+
+    def as_blocks(region):
+        return [block for box in region for block in blocks.of_tests(box.items())]
+
+    sets = [some_set() for _ in range(1500)]
+    compilers, proofs = OverlapIndex(sets), BlockIndex(map(as_blocks, sets))
+    for _ in range(40):
+        region = [boxes.point({side: chance.randrange(3000) for side in ("src", "dst")})]
+        region += [{"src": values.one_of(0, chance.randrange(3000)), "dst": values.one_of(2999)}]
+        expected = [n for n, own in enumerate(sets) if boxes.product(own, region)]
+        assert compilers.near(region) == expected
+        assert compilers.are_few_near(region, 2) == (len(expected) <= 2)
+        found = list(proofs.near(as_blocks(region[:1])))
+        assert found == sorted({*found}) and len(found) < len(sets) // 2
+        assert {*expected} <= {*proofs.near(as_blocks(region))}

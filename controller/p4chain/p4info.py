@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from p4chain.errors import InputError, Location
 from p4chain.layout import OWN_BITS
 from p4chain.match.fields import OwnField, OwnFields
+from p4chain.textfile import plain_text
 
 if TYPE_CHECKING:
     from finsy.proto import p4i
@@ -54,11 +55,18 @@ def _as_binary(data: bytes) -> bytes:
     try:
         if b"\x10" in data:  # the tag of a table's first field, and in no text
             info.ParseFromString(data)
-        elif (text := data.decode("utf-8-sig")).lstrip().startswith("{"):
+        elif (text := plain_text(data, Location("the P4Info"))).lstrip().startswith("{"):
             json_format.Parse(text, info, ignore_unknown_fields=True)
         else:
             text_format.Parse(text, info, allow_unknown_field=True)
-    except (message.Error, text_format.Error, json_format.Error, ValueError, RecursionError):
+    except (
+        InputError,
+        message.Error,
+        text_format.Error,
+        json_format.Error,
+        ValueError,
+        RecursionError,
+    ):
         return b""
     return info.SerializeToString()
 

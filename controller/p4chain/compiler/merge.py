@@ -17,10 +17,11 @@ from p4chain.memo import Memo
 
 # Beyond this, as with several negated IPv6 addresses, the workers test the rule instead.
 MAX_ENTRIES_PER_CLASS = 40_000
-# Two long lists multiply. Past this many entries the workers take over the second.
+# Two long lists multiply. Past this many entries the workers take over the second, except for the
+# leaves that meet few of its cases, and for the last leaves, which are the first list's defaults.
 MAX_PRODUCT_ENTRIES = 50_000
-LONG_LIST = 64
-FEW_LEAVES = 3
+FEW = 8
+LAST_LEAVES = 2
 
 RUN_TIME = "it tests a value that is chosen at run time"
 TOO_MANY = "it would take too many table entries"
@@ -38,6 +39,15 @@ class Leaf(NamedTuple):
     known: Box = {}  # what the rewritten fields may hold by now
     ended: bool = False
     undecided: str = ""  # why the path stops short
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.ended or self.undecided)
+
+    @property
+    def as_rewritten(self) -> list[Box]:
+        """Its packets as the next function sees them."""
+        return [box | self.known for box in self.region]
 
 
 class _Split(NamedTuple):
@@ -100,8 +110,8 @@ def merge(
     for first in leaves:
         grown = [first]
         for function in lanes[first.path[0]].functions if first.path else ():
-            step = _Step(function, spare, len(grown), memo, wide)
-            grown = [child for leaf in grown for child in step.split(leaf)]
+            step = _Step(function, spare, memo, wide)
+            grown = list(step.split_all(grown))
             spare -= step.spent
         result += grown
     return result
@@ -114,33 +124,57 @@ def fixed_exit(lane: Lane) -> Box:
 class _Step:
     """Splits leaves by one more function's cases, for as long as the entries last."""
 
-    def __init__(
-        self, function: Function, spare: int, leaves: int, memo: Memo, wide: _WideRoom | None
-    ) -> None:
+    def __init__(self, function: Function, spare: int, memo: Memo, wide: _WideRoom | None) -> None:
         self._wide = wide
         self._cases, self._merges = function.cases, function.merges
         self._is_server = function.ends_lane
         self._memo = memo
-        is_long = len(self._cases) > LONG_LIST
-        self._is_worth_an_index = is_long and leaves > FEW_LEAVES
-        self._allowed = min(spare, MAX_PRODUCT_ENTRIES) if is_long and leaves > LONG_LIST else spare
-        self._indexes: dict[frozenset[str], OverlapIndex] = {}
+        self._allowed = spare
         # Many leaves share one `known`. Each of these keeps alive the one whose id finds it.
         self._known_keys: dict[int, tuple[Box, str]] = {}
         self._rewritten: dict[tuple[int, int], Box] = {}
         self.spent = 0
 
-    def split(self, leaf: Leaf) -> Iterator[Leaf]:
-        region, own_cost, path, known, ended, undecided = leaf
-        if ended or undecided or not self._merges:
-            yield leaf if ended or undecided else leaf._replace(undecided=NOT_MERGED)
-            return
+    def split_all(self, leaves: Sequence[Leaf]) -> Iterator[Leaf]:
+        candidates = iter(self._candidates([leaf for leaf in leaves if leaf.is_open]))
+        for leaf in leaves:
+            if not leaf.is_open:
+                yield leaf
+            elif not self._merges:
+                yield leaf._replace(undecided=NOT_MERGED)
+            else:
+                yield from self._split(leaf, next(candidates))
+
+    def _candidates(self, leaves: Sequence[Leaf]) -> list[Sequence[int]]:
+        """For each leaf, the cases to split it by. With none it stays undecided."""
+        if not self._merges or len(self._cases) <= FEW or len(leaves) <= LAST_LEAVES:
+            return [range(len(self._cases))] * len(leaves)
+        regions = [case.expression.boxes for case in self._cases]
+        index, costs = OverlapIndex(regions), list(map(entry_count, regions))
+        found: list[Sequence[int]] = []
+        product = 0
+        for leaf in leaves:
+            found.append(index.near(leaf.as_rewritten))
+            product += leaf.cost * sum(costs[number] for number in found[-1])
+            if product > MAX_PRODUCT_ENTRIES and len(leaves) > FEW:
+                break
+        else:
+            return found
+        return [
+            index.near(leaf.as_rewritten)
+            if place >= len(leaves) - LAST_LEAVES or index.are_few_near(leaf.as_rewritten, FEW)
+            else ()
+            for place, leaf in enumerate(leaves)
+        ]
+
+    def _split(self, leaf: Leaf, candidates: Sequence[int]) -> Iterator[Leaf]:
+        region, own_cost, path, known, _, _ = leaf
         if id(known) not in self._known_keys:
             self._known_keys[id(known)] = known, repr(known)
         place = id(region), self._known_keys[id(known)][1]
         # The leaf's own entries stay paid for until the end, so that it can always stand in for
         # the cases that do not fit.
-        for number in self._candidates(leaf):
+        for number in candidates:
             case = self._cases[number]
             split = self._memo.get((place, case.expression.key), _split, leaf, case)
             if (wide := self._wide) and wide.cost_of(split, leaf) > wide.left:
@@ -172,16 +206,6 @@ class _Step:
         if (id(known), number) not in self._rewritten:
             self._rewritten[id(known), number] = known | self._cases[number].rewrites
         return self._rewritten[id(known), number]
-
-    def _candidates(self, leaf: Leaf) -> Sequence[int]:
-        if not self._is_worth_an_index:
-            return range(len(self._cases))
-        rewritten = frozenset(leaf.known)
-        if rewritten not in self._indexes:
-            self._indexes[rewritten] = OverlapIndex(
-                [[without(box, leaf.known) for box in c.expression.boxes] for c in self._cases]
-            )
-        return self._indexes[rewritten].near(leaf.region)
 
 
 def _split(leaf: Leaf, case: Case) -> _Split:

@@ -88,6 +88,11 @@ class PacketSet:
             return self.diagram == other.diagram
         return self.blocks == other.blocks or self <= other <= self
 
+    @property
+    def cover(self) -> list[Block]:
+        """Blocks that hold all its packets, and perhaps more."""
+        return [{}] if self.blocks is None else self.blocks
+
     def example(self) -> Key:
         return self._sets.diagrams.example(self.diagram)
 

@@ -15,7 +15,7 @@ from p4chain.layout import IPV4
 
 
 def classes_of(plan: Plan, chain: Chain) -> list[TrafficClass]:
-    return [traffic for traffic in plan.classes if traffic.lane and traffic.lane.chain is chain]
+    return plan.by_chain[chain.name]
 
 
 def stream_layers(chain: Chain, classes: list[TrafficClass]) -> Iterator[str]:

@@ -85,6 +85,14 @@ class Plan:
     def by_id(self) -> dict[int, TrafficClass]:
         return {traffic.id: traffic for traffic in self.classes}
 
+    @cached_property
+    def by_chain(self) -> dict[str, list[TrafficClass]]:
+        found: dict[str, list[TrafficClass]] = {chain.name: [] for chain in self.config.chains}
+        for traffic in self.classes:
+            if traffic.lane and traffic.lane.chain:
+                found[traffic.lane.chain.name].append(traffic)
+        return found
+
     @property
     def entry_count(self) -> int:
         return sum(len(traffic.matches) for traffic in self.classes)

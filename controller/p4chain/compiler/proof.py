@@ -9,9 +9,12 @@ therefore grows with the table, where comparing two sets for the whole would gro
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable
 
 from p4chain.collector import without_collections
+from p4chain.compiler import blocks
+from p4chain.compiler.block_index import BlockIndex
 from p4chain.compiler.merge import fixed_exit
 from p4chain.compiler.packet_sets import PacketSet, PacketSets
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
@@ -24,7 +27,9 @@ from p4chain.match.fields import OWN_SLOTS, Key, describe
 from p4chain.match.parser import Expression
 
 _Choice = tuple[PacketSet, PacketSet]  # the packets that surely meet a case, and that may
+_Choices = Iterable[tuple[int, _Choice]]  # in order, by the number of the case
 _AFTER_THE_LAST = (-1,)  # no class has this path
+_TOO_FEW_FOR_AN_INDEX = 3
 
 
 class ProofFailure(Failure):
@@ -69,7 +74,8 @@ class _Proof:
         ]
         self._paths = [traffic.leaf.path for traffic in plan.classes] + [_AFTER_THE_LAST]
         self._next = 0  # the first class not yet accounted for
-        self._carried: dict[tuple[int, object], list[_Choice]] = {}
+        self._indexes: dict[Function, BlockIndex] = {}
+        self._visits = Counter[Function]()
 
     def _of_matches(self, matches: tuple[Match, ...]) -> tuple[object, PacketSet]:
         return matches, self._sets.of_matches(matches)
@@ -77,7 +83,8 @@ class _Proof:
     def run(self) -> None:
         sets = self._sets
         guards = [sets.of_tree(lane.guard.tree) for lane in self._plan.lanes]
-        self._branch((), sets.everything, sets.nothing, [(g, g) for g in guards], {})
+        choices = ((number, (guard, guard)) for number, guard in enumerate(guards))
+        self._branch((), sets.everything, sets.nothing, choices, {})
         for stray in self._entries[self._next :]:
             self._require_taken(stray)
 
@@ -86,11 +93,11 @@ class _Proof:
         path: tuple[int, ...],
         region: PacketSet,
         escaped: PacketSet,
-        choices: Sequence[_Choice],
+        choices: _Choices,
         known: Box,
     ) -> None:
         """`region` came by `path`; of it, `escaped` has been left to the workers."""
-        for number, (sure, possible) in enumerate(choices):
+        for number, (sure, possible) in choices:
             while self._paths[self._next] == path:
                 traffic, entries = self._plan.classes[self._next], self._entries[self._next]
                 self._require_taken(entries if traffic.verdict != CORE else entries - region)
@@ -120,7 +127,7 @@ class _Proof:
         case = lane.functions[decided - 1].cases[path[-1]] if decided else None
         known = known | case.rewrites if case else fixed_exit(lane)
         if decided < len(lane.functions) and not (case and case.drop):
-            choices = self._choices(lane.functions[decided], known)
+            choices = self._choices(lane.functions[decided], region, known)
             self._branch(path, region, escaped, choices, known)
             return
         traffic, entries = self._plan.classes[self._next], self._entries[self._next]
@@ -130,20 +137,34 @@ class _Proof:
             self._require_taken(((entries - region) | (region - entries)) - escaped)
         self._next += 1
 
-    def _choices(self, function: Function, known: Box) -> list[_Choice]:
-        key = function.index, frozenset(known.items())
-        if (choices := self._carried.get(key)) is None:
-            place = self._era, repr(known)
-            choices = self._carried[key] = [
-                self._memo.get((place, c.expression.key), self._carried_back, c.expression, known)
-                for c in function.cases
-            ]
-        return choices
+    def _choices(self, function: Function, region: PacketSet, known: Box) -> _Choices:
+        for number in self._near(function, region, known):
+            yield number, self._choice(function.cases[number].expression, known)
 
-    def _carried_back(self, expression: Expression, known: Box) -> _Choice:
-        packets = self._sets.of_tree(expression.tree)
-        tested = {field: known[field] for field in known if field in expression.fields}
-        return self._sets.after_rewrites(packets, tested) if tested else (packets, packets)
+    def _near(self, function: Function, region: PacketSet, known: Box) -> Iterable[int]:
+        """The cases that a packet of `region` may meet."""
+        self._visits[function] += 1
+        if min(len(function.cases), self._visits[function]) <= _TOO_FEW_FOR_AN_INDEX:
+            return range(len(function.cases))
+        if function not in self._indexes:
+            sets = (self._packets(case.expression).cover for case in function.cases)
+            self._indexes[function] = BlockIndex(sets)
+        rewritten = blocks.of_tests(known.items())
+        return self._indexes[function].near(
+            {field: edges for field, edges in block.items() if field not in known} | new
+            for block in region.cover
+            for new in rewritten
+        )
+
+    def _packets(self, expression: Expression) -> PacketSet:
+        return self._memo.get((self._era, expression.key), self._sets.of_tree, expression.tree)
+
+    def _choice(self, expression: Expression, known: Box) -> _Choice:
+        packets = self._packets(expression)
+        if not (tested := {field: known[field] for field in known if field in expression.fields}):
+            return packets, packets
+        key = self._era, expression.key, *tested.items()
+        return self._memo.get(key, self._sets.after_rewrites, packets, tested)
 
     def _require_taken(self, packets: PacketSet) -> None:
         """The table gets `packets` wrong unless earlier entries take them all."""

@@ -68,7 +68,8 @@ class _Search:
     def __init__(self, function: Function, reach: list[Box]) -> None:
         self._cases = function.cases
         self._regions = [boxes.product(case.expression.boxes, reach) for case in self._cases]
-        self._index = OverlapIndex(self._regions)
+        self._index = OverlapIndex([case.expression.boxes for case in self._cases])
+        self._fields = sorted({*self._index.fields, *(field for box in reach for field in box)})
         self._chance = random.Random(0)
         self._diagram_of: dict[int, Packets] = {}
 
@@ -119,7 +120,7 @@ class _Search:
         """A few packets from across `region`, with the fields that some rule tests."""
         for _ in range(PROBES):
             box = self._chance.choice(region)
-            yield {f: self._any_of(box.get(f) or WHOLE_FIELD[f]) for f in self._index.fields}
+            yield {f: self._any_of(box.get(f) or WHOLE_FIELD[f]) for f in self._fields}
 
     def _any_of(self, wanted: Values) -> int:
         number = self._chance.getrandbits(_RANDOM_BITS)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 Values = tuple[tuple[int, int], ...]
 
@@ -71,7 +72,8 @@ def patterns(values: Values, bits: int) -> list[tuple[int, int]]:
     """Values and masks that add up to `values`. A test of a few flag bits takes just one."""
     found = set(prefixes(values, bits))
     if len(values) > 1:
-        for bit in (1 << position for position in range(bits)):
+        tested = reduce(operator.or_, (mask for _, mask in found))
+        for bit in (1 << position for position in range(bits) if tested >> position & 1):
             for value, mask in [p for p in found if p[0] & bit and (p[0] ^ bit, p[1]) in found]:
                 found -= {(value, mask), (value ^ bit, mask)}
                 found.add((value ^ bit, mask ^ bit))
