@@ -1,6 +1,7 @@
 """What a running controller tells of its traffic: explanations, blocks, drops and groups."""
 
 import json
+import time
 
 import pytest
 
@@ -181,3 +182,19 @@ def test_groups_come_whole_or_in_pages_of_one_moment(serve, capsys):
         for _ in range(4):
             service.get("/v1/counters", groups=True, limit=1)
         assert service.http.get(f"/v1/counters?cursor={pages[0]['next']}").status_code == 409
+
+
+@pytest.mark.long
+def test_ten_times_the_groups_cost_about_ten_times_as_much(serve):
+    frame, costs = bytes(udp("10.0.0.5:1", SERVER)), []
+    with serve("count: {per: source}") as service:
+        for groups in (20_000, 200_000):
+            service.send("lan", *(frame[:27] + n.to_bytes(3) + frame[30:] for n in range(groups)))
+            start = time.process_time()
+            summary = views.counters(service.controller, groups=True)["counts"]
+            middle = time.process_time()
+            whole = service.http.get("/v1/counters?groups=true").text
+            costs.append((middle - start, time.process_time() - middle))
+            assert whole.count('"group"') == summary[0]["among"] == groups
+    assert costs[1][1] < 25 * costs[0][1]
+    assert costs[1][0] < costs[1][1] / 2, "a summary names only the busiest"

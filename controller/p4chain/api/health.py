@@ -13,14 +13,12 @@ from p4chain.service import views
 from p4chain.service.controller import Controller
 
 _STATUS_PATIENCE_SECONDS, _METRICS_PATIENCE_SECONDS = 1, 2
-# Any user may ask for the metrics, and each reading pauses the cores.
-_METRICS_PAUSE_SECONDS = 0.1
 
 
 def routes_for(controller: Controller) -> APIRouter:
     router = APIRouter(tags=["monitoring"])
     usage = Reading(lambda: views.usage(controller), views.Usage())
-    traffic = Reading(lambda: metrics.of_traffic(controller), b"", _METRICS_PAUSE_SECONDS)
+    traffic = Reading(lambda: metrics.of_traffic(controller), b"")
 
     @router.get("/v1/status", response_model=models.Status)
     async def read_status() -> Json:

@@ -16,6 +16,8 @@ from p4chain.errors import Failure, Unreachable
 T = TypeVar("T")
 # Together they leave some of FastAPI's 40 threads to the routes that need no data plane.
 _THREADS = {"changing": 8, "looking": 16}
+# Any user may ask for the metrics, and each reading holds up the controller and the cores.
+_PAUSE_SECONDS = 0.1
 
 
 def thread_limits() -> dict[str, asyncio.Semaphore]:
@@ -39,9 +41,8 @@ def in_turn(kind: str) -> Any:
 class Reading(Generic[T]):
     """Something that is read on one thread, however many ask, and that may take any time."""
 
-    def __init__(self, read: Callable[[], T], blank: T, pause_seconds: float = 0) -> None:
+    def __init__(self, read: Callable[[], T], blank: T) -> None:
         self._read = read
-        self._pause_seconds = pause_seconds
         self._latest = blank, time.monotonic()
         self._thread = ThreadPoolExecutor(1)
         self._next: Future[None] | None = None
@@ -51,7 +52,7 @@ class Reading(Generic[T]):
         # One that has begun may have missed what the asker did just now.
         if self._next is None or self._next.running() or self._next.done():
             self._next = self._thread.submit(self._renew)
-            self._thread.submit(time.sleep, self._pause_seconds)
+            self._thread.submit(time.sleep, _PAUSE_SECONDS)
         done, _ = await asyncio.wait([asyncio.wrap_future(self._next)], timeout=seconds)
         for reading in done:
             reading.result()

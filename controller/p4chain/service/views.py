@@ -176,7 +176,8 @@ def counters(controller: Controller, *, groups: bool = False, top: int | None = 
 
 def counted_groups(controller: Controller) -> Groups:
     with (reconciler := controller.reconciler).lock:
-        config, reports = reconciler.plan.config, reconciler.reports(groups=True)
+        config = reconciler.plan.config
+        reports = [member.client.report(groups=True) for member in reconciler.ready_members()]
     return Groups(config, reports)
 
 

@@ -8,7 +8,11 @@ const { ask, forget } = asker("explain", { input, results, problemBox: byId("exp
 let question = null;
 let lastState = "";
 
-const explain = () => ask(question, (journeys) => show(results, journeys?.map(journey)));
+const explain = () =>
+  ask(question, (journeys) => {
+    if (!journeys) question = null;
+    show(results, journeys?.map(journey));
+  });
 
 export function setUpExplain() {
   byId("explain-form").addEventListener("submit", (event) => {
