@@ -110,10 +110,15 @@ def test_a_logs_reader_stops_neither_forwarding_nor_a_rollback_nor_a_stop(wire, 
         "switch --port 1=lan0 --port 2=wan0",
         "worker --device lan0 --switch-port 10 --controller unix:{folder}/none",
         "follow lan0 wan0 --json",
+        "run {folder}/chains.yaml --log-format json",
+        "fabric run {folder}/fabric.yaml",
     ],
     ids=lambda words: words.split()[0],
 )
-def test_the_other_commands_go_on_while_their_disk_is_full(wire, words):
+def test_a_command_goes_on_while_its_logs_disk_is_full(wire, words):
+    nodes = {name: {"address": f"unix:{wire.folder}/{name}"} for name in "ab"}
+    fabric = {"version": 1, "nodes": nodes, "links": ["a:1 b:1"]}
+    (wire.folder / "fabric.yaml").write_text(json.dumps(fabric))
     log = (disk := wire.small_disk("disk", "64k")) / "log"
     fill(disk)
     descriptor = os.open(log, os.O_WRONLY | os.O_CREAT)

@@ -13,8 +13,10 @@ from pathlib import Path
 
 import pytest
 
+from p4chain.elastic.steward import Steward
 from p4chain.runtime.watchdog import HUNG_SECONDS, Watchdog
 from tests.support.namespaces import eventually, stop
+from tests.support.service import Service
 from tests.support.shared import P4CHAIN, ROOT, p4chain
 from tests.support.supervised import (
     CLOSED,
@@ -95,7 +97,6 @@ def test_a_core_that_spins_in_a_function_is_replaced(wire, stubborn, cores):
     process = wire.box.run_p4chain(STUBBORN, f"--cores {cores}")
     get_stuck(wire)
     eventually(lambda: not wire.is_ready())
-    wire.client.run("ss --kill dst 10.0.0.7")
     assert await_start(process, 2) and "the data plane hung" in process.log.read_text()
 
 
@@ -191,22 +192,53 @@ def test_a_large_change_is_not_taken_for_a_hang(wire):
     assert len(starts(process)) == 1 and "does not answer" not in process.log.read_text()
 
 
-@long
-def test_a_worker_whose_core_is_stuck_ends(wire, stubborn):
+def serve(wire, chains):
     wire.box.run("ip link add name up0 mtu 9000 type veth peer name up1 mtu 9000")
-    wire.box.start(f"{P4CHAIN} switch --port 1=lan0 --port 2=wan0 --port 10=up0")
+    switch = wire.box.start(f"{P4CHAIN} switch --port 1=lan0 --port 2=wan0 --port 10=up0")
     worker = wire.box.start(f"{P4CHAIN} worker --device up1 --switch-port 10")
     (target := wire.folder / "switch.yaml").write_text(
         "version: 1\naddress: 127.0.0.1:9559\npipeline: dpdk\nworkers: {ports: [10]}\n"
     )
-    wire.file.write_text(STUBBORN.replace("device: lan0", "id: 1").replace("device: wan0", "id: 2"))
+    wire.file.write_text(chains.replace("device: lan0", "id: 1").replace("device: wan0", "id: 2"))
     controller = wire.box.start(f"{P4CHAIN} serve {wire.file} --target {target}")
     eventually(lambda: wire.is_ready() or controller.poll() is not None, 60)
     assert controller.poll() is None, controller.log.read_text()
+    return switch, worker, controller
+
+
+@long
+def test_a_frozen_switch_elsewhere_is_noticed_and_spared_and_delays_no_stop(wire):
+    switch, _, controller = serve(wire, WIRE)
+    with frozen(switch.pid):
+        eventually(lambda: not wire.is_ready())
+    eventually(wire.is_ready)
+    eventually(wire.forwards)
+    with frozen(switch.pid):
+        assert stop(controller) == 0
+    assert switch.poll() is None
+
+
+@long
+def test_a_worker_whose_core_is_stuck_ends(wire, stubborn):
+    _, worker, _ = serve(wire, STUBBORN)
     get_stuck(wire)
     assert worker.wait(40) == -signal.SIGKILL
     eventually(lambda: "the data plane hung" in worker.log.read_text())
     assert "is away" in json.loads(wire.get("/v1/status"))["troubles"][0]
+
+
+def test_the_watch_over_the_workers_outlasts_any_exception(switches, tmp_path, monkeypatch):
+    faults = [KeyError("a fault"), OSError(24, "Too many open files")]
+
+    def step(_):
+        if faults:
+            raise faults.pop()
+
+    monkeypatch.setattr(Steward, "_step", step)
+    (file := tmp_path / "chains.yaml").write_text(WIRE)
+    with Service(file, switches()) as service:
+        for words in ("Too many open files", "KeyError: 'a fault'"):
+            eventually(lambda words=words: any(words in e["message"] for e in service.log))
 
 
 # The heartbeat stands still, as during a call that keeps the interpreter's lock.

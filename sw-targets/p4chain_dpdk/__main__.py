@@ -8,6 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
+from p4chain.commands.output import start_logging
 from p4chain.errors import Failure
 from p4chain.runtime.children import Stopping
 from p4chain.runtime.endpoints import GrpcEndpoint
@@ -34,6 +35,7 @@ def _stop_when_input_closes(stopping: Stopping) -> None:
 
 def main() -> None:
     options = _arguments()
+    start_logging()
     data_plane = start_data_plane(
         options.cores, options.buffers, engine=options.engine, huge_pages=options.huge_pages
     )

@@ -23,6 +23,7 @@ from p4chain.config.target import Target
 from p4chain.errors import Failure, InputError
 from p4chain.faults import as_failure
 from p4chain.functions.base import Json
+from p4chain.runtime.detached import Detached
 from p4chain.runtime.site import Hung, Site, Stopped
 from p4chain.runtime.switches import await_any_switch
 from p4chain.service import views
@@ -163,8 +164,12 @@ class _Running:
     def _catch(self, number: int) -> None:
         self._signals.append(number)
         # The loop may be waiting for a data plane that hangs.
-        if number != signal.SIGHUP and self._site and self._site.process:
-            self._site.process.hurry()
+        if number != signal.SIGHUP and self._process:
+            self._process.hurry()
+
+    @property
+    def _process(self) -> Detached | None:
+        return self._site.process if self._site else None
 
     def _warn(self, text: str) -> None:
         self._events.tell("warning", text)
@@ -269,7 +274,7 @@ class _Running:
             except Stopped as stopped:
                 self._give_up(stopped)
         except Exception as error:
-            if self._site and self._site.process and self._site.process.has_hung:
+            if not self._is_leaving and self._process and self._process.has_hung:
                 return 0  # that is why, and the next round says so
             self._note(str(as_failure(error)))
             return _TEND_SECONDS if self._office or self._controller.is_attached else _RETRY_SECONDS
@@ -295,7 +300,7 @@ class _Running:
 
     def _is_silent(self) -> bool:
         """A call would only wait until it answers again or is killed."""
-        is_silent = bool(self._site and self._site.process and self._site.process.is_silent())
+        is_silent = self._process is not None and self._process.is_silent()
         if is_silent and not self._was_silent:
             self._events.tell("trouble", "the data plane does not answer")
         elif self._was_silent and not is_silent:

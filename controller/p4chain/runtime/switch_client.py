@@ -28,7 +28,7 @@ UPDATES_PER_WRITE = 8000
 # Our own switch takes more, and builds a table anew for each write. So there the writes grow.
 _MOST_UPDATES_PER_WRITE = 40_000
 _UPDATES = p4r.WriteRequest.UPDATES_FIELD_NUMBER
-CONNECT_SECONDS = 5
+CONNECT_SECONDS, _ONE_TRY_SECONDS = 5, 2
 _NO_CONNECTION = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
 _WATCH_SECONDS = 0.5
 
@@ -45,7 +45,7 @@ def await_server(
         while True:
             check()
             try:
-                stub.Capabilities(p4r.CapabilitiesRequest(), timeout=CONNECT_SECONDS)
+                stub.Capabilities(p4r.CapabilitiesRequest(), timeout=max(seconds, _ONE_TRY_SECONDS))
                 return
             except grpc.RpcError as error:
                 if error.code() not in _NO_CONNECTION:
