@@ -27,9 +27,11 @@ _FIXTURES = ("devices", "uplink_mtu", "guard")
 def calls_over(channel: grpc.Channel) -> Call:
     def call(method: str, request: bytes) -> bytes:
         stub: grpc.UnaryUnaryMultiCallable[bytes, bytes]
-        stub = channel.unary_unary(f"/{records.WORKER_SERVICE}/{method}")
         try:
+            stub = channel.unary_unary(f"/{records.WORKER_SERVICE}/{method}")
             return stub(request, timeout=CALL_SECONDS)
+        except ValueError:  # the channel is closed
+            raise Unreachable("the data plane has stopped") from None
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.UNAVAILABLE:
                 raise Unreachable("the data plane has stopped") from None
