@@ -10,7 +10,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import socket
 import threading
@@ -26,7 +25,7 @@ from p4chain.functions.base import Json
 from p4chain.service import store
 from p4chain.service.election import Election
 from p4chain.service.etcd import Etcd, EtcdAddress
-from p4chain.service.store import AnyStore, Revision, Store
+from p4chain.service.store import AnyStore, Revision, Store, text_digest, text_digests
 
 LAYOUT = 1
 # etcd takes 1.5 MiB in a request, and 128 steps.
@@ -61,13 +60,13 @@ class EtcdStore(AnyStore):
 
     def _text(self, digest: str) -> str:
         data = zlib.decompress(b"".join(part.value for part in self._etcd.get(f"texts/{digest}/")))
-        if hashlib.sha256(data).hexdigest() != digest:
+        if text_digest(text := data.decode()) != digest:
             raise ValueError("a text has changed")
-        return data.decode()
+        return text
 
     def _put_text(self, text: str, known: set[str]) -> str:
-        digest = hashlib.sha256(data := text.encode()).hexdigest()
-        deflated = b"" if digest in known else zlib.compress(data, 1)
+        digest = text_digest(text)
+        deflated = b"" if digest in known else zlib.compress(text.encode(), 1)
         for start in range(0, len(deflated), _PART_BYTES):
             key = f"texts/{digest}/{start // _PART_BYTES:06}"
             self._election.write([self._etcd.put(key, deflated[start : start + _PART_BYTES])])
@@ -173,6 +172,11 @@ class EtcdStore(AnyStore):
                 raise Missing(f"there is no revision {number}", "see the history")
             files = {name: self._text(digest) for name, digest in record["files"].items()}
             return Source(record["name"], self._text(record["text"]), files)
+
+    def latest_with(self, source: Source) -> int:
+        wanted, records = text_digests(source), self._records().items()
+        with self._reading():
+            return max([0, *(n for n, own in records if (own["text"], own["files"]) == wanted)])
 
     def copy_from(self, other: Store) -> int:
         """All or nothing, with the revisions' numbers. Gives how many."""
