@@ -35,11 +35,13 @@ struct Association::Engine {
 };
 
 Association::Association(const elements::EspKeys& given_keys, uint64_t given_identity,
-                         uint32_t given_spi, uint8_t given_suite, unsigned cores)
+                         uint32_t given_spi, uint8_t given_suite,
+                         std::shared_ptr<SequenceNumbers> given_numbers, unsigned cores)
     : keys(given_keys),
       identity(given_identity),
       spi(given_spi),
       suite(given_suite),
+      numbers(std::move(given_numbers)),
       engines_(cores),
       random_iv_(random_number()) {
   const bool is_gcm = suite == elements::AES_GCM;
@@ -102,11 +104,18 @@ void Association::encrypt(unsigned core, std::span<uint8_t> esp) {
   require(transform(core, esp, true));
 }
 
-Drop Association::decrypt(unsigned core, std::span<uint8_t> esp, bool has_window) {
+Drop Association::decrypt(unsigned core, std::span<uint8_t> esp, bool has_window, bool is_live) {
   const bool is_genuine = transform(core, esp, false);
   const auto number = static_cast<uint32_t>(load<4>(&esp[4]));
   const std::scoped_lock lock(window_mutex_);
-  if (has_window && !window_.admits(number)) {
+  // First, since the floor is known only once a number can be claimed.
+  if (has_window && is_genuine && !numbers->claim(number, is_live)) {
+    return Drop::ipsec_exhausted;
+  }
+  if (has_window && (!window_.admits(number) || numbers->is_spent(number))) {
+    if (is_genuine && numbers->is_lent(number)) {
+      numbers->end_lease();
+    }
     return Drop::ipsec_replay;
   }
   if (is_genuine) {

@@ -1,7 +1,6 @@
 // One direction of an ESP tunnel (RFC 4303), with OpenSSL. All cores share it.
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -9,6 +8,7 @@
 
 #include "p4chain/orders.hpp"
 #include "packet/flow.hpp"
+#include "ports/sequence_numbers.hpp"
 
 namespace p4chain {
 
@@ -18,21 +18,20 @@ class Association {
   const uint64_t identity;
   const uint32_t spi;
   const uint8_t suite;
+  const std::shared_ptr<SequenceNumbers> numbers;
 
   Association(const elements::EspKeys& given_keys, uint64_t given_identity, uint32_t given_spi,
-              uint8_t given_suite, unsigned cores);
+              uint8_t given_suite, std::shared_ptr<SequenceNumbers> given_numbers, unsigned cores);
   Association(const Association&) = delete;
   Association& operator=(const Association&) = delete;
   ~Association();
 
-  // From 1.
-  uint64_t next_number() { return sealed_.fetch_add(1, std::memory_order_relaxed) + 1; }
-  // The keys outlast this process, and an IV must never come twice under them.
+  // An IV must never come twice under a key, even if the record of its numbers is lost.
   [[nodiscard]] uint64_t random_iv() const { return random_iv_; }
 
   // `esp` runs from the SPI to the end of the ICV. Both work in place.
   void encrypt(unsigned core, std::span<uint8_t> esp);
-  Drop decrypt(unsigned core, std::span<uint8_t> esp, bool has_window);
+  Drop decrypt(unsigned core, std::span<uint8_t> esp, bool has_window, bool is_live);
 
  private:
   struct Engine;
@@ -42,7 +41,6 @@ class Association {
 
   std::vector<Engine> engines_;
   uint64_t random_iv_;
-  std::atomic<uint64_t> sealed_ = 0;
   std::mutex window_mutex_;
   elements::ReplayWindow window_{};
 };

@@ -51,7 +51,18 @@ struct Tunnel {
   std::optional<Packet> seal(const Packet& packet, const IpView& ip, const Buffers& buffers,
                              unsigned core, bool is_live, Drop& fault) const;
   // Leaves the inner packet behind the frame's own link header.
-  Drop open(Packet& packet, const Headers& headers, Association& association, unsigned core) const;
+  Drop open(Packet& packet, const Headers& headers, Association& association, unsigned core,
+            bool is_live) const;
+
+  // A receiver that has lost its window refuses all that it might have accepted, and so numbers
+  // that its peer has yet to use. It then asks the peer to skip those, by an IP packet in the
+  // tunnel that has no next header. Other implementations discard that. Gives the request, to be
+  // sent like any packet. `refused` has at least its link header.
+  [[nodiscard]] std::optional<Packet> skip_request(const Packet& refused,
+                                                   const Association& inbound, uint64_t number,
+                                                   const Buffers& buffers) const;
+  // Gives whether the opened packet was one.
+  [[nodiscard]] bool take_skip_request(const Packet& packet, const Headers& headers) const;
 };
 
 }  // namespace p4chain

@@ -16,12 +16,15 @@ size_t read_key(const Json& json, std::span<uint8_t> into) {
   return bytes.size();
 }
 
-Tunnel::Direction direction_from(const Json& json, std::span<const Tunnel::Direction> earlier,
+Tunnel::Direction direction_from(const Json& json, bool is_outbound, const Topology* earlier,
                                  unsigned cores) {
   const uint64_t identity = json.at("identity");
-  for (const Tunnel::Direction& direction : earlier) {
-    if (direction.association->identity == identity) {
-      return {.association = direction.association, .name = json.at("name")};
+  auto numbers = SequenceNumbers::of(identity, is_outbound, earlier == nullptr);
+  for (const Tunnel& tunnel : earlier != nullptr ? earlier->tunnels : std::span<const Tunnel>()) {
+    for (const Tunnel::Direction& direction : is_outbound ? std::span(&tunnel.out, 1) : tunnel.in) {
+      if (direction.association->numbers == numbers) {
+        return {.association = direction.association, .name = json.at("name")};
+      }
     }
   }
   elements::EspKeys keys{};
@@ -29,25 +32,20 @@ Tunnel::Direction direction_from(const Json& json, std::span<const Tunnel::Direc
   read_key(json.at("salt"), keys.salt);
   read_key(json.at("integrity_key"), keys.integrity);
   return {.association = std::make_shared<Association>(keys, identity, json.at("spi"),
-                                                       json.at("suite"), cores),
+                                                       json.at("suite"), std::move(numbers), cores),
           .name = json.at("name")};
 }
 
 }  // namespace
 
 void add_tunnels(const Json& tunnels, Topology& topology, const Topology* earlier, unsigned cores) {
-  std::vector<Tunnel::Direction> known;
-  for (const Tunnel& tunnel : earlier != nullptr ? earlier->tunnels : std::vector<Tunnel>{}) {
-    known.push_back(tunnel.out);
-    known.insert(known.end(), tunnel.in.begin(), tunnel.in.end());
-  }
   for (const Json& json : tunnels) {
     Tunnel tunnel{.port = json.at("port"),
                   .family = json.at("family"),
                   .local = address_from(json.at("local")),
                   .peer = address_from(json.at("peer")),
                   .selectors = {},
-                  .out = direction_from(json.at("out"), known, cores),
+                  .out = direction_from(json.at("out"), true, earlier, cores),
                   .in = {},
                   .has_window = json.at("has_window"),
                   .on_fpga = json.at("on_fpga")};
@@ -57,10 +55,22 @@ void add_tunnels(const Json& tunnels, Topology& topology, const Topology* earlie
                                   .far = {address_from(own.at(3)), address_from(own.at(4))}});
     }
     for (const Json& inbound : json.at("in")) {
-      tunnel.in.push_back(direction_from(inbound, known, cores));
+      tunnel.in.push_back(direction_from(inbound, false, earlier, cores));
     }
     topology.ports.at(tunnel.port).has_tunnel = true;
     topology.tunnels.push_back(std::move(tunnel));
+  }
+}
+
+void note_lease_report(const Topology& topology, const elements::Report& report) {
+  const auto note = [&](const Tunnel::Direction& direction) {
+    if (direction.association->identity == report.cookie) {
+      direction.association->numbers->advance_to(report.bytes[0]);
+    }
+  };
+  for (const Tunnel& tunnel : topology.tunnels) {
+    note(tunnel.out);
+    std::ranges::for_each(tunnel.in, note);
   }
 }
 

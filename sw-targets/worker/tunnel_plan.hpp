@@ -11,4 +11,7 @@ namespace p4chain {
 void add_tunnels(const nlohmann::json& tunnels, Topology& topology, const Topology* earlier,
                  unsigned cores);
 
+// Takes a report of the elements if it answers a lease.
+void note_lease_report(const Topology& topology, const elements::Report& report);
+
 }  // namespace p4chain

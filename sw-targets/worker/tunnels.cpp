@@ -2,6 +2,21 @@
 #include "worker/worker.hpp"
 
 namespace p4chain {
+namespace {
+
+std::pair<const Tunnel*, const Association*> find_inbound(const Topology& topology, uint8_t port,
+                                                          uint16_t name) {
+  for (const Tunnel& tunnel : topology.tunnels) {
+    for (const Tunnel::Direction& direction : tunnel.in) {
+      if (tunnel.port == port && direction.name == name) {
+        return {&tunnel, direction.association.get()};
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace
 
 bool Worker::passes_tunnels(Transit& transit) {
   const Headers& headers = transit.headers;
@@ -23,11 +38,21 @@ bool Worker::passes_tunnels(Transit& transit) {
     }
     fault = Drop::ipsec_invalid;
     for (const auto& [association, name] : tunnel.in) {
-      // The replay window of a tunnel on the FPGA is there, and has had its chance.
-      if (has_spi && !tunnel.on_fpga &&
-          association->spi == load<4>(packet.data + headers.transport)) {
+      if (!has_spi || association->spi != load<4>(packet.data + headers.transport)) {
+        continue;
+      }
+      // The elements leave the numbers that they have no lease for to the server that lends them.
+      const Topology& live = link_.topology();
+      const bool is_leased = tunnel.on_fpga && live.is_live;
+      if (!tunnel.on_fpga || (is_leased && deal_.kernel_server == live.own_server())) {
         take_opened(packet, flow.port, name,
-                    tunnel.open(packet, headers, *association, context_.core));
+                    tunnel.open(packet, headers, *association, context_.core, live.is_live));
+        return false;
+      }
+      const auto bucket = static_cast<uint32_t>(
+          std::ranges::find(deal_.servers, deal_.kernel_server) - deal_.servers.begin());
+      if (is_leased && transit.detour == nullptr && bucket < MAX_BUCKETS) {
+        redirect(packet, {.port = flow.port, .bucket = bucket});
         return false;
       }
     }
@@ -43,11 +68,21 @@ void Worker::take_opened(const Packet& packet, uint8_t port, uint16_t associatio
   // No pipeline has found this one whole.
   fault = fault != Drop::none ? fault : parse_any_frame(packet.data, packet.size, transit.headers);
   const Flow& flow = transit.headers.flow;
-  const auto brought_it = [&](const Tunnel& tunnel) {
-    return tunnel.port == port && tunnel.covers(flow.family, flow.dst, flow.src) &&
-           std::ranges::count(tunnel.in, association, &Tunnel::Direction::name) != 0;
-  };
-  if (fault == Drop::none && std::ranges::none_of(plan_->topology.tunnels, brought_it)) {
+  const auto [tunnel, inbound] = find_inbound(plan_->topology, port, association);
+  if (fault == Drop::ipsec_replay && tunnel != nullptr) {
+    const std::optional<uint64_t> number = inbound->numbers->number_to_pass(packet.time);
+    if (const auto request =
+            number ? tunnel->skip_request(packet, *inbound, *number, buffers_) : std::nullopt) {
+      output_.send(*request, port, EventKind::made);
+    }
+  }
+  if (fault == Drop::none && tunnel != nullptr &&
+      tunnel->take_skip_request(packet, transit.headers)) {
+    output_.answered(packet);
+    return;
+  }
+  if (fault == Drop::none &&
+      (tunnel == nullptr || !tunnel->covers(flow.family, flow.dst, flow.src))) {
     fault = Drop::ipsec_policy;
   }
   if (fault != Drop::none) {

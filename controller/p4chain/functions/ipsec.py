@@ -121,7 +121,13 @@ class Ipsec(Function):
         return outbound
 
     def worker_options(self) -> Json:
-        return {}
+        assert self.tunnel is not None
+        return {
+            "sequences": [
+                {"name": name, "identity": own.identity, "is_outbound": own is self.tunnel.outgoing}
+                for name, own in self.tunnel.associations.items()
+            ]
+        }
 
     def reference(self, visit: Visit) -> str:
         return ""

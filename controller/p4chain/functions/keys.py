@@ -31,9 +31,19 @@ class Association:
         return 12 if self.suite == "hmac-sha1" else 16
 
     @property
-    def identity(self) -> int:
+    def _digest(self) -> bytes:
         whole = f"{self.spi} {self.suite} ".encode() + self.cipher_key + self.salt
-        return int.from_bytes(hashlib.sha256(whole + self.integrity_key).digest()[:8])
+        return hashlib.sha256(whole + self.integrity_key).digest()
+
+    @property
+    def identity(self) -> int:
+        """A secret of the two ends, by which one knows the other's request to skip numbers."""
+        return int.from_bytes(self._digest[:8])
+
+    @property
+    def label(self) -> str:
+        """For files and messages."""
+        return f"{self.spi:#x}-{self._digest[8:16].hex()}"
 
 
 def without_keys(text: str) -> str:

@@ -41,6 +41,12 @@ class Tunnel:
                     yield from ((family, *near, *far) for far in box.get("dst", WHOLE_FIELD["dst"]))
 
     @cached_property
+    def associations(self) -> dict[str, Association]:
+        """By the names under which their sequence numbers are kept."""
+        named = {f"in-{each.label}": each for each in self.incoming}
+        return named | {f"out-{self.outgoing.label}": self.outgoing}
+
+    @cached_property
     def inbound(self) -> Expression:
         mirrored = {"family": "family", "src": "dst", "dst": "src"}
         parts = (

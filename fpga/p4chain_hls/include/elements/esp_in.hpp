@@ -9,7 +9,7 @@ namespace elements {
 
 // Opens the ESP packets of its tunnels, and holds each until it has proved genuine. The marks are
 // 0 for any other frame, which passes, and 1 for an opened one. Of one that is invalid (2) or a
-// replay (3), only the Ethernet header goes on.
+// replay (3), only the Ethernet header goes on. A packet whose number it has no lease for passes.
 template <unsigned TUNNELS = 32>
 class EspIn : public Element {
  public:
@@ -52,7 +52,10 @@ class EspIn : public Element {
     }
     const bool is_esp = headers.has_transport() && flow.protocol == ESP && !headers.is_fragment &&
                         !headers.has_extensions && headers.transport + 4 <= headers.end;
-    return is_esp ? slot : TUNNELS;
+    const bool is_ours = is_esp && slot < TUNNELS &&
+                         (!associations_.given[slot].has_window ||
+                          associations_.is_leased(slot, load<4>(headers.transport_start + 4)));
+    return is_ours ? slot : TUNNELS;
   }
 
   Edit<1> plan(const Headers& headers) {

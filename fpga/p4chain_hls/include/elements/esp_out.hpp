@@ -53,6 +53,7 @@ class EspOut : public Element {
     const bool fits = headers.end + 40 + ESP_HEADER_BYTES + 5 + MAX_TAIL_BYTES <= MAX_LENGTH;
     // A peer that checks sequence numbers would refuse those that have wrapped around.
     return slot < TUNNELS && headers.is_ip() && fits &&
+                   associations_.is_leased(slot, associations_.states[slot] + 1) &&
                    (associations_.states[slot] < 0xFFFFFFFFU ||
                     !associations_.given[slot].has_window)
                ? slot

@@ -79,13 +79,17 @@ class Untag : public Element {
 
 // Tags each frame as a worker does, so that the pipeline sends it on. One for a core keeps its own
 // tag inside that. Of a dropped frame, `dropped` gets the number of the function, or 0xFFFF if it
-// could not be sealed.
+// could not be sealed. Of the `answers` to orders, those to a lease go back as reports.
 class Retag : public Element {
  public:
-  void handle(In<Flit> in, In<Label> labels, Out<Flit> out, Out<Flit> dropped) {
-    if (!has_label_ && !splicer_.is_busy() && !labels.empty()) {
-      label_ = labels.read();
+  void handle(In<Flit> in, In<Label> labels, In<Flit> answers, Out<Flit> out, Out<Flit> dropped) {
+    if (!has_answer_ && !answers.empty()) {
+      take(answers.read());
+    }
+    if (!has_label_ && !splicer_.is_busy() && (has_answer_ || !labels.empty())) {
+      label_ = has_answer_ ? lease_report() : labels.read();
       has_label_ = true;
+      has_answer_ = false;
     }
     if (has_label_ && (label_.kind >= Label::REPORT || splicer_.awaits_edit(in))) {
       splicer_.start(edit());
@@ -100,6 +104,28 @@ class Retag : public Element {
 
  private:
   static constexpr unsigned HEAD_BYTES = 2 * TAG_SIZE + REPORT_BYTES;
+
+  void take(const Flit& flit) {
+    copy<FLIT_BYTES>(answer_ + flit.offset % SIGNAL_BYTES, flit.bytes);
+    const Signal signal = answer();
+    has_answer_ = flit.is_last() && (signal.element == OPENER || signal.element == SEALER) &&
+                  signal.command == LEASE && signal.status == Signal::DONE;
+  }
+
+  Signal answer() const {
+    Signal signal{};
+    Reader{answer_}(signal);
+    return signal;
+  }
+
+  Label lease_report() const {
+    Lease lease{};
+    answer().get(lease);
+    Label label{Label::REPORT, Tag::blank(), {lease.identity, {}, {lease.used}, {}}, 0};
+    store<6>(label.tag.bytes + TAG_CORE_MAC_OFFSET, lease.core_mac);
+    store<3>(label.tag.bytes + TAG_CLASS_ID_OFFSET, REPORT_CLASS);
+    return label;
+  }
 
   Edit<HEAD_BYTES> edit() {
     Edit<HEAD_BYTES> edit{};
@@ -134,6 +160,8 @@ class Retag : public Element {
   Splicer<HEAD_BYTES> splicer_;
   Label label_;
   bool has_label_;
+  uint8_t answer_[SIGNAL_BYTES];
+  bool has_answer_;
 };
 
 }  // namespace elements

@@ -26,7 +26,15 @@ class Associations {
   Secrets secrets[COUNT];
   State states[COUNT];
 
+  bool is_leased(unsigned slot, uint64_t number) const {
+    return !given[slot].needs_lease || (number > leases_[slot].from && number <= leases_[slot].to);
+  }
+
   void control(Signal& signal, bool is_inbound) {
+    if (signal.command == LEASE) {
+      take_lease(signal);
+      return;
+    }
     if (signal.command == STAGE_KEYS) {
       signal.get(staged_);
     } else if (signal.require(signal.command == ASSOCIATE && AesKey::takes(staged_.cipher_size))) {
@@ -41,6 +49,33 @@ class Associations {
   }
 
  private:
+  struct Range {
+    uint64_t from;
+    uint64_t to;
+  };
+
+  // Both give the highest number that has been used.
+  static uint64_t go_on(uint64_t& sealed, uint64_t past) {
+    return sealed = sealed < past ? past : sealed;
+  }
+  static uint64_t go_on(const ReplayWindow& window, uint64_t /*past*/) { return window.newest; }
+
+  void take_lease(Signal& signal) {
+    Lease lease{};
+    signal.get(lease);
+    unsigned slot = COUNT;
+    for (unsigned n = 0; n < COUNT; ++n) {
+      slot = given[n].suite != NO_SUITE && given[n].identity == lease.identity ? n : slot;
+    }
+    if (signal.require(slot < COUNT)) {
+      Range& own = leases_[slot];
+      own.from = lease.from > own.to ? lease.from : own.from;
+      own.to = lease.to > own.to ? lease.to : own.to;
+      lease.used = go_on(states[slot], lease.used > own.from ? lease.used : own.from);
+      signal.put(lease);
+    }
+  }
+
   unsigned slot_for(const Association& association, bool is_inbound) const {
     unsigned oldest = 0;
     unsigned same = COUNT;
@@ -68,11 +103,13 @@ class Associations {
       copy<sizeof own.salt>(own.salt, staged_.salt);
       own.suite = association.suite;
       states[slot] = {};
+      leases_[slot] = {};
     }
     given[slot] = association;
     staged_ = {};
   }
 
+  Range leases_[COUNT];
   EspKeys staged_;
   uint64_t loaded_at_[COUNT];
   uint64_t loads_;

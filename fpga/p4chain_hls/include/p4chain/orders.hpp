@@ -17,7 +17,7 @@ constexpr unsigned METERS_PER_FLOW = 2;
 constexpr unsigned FLOW_SECONDS = 10;
 
 enum CacheCommand : uint8_t { FLUSH, STAGE_NAME, STAGE_METER, INSTALL, WITHDRAW, DEBIT };
-enum EspCommand : uint8_t { STAGE_KEYS, ASSOCIATE };
+enum EspCommand : uint8_t { STAGE_KEYS, ASSOCIATE, LEASE };
 enum Suite : uint8_t { NO_SUITE, AES_GCM, AES_CTR_SHA1, AES_CTR_SHA256 };
 // The marks that EspIn and EspOut give.
 enum EspOutcome : uint8_t { UNTOUCHED, TRANSFORMED, INVALID, REPLAYED };
@@ -98,7 +98,8 @@ struct Action {
   }
 };
 
-// What an entry has done since its last report.
+// What an entry has done since its last report. For a lease, the cookie is the association's
+// identity, and the first of `bytes` is its highest used number.
 struct Report {
   uint64_t cookie;
   // Those that each meter dropped, and last those that passed.
@@ -139,10 +140,27 @@ struct Association {
   uint8_t family;
   uint8_t suite;
   bool has_window;
+  bool needs_lease;  // without one, it has no sequence numbers
 
   template <typename Io>
   void fields(Io& io) {
-    io(identity, first_iv, src, dst, spi, name, mark, vlan, family, suite, has_window);
+    io(identity, first_iv, src, dst, spi, name, mark, vlan, family, suite, has_window, needs_lease);
+  }
+};
+
+// The sequence numbers above `from` and up to `to`, which the host will not use or accept again
+// even if both lose power. One that starts where the last ended extends that. The element answers
+// with the same, and its own `used`.
+struct Lease {
+  uint64_t identity;
+  uint64_t from;
+  uint64_t to;
+  uint64_t used;
+  uint64_t core_mac;  // for the answer
+
+  template <typename Io>
+  void fields(Io& io) {
+    io(identity, from, to, used, core_mac);
   }
 };
 

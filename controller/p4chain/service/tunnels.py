@@ -1,0 +1,63 @@
+"""Tells the workers where to keep their tunnels' sequence numbers, and keeps a copy in the store.
+
+A worker relies on its own disk, so a tunnel needs no controller. The copy is for a worker on
+another machine that takes the tunnel over.
+"""
+
+from __future__ import annotations
+
+import contextlib
+
+from p4chain.config.chains import Config
+from p4chain.errors import Failure
+from p4chain.runtime.reconciler import Reconciler, Updates
+from p4chain.service.store import AnyStore
+
+_KEPT_KEYS = 256
+
+
+class Tunnels:
+    def __init__(self, reconciler: Reconciler, store: AnyStore) -> None:
+        self._reconciler = reconciler
+        self._store = store
+        # A number that has been used and a bound on those that may be, the latest last.
+        self._marks: dict[str, list[int]] = store.note("sequences") or {}
+        self._faults: dict[int, str] = {}
+
+    def updates_for(self, config: Config) -> Updates:
+        is_local = self._reconciler.site.target.switch is None
+        return {
+            function.index: {
+                "state_folder": str(self._store.folder.absolute()) if is_local else "",
+                "marks": {name: self._marks.get(name, [0, 0]) for name in tunnel.associations},
+            }
+            for function in config.functions
+            if (tunnel := function.tunnel)
+        }
+
+    def tend(self) -> None:
+        with (reconciler := self._reconciler).lock:
+            config, before = reconciler.plan.config, dict(self._marks)
+            for function in (function for function in config.functions if function.tunnel):
+                answers = reconciler.consult(function.index, {"sequences": True})
+                # Of several workers, one has the numbers.
+                fault = min((answer["fault"] for answer in answers), default="")
+                if fault and fault != self._faults.get(function.index):
+                    news = f"the tunnel stops, as it cannot store its sequence numbers: {fault}"
+                    reconciler.tell("error", f"{function.where}: {news}")
+                self._faults[function.index] = fault
+                for answer in answers:
+                    for name, (used, bound) in answer["marks"].items():
+                        self._note(name, used, bound)
+            if self._marks == before:
+                return
+            for index, update in self.updates_for(config).items():
+                reconciler.update_function(index, update)
+        with contextlib.suppress(Failure):
+            self._store.set_notes(sequences=dict([*self._marks.items()][-_KEPT_KEYS:]))
+
+    def _note(self, name: str, used: int, bound: int) -> None:
+        known_used, known_bound = self._marks.get(name, (0, 0))
+        if used >= known_used and bound != known_bound:
+            self._marks.pop(name, None)
+            self._marks[name] = [used, bound]
