@@ -7,8 +7,6 @@ import functools
 from p4chain.config.chains import Config
 from p4chain.config.target import OwnSwitch, Target
 from p4chain.errors import InputError
-from p4chain.functions.limit import Limit
-from p4chain.monitoring import monitors_of
 from p4chain.runtime.cabled_site import CabledSite
 from p4chain.runtime.devices import DEFAULT_MTU, Devices, held_frames
 from p4chain.runtime.local_site import LocalSite
@@ -19,8 +17,6 @@ from p4chain.runtime.switch_commands import prepare_switch
 from p4chain.runtime.switch_process import LIVE_BUFFERS, SwitchProcess
 from p4chain.service.store import AnyStore
 
-_NO_STANDBY = "'replicas: 2' needs a second worker, so no session has a copy"
-
 
 def make_site(config: Config, target: Target, cores: int, store: AnyStore, tell: Tell) -> Site:
     if target.switch is not None:
@@ -29,8 +25,6 @@ def make_site(config: Config, target: Target, cores: int, store: AnyStore, tell:
     # It leads to the data plane that an earlier controller left running, if it did.
     link = store.folder / "data-plane"
     store.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if config.has_replicas:
-        warn(_NO_STANDBY)
     prepare_switch(target, warn)
     devices = Devices(config.topology)
     # A port layer tells of silenced addresses once it knows which interfaces have XDP.
@@ -46,18 +40,9 @@ def make_site(config: Config, target: Target, cores: int, store: AnyStore, tell:
 def _own_switch(
     config: Config, target: Target, switch: OwnSwitch, store: AnyStore, tell: Tell
 ) -> Site:
-    warn = functools.partial(tell, "warning")
-    if not (workers := len(switch.worker_ports)):
+    if not switch.worker_ports:
         fix = "add 'workers: {ports: [N]}', and start 'p4chain worker --switch-port N' there"
         raise InputError("a switch needs a worker, if only for fragments", fix, switch.where)
-    for limit in config.functions if workers > 1 else ():
-        if isinstance(limit, Limit) and not limit.stateful:
-            warn(f"{limit.where}: each of the {workers} workers allows this rate by itself")
-    for monitor in monitors_of(config) if workers > 1 else ():
-        if any(a.options.above or a.options.when.metric for a in monitor.analyses):
-            warn(f"{monitor.where}: each of the {workers} workers judges its own share of traffic")
-    if config.has_replicas and workers == 1:
-        warn(_NO_STANDBY)
     links = [(port.mac, port.options.mtu or DEFAULT_MTU) for port in config.topology.ports]
     if switch.fabric:
         from p4chain.runtime.fabric_site import FabricSite  # networkx is slow to load

@@ -41,6 +41,16 @@ class Source:
         contents = json.dumps([self.text, sorted(self.files.items())])
         return hashlib.sha256(contents.encode()).hexdigest()
 
+    def is_at(self, path: Path) -> bool:
+        """Whether `read` would give these texts."""
+        try:
+            return read_text(path, MAX_FILE_BYTES) == self.text and all(
+                read_text(path.parent / name, rules.MAX_FILE_BYTES) == text
+                for name, text in self.files.items()
+            )
+        except InputError:
+            return False
+
     def parse(self, fields: OwnFields, earlier: Config | None = None) -> tuple[Config, Source]:
         """Also gives itself without the files that it does not name."""
         used: dict[str, str] = {}

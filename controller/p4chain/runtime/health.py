@@ -43,34 +43,42 @@ async def is_healthy(check: Check) -> bool:
 Checker = Callable[[Check], Awaitable[bool | None]]
 
 
-class Backends:
-    """Which of a balancer's backends take new sessions. All count as up until they fail."""
+class Probe:
+    """The checks of one backend, and their verdict."""
 
-    def __init__(
-        self, balance: Balance, down: set[Endpoint], on_change: Callable[[Backends, str], None]
-    ) -> None:
-        self.balance = balance
-        self.down = down & set(balance.backends)
-        self.known_down = self.down  # to the workers too
-        self._on_change = on_change
+    def __init__(self, backend: Endpoint, options: HealthOptions, *, is_down: bool) -> None:
+        self.backend = backend
+        self.options = options
+        self.is_down = is_down
+        self.is_known_down = is_down  # to the workers too
+
+    async def run(self, check: Checker, on_change: Callable[[Probe], None]) -> None:
+        options, contrary = self.options, 0
+        while True:
+            healthy = await check(Check.of(self.backend, options))
+            contrary = 0 if healthy in (None, not self.is_down) else contrary + 1
+            if contrary == (options.rise if healthy else options.fall):
+                self.is_down, contrary = not healthy, 0
+                await asyncio.to_thread(on_change, self)
+                self.is_known_down = self.is_down
+            await asyncio.sleep(options.interval / SECOND)
+
+
+class Backends(NamedTuple):
+    """Which of a balancer's backends take new sessions."""
+
+    balance: Balance
+    probes: list[Probe]  # none if it has no checks
+
+    @property
+    def down(self) -> set[Endpoint]:
+        return {probe.backend for probe in self.probes if probe.is_down}
+
+    @property
+    def known_down(self) -> set[Endpoint]:
+        return {probe.backend for probe in self.probes if probe.is_known_down}
 
     @property
     def choices(self) -> tuple[int, ...]:
-        pairs = zip(self.balance.backends, self.balance.weights, strict=True)
-        return self.balance.choices([weight * (b not in self.down) for b, weight in pairs])
-
-    async def watch(self, check: Checker) -> None:
-        if (options := self.balance.health) is not None:
-            await asyncio.gather(*(self._watch(b, options, check) for b in self.balance.backends))
-
-    async def _watch(self, backend: Endpoint, options: HealthOptions, check: Checker) -> None:
-        contrary = 0
-        while True:
-            healthy = await check(Check.of(backend, options))
-            contrary = 0 if healthy in (None, backend not in self.down) else contrary + 1
-            if contrary == (options.rise if healthy else options.fall):
-                self.down, contrary = self.down ^ {backend}, 0
-                news = f"backend {backend} is {'up' if healthy else 'down'}"
-                await asyncio.to_thread(self._on_change, self, news)
-                self.known_down = self.known_down ^ {backend}
-            await asyncio.sleep(options.interval / SECOND)
+        down, pairs = self.down, zip(self.balance.backends, self.balance.weights, strict=True)
+        return self.balance.choices([weight * (b not in down) for b, weight in pairs])

@@ -28,11 +28,12 @@ _USUAL = {"ttl": 64, "tcp_flags": 2}
 def change_record(outcome: Outcome) -> Json:
     old, new = (blueprint.rows for blueprint in outcome.blueprints)
     added, removed = (Counter(row.table for row in rows) for rows in (new - old, old - new))
+    notices = (*outcome.ineffective, *outcome.after.plan.config.warnings)
     return {
         "revision": outcome.after.revision.number,
         "changed": outcome.after.source != outcome.before.source,
         "tables": {n: {"added": added[n], "removed": removed[n]} for n in sorted(added | removed)},
-        "warnings": [str(notice) for notice in outcome.after.plan.config.warnings[:MAX_LISTED]],
+        "warnings": [str(notice) for notice in notices[:MAX_LISTED]],
     }
 
 

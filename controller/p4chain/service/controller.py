@@ -1,37 +1,36 @@
-"""The configuration in force: starting with it, changing it, and going back."""
+"""Puts the configuration in force on a site, changes it, and goes back."""
 
 from __future__ import annotations
 
 import contextlib
-import os
-import pwd
-import secrets
 import threading
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from p4chain.collector import without_collections
-from p4chain.compiler.fit import fitted_plan
-from p4chain.compiler.numbering import Numbering
-from p4chain.compiler.plan import Plan, renumbered
 from p4chain.compiler.proof import prove
 from p4chain.config.chains import Config
 from p4chain.config.source import Source
 from p4chain.config.target import Target
 from p4chain.elastic.dealer import Wishes
 from p4chain.elastic.steward import Steward
-from p4chain.errors import Conflict, Failure, InputError, Unreachable
+from p4chain.errors import Conflict, Failure, InputError, Notice, Unreachable
 from p4chain.reports import alert_record
 from p4chain.runtime.blueprint import Blueprint, class_rows
 from p4chain.runtime.encoding import Encoder
-from p4chain.runtime.health import Backends, Check
-from p4chain.runtime.reconciler import Reconciler
+from p4chain.runtime.health import Check, Probe
+from p4chain.runtime.reconciler import Reconciler, Updates
 from p4chain.runtime.site import Site
-from p4chain.service.balancers import Balancers, updates_for
+from p4chain.service.balancers import Balancers, Groups, updates_for
+from p4chain.service.chain_file import Verdict, conflict, staying
 from p4chain.service.events import Events, timestamp
-from p4chain.service.monitors import Monitors
+from p4chain.service.ineffective import ineffective_settings
+from p4chain.service.monitor_requests import LastingMonitors
+from p4chain.service.revisions import Current as Current
+from p4chain.service.revisions import Revisions, Trial, own_user
 from p4chain.service.store import AnyStore, Revision
+from p4chain.service.tunnels import Tunnels
 from p4chain.traffic import Tallies, Tally
 
 # Each call to a data plane costs CPU, even when it has nothing to tell.
@@ -44,26 +43,13 @@ class Stale(Conflict):
     """The writer has not seen the latest revision."""
 
 
-class Current(NamedTuple):
-    revision: Revision
-    source: Source
-    plan: Plan
-
-
-class Trial(NamedTuple):
-    """A change that is undone unless it is confirmed."""
-
-    fallback: int
-    deadline: float
-
-
 class Request(NamedTuple):
     edit: Edit
     origin: str
     expected: frozenset[int] | None = None  # the revisions that it may follow
     trial_seconds: float = 0
-    ends_trial: bool = False
-    notes: dict[str, object] | None = None
+    repeats: int = 0  # of a rollback, the revision that it goes back to
+    is_file: bool = False  # the controller's own
     author: str = ""
 
 
@@ -71,6 +57,19 @@ class Outcome(NamedTuple):
     before: Current
     after: Current
     blueprints: tuple[Blueprint, Blueprint]
+    ineffective: tuple[Notice, ...] = ()
+
+
+class _Attachment(NamedTuple):
+    reconciler: Reconciler
+    steward: Steward
+    monitors: LastingMonitors
+    tunnels: Tunnels
+
+    def updates_for(self, config: Config, groups: Groups) -> Updates:
+        """What the functions must not forget, though the plan does not hold it."""
+        own = self.monitors.updates_for(config) | self.tunnels.updates_for(config)
+        return own | updates_for(groups)
 
 
 class Controller:
@@ -94,120 +93,52 @@ class Controller:
         self.target = target
         self.events = events
         self.started = time.time()
-        self.balancers = Balancers(self._is_healthy, self._publish)
-        self._adapt = adapt
+        self.balancers = Balancers(store, self._is_healthy, self._publish)
         self._changing = threading.RLock()
-        self._reconciler: Reconciler | None = None
-        self._steward: Steward | None = None
-        self._monitors: Monitors | None = None
+        self._attachment: _Attachment | None = None
         self._next_look, self._has_alerts = 0.0, False
-        self._file, self._replaces = file, replaces
-        self._load()
+        self._saved_retired: dict[str, list[int]] = {}
+        self._store_fault = ""
+        self._revisions = Revisions(store, target, events, file, adapt, replaces=replaces)
 
-    def _load(self) -> None:
-        self._loaded_number = self.store.latest_number()
-        # A secret seed keeps outsiders from aiming at one bucket or guessing NAT ports.
-        self._seed: int = self.store.note("seed") or secrets.randbits(64)
-        self._read_notes()
-        self._unsaved: dict[str, object] | None = None
-        with without_collections():
-            self.current = self._first_configuration(self._file)
+    @property
+    def current(self) -> Current:
+        return self._revisions.current
 
-    def _read_notes(self) -> None:
-        self.trial = (trial := self.store.note("trial")) and Trial(*trial)
-        self._saved_retired = self.store.note("retired") or {}
+    @property
+    def trial(self) -> Trial | None:
+        return self._revisions.trial
 
     def catch_up(self) -> None:
         """With what another controller has stored. Call it only while it is not attached."""
         with self._changing:
-            if self.store.latest_number() != self._loaded_number:
-                self._file = self._file if self._replaces else None
-                try:
-                    self._load()
-                except BaseException:
-                    self._loaded_number = 0
-                    raise
-            elif self._unsaved is None:
-                self._read_notes()
-
-    def _is_news(self, file: Source) -> bool:
-        """Controllers that share a store each have a file, so there none is news by itself."""
-        return self._replaces or not (self.store.election or file.digest == self.store.note("file"))
-
-    def _first_configuration(self, file: Source | None) -> Current:
-        """The store's, unless the file has been edited since it was last read."""
-        latest = next(iter(self.store.history()), None)
-        if latest is not None and (file is None or not self._is_news(file)):
-            source = self.store.source(latest.number)
-            if file is not None and file.digest != source.digest:
-                why = "only fills an empty store" if self.store.election else "is unchanged"
-                self.events.tell(
-                    "warning",
-                    f"{file.name} {why}, so revision {latest.number} ({latest.origin}) "
-                    f"stays in force; to go back to the file, run: p4chain apply {file.name}",
-                )
-            return Current(latest, source, self._stored_plan(source))
-        if file is None:
-            raise InputError("the state holds no configuration yet", "name a chain file")
-        previous = None
-        if latest is not None:
-            # Starting from it keeps the entries of unchanged rules, which may still be in a switch.
-            with contextlib.suppress(InputError):
-                previous = self._stored_plan(self.store.source(latest.number), is_proved=False)
-        config, file = self._parse(file, previous)
-        is_sequel = previous is not None and not _port_change(previous.config, config)
-        prove(plan := fitted_plan(config, self.target, self._seed, previous if is_sequel else None))
-        self._unsaved, self.trial = {"file": file.digest, "seed": self._seed, "trial": None}, None
-        return Current(Revision(0, time.time(), "the file, at the start", _own_user()), file, plan)
-
-    def _parse(self, source: Source, previous: Plan | None) -> tuple[Config, Source]:
-        config, trimmed = source.parse(self.target.fields, previous.config if previous else None)
-        return self._adapt(config), trimmed
-
-    def _stored_plan(self, source: Source, *, is_proved: bool = True) -> Plan:
-        ids, priorities, buckets = self.store.note("numbering")
-        plan = fitted_plan(self._parse(source, None)[0], self.target, self._seed)
-        plan = renumbered(plan, Numbering(ids, priorities), buckets)
-        if is_proved:
-            prove(plan)
-        return plan
-
-    def _save(
-        self, source: Source, plan: Plan, origin: str, author: str, notes: dict[str, object]
-    ) -> Current:
-        numbering = [*plan.numbering, plan.steering.buckets]
-        revision = self.store.add(source, origin, notes | {"numbering": numbering}, author)
-        self._loaded_number, self._file = revision.number, None
-        return Current(revision, source, plan)
+            self._revisions.catch_up()
 
     # The site
 
     @property
+    def _attached(self) -> _Attachment:
+        if attachment := self._attachment:
+            return attachment
+        if (election := self.store.election) and not election.is_leader:
+            raise election.refusal()
+        raise Unreachable("the data plane is not up yet", "see p4chain status")
+
+    @property
     def reconciler(self) -> Reconciler:
-        if self._reconciler is None:
-            raise self._not_attached()
-        return self._reconciler
+        return self._attached.reconciler
 
     @property
     def steward(self) -> Steward:
-        if self._steward is None:
-            raise self._not_attached()
-        return self._steward
+        return self._attached.steward
 
     @property
-    def monitors(self) -> Monitors:
-        if self._monitors is None:
-            raise self._not_attached()
-        return self._monitors
-
-    def _not_attached(self) -> Unreachable:
-        if (election := self.store.election) and not election.is_leader:
-            return election.refusal()
-        return Unreachable("the data plane is not up yet", "see p4chain status")
+    def monitors(self) -> LastingMonitors:
+        return self._attached.monitors
 
     @property
     def is_attached(self) -> bool:
-        return self._reconciler is not None
+        return self._attachment is not None
 
     def encode_ahead(self) -> None:
         """Does a part of `attach` that needs no site."""
@@ -217,47 +148,55 @@ class Controller:
     def attach(self, site: Site) -> int:
         """Brings the site to the current plan. Gives how many updates the switch took."""
         with self._changing, without_collections():
+            with contextlib.suppress(InputError):  # `tend` then tells of it
+                self._skip_unconfirmed_trial()
+            _, source, plan = self.current
+            self._saved_retired = self.store.note("retired") or {}
             retired = Tallies({name: Tally(*pair) for name, pair in self._saved_retired.items()})
             wishes = Wishes(**self.store.note("wishes") or {})
-            reconciler = Reconciler(site, self.current.plan, self.events.tell, retired, wishes)
-            groups = self.balancers.successors(self.current.plan.config)
-            reconciler.updates = updates_for(groups)
+            reconciler = Reconciler(site, plan, self.events.tell, retired, wishes)
+            attachment = _Attachment(
+                reconciler,
+                Steward(reconciler),
+                LastingMonitors(reconciler, self.store),
+                Tunnels(reconciler, self.store),
+            )
+            self.balancers.recall()
+            groups = self.balancers.successors(plan.config)
+            reconciler.updates = attachment.updates_for(plan.config, groups)
             written = reconciler.connect()
-            self._reconciler, self._steward = reconciler, Steward(reconciler)
-            self._steward.start()
-            self._monitors = Monitors(reconciler)
-            if self._unsaved is not None:
-                revision, source, plan = self.current
-                self.current = self._save(
-                    source, plan, revision.origin, revision.author, self._unsaved
-                )
-                self._unsaved = None
+            self._attachment = attachment
+            attachment.steward.start()
+            self._store_the_rest()
             self.balancers.watch(groups)
+            self._warn(ineffective_settings(source, plan, reconciler))
             return written
 
     def detach(self, *, withdraws: bool) -> None:
         with self._changing:
-            reconciler, self._reconciler = self._reconciler, None
+            attachment, self._attachment = self._attachment, None
             self.balancers.watch({})
-            if self._steward is not None:
-                self._steward.stop()
-            if self._monitors is not None:
-                self._monitors.close()
-            self._steward = self._monitors = None
-            if reconciler is not None:
+            if attachment is not None:
+                attachment.steward.stop()
+                attachment.monitors.close()
                 if withdraws:
-                    reconciler.withdraw()
-                reconciler.settle()
-                reconciler.disconnect()
+                    attachment.reconciler.withdraw()
+                attachment.reconciler.settle()
+                attachment.reconciler.disconnect()
 
     def tend(self) -> None:
         """Call it a few times a second."""
-        reconciler = self.reconciler
+        reconciler, _, monitors, tunnels = self._attached
         reconciler.tend()
+        if self._is_trial_over() and reconciler.switch is not None:
+            self._end_unconfirmed_trial()
         if time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + _QUIET_LOOK_SECONDS
-            self.monitors.tend()
+            monitors.tend()
+            tunnels.tend()
             self._has_alerts = True
+            if self._store_fault:
+                self._store_the_rest()
         if self._has_alerts:
             self._has_alerts = self._tell_alerts()
         with reconciler.lock:
@@ -266,8 +205,27 @@ class Controller:
             self._saved_retired = retired
             with contextlib.suppress(Failure):  # they are only counts
                 self.store.set_notes(retired=retired)
-        if self.trial and time.time() >= self.trial.deadline and reconciler.switch is not None:
-            self._end_unconfirmed_trial()
+
+    def _store_the_rest(self) -> None:
+        with self._changing:
+            try:
+                self._revisions.store_the_rest()
+                self._store_fault = ""
+            except Failure as failure:
+                self._tell_unstored(failure)
+
+    def _tell_unstored(self, failure: Failure) -> Failure:
+        number = self.current.revision.number
+        cause = f"revision {number} is live, but a restart may undo it: {failure.cause}"
+        told = Failure(cause, failure.fix, failure.where)
+        if cause != self._store_fault:
+            self.events.tell("error", str(told))
+        self._store_fault = cause
+        return told
+
+    def _warn(self, notices: tuple[Notice, ...]) -> None:
+        for notice in notices:
+            self.events.tell("warning", str(notice))
 
     def _tell_alerts(self) -> bool:
         alerts = self.reconciler.alerts()
@@ -277,99 +235,142 @@ class Controller:
         return bool(alerts)
 
     async def _is_healthy(self, check: Check) -> bool | None:
-        reconciler = self._reconciler
-        return (
-            await reconciler.site.is_healthy(check, reconciler.dealer.deal) if reconciler else None
-        )
+        if (attachment := self._attachment) is None:
+            return None
+        reconciler = attachment.reconciler
+        return await reconciler.site.is_healthy(check, reconciler.dealer.deal)
 
-    def _publish(self, group: Backends, news: str) -> None:
+    def _publish(self, probe: Probe) -> None:
         with self._changing:
-            if self._reconciler is not None and group in self.balancers.groups.values():
-                self._reconciler.update_function(group.balance.index, {"choices": group.choices})
-        self.events.tell("backend", f"{group.balance.where}: {news}")
+            groups = {
+                name: own for name, own in self.balancers.groups.items() if probe in own.probes
+            }
+            for index, update in updates_for(groups).items():
+                with contextlib.suppress(Failure):  # a worker gets it when it is programmed again
+                    self.reconciler.update_function(index, update)
+            if groups:
+                self.balancers.remember()
+        news = f"backend {probe.backend} is {'down' if probe.is_down else 'up'}"
+        for group in groups.values():
+            self.events.tell("backend", f"{group.balance.where}: {news}")
 
     # Changes
 
     def rehearse(self, request: Request) -> Outcome:
         with self._changing, without_collections():
-            outcome = self._compile(request)
+            outcome = self._compile(self._edited(request))
             prove(outcome.after.plan)
             return outcome
 
     def apply(self, request: Request) -> Outcome:
-        """When it returns, the change is live and stored. If it fails, nothing has changed."""
+        """When it returns, the change is live and stored. If it fails, nothing has changed.
+
+        Only a rollback stays live when the store does not take it.
+        """
         with self._changing, without_collections():
-            if self.trial and not request.ends_trial:
+            if self.trial and not request.repeats:
                 cause = f"revision {self.current.revision.number} is waiting to be confirmed"
                 raise Conflict(cause, "run 'p4chain confirm' or 'p4chain rollback' first")
-            before, after, blueprints = self._compile(request)
-            notes = dict(request.notes or {})
+            source, chain_file = self._edited(request), self._revisions.chain_file
+            try:
+                outcome = self._compile(source)
+            except InputError:
+                if request.is_file or chain_file.is_ours(source):
+                    chain_file.note_refusal(source)
+                raise
+            before, after, blueprints, _ = outcome
             if after.source == before.source:
-                self.store.set_notes(**notes, trial=None)
-                self.trial = None
-                return Outcome(before, before, (blueprints[0], blueprints[0]))
+                self._revisions.settle(is_file=request.is_file)
+                return outcome._replace(after=before, blueprints=(blueprints[0], blueprints[0]))
+            if not request.repeats:
+                # Undoing it would not bring back the sessions that it has ended.
+                self._revisions.store_the_rest()
+                self.store.check_room(after.source)
             try:
                 self._put_in_force(blueprints[1], lambda: prove(after.plan))
-                deadline = time.time() + request.trial_seconds
-                trial = Trial(before.revision.number, deadline) if request.trial_seconds else None
-                try:
-                    saved = self._save(
-                        after.source,
-                        after.plan,
-                        request.origin,
-                        request.author,
-                        notes | {"trial": trial},
-                    )
-                except Failure:
-                    self._put_in_force(blueprints[0], lambda: None)
-                    raise
             except Failure as failure:
                 self.events.tell("error", f"a change was undone: {failure}")
                 raise
-            self.current, self.trial = saved, trial
-            until = f", on trial until {timestamp(deadline)}" if trial else ""
-            number = saved.revision.number
-            by = f", by {request.author}" if request.author else ""
-            news = f"revision {number} is live: {request.origin}{by}{until}"
-            self.events.tell("change", news, revision=number, author=request.author)
-            return Outcome(before, saved, blueprints)
+            self._record(request, after, undo=blueprints[0])
+            return outcome._replace(after=self.current)
+
+    def _record(self, request: Request, after: Current, undo: Blueprint | None = None) -> None:
+        deadline, fault = time.time() + request.trial_seconds, None
+        trial = Trial(self.current.revision.number, deadline) if request.trial_seconds else None
+        after = after._replace(revision=Revision(0, 0, request.origin, request.author))
+        try:
+            self._revisions.add(after, trial, repeats=request.repeats, is_file=request.is_file)
+        except Failure as failure:
+            if undo and not request.repeats:
+                self.events.tell("error", f"a change was undone: {failure}")
+                self._put_in_force(undo, lambda: None)
+                raise
+            fault = failure
+        number, by = self.current.revision.number, f", by {request.author}" * bool(request.author)
+        until = f", on trial until {timestamp(deadline)}" if trial else ""
+        news = f"revision {number} is live: {request.origin}{by}{until}"
+        self.events.tell("change", news, revision=number, author=request.author)
+        if fault:
+            raise self._tell_unstored(fault)
 
     def reload(self, file: Source) -> Outcome:
-        """Takes up the file that it was started with."""
-        return self.apply(
-            Request(
-                lambda _: file,
-                "the file, on SIGHUP",
-                notes={"file": file.digest},
-                author=_own_user(),
-            )
-        )
+        """Takes up the file that it was started with, unless that would undo another change."""
+        with self._changing:
+            revisions, blueprint = self._revisions, self.reconciler.blueprint
+            revision, source, plan = current = self.current
+            verdict = revisions.chain_file.judge(file, source)
+            if verdict is Verdict.CONFLICTING:
+                revisions.chain_file.note_refusal(file)
+                raise conflict(file, revision)
+            if verdict is Verdict.NEW:
+                origin = "the file, on SIGHUP"
+                outcome = self.apply(
+                    Request(lambda _: file, origin, is_file=True, author=own_user())
+                )
+                self._warn(outcome.ineffective)
+                return outcome
+            if verdict is Verdict.OLD:
+                self.store.set_notes(**revisions.chain_file.notes_when_seen(file))
+                self.events.tell("warning", staying(file, "is not new", revision))
+            else:
+                self.store.set_notes(**revisions.file_notes(file, revision.number, self.trial))
+            self._warn(ineffective := ineffective_settings(source, plan, self.reconciler))
+            return Outcome(current, current, (blueprint, blueprint), ineffective)
 
-    def _compile(self, request: Request) -> Outcome:
-        before, reconciler = self.current, self.reconciler
-        if request.expected is not None and before.revision.number not in request.expected:
-            cause = f"the configuration has changed: it is now revision {before.revision.number}"
+    def _edited(self, request: Request) -> Source:
+        self._attached  # noqa: B018  # one that stands by says so first
+        revision, source, _ = self.current
+        if request.expected is not None and revision.number not in request.expected:
+            cause = f"the configuration has changed: it is now revision {revision.number}"
             raise Stale(cause, "read it again, and repeat your change on that")
-        config, source = self._parse(request.edit(before.source), before.plan)
-        if conflict := _port_change(before.plan.config, config):
-            raise conflict
-        plan = fitted_plan(config, self.target, self._seed, before.plan)
-        blueprint = Blueprint(plan, reconciler.site, reconciler.encoder)
+        return request.edit(source)
+
+    def _compile(self, source: Source) -> Outcome:
+        before, reconciler = self.current, self.reconciler
+        source, plan = self._revisions.planner.following(source, before.plan)
+        blueprints = reconciler.blueprint, Blueprint(plan, reconciler.site, reconciler.encoder)
         after = Current(before.revision, source, plan)
-        return Outcome(before, after, (reconciler.blueprint, blueprint))
+        return Outcome(before, after, blueprints, ineffective_settings(source, plan, reconciler))
 
     def _put_in_force(self, blueprint: Blueprint, meanwhile: Callable[[], None]) -> None:
-        groups = self.balancers.successors(blueprint.plan.config)
-        self.monitors.export("all")  # the change may replace a monitor
-        self.reconciler.change(blueprint, updates_for(groups), meanwhile)
+        attachment, config = self._attached, blueprint.plan.config
+        groups = self.balancers.successors(config)
+        attachment.monitors.export("all")  # the change may replace a monitor
+        with attachment.reconciler.lock:
+            attachment.reconciler.change(
+                blueprint, attachment.updates_for(config, groups), meanwhile
+            )
         self.balancers.watch(groups)
+        self.balancers.remember()
+
+    # Trials and rollbacks
 
     def confirm(self, author: str = "") -> None:
         with self._changing:
             if self.trial is None:
                 raise Conflict("no change is waiting to be confirmed", "see the history")
-            self.store.set_notes(trial=None)
-            self.trial, number = None, self.current.revision.number
+            self._revisions.settle()
+            number = self.current.revision.number
             news = f"revision {number} is confirmed" + (f", by {author}" if author else "")
             self.events.tell("change", news, revision=number, author=author)
 
@@ -377,39 +378,32 @@ class Controller:
         """To that revision, or else to the one before the current. It makes a new revision."""
         number = self.current.revision.number - 1 if number is None else number
         source = self.store.source(number)
-        return Request(lambda _: source, f"back to revision {number}{why}", ends_trial=True)
+        return Request(lambda _: source, f"back to revision {number}{why}", repeats=number)
+
+    def _is_trial_over(self) -> bool:
+        trial = self.trial
+        return trial is not None and time.time() >= trial.deadline
+
+    def _ending(self, trial: Trial) -> Request:
+        return self.going_back(trial.fallback, ", as nobody confirmed")
 
     def _end_unconfirmed_trial(self) -> None:
         with self._changing:
-            if self.trial and time.time() >= self.trial.deadline:
+            if self.trial and self._is_trial_over():
                 try:
-                    self.apply(self.going_back(self.trial.fallback, ", as nobody confirmed"))
-                except Failure:
-                    self.trial = self.trial._replace(deadline=time.time() + 5)
+                    self.apply(self._ending(self.trial))
+                except Failure as failure:
+                    if trial := self.trial:
+                        self.events.tell("error", f"cannot roll back yet: {failure}")
+                        self._revisions.trial = trial._replace(deadline=time.time() + 5)
 
-
-def _own_user() -> str:
-    try:
-        return pwd.getpwuid(os.geteuid()).pw_name
-    except KeyError:  # as in many containers
-        return f"uid {os.geteuid()}"
-
-
-def _port_change(old: Config, new: Config) -> Conflict | None:
-    """This also keeps the API from naming DPDK devices, some of which read and write files."""
-    fixed = {"device", "vlan", "mtu", "id", "mac", "driver"}
-    before, after = (
-        [(p.name, p.routed, p.options.model_dump(include=fixed)) for p in config.topology.ports]
-        for config in (old, new)
-    )
-    if before == after:
-        return None
-    ports = new.topology.ports
-    where = next(
-        (p.where for p, own in zip(ports, after, strict=True) if own not in before), ports[0].where
-    )
-    return Conflict(
-        "while it runs, the ports can change only their addresses, gateways, routes and guard",
-        "for any other change to them, edit the chain file and restart",
-        where,
-    )
+    def _skip_unconfirmed_trial(self) -> None:
+        """One whose time ran out while nothing was attached must not go live again."""
+        revision, source, plan = self.current
+        # A clock that a reboot has set back would keep it on trial until it had caught up.
+        if self.trial and (self._is_trial_over() or time.time() < revision.time - 60):
+            request = self._ending(self.trial)
+            source, plan = self._revisions.planner.following(request.edit(source), plan)
+            prove(plan)
+            with contextlib.suppress(Failure):  # it has been told
+                self._record(request, Current(revision, source, plan))
