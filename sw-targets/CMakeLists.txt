@@ -106,7 +106,7 @@ if(SANITIZE)
   file(GLOB TESTED CONFIGURE_DEPENDS base/*.cpp packet/*.cpp)
   add_library(tested STATIC ${TESTED} shared.hpp endpoint/congestion.cpp pipeline/table.cpp ports/answers.cpp
               ports/dpdk_device.cpp ports/neighbours.cpp ports/offloads.cpp switch/environment.cpp
-              worker/rules.cpp worker/sessions.cpp)
+              worker/rules.cpp worker/sessions.cpp worker/tcp_connection.cpp)
   foreach(kind INCLUDE_DIRECTORIES SYSTEM_INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
     set_property(TARGET tested PROPERTY INTERFACE_${kind} $<TARGET_PROPERTY:data_plane,INTERFACE_${kind}>)
   endforeach()

@@ -1,9 +1,10 @@
 import pytest
+from scapy.layers.l2 import ARP
 
 from p4chain.errors import InputError
 from p4chain.functions.rates import parse_rate
-from tests.support.box import wire
-from tests.support.packets import reply_to, udp
+from tests.support.box import WIRE, wire
+from tests.support.packets import SENDER_MAC, ether, reply_to, udp
 
 SERVER = "198.51.100.7:53"
 
@@ -94,3 +95,17 @@ def test_rates_as_people_write_them(text, per_second, in_bytes):
 def test_other_rates_are_refused(text):
     with pytest.raises(InputError, match="not a rate"):
         parse_rate(text)
+
+
+def test_a_count_sees_only_the_arp_that_its_chain_would_take(make_box):
+    box = make_box(f"""
+version: 1
+{WIRE}
+chains:
+  - {{from: lan, to: wan, match: tcp, functions: [count]}}
+  - {{from: lan, to: wan, match: host 10.0.0.5, functions: [count]}}
+  - {{from: lan, to: wan, match: not host 10.0.0.7, functions: [count]}}
+""")
+    requests = (ether() / ARP(hwsrc=SENDER_MAC, psrc=f"10.0.0.{n}") for n in (5, 6, 6, 7))
+    assert len(box.send("lan", *requests).sent) == 4
+    assert {key[0]: tally.packets for key, tally in box.statistics.cases.items()} == {1: 1, 2: 2}

@@ -6,7 +6,7 @@ from scapy.layers.inet6 import IPv6, IPv6ExtHdrFragment, defragment6, fragment6
 from scapy.layers.l2 import Ether
 
 from p4chain.traffic import Frame
-from tests.support.box import START, dpdk_target, plan_of, wire
+from tests.support.box import ROUTED, START, dpdk_target, plan_of, routed, wire
 from tests.support.packets import ends, ether, has_right_checksums, ip, tcp, udp
 
 CHAIN = wire(
@@ -46,6 +46,43 @@ def test_fragments_in_any_order_get_their_datagrams_verdict_and_session(make_box
         assert ends(back) == (server, client) and has_right_checksums(back)
         denied = pieces(client, server.replace(":53", ":54"), name)
         assert box.send("lan", *(denied[n] for n in order)).dropped == ["firewall"] * 3
+
+
+def names_in(packets):
+    return [p[IP].id if IP in p else p[IPv6ExtHdrFragment].id for p in packets]
+
+
+@pytest.mark.parametrize(
+    ("client", "server"), [("10.0.0.{}:1", DNS), ("[2001:db8:1::{}]:1", "[2001:db8:9::7]:53")]
+)
+def test_datagrams_that_leave_from_one_address_get_identifications_of_their_own(
+    make_box, client, server
+):
+    datagrams = [pieces(client.format(1 + n // 2), server, n % 2) for n in range(20)]
+    result = make_box(CHAIN).send("lan", *(own[n] for n in (1, 0, 2) for own in datagrams))
+    names = names_in(packet for _, packet in result.sent)
+    assert len(set(names)) == 20 and names[:40:2] == names[1:40:2] == names[40:]
+
+
+def test_so_do_those_that_the_box_cuts_up_but_not_untranslated_ones(make_box):
+    ports = ROUTED.replace("wan: {", "wan: {mtu: 1280, ")
+    box = make_box(routed("nat: {address: 203.0.113.1, match: udp port 53}", ports=ports))
+    for server, count in ((DNS, 20), ("198.51.100.7:54", 1)):
+        sent = box.send(
+            "lan", *(udp(f"10.0.0.{n}:1", server, bytes(1400)) for n in range(2, 22))
+        ).sent
+        names = names_in(packet for _, packet in sent)
+        assert len(set(names)) == count and names[::2] == names[1::2]
+
+
+def test_so_do_datagrams_that_have_grown_on_any_number_of_cores(make_plane):
+    grow = "replace: {find: cat, with: tiger, in: udp}"
+    text, results = wire(grow).replace("wan: {}", "wan: {mtu: 1280}"), []
+    for cores in (1, 3):
+        requests = (udp(f"10.0.0.5:{port}", DNS, b"cat" * 400) for port in range(1, 41))
+        results.append(make_plane(text, cores).send(0, *requests))
+    assert results[0] == results[1]
+    assert len(set(names_in(Ether(frame) for _, frame in results[0]))) == 40
 
 
 def test_a_fragment_waits_30_seconds_for_its_first(make_box):

@@ -2,7 +2,8 @@ import pytest
 from scapy.layers.inet import ICMP, IP, UDP, IPerror, UDPerror
 from scapy.layers.inet6 import ICMPv6EchoReply, ICMPv6EchoRequest
 
-from tests.support.box import routed, wire
+from p4chain.reports import alert_record
+from tests.support.box import ROUTED, chain_file, routed, wire
 from tests.support.packets import (
     ends,
     has_right_checksums,
@@ -14,6 +15,7 @@ from tests.support.packets import (
     udp,
     unreachable,
 )
+from tests.support.tcp_talk import talk_through
 
 CLIENT, SERVER = "10.0.0.5:40000", "198.51.100.7:80"
 NAT = "nat: {address: [203.0.113.1, '2001:db8::1']}"
@@ -89,8 +91,80 @@ def test_exhausted_ports_mean_a_counted_drop_until_a_session_ends(make_box):
     result = box.send("lan", *(udp(f"10.0.0.5:{port}", SERVER) for port in range(100, 124, 2)))
     assert {packet[UDP].sport for _, packet in result.sent} == set(range(2000, 2010)) - {2005}
     assert box.statistics.dropped == {"nat_exhausted": 3}
+    (alert,) = (alert_record(box.plan.config, own, box.now)["alert"] for own in result.alerts)
+    assert "no port left" in alert["signature"] and alert["action"] == "blocked"
     box.wait(302)
     assert box.send("lan", udp(CLIENT, SERVER)).fate == "wan"
+
+
+FEW_PORTS = wire("nat: {address: 203.0.113.1, ports: 2000-2007}")
+
+
+def test_when_ports_run_out_different_destinations_share_them(make_box):
+    box, servers = make_box(FEW_PORTS), [f"198.51.100.{host}:53" for host in range(5)]
+    requests = [udp(f"10.0.0.{n}:1000", servers[n % 5]) for n in range(40)]
+    sent = [packet for _, packet in box.send("lan", *requests).sent]
+    assert len({ends(packet)[0] for packet in sent[:8]}) == 8 and len({*map(ends, sent)}) == 40
+    answers = box.send("wan", *map(reply_to, sent)).sent
+    assert [ends(packet)[::-1] for _, packet in answers] == [*map(ends, requests)]
+    assert box.send("lan", udp(CLIENT, servers[0])).fate == "nat_exhausted"
+
+
+def test_a_mapping_on_a_shared_port_still_does_not_depend_on_the_destination(make_box):
+    box = make_box(FEW_PORTS)
+    box.send("lan", *(udp(f"10.0.0.{n}:1000", SERVER) for n in range(8)))
+    sent = box.send("lan", *(udp(CLIENT, f"192.0.2.{host}:1") for host in range(9))).sent
+    assert len(sent) == 9 and len({ends(packet)[0] for _, packet in sent}) == 1
+
+
+def test_closed_and_then_half_open_sessions_give_their_ports_up(make_box):
+    box, clients = make_box(FEW_PORTS), (f"10.0.0.{host}:1000" for host in range(1, 99))
+    scripts = ["S", "S <SA", *["S <SA A"] * 4, "S <SA A FA <FA A", "S <SA A R"]
+    old = []
+    for script in scripts:
+        old.append(talk_through(box, next(clients)).run(script))
+        box.wait(1)
+    new = [talk_through(box, next(clients)).run("S <SA A") for _ in range(4)]
+    assert [talk.far_ends for talk in new] == [old[n].far_ends for n in (6, 7, 0, 1)]
+    assert not talk_through(box, next(clients)).say("S")
+    for talk in (*old[2:6], *new):
+        talk.run("<A A")
+
+
+def test_short_connections_and_a_syn_flood_never_use_the_ports_up(make_box):
+    box = make_box(wire("nat: {address: 203.0.113.1, ports: 2000-2019}"))
+    for number in range(24):
+        talk = talk_through(box, f"10.0.0.5:{1000 + number}").run("S")
+        box.wait(1)
+        box.send("lan", *(tcp(f"10.9.{number}.{host}:1", SERVER) for host in range(4)))
+        talk.run("<SA A FA <FA A")
+    assert box.statistics.dropped == {}
+
+
+@pytest.mark.parametrize("text", [wire(NAT), routed(NAT)], ids=["wire", "routed"])
+@pytest.mark.parametrize("protocol", [4, 47, 50])
+def test_protocols_without_ports_pass_by_address(make_box, text, protocol):
+    box = make_box(text)
+    for inside, other, far, outside, field in (
+        ("10.0.0.5", "10.0.0.6", "198.51.100.7", "203.0.113.1", "proto"),
+        ("2001:db8:1::5", "2001:db8:1::6", "2001:db8:9::7", "2001:db8::1", "nh"),
+    ):
+
+        def packet(source, destination, field=field):
+            return ip(source, destination, **{field: protocol}) / bytes(range(1, 41))
+
+        for _ in range(2):
+            sent = box.send("lan", packet(inside, far)).by("wan")
+            assert sent[1].src == outside and bytes(sent).endswith(bytes(range(1, 41)))
+            assert box.send("wan", packet(far, outside)).by("lan")[1].dst == inside
+        assert box.send("lan", packet(other, far)).fate == "session_clash"
+        assert box.send("lan", packet(other, far[:-1] + "8")).fate == "wan"
+
+
+def test_a_nat_with_an_address_and_a_forward_lets_the_servers_replies_out(make_box):
+    both = "nat: {address: 203.0.113.1, forward: ['tcp 203.0.113.1:25 > 10.0.0.6:25']}"
+    box = make_box(chain_file(ROUTED, "from: wan", [both], ""))
+    talk_through(box, SERVER, "203.0.113.1:25", ports=("wan", "lan")).run("S <SA A <A")
 
 
 def test_udp_checksum_zero_stays_zero_and_a_computed_zero_is_all_ones(make_box):
@@ -146,7 +220,8 @@ def test_an_error_from_inside_hides_the_inside(make_box):
 
 
 def test_what_cannot_be_translated_does_not_leak(make_box):
-    strays = ip("10.0.0.5", "192.0.2.1", proto=47), unreachable("10.0.0.5", udp(SERVER, CLIENT))
+    sctp = ip("10.0.0.5", "192.0.2.1", proto=132) / bytes(12)
+    strays = sctp, unreachable("10.0.0.5", udp(SERVER, CLIENT))
     assert make_box(wire(NAT)).send("lan", *strays).dropped == ["nat_protocol"] * 2
 
 

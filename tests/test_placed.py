@@ -20,6 +20,7 @@ from tests.support.placed import FPGA, lasting_frames, placed_chain_file, plan_f
 from tests.support.scenarios import CHAINS, over_cables, scenario, seeds
 from tests.support.shared import ROOT, p4chain, shared_captures
 from tests.support.tcp_ends import Connection, Plane
+from tests.support.tcp_talk import troubled_connections
 
 CLIENT, SERVER = "10.0.0.5:40000", "198.51.100.7:80"
 NAT = "nat: {address: [203.0.113.1, '2001:db8::1'], place: fpga}"
@@ -68,6 +69,15 @@ def test_the_elements_finish_all_but_a_flows_first_packets(switches, text):
     frames = [Frame(START + n * 10**7, 0, bytes(flows[n % 3])) for n in range(300)]
     on_cores = check(switches(cores=2), plan, frames, outcome(ModelTarget(plan), frames))
     assert on_cores == 3 * (1 + plan.config.chains[0].stateful)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.long
+def test_the_elements_keep_tcp_windows_as_the_cores_do(switches, seed):
+    plan = plan_for_fpga(wire(NAT, *["limit: {rate: 80pps, place: fpga}"] * (seed % 2)))
+    frames = troubled_connections(seed, ModelTarget(plan), 1300)  # longer than an entry lasts
+    expected = outcome(ModelTarget(plan), frames)
+    assert check(switches(cores=2), plan, frames, expected) < len(frames) - 200
 
 
 @pytest.mark.long

@@ -1,7 +1,8 @@
 import pytest
+from scapy.layers.l2 import Dot1Q
 
 from tests.support.box import wire
-from tests.support.packets import reply_to, tcp, udp, unreachable
+from tests.support.packets import ether, reply_to, tcp, udp, unreachable
 
 CLIENT, SERVER = "10.0.0.5:40000", "198.51.100.7:80"
 OPEN = "firewall: {default: allow}"
@@ -71,6 +72,17 @@ def test_a_full_table_sheds_half_open_sessions_and_never_established_ones(make_b
     assert talk(box, "S") == ["session_limit"]
     talk(box, "R", clients[0])
     assert (talk(box, "S"), box.statistics.sessions) == (["wan"], 3)
+
+
+def test_a_priority_tag_is_no_other_network_and_a_vlan_is(make_box):
+    def tagged(packet, vlan):
+        return ether() / Dot1Q(prio=5, vlan=vlan) / packet.payload
+
+    box, request = make_box(wire(OPEN)), udp(CLIENT, SERVER)
+    box.send("lan", tagged(request, 0))
+    reply = reply_to(request)
+    fates = [box.send("wan", own).fate for own in (reply, tagged(reply, 0), tagged(reply, 1))]
+    assert fates == ["lan", "lan", "no_chain"]
 
 
 def test_denied_packets_shed_nothing(make_box):

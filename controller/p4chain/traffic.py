@@ -42,8 +42,8 @@ DROP_REASONS = {
     "not_routable": "not IP, or from a link-local address, on a routed port",
     "firewall": "a firewall rule or default",
     "limit": "over a rate limit",
-    "nat_protocol": "NAT translates only TCP, UDP, ICMP queries and their errors",
-    "nat_exhausted": "no NAT port is free",
+    "nat_protocol": "NAT does not translate SCTP, or ICMP that is no query and of no session",
+    "nat_exhausted": "live sessions to this destination have all of the NAT's ports",
     "no_backend": "every backend is down or draining",
     "session_limit": "the session table is full of established sessions",
     "session_clash": "its replies could not be told from another session's",
@@ -70,6 +70,7 @@ DROP_REASONS = {
     "discard_route": "a blackhole, unreachable or prohibit route of the kernel covers it",
     "link_down": "the port that it would leave by has no link",
     "martian": "its source or destination address must not be forwarded",
+    "tcp_invalid": "a TCP segment beyond its connection's window, or with flags that do not fit",
 }
 
 

@@ -178,7 +178,12 @@ Drop parse_any_frame(const uint8_t* data, uint32_t size, Headers& headers) {
   }
   Flow& flow = headers.flow;
   headers.end = size;
-  flow.vlans = (uint32_t{vlan_at(data, headers, 14)} << 16U) | vlan_at(data, headers, 18);
+  for (const uint32_t offset : {14U, 18U}) {
+    // VLAN 0 only carries a priority (802.1Q).
+    if (const uint16_t vlan = vlan_at(data, headers, offset); vlan > VLAN_PRESENT) {
+      flow.vlans = flow.vlans << 16U | vlan;
+    }
+  }
   if (type() == TYPE_IPV4 || type() == TYPE_IPV6) {
     flow.family = type() == TYPE_IPV4 ? FAMILY_IPV4 : FAMILY_IPV6;
     return IpParser(data, headers, false).parse();

@@ -56,6 +56,7 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
   earlier_sessions_ = std::exchange(sessions_, std::move(sessions));
   follow_deal(false);
   swept_ = 0;
+  stranded_.forget_outages();
   other_generation_ = -1;
   new_block_.resize(plan_->block_size + 1);
   mappings_.follow(plan_->steering, plan_->fixed_endpoints);
@@ -66,7 +67,7 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
 
 bool Worker::sweep(uint32_t most) {
   if (!earlier_sessions_) {
-    return false;
+    return stranded_.sweep(*plan_, *sessions_, most);
   }
   for (; most != 0 && earlier_sessions_->size() != 0; --most, swept_ += 2) {
     if (earlier_sessions_->is_open(swept_)) {
@@ -96,6 +97,9 @@ void Worker::move_over(Sessions::Ref earlier) {
   if (ref == NONE) {
     earlier_sessions_->end(earlier);
     return;
+  }
+  if (session.flows[FORWARD].protocol == TCP) {
+    sessions_->set_numbers(ref, earlier_sessions_->connection(earlier));
   }
   SessionRecord& record = (*sessions_)[ref];
   const Lane& lane = plan_->lanes[record.lane];
@@ -153,7 +157,7 @@ uint32_t Worker::lane_for(Opening& opening, const Flow& forward) const {
 Sessions::Ref Worker::readmit(const Session& earlier, Opening opening,
                               std::shared_ptr<SessionStreams> streams, bool comes_with_bucket) {
   const Flow& forward = earlier.flows[FORWARD];
-  const Ends leaving = earlier.flows[REPLY].ends().reversed();
+  Ends leaving = earlier.flows[REPLY].ends().reversed();
   const Key key = opening.key_with(forward);
   Session head = earlier;
   head.lane = static_cast<uint16_t>(
@@ -165,6 +169,12 @@ Sessions::Ref Worker::readmit(const Session& earlier, Opening opening,
   if (!lane.stateful || head.flows[REPLY].port == NO_PORT ||
       sessions_->expiry_of(head) <= second_) {
     return NONE;
+  }
+  if (opening.has_other_port) {
+    if (plan_->steering.bucket_of(head.flows[REPLY]) != forward.bucket) {
+      return NONE;
+    }
+    leaving.src_port = forward.src_port;
   }
   const Translation hairpin{.inside = {.address = leaving.dst, .port = leaving.dst_port},
                             .outside = {.address = forward.dst, .port = forward.dst_port}};

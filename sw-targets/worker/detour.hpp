@@ -13,6 +13,7 @@ struct Detour {
   uint32_t bucket;
   uint32_t own_fields = 0;
   std::optional<Key> datagram_key{};
+  uint32_t datagram_number = 0;
   std::optional<Translation> hairpin{};
   uint16_t association = 0;  // the name of the one that it came by, if it came through a tunnel
   bool is_report = false;    // it is no packet, but a message from the elements
@@ -28,6 +29,7 @@ struct DetourNote {
   Key key;
   Translation hairpin;
   uint16_t association;
+  uint32_t datagram_number;
 
   static DetourNote of(const Detour& detour) {
     DetourNote note;
@@ -39,6 +41,7 @@ struct DetourNote {
     note.key = detour.datagram_key.value_or(note.key);
     note.hairpin = detour.hairpin.value_or(note.hairpin);
     note.association = detour.association;
+    note.datagram_number = detour.datagram_number;
     return note;
   }
 
@@ -47,6 +50,7 @@ struct DetourNote {
             .bucket = bucket,
             .own_fields = own_fields,
             .datagram_key = has_key ? std::optional(key) : std::nullopt,
+            .datagram_number = datagram_number,
             .hairpin = has_hairpin ? std::optional(hairpin) : std::nullopt,
             .association = association};
   }

@@ -1,6 +1,7 @@
 // What a worker does with a packet that belongs to no session.
 #include <algorithm>
 
+#include "worker/clash.hpp"
 #include "worker/worker.hpp"
 
 namespace p4chain {
@@ -36,10 +37,12 @@ void Worker::take_local(const Transit& transit, uint8_t to) {
   const Flow& flow = transit.headers.flow;
   const bool may_hairpin = (flow.protocol == TCP || flow.protocol == UDP) && to != flow.port;
   if (const auto mapping = may_hairpin ? mappings_.addressed_by(flow) : std::nullopt) {
-    redirect(transit.packet, {.port = flow.port,
-                              .bucket = plan_->steering.bucket_of_source(flow),
-                              .datagram_key = transit.key(),
-                              .hairpin = mapping});
+    redirect(transit.packet,
+             {.port = flow.port,
+              .bucket = plan_->steering.bucket_of_source(flow),
+              .datagram_key = transit.key(),
+              .datagram_number = transit.detour != nullptr ? transit.detour->datagram_number : 0,
+              .hairpin = mapping});
   } else {
     link_.deliver_locally(transit.packet, transit.headers);
   }
@@ -66,7 +69,7 @@ Drop Worker::run_lane(Transit& transit, uint16_t lane_number, std::span<const ui
   if (verdict.drop == Drop::none && egress == NO_PORT) {
     verdict.drop = Drop::no_route;
   } else if (verdict.drop == Drop::none && keeps) {
-    ref = open(transit, lane_number, flow, egress, verdict.drop);
+    ref = open(transit, lane_number, flow, egress, verdict);
   }
   if (verdict.drop != Drop::none) {
     close(lane, arrived, new_block_.data());
@@ -122,6 +125,7 @@ Worker::Verdict Worker::run_functions(Transit& transit, const Lane& lane,
               .hairpin = transit.hairpin(),
               .ip_size = transit.headers.end - transit.headers.network,
               .tcp_flags = transit.headers.tcp_flags};
+  Verdict passed;
   for (size_t position = 0; position < lane.steps.size(); ++position) {
     const Step& step = lane.steps[position];
     if (position < cases.size()) {
@@ -142,23 +146,34 @@ Worker::Verdict Worker::run_functions(Transit& transit, const Lane& lane,
       cases_[plan_->first_drop_counter + step.index].add(1, visit.size);
       return {.drop = drop, .ruling = {.function = step.index, .rule = visit.rule}};
     }
+    if (const Pool* pool = std::exchange(visit.pool, nullptr)) {
+      passed.source = {.pool = pool, .step = &step, .rule = visit.rule};
+    }
     if (step.stream_position != Step::NOWHERE) [[unlikely]] {
       if (const Verdict verdict = start_streams(transit, step, visit, start);
-          verdict.drop != Drop::none || start.has_no_server) {
+          verdict.drop != Drop::none) {
         return verdict;
+      }
+      if (start.has_no_server) {
+        break;
       }
       visit.size = transit.packet.size;
     }
   }
-  return {};
+  return passed;
 }
 
-Sessions::Ref Worker::open(const Transit& transit, uint16_t lane, const Flow& leaving,
-                           uint8_t egress, Drop& fault) {
+Sessions::Ref Worker::open(const Transit& transit, uint16_t lane, Flow& leaving, uint8_t egress,
+                           Verdict& verdict) {
   const Flow& forward = transit.headers.flow;
-  Flow reply = leaving.reversed();
+  Session head{{.last_seen = second_, .lane = lane}, {forward, leaving.reversed()}};
+  Flow& reply = head.flows[REPLY];
   reply.port = egress;
-  const Session head{{.last_seen = second_, .lane = lane}, {forward, reply}};
+  TcpConnection connection;
+  if (forward.protocol == TCP) {
+    connection = TcpConnection::opened_by(transit.segment().value_or(TcpSegment{}));
+    head.state = connection.state;
+  }
   // The sessions from before a change come first: this one must not take their names or room.
   if (earlier_sessions_) {
     const std::vector<uint8_t> block = new_block_;
@@ -168,14 +183,46 @@ Sessions::Ref Worker::open(const Transit& transit, uint16_t lane, const Flow& le
     }
     std::copy_n(block.data(), block.size(), new_block_.data());
   }
-  const Sessions::Ref ref = add(head, Opening(transit.key(), transit.hairpin() != nullptr), fault);
-  if (ref != Sessions::NONE) {
-    sessions_->touch(ref, transit.headers.tcp_flags);
-    if (sighting_ != nullptr) {
-      sighting_->session = head.flows;
-    }
+  Opening opening(transit.key(), transit.hairpin() != nullptr);
+  Sessions::Ref ref = add(head, opening, verdict.drop);
+  if (verdict.drop == Drop::session_clash && make_way(transit, head, verdict)) [[unlikely]] {
+    opening.has_other_port = verdict.source.pool == nullptr && reply.dst_port != leaving.src_port;
+    leaving.src_port = reply.dst_port;
+    ref = add(head, opening, verdict.drop);
+  }
+  if (ref != NONE && forward.protocol == TCP) {
+    sessions_->set_numbers(ref, connection);
+  }
+  if (ref != NONE && sighting_ != nullptr) {
+    sighting_->session = head.flows;
   }
   return ref;
+}
+
+// Gives whether the session's replies, which may now come to another port, are its own.
+bool Worker::make_way(const Transit& transit, Session& head, Verdict& verdict) {
+  Clash clash(*sessions_, earlier_sessions_.get(), head);
+  if (clash.ends_closed_session()) {
+    return true;
+  }
+  uint16_t& port = head.flows[REPLY].dst_port;
+  const auto [pool, step, rule] = verdict.source;
+  port = pool != nullptr ? clash.find_port(mappings_, *pool, plan_->steering.seed())
+                         : clash.find_port(plan_->steering);
+  if (pool != nullptr && port != 0) {
+    uint8_t* state = &new_block_[step->state];
+    store_state(state, mappings_.move(load_state<Mappings::Handle>(state), port));
+  } else if (pool != nullptr) {
+    verdict.drop = Drop::nat_exhausted;
+    verdict.ruling = {.function = step->index, .rule = rule};
+    cases_[plan_->first_drop_counter + step->index].add(1, transit.packet.size);
+    if (pool->alerts->take(transit.packet.time)) {
+      Key key = transit.key();
+      key.to = plan_->exit_of(plan_->lanes[head.lane], key.family, head.flows[FORWARD].dst);
+      output_.alert(transit.packet, verdict.ruling, key, plan_->generation, pool->alert_text);
+    }
+  }
+  return port != 0;
 }
 
 Sessions::Ref Worker::add(const Session& head, const Opening& opening, Drop& fault,

@@ -41,7 +41,7 @@ Fragments::Released Fragments::accept(const Packet& packet, const Headers& heade
   datagram->note(start, stop);
   datagram->size = headers.more_fragments ? datagram->size : stop;
   if (const std::optional<Key> first = datagram->key) {
-    Released released{.key = *first, .packets = {}};
+    Released released{.key = *first, .number = datagram->number, .packets = {}};
     release(*datagram, packet, headers.fragment_offset, released);
     if (datagram->is_complete()) {
       forget(datagram, Drop::none);
@@ -75,8 +75,11 @@ Fragments::Queue::iterator Fragments::datagram_of(const Key& key, const Headers&
   if (by_name_.size() == MAX_DATAGRAMS) {
     forget(oldest_first_.begin(), Drop::fragment_limit);
   }
-  return by_name_[name] = oldest_first_.insert(
-             oldest_first_.end(), {.name = name, .started = second, .bucket = headers.flow.bucket});
+  return by_name_[name] =
+             oldest_first_.insert(oldest_first_.end(), {.name = name,
+                                                        .started = second,
+                                                        .bucket = headers.flow.bucket,
+                                                        .number = ids_.next(headers.flow.bucket)});
 }
 
 // A fragment that overlaps the transport header could change the ports after the check (RFC 1858).
@@ -102,7 +105,7 @@ void Fragments::release(Datagram& datagram, const Packet& packet, uint16_t offse
 }
 
 void Fragments::Datagram::archive(stream::Archive& archive) {
-  archive(name, bucket, key, header_size, size, seen, held);
+  archive(name, bucket, number, key, header_size, size, seen, held);
   archive.second(started);
 }
 
@@ -114,7 +117,7 @@ void Fragments::move(stream::Archive& archive, uint32_t bucket) {
       forget(datagram, Drop::none);
     }
   }
-  archive(moving);
+  archive(moving, ids_.count_of(bucket));
   for (Datagram& datagram : moving) {
     if (archive.is_reading() && by_name_.size() < MAX_DATAGRAMS &&
         !by_name_.contains(datagram.name)) {

@@ -9,6 +9,7 @@
 
 #include "ports/output.hpp"
 #include "stream/archive.hpp"
+#include "worker/fragment_ids.hpp"
 
 namespace p4chain {
 
@@ -19,6 +20,7 @@ class Fragments {
 
   struct Released {
     Key key;
+    uint32_t number;  // for a new identification
     std::vector<Packet> packets;
   };
 
@@ -29,6 +31,8 @@ class Fragments {
   void expire(uint64_t second);
   // Writes a bucket's datagrams and forgets them, or reads them.
   void move(stream::Archive& archive, uint32_t bucket);
+  // For a datagram that the box itself cuts up.
+  uint32_t next_number(uint32_t bucket) { return ids_.next(bucket); }
 
  private:
   // More separate stretches than this, and the record lasts until its timeout.
@@ -59,6 +63,7 @@ class Fragments {
     Name name{};
     uint32_t started = 0;
     uint32_t bucket = 0;
+    uint32_t number = 0;
     std::optional<Key> key{};
     uint32_t header_size = 0;
     uint32_t size = 0;
@@ -78,6 +83,7 @@ class Fragments {
 
   const Buffers& buffers_;
   Output& output_;
+  FragmentIds ids_;
   Queue oldest_first_;
   std::map<Name, Queue::iterator> by_name_;
   size_t held_bytes_ = 0;

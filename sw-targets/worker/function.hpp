@@ -40,7 +40,8 @@ struct Visit {
   // on later ones it is there only for functions that declare that they read addresses.
   Flow* flow = nullptr;
   uint8_t* state = nullptr;  // its part of the session block, zeroed at first; null if no session
-  const Translation* hairpin = nullptr;       // the mapping that an inside host addressed
+  const Translation* hairpin = nullptr;  // the mapping that an inside host addressed
+  const Pool* pool = nullptr;  // set by a function whose state now maps the source to a port of it
   std::optional<Metered>* metered = nullptr;  // set if the FPGA keeps copies of its buckets
   bool alerts = false;
   bool rejects = false;
@@ -91,6 +92,9 @@ class Function {
   virtual bool readmit(Visit& /*visit*/, const Ends& /*leaving*/) { return true; }
   // Whether its state is the handle of a mapping, which means nothing on another core.
   [[nodiscard]] virtual bool holds_mapping() const { return false; }
+  // How often it has heard that backends are down, and whether sessions should leave this one.
+  [[nodiscard]] virtual uint64_t outages() const { return 0; }
+  [[nodiscard]] virtual bool is_down(const Endpoint& /*backend*/) const { return false; }
   // How many free choices it has made for the bucket, if the next depends on that.
   virtual uint64_t* turn_of(uint32_t /*bucket*/) { return nullptr; }
   // `visit` is like those of the packets, all of which had the same flow.

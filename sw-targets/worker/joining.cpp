@@ -50,6 +50,23 @@ void Worker::join(const Transit& fragment) {
   dispatch_watched(transit, CLASS_UNCLASSIFIED);
 }
 
+// Only a translation can give it the addresses and the identification of another datagram.
+void Worker::renumber(const Transit& transit, uint8_t egress, const Ends& ends) {
+  const Headers& headers = transit.headers;
+  const Flow& flow = headers.flow;
+  uint8_t* frame = transit.packet.data;
+  if (ends.src == flow.src && ends.dst == flow.dst) {
+    return;
+  }
+  if (headers.is_fragment() && transit.detour != nullptr) {
+    FragmentIds::write(frame, headers, id_for(transit.detour->datagram_number, ends));
+  } else if (flow.family == FAMILY_IPV4 &&
+             headers.end - headers.network > link_.mtu_towards(egress, flow.family, ends) &&
+             (load<2>(frame + headers.network + 6) & DONT_FRAGMENT) == 0) {
+    FragmentIds::write(frame, headers, id_for(fragments_.next_number(flow.bucket), ends));
+  }
+}
+
 void Worker::send_cut(const Transit& transit, uint8_t egress, const Ends& ends,
                       const Headers* quote) {
   const Headers& headers = transit.headers;
@@ -58,6 +75,10 @@ void Worker::send_cut(const Transit& transit, uint8_t egress, const Ends& ends,
   if (headers.end - headers.network <= cutting.most || quote != nullptr) {
     link_.forward(transit.packet, headers, egress, ends, quote);
     return;
+  }
+  if (transit.cutting.most == MAX_FRAME || ends.src != headers.flow.src ||
+      ends.dst != headers.flow.dst) {
+    cutting.id = id_for(fragments_.next_number(headers.flow.bucket), ends);
   }
   for (const stream::Frame& frame : stream::fragments_of(transit.packet.data, headers, cutting)) {
     if (const std::optional<Packet> packet = buffers_.copy_of(frame, transit.packet)) {

@@ -7,7 +7,10 @@
 namespace p4chain {
 
 Pool::Pool(const Json& options)
-    : first_port(options.at("ports").at(0)), last_port(options.at("ports").at(1)) {
+    : first_port(options.at("ports").at(0)),
+      last_port(options.at("ports").at(1)),
+      alerts(std::make_unique<SharedTokenBucket>(allowance_from(options.at("alerts")))),
+      alert_text(options.at("alert_text")) {
   for (const Json& address : options.at("addresses")) {
     addresses.push_back(address_from(address));
   }
@@ -38,18 +41,28 @@ Mappings::Handle Mappings::find(const Flow& flow, uint32_t hash, Suits suits) co
   return handle == HashIndex::NONE ? 0 : handle;
 }
 
+const Address& Mappings::address_for(const Flow& flow, const Pool& pool) const {
+  const auto choice = static_cast<uint32_t>(endpoint_hash(flow.src, 0, steering_->seed()));
+  return pool.addresses[choice % pool.addresses.size()];
+}
+
 Mappings::Handle Mappings::acquire(Flow& flow, const Pool& pool) {
   const uint32_t hash = hash_of(flow);
   by_inside_.prefetch_slot(hash);
-  // A host keeps one address of the pool for all its sessions.
-  const auto choice = static_cast<uint32_t>(endpoint_hash(flow.src, 0, steering_->seed()));
-  const Address& address = pool.addresses[choice % pool.addresses.size()];
+  const Address& address = address_for(flow, pool);
   const uint32_t outside = outside_for(flow.protocol, address);
   Handle handle = find(flow, hash, [&](const Endpoint& given) {
     return given.address == address && steering_->bucket_of_port(given.port) == flow.bucket;
   });
   if (handle == 0) {
-    const uint16_t port = free_port(outside, flow, pool, hash);
+    const auto is_usable = [&](uint16_t port) {
+      return may_serve(flow, {.address = address, .port = port});
+    };
+    const auto is_free = [&](uint16_t port) {
+      return !held_ports_[outside][port] && is_usable(port);
+    };
+    uint16_t port = find_port(flow, pool, hash, is_free);
+    port = port != 0 ? port : find_port(flow, pool, hash, is_usable);
     handle = port == 0 ? 0 : create(flow, hash, outside, port);
   }
   return use(handle, flow);
@@ -60,10 +73,7 @@ Mappings::Handle Mappings::reclaim(Flow& flow, const Pool& pool, const Endpoint&
   const auto is_wanted = [&](const Endpoint& end) { return end == wanted && is_allowed(end); };
   Handle handle = find(flow, hash_of(flow), is_wanted);
   if (handle == 0 && is_allowed(wanted)) {
-    const uint32_t outside = outside_for(flow.protocol, wanted.address);
-    if (holder_of(outside, wanted.port) == 0) {
-      handle = create(flow, hash_of(flow), outside, wanted.port);
-    }
+    handle = create(flow, hash_of(flow), outside_for(flow.protocol, wanted.address), wanted.port);
   }
   // A later function may have rewritten the source again.
   return use(handle != 0 ? handle : find(flow, hash_of(flow), is_allowed), flow);
@@ -77,7 +87,8 @@ Mappings::Lease Mappings::lease_of(Handle handle) const {
           .inside_port = mapping.inside_port,
           .outside_port = mapping.outside_port,
           .protocol = outside.protocol,
-          .port = static_cast<uint8_t>(mapping.port)};
+          .port = static_cast<uint8_t>(mapping.port),
+          .holds_port = mapping.holds_port != 0};
 }
 
 Mappings::Handle Mappings::take_over(const Lease& lease) {
@@ -87,11 +98,23 @@ Mappings::Handle Mappings::take_over(const Lease& lease) {
   flow.protocol = lease.protocol;
   flow.port = lease.port;
   const Endpoint wanted{.address = lease.outside, .port = lease.outside_port};
-  const uint32_t outside = outside_for(lease.protocol, lease.outside);
-  return use(holder_of(outside, wanted.port) == 0
-                 ? create(flow, hash_of(flow), outside, wanted.port)
-                 : find(flow, hash_of(flow), [&](const Endpoint& end) { return end == wanted; }),
-             flow);
+  Handle handle = find(flow, hash_of(flow), [&](const Endpoint& end) { return end == wanted; });
+  if (handle == 0) {
+    handle = create(flow, hash_of(flow), outside_for(lease.protocol, lease.outside), wanted.port,
+                    lease.holds_port);
+  }
+  return use(handle, flow);
+}
+
+Mappings::Handle Mappings::move(Handle handle, uint16_t port) {
+  if (mappings_[handle].users != 1) {
+    release(handle);
+    return 0;
+  }
+  free_port(handle);
+  mappings_[handle].outside_port = port;
+  hold_port(handle);
+  return handle;
 }
 
 // Pools that share an address share its mappings, so the range of ports does not count.
@@ -104,14 +127,12 @@ bool Mappings::may_serve(const Flow& flow, const Endpoint& outside) const {
          !reserved_->contains({.protocol = flow.protocol, .endpoint = outside});
 }
 
-Mappings::Handle Mappings::create(const Flow& flow, uint32_t hash, uint32_t outside,
-                                  uint16_t port) {
-  // Both hold the same handles, and so are full at the same time.
-  by_outside_.make_room(1, [] {});
+Mappings::Handle Mappings::create(const Flow& flow, uint32_t hash, uint32_t outside, uint16_t port,
+                                  bool wants_to_hold) {
   by_inside_.make_room(1, [this] {
     for (Handle handle = 1; handle < mappings_.size(); ++handle) {
       if (mappings_[handle].users != 0) {
-        enter(handle);
+        by_inside_.insert(mappings_[handle].hash, handle);
       }
     }
   });
@@ -124,18 +145,44 @@ Mappings::Handle Mappings::create(const Flow& flow, uint32_t hash, uint32_t outs
   mappings_[handle] = {.inside_address = flow.src,
                        .inside_port = flow.src_port,
                        .outside_port = port,
-                       .outside = outside & 0xFF'FFFFU,
+                       .outside = outside & 0x7F'FFFFU,
+                       .holds_port = 0,
                        .port = flow.port,
                        .users = 0,
                        .hash = hash};
-  enter(handle);
+  by_inside_.insert(hash, handle);
+  if (wants_to_hold) {
+    hold_port(handle);
+  }
   return handle;
 }
 
-void Mappings::enter(Handle handle) {
-  const Mapping& mapping = mappings_[handle];
-  by_inside_.insert(mapping.hash, handle);
-  by_outside_.insert(outside_hash(mapping.outside, mapping.outside_port), handle);
+void Mappings::hold_port(Handle handle) {
+  const auto enter = [this](Handle own) {
+    by_outside_.insert(outside_hash(mappings_[own].outside, mappings_[own].outside_port), own);
+  };
+  Mapping& mapping = mappings_[handle];
+  if (held_ports_[mapping.outside][mapping.outside_port]) {
+    return;
+  }
+  by_outside_.make_room(1, [&] {
+    for (Handle each = 1; each < mappings_.size(); ++each) {
+      if (mappings_[each].holds_port != 0) {
+        enter(each);
+      }
+    }
+  });
+  held_ports_[mapping.outside][mapping.outside_port] = true;
+  mapping.holds_port = 1;
+  enter(handle);
+}
+
+void Mappings::free_port(Handle handle) {
+  if (Mapping& mapping = mappings_[handle]; mapping.holds_port != 0) {
+    held_ports_[mapping.outside][mapping.outside_port] = false;
+    mapping.holds_port = 0;
+    by_outside_.erase(outside_hash(mapping.outside, mapping.outside_port), handle);
+  }
 }
 
 Mappings::Handle Mappings::use(Handle handle, Flow& flow) {
@@ -150,23 +197,21 @@ Mappings::Handle Mappings::use(Handle handle, Flow& flow) {
 
 void Mappings::release(Handle handle) {
   if (Mapping& mapping = mappings_[handle]; handle != 0 && --mapping.users == 0) {
-    by_outside_.erase(outside_hash(mapping.outside, mapping.outside_port), handle);
+    free_port(handle);
     by_inside_.erase(mapping.hash, handle);
     free_.push_back(handle);
   }
 }
 
-Mappings::Handle Mappings::holder_of(uint32_t outside, uint16_t port) const {
-  const Handle handle = by_outside_.find(outside_hash(outside, port), [&](Handle each) {
-    return mappings_[each].outside == outside && mappings_[each].outside_port == port;
-  });
-  return handle == HashIndex::NONE ? 0 : handle;
-}
-
 std::optional<Translation> Mappings::addressed_by(const Flow& flow) const {
   const uint32_t* outside = outside_numbers_.find({.protocol = flow.protocol, .address = flow.dst});
-  const Handle handle = outside == nullptr ? 0 : holder_of(*outside, flow.dst_port);
-  return handle == 0 ? std::nullopt : std::optional(ends_of(mappings_[handle]));
+  if (outside == nullptr || !held_ports_[*outside][flow.dst_port]) {
+    return std::nullopt;
+  }
+  return ends_of(
+      mappings_[by_outside_.find(outside_hash(*outside, flow.dst_port), [&](Handle each) {
+        return mappings_[each].outside == *outside && mappings_[each].outside_port == flow.dst_port;
+      })]);
 }
 
 uint32_t Mappings::outside_for(uint8_t protocol, const Address& address) {
@@ -175,26 +220,8 @@ uint32_t Mappings::outside_for(uint8_t protocol, const Address& address) {
     return *known;
   }
   outsides_.push_back(outside);
+  held_ports_.emplace_back();
   return outside_numbers_[outside] = static_cast<uint32_t>(outsides_.size() - 1);
-}
-
-// Tries the bucket's ports from a hashed start, those of the inside port's parity first.
-uint16_t Mappings::free_port(uint32_t outside, const Flow& flow, const Pool& pool,
-                             uint32_t start) const {
-  const uint32_t stride = 2 * steering_->buckets();
-  for (const uint32_t parity : {flow.src_port % 2U, 1 - (flow.src_port % 2U)}) {
-    const uint32_t first =
-        pool.first_port + (((2 * flow.bucket) + parity - pool.first_port) % stride);
-    const uint32_t count = first > pool.last_port ? 0 : ((pool.last_port - first) / stride) + 1;
-    for (uint32_t tried = 0; tried < count; ++tried) {
-      const auto port = static_cast<uint16_t>(first + (((start % count) + tried) % count * stride));
-      if (holder_of(outside, port) == 0 &&
-          may_serve(flow, {.address = outsides_[outside].address, .port = port})) {
-        return port;
-      }
-    }
-  }
-  return 0;
 }
 
 }  // namespace p4chain

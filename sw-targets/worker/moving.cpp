@@ -84,6 +84,13 @@ Migrant Worker::copy_of(const Sessions& sessions, const Plan& plan, Sessions::Re
                   .opening = sessions.opening(ref),
                   .plan_digest = plan.digest,
                   .block = {block, block + lane.block_size}};
+  if (migrant.session.flows[FORWARD].protocol == TCP) {
+    migrant.tcp = sessions.connection(ref);
+    // The elements' last report of its windows would come to this core.
+    if (plan.offloads && lane.has_placed_function) {
+      migrant.tcp->loosen();
+    }
+  }
   if (migrant.session.has_streams) {
     const SessionStreams& streams = *sessions.streams(ref);
     migrant.owner = streams.owner ? std::optional(*streams.owner) : std::nullopt;
@@ -140,6 +147,9 @@ Migrant Worker::send_away(Sessions::Ref ref) {
     Migrant stub = copy_of(*sessions_, *plan_, ref);
     for (const Migrant::State& state : std::exchange(stub.states, {})) {
       std::fill_n(&stub.block[state.offset], state.size, 0);
+    }
+    if (stub.tcp) {
+      stub.tcp->loosen();  // it sees both ends' numbers as they were before any edit
     }
     stub.pinned_at = link_.topology().own_server();
     return stub;
@@ -211,22 +221,23 @@ void Worker::take_in(Migrant& migrant, bool comes_with_bucket) {
   if (const Sessions::Ref stale = comes_with_bucket ? find_session(forward) : NONE; stale != NONE) {
     sessions_->end(stale);
   }
-  if (comes_with_bucket && can_transplant(migrant)) {
-    if (const Sessions::Ref ref = transplant(migrant); ref != NONE) {
-      if (migrant.streams) {
-        attach_streams(ref, std::move(migrant.streams));
-      }
-      return;
+  Sessions::Ref ref = comes_with_bucket && can_transplant(migrant) ? transplant(migrant) : NONE;
+  if (ref == NONE) {
+    // Without its streams it could pass uninspected.
+    if (migrant.streams || migrant.written_streams.empty()) {
+      ref =
+          readmit(migrant.session, migrant.opening, std::move(migrant.streams), comes_with_bucket);
     }
+    for (const Migrant::State& state : migrant.states) {
+      restore(migrant, state, ref);
+    }
+  } else if (migrant.streams) {
+    attach_streams(ref, std::move(migrant.streams));
   }
-  // Without its streams it could pass uninspected.
-  const bool is_whole = migrant.streams || migrant.written_streams.empty();
-  const Sessions::Ref ref = is_whole ? readmit(migrant.session, migrant.opening,
-                                               std::move(migrant.streams), comes_with_bucket)
-                                     : NONE;
-  for (const Migrant::State& state : migrant.states) {
-    restore(migrant, state, ref);
+  if (ref != NONE && migrant.tcp) {
+    sessions_->set_numbers(ref, *migrant.tcp);
   }
+  stranded_.forget_outages();
 }
 
 bool Worker::can_transplant(const Migrant& migrant) const {
@@ -249,8 +260,7 @@ Sessions::Ref Worker::transplant(const Migrant& migrant) {
     }
   }
   Drop fault = Drop::none;
-  const Sessions::Ref ref =
-      std::ranges::count(taken, 0) == 0 ? add(migrant.session, migrant.opening, fault, true) : NONE;
+  const Sessions::Ref ref = add(migrant.session, migrant.opening, fault, true);
   for (size_t next = 0; ref == NONE && next < taken.size(); ++next) {
     mappings_.release(taken[next]);
   }
@@ -305,7 +315,7 @@ uint32_t Worker::count_pinned() {
 
 void Worker::relay_pinned(const Transit& transit, Sessions::Ref ref, const Headers* quote) {
   if (quote == nullptr) {
-    sessions_->touch(ref, transit.headers.tcp_flags);
+    note(transit, ref);
   }
   output_.hand_to_server(sessions_->streams(ref)->pinned_at,
                          {.errand = Errand::pinned,

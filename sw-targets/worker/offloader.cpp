@@ -84,6 +84,22 @@ void Offloader::install(Offloaded flow, elements::Action action,
   flows_.push_back(std::move(flow));
 }
 
+bool Offloader::holds(const std::array<Flow, 2>& flows) const {
+  return std::ranges::any_of(flows, [this](const Flow& flow) {
+    return in_force_.contains(arrival_of(flow_for_elements(flow), flow.port));
+  });
+}
+
+void Offloader::track(const std::array<Flow, 2>& flows, const TcpSenders& senders) {
+  for (const unsigned direction : {FORWARD, REPLY}) {
+    order(elements::FLOW_CACHE, elements::TRACK, direction,
+          elements::TrackedFlow{.flow = flow_for_elements(flows[direction]),
+                                .port = flows[direction].port,
+                                .is_new = !holds(flows),
+                                .sender = senders[direction]});
+  }
+}
+
 void Offloader::debit(uint64_t meter, uint32_t length) {
   order(elements::FLOW_CACHE, elements::DEBIT, 0, meter, static_cast<uint16_t>(length));
   if (orders_.size() >= MAX_ORDERS_PER_FRAME * elements::SIGNAL_BYTES) {

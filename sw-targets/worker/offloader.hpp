@@ -32,6 +32,7 @@ struct Offloaded {
   elements::FlowName name;
   std::vector<Stop> stops;
   std::optional<Flow> session;  // its forward flow
+  unsigned direction;
   uint64_t lane_counter;
   uint8_t egress;
   uint32_t second = 0;  // when it was handed over
@@ -44,6 +45,10 @@ class Offloader {
   // Whether an order for it would be in time and have room.
   [[nodiscard]] bool wants(const elements::FlowName& name, uint32_t second) const;
   void install(Offloaded flow, elements::Action action, std::span<const elements::Meter> meters);
+  // Whether the elements have an entry for either of these flows.
+  [[nodiscard]] bool holds(const std::array<Flow, 2>& flows) const;
+  // Tells them the windows of a TCP session that they hold, or are about to.
+  void track(const std::array<Flow, 2>& flows, const TcpSenders& senders);
   void debit(uint64_t meter, uint32_t length);
   // Takes back the flows that arrive like this, or only those of no session.
   void withdraw(const Flow& flow, bool spares_sessions = false);

@@ -71,9 +71,15 @@ void Worker::dispatch_learning(Transit& transit, uint32_t class_id) {
   }
   const Sessions::Ref ref = sighting.session ? find_session((*sighting.session)[FORWARD]) : NONE;
   for (unsigned direction = 0; ref != NONE && direction < 2; ++direction) {
-    offloader_.withdraw(sessions_->flow(ref + direction), sessions_->is_settled(ref + direction));
+    offloader_.withdraw(sessions_->flow(ref + direction), (*sessions_)[ref].is_settled(direction));
   }
-  if (is_model_for_more(transit, sighting, lessons, name) && offloader_.wants(name, second_)) {
+  const bool installs =
+      is_model_for_more(transit, sighting, lessons, name) && offloader_.wants(name, second_);
+  if (ref != NONE && sessions_->flow(ref).protocol == TCP &&
+      (installs || offloader_.holds(*sighting.session))) {
+    offloader_.track(*sighting.session, sessions_->connection(ref).senders);
+  }
+  if (installs) {
     offload(transit, sighting, lessons, name);
   }
   offloader_.send();
@@ -112,7 +118,7 @@ bool Worker::is_model_for_more(const Transit& transit, const Sighting& sighting,
   if (follows && sighting.session) {
     const Sessions::Ref ref = find_session((*sighting.session)[FORWARD]);
     return ref != NONE && !(*sessions_)[ref].has_streams &&
-           sessions_->is_settled(ref + sighting.direction);
+           (*sessions_)[ref].is_settled(sighting.direction);
   }
   return !lane.stateful &&
          (is_protected ? lane.is_steady
@@ -145,6 +151,7 @@ void Worker::offload(const Transit& transit, const Sighting& sighting,
   Offloaded flow{.name = name,
                  .stops = {},
                  .session = sighting.session ? std::optional((*sighting.session)[0]) : std::nullopt,
+                 .direction = sighting.direction == REPLY ? REPLY : FORWARD,
                  .lane_counter = plan_->counter_keys[plan_->lanes[sighting.lane].counter],
                  .egress = sent.port,
                  .second = second_};
@@ -209,6 +216,9 @@ void Worker::take_report(const Packet& packet) {
   counters.sent[flow.egress] += left.packets;
   if (ref != NONE && left.packets != 0) {
     (*sessions_)[ref].last_seen = second_;
+    if (sessions_->flow(ref).protocol == TCP) {
+      sessions_->catch_up(ref + flow.direction, report.sender);
+    }
   }
 }
 

@@ -46,6 +46,7 @@ class Opening {
   }
 
   bool is_hairpin = false;  // it was addressed to the box, and went on to another session's mapping
+  bool has_other_port = false;  // no function changed its source port, but a clash did
 
  private:
   std::array<uint8_t, 12> macs_{};

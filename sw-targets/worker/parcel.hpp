@@ -4,8 +4,8 @@
 #include "stream/archive.hpp"
 #include "worker/mappings.hpp"
 #include "worker/opening.hpp"
-#include "worker/session.hpp"
 #include "worker/session_streams.hpp"
+#include "worker/tcp_connection.hpp"
 
 namespace p4chain {
 
@@ -20,6 +20,7 @@ struct Migrant {
 
   Session session;
   Opening opening;
+  std::optional<TcpConnection> tcp{};
   uint64_t plan_digest = 0;
   std::string block{};
   std::vector<State> states{};
@@ -32,7 +33,7 @@ struct Migrant {
   bool has_no_server = false;
 
   void archive(stream::Archive& archive) {
-    archive(session.flows, session.lane, session.state, session.has_streams, opening);
+    archive(session.flows, session.lane, session.state, session.has_streams, opening, tcp);
     archive(plan_digest, block, states, leases, written_streams, pinned_at, owner, has_no_server);
     archive.second(session.last_seen);
   }

@@ -135,6 +135,7 @@ Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
   lane.block_size = json.at("block_bytes");
   json.at("exits").get_to(lane.exits);
   lane.stateful = json.at("stateful");
+  lane.drops_invalid = json.at("drops_invalid");
   lane.local = json.at("local");
   lane.is_replicated = json.at("is_replicated");
   lane.is_steady = json.at("is_steady");

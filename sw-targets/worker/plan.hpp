@@ -55,6 +55,7 @@ struct Lane {
   uint32_t counter = 0;
   std::vector<uint8_t> exits;  // none means by route
   bool stateful = false;
+  bool drops_invalid = false;  // TCP segments that do not fit their session
   bool local = false;
   bool is_replicated = false;
   bool has_placed_function = false;

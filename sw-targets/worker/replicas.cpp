@@ -48,6 +48,9 @@ Parcel Replicas::promote(uint32_t bucket, uint32_t second) {
   // Packets since the last copy have gone untold.
   for (Migrant& migrant : parcel.migrants) {
     migrant.session.last_seen = second;
+    if (migrant.tcp) {
+      migrant.tcp->loosen();
+    }
   }
   return parcel;
 }

@@ -16,6 +16,7 @@ struct SessionStatus {
   static constexpr uint8_t RESET = 4;
   static constexpr uint8_t FINISHED_FORWARD = 8;
   static constexpr uint8_t FINISHED = FINISHED_FORWARD * 3;
+  static constexpr uint8_t SYN_SENT = 32;  // no more is known of it than the client's SYN
 
   uint32_t last_seen = 0;
   uint16_t lane = 0;
@@ -26,6 +27,10 @@ struct SessionStatus {
     return (state & RESET) != 0 || (state & FINISHED) == FINISHED;
   }
   [[nodiscard]] bool is_sheddable() const { return is_closed() || (state & CONFIRMED) == 0; }
+  // Whether packets of this direction without SYN, FIN or RST leave the state as it is.
+  [[nodiscard]] bool is_settled(unsigned direction) const {
+    return (state | direction) == 0 || (state & (CONFIRMED | RESET)) == CONFIRMED;
+  }
 };
 
 // As it is shown, and as it goes from one table to another.
@@ -47,48 +52,5 @@ struct SessionRecord : SessionStatus {
 };
 
 static_assert(SessionRecord::SIZE == sizeof(SessionStatus) + (2 * sizeof(PackedFlow)) + 2 + 2);
-
-// A table, since no branch predictor can follow a mix of protocols and directions.
-class Transitions {
- public:
-  constexpr Transitions() {
-    for (unsigned index = 0; index < after_.size(); ++index) {
-      after_[index] = work_out(index % STATES, index / STATES % EVENTS, index / STATES / EVENTS);
-    }
-  }
-
-  static constexpr unsigned event_of(uint8_t protocol, uint8_t tcp_flags) {
-    const unsigned of_tcp = 0U - unsigned{protocol == TCP};
-    return (tcp_flags & (FIN | RST | ACK) & of_tcp) | (NOT_TCP & ~of_tcp);
-  }
-
-  [[nodiscard]] constexpr uint8_t after(uint8_t state, unsigned direction, unsigned event) const {
-    return after_[(((direction * EVENTS) + event) * STATES) + state];
-  }
-
- private:
-  using Status = SessionStatus;
-
-  static constexpr unsigned STATES = 32;
-  static constexpr unsigned EVENTS = 32;
-  static constexpr unsigned NOT_TCP = 8;
-
-  static constexpr uint8_t work_out(unsigned state, unsigned event, unsigned direction) {
-    state |= direction == REPLY ? Status::REPLIED : 0U;
-    const bool replied = (state & Status::REPLIED) != 0;
-    if (event == NOT_TCP) {
-      return replied ? Status::REPLIED | Status::CONFIRMED : 0;
-    }
-    state |= replied && direction == FORWARD && (event & ACK) != 0 ? Status::CONFIRMED : 0U;
-    state |= (event & FIN) != 0 ? unsigned{Status::FINISHED_FORWARD} << direction : 0U;
-    // Traffic after a reset shows that the ends did not believe it (RFC 7857).
-    return static_cast<uint8_t>((state & ~unsigned{Status::RESET}) |
-                                ((event & RST) != 0 ? Status::RESET : 0U));
-  }
-
-  std::array<uint8_t, size_t{2} * EVENTS * STATES> after_{};
-};
-
-inline constexpr Transitions TRANSITIONS;
 
 }  // namespace p4chain

@@ -16,6 +16,8 @@ Sessions::Sessions(uint32_t capacity, size_t block_size, const Timeouts& timeout
       records_(capacity * stride_),
       wide_(size_t{2} * capacity),
       openings_(capacity),
+      syns_(capacity),
+      senders_(capacity),
       buckets_(capacity, false),
       wheel_(WHEEL_SECONDS, capacity),
       sheddable_(1, capacity) {}
@@ -150,6 +152,38 @@ void Sessions::end(Ref ref) {
   (*this)[ref].flows = {ENDED, ENDED};
   free_.push_back(number);
   --size_;
+}
+
+void Sessions::track(Ref ref, const TcpSegment& segment) {
+  if (track_predicted((*this)[ref], ref, segment)) {
+    return;
+  }
+  TcpConnection followed = connection(ref);
+  const TcpConnection::Verdict verdict = followed.follow(ref % 2, segment);
+  set_numbers(ref, followed);
+  if (verdict == TcpConnection::Verdict::accepted) {
+    set_state(ref, followed.state);
+  }
+}
+
+void Sessions::catch_up(Ref ref, const TcpSender& seen) {
+  if (TcpSender& sender = senders_[ref / 2][ref % 2]; sender.start == seen.start) {
+    sender.catch_up(seen);
+  }
+}
+
+TcpConnection Sessions::connection(Ref ref) const {
+  const uint8_t state = (*this)[ref].state;
+  return {.state = state,
+          .syn = syns_[ref / 2],
+          .senders = (state & SessionStatus::SYN_SENT) != 0 ? TcpSenders{} : senders_[ref / 2]};
+}
+
+void Sessions::set_numbers(Ref ref, const TcpConnection& connection) {
+  syns_[ref / 2] = connection.syn;
+  if ((connection.state & SessionStatus::SYN_SENT) == 0) {
+    senders_[ref / 2] = connection.senders;
+  }
 }
 
 void Sessions::change_state(Ref ref, uint8_t state) {

@@ -12,7 +12,7 @@
 #include "ports/deal.hpp"
 #include "worker/opening.hpp"
 #include "worker/presence.hpp"
-#include "worker/session.hpp"
+#include "worker/tcp_connection.hpp"
 
 namespace p4chain {
 
@@ -59,6 +59,10 @@ class Sessions {
     return ref;
   }
   void prefetch_wide(Ref ref) const { prefetch(&wide_[ref]); }
+  void prefetch_senders(Ref ref) const {
+    prefetch(&senders_[ref / 2][FORWARD]);
+    prefetch(&senders_[ref / 2][REPLY].is_loose);
+  }
 
   // The guess may be from before the session ended.
   [[nodiscard]] Ref find(const Flow& flow, Ref guess = NONE) const;
@@ -86,18 +90,43 @@ class Sessions {
   }
   [[nodiscard]] uint8_t egress(Ref ref) const { return (*this)[ref].flows[1 - (ref % 2)].port(); }
 
-  // Notes a packet that has passed.
-  void touch(Ref ref, uint8_t tcp_flags) {
-    SessionRecord& record = (*this)[ref];
-    touch(record, ref, Transitions::event_of(record.flows[FORWARD].protocol(), tcp_flags));
+  // Notes a packet that has passed, unless it is TCP.
+  void touch(Ref ref) {
+    constexpr uint8_t ANSWERED = SessionStatus::REPLIED | SessionStatus::CONFIRMED;
+    set_state(ref, ref % 2 == REPLY ? ANSWERED : (*this)[ref].state);
   }
-  void touch(SessionRecord& record, Ref ref, unsigned event) {
-    record.last_seen = second_;
-    if (const uint8_t state = TRANSITIONS.after(record.state, ref % 2, event);
-        state != record.state) [[unlikely]] {
-      change_state(ref, state);
+  // The same if that leaves the state as it is. Gives whether it does.
+  bool touch_settled(SessionRecord& record, Ref ref) const {
+    if (!record.is_settled(ref % 2)) [[unlikely]] {
+      return false;
     }
+    record.last_seen = second_;
+    return true;
   }
+
+  [[nodiscard]] bool is_invalid(Ref ref, const TcpSegment& segment) const {
+    return !is_predicted((*this)[ref], ref, segment) &&
+           connection(ref).follow(ref % 2, segment) == TcpConnection::Verdict::invalid;
+  }
+  // Notes a segment that has passed.
+  void track(Ref ref, const TcpSegment& segment);
+  // The same if it moves no more than the windows. Gives whether it does. It may be tracked again.
+  [[gnu::always_inline]] bool track_predicted(SessionRecord& record, Ref ref,
+                                              const TcpSegment& segment) const {
+    if (!is_predicted(record, ref, segment)) [[unlikely]] {
+      return false;
+    }
+    if (segment.flags == ACK) {
+      senders_[ref / 2][ref % 2].advance(segment);
+    }
+    record.last_seen = second_;
+    return true;
+  }
+  // Notes what the FPGA's elements have seen of this direction, unless of an earlier connection.
+  void catch_up(Ref ref, const TcpSender& seen);
+  [[nodiscard]] TcpConnection connection(Ref ref) const;
+  // Leaves the state to the caller.
+  void set_numbers(Ref ref, const TcpConnection& connection);
 
   // For one whose packets do not tell how far it has come.
   void set_state(Ref ref, uint8_t state) {
@@ -105,13 +134,6 @@ class Sessions {
     if (state != (*this)[ref].state) {
       change_state(ref, state);
     }
-  }
-
-  // Whether packets of this direction without SYN, FIN or RST leave the state as it is.
-  [[nodiscard]] bool is_settled(Ref ref) const {
-    const SessionRecord& record = (*this)[ref];
-    const unsigned event = Transitions::event_of(record.flows[FORWARD].protocol(), ACK);
-    return TRANSITIONS.after(record.state, ref % 2, event) == record.state;
   }
 
   // No record has this epoch until it is given it.
@@ -161,6 +183,18 @@ class Sessions {
   [[nodiscard]] bool is_named(Ref ref, const PackedFlow& flow, const WideAddresses& wide) const {
     return (*this)[ref].flows[ref % 2] == flow && (!flow.is_wide() || wide_[ref] == wide);
   }
+  // Header prediction: a plain segment in the window, or the same SYN again.
+  [[nodiscard, gnu::always_inline]] bool is_predicted(const SessionRecord& record, Ref ref,
+                                                      const TcpSegment& segment) const {
+    const unsigned direction = ref % 2;
+    if (segment.flags == ACK) {
+      const TcpSenders& senders = senders_[ref / 2];
+      return record.is_settled(direction) && !segment.is_fragment &&
+             senders[direction].fit(segment, senders[1 - direction]) == TcpSender::WITHIN;
+    }
+    return segment.flags == SYN && record.state == SessionStatus::SYN_SENT &&
+           direction == FORWARD && syns_[ref / 2].end == segment.end;
+  }
   [[nodiscard]] uint32_t hash_of(Ref ref) const {
     return hasher_((*this)[ref].flows[ref % 2], wide_[ref]);
   }
@@ -181,7 +215,9 @@ class Sessions {
   Pages<uint8_t> records_;
   Pages<WideAddresses> wide_;  // by Ref, and untouched for flows that are not wide
   Pages<Opening> openings_;
-  Pages<uint8_t> buckets_;  // the records' own again, close together for `in_buckets`
+  Pages<TcpSyn> syns_;
+  Pages<TcpSenders> senders_;  // untouched but for TCP sessions that have been answered
+  Pages<uint8_t> buckets_;     // the records' own again, close together for `in_buckets`
   static_assert(MAX_BUCKETS <= 256);
   HashIndex index_;
   // A packet never moves its session in the wheel: one that comes up too early is put back.

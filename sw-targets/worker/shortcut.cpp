@@ -40,6 +40,12 @@ template <bool IsIpv6>
   }
 }
 
+template <bool IsIpv6>
+[[gnu::always_inline]] inline TcpSegment segment_in(const uint8_t* frame) {
+  const uint64_t size = IsIpv6 ? load<2>(frame + 18) : load<2>(frame + 16) - 20;
+  return TcpSegment::read(frame + (IsIpv6 ? AFTER_IPV6 : AFTER_IPV4), static_cast<uint32_t>(size));
+}
+
 }  // namespace
 
 struct Worker::Sought {
@@ -84,6 +90,9 @@ FOR_EACH_PROCESSOR void Worker::seek(std::span<const Packet> packets, Sought* so
       each.guess = sessions.prefetch_session(each.hash);
       if (each.flow.is_wide() && each.guess != NONE) [[unlikely]] {
         sessions.prefetch_wide(each.guess);
+      }
+      if ((each.tcp_flags & ACK) != 0 && each.flow.protocol() == TCP && each.guess != NONE) {
+        sessions.prefetch_senders(each.guess);
       }
     }
   }
@@ -133,7 +142,9 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
     if (flow != own->flow || flow.is_wide() != IsIpv6 || record.lane != lane_number ||
         answer.port() != egress || size > largest ||
         !own->is_for(record, direction, epoch, IsTagged) || record.has_streams ||
-        record.is_closed() || (IsIpv6 && sessions.wide_addresses(ref) != ipv6_addresses(frame)) ||
+        (IsIpv6 && sessions.wide_addresses(ref) != ipv6_addresses(frame)) ||
+        !(flow.protocol() == TCP ? sessions.track_predicted(record, ref, segment_in<IsIpv6>(frame))
+                                 : sessions.touch_settled(record, ref)) ||
         (is_routed && !route(own, frame, packet.time))) [[unlikely]] {
       break;
     }
@@ -144,8 +155,8 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
     total += more;
     ++work_[record.bucket];
     add_to_tallies(record, tallies, more);
-    sessions.touch(record, ref, Transitions::event_of(flow.protocol(), own++->tcp_flags));
     rewrite_known<IsIpv6>(frame, flow, answer, sessions, ref);
+    ++own;
   }
   count_run(lane, total[0], total[1]);
   output_.send_all(packets.first(total[0]), SKIPPED, egress);
@@ -162,6 +173,13 @@ FOR_EACH_PROCESSOR size_t Worker::take_steady(std::span<Packet> packets, const S
   const PackedFlow flow = record.flows[ref % 2];
   const PackedFlow answer = record.flows[1 - (ref % 2)];
   const Port& port = link_.topology().ports[answer.port()];
+  const std::shared_ptr<SessionStreams>& streams = sessions.streams(ref);
+  const auto is_predicted = [&](const uint8_t* frame) {
+    return sessions.track_predicted(record, ref, segment_in<IsIpv6>(frame));
+  };
+  if (!streams->is_one_stage_here()) {
+    return 0;
+  }
   std::array<uint8_t*, stream::LONGEST_TRAIN> frames;
   size_t count = 0;
   for (; count < std::min(packets.size(), frames.size()); ++count) {
@@ -170,12 +188,12 @@ FOR_EACH_PROCESSOR size_t Worker::take_steady(std::span<Packet> packets, const S
     if (own.guess != ref || own.flow != flow ||
         !own.is_for(record, ref % 2, sessions.epoch(), IsTagged) ||
         (IsIpv6 && sessions.wide_addresses(ref) != ipv6_addresses(frames[count])) ||
-        packets[count].size - SKIPPED > ETHERNET_SIZE + port.mtu) {
+        packets[count].size - SKIPPED > ETHERNET_SIZE + port.mtu ||
+        (ref % 2 == FORWARD && !is_predicted(frames[count]))) {
       break;
     }
   }
-  const std::shared_ptr<SessionStreams>& streams = sessions.streams(ref);
-  if (count == 0 || !streams->is_one_stage_here()) {
+  if (count == 0) {
     return 0;
   }
   stream::Stage& stage = *streams->rows.front().stage;
@@ -194,17 +212,17 @@ FOR_EACH_PROCESSOR size_t Worker::take_steady(std::span<Packet> packets, const S
     uint8_t* frame = packet.data + SKIPPED;
     bytes += packet.size - SKIPPED;
     work += stream_work(packet.size - SKIPPED);
-    if (port.routed() &&
-        !link_.route_glanced(frame, receiver_of(sessions, ref, answer.port(), IsIpv6), packet.time))
-        [[unlikely]] {
-      send_known(packet, IsTagged, ref);
+    if ((ref % 2 == REPLY && !is_predicted(frame)) ||
+        (port.routed() &&
+         !link_.route_glanced(frame, receiver_of(sessions, ref, answer.port(), IsIpv6),
+                              packet.time))) [[unlikely]] {
+      leave_known(packet, IsTagged, ref);
       continue;
     }
     rewrite_known<IsIpv6>(frame, flow, answer, sessions, ref);
     output_.send_untunnelled(packet, SKIPPED, answer.port());
   }
   work_[record.bucket] += work;
-  sessions.touch(record, ref, Transitions::event_of(TCP, ACK));
   const Lane& lane = plan_->lanes[record.lane];
   add_to_tallies(record, lane.tallies, PairOfCounts{passed, bytes});
   count_run(lane, passed, bytes);

@@ -12,6 +12,13 @@ void Worker::follow_streams(Transit& transit, Sessions::Ref ref, const Headers* 
     output_.drop(transit.packet, Drop::session_clash);  // the client itself has taken the same port
     return;
   }
+  // A stage may change a connection's numbers, so it is tracked as its client sees it.
+  if (ref % 2 == FORWARD && transit.headers.flow.protocol == TCP && !streams->proxy) {
+    if (!passes_tracking(transit, ref)) {
+      return;
+    }
+    note(transit, ref);
+  }
   carry(transit, ref, 0, quote);
   watch_timers(streams);
 }
@@ -57,10 +64,14 @@ void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Heade
   leave_streams(transit, ref, quote);
 }
 
-inline void Worker::leave_streams(const Transit& transit, Sessions::Ref ref, const Headers* quote) {
+void Worker::leave_streams(const Transit& transit, Sessions::Ref ref, const Headers* quote) {
   const SessionStreams& streams = *sessions_->streams(ref);
-  if (quote == nullptr && !streams.proxy) {
-    sessions_->touch(ref, transit.headers.tcp_flags);
+  if (quote == nullptr && !streams.proxy &&
+      (ref % 2 == REPLY || transit.headers.flow.protocol != TCP)) {
+    if (!passes_tracking(transit, ref)) {
+      return;
+    }
+    note(transit, ref);
   }
   if (streams.owner && ref % 2 == REPLY) [[unlikely]] {
     handoffs_.push_back({.packet = transit.packet,
@@ -145,7 +156,7 @@ void Worker::take_up(Transit& transit, const Emission& emission, const Flow& flo
   if (flow.protocol == TCP) {
     transit.cutting = {};
   } else if (transit.cutting.most == 0) {
-    transit.cutting = {.most = MAX_FRAME, .id = ++datagram_id_};
+    transit.cutting = {.most = MAX_FRAME};
   }
 }
 

@@ -4,6 +4,8 @@
 #include <memory>
 #include <utility>
 
+#include "stream/segment.hpp"
+
 namespace p4chain {
 
 Worker::Worker(unsigned core, std::shared_ptr<const Plan> plan, const Deal& deal,
@@ -28,6 +30,7 @@ void Worker::advance(uint32_t second) {
   if (watch_ && watch_->until < second * SECOND) {
     watch_.reset();
   }
+  stranded_.look_for_outages(*plan_);
   offloader_.forget_before(second);
   load_elements();
 }
@@ -56,6 +59,40 @@ void Worker::arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
   }
   arrive_at(transit, port, bucket);
   return true;
+}
+
+std::optional<TcpSegment> Worker::Transit::segment() const {
+  if (headers.fragment_offset != 0) {
+    return std::nullopt;
+  }
+  TcpSegment segment =
+      TcpSegment::read(packet.data + headers.transport, headers.end - headers.transport);
+  segment.is_fragment = headers.more_fragments;
+  if ((segment.flags & SYN) != 0 &&
+      headers.transport_header_end > headers.transport + stream::TCP_HEADER_SIZE) {
+    segment.scale = stream::Segment(packet.data, headers).offer.scale;
+  }
+  return segment;
+}
+
+bool Worker::passes_tracking(const Transit& transit, Sessions::Ref ref) {
+  if (transit.headers.flow.protocol != TCP || !plan_->lanes[(*sessions_)[ref].lane].drops_invalid) {
+    return true;
+  }
+  const std::optional<TcpSegment> segment = transit.segment();
+  const bool is_invalid = segment && sessions_->is_invalid(ref, *segment);
+  if (is_invalid) [[unlikely]] {
+    output_.drop(transit.packet, Drop::tcp_invalid);
+  }
+  return !is_invalid;
+}
+
+void Worker::note(const Transit& transit, Sessions::Ref ref) {
+  if (transit.headers.flow.protocol != TCP) {
+    sessions_->touch(ref);
+  } else if (const std::optional<TcpSegment> segment = transit.segment()) {
+    sessions_->track(ref, *segment);
+  }
 }
 
 // Gives whether the packet is still there.
@@ -122,12 +159,13 @@ bool Worker::passes_steps(const Transit& transit, Sessions::Ref ref, std::span<c
     follow_streams(transit, ref, quote);
     return;
   }
-  if (!run_steps(transit, ref, lane.later_steps[direction], quote)) {
+  if (!passes_tracking(transit, ref) ||
+      !run_steps(transit, ref, lane.later_steps[direction], quote)) {
     return;
   }
   // An error says nothing of whether the session is alive (RFC 5508).
   if (quote == nullptr) {
-    sessions_->touch(ref, transit.headers.tcp_flags);
+    note(transit, ref);
   }
   send_on(transit, sessions_->egress(ref), sessions_->leaving(ref), quote);
 }
@@ -136,8 +174,8 @@ void Worker::follow_known(const Packet& packet, bool is_tagged, Sessions::Ref re
   follow(parse_known(packet, is_tagged, ref), ref, nullptr);
 }
 
-void Worker::send_known(const Packet& packet, bool is_tagged, Sessions::Ref ref) {
-  send_on(parse_known(packet, is_tagged, ref), sessions_->egress(ref), sessions_->leaving(ref));
+void Worker::leave_known(const Packet& packet, bool is_tagged, Sessions::Ref ref) {
+  leave_streams(parse_known(packet, is_tagged, ref), ref, nullptr);
 }
 
 Worker::Transit& Worker::parse_known(const Packet& packet, bool is_tagged, Sessions::Ref ref) {
@@ -255,13 +293,15 @@ void Worker::take_unusual(Transit& transit, const uint8_t* tag) {
 }
 
 void Worker::take_fragment(const Transit& transit) {
-  const auto [key, packets] = fragments_.accept(transit.packet, transit.headers, second_);
+  const auto [key, number, packets] = fragments_.accept(transit.packet, transit.headers, second_);
   for (const Packet& packet : packets) {
     Flow flow = transit.headers.flow;
     flow.set_ends(ends_of(key));
     flow.protocol = key.protocol;
-    redirect(packet,
-             {.port = flow.port, .bucket = plan_->steering.bucket_of(flow), .datagram_key = key});
+    redirect(packet, {.port = flow.port,
+                      .bucket = plan_->steering.bucket_of(flow),
+                      .datagram_key = key,
+                      .datagram_number = number});
   }
 }
 

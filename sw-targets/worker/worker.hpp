@@ -11,6 +11,7 @@
 #include "worker/inspection.hpp"
 #include "worker/offloader.hpp"
 #include "worker/replicas.hpp"
+#include "worker/stranded_sessions.hpp"
 
 namespace p4chain {
 
@@ -111,14 +112,24 @@ class Worker {
       return detour != nullptr && detour->datagram_key ? *detour->datagram_key
                                                        : key_of(packet, headers);
     }
+    // Of a TCP packet, unless it is a later fragment.
+    [[nodiscard]] std::optional<TcpSegment> segment() const;
     [[nodiscard]] const Translation* hairpin() const {
       return detour != nullptr && detour->hairpin ? &*detour->hairpin : nullptr;
     }
   };
 
+  // The last function that gave a first packet a source from its pool.
+  struct Translated {
+    const Pool* pool = nullptr;
+    const Step* step = nullptr;
+    uint32_t rule = 0;
+  };
+
   struct Verdict {
     Drop drop = Drop::none;
     Ruling ruling{};
+    Translated source{};
   };
 
   // What a first packet has made of its streams so far.
@@ -145,6 +156,9 @@ class Worker {
 
   // worker.cpp: a session's later packets.
   void follow(Transit& transit, Sessions::Ref ref, const Headers* quote);
+  // Gives whether the packet is still there.
+  bool passes_tracking(const Transit& transit, Sessions::Ref ref);
+  void note(const Transit& transit, Sessions::Ref ref);
   bool run_steps(const Transit& transit, Sessions::Ref ref, std::span<const Step> steps,
                  const Headers* quote);
   bool passes_steps(const Transit& transit, Sessions::Ref ref, std::span<const Step> steps,
@@ -172,7 +186,7 @@ class Worker {
   void take_tagged(std::span<Packet> packets);
   void follow_known(const Packet& packet, bool is_tagged, Sessions::Ref ref);
   Transit& parse_known(const Packet& packet, bool is_tagged, Sessions::Ref ref);
-  [[gnu::noinline]] void send_known(const Packet& packet, bool is_tagged, Sessions::Ref ref);
+  [[gnu::noinline]] void leave_known(const Packet& packet, bool is_tagged, Sessions::Ref ref);
   [[nodiscard]] bool needs_care() const {
     return watch_ || plan_->offloads || !plan_->topology.tunnels.empty();
   }
@@ -184,8 +198,9 @@ class Worker {
   void send_first(Transit& transit, const Lane& lane, const Flow& leaving, uint8_t egress);
   Verdict run_functions(Transit& transit, const Lane& lane, std::span<const uint32_t> cases,
                         Flow& flow, bool keeps, StreamStart& start);
-  Sessions::Ref open(const Transit& transit, uint16_t lane, const Flow& leaving, uint8_t egress,
-                     Drop& fault);
+  Sessions::Ref open(const Transit& transit, uint16_t lane, Flow& leaving, uint8_t egress,
+                     Verdict& verdict);
+  [[gnu::noinline]] bool make_way(const Transit& transit, Session& head, Verdict& verdict);
   void close(const Lane& lane, const Flow& first, uint8_t* block);
   Sessions::Ref add(const Session& head, const Opening& opening, Drop& fault,
                     bool comes_with_bucket = false);
@@ -204,7 +219,7 @@ class Worker {
   // streams.cpp
   void follow_streams(Transit& transit, Sessions::Ref ref, const Headers* quote);
   void carry(Transit& transit, Sessions::Ref ref, size_t done, const Headers* quote);
-  inline void leave_streams(const Transit& transit, Sessions::Ref ref, const Headers* quote);
+  void leave_streams(const Transit& transit, Sessions::Ref ref, const Headers* quote);
   Drop run_stage(SessionStreams& streams, size_t row, Transit& transit, unsigned side,
                  const Headers* quote, Emitter& emitter);
   void end_in_stage(const Transit& transit, const SessionStreams& streams, size_t row, Drop drop);
@@ -249,14 +264,23 @@ class Worker {
   // joining.cpp
   bool is_for_streams(const Transit& transit);
   void join(const Transit& fragment);
+  [[nodiscard]] uint32_t id_for(uint32_t number, const Ends& ends) const {
+    return FragmentIds::id_for(number, ends.dst, plan_->steering.seed());
+  }
+  void renumber(const Transit& transit, uint8_t egress, const Ends& ends);
   void send_cut(const Transit& transit, uint8_t egress, const Ends& ends, const Headers* quote);
   [[gnu::always_inline]] void send_on(const Transit& transit, uint8_t egress, const Ends& ends,
                                       const Headers* quote = nullptr) {
     if (transit.cutting.most != 0) [[unlikely]] {
       send_cut(transit, egress, ends, quote);
-    } else {
-      link_.forward(transit.packet, transit.headers, egress, ends, quote);
+      return;
     }
+    const Port& port = link_.topology().ports[egress];
+    if (quote == nullptr && (transit.headers.is_fragment() || port.has_tunnel ||
+                             transit.packet.size > port.mtu)) [[unlikely]] {
+      renumber(transit, egress, ends);
+    }
+    link_.forward(transit.packet, transit.headers, egress, ends, quote);
   }
 
   // change.cpp
@@ -352,13 +376,13 @@ class Worker {
   std::vector<Handoff> handoffs_;
   Sessions::Ref eviction_hand_ = 0;
   std::string cleared_;
-  uint32_t datagram_id_ = 0;
   bool is_successor_ = false;  // the SYN at hand has ended a session with streams
 
   std::shared_ptr<const Plan> earlier_plan_;
   std::unique_ptr<Sessions> earlier_sessions_;  // until all have moved over
   Sessions::Ref swept_ = 0;
   int other_generation_ = -1;
+  StrandedSessions stranded_;
 
   // One pass through the table, for the standbys.
   struct Round {

@@ -141,8 +141,7 @@ TEST(Sessions, EachEndsExactlyWhenItsTimeoutHasPassed) {
     ASSERT_EQ(ref != Sessions::NONE, last_seen.contains(flow.src_port));
     sessions.touch(ref != Sessions::NONE
                        ? ref + (step % 2)
-                       : sessions.add({{.last_seen = now}, {flow, flow.reversed()}}, {}, {}),
-                   0);
+                       : sessions.add({{.last_seen = now}, {flow, flow.reversed()}}, {}, {}));
     last_seen[flow.src_port] = now;
   }
 }

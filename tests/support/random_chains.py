@@ -10,6 +10,7 @@ from p4chain.layout import IPV4, TCP, UDP
 from p4chain.model.answers import ip_packet
 from p4chain.model.packet import ICMP_OF, Dropped, parse_frame
 from p4chain.model.rewrite import checksum, reversed_key
+from p4chain.model.tcp import Segment
 from p4chain.traffic import Frame, Kind
 from tests.support.box import START
 
@@ -185,6 +186,9 @@ class Traffic:
         if roll < 0.3 and key["family"] == IPV4:
             # An inside host that has learnt another's outside endpoint.
             return 0, self._frame(key | {"src": Address.parse("10.0.0.6").value}, None, b"")
+        if key["protocol"] == TCP and (asked := Segment.of(seen)):
+            off = chance.choice([0] * 8 + [1, 10**9])
+            key |= {"seq": (asked.ack + off) % 2**32, "ack": asked.end}
         return port, self._frame(key, None, link)
 
     def _fresh(self):
@@ -222,7 +226,8 @@ class Traffic:
         ports = key["src_port"], key["dst_port"]
         if payload is None and key["protocol"] == TCP:
             flags = pick([0x02, 0x02, 0x12, 0x10, 0x10, 0x18, 0x11, 0x11, 0x04])
-            payload = struct.pack("!HHIIBBH4x", *ports, 1000, 2000, 0x50, flags, 512) + body
+            numbers = key.get("seq", 1000), key.get("ack", 2000)
+            payload = struct.pack("!HHIIBBH4x", *ports, *numbers, 0x50, flags, 4096) + body
         elif payload is None and key["protocol"] == ICMP_OF[key["family"]]:
             payload = struct.pack("!B3xHH", key["icmp_type"], max(ports), 1) + body
         elif payload is None:

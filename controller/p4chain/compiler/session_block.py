@@ -33,7 +33,7 @@ class Block:
 
 
 def lay_out(functions: Sequence[Function]) -> Block:
-    rewriting = [n for n, f in enumerate(functions) if any(case.rewrites for case in f.cases)]
+    rewriting = [n for n, f in enumerate(functions) if f.rewrites]
     size = 0
 
     def reserve(length: int) -> int:

@@ -5,6 +5,8 @@ Each end of a packet has a role, and the higher role decides (p4src/steer.p4):
 - A service or a server behind one is lowest. It is the end that a forward or a balancer changes.
 - An inside end ranks above a plain one. All its sessions then share a bucket, and so one mapping.
 - A NAT address is highest, and its port names the bucket that gave the port out.
+- Where a NAT may translate protocols without ports, any other end without a port is lowest too.
+  Their replies name the first bucket, so all of them meet there, and so do fragments.
 """
 
 from __future__ import annotations
@@ -88,6 +90,7 @@ def plan_steering(config: Config, seed: int, most_buckets: int = MAX_BUCKETS) ->
     inside = [
         rule for family in neighbours for rule in _inside_rules(config, family, neighbours[family])
     ]
+    portless = sorted({family for f in config.functions for family in f.portless_families})
     roles = {}
     for side in SIDES:
         roles[side] = [
@@ -96,6 +99,9 @@ def plan_steering(config: Config, seed: int, most_buckets: int = MAX_BUCKETS) ->
         ]
         shared = tenancy.groups[0]
         roles[side] += [RoleRule(Expression.of(within(side, n)), POOL, shared) for n in pooled]
+        if portless:
+            tree = all_of(equals("family", *portless), equals(f"{side}_port", 0))
+            roles[side].append(RoleRule(Expression.of(tree), SERVICE, shared))
         roles[side] += _by_tenant([rule for its, rule in inside if its == side], side, tenancy)
     return Steering(seed, buckets, roles, tenancy.groups)
 

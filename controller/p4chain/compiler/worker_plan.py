@@ -219,6 +219,7 @@ def _lane(plan: Plan, lane: Lane) -> Json:
         "block_bytes": block.size,
         "exits": lane.exits,
         "stateful": lane.stateful,
+        "drops_invalid": lane.drops_invalid,
         "local": lane.local,
         "is_replicated": bool(lane.chain and lane.chain.replicas > 1),
         "is_steady": offload.is_steady_lane(plan, lane),

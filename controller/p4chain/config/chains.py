@@ -41,6 +41,7 @@ class Timeouts(Options):
 class SessionOptions(Options):
     limit: int = Field(default=1 << 20, ge=1, le=1 << 26)
     timeouts: Timeouts = Timeouts()
+    tcp_invalid: Annotated[Literal["drop", "pass"], Lowered] = "drop"
 
 
 class StreamOptions(Options):

@@ -11,6 +11,7 @@ from p4chain.config.ports import LINK_LOCAL, Port
 from p4chain.functions.base import Function
 from p4chain.layout import ARP, ICMP6, IPV4, IPV6
 from p4chain.match import values
+from p4chain.match.boxes import boxes_of
 from p4chain.match.parser import NEIGHBOUR_DISCOVERY, Expression
 from p4chain.match.tree import ANY_IP, EVERYTHING, Not, Test, Tree, all_of, any_of, equals, within
 
@@ -35,6 +36,7 @@ class Lane:
     drop: str = ""
     # It only brings a tunnel's packets to a core. What comes out of the tunnel takes another lane.
     is_tunnel: bool = False
+    drops_invalid: bool = False  # TCP segments that do not fit their session
 
 
 def lanes_of(config: Config) -> tuple[Lane, ...]:
@@ -50,11 +52,13 @@ def lanes_of(config: Config) -> tuple[Lane, ...]:
         guard = Expression.of(all_of(from_routed, Not(ANY_IP)))
         lanes.append(Lane("neither IP nor ARP", guard, drop="not_routable"))
     for chain in config.chains:
+        drops = config.sessions.tcp_invalid == "drop" and any(f.checks_tcp for f in chain.functions)
         for way_out in dict.fromkeys(chain.exits.values()):
             sources = _from(config, (p for p, out in chain.exits.items() if out == way_out))
             guard = Expression.of(all_of(sources, chain.match.tree))
             exits = () if way_out is None else (way_out,)
-            lanes.append(Lane(chain.name, guard, chain, chain.functions, exits, chain.stateful))
+            own = chain, chain.functions, exits, chain.stateful
+            lanes.append(Lane(chain.name, guard, *own, drops_invalid=drops))
     return (*lanes, Lane("no chain", Expression.of(EVERYTHING), drop="no_chain"))
 
 
@@ -71,14 +75,32 @@ def _link_lanes(config: Config, port: Port) -> Iterator[Lane]:
     peers |= {p for chain in inward for p, out in chain.exits.items() if out == port.index}
     exits = tuple(sorted(peer for peer in peers if peer is not None))
     for kind, tree in _LINK_TRAFFIC.items() if exits else ():
-        functions = tuple(
-            function
-            for chain in outward or inward
-            for function in chain.functions
-            if function.sees_link_traffic(kind, own_direction=bool(outward))
-        )
-        guard = Expression.of(all_of(equals("port", port.index), tree))
-        yield Lane(f"{kind} from {port.name}", guard, None, functions, exits)
+        rest = _link_functions(outward or inward, kind, None)
+        name = f"{kind} from {port.name}"
+        ways: list[tuple[str, Tree, tuple[Function, ...]]] = []
+        # What only watches a chain's traffic sees those frames that the chain would take.
+        for chain in outward:
+            if (match := chain.match.tree) == EVERYTHING:
+                rest = _link_functions(outward, kind, chain)
+                break
+            if boxes_of(all_of(tree, match)):
+                ways.append(
+                    (f"{name} for {chain.name}", match, _link_functions(outward, kind, chain))
+                )
+        while ways and ways[-1][2] == rest:
+            ways.pop()
+        for own, match, functions in (*ways, (name, EVERYTHING, rest)):
+            guard = Expression.of(all_of(equals("port", port.index), tree, match))
+            yield Lane(own, guard, None, functions, exits)
+
+
+def _link_functions(chains: list[Chain], kind: str, taker: Chain | None) -> tuple[Function, ...]:
+    return tuple(
+        function
+        for chain in chains
+        for function in chain.functions
+        if function.sees_link_traffic(kind, own_direction=chain is taker)
+    )
 
 
 def _local_lanes(config: Config, routed: list[Port]) -> Iterator[Lane]:

@@ -66,6 +66,7 @@ class BalanceOptions(PlacedOptions):
 class Balance(Function):
     kind = "balance"
     stateful = True
+    checks_tcp = True
     state_bytes = pools.MAPPING_BYTES
 
     def __init__(self, place: Place) -> None:

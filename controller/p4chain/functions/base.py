@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -106,6 +107,8 @@ class Function(ABC):
 
     # Whether it makes its chain keep sessions.
     stateful = False
+    # Whether its chain drops the TCP segments that do not fit their session.
+    checks_tcp = False
     # Whether it classifies and visits every packet, or only a session's first.
     every_packet = False
     # Whether its cases go into the merged table. If not, neither do those of later functions.
@@ -134,6 +137,8 @@ class Function(ABC):
     pools: tuple[Pool, ...] = ()
     # The families in which it leaves no packet with its own source.
     translated_families: frozenset[int] = frozenset()
+    # The families in which it translates protocols that have no ports.
+    portless_families: frozenset[int] = frozenset()
     # Whether it is to run on an FPGA's elements, where the target has them.
     on_fpga = False
     # Whether its C++ half can `catch_up` with packets that it has not seen, wherever it is placed.
@@ -181,6 +186,10 @@ class Function(ABC):
 
         key = "narrowed", self.match.key, case.expression.key
         return case._replace(expression=self.place.memo.get(key, narrow, case.expression))
+
+    @cached_property
+    def rewrites(self) -> bool:
+        return any(case.rewrites for case in self.cases)
 
     def effect(self, case: int) -> str:
         """What the case does to a packet, the same text for the same effect; "" for nothing."""

@@ -37,7 +37,7 @@ class Firewall(Function):
             raise InputError(cause, "remove 'stateful'", place.where("stateful"))
         self.file = options.file
         self.awaits_answer = options.established
-        self.stateful = options.stateful
+        self.stateful = self.checks_tcp = options.stateful
         self.every_packet = options.established or not options.stateful
         self.log_allowance = Allowance(options.log_rate, options.log_rate.per_second)
         written = self._read_rules(options)

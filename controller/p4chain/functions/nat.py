@@ -42,6 +42,7 @@ class NatOptions(PlacedOptions):
 class Nat(Function):
     kind = "nat"
     stateful = True
+    checks_tcp = True
     state_bytes = pools.MAPPING_BYTES
 
     def __init__(self, place: Place) -> None:
@@ -66,7 +67,9 @@ class Nat(Function):
         self.services = tuple(forward.service for forward in forwards)
         self.servers = tuple(server for forward in forwards for server in forward.servers)
         self.pools = (*masks.values(), *(f.pool for f in forwards if f.pool))
-        self.translated_families = frozenset(() if options.match else masks)
+        self.portless_families = frozenset(masks)
+        keeping = {f.service.endpoint.address.family for f in forwards if not f.source}
+        self.translated_families = frozenset(() if options.match else masks.keys() - keeping)
         self.classify_by(options, cases)
 
     def _check(self, options: NatOptions) -> None:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from p4chain.addresses import Address, Endpoint, Network, Service
-from p4chain.config.options import parsed_by
+from p4chain.config.options import SECOND, parsed_by
 from p4chain.errors import InputError, Location, quoted
 from p4chain.functions.base import Case, Json, Place
+from p4chain.functions.rates import Allowance, Rate
 from p4chain.match import values
 from p4chain.match.boxes import WHOLE_FIELD, Box
 from p4chain.match.fields import with_end
@@ -24,6 +25,7 @@ MAX_POOL_ADDRESSES = 256
 DYNAMIC_PORTS = (1024, 65535)
 # A session's handle on its mapping.
 MAPPING_BYTES = 4
+EXHAUSTION_ALERTS = Allowance(Rate(1, 10 * SECOND), 1)
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,20 @@ class Pool:
         sources = values.one_of(*(address.value for address in self.addresses))
         return {"src": sources, "src_port": values.between(*self.ports)}
 
+    @property
+    def alert_text(self) -> str:
+        """In the form of a finding that has blocked its packet; see `reports.alert_record`."""
+        return (
+            f"!Bthe NAT has no port left for this destination, of {self.ports[0]}-{self.ports[1]}"
+        )
+
     def worker_options(self) -> Json:
-        return {"addresses": [f"{a.value:032x}" for a in self.addresses], "ports": self.ports}
+        return {
+            "addresses": [f"{address.value:032x}" for address in self.addresses],
+            "ports": self.ports,
+            "alerts": EXHAUSTION_ALERTS.worker_options(),
+            "alert_text": self.alert_text,
+        }
 
 
 def parse_addresses(text: str) -> tuple[Address, ...]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from p4chain.addresses import Address, Service
@@ -12,19 +13,26 @@ from p4chain.config.chains import Config
 from p4chain.config.lanes import Lane, lanes_of
 from p4chain.config.options import SECOND
 from p4chain.functions.base import Function
-from p4chain.layout import NO_PORT, TCP, UDP
+from p4chain.functions.pools import EXHAUSTION_ALERTS, Pool
+from p4chain.functions.rates import TokenBucket
+from p4chain.hashing import session_hash
+from p4chain.layout import IPV4, NO_PORT, TCP, UDP, VLAN_PRESENT
 from p4chain.match.fields import SESSION_FIELDS, Key, end_of
-from p4chain.model.fragments import TIMEOUT_SECONDS, Fragments
+from p4chain.model.clash import ports_steered_to, take_port
+from p4chain.model.fragments import TIMEOUT_SECONDS, Fragments, renumbered
 from p4chain.model.link import Link
 from p4chain.model.mappings import Mapping, Mappings
 from p4chain.model.packet import ACK, ICMP_ANSWERS, SYN, Dropped, Packet, parse_frame, parse_quote
 from p4chain.model.rewrite import ends_of, outer_ends, reversed_key, rewrite, rewrite_error
-from p4chain.model.sessions import FORWARD, Name, Session, Sessions
+from p4chain.model.sessions import Name, Session, Sessions
+from p4chain.model.tcp import FORWARD, Connection, Segment
 from p4chain.model.tunnels import Tunnels
 from p4chain.model.visit import Visit
-from p4chain.traffic import NO_FUNCTION, Event, Frame, Kind, Statistics, pack_key
+from p4chain.traffic import MAX_FRAME, NO_FUNCTION, Event, Frame, Kind, Statistics, pack_key
 
 _NAMING_FIELDS = sorted(SESSION_FIELDS - {"to"})
+_NO_TRANSPORT = dict.fromkeys(("protocol", "src_port", "dst_port"), 0)
+_DONT_FRAGMENT = 0x40
 
 
 class Step(NamedTuple):
@@ -47,6 +55,7 @@ class _Journey:
     packet: Packet
     bucket: int
     hairpin: Mapping | None = None
+    source: tuple[Pool, int, int] | None = None  # the last to give a port, its function and case
 
 
 class Model:
@@ -61,6 +70,9 @@ class Model:
         self._fragments = Fragments()
         self._link = Link(config, self._tunnels, self._emit)
         self._memory: defaultdict[int, dict[Any, Any]] = defaultdict(dict)
+        self._alerts = defaultdict[tuple[int, int], TokenBucket](
+            lambda: TokenBucket(EXHAUSTION_ALERTS)
+        )
         self._events: list[Event] = []
         self._second = 0
         self.statistics = Statistics()
@@ -87,9 +99,11 @@ class Model:
         except Dropped as drop:
             self._emit(Event(position, Kind.DROPPED, reason=drop.reason))
             return self._events
-        ready = (
-            self._fragments.accept(packet, self._second) if packet.is_fragment else [(packet, "")]
-        )
+        ready: Iterable[tuple[Packet, str]] = [(packet, "")]
+        if packet.is_fragment:
+            # The pipeline steers it by what all fragments share.
+            bucket = 0 if opened else self.steering.bucket(packet.key | _NO_TRANSPORT)
+            ready = self._fragments.accept(packet, bucket, self._second)
         for piece, fault in ready:
             self._handle(piece, fault)
         self.statistics.sessions = len(self.sessions)
@@ -141,8 +155,9 @@ class Model:
 
     def name_of(self, key: Key, bucket: int) -> Name:
         on_wire = not self._topology.ports[key["port"]].routed
-        tags = (key["vlan"], key["inner_vlan"]) if on_wire else (0, 0)
-        return (bucket, *tags, *(key[field] for field in _NAMING_FIELDS))
+        # VLAN 0 only carries a priority (802.1Q).
+        tags = (tag for tag in (key["vlan"], key["inner_vlan"]) if on_wire and tag > VLAN_PRESENT)
+        return (bucket, *(key[field] for field in _NAMING_FIELDS), *tags)
 
     def _follow_session(self, journey: _Journey) -> bool:
         packet, key = journey.packet, journey.packet.key
@@ -160,6 +175,8 @@ class Model:
             return False
         self.lane, self.direction = session.lane, direction
         self._count_entry(session.lane)
+        if quote is None and session.lane.drops_invalid and session.is_invalid(direction, packet):
+            raise Dropped("tcp_invalid")
         views = session.views if direction == FORWARD else [*map(reversed_key, session.views)]
         leaving = views[-1] if direction == FORWARD else views[0]
         egress = session.egress if direction == FORWARD else session.views[0]["port"]
@@ -170,14 +187,36 @@ class Model:
                 ends = outer_ends(packet.key, key, view) if quote else ends_of(view)
                 to = view["to"] if direction == FORWARD else egress
                 self._visit(journey, function, packet.key | ends | {"to": to}, session)
-        data = bytearray(packet.data)
-        if quote is not None:
-            rewrite_error(data, packet, quote, leaving)
+        if quote is None:
+            self.sessions.note(session, direction, packet, self._second)
+            self._forward(journey, egress, leaving)
         else:
-            self.sessions.touch(session, direction, key, self._second)
-            rewrite(data, packet, leaving)
-        self._link.forward(packet, egress, bytes(data), Address(key["family"], leaving["dst"]))
+            rewrite_error(data := bytearray(packet.data), packet, quote, leaving)
+            self._link.forward(packet, egress, bytes(data), Address(key["family"], leaving["dst"]))
         return True
+
+    def _forward(self, journey: _Journey, egress: int, leaving: Key) -> None:
+        packet = journey.packet
+        rewrite(rewritten := bytearray(packet.data), packet, leaving)
+        data = bytes(rewritten)
+        # Only a translation can give it the addresses and the identification of another datagram.
+        is_translated = any(leaving[side] != packet.key[side] for side in ("src", "dst"))
+        if is_translated and (packet.is_fragment or self._must_be_cut(packet, egress, data)):
+            number = packet.datagram_number
+            number = number if packet.is_fragment else self._fragments.next_number(journey.bucket)
+            new = packet, number, leaving["dst"], self.steering.seed
+            packet, data = (
+                replace(packet, data=renumbered(packet.data, *new)),
+                renumbered(data, *new),
+            )
+        self._link.forward(packet, egress, data, Address(leaving["family"], leaving["dst"]))
+
+    def _must_be_cut(self, packet: Packet, egress: int, rewritten: bytes) -> bool:
+        mtu = self._topology.ports[egress].options.mtu or MAX_FRAME
+        if tunnel := self._tunnels.taken_by(egress, rewritten):
+            mtu = tunnel.inner_mtu(mtu)
+        may_be_cut = packet.key["family"] == IPV4 and not packet.key["ip_flags"] & _DONT_FRAGMENT
+        return may_be_cut and packet.end - packet.network > mtu
 
     def _choose_lane(self, journey: _Journey) -> None:
         key = journey.packet.key
@@ -227,10 +266,8 @@ class Model:
         except Dropped:
             self.sessions.end(session)
             raise
-        data = bytearray(packet.data)
-        rewrite(data, packet, key)
         for egress in lane.exits or (key["to"],):
-            self._link.forward(packet, egress, bytes(data), Address(key["family"], key["dst"]))
+            self._forward(journey, egress, session.views[-1])
 
     def _count_entry(self, lane: Lane) -> None:
         if lane.chain:
@@ -243,17 +280,55 @@ class Model:
         }
 
     def _open(self, session: Session, journey: _Journey) -> None:
-        first, last = session.views[0], session.views[-1]
-        session.egress = last["to"]
+        first = session.views[0]
+        session.egress, session.last_seen = session.views[-1]["to"], self._second
         forward = self.name_of(first, journey.bucket)
-        reply = self.name_of(reversed_key(last) | {"port": session.egress}, journey.bucket)
+        reply = self.name_of(self._reply_to(session), journey.bucket)
         if reply == forward or reply in self.sessions.by_name:
-            raise Dropped("session_clash")
+            self._make_way(session, journey, forward, reply)
         if not self.sessions.make_room():
             raise Dropped("session_limit")
-        session.names = (forward, reply)
+        session.names = (forward, self.name_of(self._reply_to(session), journey.bucket))
+        if first["protocol"] == TCP:
+            session.tcp = Connection.opened_by(Segment.of(journey.packet) or Segment())
         self.sessions.add(session)
-        self.sessions.touch(session, FORWARD, first, self._second)
+
+    @staticmethod
+    def _reply_to(session: Session) -> Key:
+        return reversed_key(session.views[-1]) | {"port": session.egress}
+
+    def _make_way(self, session: Session, journey: _Journey, forward: Name, taken: Name) -> None:
+        """Ends a closed session that has the same replies, or else takes another source port."""
+        other, _ = self.sessions.by_name.get(taken, (None, 0))
+        if other and other.is_closed:
+            self.sessions.end(other)
+            return
+        first, last, reply = session.views[0], session.views[-1], self._reply_to(session)
+        start, bucket = session_hash(first, self.steering.seed), journey.bucket
+        if journey.source:
+            pool, address = journey.source[0], Address(last["family"], last["src"])
+            offers = self._mappings.offers(last, bucket, pool, address, start)
+            ports: Iterable[int] = (offer.endpoint.port for offer in offers)
+        elif first["protocol"] in (TCP, UDP) and other and (session.translates or other.translates):
+            ports = ports_steered_to(bucket, reply, start, self.steering)
+        else:  # it has no port, or the two are one flow that has come by two ways
+            raise Dropped("session_clash")
+        names = ((port, self.name_of(reply | {"dst_port": port}, bucket)) for port in ports)
+        port = take_port(self.sessions, (own for own in names if own[1] != forward))
+        if port is None:
+            raise self._exhaustion(journey, first) if journey.source else Dropped("session_clash")
+        if journey.source and not self._mappings.move(session.mappings[-1], port):
+            session.mappings.pop()
+        session.leave_from(port)
+
+    def _exhaustion(self, journey: _Journey, first: Key) -> _Refused:
+        assert journey.source is not None
+        pool, index, case = journey.source
+        if self._alerts[index, case].take(1, self._link.now):
+            details = pack_key(first) + pool.alert_text.encode()
+            self._emit(Event(journey.packet.position, Kind.ALERT, 0, details, "", index, case))
+        self.statistics.stopped[index] += 1
+        return _Refused("nat_exhausted", index, case)
 
     def _visit(
         self, journey: _Journey, function: Function, key: Key, session: Session | None
@@ -278,6 +353,8 @@ class Model:
         )
         reason = "" if function.cases[number].skips else function.reference(visit)
         self.steps.append(Step(function, number, key, visit.key))
+        if visit.pool:
+            journey.source = visit.pool, index, number
         for level, group in visit.counted:
             self.statistics.groups.add((index, level, group), 1, visit.size)
         if visit.alerted:

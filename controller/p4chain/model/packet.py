@@ -42,6 +42,7 @@ class Packet:
     # A routing header names another last hop, and the transport checksum covers that one.
     is_detour: bool = False
     position: int = 0  # in the replay
+    datagram_number: int = 0  # of a fragment, for a new identification
 
     def number(self, offset: int, size: int = 1) -> int:
         return int.from_bytes(self.data[offset : offset + size])

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any
 
 from p4chain.config.chains import SessionOptions
 from p4chain.config.lanes import Lane
-from p4chain.layout import TCP, UDP
+from p4chain.layout import UDP
 from p4chain.match.fields import Key
 from p4chain.model.mappings import Mapping, Mappings
-from p4chain.model.packet import ACK, FIN, RST, is_icmp
+from p4chain.model.packet import Packet, is_icmp
+from p4chain.model.rewrite import ends_of
+from p4chain.model.tcp import REPLY as REPLY
+from p4chain.model.tcp import Connection, Segment, Verdict
 
 Name = tuple[int, ...]
-FORWARD, REPLY = 0, 1
 
 
 @dataclass(eq=False)
@@ -26,31 +29,46 @@ class Session:
     names: tuple[Name, ...] = ()
     egress: int = 0
     last_seen: int = 0
-    replied: bool = False
-    confirmed: bool = False
-    reset: bool = False
-    finished: set[int] = field(default_factory=set)
+    tcp: Connection | None = None
+    has_replies: bool = False  # if it is not TCP
 
     @property
     def is_closed(self) -> bool:
-        return self.reset or len(self.finished) == 2
+        return self.tcp is not None and self.tcp.is_closed
 
-    def note(self, direction: int, key: Key) -> None:
-        self.replied |= direction == REPLY
-        if key["protocol"] != TCP:
-            self.confirmed = self.replied
-            return
-        flags = key["tcp_flags"]
-        self.confirmed |= self.replied and direction == FORWARD and bool(flags & ACK)
-        # Traffic after a reset shows that the ends did not believe it (RFC 7857).
-        self.reset = bool(flags & RST)
-        if flags & FIN:
-            self.finished.add(direction)
+    @property
+    def replied(self) -> bool:
+        return self.tcp.replied if self.tcp else self.has_replies
+
+    @property
+    def confirmed(self) -> bool:
+        return self.tcp.confirmed if self.tcp else self.has_replies
+
+    @property
+    def is_sheddable(self) -> bool:
+        return self.is_closed or not self.confirmed
+
+    @property
+    def translates(self) -> bool:
+        return ends_of(self.views[0]) != ends_of(self.views[-1])
+
+    def leave_from(self, port: int) -> None:
+        """The functions after the last that can translate see that port from now on."""
+        functions = enumerate(self.lane.functions, 1)
+        after = max((n for n, f in functions if f.rewrites), default=len(self.lane.functions))
+        self.views[after:] = [view | {"src_port": port} for view in self.views[after:]]
+
+    def is_invalid(self, direction: int, packet: Packet) -> bool:
+        if self.tcp is None or (segment := Segment.of(packet)) is None:
+            return False
+        trial = copy.copy(self.tcp)
+        trial.senders = tuple(map(copy.copy, trial.senders))
+        return trial.follow(direction, segment) == Verdict.INVALID
 
     @property
     def timeout_name(self) -> str:
         first = self.views[0]
-        if first["protocol"] != TCP:
+        if self.tcp is None:
             return "udp" if first["protocol"] == UDP else "icmp" if is_icmp(first) else "other"
         if self.is_closed:
             return "tcp_closed"
@@ -76,11 +94,19 @@ class Sessions:
     def add(self, session: Session) -> None:
         for direction, name in enumerate(session.names):
             self.by_name[name] = session, direction
+        self._sheddable[session] = None
 
-    def touch(self, session: Session, direction: int, key: Key, second: int) -> None:
+    def note(self, session: Session, direction: int, packet: Packet, second: int) -> None:
+        """The packet has passed."""
+        if session.tcp is None:
+            session.has_replies |= direction == REPLY
+        elif (
+            not (own := Segment.of(packet))
+            or session.tcp.follow(direction, own) != Verdict.ACCEPTED
+        ):
+            return
         session.last_seen = second
-        session.note(direction, key)
-        if session.is_closed or not session.confirmed:
+        if session.is_sheddable:
             self._sheddable.setdefault(session)
         else:
             self._sheddable.pop(session, None)

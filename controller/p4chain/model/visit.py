@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from p4chain.functions.pools import Pool
-from p4chain.layout import TCP, UDP
+from p4chain.layout import SCTP, TCP, UDP
 from p4chain.match.fields import Key, describe, with_end
 from p4chain.model.mappings import Mapping, Mappings
 from p4chain.model.packet import is_icmp
@@ -30,6 +30,7 @@ class Visit:
     rejected: bool = False
     answer: tuple[int, int] | None = None  # see rules.ANSWERS
     alerted: bool = False
+    pool: Pool | None = None  # the one that has given the source a port
     counted: list[tuple[str, str]] = field(default_factory=list)
 
     def alert(self) -> None:
@@ -43,11 +44,15 @@ class Visit:
             self.count_for("session", describe(self.session.views[0]))
 
     def translate_source(self, pool: Pool) -> str:
-        if self.session is None or not (self.key["protocol"] in (TCP, UDP) or is_icmp(self.key)):
+        if self.session is None or self.key["protocol"] == SCTP:
             return "nat_protocol"
+        if not (self.key["protocol"] in (TCP, UDP) or is_icmp(self.key)):
+            self.key = self.key | {"src": self.mappings.address_for(self.key, pool).value}
+            return ""
         mapping = self.mappings.acquire(self.key, self.bucket, pool)
         if mapping is None:
             return "nat_exhausted"
         self.session.mappings.append(mapping)
+        self.pool = pool
         self.key = with_end(self.key, "src", mapping.outside)
         return ""

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 #include <stdexcept>
 
 #include "worker/functions/registry.hpp"
@@ -13,7 +14,8 @@ class Balance final : public Translator {
       : redirect_(setup.options.at("redirect"), setup),
         round_robin_(setup.options.at("round_robin")),
         seed_(setup.seed) {
-    Balance::update(setup.options);
+    choose_among(setup.options);
+    configured_ = chosen();
   }
 
   // The choice is kept in the session's addresses, so a later change of backends leaves it alone.
@@ -43,7 +45,23 @@ class Balance final : public Translator {
     return round_robin_ ? &turns_[bucket].taken : nullptr;
   }
 
+  [[nodiscard]] uint64_t outages() const override { return outages_; }
+  [[nodiscard]] bool is_down(const Endpoint& backend) const override {
+    return down_.contains(backend);
+  }
+
+  // The health checks leave out those that are down. With none left, sessions may as well stay.
   void update(const Json& options) override {
+    choose_among(options);
+    down_.clear();
+    if (!choices_.empty()) {
+      std::ranges::set_difference(configured_, chosen(), std::inserter(down_, down_.end()));
+    }
+    outages_ += down_.empty() ? 0 : 1;
+  }
+
+ private:
+  void choose_among(const Json& options) {
     auto choices = options.at("choices").get<std::vector<uint16_t>>();
     if (!choices.empty() && std::ranges::max(choices) >= redirect_.targets().size()) {
       throw std::out_of_range("no such backend");
@@ -51,7 +69,18 @@ class Balance final : public Translator {
     choices_ = std::move(choices);
   }
 
- private:
+  [[nodiscard]] std::set<Endpoint> chosen() const {
+    std::vector<bool> is_seen(redirect_.targets().size());
+    std::set<Endpoint> backends;
+    for (const uint16_t choice : choices_) {
+      if (!is_seen[choice]) {
+        is_seen[choice] = true;
+        backends.insert(redirect_.targets()[choice]);
+      }
+    }
+    return backends;
+  }
+
   struct Turns {
     uint64_t taken = 0;
   };
@@ -60,6 +89,9 @@ class Balance final : public Translator {
   bool round_robin_;
   uint64_t seed_;
   std::vector<uint16_t> choices_;
+  std::set<Endpoint> configured_;
+  std::set<Endpoint> down_;
+  uint64_t outages_ = 0;
   std::vector<PerCore<Turns>> turns_{MAX_BUCKETS};
 };
 

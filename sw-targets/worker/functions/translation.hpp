@@ -1,6 +1,7 @@
 // What `nat` and `balance` share. Their state is the handle of a mapping.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "worker/function.hpp"
@@ -11,15 +12,22 @@ namespace p4chain {
 // `leaving` is given for a session that has its mapping already.
 inline Drop translate_source(Visit& visit, const Pool& pool, const Ends* leaving) {
   Flow& flow = *visit.flow;
-  if (visit.state == nullptr || (flow.protocol != TCP && flow.protocol != UDP && !flow.is_icmp())) {
+  if (visit.state == nullptr || flow.protocol == SCTP) {
     return Drop::nat_protocol;
   }
   Mappings& mappings = visit.context.mappings;
+  if (flow.protocol != TCP && flow.protocol != UDP && !flow.is_icmp()) {
+    const bool keeps =
+        leaving != nullptr && std::ranges::binary_search(pool.addresses, leaving->src);
+    flow.src = keeps ? leaving->src : mappings.address_for(flow, pool);
+    return Drop::none;
+  }
   const Mappings::Handle handle =
       leaving == nullptr
           ? mappings.acquire(flow, pool)
           : mappings.reclaim(flow, pool, {.address = leaving->src, .port = leaving->src_port});
   store_state(visit.state, handle);
+  visit.pool = &pool;
   return handle == 0 ? Drop::nat_exhausted : Drop::none;
 }
 

@@ -4,12 +4,13 @@
 #include "p4chain/cuckoo.hpp"
 #include "p4chain/headers.hpp"
 #include "p4chain/meters.hpp"
+#include "p4chain/tcp_windows.hpp"
 
 namespace elements {
 
 // Does to a flow's later packets what a core did to an earlier one, and leaves the rest to the
-// cores. They hear of its counts twice a second, and of its buckets before any packet that it
-// leaves them.
+// cores. They hear of its counts twice a second, and of its buckets and TCP windows before any
+// packet that it leaves them.
 template <unsigned FLOWS = 16384, unsigned METERS = 4096>
 class FlowCache : public Element {
  public:
@@ -33,18 +34,21 @@ class FlowCache : public Element {
       --to_flush_;
       entries_[active_.front()].is_active = false;
       report(active_.read(), now, labels);
-    } else if (has_order_ && (command_ != INSTALL || table_.is_ready(now))) {
+    } else if (has_order_ && (command_ != INSTALL || table_.is_ready(now)) &&
+               (command_ != TRACK || windows_.is_ready(now))) {
       obey(now, labels);
     } else if (has_packet_ && !out.full()) {
       decide(now, out, labels);
     } else {
       table_.tend(now);
+      windows_.tend(now);
     }
   }
 
   void control(Signal& signal) {
     command_ = signal.command;
-    has_order_ = command_ == INSTALL || command_ == WITHDRAW || command_ == DEBIT;
+    has_order_ =
+        command_ == INSTALL || command_ == WITHDRAW || command_ == DEBIT || command_ == TRACK;
     if (command_ == FLUSH) {
       to_flush_ = active_.size();
     } else if (command_ == STAGE_NAME || command_ == WITHDRAW) {
@@ -53,13 +57,16 @@ class FlowCache : public Element {
       signal.get(staged_[signal.index % METERS_PER_FLOW]);
     } else if (command_ == INSTALL) {
       signal.get(action_);
+    } else if (command_ == TRACK) {
+      signal.get(tracked_);
+      is_second_ = signal.index != 0;
     } else if (signal.require(command_ == DEBIT)) {
       signal.get(debited_, debited_length_);
     }
   }
 
   bool accepts_signal() const { return !has_order_; }
-  bool is_busy() const { return table_.is_busy(); }
+  bool is_busy() const { return table_.is_busy() || windows_.is_busy(); }
 
  private:
   using Table = Cuckoo<FLOW_WORDS + 2, FLOWS>;
@@ -86,6 +93,9 @@ class FlowCache : public Element {
     has_order_ = false;
     if (command_ == DEBIT) {
       meters_.debit(debited_, debited_length_, now);
+    } else if (command_ == TRACK) {
+      // They outlast the entries by the time that a last report takes.
+      windows_.track(tracked_, is_second_, now, now + (FLOW_SECONDS + 1) * SECOND);
     } else if (command_ == WITHDRAW) {
       const uint32_t number = table_.find(key_of(name_), now);
       table_.set_deadline(number, 0);
@@ -137,8 +147,22 @@ class FlowCache : public Element {
     labels.write(label);
   }
 
+  static bool is_tracked(const Action& action, const Headers& packet) {
+    return action.is_session && packet.flow.protocol == TCP;
+  }
+
+  // An entry that has moved this session's windows since its last report, or 0.
+  uint32_t entry_ahead_of_core(uint32_t direction) const {
+    const uint32_t own = windows_.latest_entry(direction);
+    const uint32_t other = windows_.latest_entry(windows_.other(direction));
+    if (entries_[own].has_news) {
+      return own;
+    }
+    return entries_[other].has_news ? other : 0;
+  }
+
   // The entry that can finish the packet, or 0.
-  uint32_t entry_for(Time now) const {
+  uint32_t entry_for(uint32_t direction, Time now) const {
     const Headers& packet = headers_;
     const bool is_protected = packet.mark == TRANSFORMED;
     const uint8_t port = tag_.bytes[TAG_INGRESS_PORT_OFFSET];
@@ -157,7 +181,7 @@ class FlowCache : public Element {
     bool is_plain = tag_.is_from_pipeline() && packet.mark <= TRANSFORMED &&
                     packet.has_transport() && !packet.is_fragment && !packet.has_extensions &&
                     packet.end - packet.network <= action.mtu &&
-                    !(action.is_session && (packet.tcp_flags & (SYN | FIN | RST)) != 0) &&
+                    (!is_tracked(action, packet) || windows_.admits(direction, packet)) &&
                     !(action.is_routed && (packet.ttl <= 1 || packet.has_bad_checksum));
     for (unsigned n = 0; n < METERS_PER_FLOW; ++n) {
       is_plain = is_plain && (n >= action.meters || meters_.holds(entry.meters[n], now));
@@ -167,9 +191,14 @@ class FlowCache : public Element {
 
   void decide(Time now, Out<Headers> out, Out<Label> labels) {
     const bool is_to_seal = tag_.class_id() == SEAL_CLASS;
-    const uint32_t number = entry_for(now);
+    const uint32_t direction = windows_.find(headers_, tag_.bytes[TAG_INGRESS_PORT_OFFSET], now);
+    const uint32_t number = entry_for(direction, now);
     if (urgent_.full() || (number == 0 && !is_to_seal && !urgent_.empty())) {
       report(urgent_.read(), now, labels);
+      return;
+    }
+    if (number == 0 && entry_ahead_of_core(direction) != 0) {
+      report(entry_ahead_of_core(direction), now, labels);
       return;
     }
     Label label{Label::TO_CORE, tag_, {}, 0};
@@ -180,7 +209,7 @@ class FlowCache : public Element {
       label.number = tag_.bytes[TAG_EGRESS_PORT_OFFSET];
       headers_.mark = load<2>(tag_.bytes + TAG_BUCKET_OFFSET);
     } else if (number != 0) {
-      finish(number, now, label);
+      finish(number, direction, now, label);
     } else if (outcome != UNTOUCHED) {
       store<3>(label.tag.bytes + TAG_CLASS_ID_OFFSET, OPENED_CLASS);
       store<4>(label.tag.bytes + TAG_SERVICE_PATH_OFFSET, uint32_t{outcome} << 16U | headers_.note);
@@ -191,7 +220,7 @@ class FlowCache : public Element {
     has_packet_ = false;
   }
 
-  void finish(uint32_t number, Time now, Label& label) {
+  void finish(uint32_t number, uint32_t direction, Time now, Label& label) {
     Entry& entry = entries_[number];
     const Action& action = entry.action;
     unsigned stop = METERS_PER_FLOW;
@@ -216,6 +245,12 @@ class FlowCache : public Element {
     label.kind = headers_.is_dropped ? Label::DROPPED : Label::TO_PORT;
     label.number = headers_.is_dropped ? entry.functions[stop % METERS_PER_FLOW] : action.egress;
     headers_.mark = action.tunnel;
+    if (is_tracked(action, headers_)) {
+      if (!headers_.is_dropped) {
+        windows_.advance(direction, headers_, number);
+      }
+      entry.tally.sender = windows_.sender(direction);
+    }
     if (action.is_session) {
       headers_.flow.src = action.src;
       headers_.flow.dst = action.dst;
@@ -229,6 +264,7 @@ class FlowCache : public Element {
   Table table_;
   Entry entries_[FLOWS + 1];
   Meters<METERS> meters_;
+  TcpWindows<FLOWS> windows_;
   uint8_t parts_[MAX_PORTS];
   Queue<uint32_t, FLOWS> active_;   // entries with counts to report
   Queue<uint32_t, METERS> urgent_;  // entries whose buckets have changed
@@ -243,6 +279,8 @@ class FlowCache : public Element {
   FlowName name_;
   Meter staged_[METERS_PER_FLOW];
   Action action_;
+  TrackedFlow tracked_;
+  bool is_second_;
   uint64_t debited_;
   uint16_t debited_length_;
   uint8_t command_;

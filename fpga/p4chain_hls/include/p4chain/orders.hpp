@@ -3,6 +3,7 @@
 
 #include "p4chain/flow.hpp"
 #include "p4chain/signal.hpp"
+#include "p4chain/tcp_sender.hpp"
 
 namespace elements {
 
@@ -16,7 +17,7 @@ constexpr unsigned METERS_PER_FLOW = 2;
 // An entry that a lost order should have withdrawn, or whose next hop has moved, lasts no longer.
 constexpr unsigned FLOW_SECONDS = 10;
 
-enum CacheCommand : uint8_t { FLUSH, STAGE_NAME, STAGE_METER, INSTALL, WITHDRAW, DEBIT };
+enum CacheCommand : uint8_t { FLUSH, STAGE_NAME, STAGE_METER, INSTALL, WITHDRAW, DEBIT, TRACK };
 enum EspCommand : uint8_t { STAGE_KEYS, ASSOCIATE, LEASE };
 enum Suite : uint8_t { NO_SUITE, AES_GCM, AES_CTR_SHA1, AES_CTR_SHA256 };
 // The marks that EspIn and EspOut give.
@@ -98,6 +99,19 @@ struct Action {
   }
 };
 
+// One direction of a TCP session. A TRACK of index 0 gives the first, and one of index 1 the other.
+struct TrackedFlow {
+  Flow flow;
+  uint8_t port;
+  bool is_new;  // what the elements know of this flow is of an earlier connection
+  TcpSender sender;
+
+  template <typename Io>
+  void fields(Io& io) {
+    io(flow, port, is_new, sender);
+  }
+};
+
 // What an entry has done since its last report. For a lease, the cookie is the association's
 // identity, and the first of `bytes` is its highest used number.
 struct Report {
@@ -106,14 +120,16 @@ struct Report {
   uint32_t packets[METERS_PER_FLOW + 1];
   uint64_t bytes[METERS_PER_FLOW + 1];
   uint64_t debts[METERS_PER_FLOW][2];
+  TcpSender sender;  // of a TCP session
 
   template <typename Io>
   void fields(Io& io) {
-    io(cookie, packets, bytes, debts);
+    io(cookie, packets, bytes, debts, sender);
   }
 };
 
-constexpr unsigned REPORT_BYTES = 8 + 12 * (METERS_PER_FLOW + 1) + 16 * METERS_PER_FLOW;
+constexpr unsigned REPORT_BYTES =
+    8 + 12 * (METERS_PER_FLOW + 1) + 16 * METERS_PER_FLOW + TCP_SENDER_BYTES;
 
 struct EspKeys {
   uint8_t cipher_size;
