@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 import signal
+import socket
 import sqlite3
 import time
 
@@ -67,7 +68,7 @@ def test_a_trial_goes_on_through_a_restart_and_one_that_ran_out_never_goes_live(
     assert box.controller.trial
     monkeypatch.setattr(time, "time", lambda now=time.time: now() + LATE)
     assert_runs(box.start(), version(1))
-    assert box.controller.reconciler.recent.keys() == {box.controller.reconciler.generation}
+    assert [*box.controller.reconciler.recent.values()] == [box.controller.current.plan]
 
 
 def test_when_both_have_changed_each_way_to_choose_works(box):
@@ -90,6 +91,19 @@ def test_when_both_have_changed_each_way_to_choose_works(box):
     box.hang_up()
     box.file.write_text(version(40))
     assert_runs(box.start(), version(40))
+
+
+@pytest.mark.parametrize("wrong", ["version: [", version(2).replace("deny", "dney")])
+def test_a_file_that_was_refused_does_not_stop_the_next_start(box, wrong):
+    box.start().file.write_text(wrong)
+    with pytest.raises(InputError, match=r"chains\.yaml:\d"):
+        box.start()
+    box.file.write_text(version(1))
+    box.start().file.write_text(wrong)
+    with pytest.raises(InputError):
+        box.hang_up()
+    assert_runs(box.start(), version(1))
+    assert "was refused before" in box.said
 
 
 def test_a_rule_file_counts_as_the_file(box):
@@ -317,6 +331,31 @@ def test_a_rollback_that_nothing_can_store_is_live_and_is_stored_later(box, monk
     assert_runs(box.start(), version(1))
 
 
+# Backends
+
+
+def test_a_backend_goes_down_among_changes_and_a_new_controller_knows(box):
+    def text(number):
+        health = f"health: {{interval: 1s, fall: 2, port: {closed.getsockname()[1]}}}"
+        balance = f"balance: {{service: udp 10.0.0.100:7, backends: 127.0.0.1, {health}}}"
+        return wire(balance, extra=f"# {number}")
+
+    def passes():
+        box.apply(text(number := box.controller.current.revision.number))
+        return box.passes(udp(f"10.0.0.5:{number}", "10.0.0.100:7"))
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        box.file.write_text(text(0))
+        assert box.start().passes(udp("10.0.0.6:1", "10.0.0.100:7"))
+        eventually(lambda: not passes())
+        eventually(lambda: "is down" in box.said)
+        box.workers.stop()
+        assert not box.start().passes(udp("10.0.0.6:2", "10.0.0.100:7"))
+        closed.listen()
+        eventually(passes)
+
+
 # Settings with no effect
 
 
@@ -387,6 +426,7 @@ def test_a_live_box_with_a_full_disk_rolls_back_and_restarts(tmp_path, hosts):
 
 
 @pytest.mark.xdist_group("live")
+@pytest.mark.long
 def test_a_dead_backend_goes_down_among_changes_and_stays_down(tmp_path, hosts):
     def text(rise):
         health = f"health: {{interval: 300ms, timeout: 5s, rise: {rise}}}"

@@ -33,7 +33,10 @@ class Source:
         def read(name: str) -> str:
             return read_text(path.parent / name, rules.MAX_FILE_BYTES)
 
-        named = _named_files(parse_document(text, str(path)))
+        try:
+            named = _named_files(parse_document(text, str(path)))
+        except InputError:  # `parse` finds it again, where a controller can note the refusal
+            return cls(str(path), text)
         return cls(str(path), text, {name: read_beside(read, name, where) for name, where in named})
 
     @property

@@ -48,7 +48,9 @@ def _of_ports(config: Config, reconciler: Reconciler, find: Find) -> Iterator[No
         given, device = port.options.model_fields_set, port.options.device
         settings = sorted(given & {"driver", "guard"})
         if target.switch is not None:
-            settings, why = sorted({"device"} & given) + settings, "the switch has the ports"
+            # The lab gives the ports devices of its own.
+            is_written = device and find("ports", port.name, "device").text == device
+            settings, why = ["device"] * bool(is_written) + settings, "the switch has the ports"
         elif not settings:
             continue
         elif not target.has_port_layer:

@@ -147,14 +147,23 @@ class Store(AnyStore):
             version = self._connect("NORMAL")
         except Failure:  # this way needs no room for an index that others can read
             version = self._connect("EXCLUSIVE")
-        if version and self._spare.serial > (moved := self.note("spare") or 0):
-            self._waiting_notes = self._spare.found["notes"]
-            self._waiting = [(Revision(*own), n) for own, n in self._spare.found["revisions"]]
-        elif version:
-            self._spare.serial = moved
+        if version:
+            self._read_spare()
         # A store that has been made opens even if nothing can be written.
         with contextlib.suppress(*[Failure] * bool(version)), self._writing():
             self._spare.set_aside()
+
+    def _read_spare(self) -> None:
+        """Unless its content has moved over, or the database is not the one that it went with."""
+        moved, found = self.note("spare") or 0, self._spare.found
+        if self._spare.serial > moved and found["follows"] == self._latest_stored():
+            self._waiting_notes = found["notes"]
+            self._waiting = [(Revision(*own), number) for own, number in found["revisions"]]
+        self._spare.serial = max(self._spare.serial, moved)
+
+    def _latest_stored(self) -> int:
+        with self._transaction() as db:
+            return db.execute("SELECT max(number) FROM revisions").fetchone()[0] or 0
 
     def _connect(self, locking: str) -> int:
         """Gives the schema's version."""
@@ -222,7 +231,8 @@ class Store(AnyStore):
         waiting = [*self._waiting, *rollback][-_MOST_WAITING:]
         with self._failures():
             most = SLOT_BYTES if is_last_resort else SLOT_BYTES // 2
-            self._spare.write({"notes": all_notes, "revisions": waiting}, most)
+            content = {"follows": self._latest_stored(), "notes": all_notes, "revisions": waiting}
+            self._spare.write(content, most)
         self._waiting, self._waiting_notes = waiting, json.loads(json.dumps(all_notes))
 
     def check_room(self, source: Source) -> None:

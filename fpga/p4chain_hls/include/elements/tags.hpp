@@ -112,13 +112,13 @@ class Retag : public Element {
                   signal.command == LEASE && signal.status == Signal::DONE;
   }
 
-  Signal answer() const {
+  Signal answer() {
     Signal signal{};
     Reader{answer_}(signal);
     return signal;
   }
 
-  Label lease_report() const {
+  Label lease_report() {
     Lease lease{};
     answer().get(lease);
     Label label{Label::REPORT, Tag::blank(), {lease.identity, {}, {lease.used}, {}}, 0};
