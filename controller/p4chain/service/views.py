@@ -44,12 +44,14 @@ def troubles(controller: Controller) -> list[str]:
         f"the switch{f' at {e.address}' * (len(site.endpoints) > 1)}"
         for e in reconciler.switches.away
     ]
-    away += [member.label for member in site.members if not member.is_ready]
+    hung = [member for member in site.members if member.is_silent()]
+    away += [m.label for m in site.members if not m.is_ready and m not in hung]
     unseen = site.wiring.worker_exits.keys() - {member.port for member in site.members}
     away += [f"the worker on switch port {port}" for port in sorted(unseen)]
     deaf = [m.label for m in site.members if m.is_ready and m.is_heard is False]
     return (
         [f"{name} is away" for name in away]
+        + [f"{member.label} is away: its process hangs" for member in hung]
         + [f"the link to {name} fails" for name in deaf]
         + site.troubles()
     )
@@ -108,7 +110,7 @@ def _data_plane(controller: Controller, usage: Usage) -> Json:
             {
                 "address": endpoint.address,
                 "device_id": site.device_id,
-                "connected": endpoint in links,
+                "connected": endpoint not in reconciler.switches.away,
                 "generation": reconciler.generation,
                 "updates_written": links[endpoint].client.written if endpoint in links else 0,
                 "tables": usage.tables,
