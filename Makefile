@@ -11,10 +11,10 @@ BIN := .venv/bin
 
 BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk-dev \
 	libhyperscan-dev libpcre2-dev zlib1g-dev libssl-dev nlohmann-json3-dev iproute2 netbase verilator \
-	libxdp-dev clang
-LAB_PACKAGES := mininet net-tools ethtool curl iputils-ping traceroute
+	libxdp-dev clang libnftables1 ethtool
+LAB_PACKAGES := mininet net-tools curl iputils-ping traceroute
 TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 wrk openssl patch \
-	chromium chromium-driver git systemd iptables ipset
+	chromium chromium-driver git systemd iptables ipset nftables
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev
 BENCH_PACKAGES := dpdk-dev openvswitch-switch-dpdk iptables nftables haproxy nginx-light wrk
 
@@ -51,7 +51,7 @@ test: packages
 	$(PYTEST)
 
 test-long: all sanitized
-	@tools/system-packages yosys etcd-server frr nftables
+	@tools/system-packages yosys etcd-server frr
 	$(PYTEST) -m long
 	$(MAKE) fuzz
 

@@ -26,17 +26,6 @@ ports: {lan: {device: lan0}, wan: {device: wan0%s}}
 chains:
   - {from: lan, to: wan, functions: [firewall: {rules: [%s]}]}
 """
-ROUTER = """
-version: 1
-ports:
-  lan: {device: lan0, address: [10.0.0.1/24, "2001:db8:1::1/64"]}
-  wan: {device: wan0, address: 203.0.113.1/24}
-chains:
-  - from: [lan, wan]
-    functions:
-      - firewall: {rules: [allow from lan and tcp]}
-      - nat: {address: 203.0.113.1, match: to wan}
-"""
 
 
 @pytest.fixture
@@ -174,51 +163,6 @@ def test_a_tag_that_a_veth_hands_over_beside_the_frame_is_kept(wires):
     eventually(
         lambda: feed.sendto(frame, ("feed", 0)) and "vlan 7, p 3" in listener.log.read_text()
     )
-
-
-def test_the_host_keeps_its_own_traffic_and_its_interfaces(tmp_path):
-    with Network(tmp_path) as network:
-        client, box, server = network.hosts("client", "box", "server")
-        network.join(client, "eth0", box, "lan0")
-        network.join(server, "eth0", box, "wan0")
-        gateways = ["10.0.0.1", "2001:db8:1::1"]
-        client.configure("eth0", "10.0.0.5/24", "2001:db8:1::5/64", gateways=gateways)
-        server.configure("eth0", "203.0.113.7/24", "169.254.0.7/16", gateways=["203.0.113.1"])
-        box.configure("lan0", "10.0.0.1/24", "2001:db8:1::1/64", "10.0.0.2/24")
-        box.configure("wan0", "203.0.113.1/24", "169.254.0.1/16")
-        box.set("ipv4/ip_forward", 1)
-        server.serve_http(), box.serve_http()
-        before = box.run("ip -4 route"), box.run("ip -4 -o address")
-        process = box.run_p4chain(ROUTER)
-        assert (box.run("ip -4 route"), box.run("ip -4 -o address")) == before
-
-        assert client.fetch("http://203.0.113.7/").stdout == "server 203.0.113.1"
-        assert box.fetch("http://203.0.113.7/").stdout == "server 203.0.113.1"
-        box.run("ip address add 192.0.2.9/32 dev lo")
-        eventually(lambda: client.fetch("http://192.0.2.9/", "-m 0.3").stdout == "box 10.0.0.5")
-        to_kernel = box.counters()["to_kernel"]
-        for _ in range(3):
-            for address in ("10.0.0.1", "10.0.0.2", "[2001:db8:1::1]"):
-                assert client.fetch(f"http://{address}/").stdout.startswith("box ")
-        assert box.counters()["to_kernel"] - to_kernel < 9  # only neighbour discovery
-
-        # As a routing daemon listens.
-        daemon = box.socket(socket.AF_INET, socket.SOCK_DGRAM)
-        daemon.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lan0")
-        group = socket.inet_aton("224.0.0.9") + socket.inet_aton("10.0.0.1")
-        daemon.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, group)
-        daemon.bind(("", 520))
-        daemon.settimeout(5)
-        for size in (10, 3000):
-            client.socket(socket.AF_INET, socket.SOCK_DGRAM).sendto(bytes(size), ("224.0.0.9", 520))
-            assert len(daemon.recv(4000)) == size
-
-        # The kernel would forward these.
-        for target in ("203.0.113.7", "169.254.0.7", "-s 3000 169.254.0.7"):
-            assert client.attempt(f"ping -c1 -W0.2 {target}").returncode == 1
-        assert re.search(r"IcmpInEchos +0 ", server.run("nstat -az IcmpInEchos"))
-        assert stop(process) == 0 and "xdp" not in box.run("ip link")
-        assert client.attempt("ping -c1 -w10 169.254.0.7").returncode == 0
 
 
 @pytest.mark.long

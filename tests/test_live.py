@@ -239,28 +239,6 @@ def test_a_link_that_goes_down_lets_the_core_sleep_and_comes_back(wire):
 
 
 @pytest.mark.long
-def test_a_kernel_that_forwards_is_held_back_and_warned_of(wire):
-    for host, device, network in (
-        (wire.client, "lan0", "192.0.2"),
-        (wire.server, "wan0", "198.51.100"),
-    ):
-        wire.box.configure(device, f"{network}.1/24")
-        host.configure("eth0", f"{network}.5/24", gateways=[f"{network}.1"])
-    wire.box.set("ipv4/ip_forward", 1)
-    addressed = WIRE.replace("lan0", "lan0, address: 192.0.2.1/24").replace(
-        "wan0", "wan0, address: 198.51.100.1/24"
-    )
-    before = state_of(wire.box)
-    process = wire.box.run_p4chain(addressed)
-    assert "will forward between lan0, wan0 unfiltered" in process.log.read_text()
-    assert "ttl=63" in wire.client.run("ping -c1 198.51.100.5")
-    assert wire.box.fetch("http://198.51.100.5/").stdout == "server 198.51.100.1"
-    assert wire.server.attempt("ping -c1 -W0.3 192.0.2.5").returncode == 1
-    assert stop(process) == 0 and state_of(wire.box) == before
-    assert wire.server.attempt("ping -c1 -w10 192.0.2.5").returncode == 0
-
-
-@pytest.mark.long
 def test_the_data_plane_outlives_a_killed_controller_and_is_not_taken_by_a_stranger(wire, tmp_path):
     before = state_of(wire.box)
     process = wire.box.run_p4chain(WIRE)

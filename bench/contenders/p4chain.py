@@ -89,7 +89,7 @@ class P4chain(Contender):
         self.pids, self._workers = [process.pid], WorkerClient(calls_over(channel))
         uplink = {"name": self.ports.sources[0], "is_dpdk": True, "mtu": 1500, "ports": []}
         self._workers.configure(server_plan(plan, [SWITCH_SERVER], 0) | {"devices": [uplink]})
-        self._workers.start(())
+        self._workers.start()
         self._statistics = lambda: statistics_record(
             plan.config, gather(plan, None, [self._workers.report(groups=False)])
         )

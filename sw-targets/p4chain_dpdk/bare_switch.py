@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping
 
-from p4chain.commands.output import complain, say
+from p4chain.commands.output import say
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.worker_plan import worker_plan
 from p4chain.config.loader import config_of_ports
@@ -15,6 +15,7 @@ from p4chain.functions.base import Json
 from p4chain.runtime.children import Stopping
 from p4chain.runtime.devices import Devices
 from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.runtime.host_plan import host_plan
 from p4chain.runtime.switch_process import LIVE_BUFFERS
 from p4chain.runtime.worker_client import WorkerClient
 from p4chain_dpdk.launch import start_data_plane, switch_server
@@ -40,11 +41,9 @@ def run_switch(
     # To the data plane these are wires that no chain uses.
     wires = {f"port{number}": {"id": number, "device": name} for number, name in ports.items()}
     try:
-        devices = Devices(config_of_ports(wires).topology)
+        devices = Devices((config := config_of_ports(wires)).topology)
     except InputError as error:
         raise InputError(f"--port: {error.cause}", error.fix) from None
-    for warning in devices.warnings():
-        complain("warning", warning)
     described, cpu = [device | {"mtu": mtu} for device in devices.descriptions], None
     if fabric:
         cpu, end = CpuPort.pair()
@@ -69,10 +68,10 @@ def run_switch(
     server.add_generic_rpc_handlers([service.handler("Report")])  # for what the ports count
     client = WorkerClient(service.call)
     try:
-        client.configure(
-            worker_plan(plan, cores) | {"devices": described, "uplink_mtu": mtu * fabric}
-        )
-        client.start(())
+        host = host_plan(config, "data plane", devices.interfaces)
+        fixtures = {"devices": described, "uplink_mtu": mtu * fabric, "host": host}
+        client.configure(worker_plan(plan, cores) | fixtures)
+        client.start()
         server.start()
         say(f"Switching on {', '.join(ports.values())}: device {DEVICE_ID} at {endpoint.address}")
         stopping.wait_for_signal()

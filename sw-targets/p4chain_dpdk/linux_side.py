@@ -1,70 +1,104 @@
-"""What a live data plane keeps in the kernel: its hold on interfaces, the guard, the stand-ins."""
+"""Keeps a live data plane and this machine's kernel in step with each other, and with the plan."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
-import select
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from p4chain.addresses import Address
 from p4chain.errors import Failure
-from p4chain.runtime import kernel, netlink
+from p4chain.host import addressing, fence
+from p4chain.host.following import Follower
+from p4chain.host.policy import host_policy
+from p4chain.host.ports import KernelPorts
+from p4chain.host.routes import Route, read_routes
+from p4chain.host.traffic import HostTraffic, host_traffic
+from p4chain.runtime import netlink
 from p4chain_dpdk._native import DataPlane
+from p4chain_dpdk.kernel_paths import KernelPaths
+from p4chain_dpdk.linux_interface import LinuxInterface
 from p4chain_xdp.guard import Guard
 
 Json = dict[str, Any]
 
+_GROUPS = (*netlink.LINK_GROUPS, *netlink.ADDRESS_GROUPS)
+_LINK_NEWS = {netlink.ROUTING: _GROUPS, netlink.NETFILTER: (netlink.NFTABLES_GROUP,)}
+_ROUTE_NEWS = {
+    netlink.ROUTING: (*_GROUPS, *netlink.ROUTE_GROUPS),
+    netlink.IPSEC: netlink.POLICY_GROUPS,
+}
 _BLOCKS_SECONDS = 0.2
+_TROUBLES = (Failure, OSError, RuntimeError, ValueError, LookupError)
 
 
 class LinuxSide:
     """Its calls come one at a time, under `lock`."""
 
-    def __init__(self, data_plane: DataPlane, lock: threading.Lock) -> None:
-        self.guard: Guard | None = None
-        self._data_plane, self._lock = data_plane, lock
-        self._taken = contextlib.ExitStack()
-        self._told_turns = ""  # of the block lists
-        self._taps: dict[int, kernel.Tap] = {}
+    def __init__(self, data_plane: DataPlane, lock: threading.Lock, plan: Json) -> None:
+        """`plan` is a `host_plan`. The data plane is configured between this and `start`."""
+        self.guard = Guard(plan["guard"]) if plan.get("guard") else None
+        self._data_plane, self._lock, self._plan = data_plane, lock, plan
+        self._has_ports = self._is_box = plan["holder"] != "remote switch"
+        self._undo, self._is_closed = contextlib.ExitStack(), False
+        self._interfaces: dict[str, LinuxInterface] = {}
+        self._paths = KernelPaths(data_plane)
+        self._traffic: dict[int, HostTraffic] = {}
+        self._faults: dict[str, str] = {}  # by the step that has failed
+        self._states: dict[int, Json] = {}  # by port
+        # What the data plane has been told:
+        self._told_links: dict[int, object] = {}
+        self._told_policy = self._told_turns = ""
 
-    def release(self) -> None:
-        """Once the data plane has stopped."""
-        for tap in self._taps.values():
-            tap.withdraw()
-        self.guard, self._taps, self._told_turns = None, {}, ""
-        self._taken.close()
+    def start(self, least_mtu: int) -> None:
+        if not self._has_ports:
+            return
+        opener = self._data_plane if self._plan["holder"] == "data plane" else None
+        for name in dict.fromkeys(p["interface"] for p in self._plan["ports"] if p["interface"]):
+            interface = LinuxInterface(name, opener, self.guard, least_mtu)
+            self._interfaces[name] = self._undo.enter_context(contextlib.closing(interface))
+        self._undo.callback(self._take_addresses_back)
+        links, routes, blocks = (
+            self._undo.enter_context(Follower(n)) for n in (_LINK_NEWS, _ROUTE_NEWS, {})
+        )
+        # First, so that the host's own traffic is never taken.
+        self._follow_traffic(ports := self._read_ports(), read_routes(ports.ifindexes()))
+        self._catch_up()
+        links.start(lambda: self._attempt("links", self._follow_links))
+        routes.start(self._follow_routes_aside)
+        if self.guard:
+            blocks.start(lambda: self._attempt("blocks", self.tell_blocks), _BLOCKS_SECONDS)
 
-    def take(self, devices: Sequence[Json], least_mtu: int, guard_plan: Json | None) -> Json:
-        """Gives what the data plane must know to open the devices."""
-        self.guard = guard = Guard(guard_plan, self._taken) if guard_plan else None
-        for device in (
-            device for device in devices if not (device["is_dpdk"] or "is_inner" in device)
-        ):
-            name = device["name"]
-            takes_xdp = functools.partial(guard.take, device) if guard else bool
-            self._taken.enter_context(kernel.taken_over(name, least_mtu, takes_xdp))
-        if guard is None or guard.presence < 0:
-            return {"devices": devices}
-        threading.Thread(target=self._tend, args=(guard,), daemon=True).start()
-        described = [device | guard.description_of(device["name"]) for device in devices]
-        return {"devices": described, "presence": guard.presence}
+    def close(self) -> None:
+        """Before the data plane stops."""
+        self._is_closed = True
+        self._undo.close()
 
-    def _tend(self, guard: Guard) -> None:
-        with netlink.subscribe(netlink.ROUTING, netlink.ADDRESS_GROUPS) as changes:
-            is_stale = True
-            while True:
-                with self._lock, contextlib.suppress(Failure, OSError, RuntimeError):
-                    if self.guard is not guard:
-                        return
-                    if is_stale:
-                        guard.follow_addresses()
-                    self.tell_blocks()
-                select.select([changes], [], [], _BLOCKS_SECONDS if guard.wants_blocks else 1)
-                is_stale = bool(netlink.drain(changes))
+    def commit(self, plan: Json) -> None:
+        if self.guard:
+            self.guard.commit()
+            self._told_turns = ""
+        earlier, self._plan = self._plan, plan
+        if self._is_box and any(earlier[part] != plan[part] for part in ("ports", "claims")):
+            self._try("routes", self._catch_up)
+
+    def stand_for_box(self, *, is_wanted: bool) -> None:
+        """Whether this worker's kernel gets what is addressed to the box."""
+        if not self._has_ports and is_wanted != self._is_box:
+            self._is_box = is_wanted
+            self._catch_up()
+
+    def state(self) -> Json:
+        """How the ports stand, and what could not be followed."""
+        for port in (p for p in self._plan["ports"] if self._has_ports and not p["interface"]):
+            is_up = self._data_plane.is_up(port["device"])
+            self._set_link(port, self._data_plane.links()[port["index"]], "up" if is_up else "down")
+        return {
+            "ports": [*map(self._states.get, sorted(self._states))],
+            "faults": [*self._faults.values()],
+        }
 
     def tell_blocks(self) -> None:
         if not (self.guard and self.guard.wants_blocks):
@@ -78,41 +112,103 @@ class LinuxSide:
                 for family, high, low, until, _ in answer["blocks"]
             )
 
-    def stand_in(self, stand_ins: Sequence[kernel.StandIn]) -> list[str]:
-        """Makes these the only ones. Gives warnings."""
-        wanted = {each.port: each for each in stand_ins}
-        for port in self._taps.keys() - wanted.keys():
-            self._remove_tap(port)
-        warnings = []
-        for stand_in in (each for each in stand_ins if each.port not in self._taps):
+    # Following
+
+    def _try(self, name: str, step: Callable[[], None]) -> bool:
+        """A fault is shown and tried again, and never ends the following."""
+        try:
+            step()
+        except _TROUBLES as error:
+            self._faults = self._faults | {name: f"cannot follow the kernel's {name}: {error}"}
+            return False
+        self._faults = {step: fault for step, fault in self._faults.items() if step != name}
+        return True
+
+    def _attempt(self, name: str, step: Callable[[], None]) -> bool:
+        with self._lock:
+            return self._is_closed or self._try(name, step)
+
+    def _read_ports(self) -> KernelPorts:
+        return KernelPorts(self._plan["ports"], self._paths.taps)
+
+    def _catch_up(self) -> None:
+        self._follow_links()
+        self._follow_links()  # which the first may have changed
+        for _ in range(2):
+            self._follow_routes(ports := self._read_ports(), read_routes(ports.ifindexes()))
+
+    def _follow_links(self) -> None:
+        ports, faults = self._read_ports(), []
+        self._paths.connect(ports, is_box=self._is_box)
+        if self._plan["is_fenced"]:
+            fence.close(
+                fence.pairs_among(ports.all_names() | {*self._paths.taps.values()}, ports.links)
+            )
+        for name, interface in self._interfaces.items():
             try:
-                self._add_tap(stand_in)
-            except (Failure, OSError) as error:
-                warnings.append(f"the kernel will not get port {stand_in.name}'s packets: {error}")
-        return warnings
+                interface.follow(ports)
+                interface.divert(ports.views(name), self._traffic, self._paths.taps)
+            except _TROUBLES as error:
+                faults.append(error)
+            is_up = interface.driver and "LOWER_UP" in ports.links[name]["flags"]
+            for port in ports.on(name):
+                if link := ports.mac_and_mtu(port):
+                    self._set_link(port, link, "up" if is_up else "down")
+                else:
+                    self._set_link(port, self._data_plane.links()[port["index"]], "missing")
+        self._paths.follow_links(ports)
+        if faults:
+            raise faults[0]
 
-    def commit(self, stand_ins: Sequence[kernel.StandIn]) -> None:
+    def _set_link(self, port: Json, link: tuple[int, int], state: str) -> None:
+        index, interface = port["index"], self._interfaces.get(port["interface"])
+        # Opening a device changes them too.
+        opening = interface and interface.openings
+        if (link, state, opening) != self._told_links.get(index):
+            self._data_plane.set_link(index, *link, state == "up")
+            self._told_links[index] = link, state, opening
+        mac, mtu = self._data_plane.links()[index]
+        self._states[index] = {
+            "name": port["name"],
+            "device": port["device"],
+            "state": state,
+            "mac": mac.to_bytes(6).hex(":"),
+            "mtu": mtu,
+            "driver": interface.driver if interface else "dpdk",
+            "why_not_xdp": interface.why_not_xdp if interface else "",
+        }
+
+    def _follow_routes_aside(self) -> bool:
+        """A large table takes seconds to read, so that happens without the lock."""
+
+        def step() -> None:
+            plan, routes = self._plan, read_routes((ports := self._read_ports()).ifindexes())
+            with self._lock:
+                if not self._is_closed:
+                    self._follow_routes(ports if plan is self._plan else self._read_ports(), routes)
+
+        return self._try("routes", step)
+
+    def _follow_routes(self, ports: KernelPorts, routes: Sequence[Route]) -> None:
+        for port in ports.all:
+            if link := ports.addressed_link(port):
+                addressing.address(link, port, routes)
+        if self._has_ports:
+            self._follow_traffic(ports, routes)
+
+    def _follow_traffic(self, ports: KernelPorts, routes: Sequence[Route]) -> None:
+        if (policy := json.dumps(host_policy(routes, ports.names()))) != self._told_policy:
+            self._data_plane.set_host_policy(policy)
+            self._told_policy = policy
+        self._traffic = host_traffic(self._plan, routes, ports.ifindexes(), ports.forwarding())
         if self.guard:
-            self.guard.commit()
-            self._told_turns = ""
-        for stand_in in (each for each in stand_ins if each.port in self._taps):
-            if self._taps[stand_in.port].is_native == self._is_native(stand_in.port):
-                self._taps[stand_in.port].address_as(stand_in)
-            else:
-                self._remove_tap(stand_in.port)
-                self._add_tap(stand_in)
+            self.guard.set_host_traffic(self._traffic, ports.all)
+        for interface in self._interfaces.values():
+            interface.set_traffic(self._traffic)
 
-    def _is_native(self, port: int) -> bool:
-        return bool(self.guard and self.guard.is_native(port))
-
-    def _add_tap(self, stand_in: kernel.StandIn) -> None:
-        screen = None
-        if self.guard and self._is_native(stand_in.port):
-            screen = functools.partial(self.guard.screen, interface=stand_in.interface)
-        tap = kernel.Tap(stand_in, *self._data_plane.links()[stand_in.port], screen)
-        self._data_plane.attach_kernel(stand_in.port, tap.descriptor)
-        self._taps[stand_in.port] = tap
-
-    def _remove_tap(self, port: int) -> None:
-        self._taps.pop(port).withdraw()
-        self._data_plane.attach_kernel(port, -1)
+    def _take_addresses_back(self) -> None:
+        with contextlib.suppress(*_TROUBLES):
+            ports = self._read_ports()
+            routes = read_routes(ports.ifindexes())
+            for link in filter(None, map(ports.interface_of, ports.all)):
+                addressing.take_back(link, routes)

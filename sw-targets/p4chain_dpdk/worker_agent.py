@@ -18,7 +18,8 @@ from p4chain.commands.output import complain, say
 from p4chain.compiler.entries import Server
 from p4chain.errors import Failure, InputError
 from p4chain.faults import as_failure
-from p4chain.runtime import devices, health, kernel, records
+from p4chain.host.links import Links
+from p4chain.runtime import devices, health, records
 from p4chain.runtime.children import Stopping
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.records import Advert
@@ -33,7 +34,7 @@ def run_worker(
     controllers: Sequence[GrpcEndpoint], names: Sequence[str], server: Server, name: str
 ) -> None:
     """`names` are of its devices, one for each switch."""
-    stopping, links = Stopping(), kernel.interfaces()
+    stopping, links = Stopping(), Links.read()
     for device in names:
         devices.check_device(device, links)
         if device in links:

@@ -13,13 +13,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import grpc
 
 from p4chain.errors import Failure
-from p4chain.runtime import kernel, records
+from p4chain.host import interfaces
+from p4chain.host.links import Links
+from p4chain.runtime import records
 from p4chain.runtime.records import NO_STANDING, Standing
 from p4chain_dpdk import heap
 from p4chain_dpdk._native import DataPlane
 from p4chain_dpdk.bucket_service import BucketService
 from p4chain_dpdk.linux_side import LinuxSide
 from p4chain_dpdk.markers import Markers
+from p4chain_xdp.guard import Guard
 
 if TYPE_CHECKING:  # loading the functions would double the time that a data plane takes to start
     from p4chain.functions.base import Json
@@ -31,7 +34,7 @@ _PATIENCE_SECONDS = 0.5
 
 class _Staged(NamedTuple):
     standing: Standing
-    stand_ins: list[kernel.StandIn]
+    host: Json | None
 
 
 def _with_bytes(answer: object) -> bytes:
@@ -47,7 +50,8 @@ class WorkerService:
         self._lock = lock
         self._uplinks = uplinks
         self._buckets = BucketService(data_plane, self.call)
-        self._linux = LinuxSide(data_plane, lock)
+        self._linux: LinuxSide | None = None
+        self._held = contextlib.ExitStack()  # the uplinks
         self._one_at_a_time = threading.Lock()
         self._standing = self._next_standing = NO_STANDING
         self._staged: _Staged | None = None
@@ -72,6 +76,7 @@ class WorkerService:
             "Alerts": lambda _: data_plane.take_alerts(),
             "UpdateFunction": self._update_function,
             "Consult": self._consult,
+            "Ports": lambda _: json.dumps(self._linux and self._linux.state()).encode(),
             "StandIn": self._stand_in,
             **self._buckets.methods,
         }
@@ -97,11 +102,20 @@ class WorkerService:
         }
         return grpc.method_handlers_generic_handler(records.WORKER_SERVICE, handlers)
 
+    @property
+    def _guard(self) -> Guard | None:
+        return self._linux.guard if self._linux else None
+
     def _stop(self, _: bytes = b"") -> bytes:
         self._standing, self._staged = NO_STANDING, None
         self._buckets.start_afresh()
-        self._data_plane.stop()
-        self._linux.release()
+        try:
+            if linux := self._linux:
+                self._linux = None
+                linux.close()
+        finally:
+            self._data_plane.stop()
+            self._held.close()
         return b""
 
     def _configure(self, request: bytes) -> bytes:
@@ -113,15 +127,9 @@ class WorkerService:
             self._buckets.start_afresh(Markers(self._data_plane, len(self._uplinks), least_mtu))
         try:
             self._open(setup, plan, least_mtu)
-        except RuntimeError as error:
-            name, refuses, why = str(error).partition(" takes no AF_XDP socket")
-            device: Json = next(
-                (own for own in setup.get("devices", ()) if own["name"] == name), {}
-            )
-            if not refuses or device.get("driver") != "auto":
-                raise
-            device |= {"driver": "packet", "refusal": f"it takes no AF_XDP socket{why}"}
-            return self._configure(json.dumps(setup).encode() + b"\n" + plan)
+        except BaseException:
+            self._stop()
+            raise
         heap.trim_after(len(plan))
         self._next_standing = Standing(*setup["standing"])
         if "devices" not in setup:
@@ -129,21 +137,25 @@ class WorkerService:
         return b""
 
     def _open(self, setup: Json, plan: memoryview, least_mtu: int) -> None:
-        own = {name: part for name, part in setup.items() if name != "guard"}
-        if "devices" in own:
-            own |= self._linux.take(own["devices"], least_mtu, setup.get("guard"))
-        self._data_plane.configure(records.joined_objects(own, plan).decode())
-        if self._linux.guard:
-            self._linux.guard.lead_to(dict(self._data_plane.xdp_sockets()))
+        if host := setup.pop("host", None):
+            self._linux = LinuxSide(self._data_plane, self._lock, host)
+        if self._guard and self._guard.presence >= 0:
+            setup["presence"] = self._guard.presence
+        for uplink in (link["name"] for link in self._uplinks if not link["is_dpdk"]):
+            self._held.enter_context(interfaces.claim(uplink))
+            self._held.enter_context(interfaces.prepared(Links.read()[uplink], least_mtu))
+        self._data_plane.configure(records.joined_objects(setup, plan).decode())
+        if self._linux:
+            self._linux.start(0 if self._uplinks else least_mtu)
 
     def _stage(self, request: bytes) -> bytes:
-        (standing, stand_ins, guard), plan = records.head_and_body(request)
+        (standing, host), plan = records.head_and_body(request)
         self._staged = None
         self._data_plane.stage(str(plan, "utf-8"))
-        if self._linux.guard:
-            self._linux.guard.stage(guard)
+        if self._guard:
+            self._guard.stage(host["guard"])
         heap.trim_after(len(plan))
-        self._staged = _Staged(Standing(*standing), [*map(kernel.StandIn._make, stand_ins)])
+        self._staged = _Staged(Standing(*standing), host)
         threading.Thread(
             target=self._commit_if_forgotten, args=(self._staged,), daemon=True
         ).start()
@@ -168,7 +180,8 @@ class WorkerService:
         if holds:
             self._watchdog = threading.Timer(_LONGEST_HOLD_SECONDS, self.call, ("TakeIn", b""))
             self._watchdog.start()
-        self._linux.commit(staged.stand_ins)
+        if self._linux and staged.host:
+            self._linux.commit(staged.host)
         return migrants
 
     def _take_in(self, migrants: bytes) -> bytes:
@@ -189,25 +202,27 @@ class WorkerService:
         classifier, seconds = json.loads(request)
         until = time.time_ns() + round(seconds * 1e9) if seconds else 0
         self._data_plane.set_watch(json.dumps(classifier), until)
-        if self._linux.guard:
-            self._linux.guard.keep_quiet(seconds)
+        if self._guard:
+            self._guard.keep_quiet(seconds)
         return b""
 
-    def _start(self, stand_ins: bytes) -> bytes:
-        # With none, those that it has been given since `Configure` stay.
-        warnings = self._stand_in(stand_ins) if json.loads(stand_ins) else b"[]"
+    def _start(self, _: bytes) -> bytes:
         self._data_plane.start()
         self._standing = self._next_standing
-        return warnings
+        return b""
 
     def _stand_in(self, request: bytes) -> bytes:
-        warnings = self._linux.stand_in([*map(kernel.StandIn._make, json.loads(request))])
-        return json.dumps(warnings).encode()
+        try:
+            if self._linux:
+                self._linux.stand_for_box(is_wanted=json.loads(request))
+        except (Failure, OSError) as error:
+            return json.dumps([f"the kernel will not get the box's packets: {error}"]).encode()
+        return b"[]"
 
     def _consult(self, request: bytes) -> bytes:
         function, question = json.loads(request)
         answers = self._data_plane.consult(function, json.dumps(question))
-        if "block" in question:
+        if "block" in question and self._linux:
             self._linux.tell_blocks()
         return answers.encode()
 
@@ -222,9 +237,9 @@ class WorkerService:
 
     def _report(self, request: bytes) -> bytes:
         cores = self._data_plane.report(json.loads(request)["groups"])
-        report = {"cores": cores, "missed": self._data_plane.missed(), "drivers": {}}
-        if guard := self._linux.guard:
-            report |= {"guard": guard.counts(), "drivers": guard.drivers}
+        report = {"cores": cores, "missed": self._data_plane.missed()}
+        if self._guard:
+            report |= {"guard": self._guard.counts()}
         return json.dumps(report).encode()
 
     def _update_function(self, request: bytes) -> bytes:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import socket
 import struct
 import tempfile
 import threading
@@ -19,9 +18,9 @@ from p4chain.config.loader import config_of_ports
 from p4chain.errors import Failure
 from p4chain.follow.plan import PORT, USE_MARKS, WAY, FollowPlan
 from p4chain.follow.routes import MOST_ENTRIES
+from p4chain.host.interfaces import claim
 from p4chain.layout import MAX_PORTS
 from p4chain.pipeline import ROUTER_BUILD
-from p4chain.runtime import kernel
 from p4chain.runtime.devices import Devices
 from p4chain.runtime.encoding import Row
 from p4chain.runtime.endpoints import GrpcEndpoint
@@ -55,7 +54,7 @@ class FastPath:
         self.interfaces: list[XdpInterface] = []
         rules = _rule_maps([[], []])
         for name in names:
-            undo.enter_context(kernel.claim(name))
+            undo.enter_context(claim(name))
             try:
                 self.interfaces.append(interface := XdpInterface(name, "follow", undo))
                 interface.attach(interface.load(self._maps | rules))
@@ -69,7 +68,7 @@ class FastPath:
         wires = {f"port{n}": {"id": n, "device": own.name} for n, own in enumerate(self.interfaces)}
         config = config_of_ports(wires)
         devices = [
-            device | {"is_xdp": True, "is_veth": interface.is_veth}
+            device | {"is_xdp": True, "is_veth": interface.is_veth, "is_detached": False}
             for device, interface in zip(
                 Devices(config.topology).descriptions, self.interfaces, strict=True
             )
@@ -90,8 +89,8 @@ class FastPath:
         undo.callback(server.stop, 0)
         self._switch = SwitchClient(endpoint, ROUTER_BUILD, takes_large_writes=True)
         undo.callback(self._switch.close)
-        for interface, (_, sockets) in zip(self.interfaces, data_plane.xdp_sockets(), strict=True):
-            interface.lead_to(sockets)
+        for interface in self.interfaces:
+            interface.lead_to(data_plane.descriptors(interface.name))
         data_plane.start()
 
     def _set_valid_until(self, nanoseconds: int) -> None:
@@ -115,7 +114,7 @@ class FastPath:
     def set_rules(self, rows: Sequence[Sequence[tuple[Match, int]]]) -> None:
         maps = self._maps | _rule_maps(rows)
         for interface in self.interfaces:
-            with contextlib.suppress(OSError) if _is_gone(interface) else contextlib.nullcontext():
+            with interface.unless_gone():
                 interface.attach(interface.load(maps))
 
     def install(self, plan: FollowPlan) -> None:
@@ -153,7 +152,3 @@ def _rule_maps(rows: Sequence[Sequence[tuple[Match, int]]]) -> dict[str, Map]:
     actions = b"".join(struct.pack("B7x", action) for own in rows for _, action in own)
     maps = classifier_maps([[match for match, _ in own] for own in rows])
     return maps | {"rows": Map.array_of(8, actions)}
-
-
-def _is_gone(interface: XdpInterface) -> bool:
-    return interface.index not in dict(socket.if_nameindex())

@@ -18,6 +18,7 @@ MAP(sockets);  // by queue
 
 enum { OTHER, IPV4, IPV6 };
 enum { TYPE_IPV4 = 0x0800, TYPE_ARP = 0x0806, TYPE_VLAN = 0x8100, TYPE_IPV6 = 0x86DD };
+enum { TYPE_SERVICE_VLAN = 0x88A8 };
 enum { ICMP = 1, TCP = 6, UDP = 17, ICMP6 = 58, SCTP = 132 };
 enum { ETHERNET_SIZE = 14, VLAN_SIZE = 4, IPV4_SIZE = 20, IPV6_SIZE = 40 };
 

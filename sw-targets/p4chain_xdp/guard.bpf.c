@@ -4,15 +4,25 @@
 #include "presence.h"
 
 enum { NO_PORT = 255, COUNT_SHARDS = 8 };
-enum { UNSURE, LOCAL, DENY };   // a row's action
-enum { FOREIGN = 1, CLAIMED };  // an address of the kernel: whether the chain file has it too
+enum { UNSURE, DENY };  // a row's action
+enum { ARP_REQUEST = 1, SOLICITATION = 135, ADVERTISEMENT = 136 };
+// What an entry of `hosts` is about; see host/traffic.py.
+enum { DESTINATION, TARGET, TUNNEL_SOURCE };
 
 struct port {
   __u8 mac[6];
   __u8 index;
   __u8 is_routed;
-  __u8 is_native;  // the interface has the port's addresses, so it needs no stand-in
+  __u8 has_host;
+  __u8 has_tunnel;
 };
+
+struct host_key {
+  __u32 prefix_length;  // of what follows
+  __u8 kind, family, port, unused;
+  union address address;
+  __u8 protocol, dst_port[2];
+} __attribute__((packed));
 
 struct row {
   __u16 action;
@@ -29,7 +39,7 @@ struct source {
 };
 
 MAP(ports);   // by VLAN, with 0 for none
-MAP(hosts);   // by place
+MAP(hosts);   // by host_key
 MAP(routes);  // by place
 MAP(rows);
 MAP(tallies);  // by row, then denied and blocked, then shard
@@ -54,30 +64,56 @@ static __always_inline int to_cores(struct xdp_md* context, struct tag tag) {
   return (int)bpf_redirect_map(&sockets, context->rx_queue_index, XDP_DROP);
 }
 
-static __always_inline __u8 host_kind(__u8 family, const union address* address) {
-  const struct place place = place_of(family, address);
-  const __u8* kind = bpf_map_lookup_elem(&hosts, &place);
-  return kind ? *kind : 0;
+static __always_inline bool is_listed(__u8 kind, __u8 family, const union address* address,
+                                      __u8 port) {
+  const struct host_key sought = {
+      .prefix_length = 160, .kind = kind, .family = family, .port = port, .address = *address};
+  return bpf_map_lookup_elem(&hosts, &sought) != 0;
 }
 
-// Whether the kernel is sure not to route it onward, past the chains.
-static __always_inline bool ends_at_host(bool is_group, const struct key* key) {
-  const bool is_link_local = key->family == IPV6 && word_at(key->dst.bytes) >> 6 == 0xFE80 >> 6;
-  return is_group || is_link_local || host_kind(key->family, &key->dst) != 0;
-}
-
-// Also what resolves such an address.
-static __always_inline bool is_foreign(const __u8* ip, const __u8* end, __u16 type,
-                                       const struct key* key) {
-  union address sought = key->dst;
-  __u8 family = key->family;
-  if (type == TYPE_ARP && ip + 28 <= end) {
-    family = IPV4;
-    sought.words[0] = *(const __u32*)(ip + 24);
-  } else if (family == IPV6 && key->icmp_type == 135 && ip + IPV6_SIZE + 24 <= end) {
-    __builtin_memcpy(&sought, ip + IPV6_SIZE + 8, 16);
+// ARP and neighbour discovery. The cores need the answers too, and hand them on.
+static __always_inline bool asks_for_host(const __u8* ip, const __u8* end, __u16 type,
+                                          const struct key* key) {
+  union address target = {};
+  if (type == TYPE_ARP && ip + 28 <= end && word_at(ip + 6) == ARP_REQUEST) {
+    target.words[0] = *(const __u32*)(ip + 24);
+    return is_listed(TARGET, IPV4, &target, 0);
   }
-  return family != OTHER && host_kind(family, &sought) == FOREIGN;
+  if (key->icmp_type == SOLICITATION && ip + IPV6_SIZE + 24 <= end) {
+    __builtin_memcpy(&target, ip + IPV6_SIZE + 8, 16);
+    return is_listed(TARGET, IPV6, &target, 0);
+  }
+  return false;
+}
+
+// host/diversion.py makes the same choice for a packet socket.
+static __always_inline bool is_for_host(const struct port* port, const __u8* frame, const __u8* ip,
+                                        const __u8* end, __u16 type, const struct key* key,
+                                        bool is_plain) {
+  const bool is_group = (frame[0] & 1) != 0;
+  if (!is_group && is_same_mac(frame, port->mac) != port->is_routed) {
+    return true;
+  }
+  if (type == TYPE_ARP || (key->family == IPV6 &&
+                           (key->icmp_type == SOLICITATION || key->icmp_type == ADVERTISEMENT))) {
+    return asks_for_host(ip, end, type, key);
+  }
+  if (!port->is_routed || key->family == OTHER) {
+    return port->is_routed && type != TYPE_IPV4 && type != TYPE_IPV6;
+  }
+  if (port->has_tunnel && is_listed(TUNNEL_SOURCE, key->family, &key->src, port->index)) {
+    return false;
+  }
+  // An echo's ports hold its identifier, so its type takes their place.
+  const __u16 service =
+      key->protocol == TCP || key->protocol == UDP ? key->dst_port : bpf_htons(key->icmp_type);
+  struct host_key sought = {.prefix_length = is_plain ? 184 : 160,
+                            .kind = DESTINATION,
+                            .family = key->family,
+                            .address = key->dst,
+                            .protocol = key->protocol};
+  __builtin_memcpy(sought.dst_port, &service, sizeof service);
+  return bpf_map_lookup_elem(&hosts, &sought) != 0;
 }
 
 static __always_inline bool may_have_session(const struct presence* shared, const struct key* key) {
@@ -98,7 +134,7 @@ static __always_inline bool is_blocked(__u16 monitor, const struct key* key) {
 }
 
 // `size` is without the port's own tag, as the pipeline counts.
-__noinline int judge(union scratch* own, __u32 size, bool is_native, bool is_group) {
+__noinline int judge(union scratch* own, __u32 size) {
   const __u32 first = 0;
   const struct presence* shared = bpf_map_lookup_elem(&presence, &first);
   const int number = first_row(own);
@@ -107,10 +143,6 @@ __noinline int judge(union scratch* own, __u32 size, bool is_native, bool is_gro
     return XDP_REDIRECT;
   }
   const struct key* key = &own->key;
-  if (row->action == LOCAL) {
-    const bool passes = is_native && ends_at_host(is_group, key) && !may_have_session(shared, key);
-    return passes ? XDP_PASS : XDP_REDIRECT;
-  }
   const bool blocks = is_blocked(row->monitor, key);
   if ((!blocks && (row->action != DENY || may_have_session(shared, key))) ||
       (shared->quiet_until != 0 && shared->quiet_until > bpf_ktime_get_ns())) {
@@ -135,31 +167,33 @@ static __always_inline int choose(struct xdp_md* context, struct tag tag) {
   }
   const __u8* ip = frame + ETHERNET_SIZE;
   __u16 type = word_at(frame + 12);
-  if (tag.type == 0 && type == TYPE_VLAN) {
-    tag = (struct tag){.type = bpf_htons(TYPE_VLAN), .control = word_at(ip)};
+  if (tag.type == 0 && (type == TYPE_VLAN || type == TYPE_SERVICE_VLAN)) {
+    tag = (struct tag){.type = bpf_htons(type), .control = word_at(ip)};
     type = word_at(ip + 2);
     ip += VLAN_SIZE;
   }
   const __u32 vlan = tag.type == 0 ? 0 : 0x1000 | (tag.control & 0xFFF);
-  const struct port* port = bpf_map_lookup_elem(&ports, &vlan);
-  struct key* key = &own->key;
-  const bool is_plain = read_ip(ip, end, type, key);
-  if (!port) {
-    return XDP_REDIRECT;
-  }
-  const bool is_group = (frame[0] & 1) != 0;
-  const bool is_for_us = is_group || is_same_mac(frame, port->mac);
-  if (vlan == 0 && is_for_us && is_foreign(ip, end, type, key)) {
+  const __u32 untagged = 0;
+  const struct port* own_port = bpf_map_lookup_elem(&ports, &vlan);
+  const struct port* port = own_port ? own_port : bpf_map_lookup_elem(&ports, &untagged);
+  // A wire carries any tag. VLAN 0 only carries a priority.
+  if (!port || (!own_port && port->is_routed && vlan != 0x1000)) {
     return XDP_PASS;
   }
-  if (!is_plain || (port->is_routed && !is_for_us)) {
+  struct key* key = &own->key;
+  const bool is_plain = read_ip(ip, end, type, key);
+  if (port->has_host && is_for_host(port, frame, ip, end, type, key, is_plain)) {
+    return XDP_PASS;
+  }
+  const bool is_for_us = (frame[0] & 1) != 0 || is_same_mac(frame, port->mac);
+  if (!own_port || !is_plain || (port->is_routed && !is_for_us)) {
     return XDP_REDIRECT;
   }
   const struct place place = place_of(key->family, &key->dst);
   const __u8* to = port->is_routed ? bpf_map_lookup_elem(&routes, &place) : 0;
   key->port = port->index;
   key->to = to ? *to : NO_PORT;
-  return judge(own, end - ip + ETHERNET_SIZE, port->is_native, is_group);
+  return judge(own, end - ip + ETHERNET_SIZE);
 }
 
 SEC("xdp")
@@ -167,19 +201,4 @@ int guard(struct xdp_md* context) {
   const struct tag tag = hidden_tag(context);
   const int verdict = choose(context, tag);
   return verdict == XDP_REDIRECT ? to_cores(context, tag) : verdict;
-}
-
-// On the TAP device by which the cores give a native port's packets to the kernel.
-SEC("xdp")
-int to_host(struct xdp_md* context) {
-  const __u8* frame = start_of(context);
-  struct key key = {};
-  if (frame + ETHERNET_SIZE > end_of(context)) {
-    return XDP_DROP;
-  }
-  const __u16 type = word_at(frame + 12);
-  const bool is_group = (frame[0] & 1) != 0;
-  read_ip(frame + ETHERNET_SIZE, end_of(context), type, &key);
-  return type == TYPE_ARP || (key.family != OTHER && ends_at_host(is_group, &key)) ? XDP_PASS
-                                                                                   : XDP_DROP;
 }

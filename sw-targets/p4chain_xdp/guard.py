@@ -5,26 +5,33 @@ from __future__ import annotations
 import contextlib
 import struct
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from p4chain.addresses import Address, parse_mac
-from p4chain.errors import Failure
-from p4chain.layout import VLAN_PRESENT
-from p4chain.runtime import kernel
+from p4chain.addresses import Address
+from p4chain.host.ports import PortView
+from p4chain.host.traffic import HostTraffic
+from p4chain.layout import ICMP, ICMP6, IPV4, MAX_PORTS, VLAN_PRESENT
+from p4chain.match import values
 from p4chain.traffic import Tallies
-from p4chain_xdp.bpf import Kind, Link, Map, Program
+from p4chain_xdp.bpf import Kind, Map, Program
 from p4chain_xdp.classifier import PLACE_BYTES, classifier_maps, place
-from p4chain_xdp.interface import XdpInterface, shaping_on
+from p4chain_xdp.interface import XdpInterface
 
 Json = dict[str, Any]
 
 _PRESENCE_BYTES = 24 + (2 << 22)
-_ROW, _PORT = struct.Struct("HH4x"), struct.Struct("6sBBB")
+_ROW, _PORT = struct.Struct("HH4x"), struct.Struct("6sBBBB")
 _SHARDS, _TALLY_BYTES, _SOURCE_BYTES = 8, 16, 24
-_MOST_BLOCKED, _MOST_HOST_ADDRESSES = 1 << 18, 1 << 16
-_FOREIGN, _CLAIMED = b"\1", b"\2"
+_MOST_BLOCKED, _MOST_HOST_PREFIXES = 1 << 18, 1 << 20
+_DESTINATION, _TARGET, _TUNNEL_SOURCE = range(3)
+_HOST_KEY = struct.Struct("=IBBBx16sB2s")
+
+
+class _Guarded(NamedTuple):
+    interface: XdpInterface
+    ports: Map
 
 
 @dataclass
@@ -33,8 +40,7 @@ class _Edition:
 
     plan: Json
     maps: dict[str, Map]
-    native: set[int] = field(default_factory=set)
-    programs: dict[str, Program] = field(default_factory=dict)
+    programs: dict[_Guarded, Program] = field(default_factory=dict)
 
     def add_counts_to(self, totals: Tallies[str]) -> None:
         outcomes = (outcome for rows in self.plan["rows"] for _, outcome in rows)
@@ -48,88 +54,81 @@ class _Edition:
 
 
 class Guard:
-    def __init__(self, plan: Json, undo: contextlib.ExitStack) -> None:
-        self.drivers: dict[str, str] = {}  # for each interface, "" or why it has no XDP
-        self._interfaces: dict[str, XdpInterface] = {}
-        self._hosts: dict[str, Map] = {}
-        self._undo, self._plan = undo, plan
-        self._edition: _Edition | None = None
+    def __init__(self, plan: Json) -> None:
+        self._plan = plan
+        self._guarded: dict[str, _Guarded] = {}
         self._staged: _Edition | None = None
         self._earlier: list[_Edition] = []
         self._retired = Tallies[str]()
         self._shared: dict[str, Map] = {}
-        self._addresses = _kernel_addresses()
-
-    def take(self, device: Json) -> bool:
-        """Gives whether the interface now has XDP."""
-        name, driver = device["name"], device["driver"]
-        if driver == "packet":
-            self.drivers[name] = device.get("refusal", "the chain file says so")
-            return False
-        with contextlib.ExitStack() as undo:
-            try:
-                self._attach(name, driver, undo)
-            except OSError as error:
-                self._interfaces.pop(name, None)
-                self.drivers[name] = error.strerror or str(error)
-                if driver == "xdp":
-                    fix = "remove 'driver: xdp', and it takes a packet socket"
-                    raise Failure(f"{name} cannot have XDP: {self.drivers[name]}", fix) from None
-                return False
-            self._undo.enter_context(undo.pop_all())
-        self.drivers[name] = ""
-        return True
-
-    def _attach(self, name: str, driver: str, undo: contextlib.ExitStack) -> None:
-        if driver == "auto" and (shaping := shaping_on(name)):
-            raise OSError(0, f"it has the qdisc {shaping}")
-        self._interfaces[name] = interface = XdpInterface(name, "guard", undo)
-        self._shared = self._shared or {
-            "presence": Map(Kind.ARRAY, _PRESENCE_BYTES, 1),
-            "blocked": Map(Kind.HASH, 8, _MOST_BLOCKED, _SOURCE_BYTES),
-        }
-        self._edition = self._edition or self._tables(self._plan)
-        self._hosts[name] = Map(Kind.HASH, 1, _MOST_HOST_ADDRESSES, PLACE_BYTES)
-        program = self._load(self._edition, interface)
-        has_vlans = any(port["vlan"] for port in self._ports_on(name, self._plan))
-        if driver == "auto" and has_vlans and not interface.sees_tags:
-            raise OSError(0, "this kernel hides a veth's VLAN tags from XDP")
-        self._fill_hosts(name)
-        interface.attach(program)
-        interface.listen_to_all()
-
-    def description_of(self, name: str) -> Json:
-        interface = self._interfaces.get(name)
-        return {"is_xdp": True, "is_veth": interface.is_veth} if interface else {}
+        self._edition: _Edition | None = None
+        self._refusal: OSError | None = None
+        try:
+            self._shared = {
+                "presence": Map(Kind.ARRAY, _PRESENCE_BYTES, 1),
+                "blocked": Map(Kind.HASH, 8, _MOST_BLOCKED, _SOURCE_BYTES),
+                "hosts": Map(Kind.PREFIXES, 1, _MOST_HOST_PREFIXES, _HOST_KEY.size),
+            }
+            self._edition = self._tables(plan)
+        except OSError as error:
+            self._shared, self._refusal = {}, error
 
     @property
     def presence(self) -> int:
         """The descriptor of what the cores keep of their sessions, or -1."""
-        return self._shared["presence"].descriptor if self._interfaces else -1
+        return self._shared["presence"].descriptor if self._shared else -1
 
-    def lead_to(self, sockets: dict[str, Sequence[int]]) -> None:
-        for name, interface in self._interfaces.items():
-            interface.lead_to(sockets[name])
+    # Interfaces
 
-    def is_native(self, port: int) -> bool:
-        device = self._plan["ports"][port]["device"]
-        return device in self._interfaces and bool(self._edition and port in self._edition.native)
+    def prepare(
+        self, name: str, views: Sequence[PortView], undo: contextlib.ExitStack
+    ) -> XdpInterface:
+        """Raises OSError, here or in `attach`, if the interface cannot have XDP."""
+        if self._edition is None:
+            raise self._refusal or OSError()
+        guarded = _Guarded(XdpInterface(name, "guard", undo), Map(Kind.HASH, _PORT.size, MAX_PORTS))
+        self._guarded = self._guarded | {name: guarded}
+        undo.callback(self._forget, name)
+        self.set_ports(name, views)
+        self._program(self._edition, guarded)
+        return guarded.interface
 
-    def screen(self, tap: int, interface: str) -> Link:
-        """Keeps what a TAP device gives the kernel from being routed."""
+    def attach(self, name: str) -> None:
         assert self._edition is not None
-        maps = self._edition.maps | {"hosts": self._hosts[interface]}
-        unused = dict.fromkeys(("ports", "sockets"), maps["hosts"])
-        return Link(Program("guard", "to_host", maps | unused), tap)
+        self._guarded[name].interface.attach(self._program(self._edition, self._guarded[name]))
+
+    def _forget(self, name: str) -> None:
+        # A new dictionary, since `stage` may be reading the old one.
+        gone, self._guarded = self._guarded[name], self._guarded.copy()
+        del self._guarded[name]
+        if self._edition:
+            self._edition.programs.pop(gone, None)
+
+    def set_ports(self, name: str, views: Sequence[PortView]) -> None:
+        self._guarded[name].ports.update(
+            {
+                struct.pack("I", VLAN_PRESENT | v.vlan if v.vlan else 0): _PORT.pack(
+                    v.mac.to_bytes(6), v.number, v.is_routed, v.has_host, bool(v.tunnelled)
+                )
+                for v in views
+            }
+        )
+
+    def set_host_traffic(self, traffic: Mapping[int, HostTraffic], ports: Sequence[Json]) -> None:
+        if self._shared:
+            hosts, entries = self._shared["hosts"], dict.fromkeys(_host_keys(traffic, ports), b"\1")
+            hosts.update(entries)  # first, so that no address is missing for a moment
+            hosts.replace(entries)
 
     # Changing
 
     def stage(self, plan: Json) -> None:
         self._staged = None
-        if self._interfaces and plan != self._plan:
-            self._addresses, staged = _kernel_addresses(), self._tables(plan)
-            for interface in self._interfaces.values():
-                self._load(staged, interface)
+        if self._shared and plan != self._plan:
+            staged = self._tables(plan)
+            for guarded in self._guarded.values():
+                with guarded.interface.unless_gone():
+                    self._program(staged, guarded)
             self._staged = staged
 
     def commit(self) -> None:
@@ -141,18 +140,13 @@ class Guard:
             edition.add_counts_to(self._retired)
         self._earlier, self._edition, self._plan = [self._edition], staged, staged.plan
         self._shared["blocked"].replace({})  # the monitors may have other numbers now
-        for name, interface in self._interfaces.items():
-            self._fill_hosts(name)
-            interface.attach(staged.programs[name])
-
-    def follow_addresses(self) -> None:
-        self._addresses = _kernel_addresses()
-        for name in self._interfaces:
-            self._fill_hosts(name)
+        for name, guarded in self._guarded.items():
+            with guarded.interface.unless_gone():
+                self.attach(name)
 
     @property
     def wants_blocks(self) -> bool:
-        return bool(self._interfaces and self._plan["blocks"])
+        return bool(self._shared and self._plan["blocks"])
 
     def block(self, sources: Iterable[tuple[int, Address, float]]) -> None:
         """All of them, each with its monitor's index and the time at which it ends."""
@@ -168,7 +162,7 @@ class Guard:
         )
 
     def keep_quiet(self, seconds: float) -> None:
-        if self._interfaces:
+        if self._shared:
             until = time.monotonic_ns() + round(seconds * 1e9) if seconds else 0
             self._shared["presence"].memory[:8] = struct.pack("Q", until)
 
@@ -191,44 +185,31 @@ class Guard:
         return _Edition(plan, maps | self._shared | {"routes": routes})
 
     @staticmethod
-    def _ports_on(name: str, plan: Json) -> list[Json]:
-        return [port for port in plan["ports"] if port["device"] == name]
-
-    def _load(self, edition: _Edition, interface: XdpInterface) -> Program:
-        own_mac, held = parse_mac(interface.mac), self._addresses.get(interface.name, set())
-        on_it = self._ports_on(interface.name, edition.plan)
-        ports = Map(Kind.HASH, _PORT.size, len(on_it))
-        for port in on_it:
-            mac, addresses = port["mac"] or own_mac, {Address(*a) for a in port["addresses"]}
-            if port["may_be_native"] and mac == own_mac and set() < addresses <= held:
-                edition.native.add(port["index"])
-            value = mac.to_bytes(6), port["index"], bool(addresses), port["index"] in edition.native
-            vlan = VLAN_PRESENT | port["vlan"] if port["vlan"] else 0
-            ports.update({struct.pack("I", vlan): _PORT.pack(*value)})
-        maps = edition.maps | {"ports": ports, "hosts": self._hosts[interface.name]}
-        edition.programs[interface.name] = program = interface.load(maps)
-        return program
-
-    def _fill_hosts(self, name: str) -> None:
-        """A native port also leads to the addresses on the loopback, as routing daemons expect."""
-
-        def is_claimed(address: Address) -> bool:
-            spans = self._plan["claimed"]
-            return any(f == address.family and a <= address.value <= z for f, a, z in spans)
-
-        reachable = set(self._addresses.get(name, ()))
-        if any(self.is_native(port["index"]) for port in self._ports_on(name, self._plan)):
-            reachable |= self._addresses.get("lo", set())
-        hosts = {
-            place(*a): _CLAIMED for own in self._addresses.values() for a in own if is_claimed(a)
-        }
-        self._hosts[name].replace({place(*address): _FOREIGN for address in reachable} | hosts)
+    def _program(edition: _Edition, guarded: _Guarded) -> Program:
+        if guarded not in edition.programs:
+            maps = edition.maps | {"ports": guarded.ports}
+            edition.programs[guarded] = guarded.interface.load(maps)
+        return edition.programs[guarded]
 
 
-def _kernel_addresses() -> dict[str, set[Address]]:
-    return {
-        name: {
-            Address.parse(a["local"]) for a in link.get("addr_info", ()) if a["scope"] == "global"
-        }
-        for name, link in kernel.interfaces().items()
-    }
+def _host_keys(traffic: Mapping[int, HostTraffic], ports: Sequence[Json]) -> Iterator[bytes]:
+    def prefixes(kind: int, family: int, spans: values.Values, port: int = 0) -> Iterator[bytes]:
+        for value, mask in values.prefixes(spans, 128):
+            yield _HOST_KEY.pack(
+                32 + mask.bit_count(), kind, family, port, value.to_bytes(16), 0, b""
+            )
+
+    for family, (whole, shared, resolved) in traffic.items():
+        yield from prefixes(_DESTINATION, family, whole)
+        yield from prefixes(_TARGET, family, resolved)
+        ping = {ICMP: values.one_of(8)} if family == IPV4 else {ICMP6: values.one_of(128)}
+        for address, free in shared.items():
+            start = _DESTINATION, family, 0, address.to_bytes(16)
+            for protocol, numbers in (free | ping).items():
+                for number, mask in values.prefixes(numbers, 16):
+                    yield _HOST_KEY.pack(
+                        168 + mask.bit_count(), *start, protocol, number.to_bytes(2)
+                    )
+    for port in ports:
+        for family, _, _, *far in port["tunnelled"]:
+            yield from prefixes(_TUNNEL_SOURCE, family, values.between(*far), port["index"])

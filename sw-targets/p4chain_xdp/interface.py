@@ -7,16 +7,16 @@ import ctypes
 import fcntl
 import socket
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from p4chain.runtime import kernel
 from p4chain_xdp.bpf import Kind, Link, Map, Program
 
 # A frame must fit one page, beside the kernel's own needs.
 MOST_MTU = 3400
+SMALL_FRAME_MTU = 1700  # above it, ports/xdp_device.cpp makes its buffers larger
 _MOST_QUEUES = 1024
 _ETHTOOL, _GET_FLAGS, _SET_FLAGS, _STRIPS_TAGS = 0x8946, 0x25, 0x26, 1 << 8
-_SOL_PACKET, _ADD_MEMBERSHIP, _PROMISCUOUS = 263, 1, 1
 
 
 def shaping_on(name: str) -> str:
@@ -60,9 +60,14 @@ class XdpInterface:
             self._ethtool(_SET_FLAGS, flags & ~_STRIPS_TAGS)
             self._undo.callback(self._restore_flags, flags)
 
-    def listen_to_all(self) -> None:
-        request = struct.pack("iHH8x", self.index, _PROMISCUOUS, 0)
-        self._control.setsockopt(_SOL_PACKET, _ADD_MEMBERSHIP, request)
+    @contextlib.contextmanager
+    def unless_gone(self) -> Iterator[None]:
+        """An interface that has been deleted refuses everything, and needs nothing."""
+        try:
+            yield
+        except OSError:
+            if self.index in dict(socket.if_nameindex()):
+                raise
 
     def lead_to(self, sockets: Sequence[int]) -> None:
         """One for each queue."""

@@ -11,6 +11,9 @@ namespace {
 constexpr uint8_t TTL = 64;
 constexpr uint8_t LINK_TTL = 255;
 constexpr uint64_t LINK_GROUPS = 0xFF02ULL << 48U;
+constexpr Address ALL_NODES{.high = LINK_GROUPS, .low = 1};
+constexpr uint8_t ROUTER_AND_OVERRIDE = 0xA0;
+constexpr uint8_t SOLICITED = 0x40;
 
 // Fills in the payload's checksum too.
 Bytes ip_packet(uint8_t family, const Address& src, const Address& dst, uint8_t protocol,
@@ -48,6 +51,16 @@ Bytes discovery_message(uint8_t type, uint8_t flags, const Address& target, uint
   message[25] = 1;
   store<6>(&message[26], mac);
   return message;
+}
+
+Bytes discovery_frame(const Address& source, const Address& group, uint64_t mac, Bytes message) {
+  Bytes frame(ETHERNET_SIZE);
+  store<6>(frame.data(), 0x3333'0000'0000ULL | (group.low & 0xFFFF'FFFFU));
+  store<6>(&frame[6], mac);
+  store<2>(&frame[12], TYPE_IPV6);
+  const Bytes packet = ip_packet(FAMILY_IPV6, source, group, ICMP6, std::move(message), LINK_TTL);
+  frame.insert(frame.end(), packet.begin(), packet.end());
+  return frame;
 }
 
 }  // namespace
@@ -114,34 +127,38 @@ Bytes arp_reply(const uint8_t* data, const Headers& headers, uint64_t mac) {
 // A duplicate address probe has no source, so its answer goes to all nodes.
 Bytes neighbour_advertisement(const Headers& headers, const Address& target, uint64_t mac) {
   const bool is_probe = headers.flow.src == Address{};
-  const uint8_t flags = is_probe ? 0xA0 : 0xE0;  // router, solicited, override
-  const Address asker = is_probe ? Address{.high = LINK_GROUPS, .low = 1} : headers.flow.src;
+  const uint8_t flags = ROUTER_AND_OVERRIDE | (is_probe ? 0 : SOLICITED);
+  const Address asker = is_probe ? ALL_NODES : headers.flow.src;
   return ip_packet(FAMILY_IPV6, target, asker, ICMP6,
                    discovery_message(NEIGHBOUR_ADVERTISEMENT, flags, target, mac), LINK_TTL);
 }
 
 Bytes neighbour_request(uint8_t family, const Address& wanted, const Address& source,
                         uint64_t mac) {
-  Bytes frame(ETHERNET_SIZE + (family == FAMILY_IPV4 ? 28 : 0));
-  store<6>(&frame[6], mac);
-  if (family == FAMILY_IPV4) {
-    store<6>(frame.data(), ~0ULL);
-    store<2>(&frame[12], TYPE_ARP);
-    store<6>(&frame[14], ARP_OVER_ETHERNET);
-    store<2>(&frame[20], ARP_REQUEST);
-    store<6>(&frame[22], mac);
-    source.write(family, &frame[28]);
-    wanted.write(family, &frame[38]);
-    return frame;
+  if (family == FAMILY_IPV6) {
+    const Address group{.high = LINK_GROUPS, .low = 0x1'FF00'0000ULL | (wanted.low & 0xFF'FFFFU)};
+    return discovery_frame(source, group, mac,
+                           discovery_message(NEIGHBOUR_SOLICITATION, 0, wanted, mac));
   }
-  const Address group{.high = LINK_GROUPS, .low = 0x1'FF00'0000ULL | (wanted.low & 0xFF'FFFFU)};
-  store<6>(frame.data(), 0x3333'0000'0000ULL | (group.low & 0xFFFF'FFFFU));
-  store<2>(&frame[12], TYPE_IPV6);
-  const Bytes packet =
-      ip_packet(family, source, group, ICMP6,
-                discovery_message(NEIGHBOUR_SOLICITATION, 0, wanted, mac), LINK_TTL);
-  frame.insert(frame.end(), packet.begin(), packet.end());
+  Bytes frame(ETHERNET_SIZE + 28);
+  store<6>(frame.data(), ~0ULL);
+  store<6>(&frame[6], mac);
+  store<2>(&frame[12], TYPE_ARP);
+  store<6>(&frame[14], ARP_OVER_ETHERNET);
+  store<2>(&frame[20], ARP_REQUEST);
+  store<6>(&frame[22], mac);
+  source.write(family, &frame[28]);
+  wanted.write(family, &frame[38]);
   return frame;
+}
+
+Bytes announcement(uint8_t family, const Address& address, uint64_t mac) {
+  if (family == FAMILY_IPV4) {
+    return neighbour_request(family, address, address, mac);
+  }
+  return discovery_frame(
+      address, ALL_NODES, mac,
+      discovery_message(NEIGHBOUR_ADVERTISEMENT, ROUTER_AND_OVERRIDE, address, mac));
 }
 
 }  // namespace p4chain

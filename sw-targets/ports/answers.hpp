@@ -15,6 +15,9 @@ struct IcmpError {
 };
 
 inline constexpr IcmpError PORT_UNREACHABLE{.ipv4 = 0x0303, .ipv6 = 0x0104};
+inline constexpr IcmpError NO_ROUTE{.ipv4 = 0x0300, .ipv6 = 0x0100};
+inline constexpr IcmpError HOST_UNREACHABLE{.ipv4 = 0x0301, .ipv6 = 0x0103};
+inline constexpr IcmpError PROHIBITED{.ipv4 = 0x030D, .ipv6 = 0x0101};
 inline constexpr IcmpError TIME_EXCEEDED{.ipv4 = 0x0B00, .ipv6 = 0x0300};
 inline constexpr IcmpError TOO_BIG{.ipv4 = 0x0304, .ipv6 = 0x0200};
 
@@ -22,6 +25,7 @@ inline constexpr uint8_t NEIGHBOUR_SOLICITATION = 135;
 inline constexpr uint8_t NEIGHBOUR_ADVERTISEMENT = 136;
 inline constexpr uint64_t ARP_OVER_ETHERNET = 0x0001'0800'0604;
 inline constexpr uint16_t ARP_REQUEST = 1;
+inline constexpr uint64_t ALL_NODES_MAC = 0x3333'0000'0001;
 
 // RFC 1122 and RFC 4443 forbid errors about errors, groups and later fragments.
 bool may_be_answered(const uint8_t* data, const Headers& headers);
@@ -35,5 +39,7 @@ Bytes neighbour_advertisement(const Headers& headers, const Address& target, uin
 
 // A whole frame that asks who has `wanted`.
 Bytes neighbour_request(uint8_t family, const Address& wanted, const Address& source, uint64_t mac);
+// A whole frame that tells all neighbours that the address is ours.
+Bytes announcement(uint8_t family, const Address& address, uint64_t mac);
 
 }  // namespace p4chain

@@ -27,6 +27,7 @@ class Device {
   [[nodiscard]] virtual int descriptor(unsigned /*queue*/) const { return -1; }
   [[nodiscard]] virtual uint64_t mac() const { return 0; }
   [[nodiscard]] virtual uint32_t mtu() const { return 0; }
+  [[nodiscard]] virtual bool is_up() const { return true; }
   [[nodiscard]] virtual Offloads offloads() const { return {}; }
   // Frames that were lost before `receive` could return them.
   [[nodiscard]] virtual uint64_t missed() { return 0; }
@@ -41,7 +42,11 @@ struct DpdkSettings {
   bool wants_offloads = false;
 };
 
-std::unique_ptr<Device> open_linux_interface(const std::string& name, const Buffers& buffers);
+// It reads from `input`, which is the interface itself or a veth that its frames are led to.
+std::unique_ptr<Device> open_linux_interface(const std::string& name, const std::string& input,
+                                             const Buffers& buffers);
+// It only sends, with this mark on each frame and, unless `vlan` is 0, that tag.
+std::unique_ptr<Device> open_marked_output(const std::string& name, uint32_t mark, uint16_t vlan);
 // A program of p4chain_xdp must lead frames to its descriptors.
 std::unique_ptr<Device> open_xdp_interface(const std::string& name, bool is_veth,
                                            const Buffers& buffers);

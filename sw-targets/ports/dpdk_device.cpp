@@ -110,6 +110,11 @@ class DpdkDevice final : public Device {
     return mtu;
   }
 
+  [[nodiscard]] bool is_up() const override {
+    rte_eth_link link{};
+    return rte_eth_link_get_nowait(id_, &link) != 0 || link.link_status == RTE_ETH_LINK_UP;
+  }
+
   uint64_t missed() override {
     rte_eth_stats statistics{};
     rte_eth_stats_get(id_, &statistics);

@@ -6,6 +6,7 @@
 #include "base/token_bucket.hpp"
 #include "packet/glance.hpp"
 #include "packet/rewrite.hpp"
+#include "ports/announcer.hpp"
 #include "ports/answers.hpp"
 #include "ports/neighbours.hpp"
 #include "ports/output.hpp"
@@ -18,6 +19,7 @@ struct LinkCommons {
   const Buffers& buffers;
   bool is_live;  // a replay resolves next hops at once
   Neighbours neighbours{};
+  Announcer announcer{};
   SharedTokenBucket errors{
       {.tokens = ERRORS_PER_SECOND, .period = SECOND, .burst = ERRORS_PER_SECOND}};
 };
@@ -97,6 +99,8 @@ class Link {
 
   void forward_with_care(const Packet& packet, const Headers& headers, uint8_t egress,
                          const Ends& ends, const Headers* quote);
+  Drop check_host_policy(const Packet& packet, const Headers& headers, const Ends& ends);
+  void give_to_kernel(const Packet& packet, const Flow& flow);
   Drop check_routable(const Packet& packet, const Headers& headers, uint32_t mtu);
   static size_t place_of(const Neighbour& neighbour) {
     const uint64_t sum = neighbour.address.high + neighbour.address.low + neighbour.port;

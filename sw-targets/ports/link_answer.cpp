@@ -7,7 +7,6 @@ namespace p4chain {
 namespace {
 
 constexpr uint32_t DISCOVERY_SIZE = 24;
-constexpr uint64_t ALL_NODES_MAC = 0x3333'0000'0001;
 
 bool is_arp(const Packet& packet, const Headers& headers) {
   return headers.flow.family == FAMILY_ARP &&
@@ -58,7 +57,17 @@ void Link::deliver_locally(const Packet& packet, const Headers& headers) {
     answer(packet, headers, *body);
     output_.answered(packet);
   } else {
-    output_.to_kernel(packet, headers.flow.port);
+    give_to_kernel(packet, headers.flow);
+  }
+}
+
+// The kernel would route onward what is sent to an address that only a function has.
+void Link::give_to_kernel(const Packet& packet, const Flow& flow) {
+  if (topology_.host.is_known() && flow.is_ip() && topology_.is_own(flow.family, flow.dst) &&
+      !topology_.host.is_local(flow.family, flow.dst)) {
+    output_.drop(packet, Drop::kernel);
+  } else {
+    output_.to_kernel(packet, flow.port);
   }
 }
 
@@ -73,16 +82,16 @@ std::optional<Bytes> Link::local_answer(const Packet& packet, const Headers& hea
   const Flow& flow = headers.flow;
   const Port& port = topology_.ports[flow.port];
   const auto answers_for = [&](uint8_t family, const Address& address) {
-    return topology_.is_own(family, address) &&
-           std::ranges::any_of(port.networks,
-                               [&](const Network& n) { return n.holds(family, address); });
+    return topology_.is_own(family, address) && port.holds(family, address);
   };
   if (is_arp(packet, headers) && load<2>(packet.data + headers.network + 6) == ARP_REQUEST &&
       answers_for(FAMILY_IPV4, flow.dst)) {
     return arp_reply(packet.data, headers, port.mac);
   }
+  // The host's firewall judges pings for the addresses that its kernel has.
   if (flow.is_icmp() && flow.icmp_type == (flow.family == FAMILY_IPV4 ? 8 : 128) &&
-      topology_.is_own(flow.family, flow.dst) && may_be_answered(packet.data, headers)) {
+      topology_.is_own(flow.family, flow.dst) && !topology_.host.is_local(flow.family, flow.dst) &&
+      may_be_answered(packet.data, headers)) {
     return echo_reply(packet.data, headers);
   }
   const auto target = discovery_target(packet, headers, NEIGHBOUR_SOLICITATION);

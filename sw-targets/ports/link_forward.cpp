@@ -44,16 +44,16 @@ void Link::forward_with_care(const Packet& packet, const Headers& headers, uint8
   const Neighbour destination{.port = egress, .family = family, .address = ends.dst};
   Drop fault = is_too_big ? Drop::too_big : Drop::none;
   if (port.routed()) {
-    // The box's own addresses never enter the cache.
-    if (has_bad_header_checksum(packet, headers)) {
-      fault = Drop::bad_checksum;
-    } else if (cached_hop(destination).destination != destination &&
-               topology_.is_own(family, ends.dst)) {
-      output_.to_kernel(packet, headers.flow.port);
-      return;
-    } else {
-      fault = check_routable(packet, headers, mtu);
+    fault = has_bad_header_checksum(packet, headers) ? Drop::bad_checksum : Drop::none;
+    // A destination that this could stop never enters the cache.
+    if (fault == Drop::none && cached_hop(destination).destination != destination) {
+      fault = check_host_policy(packet, headers, ends);
     }
+    if (fault == Drop::kernel) {
+      give_to_kernel(packet, headers.flow);
+      return;
+    }
+    fault = fault == Drop::none ? check_routable(packet, headers, mtu) : fault;
   }
   if (fault != Drop::none) {
     output_.drop(packet, fault);
@@ -86,6 +86,29 @@ void Link::forward_with_care(const Packet& packet, const Headers& headers, uint8
   } else {
     send_to_next_hop(untagged, receiver);
   }
+}
+
+Drop Link::check_host_policy(const Packet& packet, const Headers& headers, const Ends& ends) {
+  if (topology_.is_own(headers.flow.family, ends.dst)) {
+    return Drop::kernel;
+  }
+  switch (topology_.host.judge(headers.flow, ends)) {
+    case HostPolicy::Verdict::forward:
+      return Drop::none;
+    case HostPolicy::Verdict::local:
+      return Drop::kernel;
+    case HostPolicy::Verdict::ipsec:
+      return Drop::ipsec_policy;
+    case HostPolicy::Verdict::unreachable:
+      send_error(packet, headers, {.ipv4 = HOST_UNREACHABLE.ipv4, .ipv6 = NO_ROUTE.ipv6});
+      break;
+    case HostPolicy::Verdict::prohibit:
+      send_error(packet, headers, PROHIBITED);
+      break;
+    case HostPolicy::Verdict::blackhole:
+      break;
+  }
+  return Drop::discard_route;
 }
 
 Drop Link::check_routable(const Packet& packet, const Headers& headers, uint32_t mtu) {
@@ -157,16 +180,20 @@ bool Link::resolve(const Packet& packet, const Neighbour& hop) {
 
 void Link::send_to_next_hop(const Packet& packet, const Neighbour& destination) {
   CachedHop& cached = cached_hop(destination);
+  uint64_t mac = cached.mac;
   if (!cached.serves(destination, packet.time)) {
     Neighbour hop = destination;
     hop.address = topology_.next_hop(hop.port, hop.family, hop.address);
     if (!resolve(packet, hop)) {
       return;
     }
-    cached = latest_hops_[hop.port];
-    cached.destination = destination;
+    mac = latest_hops_[hop.port].mac;
+    if (!topology_.host.covers(destination.family, destination.address)) {
+      cached = latest_hops_[hop.port];
+      cached.destination = destination;
+    }
   }
-  store<6>(packet.data, cached.mac);
+  store<6>(packet.data, mac);
   output_.send(packet, destination.port);
 }
 
@@ -186,6 +213,12 @@ void Link::tend_neighbours(uint64_t now) {
     ask_for(neighbour, now);
   }
   output_.counters().dropped[static_cast<size_t>(Drop::no_neighbour)] += chores.frames_given_up;
+  Packet cause{};
+  cause.time = now;
+  for (const auto& [port, family, address] : commons_.announcer.due(topology_)) {
+    send_copy(announcement(family, address, topology_.ports[port].mac), cause, port,
+              EventKind::made);
+  }
 }
 
 }  // namespace p4chain

@@ -27,7 +27,7 @@ constexpr size_t LARGEST_READ = 65536 + 64;
 
 class LinuxInterface final : public Device {
  public:
-  LinuxInterface(const std::string& name, const Buffers& buffers)
+  LinuxInterface(const std::string& name, const std::string& input, const Buffers& buffers)
       : buffers_(buffers),
         input_(open_packet_socket(name)),
         output_(name),
@@ -48,7 +48,7 @@ class LinuxInterface final : public Device {
                        sizeof promiscuous),
             name);
     enlarge_socket(input_, SO_RCVBUFFORCE, SO_RCVBUF);
-    bind_packet_socket(input_, name, ETH_P_ALL);
+    bind_packet_socket(input_, input, ETH_P_ALL);
   }
 
   ~LinuxInterface() override { std::ranges::for_each(ready_, Buffers::release); }
@@ -143,6 +143,30 @@ class LinuxInterface final : public Device {
   std::atomic<uint64_t> missed_ = 0;
 };
 
+class MarkedOutput final : public Device {
+ public:
+  MarkedOutput(const std::string& name, uint32_t mark, uint16_t vlan)
+      : output_(name, mark), vlan_(vlan) {}
+
+  size_t receive(unsigned /*queue*/, std::span<Packet> /*packets*/) override { return 0; }
+
+  size_t send(unsigned /*core*/, std::span<const Packet> packets) override {
+    size_t sent = 0;
+    for (Packet packet : packets) {
+      if (vlan_ != 0) {
+        push_vlan(packet, TYPE_VLAN, vlan_);
+      }
+      sent += output_.send({&packet, 1});
+      Buffers::release(packet);
+    }
+    return sent;
+  }
+
+ private:
+  PacketSender output_;
+  uint16_t vlan_;
+};
+
 class Tap final : public Device {
  public:
   Tap(int descriptor, const Buffers& buffers) : buffers_(buffers), tap_(descriptor) {}
@@ -181,8 +205,13 @@ class Tap final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> open_linux_interface(const std::string& name, const Buffers& buffers) {
-  return std::make_unique<LinuxInterface>(name, buffers);
+std::unique_ptr<Device> open_linux_interface(const std::string& name, const std::string& input,
+                                             const Buffers& buffers) {
+  return std::make_unique<LinuxInterface>(name, input, buffers);
+}
+
+std::unique_ptr<Device> open_marked_output(const std::string& name, uint32_t mark, uint16_t vlan) {
+  return std::make_unique<MarkedOutput>(name, mark, vlan);
 }
 
 std::unique_ptr<Device> adopt_tap(int descriptor, const Buffers& buffers) {

@@ -98,6 +98,16 @@ Neighbours::Chores Neighbours::tick(uint64_t now) {
   return chores;
 }
 
+void Neighbours::forget(uint8_t port) {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [neighbour, entry] : entries_) {
+    if (neighbour.port == port) {
+      entry.mac.reset();
+      entry.unanswered = entry.waiting.empty() ? 0 : 1;
+    }
+  }
+}
+
 std::vector<Bytes> Neighbours::take_waiting(Entry& entry) {
   for (const Bytes& frame : entry.waiting) {
     waiting_bytes_ -= frame.size();

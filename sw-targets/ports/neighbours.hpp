@@ -43,6 +43,8 @@ class Neighbours {
   std::vector<Bytes> learn(const Neighbour& neighbour, uint64_t mac, bool asked_for_us,
                            uint64_t now);
   Chores tick(uint64_t now);
+  // After its link has been down, other machines may be there.
+  void forget(uint8_t port);
   // For a server that takes over sessions, so that their packets need not wait.
   std::vector<Known> known();
   void take_in(const std::vector<Known>& others, uint64_t now);

@@ -15,6 +15,8 @@ constexpr uint8_t NEEDS_CHECKSUM = 1;
 constexpr uint8_t PUSH = 8;
 constexpr uint8_t CWR = 128;
 constexpr uint16_t SCTP_CHECKSUM_OFFSET = 8;
+// Geneve with all its options, around an Ethernet header with two tags.
+constexpr size_t MOST_TUNNEL_BYTES = 8 + 260 + 22;
 
 bool fill_checksum(const OffloadHeader& offload, std::span<uint8_t> frame) {
   const bool is_sctp = offload.checksum_offset == SCTP_CHECKSUM_OFFSET;
@@ -35,6 +37,41 @@ bool fill_checksum(const OffloadHeader& offload, std::span<uint8_t> frame) {
                    offload.checksum_offset != checksum_offset(TCP));
   }
   return true;
+}
+
+// Gives whether the checksum held just what Linux leaves in it for the card.
+bool finish_segment(std::span<uint8_t> segment, uint8_t protocol, uint64_t addresses) {
+  OffloadHeader offload{};
+  offload.checksum_offset =
+      protocol == SCTP ? SCTP_CHECKSUM_OFFSET : static_cast<uint16_t>(checksum_offset(protocol));
+  const size_t at = offload.checksum_offset;
+  const bool is_unfinished =
+      protocol == SCTP ? segment.size() >= at + 4 && load<4>(&segment[at]) == 0
+                       : (protocol == TCP || protocol == UDP) && segment.size() >= at + 2 &&
+                             load<2>(&segment[at]) == fold(addresses + protocol + segment.size());
+  return is_unfinished && fill_checksum(offload, segment);
+}
+
+struct InnerPacket {
+  std::span<uint8_t> segment;
+  uint8_t protocol;
+  uint64_t addresses;  // their sum
+};
+
+// Tunnels are many, and can use any port. But all end with an IP packet that states its length.
+std::optional<InnerPacket> inner_packet(std::span<uint8_t> rest) {
+  const uint8_t* ip = rest.data();
+  if (const size_t size = size_t{ip[0] & 15U} * 4;
+      ip[0] >> 4U == 4 && load<2>(ip + 2) == rest.size() && size >= 20 && size < rest.size() &&
+      (load<2>(ip + 6) & 0x3FFFU) == 0 && fold(word_sum(ip, size)) == 0xFFFF) {
+    return InnerPacket{
+        .segment = rest.subspan(size), .protocol = ip[9], .addresses = word_sum(ip + 12, 8)};
+  }
+  if (ip[0] >> 4U == 6 && load<2>(ip + 4) + 40 == rest.size()) {
+    return InnerPacket{
+        .segment = rest.subspan(40), .protocol = ip[6], .addresses = word_sum(ip + 8, 32)};
+  }
+  return std::nullopt;
 }
 
 void mend_segment(std::span<uint8_t> segment, const Headers& headers, uint32_t number,
@@ -89,8 +126,7 @@ bool cut_segments(const OffloadHeader& offload, std::span<const uint8_t> frame,
 
 }  // namespace
 
-void finish_checksum(std::span<uint8_t> frame, bool may_be_tunnel) {
-  constexpr uint32_t VXLAN_AND_UDP_SIZE = 16;
+void finish_checksum(std::span<uint8_t> frame) {
   Headers headers;
   if (parse_frame(frame.data(), static_cast<uint32_t>(frame.size()), headers) != Drop::none ||
       !headers.flow.is_ip() || headers.is_fragment()) {
@@ -98,19 +134,24 @@ void finish_checksum(std::span<uint8_t> frame, bool may_be_tunnel) {
   }
   const Flow& flow = headers.flow;
   const std::span<uint8_t> segment = frame.first(headers.end).subspan(headers.transport);
-  if (may_be_tunnel && flow.protocol == UDP && (flow.dst_port == 4789 || flow.dst_port == 8472) &&
-      segment.size() > VXLAN_AND_UDP_SIZE) {
-    finish_checksum(segment.subspan(VXLAN_AND_UDP_SIZE), false);
+  const uint64_t addresses = word_sum(flow.src) + word_sum(flow.dst);
+  if (finish_segment(segment, flow.protocol, addresses) || flow.protocol == TCP ||
+      flow.protocol == SCTP || flow.is_icmp()) {
+    return;
   }
-  const uint64_t pseudo = word_sum(flow.src) + word_sum(flow.dst) + flow.protocol + segment.size();
-  const uint32_t offset =
-      flow.protocol == SCTP ? SCTP_CHECKSUM_OFFSET : checksum_offset(flow.protocol);
-  if ((flow.protocol == SCTP && segment.size() >= offset + 4 && load<4>(&segment[offset]) == 0) ||
-      ((flow.protocol == TCP || flow.protocol == UDP) &&
-       load<2>(&segment[offset]) == fold(pseudo))) {
-    OffloadHeader offload{};
-    offload.checksum_offset = static_cast<uint16_t>(offset);
-    fill_checksum(offload, segment);
+  // A tunnel's own checksum is made as if the inner one were finished. So where it holds, nothing
+  // is left to do, and a datagram that merely looks like a tunnel's is not touched.
+  const auto is_whole = [&] {
+    return flow.protocol == UDP && load<2>(&segment[checksum_offset(UDP)]) != 0 &&
+           fold(addresses + UDP + segment.size() + word_sum(segment.data(), segment.size())) ==
+               0xFFFF;
+  };
+  for (size_t at = 0; at <= MOST_TUNNEL_BYTES && at + 28 <= segment.size(); at += 2) {
+    if (const auto inner = inner_packet(segment.subspan(at));
+        inner &&
+        (is_whole() || finish_segment(inner->segment, inner->protocol, inner->addresses))) {
+      return;
+    }
   }
 }
 

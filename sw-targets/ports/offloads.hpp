@@ -26,8 +26,8 @@ using FrameSink = std::function<void(std::span<const uint8_t>)>;
 bool finish_offloads(const OffloadHeader& offload, std::span<uint8_t> frame, const FrameSink& sink);
 
 // The same where nothing says what was left undone, as with XDP on a veth. A checksum that holds
-// just what Linux leaves in it for the card is completed.
-void finish_checksum(std::span<uint8_t> frame, bool may_be_tunnel = true);
+// just what Linux leaves in it for the card is completed, also inside a tunnel.
+void finish_checksum(std::span<uint8_t> frame);
 
 // For a TCP frame of our own, which is to be cut into segments of this size.
 OffloadHeader leave_to_kernel(const Packet& packet, uint16_t segment_size);

@@ -290,6 +290,11 @@ void Output::flush_port(uint8_t port) {
 }
 
 void Output::transmit(std::span<const Packet> packets, uint8_t port) {
+  if (!topology_.ports[port].is_up) [[unlikely]] {
+    Buffers::release_burst(packets);
+    counters_.dropped[static_cast<size_t>(Drop::link_down)] += packets.size();
+    return;
+  }
   size_t sent = packets.size();
   if (Device* wire = attachments_[port].wire) {
     sent = wire->send(core_, packets);

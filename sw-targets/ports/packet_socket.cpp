@@ -31,9 +31,11 @@ void bind_packet_socket(const Descriptor& socket, const std::string& name, uint1
   checked(bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), name);
 }
 
-PacketSender::PacketSender(const std::string& name) : socket_(open_packet_socket(name)) {
+PacketSender::PacketSender(const std::string& name, uint32_t mark)
+    : socket_(open_packet_socket(name)) {
   const int on = 1;
   checked(setsockopt(socket_.get(), SOL_PACKET, PACKET_VNET_HDR, &on, sizeof on), name);
+  checked(setsockopt(socket_.get(), SOL_SOCKET, SO_MARK, &mark, sizeof mark), name);
   enlarge_socket(socket_, SO_SNDBUFFORCE, SO_SNDBUF);
   bind_packet_socket(socket_, name, 0);
 }

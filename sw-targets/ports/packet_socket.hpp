@@ -18,7 +18,7 @@ class PacketSender {
  public:
   static constexpr Offloads OFFLOADS{.sums = false, .largest = 64'000};
 
-  explicit PacketSender(const std::string& name);
+  explicit PacketSender(const std::string& name, uint32_t mark = 0);
 
   // Leaves the packets to the caller. Gives how many it could send.
   [[nodiscard]] size_t send(std::span<const Packet> packets) const;

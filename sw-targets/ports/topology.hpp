@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "ports/host_policy.hpp"
 #include "ports/tunnel.hpp"
 
 namespace p4chain {
@@ -16,11 +17,16 @@ struct Port {
   uint16_t switch_id = 0;
   uint16_t vlan = 0;  // 0 for none
   bool has_tunnel = false;
+  bool is_up = true;
   uint32_t mtu = MAX_FRAME;
   uint64_t mac = 0;
   std::vector<Network> networks;  // with the port's own addresses
 
   [[nodiscard]] bool routed() const { return !networks.empty(); }
+  [[nodiscard]] bool holds(uint8_t family, const Address& address) const {
+    return std::ranges::any_of(networks,
+                               [&](const Network& n) { return n.holds(family, address); });
+  }
 
   // The port's address that suits `peer` best.
   [[nodiscard]] std::optional<Address> address_for(uint8_t family, const Address& peer) const {
@@ -75,6 +81,7 @@ struct Topology {
   std::vector<Network> own_networks;
   std::vector<Tunnel> tunnels;
   std::optional<Uplink> uplink;
+  HostPolicy host;
   bool has_vlans = false;
   bool is_live = false;
   std::array<uint8_t, SWITCH_PORT_FIRST_CORE> by_switch_id{};  // NO_PORT where there is none

@@ -225,9 +225,16 @@ NB_MODULE(_native, module) {
       .def("take_sightings", &take_sightings)
       .def("update_function", &DataPlane::update_function)
       .def("consult", &DataPlane::consult, unlocked)
-      .def("xdp_sockets", [](DataPlane& self) { return self.live().xdp_sockets(); })
+      .def("descriptors",
+           [](DataPlane& self, const std::string& name) { return self.live().descriptors(name); })
+      .def("is_up",
+           [](DataPlane& self, const std::string& name) { return self.live().is_up(name); })
       .def("links", &links)
       .def("inspect_uplink", &DataPlane::inspect_uplink)
+      .def("attach_device", &DataPlane::attach_device, unlocked)
+      .def("detach_device", &DataPlane::detach_device, unlocked)
+      .def("set_link", &DataPlane::set_link)
+      .def("set_host_policy", &DataPlane::set_host_policy, unlocked)
       .def("attach_kernel", &DataPlane::attach_kernel)
       .def("start", [](DataPlane& self) { self.live().start(); })
       .def("stop", &DataPlane::stop, unlocked)

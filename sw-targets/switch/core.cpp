@@ -245,6 +245,13 @@ void Core::adopt_plan() {
   wake();
 }
 
+void Core::adopt_links() {
+  worker_.withdraw_offloaded_flows();
+  link_.forget_routes();
+  next_tick_ = next_second_ = 0;  // so that new addresses are announced at once
+  wake();
+}
+
 std::unique_lock<std::mutex> Core::pause() {
   ++pauses_;
   std::unique_lock lock(mutex_);

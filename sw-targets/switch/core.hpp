@@ -79,6 +79,8 @@ class Core {
   void release() { --pauses_; }
   // Takes up the fabric's new plan, while all cores are paused.
   void adopt_plan();
+  // Forgets what it has worked out from the ports and the host's policy, also while paused.
+  void adopt_links();
 
   // Until one of the descriptors, or the inbox, has something.
   void sleep(std::span<const int> descriptors);

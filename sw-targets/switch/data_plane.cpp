@@ -127,11 +127,6 @@ std::pair<unsigned, bool> DataPlane::inspect_uplink(const std::string& arguments
   return {device->queues(), device->steers_by_mac()};
 }
 
-void DataPlane::attach_kernel(uint8_t port, int descriptor) {
-  const auto paused = pause_all();
-  live().attach_kernel(port, descriptor);
-}
-
 void DataPlane::stop() {
   release();
   live_.reset();

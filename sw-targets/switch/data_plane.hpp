@@ -72,8 +72,15 @@ class DataPlane {
   // How many queues a DPDK device has for our cores, and whether it can pick them by MAC address.
   [[nodiscard]] std::pair<unsigned, bool> inspect_uplink(const std::string& arguments,
                                                          uint64_t first_mac) const;
-  // `descriptor` is the TAP device that stands for the port in the kernel, or -1 for none.
-  void attach_kernel(uint8_t port, int descriptor);
+
+  // data_plane_host.cpp. Opens a device of the plan, in the place of what is open under its name.
+  void attach_device(const std::string& description);
+  void detach_device(const std::string& name);
+  void set_link(uint8_t port, uint64_t mac, uint32_t mtu, bool is_up);
+  // The kernel sends by the port through `tap`, unless that is -1. It receives through the
+  // interface `veth` if one is named, with the `mark`, and else through the TAP device too.
+  void attach_kernel(uint8_t port, int tap, const std::string& veth, uint32_t mark);
+  void set_host_policy(const std::string& policy);
 
   Live& live();
   Replay& replay();

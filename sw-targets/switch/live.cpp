@@ -18,37 +18,19 @@ constexpr uint32_t SWEPT_PER_POLL = 16;
 }  // namespace
 
 Live::Live(const nlohmann::json& devices, Fabric& fabric)
-    : fabric_(fabric), topology_(fabric.topology), duties_(fabric.cores.size()) {
-  Topology& topology = fabric.topology;
-  topology.is_live = true;
+    : fabric_(fabric),
+      topology_(fabric.topology),
+      kernel_devices_(fabric.topology.ports.size()),
+      duties_(fabric.cores.size()) {
+  fabric.topology.is_live = true;
   std::vector<Device*> uplinks;
-  for (const nlohmann::json& json : devices) {
-    Device& device = open(json);
-    Source source{.device = &device,
-                  .queue = 0,
-                  .is_kernel = false,
-                  .untagged_port = NO_PORT,
-                  .tagged_ports = {},
-                  .is_rarely_polled = json.contains("descriptor")};
-    for (const nlohmann::json& entry : json.at("ports")) {
-      const uint8_t index = entry.at("index");
-      Port& port = topology.ports.at(index);
-      port.mac = entry.at("keeps_mac") ? port.mac : device.mac();
-      port.mtu = std::min(port.mtu, device.mtu());
-      fabric.attachments[index].wire = &device;
-      if (port.vlan == 0) {
-        source.untagged_port = index;
-      } else {
-        source.tagged_ports.push_back(index);
-      }
+  for (const nlohmann::json& description : devices) {
+    add_slot(description);
+    auto device = description.value("is_detached", false) ? nullptr : open(description);
+    if (topology_.uplink) {
+      uplinks.push_back(device.get());
     }
-    if (topology.uplink) {
-      uplinks.push_back(&device);
-      source.link = ++uplink_count_;
-    }
-    for (; source.queue < device.queues(); ++source.queue) {
-      sources_.push_back(source);
-    }
+    attach(description.at("name"), std::move(device));
   }
   if (uplinks.size() > 1) {
     uplinks_ = std::make_unique<Uplinks>(uplinks);
@@ -59,32 +41,66 @@ Live::Live(const nlohmann::json& devices, Fabric& fabric)
   }
 }
 
-Device& Live::open(const nlohmann::json& description) {
+void Live::add_slot(const nlohmann::json& description) {
+  Slot slot{.source = {.device = nullptr,
+                       .queue = 0,
+                       .is_kernel = false,
+                       .untagged_port = NO_PORT,
+                       .tagged_ports = {},
+                       .link = topology_.uplink ? ++uplink_count_ : 0,
+                       .is_rarely_polled = description.contains("descriptor")}};
+  for (const nlohmann::json& entry : description.at("ports")) {
+    const uint8_t index = entry.at("index");
+    slot.ports.emplace_back(index, entry.at("keeps_mac"));
+    if (topology_.ports.at(index).vlan == 0) {
+      slot.source.untagged_port = index;
+    } else {
+      slot.source.tagged_ports.push_back(index);
+    }
+  }
+  slots_.emplace(description.at("name"), std::move(slot));
+}
+
+std::unique_ptr<Device> Live::open(const nlohmann::json& description) const {
   const std::string name = description.at("name");
   const Buffers& buffers = fabric_.links.buffers;
   if (description.contains("descriptor")) {
-    return *devices_.emplace_back(adopt_tap(description.at("descriptor"), buffers));
+    return adopt_tap(description.at("descriptor"), buffers);
   }
   if (description.value("is_copier", false)) {
-    return *devices_.emplace_back(make_copier(buffers));
+    return make_copier(buffers);
   }
-  if (description.at("is_dpdk")) {
+  if (description.value("is_dpdk", false)) {
     const DpdkSettings settings{.cores = static_cast<unsigned>(fabric_.cores.size()),
                                 .mtu = description.at("mtu"),
                                 .first_mac = topology_.uplink ? topology_.uplink->own.first_mac : 0,
                                 .wants_offloads = fabric_.plan->has_services && !topology_.uplink};
-    return *devices_.emplace_back(open_dpdk_device(name, settings, buffers));
+    return open_dpdk_device(name, settings, buffers);
   }
-  if (!description.value("is_xdp", false)) {
-    return *devices_.emplace_back(open_linux_interface(name, buffers));
+  return description.value("is_xdp", false)
+             ? open_xdp_interface(name, description.at("is_veth"), buffers)
+             : open_linux_interface(name, description.value("input", name), buffers);
+}
+
+void Live::attach(const std::string& name, std::unique_ptr<Device> device) {
+  Slot& slot = slots_.at(name);
+  std::erase_if(sources_, [&](const Source& source) { return source.device == slot.device.get(); });
+  missed_by_closed_ += slot.device ? slot.device->missed() : 0;
+  slot.device = std::move(device);
+  Source source = slot.source;
+  source.device = slot.device.get();
+  for (const auto& [index, keeps_mac] : slot.ports) {
+    Port& port = fabric_.topology.ports[index];
+    fabric_.attachments[index].wire = source.device;
+    port.is_up = source.device != nullptr;
+    if (port.is_up) {
+      port.mac = keeps_mac ? port.mac : source.device->mac();
+      port.mtu = std::min(fabric_.plan->topology.ports[index].mtu, source.device->mtu());
+    }
   }
-  Device& device =
-      *devices_.emplace_back(open_xdp_interface(name, description.at("is_veth"), buffers));
-  std::vector<int>& sockets = xdp_sockets_.emplace_back(name, std::vector<int>()).second;
-  for (unsigned queue = 0; queue < device.queues(); ++queue) {
-    sockets.push_back(device.descriptor(queue));
+  for (; source.device != nullptr && source.queue < source.device->queues(); ++source.queue) {
+    sources_.push_back(source);
   }
-  return device;
 }
 
 Live::~Live() {
@@ -98,21 +114,34 @@ Live::~Live() {
   std::ranges::fill(fabric_.attachments, Attachment{});
 }
 
-void Live::attach_kernel(uint8_t port, int descriptor) {
-  Device*& tap = fabric_.attachments.at(port).kernel;
-  std::erase_if(sources_, [&](const Source& source) { return source.device == tap; });
-  std::erase_if(devices_, [&](const auto& device) { return device.get() == tap; });
-  tap = descriptor < 0 ? nullptr
-                       : devices_.emplace_back(adopt_tap(descriptor, fabric_.links.buffers)).get();
-  if (tap != nullptr) {
-    sources_.push_back({.device = tap,
+void Live::attach_kernel(uint8_t port, std::unique_ptr<Device> input,
+                         std::unique_ptr<Device> output) {
+  KernelDevices& own = kernel_devices_.at(port);
+  std::erase_if(sources_, [&](const Source& source) { return source.device == own.input.get(); });
+  own = {.input = std::move(input), .output = std::move(output)};
+  fabric_.attachments[port].kernel = own.output ? own.output.get() : own.input.get();
+  if (own.input) {
+    sources_.push_back({.device = own.input.get(),
                         .queue = 0,
                         .is_kernel = true,
                         .untagged_port = port,
                         .tagged_ports = {},
                         .is_rarely_polled = true});
   }
-  deal_sources();
+}
+
+std::vector<int> Live::descriptors(const std::string& name) const {
+  std::vector<int> descriptors;
+  const Device* device = slots_.at(name).device.get();
+  for (unsigned queue = 0; device != nullptr && queue < device->queues(); ++queue) {
+    descriptors.push_back(device->descriptor(queue));
+  }
+  return descriptors;
+}
+
+bool Live::is_up(const std::string& name) const {
+  const Device* device = slots_.at(name).device.get();
+  return device != nullptr && device->is_up();
 }
 
 Block Live::block_of(const Source& source) const {
@@ -169,9 +198,9 @@ void Live::start() {
 }
 
 uint64_t Live::missed() const {
-  uint64_t missed = 0;
-  for (const auto& device : devices_) {
-    missed += device->missed();
+  uint64_t missed = missed_by_closed_;
+  for (const auto& [name, slot] : slots_) {
+    missed += slot.device ? slot.device->missed() : 0;
   }
   return missed;
 }

@@ -1,6 +1,7 @@
 // Runs the cores on real devices.
 #pragma once
 
+#include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <thread>
 
@@ -12,23 +13,28 @@ namespace p4chain {
 
 class Live {
  public:
-  // Opens the devices, and gives each port its device's MAC address and MTU. Behind a switch,
-  // the devices are the uplinks.
+  // Behind a switch, the devices are the uplinks. One that `is_detached` waits for `attach`.
   Live(const nlohmann::json& devices, Fabric& fabric);
   ~Live();
   Live(const Live&) = delete;
   Live& operator=(const Live&) = delete;
 
-  // These two are called while the cores are paused.
-  void attach_kernel(uint8_t port, int descriptor);
+  // It can take seconds, so the cores go on meanwhile.
+  [[nodiscard]] std::unique_ptr<Device> open(const nlohmann::json& description) const;
+
+  // These three are called while the cores are paused. The first gives each port its device's MAC
+  // address and MTU; with no device, the ports are down.
+  void attach(const std::string& name, std::unique_ptr<Device> device);
+  // `input` gives what the kernel sends by the port, and takes its packets if there is no `output`.
+  void attach_kernel(uint8_t port, std::unique_ptr<Device> input, std::unique_ptr<Device> output);
   // Only cores that have buckets poll, so the others sleep.
   void deal_sources();
 
   void start();
   [[nodiscard]] uint64_t missed() const;
   [[nodiscard]] uint64_t now() const { return clock_.now(); }
-  using Sockets = std::vector<std::pair<std::string, std::vector<int>>>;
-  [[nodiscard]] const Sockets& xdp_sockets() const { return xdp_sockets_; }
+  [[nodiscard]] std::vector<int> descriptors(const std::string& name) const;
+  [[nodiscard]] bool is_up(const std::string& name) const;
   [[nodiscard]] uint32_t uplinks() const { return uplink_count_; }
 
  private:
@@ -42,6 +48,17 @@ class Live {
     bool is_rarely_polled = false;  // since even an empty poll is a system call
   };
 
+  // A device of the plan, which can be taken away and opened again.
+  struct Slot {
+    std::unique_ptr<Device> device{};
+    Source source;                                  // with no device or queue
+    std::vector<std::pair<uint8_t, bool>> ports{};  // and whether each keeps the plan's MAC address
+  };
+
+  struct KernelDevices {
+    std::unique_ptr<Device> input, output;
+  };
+
   struct Duties {
     std::vector<Source> sources;
     std::vector<int> descriptors;
@@ -49,7 +66,7 @@ class Live {
     uint64_t version = 0;
   };
 
-  Device& open(const nlohmann::json& description);
+  void add_slot(const nlohmann::json& description);
   [[nodiscard]] Block block_of(const Source& source) const;
   [[nodiscard]] std::vector<unsigned> pollers_of(const Block& block) const;
   void run(unsigned core, const std::stop_token& stop);
@@ -60,10 +77,11 @@ class Live {
   Fabric& fabric_;
   const Topology& topology_;
   Clock clock_;
-  std::vector<std::unique_ptr<Device>> devices_;
+  std::map<std::string, Slot> slots_;
+  std::vector<KernelDevices> kernel_devices_;  // by port
+  uint64_t missed_by_closed_ = 0;
   std::unique_ptr<Uplinks> uplinks_;  // if there are several
   uint32_t uplink_count_ = 0;
-  Sockets xdp_sockets_;
   std::vector<Source> sources_;
   std::vector<Duties> duties_;  // by core
   std::vector<std::jthread> threads_;

@@ -43,6 +43,7 @@ class Worker {
   using Otherwise = std::function<void(std::span<Packet> packets)>;
   void take_untagged(std::span<Packet> packets, const Otherwise& otherwise);
   void note_new_tables() { sessions_->begin_epoch(); }
+  void withdraw_offloaded_flows() { offloader_.withdraw_all(); }
   void advance(uint32_t second);
   void give_up_fragments() { expire_fragments(UINT64_MAX); }
   // streams.cpp. Runs their timers. With `is_final`, they send all that they still have.

@@ -79,9 +79,6 @@ class FleetSite(Site):
     def fixtures(self):
         return {}
 
-    def stand_ins(self, topology):
-        return []
-
     async def is_healthy(self, check, deal):
         return None
 

@@ -72,6 +72,9 @@ def _status(status: Json) -> Iterator[Metric]:
         "Whether it is connected",
         *_by(status["workers"], ("name", "switch_port"), "connected"),
     )
+    links = [link | {"port": link["name"], "up": link["state"] == "up"} for link in status["links"]]
+    yield _family("port_up", "Whether it has a link", *_by(links, ("port",), "up"))
+    yield _family("port_mtu_bytes", "The MTU in use", *_by(links, ("port",), "mtu"))
     tables = [
         {"table": n} | t for switch in status["switches"][:1] for n, t in switch["tables"].items()
     ]

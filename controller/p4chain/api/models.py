@@ -170,6 +170,16 @@ class Leader(BaseModel):
     leader: str | None = Field(description="If several controllers share a store")
 
 
+class Link(BaseModel):
+    name: str = Field(description="The port's")
+    device: str
+    state: Literal["up", "down", "missing"]
+    mac: str
+    mtu: int
+    driver: str = Field(description="xdp, packet or dpdk; empty while the device is not open")
+    why_not_xdp: str
+
+
 class Status(Revision, Leader):
     version: str
     file: str
@@ -181,6 +191,7 @@ class Status(Revision, Leader):
     troubles: list[str]
     trial: Trial | None
     ports: list[str]
+    links: list[Link] = Field(description="Of the ports that are on this machine")
     chains: list[str]
     switches: list[Switch]
     workers: list[Worker]

@@ -17,6 +17,7 @@ from typing import Any
 
 from p4chain.commands.output import say, say_table
 from p4chain.errors import Failure
+from p4chain.host import nftables
 from p4chain.pipeline import missing_compilers
 from p4chain.runtime.devices import check_privileges
 from p4chain.runtime.kernel import find_tool
@@ -28,12 +29,11 @@ HUGE_PAGE_POOLS = Path("/sys/kernel/mm/hugepages")
 _PROBE_SECONDS = 60
 _REBUILD = "run make in a checkout, or install p4chain again with pip"
 # Each program, and the Debian package that has it.
-_LIVE_PROGRAMS = {"ip": "iproute2", "tc": "iproute2"}
+_LIVE_PROGRAMS = {"ip": "iproute2", "tc": "iproute2", "ethtool": "ethtool"}
 _SIMULATOR_PROGRAMS = {"verilator": "verilator", "make": "make"}
 _LAB_PROGRAMS = {
     "mnexec": "mininet",
     "ifconfig": "net-tools",
-    "ethtool": "ethtool",
     "curl": "curl",
     "ping": "iputils-ping",
     "traceroute": "traceroute",
@@ -86,6 +86,7 @@ def _examine() -> Iterator[Finding]:
     yield from _data_plane()
     yield _compiler()
     yield _programs(Finding("iproute2", "run, worker, switch and lab"), _LIVE_PROGRAMS)
+    yield _nftables()
     yield _privileges()
     yield _tun_device()
     yield _xdp()
@@ -171,6 +172,15 @@ def _programs(finding: Finding, packages: Mapping[str, str]) -> Finding:
     return finding
 
 
+def _nftables() -> Finding:
+    finding = Finding("nftables library", "Linux interfaces as ports")
+    try:
+        nftables.library()
+    except Failure as failure:
+        return finding.lacking(failure.cause, failure.fix)
+    return finding
+
+
 def _privileges() -> Finding:
     finding = Finding("privileges", "Linux interfaces as ports")
     try:
@@ -181,7 +191,7 @@ def _privileges() -> Finding:
 
 
 def _tun_device() -> Finding:
-    finding = Finding("TUN device", "live routed ports")
+    finding = Finding("TUN device", "routed DPDK ports, workers and ipsec")
     try:
         os.close(os.open(TUN_DEVICE, os.O_RDWR))
     except OSError as error:

@@ -17,15 +17,21 @@ from p4chain.follow import netfilter
 from p4chain.follow.plan import FollowPlan, plan_for
 from p4chain.follow.routes import read_routes
 from p4chain.follow.rules import RuleReader, Rules
+from p4chain.host import fence
+from p4chain.host.links import kind_of
 from p4chain.layout import MAX_PORTS
 from p4chain.runtime import netlink
 from p4chain.runtime.devices import check_privileges
 from p4chain.runtime.switch_process import require_data_plane
 from p4chain.runtime.watchdog import watch_this_process
 
-# Links, neighbours, qdiscs, and each family's addresses, routes, rules and settings; next hops.
-_ROUTING_GROUPS = (1, 3, 4, 5, 7, 8, 9, 11, 19, 24, 25, 32)
-_NFTABLES_GROUP, _POLICY_GROUP = 7, 4
+_NEIGHBOURS_GROUP = 3
+_ROUTING_GROUPS = (
+    _NEIGHBOURS_GROUP,
+    *netlink.LINK_GROUPS,
+    *netlink.ADDRESS_GROUPS,
+    *netlink.ROUTE_GROUPS,
+)
 _OF_NEIGHBOURS = {28, 29, 30}
 _TICK_SECONDS, _RETRY_SECONDS = 0.25, 2
 # After a read that took long, the next waits, so that following takes at most about half a core.
@@ -42,7 +48,7 @@ def _interfaces(given: Sequence[str]) -> list[str]:
         if present[name]["link_type"] != "ether":
             raise InputError(f"{name} is not an Ethernet interface", "leave it out")
         members = [other for other, link in present.items() if link.get("master") == name]
-        names += members if linking.kind_of(present[name]) == "bridge" else [name]
+        names += members if kind_of(present[name]) == "bridge" else [name]
     if not 2 <= len(set(names)) <= MAX_PORTS:
         fix = "name those that packets come in by, and those that they leave by"
         raise InputError(f"it takes 2 to {MAX_PORTS} interfaces", fix)
@@ -53,6 +59,9 @@ def follow(given: Sequence[str], cores: int, *, as_json: bool) -> None:
     names = _interfaces(given)
     check_privileges()
     require_data_plane()
+    if held := sorted({name for pair in fence.in_force() for name in pair} & {*names}):
+        cause = f"the kernel forwards nothing by {', '.join(held)}, as 'p4chain run' has used them"
+        raise Failure(cause, "hand them back with: p4chain release")
     if as_json:
         start_logging(lambda lines: json.dumps({"event": "dropped", "dropped_lines": lines}))
     else:
@@ -73,12 +82,12 @@ class _Follower:
             signal.signal(number, lambda caught, _: self._signals.append(caught))
         self._routing = undo.enter_context(netlink.subscribe(netlink.ROUTING, _ROUTING_GROUPS))
         self._filtering: list[socket.socket] = []
-        for protocol, group in (
-            (netlink.NETFILTER, _NFTABLES_GROUP),
-            (netlink.IPSEC, _POLICY_GROUP),
+        for protocol, groups in (
+            (netlink.NETFILTER, [netlink.NFTABLES_GROUP]),
+            (netlink.IPSEC, netlink.POLICY_GROUPS),
         ):
             with contextlib.suppress(OSError):  # a kernel without it has nothing to tell
-                self._filtering.append(undo.enter_context(netlink.subscribe(protocol, [group])))
+                self._filtering.append(undo.enter_context(netlink.subscribe(protocol, groups)))
         self._reminding = undo.enter_context(netlink.subscribe(netlink.ROUTING, ()))
         self._path = FastPath(names, cores, undo)
         self._numbers: dict[str, int] = {}

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import functools
 
+from p4chain.commands.fencing import fence_ports
 from p4chain.config.chains import Config
 from p4chain.config.target import OwnSwitch, Target
 from p4chain.errors import InputError
+from p4chain.host import fence
 from p4chain.runtime.cabled_site import CabledSite
 from p4chain.runtime.devices import DEFAULT_MTU, Devices, held_frames
+from p4chain.runtime.host_plan import host_plan
 from p4chain.runtime.local_site import LocalSite
 from p4chain.runtime.reconciler import Tell
 from p4chain.runtime.remote_site import RemoteSite
@@ -26,12 +29,13 @@ def make_site(config: Config, target: Target, cores: int, store: AnyStore, tell:
     link = store.folder / "data-plane"
     store.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     prepare_switch(target, warn)
-    devices = Devices(config.topology)
-    # A port layer tells of silenced addresses once it knows which interfaces have XDP.
-    for warning in devices.forwarding_warnings() if target.has_port_layer else devices.warnings():
-        warn(warning)
+    devices = Devices(config.topology, {name for name, _ in fence.recorded(store.folder)})
+    if devices.interfaces:
+        fence_ports(
+            host_plan(config, "data plane", devices.interfaces)["ports"], store.folder, warn
+        )
     if not target.has_port_layer:
-        return CabledSite(config.topology, target, cores, link, warn)
+        return CabledSite(config.topology, devices.interfaces, target, cores, link, warn)
     buffers = LIVE_BUFFERS + sum(held_frames(device["name"]) for device in devices.descriptions)
     arguments = [f"--buffers={buffers}", *["--huge-pages"] * devices.needs_huge_pages]
     return LocalSite(SwitchProcess(target.engine, cores, arguments, link), target, devices)

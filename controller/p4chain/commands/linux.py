@@ -10,6 +10,12 @@ import typer
 
 from p4chain.layout import MAX_CORES
 
+ServiceState = Annotated[
+    Path,
+    typer.Option(metavar="DIR", help="The state of the 'run' that starts at boot."),
+]
+_SERVICE_STATE = Path("/var/lib/p4chain")
+
 
 class Unsupported(StrEnum):
     DENY = "deny"
@@ -19,6 +25,8 @@ class Unsupported(StrEnum):
 def add_commands(app: typer.Typer) -> None:
     app.command("import")(import_dumps)
     app.command()(follow)
+    app.command()(release)
+    app.command()(fence)
 
 
 def import_dumps(
@@ -59,3 +67,22 @@ def follow(
     from p4chain.commands import following
 
     following.follow(interfaces, cores, as_json=as_json)
+
+
+def release(
+    interfaces: Annotated[
+        list[str] | None, typer.Argument(metavar="[IFACE]...", help="All, unless some are named.")
+    ] = None,
+    state: ServiceState = _SERVICE_STATE,
+) -> None:
+    """Hand interfaces back after 'run', so that the kernel may forward between them again."""
+    from p4chain.commands import fencing
+
+    fencing.release(interfaces or [], state)
+
+
+def fence(state: ServiceState = _SERVICE_STATE) -> None:
+    """Keep the kernel from forwarding between the ports of an earlier 'run', as at boot."""
+    from p4chain.commands import fencing
+
+    fencing.restore(state)

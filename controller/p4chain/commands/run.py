@@ -254,10 +254,8 @@ class _Running:
         current = self._controller.current
         names = ", ".join(port.name for port in current.plan.config.topology.ports)
         done = f"revision {current.revision.number}, {counted(self._written, 'update')} written"
-        news = list(self._site.news())
-        for warning in (text for kind, text in news if kind == "warning"):
-            self._warn(warning)
-        more = "".join(f"; {text}" for kind, text in news if kind == "port") + self._where_to_look
+        drivers = self._controller.reconciler.ports.drivers() * self._settings.target.has_port_layer
+        more = "".join(f"; {text}" for text in drivers) + self._where_to_look
         self._events.tell("start", f"Running on {names} ({self._site.details}; {done}){more}")
         self._last_trouble = ""
 

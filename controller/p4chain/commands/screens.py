@@ -92,6 +92,12 @@ def say_status(status: Json) -> None:
     if status["leads"] and status["leader"]:
         say(f"Leader: {status['leader']}")
     say(f"Ports: {', '.join(status['ports'])}\nChains: {', '.join(status['chains'])}")
+    if status["links"]:
+        say("\nLinks")
+        say_table(
+            (p["name"], p["device"], p["state"], f"MTU {p['mtu']}", p["mac"], p["driver"])
+            for p in status["links"]
+        )
     for switch in status["switches"]:
         say(f"\nSwitch at {switch['address']}: {'connected' if switch['connected'] else 'away'}")
         say_table(

@@ -207,11 +207,9 @@ class Dealer:
                 self._stand_in(member, wanted)
 
     def _stand_in(self, member: Member, wanted: bool) -> None:
-        reconciler = self._reconciler
-        stand_ins = reconciler.site.stand_ins(reconciler.plan.config.topology) if wanted else []
         with contextlib.suppress(Unreachable):
-            for warning in member.client.stand_in(stand_ins):
-                reconciler.tell("warning", f"{member.label}: {warning}")
+            for warning in member.client.stand_in(is_wanted=wanted):
+                self._reconciler.tell("warning", f"{member.label}: {warning}")
             member.stands_in = wanted
 
     # Moves

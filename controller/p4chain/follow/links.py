@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from p4chain.addresses import parse_mac
+from p4chain.host.links import kind_of
 from p4chain.layout import IPV4, IPV6
 from p4chain.runtime import kernel
 
@@ -41,27 +40,17 @@ class Links(NamedTuple):
     hindrances: list[str]
 
 
-def setting(path: str) -> int:
-    with contextlib.suppress(OSError):
-        return int(Path("/proc/sys/net", path).read_text())
-    return 0
-
-
 def settings_of(name: str) -> tuple[int, ...]:
     """Those that matter, of which the kernel announces only some."""
     paths = [f"ipv4/conf/{name}/forwarding", "ipv6/conf/all/forwarding"]
     paths += [f"ipv6/conf/{name}/disable_ipv6", f"ipv6/conf/{name}/mtu"]
     paths += ["bridge/bridge-nf-call-iptables", "bridge/bridge-nf-call-ip6tables"]
     paths += [f"ipv4/conf/{own}/rp_filter" for own in ("all", name)]
-    return tuple(map(setting, paths))
+    return tuple(map(kernel.setting, paths))
 
 
 def all_links() -> dict[str, Json]:
     return {link["ifname"]: link for link in kernel.query("ip", "-details", "link", "show")}
-
-
-def kind_of(link: Json) -> str:
-    return str(link.get("linkinfo", {}).get("info_kind", ""))
 
 
 def read_links(followed: Sequence[int], most_mtus: Sequence[int], numbers: dict[str, int]) -> Links:

@@ -15,7 +15,6 @@ from p4chain.runtime import kernel, netlink
 _TOOLS = {IPV4: "iptables", IPV6: "ip6tables"}
 _LEGACY_LISTS = {IPV4: "/proc/net/ip_tables_names", IPV6: "/proc/net/ip6_tables_names"}
 _GET_CHAINS, _TABLE, _NAME, _HOOK, _HOOK_NUMBER = 10 << 8 | 4, 1, 3, 4, 1
-_GET_POLICIES = 21
 _FAMILIES = {1: BOTH, 2: IPV4, 10: IPV6, 5: BOTH, 7: BOTH}  # inet, ip, ip6, netdev, bridge
 _NETDEV, _INPUT, _OUTPUT = 5, 1, 3
 _CHANGING = re.compile(r"^# (Generated|Completed).*\n|\[\d+:\d+\]", re.MULTILINE)
@@ -55,7 +54,7 @@ def read_filters() -> Filters:
             unread[f"nftables has the chain {name} in table {table}"] = families
     with contextlib.suppress(OSError):
         # A socket's own policy, as an IKE daemon has, has a direction above FWD.
-        if any(body[160] <= 2 for body in netlink.dump(netlink.IPSEC, _GET_POLICIES, b"")):
+        if any(body[160] <= 2 for body in netlink.dump(netlink.IPSEC, netlink.GET_POLICIES, b"")):
             unread["there are IPsec policies"] = BOTH
     if Path("/sys/module/ebtables").exists() and any(Path("/sys/module").glob("ebtable_*")):
         unread["the legacy ebtables is loaded"] = BOTH

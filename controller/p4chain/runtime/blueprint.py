@@ -56,8 +56,8 @@ class Blueprint:
         return self._site.describe(self.plan)
 
     @cached_property
-    def guard(self) -> Json | None:
-        return self._site.guard_of(self.plan)
+    def host(self) -> Json | None:
+        return self._site.host_of(self.plan)
 
     @cached_property
     def _text(self) -> str:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from p4chain import pipeline
+from p4chain.compiler.plan import Plan
 from p4chain.config.ports import MAX_MTU, Topology
 from p4chain.config.target import BMV2, OwnSwitch, Target
 from p4chain.errors import InputError, Location
+from p4chain.functions.base import Json
+from p4chain.host.links import Links
 from p4chain.layout import constant
-from p4chain.runtime import kernel
 from p4chain.runtime.detached import Detached
+from p4chain.runtime.devices import DEFAULT_MTU
 from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.runtime.host_plan import host_plan
 from p4chain.runtime.remote_site import RemoteSite
 from p4chain.runtime.switch_commands import NAMES
 from p4chain.traffic import uplink_mtu
@@ -22,11 +26,11 @@ from p4chain_bmv2.process import DEVICE_ID, opens_thrift_port
 WORKER_PORT = constant("SWITCH_PORT_FIRST_CORE")
 
 
-def _switch_ports(topology: Topology, switch: str) -> dict[int, str]:
-    links, devices = kernel.interfaces(), dict[int, str]()
+def _switch_ports(topology: Topology, interfaces: Collection[str], switch: str) -> dict[int, str]:
+    devices = dict[int, str]()
     for port in topology.ports:
         name = port.options.device
-        if name not in links:
+        if name not in interfaces:
             fix = "name a Linux interface, or use --target dpdk"
             raise InputError(f"{switch} cannot open the DPDK device {name}", fix, port.where)
         if devices.get(port.link_id) != name and (
@@ -38,31 +42,30 @@ def _switch_ports(topology: Topology, switch: str) -> dict[int, str]:
     return devices
 
 
+def _mtu_of(link: Json | None) -> int:
+    return int(min(max(link["mtu"], DEFAULT_MTU), MAX_MTU)) if link else DEFAULT_MTU
+
+
 class CabledSite(RemoteSite):
+    has_own_ports = True
+
     def __init__(
         self,
         topology: Topology,
+        interfaces: Collection[str],
         target: Target,
         cores: int,
         link: Path,
         warn: Callable[[str], None],
     ) -> None:
         self._name = NAMES[target.name]
-        devices, links = _switch_ports(topology, self._name), kernel.interfaces()
+        devices, links = _switch_ports(topology, interfaces, self._name), Links.read()
         if target.name == BMV2 and opens_thrift_port():
             warn("this BMv2 serves Thrift on every address; build it --without-thrift")
-        if peers := [name for name in devices.values() if "link_netnsid" in links[name]]:
-            warn(
-                f"{self._name} cannot finish checksums or segments, so at the other end of "
-                f"{', '.join(peers)} run: ethtool -K INTERFACE tx off"
-            )
-        own = [links[port.options.device] for port in topology.ports]
+        # The worker follows the interfaces' own, up to these.
         macs_and_mtus = [
-            (
-                port.options.mac or int(link["address"].replace(":", ""), 16),
-                port.options.mtu or min(link["mtu"], MAX_MTU),
-            )
-            for port, link in zip(topology.ports, own, strict=True)
+            (port.mac, port.options.mtu or _mtu_of(links.get(port.options.device)))
+            for port in topology.ports
         ]
         mtu = uplink_mtu(max(mtu for _, mtu in macs_and_mtus))
         folder = target.build.binary.resolve().parents[1]
@@ -77,7 +80,7 @@ class CabledSite(RemoteSite):
         )
         own_switch = OwnSwitch(switch, DEVICE_ID, (WORKER_PORT,), registry, Location(target.name))
         try:
-            super().__init__(own_switch, target, macs_and_mtus, self._devices)
+            super().__init__(own_switch, target, macs_and_mtus)
         except BaseException:
             if not self._process.was_running:
                 self._process.close()
@@ -88,13 +91,13 @@ class CabledSite(RemoteSite):
         cores = f"{self._cores} core{'s' * (self._cores != 1)}"
         return f"{self._name} and {cores}, process {self._process.pid}"
 
+    def host_of(self, plan: Plan) -> Json | None:
+        return host_plan(plan.config, "local switch", self._devices, is_fenced=True)
+
     def missing(self) -> str:
         self._process.await_ready()
         return super().missing()
 
     def close(self) -> None:
-        if not self._process.is_running:
-            for name in self._devices:
-                kernel.give_back(name)
         super().close()
         self._process.close()

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from p4chain.addresses import Address
 from p4chain.captures.reader import Capture
 from p4chain.config.ports import Port, Topology
 from p4chain.errors import Failure, InputError, quoted, suggest
 from p4chain.functions.base import Json
-from p4chain.runtime import kernel
+from p4chain.host.links import Links
 
 _PCI = re.compile(r"([0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7](,.*)?", re.IGNORECASE)
 _VIRTUAL = re.compile(r"(net_|eth_|virtio_user)\w+(,.*)?")
@@ -50,36 +49,16 @@ def held_frames(name: str) -> int:
     return sum(1 for key, _, path in options if key == "rx_pcap" for _ in Capture(Path(path)))
 
 
-def stand_ins(topology: Topology, interfaces: Collection[str] | None) -> list[kernel.StandIn]:
-    """`interfaces` are the ports' own Linux interfaces, or None on another machine."""
-    return [
-        kernel.StandIn(
-            port.index,
-            port.name,
-            port.options.device
-            if port.options.device in (interfaces or ()) and port.options.vlan is None
-            else "",
-            [str(network) for network in port.options.address],
-            [
-                (str(r.network), str(r.gateway or ""))
-                for r in topology.routes
-                if r.port == port.index
-            ],
-            is_last_resort=interfaces is None,
-        )
-        for port in topology.ports
-        if port.routed
-    ]
-
-
 class Devices:
-    def __init__(self, topology: Topology) -> None:
-        self._links = kernel.interfaces()
+    def __init__(self, topology: Topology, awaited: Collection[str] = ()) -> None:
+        """An `awaited` interface may be missing, as it has been there before."""
+        self._links = Links.read()
+        self._awaited = awaited
         self._ports: dict[str, list[Port]] = {}
         for port in topology.ports:
             self._check(port)
             self._ports.setdefault(port.options.device, []).append(port)
-        self.interfaces = [name for name in self._ports if name in self._links]
+        self.interfaces = [name for name in self._ports if name in self._links or name in awaited]
         if self.interfaces:
             check_privileges()
 
@@ -88,6 +67,8 @@ class Devices:
         if not name:
             fix = "add 'device: eth0' or a DPDK device; only a replay can do without"
             raise InputError(f"port {port.name} has no device", fix, port.where)
+        if name in self._awaited:  # whose MTU may have been lowered too
+            return
         try:
             check_device(name, self._links)
         except InputError as error:
@@ -108,8 +89,8 @@ class Devices:
         return [
             {
                 "name": full_name(name),
-                "is_dpdk": name not in self._links,
-                "driver": ports[0].options.driver,
+                "is_dpdk": name not in self.interfaces,
+                "is_detached": name in self.interfaces,
                 "mtu": max(port.options.mtu or DEFAULT_MTU for port in ports),
                 "ports": [
                     {"index": p.index, "keeps_mac": p.options.mac is not None} for p in ports
@@ -117,33 +98,3 @@ class Devices:
             }
             for name, ports in self._ports.items()
         ]
-
-    def warnings(self) -> Iterator[str]:
-        """For a data plane that reads every interface through a packet socket."""
-        for name in self.interfaces:
-            yield from self._silenced_addresses(name)
-        yield from self.forwarding_warnings()
-
-    def forwarding_warnings(self) -> Iterator[str]:
-        if how := kernel.unfiltered_forwarding(self.interfaces):
-            yield (
-                f"once p4chain stops, the kernel will forward between "
-                f"{', '.join(self.interfaces)} unfiltered: {how}"
-            )
-
-    def news_of(self, drivers: dict[str, str]) -> Iterator[tuple[str, str]]:
-        """See `Site.news`. `drivers` says why an interface has no XDP."""
-        for name in self.interfaces:
-            if drivers.get(name) == "":
-                yield "port", f"{name} uses AF_XDP"
-                continue
-            if name in drivers:
-                yield "port", f"{name} uses a packet socket: {drivers[name]}"
-            yield from (("warning", text) for text in self._silenced_addresses(name))
-
-    def _silenced_addresses(self, name: str) -> Iterator[str]:
-        kept = {net.address for port in self._ports[name] for net in port.options.address}
-        addresses: list[dict[str, Any]] = self._links[name].get("addr_info", [])
-        for local in (a["local"] for a in addresses if a["scope"] == "global"):
-            if Address.parse(local) not in kept:
-                yield f"{name}'s address {local} is not in the chain file, and will not answer"

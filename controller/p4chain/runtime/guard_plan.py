@@ -14,7 +14,7 @@ from p4chain.match.fields import SESSION_FIELDS
 from p4chain.match.tree import within
 from p4chain.runtime.xdp_rows import Match, by_family
 
-UNSURE, LOCAL, DENY = range(3)
+UNSURE, DENY = range(2)
 
 
 class Outcome(NamedTuple):
@@ -29,18 +29,6 @@ def guard_plan(plan: Plan, *, knows_pipeline: bool) -> Json:
     """Unless it knows the pipeline, the classes need not mean what they say."""
     config, tunnelled = plan.config, {tunnel.port for tunnel in plan.config.tunnels}
     return {
-        "ports": [
-            {
-                "index": port.index,
-                "device": port.options.device,
-                "vlan": port.options.vlan,
-                "mac": port.options.mac,
-                "addresses": [net.address for net in port.options.address],
-                "may_be_native": port.index not in tunnelled and not port.options.vlan,
-            }
-            for port in config.topology.ports
-        ],
-        "claimed": [(net.family, *net.span) for net in config.own_networks],
         "routes": [(*r.network.address, r.network.length, r.port) for r in config.topology.routes],
         "rows": by_family(list(_rows(plan, tunnelled)) if knows_pipeline else [], Outcome()),
         "blocks": any(function.blocks_sources for function in config.functions),
@@ -80,10 +68,8 @@ def _unsteady_ports(plan: Plan) -> set[int]:
 
 def _outcome(plan: Plan, traffic: TrafficClass) -> Outcome:
     lane, keys = traffic.lane, plan.counter_keys
-    if lane is None or lane.is_tunnel:
+    if lane is None or lane.local:
         return Outcome()
-    if lane.local:
-        return Outcome(LOCAL)
     outcome, passed = Outcome(), [keys.lanes[traffic.leaf.path[0]]]
     if traffic.verdict == DROP:
         names = (f"counter {key}" for key in keys.of_class(traffic))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import socket
-from collections.abc import Iterable
 
 import grpc
 
@@ -11,15 +10,15 @@ from p4chain import __version__, pipeline
 from p4chain.compiler.entries import Wiring
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import common_plan
-from p4chain.config.ports import Topology
 from p4chain.config.target import Target
 from p4chain.elastic.deal import Deal
 from p4chain.functions.base import Json
 from p4chain.layout import P4_SOURCE
-from p4chain.runtime import health, kernel
-from p4chain.runtime.devices import Devices, stand_ins
+from p4chain.runtime import health
+from p4chain.runtime.devices import Devices
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.guard_plan import guard_plan
+from p4chain.runtime.host_plan import host_plan
 from p4chain.runtime.records import Advert
 from p4chain.runtime.site import Member, Site
 from p4chain.runtime.switch_process import SwitchProcess
@@ -35,6 +34,7 @@ class LocalSite(Site):
         self.wiring = Wiring.local(process.cores, show_drops=devices is None)
         self.process = self._process = process
         self._devices = devices
+        self.has_own_ports = devices is not None
         self._channel: grpc.Channel | None = None
 
     @property
@@ -68,21 +68,19 @@ class LocalSite(Site):
     ) -> Json:
         return common_plan(plan)
 
-    def guard_of(self, plan: Plan) -> Json | None:
-        if not (self._devices and self._devices.interfaces):
+    def host_of(self, plan: Plan) -> Json | None:
+        if self._devices is None:
             return None
-        is_ours = self.target.build == pipeline.build_in(P4_SOURCE, "dpdk")
-        return guard_plan(plan, knows_pipeline=is_ours)
-
-    def news(self) -> Iterable[tuple[str, str]]:
-        drivers = self.members[0].client.report(groups=False)["drivers"]
-        return self._devices.news_of(drivers) if self._devices else ()
+        interfaces = self._devices.interfaces
+        host = host_plan(plan.config, "data plane", interfaces, is_fenced=bool(interfaces))
+        ports = plan.config.topology.ports
+        if any(p.options.device in interfaces and p.options.driver != "packet" for p in ports):
+            is_ours = self.target.build == pipeline.build_in(P4_SOURCE, "dpdk")
+            host["guard"] = guard_plan(plan, knows_pipeline=is_ours)
+        return host
 
     def fixtures(self) -> Json:
         return {"devices": self._devices.descriptions} if self._devices else {}
-
-    def stand_ins(self, topology: Topology) -> list[kernel.StandIn]:
-        return stand_ins(topology, self._devices.interfaces) if self._devices else []
 
     async def is_healthy(self, check: health.Check, deal: Deal) -> bool:
         return await health.is_healthy(check)
@@ -91,6 +89,4 @@ class LocalSite(Site):
         if self._channel is not None:
             self._channel.close()
         if self._devices is not None:
-            for name in () if self._process.is_running else self._devices.interfaces:
-                kernel.give_back(name)
             self._process.close()

@@ -8,7 +8,12 @@ import struct
 from collections.abc import Iterable, Iterator
 
 ROUTING, IPSEC, NETFILTER = 0, 6, 12
+LINK_GROUPS = (1, 4)  # and their qdiscs
 ADDRESS_GROUPS = (5, 9)
+ROUTE_GROUPS = (7, 8, 11, 19, 24, 25, 32)  # each family's routes, rules and settings; next hops
+NFTABLES_GROUP = 7
+POLICY_GROUPS = (2, 4)  # IPsec's, also when they expire
+GET_POLICIES = 21
 _SOL_NETLINK, _ADD_MEMBERSHIP = 270, 1
 _REQUEST, _DUMP, _ERROR, _DONE = 1, 0x300, 2, 3
 
@@ -41,6 +46,10 @@ def attributes(data: bytes) -> dict[int, bytes]:
         size, kind = struct.unpack_from("HH", data)
         found[kind & 0x3FFF], data = data[4:size], data[max(4, size + -size % 4) :]
     return found
+
+
+def number(value: bytes) -> int:
+    return int.from_bytes(value, "little")
 
 
 def attribute(kind: int, value: bytes) -> bytes:

@@ -25,6 +25,7 @@ from p4chain.runtime import counters
 from p4chain.runtime.blueprint import Blueprint
 from p4chain.runtime.encoding import Encoder, Row
 from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.runtime.port_watch import PortWatch
 from p4chain.runtime.records import Standing
 from p4chain.runtime.site import Member, Site
 from p4chain.runtime.switch_client import SwitchClient
@@ -35,6 +36,7 @@ GENERATIONS = 256
 # By then no packet that read the old generation is still in a pipeline.
 GRACE_SECONDS = 0.1
 _SWITCH_CHECK_SECONDS, _OWN_SWITCH_CHECK_SECONDS = 0.5, 2
+_PORT_CHECK_SECONDS = 0.5
 
 Updates = dict[int, Json]  # by function: the options that have changed since the plan was made
 Tell = Callable[[str, str], None]  # takes a kind of news and its text
@@ -63,11 +65,12 @@ class Reconciler:
         # The plans by generation, for what the workers tell of after a change.
         self.recent: dict[int, Plan] = {}
         self.tell = tell
+        self.ports = PortWatch(tell)
         self._diversions: set[Row] = set()
         ways = map(site.wiring.way_to, site.wiring.worker_exits)
         self._admissions = {self.encoder.row(worker_admission(port)) for port in ways}
         self._retiring: tuple[Plan, float] | None = None  # and when its packets have all gone
-        self._next_switch_check = 0.0
+        self._next_switch_check = self._next_port_check = 0.0
         self._unstarted: list[Member] = []
         self._troubles: dict[object, str] = {}
 
@@ -98,7 +101,9 @@ class Reconciler:
         """Reads what is there, and repairs what differs. Gives how many updates that took."""
         with self.lock:
             self.disconnect()
-            return self._take_in(await_any_switch(self.site))
+            written = self._take_in(await_any_switch(self.site))
+            self._look_at_ports()
+            return written
 
     def _take_in(self, endpoints: Sequence[GrpcEndpoint]) -> int:
         self.settle()
@@ -201,7 +206,7 @@ class Reconciler:
         wanted, client = self.blueprint.standing(generation), member.client
         if not self._is_set_up(standing):
             own = site.place_of(member) | site.fixtures() | {"deal": Deal()._asdict()}
-            client.configure(self.blueprint.common | own | {"guard": self.blueprint.guard}, wanted)
+            client.configure(self.blueprint.common | own | {"host": self.blueprint.host}, wanted)
             if site.fixtures():
                 self._unstarted.append(member)
             if not site.wiring.is_local:  # a worker must run to find out whether it is heard
@@ -218,13 +223,12 @@ class Reconciler:
     def _start_members(self) -> None:
         """A switch's own cores start only once they have buckets, or its first frames are lost."""
         while self._unstarted:
-            self._unstarted.pop().client.start(())
+            self._unstarted.pop().client.start()
 
     def _stage(
         self, member: Member, wanted: Blueprint, standing: Standing, updates: Updates
     ) -> None:
-        stand_ins = self.site.stand_ins(wanted.plan.config.topology)
-        member.client.stage(wanted.text_for(member), standing, stand_ins, updates, wanted.guard)
+        member.client.stage(wanted.text_for(member), standing, updates, wanted.host)
 
     def tend(self) -> None:
         """Call it a few times a second. It programs whatever has come back."""
@@ -241,6 +245,14 @@ class Reconciler:
             self.site.welcome()
             for member in (member for member in self.site.members if not member.is_ready):
                 self._tend_member(member, is_new=member not in known)
+            if time.monotonic() >= self._next_port_check:
+                self._look_at_ports()
+
+    def _look_at_ports(self) -> None:
+        self._next_port_check = time.monotonic() + _PORT_CHECK_SECONDS
+        for member in self.ready_members() if self.site.has_own_ports else ():
+            with contextlib.suppress(Unreachable):
+                self.ports.update(member.client.ports())
 
     def _tend_member(self, member: Member, *, is_new: bool) -> None:
         if not is_new:

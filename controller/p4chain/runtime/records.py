@@ -16,7 +16,7 @@ WORKER_SERVICE = "p4chain.Workers"
 REGISTRY_SERVICE = "p4chain.Registry"
 ACCEPTED = "accepted"  # the header with which the registry takes a worker; its value is the term
 # Raise it with any change to the calls, the plan, or what servers send each other.
-PROTOCOL = 3
+PROTOCOL = 4
 # The most that a move of buckets may take. Soon after, the workers undo it by themselves.
 MOVE_SECONDS = 2.5
 

@@ -5,20 +5,18 @@ from __future__ import annotations
 import asyncio
 import json
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 from p4chain.compiler.entries import Server, Wiring
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import common_plan, uplink_of
-from p4chain.config.ports import Topology
 from p4chain.config.target import OwnSwitch, Target
 from p4chain.elastic.deal import Deal
 from p4chain.errors import Failure, Unreachable
 from p4chain.functions.base import Json
-from p4chain.runtime.devices import stand_ins
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.health import Check
-from p4chain.runtime.kernel import StandIn
+from p4chain.runtime.host_plan import host_plan
 from p4chain.runtime.registry import Registry
 from p4chain.runtime.site import GRACE_FOR_WORKERS_SECONDS, Member, Site
 from p4chain.runtime.worker_client import WorkerClient
@@ -34,14 +32,12 @@ class RemoteSite(Site):
         switch: OwnSwitch,
         target: Target,
         links: Sequence[tuple[int, int]],
-        interfaces: Collection[str] | None = None,
         next_term: Callable[[], int] = time.time_ns,
     ) -> None:
-        """`links` gives each port its MAC address and MTU; `interfaces` are theirs, if here."""
+        """`links` gives each port its MAC address and MTU."""
         self.target, self.device_id = target, switch.device_id
         self._switch = switch
         self._links = links
-        self._interfaces = interfaces
         self._mtu = uplink_mtu(max(mtu for _, mtu in links))
         self.timeout, self.next_term = switch.timeout, next_term
         servers = [Server(port, 1) for port in switch.worker_ports]
@@ -112,8 +108,8 @@ class RemoteSite(Site):
     def fixtures(self) -> Json:
         return {"uplink_mtu": self._mtu}
 
-    def stand_ins(self, topology: Topology) -> list[StandIn]:
-        return stand_ins(topology, self._interfaces)
+    def host_of(self, plan: Plan) -> Json | None:
+        return host_plan(plan.config, "remote switch")
 
     def test_links(self) -> None:
         waiting = [member for member in self.members if member.is_ready]

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from p4chain.compiler.entries import Wiring
 from p4chain.compiler.plan import Plan
-from p4chain.config.ports import Topology
 from p4chain.config.target import Target
 from p4chain.elastic.deal import Deal
 from p4chain.errors import Failure, Unreachable
@@ -18,7 +17,6 @@ from p4chain.functions.base import Json
 from p4chain.runtime.detached import Detached
 from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain.runtime.health import Check
-from p4chain.runtime.kernel import StandIn
 from p4chain.runtime.records import Advert
 from p4chain.runtime.worker_client import WorkerClient
 
@@ -76,6 +74,7 @@ class Member:
 class Site(ABC):
     target: Target
     device_id = 1
+    has_own_ports = False  # whether they are on this machine
     is_atomic = False  # see Tables
     timeout: float = 0  # see OwnSwitch
     # Gives a number above all that any controller of this site has had.
@@ -109,13 +108,9 @@ class Site(ABC):
     def has_any_worker(self) -> bool:
         return True
 
-    def guard_of(self, plan: Plan) -> Json | None:
-        """For members that put XDP on the ports' interfaces."""
+    def host_of(self, plan: Plan) -> Json | None:
+        """The `host_plan`, for members that run live."""
         return None
-
-    def news(self) -> Iterable[tuple[str, str]]:
-        """Texts of the kinds "port" and "warning", once it runs."""
-        return ()
 
     def place_of(self, member: Member) -> Json:
         """The part that only this one gets."""
@@ -138,9 +133,6 @@ class Site(ABC):
     @abstractmethod
     def fixtures(self) -> Json:
         """What a member needs beside the plan to start afresh."""
-
-    @abstractmethod
-    def stand_ins(self, topology: Topology) -> list[StandIn]: ...
 
     @abstractmethod
     async def is_healthy(self, check: Check, deal: Deal) -> bool | None:

@@ -13,7 +13,6 @@ from p4chain.errors import Failure, Unreachable
 from p4chain.functions.base import Json
 from p4chain.memo import fingerprint
 from p4chain.runtime import records
-from p4chain.runtime.kernel import StandIn
 from p4chain.runtime.records import NO_STANDING, Standing
 from p4chain.runtime.watchdog import CALL_SECONDS
 from p4chain.traffic import Event, Frame
@@ -21,7 +20,7 @@ from p4chain.traffic import Event, Frame
 Call = Callable[[str, bytes], bytes]
 
 # The data plane's Python reads these, on a line of their own. The rest can be very long.
-_FIXTURES = ("devices", "uplink_mtu", "guard")
+_FIXTURES = ("devices", "uplink_mtu", "host")
 
 
 def calls_over(channel: grpc.Channel) -> Call:
@@ -64,14 +63,13 @@ class WorkerClient:
         self,
         plan: str,
         standing: Standing,
-        stand_ins: Sequence[StandIn],
         updates: Mapping[int, Json],
-        guard: Json | None = None,
+        host: Json | None = None,
     ) -> None:
         """`plan` is JSON text. It changes nothing until `commit`."""
         more = {"generation": standing.generation, "updates": list(updates.items())}
         more |= {"digest": fingerprint(standing.plan)}
-        head = json.dumps([standing, stand_ins, guard])
+        head = json.dumps([standing, host])
         self._call("Stage", f"{head}\n".encode() + records.joined_objects(more, plan.encode()))
 
     def commit(self, *, holds: bool) -> bytes:
@@ -99,9 +97,11 @@ class WorkerClient:
         found, missed = self._ask("Sightings", None)
         return found, missed
 
-    def start(self, stand_ins: Sequence[StandIn]) -> list[str]:
-        """Gives warnings."""
-        return list(self._ask("Start", stand_ins))
+    def start(self) -> None:
+        self._call("Start", b"")
+
+    def ports(self) -> Json:
+        return dict(self._ask("Ports", None))
 
     def stop(self) -> None:
         self._call("Stop", b"")
@@ -132,9 +132,9 @@ class WorkerClient:
         """Its answer, if it takes questions."""
         return [answer for _, answer in self._ask("Consult", [function, question])]
 
-    def stand_in(self, stand_ins: Sequence[StandIn]) -> list[str]:
-        """Makes these the kernel's only ones. Gives warnings."""
-        return list(self._ask("StandIn", stand_ins))
+    def stand_in(self, *, is_wanted: bool) -> list[str]:
+        """Whether its kernel gets what is addressed to the box. Gives warnings."""
+        return list(self._ask("StandIn", is_wanted))
 
     def pulse(self) -> dict[str, Any]:
         """The load since the last one, and how many links have brought its markers back."""

@@ -54,6 +54,7 @@ def troubles(controller: Controller) -> list[str]:
         + [f"{member.label} is away: its process hangs" for member in hung]
         + [f"the link to {name} fails" for name in deaf]
         + site.troubles()
+        + reconciler.ports.troubles()
     )
 
 
@@ -119,12 +120,13 @@ def _data_plane(controller: Controller, usage: Usage) -> Json:
         ]
         joined = max((member.ready_since for member in site.members), default=0)
         return {
+            "links": reconciler.ports.ports,
             "switches": switches,
             "workers": [scaling.worker_record(controller, member) for member in site.members],
             "scale": usage.scale,
             "incarnation": f"{joined:.6f}",
         }
-    return {"switches": [], "workers": [], "scale": [], "incarnation": None}
+    return {"links": [], "switches": [], "workers": [], "scale": [], "incarnation": None}
 
 
 def cores(controller: Controller, *, afresh: bool = True) -> list[Json]:

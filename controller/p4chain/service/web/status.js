@@ -58,9 +58,12 @@ export function showLocked() {
 
 const health = (isGood, good, bad) => (isGood ? el("span.pill.good", good) : el("span.pill.bad", bad));
 
-export function showEquipment({ switches, workers }, backends) {
+export function showEquipment({ links, switches, workers }, backends) {
   const part = (name, remark, state) => el("li", el("div", name, el("small", remark)), state);
   const parts = [
+    ...links.map((link) =>
+      part(`Port ${link.name}`, `${link.device} · MTU ${link.mtu} · ${link.mac}`, health(link.state === "up", "up", link.state)),
+    ),
     ...switches.map((one) => part("Switch", `device ${one.device_id}`, health(one.connected, "connected", "away"))),
     ...workers.map((worker) =>
       part(`Worker ${worker.name}`, counted(worker.cores, "core"), health(worker.connected, "connected", "away")),

@@ -1,0 +1,1 @@
+"""How the chain's ports share this machine with its kernel."""

@@ -1,0 +1,100 @@
+"""The nftables rules that divert an interface's frames to the data plane, all but the kernel's.
+
+guard.bpf.c makes the same choice for AF_XDP. Their table ends with the data plane's process.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from p4chain.addresses import Address
+from p4chain.host.nftables import interface, listed
+from p4chain.host.ports import PortView
+from p4chain.host.traffic import HostTraffic
+from p4chain.host.veth import RETURNED, Veth
+from p4chain.layout import IPV4, IPV6
+from p4chain.match import values
+from p4chain.match.values import Values
+
+_FAMILIES = {IPV4: "ip", IPV6: "ip6"}
+_IS_TAGGED = "@ll,96,16 { 0x8100, 0x88a8 }"
+
+
+def table(name: str, body: str) -> str:
+    """Commands that put it in the place of any earlier one."""
+    head = f"table netdev {name} {{ flags owner;"
+    return f"{head} }}\ndelete table netdev {name}\n" + f"{head}\n{body}\n}}" * bool(body)
+
+
+def ingress_rules(name: str, ports: Sequence[PortView], traffic: Mapping[int, HostTraffic]) -> str:
+    to_cores = f"fwd to {interface(Veth(name).kernel_end)}"
+    untagged = next((port for port in ports if not port.vlan), None)
+    first = [f"meta mark {RETURNED} meta mark set 0 accept"]
+    first += [f"{_IS_TAGGED} @ll,116,12 {p.vlan} goto port{p.number}" for p in ports if p.vlan]
+    if untagged:
+        first += [f"{_IS_TAGGED} @ll,116,12 != 0 accept"] * untagged.is_routed
+        first += [f"goto port{untagged.number}"]
+    chains = {f"port{port.number}": [*_port_rules(port, to_cores)] for port in ports}
+    if any(port.is_routed for port in ports):
+        chains["routed"] = [*_routed_rules(traffic, to_cores)]
+    chains["ingress"] = [f"type filter hook ingress device {interface(name)} priority -600", *first]
+    return "\n".join(_chain(*each) for each in chains.items())
+
+
+def egress_rules(name: str, ports: Mapping[str, PortView]) -> str:
+    """The host's own packets for a tunnel go to the cores, by the port's TAP device."""
+    rules = [f"type filter hook egress device {interface(name)} priority 600"]
+    rules += ["meta l4proto esp accept", "icmpv6 type 133-137 accept"]
+    for tap, port in ports.items():
+        for family, *ends in port.tunnelled:
+            near, far = (_ranges(family, values.between(*own)) for own in (ends[:2], ends[2:]))
+            ip = _FAMILIES[family]
+            rules.append(f"{ip} saddr {near} {ip} daddr {far} fwd to {interface(tap)}")
+    return _chain("egress", rules)
+
+
+def _chain(name: str, rules: Sequence[str]) -> str:
+    return f"chain {name} {{\n" + "".join(f"{rule};\n" for rule in rules) + "}"
+
+
+def _port_rules(port: PortView, to_cores: str) -> Iterator[str]:
+    mac = port.mac.to_bytes(6).hex(":")
+    if not port.has_host:
+        yield to_cores
+    elif not port.is_routed:
+        yield f"ether daddr {mac} accept"
+        yield f"@ll,7,1 1 {to_cores.replace('fwd', 'dup', 1)} accept"
+        yield to_cores
+    else:
+        yield f"@ll,7,1 0 ether daddr != {mac} accept"
+        for family, *_, first, last in port.tunnelled:
+            yield f"{_FAMILIES[family]} saddr {_ranges(family, ((first, last),))} {to_cores}"
+        yield "goto routed"
+
+
+def _routed_rules(traffic: Mapping[int, HostTraffic], to_cores: str) -> Iterator[str]:
+    yield "meta protocol != { ip, ip6, arp } accept"
+    if resolved := traffic[IPV4].resolved:
+        yield f"arp operation request arp daddr ip {_ranges(IPV4, resolved)} accept"
+    if resolved := traffic[IPV6].resolved:
+        targets = listed(f"{first:#x}-{last:#x}" for first, last in resolved)
+        yield f"icmpv6 type nd-neighbor-solicit @th,64,128 {targets} accept"
+    yield f"icmpv6 type {{ nd-neighbor-solicit, nd-neighbor-advert }} {to_cores}"
+    for family, (whole, shared, _) in traffic.items():
+        ip = _FAMILIES[family]
+        yield f"{ip} daddr {_ranges(family, whole)} accept"
+        # All fragments of a datagram must go the same way.
+        protocol = "ip frag-off & 0x3fff == 0 ip protocol" if family == IPV4 else "ip6 nexthdr"
+        ping = "icmp icmp" if family == IPV4 else "icmpv6 icmpv6"
+        for value, free in shared.items():
+            start = f"{ip} daddr {Address(family, value)} {protocol}"
+            yield f"{start} {ping} type echo-request accept"
+            for number, ports in free.items():
+                if ports:
+                    yield f"{start} {number} th dport {listed(f'{a}-{z}' for a, z in ports)} accept"
+    yield to_cores
+
+
+def _ranges(family: int, spans: Values) -> str:
+    prefixes = values.prefixes(spans, 128)
+    return listed(f"{Address(family, value)}/{mask.bit_count()}" for value, mask in prefixes)

@@ -1,0 +1,54 @@
+// Follows this machine's interfaces and its kernel's policy while the cores run.
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "switch/data_plane.hpp"
+
+namespace p4chain {
+
+void DataPlane::attach_device(const std::string& description) {
+  const auto parsed = nlohmann::json::parse(description);
+  std::unique_ptr<Device> device = live().open(parsed);
+  const auto paused = pause_all();
+  live().attach(parsed.at("name"), std::move(device));
+  live().deal_sources();
+}
+
+void DataPlane::detach_device(const std::string& name) {
+  const auto paused = pause_all();
+  live().attach(name, nullptr);
+  live().deal_sources();
+}
+
+void DataPlane::set_link(uint8_t port, uint64_t mac, uint32_t mtu, bool is_up) {
+  Fabric& shared = fabric();
+  const auto paused = pause_all();
+  Port& own = shared.topology.ports.at(port);
+  if (!is_up) {
+    shared.links.neighbours.forget(port);
+  }
+  if (!is_up || mac != own.mac) {
+    shared.links.announcer.start_again(port);
+  }
+  own.mac = mac;
+  own.mtu = std::min(shared.plan->topology.ports[port].mtu, mtu);
+  own.is_up = is_up;
+  std::ranges::for_each(shared.cores, &Core::adopt_links);
+}
+
+void DataPlane::attach_kernel(uint8_t port, int tap, const std::string& veth, uint32_t mark) {
+  auto input = tap < 0 ? nullptr : adopt_tap(tap, buffers_);
+  auto output = veth.empty() ? nullptr : open_marked_output(veth, mark, ports().at(port).vlan);
+  const auto paused = pause_all();
+  live().attach_kernel(port, std::move(input), std::move(output));
+  live().deal_sources();
+}
+
+void DataPlane::set_host_policy(const std::string& policy) {
+  HostPolicy fresh(nlohmann::json::parse(policy));
+  const auto paused = pause_all();
+  std::swap(fabric().topology.host, fresh);
+  std::ranges::for_each(fabric().cores, &Core::adopt_links);
+}
+
+}  // namespace p4chain
