@@ -412,9 +412,10 @@ def test_a_new_controller_has_the_changes_and_writes_nothing(file, switches):
             and second.get("/v1/status")["trial"]
         )
         assert second.send("lan", to_port(81)).fate == "firewall"
+        second.http.post("/v1/rollback", json={"revision": 1}).raise_for_status()
     file.write_text(CHAINS.replace("port 23", "port 24"))
     with Service(file, switches(cores=2)) as third:
-        assert 0 < third.written < 50 and third.get("/v1/status")["revision"] == 5
+        assert 0 < third.written < 50 and third.get("/v1/status")["revision"] == 6
         assert third.send("lan", to_port(81)).fate == "wan"
         assert third.send("wan", reply_to(sent)).fate == "lan"
 

@@ -130,6 +130,7 @@ std::pair<unsigned, bool> DataPlane::inspect_uplink(const std::string& arguments
 void DataPlane::stop() {
   release();
   live_.reset();
+  SequenceNumbers::finish_all();
 }
 
 std::vector<CoreReport> DataPlane::report(bool with_groups) {

@@ -162,7 +162,13 @@ void Offloader::load(const Tunnel& tunnel, const Tunnel::Direction& direction,
             .vlan = topology.ports[tunnel.port].vlan,
             .family = tunnel.family,
             .suite = association.suite,
-            .has_window = tunnel.has_window});
+            .has_window = tunnel.has_window,
+            .needs_lease = topology.is_live});
+  if (topology.is_live) {
+    elements::Lease lease = association.numbers->lend();
+    lease.core_mac = output_.uplink_mac();
+    order(element, elements::LEASE, 0, lease);
+  }
 }
 
 void Offloader::load_automaton(uint16_t name, std::string_view rows) {

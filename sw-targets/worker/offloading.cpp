@@ -2,6 +2,7 @@
 // that it did would be the same for the next, it tells the elements to do that.
 #include <algorithm>
 
+#include "worker/tunnel_plan.hpp"
 #include "worker/worker.hpp"
 
 namespace p4chain {
@@ -178,6 +179,7 @@ void Worker::take_report(const Packet& packet) {
   const Offloaded* found = offloader_.find(report.cookie);
   Buffers::release(packet);
   if (found == nullptr) {
+    note_lease_report(plan_->topology, report);
     return;
   }
   const Offloaded& flow = *found;

@@ -340,6 +340,9 @@ void Worker::resume(const Packet& packet, const Detour& detour) {
     return;
   }
   Flow& flow = transit.headers.flow;
+  if (flow.protocol == elements::ESP && detour.association == 0 && !passes_tunnels(transit)) {
+    return;
+  }
   if (const std::optional<Key>& key = detour.datagram_key) {
     flow.set_ends(ends_of(*key));
     flow.protocol = key->protocol;

@@ -1,5 +1,6 @@
 // The data plane ends the intervals and judges the conditions itself, so that a flood is met even
 // while the controller is away, and a replay gives the same as a run.
+#include <chrono>
 #include <deque>
 
 #include "monitor/analysis.hpp"
@@ -43,6 +44,22 @@ class Monitor final : public Function {
       return Drop::mirrored;
     }
     return is_blocked ? Drop::blocked : Drop::none;
+  }
+
+  // The operator's blocks and requests, each with its end, for a monitor that has started afresh.
+  void update(const Json& options) override {
+    const uint64_t now =
+        std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+    for (const Json& block : options.at("blocks")) {
+      if (const uint64_t until = block.at(2); now < until) {
+        blocks_.add(monitor::host(block.at(0), address_from(block.at(1))), until, "request");
+      }
+    }
+    for (monitor::Analysis& analysis : analyses_) {
+      if (const Json& runs = options.at("runs"); runs.contains(analysis.name)) {
+        analysis.request(runs.at(analysis.name), now);
+      }
+    }
   }
 
   void consult(const Json& question, uint64_t now, Json& answer) override {
