@@ -42,16 +42,19 @@ nb::bytes records_of(const std::vector<Event>& events) {
   return nb::bytes(records.data(), records.size());
 }
 
-nb::list groups_of(const WorkerReport& report) {
-  nb::list groups;
+// Rows of 64-bit numbers in base64, since an object for each would take seconds to make and read.
+// See p4chain/runtime/groups.py.
+nb::object groups_of(const WorkerReport& report) {
+  std::vector<uint64_t> rows;
   for (size_t function = 0; function < report.groups.size(); ++function) {
     for (const auto& [level, flow, tally] : report.groups[function]) {
-      groups.append(nb::make_tuple(function, level, tally.packets, tally.bytes, flow.family,
-                                   flow.protocol, flow.src.high, flow.src.low, flow.dst.high,
-                                   flow.dst.low, flow.src_port, flow.dst_port));
+      rows.insert(rows.end(), {function, level, tally.packets, tally.bytes, flow.family,
+                               flow.protocol, flow.src.high, flow.src.low, flow.dst.high,
+                               flow.dst.low, flow.src_port, flow.dst_port});
     }
   }
-  return groups;
+  const nb::bytes packed(rows.data(), rows.size() * sizeof(uint64_t));
+  return nb::module_::import_("base64").attr("b64encode")(packed).attr("decode")();
 }
 
 nb::dict dictionary_of(const CoreReport& report) {

@@ -6,7 +6,7 @@ somebody asks for get a name.
 
 from __future__ import annotations
 
-import itertools
+import base64
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -28,8 +28,7 @@ Rows = NDArray[np.uint64]
 
 
 def _rows_of(core: dict[str, Any]) -> Rows:
-    numbers = itertools.chain.from_iterable(core["groups"])
-    return np.fromiter(numbers, np.uint64).reshape(-1, _COLUMNS)
+    return np.frombuffer(base64.b64decode(core["groups"] or ""), np.uint64).reshape(-1, _COLUMNS)
 
 
 def _run_starts(rows: Rows, columns: Sequence[int]) -> NDArray[np.intp]:
