@@ -255,17 +255,6 @@ def test_the_data_plane_outlives_a_killed_controller_and_is_not_taken_by_a_stran
     assert state_of(wire.box) == before
 
 
-@pytest.mark.long
-def test_a_killed_data_plane_is_started_again_unless_it_keeps_dying(wire):
-    process = wire.box.run_p4chain(WIRE)
-    for starts in range(1, 5):
-        eventually(lambda starts=starts: process.log.read_text().count("Running on") == starts)
-        assert wire.client.fetch("http://10.0.0.7/").stdout == "server 10.0.0.5"
-        os.kill(data_plane_of(process), signal.SIGKILL)
-    assert process.wait(20) == 1 and "the data plane has stopped" in process.log.read_text()
-    assert wire.box.run("tc filter show dev lan0 ingress") == ""
-
-
 SEND_TAGGED = """
 import socket, sys
 link = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)

@@ -18,6 +18,7 @@ from p4chain.compiler.block_index import BlockIndex
 from p4chain.compiler.merge import fixed_exit
 from p4chain.compiler.packet_sets import PacketSet, PacketSets
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
+from p4chain.compiler.steering_proof import prove_steering
 from p4chain.compiler.ternary import Match
 from p4chain.config.lanes import Lane
 from p4chain.errors import Failure
@@ -58,6 +59,7 @@ class ProofFailure(Failure):
 def prove(plan: Plan) -> None:
     """Raises `ProofFailure` with a packet that shows the difference."""
     _Proof(plan).run()
+    prove_steering(plan)
 
 
 class _Proof:

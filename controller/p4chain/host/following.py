@@ -11,7 +11,7 @@ from typing import Self
 
 from p4chain.runtime import netlink
 
-# A step that computes for long is followed by a pause, so that endless changes cost a part of a core.
+# A step that computes for long is followed by a pause, so that churn costs only part of a core.
 _QUICK_SECONDS, _PAUSE_FACTOR, _RETRY_SECONDS = 0.5, 3, 1
 
 
