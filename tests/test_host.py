@@ -1,9 +1,11 @@
 """Linux keeps its own job beside `p4chain run`: its firewall, daemons, routes and containers."""
 
 import random
+import select
 import socket
 
 import pytest
+from scapy.layers.ipsec import ESP
 
 from p4chain.addresses import Address, Network
 from p4chain.host.routes import by_longest_prefix
@@ -23,7 +25,9 @@ from tests.support.edge_router import (
     is_closed,
     listen,
 )
+from tests.support.esp import Peer
 from tests.support.namespaces import eventually, stop
+from tests.support.packets import udp
 from tests.support.shared import program
 
 pytestmark = pytest.mark.xdist_group("host")
@@ -238,6 +242,31 @@ def test_a_tunnel_with_offloaded_checksums_and_segments_passes(router, options):
     assert router.box.counters()["dropped"].get("queue_full", 0) == missed
     for host, *_ in ends:
         host.run("ip link delete tunnel")
+
+
+@pytest.mark.parametrize("driver", [pytest.param("auto", marks=pytest.mark.long), "packet"])
+def test_the_hosts_own_packets_take_the_chains_tunnel(tmp_path, driver):
+    with namespaces.Network(tmp_path) as network:
+        router, peer = EdgeRouter(network), Peer(tmp_path, peer=GATEWAY)
+        tunnel = f"      - ipsec: {{peer: {GATEWAY}, remote: 198.51.100.0/24, file: 1000.keys}}\n"
+        router.start(chains(driver) + tunnel)
+        esp = router.server.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ESP)
+        far, own = (
+            h.socket(socket.AF_INET, socket.SOCK_DGRAM) for h in (router.server, router.box)
+        )
+        far.bind((SERVER, 7)), own.bind(("10.0.0.1", 7)), esp.settimeout(5), own.settimeout(5)
+        own.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"wan0")
+
+        own.sendto(b"secret" * 245, (SERVER, 7))
+        sealed = [esp.recv(2000) for _ in "12"]  # in fragments that fit the tunnel
+        assert all(b"secret" not in packet for packet in sealed) and len(b"".join(sealed)) > 1470
+        assert not select.select([far], [], [], 0)[0]
+
+        far.sendto(b"clear", ("10.0.0.1", 7))
+        inner = udp(f"{SERVER}:7", "10.0.0.1:7", b"sealed")
+        esp.sendto(bytes(peer.seal(inner, 1)[ESP]), ("203.0.113.1", 0))
+        assert own.recv(99) == b"sealed"
+        assert router.box.counters()["dropped"]["ipsec_policy"] == 1
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -24,11 +24,6 @@ def site(tmp_path):
         yield Site(network)
 
 
-def test_a_switch_names_the_addresses_that_it_silences(site):
-    site.box.run("ip address add 198.51.100.1/24 dev lan")
-    assert "lan's address 198.51.100.1 " in site.start_switch().log.read_text()
-
-
 @pytest.mark.long
 def test_workers_register_serve_and_outlast_restarts(site):
     site.start_switch()

@@ -3,6 +3,7 @@
 import configparser
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -99,10 +100,10 @@ def test_the_build_names_the_missing_system_packages(tmp_path):
 def test_systemd_accepts_the_units(tmp_path):
     for unit in UNITS.glob("*.service"):
         # systemd looks for the command in the system's own folders only.
-        text = unit.read_text().replace("ExecStart=p4chain ", "ExecStart=/bin/true ")
+        text = re.sub(r"(?m)^(Exec\w+)=p4chain ", r"\1=/bin/true ", unit.read_text())
         (tmp_path / unit.name).write_text(text)
     copies = sorted(tmp_path.iterdir())
-    assert len(copies) == 4
+    assert len(copies) == 5
     command = [program("systemd-analyze"), "verify", "--man=no", *copies]
     result = subprocess.run(command, capture_output=True, text=True)
     # An unknown key is only a warning.
