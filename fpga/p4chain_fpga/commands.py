@@ -7,7 +7,7 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-from p4chain.commands.output import complain, say, say_table
+from p4chain.commands.output import complain, say, say_table, start_logging
 from p4chain.commands.servers import numbered_devices
 from p4chain.config.hardware import HardwareSizes, sizes_in
 from p4chain.config.target import MAX_SWITCH_PORT
@@ -64,6 +64,7 @@ class Project:
         if self.design.has_copier != bool(cpu_interface):
             fix = f"name the interface of switch port {FPGA_CPU_PORT}, or leave out both"
             raise InputError("--cpu-interface and --fabric go together", fix)
+        start_logging()
         stopping, cpu = Stopping(), cpu_port_on(cpu_interface) if cpu_interface else None
         bus = open_bus(self.board.name, device, base)
         server = serve(bus, self.sizes, self.board, endpoint, cpu)
@@ -90,6 +91,7 @@ class Project:
             if self._is_chain and ELEMENT_PORT not in interfaces:
                 started = start_elements(lambda text: complain("note", text))
                 elements = functools.partial(run_live, stack.enter_context(started))
+            start_logging()
             stopping = Stopping()
             server = serve(simulator, self.sizes, self.board, endpoint, cpu)
             stack.callback(lambda: server.stop(1).wait())

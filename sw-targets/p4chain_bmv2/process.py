@@ -33,7 +33,9 @@ def find_program() -> str:
 
 
 def _usage() -> str:
-    return subprocess.run([find_program(), "--help"], capture_output=True, text=True).stdout
+    return subprocess.run(
+        [find_program(), "--help"], capture_output=True, text=True, timeout=60
+    ).stdout
 
 
 def opens_thrift_port() -> bool:
@@ -55,7 +57,10 @@ def command_line(folder: Path, interfaces: Mapping[int, str]) -> list[str]:
 
 def _may_leave_network() -> bool:
     with contextlib.suppress(OSError):
-        return subprocess.run([*_WITHOUT_NETWORK, "true"], capture_output=True).returncode == 0
+        return (
+            subprocess.run([*_WITHOUT_NETWORK, "true"], capture_output=True, timeout=60).returncode
+            == 0
+        )
     return False
 
 

@@ -11,12 +11,9 @@ from starlette.exceptions import HTTPException
 from p4chain import __version__
 from p4chain.api import caching, changing, events, health, looking, monitoring, problems, scaling
 from p4chain.api.group_pages import GroupPages
-from p4chain.api.server import serving
 from p4chain.api.waiting import in_turn, thread_limits
 from p4chain.service.controller import Controller
 from p4chain.service.tracing import Watches
-
-__all__ = ["make_app", "serving"]
 
 WEB = Path(__file__).parents[1] / "service" / "web"
 _MEDIA_TYPES = {

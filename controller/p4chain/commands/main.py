@@ -19,7 +19,8 @@ import typer
 from p4chain import __version__
 from p4chain.collector import without_collections
 from p4chain.commands import fabric, fpga, function, hls, linux, remote, screens, setup
-from p4chain.errors import Failure, InputError, quoted
+from p4chain.errors import InputError, quoted
+from p4chain.faults import as_failure
 from p4chain.layout import MAX_CORES, constant
 from p4chain.runtime.endpoints import SWITCH_ADDRESS, WORKERS_ADDRESS, GrpcEndpoint, Tls
 
@@ -417,15 +418,6 @@ def reporting_failures() -> Iterator[None]:
             raise
         from p4chain.commands.output import complain
 
-        failure = _as_failure(error)
+        failure = as_failure(error)
         complain("error", failure)
         sys.exit(failure.exit_status)
-
-
-def _as_failure(error: Exception) -> Failure:
-    if isinstance(error, Failure):
-        return error
-    if isinstance(error, OSError):
-        return Failure(str(error))
-    fix = "this is a fault in p4chain; please report it, with P4CHAIN_TRACEBACK=1 set"
-    return Failure(f"{type(error).__name__}: {error}", fix)

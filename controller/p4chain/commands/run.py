@@ -141,7 +141,8 @@ class _Running:
         # These two take about as long as a data plane takes to start, so they overlap with that.
         with without_collections():
             self._controller.encode_ahead()
-            from p4chain.api.app import make_app, serving
+            from p4chain.api.app import make_app
+            from p4chain.api.server import serving
         # Whoever waits for `run` to answer expects the data plane to be up by then.
         while not self._is_service and not self._attach_at_first():
             if self._sleep(_TEND_SECONDS):

@@ -13,7 +13,6 @@ from p4chain.config.source import Source
 from p4chain.errors import Location, Notice
 from p4chain.functions.limit import Limit
 from p4chain.monitoring import monitors_of
-from p4chain.runtime import kernel
 from p4chain.runtime.reconciler import Reconciler
 
 Find = Callable[..., Node]  # takes the way to a key
@@ -44,6 +43,7 @@ def _idle(where: Location, setting: str, why: str) -> Notice:
 
 def _of_ports(config: Config, reconciler: Reconciler, find: Find) -> Iterator[Notice]:
     target = reconciler.site.target
+    drivers = {port["name"]: port["driver"] for port in reconciler.ports.ports}
     for port in config.topology.ports:
         given, device = port.options.model_fields_set, port.options.device
         settings = sorted(given & {"driver", "guard"})
@@ -55,20 +55,15 @@ def _of_ports(config: Config, reconciler: Reconciler, find: Find) -> Iterator[No
             continue
         elif not target.has_port_layer:
             why = f"the target {target.name} reads the interfaces itself"
-        elif device not in kernel.interfaces():
+        elif drivers.get(port.name, "dpdk") == "dpdk":
             why = f"port {port.name} is not a Linux interface"
-        elif "guard" in given and not _has_xdp(reconciler, device):
+        elif "guard" in given and drivers[port.name] == "packet":
             settings, why = ["guard"], f"{device} has no XDP"
         elif "guard" in given and any(own.port == port.index for own in config.tunnels):
             settings, why = ["guard"], "a port with a tunnel is never guarded"
         else:
             continue
         yield from (_idle(find("ports", port.name, name).where, name, why) for name in settings)
-
-
-def _has_xdp(reconciler: Reconciler, device: str) -> bool:
-    reports = reconciler.reports(groups=False)
-    return any(report["drivers"].get(device) == "" for report in reports)
 
 
 def _of_cores(config: Config, reconciler: Reconciler, find: Find) -> Iterator[Notice]:
