@@ -68,7 +68,7 @@ def test_pipelined_messages_of_any_framing_and_coding_are_edited_whole(connect, 
     codings = {b"": (bytes, bytes), b"gzip": (gzip.compress, gzip.decompress)}
     codings[b"deflate"] = (
         chance.choice([zlib.compress, lambda text: zlib.compress(text)[2:-4]]),
-        zlib.decompress,
+        lambda coded: zlib.decompress(coded, 15 if coded[0] & 15 == 8 else -15),
     )
 
     def message(start):
@@ -104,12 +104,22 @@ def test_pipelined_messages_of_any_framing_and_coding_are_edited_whole(connect, 
         (GET.replace(b"GET", b"HEAD"), OK + b"Content-Length: 3\r\n\r\n"),
         (GET, b"HTTP/1.1 304 Not Modified\r\nContent-Length: 3\r\n\r\n"),
         (GET, b"HTTP/1.1 103 Early\r\nlink:  x\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n"),
-        (GET, sized(b"HTTP/1.1 206 Partial\r\n", b"cat", b"Content-Range: bytes 0-2/9\r\n")),
+        (GET, sized(b"HTTP/1.1 206 Partial\r\n", b"dog", b"Content-Range: bytes 0-2/9\r\n")),
         (GET, sized(OK, b"cat", b"Content-Encoding: br\r\n")),
-        (GET, sized(OK, b"a dog", b"odd:spacing \r\n")),
+        (GET, sized(OK, b"a dog", b"odd:spacing \r\nContent-MD5: x\r\n")),
+        (GET, sized(OK, gzip.compress(b"a dog"), b"Content-Encoding: gzip\r\n")),
         (GET.replace(b"\r", b"") + b"\r\n", sized(OK, b"")),
     ],
-    ids=["head", "not modified", "informational", "range", "brotli", "no match", "bare line feeds"],
+    ids=[
+        "head",
+        "not modified",
+        "informational",
+        "range",
+        "brotli",
+        "no match",
+        "gzip",
+        "bare line feeds",
+    ],
 )
 def test_what_it_does_not_edit_passes_byte_for_byte(connect, request_, response):
     connection = connect(GROW)
@@ -124,12 +134,11 @@ def test_what_it_does_not_edit_passes_byte_for_byte(connect, request_, response)
             GET[:-2] + b"Connection: upgrade\r\nUpgrade: websocket\r\n\r\n",
             b"HTTP/1.1 101 Switching\r\n\r\n",
         ),
-        (b"CONNECT good.example:443 HTTP/1.1\r\n\r\n", OK + b"\r\n"),
-        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\0\0\0\4"),
+        (b"CONNECT good.example:22 HTTP/1.1\r\n\r\nSSH-2.0-client\r\n", OK + b"\r\n"),
         (b"SSH-2.0-client\r\n", b"SSH-2.0-server\r\n"),
         (b"\0\1binary", b""),
     ],
-    ids=["upgrade", "connect", "http/2", "ssh", "binary"],
+    ids=["upgrade", "connect", "ssh", "binary"],
 )
 def test_other_protocols_pass_whole(connect, request_, response):
     connection, later = connect(GROW, BLOCK), sized(b"POST /admin HTTP/1.1\r\n", b"cat")
@@ -187,6 +196,102 @@ def test_100_continue_is_answered_in_its_turn(connect):
         connection.say(SERVER, sized(OK, b"")) == sized(OK, b"") + b"HTTP/1.1 100 Continue\r\n\r\n"
     )
     assert connection.say(CLIENT, b"cat") == GET + sized(post, b"tiger")
+
+
+PUT = b"PUT / HTTP/1.1\r\nHost: h\r\n"
+LONG = b"dog." * (HELD // 4 + 999)
+
+
+def upload(connect, function, body, fields=b""):
+    """The sender pauses for longer than `wait` before the last bytes."""
+    connection, request = connect(function, scale=5, room=1 << 20), sized(PUT, body, fields)
+    connection.say(CLIENT, request[:-9])
+    connection.wait(3)
+    connection.say(CLIENT, request[-9:])
+    return connection
+
+
+@pytest.mark.parametrize(
+    ("function", "body", "edited"),
+    [
+        (GROW, LONG, LONG),
+        (GROW.replace("tiger", "cow"), LONG + b"cat", LONG + b"cow"),
+        (GROW, b"a cat, and more", b"a tiger, and more"),
+        (GROW, b"a cat and so", b"a tiger and so"),
+    ],
+    ids=["unchanged", "as long as before", "short", "a pause within a match"],
+)
+def test_an_upload_keeps_a_length(connect, function, body, edited):
+    is_right = upload(connect, function, body).server.stream == sized(PUT, edited)
+    assert is_right
+
+
+def test_a_long_coded_upload_that_is_unchanged_goes_as_it_came(connect):
+    body = gzip.compress(random.Random(1).randbytes(HELD + 9999).replace(b"cat", b""))
+    fields = b"Content-Encoding: gzip\r\nContent-MD5: x\r\n"
+    is_right = upload(connect, GROW, body, fields).server.stream == sized(PUT, body, fields)
+    assert is_right
+
+
+@pytest.mark.parametrize(
+    ("function", "body"),
+    [(GROW, b"cat" + LONG), (GROW[:-1] + ", uploads: chunked}", LONG + b"cat")],
+    ids=["an early match", "by choice"],
+)
+def test_a_long_upload_that_changes_is_chunked(connect, function, body):
+    ((head, edited),) = messages(upload(connect, function, body).server.stream)
+    is_right = edited == body.replace(b"cat", b"tiger")
+    assert is_right and (b"transfer-encoding", b"chunked") in head.headers
+
+
+@pytest.mark.parametrize(
+    ("body", "fields"),
+    [(LONG + b"cat", b""), (b"at last, a cat", b"Content-Range: bytes 6-19/20\r\n")],
+    ids=["a late match", "a resumed upload"],
+)
+def test_an_upload_that_outgrows_the_length_it_must_keep_is_refused(connect, body, fields):
+    connection = upload(connect, GROW, body, fields)
+    is_right = connection.server.stream == sized(PUT, body, fields)[:-9]
+    assert is_right and connection.client.stream.startswith(b"HTTP/1.1 413 ")
+    assert [record["alert"]["action"] for record in connection.plane.alerts] == ["blocked"]
+
+
+def test_a_range_is_of_the_edited_body(make_plane):
+    plane = make_plane(wire(GROW))
+    for port, (asked, status, span, body) in enumerate(
+        [
+            (b"0-", 200, None, b"a tiger here"),
+            (b"4-", 206, b"bytes 4-11/12", b"ger here"),
+            (b"2-6", 206, b"bytes 2-6/12", b"tiger"),
+            (b"11-99999999999", 206, b"bytes 11-11/12", b"e"),
+            (b"12-", 416, b"bytes */12", b""),
+            (b"-4", 200, None, b"a tiger here"),
+            (b"0-1,4-", 200, None, b"a tiger here"),
+            (b'4-\r\nIf-Range: "a"', 200, None, b"a tiger here"),
+        ],
+        start=1,
+    ):
+        connection = Connection(plane, source_port=port).open()
+        assert connection.say(CLIENT, GET[:-2] + b"Range: bytes=%s\r\n\r\n" % asked) == GET
+        response = sized(OK, b"a cat here", b"Accept-Ranges: bytes\r\n")
+        ((head, got),) = messages(connection.say(SERVER, response, 30), ["GET"])
+        fields = dict(head.headers)
+        assert (head.status_code, fields.get(b"content-range"), got) == (status, span, body)
+        assert b"accept-ranges" not in fields
+
+
+def test_a_part_that_nobody_asked_for_does_not_pass_unedited(connect):
+    connection = connect(GROW)
+    connection.say(CLIENT, GET)
+    part = sized(b"HTTP/1.1 206 Partial\r\n", b"cat", b"Content-Range: bytes 0-2/9\r\n")
+    assert connection.say(SERVER, part) == b"" and connection.client.is_reset
+
+
+def test_ranges_of_other_units_are_the_applications_own(connect):
+    connection, request = connect(GROW), GET[:-2] + b"Range: items=0-0\r\n\r\n"
+    start = b"HTTP/1.1 206 Partial\r\nContent-Range: items 0-0/9\r\n"
+    assert connection.say(CLIENT, request) == request
+    assert connection.say(SERVER, sized(start, b"cat")) == sized(start, b"tiger")
 
 
 def test_a_server_is_offered_only_codings_that_can_be_edited(connect):

@@ -199,9 +199,8 @@ def test_a_message_rule_alerts_for_each_message_and_a_stream_rule_once(make_plan
 
 
 def test_positions_also_count_from_where_an_end_begins_to_speak_again(make_plane):
-    plane = make_plane(
-        wire(ips(f'alert {ANY} (content:"DELE"; depth:4;)', f'alert {ANY} (pcre:"/^QUIT/";)'))
-    )
+    tests = ('content:"DELE"; depth:4;', 'pcre:"/^QUIT/";')
+    plane = make_plane(wire(ips(*(f"alert tcp any any -> any 21 ({test})" for test in tests))))
     connection = Connection(plane, 21).open()
     for line, sids in ((b"USER DELE QUIT\r\n", []), (b"DELE a\r\n", [1]), (b"QUIT\r\n", [1, 2])):
         connection.say(CLIENT, line, 2)
@@ -277,6 +276,33 @@ def test_pass_wins_and_reject_resets_both_ends(make_plane):
         (1, "blocked"),
         (3, "allowed"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("exempting", "sids"),
+    [
+        (f"{ANY} (flow:not_established;)", [2, 3]),
+        ("tcp any any -> any 80 (flow:established;)", [3]),
+        (f"{ANY} (flow:to_server;)", [3]),
+        (f"{ANY} (flow:to_client;)", [2]),
+        ("tcp any any -> any 80 ()", []),
+        (f'{ANY} (flow:to_server; content:"as";)', []),
+    ],
+)
+def test_a_pass_that_tests_only_flow_exempts_only_what_it_matches(make_plane, exempting, sids):
+    """Suricata 7 gives the same alerts."""
+    alerting = (f'alert {ANY} (content:"{text}";)' for text in ("ask", "tell"))
+    connection = Connection(plane := make_plane(wire(ips(f"pass {exempting}", *alerting)))).open()
+    connection.say(CLIENT, b"ask")
+    connection.say(SERVER, b"tell")
+    assert plane.sids == sids
+
+
+def test_a_rule_that_the_handshake_is_exempt_from_applies_afterwards(make_plane):
+    plane = make_plane(wire(ips(f"pass {ANY} (flow:not_established;)", f"drop {ANY} ()")))
+    connection = Connection(plane).open()
+    assert connection.client.peer_isn and not plane.sids
+    assert connection.say(CLIENT, b"x") == b"" and plane.sids == [2]
 
 
 def test_http_that_cannot_be_read_does_not_get_past_drop_rules(make_plane):
@@ -406,7 +432,7 @@ def test_check_lists_the_rules_that_it_skips_and_the_layer_that_it_picks(tmp_pat
         (15, 7),
     ]
     assert "'byte_test'" in skipped[0][2] and "2 rules, 5 skipped" in result.stdout
-    assert "TCP layer for ips, replace: held or resized" in result.stdout
+    assert "TCP layer for ips, replace: resized" in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -423,14 +449,47 @@ def test_check_lists_the_rules_that_it_skips_and_the_layer_that_it_picks(tmp_pat
         (f"alert {ANY} (content:a; sid:1;)", "double quotes"),
         (f'alert {ANY} (content:"|0|"; sid:1;)', "not bytes in hex"),
         (f'alert {ANY} (content:"a" nocase; sid:1;)', "follows the content"),
-        (f'alert {ANY} (msg:"a" content:"b"; sid:1;)', "';' missing"),
+        (f'alert {ANY} (msg:"a" content:"b"; sid:1;)', "cannot read the msg"),
+        (f'alert {ANY} (pcre:"/a/" content:"/b/"; sid:1;)', "cannot read the pcre"),
         (f"alert {ANY} (nocase; sid:1;)", "no content before it"),
-        (f'alert {ANY} (msg:"{"a" * 70000}"; sid:1;)', "at most 65,536"),
     ],
     ids=lambda value: value[:30],
 )
-def test_a_malformed_rule_is_an_error_with_its_line(tmp_path, rule, words):
-    (tmp_path / "r").write_text(f"# first\n{rule}\n")
+def test_a_malformed_rule_is_skipped_in_a_rule_file_and_an_error_in_the_chain_file(
+    tmp_path, rule, words
+):
     with pytest.raises(InputError, match=words) as caught:
+        config_of(wire(f"ips: {json.dumps({'rules': rule})}"))
+    assert caught.value.where.line == 7
+    (tmp_path / "r").write_text(f"drop {ANY} (sid:9;)\n{rule}\n")
+    config = config_of(wire(f"ips: {{file: {tmp_path}/r, accept_skipped: all}}"))
+    (warning,) = config.warnings
+    assert warning.where == (f"{tmp_path}/r", 2) and words in warning.text
+    assert len(config.functions[0].rules) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (f'alert {ANY} (msg:"{"a" * 70000}"; sid:1;)', "at most 65,536"),
+        ("var HOME_NET 10.0.0.300\nalert tcp $EXTERNAL_NET any -> any any (sid:1;)", "HOME_NET"),
+    ],
+    ids=["too long", "a bad variable"],
+)
+def test_a_fault_beyond_one_rule_refuses_the_file(tmp_path, text, words):
+    (tmp_path / "r").write_text(text)
+    with pytest.raises(InputError, match=words):
         config_of(wire(f"ips: {{file: {tmp_path}/r}}"))
-    assert caught.value.where == (f"{tmp_path}/r", 2)
+
+
+def test_a_msg_and_a_pcre_may_hold_bare_quotes(make_plane):
+    plane = make_plane(wire(ips(f"""alert {ANY} (msg:"a "b" c"; pcre:"/=["']x"/i";)""")))
+    Connection(plane).open().say(CLIENT, b'a="X"')
+    assert [record["alert"]["signature"] for record in plane.alerts] == ['a "b" c']
+
+
+@pytest.mark.long
+def test_a_published_rule_set_loads_with_no_rule_malformed(tmp_path):
+    (tmp_path / "r").write_bytes(gzip.decompress(shared("data/ips/et-open.rules.gz").read_bytes()))
+    (function,) = config_of(wire(f"ips: {{file: {tmp_path}/r}}")).functions
+    assert len(function.rules) > 4000 and [own for own in function.skipped if own.fix] == []

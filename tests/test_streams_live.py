@@ -1,14 +1,19 @@
 """Stream functions between Linux's own TCP, curl and nginx."""
 
+import base64
 import gzip
+import hashlib
 import random
 import re
 from types import SimpleNamespace
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from tests.support.certificates import make_certificates
 from tests.support.namespaces import Network, eventually
-from tests.support.three_hosts import SERVER, tcp_counter, three_hosts
+from tests.support.three_hosts import PORTS, SERVER, tcp_counter, three_hosts
 
 pytestmark = pytest.mark.xdist_group("streams")
 
@@ -26,16 +31,20 @@ chains:
           rules:
             - reject http any any -> any 80 (msg:"no"; http.uri; content:"/attack"; sid:1;)
             - alert tcp any any <> any any (msg:"seen"; content:"needle"; sid:2;)
+            - reject http any 83:84 -> any any (file.data; content:"forbidden"; sid:3;)
       - http: {{block: blocked.example, response: {{set: {{Server: hidden}}}}, match: port (80 or 443)}}
       - replace: {{find: "{SHORT.decode()}", with: "{LONG.decode()}", in: http, match: port 81}}
       - replace: {{find: "{LONG.decode()}", with: "{SHORT.decode()}", in: http, match: port 82}}
       - nat: {{address: 203.0.113.2}}
       - count: {{per: session}}
+streams: {{wait: 60s}}  # so that a slow machine holds as much of a body as a quick one
 """
 NGINX = """
-listen 80; listen 81; listen [::]:81; listen 82; listen 443 ssl;
+listen 80; listen 81; listen [::]:81; listen 82; listen 83; listen 84 http2; listen 443 ssl;
 ssl_certificate {folder}/tls.pem; ssl_certificate_key {folder}/tls.key;
 dav_methods PUT; gzip on; gzip_types *;
+location /sized {{ if ($http_transfer_encoding) {{ return 411; }} }}
+location = /offers {{ return 200 "$http_accept_encoding|$http_upgrade"; }}
 """
 
 
@@ -132,6 +141,84 @@ def test_a_small_upload_gets_its_100_continue_and_keeps_its_coding(clean):
         clean, f"-i {fields} -T {clean.folder}/given http://{SERVER}:81/put"
     )
     assert gzip.decompress((clean.folder / "put").read_bytes()) == LONG * 3
+
+
+@pytest.mark.parametrize(("size", "status"), [(10**5, 0), (10**6, 0), (9 * 10**6, 33)])
+def test_a_resumed_download_is_right_or_is_told_to_start_again(clean, size, status):
+    (clean.folder / "given").write_bytes(text := text_of(size))
+    edited, taken = text.replace(SHORT, LONG), clean.folder / "taken"
+    taken.write_bytes(start := edited[: size // 2])
+    result = clean.client.fetch(f"http://{SERVER}:81/given", f"--max-time 50 -C - -o {taken}")
+    is_right = taken.read_bytes() == (start if status else edited)
+    assert result.returncode == status and is_right
+
+
+def test_a_range_from_the_start_is_edited(clean):
+    assert curl(clean, f"--range 0- http://{SERVER}:81/small") == f"a needle and {LONG.decode()}"
+
+
+@pytest.mark.parametrize(("size", "end"), [(10**6, SHORT), (12 * 10**6, b"")], ids=["held", "long"])
+def test_an_upload_reaches_a_server_that_takes_no_chunks(clean, size, end):
+    (clean.folder / "given").write_bytes(text := random.Random(1).randbytes(size) + end)
+    curl(clean, f"--fail http://{SERVER}:81/sized -T {clean.folder}/given")
+    is_right = (clean.folder / "sized").read_bytes() == text.replace(SHORT, LONG)
+    assert is_right
+
+
+def test_curl_is_kept_to_what_a_rule_can_read(clean):
+    (clean.folder / "given").write_text("some forbidden words " * 9)
+    offers = f"--compressed --http2 http://{SERVER}:{{}}/offers"
+    assert curl(clean, offers.format(83)) == "deflate, gzip|"
+    assert "reset" in clean.client.fetch(f"http://{SERVER}:83/given", "--compressed").stderr
+    result = clean.client.fetch(f"http://{SERVER}:84/given", "--http2-prior-knowledge")
+    assert result.returncode != 0 and not result.stdout
+    assert clean.box.counters()["dropped"]["unreadable"] > 0
+
+
+BROWSED = f"""
+version: 1
+{PORTS}
+chains:
+  - from: lan
+    functions:
+      - tls: {{file: [read.test.pem, read.test.key], others: pass, encrypt: true, ca: ca.pem}}
+      - ips: {{rules: 'drop http any $HTTP_PORTS -> any any (file.data; content:"forbidden"; sid:1;)'}}
+      - http: {{block: blocked.test}}
+      - nat: {{address: 203.0.113.2}}
+"""
+BROWSED_NGINX = """
+listen 80; listen 443 ssl http2; ssl_certificate {folder}/$ssl_server_name.pem;
+ssl_certificate_key {folder}/$ssl_server_name.key; default_type text/html;
+keepalive_requests 1; add_header Alt-Svc 'h3=":443"';
+location = / {{ return 200 "<script src=/more></script>[$server_protocol $http_accept_encoding]"; }}
+location = /more {{ return 200 "document.write('<img src=/small>')"; }}
+"""
+
+
+@pytest.mark.long
+def test_chromium_goes_on_with_what_can_be_read(tmp_path):
+    def visit(name):
+        certificate = x509.load_pem_x509_certificate((tmp_path / f"{name}.pem").read_bytes())
+        key = certificate.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+        process = client.start(
+            f"chromium --headless --no-sandbox --no-proxy-server --user-data-dir={tmp_path}/{name} "
+            f"--ignore-certificate-errors-spki-list={base64.b64encode(hashlib.sha256(key).digest()).decode()} "
+            f"'--host-resolver-rules=MAP *.test {SERVER}, MAP * ~NOTFOUND' --dump-dom https://{name}/"
+        )
+        process.wait(300)
+        return process.log.read_text(), box.counters()["dropped"].get("unreadable", 0)
+
+    with Network(tmp_path) as network:
+        client, box, server = three_hosts(network)
+        make_certificates(tmp_path, "read.test", "other.test", "blocked.test")
+        server.serve_nginx(BROWSED_NGINX.format(folder=tmp_path))
+        box.run_p4chain(BROWSED, f"--state {tmp_path}/state")
+        page, refused = visit("read.test")
+        assert "[HTTP/1.1 gzip, deflate]" in page and refused == 0
+        # Its TLS is only relayed, so it learns of QUIC, and tries it.
+        page, refused = visit("other.test")
+        assert "[HTTP/2.0 gzip, deflate, br" in page and refused > 0
+        assert "[HTTP/" not in visit("blocked.test")[0]
 
 
 def test_hosts_are_blocked_in_http_and_tls(clean):

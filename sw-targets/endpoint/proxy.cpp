@@ -125,12 +125,13 @@ bool Proxy::run_legs() {
 }
 
 void Proxy::settle() {
+  context.now = now();
   unsigned rounds = 0;
   while (++rounds < MOST_ROUNDS && run_legs()) {
   }
   is_hurried_ = rounds == MOST_ROUNDS;
   if (reason_ == Drop::none && context.fate != stream::Fate::open) {
-    stop(uses_[context.author].reason, context.fate == stream::Fate::reset);
+    stop(reason(), context.fate == stream::Fate::reset);
   } else if (reason_ == Drop::none && context.is_over_limit()) {
     stop(Drop::stream_limit, true);
   }

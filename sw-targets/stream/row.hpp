@@ -31,6 +31,10 @@ class Row {
  public:
   [[nodiscard]] size_t size() const { return uses_.size(); }
   [[nodiscard]] const Use& use(unsigned author) const { return uses_[author]; }
+  // For a fate that a function has decided.
+  [[nodiscard]] Drop reason() const {
+    return context.is_unreadable ? Drop::unreadable : uses_[context.author].reason;
+  }
 
   Context context;
 

@@ -32,11 +32,13 @@ void Passage::pass(size_t count) {
 
 void Passage::remove(size_t count) {
   require_resizing();
+  has_edited |= count != 0;
   in.drop(std::min(count, in.size()));
 }
 
 void Passage::insert(std::string_view bytes) {
   require_resizing();
+  has_edited |= !bytes.empty();
   if (context.account.used() <= context.limits.session_bytes) {
     out.onward->append(context.account, bytes);
   } else {
@@ -86,7 +88,7 @@ void Stack::archive(Archive& archive) {
   for (Side& side : sides_) {
     archive(side.output, side.has_ended, side.is_holding);
   }
-  archive(input_, is_closed_, has_replies_);
+  archive(input_, editor_, is_closed_, has_replies_);
 }
 
 std::vector<unsigned> Stack::authors() const {
@@ -96,6 +98,14 @@ std::vector<unsigned> Stack::authors() const {
     all.push_back(own->member.author);
   }
   return all;
+}
+
+size_t Stack::held_bytes(unsigned side) const {
+  size_t bytes = 0;
+  for (const std::unique_ptr<Place>& own : places_) {
+    bytes += own->held[side].size();
+  }
+  return bytes;
 }
 
 void Stack::run(unsigned side, Cue cue) {
@@ -218,6 +228,9 @@ bool Stack::call(unsigned side, size_t step, Cue cue) {
   }
   if (!passage.is_closed && (!is_wanted || cue.is_ended || !passage.may_hold())) {
     passage.out.onward->take(passage.in);
+  }
+  if (passage.has_edited) {
+    editor_ = member.author;
   }
   has_replies_[1 - side] |= back.size() != replied;
   own.seen[side] = passage.in.size();

@@ -45,11 +45,18 @@ struct Context {
            (account.used() > SMALL_SESSION_BYTES && Account::total() > limits.total_bytes);
   }
 
+  void refuse_unreadable() {
+    fate = Fate::reset;
+    is_unreadable = true;
+  }
+
   Account account{};
   Limits limits{};
   unsigned core = 0;
   unsigned author = 0;  // the function that is at work, or that decided the fate
   Fate fate = Fate::open;
+  bool is_unreadable = false;  // that is the reason for its fate
+  uint64_t now = 0;
   // Its SYN ended a session with streams. The receiver may still have that connection, and must
   // not get its next bytes as the start of a new one.
   bool needs_handshake = false;
@@ -91,6 +98,7 @@ class Passage final : public Stream {
   Rope& in;
   Outlets out;
   bool is_closed = false;
+  bool has_edited = false;
   bool is_holding = false;  // the handler holds bytes of its own, which it would let go when idle
 
  private:
@@ -167,6 +175,9 @@ class Stack {
   [[nodiscard]] bool has_ended(unsigned side) const { return sides_[side].has_ended; }
   [[nodiscard]] bool is_closed() const { return is_closed_; }
   [[nodiscard]] bool is_holding(unsigned side) const { return sides_[side].is_holding; }
+  [[nodiscard]] size_t held_bytes(unsigned side) const;
+  // The latest function to have inserted or removed bytes.
+  [[nodiscard]] std::optional<unsigned> editor() const { return editor_; }
 
   bool is_turned = false;
   bool is_duplex = false;  // or else the handlers can neither reply nor close
@@ -206,6 +217,7 @@ class Stack {
   std::vector<std::unique_ptr<Place>> places_;
   Rope input_;
   std::array<Side, SIDES> sides_;
+  std::optional<unsigned> editor_;
   bool is_closed_ = false;
   bool has_run_ahead_ = false;
   std::array<bool, SIDES> has_replies_{};

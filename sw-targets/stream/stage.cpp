@@ -61,6 +61,7 @@ void Stage::set_reply(const Flow& flow, const std::array<uint32_t, SIDES>& mtus)
 Drop Stage::take_segment(unsigned side, uint8_t* frame, const Headers& headers, Wire& wire) {
   Segment segment(frame, headers);
   rejects_ = false;
+  context.now = wire.now;
   if (is_aside_) [[unlikely]] {
     wire.keep(segment.end());
     return Drop::none;
@@ -113,8 +114,7 @@ Drop Stage::take_as_it_comes(unsigned side, Segment& segment, Wire& wire) {
 
 Drop Stage::settle(Wire& wire) {
   if (context.fate != Fate::open) {
-    reason_ = context.account.used() > context.limits.session_bytes ? Drop::stream_limit
-                                                                    : uses_[context.author].reason;
+    reason_ = context.account.used() > context.limits.session_bytes ? Drop::stream_limit : reason();
   } else if (context.limits.passes_beyond && tcp_->can_step_aside()) {
     is_aside_ = true;
   } else {
@@ -138,7 +138,8 @@ void Stage::let_go() {
 
 void Stage::archive(Archive& archive) {
   archive.account = &context.account;
-  archive(context.author, context.fate, context.needs_handshake, flows_, mtus_, reason_, is_aside_);
+  archive(context.author, context.fate, context.is_unreadable, context.needs_handshake, flows_,
+          mtus_, reason_, is_aside_);
   if (!archive.agreed(!stack_.authors().empty())) {
     let_go();
     return;
@@ -158,6 +159,7 @@ void Stage::archive(Archive& archive) {
 
 void Stage::tick(Wire& wire, bool is_final) {
   if (tcp_) {
+    context.now = wire.now;
     tcp_->tick(wire, is_final);
     if (context.fate != Fate::open) {
       settle(wire);
@@ -173,13 +175,14 @@ Drop Stage::take_datagram(unsigned side, const uint8_t* frame, const Headers& he
       is_udp ? headers.transport + static_cast<uint32_t>(load<2>(frame + headers.transport + 4))
              : headers.end;
   const std::string_view payload(reinterpret_cast<const char*>(frame) + start, end - start);
+  context.is_unreadable = false;
   stack_.input().append(context.account, payload);
   stack_.run_alone(side, {.is_ended = true}, first);
   Rope result;
   result.take(stack_.output(side));
   rejects_ = context.fate == Fate::reset;
   if (std::exchange(context.fate, Fate::open) != Fate::open) {
-    return uses_[context.author].reason;
+    return reason();
   }
   if (!is_udp || is_same(result, payload)) {
     wire.keep(headers.end);

@@ -122,6 +122,7 @@ SteadyOutcome Stage::take_steady(unsigned side, std::span<uint8_t* const> frames
   if (!tcp_) {
     return {};
   }
+  context.now = now;
   if (level_ == Level::ordered) {
     return side == 0 ? take_train<OrderedTcp, 0>(frames, is_ipv6, now)
                      : take_train<OrderedTcp, 1>(frames, is_ipv6, now);

@@ -6,6 +6,10 @@ namespace p4chain::stream {
 namespace {
 
 class Editor final : public HttpFunction {
+ public:
+  explicit Editor(Replace replace) : replace_(std::move(replace)) {}
+
+ private:
   std::optional<std::string> on_head(Head& head) const override {
     if (head.is_request && head.normal_target().starts_with("/no")) {
       return response_text("403 Forbidden", "cat", head.method != "HEAD");
@@ -16,13 +20,13 @@ class Editor final : public HttpFunction {
 
   [[nodiscard]] bool admits_server(std::string_view name) const override { return name != "no"; }
 
-  [[nodiscard]] std::unique_ptr<Handler> open_body(const Connection& connection,
-                                                   Direction direction) const override {
-    return (direction == TO_SERVER ? literal_ : regex_).open(connection);
+  [[nodiscard]] bool edits_bodies(Direction /*direction*/) const override { return true; }
+
+  [[nodiscard]] std::unique_ptr<Handler> open_body(const Connection& connection) const override {
+    return replace_.open(connection);
   }
 
-  Replace literal_{"cat", "tiger"};
-  Replace regex_{Regex("(?<!c)(a+)t\\b", 0, true), {{.text = "<", .group = 1}}, 256};
+  Replace replace_;
 };
 
 // The bodies, and a mark for each head and each end, up to the first fault.
@@ -43,17 +47,18 @@ std::string reading_of(std::string_view bytes, bool as_requests, size_t step) {
 }
 
 void run(Input input) {
-  static const Editor editor;
+  static const Editor literal({"cat", "tiger"});
+  static const Editor regex({Regex("(?<!c)(a+)t\\b", 0, true), {{.text = "<", .group = 1}}, 256});
   Context context{.limits = FUZZ_LIMITS};
   Stack stack(context);
   stack.is_duplex = true;
   const Connection connection{.client = {}, .server = {}, .is_ipv6 = false, .protocol = TCP};
   auto layer = std::make_unique<HttpLayer>(context);
-  layer->add(editor, connection, 1);
-  layer->add(editor, connection, 2);
+  layer->add(literal, connection, 1);
+  layer->add(regex, connection, 2);
   stack.add({.handler = rules().open(connection),
              .author = 0,
-             .level = Level::held,
+             .level = Level::resized,
              .directions = BOTH_DIRECTIONS});
   stack.add({.handler = std::move(layer),
              .author = 1,

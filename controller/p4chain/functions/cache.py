@@ -7,7 +7,7 @@ from typing import Annotated
 from p4chain.errors import InputError
 from p4chain.functions.base import FunctionOptions, Json, Place
 from p4chain.functions.streaming import StreamFunction, size_between
-from p4chain.functions.tls import Tls
+from p4chain.functions.tls import decrypted_before
 from p4chain.match.tree import any_of, equals
 
 
@@ -26,8 +26,8 @@ class Cache(StreamFunction):
         if self.largest > self.memory // 2:
             cause = "one response may take at most half of the memory"
             raise InputError(cause, "lower 'largest' or raise 'memory'", place.where("largest"))
-        decrypted = (own.cases[0].expression.tree for own in place.earlier if isinstance(own, Tls))
-        self.end_connections(options, "cache HTTP", any_of(equals("dst_port", 80), *decrypted))
+        usual = any_of(equals("dst_port", 80), *decrypted_before(place))
+        self.end_connections(options, "cache HTTP", usual)
 
     def worker_options(self) -> Json:
         # It raises no alerts, and a label's line would empty it whenever the file grows above it.

@@ -14,8 +14,10 @@ from pydantic import Field
 from p4chain.config.options import OneOrMore, Options, parsed_by
 from p4chain.errors import InputError, Location, Notice, quoted
 from p4chain.functions.base import FunctionOptions, Json, Place, read_beside
-from p4chain.functions.streaming import Level, StreamFunction
+from p4chain.functions.streaming import Level, StreamFunction, Unreadable
+from p4chain.functions.tls import decrypted_before
 from p4chain.match.rules import rule_lines
+from p4chain.match.tree import ANY_IP, any_of
 
 MAX_FIELD_BYTES = 8192
 _FRAMING = ("content-length", "transfer-encoding")
@@ -59,6 +61,7 @@ class HttpOptions(FunctionOptions):
     message: str = Field("Blocked\n", max_length=MAX_FIELD_BYTES)
     request: Edits = Edits()
     response: Edits = Edits()
+    unreadable: Unreadable = "reject"
 
 
 class Http(StreamFunction):
@@ -72,6 +75,11 @@ class Http(StreamFunction):
             host, path = _entry(text, where)
             self._blocked.setdefault(host, []).append(path)
         self.serve(options, "block and edit HTTP" if self._blocked else "edit HTTP", Level.RESIZED)
+        if self._blocked and options.unreadable == "reject":
+            if any("" in paths for paths in self._blocked.values()):
+                self.refuse_quic(ANY_IP)
+            elif decrypted := decrypted_before(place):
+                self.refuse_quic(any_of(*decrypted))
 
     def _entries(self) -> Iterator[tuple[Location, str]]:
         place, options = self.place, self._options
@@ -88,6 +96,7 @@ class Http(StreamFunction):
         phrase = next((s.phrase for s in HTTPStatus if s == options.status), "Blocked")
         return self.stream_options() | {
             "blocked": self._blocked,
+            "passes_unreadable": options.unreadable == "pass",
             "status": f"{options.status} {phrase}",
             "message": options.message.encode(errors="replace").decode(),
             "request": options.request.described(),

@@ -21,7 +21,7 @@ from p4chain.cache import cache_folder
 from p4chain.config.options import OneOrMore, ServiceText, parsed_by
 from p4chain.errors import InputError, quoted
 from p4chain.functions.base import FunctionOptions, Json, Place
-from p4chain.functions.streaming import Direction, Layer, Level, StreamFunction
+from p4chain.functions.streaming import Direction, Layer, Level, StreamFunction, Uploads
 
 INTERFACE_VERSION = 1
 SYSTEM_FOLDER = Path("/usr/local/lib/p4chain")
@@ -62,6 +62,7 @@ class PluginOptions(FunctionOptions):
     load: Annotated[str, parsed_by(parse_name)]
     layer: Layer = Field("tcp", alias="in")
     direction: Direction = "both"
+    uploads: Uploads = "sized"
     service: OneOrMore[ServiceText] = []
     options: dict[str, str] = {}
 
@@ -72,7 +73,7 @@ class Plugin(StreamFunction):
     def __init__(self, place: Place) -> None:
         super().__init__(place)
         options = PluginOptions.read(place.node)
-        self.layer, self.direction = options.layer, options.direction
+        self.layer, self.direction, self.uploads = options.layer, options.direction, options.uploads
         self._words = [
             word.encode(errors="replace") for item in options.options.items() for word in item
         ]

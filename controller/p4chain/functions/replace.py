@@ -9,7 +9,7 @@ from pydantic import Field
 from p4chain import pcre
 from p4chain.errors import InputError, quoted
 from p4chain.functions.base import FunctionOptions, Json, Place
-from p4chain.functions.streaming import Direction, Layer, Level, StreamFunction, Window
+from p4chain.functions.streaming import Direction, Layer, Level, StreamFunction, Uploads, Window
 
 MAX_TEXT_BYTES = 16384
 
@@ -25,6 +25,7 @@ class ReplaceOptions(FunctionOptions):
     regex: bool = False
     nocase: bool = False
     window: Window = 4096
+    uploads: Uploads = "sized"
 
 
 class Replace(StreamFunction):
@@ -34,6 +35,7 @@ class Replace(StreamFunction):
         super().__init__(place)
         options = ReplaceOptions.read(place.node)
         self.layer, self.direction, self._window = options.layer, options.direction, options.window
+        self.uploads = options.uploads
         self._find, substitute = (
             t.encode(errors="replace") for t in (options.find, options.substitute)
         )

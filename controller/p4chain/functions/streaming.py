@@ -14,7 +14,18 @@ from p4chain.functions.base import Case, Function, FunctionOptions, Json
 from p4chain.functions.rates import parse_amount
 from p4chain.layout import TCP, UDP
 from p4chain.match.parser import Expression
-from p4chain.match.tree import ANY_IP, Tree, all_of, any_of, at_service, equals
+from p4chain.match.tree import (
+    ANY_IP,
+    EVERYTHING,
+    NOTHING,
+    Not,
+    Test,
+    Tree,
+    all_of,
+    any_of,
+    at_service,
+    equals,
+)
 
 if TYPE_CHECKING:
     from p4chain.model.visit import Visit
@@ -46,6 +57,8 @@ def size_between(least: int, most: int) -> object:
 Window = Annotated[int, size_between(256, 1 << 16)]
 Layer = Annotated[Literal["tcp", "udp", "http"], Lowered]
 Direction = Annotated[Literal["both", "to_server", "to_client"], Lowered]
+Unreadable = Annotated[Literal["reject", "pass"], Lowered]
+Uploads = Annotated[Literal["sized", "chunked"], Lowered]
 
 
 class StreamFunction(Function):
@@ -59,6 +72,8 @@ class StreamFunction(Function):
     levels: list[Level]  # by case
     layer = "tcp"
     direction = "both"
+    uploads = "sized"
+    _quic_cases = 0
 
     def serve(self, options: FunctionOptions, text: str, level: Level, *only: Tree) -> None:
         """For a function with one case: all traffic of its layer."""
@@ -82,17 +97,42 @@ class StreamFunction(Function):
         wanted = any_of(*(at_service("dst", own) for own in services))
         self.serve(options, f"{text} at {', '.join(map(str, services))}", Level.RESIZED, wanted)
 
+    def refuse_quic(self, traffic: Tree, *, reads_udp: bool = False) -> None:
+        """Wherever `traffic` and its `match` would hold for TCP. Call it once it has its cases."""
+        quic = all_of(ANY_IP, equals("protocol", UDP), _as_for_tcp(traffic))
+        # In the last case it does nothing else, since its `match` may leave UDP out.
+        texts = {"inspect, and look for QUIC": self.match.tree} if reads_udp else {}
+        texts["look for QUIC"] = _as_for_tcp(self.match.tree)
+        self.cases[:0] = (
+            Case(Expression.of(all_of(quic, match)), text, self.where, needs_core=True)
+            for text, match in texts.items()
+        )
+        self.levels[:0] = [max(self.levels)] * len(texts)
+        self._quic_cases = len(texts)
+
     def stream_options(self) -> Json:
         return {
             "levels": self.levels,
             "directions": _DIRECTIONS[self.direction],
             "on_bodies": self.layer == "http",
+            "chunks_uploads": self.uploads == "chunked",
+            "quic_cases": self._quic_cases,
             "label": {"chain": self.place.chain, "name": self.name, "where": self.where},
         }
 
     def reference(self, visit: Visit) -> str:
         """The model of packets knows nothing of payloads."""
         return ""
+
+
+def _as_for_tcp(tree: Tree) -> Tree:
+    if isinstance(tree, Test):
+        if tree.field != "protocol":
+            return tree
+        return EVERYTHING if tree.matches({"protocol": TCP}) else NOTHING
+    if isinstance(tree, Not):
+        return Not(_as_for_tcp(tree.part))
+    return type(tree)(tuple(map(_as_for_tcp, tree.parts)))
 
 
 def rows_of(functions: Sequence[Function]) -> Iterator[list[StreamFunction]]:

@@ -10,7 +10,7 @@ from p4chain.config.options import Lowered, OneOrMore, parsed_by
 from p4chain.errors import InputError, Notice, quoted
 from p4chain.functions.base import FunctionOptions, Json, Place, read_beside
 from p4chain.functions.streaming import StreamFunction
-from p4chain.match.tree import equals
+from p4chain.match.tree import Tree, equals
 
 if TYPE_CHECKING:
     from p4chain.functions.pem import Contents
@@ -73,3 +73,8 @@ class Tls(StreamFunction):
             "authorities": "".join(own.text for own in self._authorities),
             "server_name": self._options.server_name,
         }
+
+
+def decrypted_before(place: Place) -> list[Tree]:
+    """The connections that a function at this place gets as plain text."""
+    return [own.cases[0].expression.tree for own in place.earlier if isinstance(own, Tls)]

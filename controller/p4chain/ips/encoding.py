@@ -129,6 +129,7 @@ def encoded(rules: Sequence[Rule]) -> Json:
             "action": ACTIONS.index(rule.action),
             "is_established": rule.is_established,
             "needs_http": rule.is_http,
+            "passes_packets": rule.passes_packets,
             # The heads are the quickest to test.
             "tests": [[n, [*map(_condition, tests[n])]] for n in sorted(tests, reverse=True)],
             "filter": hyperscan_pattern(found_by) if found_by else None,

@@ -18,7 +18,9 @@ MAX_DEPTH = 16
 MAX_INTERVALS = 100_000
 
 _SERVERS = ("HTTP", "SMTP", "SQL", "DNS", "TELNET", "SSH", "FTP", "SIP", "DC")
-DEFAULT_VARIABLES = {f"{name}_SERVERS": "$HOME_NET" for name in _SERVERS} | {
+_AT_HOME = [f"{name}_SERVERS" for name in _SERVERS]
+_AT_HOME += [f"{name}_{end}" for name in ("DNP3", "MODBUS", "ENIP") for end in ("CLIENT", "SERVER")]
+DEFAULT_VARIABLES = dict.fromkeys(_AT_HOME, "$HOME_NET") | {
     "HOME_NET": "[10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7]",
     "EXTERNAL_NET": "!$HOME_NET",
     "AIM_SERVERS": "$EXTERNAL_NET",
@@ -29,6 +31,11 @@ DEFAULT_VARIABLES = {f"{name}_SERVERS": "$HOME_NET" for name in _SERVERS} | {
     "SSH_PORTS": "22",
     "SIP_PORTS": "[5060,5061]",
     "ORACLE_PORTS": "1521",
+    "DNP3_PORTS": "20000",
+    "MODBUS_PORTS": "502",
+    "GENEVE_PORTS": "6081",
+    "VXLAN_PORTS": "4789",
+    "TEREDO_PORTS": "3544",
 }
 _PROTOCOLS: dict[str, tuple[int, ...]] = {"ip": (), "udp": (UDP,), "icmp": (ICMP, ICMP6)}
 _PROTOCOLS |= dict.fromkeys(("tcp", "tcp-stream", "tcp-pkt", "http", "http1"), (TCP,))
@@ -37,6 +44,10 @@ _PROTOCOLS |= dict.fromkeys(("tcp", "tcp-stream", "tcp-pkt", "http", "http1"), (
 _FAMILY_SIZE = 1 << 128
 _ADDRESS_BITS, _PORT_BITS = 129, 16
 _ANY_PORT = values.between(0, 0xFFFF)
+
+
+class BadVariable(InputError):
+    """The fault is in a value that the user gave, not in the rule that names it."""
 
 
 class End(NamedTuple):
@@ -112,9 +123,8 @@ class Headers:
     """Reads headers under one set of variables."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:
-        self._variables = DEFAULT_VARIABLES | {
-            k.removeprefix("$").upper(): v for k, v in variables.items()
-        }
+        self._given = {k.removeprefix("$").upper(): v for k, v in variables.items()}
+        self._variables = DEFAULT_VARIABLES | self._given
         self._sets: dict[tuple[str, int], Values] = {}
 
     def read(self, words: list[str]) -> tuple[Header, bool]:
@@ -151,10 +161,7 @@ class Headers:
         if text.startswith("!"):
             return values.complement(self._set(text[1:], bits, span, depth), bits)
         if text.startswith("$"):
-            if (value := self._variables.get(text[1:].upper())) is None:
-                fix = suggest(text[1:], map(str.lower, self._variables), "add it under 'vars'")
-                raise InputError(f"there is no variable {quoted(text)}", fix)
-            return self._set(f"[{''.join(value.split())}]", bits, span, depth)
+            return self._variable(text, bits, span, depth)
         if not (text.startswith("[") and text.endswith("]")):
             return values.between(0, (1 << bits) - 1) if text.lower() == "any" else (span(text),)
         # A list is what its plain items hold, less what its negated ones name.
@@ -163,6 +170,19 @@ class Headers:
         negated = [item[1:] for item in items if item.startswith("!")]
         held, named = (self._union(own, bits, span, depth) for own in (plain, negated))
         return values.intersection(held, values.complement(named, bits))
+
+    def _variable(
+        self, text: str, bits: int, span: Callable[[str], tuple[int, int]], depth: int
+    ) -> Values:
+        if (value := self._variables.get(name := text[1:].upper())) is None:
+            fix = suggest(text[1:], map(str.lower, self._variables), "add it under 'vars'")
+            raise InputError(f"there is no variable {quoted(text)}", fix)
+        try:
+            return self._set(f"[{''.join(value.split())}]", bits, span, depth)
+        except InputError as error:
+            if name not in self._given or isinstance(error, BadVariable):
+                raise
+            raise BadVariable(f"in {quoted(text)}: {error.cause}", error.fix) from None
 
     def _union(
         self, items: list[str], bits: int, span: Callable[[str], tuple[int, int]], depth: int

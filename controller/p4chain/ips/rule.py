@@ -49,7 +49,7 @@ class Condition:
 
 @dataclass
 class Rule:
-    where: Location
+    where: Location = field(compare=False)
     action: str
     header: Header
     is_http: bool
@@ -63,6 +63,12 @@ class Rule:
     @property
     def blocks(self) -> bool:
         return self.action in ("drop", "reject")
+
+    @property
+    def passes_packets(self) -> bool:
+        """As in Suricata, a `pass` that tests only `flow` exempts no more than it matches."""
+        tests_flow = self.is_established is not None or self.directions != BOTH
+        return self.action == "pass" and tests_flow and not self.conditions and not self.is_http
 
     @property
     def name(self) -> tuple[int, int]:
@@ -113,10 +119,8 @@ class _Options:
                 raise InputError(f"{name} is not a number: {quoted(value)}", "is a ';' missing?")
             rule.numbers[name] = int(value)
         elif name == "msg":
-            is_quoted = re.fullmatch(r'"(?:[^"\\]|\\.)*+"', value, re.S)
-            if '"' in value and not is_quoted:
-                raise InputError(f"cannot read the msg {quoted(value)}", "is a ';' missing?")
-            rule.message = syntax.unescaped(value[1:-1] if is_quoted else value)
+            text = syntax.text_in_quotes(name, value) if '"' in value else value
+            rule.message = syntax.unescaped(text)
         elif name == "classtype":
             rule.category = value
         elif name == "service" and value.lower() == "http":
@@ -164,8 +168,9 @@ class _Options:
             self._last_content(name).buffer = buffers.MODIFIERS[name]
 
     def _pcre(self, value: str) -> None:
-        is_negated, text, rest = syntax.unquoted("pcre", value)
-        if rest or not (found := re.fullmatch(r"/(.*)/([A-Za-z]*)", text, re.S)):
+        is_negated = value.startswith("!")
+        text = syntax.text_in_quotes("pcre", value.removeprefix("!").lstrip())
+        if not (found := re.fullmatch(r"/(.*)/([A-Za-z]*)", text, re.S)):
             raise InputError("the pcre is not /pattern/flags", 'write it like pcre:"/^GET /i";')
         condition = Condition(self._buffer, found[1].encode(errors="replace"), is_negated)
         flags = 0

@@ -10,7 +10,9 @@ from p4chain.errors import InputError, Location, quoted
 MAX_RULE_CHARACTERS = 65536
 ACTIONS = {"alert": "alert", "pass": "pass", "drop": "drop", "block": "drop"}
 ACTIONS |= dict.fromkeys(("reject", "rejectsrc", "rejectdst", "rejectboth"), "reject")
-OTHER_ACTIONS = ("log", "sdrop", "react", "rewrite", "activate", "dynamic", "config")
+# Those that we lack, each with the nearest of ours.
+OTHER_ACTIONS = dict.fromkeys(("log", "activate", "dynamic", "config"), "alert")
+OTHER_ACTIONS |= {"sdrop": "drop", "react": "reject", "rewrite": "drop"}
 FORM = 'write it like: alert tcp any any -> any 80 (msg:"..."; content:"..."; sid:1;)'
 
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
@@ -87,6 +89,15 @@ def unquoted(name: str, value: str) -> tuple[bool, str, str]:
     if not (found := re.fullmatch(rf"(!?)\s*({_QUOTED})(.*)", value, re.S)):
         raise InputError(f"{name} needs its text in double quotes", f'write {name}:"..."')
     return bool(found[1]), found[2][1:-1], found[3].strip()
+
+
+def text_in_quotes(name: str, value: str) -> str:
+    """For a msg or a pcre, which may hold bare quotes, unless one looks like its end."""
+    found = re.fullmatch(r'"(.*)"', value, re.S)
+    if not found or re.match(rf'{_QUOTED}\s+[\w.]+\s*:\s*!?\s*"', value, re.S):
+        fix = f"""write {name}:"..."; with both quotes and the ';'"""
+        raise InputError(f"cannot read the {name} {quoted(value)}", fix)
+    return found[1]
 
 
 def unescaped(text: str) -> str:

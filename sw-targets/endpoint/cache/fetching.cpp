@@ -42,7 +42,7 @@ Task<bool> Exchange::fetch() {
   store_.count(progress == Progress::confirmed ? Store::REVALIDATED
                : is_cacheable_                 ? Store::MISS
                                                : Store::BYPASSED);
-  if (dialogue_.is_tunnel && server_.exists()) {
+  if (response_.opens_tunnel() && server_.exists()) {
     co_return co_await tunnel();
   }
   const bool is_whole = request_.is_between_messages() && response_.is_between_messages();
@@ -148,7 +148,7 @@ Exchange::Progress Exchange::take_end() {
 
 Exchange::Progress Exchange::take_response_head() {
   Head& head = response_.head;
-  const bool is_final = head.status >= 200 || dialogue_.is_tunnel;
+  const bool is_final = head.status >= 200 || response_.opens_tunnel();
   if (stored_ && head.status == 304) {
     return take_confirmation();
   }

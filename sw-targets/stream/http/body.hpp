@@ -7,7 +7,7 @@
 
 namespace p4chain::stream {
 
-// A longer body is not held to learn its new length.
+// So much of a body is held to learn its new length, however long that takes.
 inline constexpr size_t MAX_HELD_BODY = 256 << 10;
 
 class Body {
@@ -17,8 +17,6 @@ class Body {
 
   // Whether it can mend a message with this head.
   static bool takes(const HttpParser& parser);
-  // A request of HTTP/1.0 can be neither chunked nor ended by closing.
-  static bool is_too_long(const HttpParser& parser);
 
   // Call it after adding the handlers.
   void begin(Rope& out);
@@ -28,6 +26,9 @@ class Body {
   void pause(Cue cue, Rope& out);
   void end(Rope& out);
 
+  [[nodiscard]] bool holds_head() const { return is_held_; }
+  // An edit has changed a length that had to stay. No more of the body goes out.
+  [[nodiscard]] bool has_failed() const { return has_failed_; }
   [[nodiscard]] bool is_holding() const { return is_held_ || handlers.is_holding(0); }
   // The receiver learns of its end only by the connection's.
   [[nodiscard]] bool needs_close() const { return framing_ == Framing::until_close && !is_held_; }
@@ -35,15 +36,24 @@ class Body {
   // The reader has added the same handlers. zlib cannot give out its state.
   void archive(Archive& archive) {
     archive.is_pinned |= inflater_.has_value();
-    archive(handlers, framing_, is_held_, is_flushed_, raw_head_, ready_, trailers_);
+    archive(handlers, framing_, is_held_, keeps_length_, is_flushed_, fed_, made_, raw_head_,
+            ready_, trailers_);
+    archive.time(began_at_);
   }
 
   Stack handlers;
+  bool may_chunk_request = false;  // even if no edit has changed its length
 
  private:
   void run(Cue cue);
   void encode(int flush);
+  [[nodiscard]] bool has_same_length() const;
+  [[nodiscard]] bool may_hold_on() const;
   void stop_holding(Rope& out);
+  void keep_length(Rope& out);
+  void remove_digests();
+  void mend_held();
+  void cut_to(Dialogue::ByteRange range);
   void write_head(Rope& out);
   void write_ready(Rope& out);
 
@@ -51,8 +61,15 @@ class Body {
   HttpParser& parser_;
   Framing framing_;  // as it leaves
   bool is_held_ = false;
+  bool keeps_length_ = false;
+  bool has_failed_ = false;
   bool is_flushed_ = true;
+  uint64_t began_at_;
+  // The decoded bytes that the handlers have been given, and have given back.
+  uint64_t fed_ = 0;
+  uint64_t made_ = 0;
   Rope raw_head_;
+  Rope coded_;  // as it came, while it may still leave so
   Rope ready_;
   Rope trailers_;
   std::optional<Inflater> inflater_;

@@ -28,6 +28,7 @@ void give_room(z_stream& state, Piece& piece) {
 Coding coding_of(const Head& head) {
   std::vector<std::string> names = tokens_of(head.get("Content-Encoding").value_or(""));
   std::erase(names, "identity");
+  std::erase(names, "none");
   if (names.size() > 1 || lowered(head.get("Transfer-Encoding").value_or("chunked")) != "chunked") {
     return Coding::other;
   }

@@ -68,6 +68,13 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(" \t") + 1);
 }
 
+std::optional<uint64_t> number_in(std::string_view text, int base) {
+  uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
+  return error == std::errc() && end == text.end() && value < 1ULL << 62U ? std::optional(value)
+                                                                          : std::nullopt;
+}
+
 std::string host_of(std::string_view authority) {
   authority.remove_prefix(authority.rfind('@') + 1);
   const size_t bracket = authority.starts_with('[') ? authority.find(']') : 0;
@@ -122,6 +129,16 @@ void Head::set(std::string_view name, std::string_view value) {
   is_edited = true;
 }
 
+void Head::change(const std::vector<Field>& changes) {
+  for (const auto& [name, value] : changes) {
+    if (value.empty()) {
+      remove(name);
+    } else {
+      set(name, value);
+    }
+  }
+}
+
 std::string Head::text() const {
   std::string result = line + "\r\n";
   if (version.empty()) {
@@ -138,6 +155,19 @@ std::string Head::authority() const {
     return target.substr(start, target.find_first_of("/?#", start) - start);
   }
   return method == "CONNECT" ? target : get("Host").value_or("");
+}
+
+std::vector<std::string> Head::authorities() const {
+  if (authority_start(target) != 0 || method == "CONNECT") {
+    return {authority()};
+  }
+  std::vector<std::string> all;
+  for (const Field& field : fields) {
+    if (is_same_word(field.name, "Host") && !field.value.empty()) {
+      all.push_back(field.value);
+    }
+  }
+  return all;
 }
 
 std::string Head::normal_target() const {

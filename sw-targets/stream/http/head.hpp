@@ -39,10 +39,14 @@ struct Head {
   void add(std::string_view name, std::string_view value);
   void remove(std::string_view name);
   void set(std::string_view name, std::string_view value);
+  // Sets each of these, or removes it if its value is empty.
+  void change(const std::vector<Field>& changes);
   [[nodiscard]] std::string text() const;
 
   // The target's authority, or else the Host field.
   [[nodiscard]] std::string authority() const;
+  // The same, with each Host field by itself.
+  [[nodiscard]] std::vector<std::string> authorities() const;
   // The target's path and query as a server takes them: with no escapes, "//", "." or "..".
   [[nodiscard]] std::string normal_target() const;
 };
@@ -50,6 +54,8 @@ struct Head {
 bool is_same_word(std::string_view one, std::string_view other);
 std::string lowered(std::string_view text);
 std::string_view trimmed(std::string_view text);
+// Nothing unless it is all digits, and below 2 to the 62nd.
+std::optional<uint64_t> number_in(std::string_view text, int base);
 // In lower case, with no user, port or last dot.
 std::string host_of(std::string_view authority);
 // Of a list with commas, trimmed and in lower case.

@@ -1,12 +1,31 @@
 #include "stream/http/layer.hpp"
 
 #include "stream/http/client_hello.hpp"
+#include "stream/http/negotiation.hpp"
 
 namespace p4chain::stream {
 namespace {
 
 constexpr size_t MAX_HELLO_PIECES = 256;
 constexpr std::string_view TLS_ACCESS_DENIED("\x15\x03\x03\x00\x02\x02\x31", 7);
+
+// Only one with a start, that is not the whole and does not depend on a validator.
+std::optional<Dialogue::ByteRange> range_of(const Head& request) {
+  constexpr std::string_view UNIT = "bytes=";
+  const std::string text = lowered(request.get("Range").value_or(""));
+  const size_t dash = text.find('-');
+  if (!text.starts_with(UNIT) || dash == std::string::npos || request.method != "GET" ||
+      request.get("If-Range")) {
+    return std::nullopt;
+  }
+  const auto first = number_in(text.substr(UNIT.size(), dash - UNIT.size()), 10);
+  const auto given = text.ends_with('-') ? UINT32_MAX : number_in(text.substr(dash + 1), 10);
+  const uint64_t last = std::min<uint64_t>(given.value_or(0), UINT32_MAX);
+  if (!first || !given || *first > last || last - *first == UINT32_MAX) {
+    return std::nullopt;
+  }
+  return {{.first = static_cast<uint32_t>(*first), .last = static_cast<uint32_t>(last)}};
+}
 
 }  // namespace
 
@@ -30,11 +49,13 @@ void HttpLayer::add(const HttpFunction& function, const Connection& connection, 
 void HttpLayer::on_data(Stream& stream) {
   Passage& passage = passage_of(stream);
   Leg& leg = legs_[stream.direction];
-  if (stream.direction == TO_SERVER && !has_begun_ && !passes_tls(passage)) {
-    return;
-  }
   Rope& out = *passage.out.onward;
-  read(leg, passage.in, out);
+  do {
+    if (stream.direction == TO_SERVER && !has_begun_ && !passes_tls(passage)) {
+      return;
+    }
+    read(leg, passage.in, out);
+  } while (!passage.in.empty());
   pause(leg, {.is_ended = stream.is_ended, .is_idle = stream.is_idle}, out);
   passage.is_holding = !leg.raw_head.empty() || (leg.body && leg.body->is_holding());
   charge_.set(sizeof *this + legs_[0].parser.memory() + legs_[1].parser.memory());
@@ -64,7 +85,7 @@ bool HttpLayer::passes_tls(Passage& passage) {
     }
     return false;
   }
-  has_begun_ = dialogue_.is_tunnel = true;
+  has_begun_ = dialogue_.is_other_protocol = true;
   for (const Member& member : members_) {
     if (!member.function->admits_server(host_of(*name))) {
       context_.author = member.author;
@@ -104,8 +125,15 @@ void HttpLayer::read(Leg& leg, Rope& in, Rope& out) {
     if (step.part == Part::head) {
       take_head(leg, out);
     }
-    if (step.ends_message) {
+    if (step.ends_message || (leg.body && leg.body->has_failed())) {
       end_message(leg, out);
+    }
+    if (dialogue_.is_http2) [[unlikely]] {
+      refuse_http2(leg.direction);
+    }
+    if (step.ends_message && is_request && leg.parser.request.is_connect && !refusal_) {
+      has_begun_ = false;
+      return;
     }
   }
   in.clear();
@@ -134,6 +162,9 @@ void HttpLayer::take_head(Leg& leg, Rope& out) {
       refuse(std::move(*response), place);
       return;
     }
+    if (members_[place].function->edits_bodies(TO_CLIENT)) {
+      keep_to_editable(head);
+    }
   }
   if (count != 0 && Body::takes(leg.parser)) {
     open_body(leg, out);
@@ -144,6 +175,33 @@ void HttpLayer::take_head(Leg& leg, Rope& out) {
       out.append(context_.account, head.text());
     }
     out.take(leg.raw_head);
+  }
+}
+
+void HttpLayer::refuse_http2(Direction direction) {
+  const auto member =
+      std::ranges::find_if(members_, [](const Member& own) { return own.function->needs_http1(); });
+  if (member != members_.end()) {
+    context_.author = member->author;
+    context_.alerts.push_back({.author = member->author,
+                               .direction = direction,
+                               .text = "HTTP/2, which cannot be inspected",
+                               .kind = Alert::BLOCKED});
+    context_.refuse_unreadable();
+  }
+}
+
+// A server counts a range in the bytes before the edits, and a client in those after them.
+void HttpLayer::keep_to_editable(Head& head) {
+  std::vector<Field> changes;
+  keep_to_known_codings(head, changes);
+  head.change(changes);
+  if (!head.is_request) {
+    head.remove("Accept-Ranges");
+  } else if (lowered(head.get("Range").value_or("")).find("bytes") != std::string::npos) {
+    dialogue_.unanswered.back().range = range_of(head);
+    head.remove("Range");
+    head.remove("If-Range");
   }
 }
 
@@ -166,11 +224,12 @@ void HttpLayer::archive(Archive& archive, Context& /*context*/) {
 }
 
 void HttpLayer::offer_body(Leg& leg, const Member& member) {
-  if (auto handler = member.function->open_body(member.connection, leg.direction)) {
+  if (member.function->edits_bodies(leg.direction)) {
     if (!leg.body) {
       leg.body = std::make_unique<Body>(context_, leg.parser, leg.raw_head, leg.direction);
     }
-    leg.body->handlers.add({.handler = std::move(handler),
+    leg.body->may_chunk_request |= member.function->may_chunk_requests();
+    leg.body->handlers.add({.handler = member.function->open_body(member.connection),
                             .author = member.author,
                             .level = Level::resized,
                             .directions = BOTH_DIRECTIONS});
@@ -183,28 +242,44 @@ void HttpLayer::open_body(Leg& leg, Rope& out) {
   for (size_t step = 0; step < count; ++step) {
     offer_body(leg, members_[head.is_request ? step : count - 1 - step]);
   }
-  if (leg.body && Body::is_too_long(leg.parser)) {
-    leg.body.reset();
-    unsent_requests_ = 1;
-    refuse(response_text("413 Content Too Large", "Use HTTP/1.1 for a body of this size\n"), 0);
-  } else if (leg.body) {
-    // The server cannot ask for a body while we hold the head.
-    if (head.is_request && !head.is_old() && leg.parser.framing == Framing::sized &&
-        leg.parser.length <= MAX_HELD_BODY && head.lists("Expect", "100-continue")) {
-      head.remove("Expect");
-      owes_continue_ = true;
-    }
-    leg.body->begin(out);
+  if (!leg.body) {
+    return;
+  }
+  leg.body->begin(out);
+  // The server cannot ask for a body while we hold the head.
+  if (head.is_request && !head.is_old() && leg.body->holds_head() &&
+      head.lists("Expect", "100-continue")) {
+    head.remove("Expect");
+    owes_continue_ = true;
   }
 }
 
 void HttpLayer::end_message(Leg& leg, Rope& out) {
   if (leg.body) {
     leg.body->end(out);
+    if (leg.body->has_failed()) {
+      give_up_body(leg);
+    }
     leg.must_close = leg.body->needs_close() && leg.parser.framing != Framing::until_close;
     leg.body.reset();
   }
   owes_continue_ &= leg.direction == TO_CLIENT;
+}
+
+// Its receiver has had less than the whole, and gets no more.
+void HttpLayer::give_up_body(Leg& leg) {
+  const std::string cause = "an edit changes the length of a body that must keep it";
+  context_.author = leg.body->handlers.editor().value_or(context_.author);
+  context_.alerts.push_back({.author = context_.author,
+                             .direction = leg.direction,
+                             .text = cause,
+                             .kind = Alert::BLOCKED});
+  if (leg.direction == TO_CLIENT) {
+    context_.fate = Fate::reset;
+    return;
+  }
+  unsent_requests_ = 1;
+  refuse(response_text("413 Content Too Large", "Send it whole and chunked: " + cause + "\n"), 0);
 }
 
 void HttpLayer::pause(Leg& leg, Cue cue, Rope& out) {
@@ -215,6 +290,8 @@ void HttpLayer::pause(Leg& leg, Cue cue, Rope& out) {
     // Closing would say that it is whole.
     if (cue.is_ended && leg.body->needs_close()) {
       context_.fate = Fate::reset;
+    } else if (leg.body->has_failed()) {
+      end_message(leg, out);
     }
   } else if (!leg.raw_head.empty()) {
     const bool may_wait = leg.parser.is_likely_http() && !cue.is_idle && !cue.is_ended;

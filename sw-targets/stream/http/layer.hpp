@@ -15,9 +15,12 @@ class HttpFunction {
   // May edit it. Gives a whole response to refuse a request with.
   virtual std::optional<std::string> on_head(Head& /*head*/) const { return std::nullopt; }
   [[nodiscard]] virtual bool admits_server(std::string_view /*name*/) const { return true; }
-  // Null if it leaves the bodies of this direction alone.
-  [[nodiscard]] virtual std::unique_ptr<Handler> open_body(const Connection& /*connection*/,
-                                                           Direction /*direction*/) const {
+  // Whether a connection that turns to HTTP/2 must end.
+  [[nodiscard]] virtual bool needs_http1() const { return false; }
+  [[nodiscard]] virtual bool edits_bodies(Direction /*direction*/) const { return false; }
+  [[nodiscard]] virtual bool may_chunk_requests() const { return false; }
+  // Only for a direction whose bodies it edits.
+  [[nodiscard]] virtual std::unique_ptr<Handler> open_body(const Connection& /*connection*/) const {
     return nullptr;
   }
 };
@@ -57,9 +60,12 @@ class HttpLayer final : public MovableHandler {
   bool passes_tls(Passage& passage);
   void read(Leg& leg, Rope& in, Rope& out);
   void take_head(Leg& leg, Rope& out);
+  void refuse_http2(Direction direction);
+  void keep_to_editable(Head& head);
   void open_body(Leg& leg, Rope& out);
   void offer_body(Leg& leg, const Member& member);
   void end_message(Leg& leg, Rope& out);
+  void give_up_body(Leg& leg);
   void pause(Leg& leg, Cue cue, Rope& out);
   void refuse(std::string response, size_t member);
   // Sends what is due once the responses before it have gone.
@@ -70,7 +76,7 @@ class HttpLayer final : public MovableHandler {
   Dialogue dialogue_;
   std::array<Leg, SIDES> legs_;
   Charge charge_;
-  bool has_begun_ = false;
+  bool has_begun_ = false;  // the connection, or the tunnel of its latest CONNECT
   size_t hello_pieces_ = 0;
   bool owes_continue_ = false;
   std::optional<std::string> refusal_;

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
+
+#include "stream/http/negotiation.hpp"
 
 namespace p4chain::stream {
 namespace {
@@ -12,6 +13,7 @@ constexpr size_t MAX_METHOD_BYTES = 24;
 constexpr size_t MAX_UNANSWERED = 4096;
 constexpr std::string_view BLANKS = " \t";
 constexpr std::string_view STATUS_START = "HTTP/";
+constexpr std::string_view HTTP2_PREFACE = "PRI * HTTP/2.0";
 constexpr auto METHODS = std::to_array<std::string_view>(
     {"GET ", "HEAD ", "POST ", "PUT ", "DELETE ", "CONNECT ", "OPTIONS ", "TRACE ", "PATCH "});
 
@@ -41,17 +43,15 @@ std::string_view without_line_end(std::string_view line) {
   return line;
 }
 
-std::optional<uint64_t> number_in(std::string_view text, int base) {
-  uint64_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
-  return error == std::errc() && end == text.end() && value < 1ULL << 62U ? std::optional(value)
-                                                                          : std::nullopt;
-}
-
 }  // namespace
 
 HttpParser::Step HttpParser::next(std::string_view bytes) {
   switch (state_) {
+    case State::lost: {
+      const size_t end = bytes.find('\n');
+      state_ = end == std::string_view::npos ? State::lost : State::start;
+      return {.part = Part::malformed, .size = std::min(end, bytes.size() - 1) + 1};
+    }
     case State::start:
       return start(bytes);
     case State::head:
@@ -68,6 +68,10 @@ HttpParser::Step HttpParser::next(std::string_view bytes) {
     case State::until_close:
       return {.part = Part::body, .size = bytes.size()};
     case State::opaque:
+      if (resumes()) {
+        state_ = State::start;
+        return start(bytes);
+      }
       return {.part = Part::opaque, .size = bytes.size()};
     case State::failed:
       return {.part = Part::malformed, .size = bytes.size()};
@@ -77,16 +81,17 @@ HttpParser::Step HttpParser::next(std::string_view bytes) {
 }
 
 HttpParser::Step HttpParser::start(std::string_view bytes) {
-  if (dialogue_.is_tunnel) {
+  if (dialogue_.is_other_protocol) {
     state_ = State::opaque;
     return next(bytes);
   }
-  if (const size_t blank = std::min(bytes.find_first_not_of("\r\n"), bytes.size()); blank != 0) {
+  if (const size_t blank = std::min(bytes.find_first_not_of("\r\n \t"), bytes.size()); blank != 0) {
     return {.part = Part::framing, .size = blank};
   }
   state_ = State::head;
   head = {};
   head.is_request = reads_requests_;
+  is_faulty = false;
   text_.clear();
   line_start_ = 0;
   return read_head(bytes);
@@ -98,10 +103,13 @@ HttpParser::Step HttpParser::read_head(std::string_view bytes) {
     text_ += bytes.substr(size, std::min(end - size, MAX_HEAD_BYTES + 1));
     size = end;
     if (line_start_ == 0 && !could_be_first_line()) {
-      return other_protocol(bytes.size());
+      return other_protocol(size, bytes.size());
+    }
+    if (text_.size() > MAX_HEAD_BYTES && line_start_ != 0) {
+      return tolerates_fault() ? end_head(size) : fail(size);
     }
     if (text_.size() > MAX_HEAD_BYTES) {
-      return line_start_ != 0 || is_likely_http() ? fail() : other_protocol(bytes.size());
+      return is_likely_http() ? fail(size) : other_protocol(size, bytes.size());
     }
     if (!text_.ends_with('\n')) {
       break;
@@ -118,14 +126,25 @@ std::optional<HttpParser::Step> HttpParser::read_head_line(size_t size, size_t a
   const std::string_view line = without_line_end(std::string_view(text_).substr(line_start_));
   const bool is_first = line_start_ == 0;
   if (is_first && !(reads_requests_ ? read_request_line(line) : read_status_line(line))) {
-    // Servers are lenient with a line that names a version of theirs.
-    const bool is_near = lowered(line).find("http/1") != std::string::npos && is_surely_http();
-    return is_near ? fail() : other_protocol(at_hand);
+    dialogue_.is_http2 |= line == HTTP2_PREFACE;
+    // Servers are lenient with a line that names HTTP.
+    const std::string text = lowered(line);
+    const bool names_http =
+        text.find("http/1") != std::string::npos || text.find(" http/") != std::string::npos;
+    if (line == HTTP2_PREFACE || !names_http || !is_surely_http()) {
+      return other_protocol(size, at_hand);
+    }
+    if (!reads_requests_ || !tolerates_fault()) {
+      return fail(size);
+    }
+    head.target = first_word(std::string(head.target));
+    head.version = "HTTP/1.1";
   }
   line_start_ = text_.size();
-  if (line.find_first_of(std::string_view("\r\0", 2)) != std::string_view::npos ||
-      (!is_first && !line.empty() && !read_field(line))) {
-    return fail();
+  const bool is_sound = is_first || line.empty() || read_field(line);
+  if ((!is_sound || line.find_first_of(std::string_view("\r\0", 2)) != std::string_view::npos) &&
+      !tolerates_fault()) {
+    return fail(size);
   }
   if (line.empty() || head.version.empty()) {
     return end_head(size);
@@ -142,8 +161,7 @@ bool HttpParser::could_be_first_line() const {
 }
 
 bool HttpParser::is_surely_http() const {
-  if (line_start_ != 0 ||
-      (reads_requests_ ? dialogue_.has_request : !dialogue_.unanswered.empty())) {
+  if (line_start_ != 0 || (reads_requests_ ? dialogue_.is_http() : !dialogue_.unanswered.empty())) {
     return true;
   }
   return reads_requests_ && std::ranges::any_of(METHODS, [this](std::string_view method) {
@@ -192,24 +210,29 @@ bool HttpParser::read_status_line(std::string_view line) {
 bool HttpParser::read_field(std::string_view line) {
   if (BLANKS.find(line[0]) != std::string_view::npos) {
     if (!head.fields.empty()) {
-      head.fields.back().value.append(" ").append(trimmed(line));
+      std::string& value = head.fields.back().value;
+      value.append(value.empty() ? "" : " ").append(trimmed(line));
     }
     return !reads_requests_;
   }
   const size_t colon = line.find(':');
-  if (colon == std::string_view::npos || !is_token(line.substr(0, colon))) {
+  const bool is_named = is_token(line.substr(0, colon));
+  if (colon == std::string_view::npos || (!is_named && !reads_requests_)) {
     return !reads_requests_;
   }
-  head.fields.push_back({.name = std::string(line.substr(0, colon)),
+  if (head.fields.size() == MAX_FIELDS) {
+    return false;
+  }
+  head.fields.push_back({.name = std::string(trimmed(line.substr(0, colon))),
                          .value = std::string(trimmed(line.substr(colon + 1)))});
-  return head.fields.size() <= MAX_FIELDS;
+  return is_named;
 }
 
 HttpParser::Step HttpParser::end_head(size_t size) {
   framing = Framing::none;
   length = 0;
   if (!(reads_requests_ ? frame_request() : frame_response())) {
-    return fail();
+    return fail(size);
   }
   constexpr std::array STATES{State::start, State::sized, State::chunk_size, State::until_close};
   state_ = STATES[static_cast<size_t>(framing)];
@@ -221,8 +244,10 @@ bool HttpParser::frame_request() {
   const auto hosts = std::ranges::count_if(
       head.fields, [](const Field& field) { return is_same_word(field.name, "Host"); });
   const bool is_coded = head.get("Transfer-Encoding").has_value();
-  if (hosts > 1 || !frame_by_fields() ||
-      (is_coded && (framing != Framing::chunked || head.is_old() || head.get("Content-Length")))) {
+  const bool is_ambiguous =
+      !frame_by_fields() || hosts > 1 ||
+      (is_coded && (framing != Framing::chunked || head.is_old() || head.get("Content-Length")));
+  if (is_ambiguous && !tolerates_fault()) {
     return false;
   }
   framing = framing == Framing::until_close ? Framing::none : framing;
@@ -231,25 +256,32 @@ bool HttpParser::frame_request() {
              .is_old = head.is_old(),
              .may_upgrade = head.get("Upgrade").has_value()};
   if (dialogue_.unanswered.size() == MAX_UNANSWERED) {
-    if (dialogue_.has_response) {
+    if (dialogue_.has_response && !tolerates_fault()) {
       return false;
     }
     dialogue_.unanswered.pop();
   }
   dialogue_.unanswered.push(request);
   dialogue_.has_request = true;
+  dialogue_.is_after_connect = request.is_connect;
   return true;
 }
 
 bool HttpParser::frame_response() {
-  request = dialogue_.unanswered.empty() ? Dialogue::Request{} : dialogue_.unanswered.front();
+  request = dialogue_.unanswered.empty() ? Dialogue::Request{.may_upgrade = !dialogue_.has_request}
+                                         : dialogue_.unanswered.front();
   dialogue_.has_response = true;
-  dialogue_.is_tunnel = head.status == 101 || (request.is_connect && head.status / 100 == 2);
-  if ((head.status >= 200 || dialogue_.is_tunnel) && !dialogue_.unanswered.empty()) {
+  // A client passes over a 101 that it has not asked for.
+  if (head.status == 101 && opens_tunnel()) {
+    dialogue_.is_other_protocol = true;
+    dialogue_.is_http2 |=
+        std::ranges::any_of(tokens_of(head.get("Upgrade").value_or("")), names_http2);
+  }
+  if ((head.status >= 200 || opens_tunnel()) && !dialogue_.unanswered.empty()) {
     dialogue_.unanswered.pop();
   }
-  return dialogue_.is_tunnel || request.is_head || head.status < 200 || head.status == 204 ||
-         head.status == 304 || frame_by_fields();
+  return opens_tunnel() || request.is_head || head.status < 200 || head.status == 204 ||
+         head.status == 304 || frame_by_fields() || tolerates_fault();
 }
 
 bool HttpParser::frame_by_fields() {
@@ -261,11 +293,12 @@ bool HttpParser::frame_by_fields() {
   } else if (const std::optional<std::string> lengths = head.get("Content-Length")) {
     const std::vector<std::string> tokens = tokens_of(*lengths);
     const std::optional<uint64_t> value = tokens.empty() ? std::nullopt : number_in(tokens[0], 10);
-    if (!value || std::cmp_not_equal(std::ranges::count(tokens, tokens[0]), tokens.size())) {
+    if (!value) {
       return false;
     }
     length = *value;
     framing = length == 0 ? Framing::none : Framing::sized;
+    return std::cmp_equal(std::ranges::count(tokens, tokens[0]), tokens.size());
   }
   return true;
 }
@@ -276,7 +309,7 @@ HttpParser::Step HttpParser::read_chunk_line(std::string_view bytes) {
   // All the trailers together are held to the limit of a head.
   left_ = (state_ == State::trailer ? left_ : chunk_line_.size()) + size;
   if (left_ > MAX_HEAD_BYTES) {
-    return fail();
+    return fail(size);
   }
   chunk_line_ += bytes.substr(0, size);
   if (!chunk_line_.ends_with('\n')) {
@@ -296,7 +329,7 @@ HttpParser::Step HttpParser::read_chunk_line(std::string_view bytes) {
     step.ends_message = true;
   }
   chunk_line_.clear();
-  return is_sound ? step : fail();
+  return is_sound ? step : fail(size);
 }
 
 bool HttpParser::read_chunk_size(std::string_view line) {
@@ -308,22 +341,24 @@ bool HttpParser::read_chunk_size(std::string_view line) {
   return size && (rest.empty() || rest[0] == ';');
 }
 
-// After a request, only an upgrade explains it.
-HttpParser::Step HttpParser::other_protocol(size_t size) {
+// After a request, only an upgrade explains it. A strict parser leaves odd responses to the client.
+HttpParser::Step HttpParser::other_protocol(size_t size, size_t at_hand) {
   const auto& unanswered = dialogue_.unanswered;
-  const bool may_upgrade =
-      !unanswered.empty() && (unanswered.back().may_upgrade || unanswered.back().is_connect);
-  if (reads_requests_ && dialogue_.has_request && !may_upgrade) {
-    return fail();
+  const bool may_upgrade = !unanswered.empty() && unanswered.back().may_upgrade;
+  if (reads_requests_ ? dialogue_.is_http() && !may_upgrade
+                      : is_lenient_ && (dialogue_.is_http() || !unanswered.empty())) {
+    return fail(size);
   }
   state_ = State::opaque;
   text_ = {};
-  return {.part = Part::opaque, .size = size};
+  return {.part = Part::opaque, .size = at_hand};
 }
 
-HttpParser::Step HttpParser::fail() {
-  state_ = State::failed;
-  return {.part = Part::malformed, .size = 0};
+// It leaves the last byte, which may end the line.
+HttpParser::Step HttpParser::fail(size_t size) {
+  state_ = is_lenient_ ? State::lost : State::failed;
+  chunk_line_.clear();
+  return {.part = Part::malformed, .size = is_lenient_ ? size - 1 : 0};
 }
 
 size_t HttpParser::memory() const {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "stream/http/coding.hpp"
+#include "stream/http/negotiation.hpp"
 #include "stream/ips/rule_set.hpp"
 
 namespace p4chain::stream {
@@ -46,18 +47,22 @@ struct Watched {
 
 struct HttpMessage {
   Watched body;
-  std::map<size_t, std::optional<std::string>> buffers;
+  std::map<size_t, std::vector<std::string>> buffers;
   std::unique_ptr<Inflater> inflater;
   bool is_undecodable = false;
 };
 
+// A head that goes on with other fields, and where it lies in the bytes at hand.
+struct Rewrite {
+  size_t start;
+  size_t end;
+  std::string text;
+};
+
 struct Way {
-  bool is_ready = false;
+  bool has_begun = false;
   bool is_watched = false;
-  bool reads_raw = false;
-  bool reads_http = false;
-  bool reads_bodies = false;
-  bool blocks_http = false;
+  Needs needs;
   size_t scanned = 0;  // of the bytes that the stream holds
   Watched raw;
   // Bytes that were scanned before they came, and the rules that were found anywhere in them.
@@ -80,17 +85,17 @@ class Inspector final : public MovableHandler {
     Way& way = ways_[stream.direction];
     passage_ = &passage;
     way_ = &way;
-    if (!way.is_ready) [[unlikely]] {
-      prepare();
+    if (!way.has_begun) [[unlikely]] {
+      begin();
     }
-    const bool is_tcp = connection_.protocol == TCP_PROTOCOL;
-    is_established_ |= is_tcp ? passage.size() != 0 : stream.direction == TO_CLIENT;
-    if (!way.is_watched || is_passed_) {
+    is_established_ |= is_tcp() ? passage.size() != 0 : stream.direction == TO_CLIENT;
+    if (!way.is_watched || is_passed_ || passage.context.fate != Fate::open) {
+      speaker_ = passage.size() != 0 ? stream.direction : speaker_;
       passage.pass(passage.size());
       return;
     }
     inspect();
-    if (!findings_.empty()) [[unlikely]] {
+    if (!findings_.empty() || !unreadable_.empty() || !rewrites_.empty()) [[unlikely]] {
       act();
     }
     way.raw.trim(set_.window);
@@ -99,20 +104,20 @@ class Inspector final : public MovableHandler {
     if (stream.is_ended) {
       std::destroy_at(&way);
       std::construct_at(&way);
-      is_passed_ &= is_tcp;
+      is_passed_ &= is_tcp();
     }
   }
 
   bool would_pass(Direction direction, std::string_view bytes, size_t /*step*/,
                   Context& context) override {
     Way& way = ways_[direction];
-    if (!way.is_ready || !way.is_watched || is_passed_) {
-      return way.is_ready;
+    if (!way.has_begun || !way.is_watched || is_passed_) {
+      return way.has_begun;
     }
     if (way.ahead != 0 || !way.raw.armed.empty() || (way.parser && !way.parser->is_done())) {
       return false;
     }
-    if (!way.reads_raw) {
+    if (!way.needs.reads_raw) {
       return true;
     }
     way.raw.window.expect_drop();
@@ -132,19 +137,21 @@ class Inspector final : public MovableHandler {
       way.ahead = 0;
       note_fresh(direction, bytes);
       way.raw.trim(set_.window);
+    } else {
+      speaker_ = direction;
     }
   }
 
   void archive(Archive& archive, Context& context) override {
-    archive(is_established_, is_passed_, speaker_, dialogue_);
+    archive(is_prepared_, keeps_to_http1_, is_established_, is_passed_, speaker_, dialogue_);
     for (const Direction direction : {TO_SERVER, TO_CLIENT}) {
       Way& way = ways_[direction];
-      archive(way.is_ready, way.is_watched, way.reads_raw, way.reads_http, way.reads_bodies,
-              way.blocks_http, way.scanned, way.turn, way.unfiltered_message_rules, way.head_bytes);
+      archive(way.has_begun, way.is_watched, way.needs, way.scanned, way.turn,
+              way.unfiltered_message_rules, way.head_bytes);
       way.raw.archive(archive, *set_.raw, context.core);
       if (archive.agreed(way.parser != nullptr)) {
         if (archive.is_reading()) {
-          way.parser = std::make_unique<HttpParser>(dialogue_, direction == TO_SERVER);
+          add_parser(direction);
         }
         archive(*way.parser);
       }
@@ -164,42 +171,72 @@ class Inspector final : public MovableHandler {
   }
 
  private:
-  void prepare() {
-    Way& way = *way_;
-    way.is_ready = true;
-    for (const Audience& audience : set_.audiences) {
-      const bool is_own = audience.holds(connection_, passage_->direction);
-      if (audience.reads_http && connection_.protocol == TCP_PROTOCOL && !way.parser &&
-          (is_own ||
-           audience.holds(connection_, static_cast<Direction>(1 - passage_->direction)))) {
-        way.parser = std::make_unique<HttpParser>(dialogue_, passage_->direction == TO_SERVER);
-      }
-      way.is_watched |= is_own || way.parser;
-      if (is_own) {
-        way.reads_raw |= audience.reads_raw;
-        way.reads_http |= audience.reads_http;
-        way.reads_bodies |= audience.reads_bodies;
-        way.blocks_http |= audience.blocks_http;
-        for (const unsigned rule : audience.unfiltered) {
-          if (set_.rules[rule].is_per_message) {
-            way.unfiltered_message_rules.push_back(rule);
-          } else {
-            way.raw.arm(rule, FOR_EVER);
-          }
-        }
-      }
+  [[nodiscard]] bool is_tcp() const { return connection_.protocol == TCP_PROTOCOL; }
+
+  // For each datagram, and for each direction's first segment.
+  void begin() {
+    way_->has_begun = true;
+    if (!is_tcp()) {
+      gather_rules(passage_->direction);
+    } else if (!std::exchange(is_prepared_, true)) {
+      prepare_connection();
     }
     if (!charge_) {
       charge_.emplace(passage_->context.account);
     }
+    if (is_tcp() && !is_passed_) {
+      has_raw_text_ = false;
+      test_armed(way_->raw, false);
+      act();
+    }
     charge_memory();
+  }
+
+  void prepare_connection() {
+    Needs either;
+    for (const Direction direction : {TO_SERVER, TO_CLIENT}) {
+      gather_rules(direction);
+      either.add(ways_[direction].needs);
+    }
+    keeps_to_http1_ = either.blocks_http && !set_.passes_unreadable;
+    if (either.reads_http) {
+      add_parser(TO_SERVER);
+      add_parser(TO_CLIENT);
+    }
+  }
+
+  void gather_rules(Direction direction) {
+    Way& way = ways_[direction];
+    for (const Audience& audience : set_.audiences) {
+      if (!audience.holds(connection_, direction)) {
+        continue;
+      }
+      way.is_watched = true;
+      way.needs.add(audience.needs);
+      for (const unsigned rule : audience.unfiltered) {
+        if (set_.rules[rule].is_per_message) {
+          way.unfiltered_message_rules.push_back(rule);
+        } else {
+          way.raw.arm(rule, FOR_EVER);
+        }
+      }
+    }
+    if (way.needs.passes[1]) {
+      way.needs.blocks_http = way.needs.blocks_bodies = false;
+    }
+  }
+
+  void add_parser(Direction direction) {
+    ways_[direction].is_watched = true;
+    ways_[direction].parser = std::make_unique<HttpParser>(dialogue_, direction == TO_SERVER,
+                                                           HttpParser::Manner::lenient);
   }
 
   void charge_memory() {
     size_t bytes = sizeof *this;
     for (const Way& way : ways_) {
-      bytes +=
-          (way.reads_raw ? set_.raw->cursor_bytes() : 0) + (way.raw.rules() * ARMED_RULE_BYTES);
+      bytes += (way.needs.reads_raw ? set_.raw->cursor_bytes() : 0) +
+               (way.raw.rules() * ARMED_RULE_BYTES);
       bytes += way.parser ? sizeof(HttpParser) + (2 * way.parser->memory()) : 0;
       bytes += way.message
                    ? set_.bodies->cursor_bytes() + (way.message->body.rules() * ARMED_RULE_BYTES)
@@ -217,7 +254,7 @@ class Inspector final : public MovableHandler {
       way.turn = way.raw.end;
     }
     way.raw.end += fresh;
-    if (way.reads_raw) {
+    if (way.needs.reads_raw) {
       way.raw.window.share(in, way.scanned, fresh);
     }
   }
@@ -230,18 +267,19 @@ class Inspector final : public MovableHandler {
     has_raw_text_ = false;
     for (size_t at = way.scanned; at < in.size();) {
       const std::string_view piece = in.piece(at);
-      at += piece.size();
-      if (way.reads_raw) {
+      if (way.needs.reads_raw) {
         scan_raw(piece);
       }
       if (way.parser && !way.parser->is_done()) {
-        read_http(piece);
+        read_http(piece, at);
       }
+      at += piece.size();
     }
     if (way.message && passage_->is_ended) {
       test_armed(way.message->body, true);
     }
-    if (!way.raw.armed.empty()) {
+    // Which segments without new bytes come this far depends on the layer, and so on other rules.
+    if (!way.raw.armed.empty() && (in.size() != way.scanned || !is_tcp())) {
       test_armed(way.raw, passage_->is_ended);
       charge_memory();
     }
@@ -278,33 +316,54 @@ class Inspector final : public MovableHandler {
     }
   }
 
-  void read_http(std::string_view bytes) {
+  // The bytes lie `at` so far in the passage.
+  void read_http(std::string_view bytes, size_t at) {
     using Part = HttpParser::Part;
     Way& way = *way_;
     while (!bytes.empty() && !way.parser->is_done()) {
       const HttpParser::Step step = way.parser->next(bytes);
+      at += step.size;
+      if (step.part == Part::head && keeps_to_http1_) {
+        keep_readable(way.head_bytes + step.size, at);
+      }
       way.head_bytes = step.part == Part::head_start ? way.head_bytes + step.size : 0;
-      if (step.part == Part::head && way.reads_http) {
+      if (step.part == Part::head && way.needs.reads_http) {
         begin_message(step.ends_message);
       } else if (step.part == Part::body && way.message) {
         read_body(bytes.substr(0, step.size));
-      } else if (step.part == Part::malformed) {
-        refuse_if_blocking();
       }
-      if (way.message && (step.ends_message || way.parser->is_done())) {
+      if (step.part == Part::malformed || (step.part == Part::head && way.parser->is_faulty)) {
+        note_unreadable(way.needs.blocks_http, "HTTP that cannot be inspected");
+      }
+      if (way.message && (step.ends_message || step.part == Part::malformed)) {
         test_armed(way.message->body, true);
         way.message.reset();
       }
       bytes.remove_prefix(step.size);
     }
+    note_unreadable(dialogue_.is_http2 && keeps_to_http1_, "HTTP/2, which cannot be inspected");
     charge_memory();
   }
 
   // What cannot be read could hide anything.
-  void refuse_if_blocking() {
-    if (way_->blocks_http) {
-      passage_->alert("HTTP that cannot be inspected", Alert::BLOCKED);
-      passage_->reset();
+  void note_unreadable(bool could_block, std::string_view what) {
+    if (could_block && !set_.passes_unreadable) {
+      unreadable_ = what;
+    }
+  }
+
+  // The rules see the head as it came. One that has partly gone on stays so.
+  void keep_readable(size_t size, size_t end) {
+    const HttpParser& parser = *way_->parser;
+    std::vector<Field> changes;
+    keep_to_http1(parser.head, changes);
+    if (ways_[TO_CLIENT].needs.blocks_bodies) {
+      keep_to_known_codings(parser.head, changes);
+    }
+    if (!changes.empty() && size <= end && !parser.is_faulty) {
+      Head head = parser.head;
+      head.change(changes);
+      rewrites_.push_back({.start = end - size, .end = end, .text = head.text()});
     }
   }
 
@@ -316,8 +375,8 @@ class Inspector final : public MovableHandler {
       body.arm(rule, FOR_EVER);
     }
     for (const size_t buffer : set_.filtered_head_buffers) {
-      if (const std::optional<std::string>& text = head_buffer(buffer)) {
-        arm(body, set_.heads->scan(body.cursor, *text, passage_->context.core), buffer);
+      for (const std::string& text : head_buffer(buffer)) {
+        arm(body, set_.heads->scan(body.cursor, text, passage_->context.core), buffer);
         Scanner::restart(body.cursor);
       }
     }
@@ -327,15 +386,17 @@ class Inspector final : public MovableHandler {
     }
     test_armed(body, false);
     const Coding coding = coding_of(way.parser->head);
-    if (way.reads_bodies && (coding == Coding::gzip || coding == Coding::deflate)) {
+    if (coding == Coding::other) {
+      note_unreadable(way.needs.blocks_bodies, "a body whose coding cannot be inspected");
+    } else if (way.needs.reads_bodies && coding != Coding::identity) {
       way.message->inflater = std::make_unique<Inflater>(passage_->context.account, coding);
     }
   }
 
-  const std::optional<std::string>& head_buffer(size_t buffer) {
+  const std::vector<std::string>& head_buffer(size_t buffer) {
     const auto [place, is_new] = way_->message->buffers.try_emplace(buffer);
     if (is_new) {
-      place->second = buffer_of(*way_->parser, set_.buffers[buffer]);
+      place->second = values_of(*way_->parser, set_.buffers[buffer]);
     }
     return place->second;
   }
@@ -351,13 +412,17 @@ class Inspector final : public MovableHandler {
       test_armed(body, false);
       return true;
     };
-    if (!way_->reads_bodies) {
-      test_armed(message.body, false);
-    } else if (!message.inflater) {
+    const uint64_t before = message.body.end;
+    if (!message.inflater && way_->needs.reads_bodies) {
       scan(bytes);
-    } else if (!message.is_undecodable && !message.inflater->feed(bytes, scan)) {
+    } else if (message.inflater && !message.is_undecodable &&
+               !message.inflater->feed(bytes, scan)) {
       message.is_undecodable = true;
-      refuse_if_blocking();
+      note_unreadable(way_->needs.blocks_bodies, "a body whose coding cannot be inspected");
+    }
+    // Some rules also read the stream itself.
+    if (message.body.end == before) {
+      test_armed(message.body, false);
     }
   }
 
@@ -373,7 +438,8 @@ class Inspector final : public MovableHandler {
         watched.matched.insert(std::ranges::lower_bound(watched.matched, number), number);
         findings_.push_back(number);
       }
-      const bool is_settled = rule.is_per_message && !rule.reads_raw && !rule.reads_body;
+      const bool is_settled = (rule.is_per_message && !rule.reads_raw && !rule.reads_body) ||
+                              (is_established_ && !rule.is_established.value_or(true));
       const bool is_over =
           is_match || is_stale || is_settled || (rule.is_single && until != FOR_EVER);
       item = is_over ? watched.armed.erase(item) : std::next(item);
@@ -383,6 +449,7 @@ class Inspector final : public MovableHandler {
   // A rule that takes too long to test counts as met, unless it would let the traffic pass.
   bool matches(const IpsRule& rule) {
     if (rule.is_established.value_or(is_established_) != is_established_ ||
+        (way_->needs.passes[is_established_ ? 1 : 0] && rule.action != Action::pass) ||
         (rule.needs_http && !dialogue_.has_request && !dialogue_.has_response)) {
       return false;
     }
@@ -395,8 +462,7 @@ class Inspector final : public MovableHandler {
 
   Finding find(const IpsRule& rule, const IpsRule::Test& test) {
     if (test.buffer > BODY_BUFFER) {
-      const std::optional<std::string>& text = head_buffer(test.buffer);
-      return text ? test_all(test.conditions, {.bytes = *text}) : Finding::no;
+      return find_in_head(rule, test);
     }
     const bool is_raw = test.buffer == RAW_BUFFER;
     const Watched& watched = is_raw ? way_->raw : way_->message->body;
@@ -420,7 +486,41 @@ class Inspector final : public MovableHandler {
         {.bytes = std::string_view(text).substr(first - watched.start()), .start = first - turn});
   }
 
+  // A server may go by any of several values, so only all of them together earn a `pass`.
+  Finding find_in_head(const IpsRule& rule, const IpsRule::Test& test) {
+    Finding finding = Finding::no;
+    for (const std::string& text : head_buffer(test.buffer)) {
+      finding = test_all(test.conditions, {.bytes = text});
+      if (rule.action == Action::pass ? finding != Finding::yes : finding != Finding::no) {
+        break;
+      }
+    }
+    return finding;
+  }
+
   void act() {
+    if (!findings_.empty()) {
+      act_on_findings();
+    }
+    const std::string_view unreadable = std::exchange(unreadable_, {});
+    const std::vector<Rewrite> rewrites = std::exchange(rewrites_, {});
+    if (is_passed_ || passage_->context.fate != Fate::open) {
+      return;
+    }
+    if (!unreadable.empty()) {
+      passage_->alert(unreadable, Alert::BLOCKED);
+      passage_->context.refuse_unreadable();
+      return;
+    }
+    size_t done = 0;
+    for (const Rewrite& rewrite : rewrites) {
+      passage_->pass(rewrite.start - std::exchange(done, rewrite.end));
+      passage_->remove(rewrite.end - rewrite.start);
+      passage_->insert(rewrite.text);
+    }
+  }
+
+  void act_on_findings() {
     // The rules are in the order of their actions.
     std::ranges::sort(findings_);
     const Action action = set_.rules[findings_.front()].action;
@@ -443,12 +543,12 @@ class Inspector final : public MovableHandler {
   // A head waits until it is whole, or its first line would arrive before its rules were tested.
   size_t held_bytes() {
     const Way& way = *way_;
-    if (way.head_bytes == 0 || !way.blocks_http || !passage_->may_hold() || is_passed_ ||
-        !way.parser->is_likely_http()) [[likely]] {
+    if (way.head_bytes == 0 || !(way.needs.blocks_http || keeps_to_http1_) ||
+        !passage_->may_hold() || is_passed_ || !way.parser->is_likely_http()) [[likely]] {
       return 0;
     }
     const bool is_sure = way.parser->is_surely_http();
-    if (passage_->is_ended && is_sure) {
+    if (passage_->is_ended && is_sure && way.needs.blocks_http) {
       passage_->reset();
     }
     return passage_->is_idle && !is_sure ? 0 : std::min(way.head_bytes, passage_->size());
@@ -459,10 +559,15 @@ class Inspector final : public MovableHandler {
   Way* way_ = nullptr;
   bool has_raw_text_ = false;
   bool has_body_text_ = false;
+  bool is_prepared_ = false;
+  bool keeps_to_http1_ = false;
   bool is_established_ = false;
   bool is_passed_ = false;
   Direction speaker_ = TO_SERVER;
+  // What the call at hand has found to do.
   std::vector<unsigned> findings_;
+  std::string_view unreadable_;
+  std::vector<Rewrite> rewrites_;
   Connection connection_;
   Dialogue dialogue_;
   std::optional<Charge> charge_;

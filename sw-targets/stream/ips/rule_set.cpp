@@ -100,77 +100,14 @@ std::string header_lines(const Head& head, bool names_only) {
   return names_only ? text + "\r\n" : text;
 }
 
-std::optional<std::string> request_buffer(const Head& head, std::string_view name) {
+std::string request_buffer(const Head& head, std::string_view name) {
   if (name == "uri") {
     return head.normal_target();
-  }
-  if (name == "host" || name == "host.raw") {
-    const std::string authority = head.authority();
-    return authority.empty() ? std::nullopt
-                             : std::optional(name == "host" ? host_of(authority) : authority);
   }
   if (name == "request_line") {
     return head.line;
   }
   return name == "method" ? head.method : head.target;
-}
-
-}  // namespace
-
-bool Audience::End::holds(const Host& host, bool is_ipv6) const {
-  return lies_in(ports, host.port) &&
-         lies_in(
-             addresses[is_ipv6 ? 1 : 0],
-             number_of({reinterpret_cast<const char*>(host.address.data()), host.address.size()}));
-}
-
-bool Audience::holds(const Connection& connection, Direction direction) const {
-  if ((directions >> direction & 1U) == 0 ||
-      (!protocols.empty() && std::ranges::count(protocols, connection.protocol) == 0)) {
-    return false;
-  }
-  const auto goes = [&](const Host& from, const Host& to) {
-    return destination.holds(to, connection.is_ipv6) && source.holds(from, connection.is_ipv6);
-  };
-  return ((is_two_way || direction == TO_SERVER) && goes(connection.client, connection.server)) ||
-         ((is_two_way || direction == TO_CLIENT) && goes(connection.server, connection.client));
-}
-
-RuleSet::RuleSet(const nlohmann::json& options, unsigned cores)
-    : window(options.at("window")),
-      prefilter_name(options.at("prefilter").at(0)),
-      longest_pattern(options.at("prefilter").at(1)),
-      buffers(options.at("buffers").get<std::vector<std::string>>()) {
-  std::ranges::transform(options.at("audiences"), std::back_inserter(audiences), audience_from);
-  std::array<std::vector<Pattern>, 3> patterns;
-  for (const nlohmann::json& json : options.at("rules")) {
-    const auto number = static_cast<unsigned>(rules.size());
-    const IpsRule& rule = rules.emplace_back(rule_from(json));
-    Audience& audience = audiences.at(rule.audience);
-    audience.reads_raw |= rule.reads_raw;
-    audience.reads_http |= rule.needs_http;
-    audience.reads_bodies |= rule.reads_body;
-    audience.blocks_http |=
-        rule.needs_http && (rule.action == Action::drop || rule.action == Action::reject);
-    if (const nlohmann::json& filter = json.at("filter"); filter.is_null()) {
-      audience.unfiltered.push_back(number);
-    } else {
-      patterns[std::min<size_t>(rule.filtered_buffer, 2)].push_back(
-          {.expression = filter.at(0), .flags = filter.at(1), .rule = number});
-      if (rule.filtered_buffer > BODY_BUFFER &&
-          std::ranges::count(filtered_head_buffers, rule.filtered_buffer) == 0) {
-        filtered_head_buffers.push_back(rule.filtered_buffer);
-      }
-    }
-  }
-  raw = std::make_unique<Scanner>(patterns[RAW_BUFFER], cores);
-  bodies = std::make_unique<Scanner>(patterns[BODY_BUFFER], cores);
-  heads = std::make_unique<Scanner>(patterns[2], cores);
-  for (const std::vector<Pattern>& refused : patterns) {
-    for (const Pattern& pattern : refused) {
-      audiences[rules[pattern.rule].audience].unfiltered.push_back(pattern.rule);
-    }
-  }
 }
 
 // A name that starts with a capital is a field's.
@@ -199,6 +136,93 @@ std::optional<std::string> buffer_of(const HttpParser& parser, std::string_view 
     return std::to_string(head.status);
   }
   return name == "stat_msg" ? head.reason : head.line;
+}
+
+}  // namespace
+
+void Needs::add(const Needs& more) {
+  reads_raw |= more.reads_raw;
+  reads_http |= more.reads_http;
+  reads_bodies |= more.reads_bodies;
+  blocks_http |= more.blocks_http;
+  blocks_bodies |= more.blocks_bodies;
+  passes = {passes[0] || more.passes[0], passes[1] || more.passes[1]};
+}
+
+bool Audience::End::holds(const Host& host, bool is_ipv6) const {
+  return lies_in(ports, host.port) &&
+         lies_in(
+             addresses[is_ipv6 ? 1 : 0],
+             number_of({reinterpret_cast<const char*>(host.address.data()), host.address.size()}));
+}
+
+bool Audience::holds(const Connection& connection, Direction direction) const {
+  if ((directions >> direction & 1U) == 0 ||
+      (!protocols.empty() && std::ranges::count(protocols, connection.protocol) == 0)) {
+    return false;
+  }
+  const auto goes = [&](const Host& from, const Host& to) {
+    return destination.holds(to, connection.is_ipv6) && source.holds(from, connection.is_ipv6);
+  };
+  return ((is_two_way || direction == TO_SERVER) && goes(connection.client, connection.server)) ||
+         ((is_two_way || direction == TO_CLIENT) && goes(connection.server, connection.client));
+}
+
+RuleSet::RuleSet(const nlohmann::json& options, unsigned cores)
+    : window(options.at("window")),
+      passes_unreadable(options.at("passes_unreadable")),
+      prefilter_name(options.at("prefilter").at(0)),
+      longest_pattern(options.at("prefilter").at(1)),
+      buffers(options.at("buffers").get<std::vector<std::string>>()) {
+  std::ranges::transform(options.at("audiences"), std::back_inserter(audiences), audience_from);
+  std::array<std::vector<Pattern>, 3> patterns;
+  for (const nlohmann::json& json : options.at("rules")) {
+    const auto number = static_cast<unsigned>(rules.size());
+    const IpsRule& rule = rules.emplace_back(rule_from(json));
+    Audience& audience = audiences.at(rule.audience);
+    if (json.at("passes_packets")) {
+      audience.needs.add(
+          {.passes = {!rule.is_established.value_or(false), rule.is_established.value_or(true)}});
+      continue;
+    }
+    const bool blocks = rule.action == Action::drop || rule.action == Action::reject;
+    audience.needs.add({.reads_raw = rule.reads_raw,
+                        .reads_http = rule.needs_http,
+                        .reads_bodies = rule.reads_body,
+                        .blocks_http = blocks && rule.needs_http,
+                        .blocks_bodies = blocks && rule.reads_body});
+    if (const nlohmann::json& filter = json.at("filter"); filter.is_null()) {
+      audience.unfiltered.push_back(number);
+    } else {
+      patterns[std::min<size_t>(rule.filtered_buffer, 2)].push_back(
+          {.expression = filter.at(0), .flags = filter.at(1), .rule = number});
+      if (rule.filtered_buffer > BODY_BUFFER &&
+          std::ranges::count(filtered_head_buffers, rule.filtered_buffer) == 0) {
+        filtered_head_buffers.push_back(rule.filtered_buffer);
+      }
+    }
+  }
+  raw = std::make_unique<Scanner>(patterns[RAW_BUFFER], cores);
+  bodies = std::make_unique<Scanner>(patterns[BODY_BUFFER], cores);
+  heads = std::make_unique<Scanner>(patterns[2], cores);
+  for (const std::vector<Pattern>& refused : patterns) {
+    for (const Pattern& pattern : refused) {
+      audiences[rules[pattern.rule].audience].unfiltered.push_back(pattern.rule);
+    }
+  }
+}
+
+std::vector<std::string> values_of(const HttpParser& parser, std::string_view name) {
+  std::vector<std::string> values;
+  if (name == "host" || name == "host.raw") {
+    values = parser.head.authorities();
+  } else if (std::optional<std::string> text = buffer_of(parser, name)) {
+    values.push_back(std::move(*text));
+  }
+  if (name == "host") {
+    std::ranges::transform(values, values.begin(), host_of);
+  }
+  return values;
 }
 
 }  // namespace p4chain::stream

@@ -16,6 +16,19 @@ inline constexpr size_t BODY_BUFFER = 1;
 
 enum class Action : uint8_t { pass, reject, drop, alert };
 
+// What some rules need of one direction.
+struct Needs {
+  void add(const Needs& more);
+
+  bool reads_raw = false;
+  bool reads_http = false;
+  bool reads_bodies = false;
+  bool blocks_http = false;
+  bool blocks_bodies = false;
+  // Whether a `pass` exempts its packets before the connection is established, and from then on.
+  std::array<bool, 2> passes{};
+};
+
 // What a rule asks of the connection, for one direction.
 struct Audience {
   using Number = unsigned __int128;
@@ -37,11 +50,7 @@ struct Audience {
   bool is_two_way = false;
   uint8_t directions = BOTH_DIRECTIONS;
 
-  // What its rules need.
-  bool reads_raw = false;
-  bool reads_http = false;
-  bool reads_bodies = false;
-  bool blocks_http = false;
+  Needs needs;
   std::vector<unsigned> unfiltered;  // rules that are always worth testing
 };
 
@@ -73,6 +82,7 @@ class RuleSet final : public StreamFunction {
   [[nodiscard]] std::unique_ptr<Handler> open(const Connection& connection) const override;
 
   size_t window;
+  bool passes_unreadable;
   uint16_t prefilter_name;  // 0 for none
   size_t longest_pattern;   // if there is one
   std::vector<Audience> audiences;
@@ -84,7 +94,7 @@ class RuleSet final : public StreamFunction {
   std::unique_ptr<Scanner> bodies;
 };
 
-// Nothing if the head lacks it.
-std::optional<std::string> buffer_of(const HttpParser& parser, std::string_view name);
+// None if the head lacks it, and several only for a repeated Host.
+std::vector<std::string> values_of(const HttpParser& parser, std::string_view name);
 
 }  // namespace p4chain::stream

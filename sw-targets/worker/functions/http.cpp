@@ -1,5 +1,6 @@
 #include <unordered_map>
 
+#include "stream/http/negotiation.hpp"
 #include "worker/functions/registry.hpp"
 #include "worker/functions/streaming.hpp"
 
@@ -11,7 +12,8 @@ class Http final : public stream::HttpFunction {
   explicit Http(const Json& options)
       : status_(options.at("status")),
         message_(options.at("message")),
-        edits_{edits_from(options.at("request")), edits_from(options.at("response"))} {
+        edits_{edits_from(options.at("request")), edits_from(options.at("response"))},
+        passes_unreadable_(options.at("passes_unreadable")) {
     options.at("blocked").get_to(blocked_);
   }
 
@@ -23,6 +25,11 @@ class Http final : public stream::HttpFunction {
           blocks(stream::host_of(head.get("Host").value_or("")), path)) {
         return stream::response_text(status_, message_, head.method != "HEAD");
       }
+    }
+    if (!passes_unreadable_) {
+      std::vector<stream::Field> changes;
+      keep_to_http1(head, changes);
+      head.change(changes);
     }
     if (!head.is_request && head.status < 200) {
       return std::nullopt;
@@ -42,6 +49,10 @@ class Http final : public stream::HttpFunction {
 
   [[nodiscard]] bool admits_server(std::string_view name) const override {
     return !blocks(name, "");
+  }
+
+  [[nodiscard]] bool needs_http1() const override {
+    return !blocked_.empty() && !passes_unreadable_;
   }
 
  private:
@@ -76,6 +87,7 @@ class Http final : public stream::HttpFunction {
   std::string status_;
   std::string message_;
   std::array<Edits, 2> edits_;
+  bool passes_unreadable_;
 };
 
 }  // namespace

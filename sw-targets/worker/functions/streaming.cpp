@@ -1,6 +1,8 @@
 #include "worker/functions/streaming.hpp"
 
 #include "endpoint/cookies.hpp"
+#include "stream/http/negotiation.hpp"
+#include "stream/quic.hpp"
 
 namespace p4chain {
 namespace {
@@ -8,46 +10,37 @@ namespace {
 // Gives each body to a function that knows nothing of HTTP.
 class OnBodies final : public stream::HttpFunction {
  public:
-  OnBodies(std::shared_ptr<const stream::StreamFunction> function, uint8_t directions)
-      : function_(std::move(function)), directions_(directions) {}
+  OnBodies(std::shared_ptr<const stream::StreamFunction> function, uint8_t directions,
+           bool chunks_uploads)
+      : function_(std::move(function)), directions_(directions), chunks_uploads_(chunks_uploads) {}
 
-  // A server should choose no coding that would hide the body.
   std::optional<std::string> on_head(stream::Head& head) const override {
-    const std::optional<std::string> accepted = head.get("Accept-Encoding");
-    if (!head.is_request || !accepted || !works_on(stream::TO_CLIENT)) {
-      return std::nullopt;
-    }
-    std::string kept;
-    bool has_others = false;
-    for (const std::string& item : stream::tokens_of(*accepted)) {
-      const std::string name = item.substr(0, item.find_first_of("; \t"));
-      const bool is_readable = name == "gzip" || name == "deflate" || name == "identity";
-      kept += is_readable ? (kept.empty() ? "" : ", ") + item : "";
-      has_others |= !is_readable;
-    }
-    if (has_others) {
-      head.set("Accept-Encoding", kept.empty() ? "identity" : kept);
-    }
+    std::vector<stream::Field> changes;
+    keep_to_http1(head, changes);
+    head.change(changes);
     return std::nullopt;
   }
 
-  [[nodiscard]] std::unique_ptr<stream::Handler> open_body(
-      const stream::Connection& connection, stream::Direction direction) const override {
-    return works_on(direction) ? function_->open(connection) : nullptr;
-  }
-
- private:
-  [[nodiscard]] bool works_on(stream::Direction direction) const {
+  [[nodiscard]] bool edits_bodies(stream::Direction direction) const override {
     return (directions_ >> direction & 1U) != 0;
   }
 
+  [[nodiscard]] bool may_chunk_requests() const override { return chunks_uploads_; }
+
+  [[nodiscard]] std::unique_ptr<stream::Handler> open_body(
+      const stream::Connection& connection) const override {
+    return function_->open(connection);
+  }
+
+ private:
   std::shared_ptr<const stream::StreamFunction> function_;
   uint8_t directions_;
+  bool chunks_uploads_;
 };
 
 }  // namespace
 
-Streaming::Streaming(const Json& options) {
+Streaming::Streaming(const Json& options) : quic_cases_(options.at("quic_cases")) {
   options.at("levels").get_to(levels_);
   use_.directions = options.at("directions");
   use_.label = std::make_shared<const std::string>(options.at("label").dump());
@@ -59,7 +52,8 @@ Streaming::Streaming(const Json& options, std::shared_ptr<const stream::StreamFu
   use_.is_pinned = is_pinned;
   use_.reason = reason;
   if (options.at("on_bodies")) {
-    use_.http = std::make_shared<OnBodies>(std::move(function), use_.directions);
+    use_.http = std::make_shared<OnBodies>(std::move(function), use_.directions,
+                                           options.at("chunks_uploads"));
   } else {
     use_.bytes = std::move(function);
   }
@@ -76,9 +70,26 @@ Streaming::Streaming(const Json& options, std::shared_ptr<const endpoint::Servic
   std::ignore = endpoint::Secrets({}, false).hash();  // so that it fails now, if at all
 }
 
+// Away from QUIC's own port, a session that begins with a shorter datagram is spared the streams.
+Drop Streaming::visit(Visit& visit) {
+  if (visit.rule + 1 == quic_cases_ && visit.flow->dst_port != stream::QUIC_PORT &&
+      visit.ip_size < stream::SMALLEST_QUIC_INITIAL) {
+    visit.rule = static_cast<uint32_t>(levels_.size());
+  }
+  return Drop::none;
+}
+
+bool Streaming::readmit(Visit& visit, const Ends& /*leaving*/) {
+  return this->visit(visit) == Drop::none;
+}
+
 stream::Use Streaming::stream_use(uint32_t rule) const {
   stream::Use use = use_;
   use.level = levels_[rule];
+  if (rule < quic_cases_) {
+    use.bytes = std::make_shared<stream::QuicRefusal>(rule + 1 < quic_cases_ ? use.bytes : nullptr);
+    use.http = nullptr;
+  }
   return use;
 }
 

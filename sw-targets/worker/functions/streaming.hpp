@@ -14,14 +14,16 @@ class Streaming : public Function {
   Streaming(const Json& options, std::shared_ptr<const stream::HttpFunction> function);
   Streaming(const Json& options, std::shared_ptr<const endpoint::Service> service);
 
-  Drop visit(Visit& /*visit*/) override { return Drop::none; }
+  Drop visit(Visit& visit) override;
+  bool readmit(Visit& visit, const Ends& leaving) override;
   [[nodiscard]] stream::Use stream_use(uint32_t rule) const override;
 
  private:
   explicit Streaming(const Json& options);
 
   stream::Use use_;
-  std::vector<stream::Level> levels_;  // by case
+  std::vector<stream::Level> levels_;  // by case, but for the last one, which skips the function
+  uint32_t quic_cases_;  // so many first cases refuse QUIC, and the last of them does nothing else
 };
 
 }  // namespace p4chain
