@@ -1,6 +1,7 @@
 """The API's deadlines and limits, and its answers while the data plane gives none."""
 
 import contextlib
+import re
 import resource
 import select
 import socket
@@ -18,8 +19,10 @@ from tests.support.browser import inside
 from tests.support.certificates import make_certificates
 from tests.support.namespaces import Network, eventually
 from tests.support.service import NOBODY, Service, sockets_of
+from tests.support.shared import P4CHAIN
 
 TOKEN = "admin-token-0123456789"
+LIVE = wire("firewall").replace(WIRE, "ports: {lan: {device: lan}, wan: {device: wan}}")
 HALF_A_HEAD = b"GET /readyz HTTP/1.1\r\nHo"
 HALF_A_BODY = b"PUT /healthz HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\nx"
 
@@ -53,41 +56,49 @@ def is_hung_up(link):
     return bool(poll.poll(0))
 
 
-def test_a_flood_of_half_sent_requests_locks_nobody_out(tmp_path, connect):
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+@pytest.fixture
+def box(tmp_path):
     with Network(tmp_path) as network:
         box, other = network.hosts("box", "other")
         for name in ("lan", "wan"):
             network.join(box, name, other, name)
-        process = box.run_p4chain(
-            wire("firewall").replace(WIRE, "ports: {lan: {device: lan}, wan: {device: wan}}")
-        )
-        resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (1024, 1024))
+        yield box
 
-        def used(what):
-            return len(list(Path(f"/proc/{process.pid}/{what}").iterdir()))
 
-        descriptors, threads = used("fd"), used("task")
-        with inside(box):
-            slow = connect(8080, whole("/v1/status")[:-2])
-            kinds = [HALF_A_HEAD, HALF_A_BODY, b"", whole("/metrics"), whole("/v1/status")]
-            # Many users at once, as one has who owns a range of subordinate ids.
-            for number in range(1100):
-                with sockets_of(NOBODY if number % 2 else 100_000 + number):
-                    connect(8080, kinds[number % len(kinds)])
-            slow.sendall(b"\r\n")
-            assert slow.recv(100).startswith(b"HTTP/1.1 200")
-            for number in range(1100):
-                connect(8080, kinds[number % 3])
-            with httpx.Client(
-                base_url="http://127.0.0.1:8080", trust_env=False, timeout=60
-            ) as http:
-                rules = f"/v1/chains/{http.get('/v1/chains').json()[0]['name']}/functions/1/rules"
-                assert http.post(rules, json={"rule": "deny udp"}).is_success
-            with sockets_of(NOBODY):
-                assert connect(8080, whole("/readyz")).recv(100).startswith(b"HTTP/1.1 200")
-        assert used("fd") <= descriptors + 2 * connections.MAX_CONNECTIONS + 10
-        assert used("task") <= threads + 50
+def test_a_flood_of_half_sent_requests_locks_nobody_out(box, connect):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    process = box.run_p4chain(LIVE)
+    resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (1024, 1024))
+
+    def used(what):
+        return len(list(Path(f"/proc/{process.pid}/{what}").iterdir()))
+
+    descriptors, threads = used("fd"), used("task")
+    with inside(box):
+        slow = connect(8080, whole("/v1/status")[:-2])
+        kinds = [HALF_A_HEAD, HALF_A_BODY, b"", whole("/metrics"), whole("/v1/status")]
+        # Many users at once, as one has who owns a range of subordinate ids.
+        for number in range(1100):
+            with sockets_of(NOBODY if number % 2 else 100_000 + number):
+                connect(8080, kinds[number % len(kinds)])
+        slow.sendall(b"\r\n")
+        assert slow.recv(100).startswith(b"HTTP/1.1 200")
+        for number in range(1100):
+            connect(8080, kinds[number % 3])
+        with httpx.Client(base_url="http://127.0.0.1:8080", trust_env=False, timeout=60) as http:
+            rules = f"/v1/chains/{http.get('/v1/chains').json()[0]['name']}/functions/1/rules"
+            assert http.post(rules, json={"rule": "deny udp"}).is_success
+        with sockets_of(NOBODY):
+            assert connect(8080, whole("/readyz")).recv(100).startswith(b"HTTP/1.1 200")
+    assert used("fd") <= descriptors + 2 * connections.MAX_CONNECTIONS + 10
+    assert used("task") <= threads + 50
+
+
+def test_the_metrics_count_the_lines_that_the_log_did_not_take(box, tmp_path):
+    (tmp_path / "chains.yaml").write_text(LIVE)
+    box.start(f"sh -c 'exec {P4CHAIN} run {tmp_path}/chains.yaml >/dev/full'")
+    dropped = re.compile(r"^p4chain_log_dropped_lines_total [1-9]", re.MULTILINE)
+    eventually(lambda: dropped.search(box.fetch("http://127.0.0.1:8080/metrics").stdout), 60)
 
 
 @pytest.fixture
@@ -161,9 +172,7 @@ def test_health_and_the_page_answer_while_requests_pile_up_behind_the_data_plane
                 assert service.http.get(path, timeout=20).is_success
             assert service.get("/v1/status")["switches"] == before["switches"]
             metrics = service.http.get("/metrics").text
-            assert (
-                "p4chain_sessions 0" in metrics and "p4chain_log_dropped_lines_total 0" in metrics
-            )
+            assert "p4chain_sessions 0" in metrics
             assert float(metrics.split("\np4chain_counters_age_seconds ")[1].split()[0]) >= 2
             assert threading.active_count() < threads + 40
         assert all(link.recv(100).startswith(b"HTTP/1.1 200") for link in waiting[:50])

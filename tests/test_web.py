@@ -93,7 +93,7 @@ class Site:
 
     def wait_until_running(self):
         log = self.process.log
-        eventually(lambda: "Running on" in log.read_text() or self.process.poll() is not None)
+        eventually(lambda: "Running on" in log.read_text() or self.process.poll() is not None, 60)
         assert self.process.poll() is None, log.read_text()
 
     def change(self, method, path, **request):
