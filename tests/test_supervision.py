@@ -101,6 +101,17 @@ def test_a_core_that_spins_in_a_function_is_replaced(wire, stubborn, cores):
 
 
 @long
+def test_a_trial_that_hangs_a_core_is_not_started_again(wire, stubborn):
+    process = wire.box.run_p4chain(WIRE)
+    wire.server.serve_http()
+    wire.try_out(STUBBORN, 4)
+    wire.client.fetch("http://10.0.0.7/", "--max-time 0.5")
+    assert_replaced(wire, process)
+    assert re.findall(r"Running on .*revision (\d)", process.log.read_text()) == ["1", "3"]
+    assert wire.client.fetch("http://10.0.0.7/").stdout == "server 10.0.0.5"
+
+
+@long
 def test_a_core_that_is_held_while_idle_is_replaced(wire):
     process = wire.box.run_p4chain(WIRE)
     with core_held(starts(process)[0]):
