@@ -122,6 +122,35 @@ def test_a_service_on_the_loopback_is_the_balancers_and_the_rest_of_its_address_
     router.server.run("ping -c1 -w10 192.0.2.10")
 
 
+def test_the_nat_and_the_hosts_sockets_never_share_a_port(router):
+    server, own = (h.socket(socket.AF_INET, socket.SOCK_DGRAM) for h in (router.server, router.box))
+    server.bind((SERVER, 53)), server.settimeout(5), own.settimeout(5)
+    mapped = []
+    for _ in range(60):
+        inside = router.client.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        inside.sendto(b"the client asks", (SERVER, 53))
+        mapped.append(server.recvfrom(99)[1])
+    assert not any(32768 <= port <= 60999 for _, port in mapped)
+    assert sum(port < 32768 for _, port in mapped) > 40
+
+    # As a resolver does that picks its ports at random.
+    own.bind(mapped[-1])
+    own.sendto(b"the box asks", (SERVER, 53))
+    for answer, asker in (
+        (b"for the box", server.recvfrom(99)[1]),
+        (b"for the client", mapped[-1]),
+    ):
+        server.sendto(answer, asker)
+    inside.settimeout(5)
+    assert (own.recv(99), inside.recv(99)) == (b"for the box", b"for the client")
+    server.close()
+
+
+def test_a_next_hop_that_stays_silent_is_reported_to_the_sender(router):
+    answer = router.client.attempt("ping -c1 -w20 203.0.113.77").stdout
+    assert "From 10.0.0.1 icmp_seq=1 Destination Host Unreachable" in answer
+
+
 def test_containers_keep_working(router):
     assert connects(router.container, SERVER, 22)
     assert connects(router.container, CLIENT, 22) and connects(router.client, CONTAINER, 22)

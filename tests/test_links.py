@@ -91,6 +91,15 @@ def test_a_new_mac_address_is_used_and_announced(router):
     await_health(router)
 
 
+def test_an_address_is_announced_when_it_becomes_ours(router, tmp_path):
+    router.server.run("ip neighbour add 203.0.113.10 lladdr 02:de:ad:00:00:01 dev eth0 nud stale")
+    (path := tmp_path / "new.yaml").write_text(
+        chains(router.driver).replace("192.0.2", "203.0.113")
+    )
+    assert router.p4chain(f"apply {path}").returncode == 0
+    eventually(lambda: wan(router)["mac"] in router.server.run("ip neighbour show 203.0.113.10"))
+
+
 def sent_by(router, device):
     return int(router.box.run(f"tc -s qdisc show dev {device} root").split("Sent ")[1].split()[0])
 

@@ -1,6 +1,7 @@
 import pytest
 from scapy.layers.inet import ICMP, IP, IPerror, UDPerror, defragment
 from scapy.layers.inet6 import (
+    ICMPv6DestUnreach,
     ICMPv6EchoReply,
     ICMPv6ND_NA,
     ICMPv6ND_NS,
@@ -58,10 +59,46 @@ def test_what_a_router_does_not_forward(make_box, packet, reason):
     assert make_box(STATELESS).send("lan", packet).fate == reason
 
 
-def test_no_route_is_a_counted_drop(make_box):
-    box = make_box(routed("count", ports=ROUTED.replace("203.0.113.254, ", "")))
-    assert box.send("lan", udp(CLIENT, SERVER)).fate == "no_route"
-    assert box.statistics.dropped == {"no_route": 1}
+@pytest.mark.parametrize(
+    "function", ["count", "firewall: {rules: [deny udp dst port 9, allow all]}"]
+)
+def test_the_sender_is_told_that_there_is_no_route(make_box, function):
+    box = make_box(
+        routed(function, ports=ROUTED.replace(', gateway: [203.0.113.254, "fe80::1"]', ""))
+    )
+    error = (result := box.send("lan", udp(CLIENT, SERVER))).by("lan")
+    assert result.dropped == ["no_route"] and error[UDPerror].dport == 80
+    assert (error[IP].src, error[ICMP].type, error[ICMP].code) == ("10.0.0.1", 3, 0)
+    assert box.send("lan", udp(CLIENT6, SERVER6)).by("lan")[ICMPv6DestUnreach].code == 0
+    assert box.send("dmz", udp(CLIENT6, SERVER6)).sent == []  # it has no IPv6 address to speak from
+    assert bool(box.send("lan", udp(CLIENT, "198.51.100.7:9")).sent) == (function == "count")
+    assert box.statistics.dropped["no_route"] == 3 + (function == "count")
+
+
+MARTIAN_SOURCES = ["0.0.0.0", "127.0.0.1", "224.0.0.5", "255.255.255.255", "10.0.0.1", "10.0.0.255"]
+
+
+@pytest.mark.parametrize("chains", [STATELESS, SERVICES], ids=["stateless", "stateful"])
+def test_martians_are_dropped_before_any_chain(make_box, chains):
+    packets = [udp(f"{source}:1", SERVER) for source in MARTIAN_SOURCES]
+    packets += [udp(f"[{source}]:1", SERVER6) for source in ("::", "::1", "ff02::1")]
+    packets += [udp(CLIENT, "127.0.0.1:1"), udp(CLIENT, "0.0.0.0:1"), udp(CLIENT6, "[::1]:1")]
+    box = make_box(chains)
+    result = box.send("lan", *packets, ping("127.0.0.1", "10.0.0.1"))
+    assert (result.sent, result.dropped) == ([], ["martian"] * (len(packets) + 1))
+    assert box.statistics.sessions == 0
+    assert box.send("lan", udp("0.0.0.0:68", "255.255.255.255:67")).fate == "kernel"
+
+
+def test_a_session_carries_no_martian_and_no_link_layer_broadcast(make_box):
+    box, packet = make_box(SERVICES), udp(CLIENT, SERVER)
+    left = [box.send("lan", packet).by("wan") for _ in range(3)][-1][IP]
+    for source, fate in (("127.0.0.1", "martian"), ("198.51.100.1", "lan")):
+        error = ether() / IP(src=source, dst=left.src) / ICMP(type=3, code=1) / bytes(left)
+        assert box.send("wan", error).fate == fate
+    for mac in ("ff:ff:ff:ff:ff:ff", "01:00:5e:00:00:01"):
+        packet.dst = mac
+        assert box.send("lan", packet).fate == "martian"
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,12 @@ from p4chain.addresses import Address
 from p4chain.errors import Failure
 from p4chain.host import addressing, fence
 from p4chain.host.following import Follower
-from p4chain.host.policy import host_policy
+from p4chain.host.policy import host_policy, kept_ports
 from p4chain.host.ports import KernelPorts
 from p4chain.host.routes import Route, read_routes
-from p4chain.host.traffic import HostTraffic, host_traffic
+from p4chain.host.source_ports import SourcePorts
+from p4chain.host.traffic import HostTraffic, host_traffic, shared_claims
+from p4chain.host.veth import Veth
 from p4chain.runtime import netlink
 from p4chain_dpdk._native import DataPlane
 from p4chain_dpdk.kernel_paths import KernelPaths
@@ -45,6 +47,8 @@ class LinuxSide:
         self._undo, self._is_closed = contextlib.ExitStack(), False
         self._interfaces: dict[str, LinuxInterface] = {}
         self._paths = KernelPaths(data_plane)
+        self._source_ports = SourcePorts(Veth(plan["ports"][0]["device"]).name)
+        self._shared_claims: list[Json] = []
         self._traffic: dict[int, HostTraffic] = {}
         self._faults: dict[str, str] = {}  # by the step that has failed
         self._states: dict[int, Json] = {}  # by port
@@ -53,7 +57,9 @@ class LinuxSide:
         self._told_policy = self._told_turns = ""
 
     def start(self, least_mtu: int) -> None:
+        self._undo.callback(self._try, "source ports", self._source_ports.remove)
         if not self._has_ports:
+            self._follow_traffic(self._read_ports(), ())
             return
         opener = self._data_plane if self._plan["holder"] == "data plane" else None
         for name in dict.fromkeys(p["interface"] for p in self._plan["ports"] if p["interface"]):
@@ -81,7 +87,7 @@ class LinuxSide:
             self.guard.commit()
             self._told_turns = ""
         earlier, self._plan = self._plan, plan
-        if self._is_box and any(earlier[part] != plan[part] for part in ("ports", "claims")):
+        if any(earlier[part] != plan[part] for part in ("ports", "claims")):
             self._try("routes", self._catch_up)
 
     def stand_for_box(self, *, is_wanted: bool) -> None:
@@ -144,6 +150,7 @@ class LinuxSide:
             fence.close(
                 fence.pairs_among(ports.all_names() | {*self._paths.taps.values()}, ports.links)
             )
+        self._source_ports.keep_apart(self._shared_claims)  # they may have been flushed too
         for name, interface in self._interfaces.items():
             try:
                 interface.follow(ports)
@@ -193,13 +200,18 @@ class LinuxSide:
         for port in ports.all:
             if link := ports.addressed_link(port):
                 addressing.address(link, port, routes)
-        if self._has_ports:
-            self._follow_traffic(ports, routes)
+        self._follow_traffic(ports, routes)
 
     def _follow_traffic(self, ports: KernelPorts, routes: Sequence[Route]) -> None:
-        if (policy := json.dumps(host_policy(routes, ports.names()))) != self._told_policy:
-            self._data_plane.set_host_policy(policy)
-            self._told_policy = policy
+        claims = self._plan["claims"]
+        self._shared_claims = shared_claims(claims, routes) if self._is_box else []
+        self._source_ports.keep_apart(self._shared_claims)
+        # Each worker spares the ports, whichever of them has the box's kernel.
+        policy = kept_ports(c for c in claims if c["is_ports"] or c in self._shared_claims)
+        policy |= host_policy(routes, ports.names()) if self._has_ports else {}
+        if (text := json.dumps(policy)) != self._told_policy:
+            self._data_plane.set_host_policy(text)
+            self._told_policy = text
         self._traffic = host_traffic(self._plan, routes, ports.ifindexes(), ports.forwarding())
         if self.guard:
             self.guard.set_host_traffic(self._traffic, ports.all)

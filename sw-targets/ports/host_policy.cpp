@@ -11,13 +11,13 @@ Wide as_number(const Address& address) { return Wide{address.high} << 64U | addr
 }  // namespace
 
 HostPolicy::HostPolicy(const nlohmann::json& json)
-    : is_known_(true),
-      routing_(read_rules(json.at("routing"))),
-      ipsec_{read_rules(json.at("ipsec").at(0)), read_rules(json.at("ipsec").at(1))} {}
+    : kept_ports_(read_rules(json, "kept_ports")),
+      routing_(read_rules(json, "routing")),
+      ipsec_{read_rules(json, "ipsec_out"), read_rules(json, "ipsec_forward")} {}
 
-std::vector<HostPolicy::Rule> HostPolicy::read_rules(const nlohmann::json& json) {
+std::vector<HostPolicy::Rule> HostPolicy::read_rules(const nlohmann::json& json, const char* name) {
   std::vector<Rule> rules;
-  for (const nlohmann::json& entry : json) {
+  for (const nlohmann::json& entry : json.value(name, nlohmann::json::array())) {
     Rule& rule = rules.emplace_back(
         Rule{.family = entry.at("family"), .verdict = entry.at("verdict"), .fields = {}});
     for (size_t field = 0; field < FIELDS; ++field) {
@@ -39,6 +39,13 @@ bool HostPolicy::is_local(uint8_t family, const Address& address) const {
   return std::ranges::any_of(routing_, [&](const Rule& rule) {
     return rule.family == family && rule.verdict == Verdict::local &&
            holds(rule.fields[DST], as_number(address));
+  });
+}
+
+bool HostPolicy::is_kept(uint8_t family, const Endpoint& source) const {
+  return std::ranges::any_of(kept_ports_, [&](const Rule& rule) {
+    return rule.family == family && holds(rule.fields[SRC_PORT], source.port) &&
+           holds(rule.fields[SRC], as_number(source.address));
   });
 }
 

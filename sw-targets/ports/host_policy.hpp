@@ -19,11 +19,15 @@ class HostPolicy {
   HostPolicy() = default;
   explicit HostPolicy(const nlohmann::json& json);
 
-  [[nodiscard]] bool is_known() const { return is_known_; }
+  [[nodiscard]] bool is_known() const { return !routing_.empty(); }
   [[nodiscard]] bool is_local(uint8_t family, const Address& address) const;
   // False if every packet for this destination may be forwarded.
   [[nodiscard]] bool covers(uint8_t family, const Address& destination) const;
   [[nodiscard]] Verdict judge(const Flow& arrived, const Ends& leaving) const;
+  // Whether a NAT must leave this port to the kernel's own sockets.
+  [[nodiscard]] bool keeps(uint8_t family, const Endpoint& source) const {
+    return !kept_ports_.empty() && is_kept(family, source);
+  }
 
  private:
   using Ranges = std::vector<std::pair<Wide, Wide>>;  // in order, and apart
@@ -35,11 +39,12 @@ class HostPolicy {
     std::array<Ranges, FIELDS> fields;  // an empty one takes any value
   };
 
-  static std::vector<Rule> read_rules(const nlohmann::json& json);
+  [[nodiscard]] bool is_kept(uint8_t family, const Endpoint& source) const;
+  static std::vector<Rule> read_rules(const nlohmann::json& json, const char* name);
   static bool holds(const Ranges& ranges, Wide value);
   static Verdict first_match(const std::vector<Rule>& rules, const Flow& flow, const Ends& ends);
 
-  bool is_known_ = false;
+  std::vector<Rule> kept_ports_;
   std::vector<Rule> routing_;
   std::array<std::vector<Rule>, 2> ipsec_;  // for what is sent, and for what is forwarded
 };

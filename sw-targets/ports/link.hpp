@@ -47,7 +47,7 @@ class Link {
   // anything unusual to do.
   bool route_glanced(uint8_t* frame, const Neighbour& destination, uint64_t now) {
     const CachedHop& hop = cached_hop(destination);
-    if (!hop.serves(destination, now) ||
+    if (!hop.serves(destination, now) || (frame[0] & 1U) != 0 ||
         !(destination.family == FAMILY_IPV6 ? lower_glanced_hop_limit(frame)
                                             : lower_glanced_ttl(frame))) [[unlikely]] {
       return false;
@@ -75,6 +75,7 @@ class Link {
   void learn_from_peer(const Packet& packet, uint8_t port);
   // Tells the sender that the packet was refused, and leaves it to the caller.
   void reject(const Packet& packet, const Headers& headers, const IcmpError* error = nullptr);
+  void report_no_route(const Packet& packet, const Headers& headers);
   [[nodiscard]] const Topology& topology() const { return topology_; }
   void forget_routes() {
     hops_.assign(CACHED_HOPS, {});
@@ -107,16 +108,26 @@ class Link {
     return ((sum ^ sum >> 32U) * 0x9E37'79B9'7F4A'7C15ULL) >> (64 - HOP_BITS);
   }
   CachedHop& cached_hop(const Neighbour& destination) { return hops_[place_of(destination)]; }
-  void send_fragments(const Packet& packet, const Neighbour& destination, uint32_t mtu);
-  // Leaves the hop in `latest_hops_`, or else takes over the packet and gives false.
-  bool resolve(const Packet& packet, const Neighbour& hop);
-  void send_to_next_hop(const Packet& packet, const Neighbour& destination);
+  // The next hop towards a destination, and its MAC address if that is known.
+  struct NextHop {
+    Neighbour neighbour;
+    std::optional<uint64_t> mac;
+    Neighbours::Notice notice{};  // for the sender, should the hop stay silent
+  };
+
+  NextHop next_hop(const Neighbour& destination, uint64_t now);
+  void send_fragments(const Packet& packet, NextHop& hop, uint32_t mtu);
+  void send_to(const Packet& packet, NextHop& hop);
   void ask_for(const Neighbour& neighbour, uint64_t now);
   // Gives whether the packet names a neighbour.
   bool learn_neighbour(const Packet& packet, const Headers& headers, bool asked_for_us);
   [[nodiscard]] std::optional<Bytes> local_answer(const Packet& packet,
                                                   const Headers& headers) const;
   void send_error(const Packet& packet, const Headers& headers, IcmpError error, uint32_t mtu = 0);
+  [[nodiscard]] Bytes error_frame(const Packet& packet, const Headers& headers, IcmpError error,
+                                  uint32_t mtu = 0) const;
+  [[nodiscard]] Bytes answer_frame(const Packet& packet, const Headers& headers,
+                                   const Bytes& body) const;
   void answer(const Packet& packet, const Headers& headers, const Bytes& body);
   void send_copy(std::span<const uint8_t> frame, const Packet& cause, uint8_t port, EventKind kind);
 

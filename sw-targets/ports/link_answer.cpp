@@ -132,23 +132,39 @@ void Link::reject(const Packet& packet, const Headers& headers, const IcmpError*
   }
 }
 
-void Link::send_error(const Packet& packet, const Headers& headers, IcmpError error, uint32_t mtu) {
-  if (may_be_answered(packet.data, headers) && commons_.errors.take(packet.time)) {
-    const Flow& flow = headers.flow;
-    const Address source =
-        topology_.ports[flow.port].address_for(flow.family, flow.src).value_or(flow.dst);
-    answer(packet, headers, icmp_error(packet.data, headers, source, error, mtu));
+void Link::report_no_route(const Packet& packet, const Headers& headers) {
+  const Flow& flow = headers.flow;
+  if (topology_.ports[flow.port].address_for(flow.family, flow.src)) {
+    send_error(packet, headers, NO_ROUTE);
   }
 }
 
-void Link::answer(const Packet& packet, const Headers& headers, const Bytes& body) {
+void Link::send_error(const Packet& packet, const Headers& headers, IcmpError error, uint32_t mtu) {
+  if (may_be_answered(packet.data, headers) && commons_.errors.take(packet.time)) {
+    send_copy(error_frame(packet, headers, error, mtu), packet, headers.flow.port, EventKind::made);
+  }
+}
+
+Bytes Link::error_frame(const Packet& packet, const Headers& headers, IcmpError error,
+                        uint32_t mtu) const {
+  const Flow& flow = headers.flow;
+  const Address source =
+      topology_.ports[flow.port].address_for(flow.family, flow.src).value_or(flow.dst);
+  return answer_frame(packet, headers, icmp_error(packet.data, headers, source, error, mtu));
+}
+
+Bytes Link::answer_frame(const Packet& packet, const Headers& headers, const Bytes& body) const {
   const Port& port = topology_.ports[headers.flow.port];
   const bool is_probe = headers.flow.is_ip() && headers.flow.src == Address{};
   Bytes frame(packet.data, packet.data + headers.network);
   store<6>(frame.data(), is_probe ? ALL_NODES_MAC : load<6>(packet.data + 6));
   store<6>(&frame[6], port.routed() ? port.mac : load<6>(packet.data));
   frame.insert(frame.end(), body.begin(), body.end());
-  send_copy(frame, packet, headers.flow.port, EventKind::made);
+  return frame;
+}
+
+void Link::answer(const Packet& packet, const Headers& headers, const Bytes& body) {
+  send_copy(answer_frame(packet, headers, body), packet, headers.flow.port, EventKind::made);
 }
 
 void Link::send_copy(std::span<const uint8_t> frame, const Packet& cause, uint8_t port,

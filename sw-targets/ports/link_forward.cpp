@@ -1,5 +1,6 @@
 // Sending a packet on.
 #include <algorithm>
+#include <utility>
 
 #include "ports/link.hpp"
 
@@ -59,15 +60,28 @@ void Link::forward_with_care(const Packet& packet, const Headers& headers, uint8
     output_.drop(packet, fault);
     return;
   }
-  if (quote != nullptr) {
-    rewrite_error(packet.data, headers, *quote, ends);
-  } else {
-    rewrite(packet.data, headers, ends);
-  }
+  const auto translate = [&] {
+    if (quote != nullptr) {
+      rewrite_error(packet.data, headers, *quote, ends);
+    } else {
+      rewrite(packet.data, headers, ends);
+    }
+  };
   if (!port.routed()) {
+    translate();
     output_.send(packet, egress);
     return;
   }
+  NextHop hop =
+      next_hop(tunnel != nullptr
+                   ? Neighbour{.port = egress, .family = tunnel->family, .address = tunnel->peer}
+                   : destination,
+               packet.time);
+  if (!hop.mac && may_be_answered(packet.data, headers)) [[unlikely]] {
+    hop.notice = {.port = headers.flow.port,
+                  .frame = error_frame(packet, headers, HOST_UNREACHABLE)};
+  }
+  translate();
   uint8_t* ip = packet.data + headers.network;
   --ip[ttl_offset(family)];
   if (family == FAMILY_IPV4) {
@@ -77,14 +91,10 @@ void Link::forward_with_care(const Packet& packet, const Headers& headers, uint8
   untagged.data = ip - ETHERNET_SIZE;
   untagged.size -= headers.network - ETHERNET_SIZE;
   store<6>(untagged.data + 6, port.mac);
-  const Neighbour receiver =
-      tunnel != nullptr
-          ? Neighbour{.port = egress, .family = tunnel->family, .address = tunnel->peer}
-          : destination;
   if (is_too_big) {
-    send_fragments(untagged, receiver, mtu);
+    send_fragments(untagged, hop, mtu);
   } else {
-    send_to_next_hop(untagged, receiver);
+    send_to(untagged, hop);
   }
 }
 
@@ -114,6 +124,10 @@ Drop Link::check_host_policy(const Packet& packet, const Headers& headers, const
 Drop Link::check_routable(const Packet& packet, const Headers& headers, uint32_t mtu) {
   const Flow& flow = headers.flow;
   const uint8_t* ip = packet.data + headers.network;
+  // RFC 1812 5.3.4: what came as a link-layer broadcast or multicast goes no further.
+  if ((packet.data[0] & 1U) != 0) {
+    return Drop::martian;
+  }
   if (!flow.is_ip() || LINK_LOCAL.holds(flow.family, flow.src)) {
     return Drop::not_routable;
   }
@@ -129,7 +143,7 @@ Drop Link::check_routable(const Packet& packet, const Headers& headers, uint32_t
   return Drop::none;
 }
 
-void Link::send_fragments(const Packet& packet, const Neighbour& destination, uint32_t mtu) {
+void Link::send_fragments(const Packet& packet, NextHop& hop, uint32_t mtu) {
   const uint8_t* ip = packet.data + ETHERNET_SIZE;
   const uint32_t header_size = (ip[0] & 15U) * 4U;
   const std::span payload(ip + header_size, load<2>(ip + 2) - header_size);
@@ -145,7 +159,7 @@ void Link::send_fragments(const Packet& packet, const Neighbour& destination, ui
                              (start + step < payload.size() ? MORE_FRAGMENTS : 0U));
     fill_ipv4_checksum(header);
     if (const auto fragment = commons_.buffers.copy_of(frame, packet)) {
-      send_to_next_hop(*fragment, destination);
+      send_to(*fragment, hop);
     } else {
       output_.count_drop(packet.position, Drop::queue_full);
     }
@@ -154,47 +168,44 @@ void Link::send_fragments(const Packet& packet, const Neighbour& destination, ui
   Buffers::release(packet);
 }
 
-bool Link::resolve(const Packet& packet, const Neighbour& hop) {
+Link::NextHop Link::next_hop(const Neighbour& destination, uint64_t now) {
+  CachedHop& cached = cached_hop(destination);
+  if (cached.serves(destination, now)) {
+    return {.neighbour = destination, .mac = cached.mac};
+  }
+  Neighbour hop = destination;
+  hop.address = topology_.next_hop(hop.port, hop.family, hop.address);
   CachedHop& latest = latest_hops_[hop.port];
-  if (latest.serves(hop, packet.time)) {
-    return true;
+  if (!latest.serves(hop, now)) {
+    const auto [mac, should_ask] = commons_.is_live ? commons_.neighbours.find(hop, now)
+                                                    : Neighbours::Lookup{.mac = made_up_mac(hop)};
+    if (should_ask) {
+      ask_for(hop, now);
+    }
+    if (!mac) {
+      return {.neighbour = hop, .mac = std::nullopt};
+    }
+    latest = {.destination = hop, .mac = *mac, .valid_until = now + SECOND};
   }
-  auto [mac, should_ask] = commons_.is_live ? commons_.neighbours.find(hop, packet.time)
-                                            : Neighbours::Lookup{.mac = made_up_mac(hop)};
-  if (should_ask) {
-    ask_for(hop, packet.time);
+  if (!topology_.host.covers(destination.family, destination.address)) {
+    cached = latest;
+    cached.destination = destination;
   }
-  // A copy would lose what is left to the card, and TCP sends it again.
-  if (!mac && Buffers::left_to_card(packet) == 0 &&
-      commons_.neighbours.hold(hop, {packet.data, packet.data + packet.size}, mac)) {
-    Buffers::release(packet);
-    return false;
-  }
-  if (!mac) {
-    output_.drop(packet, Drop::no_neighbour);
-    return false;
-  }
-  latest = {.destination = hop, .mac = *mac, .valid_until = packet.time + SECOND};
-  return true;
+  return {.neighbour = hop, .mac = latest.mac};
 }
 
-void Link::send_to_next_hop(const Packet& packet, const Neighbour& destination) {
-  CachedHop& cached = cached_hop(destination);
-  uint64_t mac = cached.mac;
-  if (!cached.serves(destination, packet.time)) {
-    Neighbour hop = destination;
-    hop.address = topology_.next_hop(hop.port, hop.family, hop.address);
-    if (!resolve(packet, hop)) {
-      return;
-    }
-    mac = latest_hops_[hop.port].mac;
-    if (!topology_.host.covers(destination.family, destination.address)) {
-      cached = latest_hops_[hop.port];
-      cached.destination = destination;
-    }
+void Link::send_to(const Packet& packet, NextHop& hop) {
+  // A copy would lose what is left to the card, and TCP sends it again.
+  if (!hop.mac && Buffers::left_to_card(packet) == 0 &&
+      commons_.neighbours.hold(hop.neighbour, {packet.data, packet.data + packet.size},
+                               std::exchange(hop.notice, {}), hop.mac)) {
+    Buffers::release(packet);
+  } else if (hop.mac) {
+    store<6>(packet.data, *hop.mac);
+    output_.send(packet, hop.neighbour.port);
+  } else {
+    output_.drop(packet, Drop::no_neighbour);
   }
-  store<6>(packet.data, mac);
-  output_.send(packet, destination.port);
 }
 
 void Link::ask_for(const Neighbour& neighbour, uint64_t now) {
@@ -215,6 +226,11 @@ void Link::tend_neighbours(uint64_t now) {
   output_.counters().dropped[static_cast<size_t>(Drop::no_neighbour)] += chores.frames_given_up;
   Packet cause{};
   cause.time = now;
+  for (const auto& [port, frame] : chores.notices) {
+    if (commons_.errors.take(now)) {
+      send_copy(frame, cause, port, EventKind::made);
+    }
+  }
   for (const auto& [port, family, address] : commons_.announcer.due(topology_)) {
     send_copy(announcement(family, address, topology_.ports[port].mac), cause, port,
               EventKind::made);

@@ -28,7 +28,8 @@ Neighbours::Lookup Neighbours::find(const Neighbour& neighbour, uint64_t now) {
   return {.mac = entry.mac, .should_ask = should_ask};
 }
 
-bool Neighbours::hold(const Neighbour& neighbour, Bytes frame, std::optional<uint64_t>& mac) {
+bool Neighbours::hold(const Neighbour& neighbour, Bytes frame, Notice notice,
+                      std::optional<uint64_t>& mac) {
   const std::scoped_lock lock(mutex_);
   const auto found = entries_.find(neighbour);
   if (found == entries_.end()) {
@@ -39,7 +40,10 @@ bool Neighbours::hold(const Neighbour& neighbour, Bytes frame, std::optional<uin
   if (mac || entry.waiting.size() >= MAX_WAITING_EACH || waiting_bytes_ >= MAX_WAITING_BYTES) {
     return false;
   }
-  waiting_bytes_ += frame.size();
+  waiting_bytes_ += frame.size() + notice.frame.size();
+  if (!notice.frame.empty()) {
+    entry.notices.push_back(std::move(notice));
+  }
   entry.waiting.push_back(std::move(frame));
   return true;
 }
@@ -73,7 +77,7 @@ void Neighbours::take_in(const std::vector<Known>& others, uint64_t now) {
   const std::scoped_lock lock(mutex_);
   for (const auto& [neighbour, mac] : others) {
     if (entries_.size() < MAX_ENTRIES) {
-      entries_.try_emplace(neighbour, Entry{.mac = mac, .heard_at = now, .waiting = {}});
+      entries_.try_emplace(neighbour, Entry{.mac = mac, .heard_at = now});
     }
   }
 }
@@ -89,6 +93,7 @@ Neighbours::Chores Neighbours::tick(uint64_t now) {
       entry.asked_at = now;
       chores.ask_again.push_back(neighbour);
     } else if (is_overdue || (entry.unanswered == 0 && now > entry.heard_at + FORGET_AFTER)) {
+      chores.notices.insert(chores.notices.end(), entry.notices.begin(), entry.notices.end());
       chores.frames_given_up += take_waiting(entry).size();
       next = entries_.erase(next);
       continue;
@@ -111,6 +116,9 @@ void Neighbours::forget(uint8_t port) {
 std::vector<Bytes> Neighbours::take_waiting(Entry& entry) {
   for (const Bytes& frame : entry.waiting) {
     waiting_bytes_ -= frame.size();
+  }
+  for (const Notice& notice : std::exchange(entry.notices, {})) {
+    waiting_bytes_ -= notice.frame.size();
   }
   return std::exchange(entry.waiting, {});
 }

@@ -26,7 +26,14 @@ class Neighbours {
     bool should_ask = false;
   };
 
+  // The error that a frame's sender gets if the next hop never answers.
+  struct Notice {
+    uint8_t port = 0;
+    Bytes frame{};  // empty for none
+  };
+
   struct Chores {
+    std::vector<Notice> notices;
     std::vector<Neighbour> ask_again;
     size_t frames_given_up = 0;
   };
@@ -38,7 +45,7 @@ class Neighbours {
 
   Lookup find(const Neighbour& neighbour, uint64_t now);
   // False if the frame cannot wait. The address may have come in the meantime, and is then given.
-  bool hold(const Neighbour& neighbour, Bytes frame, std::optional<uint64_t>& mac);
+  bool hold(const Neighbour& neighbour, Bytes frame, Notice notice, std::optional<uint64_t>& mac);
   // Gives the frames that were waiting. A stranger is noted only if it asked for us.
   std::vector<Bytes> learn(const Neighbour& neighbour, uint64_t mac, bool asked_for_us,
                            uint64_t now);
@@ -59,7 +66,8 @@ class Neighbours {
     uint64_t heard_at = 0;
     uint64_t asked_at = 0;
     unsigned unanswered = 0;
-    std::vector<Bytes> waiting;
+    std::vector<Bytes> waiting{};
+    std::vector<Notice> notices{};
   };
 
   std::vector<Bytes> take_waiting(Entry& entry);

@@ -59,7 +59,7 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
   stranded_.forget_outages();
   other_generation_ = -1;
   new_block_.resize(plan_->block_size + 1);
-  mappings_.follow(plan_->steering, plan_->fixed_endpoints);
+  mappings_.follow(plan_->steering, plan_->fixed_endpoints, link_.topology().host);
   if (earlier_plan_) {
     load_elements();
   }

@@ -24,8 +24,8 @@ bool Clash::ends_closed_session() {
 
 uint16_t Clash::find_port(const Mappings& mappings, const Pool& pool, uint64_t seed) {
   const Flow leaving = reply_.reversed();
-  std::ignore =
-      mappings.find_port(leaving, pool, session_hash(forward_.ends(), seed), [&](uint16_t port) {
+  std::ignore = mappings.find_port(
+      leaving, pool, leaving.src, session_hash(forward_.ends(), seed), [&](uint16_t port) {
         return mappings.may_serve(leaving, {.address = leaving.src, .port = port}) && look_at(port);
       });
   return take_best();

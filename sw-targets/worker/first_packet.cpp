@@ -68,6 +68,7 @@ Drop Worker::run_lane(Transit& transit, uint16_t lane_number, std::span<const ui
       start.has_no_server ? arrived.port : plan_->exit_of(lane, flow.family, flow.dst);
   if (verdict.drop == Drop::none && egress == NO_PORT) {
     verdict.drop = Drop::no_route;
+    link_.report_no_route(transit.packet, transit.headers);
   } else if (verdict.drop == Drop::none && keeps) {
     ref = open(transit, lane_number, flow, egress, verdict);
   }

@@ -61,8 +61,8 @@ Mappings::Handle Mappings::acquire(Flow& flow, const Pool& pool) {
     const auto is_free = [&](uint16_t port) {
       return !held_ports_[outside][port] && is_usable(port);
     };
-    uint16_t port = find_port(flow, pool, hash, is_free);
-    port = port != 0 ? port : find_port(flow, pool, hash, is_usable);
+    uint16_t port = find_port(flow, pool, address, hash, is_free);
+    port = port != 0 ? port : find_port(flow, pool, address, hash, is_usable);
     handle = port == 0 ? 0 : create(flow, hash, outside, port);
   }
   return use(handle, flow);
@@ -124,6 +124,7 @@ bool Mappings::may_give(const Flow& flow, const Pool& pool, const Endpoint& outs
 
 bool Mappings::may_serve(const Flow& flow, const Endpoint& outside) const {
   return steering_->bucket_of_port(outside.port) == flow.bucket &&
+         !host_->keeps(flow.family, outside) &&
          !reserved_->contains({.protocol = flow.protocol, .endpoint = outside});
 }
 

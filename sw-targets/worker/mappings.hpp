@@ -13,6 +13,7 @@
 
 #include "base/hash_map.hpp"
 #include "base/token_bucket.hpp"
+#include "ports/host_policy.hpp"
 #include "worker/steering.hpp"
 
 namespace p4chain {
@@ -57,8 +58,9 @@ class Mappings {
   };
 
   // The mappings outlast a plan, and follow the latest.
-  void follow(const Steering& steering, const std::set<Service>& reserved) {
+  void follow(const Steering& steering, const std::set<Service>& reserved, const HostPolicy& host) {
     steering_ = &steering;
+    host_ = &host;
     reserved_ = &reserved;
   }
 
@@ -80,13 +82,22 @@ class Mappings {
   // Offers the bucket's ports from a hashed start, those of the flow's parity first.
   // Gives the one that is taken, or 0.
   template <typename Takes>
-  uint16_t find_port(const Flow& flow, const Pool& pool, uint32_t start, Takes takes) const {
+  uint16_t find_port(const Flow& flow, const Pool& pool, const Address& address, uint32_t start,
+                     Takes takes) const {
     const uint32_t stride = 2 * steering_->buckets();
     for (const uint32_t parity : {flow.src_port % 2U, 1 - (flow.src_port % 2U)}) {
       const uint32_t first =
           pool.first_port + (((2 * flow.bucket) + parity - pool.first_port) % stride);
       const uint32_t count = first > pool.last_port ? 0 : ((pool.last_port - first) / stride) + 1;
       uint32_t port = count == 0 ? 0 : first + (start % count * stride);
+      // Going on from there would make the first port after the kernel's easy to guess.
+      for (unsigned tries = 0;
+           count != 0 && tries < MOST_STARTS &&
+           host_->keeps(flow.family, {.address = address, .port = static_cast<uint16_t>(port)});
+           ++tries) {
+        start = (start * 0x9E37'79B1U) + 1;
+        port = first + ((start >> 8U) % count * stride);
+      }
       for (uint32_t left = count; left != 0; --left) {
         if (takes(static_cast<uint16_t>(port))) {
           return static_cast<uint16_t>(port);
@@ -98,6 +109,8 @@ class Mappings {
   }
 
  private:
+  static constexpr unsigned MOST_STARTS = 8;
+
   // One protocol's ports on one outside address.
   struct Outside {
     uint8_t protocol;
@@ -138,6 +151,7 @@ class Mappings {
   Handle use(Handle handle, Flow& flow);
 
   const Steering* steering_ = nullptr;
+  const HostPolicy* host_ = nullptr;
   const std::set<Service>* reserved_ = nullptr;
   std::vector<Mapping> mappings_{1};
   std::vector<Handle> free_;

@@ -197,7 +197,9 @@ Verdict TcpConnection::follow_ack(unsigned direction, const TcpSegment& segment)
   sender.scale = (segment.flags & SYN) != 0 ? 0 : scale;
   sender.advance(segment);
   sender.scale = scale;
-  state |= direction == FORWARD && has(Status::REPLIED) ? Status::CONFIRMED : 0;
+  if (direction == FORWARD && has(Status::REPLIED)) {
+    state |= Status::CONFIRMED;
+  }
   state |= direction == REPLY ? Status::REPLIED : 0;
   state |= (segment.flags & FIN) != 0 ? finished(direction) : uint8_t{0};
   // Traffic after a reset shows that the ends did not believe it (RFC 7857).

@@ -374,7 +374,9 @@ void Worker::follow_pinned(Transit& transit) {
 
 bool Worker::follow_error(Transit& transit) {
   const std::optional<Headers> quote = parse_quote(transit.packet.data, transit.headers);
-  if (!quote) {
+  Key key = transit.key();
+  key.to = plan_->route_for(transit.headers.flow);
+  if (!quote || plan_->lanes[plan_->lane_rules.first_match(key)].drop == Drop::martian) {
     return false;
   }
   Flow flow = quote->flow.reversed();

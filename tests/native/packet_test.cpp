@@ -131,7 +131,7 @@ TEST(Neighbours, ASilentHopIsAskedThreeTimesAndThenGivenUp) {
   std::optional<uint64_t> mac;
   EXPECT_TRUE(neighbours.find(hop, 0).should_ask);
   EXPECT_FALSE(neighbours.find(hop, 1).should_ask);
-  EXPECT_TRUE(neighbours.hold(hop, Bytes(60), mac));
+  EXPECT_TRUE(neighbours.hold(hop, Bytes(60), {}, mac));
   EXPECT_EQ(neighbours.tick(SECOND).ask_again.size(), 1U);
   EXPECT_EQ(neighbours.tick(2 * SECOND).ask_again.size(), 1U);
   EXPECT_EQ(neighbours.tick(3 * SECOND).frames_given_up, 1U);
@@ -143,7 +143,7 @@ TEST(Neighbours, AnAnswerReleasesWhatWaitedAndIsCheckedAgainLater) {
   std::optional<uint64_t> mac;
   neighbours.learn(hop, 0x99, false, 0);
   EXPECT_EQ(neighbours.find(hop, 0).mac, std::nullopt) << "nobody asked for that answer";
-  neighbours.hold(hop, Bytes(60), mac);
+  neighbours.hold(hop, Bytes(60), {}, mac);
   EXPECT_EQ(neighbours.learn(hop, 0x42, false, SECOND).size(), 1U);
   EXPECT_FALSE(neighbours.find(hop, 10 * SECOND).should_ask);
   const Neighbours::Lookup later = neighbours.find(hop, 20 * SECOND);

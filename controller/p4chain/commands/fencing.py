@@ -13,6 +13,7 @@ from p4chain.host.interfaces import holder_of
 from p4chain.host.links import Links
 from p4chain.host.ports import KernelPorts
 from p4chain.host.routes import read_routes
+from p4chain.host.source_ports import SourcePorts
 from p4chain.host.veth import Veth
 from p4chain.runtime.devices import check_privileges
 
@@ -56,6 +57,7 @@ def release(chosen: Sequence[str], state: Path) -> None:
     routes = read_routes(())
     for name in names:
         Veth(name).remove()
+        SourcePorts(Veth(name).name).remove_leftover()
         if name in links:
             addressing.take_back(links[name], routes)
     freed = {pair for pair in pairs if names & {*pair}}

@@ -73,8 +73,8 @@ def fate_of(plan: Plan, traffic: TrafficClass, to: int) -> Fate:
     lane, leaf, steps = traffic.lane, traffic.leaf, list(traffic.steps)
     if lane is None:
         return Fate("decided by the cores", hash(tuple(w.guard.key for w in plan.lanes)), "", None)
-    if lane.is_tunnel:
-        return Fate(f"must come through the {lane.name}", 0, "", None)
+    if lane.preliminary:
+        return Fate(lane.preliminary, 0, "", None)
     if lane.local or lane.drop:
         return Fate(f"dropped ({lane.drop})" if lane.drop else "goes to the box", 0, "", None)
     ruling = [f.cases[n] for f, n in steps if f.cases[n].drop or f.cases[n].is_rule][-1:]

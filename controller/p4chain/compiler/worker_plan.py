@@ -51,7 +51,7 @@ def common_plan(plan: Plan, links: Sequence[tuple[int, int]] = ()) -> Json:
         for side, rules in steering.roles.items()
     }
     paths: list[tuple[int, ...]] = [()] * (max(plan.by_id) + 1 - FIRST_PLANNED_CLASS)
-    for traffic in (t for t in plan.classes if not (t.lane and t.lane.is_tunnel)):
+    for traffic in (t for t in plan.classes if not (t.lane and t.lane.preliminary)):
         paths[traffic.id - FIRST_PLANNED_CLASS] = traffic.leaf.path
     return {
         "seed": steering.seed,
@@ -84,7 +84,7 @@ def common_plan(plan: Plan, links: Sequence[tuple[int, int]] = ()) -> Json:
         ],
         "functions": [_function(plan, function) for function in config.functions],
         "lanes": [_lane(plan, lane) for lane in plan.lanes],
-        "lane_classifier": classifier(None if w.is_tunnel else w.guard for w in plan.lanes),
+        "lane_classifier": classifier(None if w.preliminary else w.guard for w in plan.lanes),
         "chain_classifier": classifier(None if lane.local else lane.guard for lane in plan.lanes),
         "tunnels": _tunnels(plan),
         "prefilter": _prefilter(plan),

@@ -9,7 +9,7 @@ from p4chain.addresses import Network
 from p4chain.config.chains import Chain, Config
 from p4chain.config.ports import LINK_LOCAL, Port
 from p4chain.functions.base import Function
-from p4chain.layout import ARP, ICMP6, IPV4, IPV6
+from p4chain.layout import ARP, ICMP6, IPV4, IPV6, NO_PORT
 from p4chain.match import values
 from p4chain.match.boxes import boxes_of
 from p4chain.match.parser import NEIGHBOUR_DISCOVERY, Expression
@@ -22,6 +22,9 @@ _LINK_TRAFFIC = {
     ),
 }
 _NEVER_ROUTED = (Network.parse("224.0.0.0/3"), Network.parse("ff00::/8"), LINK_LOCAL[IPV6])
+# RFC 1812 5.3.7 and RFC 4291 2.5.
+_NOWHERE = [*map(Network.parse, ("0.0.0.0", "127.0.0.0/8", "::/127"))]
+_NO_SOURCES = [*_NOWHERE, *map(Network.parse, ("224.0.0.0/4", "255.255.255.255", "ff00::/8"))]
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,15 @@ class Lane:
     stateful: bool = False
     local: bool = False  # for the box itself
     drop: str = ""
-    # It only brings a tunnel's packets to a core. What comes out of the tunnel takes another lane.
-    is_tunnel: bool = False
+    # If set, it only brings packets to a core, where they take another lane. This is their fate.
+    preliminary: str = ""
     drops_invalid: bool = False  # TCP segments that do not fit their session
 
 
 def lanes_of(config: Config) -> tuple[Lane, ...]:
     ports = config.topology.ports
     lanes = [
-        Lane(f"tunnel from {t.peer}", Expression.of(t.arrivals), local=True, is_tunnel=True)
+        _preliminary(name := f"tunnel from {t.peer}", t.arrivals, f"must come through the {name}")
         for t in config.tunnels
     ]
     lanes += [lane for port in ports if not port.routed for lane in _link_lanes(config, port)]
@@ -57,9 +60,25 @@ def lanes_of(config: Config) -> tuple[Lane, ...]:
             sources = _from(config, (p for p, out in chain.exits.items() if out == way_out))
             guard = Expression.of(all_of(sources, chain.match.tree))
             exits = () if way_out is None else (way_out,)
+            if way_out is None and not chain.stateful:
+                lanes += _unrouted(config, chain, guard.tree)
             own = chain, chain.functions, exits, chain.stateful
             lanes.append(Lane(chain.name, guard, *own, drops_invalid=drops))
     return (*lanes, Lane("no chain", Expression.of(EVERYTHING), drop="no_chain"))
+
+
+def _preliminary(name: str, packets: Tree, fate: str) -> Lane:
+    return Lane(name, Expression.of(packets), local=True, preliminary=fate)
+
+
+def _unrouted(config: Config, chain: Chain, packets: Tree) -> Iterator[Lane]:
+    """The pipeline would drop these by itself, but only a core can tell their senders."""
+    topology = config.topology
+    families = {net.family for port in chain.exits for net in topology.ports[port].options.address}
+    families -= {route.network.family for route in topology.routes if not route.network.length}
+    if families:
+        guard = all_of(packets, equals("family", *families), equals("to", NO_PORT))
+        yield _preliminary(f"no route in {chain.name}", guard, "dropped (no_route)")
 
 
 def _from(config: Config, ports: Iterable[int]) -> Tree:
@@ -105,15 +124,24 @@ def _link_functions(chains: list[Chain], kind: str, taker: Chain | None) -> tupl
 
 def _local_lanes(config: Config, routed: list[Port]) -> Iterator[Lane]:
     from_routed = _from(config, (port.index for port in routed))
-    broadcasts = (
+    broadcasts = [
         Network(net.address._replace(value=net.span[1]), 32).prefix
         for port in routed
         for net in port.options.address
         if net.family == IPV4 and net.length < 31
-    )
+    ]
     groups = any_of(*(within("dst", network) for network in (*_NEVER_ROUTED, *broadcasts)))
     guard = all_of(from_routed, any_of(equals("family", ARP), groups))
     yield Lane("link-local", Expression.of(guard), local=True)
+
+    of_ports = [
+        net.address for port in routed for net in port.options.address if net.family == IPV4
+    ]
+    martians = (
+        *(within("src", net) for net in (*_NO_SOURCES, *broadcasts, *map(Network.host, of_ports))),
+        *(within("dst", net) for net in _NOWHERE),
+    )
+    yield Lane("martians", Expression.of(all_of(from_routed, any_of(*martians))), drop="martian")
 
     offers = [
         (own, f.place.exits)

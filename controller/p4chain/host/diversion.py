@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from p4chain.addresses import Address
-from p4chain.host.nftables import interface, listed
+from p4chain.host.nftables import FAMILIES, interface, listed
 from p4chain.host.ports import PortView
 from p4chain.host.traffic import HostTraffic
 from p4chain.host.veth import RETURNED, Veth
@@ -16,7 +16,6 @@ from p4chain.layout import IPV4, IPV6
 from p4chain.match import values
 from p4chain.match.values import Values
 
-_FAMILIES = {IPV4: "ip", IPV6: "ip6"}
 _IS_TAGGED = "@ll,96,16 { 0x8100, 0x88a8 }"
 
 
@@ -48,7 +47,7 @@ def egress_rules(name: str, ports: Mapping[str, PortView]) -> str:
     for tap, port in ports.items():
         for family, *ends in port.tunnelled:
             near, far = (_ranges(family, values.between(*own)) for own in (ends[:2], ends[2:]))
-            ip = _FAMILIES[family]
+            ip = FAMILIES[family]
             rules.append(f"{ip} saddr {near} {ip} daddr {far} fwd to {interface(tap)}")
     return _chain("egress", rules)
 
@@ -68,7 +67,7 @@ def _port_rules(port: PortView, to_cores: str) -> Iterator[str]:
     else:
         yield f"@ll,7,1 0 ether daddr != {mac} accept"
         for family, *_, first, last in port.tunnelled:
-            yield f"{_FAMILIES[family]} saddr {_ranges(family, ((first, last),))} {to_cores}"
+            yield f"{FAMILIES[family]} saddr {_ranges(family, ((first, last),))} {to_cores}"
         yield "goto routed"
 
 
@@ -81,7 +80,7 @@ def _routed_rules(traffic: Mapping[int, HostTraffic], to_cores: str) -> Iterator
         yield f"icmpv6 type nd-neighbor-solicit @th,64,128 {targets} accept"
     yield f"icmpv6 type {{ nd-neighbor-solicit, nd-neighbor-advert }} {to_cores}"
     for family, (whole, shared, _) in traffic.items():
-        ip = _FAMILIES[family]
+        ip = FAMILIES[family]
         yield f"{ip} daddr {_ranges(family, whole)} accept"
         # All fragments of a datagram must go the same way.
         protocol = "ip frag-off & 0x3fff == 0 ip protocol" if family == IPV4 else "ip6 nexthdr"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import struct
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -54,8 +54,24 @@ def host_policy(routes: Sequence[Route], ports: Mapping[int, Collection[str]]) -
     policies: list[bytes] = []
     with contextlib.suppress(OSError):  # a kernel without IPsec
         policies += netlink.dump(netlink.IPSEC, netlink.GET_POLICIES, b"")
-    ipsec = [_encoded(_ipsec_rules(policies, direction)) for direction in (_OUT, _FORWARD)]
-    return {"routing": _encoded(rules), "ipsec": ipsec}
+    return {
+        "routing": _encoded(rules),
+        "ipsec_out": _encoded(_ipsec_rules(policies, _OUT)),
+        "ipsec_forward": _encoded(_ipsec_rules(policies, _FORWARD)),
+    }
+
+
+def kept_ports(claims: Iterable[Json]) -> Json:
+    """The ports that a NAT must leave to the kernel, on the addresses that both have."""
+    addresses: dict[tuple[int, Values], list[int]] = {}
+    for claim in claims:
+        kept = values.merged(map(tuple, claim["kept"]))
+        addresses.setdefault((claim["family"], kept), []).append(claim["address"])
+    rules = [
+        (family, {"src": values.one_of(*own), "src_port": kept}, Verdict.LOCAL)
+        for (family, kept), own in addresses.items()
+    ]
+    return {"kept_ports": _encoded(rules)}
 
 
 def _encoded(rules: Sequence[tuple[int, Selector, Verdict]]) -> list[Json]:

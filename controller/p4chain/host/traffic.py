@@ -42,27 +42,33 @@ def host_traffic(
         spans += [network.span for network in _NEVER_ROUTED if network.family == family]
         if family in forwarding:
             spans += _behind_other_interfaces(plan, routes, ports, family)
-        claims = {value: used for f, value, *used in plan["claims"] if f == family}
-        of_ports = {Network.parse(a).address for port in plan["ports"] for a in port["addresses"]}
-        shared = {
-            value: {
-                protocol: values.complement(values.merged(map(tuple, own)), 16)
-                for protocol, own in zip((TCP, UDP), used, strict=True)
-            }
-            for value, used in claims.items()
-            if values.holds(local, value)
-        }
+        claims = [claim for claim in plan["claims"] if claim["family"] == family]
         traffic[family] = HostTraffic(
-            _without(values.merged(spans), family, claims),
-            shared,
-            _without(local, family, (v for v in claims if Address(family, v) not in of_ports)),
+            _without(values.merged(spans), claims),
+            {c["address"]: _free_ports(c) for c in shared_claims(claims, routes)},
+            _without(local, (claim for claim in claims if not claim["is_ports"])),
         )
     return traffic
 
 
-def _without(spans: Values, family: int, addresses: Iterable[int]) -> Values:
-    taken = values.merged(Network.host(Address(family, value)).span for value in addresses)
-    return values.intersection(spans, values.complement(taken, 128))
+def shared_claims(claims: Iterable[Json], routes: Sequence[Route]) -> list[Json]:
+    """Those for an address that the kernel has too."""
+    local = {f: routing.local_addresses(routes, f, routing.LOCAL) for f in (IPV4, IPV6)}
+    return [claim for claim in claims if values.holds(local[claim["family"]], claim["address"])]
+
+
+def _free_ports(claim: Json) -> dict[int, Values]:
+    # Unless it is a port's, the address may have come after sessions have taken any of its ports.
+    pool = [*claim["pool"], *claim["kept"] * (not claim["is_ports"])]
+    return {
+        protocol: values.complement(values.merged(map(tuple, [*pool, *services])), 16)
+        for protocol, services in zip((TCP, UDP), claim["services"], strict=True)
+    }
+
+
+def _without(spans: Values, claims: Iterable[Json]) -> Values:
+    taken = (Network.host(Address(claim["family"], claim["address"])).span for claim in claims)
+    return values.intersection(spans, values.complement(values.merged(taken), 128))
 
 
 def _behind_other_interfaces(

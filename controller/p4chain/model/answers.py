@@ -12,6 +12,7 @@ from p4chain.model.rewrite import checksum
 TTL = 64
 # Type and code, in ICMP and in ICMPv6.
 PORT_UNREACHABLE = (3, 3), (1, 4)
+NO_ROUTE = (3, 0), (1, 0)
 TIME_EXCEEDED = (11, 0), (3, 0)
 TOO_BIG = (3, 4), (2, 0)
 

@@ -62,7 +62,7 @@ class Model:
     def __init__(self, config: Config, seed: int = 0, *, encrypts: bool = True) -> None:
         """If it does not encrypt, it takes and gives tunnels' packets as they are inside."""
         self._topology = config.topology
-        self._lanes = [lane for lane in lanes_of(config) if not lane.is_tunnel]
+        self._lanes = [lane for lane in lanes_of(config) if not lane.preliminary]
         self._tunnels = Tunnels(config.tunnels if encrypts else ())
         self.steering = plan_steering(config, seed)
         self._mappings = Mappings(self.steering, config.fixed_endpoints)
@@ -163,6 +163,8 @@ class Model:
         packet, key = journey.packet, journey.packet.key
         quote = parse_quote(packet) if packet.is_icmp_error and not packet.is_fragment else None
         if quote is not None:
+            if next(w for w in self._lanes if w.guard.tree.matches(key)).drop == "martian":
+                return False
             link = {field: key[field] for field in ("port", "vlan", "inner_vlan")}
             key = reversed_key(quote.key) | link
         bucket = self.steering.bucket(key) if quote else journey.bucket
@@ -260,6 +262,7 @@ class Model:
                     return
             session.views.append(key := self._with_exit(key, lane))
             if key["to"] == NO_PORT:
+                self._link.report_no_route(packet)
                 raise Dropped("no_route")
             if keeps:
                 self._open(session, journey)

@@ -58,6 +58,9 @@ class Link:
         self._check_header(packet)
         if self.is_own(destination):
             raise Dropped("kernel")
+        # RFC 1812 5.3.4: what came as a link-layer broadcast or multicast goes no further.
+        if packet.data[0] & 1:
+            raise Dropped("martian")
         if LINK_LOCAL[IPV6].holds(packet.address("src")):
             raise Dropped("not_routable")
         is_ipv4 = packet.key["family"] == IPV4
@@ -86,6 +89,11 @@ class Link:
             self._send_error(packet, answers.PORT_UNREACHABLE)
         elif answers.may_be_answered(packet) and not packet.key["tcp_flags"] & RST:
             self._answer(packet, answers.tcp_reset(packet))
+
+    def report_no_route(self, packet: Packet) -> None:
+        port = self._ports[packet.key["port"]]
+        if any(network.family == packet.key["family"] for network in port.options.address):
+            self._send_error(packet, answers.NO_ROUTE)
 
     def deliver_locally(self, packet: Packet) -> None:
         self._check_header(packet)

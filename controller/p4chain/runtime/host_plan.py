@@ -9,14 +9,20 @@ from p4chain.addresses import Address, Network
 from p4chain.config.chains import Config
 from p4chain.config.ports import MAX_MTU, Port
 from p4chain.functions.base import Json
+from p4chain.functions.pools import DYNAMIC_PORTS
 from p4chain.layout import TCP, UDP
 from p4chain.match import values
+from p4chain.match.values import Values
 from p4chain.runtime.devices import full_name
 
 # Who has the ports' devices: this data plane, a switch on the same machine, or one elsewhere.
 Holder = Literal["data plane", "local switch", "remote switch"]
 
 _ESP_PADDING = 3
+_EPHEMERAL_PORTS = 32768, 60999  # Linux's, unless it is told otherwise
+# Peers expect these daemons to send from their own port: OpenVPN, L2TP, RADIUS, STUN, IKE and SIP.
+_DAEMON_PORTS = 1194, 1701, 1812, 1813, 3478, 4500, 5060
+_HOSTS_PORTS = values.merged([_EPHEMERAL_PORTS, *values.one_of(*_DAEMON_PORTS)])
 
 
 def host_plan(
@@ -27,7 +33,7 @@ def host_plan(
         "holder": holder,
         "is_fenced": is_fenced,
         "ports": [_port(config, port, interfaces) for port in config.topology.ports],
-        "claims": [(*address, used[TCP], used[UDP]) for address, used in _claims(config).items()],
+        "claims": [*_claims(config)],
     }
 
 
@@ -57,19 +63,43 @@ def _routes(config: Config, port: Port) -> Iterator[tuple[Network, Address | Non
     yield from sorted(((net, *way) for net, way in routes.items()), key=lambda r: r[1] is not None)
 
 
-def _claims(config: Config) -> dict[Address, dict[int, list[tuple[int, int]]]]:
+def _claims(config: Config) -> Iterator[Json]:
     """The addresses that functions use, and their ports there."""
-    claims: dict[Address, dict[int, list[tuple[int, int]]]] = {}
-
-    def at(address: Address) -> dict[int, list[tuple[int, int]]]:
-        return claims.setdefault(address, {TCP: [], UDP: []})
-
+    pools: dict[Address, list[tuple[int, int]]] = {tunnel.local: [] for tunnel in config.tunnels}
+    services: dict[tuple[Address, int], list[int]] = {}
     for pool in config.pools:
-        for used in (ports for address in pool.addresses for ports in at(address).values()):
-            used.append(pool.ports)
+        for address in pool.addresses:
+            pools.setdefault(address, []).append(pool.ports)
     for offered in (service for function in config.functions for service in function.services):
         for protocol, (address, port) in offered.at(config.own_addresses):
-            at(address)[protocol].append((port, port))
-    for tunnel in config.tunnels:
-        at(tunnel.local)
-    return claims
+            pools.setdefault(address, [])
+            services.setdefault((address, protocol), []).append(port)
+    of_ports = {net.address for port in config.topology.ports for net in port.options.address}
+    for address, ranges in pools.items():
+        yield _shared(values.merged(ranges)) | {
+            "family": address.family,
+            "address": address.value,
+            "is_ports": address in of_ports,
+            "services": [values.one_of(*services.get((address, p), ())) for p in (TCP, UDP)],
+        }
+
+
+def _shared(pool: Values) -> Json:
+    """How a pool shares its ports if the kernel has its address too.
+
+    It gives up the ports that are `kept`, and the host's other connections move to `spare` ones.
+    """
+
+    def size(ports: Values) -> int:
+        return sum(last - first + 1 for first, last in ports)
+
+    left = values.intersection(pool, values.complement(_HOSTS_PORTS, 16))
+    if 2 * size(left) >= size(pool):
+        return {
+            "pool": left,
+            "kept": values.intersection(pool, _HOSTS_PORTS),
+            "spare": _EPHEMERAL_PORTS,
+        }
+    # Whoever has chosen mostly ephemeral ports has left many others.
+    free = values.intersection(values.complement(pool, 16), values.between(*DYNAMIC_PORTS))
+    return {"pool": pool, "kept": (), "spare": max(free, key=lambda own: own[1] - own[0])}
