@@ -156,6 +156,8 @@ def test_layout_1_without_authors_opens_whole(cluster):
     cluster.etcd.if_created("latest", "0", [cluster.etcd.put(*each) for each in stored.items()])
     new = (leader := cluster.leader()).add(source("# more"), "new", {}, "root")
     assert leader.history() == [new, (1, 5.0, "old", "")] and leader.source(1) == source()
+    assert leader.repeat(1, "back", {}).number == leader.latest_with(source()) == 3
+    assert leader.latest_with(source(rules="more")) == 0
 
 
 @pytest.mark.long

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests.support import own_site
 from tests.support.etcd import etcd_line
 from tests.support.load import ask, script, tell, under_load
 from tests.support.namespaces import Network, eventually, stop
@@ -134,3 +135,21 @@ def test_a_site_moves_from_sqlite_to_etcd_and_outlasts_etcd_under_traffic(site):
         tell(site.hosts[leader], "rollback --api 127.0.0.1:1,127.0.0.1:8080")
         assert site.closed_ports() == [81] and second.poll() is None
     assert (result.whole, result.broken, result.lost, result.overtaken) == (100, [], [], [])
+
+
+def test_a_successor_knows_which_backend_is_down(site):
+    def verdicts(number):
+        found = ask(site.hosts[number], "chains/chain1/functions/1/backends")
+        return [backend["up"] for backend in found]
+
+    (site.folder / "chains.yaml").write_text(own_site.CHAIN)
+    site.start_etcd()
+    first = says(site.start(2), "backend 203.0.113.8:80 is down")
+    # From here on the checks are too rare to find it again.
+    (site.folder / "new.yaml").write_text(own_site.CHAIN.replace("100ms", "1h"))
+    tell(site.hosts[2], f"apply {site.folder}/new.yaml")
+    second = says(site.start(3), "Standing by")
+    stop(first, signal.SIGKILL)
+    says(second, "Running on")
+    assert verdicts(3) == [True, False]
+    assert site.answers(url="http://10.0.0.100/") == {"server 203.0.113.1"}

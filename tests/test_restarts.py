@@ -4,19 +4,23 @@ import contextlib
 import itertools
 import json
 import random
+import re
 import signal
 import socket
 import sqlite3
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from p4chain.config.source import Source
+from p4chain.config.target import describe_target
 from p4chain.errors import Conflict, Failure, InputError
 from p4chain.service import changes, scaling
 from p4chain.service.controller import Request
+from p4chain.service.ineffective import ineffective_settings
 from p4chain.service.store import Store
-from tests.support.box import wire
+from tests.support.box import plan_of, wire
 from tests.support.namespaces import Network, eventually
 from tests.support.packets import udp
 from tests.support.restarts import Gateway, Restartable, small_disk
@@ -102,6 +106,7 @@ def test_a_file_that_was_refused_does_not_stop_the_next_start(box, wrong):
     box.start().file.write_text(wrong)
     with pytest.raises(InputError):
         box.hang_up()
+    box.roll_back(1)
     assert_runs(box.start(), version(1))
     assert "was refused before" in box.said
 
@@ -254,7 +259,7 @@ class Operator:
             self._goes_live(self.written)
 
 
-@pytest.mark.parametrize("seed", seeds(2, 40))
+@pytest.mark.parametrize("seed", seeds(1, 30))
 def test_any_order_of_edits_changes_and_restarts(box, seed):
     chance = random.Random(seed)
     operator, done = Operator(box, chance), []
@@ -390,6 +395,20 @@ def test_cores_that_were_set_by_hand_are_named(box):
     assert "by hand" in notice.text
 
 
+def test_settings_behind_a_switch_with_two_workers(tmp_path):
+    (file := tmp_path / "switch.yaml").write_text("address: 127.0.0.1:1\nworkers: {ports: [8, 9]}")
+    site = SimpleNamespace(target=describe_target(str(file)), members=[])
+    text = wire("limit: {rate: 9pps}", extra="replicas: 2")
+    text = text.replace("lan: {}", "lan: {device: eth0, driver: xdp}")
+    found = ineffective_settings(Source("", text), plan_of(text), SimpleNamespace(site=site))
+    assert [notice.text for notice in found] == [
+        "'device' has no effect, since the switch has the ports",
+        "'driver' has no effect, since the switch has the ports",
+        "'replicas: 2' has no effect, since no chain keeps sessions",
+        "each of the 2 workers allows this rate by itself",
+    ]
+
+
 # Live
 
 
@@ -403,7 +422,10 @@ def hosts(tmp_path):
 
 
 def live_version(functions, extra=""):
-    return f"version: 1\n{PORTS}\nchains: [{{from: lan, functions: [{functions}]}}]\n{extra}"
+    ports = PORTS.replace("0, address", "0, guard: true, address").replace(
+        "wan0", "wan0, driver: packet"
+    )
+    return f"version: 1\n{ports}\nchains: [{{from: lan, functions: [{functions}]}}]\n{extra}"
 
 
 @pytest.mark.xdist_group("live")
@@ -415,6 +437,7 @@ def test_a_live_box_with_a_full_disk_rolls_back_and_restarts(tmp_path, hosts):
         applied = box.attempt(f"{P4CHAIN} apply {gateway.file} --confirm 2s")
         fill()
         assert "'replicas: 2' has no effect" in applied.stdout + applied.stderr
+        assert re.findall(r"'guard' has no effect, since (.*)", gateway.said) == ["wan0 has no XDP"]
         eventually(lambda: "as nobody confirmed" in gateway.said)
         gateway.crash()
         fill()

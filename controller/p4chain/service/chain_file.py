@@ -56,7 +56,8 @@ class ChainFile:
 
     def notes_when_seen(self, file: Source) -> Notes:
         """For one that is old or on trial."""
-        return {"file": file.digest, "file_base": self._base(), "file_refused": None}
+        pardon = {"file_refused": None} if self.was_refused(file) else {}
+        return {"file": file.digest, "file_base": self._base(), **pardon}
 
     def notes_when_in_force(self, file: Source, revision: int) -> Notes:
         is_moving = file.digest != self._base()[0]
