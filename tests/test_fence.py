@@ -47,6 +47,7 @@ def test_the_ports_stay_closed_until_they_are_released(network, driver):
     router.load_firewall()
     assert router.forwards() and not router.leaks()
     eventually(lambda: "bridge p4chain" in router.box.run("nft list tables"))
+    (saved := network.folder / "saved.nft").write_text(router.box.run("nft list ruleset"))
     router.kill_everything()
     assert_closed_and_reachable(router)
     router.box.run("ip link delete wan0")
@@ -65,6 +66,7 @@ def test_the_ports_stay_closed_until_they_are_released(network, driver):
     assert "No ports" in router.p4chain(f"fence --state {router.state}").stdout
     assert router.leaks() and router.forwards() and "p4c" not in router.box.run("nft list tables")
     assert len(router.box.run("ip -br address").splitlines()) == len(links.splitlines())
+    router.box.run(f"nft -f {saved}")  # without the veth pairs, as at the next boot
 
 
 def test_nothing_gets_in_through_a_restart_and_a_stop(network):

@@ -5,6 +5,7 @@ guard.bpf.c makes the same choice for AF_XDP. Their table ends with the data pla
 
 from __future__ import annotations
 
+import socket
 from collections.abc import Iterator, Mapping, Sequence
 
 from p4chain.addresses import Address
@@ -26,7 +27,7 @@ def table(name: str, body: str) -> str:
 
 
 def ingress_rules(name: str, ports: Sequence[PortView], traffic: Mapping[int, HostTraffic]) -> str:
-    to_cores = f"fwd to {interface(Veth(name).kernel_end)}"
+    to_cores = _forward_to(Veth(name).kernel_end)
     untagged = next((port for port in ports if not port.vlan), None)
     first = [f"meta mark {RETURNED} meta mark set 0 accept"]
     first += [f"{_IS_TAGGED} @ll,116,12 {p.vlan} goto port{p.number}" for p in ports if p.vlan]
@@ -48,8 +49,13 @@ def egress_rules(name: str, ports: Mapping[str, PortView]) -> str:
         for family, *ends in port.tunnelled:
             near, far = (_ranges(family, values.between(*own)) for own in (ends[:2], ends[2:]))
             ip = FAMILIES[family]
-            rules.append(f"{ip} saddr {near} {ip} daddr {far} fwd to {interface(tap)}")
+            rules.append(f"{ip} saddr {near} {ip} daddr {far} {_forward_to(tap)}")
     return _chain("egress", rules)
+
+
+def _forward_to(name: str) -> str:
+    """If nftables printed the name, a saved copy of the host's rules would not load at boot."""
+    return f"fwd to numgen random mod 1 offset {socket.if_nametoindex(name)}"
 
 
 def _chain(name: str, rules: Sequence[str]) -> str:

@@ -12,7 +12,8 @@ from typing import Self
 from p4chain.runtime import netlink
 
 # A step that computes for long is followed by a pause, so that churn costs only part of a core.
-_QUICK_SECONDS, _PAUSE_FACTOR, _RETRY_SECONDS = 0.5, 3, 1
+_QUICK_SECONDS, _LEAST_PAUSE_SECONDS = 0.5, 0.05
+_RETRY_SECONDS = 1
 
 
 class Follower:
@@ -42,6 +43,6 @@ class Follower:
             if has_news or period or not is_done:
                 start = time.thread_time()
                 is_done = step()
-                time.sleep(max(0, _PAUSE_FACTOR * (time.thread_time() - start - _QUICK_SECONDS)))
+                time.sleep(max(_LEAST_PAUSE_SECONDS, time.thread_time() - start - _QUICK_SECONDS))
         for own in self._sockets:
             own.close()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import socket
 import struct
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
@@ -22,7 +23,7 @@ BLACKHOLE, UNREACHABLE, PROHIBIT, THROW = 6, 7, 8, 9
 OWN_PROTOCOL = 112  # marks the routes that p4chain adds
 _GET_ROUTES, _HEAD = 26, struct.Struct("8B4x")
 _DST, _OIF, _GATEWAY, _METRIC, _METRICS, _MULTIPATH, _TABLE, _VIA = 1, 4, 5, 6, 8, 9, 15, 18
-_MTU = 2
+_MTU, _DST_AT = 2, 24
 
 
 class Route(NamedTuple):
@@ -41,22 +42,39 @@ def prefix_of(family: int, packed: bytes, length: int) -> Network:
     return Network(Address(family, int.from_bytes(packed.ljust(16, b"\0"))), length).prefix
 
 
-def _dump() -> Iterator[Route]:
+def _parse(body: bytes) -> Route | None:
+    family, length, source_length, tos, _, protocol, _, kind = _HEAD.unpack_from(body)
+    if family not in FAMILIES or source_length or tos:
+        return None
+    found = netlink.attributes(body[_HEAD.size :])
+    return Route(
+        netlink.number(found[_TABLE]),
+        prefix_of(FAMILIES[family], found.get(_DST, b""), length),
+        kind,
+        netlink.number(found.get(_METRIC, b"")),
+        netlink.number(found.get(_OIF) or found.get(_MULTIPATH, b"")[4:8]),
+        Address.unpack(found[_GATEWAY]) if _GATEWAY in found else None,
+        not found.keys() & {_GATEWAY, _MULTIPATH, _VIA},
+        protocol == OWN_PROTOCOL,
+        netlink.number(netlink.attributes(found.get(_METRICS, b"")).get(_MTU, b"")),
+    )
+
+
+def _groups() -> Iterator[tuple[Route, list[bytes]]]:
+    """Routes that differ only in their addresses, which spares parsing a million of them."""
+    groups: defaultdict[tuple[bytes, bytes], list[bytes]] = defaultdict(list)
     for body in netlink.dump(netlink.ROUTING, _GET_ROUTES, bytes(_HEAD.size)):
-        family, length, source_length, tos, _, protocol, _, kind = _HEAD.unpack_from(body)
-        if family in FAMILIES and not (source_length or tos):
-            found = netlink.attributes(body[_HEAD.size :])
-            yield Route(
-                netlink.number(found[_TABLE]),
-                prefix_of(FAMILIES[family], found.get(_DST, b""), length),
-                kind,
-                netlink.number(found.get(_METRIC, b"")),
-                netlink.number(found.get(_OIF) or found.get(_MULTIPATH, b"")[4:8]),
-                Address.unpack(found[_GATEWAY]) if _GATEWAY in found else None,
-                not found.keys() & {_GATEWAY, _MULTIPATH, _VIA},
-                protocol == OWN_PROTOCOL,
-                netlink.number(netlink.attributes(found.get(_METRICS, b"")).get(_MTU, b"")),
-            )
+        # The kernel puts the table first, and then the destination if there is one.
+        end = _DST_AT + (body[_DST_AT - 4] - 4 if body[1] else 0)
+        groups[body[:_DST_AT], body[end:]].append(body[_DST_AT:end])
+    for (head, tail), destinations in groups.items():
+        if route := _parse(head + destinations[0] + tail):
+            yield route, destinations
+
+
+def _spread(route: Route, destinations: Iterable[bytes]) -> Iterator[Route]:
+    family, length = route.network.family, route.network.length
+    return (route._replace(network=prefix_of(family, own, length)) for own in destinations)
 
 
 def read_routes(ports: Collection[int]) -> list[Route]:
@@ -65,30 +83,27 @@ def read_routes(ports: Collection[int]) -> list[Route]:
     A main route through a gateway on one of them says only that the chain may forward. So those
     are left out, unless they make an exception to another kind of route.
     """
-
-    def is_ordinary(route: Route) -> bool:
-        return route.table == MAIN_TABLE and route.kind == UNICAST and route.ifindex in ports
-
-    def is_needless(route: Route) -> bool:
-        return is_ordinary(route) and not (route.is_direct or route.is_own)
-
-    kept, is_whole = [], True
-    for route in _dump():
-        if route.network.length and is_needless(route):
-            is_whole = False
-        else:
-            kept.append(route)
-    special = {
-        route.network
-        for route in kept
-        if route.table == MAIN_TABLE and not is_ordinary(route)
-        if route.network.length or route.kind != UNICAST
-    }
-    lengths = {network.length for network in special}
-    for route in filter(is_needless, _dump() if special and not is_whole else ()):
-        around = (Network(route.network.address, n) for n in lengths if n <= route.network.length)
-        if any(network.prefix in special for network in around):
-            kept.append(route)
+    kept: list[Route] = []
+    needless = []
+    special: defaultdict[tuple[int, int], set[int]] = defaultdict(set)  # by family and length
+    for route, destinations in _groups():
+        is_main, (address, length) = route.table == MAIN_TABLE, route.network
+        is_ordinary = route.kind == UNICAST and (route.ifindex in ports or not length)
+        if is_main and is_ordinary and length and not (route.is_direct or route.is_own):
+            needless.append((route, destinations))
+            continue
+        kept += _spread(route, destinations)
+        if is_main and not is_ordinary:
+            shift = address.bits - length
+            special[address.family, length].update(int.from_bytes(d) >> shift for d in destinations)
+    for route, destinations in needless:
+        address, own_length = route.network
+        inside = set[bytes]()
+        for (family, length), starts in special.items():
+            if family == address.family and length <= own_length:
+                shift = address.bits - length
+                inside.update(d for d in destinations if int.from_bytes(d) >> shift in starts)
+        kept += _spread(route, inside)
     return kept
 
 

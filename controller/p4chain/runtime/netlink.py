@@ -65,9 +65,10 @@ def dump(protocol: int, kind: int, body: bytes) -> Iterator[bytes]:
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol) as link:
         link.send(message(kind, _DUMP, body))
         while data := link.recv(1 << 16):
-            while data:
-                size, answer = struct.unpack_from("IH", data)
+            start = 0
+            while start < len(data):
+                size, answer = struct.unpack_from("IH", data, start)
                 if answer in (_ERROR, _DONE):
                     return
-                yield data[16:size]
-                data = data[size + -size % 4 :]
+                yield data[start + 16 : start + size]
+                start += size + -size % 4
