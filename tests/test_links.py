@@ -6,7 +6,8 @@ import signal
 import pytest
 
 from tests.support.edge_router import SERVER, SERVER6, EdgeRouter, chains, connects, is_closed
-from tests.support.namespaces import Network, eventually
+from tests.support.namespaces import Network, eventually, stop
+from tests.support.shared import P4CHAIN
 
 pytestmark = pytest.mark.xdist_group("links")
 
@@ -53,6 +54,16 @@ def test_an_interface_that_is_made_again_is_taken_again(router):
     router.cable_wan()
     await_health(router)
     assert wan(router)["driver"] == driver
+
+
+@pytest.mark.long
+def test_an_interface_that_is_renamed_is_the_kernels_alone(router):
+    router.box.batch(["link set wan0 down", "link set wan0 name other0 up"])
+    eventually(lambda: wan(router)["state"] == "missing")
+    assert "other0" not in router.box.run("nft list ruleset")
+    assert "xdp" not in router.box.run("ip link show other0")
+    router.box.batch(["link set other0 down", "link set other0 name wan0 up"])
+    await_health(router)
 
 
 @pytest.mark.long
@@ -125,6 +136,20 @@ def test_shapers_that_are_added_later_shape_the_chains_traffic_too(router):
         router.box.run(f"tc qdisc delete dev wan0 {end}")
     eventually(lambda: wan(router)["driver"] == driver)
     await_health(router)
+
+
+@pytest.mark.long
+def test_a_dpdk_port_has_a_tap_device_if_the_user_may_make_one(tmp_path):
+    text = chains().replace("lan0", "'net_null0,no-rx=1'").replace("wan0", "'net_null1,no-rx=1'")
+    with Network(tmp_path) as network:
+        (box,) = network.hosts("box")
+        process = box.run_p4chain(text)
+        assert "via 203.0.113.254 dev p4chain1" in box.run("ip route")
+        assert stop(process) == 0
+        limited = f"setpriv --bounding-set -net_admin {P4CHAIN} run {tmp_path}/chains.yaml"
+        log = box.start(limited).log
+        eventually(lambda: "Running on" in log.read_text(), 60)
+        assert "the kernel will not get port wan's packets" in log.read_text()
 
 
 @pytest.mark.long

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from p4chain.errors import Failure
 from p4chain.host.interfaces import set_link
 from p4chain.host.ports import KernelPorts
 from p4chain.host.tap import open_tap
@@ -17,6 +18,7 @@ class KernelPaths:
 
     def __init__(self, data_plane: DataPlane) -> None:
         self.taps: dict[int, str] = {}  # by port
+        self.warnings: list[str] = []
         self._data_plane = data_plane
         self._paths: dict[int, tuple[bool, str]] = {}  # whether there is a TAP, and which veth
 
@@ -26,10 +28,18 @@ class KernelPaths:
             veth = Veth(port["interface"]).own_end if is_kernels else ""
             has_tap, index = is_box and bool(port["tunnelled"] or not veth), port["index"]
             if (has_tap, veth) != self._paths.get(index, (False, "")):
-                descriptor, name = open_tap(port["name"]) if has_tap else (-1, "")
+                descriptor, name = self._open_tap(port["name"]) if has_tap else (-1, "")
                 self._data_plane.attach_kernel(index, descriptor, veth, RETURNED)
                 self._paths[index] = has_tap, veth
                 self.taps = {i: own for i, own in (self.taps | {index: name}).items() if own}
+
+    def _open_tap(self, port: str) -> tuple[int, str]:
+        """DPDK's virtual devices also forward for a user who may make none."""
+        try:
+            return open_tap(port)
+        except (Failure, OSError) as error:
+            self.warnings.append(f"the kernel will not get port {port}'s packets: {error}")
+            return -1, ""
 
     def follow_links(self, ports: KernelPorts) -> None:
         """A TAP device has its port's MAC address and MTU."""

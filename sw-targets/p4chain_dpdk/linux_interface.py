@@ -84,11 +84,9 @@ class LinuxInterface:
             request = struct.pack("iHH8x", link["ifindex"], _PROMISCUOUS, 0)
             listener.setsockopt(_SOL_PACKET, _ADD_MEMBERSHIP, request)
             self.veth.lead_to_interface(sends=self._data_plane is None)
+            undo.callback(self._write_rules, "")
             self._held = undo.pop_all()
-        self._ifindex, self._rules = (
-            link["ifindex"],
-            self._rules and "those of the interface before",
-        )
+        self._ifindex = link["ifindex"]
 
     def _refusal(self, link: Json, links: Links, driver: str, views: Sequence[PortView]) -> str:
         """Why AF_XDP would give wrong results here, if it would."""
@@ -163,6 +161,9 @@ class LinuxInterface:
             chains.append(diversion.ingress_rules(self.name, views, self._traffic))
         if tunnelled := {self._taps[v.number]: v for v in views if v.has_host and v.tunnelled}:
             chains.append(diversion.egress_rules(self.name, tunnelled))
-        if (rules := "\n".join(chains)) != self._rules:
+        self._write_rules("\n".join(chains))
+
+    def _write_rules(self, rules: str) -> None:
+        if rules != self._rules:
             self._nftables.run(diversion.table(self.veth.name, rules))
             self._rules = rules

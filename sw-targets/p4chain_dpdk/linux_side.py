@@ -17,7 +17,6 @@ from p4chain.host.ports import KernelPorts
 from p4chain.host.routes import Route, read_routes
 from p4chain.host.source_ports import SourcePorts
 from p4chain.host.traffic import HostTraffic, host_traffic, shared_claims
-from p4chain.host.veth import Veth
 from p4chain.runtime import netlink
 from p4chain_dpdk._native import DataPlane
 from p4chain_dpdk.kernel_paths import KernelPaths
@@ -47,7 +46,7 @@ class LinuxSide:
         self._undo, self._is_closed = contextlib.ExitStack(), False
         self._interfaces: dict[str, LinuxInterface] = {}
         self._paths = KernelPaths(data_plane)
-        self._source_ports = SourcePorts(Veth(plan["ports"][0]["device"]).name)
+        self._source_ports = SourcePorts(plan["ports"][0]["device"], may_be_left=plan["is_fenced"])
         self._shared_claims: list[Json] = []
         self._traffic: dict[int, HostTraffic] = {}
         self._faults: dict[str, str] = {}  # by the step that has failed
@@ -90,11 +89,13 @@ class LinuxSide:
         if any(earlier[part] != plan[part] for part in ("ports", "claims")):
             self._try("routes", self._catch_up)
 
-    def stand_for_box(self, *, is_wanted: bool) -> None:
-        """Whether this worker's kernel gets what is addressed to the box."""
-        if not self._has_ports and is_wanted != self._is_box:
-            self._is_box = is_wanted
-            self._catch_up()
+    def stand_for_box(self, *, is_wanted: bool) -> list[str]:
+        """Whether this worker's kernel gets what is addressed to the box. Gives warnings."""
+        if self._has_ports or is_wanted == self._is_box:
+            return []
+        self._is_box = is_wanted
+        self._try("interfaces", self._catch_up)
+        return [*self._paths.warnings, *self._faults.values()]
 
     def state(self) -> Json:
         """How the ports stand, and what could not be followed."""
@@ -104,6 +105,7 @@ class LinuxSide:
         return {
             "ports": [*map(self._states.get, sorted(self._states))],
             "faults": [*self._faults.values()],
+            "warnings": self._paths.warnings,
         }
 
     def tell_blocks(self) -> None:
@@ -140,7 +142,7 @@ class LinuxSide:
     def _catch_up(self) -> None:
         self._follow_links()
         self._follow_links()  # which the first may have changed
-        for _ in range(2):
+        for _ in ("the addresses", "the routes that those bring"):
             self._follow_routes(ports := self._read_ports(), read_routes(ports.ifindexes()))
 
     def _follow_links(self) -> None:

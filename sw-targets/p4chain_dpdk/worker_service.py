@@ -212,12 +212,8 @@ class WorkerService:
         return b""
 
     def _stand_in(self, request: bytes) -> bytes:
-        try:
-            if self._linux:
-                self._linux.stand_for_box(is_wanted=json.loads(request))
-        except (Failure, OSError) as error:
-            return json.dumps([f"the kernel will not get the box's packets: {error}"]).encode()
-        return b"[]"
+        warnings = self._linux.stand_for_box(is_wanted=json.loads(request)) if self._linux else []
+        return json.dumps(warnings).encode()
 
     def _consult(self, request: bytes) -> bytes:
         function, question = json.loads(request)

@@ -57,7 +57,7 @@ def release(chosen: Sequence[str], state: Path) -> None:
     routes = read_routes(())
     for name in names:
         Veth(name).remove()
-        SourcePorts(Veth(name).name).remove_leftover()
+        SourcePorts(name, may_be_left=True).remove()
         if name in links:
             addressing.take_back(links[name], routes)
     freed = {pair for pair in pairs if names & {*pair}}

@@ -41,6 +41,8 @@ class KernelPorts:
         return self.links.routing_interface(port["interface"], port["vlan"])
 
     def addressed_link(self, port: Json) -> Json | None:
+        if port["interface"] and not port["vlan"]:
+            return self.interface_of(port)
         return self.interface_of(port) or self.links.get(self._taps.get(port["index"], ""))
 
     def mac_and_mtu(self, port: Json) -> tuple[int, int] | None:

@@ -12,6 +12,7 @@ from typing import Any
 
 from p4chain.addresses import Address
 from p4chain.host.nftables import FAMILIES, Nftables, listed
+from p4chain.host.veth import Veth
 from p4chain.layout import IPV4
 
 Json = dict[str, Any]
@@ -34,13 +35,15 @@ def _rules(claim: Json) -> Iterator[str]:
 class SourcePorts:
     """Its table has no owner, so that the connections that it has moved outlast a crash."""
 
-    def __init__(self, name: str) -> None:
-        self._name, self._rules = f"{name}nat", ""
+    def __init__(self, device: str, *, may_be_left: bool) -> None:
+        """If it `may_be_left` by a killed data plane, even having no rules takes privileges."""
+        self._name = f"{Veth(device).name}nat"
+        self._rules = None if may_be_left else ""
 
     def keep_apart(self, claims: Sequence[Json]) -> None:
         """For the addresses that the kernel has."""
         rules = "\n".join(rule for claim in claims if claim["pool"] for rule in _rules(claim))
-        if not (rules or self._rules):  # so a data plane without a NAT needs no privilege
+        if rules == self._rules == "":
             return
         with contextlib.closing(Nftables()) as nftables:
             if rules == self._rules and nftables.table("inet", self._name):
@@ -54,7 +57,3 @@ class SourcePorts:
 
     def remove(self) -> None:
         self.keep_apart(())
-
-    def remove_leftover(self) -> None:
-        self._rules = "those of a data plane that was killed"
-        self.remove()

@@ -24,6 +24,7 @@ class PortWatch:
     def __init__(self, tell: Callable[[str, str], None]) -> None:
         self.ports: list[Json] = []
         self._faults: list[str] = []
+        self._warnings_told = 0
         self._tell = tell
 
     def troubles(self) -> list[str]:
@@ -35,6 +36,9 @@ class PortWatch:
     def update(self, state: Json) -> None:
         known, before = self.troubles(), {port["name"]: port for port in self.ports}
         self.ports, self._faults = state["ports"], state["faults"]
+        for warning in state["warnings"][self._warnings_told :]:
+            self._tell("warning", warning)
+        self._warnings_told = len(state["warnings"])
         for trouble in self.troubles():
             if trouble not in known:
                 self._tell("trouble", trouble)
