@@ -54,7 +54,8 @@ def test_a_response_that_hides_its_body_is_refused_and_counted(connections):
     for name, connection in zip(HIDDEN, connections(ips(DROP_BODY)), strict=False):
         connection.say(CLIENT, GET)
         assert connection.say(SERVER, HIDDEN[name]) == b"" and is_refused(connection), name
-    assert connection.plane.target.statistics().dropped["unreadable"] == len(HIDDEN)
+    counts = connection.plane.target.statistics()
+    assert counts.dropped["unreadable"] == counts.stopped[0] == len(HIDDEN)
 
 
 @pytest.mark.parametrize(

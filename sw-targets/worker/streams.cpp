@@ -125,7 +125,7 @@ void Worker::end_in_stage(const Transit& transit, const SessionStreams& streams,
 
 Ruling Worker::blame(const stream::Row& row, Drop drop, uint32_t size) {
   const stream::Use& use = row.use(row.context.author);
-  if (drop != use.reason) {
+  if (drop != row.reason()) {
     return {};
   }
   cases_[plan_->first_drop_counter + use.function].add(1, size);

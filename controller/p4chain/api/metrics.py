@@ -75,6 +75,8 @@ def _status(status: Json) -> Iterator[Metric]:
     links = [link | {"port": link["name"], "up": link["state"] == "up"} for link in status["links"]]
     yield _family("port_up", "Whether it has a link", *_by(links, ("port",), "up"))
     yield _family("port_mtu_bytes", "The MTU in use", *_by(links, ("port",), "mtu"))
+    skipped = _by(status["skipped_rules"], ("chain", "function", "action"), "rules")
+    yield _family("ips_skipped_rules", "Rules that are left out", *skipped)
     tables = [
         {"table": n} | t for switch in status["switches"][:1] for n, t in switch["tables"].items()
     ]

@@ -180,6 +180,15 @@ class Link(BaseModel):
     why_not_xdp: str
 
 
+class SkippedRules(BaseModel):
+    """Those of one action that an `ips` leaves out."""
+
+    chain: str
+    function: str
+    action: str
+    rules: int
+
+
 class Status(Revision, Leader):
     version: str
     file: str
@@ -193,6 +202,7 @@ class Status(Revision, Leader):
     ports: list[str]
     links: list[Link] = Field(description="Of the ports that are on this machine")
     chains: list[str]
+    skipped_rules: list[SkippedRules]
     switches: list[Switch]
     workers: list[Worker]
     scale: list[Scale]

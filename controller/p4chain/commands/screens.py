@@ -98,6 +98,9 @@ def say_status(status: Json) -> None:
             (p["name"], p["device"], p["state"], f"MTU {p['mtu']}", p["mac"], p["driver"])
             for p in status["links"]
         )
+    for own in status["skipped_rules"]:
+        rules = counted(own["rules"], f"{own['action']} rule")
+        say(f"  {own['function']} in {own['chain']} skips {rules}")
     for switch in status["switches"]:
         say(f"\nSwitch at {switch['address']}: {'connected' if switch['connected'] else 'away'}")
         say_table(

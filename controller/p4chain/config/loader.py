@@ -18,6 +18,7 @@ from p4chain.config.tcp import TcpOptions, read_tcp_classes
 from p4chain.errors import InputError, Notice, quoted, suggest
 from p4chain.functions import FUNCTIONS
 from p4chain.functions.base import Files, Function, Place, read_expression
+from p4chain.functions.ips import check_skipped
 from p4chain.functions.ipsec import check_tunnels
 from p4chain.functions.socks import check_firewalls
 from p4chain.match import rules
@@ -64,6 +65,7 @@ def parse_config(
     *,
     read: Callable[[str], str] | None = None,
     earlier: Config | None = None,
+    is_stored: bool = False,
 ) -> Config:
     """`path` names the file in messages. Without `read`, the files that it names lie beside it."""
 
@@ -72,7 +74,10 @@ def parse_config(
 
     root = parse_document(text, str(path))
     with explaining_tabs(text, str(path)):
-        return _config(root, Files(path.parent, read or from_disk), fields or {}, earlier)
+        config = _config(root, Files(path.parent, read or from_disk), fields or {}, earlier)
+    if not is_stored:
+        check_skipped(config.functions)
+    return config
 
 
 def config_of_ports(ports: Mapping[str, object]) -> Config:

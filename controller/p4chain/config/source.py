@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from p4chain.config.chains import Config
@@ -25,6 +25,8 @@ class Source:
     name: str  # for messages only
     text: str
     files: Mapping[str, str] = field(default_factory=dict)  # by the names in the text
+    # It was accepted once, so it is spared the checks that have become stricter since.
+    is_stored: bool = field(default=False, compare=False)
 
     @classmethod
     def read(cls, path: Path) -> Source:
@@ -64,10 +66,12 @@ class Source:
                 raise InputError(f"the file {quoted(name)} was not sent", fix)
             return used.setdefault(name, self.files[name])
 
-        config = parse_config(self.text, Path(self.name), fields, read=read, earlier=earlier)
+        config = parse_config(
+            self.text, Path(self.name), fields, read=read, earlier=earlier, is_stored=self.is_stored
+        )
         if len(used) > MAX_FILES:
             raise InputError(f"more than {MAX_FILES} files", "join some", Location(self.name))
-        return config, Source(self.name, self.text, used)
+        return config, replace(self, files=used)
 
 
 def _named_files(root: Node) -> Iterator[tuple[str, Location]]:

@@ -160,7 +160,8 @@ def with_chain(
             rest = {key: value for key, value in typed(chain).items() if key.lower() != "name"}
             chains.insert(place if position is None else position - 1, {"name": name} | rest)
 
-    return _edited(source, ("chains",), change)
+    edited = _edited(source, ("chains",), change)
+    return edited if chain is None else replace(edited, is_stored=False)
 
 
 # Rules

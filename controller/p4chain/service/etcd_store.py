@@ -171,7 +171,7 @@ class EtcdStore(AnyStore):
             if not (record := is_stored and self._json(_key_of(number))):
                 raise Missing(f"there is no revision {number}", "see the history")
             files = {name: self._text(digest) for name, digest in record["files"].items()}
-            return Source(record["name"], self._text(record["text"]), files)
+            return Source(record["name"], self._text(record["text"]), files, is_stored=True)
 
     def latest_with(self, source: Source) -> int:
         wanted, records = text_digests(source), self._records().items()

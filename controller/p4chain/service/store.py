@@ -333,7 +333,8 @@ def _source(db: sqlite3.Connection, number: int) -> Source:
     if main is None:
         raise Missing(f"there is no revision {number}", "see the history")
     files = db.execute(query.format("files", "revision"), key)
-    return Source(main[0], _inflated(main[1]), {name: _inflated(data) for name, data in files})
+    texts = {name: _inflated(data) for name, data in files}
+    return Source(main[0], _inflated(main[1]), texts, is_stored=True)
 
 
 def _put_revision(db: sqlite3.Connection, revision: Revision, source: Source) -> None:

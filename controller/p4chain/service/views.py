@@ -12,6 +12,7 @@ from p4chain.compiler.placement import classes_of, placement, places
 from p4chain.compiler.plan import Plan
 from p4chain.errors import Unreachable
 from p4chain.functions.base import Json
+from p4chain.functions.ips import skipped_rules
 from p4chain.reports import SUMMARY_GROUPS, drop_records, group_record, statistics_record
 from p4chain.runtime.groups import Groups
 from p4chain.service import scaling
@@ -98,6 +99,7 @@ def status(controller: Controller, usage: Usage) -> Json:
             "trial": trial and {"fallback": trial.fallback, "deadline": timestamp(trial.deadline)},
             "ports": [port.name for port in plan.config.topology.ports],
             "chains": [chain.name for chain in plan.config.chains],
+            "skipped_rules": skipped_rules(plan.config.functions),
         }
         | _data_plane(controller, usage)
     )
