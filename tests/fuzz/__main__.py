@@ -37,6 +37,9 @@ _EXCHANGES = [
     (sized(b"PUT / HTTP/1.1\r\n", b"cat", _FIELDS[:22]), OK + b"Content-Length: 999999\r\n\r\nat"),
     (b"CONNECT h:1 HTTP/1.1\r\n\r\nHEAD / HTTP/1.1\r\n\r\n", OK + b"\r\nat"),
     (client_hello("no", 40), b""),
+    (GET[:-2] + b"Range: bytes=2-\r\nUpgrade: h2c\r\n\r\n", sized(OK, b"cat", b"Alt-Svc: a\r\n")),
+    (sized(b"PUT / HTTP/1.1\r\n", b"a cat", b"Content-Range: bytes 1-5/6\r\n"), b""),
+    (GET[:-2] + b" b\r\nHost: c\r\n\r\n\1\r\nPRI * HTTP/2.0\r\n", b"x\r\n" + sized(OK, b"")),
 ]
 
 

@@ -137,7 +137,7 @@ std::optional<HttpParser::Step> HttpParser::read_head_line(size_t size, size_t a
     if (!reads_requests_ || !tolerates_fault()) {
       return fail(size);
     }
-    head.target = first_word(std::string(head.target));
+    head.target.resize(first_word(head.target).size());
     head.version = "HTTP/1.1";
   }
   line_start_ = text_.size();
