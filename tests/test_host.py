@@ -1,5 +1,6 @@
 """Linux keeps its own job beside `p4chain run`: its firewall, daemons, routes and containers."""
 
+import contextlib
 import random
 import select
 import socket
@@ -296,6 +297,14 @@ def test_the_hosts_own_packets_take_the_chains_tunnel(tmp_path, driver):
         esp.sendto(bytes(peer.seal(inner, 1)[ESP]), ("203.0.113.1", 0))
         assert own.recv(99) == b"sealed"
         assert router.box.counters()["dropped"]["ipsec_policy"] == 1
+
+        router.kill_everything()
+        with contextlib.suppress(OSError):
+            own.sendto(b"secret", (SERVER, 7))
+        assert not select.select([far], [], [], 0.2)[0]
+        router.p4chain(f"release --state {router.state}")
+        own.sendto(b"no secret", (SERVER, 7))
+        assert select.select([far], [], [], 5)[0]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -12,7 +12,7 @@ from typing import Any
 from p4chain.errors import Failure
 from p4chain.host import diversion, interfaces
 from p4chain.host.links import Links, kind_of
-from p4chain.host.nftables import Nftables
+from p4chain.host.nftables import Nftables, replacing
 from p4chain.host.ports import KernelPorts, PortView
 from p4chain.host.traffic import HostTraffic
 from p4chain.host.veth import Veth, ingress_ifb
@@ -33,6 +33,7 @@ class LinuxInterface:
         self.name, self.veth = name, Veth(name)
         self.driver = self.why_not_xdp = ""
         self.openings = 0
+        self._tunnel_fence = diversion.tunnel_fence(name)
         self._views: Sequence[PortView] = ()
         self._traffic: Mapping[int, HostTraffic] = {}
         self._taps: Mapping[int, str] = {}
@@ -86,6 +87,7 @@ class LinuxInterface:
             self.veth.lead_to_interface(sends=self._data_plane is None)
             undo.callback(self._write_rules, "")
             self._held = undo.pop_all()
+        self._tunnel_fence = diversion.tunnel_fence(self.name)  # the old chain went with its device
         self._ifindex = link["ifindex"]
 
     def _refusal(self, link: Json, links: Links, driver: str, views: Sequence[PortView]) -> str:
@@ -159,11 +161,12 @@ class LinuxInterface:
         views, chains = self._views, []
         if takes_ingress:
             chains.append(diversion.ingress_rules(self.name, views, self._traffic))
-        if tunnelled := {self._taps[v.number]: v for v in views if v.has_host and v.tunnelled}:
-            chains.append(diversion.egress_rules(self.name, tunnelled))
-        self._write_rules("\n".join(chains))
+        tunnelled = {self._taps[v.number]: v for v in views if v.has_host and v.tunnelled}
+        chains.append(diversion.egress_rules(self.name, tunnelled))
+        self._write_rules("\n".join(filter(None, chains)))
+        self._tunnel_fence.keep(diversion.tunnel_fence_rules(self.name, tunnelled.values()))
 
     def _write_rules(self, rules: str) -> None:
         if rules != self._rules:
-            self._nftables.run(diversion.table(self.veth.name, rules))
+            self._nftables.run(replacing(f"netdev {self.veth.name}", rules, is_owned=True))
             self._rules = rules

@@ -10,12 +10,11 @@ from typing import Any
 
 from p4chain.addresses import Address
 from p4chain.errors import Failure
-from p4chain.host import addressing, fence
+from p4chain.host import addressing, fence, source_ports
 from p4chain.host.following import Follower
 from p4chain.host.policy import host_policy, kept_ports
 from p4chain.host.ports import KernelPorts
 from p4chain.host.routes import Route, read_routes
-from p4chain.host.source_ports import SourcePorts
 from p4chain.host.traffic import HostTraffic, host_traffic, shared_claims
 from p4chain.runtime import netlink
 from p4chain_dpdk._native import DataPlane
@@ -46,8 +45,10 @@ class LinuxSide:
         self._undo, self._is_closed = contextlib.ExitStack(), False
         self._interfaces: dict[str, LinuxInterface] = {}
         self._paths = KernelPaths(data_plane)
-        self._source_ports = SourcePorts(plan["ports"][0]["device"], may_be_left=plan["is_fenced"])
-        self._shared_claims: list[Json] = []
+        self._source_ports = source_ports.table_for(
+            plan["ports"][0]["device"], may_be_left=plan["is_fenced"]
+        )
+        self._source_port_rules = ""
         self._traffic: dict[int, HostTraffic] = {}
         self._faults: dict[str, str] = {}  # by the step that has failed
         self._states: dict[int, Json] = {}  # by port
@@ -56,7 +57,7 @@ class LinuxSide:
         self._told_policy = self._told_turns = ""
 
     def start(self, least_mtu: int) -> None:
-        self._undo.callback(self._try, "source ports", self._source_ports.remove)
+        self._undo.callback(self._try, "source ports", lambda: self._source_ports.keep(""))
         if not self._has_ports:
             self._follow_traffic(self._read_ports(), ())
             return
@@ -152,7 +153,7 @@ class LinuxSide:
             fence.close(
                 fence.pairs_among(ports.all_names() | {*self._paths.taps.values()}, ports.links)
             )
-        self._source_ports.keep_apart(self._shared_claims)  # they may have been flushed too
+        self._source_ports.keep(self._source_port_rules)  # they may have been flushed too
         for name, interface in self._interfaces.items():
             try:
                 interface.follow(ports)
@@ -206,10 +207,11 @@ class LinuxSide:
 
     def _follow_traffic(self, ports: KernelPorts, routes: Sequence[Route]) -> None:
         claims = self._plan["claims"]
-        self._shared_claims = shared_claims(claims, routes) if self._is_box else []
-        self._source_ports.keep_apart(self._shared_claims)
+        shared = shared_claims(claims, routes) if self._is_box else []
+        self._source_port_rules = source_ports.rules_for(shared)
+        self._source_ports.keep(self._source_port_rules)
         # Each worker spares the ports, whichever of them has the box's kernel.
-        policy = kept_ports(c for c in claims if c["is_ports"] or c in self._shared_claims)
+        policy = kept_ports(c for c in claims if c["is_ports"] or c in shared)
         policy |= host_policy(routes, ports.names()) if self._has_ports else {}
         if (text := json.dumps(policy)) != self._told_policy:
             self._data_plane.set_host_policy(text)

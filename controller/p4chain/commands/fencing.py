@@ -8,12 +8,11 @@ from pathlib import Path
 from p4chain.commands.output import say
 from p4chain.errors import Failure, InputError, quoted, suggest
 from p4chain.functions.base import Json
-from p4chain.host import addressing, fence
+from p4chain.host import addressing, diversion, fence, source_ports
 from p4chain.host.interfaces import holder_of
 from p4chain.host.links import Links
 from p4chain.host.ports import KernelPorts
 from p4chain.host.routes import read_routes
-from p4chain.host.source_ports import SourcePorts
 from p4chain.host.veth import Veth
 from p4chain.runtime.devices import check_privileges
 
@@ -53,11 +52,12 @@ def release(chosen: Sequence[str], state: Path) -> None:
     for name in sorted(names):
         if pid := holder_of(name):
             raise Failure(f"p4chain still runs on {name}", f"stop it first; it is process {pid}")
-    # A data plane that was killed has left these.
+    # A data plane leaves some of these, and all if it is killed.
     routes = read_routes(())
     for name in names:
         Veth(name).remove()
-        SourcePorts(name, may_be_left=True).remove()
+        source_ports.table_for(name).keep("")
+        diversion.tunnel_fence(name).keep("")
         if name in links:
             addressing.take_back(links[name], routes)
     freed = {pair for pair in pairs if names & {*pair}}

@@ -6,10 +6,10 @@ guard.bpf.c makes the same choice for AF_XDP. Their table ends with the data pla
 from __future__ import annotations
 
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from p4chain.addresses import Address
-from p4chain.host.nftables import FAMILIES, interface, listed
+from p4chain.host.nftables import FAMILIES, LastingTable, chain, interface, listed
 from p4chain.host.ports import PortView
 from p4chain.host.traffic import HostTraffic
 from p4chain.host.veth import RETURNED, Veth
@@ -18,12 +18,6 @@ from p4chain.match import values
 from p4chain.match.values import Values
 
 _IS_TAGGED = "@ll,96,16 { 0x8100, 0x88a8 }"
-
-
-def table(name: str, body: str) -> str:
-    """Commands that put it in the place of any earlier one."""
-    head = f"table netdev {name} {{ flags owner;"
-    return f"{head} }}\ndelete table netdev {name}\n" + f"{head}\n{body}\n}}" * bool(body)
 
 
 def ingress_rules(name: str, ports: Sequence[PortView], traffic: Mapping[int, HostTraffic]) -> str:
@@ -38,28 +32,39 @@ def ingress_rules(name: str, ports: Sequence[PortView], traffic: Mapping[int, Ho
     if any(port.is_routed for port in ports):
         chains["routed"] = [*_routed_rules(traffic, to_cores)]
     chains["ingress"] = [f"type filter hook ingress device {interface(name)} priority -600", *first]
-    return "\n".join(_chain(*each) for each in chains.items())
+    return "\n".join(chain(*each) for each in chains.items())
 
 
 def egress_rules(name: str, ports: Mapping[str, PortView]) -> str:
     """The host's own packets for a tunnel go to the cores, by the port's TAP device."""
-    rules = [f"type filter hook egress device {interface(name)} priority 600"]
+    return _for_tunnels(name, 600, [(port, _forward_to(tap)) for tap, port in ports.items()])
+
+
+def tunnel_fence(name: str) -> LastingTable:
+    """For `tunnel_fence_rules`."""
+    return LastingTable("netdev", f"{Veth(name).name}esp")
+
+
+def tunnel_fence_rules(name: str, ports: Iterable[PortView]) -> str:
+    """While no data plane takes those packets, they must not leave in the clear."""
+    return _for_tunnels(name, 601, [(port, "drop") for port in ports])
+
+
+def _for_tunnels(name: str, priority: int, verdicts: Sequence[tuple[PortView, str]]) -> str:
+    rules = [f"type filter hook egress device {interface(name)} priority {priority}"]
     rules += ["meta l4proto esp accept", "icmpv6 type 133-137 accept"]
-    for tap, port in ports.items():
+    for port, verdict in verdicts:
         for family, *ends in port.tunnelled:
             near, far = (_ranges(family, values.between(*own)) for own in (ends[:2], ends[2:]))
-            ip = FAMILIES[family]
-            rules.append(f"{ip} saddr {near} {ip} daddr {far} {_forward_to(tap)}")
-    return _chain("egress", rules)
+            rules.append(
+                f"{FAMILIES[family]} saddr {near} {FAMILIES[family]} daddr {far} {verdict}"
+            )
+    return chain("egress", rules) if verdicts else ""
 
 
 def _forward_to(name: str) -> str:
     """If nftables printed the name, a saved copy of the host's rules would not load at boot."""
     return f"fwd to numgen random mod 1 offset {socket.if_nametoindex(name)}"
-
-
-def _chain(name: str, rules: Sequence[str]) -> str:
-    return f"chain {name} {{\n" + "".join(f"{rule};\n" for rule in rules) + "}"
 
 
 def _port_rules(port: PortView, to_cores: str) -> Iterator[str]:

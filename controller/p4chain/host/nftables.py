@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import errno
 import functools
 import json
+import os
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -52,10 +55,41 @@ class Nftables:
 
     def table(self, family: str, name: str) -> list[dict[str, Any]]:
         """Its sets, chains and rules; nothing if there is no such table."""
-        tables = json.loads(self.run(f"list tables {family}"))["nftables"]
-        if all(item.get("table", {}).get("name") != name for item in tables):
+        # Asking first which tables there are fails in libnftables 1.0.6, if one has an owner.
+        try:
+            return list(json.loads(self.run(f"list table {family} {name}"))["nftables"])
+        except Failure as failure:
+            if os.strerror(errno.ENOENT) not in failure.cause:
+                raise
             return []
-        return list(json.loads(self.run(f"list table {family} {name}"))["nftables"])
+
+
+class LastingTable:
+    """One without an owner, which outlasts a crash. `keep` also puts it back after a flush."""
+
+    def __init__(self, family: str, name: str, *, may_be_left: bool = True) -> None:
+        """Unless it `may_be_left` by an earlier process, having no table takes no privilege."""
+        self._family, self._name = family, name
+        self._body = None if may_be_left else ""
+
+    def keep(self, body: str) -> None:
+        """An empty one removes it."""
+        if body == self._body == "":
+            return
+        with contextlib.closing(Nftables()) as nftables:
+            if body != self._body or not nftables.table(self._family, self._name):
+                nftables.run(replacing(f"{self._family} {self._name}", body))
+        self._body = body
+
+
+def replacing(table: str, body: str, *, is_owned: bool = False) -> str:
+    """Commands that put a table in the place of any earlier one. With no body, they remove it."""
+    head = f"table {table} {{{' flags owner;' * is_owned}"
+    return f"{head} }}\ndelete table {table}\n" + f"{head}\n{body}\n}}" * bool(body)
+
+
+def chain(name: str, rules: Iterable[str]) -> str:
+    return f"chain {name} {{\n" + "".join(f"{rule};\n" for rule in rules) + "}"
 
 
 def interface(name: str) -> str:

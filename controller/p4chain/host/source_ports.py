@@ -6,12 +6,11 @@ move the rest there, such as a resolver's that picks its ports at random.
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from p4chain.addresses import Address
-from p4chain.host.nftables import FAMILIES, Nftables, listed
+from p4chain.host.nftables import FAMILIES, LastingTable, chain, listed
 from p4chain.host.veth import Veth
 from p4chain.layout import IPV4
 
@@ -32,28 +31,12 @@ def _rules(claim: Json) -> Iterator[str]:
         yield f'oifname != "lo" {ip} saddr {address} {test} snat {ip} to {to}:{first}-{last}'
 
 
-class SourcePorts:
-    """Its table has no owner, so that the connections that it has moved outlast a crash."""
+def table_for(device: str, *, may_be_left: bool = True) -> LastingTable:
+    """It outlasts a crash, and so do the connections that it has moved."""
+    return LastingTable("inet", f"{Veth(device).name}nat", may_be_left=may_be_left)
 
-    def __init__(self, device: str, *, may_be_left: bool) -> None:
-        """If it `may_be_left` by a killed data plane, even having no rules takes privileges."""
-        self._name = f"{Veth(device).name}nat"
-        self._rules = None if may_be_left else ""
 
-    def keep_apart(self, claims: Sequence[Json]) -> None:
-        """For the addresses that the kernel has."""
-        rules = "\n".join(rule for claim in claims if claim["pool"] for rule in _rules(claim))
-        if rules == self._rules == "":
-            return
-        with contextlib.closing(Nftables()) as nftables:
-            if rules == self._rules and nftables.table("inet", self._name):
-                return
-            chain = f"chain postrouting {{ type nat hook postrouting priority 99;\n{rules}\n}}"
-            table = f"table inet {self._name}"
-            nftables.run(
-                f"add {table}; delete {table}\n" + f"{table} {{\n{chain}\n}}" * bool(rules)
-            )
-        self._rules = rules
-
-    def remove(self) -> None:
-        self.keep_apart(())
+def rules_for(claims: Sequence[Json]) -> str:
+    """The claims are for addresses that the kernel has."""
+    rules = [rule for claim in claims if claim["pool"] for rule in _rules(claim)]
+    return chain("postrouting", ["type nat hook postrouting priority 99", *rules]) if rules else ""
