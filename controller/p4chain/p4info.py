@@ -71,6 +71,15 @@ def _as_binary(data: bytes) -> bytes:
     return info.SerializeToString()
 
 
+def has_initial_entries(table: p4i.Table) -> bool:
+    """Older versions of p4c mark only the constant tables."""
+    return table.has_initial_entries or table.is_const_table
+
+
+def is_for_controller(table: p4i.Table) -> bool:
+    return bool(table.match_fields) and not has_initial_entries(table)
+
+
 def own_fields(path: Path) -> OwnFields:
     """They lie in the tag in the order in which the classifier lists them."""
     if ANNOTATION.encode() not in _contents(path):

@@ -6,6 +6,8 @@ import hashlib
 import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,8 +29,9 @@ FABRIC_BMV2_P4INFO = "compiled/fabric_v1model.p4info.txtpb"
 DIGESTS = "compiled/SHA256SUMS"
 
 _DPDK, _BMV2 = ("p4c-dpdk", "--arch=pna"), ("p4c-bm2-ss",)
-# The compiler, the entry file, and what it writes. Older copies of the source lack some profiles.
-_COMMANDS = (
+_Command = tuple[tuple[str, ...], str, tuple[str, ...]]  # the compiler, the entry file, the outputs
+# Older copies of the source lack some profiles.
+_COMMANDS: tuple[_Command, ...] = (
     (_DPDK, "chain_pna.p4", (DPDK_SPEC, DPDK_P4INFO)),
     (_BMV2, "chain_v1model.p4", (BMV2_JSON, BMV2_P4INFO)),
     (_DPDK, "router_pna.p4", (ROUTER_SPEC, ROUTER_P4INFO)),
@@ -114,23 +117,36 @@ def missing_compilers() -> list[str]:
     return sorted(name for name, *_ in (_DPDK, _BMV2) if not shutil.which(name))
 
 
+def _run_p4c(folder: Path, commands: Sequence[_Command]) -> None:
+    from p4chain.initial_entries import append_entries  # protobuf is slow to load
+
+    # Some constants are there for the controller and the workers alone. The "mismatch" is
+    # that p4c-dpdk copies a table's keys side by side.
+    quiet = ("--Wdisable=unused", "--Wdisable=mismatch")
+    with tempfile.TemporaryDirectory() as scratch:
+        running, specs = [], []
+        for compiler, entry, outputs in commands:
+            # p4c-dpdk leaves files where it runs, and BMv2's JSON quotes the source's path.
+            base, place = (folder.resolve(), scratch) if compiler == _DPDK else (Path(), folder)
+            binary, *info = (base / name for name in outputs)
+            line = [base / entry, "-o", binary, *(f"--p4runtime-files={name}" for name in info)]
+            if compiler == _DPDK:
+                specs.append((binary, info[0], entries := Path(scratch, f"{entry}.txtpb")))
+                line.append(f"--p4runtime-entries-files={entries}")
+            running.append(subprocess.Popen([*compiler, *map(str, line), *quiet], cwd=place))
+        statuses = [process.wait() for process in running]
+        if any(statuses):
+            raise InputError("p4c failed", "see its messages above", Location(str(folder)))
+        for files in specs:
+            append_entries(*files)
+
+
 def compile_p4(folder: Path) -> None:
     _check_is_source(folder)
     if missing := missing_compilers():
         raise Failure(f"{' and '.join(missing)} not found", "install p4c and put it on the PATH")
     (folder / DIGESTS).parent.mkdir(exist_ok=True)
-    commands = (
-        [*compiler, entry, "-o", binary, *(f"--p4runtime-files={name}" for name in info)]
-        for compiler, entry, (binary, *info) in _COMMANDS
-        if (folder / entry).exists() or entry.startswith("chain")
-    )
-    # Some constants are there for the controller and the workers alone. The "mismatch" is
-    # that p4c-dpdk copies a table's keys side by side.
-    quiet = ("--Wdisable=unused", "--Wdisable=mismatch")
-    running = [subprocess.Popen([*line, *quiet], cwd=folder) for line in commands]
-    statuses = [compiler.wait() for compiler in running]
-    if any(statuses):
-        raise InputError("p4c failed", "see its messages above", Location(str(folder)))
+    _run_p4c(folder, [c for c in _COMMANDS if (folder / c[1]).exists() or c[1].startswith("chain")])
     (folder / DIGESTS).write_text(digests(folder))
     build_in(folder, "dpdk")
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from finsy.proto import p4i, p4r
 
 from p4chain.errors import Failure
+from p4chain.initial_entries import split_device_config
+from p4chain.p4info import has_initial_entries
 from p4chain_dpdk import heap
 from p4chain_dpdk._native import DataPlane
 from p4chain_dpdk.engines import Engine
@@ -19,13 +21,14 @@ from p4chain_p4runtime.pipeline import Pipeline, check_widths
 from p4chain_p4runtime.refusal import invalid
 
 
-def _spec_name(preamble: p4i.Preamble, names: Iterable[str], suffix: str = "") -> str:
-    """p4c-dpdk drops the control's name, and may add an underscore and a number."""
-    pattern = rf"_?{re.escape(preamble.name.rpartition('.')[2])}(_\d+)?{suffix}"
-    found = [name for name in names if re.fullmatch(pattern, name)]
-    if len(found) != 1:
-        raise invalid(f"{preamble.name} of the P4Info is not in the spec exactly once")
-    return found[0]
+def _spec_name(preamble: p4i.Preamble, names: Collection[str], suffix: str = "") -> str:
+    """p4c-dpdk drops the outer controls' names, joins the rest by "_", and may add a number."""
+    parts = preamble.name.split(".")
+    for start in range(len(parts)):
+        pattern = rf"_?{re.escape('_'.join(parts[start:]))}(_\d+)?{suffix}"
+        if len(found := [name for name in names if re.fullmatch(pattern, name)]) == 1:
+            return found[0]
+    raise invalid(f"{preamble.name} of the P4Info is not in the spec exactly once; give it a @name")
 
 
 class LoadedPipeline(Pipeline[MatchTable]):
@@ -36,13 +39,15 @@ class LoadedPipeline(Pipeline[MatchTable]):
         self._data_plane = data_plane
         self._engine = engine
         try:
-            self._spec = spec = parse_spec(config.p4_device_config.decode(errors="replace"))
+            text, entries = split_device_config(config.p4_device_config.decode(errors="replace"))
+            self._spec = spec = parse_spec(text)
             check_sizes(spec)
             self._description = json.dumps(engine.describe(spec))
             named = {_spec_name(info.preamble, spec.tables): info for info in config.p4info.tables}
             self._tables = [
                 self._bind(table, named.get(name)) for name, table in spec.tables.items()
             ]
+            self._preload(entries)
         except Failure as failure:
             raise invalid(str(failure)) from None
         except (LookupError, ValueError):
@@ -53,7 +58,22 @@ class LoadedPipeline(Pipeline[MatchTable]):
         sizes = {counter: size for counter, (size, _) in self._counters.items()}
         super().__init__(config, self._tables, sizes)
 
+    def _preload(self, entries: Sequence[p4r.TableEntry] | None) -> None:
+        tables = {t.info.preamble.id: t for t in self._tables if has_initial_entries(t.info)}
+        if tables and entries is None:
+            raise invalid(
+                f"the P4 lists entries for {next(iter(tables.values())).info.preamble.name}, and "
+                "the device config lacks them; run 'p4chain pipeline build', or append to the "
+                "spec the text that p4c writes for --p4runtime-entries-files"
+            )
+        for entry in entries or ():
+            tables[entry.table_id].preload(entry)
+
     def _bind(self, table: Table, info: p4i.Table | None) -> MatchTable:
+        if table.keys and info is None:
+            raise invalid(
+                f"{table.name} is not in the P4Info, so it would stay empty; drop @hidden"
+            )
         spec, layout = self._spec, self._engine.layout(self._spec, table)
         known = {action.preamble.id: action for action in self._p4info.actions}
         actions = {}

@@ -85,6 +85,7 @@ class MatchTable:
         self._program_default = _Stored(0, bytes(2 * layout.key.size), default, b"")
         # The default action has the key None.
         self.entries: dict[tuple[bytes, int] | None, _Stored] = {None: self._program_default}
+        self._constant: set[tuple[bytes, int] | None] = set()
 
     def image(self) -> bytes:
         ordinary = [stored for key, stored in self.entries.items() if key is not None]
@@ -104,6 +105,17 @@ class MatchTable:
             return
         if self.info.is_const_table:
             raise Refusal(StatusCode.PERMISSION_DENIED, "the table is constant")
+        if entry.is_const:
+            raise invalid("only the P4 program can make an entry constant")
+        self._write_entry(kind, entry)
+
+    def preload(self, entry: p4r.TableEntry) -> None:
+        """One that the P4 program lists."""
+        self._write_entry(_INSERT, entry)
+        if entry.is_const:
+            self._constant.add(next(reversed(self.entries)))
+
+    def _write_entry(self, kind: int, entry: p4r.TableEntry) -> None:
         parts = parts_of(message := entry.SerializeToString())
         pattern, rank = self._pattern(parts)
         key = pattern, parts.priority
@@ -114,6 +126,8 @@ class MatchTable:
             self.check_room(pattern + action)
         elif key not in self.entries:
             raise Refusal(StatusCode.NOT_FOUND, "there is no such entry")
+        elif key in self._constant:
+            raise Refusal(StatusCode.PERMISSION_DENIED, "the entry is constant")
         if kind == _DELETE:
             del self.entries[key]
         else:

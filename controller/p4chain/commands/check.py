@@ -20,6 +20,7 @@ from p4chain.config.chains import Chain
 from p4chain.config.loader import load_config
 from p4chain.config.target import Target
 from p4chain.errors import InputError, Location
+from p4chain.p4info import is_for_controller
 from p4chain.runtime.encoding import Encoder
 
 
@@ -99,7 +100,7 @@ def _emit(folder: Path, entries: list[Entry], encoder: Encoder) -> None:
     """One file for each table, each the text of a WriteRequest."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for table in (name for name, info in encoder.tables.items() if info.match_fields):
+        for table in (name for name, info in encoder.tables.items() if is_for_controller(info)):
             with (folder / f"{table}.txtpb").open("w") as file:
                 file.write(
                     "# proto-file: p4/v1/p4runtime.proto\n# proto-message: p4.v1.WriteRequest\n"

@@ -94,9 +94,15 @@ class Target:
 
     @cached_property
     def sizes(self) -> dict[str, int]:
-        """The most entries of each table that has a key."""
+        """The most entries of each table that has a key, and that the P4 does not fill itself."""
         tables = p4info.read_p4info(self.build.p4info).tables
-        sizes = {t.preamble.alias: t.size for t in tables if t.match_fields}
+        if filled := {t.preamble.alias for t in tables if p4info.has_initial_entries(t)}:
+            ours = p4info.read_p4info(P4_SOURCE / pipeline.BMV2_P4INFO).tables
+            if taken := filled & {table.preamble.alias for table in ours}:
+                cause = f"the P4 lists entries for {min(taken)}, which the controller fills"
+                fix = "put them in a table of your own"
+                raise InputError(cause, fix, Location(str(self.build.p4info)))
+        sizes = {t.preamble.alias: t.size for t in tables if p4info.is_for_controller(t)}
         if self.hardware:
             sizes = {name: self.hardware.entries(name) or size for name, size in sizes.items()}
             for name in (

@@ -16,6 +16,7 @@ from finsy.proto import p4r, p4r_grpc, rpc_code, rpc_status
 
 from p4chain.compiler.entries import Entry
 from p4chain.errors import Failure, Unreachable
+from p4chain.p4info import is_for_controller
 from p4chain.pipeline import Build
 from p4chain.runtime import wire
 from p4chain.runtime.encoding import Encoder
@@ -120,9 +121,10 @@ class SwitchReader:
             raise _failure(error) from None
 
     def read_entries(self) -> list[p4r.TableEntry]:
-        return [
-            found.table_entry for found in self._read([p4r.Entity(table_entry=p4r.TableEntry())])
-        ]
+        """Not those that the P4 lists. BMv2 fails a whole read that includes some of them."""
+        ids = (table.preamble.id for table in self.encoder.info.tables if is_for_controller(table))
+        wanted = [p4r.Entity(table_entry=p4r.TableEntry(table_id=number)) for number in ids]
+        return [found.table_entry for found in self._read(wanted)]
 
     def _cells(self, name: str, indexes: Sequence[int]) -> list[p4r.Entity]:
         counter = self.encoder.counters[name]
