@@ -1,5 +1,6 @@
 """A wrong chain file names its line, cause and fix; a file as people save it reads like a clean one."""
 
+import contextlib
 import re
 
 import pytest
@@ -10,7 +11,11 @@ from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.worker_plan import worker_plan
 from p4chain.config.loader import load_config
 from p4chain.config.source import Source
+from p4chain.config.target import describe_target
 from p4chain.errors import InputError
+from p4chain.service.controller import Controller
+from p4chain.service.events import Events
+from p4chain.service.store import Store
 from p4chain.service.stored_tabs import with_tabs_migrated
 from tests.support.box import config_of
 from tests.support.shared import ROOT
@@ -173,6 +178,14 @@ def test_tabs_that_must_be_wide_are_named_and_a_stored_revision_still_opens(tmp_
     clean = meaning(path)
     path.write_text(with_tabs_migrated(Source("chains.yaml", text), {}).text)
     assert meaning(path) == clean
+
+
+def test_a_controller_starts_on_a_stored_revision_with_wide_tabs(tmp_path):
+    with contextlib.closing(Store(tmp_path)) as store:
+        store.add(Source("chains.yaml", WITH_WIDE_TABS[1]), "before the upgrade", {})
+        controller = Controller(store, describe_target(), Events(print), None)
+        assert controller.current.source.text == GOOD
+        assert controller.going_back(1).edit(controller.current.source).text == GOOD
 
 
 def test_a_stored_revision_that_reads_as_it_is_stays_as_it_is():

@@ -377,7 +377,7 @@ class Controller:
     def going_back(self, number: int | None, why: str = "") -> Request:
         """To that revision, or else to the one before the current. It makes a new revision."""
         number = self.current.revision.number - 1 if number is None else number
-        source = self.store.source(number)
+        source = self._revisions.source(number)
         return Request(lambda _: source, f"back to revision {number}{why}", repeats=number)
 
     def _is_trial_over(self) -> bool:

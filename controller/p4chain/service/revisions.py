@@ -21,6 +21,7 @@ from p4chain.service.chain_file import ChainFile, Notes, Verdict, conflict, stay
 from p4chain.service.events import Events
 from p4chain.service.planner import Planner, numbering_note
 from p4chain.service.store import AnyStore, Revision
+from p4chain.service.stored_tabs import with_tabs_migrated
 
 
 class Current(NamedTuple):
@@ -95,9 +96,12 @@ class Revisions:
         elif not (self._unstored and self._unstored.is_revision):
             self._read_trial()
 
+    def source(self, number: int) -> Source:
+        return with_tabs_migrated(self._store.source(number), self._target.fields)
+
     def _first(self, file: Source | None) -> Current:
         latest = next(iter(self._store.history()), None)
-        stored = self._store.source(latest.number) if latest else None
+        stored = self.source(latest.number) if latest else None
         if latest and stored and not (file and self._takes(file, latest, stored)):
             return Current(latest, stored, self.planner.stored(stored))
         if file is None:
