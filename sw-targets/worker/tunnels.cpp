@@ -16,14 +16,24 @@ std::pair<const Tunnel*, const Association*> find_inbound(const Topology& topolo
   return {};
 }
 
+// The one with the ESP packet's SPI.
+const Tunnel::Direction* direction_of(const Tunnel& tunnel, const Packet& packet,
+                                      const Headers& headers) {
+  const bool has_spi =
+      !headers.is_fragment() && headers.transport + 4 <= headers.end &&
+      (headers.flow.family == FAMILY_IPV4 || headers.transport == headers.network + 40);
+  const auto found = std::ranges::find_if(tunnel.in, [&](const Tunnel::Direction& own) {
+    return has_spi && own.association->spi == load<4>(packet.data + headers.transport);
+  });
+  return found != tunnel.in.end() ? &*found : nullptr;
+}
+
 }  // namespace
 
 bool Worker::passes_tunnels(Transit& transit) {
   const Headers& headers = transit.headers;
   const Flow& flow = headers.flow;
   Packet& packet = transit.packet;
-  const bool has_spi = !headers.is_fragment() && headers.transport + 4 <= headers.end &&
-                       (flow.family == FAMILY_IPV4 || headers.transport == headers.network + 40);
   const std::optional<IpView> ip = IpView::of(packet);
   Drop fault = Drop::none;
   for (const Tunnel& tunnel : plan_->topology.tunnels) {
@@ -37,24 +47,22 @@ bool Worker::passes_tunnels(Transit& transit) {
       continue;
     }
     fault = Drop::ipsec_invalid;
-    for (const auto& [association, name] : tunnel.in) {
-      if (!has_spi || association->spi != load<4>(packet.data + headers.transport)) {
-        continue;
-      }
-      // The elements leave the numbers that they have no lease for to the server that lends them.
-      const Topology& live = link_.topology();
-      const bool is_leased = tunnel.on_fpga && live.is_live;
-      if (!tunnel.on_fpga || (is_leased && deal_.kernel_server == live.own_server())) {
-        take_opened(packet, flow.port, name,
-                    tunnel.open(packet, headers, *association, context_.core, live.is_live));
-        return false;
-      }
-      const auto bucket = static_cast<uint32_t>(
-          std::ranges::find(deal_.servers, deal_.kernel_server) - deal_.servers.begin());
-      if (is_leased && transit.detour == nullptr && bucket < MAX_BUCKETS) {
-        redirect(packet, {.port = flow.port, .bucket = bucket});
-        return false;
-      }
+    const Tunnel::Direction* inbound = direction_of(tunnel, packet, headers);
+    if (inbound == nullptr) {
+      continue;
+    }
+    // The elements leave the numbers that they have no lease for to the server that lends them.
+    const Topology& live = link_.topology();
+    if (!tunnel.on_fpga || (live.is_live && deal_.kernel_server == live.own_server())) {
+      take_opened(packet, flow.port, inbound->name,
+                  tunnel.open(packet, headers, *inbound->association, context_.core, live.is_live));
+      return false;
+    }
+    const auto bucket = static_cast<uint32_t>(
+        std::ranges::find(deal_.servers, deal_.kernel_server) - deal_.servers.begin());
+    if (live.is_live && transit.detour == nullptr && bucket < MAX_BUCKETS) {
+      redirect(packet, {.port = flow.port, .bucket = bucket});
+      return false;
     }
   }
   if (fault != Drop::none) {
