@@ -76,8 +76,8 @@ void Worker::send_cut(const Transit& transit, uint8_t egress, const Ends& ends,
     link_.forward(transit.packet, headers, egress, ends, quote);
     return;
   }
-  if (transit.cutting.most == MAX_FRAME || ends.src != headers.flow.src ||
-      ends.dst != headers.flow.dst) {
+  const bool came_whole = transit.cutting.most == MAX_FRAME;
+  if (came_whole || ends.src != headers.flow.src || ends.dst != headers.flow.dst) {
     cutting.id = id_for(fragments_.next_number(headers.flow.bucket), ends);
   }
   for (const stream::Frame& frame : stream::fragments_of(transit.packet.data, headers, cutting)) {

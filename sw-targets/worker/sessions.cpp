@@ -154,14 +154,37 @@ void Sessions::end(Ref ref) {
   --size_;
 }
 
+bool Sessions::is_in_window(Ref ref, const TcpSegment& segment) const {
+  const TcpSenders& senders = senders_[ref / 2];
+  return segment.flags == ACK && !segment.is_fragment && (*this)[ref].is_settled(ref % 2) &&
+         senders[ref % 2].fit(segment, senders[1 - (ref % 2)]) == TcpSender::WITHIN;
+}
+
+bool Sessions::advance_out_of_order(Ref ref, const uint8_t* header, uint32_t size) {
+  const TcpSegment segment = TcpSegment::read(header, size);
+  const bool fits = is_in_window(ref, segment);
+  if (fits) {
+    senders_[ref / 2][ref % 2].advance(segment);
+  }
+  return fits;
+}
+
+bool Sessions::is_invalid(Ref ref, const TcpSegment& segment) const {
+  return !is_in_window(ref, segment) &&
+         connection(ref).follow(ref % 2, segment) == TcpConnection::Verdict::invalid;
+}
+
 void Sessions::track(Ref ref, const TcpSegment& segment) {
-  if (track_predicted((*this)[ref], ref, segment)) {
+  if (is_in_window(ref, segment)) {
+    senders_[ref / 2][ref % 2].advance(segment);
+    (*this)[ref].last_seen = second_;
     return;
   }
   TcpConnection followed = connection(ref);
   const TcpConnection::Verdict verdict = followed.follow(ref % 2, segment);
   set_numbers(ref, followed);
-  if (verdict == TcpConnection::Verdict::accepted) {
+  // Where invalid segments pass, they may be all that is left of a connection with gaps.
+  if (verdict != TcpConnection::Verdict::ignored) {
     set_state(ref, followed.state);
   }
 }

@@ -60,8 +60,9 @@ class Sessions {
   }
   void prefetch_wide(Ref ref) const { prefetch(&wide_[ref]); }
   void prefetch_senders(Ref ref) const {
-    prefetch(&senders_[ref / 2][FORWARD]);
-    prefetch(&senders_[ref / 2][REPLY].is_loose);
+    const TcpSenders& senders = senders_[ref / 2];
+    prefetch(&senders.front());
+    prefetch(&senders.back().is_loose);
   }
 
   // The guess may be from before the session ended.
@@ -104,20 +105,24 @@ class Sessions {
     return true;
   }
 
-  [[nodiscard]] bool is_invalid(Ref ref, const TcpSegment& segment) const {
-    return !is_predicted((*this)[ref], ref, segment) &&
-           connection(ref).follow(ref % 2, segment) == TcpConnection::Verdict::invalid;
-  }
+  [[nodiscard]] bool is_invalid(Ref ref, const TcpSegment& segment) const;
   // Notes a segment that has passed.
   void track(Ref ref, const TcpSegment& segment);
-  // The same if it moves no more than the windows. Gives whether it does. It may be tracked again.
-  [[gnu::always_inline]] bool track_predicted(SessionRecord& record, Ref ref,
-                                              const TcpSegment& segment) const {
-    if (!is_predicted(record, ref, segment)) [[unlikely]] {
+  // Header prediction: the same for a plain segment in the window, or the same SYN again. Gives
+  // whether it is one of those. It does no harm to track it once more.
+  [[gnu::always_inline]] bool track_predicted(SessionRecord& record, Ref ref, const uint8_t* header,
+                                              uint32_t size) {
+    const unsigned direction = ref % 2;
+    const uint8_t flags = TcpSegment::flags_in(header);
+    if (flags == ACK && record.is_settled(direction)) {
+      if (!senders_[ref / 2][direction].advance_in_order(TcpSegment::read(header, size),
+                                                         senders_[ref / 2][1 - direction]) &&
+          !advance_out_of_order(ref, header, size)) [[unlikely]] {
+        return false;
+      }
+    } else if (flags != SYN || (record.state | direction) != SessionStatus::SYN_SENT ||
+               syns_[ref / 2].end != TcpSegment::read(header, size).end) [[unlikely]] {
       return false;
-    }
-    if (segment.flags == ACK) {
-      senders_[ref / 2][ref % 2].advance(segment);
     }
     record.last_seen = second_;
     return true;
@@ -183,18 +188,9 @@ class Sessions {
   [[nodiscard]] bool is_named(Ref ref, const PackedFlow& flow, const WideAddresses& wide) const {
     return (*this)[ref].flows[ref % 2] == flow && (!flow.is_wide() || wide_[ref] == wide);
   }
-  // Header prediction: a plain segment in the window, or the same SYN again.
-  [[nodiscard, gnu::always_inline]] bool is_predicted(const SessionRecord& record, Ref ref,
-                                                      const TcpSegment& segment) const {
-    const unsigned direction = ref % 2;
-    if (segment.flags == ACK) {
-      const TcpSenders& senders = senders_[ref / 2];
-      return record.is_settled(direction) && !segment.is_fragment &&
-             senders[direction].fit(segment, senders[1 - direction]) == TcpSender::WITHIN;
-    }
-    return segment.flags == SYN && record.state == SessionStatus::SYN_SENT &&
-           direction == FORWARD && syns_[ref / 2].end == segment.end;
-  }
+  // Whether it is a plain segment that moves no more than the windows.
+  [[nodiscard]] bool is_in_window(Ref ref, const TcpSegment& segment) const;
+  [[gnu::noinline]] bool advance_out_of_order(Ref ref, const uint8_t* header, uint32_t size);
   [[nodiscard]] uint32_t hash_of(Ref ref) const {
     return hasher_((*this)[ref].flows[ref % 2], wide_[ref]);
   }

@@ -41,9 +41,10 @@ template <bool IsIpv6>
 }
 
 template <bool IsIpv6>
-[[gnu::always_inline]] inline TcpSegment segment_in(const uint8_t* frame) {
-  const uint64_t size = IsIpv6 ? load<2>(frame + 18) : load<2>(frame + 16) - 20;
-  return TcpSegment::read(frame + (IsIpv6 ? AFTER_IPV6 : AFTER_IPV4), static_cast<uint32_t>(size));
+[[gnu::always_inline]] inline bool track_predicted(Sessions& sessions, SessionRecord& record,
+                                                   Sessions::Ref ref, const uint8_t* frame) {
+  const auto size = static_cast<uint32_t>(IsIpv6 ? load<2>(frame + 18) : load<2>(frame + 16) - 20);
+  return sessions.track_predicted(record, ref, frame + (IsIpv6 ? AFTER_IPV6 : AFTER_IPV4), size);
 }
 
 }  // namespace
@@ -88,10 +89,13 @@ FOR_EACH_PROCESSOR void Worker::seek(std::span<const Packet> packets, Sought* so
   for (Sought& each : std::span(sought, own)) {
     if (each.guess != NONE) [[likely]] {
       each.guess = sessions.prefetch_session(each.hash);
-      if (each.flow.is_wide() && each.guess != NONE) [[unlikely]] {
+      if (each.guess == NONE) [[unlikely]] {
+        continue;
+      }
+      if (each.flow.is_wide()) [[unlikely]] {
         sessions.prefetch_wide(each.guess);
       }
-      if ((each.tcp_flags & ACK) != 0 && each.flow.protocol() == TCP && each.guess != NONE) {
+      if ((each.tcp_flags & ACK) != 0 && each.flow.protocol() == TCP) {
         sessions.prefetch_senders(each.guess);
       }
     }
@@ -143,7 +147,7 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
         answer.port() != egress || size > largest ||
         !own->is_for(record, direction, epoch, IsTagged) || record.has_streams ||
         (IsIpv6 && sessions.wide_addresses(ref) != ipv6_addresses(frame)) ||
-        !(flow.protocol() == TCP ? sessions.track_predicted(record, ref, segment_in<IsIpv6>(frame))
+        !(flow.protocol() == TCP ? track_predicted<IsIpv6>(sessions, record, ref, frame)
                                  : sessions.touch_settled(record, ref)) ||
         (is_routed && !route(own, frame, packet.time))) [[unlikely]] {
       break;
@@ -175,7 +179,7 @@ FOR_EACH_PROCESSOR size_t Worker::take_steady(std::span<Packet> packets, const S
   const Port& port = link_.topology().ports[answer.port()];
   const std::shared_ptr<SessionStreams>& streams = sessions.streams(ref);
   const auto is_predicted = [&](const uint8_t* frame) {
-    return sessions.track_predicted(record, ref, segment_in<IsIpv6>(frame));
+    return track_predicted<IsIpv6>(sessions, record, ref, frame);
   };
   if (!streams->is_one_stage_here()) {
     return 0;

@@ -16,10 +16,12 @@ struct TcpSegment : elements::TcpNumbers {
   int8_t scale = NO_SCALE;
   bool is_fragment = false;  // so it ends later than it seems
 
+  static uint8_t flags_in(const uint8_t* header) { return header[13] & (FIN | SYN | RST | ACK); }
+
   // Without its options. `size` counts from the start of the header.
   [[gnu::always_inline]] static TcpSegment read(const uint8_t* header, uint32_t size) {
     const auto seq = static_cast<uint32_t>(load<4>(header + 4));
-    const uint8_t flags = header[13] & (FIN | SYN | RST | ACK);
+    const uint8_t flags = flags_in(header);
     const uint32_t end =
         seq + size - ((header[12] >> 4U) * 4U) + ((flags & (SYN | FIN)) != 0 ? 1 : 0);
     return {{.seq = seq,

@@ -17,6 +17,10 @@ TcpSegment segment_of(uint8_t flags, uint32_t seq, uint32_t ack, uint32_t size =
   return {{.seq = seq, .end = end, .ack = ack, .window = window}, flags, scale};
 }
 
+auto numbers_of(const TcpSender& sender) {
+  return std::array{sender.end, sender.ack, sender.edge, sender.widest_window};
+}
+
 TcpConnection established(uint32_t client, uint32_t server, int8_t scale) {
   TcpConnection connection =
       TcpConnection::opened_by(segment_of(SYN, client - 1, 0, 0, 1000, scale));
@@ -50,7 +54,10 @@ TEST_P(TcpOfScale, NeverRefusesWhatHonestEndsSendAndAlwaysWhatIsFarAhead) {
       if (chance() % 10 == 0) {
         continue;
       }
+      TcpSender predicted = connection.senders[side];
+      const bool is_predicted = predicted.advance_in_order(segment, connection.senders[1 - side]);
       const Verdict verdict = connection.follow(side, segment);
+      ASSERT_TRUE(!is_predicted || numbers_of(predicted) == numbers_of(connection.senders[side]));
       ASSERT_NE(verdict, Verdict::invalid) << step;
       if (!elements::is_before(got[side], segment.seq)) {
         got[side] = elements::later_of(got[side], segment.end);

@@ -97,12 +97,11 @@ class Sessions:
         self._sheddable[session] = None
 
     def note(self, session: Session, direction: int, packet: Packet, second: int) -> None:
-        """The packet has passed."""
+        """The packet has passed. If it is invalid, it may be of a connection with gaps."""
         if session.tcp is None:
             session.has_replies |= direction == REPLY
         elif (
-            not (own := Segment.of(packet))
-            or session.tcp.follow(direction, own) != Verdict.ACCEPTED
+            not (own := Segment.of(packet)) or session.tcp.follow(direction, own) == Verdict.IGNORED
         ):
             return
         session.last_seen = second

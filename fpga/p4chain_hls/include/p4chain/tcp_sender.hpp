@@ -69,6 +69,22 @@ struct TcpSender {
     has_acked = true;
   }
 
+  // Both in fewer steps, for the usual segment. Gives false, and does nothing, for any other.
+  bool advance_in_order(const TcpNumbers& segment, const TcpSender& peer) {
+    const uint32_t window = uint32_t{segment.window} << scale;
+    const uint32_t lag = peer.end - segment.ack;
+    if (segment.seq != end || !has_acked || is_before(segment.ack, ack) ||
+        window - 1 >= widest_window ||
+        ((is_before(peer.edge, segment.seq) || (lag > widest_window && lag > LEAST_ACK_LAG)) &&
+         !is_loose)) {
+      return false;
+    }
+    end = segment.end;
+    ack = segment.ack;
+    edge = later_of(edge, segment.ack + window);
+    return true;
+  }
+
   // With what a core or the elements have seen of the same connection.
   void catch_up(const TcpSender& other) {
     end = is_loose ? other.end : later_of(end, other.end);
