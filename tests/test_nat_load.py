@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import nuisance
-from tests.support.namespaces import Network, eventually
+from tests.support.namespaces import Network
 from tests.support.three_hosts import PORTS, SERVER, three_hosts
 
 pytestmark = pytest.mark.long
@@ -14,15 +14,6 @@ pytestmark = pytest.mark.long
 CHAINS = (
     "chains: [{from: lan, functions: [firewall: {default: allow}, nat: {address: 203.0.113.2}]}]"
 )
-FETCHER = """
-import socket, sys
-for number in range(int(sys.argv[1])):
-    source = f"10.0.0.{10 + number % 10}", 0
-    with socket.create_connection((sys.argv[2], 80), 20, source) as connection:
-        connection.sendall(b"GET / HTTP/1.0\\r\\n\\r\\n")
-        assert connection.makefile("rb").read().endswith(b"server 203.0.113.2")
-print("fetched", number + 1)
-"""
 
 
 @pytest.fixture
@@ -32,25 +23,29 @@ def site(tmp_path):
         client.batch(f"address add 10.0.0.{n}/24 dev eth0" for n in range(10, 20))
         server.serve_http()
         box.run_p4chain(f"version: 1\n{PORTS}\n{CHAINS}")
-        (fetcher := tmp_path / "fetcher.py").write_text(FETCHER)
 
-        def fetch(count):
-            process = client.start(f"{sys.executable} {fetcher} {count} {SERVER}")
-            process.wait()
-            assert process.log.read_text() == f"fetched {count}\n"
+        def fetch(count, syns=0):
+            return client.start(
+                f"{sys.executable} {nuisance.__file__} fetch {SERVER} {count} {syns}"
+            )
 
-        yield SimpleNamespace(client=client, box=box, fetch=fetch)
+        yield SimpleNamespace(box=box, fetch=fetch)
+
+
+def assert_completes(process):
+    assert process.wait() == 0, process.log.read_text()
 
 
 def test_70000_short_connections_to_one_server_all_complete(site):
-    site.fetch(70_000)
+    assert_completes(site.fetch(70_000))
     assert "nat_exhausted" not in site.box.counters()["dropped"]
 
 
 def test_clients_connect_during_a_syn_flood(site):
-    site.client.start(f"{sys.executable} {nuisance.__file__} flood {SERVER}")
-    eventually(
-        lambda: (own := site.box.counters())["sessions"] > 64_000 and own["in"] > 200_000, 300
-    )
-    site.fetch(200)
-    assert "nat_exhausted" not in site.box.counters()["dropped"]
+    flooding = site.fetch(1000, syns=150)
+    while flooding.poll() is None:
+        assert_completes(site.fetch(200))
+    assert_completes(flooding)
+    counters = site.box.counters()
+    assert counters["out"]["wan"] > 150_000 and 64_000 < counters["sessions"] < 65_000
+    assert "nat_exhausted" not in counters["dropped"]
