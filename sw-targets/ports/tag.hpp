@@ -6,7 +6,7 @@
 namespace p4chain {
 
 // Why one server sends to another, or to itself, whatever the buckets say.
-enum class Errand : uint8_t { neighbour, kernel, marker, pinned, replicas };
+enum class Errand : uint8_t { neighbour, kernel, marker, pinned, replicas, usage };
 
 // Follows the tag of such a frame.
 struct PeerHead {
@@ -16,7 +16,7 @@ struct PeerHead {
   uint16_t sender = 0;
   uint16_t size = 0;  // of what follows
   uint32_t own_fields = 0;
-  uint32_t number = 0;  // a marker's
+  uint32_t number = 0;  // of a marker or a usage report
 };
 static_assert(TAG_SIZE + sizeof(PeerHead) <= DETOUR_NOTE_SIZE, "the link's MTU allows for a note");
 

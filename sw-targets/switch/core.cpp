@@ -41,7 +41,11 @@ Core::Core(unsigned number, Fabric& fabric)
               [this](unsigned core, Packet packet) { hand_over(core, {&packet, 1}); }),
       inbox_(make_ring(INBOX_SIZE)),
       outboxes_(MAX_CORES),
-      alarm_(checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd")) {}
+      alarm_(checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd")) {
+  if (number_ == 0) {
+    fabric.usage.adopt(*fabric.plan, topology_);
+  }
+}
 
 Core::~Core() {
   for (Packet packet{}; rte_ring_dequeue_elem(inbox_, &packet, sizeof packet) == 0;) {
@@ -194,7 +198,11 @@ void Core::flush() {
     worker_.send_replicas();
   }
   output_.flush();
-  has_timers_ = worker_.has_timers();
+  longest_sleep_ = worker_.has_timers() ? TICK : Worker::LONGEST_SLEEP;
+  if (number_ == 0 && fabric_.usage.is_active()) [[unlikely]] {
+    fabric_.usage.send_if_due(output_, exact_now_);
+    longest_sleep_ = UsageExchange::INTERVAL;
+  }
 }
 
 void Core::send_outbox(unsigned core) {
@@ -240,6 +248,9 @@ void Core::advance(uint64_t now, uint64_t position) {
 }
 
 void Core::adopt_plan() {
+  if (number_ == 0) {
+    fabric_.usage.adopt(*fabric_.plan, topology_);
+  }
   worker_.adopt(fabric_.plan);
   link_.forget_routes();
   wake();
@@ -275,8 +286,7 @@ void Core::sleep(std::span<const int> descriptors) {
   is_asleep_.store(true, std::memory_order_relaxed);
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (rte_ring_empty(inbox_) != 0) {
-    poll(watched.data(), watched.size(),
-         static_cast<int>((has_timers_ ? TICK : Worker::LONGEST_SLEEP) / 1'000'000));
+    poll(watched.data(), watched.size(), static_cast<int>(longest_sleep_ / 1'000'000));
   }
   is_asleep_.store(false, std::memory_order_relaxed);
   if (eventfd_t ignored = 0; watched.front().revents != 0) {

@@ -6,6 +6,7 @@
 
 #include "pipeline/engine.hpp"
 #include "ports/descriptor.hpp"
+#include "switch/usage_exchange.hpp"
 #include "worker/worker.hpp"
 
 struct rte_ring;
@@ -24,6 +25,7 @@ struct Fabric {
   LinkCommons links{.topology = topology, .buffers = buffers, .is_live = is_live};
   Deal deal{};
   Replicas replicas{plan->steering.seed()};
+  UsageExchange usage{};
   std::atomic<size_t> awaiting = 0;  // packets, on all cores
   std::vector<Attachment> attachments{topology.ports.size()};
   std::vector<std::unique_ptr<Core>> cores{};
@@ -64,6 +66,7 @@ class Core {
 
   // `position` is that of a replay's next frame.
   void set_time(uint64_t now, uint64_t position = 0) {
+    exact_now_ = now;
     if (now >= next_tick_) [[unlikely]] {
       advance(now, position);
     }
@@ -121,13 +124,14 @@ class Core {
   std::vector<Packet> awaiting_;
   std::vector<Echo> echoes_;
   uint64_t now_ = 0;  // as of the latest tick
+  uint64_t exact_now_ = 0;
   uint64_t next_tick_ = 0;
   uint64_t next_second_ = 0;
   Descriptor alarm_;
   std::mutex mutex_;
   alignas(64) std::atomic<unsigned> pauses_ = 0;
   std::atomic<bool> is_asleep_ = false;
-  bool has_timers_ = false;  // for `sleep`, which holds no lock
+  uint64_t longest_sleep_ = Worker::LONGEST_SLEEP;  // for `sleep`, which holds no lock
 };
 
 }  // namespace p4chain

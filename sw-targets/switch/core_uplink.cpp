@@ -209,6 +209,9 @@ void Core::take_from_peer(Packet packet) {
         output_.count_drop(packet.position, Drop::truncated);
       }
       break;
+    case Errand::usage:
+      fabric_.usage.receive(head, {packet.data, packet.size}, packet.time);
+      break;
   }
   Buffers::release(packet);
 }

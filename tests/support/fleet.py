@@ -91,6 +91,7 @@ class Fleet(contextlib.ExitStack):
         super().__init__()
         self.now, self.events, self.told = START, [], []
         self.at_each_step = lambda method: None
+        self.is_lost = lambda event: False  # of what a server sends
         self._turn = threading.RLock()  # the controller calls the servers from several threads
         self.machines = [Machine(self, FIRST_SERVER_PORT + n, p) for n, p in enumerate(servers)]
         self._customers = len(ports := plan.config.topology.ports)
@@ -127,7 +128,7 @@ class Fleet(contextlib.ExitStack):
                 machine.direct.replay([frame], record=True)[1] if machine.is_cabled else ()
             ):
                 self.events.append(event)
-                if event.kind in LEAVING:
+                if event.kind in LEAVING and not self.is_lost(event):
                     pending.append(Frame(self.now, self._customers + place, event.data))
 
         for place in range(len(self.machines)):

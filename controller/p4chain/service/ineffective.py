@@ -11,7 +11,6 @@ from p4chain.config.chains import Config
 from p4chain.config.document import Node, parse_document
 from p4chain.config.source import Source
 from p4chain.errors import Location, Notice
-from p4chain.functions.limit import Limit
 from p4chain.monitoring import monitors_of
 from p4chain.runtime.reconciler import Reconciler
 
@@ -126,9 +125,6 @@ def _of_places(plan: Plan) -> Iterator[Notice]:
 
 
 def _of_shares(config: Config, workers: int) -> Iterator[Notice]:
-    for limit in config.functions:
-        if isinstance(limit, Limit) and not limit.stateful:
-            yield Notice(limit.where, f"each of the {workers} workers allows this rate by itself")
     for monitor in monitors_of(config):
         if any(a.options.above or a.options.when.metric for a in monitor.analyses):
             text = f"each of the {workers} workers judges its own share of traffic"
