@@ -1,5 +1,5 @@
 import pytest
-from scapy.layers.inet import ICMP, IP, IPerror, UDPerror, defragment
+from scapy.layers.inet import ICMP, IP, IPerror, IPOption, UDPerror, defragment
 from scapy.layers.inet6 import (
     ICMPv6DestUnreach,
     ICMPv6EchoReply,
@@ -88,6 +88,17 @@ def test_martians_are_dropped_before_any_chain(make_box, chains):
     assert (result.sent, result.dropped) == ([], ["martian"] * (len(packets) + 1))
     assert box.statistics.sessions == 0
     assert box.send("lan", udp("0.0.0.0:68", "255.255.255.255:67")).fate == "kernel"
+
+
+def test_a_source_route_is_not_forwarded_even_in_a_session(make_box):
+    box = make_box(SERVICES)
+    for option, fate in ((7, "wan"), (131, "not_routable"), (137, "not_routable"), (7, "wan")):
+        options = [IPOption(bytes([1])), IPOption(bytes([option, 7, 4, 192, 0, 2, 1]))]
+        assert box.send("lan", udp(CLIENT, SERVER, options=options)).fate == fate
+
+
+def test_the_address_of_a_networks_routers_is_for_the_box(make_box):
+    assert make_box(STATELESS).send("lan", udp(CLIENT6, "[2001:db8::]:1")).fate == "kernel"
 
 
 def test_a_session_carries_no_martian_and_no_link_layer_broadcast(make_box):

@@ -59,6 +59,20 @@ def test_a_reset_with_the_right_number_closes(make_box, script):
     assert not talk.say("<S") and box.statistics.sessions == 0
 
 
+@pytest.mark.parametrize("flags", ["", "F", "SF", "SR", "FRA"])
+def test_flags_that_no_tcp_sends_open_no_session_and_end_none(make_box, flags):
+    talk = talk_through(box := make_box(EDGE))
+    assert not talk.say(flags, seq=1) and box.statistics.sessions == 0
+    assert not talk.run("S <SA A R").say(flags, seq=1) and box.statistics.sessions == 1
+    assert box.statistics.dropped == {"tcp_invalid": 2}
+
+
+@pytest.mark.parametrize(("script", "lasts"), [("A <A", True), ("A A", False), ("A <R", False)])
+def test_a_connection_that_is_picked_up_is_established_once_answered(make_box, script, lasts):
+    talk_through(box := make_box(EDGE)).run(script)
+    assert is_established(box) == lasts
+
+
 def test_a_wrong_answer_to_a_syn_does_not_count(make_box):
     talk = talk_through(box := make_box(EDGE)).run("S")
     assert not any([talk.say("<SA", seq=9, ack=1), talk.say("<RA", ack=1), talk.say("<FA", seq=9)])

@@ -39,7 +39,7 @@ DROP_REASONS = {
     "fragment_timeout": "the datagram's first fragment never came",
     "fragment_limit": "too many fragments are waiting",
     "no_chain": "no chain takes the packet and it belongs to no session",
-    "not_routable": "not IP, or from a link-local address, on a routed port",
+    "not_routable": "not IP, source-routed or from a link-local address, on a routed port",
     "firewall": "a firewall rule or default",
     "limit": "over a rate limit",
     "nat_protocol": "NAT does not translate SCTP, or ICMP that is no query and of no session",

@@ -9,10 +9,27 @@ namespace {
 
 uint32_t ttl_offset(uint8_t family) { return family == FAMILY_IPV4 ? 8 : 7; }
 
+// Of the first of these IPv4 options, which is not their end.
+size_t option_size(std::span<const uint8_t> options) {
+  return options[0] == 1 ? 1 : std::clamp<size_t>(options[1], 2, options.size());
+}
+
+// It would take the packet beyond the destination that the rules have judged (RFC 7126).
+bool has_source_route(std::span<const uint8_t> options) {
+  constexpr uint8_t LOOSE = 131;
+  constexpr uint8_t STRICT = 137;
+  for (; options.size() > 1 && options[0] != 0; options = options.subspan(option_size(options))) {
+    if (options[0] == LOOSE || options[0] == STRICT) {
+      return true;
+    }
+  }
+  return false;
+}
+
 // Only options with their top bit set belong in later fragments (RFC 791).
 void blank_uncopied_options(std::span<uint8_t> options) {
   while (options.size() > 1 && options[0] != 0) {
-    const size_t size = options[0] == 1 ? 1 : std::clamp<size_t>(options[1], 2, options.size());
+    const size_t size = option_size(options);
     if ((options[0] & 0x80U) == 0) {
       std::ranges::fill(options.first(size), 1);
     }
@@ -128,7 +145,8 @@ Drop Link::check_routable(const Packet& packet, const Headers& headers, uint32_t
   if ((packet.data[0] & 1U) != 0) {
     return Drop::martian;
   }
-  if (!flow.is_ip() || LINK_LOCAL.holds(flow.family, flow.src)) {
+  if (!flow.is_ip() || LINK_LOCAL.holds(flow.family, flow.src) ||
+      (flow.family == FAMILY_IPV4 && has_source_route({ip + 20, ((ip[0] & 15U) * 4U) - 20}))) {
     return Drop::not_routable;
   }
   if (ip[ttl_offset(flow.family)] <= 1) {

@@ -172,6 +172,10 @@ Sessions::Ref Worker::open(const Transit& transit, uint16_t lane, Flow& leaving,
   reply.port = egress;
   TcpConnection connection;
   if (forward.protocol == TCP) {
+    if (plan_->lanes[lane].drops_invalid && !are_legal(transit.headers.tcp_flags)) [[unlikely]] {
+      verdict.drop = Drop::tcp_invalid;
+      return NONE;
+    }
     connection = TcpConnection::opened_by(transit.segment().value_or(TcpSegment{}));
     head.state = connection.state;
   }

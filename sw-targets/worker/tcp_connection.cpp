@@ -87,7 +87,7 @@ Verdict TcpConnection::follow(unsigned direction, const TcpSegment& segment) {
   const auto kind = static_cast<uint8_t>(segment.flags & ~ACK);
   const bool has_ack = (segment.flags & ACK) != 0;
   Verdict verdict = Verdict::invalid;
-  if (kind != SYN && kind != RST && !(has_ack && (kind == 0 || kind == FIN))) {
+  if (!are_legal(segment.flags)) {
     return verdict;
   }
   if (has(Status::SYN_SENT)) {
@@ -197,7 +197,8 @@ Verdict TcpConnection::follow_ack(unsigned direction, const TcpSegment& segment)
   sender.scale = (segment.flags & SYN) != 0 ? 0 : scale;
   sender.advance(segment);
   sender.scale = scale;
-  if (direction == FORWARD && has(Status::REPLIED)) {
+  // Only a picked-up connection can be unanswered here, and its server's ACK vouches for it.
+  if (has(Status::REPLIED) == (direction == FORWARD)) {
     state |= Status::CONFIRMED;
   }
   state |= direction == REPLY ? Status::REPLIED : 0;

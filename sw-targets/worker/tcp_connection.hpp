@@ -9,6 +9,13 @@ namespace p4chain {
 
 using elements::TcpSender;
 
+inline constexpr uint8_t CONTROL_FLAGS = FIN | SYN | RST | ACK;
+
+constexpr bool are_legal(uint8_t flags) {
+  const auto kind = static_cast<uint8_t>(flags & (FIN | SYN | RST));
+  return kind == SYN || kind == RST || ((flags & ACK) != 0 && (kind == 0 || kind == FIN));
+}
+
 struct TcpSegment : elements::TcpNumbers {
   static constexpr int8_t NO_SCALE = -1;
 
@@ -16,7 +23,7 @@ struct TcpSegment : elements::TcpNumbers {
   int8_t scale = NO_SCALE;
   bool is_fragment = false;  // so it ends later than it seems
 
-  static uint8_t flags_in(const uint8_t* header) { return header[13] & (FIN | SYN | RST | ACK); }
+  static uint8_t flags_in(const uint8_t* header) { return header[13] & CONTROL_FLAGS; }
 
   // Without its options. `size` counts from the start of the header.
   [[gnu::always_inline]] static TcpSegment read(const uint8_t* header, uint32_t size) {

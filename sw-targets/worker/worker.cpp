@@ -196,7 +196,7 @@ Worker::Transit& Worker::parse_known(const Packet& packet, bool is_tagged, Sessi
   if (const Sessions::Ref ref = sessions_->find(headers.flow, transit.guess); ref != Sessions::NONE)
       [[likely]] {
     const SessionRecord& session = (*sessions_)[ref];
-    if ((headers.tcp_flags & (SYN | ACK)) != SYN ||
+    if ((headers.tcp_flags & CONTROL_FLAGS) != SYN ||
         !(session.is_closed() || (session.has_streams && sessions_->streams(ref)->has_stopped())))
         [[likely]] {
       follow(transit, ref, nullptr);

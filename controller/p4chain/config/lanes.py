@@ -130,7 +130,15 @@ def _local_lanes(config: Config, routed: list[Port]) -> Iterator[Lane]:
         for net in port.options.address
         if net.family == IPV4 and net.length < 31
     ]
-    groups = any_of(*(within("dst", network) for network in (*_NEVER_ROUTED, *broadcasts)))
+    # A network's first address is that of its routers (RFC 4291 2.6.1, RFC 6164).
+    anycasts = [
+        Network.host(net.prefix.address)
+        for port in routed
+        for net in port.options.address
+        if net.family == IPV6 and net.length < 127
+        if not any(own.holds(net.prefix.address) for own in config.own_networks)
+    ]
+    groups = any_of(*(within("dst", net) for net in (*_NEVER_ROUTED, *broadcasts, *anycasts)))
     guard = all_of(from_routed, any_of(equals("family", ARP), groups))
     yield Lane("link-local", Expression.of(guard), local=True)
 

@@ -22,10 +22,10 @@ from p4chain.model.clash import ports_steered_to, take_port
 from p4chain.model.fragments import TIMEOUT_SECONDS, Fragments, renumbered
 from p4chain.model.link import Link
 from p4chain.model.mappings import Mapping, Mappings
-from p4chain.model.packet import ACK, ICMP_ANSWERS, SYN, Dropped, Packet, parse_frame, parse_quote
+from p4chain.model.packet import ICMP_ANSWERS, SYN, Dropped, Packet, parse_frame, parse_quote
 from p4chain.model.rewrite import ends_of, outer_ends, reversed_key, rewrite, rewrite_error
 from p4chain.model.sessions import Name, Session, Sessions
-from p4chain.model.tcp import FORWARD, Connection, Segment
+from p4chain.model.tcp import CONTROL_FLAGS, FORWARD, Connection, Segment, are_legal
 from p4chain.model.tunnels import Tunnels
 from p4chain.model.visit import Visit
 from p4chain.traffic import MAX_FRAME, NO_FUNCTION, Event, Frame, Kind, Statistics, pack_key
@@ -172,7 +172,7 @@ class Model:
         if found is None:
             return False
         session, direction = found
-        if quote is None and session.is_closed and key["tcp_flags"] & (SYN | ACK) == SYN:
+        if quote is None and session.is_closed and key["tcp_flags"] & CONTROL_FLAGS == SYN:
             self.sessions.end(session)
             return False
         self.lane, self.direction = session.lane, direction
@@ -284,6 +284,9 @@ class Model:
 
     def _open(self, session: Session, journey: _Journey) -> None:
         first = session.views[0]
+        is_illegal = first["protocol"] == TCP and not are_legal(first["tcp_flags"])
+        if is_illegal and session.lane.drops_invalid:
+            raise Dropped("tcp_invalid")
         session.egress, session.last_seen = session.views[-1]["to"], self._second
         forward = self.name_of(first, journey.bucket)
         reply = self.name_of(self._reply_to(session), journey.bucket)

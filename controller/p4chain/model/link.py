@@ -19,6 +19,7 @@ from p4chain.traffic import MAX_FRAME, Event, Kind
 ERRORS_PER_SECOND = 1000
 _ARP_REQUEST = bytes.fromhex("0001 0800 06 04 0001")
 _DONT_FRAGMENT, _MORE_FRAGMENTS = 0x4000, 0x2000
+_SOURCE_ROUTES = 131, 137  # loose and strict
 
 
 class Link:
@@ -61,7 +62,7 @@ class Link:
         # RFC 1812 5.3.4: what came as a link-layer broadcast or multicast goes no further.
         if packet.data[0] & 1:
             raise Dropped("martian")
-        if LINK_LOCAL[IPV6].holds(packet.address("src")):
+        if LINK_LOCAL[IPV6].holds(packet.address("src")) or _has_source_route(packet):
             raise Dropped("not_routable")
         is_ipv4 = packet.key["family"] == IPV4
         if packet.number(packet.network + (8 if is_ipv4 else 7)) <= 1:
@@ -174,11 +175,23 @@ def _fragments(packet: bytearray, mtu: int) -> Iterator[bytearray]:
         _blank_uncopied_options(header)
 
 
-def _blank_uncopied_options(header: bytearray) -> None:
-    """Only options with their top bit set belong in later fragments (RFC 791)."""
+def _options(header: bytes) -> Iterator[tuple[int, int]]:
+    """The offset and size of each in an IPv4 header."""
     at = 20
     while at + 1 < len(header) and header[at]:
         size = 1 if header[at] == 1 else min(max(2, header[at + 1]), len(header) - at)
+        yield at, size
+        at += size
+
+
+def _has_source_route(packet: Packet) -> bool:
+    """It would take the packet beyond the destination that the rules have judged (RFC 7126)."""
+    header = packet.data[packet.network : packet.transport] if packet.key["family"] == IPV4 else b""
+    return any(header[at] in _SOURCE_ROUTES for at, _ in _options(header))
+
+
+def _blank_uncopied_options(header: bytearray) -> None:
+    """Only options with their top bit set belong in later fragments (RFC 791)."""
+    for at, size in _options(bytes(header)):
         if not header[at] & 0x80:
             header[at : at + size] = b"\1" * size
-        at += size

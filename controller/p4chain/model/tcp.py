@@ -12,6 +12,7 @@ from typing import NamedTuple
 from p4chain.model.packet import ACK, FIN, RST, SYN, Packet
 
 FORWARD, REPLY = 0, 1
+CONTROL_FLAGS = FIN | SYN | RST | ACK
 _NUMBERS = 1 << 32
 _LEAST_ACK_LAG = 66000  # however small the window is, an acknowledgement may be this far behind
 _END_OF_OPTIONS, _NO_OPTION, _SCALE_OPTION = 0, 1, 3
@@ -19,6 +20,10 @@ _MAX_SCALE = 14
 
 Verdict = Enum("Verdict", "ACCEPTED IGNORED INVALID")  # an ignored segment passes, and that is all
 _Fit = Enum("_Fit", "WITHIN BEHIND OVERSHOOTS BEYOND")
+
+
+def are_legal(flags: int) -> bool:
+    return flags & CONTROL_FLAGS in (SYN, SYN | ACK, ACK, FIN | ACK, RST, RST | ACK)
 
 
 def _is_before(one: int, other: int) -> bool:
@@ -49,7 +54,7 @@ class Segment(NamedTuple):
             return None
         at, payload = packet.transport, packet.transport_header_end
         seq, ack = packet.number(at + 4, 4), packet.number(at + 8, 4)
-        flags = packet.number(at + 13) & (FIN | SYN | RST | ACK)
+        flags = packet.number(at + 13) & CONTROL_FLAGS
         end = (seq + packet.end - payload + bool(flags & (SYN | FIN))) % _NUMBERS
         scale = _scale_in(packet.data[at + 20 : payload])
         return cls(seq, end, ack, packet.number(at + 14, 2), flags, scale, packet.more_fragments)
@@ -107,7 +112,7 @@ class Connection:
         return self.reset or len(self.finished) == 2
 
     def follow(self, direction: int, segment: Segment) -> Verdict:
-        if segment.flags not in (SYN, SYN | ACK, ACK, FIN | ACK, RST, RST | ACK):
+        if not are_legal(segment.flags):
             return Verdict.INVALID
         if not self.senders:
             follow = self._follow_client_of_syn if direction == FORWARD else self._follow_answer
@@ -217,7 +222,8 @@ class Connection:
         if fit != _Fit.WITHIN:
             return Verdict.INVALID if fit == _Fit.BEYOND else Verdict.IGNORED
         self._advance(direction, segment)
-        self.confirmed |= self.replied and direction == FORWARD
+        # Only a picked-up connection can be unanswered here, and its server's ACK vouches for it.
+        self.confirmed |= self.replied == (direction == FORWARD)
         self.replied |= direction == REPLY
         self.finished |= {direction} if segment.flags & FIN else set()
         # Traffic after a reset shows that the ends did not believe it (RFC 7857).

@@ -200,13 +200,17 @@ def _(d):
     return d.step.name == "wrong checksum" and d.linux.fate == "dropped"
 
 
-@_known("A packet that has no route, runs out of hops or is too big")
+@_known("A packet that has no route or a source route, runs out of hops or is too big")
 def _(d):
     if d.linux.fate == "answer":
         is_refused = d.ours.reasons in (("firewall",), ("nat_protocol",))
         return is_refused and d.step.name.startswith(("last hop", "large", "odd"))
-    has_failed = d.before and d.before[-1].reasons in (("ttl_exceeded",), ("too_big",))
-    return has_failed and _only_ours_follows(d)
+    if d.step.name == "source route":
+        return d.fates == ("dropped", "answer") and d.ours.reasons == ("firewall",)
+    faults = {"ttl_exceeded", "too_big", "not_routable"}
+    return any(
+        own.is_new and faults & {*own.reasons} for own in d.before[-1:]
+    ) and _only_ours_follows(d)
 
 
 @_known("The source and the way of the box's own errors and resets")
