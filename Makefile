@@ -68,15 +68,16 @@ lint: all .venv/dev generated
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	@! grep -n 'ranges::copy' $(CXX_FILES) || { echo 'gcc 12 does that byte by byte: use std::copy_n'; exit 1; }
 	ls build/sanitize/CMakeFiles/*native*.dir/Unity/*.cxx build/sanitize/CMakeFiles/data_plane.dir/Unity/*.cxx | \
 		xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
-	ls fpga/p4chain_fpga/simulation/harness.cpp bench/*.cpp sw-targets/p4chain_dpdk/*.cpp tests/fuzz/*.cpp \
+	ls fpga/p4chain_fpga/simulation/harness.cpp bench/*.cpp sw-targets/sdk/*.cpp tests/fuzz/*.cpp \
 		tests/services/*.cpp | \
 		xargs -P $(JOBS) -I % $(BIN)/clang-tidy --quiet % -- -std=c++20 \
-		-Isw-targets -Isw-targets/p4chain_dpdk -Ibuild/sanitize $(DPDK_HEADERS)
-	$(BIN)/clang-tidy --quiet --checks=-modernize-* sw-targets/p4chain_xdp/*.c -- -target bpf -O2 \
+		-Isw-targets -Isw-targets/dataplane -Isw-targets/sdk -Ibuild/sanitize $(DPDK_HEADERS)
+	$(BIN)/clang-tidy --quiet --checks=-modernize-* sw-targets/bpf/*.c -- -target bpf -O2 \
 		-DSEES_HIDDEN_TAGS -I/usr/include/$(shell $(CXX) -dumpmachine)
 	$(BIN)/clang-tidy --quiet tests/elements/all_elements.cpp -- -std=c++14 -isystem $(AMD_HEADERS) \
 		-Ibuild/sanitize -Ifpga/p4chain_hls/include -Ifpga/p4chain_hls/simulation \
@@ -133,11 +134,11 @@ wheel: .venv/base
 
 # Renews p4src/compiled and tests/p4/compiled. Only this needs p4c.
 p4: .venv/base
-	$(BIN)/python -m p4chain.pipeline
+	$(BIN)/python -m p4chain.pipeline.compiled
 	$(BIN)/python -m tests.compile_p4
 
 clean:
-	rm -rf build dist out sw-targets/p4chain_dpdk/*.so sw-targets/p4chain_dpdk/programs
+	rm -rf build dist out sw-targets/p4chain_*/*.so sw-targets/p4chain_*/programs
 
 packages:
 	@tools/system-packages $(BUILD_PACKAGES)

@@ -17,17 +17,17 @@ from bench.checks import WrongResult
 from bench.figures import Figure, spread
 from bench.settings import Settings
 from bench.workload import ROOT
+from p4chain.base.layout import MAX_BUCKETS
+from p4chain.cluster.autoscaling import Balancer, Claim
+from p4chain.cluster.worker_monitor import ROUND_SECONDS
+from p4chain.compiler.bucket_map import Deal, Seat
 from p4chain.compiler.fit import fitted_plan
 from p4chain.config.loader import parse_config
 from p4chain.config.target import describe_target
-from p4chain.elastic.balancer import Balancer, Claim
-from p4chain.elastic.deal import Deal, Seat
-from p4chain.elastic.steward import ROUND_SECONDS
-from p4chain.layout import MAX_BUCKETS
-from p4chain.runtime.local_site import LocalSite
-from p4chain.runtime.reconciler import Reconciler
-from p4chain.runtime.switch_process import SwitchProcess
-from p4chain.traffic import Frame
+from p4chain.deploy.local_site import LocalSite
+from p4chain.deploy.reconciler import Reconciler
+from p4chain.deploy.switch_process import SwitchProcess
+from p4chain.pipeline.traffic import Frame
 
 CORES, FLOWS, SAMPLE = 8, 16384, 40_000
 MOST_ABOVE_BEST, MOST_PLAN_SECONDS = 0.10, 1

@@ -25,15 +25,15 @@ from bench.processes import freeze, run
 from bench.settings import Settings
 from bench.throughput import Runner, started, take_turns
 from bench.workload import ROOT
-from p4chain.collector import without_collections
+from p4chain.base.collector import without_collections
+from p4chain.base.endpoints import GrpcEndpoint
+from p4chain.config.fabric_topology import parse_layout
 from p4chain.fabric import entries, planner
 from p4chain.fabric.paths import Socket
 from p4chain.fabric.shapes import hypercube
-from p4chain.fabric.topology import parse_layout
-from p4chain.pipeline import FABRIC_BUILDS
-from p4chain.runtime.endpoints import GrpcEndpoint
-from p4chain.runtime.switch_client import SwitchClient
-from p4chain.runtime.worker_client import WorkerClient, calls_over
+from p4chain.p4rt.switch_client import SwitchClient
+from p4chain.pipeline.compiled import FABRIC_BUILDS
+from p4chain.workers.client import WorkerClient, calls_over
 
 LEAST_SHARE_OF_TESTPMD = 0.5
 MOST_SECONDS_TO_HEAL = 1

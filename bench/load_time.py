@@ -21,8 +21,8 @@ from bench.workload import Work
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.proof import prove
 from p4chain.config.loader import load_config
-from p4chain.runtime.deployment import Deployment
-from p4chain.runtime.switch_process import SwitchProcess
+from p4chain.deploy.switch_process import SwitchProcess
+from p4chain.replay.deployment import Deployment
 
 _RULES_OF_ALL_ROUNDS = 50_000
 

@@ -12,11 +12,11 @@ from p4chain.compiler.fit import fitted_plan
 from p4chain.compiler.plan import Plan
 from p4chain.config.loader import parse_config
 from p4chain.config.target import describe_target
-from p4chain.runtime.blueprint import Blueprint
-from p4chain.runtime.local_site import LocalSite
-from p4chain.runtime.reconciler import Reconciler
-from p4chain.runtime.switch_process import SwitchProcess
-from p4chain.traffic import Frame
+from p4chain.deploy.blueprint import Blueprint
+from p4chain.deploy.local_site import LocalSite
+from p4chain.deploy.reconciler import Reconciler
+from p4chain.deploy.switch_process import SwitchProcess
+from p4chain.pipeline.traffic import Frame
 
 SESSIONS = 1_000_000
 _BATCH = 50_000

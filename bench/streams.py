@@ -13,18 +13,18 @@ from pathlib import Path
 
 from bench.processes import CPUS
 from bench.throughput import WrongResult
-from p4chain.addresses import Address
+from p4chain.base.addresses import Address
+from p4chain.base.layout import TCP
+from p4chain.base.options import SECOND
 from p4chain.compiler.plan import compile_plan
 from p4chain.config.loader import parse_config
-from p4chain.config.options import SECOND
-from p4chain.functions.ips import Ips
-from p4chain.layout import TCP
+from p4chain.deploy.switch_process import SwitchProcess
+from p4chain.functions.ips.function import Ips
 from p4chain.model.answers import ip_packet
 from p4chain.model.packet import ACK, FIN, SYN
-from p4chain.runtime.deployment import Deployment
-from p4chain.runtime.switch_process import SwitchProcess
-from p4chain.runtime.targets import DpdkTarget
-from p4chain.traffic import Frame
+from p4chain.pipeline.traffic import Frame
+from p4chain.replay.deployment import Deployment
+from p4chain.replay.targets import DpdkTarget
 
 RULES, CONNECTIONS, SEGMENTS, SEGMENT_BYTES = 1000, 128, 128, 1448
 LOOPS, TURNS = 4, 8  # in a turn, and in a round

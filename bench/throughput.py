@@ -21,7 +21,7 @@ from bench.contenders.base import Contender, Ports
 from bench.frames import arp_request, read_capture, write_capture
 from bench.processes import freeze, resident_bytes, thaw
 from bench.workload import Workload
-from p4chain.layout import TAG_SIZE
+from p4chain.base.layout import TAG_SIZE
 
 TURNS_PER_ROUND = 3
 TURN_SECONDS = 0.3

@@ -64,7 +64,7 @@ else()
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 
-set(PACKAGE ${CMAKE_SOURCE_DIR}/p4chain_dpdk)
+set(CODEGEN ${CMAKE_SOURCE_DIR}/p4chain_codegen)
 set(P4 ${CMAKE_SOURCE_DIR}/../p4src)
 set(CONTROLLER ${CMAKE_SOURCE_DIR}/../controller/p4chain)
 # Under pip, the packages are not installed yet.
@@ -72,19 +72,17 @@ set(RUN_MODULE ${CMAKE_COMMAND} -E env
     --modify PYTHONPATH=path_list_prepend:${CMAKE_SOURCE_DIR}
     --modify PYTHONPATH=path_list_prepend:${CONTROLLER}/..
     ${Python_EXECUTABLE} -m)
-file(GLOB SHARED_SOURCES CONFIGURE_DEPENDS ${P4}/*.p4 ${CONTROLLER}/traffic.py
-     ${CONTROLLER}/cxx.py ${CONTROLLER}/model/*.py)
+file(GLOB SHARED_SOURCES CONFIGURE_DEPENDS ${P4}/*.p4 ${CONTROLLER}/pipeline/*.py
+     ${CONTROLLER}/model/*.py)
 add_custom_command(
   OUTPUT shared.hpp
-  COMMAND ${RUN_MODULE} p4chain_dpdk.shared_header shared.hpp
-  DEPENDS ${SHARED_SOURCES} ${PACKAGE}/shared_header.py)
+  COMMAND ${RUN_MODULE} p4chain_codegen.shared_header shared.hpp
+  DEPENDS ${SHARED_SOURCES} ${CODEGEN}/shared_header.py)
 
-file(GLOB SOURCES CONFIGURE_DEPENDS
-     base/*.cpp endpoint/*.cpp endpoint/*/*.cpp monitor/*.cpp packet/*.cpp pipeline/*.cpp ports/*.cpp
-     stream/*.cpp stream/*/*.cpp switch/*.cpp worker/*.cpp worker/functions/*.cpp)
+file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS dataplane/*.cpp)
 list(FILTER SOURCES EXCLUDE REGEX bindings.cpp)
 add_library(data_plane STATIC ${SOURCES} shared.hpp)
-target_include_directories(data_plane PUBLIC ${CMAKE_SOURCE_DIR} ${CMAKE_BINARY_DIR})
+target_include_directories(data_plane PUBLIC dataplane ${CMAKE_SOURCE_DIR} ${CMAKE_BINARY_DIR})
 # What the workers share with the FPGA elements, which is linted with those.
 target_include_directories(data_plane SYSTEM PUBLIC ${CMAKE_SOURCE_DIR}/../fpga/p4chain_hls/include)
 target_compile_definitions(data_plane PUBLIC ALLOW_EXPERIMENTAL_API)
@@ -95,7 +93,7 @@ target_compile_options(data_plane PRIVATE "SHELL:-include base/dpdk_linkage.hpp"
 target_link_libraries(data_plane PUBLIC PkgConfig::DPDK nlohmann_json::nlohmann_json OpenSSL::SSL
                       ${HYPERSCAN} ${PCRE2} ${XDP} ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
-nanobind_add_module(_native NOSTRIP switch/bindings.cpp)
+nanobind_add_module(_native NOSTRIP dataplane/switch/bindings.cpp)
 target_link_libraries(_native PRIVATE data_plane)
 
 if(SANITIZE)
@@ -103,10 +101,12 @@ if(SANITIZE)
   file(GLOB TEST_SOURCES CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/../tests/native/*.cpp)
   add_executable(native_tests ${TEST_SOURCES})
   # Only the parts that they test, as the whole takes minutes under the sanitizers.
-  file(GLOB TESTED CONFIGURE_DEPENDS base/*.cpp packet/*.cpp)
-  add_library(tested STATIC ${TESTED} shared.hpp endpoint/congestion.cpp pipeline/table.cpp ports/answers.cpp
-              ports/dpdk_device.cpp ports/neighbours.cpp ports/offloads.cpp switch/environment.cpp
-              worker/rules.cpp worker/sessions.cpp worker/tcp_connection.cpp)
+  file(GLOB TESTED CONFIGURE_DEPENDS dataplane/base/*.cpp dataplane/packet/*.cpp)
+  set(MORE_TESTED endpoint/congestion.cpp pipeline/table.cpp io/answers.cpp io/dpdk_device.cpp
+      io/neighbours.cpp io/offloads.cpp switch/environment.cpp worker/rules.cpp worker/sessions.cpp
+      worker/tcp_connection.cpp)
+  list(TRANSFORM MORE_TESTED PREPEND dataplane/)
+  add_library(tested STATIC ${TESTED} ${MORE_TESTED} shared.hpp)
   foreach(kind INCLUDE_DIRECTORIES SYSTEM_INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
     set_property(TARGET tested PROPERTY INTERFACE_${kind} $<TARGET_PROPERTY:data_plane,INTERFACE_${kind}>)
   endforeach()
@@ -118,36 +118,38 @@ else()
   if(SKBUILD)
     # A wheel's build leaves the checkout's own build alone.
     set(OUTPUT ${CMAKE_BINARY_DIR})
-    install(TARGETS _native DESTINATION p4chain_dpdk)
-    install(DIRECTORY ${OUTPUT}/programs DESTINATION p4chain_dpdk)
+    install(TARGETS _native DESTINATION p4chain_agent)
+    install(DIRECTORY ${OUTPUT}/p4chain_codegen ${OUTPUT}/p4chain_xdp DESTINATION .)
   else()
-    set(OUTPUT ${PACKAGE})
+    set(OUTPUT ${CMAKE_SOURCE_DIR})
   endif()
-  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OUTPUT})
+  set(XDP_OBJECTS ${OUTPUT}/p4chain_xdp/programs)
+  file(MAKE_DIRECTORY ${XDP_OBJECTS})
+  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OUTPUT}/p4chain_agent)
   set(SPECS ${P4}/compiled/chain.spec ${P4}/compiled/router.spec ${P4}/compiled/fabric.spec)
-  file(GLOB TRANSLATOR CONFIGURE_DEPENDS ${PACKAGE}/*.py ${PACKAGE}/*.hpp)
+  file(GLOB TRANSLATOR CONFIGURE_DEPENDS ${CODEGEN}/*.py sdk/program_abi.hpp)
   add_custom_command(
     OUTPUT program.stamp
-    COMMAND ${RUN_MODULE} p4chain_dpdk.translate ${OUTPUT}/programs ${SPECS}
+    COMMAND ${RUN_MODULE} p4chain_codegen.translate ${OUTPUT}/p4chain_codegen/programs ${SPECS}
     COMMAND ${CMAKE_COMMAND} -E touch program.stamp
     DEPENDS ${SPECS} ${TRANSLATOR}
     COMMENT "Translating the pipeline")
   # Without clang there is no XDP, and Linux interfaces take packet sockets.
   find_program(CLANG NAMES clang clang-19 clang-16 clang-14)
   if(CLANG)
-    file(GLOB XDP_SOURCES CONFIGURE_DEPENDS p4chain_xdp/*.bpf.c)
-    file(GLOB XDP_HEADERS CONFIGURE_DEPENDS p4chain_xdp/*.h)
+    file(GLOB XDP_SOURCES CONFIGURE_DEPENDS bpf/*.bpf.c)
+    file(GLOB XDP_HEADERS CONFIGURE_DEPENDS bpf/*.h)
   endif()
   foreach(source IN LISTS XDP_SOURCES)
     cmake_path(GET source STEM name)
     set(compile ${CLANG} -target bpf -O2 -g -Wall -ffile-prefix-map=${CMAKE_SOURCE_DIR}=.
         -I/usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${source})
     add_custom_command(
-      OUTPUT ${OUTPUT}/programs/${name}.o ${OUTPUT}/programs/${name}_tags.o
-      COMMAND ${compile} -o ${OUTPUT}/programs/${name}.o
-      COMMAND ${compile} -DSEES_HIDDEN_TAGS -o ${OUTPUT}/programs/${name}_tags.o
+      OUTPUT ${XDP_OBJECTS}/${name}.o ${XDP_OBJECTS}/${name}_tags.o
+      COMMAND ${compile} -o ${XDP_OBJECTS}/${name}.o
+      COMMAND ${compile} -DSEES_HIDDEN_TAGS -o ${XDP_OBJECTS}/${name}_tags.o
       DEPENDS ${source} ${XDP_HEADERS})
-    list(APPEND XDP_PROGRAMS ${OUTPUT}/programs/${name}.o)
+    list(APPEND XDP_PROGRAMS ${XDP_OBJECTS}/${name}.o)
   endforeach()
   add_custom_target(program ALL DEPENDS program.stamp ${XDP_PROGRAMS})
 endif()

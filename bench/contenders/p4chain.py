@@ -18,14 +18,14 @@ from bench.contenders.base import Contender, Counters
 from bench.namespaces import Host
 from bench.processes import Program, kill_and_wait
 from bench.workload import Work
-from p4chain.commands.client import Api
+from p4chain.base.endpoints import GrpcEndpoint
+from p4chain.cli.client import Api
 from p4chain.compiler.worker_plan import server_plan
-from p4chain.reports import statistics_record
-from p4chain.runtime.counters import gather
-from p4chain.runtime.endpoints import GrpcEndpoint
-from p4chain.runtime.switch_process import LIVE_BUFFERS, SwitchProcess
-from p4chain.runtime.worker_client import WorkerClient, calls_over
+from p4chain.deploy.switch_process import LIVE_BUFFERS, SwitchProcess
 from p4chain.service.store import Store
+from p4chain.workers.client import WorkerClient, calls_over
+from p4chain.workers.counters import gather
+from p4chain.workers.reports import statistics_record
 
 P4CHAIN = Path(sys.executable).with_name("p4chain")
 

@@ -1,3 +1,3 @@
-from p4chain.commands.main import main
+from p4chain.cli.main import main
 
 main()

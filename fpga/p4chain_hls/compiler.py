@@ -12,8 +12,8 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from p4chain.cache import cache_folder
-from p4chain.errors import Failure, InputError, Location
+from p4chain.base.build_cache import cache_folder
+from p4chain.base.errors import Failure, InputError, Location
 from p4chain_hls.generate import HOST, SIMULATED, TOP, Card, write_sources
 from p4chain_hls.graph import Graph
 from p4chain_hls.library import FOLDER, INCLUDE

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from p4chain.cxx import write_element_constants
+from p4chain.pipeline.cxx import write_element_constants
 from p4chain_hls.graph import CONTROL, Channel, Element, End, Graph
 from p4chain_hls.library import CLOCK, INCLUDE
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from p4chain.config.document import Node
-from p4chain.errors import InputError, Location, quoted, suggest
-from p4chain.textfile import read_text
+from p4chain.base.document import Node
+from p4chain.base.errors import InputError, Location, quoted, suggest
+from p4chain.base.textfile import read_text
 from p4chain_hls import syntax
 from p4chain_hls.library import CLOCK, Kind, Port, edge_kinds, kinds_in, standard_kinds
 from p4chain_hls.syntax import Mention

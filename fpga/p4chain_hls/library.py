@@ -12,8 +12,8 @@ from typing import NamedTuple
 import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser
 
-from p4chain.errors import InputError, Location
-from p4chain.textfile import read_text
+from p4chain.base.errors import InputError, Location
+from p4chain.base.textfile import read_text
 
 FOLDER = Path(__file__).parent
 INCLUDE = FOLDER / "include"

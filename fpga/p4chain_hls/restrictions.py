@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from p4chain.errors import InputError, Location
+from p4chain.base.errors import InputError, Location
 from p4chain_hls.compiler import (
     SIMULATION,
     amd_headers,

@@ -13,7 +13,7 @@ from ctypes import c_char_p, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from p4chain.errors import Failure, InputError
+from p4chain.base.errors import Failure, InputError
 from p4chain_hls.graph import CONTROL, Element, Graph
 
 NEVER = 2**64 - 1

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from p4chain.config.document import Node
-from p4chain.errors import InputError, Location, quoted
+from p4chain.base.document import Node
+from p4chain.base.errors import InputError, Location, quoted
 
 VERSION = "1"
 MAX_TOKENS = 100_000

@@ -7,8 +7,8 @@ from harness.base import ENCODER
 from harness.case import SwitchCase, bucket_of
 from harness.client import DELETE, MODIFY
 from harness.entries import LAN, WAN, role, route, rule
-from p4chain import tag
-from p4chain.layout import constant
+from p4chain.base.layout import constant
+from p4chain.pipeline import tag
 
 FRAME, KEY = kinds.PLAIN.frame, kinds.PLAIN.key
 

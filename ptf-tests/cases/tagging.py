@@ -4,8 +4,8 @@ from harness import kinds
 from harness.case import SwitchCase
 from harness.client import MODIFY
 from harness.entries import LAN, WAN, core_mac, role, rule
-from p4chain import tag
-from p4chain.layout import NO_PORT, TAG_SIZE, constant
+from p4chain.base.layout import NO_PORT, TAG_SIZE, constant
+from p4chain.pipeline import tag
 
 
 class Tag(SwitchCase):

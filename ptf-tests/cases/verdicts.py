@@ -5,13 +5,13 @@ from harness.base import TARGET
 from harness.case import SwitchCase
 from harness.client import DELETE, MODIFY
 from harness.entries import LAN, WAN, matching, route, rule, way_out
-from p4chain import tag
-from p4chain.addresses import Address
+from p4chain.base.addresses import Address
+from p4chain.base.layout import IPV4, IPV6, NO_PORT, P4_SOURCE, TAG_SIZE, constant
 from p4chain.compiler.entries import Wiring, entries_of
 from p4chain.compiler.plan import compile_plan
 from p4chain.config.loader import parse_config
-from p4chain.layout import IPV4, IPV6, NO_PORT, P4_SOURCE, TAG_SIZE, constant
 from p4chain.match.fields import blank_key
+from p4chain.pipeline import tag
 
 
 class Drop(SwitchCase):

@@ -24,7 +24,7 @@ from harness.node import (
     own_mac,
     tagged,
 )
-from p4chain.fabric.profile import CPU_INDEX, REASON_CONTROL, REASON_NEW_SOURCE
+from p4chain.pipeline.fabric_profile import CPU_INDEX, REASON_CONTROL, REASON_NEW_SOURCE
 
 PLAIN = kinds.PLAIN.frame
 CONTROL = {"STP": 0x00, "LLDP": 0x0E, "MVRP": 0x21, "IS-IS": 0x41}

@@ -13,8 +13,8 @@ from ptf.base_tests import BaseTest
 
 from harness.client import DELETE, INSERT, OK, Client
 from p4chain.config.target import describe_target
-from p4chain.pipeline import FABRIC_BUILDS
-from p4chain.runtime.encoding import Encoder
+from p4chain.p4rt.encoding import Encoder
+from p4chain.pipeline.compiled import FABRIC_BUILDS
 
 PATIENCE = 10  # seconds, and only a failure uses them up
 SETTINGS = json.loads(os.environ["P4CHAIN_PTF"])

@@ -4,10 +4,10 @@ from harness import entries
 from harness.base import SETTINGS, CabledCase, update
 from harness.client import MODIFY, setting
 from harness.entries import BUCKETS, LAN, SEED, SERVICE_PATH, WAN
-from p4chain import tag
+from p4chain.base.layout import constant
 from p4chain.compiler.entries import Entry
-from p4chain.hashing import BUCKET_SHIFT, end_hash, session_hash
-from p4chain.layout import constant
+from p4chain.pipeline import tag
+from p4chain.pipeline.hashing import BUCKET_SHIFT, end_hash, session_hash
 
 
 def bucket_of(key, sides=("src", "dst")):

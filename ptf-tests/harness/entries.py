@@ -1,7 +1,7 @@
 """Table entries, written by hand so that the suite does not lean on the compiler."""
 
+from p4chain.base.layout import constant
 from p4chain.compiler.entries import Entry
-from p4chain.layout import constant
 from p4chain.match.fields import FIELD_BITS
 
 # The chain file's numbers for two ports, unlike any switch's so that a mix-up shows.

@@ -16,9 +16,9 @@ from scapy.layers.inet6 import (
 )
 from scapy.layers.l2 import ARP, Dot1AD, Dot1Q, Ether
 
-from p4chain import layout
-from p4chain.addresses import Address
-from p4chain.layout import IPV4, IPV6, KEY_RECORD, VLAN_PRESENT
+from p4chain.base import layout
+from p4chain.base.addresses import Address
+from p4chain.base.layout import IPV4, IPV6, KEY_RECORD, VLAN_PRESENT
 from p4chain.match.fields import FIELD_BITS
 
 ADDRESSES = {IPV4: ("10.1.2.3", "198.51.100.7"), IPV6: ("2001:db8:1::1:5", "2001:db8:2::2:7")}

@@ -12,8 +12,8 @@ from harness import kinds
 from harness.base import ENCODER, KIND, PATIENCE, SETTINGS, CabledCase
 from harness.client import INSERT, MODIFY, OK
 from p4chain.compiler.entries import Entry
-from p4chain.fabric import profile
 from p4chain.fabric.session import copier_group
+from p4chain.pipeline import fabric_profile as profile
 
 # The pipeline's own numbers for the ports.
 ACCESS, TRUNK, WEST, EAST = 1, 2, 3, 4

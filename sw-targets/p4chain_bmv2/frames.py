@@ -12,12 +12,12 @@ from typing import Any
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from p4chain import tag
-from p4chain.errors import Failure
-from p4chain.layout import NO_PORT, constant
-from p4chain.runtime.cabled_replay import Passing
-from p4chain.runtime.endpoints import GrpcEndpoint
-from p4chain_bmv2.process import DEVICE_ID
+from p4chain.base.endpoints import GrpcEndpoint
+from p4chain.base.errors import Failure
+from p4chain.base.layout import NO_PORT, constant
+from p4chain.pipeline import tag
+from p4chain.pipeline.traffic import Passing
+from p4chain_bmv2 import DEVICE_ID
 
 _MARKER = constant("SWITCH_PORT_FIRST_CORE"), tag.pack(egress_port=NO_PORT) + bytes(60)
 # BMv2 drops what does not fit the 64 places of a port's queue.

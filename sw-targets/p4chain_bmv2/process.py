@@ -10,15 +10,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from p4chain.errors import Failure
-from p4chain.runtime.children import Child
-from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.base.children import Child
+from p4chain.base.endpoints import GrpcEndpoint
+from p4chain.base.errors import Failure
+from p4chain_bmv2 import DEVICE_ID
 
 if TYPE_CHECKING:
     from p4chain_bmv2.frames import FrameStream
 
 PROGRAM = "simple_switch_grpc"
-DEVICE_ID = 1
 _WITHOUT_NETWORK = ("unshare", "--map-root-user", "--net")
 
 

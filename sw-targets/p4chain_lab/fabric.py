@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from p4chain.base.children import Child
+from p4chain.base.errors import Failure, InputError
+from p4chain.config.fabric_topology import End, Layout, read_layout
 from p4chain.config.target import BMV2, DPDK, FPGA, Target
-from p4chain.errors import Failure, InputError
-from p4chain.fabric.topology import End, Layout, read_layout
-from p4chain.runtime.children import Child
-from p4chain.runtime.switch_commands import node_command
+from p4chain.deploy.switch_commands import node_command
 from p4chain_lab.network import LabNetwork
 from p4chain_lab.sandbox import FOLDER
 

@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from p4chain.addresses import Address, Network
+from p4chain.base.addresses import Address, Network
+from p4chain.base.errors import InputError
+from p4chain.base.layout import NO_PORT, TCP
 from p4chain.config.chains import Config
-from p4chain.config.ports import LINK_LOCAL, Port
-from p4chain.errors import InputError
-from p4chain.functions.balance import Balance
+from p4chain.functions.balance.function import Balance
 from p4chain.functions.base import Function
-from p4chain.layout import NO_PORT, TCP
+from p4chain.ports.topology import LINK_LOCAL, Port
 
 MAX_SERVERS = 64
 _WIRE_NETWORKS = ("192.0.2.{}/24", "2001:db8:ffff::{}/64")

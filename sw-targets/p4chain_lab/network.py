@@ -12,13 +12,13 @@ from typing import Any
 
 from mininet.net import Mininet
 
-from p4chain.addresses import Address, Network
-from p4chain.config.ports import Port
-from p4chain.errors import Failure
-from p4chain.layout import IPV4, TCP
-from p4chain.runtime.children import Child
-from p4chain.runtime.devices import DEFAULT_MTU
-from p4chain.runtime.kernel import run_tool
+from p4chain.base.addresses import Address, Network
+from p4chain.base.children import Child
+from p4chain.base.errors import Failure
+from p4chain.base.layout import IPV4, TCP
+from p4chain.deploy.devices import DEFAULT_MTU
+from p4chain.host.kernel import run_tool
+from p4chain.ports.topology import Port
 from p4chain_lab import responders
 from p4chain_lab.hosts import Host
 from p4chain_lab.sandbox import FOLDER

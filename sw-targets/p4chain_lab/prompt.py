@@ -7,8 +7,8 @@ import sys
 
 from mininet.cli import CLI
 
-from p4chain.commands.output import say
-from p4chain.runtime.children import Child
+from p4chain.base.children import Child
+from p4chain.base.output import say
 from p4chain_lab.network import LabNetwork
 
 

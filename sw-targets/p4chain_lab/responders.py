@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
-from p4chain.errors import Failure
-from p4chain.layout import TCP
+from p4chain.base.errors import Failure
+from p4chain.base.layout import TCP
 
 _MAX_BYTES = 100 << 20
 

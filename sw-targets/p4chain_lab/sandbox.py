@@ -8,8 +8,8 @@ import signal
 import sys
 from pathlib import Path
 
-from p4chain.errors import Failure
-from p4chain.runtime.kernel import run_tool
+from p4chain.base.errors import Failure
+from p4chain.host.kernel import run_tool
 
 # A private file system covers this folder, so that no temporary one needs removing.
 FOLDER = Path("/run/lock")

@@ -13,17 +13,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from p4chain.commands.output import complain, say, say_table
+from p4chain.base.children import Child
+from p4chain.base.endpoints import GrpcEndpoint
+from p4chain.base.errors import Failure, InputError, Location, quoted, suggest
+from p4chain.base.output import complain, say, say_table
 from p4chain.config.chains import Config
+from p4chain.config.fabric_topology import Layout, is_topology_file, read_layout
 from p4chain.config.loader import load_config
 from p4chain.config.target import BMV2, OwnSwitch, Target
-from p4chain.errors import Failure, InputError, Location, quoted, suggest
-from p4chain.fabric.topology import Layout, is_topology_file, read_layout
-from p4chain.runtime.children import Child
-from p4chain.runtime.devices import DEFAULT_MTU
-from p4chain.runtime.endpoints import GrpcEndpoint
-from p4chain.runtime.switch_commands import prepare_nodes, prepare_switch, switch_command
-from p4chain.traffic import uplink_mtu
+from p4chain.deploy.devices import DEFAULT_MTU
+from p4chain.deploy.switch_commands import prepare_nodes, prepare_switch, switch_command
+from p4chain.pipeline.traffic import uplink_mtu
 from p4chain_bmv2 import process as bmv2
 from p4chain_lab import fabric as lab_fabric
 from p4chain_lab.fabric import LabFabric
@@ -154,7 +154,7 @@ class _Lab:
         children += fabric.start() if fabric else ()
         if self._config:
             (FOLDER / "settings").write_bytes(pickle.dumps((self._file, target, cores)))
-            command = ["p4chain_lab.controller", f"{FOLDER}/settings"]
+            command = ["p4chain.cli.lab_controller", f"{FOLDER}/settings"]
         else:
             command = ["p4chain", "fabric", "run", str(lab_fabric.FILE)]
         controller = network.spawn("the controller", [*_PYTHON, *command])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from finsy.proto import p4i, p4r
 
-from p4chain.runtime.wire import shortest_bytes
+from p4chain.base.wire import shortest_bytes
 from p4chain_p4runtime.refusal import invalid
 
 _LARGEST_FRAME = 1 << 17

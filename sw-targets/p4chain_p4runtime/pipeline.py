@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from finsy.proto import p4i, p4r
 from grpc import StatusCode
 
-from p4chain.collector import without_collections
+from p4chain.base.collector import without_collections
 from p4chain_p4runtime.match_table import MatchTable
 from p4chain_p4runtime.refusal import Refusal, invalid
 

@@ -11,8 +11,8 @@ import grpc
 from finsy.proto import p4r, p4r_grpc, rpc_code, rpc_status
 from grpc import ServicerContext, StatusCode
 
-from p4chain.errors import Failure
-from p4chain.runtime.endpoints import GrpcEndpoint
+from p4chain.base.endpoints import GrpcEndpoint
+from p4chain.base.errors import Failure
 from p4chain_p4runtime.arbitration import MAX_CLIENTS, Arbitration, Outbox
 from p4chain_p4runtime.cpu_port import CpuPort, frame_of, packet_in
 from p4chain_p4runtime.pipeline import Pipeline

@@ -1,1 +1,5 @@
-"""The XDP programs in front of AF_XDP ports, and what loads and fills them."""
+"""Loads and fills the XDP programs of sw-targets/bpf."""
+
+from pathlib import Path
+
+PROGRAMS = Path(__file__).with_name("programs")

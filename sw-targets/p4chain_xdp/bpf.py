@@ -11,11 +11,9 @@ import struct
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from enum import IntEnum
-from pathlib import Path
 
-import p4chain_dpdk
+from p4chain_xdp import PROGRAMS
 
-PROGRAMS = Path(p4chain_dpdk.__file__).parent / "programs"
 _NO_PREALLOCATION, _MAPPABLE = 1, 1 << 10
 _BOUND_TO_DEVICE, _XDP, _IN_DRIVER = 1 << 6, 37, 4
 

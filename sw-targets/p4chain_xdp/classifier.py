@@ -6,8 +6,8 @@ import functools
 import struct
 from collections.abc import Iterator, Sequence
 
-from p4chain.layout import IPV4, IPV6
-from p4chain.runtime.xdp_rows import KEY_PLACES, MOST_ROWS, Match
+from p4chain.base.layout import IPV4, IPV6
+from p4chain.match.xdp_rows import KEY_PLACES, MOST_ROWS, Match
 from p4chain_xdp.bpf import Kind, Map
 
 _BLOCK_ROWS, _VECTOR_BYTES, _SCRATCH_BYTES = 512, 64, 64

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from p4chain.addresses import Address
+from p4chain.base.addresses import Address
+from p4chain.base.layout import ICMP, ICMP6, IPV4, MAX_PORTS, VLAN_PRESENT
 from p4chain.host.ports import PortView
 from p4chain.host.traffic import HostTraffic
-from p4chain.layout import ICMP, ICMP6, IPV4, MAX_PORTS, VLAN_PRESENT
 from p4chain.match import values
-from p4chain.traffic import Tallies
+from p4chain.pipeline.traffic import Tallies
 from p4chain_xdp.bpf import Kind, Map, Program
 from p4chain_xdp.classifier import PLACE_BYTES, classifier_maps, place
 from p4chain_xdp.interface import XdpInterface

@@ -9,12 +9,12 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.dataplane.test_http import GET, OK, chunked, client_hello, sized
+from tests.dataplane.test_ips import ANY, MATCHING, OTHERS, REQUEST, RESPONSE, RULES, ips
 from tests.support.box import config_of, wire
 from tests.support.shared import ROOT
-from tests.test_http import GET, OK, chunked, client_hello, sized
-from tests.test_ips import ANY, MATCHING, OTHERS, REQUEST, RESPONSE, RULES, ips
 
-FOLDER, HERE, SOURCES = ROOT / "build/fuzz", ROOT / "tests/fuzz", ROOT / "sw-targets"
+FOLDER, HERE, SOURCES = ROOT / "build/fuzz", ROOT / "tests/fuzz", ROOT / "sw-targets/dataplane"
 TARGETS = ("tcp", "steady", "endpoint", "http", "rules")
 COMPILER = [os.environ.get("FUZZ_CXX", "clang++-19"), "-std=c++20", "-O1", "-g", "-w"]
 COMPILER += ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
@@ -22,6 +22,7 @@ COMPILER += [
     "-D__SANITIZE_ADDRESS__",
     "-D_GLIBCXX_ASSERTIONS",
     f"-I{SOURCES}",
+    f"-I{SOURCES.parent}",
     f"-I{ROOT}/build/release",
 ]
 

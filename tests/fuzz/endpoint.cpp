@@ -2,9 +2,9 @@
 // Its frames must be sound, with one version of each byte, and no memory may stay behind.
 #include <map>
 
-#include "endpoint/cache/cache.hpp"
 #include "endpoint/proxy.hpp"
-#include "endpoint/socks.hpp"
+#include "functions/cache/service.hpp"
+#include "functions/socks/service.hpp"
 #include "fuzzing.hpp"
 #include "packet/checksum.hpp"
 

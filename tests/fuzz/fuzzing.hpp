@@ -6,8 +6,8 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "stream/ips/rule_set.hpp"
-#include "stream/replace.hpp"
+#include "functions/ips/rule_set.hpp"
+#include "functions/replace/replacer.hpp"
 #include "stream/stage.hpp"
 
 namespace p4chain::stream {

@@ -7,10 +7,10 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["p4chain"]):
-    from p4chain.errors import InputError
-    from p4chain.ips.encoding import encoded
-    from p4chain.ips.reader import read_rules
-    from p4chain.ips.syntax import statements
+    from p4chain.base.errors import InputError
+    from p4chain.functions.ips.encoding import encoded
+    from p4chain.functions.ips.reader import read_rules
+    from p4chain.functions.ips.syntax import statements
     from p4chain.match.parser import Expression
 
 

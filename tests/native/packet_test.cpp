@@ -3,10 +3,10 @@
 
 #include <random>
 
+#include "io/answers.hpp"
+#include "io/neighbours.hpp"
+#include "io/offloads.hpp"
 #include "packet/rewrite.hpp"
-#include "ports/answers.hpp"
-#include "ports/neighbours.hpp"
-#include "ports/offloads.hpp"
 
 namespace p4chain {
 namespace {

@@ -1,4 +1,4 @@
-#include "ports/port_shares.hpp"
+#include "io/port_shares.hpp"
 
 #include <gtest/gtest.h>
 

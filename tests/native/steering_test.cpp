@@ -4,8 +4,8 @@
 
 #include <map>
 
+#include "io/device.hpp"
 #include "packet/flow.hpp"
-#include "ports/device.hpp"
 #include "switch/environment.hpp"
 
 namespace {

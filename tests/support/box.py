@@ -9,9 +9,9 @@ from scapy.layers.l2 import Ether
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.proof import prove
 from p4chain.config.loader import parse_config
-from p4chain.runtime.deployment import Deployment
-from p4chain.runtime.targets import DpdkTarget, ModelTarget
-from p4chain.traffic import Frame, Kind
+from p4chain.pipeline.traffic import Frame, Kind
+from p4chain.replay.deployment import Deployment
+from p4chain.replay.targets import DpdkTarget, ModelTarget
 
 START = 1_700_000_000 * 10**9
 

@@ -4,14 +4,14 @@ import contextlib
 import json
 from collections import deque
 
+from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.compiler.entries import Server, Wiring, entries_of
 from p4chain.compiler.worker_plan import server_plan, worker_plan
 from p4chain.config.target import describe_target
-from p4chain.runtime import counters
-from p4chain.runtime.endpoints import GrpcEndpoint
-from p4chain.runtime.switch_client import SwitchClient
-from p4chain.runtime.worker_client import WorkerClient, calls_over
-from p4chain.traffic import Frame, Kind
+from p4chain.p4rt.switch_client import SwitchClient
+from p4chain.pipeline.traffic import Frame, Kind
+from p4chain.workers import counters
+from p4chain.workers.client import WorkerClient, calls_over
 from tests.support.box import plan_of
 
 FIRST_SERVER_PORT = 20

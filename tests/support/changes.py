@@ -6,11 +6,11 @@ from dataclasses import replace
 from p4chain.compiler.fit import fitted_plan
 from p4chain.compiler.proof import prove
 from p4chain.config.target import describe_target
-from p4chain.runtime import counters
-from p4chain.runtime.blueprint import Blueprint
-from p4chain.runtime.local_site import LocalSite
-from p4chain.runtime.reconciler import Reconciler
-from p4chain.traffic import Frame
+from p4chain.deploy.blueprint import Blueprint
+from p4chain.deploy.local_site import LocalSite
+from p4chain.deploy.reconciler import Reconciler
+from p4chain.pipeline.traffic import Frame
+from p4chain.workers import counters
 from tests.support.box import START, Result, config_of
 
 

@@ -8,18 +8,18 @@ from collections import deque
 import pytest
 
 from p4chain import __version__
+from p4chain.base.endpoints import GrpcEndpoint
+from p4chain.base.errors import Unreachable
+from p4chain.compiler.bucket_map import Seat
 from p4chain.compiler.entries import Server, Wiring
 from p4chain.compiler.worker_plan import common_plan, uplink_of, worker_plan
 from p4chain.config.target import describe_target
-from p4chain.elastic.deal import Seat
-from p4chain.errors import Unreachable
-from p4chain.reports import alert_record
-from p4chain.runtime.endpoints import GrpcEndpoint
-from p4chain.runtime.reconciler import Reconciler
-from p4chain.runtime.records import Advert
-from p4chain.runtime.site import Member, Site
-from p4chain.runtime.worker_client import WorkerClient, calls_over
-from p4chain.traffic import Frame, Kind
+from p4chain.deploy.reconciler import Reconciler
+from p4chain.deploy.site import Member, Site
+from p4chain.pipeline.traffic import Frame, Kind
+from p4chain.workers.client import WorkerClient, calls_over
+from p4chain.workers.records import Advert
+from p4chain.workers.reports import alert_record
 from tests.support.box import START, Result, plan_of
 from tests.support.cabling import FIRST_SERVER_PORT
 

@@ -7,9 +7,9 @@ from finsy.proto import p4i, p4r
 from google.protobuf import text_format
 
 from harness.client import INSERT, MODIFY, OK, Client
+from p4chain.base.layout import P4_SOURCE
 from p4chain.config.hardware import HardwareSizes, sizes_in
-from p4chain.layout import P4_SOURCE
-from p4chain.pipeline import FABRIC_BUILDS, Build, build_in
+from p4chain.pipeline.compiled import FABRIC_BUILDS, Build, build_in
 from p4chain_fpga.backend.design import Design
 from p4chain_fpga.backend.program import Program
 from p4chain_fpga.boards import CORE

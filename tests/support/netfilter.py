@@ -9,8 +9,8 @@ from scapy.layers.inet import ICMP, TCP, UDP
 from scapy.layers.inet6 import ICMPv6EchoReply, ICMPv6EchoRequest
 from scapy.layers.l2 import Ether
 
-from p4chain.addresses import Address
-from p4chain.traffic import Frame, Kind
+from p4chain.base.addresses import Address
+from p4chain.pipeline.traffic import Frame, Kind
 from tests.support.box import START
 from tests.support.packets import SENDER_MAC, ip, network_of
 from tests.support.wires import Wires, mac_of

@@ -4,7 +4,7 @@ from scapy.layers.inet import ICMP, IP, TCP, UDP
 from scapy.layers.inet6 import ICMPv6DestUnreach, ICMPv6EchoRequest, IPv6
 from scapy.layers.l2 import Ether
 
-from p4chain.addresses import Endpoint
+from p4chain.base.addresses import Endpoint
 
 SENDER_MAC, RECEIVER_MAC = "02:aa:00:00:00:01", "02:aa:00:00:00:02"
 

@@ -7,7 +7,7 @@ from p4chain.compiler.fit import proved_plan
 from p4chain.config.target import describe_target
 from p4chain.model.packet import Dropped, parse_frame
 from p4chain.model.tunnels import Tunnels
-from p4chain.runtime.targets import ModelTarget
+from p4chain.replay.targets import ModelTarget
 from tests.support.box import config_of
 from tests.support.esp import SUITES, Peer
 from tests.support.random_chains import Traffic, chain_file

@@ -5,13 +5,13 @@ import json
 import random
 import struct
 
-from p4chain.addresses import Address
-from p4chain.layout import IPV4, TCP, UDP
+from p4chain.base.addresses import Address
+from p4chain.base.layout import IPV4, TCP, UDP
 from p4chain.model.answers import ip_packet
 from p4chain.model.packet import ICMP_OF, Dropped, parse_frame
 from p4chain.model.rewrite import checksum, reversed_key
 from p4chain.model.tcp import Segment
-from p4chain.traffic import Frame, Kind
+from p4chain.pipeline.traffic import Frame, Kind
 from tests.support.box import START
 
 PORTS = ("lan", "dmz", "wan")

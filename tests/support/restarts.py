@@ -13,11 +13,11 @@ import pytest
 
 from p4chain.config.source import Source
 from p4chain.config.target import describe_target
-from p4chain.runtime.local_site import LocalSite
+from p4chain.deploy.local_site import LocalSite
+from p4chain.pipeline.traffic import Frame, Kind
 from p4chain.service.controller import Controller, Request
 from p4chain.service.events import Events
 from p4chain.service.store import Store
-from p4chain.traffic import Frame, Kind
 from tests.support.namespaces import eventually, stop
 from tests.support.shared import P4CHAIN, program
 

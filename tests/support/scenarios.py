@@ -5,10 +5,10 @@ import functools
 
 import pytest
 
-from p4chain.captures.player import Input, Player
 from p4chain.captures.reader import Capture
 from p4chain.model.packet import Dropped, parse_frame
-from p4chain.runtime.targets import ModelTarget
+from p4chain.replay.player import Input, Player
+from p4chain.replay.targets import ModelTarget
 from tests.support.box import START, outcome, plan_of, routed, wire
 from tests.support.random_chains import Traffic, chain_file
 from tests.support.shared import shared_captures

@@ -13,8 +13,8 @@ import re
 import struct
 from dataclasses import dataclass, field
 
-from p4chain.addresses import Address
-from p4chain.layout import ICMP, ICMP6, TCP
+from p4chain.base.addresses import Address
+from p4chain.base.layout import ICMP, ICMP6, TCP
 from p4chain.model.answers import ip_packet
 from p4chain.model.packet import parse_frame
 from p4chain.model.rewrite import checksum

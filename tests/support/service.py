@@ -14,13 +14,13 @@ from p4chain.api.app import make_app
 from p4chain.api.server import serving
 from p4chain.config.source import Source
 from p4chain.config.target import describe_target
-from p4chain.runtime import counters
-from p4chain.runtime.local_site import LocalSite
+from p4chain.deploy.local_site import LocalSite
+from p4chain.pipeline.traffic import Frame
 from p4chain.service.controller import Controller
 from p4chain.service.events import Events
 from p4chain.service.store import Store
 from p4chain.service.tracing import Watches
-from p4chain.traffic import Frame
+from p4chain.workers import counters
 from tests.support.box import Result
 from tests.support.shared import p4chain
 

@@ -4,13 +4,13 @@ import contextlib
 import struct
 from dataclasses import dataclass, field
 
-from p4chain.addresses import Address
-from p4chain.layout import TCP
+from p4chain.base.addresses import Address
+from p4chain.base.layout import TCP
 from p4chain.model.answers import ip_packet
 from p4chain.model.packet import parse_frame
 from p4chain.model.rewrite import checksum
-from p4chain.reports import alert_record
-from p4chain.traffic import Frame, Kind
+from p4chain.pipeline.traffic import Frame, Kind
+from p4chain.workers.reports import alert_record
 from tests.support.box import START, dpdk_target, plan_of
 
 FIN, SYN, RST, PUSH, ACK = 1, 2, 4, 8, 16

@@ -3,11 +3,11 @@
 import random
 import struct
 
-from p4chain.addresses import Endpoint
-from p4chain.layout import TCP
+from p4chain.base.addresses import Endpoint
+from p4chain.base.layout import TCP
 from p4chain.model.answers import ip_packet
 from p4chain.model.packet import parse_frame
-from p4chain.traffic import Frame, Kind
+from p4chain.pipeline.traffic import Frame, Kind
 from tests.support.box import START
 
 FLAGS = {"F": 1, "S": 2, "R": 4, "A": 16}

@@ -12,9 +12,9 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from p4chain.errors import Failure, InputError, Location, quoted
-from p4chain.runtime.endpoints import is_loopback
-from p4chain.textfile import read_text
+from p4chain.base.endpoints import is_loopback
+from p4chain.base.errors import Failure, InputError, Location, quoted
+from p4chain.base.textfile import read_text
 
 DEFAULT_ADDRESS = "127.0.0.1:8080"
 

@@ -15,7 +15,7 @@ from p4chain.api.waiting import in_turn, thread_limits
 from p4chain.service.controller import Controller
 from p4chain.service.tracing import Watches
 
-WEB = Path(__file__).parents[1] / "service" / "web"
+WEB = Path(__file__).with_name("web")
 _MEDIA_TYPES = {
     ".html": "text/html",
     ".css": "text/css",

@@ -13,19 +13,19 @@ from starlette.exceptions import HTTPException
 
 from p4chain.api import models
 from p4chain.api.waiting import in_turn
+from p4chain.base.document import parse_document
+from p4chain.base.errors import InputError, Location, quoted
+from p4chain.base.options import SECOND, parse_duration
+from p4chain.base.textfile import plain_text
 from p4chain.config.chains import Config
-from p4chain.config.document import parse_document
 from p4chain.config.loader import MAX_FILE_BYTES
-from p4chain.config.options import SECOND, parse_duration
 from p4chain.config.source import Source
-from p4chain.errors import InputError, Location, quoted
 from p4chain.functions.base import Json
 from p4chain.functions.hiding import without_secrets
 from p4chain.match import rules
 from p4chain.service import changes, controller, edits, views
 from p4chain.service.controller import Controller
 from p4chain.service.events import timestamp
-from p4chain.textfile import plain_text
 
 YAML_TYPE = "application/yaml"
 _FORMS = ("multipart/form-data",)

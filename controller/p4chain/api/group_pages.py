@@ -8,10 +8,10 @@ import secrets
 import threading
 from collections.abc import Callable, Iterator
 
-from p4chain.errors import Conflict, InputError, quoted
+from p4chain.base.errors import Conflict, InputError, quoted
 from p4chain.functions.base import Json
-from p4chain.reports import group_record
-from p4chain.runtime.groups import Groups
+from p4chain.workers.groups import Groups
+from p4chain.workers.reports import group_record
 
 KEPT_SNAPSHOTS = 4
 KEPT_SECONDS = 600

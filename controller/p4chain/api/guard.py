@@ -14,8 +14,8 @@ from p4chain.api.access import Access
 from p4chain.api.connections import PIECE_BYTES, Connection
 from p4chain.api.peers import Peer, User
 from p4chain.api.problems import problem
+from p4chain.base.endpoints import is_loopback
 from p4chain.config.loader import MAX_FILE_BYTES
-from p4chain.runtime.endpoints import is_loopback
 
 MAX_BODY_BYTES = 1 << 20
 _LARGER_BODIES = {"/v1/config": MAX_FILE_BYTES, "/v1/bundle": 80 << 20}

@@ -9,11 +9,11 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from p4chain.commands.output import dropped_lines
+from p4chain.base.output import dropped_lines
 from p4chain.functions.base import Json
-from p4chain.monitoring import monitors_of
 from p4chain.service import caches, views
 from p4chain.service.controller import Controller
+from p4chain.service.monitoring import monitors_of
 
 MAX_RULES = 1000
 Samples = Iterable[tuple[Sequence[object], float]]

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from p4chain.base.layout import MAX_BUCKETS
 from p4chain.config.source import MAX_FILES
-from p4chain.layout import MAX_BUCKETS
 
 FileName = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,1024}$")]
 

@@ -9,7 +9,7 @@ import socket
 import struct
 from typing import NamedTuple
 
-from p4chain.runtime import netlink
+from p4chain.host import netlink
 
 _SOCK_DIAG, _BY_FAMILY = 4, 20
 _LOOPBACK_INDEX = 1

@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from p4chain.errors import Conflict, Failure, InputError, Missing, Unreachable
+from p4chain.base.errors import Conflict, Failure, InputError, Missing, Unreachable
 from p4chain.service.controller import Stale
 
 MEDIA_TYPE = "application/problem+json"

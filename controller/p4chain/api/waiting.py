@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from fastapi import Depends, Request
 
-from p4chain.errors import Failure, Unreachable
+from p4chain.base.errors import Failure, Unreachable
 
 T = TypeVar("T")
 # Together they leave some of FastAPI's 40 threads to the routes that need no data plane.

@@ -11,9 +11,9 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import NamedTuple
 
+from p4chain.base.errors import InputError, Location
+from p4chain.base.options import SECOND
 from p4chain.captures.links import TO_ETHERNET
-from p4chain.config.options import SECOND
-from p4chain.errors import InputError, Location
 
 MAX_RECORD_BYTES = 16 << 20
 # Leaves room to loop before the seconds overflow a pcap file's 32 bits.

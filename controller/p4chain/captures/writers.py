@@ -6,8 +6,8 @@ import struct
 from collections.abc import Iterable
 from typing import BinaryIO
 
+from p4chain.base.options import SECOND
 from p4chain.captures.links import ETHERNET
-from p4chain.config.options import SECOND
 
 SNAP_LENGTH = 262144
 _MAX_COMMENT_BYTES = 2000

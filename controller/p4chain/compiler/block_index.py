@@ -8,7 +8,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 
-from p4chain.compiler.blocks import Block
+from p4chain.match.blocks import Block
 
 _MAX_MASKS = 512
 _BEYOND = 1 << 128

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from p4chain.memo import fingerprint
+from p4chain.base.memo import fingerprint
 
 if TYPE_CHECKING:
     from p4chain.compiler.plan import Plan, TrafficClass

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from p4chain.compiler import ternary
+from p4chain.base.layout import IPV4, IPV6, NO_PORT, OTHER, VLAN_PRESENT, constant
+from p4chain.compiler.bucket_map import Deal, Seat
 from p4chain.compiler.numbering import TOP_PRIORITY
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
 from p4chain.compiler.steering import RoleRule
-from p4chain.compiler.ternary import Match
-from p4chain.config.ports import Port
-from p4chain.elastic.deal import Deal, Seat
-from p4chain.layout import IPV4, IPV6, NO_PORT, OTHER, VLAN_PRESENT, constant
+from p4chain.match import ternary
 from p4chain.match.boxes import boxes_of
+from p4chain.match.ternary import Match
 from p4chain.match.tree import within
-from p4chain.traffic import ELEMENT_EXIT, ELEMENT_PORT, FIRST_WORKER_EXIT, WORKER_EXITS
+from p4chain.pipeline.traffic import ELEMENT_EXIT, ELEMENT_PORT, FIRST_WORKER_EXIT, WORKER_EXITS
+from p4chain.ports.topology import Port
 
 _EXACT = -1
 _FIRST_SERVICE_INDEX = 255

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from p4chain.base.errors import InputError, Location
+from p4chain.base.layout import constant
 from p4chain.compiler.entries import Server, Wiring, entries_beside_classes
 from p4chain.compiler.merge import TOO_MANY, TOO_WIDE
 from p4chain.compiler.plan import DEFAULT_BUDGET, Plan, compile_plan
 from p4chain.compiler.proof import prove
 from p4chain.config.chains import Config
 from p4chain.config.target import Target
-from p4chain.errors import InputError, Location
-from p4chain.layout import constant
 
 
 def nominal_wiring(target: Target) -> Wiring:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from p4chain.compiler.narrow import Narrowness
-from p4chain.compiler.ternary import coarsened, entry_count
-from p4chain.config.lanes import Lane
-from p4chain.errors import InputError
+from p4chain.base.errors import InputError
+from p4chain.base.memo import Memo
+from p4chain.config.narrowness import Narrowness
+from p4chain.config.service_paths import Lane
 from p4chain.functions.base import Case, Function
 from p4chain.match import boxes, values
 from p4chain.match.boxes import Box, without
 from p4chain.match.overlaps import OverlapIndex
-from p4chain.memo import Memo
+from p4chain.match.ternary import coarsened, entry_count
 
 # Beyond this, as with several negated IPv6 addresses, the workers test the rule instead.
 MAX_ENTRIES_PER_CLASS = 40_000

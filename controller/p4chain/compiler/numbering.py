@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from p4chain.layout import FIRST_PLANNED_CLASS, constant
+from p4chain.base.layout import FIRST_PLANNED_CLASS, constant
 
 # Priorities spread below this, which leaves room to put a new rule between two others.
 TOP_PRIORITY = 1 << 28

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from p4chain.base.layout import IPV4, IPV6
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.steering import NO_SESSIONS, is_steady
-from p4chain.config.lanes import Lane
-from p4chain.config.ports import Port
+from p4chain.config.service_paths import Lane
 from p4chain.functions.base import Function
-from p4chain.layout import IPV4, IPV6
+from p4chain.ports.topology import Port
 
 # FlowName's parts, in p4chain/orders.hpp.
 _PARTS = {"src": 1, "dst": 2, "transport": 4, "mac": 8}

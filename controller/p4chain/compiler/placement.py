@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from p4chain.base.layout import IPV4
 from p4chain.compiler.merge import SERVED
 from p4chain.compiler.offload import hindrances, prefilter_text
 from p4chain.compiler.plan import CORE, Plan, TrafficClass
@@ -11,7 +12,6 @@ from p4chain.compiler.steering import ANY_PACKET
 from p4chain.config.chains import Chain
 from p4chain.functions.base import Function
 from p4chain.functions.streaming import rows_of
-from p4chain.layout import IPV4
 
 
 def classes_of(plan: Plan, chain: Chain) -> list[TrafficClass]:

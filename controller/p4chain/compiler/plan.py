@@ -7,23 +7,23 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from p4chain.collector import without_collections
-from p4chain.compiler import steering, ternary
+from p4chain.base.collector import without_collections
+from p4chain.base.layout import FIRST_PLANNED_CLASS, MAX_BUCKETS, constant
+from p4chain.base.memo import Memo
+from p4chain.compiler import steering
 from p4chain.compiler.counter_keys import CounterKeys
 from p4chain.compiler.merge import Leaf, merge
-from p4chain.compiler.narrow import Narrowness
 from p4chain.compiler.numbering import Numbering, number_classes
 from p4chain.compiler.steering import Steering
-from p4chain.compiler.ternary import Match
 from p4chain.config.chains import Config
-from p4chain.config.lanes import Lane, lanes_of
+from p4chain.config.narrowness import Narrowness
+from p4chain.config.service_paths import Lane, lanes_of
 from p4chain.functions.base import Case, Function
-from p4chain.layout import FIRST_PLANNED_CLASS, MAX_BUCKETS, constant
-from p4chain.match import boxes
+from p4chain.match import boxes, ternary
 from p4chain.match.boxes import Box
 from p4chain.match.fields import Key
 from p4chain.match.overlaps import OverlapIndex
-from p4chain.memo import Memo
+from p4chain.match.ternary import Match
 
 DROP, FORWARD, CORE = "drop", "forward", "core"
 # A class takes at least one entry, so this bounds both.

@@ -12,20 +12,20 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable
 
-from p4chain.collector import without_collections
-from p4chain.compiler import blocks
+from p4chain.base.collector import without_collections
+from p4chain.base.errors import Failure
 from p4chain.compiler.block_index import BlockIndex
 from p4chain.compiler.merge import fixed_exit
-from p4chain.compiler.packet_sets import PacketSet, PacketSets
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
 from p4chain.compiler.steering_proof import prove_steering
-from p4chain.compiler.ternary import Match
-from p4chain.config.lanes import Lane
-from p4chain.errors import Failure
+from p4chain.config.service_paths import Lane
 from p4chain.functions.base import Function
+from p4chain.match import blocks
 from p4chain.match.boxes import Box
 from p4chain.match.fields import OWN_SLOTS, Key, describe
+from p4chain.match.packet_sets import PacketSet, PacketSets
 from p4chain.match.parser import Expression
+from p4chain.match.ternary import Match
 
 _Choice = tuple[PacketSet, PacketSet]  # the packets that surely meet a case, and that may
 _Choices = Iterable[tuple[int, _Choice]]  # in order, by the number of the case

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from p4chain.compiler.diagrams import Diagrams, Packets
+from p4chain.base.layout import RARP
 from p4chain.compiler.merge import fixed_exit
 from p4chain.compiler.plan import Plan
 from p4chain.functions.base import Case, Function
-from p4chain.layout import RARP
 from p4chain.match import boxes, values
 from p4chain.match.boxes import WHOLE_FIELD, Box
+from p4chain.match.diagrams import Diagrams, Packets
 from p4chain.match.fields import Key
 from p4chain.match.overlaps import OverlapIndex
 from p4chain.match.values import Values

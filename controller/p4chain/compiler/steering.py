@@ -15,14 +15,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from p4chain.addresses import Network
+from p4chain.base.addresses import Network
+from p4chain.base.layout import IPV4, IPV6, MAX_BUCKETS, constant
 from p4chain.compiler.tenants import Group, Tenancy, plan_tenancy
 from p4chain.config.chains import Chain, Config
-from p4chain.hashing import BUCKET_SHIFT, WORD, end_hash
-from p4chain.layout import IPV4, IPV6, MAX_BUCKETS, constant
 from p4chain.match.fields import SESSION_FIELDS, Key
 from p4chain.match.parser import Expression
 from p4chain.match.tree import EVERYTHING, all_of, at_service, equals, within
+from p4chain.pipeline.hashing import BUCKET_SHIFT, WORD, end_hash
 
 SERVICE, PLAIN, INSIDE, POOL = (
     constant(f"ROLE_{role}") for role in ("SERVICE", "PLAIN", "INSIDE", "POOL")

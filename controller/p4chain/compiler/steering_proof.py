@@ -12,15 +12,15 @@ import itertools
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from p4chain.addresses import Endpoint, Service
+from p4chain.base.addresses import Endpoint, Service
+from p4chain.base.errors import Failure
+from p4chain.base.layout import IPV4, IPV6
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.steering import ANY_PACKET, PLAIN, POOL, SERVICE, SIDES, TO_POOL, RoleRule
 from p4chain.compiler.tenants import Group
 from p4chain.config.chains import Chain
-from p4chain.errors import Failure
 from p4chain.functions.base import Function
 from p4chain.functions.pools import Pool
-from p4chain.layout import IPV4, IPV6
 from p4chain.match import boxes, values
 from p4chain.match.boxes import WHOLE_FIELD, Box
 from p4chain.match.overlaps import OverlapIndex

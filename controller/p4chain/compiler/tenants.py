@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
-from p4chain.addresses import Service
+from p4chain.base.addresses import Service
+from p4chain.base.errors import InputError
+from p4chain.base.layout import IPV4, IPV6
 from p4chain.config.chains import Chain, Config, CoreLimits
-from p4chain.errors import InputError
-from p4chain.layout import IPV4, IPV6
 from p4chain.match import values
 from p4chain.match.tree import Test, Tree, all_of, equals
 from p4chain.match.values import Values

@@ -11,21 +11,21 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
-from p4chain.addresses import Address, Network
+from p4chain.base.addresses import Address, Network
+from p4chain.base.layout import FIRST_PLANNED_CLASS, MAX_PORTS, NO_PORT
+from p4chain.base.memo import fingerprint
 from p4chain.compiler import offload
-from p4chain.compiler.classifier_text import boxes_text
 from p4chain.compiler.entries import Server, Wiring
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.session_block import lay_out
 from p4chain.compiler.tenants import Group, port_groups
-from p4chain.config.lanes import Lane
-from p4chain.config.ports import Port
+from p4chain.config.service_paths import Lane
 from p4chain.config.tcp import TcpOptions
 from p4chain.functions.base import Function, Json
-from p4chain.functions.keys import SUITES, Association
-from p4chain.layout import FIRST_PLANNED_CLASS, MAX_PORTS, NO_PORT
+from p4chain.match.classifier_text import boxes_text
 from p4chain.match.parser import Expression
-from p4chain.memo import fingerprint
+from p4chain.ports.keys import SUITES, Association
+from p4chain.ports.topology import Port
 
 
 def worker_plan(plan: Plan, cores: int) -> Json:

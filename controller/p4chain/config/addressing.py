@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from p4chain.config.document import Node
-from p4chain.config.options import Options
-from p4chain.errors import InputError, quoted
-from p4chain.runtime.endpoints import GrpcEndpoint, Tls
+from p4chain.base.document import Node
+from p4chain.base.endpoints import GrpcEndpoint, Tls
+from p4chain.base.errors import InputError, quoted
+from p4chain.base.options import Options
 
 
 class TlsOptions(Options):

@@ -9,19 +9,19 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from p4chain.addresses import Address, Network, Service
-from p4chain.config.options import SECOND, Duration, Lowered, Options, problem
-from p4chain.config.ports import Topology
+from p4chain.base.addresses import Address, Network, Service
+from p4chain.base.errors import Location, Notice
+from p4chain.base.layout import MAX_BUCKETS
+from p4chain.base.memo import Memo
+from p4chain.base.options import SECOND, Duration, Lowered, Options, problem
 from p4chain.config.tcp import TcpClass
-from p4chain.errors import Location, Notice
 from p4chain.functions.base import Function
 from p4chain.functions.pools import Pool
 from p4chain.functions.streaming import size_between
-from p4chain.functions.tunnel import Tunnel
-from p4chain.layout import MAX_BUCKETS
 from p4chain.match.fields import OWN_SLOTS
 from p4chain.match.parser import Expression
-from p4chain.memo import Memo
+from p4chain.ports.topology import Topology
+from p4chain.ports.tunnel import Tunnel
 
 
 class Timeouts(Options):

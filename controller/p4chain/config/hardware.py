@@ -10,12 +10,12 @@ from typing import Annotated, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from p4chain.config.document import Node, parse_document
+from p4chain.base.document import Node, parse_document
+from p4chain.base.errors import InputError, Location, quoted, suggest
+from p4chain.base.layout import P4_SOURCE
+from p4chain.base.options import OneOrMore, Options
+from p4chain.base.textfile import read_text
 from p4chain.config.loader import check_version
-from p4chain.config.options import OneOrMore, Options
-from p4chain.errors import InputError, Location, quoted, suggest
-from p4chain.layout import P4_SOURCE
-from p4chain.textfile import read_text
 
 T = TypeVar("T")
 FILE_NAME = "fpga.yaml"

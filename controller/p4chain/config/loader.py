@@ -9,22 +9,22 @@ from typing import Any
 
 from pydantic import Field
 
-from p4chain.collector import without_collections
+from p4chain.base.collector import without_collections
+from p4chain.base.document import Node, explaining_tabs, parse_document
+from p4chain.base.errors import InputError, Notice, quoted, suggest
+from p4chain.base.memo import Memo
+from p4chain.base.options import Name, OneOrMore, Options
+from p4chain.base.textfile import read_text
 from p4chain.config.chains import Chain, Config, Cores, Replicas, SessionOptions, StreamOptions
-from p4chain.config.document import Node, explaining_tabs, parse_document
-from p4chain.config.options import Name, OneOrMore, Options
-from p4chain.config.ports import Port, Topology, read_topology
 from p4chain.config.tcp import TcpOptions, read_tcp_classes
-from p4chain.errors import InputError, Notice, quoted, suggest
 from p4chain.functions import FUNCTIONS
 from p4chain.functions.base import Files, Function, Place, read_expression
-from p4chain.functions.ips import check_skipped
-from p4chain.functions.ipsec import check_tunnels
-from p4chain.functions.socks import check_firewalls
+from p4chain.functions.ips.function import check_skipped
+from p4chain.functions.ipsec.function import check_tunnels
+from p4chain.functions.socks.function import check_firewalls
 from p4chain.match import rules
 from p4chain.match.fields import OwnFields
-from p4chain.memo import Memo
-from p4chain.textfile import read_text
+from p4chain.ports.topology import Port, Topology, read_topology
 
 VERSION = "1"
 MAX_FILE_BYTES = 8 << 20

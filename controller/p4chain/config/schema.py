@@ -15,12 +15,12 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BeforeValidator, PlainValidator, TypeAdapter
 from pydantic.fields import FieldInfo
 
+from p4chain.base.layout import MAX_PORTS
+from p4chain.base.options import Options
 from p4chain.config import loader
-from p4chain.config.options import Options
-from p4chain.config.ports import PortOptions
 from p4chain.functions import FUNCTIONS
 from p4chain.functions.base import Function, Json
-from p4chain.layout import MAX_PORTS
+from p4chain.ports.topology import PortOptions
 
 _DIALECT = "http://json-schema.org/draft-07/schema#"
 # The loader reads every scalar as text, but an editor takes `rate: 100` for a number.

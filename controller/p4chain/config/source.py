@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from p4chain.base.document import Node, parse_document
+from p4chain.base.errors import InputError, Location, quoted
+from p4chain.base.textfile import read_text
 from p4chain.config.chains import Config
-from p4chain.config.document import Node, parse_document
 from p4chain.config.loader import MAX_FILE_BYTES, parse_config
-from p4chain.errors import InputError, Location, quoted
 from p4chain.functions.base import read_beside
 from p4chain.match import rules
 from p4chain.match.fields import OwnFields
-from p4chain.textfile import read_text
 
 MAX_FILES = 256
 

@@ -9,20 +9,21 @@ from typing import Annotated
 
 from pydantic import Field
 
-from p4chain import p4info, pipeline
-from p4chain.compiler.narrow import Narrowness
+from p4chain.base.document import Node, parse_document
+from p4chain.base.endpoints import WORKERS_ADDRESS, GrpcEndpoint
+from p4chain.base.errors import InputError, Location, quoted, suggest
+from p4chain.base.layout import FIRST_PLANNED_CLASS, MAX_PORTS, P4_SOURCE, constant
+from p4chain.base.options import SECOND, Duration, OneOrMore, Options
+from p4chain.base.textfile import read_text
 from p4chain.config.addressing import TlsOptions, file_beside, read_endpoint, read_tls
-from p4chain.config.document import Node, parse_document
+from p4chain.config.fabric_topology import Layout, read_layout
 from p4chain.config.hardware import HardwareSizes, Narrow, sizes_in
 from p4chain.config.loader import check_version
-from p4chain.config.options import SECOND, Duration, OneOrMore, Options
-from p4chain.errors import InputError, Location, quoted, suggest
-from p4chain.fabric.topology import Layout, read_layout
-from p4chain.layout import FIRST_PLANNED_CLASS, MAX_PORTS, P4_SOURCE, constant
+from p4chain.config.narrowness import Narrowness
 from p4chain.match.fields import OwnFields
-from p4chain.runtime.endpoints import WORKERS_ADDRESS, GrpcEndpoint
-from p4chain.textfile import read_text
-from p4chain.traffic import ELEMENT_PORT, MAX_SWITCHES, WORKER_EXITS
+from p4chain.pipeline import compiled as pipeline
+from p4chain.pipeline import p4info
+from p4chain.pipeline.traffic import ELEMENT_PORT, MAX_SWITCHES, WORKER_EXITS
 
 DPDK, BMV2, FPGA, MODEL = "dpdk", "bmv2", "fpga", "model"
 NAMES = (DPDK, BMV2, FPGA, MODEL)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
-from p4chain.config.document import Node
-from p4chain.config.options import SECOND, Lowered, Options, parse_duration, parsed_by
-from p4chain.config.ports import Topology
-from p4chain.errors import InputError, Notice, quoted
+from p4chain.base.document import Node
+from p4chain.base.errors import InputError, Notice, quoted
+from p4chain.base.options import SECOND, Lowered, Options, parse_duration, parsed_by
 from p4chain.functions.base import Json, read_expression
 from p4chain.match.parser import Expression
+from p4chain.ports.topology import Topology
 
 MAX_CLASSES = 64
 _MILLISECOND = SECOND // 1000

@@ -8,17 +8,18 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 
+from p4chain.base.errors import Failure
+from p4chain.base.faults import as_failure
+from p4chain.base.layout import constant
 from p4chain.compiler.entries import Server
-from p4chain.errors import Failure
-from p4chain.fabric import entries, profile
+from p4chain.config.fabric_topology import End, Layout, Node
+from p4chain.fabric import entries
 from p4chain.fabric.entries import Key, Standing, Tables, action
 from p4chain.fabric.hellos import STREAK, Hellos, Neighbours
 from p4chain.fabric.paths import Paths, Socket
 from p4chain.fabric.session import Session
 from p4chain.fabric.stations import Station, Stations, key_of
-from p4chain.fabric.topology import End, Layout, Node
-from p4chain.faults import as_failure
-from p4chain.layout import constant
+from p4chain.pipeline import fabric_profile as profile
 
 # How long the others may take to answer, once the first node has.
 GRACE_SECONDS = 2

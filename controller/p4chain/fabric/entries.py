@@ -9,10 +9,10 @@ from typing import NamedTuple
 from finsy.proto import p4r
 
 from p4chain.compiler.entries import Entry
-from p4chain.fabric import profile
+from p4chain.config.fabric_topology import Node
 from p4chain.fabric.paths import Paths, Socket, bits_of
-from p4chain.fabric.topology import Node
-from p4chain.runtime.encoding import Encoder
+from p4chain.p4rt.encoding import Encoder
+from p4chain.pipeline import fabric_profile as profile
 
 NO_NEIGHBOUR = 0xFFFFFFFFFFFF
 _PORT_MACS = 0x027036000000

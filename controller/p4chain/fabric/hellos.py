@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 from dataclasses import dataclass
 
-from p4chain.fabric.topology import End
+from p4chain.config.fabric_topology import End
 
 # A link comes after this many hellos in a row, and goes after as many missed ones.
 STREAK = 3

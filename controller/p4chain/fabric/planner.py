@@ -9,13 +9,13 @@ from typing import Any
 
 import networkx as nx
 
-from p4chain.config.options import SECOND
-from p4chain.fabric import profile
+from p4chain.base.options import SECOND
+from p4chain.config.fabric_topology import DEFAULT_HELLO, End, Layout, parse_layout
 from p4chain.fabric.entries import Tables, path_tables
 from p4chain.fabric.hellos import ETHERNET_SIZE, STREAK
 from p4chain.fabric.paths import Paths, Socket
 from p4chain.fabric.shapes import Shape
-from p4chain.fabric.topology import DEFAULT_HELLO, End, Layout, parse_layout
+from p4chain.pipeline import fabric_profile as profile
 
 Cable = tuple[End, End]
 _MTU = 1500

@@ -10,13 +10,13 @@ from typing import Protocol
 
 from finsy.proto import p4r
 
-from p4chain.errors import Failure, Unreachable
-from p4chain.fabric import profile
+from p4chain.base.errors import Failure, Unreachable
+from p4chain.base.faults import as_failure
+from p4chain.config.fabric_topology import Node
 from p4chain.fabric.entries import TABLES, Action, Codec, Key, Tables
-from p4chain.fabric.topology import Node
-from p4chain.faults import as_failure
-from p4chain.pipeline import FABRIC_BUILDS
-from p4chain.runtime.switch_client import SwitchClient
+from p4chain.p4rt.switch_client import SwitchClient
+from p4chain.pipeline import fabric_profile as profile
+from p4chain.pipeline.compiled import FABRIC_BUILDS
 
 _RETRY_SECONDS = 0.5
 # A node that has lost its pipeline, as an FPGA does in a reset, may not say so.

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from p4chain.fabric import profile
+from p4chain.config.fabric_topology import End
 from p4chain.fabric.entries import Key, station_key
-from p4chain.fabric.topology import End
+from p4chain.pipeline import fabric_profile as profile
 
 MAX_PORT_STATIONS = 1024
 _SOURCE, _VLAN = slice(26, 32), slice(34, 36)  # in a TRILL frame

@@ -6,12 +6,13 @@ import contextlib
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from p4chain.errors import Failure
-from p4chain.fabric import entries, profile
+from p4chain.base.errors import Failure
+from p4chain.config.fabric_topology import End, Layout, Node
+from p4chain.fabric import entries
 from p4chain.fabric.entries import Codec, Tables
-from p4chain.fabric.topology import End, Layout, Node
-from p4chain.pipeline import FABRIC_BUILDS
-from p4chain.runtime.switch_client import SwitchReader, await_server
+from p4chain.p4rt.switch_client import SwitchReader, await_server
+from p4chain.pipeline import fabric_profile as profile
+from p4chain.pipeline.compiled import FABRIC_BUILDS
 
 _AT_ONCE = 64
 

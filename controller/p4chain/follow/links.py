@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from p4chain.addresses import parse_mac
+from p4chain.base.addresses import parse_mac
+from p4chain.base.layout import IPV4, IPV6
+from p4chain.host import kernel
 from p4chain.host.links import kind_of
-from p4chain.layout import IPV4, IPV6
-from p4chain.runtime import kernel
 
 Json = dict[str, Any]
 BOTH = IPV4 | IPV6

@@ -7,10 +7,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from p4chain.base.layout import IPV4, IPV6
 from p4chain.follow.links import BOTH
+from p4chain.host import kernel, netlink
 from p4chain.iptables.dump import HOOKS, TABLES
-from p4chain.layout import IPV4, IPV6
-from p4chain.runtime import kernel, netlink
 
 _TOOLS = {IPV4: "iptables", IPV6: "ip6tables"}
 _LEGACY_LISTS = {IPV4: "/proc/net/ip_tables_names", IPV6: "/proc/net/ip6_tables_names"}

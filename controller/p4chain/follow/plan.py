@@ -5,12 +5,12 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
+from p4chain.base.layout import IPV4
 from p4chain.compiler.entries import Entry
 from p4chain.follow import routes as routing
 from p4chain.follow.links import BOTH, Links
 from p4chain.follow.routes import Neighbour, Prefix, Route, Station
-from p4chain.layout import IPV4
-from p4chain.runtime import netlink
+from p4chain.host import netlink
 
 USE_MARKS = 1 << 16
 # follow.bpf.c's.

@@ -6,10 +6,10 @@ import socket
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from p4chain.addresses import parse_mac
+from p4chain.base.addresses import parse_mac
+from p4chain.base.layout import IPV4, IPV6
 from p4chain.follow.links import Json, Links
-from p4chain.layout import IPV4, IPV6
-from p4chain.runtime import kernel
+from p4chain.host import kernel
 
 MOST_ENTRIES = 65_536  # of routes and neighbours together, and of MAC addresses
 _FLAGS = {IPV4: "-4", IPV6: "-6"}

@@ -7,20 +7,19 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from p4chain.addresses import Endpoint
-from p4chain.compiler import ternary
-from p4chain.errors import InputError
+from p4chain.base.addresses import Endpoint
+from p4chain.base.errors import InputError
+from p4chain.base.layout import IPV4, IPV6
 from p4chain.follow.netfilter import Filters
 from p4chain.iptables.dump import Dump, Table
 from p4chain.iptables.importer import AFTER_DNAT, BEFORE_DNAT
 from p4chain.iptables.matches import FAMILY_WORDS, Host, View
 from p4chain.iptables.terms import Language, Region, Unsupported
 from p4chain.iptables.walk import Step, Walk
-from p4chain.layout import IPV4, IPV6
-from p4chain.match import values
+from p4chain.match import ternary, values
 from p4chain.match.boxes import Box, without
 from p4chain.match.parser import parse_expression
-from p4chain.runtime.xdp_rows import MOST_ROWS, Match, by_family
+from p4chain.match.xdp_rows import MOST_ROWS, Match, by_family
 
 KERNEL, ACCEPT, DROP = range(3)
 _TRACKING = re.compile(r"-m (state|conn|helper|cluster)|-j (CT|CONN|NOTRACK|SYNPROXY|NFQUEUE|FLOW)")

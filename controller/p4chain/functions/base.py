@@ -9,23 +9,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
-from p4chain.addresses import Address, Service
-from p4chain.config.document import Node
-from p4chain.config.options import Lowered, Name, Options
-from p4chain.config.ports import Topology
-from p4chain.errors import InputError, Location, Notice
+from p4chain.base.addresses import Address, Service
+from p4chain.base.document import Node
+from p4chain.base.errors import InputError, Location, Notice
+from p4chain.base.memo import Memo
+from p4chain.base.options import Lowered, Name, Options
 from p4chain.match import boxes
 from p4chain.match.boxes import Box
 from p4chain.match.fields import Key
 from p4chain.match.parser import Expression
 from p4chain.match.tree import EVERYTHING, all_of
-from p4chain.memo import Memo
+from p4chain.ports.topology import Topology
 
 if TYPE_CHECKING:
+    from p4chain.functions.ips.prefilter import Prefilter
     from p4chain.functions.pools import Pool
-    from p4chain.functions.tunnel import Tunnel
-    from p4chain.ips.prefilter import Prefilter
     from p4chain.model.visit import Visit
+    from p4chain.ports.tunnel import Tunnel
 
 Json = dict[str, Any]
 ALWAYS = Expression.of(EVERYTHING)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from p4chain.functions.keys import without_keys
+from p4chain.ports.keys import without_keys
 
 _PRIVATE_KEY = re.compile(r"(?s)(-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY-----).*?(-----END |\Z)")
 _PASSWORD = re.compile(r"(?im)^((?:[^\S\n]|#)*+user[^\S\n]+\S+[^\S\n]+password[^\S\n]+).*")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import Annotated, NamedTuple
 
-from p4chain.addresses import Address, Network
-from p4chain.config.options import parsed_by
-from p4chain.errors import InputError, quoted, suggest
+from p4chain.base.addresses import Address, Network
+from p4chain.base.errors import InputError, quoted, suggest
+from p4chain.base.layout import IPV4, IPV6
+from p4chain.base.options import parsed_by
 from p4chain.functions.base import Json
-from p4chain.layout import IPV4, IPV6
 from p4chain.match.fields import Key
 
 # Whether each level takes the source and the destination, and its default prefix lengths.

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from p4chain.addresses import Address, Endpoint, Network, Service
-from p4chain.config.options import SECOND, parsed_by
-from p4chain.errors import InputError, Location, quoted
+from p4chain.base.addresses import Address, Endpoint, Network, Service
+from p4chain.base.errors import InputError, Location, quoted
+from p4chain.base.options import SECOND, parsed_by
 from p4chain.functions.base import Case, Json, Place
 from p4chain.functions.rates import Allowance, Rate
 from p4chain.match import values

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, NamedTuple
 
-from p4chain.config.options import SECOND, parsed_by
-from p4chain.errors import InputError, quoted
+from p4chain.base.errors import InputError, quoted
+from p4chain.base.options import SECOND, parsed_by
 
 MAX_AMOUNT = 10**12
 FULL_FRAME = 1514

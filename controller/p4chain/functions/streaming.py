@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from p4chain.addresses import Service
-from p4chain.config.options import Lowered, parsed_by
-from p4chain.errors import InputError, quoted
+from p4chain.base.addresses import Service
+from p4chain.base.errors import InputError, quoted
+from p4chain.base.layout import TCP, UDP
+from p4chain.base.options import Lowered, parsed_by
 from p4chain.functions.base import Case, Function, FunctionOptions, Json
 from p4chain.functions.rates import parse_amount
-from p4chain.layout import TCP, UDP
 from p4chain.match.parser import Expression
 from p4chain.match.tree import (
     ANY_IP,

@@ -9,11 +9,11 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from p4chain.addresses import Address, Network
+from p4chain.base.addresses import Address, Network
+from p4chain.base.layout import IPV6
+from p4chain.host import kernel
 from p4chain.host.links import addresses_of
 from p4chain.host.routes import MAIN_TABLE, OWN_PROTOCOL, UNICAST, Route
-from p4chain.layout import IPV6
-from p4chain.runtime import kernel
 
 Json = dict[str, Any]
 

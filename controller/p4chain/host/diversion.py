@@ -8,12 +8,12 @@ from __future__ import annotations
 import socket
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from p4chain.addresses import Address
+from p4chain.base.addresses import Address
+from p4chain.base.layout import IPV4, IPV6
 from p4chain.host.nftables import FAMILIES, LastingTable, chain, interface, listed
 from p4chain.host.ports import PortView
 from p4chain.host.traffic import HostTraffic
 from p4chain.host.veth import RETURNED, Veth
-from p4chain.layout import IPV4, IPV6
 from p4chain.match import values
 from p4chain.match.values import Values
 

@@ -11,7 +11,7 @@ import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from p4chain.errors import Failure, Location
+from p4chain.base.errors import Failure, Location
 from p4chain.host.links import Links, kind_of
 from p4chain.host.nftables import Nftables, interface, listed
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
-from p4chain.runtime import netlink
+from p4chain.host import netlink
 
 # A step that computes for long is followed by a pause, so that churn costs only part of a core.
 _QUICK_SECONDS, _LEAST_PAUSE_SECONDS = 0.5, 0.05

@@ -8,8 +8,8 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from p4chain.errors import Failure
-from p4chain.runtime import kernel
+from p4chain.base.errors import Failure
+from p4chain.host import kernel
 
 
 def _address(name: str) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from p4chain.addresses import Address, Network
-from p4chain.runtime import kernel
+from p4chain.base.addresses import Address, Network
+from p4chain.host import kernel
 
 Json = dict[str, Any]
 

@@ -12,8 +12,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from p4chain.errors import Failure, quoted
-from p4chain.layout import IPV4, IPV6
+from p4chain.base.errors import Failure, quoted
+from p4chain.base.layout import IPV4, IPV6
 
 FAMILIES = {IPV4: "ip", IPV6: "ip6"}
 _JSON_OUTPUT = 1 << 4

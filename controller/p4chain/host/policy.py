@@ -1,4 +1,4 @@
-"""What the kernel would do with a packet in place of forwarding it, for ports/host_policy.hpp."""
+"""What the kernel would do with a packet in place of forwarding it, for io/host_policy.hpp."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import Any
 
+from p4chain.base.layout import IPV4, IPV6, TCP, UDP
+from p4chain.host import netlink
 from p4chain.host import routes as routing
 from p4chain.host.routes import FAMILIES, Route, prefix_of
-from p4chain.layout import IPV4, IPV6, TCP, UDP
 from p4chain.match import values
 from p4chain.match.values import Values
-from p4chain.runtime import netlink
 
 Json = dict[str, Any]
 Selector = dict[str, Values]  # a field that it lacks may have any value

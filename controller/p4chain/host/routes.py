@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
-from p4chain.addresses import Address, Network
-from p4chain.layout import IPV4, IPV6
+from p4chain.base.addresses import Address, Network
+from p4chain.base.layout import IPV4, IPV6
+from p4chain.host import netlink
 from p4chain.match import values
 from p4chain.match.values import Values
-from p4chain.runtime import netlink
 
 Label = TypeVar("Label", bound=Hashable)
 

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from p4chain.addresses import Address
+from p4chain.base.addresses import Address
+from p4chain.base.layout import IPV4
 from p4chain.host.nftables import FAMILIES, LastingTable, chain, listed
 from p4chain.host.veth import Veth
-from p4chain.layout import IPV4
 
 Json = dict[str, Any]
 

@@ -6,7 +6,7 @@ import fcntl
 import os
 import struct
 
-from p4chain.runtime import kernel
+from p4chain.host import kernel
 
 _TUNSETIFF, _TAP_WITHOUT_PREFIX = 0x400454CA, 0x1002
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from p4chain.addresses import Address, Network
+from p4chain.base.addresses import Address, Network
+from p4chain.base.layout import IPV4, IPV6, TCP, UDP
 from p4chain.host import routes as routing
 from p4chain.host.routes import Route
-from p4chain.layout import IPV4, IPV6, TCP, UDP
 from p4chain.match import values
 from p4chain.match.values import Values
 

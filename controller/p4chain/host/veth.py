@@ -11,8 +11,8 @@ import re
 import zlib
 from collections.abc import Iterator
 
+from p4chain.host import kernel
 from p4chain.host.links import Links, kind_of
-from p4chain.runtime import kernel
 
 RETURNED = 0x70340001
 MOST_MTU = 65535

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from p4chain.errors import Notice
+from p4chain.base.errors import Notice
 from p4chain.iptables.dump import Rule
 from p4chain.iptables.importer import Function
 from p4chain.iptables.ports import GivenPort

@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from p4chain.errors import InputError, Location, quoted, suggest
+from p4chain.base.errors import InputError, Location, quoted, suggest
+from p4chain.base.layout import IPV4, IPV6
 from p4chain.iptables.sets import IpSets
-from p4chain.layout import IPV4, IPV6
 
 MAX_FILE_BYTES = 64 << 20
 MAX_RULES = 100_000

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from p4chain.compiler.packet_sets import PacketSets
 from p4chain.iptables.dump import Rule
 from p4chain.iptables.terms import Language, Unsupported, lies_within
 from p4chain.iptables.walk import LOGS, Step
 from p4chain.match import boxes
+from p4chain.match.packet_sets import PacketSets
 from p4chain.match.rules import ANSWERS
 
 MAX_COUNTING_LAYERS, MAX_COUNTING_RULES = 4, 2000

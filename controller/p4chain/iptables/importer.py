@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from p4chain.errors import InputError, Location, Notice
+from p4chain.base.errors import InputError, Location, Notice
 from p4chain.functions.rates import parse_rate
 from p4chain.iptables.dump import Dump, Rule, Table
 from p4chain.iptables.firewalls import Firewalls, Line, action_of, reached

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
-from p4chain.addresses import Network
-from p4chain.errors import quoted
+from p4chain.base.addresses import Network
+from p4chain.base.errors import quoted
+from p4chain.base.layout import IPV4, IPV6
 from p4chain.iptables.dump import Option, Rule
 from p4chain.iptables.sets import IpSets
 from p4chain.iptables.terms import Language, Term, Unsupported, at, network_in, networks_in, term
-from p4chain.layout import IPV4, IPV6
 from p4chain.match import names
 from p4chain.match.primitives import PROTOCOL_WORDS
 

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from p4chain.base.errors import InputError, quoted
+from p4chain.base.layout import IPV4, IPV6
 from p4chain.config.loader import config_of_ports
-from p4chain.config.ports import Topology
-from p4chain.errors import InputError, quoted
 from p4chain.functions.base import Json
 from p4chain.iptables.dump import Dump
-from p4chain.layout import IPV4, IPV6
 from p4chain.match.parser import KEYWORDS
+from p4chain.ports.topology import Topology
 
 _FORM = "write it like eth0=lan,192.168.0.1/24, and add ,gateway=ADDRESS or ,NETWORK=GATEWAY"
 

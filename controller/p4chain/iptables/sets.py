@@ -6,9 +6,9 @@ import ipaddress
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from p4chain.errors import InputError, quoted
+from p4chain.base.errors import InputError, quoted
+from p4chain.base.layout import IPV4, IPV6
 from p4chain.iptables.terms import IpNetwork, Term, Unsupported, at, networks_in
-from p4chain.layout import IPV4, IPV6
 from p4chain.match import values
 
 MAX_MEMBERS = 100_000

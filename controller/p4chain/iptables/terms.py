@@ -7,8 +7,8 @@ import ipaddress
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from p4chain.errors import InputError, quoted
-from p4chain.layout import IPV4
+from p4chain.base.errors import InputError, quoted
+from p4chain.base.layout import IPV4
 from p4chain.match import boxes
 from p4chain.match.boxes import Box
 from p4chain.match.parser import Expression

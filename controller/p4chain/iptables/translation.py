@@ -6,19 +6,19 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from p4chain.addresses import Address, Endpoint, Network, Service
-from p4chain.config.ports import Topology
-from p4chain.errors import InputError, quoted
-from p4chain.functions.nat import MAX_FORWARDS
+from p4chain.base.addresses import Address, Endpoint, Network, Service
+from p4chain.base.errors import InputError, quoted
+from p4chain.base.layout import TCP, UDP
+from p4chain.functions.nat.function import MAX_FORWARDS
 from p4chain.functions.pools import parse_addresses
 from p4chain.iptables.dump import Rule
 from p4chain.iptables.firewalls import Line
 from p4chain.iptables.terms import ALL_IP, Language, Term, Unsupported, joined, none_of, term
 from p4chain.iptables.walk import Step
-from p4chain.layout import TCP, UDP
 from p4chain.match import boxes, values
 from p4chain.match.boxes import WHOLE_FIELD, Box
 from p4chain.match.tree import at_service
+from p4chain.ports.topology import Topology
 
 _HARMLESS = {"--random", "--random-fully", "--persistent"}
 _MOST_ADDRESSES = 256

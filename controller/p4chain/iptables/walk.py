@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
-from p4chain.errors import InputError, quoted
+from p4chain.base.errors import InputError, quoted
 from p4chain.iptables.dump import Rule, Table
 from p4chain.iptables.matches import FAMILY_WORDS, Host, View, conditions
 from p4chain.iptables.terms import ALL_IP, Region, Term, Unsupported, lies_within, none_of, term

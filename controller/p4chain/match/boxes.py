@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 
-from p4chain.errors import InputError
+from p4chain.base.errors import InputError
 from p4chain.match import values
 from p4chain.match.fields import FIELD_BITS, Key
 from p4chain.match.tree import AllOf, Not, Test, Tree

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from p4chain.addresses import Address, Endpoint
-from p4chain.layout import ICMP, ICMP6, IPV4, IPV6, KEY_RECORD, OWN_BITS, SCTP, TCP, UDP
+from p4chain.base.addresses import Address, Endpoint
+from p4chain.base.layout import ICMP, ICMP6, IPV4, IPV6, KEY_RECORD, OWN_BITS, SCTP, TCP, UDP
 
 Key = dict[str, int]
 

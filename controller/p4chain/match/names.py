@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from p4chain.errors import InputError, quoted, suggest
+from p4chain.base.errors import InputError, quoted, suggest
 
 ETHER_TYPES = {
     "ip": 0x0800,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from p4chain.errors import InputError, quoted, suggest
+from p4chain.base.errors import InputError, quoted, suggest
 from p4chain.match import names
 from p4chain.match.fields import OwnField, OwnFields
 from p4chain.match.tree import Test

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from p4chain.errors import InputError, quoted, suggest
-from p4chain.layout import ARP, IPV4, IPV6, VLAN_PRESENT
+from p4chain.base.errors import InputError, quoted, suggest
+from p4chain.base.layout import ARP, IPV4, IPV6, VLAN_PRESENT
 from p4chain.match import names, primitives, values
 from p4chain.match.boxes import Box, boxes_of
 from p4chain.match.fields import OwnFields

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from p4chain.addresses import IPV4_SHIFT, Address, Network, parse_mac, service_port
-from p4chain.errors import InputError, quoted, suggest
-from p4chain.layout import ARP, IPV4, IPV6, OTHER, RARP, SCTP, TCP, UDP
+from p4chain.base.addresses import IPV4_SHIFT, Address, Network, parse_mac, service_port
+from p4chain.base.errors import InputError, quoted, suggest
+from p4chain.base.layout import ARP, IPV4, IPV6, OTHER, RARP, SCTP, TCP, UDP
 from p4chain.match import names, values
 from p4chain.match.tree import ANY_IP, Test, Tree, all_of, any_of, equals, within
 

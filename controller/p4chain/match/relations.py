@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from p4chain.errors import InputError, quoted, suggest
-from p4chain.layout import ICMP, ICMP6, IPV4, IPV6, TCP, UDP
+from p4chain.base.errors import InputError, quoted, suggest
+from p4chain.base.layout import ICMP, ICMP6, IPV4, IPV6, TCP, UDP
 from p4chain.match.fields import FIELD_BITS
 from p4chain.match.names import CONSTANTS, as_number, number_or_name
 from p4chain.match.tokens import Tokens

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from p4chain.addresses import Network
-from p4chain.errors import InputError, Location, quoted, suggest
-from p4chain.layout import IPV4, SCTP, TCP, UDP
+from p4chain.base.addresses import Network
+from p4chain.base.errors import InputError, Location, quoted, suggest
+from p4chain.base.layout import IPV4, SCTP, TCP, UDP
 from p4chain.match.parser import Expression
 from p4chain.match.tree import Test, Tree, all_of, equals
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from p4chain.errors import InputError, quoted
+from p4chain.base.errors import InputError, quoted
 
 MAX_LENGTH = 65536
 MAX_DEPTH = 48

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from p4chain.addresses import Network, Service
-from p4chain.layout import IPV4, IPV6
+from p4chain.base.addresses import Network, Service
+from p4chain.base.layout import IPV4, IPV6
 from p4chain.match.fields import Key
 from p4chain.match.values import Values, one_of
 

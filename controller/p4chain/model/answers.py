@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import struct
 
-from p4chain.addresses import Address
-from p4chain.layout import ICMP, ICMP6, IPV4, TCP, UDP
+from p4chain.base.addresses import Address
+from p4chain.base.layout import ICMP, ICMP6, IPV4, TCP, UDP
 from p4chain.model.packet import ACK, FIN, ICMP_OF, RST, SYN, Packet
 from p4chain.model.rewrite import checksum
 

@@ -7,16 +7,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from p4chain.addresses import Address, Service
+from p4chain.base.addresses import Address, Service
+from p4chain.base.layout import IPV4, NO_PORT, TCP, UDP, VLAN_PRESENT
+from p4chain.base.options import SECOND
 from p4chain.compiler.steering import plan_steering
 from p4chain.config.chains import Config
-from p4chain.config.lanes import Lane, lanes_of
-from p4chain.config.options import SECOND
+from p4chain.config.service_paths import Lane, lanes_of
 from p4chain.functions.base import Function
 from p4chain.functions.pools import EXHAUSTION_ALERTS, Pool
 from p4chain.functions.rates import TokenBucket
-from p4chain.hashing import session_hash
-from p4chain.layout import IPV4, NO_PORT, TCP, UDP, VLAN_PRESENT
 from p4chain.match.fields import SESSION_FIELDS, Key, end_of
 from p4chain.model.clash import ports_steered_to, take_port
 from p4chain.model.fragments import TIMEOUT_SECONDS, Fragments, renumbered
@@ -28,7 +27,16 @@ from p4chain.model.sessions import Name, Session, Sessions
 from p4chain.model.tcp import CONTROL_FLAGS, FORWARD, Connection, Segment, are_legal
 from p4chain.model.tunnels import Tunnels
 from p4chain.model.visit import Visit
-from p4chain.traffic import MAX_FRAME, NO_FUNCTION, Event, Frame, Kind, Statistics, pack_key
+from p4chain.pipeline.hashing import session_hash
+from p4chain.pipeline.traffic import (
+    MAX_FRAME,
+    NO_FUNCTION,
+    Event,
+    Frame,
+    Kind,
+    Statistics,
+    pack_key,
+)
 
 _NAMING_FIELDS = sorted(SESSION_FIELDS - {"to"})
 _NO_TRANSPORT = dict.fromkeys(("protocol", "src_port", "dst_port"), 0)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from p4chain.base.layout import MAX_BUCKETS
 from p4chain.compiler.steering import Steering
-from p4chain.layout import MAX_BUCKETS
 from p4chain.match.fields import Key
 from p4chain.model.sessions import Name, Session, Sessions
 
-# As in sw-targets/worker/clash.cpp.
+# As in sw-targets/dataplane/worker/clash.cpp.
 _VICTIM_CANDIDATES = 32
 _MOST_PORTS_TRIED = 16 * MAX_BUCKETS
 _OTHER_PORTS = range(1024, 65536)

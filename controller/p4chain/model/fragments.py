@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from p4chain.hashing import endpoint_hash
-from p4chain.layout import IPV4
+from p4chain.base.layout import IPV4
 from p4chain.match import values
 from p4chain.model.packet import Packet
 from p4chain.model.rewrite import adjust
+from p4chain.pipeline.hashing import endpoint_hash
 
 TIMEOUT_SECONDS = 30
 MAX_HELD_PER_DATAGRAM = 128

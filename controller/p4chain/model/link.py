@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from p4chain.addresses import Address
+from p4chain.base.addresses import Address
+from p4chain.base.layout import ARP, IPV4, IPV6, TCP
+from p4chain.base.options import SECOND
 from p4chain.config.chains import Config
-from p4chain.config.options import SECOND
-from p4chain.config.ports import LINK_LOCAL, Port
 from p4chain.functions.rates import Allowance, Rate, TokenBucket
-from p4chain.layout import ARP, IPV4, IPV6, TCP
 from p4chain.model import answers
 from p4chain.model.packet import RST, VLAN_TYPES, Dropped, Packet
 from p4chain.model.rewrite import adjust, checksum, word_sum
 from p4chain.model.tunnels import Tunnels
-from p4chain.traffic import MAX_FRAME, Event, Kind
+from p4chain.pipeline.traffic import MAX_FRAME, Event, Kind
+from p4chain.ports.topology import LINK_LOCAL, Port
 
 ERRORS_PER_SECOND = 1000
 _ARP_REQUEST = bytes.fromhex("0001 0800 06 04 0001")

@@ -9,11 +9,11 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from p4chain.addresses import Address, Endpoint, Service
+from p4chain.base.addresses import Address, Endpoint, Service
 from p4chain.compiler.steering import Steering
 from p4chain.functions.pools import Pool
-from p4chain.hashing import end_hash, endpoint_hash
 from p4chain.match.fields import Key, end_of
+from p4chain.pipeline.hashing import end_hash, endpoint_hash
 
 
 @dataclass(eq=False)

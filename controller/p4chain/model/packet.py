@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from p4chain import layout
-from p4chain.addresses import Address
-from p4chain.layout import ICMP, ICMP6, IPV4, IPV6, SCTP, TCP, UDP, VLAN_PRESENT
+from p4chain.base import layout
+from p4chain.base.addresses import Address
+from p4chain.base.layout import ICMP, ICMP6, IPV4, IPV6, SCTP, TCP, UDP, VLAN_PRESENT
 from p4chain.match.fields import Key, blank_key
 
 VLAN_TYPES = (0x8100, 0x88A8, 0x9100)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from p4chain.addresses import Address
-from p4chain.layout import ICMP, IPV4, TCP, UDP
+from p4chain.base.addresses import Address
+from p4chain.base.layout import ICMP, IPV4, TCP, UDP
 from p4chain.match.fields import Key
 from p4chain.model.packet import ICMP_ANSWERS, Packet, is_icmp
 

@@ -6,9 +6,9 @@ import copy
 from dataclasses import dataclass, field
 from typing import Any
 
+from p4chain.base.layout import UDP
 from p4chain.config.chains import SessionOptions
-from p4chain.config.lanes import Lane
-from p4chain.layout import UDP
+from p4chain.config.service_paths import Lane
 from p4chain.match.fields import Key
 from p4chain.model.mappings import Mapping, Mappings
 from p4chain.model.packet import Packet, is_icmp

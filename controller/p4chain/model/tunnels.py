@@ -7,14 +7,14 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from p4chain.config.ports import Port
-from p4chain.functions.keys import GCM, Association
-from p4chain.functions.tunnel import ESP, ESP_HEADER_BYTES, TRAILER_BYTES, Tunnel
-from p4chain.layout import ICMP6, IPV4, IPV6
+from p4chain.base.layout import ICMP6, IPV4, IPV6
 from p4chain.match.fields import Key, blank_key
 from p4chain.model.packet import VLAN_TYPES, Dropped, Packet
 from p4chain.model.rewrite import checksum
-from p4chain.traffic import MAX_FRAME
+from p4chain.pipeline.traffic import MAX_FRAME
+from p4chain.ports.keys import GCM, Association
+from p4chain.ports.topology import Port
+from p4chain.ports.tunnel import ESP, ESP_HEADER_BYTES, TRAILER_BYTES, Tunnel
 
 WINDOW = 64
 _ETHER_TYPES = {IPV4: b"\x08\x00", IPV6: b"\x86\xdd"}

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from p4chain.base.layout import SCTP, TCP, UDP
 from p4chain.functions.pools import Pool
-from p4chain.layout import SCTP, TCP, UDP
 from p4chain.match.fields import Key, describe, with_end
 from p4chain.model.mappings import Mapping, Mappings
 from p4chain.model.packet import is_icmp

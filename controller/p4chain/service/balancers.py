@@ -10,12 +10,12 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from p4chain.addresses import Endpoint
+from p4chain.base.addresses import Endpoint
+from p4chain.base.errors import Failure
 from p4chain.config.chains import Config
-from p4chain.errors import Failure
-from p4chain.functions.balance import Balance, HealthOptions
+from p4chain.deploy.health import Backends, Checker, Probe
+from p4chain.functions.balance.function import Balance, HealthOptions
 from p4chain.functions.base import Json
-from p4chain.runtime.health import Backends, Checker, Probe
 from p4chain.service.store import AnyStore
 
 Groups = dict[str, Backends]  # by the function's identity

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from p4chain.errors import InputError, Missing, Unreachable, quoted
+from p4chain.base.errors import InputError, Missing, Unreachable, quoted
+from p4chain.deploy.reconciler import Reconciler
 from p4chain.functions.base import Json
-from p4chain.functions.cache import Cache
-from p4chain.reports import function_identity
-from p4chain.runtime.reconciler import Reconciler
+from p4chain.functions.cache.function import Cache
+from p4chain.workers.reports import function_identity
 
 FIGURES = ("entries", "bytes", "hits", "misses", "revalidated", "bypassed", "evictions")
 _URL = re.compile(

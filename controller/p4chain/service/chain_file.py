@@ -15,8 +15,8 @@ import contextlib
 from enum import Enum, auto
 from pathlib import Path
 
+from p4chain.base.errors import Conflict, Failure
 from p4chain.config.source import Source
-from p4chain.errors import Conflict, Failure
 from p4chain.service.store import AnyStore, Revision
 
 Notes = dict[str, object]

@@ -8,14 +8,14 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from p4chain.compiler.fates import Difference, Fate, differences
+from p4chain.base.layout import ICMP, ICMP6, TCP
 from p4chain.compiler.plan import Plan
+from p4chain.compiler.verdict_diff import Difference, Fate, differences
 from p4chain.config.source import Source
 from p4chain.functions.base import Json
 from p4chain.functions.hiding import without_secrets
-from p4chain.layout import ICMP, ICMP6, TCP
 from p4chain.match.fields import OWN_SLOTS, describe
-from p4chain.runtime.encoding import Encoder
+from p4chain.p4rt.encoding import Encoder
 from p4chain.service.controller import Outcome
 
 MAX_LISTED = 200

@@ -8,20 +8,20 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from p4chain.collector import without_collections
+from p4chain.base.collector import without_collections
+from p4chain.base.errors import Conflict, Failure, InputError, Notice, Unreachable
+from p4chain.cluster.migration import Wishes
+from p4chain.cluster.worker_monitor import Steward
 from p4chain.compiler.proof import prove
 from p4chain.config.chains import Config
 from p4chain.config.source import Source
 from p4chain.config.target import Target
-from p4chain.elastic.dealer import Wishes
-from p4chain.elastic.steward import Steward
-from p4chain.errors import Conflict, Failure, InputError, Notice, Unreachable
-from p4chain.reports import alert_record
-from p4chain.runtime.blueprint import Blueprint, class_rows
-from p4chain.runtime.encoding import Encoder
-from p4chain.runtime.health import Check, Probe
-from p4chain.runtime.reconciler import Reconciler, Updates
-from p4chain.runtime.site import Site
+from p4chain.deploy.blueprint import Blueprint, class_rows
+from p4chain.deploy.health import Check, Probe
+from p4chain.deploy.reconciler import Reconciler, Updates
+from p4chain.deploy.site import Site
+from p4chain.p4rt.encoding import Encoder
+from p4chain.pipeline.traffic import Tallies, Tally
 from p4chain.service.balancers import Balancers, Groups, updates_for
 from p4chain.service.chain_file import Verdict, conflict, staying
 from p4chain.service.events import Events, timestamp
@@ -31,7 +31,7 @@ from p4chain.service.revisions import Current as Current
 from p4chain.service.revisions import Revisions, Trial, own_user
 from p4chain.service.store import AnyStore, Revision
 from p4chain.service.tunnels import Tunnels
-from p4chain.traffic import Tallies, Tally
+from p4chain.workers.reports import alert_record
 
 # Each call to a data plane costs CPU, even when it has nothing to tell.
 _QUIET_LOOK_SECONDS = 0.9

@@ -14,14 +14,14 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from p4chain.addresses import Endpoint
+from p4chain.base.addresses import Endpoint
+from p4chain.base.document import parse_document, parse_yaml, without_tabs
+from p4chain.base.errors import InputError, Missing, quoted, suggest
 from p4chain.config.chains import Chain, Config
-from p4chain.config.document import parse_document, parse_yaml, without_tabs
 from p4chain.config.source import Source
-from p4chain.errors import InputError, Missing, quoted, suggest
-from p4chain.functions.balance import Balance
+from p4chain.functions.balance.function import Balance
 from p4chain.functions.base import Function
-from p4chain.functions.firewall import Firewall
+from p4chain.functions.firewall.function import Firewall
 from p4chain.match.rules import rule_lines
 
 Path = tuple[str | int, ...]

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Sequence
 
-from p4chain.errors import Failure, Unreachable
+from p4chain.base.errors import Failure, Unreachable
 from p4chain.functions.base import Json
 from p4chain.service.etcd import Etcd
 

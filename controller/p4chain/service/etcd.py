@@ -11,9 +11,9 @@ from urllib.parse import parse_qsl, unquote
 
 import httpx
 
-from p4chain.errors import Failure, InputError, Unreachable, quoted, suggest
+from p4chain.base.endpoints import Tls, is_loopback
+from p4chain.base.errors import Failure, InputError, Unreachable, quoted, suggest
 from p4chain.functions.base import Json
-from p4chain.runtime.endpoints import Tls, is_loopback
 
 _FORM = "write etcd://HOST:PORT[,HOST:PORT...][/PREFIX]"
 _PORT = 2379

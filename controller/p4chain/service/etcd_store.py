@@ -19,8 +19,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from p4chain.base.errors import Conflict, Failure, Missing
 from p4chain.config.source import Source
-from p4chain.errors import Conflict, Failure, Missing
 from p4chain.functions.base import Json
 from p4chain.service import store
 from p4chain.service.election import Election

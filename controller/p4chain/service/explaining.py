@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from p4chain.addresses import Address
-from p4chain.config.options import SECOND
-from p4chain.explanation import Journey, explanation, parse_packet
-from p4chain.functions.balance import Balance
+from p4chain.base.addresses import Address
+from p4chain.base.layout import SCTP, TCP, UDP
+from p4chain.base.options import SECOND
+from p4chain.functions.balance.function import Balance
 from p4chain.functions.base import Function
-from p4chain.functions.monitor import Monitor
-from p4chain.layout import SCTP, TCP, UDP
+from p4chain.functions.monitor.function import Monitor
 from p4chain.match.fields import Key, end_of
+from p4chain.model.explanation import Journey, explanation, parse_packet
 from p4chain.service import sessions, views
 from p4chain.service.controller import Controller
 from p4chain.service.events import timestamp

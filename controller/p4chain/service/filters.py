@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 
-from p4chain.addresses import Endpoint, Network
-from p4chain.config.ports import Topology
-from p4chain.errors import InputError
+from p4chain.base.addresses import Endpoint, Network
+from p4chain.base.errors import InputError
 from p4chain.match.parser import Expression
+from p4chain.ports.topology import Topology
 
 
 def parse_filter(topology: Topology, text: str) -> Expression:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 
+from p4chain.base.document import Node, parse_document
+from p4chain.base.errors import Location, Notice
 from p4chain.compiler.offload import prefilter_text, prefiltered
 from p4chain.compiler.plan import Plan
 from p4chain.config.chains import Config
-from p4chain.config.document import Node, parse_document
 from p4chain.config.source import Source
-from p4chain.errors import Location, Notice
-from p4chain.monitoring import monitors_of
-from p4chain.runtime.reconciler import Reconciler
+from p4chain.deploy.reconciler import Reconciler
+from p4chain.service.monitoring import monitors_of
 
 Find = Callable[..., Node]  # takes the way to a key
 

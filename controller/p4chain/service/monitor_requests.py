@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 
-from p4chain.addresses import Address
+from p4chain.base.addresses import Address
+from p4chain.base.errors import Failure
+from p4chain.base.options import SECOND
 from p4chain.config.chains import Config
-from p4chain.config.options import SECOND
-from p4chain.errors import Failure
+from p4chain.deploy.reconciler import Reconciler, Updates
 from p4chain.functions.base import Json
-from p4chain.monitoring import monitors_of
-from p4chain.runtime.reconciler import Reconciler, Updates
+from p4chain.service.monitoring import monitors_of
 from p4chain.service.monitors import Monitors
 from p4chain.service.store import AnyStore
 

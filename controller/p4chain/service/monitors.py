@@ -8,17 +8,17 @@ import time
 from collections import defaultdict
 from typing import NamedTuple
 
-from p4chain import monitoring
-from p4chain.addresses import Address
-from p4chain.config.options import SECOND
-from p4chain.errors import Conflict, Failure, Missing, Unreachable, quoted, suggest
+from p4chain.base.addresses import Address
+from p4chain.base.errors import Conflict, Failure, Missing, Unreachable, quoted, suggest
+from p4chain.base.layout import IPV6
+from p4chain.base.options import SECOND
+from p4chain.deploy.reconciler import Reconciler
 from p4chain.functions.base import Json
-from p4chain.functions.monitor import MAX_BLOCKS, Monitor
-from p4chain.ipfix import Exporter
-from p4chain.layout import IPV6
-from p4chain.reports import function_identity
-from p4chain.runtime.reconciler import Reconciler
+from p4chain.functions.monitor.function import MAX_BLOCKS, Monitor
+from p4chain.functions.monitor.ipfix import Exporter
+from p4chain.service import monitoring
 from p4chain.service.events import timestamp
+from p4chain.workers.reports import function_identity
 
 # A collector's socket holds only so many, so a long burst pauses.
 _BURST_MESSAGES, _PAUSE_SECONDS = 50, 0.002

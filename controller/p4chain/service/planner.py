@@ -6,13 +6,13 @@ import contextlib
 import secrets
 from collections.abc import Callable
 
+from p4chain.base.errors import Conflict, InputError
 from p4chain.compiler.fit import fitted_plan
 from p4chain.compiler.numbering import Numbering
 from p4chain.compiler.plan import Plan, renumbered
 from p4chain.config.chains import Config
 from p4chain.config.source import Source
 from p4chain.config.target import Target
-from p4chain.errors import Conflict, InputError
 from p4chain.service.store import AnyStore
 
 

@@ -10,13 +10,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from p4chain.collector import without_collections
+from p4chain.base.collector import without_collections
+from p4chain.base.errors import Failure, InputError
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.proof import prove
 from p4chain.config.chains import Config
 from p4chain.config.source import Source
 from p4chain.config.target import Target
-from p4chain.errors import Failure, InputError
 from p4chain.service.chain_file import ChainFile, Notes, Verdict, conflict, staying
 from p4chain.service.events import Events
 from p4chain.service.planner import Planner, numbering_note

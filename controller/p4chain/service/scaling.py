@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import asdict, replace
 
-from p4chain.elastic.balancer import holders
-from p4chain.elastic.deal import NO_SERVER
-from p4chain.elastic.dealer import Wishes
-from p4chain.errors import Conflict, Missing, quoted, suggest
+from p4chain.base.errors import Conflict, Missing, quoted, suggest
+from p4chain.cluster.autoscaling import holders
+from p4chain.cluster.migration import Wishes
+from p4chain.compiler.bucket_map import NO_SERVER
+from p4chain.deploy.site import Member
 from p4chain.functions.base import Json
-from p4chain.runtime.site import Member
 from p4chain.service.controller import Controller
 
 

@@ -8,16 +8,16 @@ import struct
 import time
 from typing import Any
 
+from p4chain.base.errors import InputError, Missing, quoted
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import classifier
-from p4chain.errors import InputError, Missing, quoted
+from p4chain.deploy.reconciler import Reconciler
 from p4chain.functions.base import Json
 from p4chain.match.fields import Key, blank_key, describe
 from p4chain.model.rewrite import reversed_key
-from p4chain.runtime.reconciler import Reconciler
 from p4chain.service.filters import parse_filter
 
-# As in sw-targets/packet/flow.hpp.
+# As in sw-targets/dataplane/packet/flow.hpp.
 _FLOW = struct.Struct("<QQQQHHBBBBII")
 _ENDED_AT_ONCE = 10000
 

@@ -18,8 +18,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from p4chain.base.errors import Failure, Location, Missing
 from p4chain.config.source import Source
-from p4chain.errors import Failure, Location, Missing
 from p4chain.service.spare import SLOT_BYTES, Spare
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 
-from p4chain.config.document import TAB_WIDTH
+from p4chain.base.document import TAB_WIDTH
+from p4chain.base.errors import InputError
 from p4chain.config.source import Source
-from p4chain.errors import InputError
 from p4chain.match.fields import OwnFields
 
 _WIDTHS = (TAB_WIDTH, 4, 8)

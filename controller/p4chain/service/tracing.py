@@ -12,24 +12,24 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from p4chain.compiler import ternary
+from p4chain.base.errors import Conflict, Failure, Location
+from p4chain.base.layout import TAG_SIZE
+from p4chain.base.options import SECOND
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import classifier
-from p4chain.config.options import SECOND
-from p4chain.errors import Conflict, Failure, Location
+from p4chain.deploy.reconciler import Reconciler
 from p4chain.functions.base import Json
-from p4chain.layout import TAG_SIZE
+from p4chain.match import ternary
 from p4chain.match.boxes import Box
 from p4chain.match.fields import describe
 from p4chain.match.parser import Expression
 from p4chain.model.packet import Dropped, parse_frame
 from p4chain.model.sessions import REPLY
-from p4chain.runtime.reconciler import Reconciler
-from p4chain.runtime.records import unpack_events
+from p4chain.pipeline.traffic import DROP_REASONS, NO_FUNCTION, Event, Kind, unpack_key
 from p4chain.service.events import timestamp
 from p4chain.service.filters import parse_filter
 from p4chain.service.sessions import identity_of
-from p4chain.traffic import DROP_REASONS, NO_FUNCTION, Event, Kind, unpack_key
+from p4chain.workers.records import unpack_events
 
 POLL_SECONDS = 0.05
 _MAX_ENTRIES = 64

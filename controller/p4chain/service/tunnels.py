@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import contextlib
 
+from p4chain.base.errors import Failure
 from p4chain.config.chains import Config
-from p4chain.errors import Failure
-from p4chain.runtime.reconciler import Reconciler, Updates
+from p4chain.deploy.reconciler import Reconciler, Updates
 from p4chain.service.store import AnyStore
 
 _KEPT_KEYS = 256

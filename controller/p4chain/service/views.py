@@ -8,17 +8,17 @@ from collections import Counter
 from typing import NamedTuple
 
 from p4chain import __version__
+from p4chain.base.errors import Unreachable
 from p4chain.compiler.placement import classes_of, placement, places
 from p4chain.compiler.plan import Plan
-from p4chain.errors import Unreachable
 from p4chain.functions.base import Json
-from p4chain.functions.ips import skipped_rules
-from p4chain.reports import SUMMARY_GROUPS, drop_records, group_record, statistics_record
-from p4chain.runtime.groups import Groups
+from p4chain.functions.ips.function import skipped_rules
 from p4chain.service import scaling
 from p4chain.service.controller import Controller
 from p4chain.service.events import timestamp
 from p4chain.service.store import Revision
+from p4chain.workers.groups import Groups
+from p4chain.workers.reports import SUMMARY_GROUPS, drop_records, group_record, statistics_record
 
 
 def revision_record(revision: Revision) -> Json:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from p4chain.config.hardware import HardwareSizes
-from p4chain.fabric.profile import COPIER_PORT
+from p4chain.pipeline.fabric_profile import COPIER_PORT
 from p4chain_fpga.backend.controls import DROP_PORT, PORT_BITS, Controls
 from p4chain_fpga.backend.deparser import Edit, deparse
 from p4chain_fpga.backend.expressions import STANDARD

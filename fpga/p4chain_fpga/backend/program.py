@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from p4chain.errors import InputError, Location
-from p4chain.textfile import read_text
+from p4chain.base.errors import InputError, Location
+from p4chain.base.textfile import read_text
 
 Json = dict[str, Any]
 MAX_BYTES = 32 << 20

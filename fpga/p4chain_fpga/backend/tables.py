@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from p4chain.base.errors import InputError
 from p4chain.config.hardware import HardwareSizes
-from p4chain.errors import InputError
 from p4chain_fpga.backend import stores
 from p4chain_fpga.backend.expressions import Scope, Unsupported
 from p4chain_fpga.backend.graph import Bits, Graph, constant

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from p4chain.layout import constant
-from p4chain.traffic import ELEMENT_PORT
+from p4chain.base.layout import constant
+from p4chain.pipeline.traffic import ELEMENT_PORT
 from p4chain_fpga.backend.design import Shape
 
 FOLDER = Path(__file__).parent

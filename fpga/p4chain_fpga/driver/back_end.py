@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from finsy.proto import p4i, p4r
 from grpc import StatusCode
 
+from p4chain.base.errors import Failure
 from p4chain.config.hardware import HardwareSizes
-from p4chain.errors import Failure
 from p4chain_fpga.backend.design import Design, Shape
 from p4chain_fpga.backend.program import Program
 from p4chain_fpga.backend.stores import COUNT_BITS, Table, packed

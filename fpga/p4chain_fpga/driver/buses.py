@@ -10,7 +10,7 @@ import socket
 import struct
 from pathlib import Path
 
-from p4chain.errors import Failure, InputError, quoted
+from p4chain.base.errors import Failure, InputError, quoted
 from p4chain_fpga.registers import WINDOW_BYTES
 
 # The 250 MHz box in BAR 2, and the lookup in the reference NIC.

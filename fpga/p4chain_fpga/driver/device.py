@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from p4chain.errors import Failure
+from p4chain.base.errors import Failure
 from p4chain_fpga.backend.design import Design
 from p4chain_fpga.backend.stores import COUNT_BITS, Bank, Cells, Default, Store, Way
 from p4chain_fpga.registers import MAGIC, Operation, Register, command

@@ -8,12 +8,12 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from p4chain import tag
+from p4chain.base.errors import Failure
+from p4chain.base.layout import FIRST_PLANNED_CLASS, TAG_SIZE
 from p4chain.compiler.entries import Entry
 from p4chain.config.target import Target
-from p4chain.errors import Failure
-from p4chain.layout import FIRST_PLANNED_CLASS, TAG_SIZE
-from p4chain.runtime.switch_client import SwitchClient
+from p4chain.p4rt.switch_client import SwitchClient
+from p4chain.pipeline import tag
 from p4chain_fpga.boards import FIRST_HOST_PORT, Board
 from p4chain_fpga.simulation.simulator import Passage
 from p4chain_fpga.simulation.switch import SimulatedSwitch

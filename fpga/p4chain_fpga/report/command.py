@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from p4chain.commands.output import complain, say, say_table
+from p4chain.base.errors import Failure
+from p4chain.base.output import complain, say, say_table
 from p4chain.config.hardware import HardwareSizes
 from p4chain.config.target import Target
-from p4chain.errors import Failure
 from p4chain_fpga.backend.design import Design, Shape
 from p4chain_fpga.backend.program import Program
 from p4chain_fpga.boards import CORE, OPENNIC, SUME, Board

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from p4chain.errors import Failure
+from p4chain.base.errors import Failure
 
 LUTS, LUT_RAM, FLIP_FLOPS, BLOCK_RAMS, DSPS = (
     "LUTs",

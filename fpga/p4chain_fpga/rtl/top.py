@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from amaranth.hdl import Cat, ClockDomain, Const, Module, Mux, Signal, Value
 from amaranth.lib.cdc import FFSynchronizer
 
-from p4chain.fabric.profile import COPIER_PORT
-from p4chain.traffic import ELEMENT_PORT
+from p4chain.pipeline.fabric_profile import COPIER_PORT
+from p4chain.pipeline.traffic import ELEMENT_PORT
 from p4chain_fpga import boards
 from p4chain_fpga.backend.controls import PORT_BITS
 from p4chain_fpga.backend.design import Design

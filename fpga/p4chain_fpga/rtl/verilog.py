@@ -9,7 +9,7 @@ from pathlib import Path
 
 from amaranth.back import rtlil
 
-from p4chain.errors import Failure
+from p4chain.base.errors import Failure
 from p4chain_fpga.backend.design import Design
 from p4chain_fpga.boards import Board
 from p4chain_fpga.rtl.top import Top

@@ -9,8 +9,8 @@ import struct
 import threading
 from collections.abc import Callable, Mapping
 
-from p4chain.errors import Failure, InputError, quoted
-from p4chain.traffic import ELEMENT_PORT
+from p4chain.base.errors import Failure, InputError, quoted
+from p4chain.pipeline.traffic import ELEMENT_PORT
 from p4chain_fpga.simulation.simulator import MAX_FRAME, Simulator
 from p4chain_p4runtime.cpu_port import CpuPort
 

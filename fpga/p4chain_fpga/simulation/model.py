@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import p4chain_fpga
-from p4chain.cache import cache_folder
-from p4chain.errors import Failure
+from p4chain.base.build_cache import cache_folder
+from p4chain.base.errors import Failure
 from p4chain_fpga.backend.design import Design
 from p4chain_fpga.boards import Board
 from p4chain_fpga.export import export

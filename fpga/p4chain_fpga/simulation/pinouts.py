@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from p4chain.traffic import ELEMENT_PORT
+from p4chain.pipeline.traffic import ELEMENT_PORT
 from p4chain_fpga import boards
 from p4chain_fpga.boards import FIRST_HOST_PORT, Board
 

@@ -10,7 +10,7 @@ from ctypes import c_char_p, c_uint32, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from p4chain.errors import Failure
+from p4chain.base.errors import Failure
 from p4chain_fpga.boards import Board
 from p4chain_fpga.registers import Register
 from p4chain_fpga.simulation.pinouts import Pin, pinout_of

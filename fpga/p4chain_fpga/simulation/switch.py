@@ -11,9 +11,9 @@ from pathlib import Path
 
 import grpc
 
+from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.config.hardware import HardwareSizes
 from p4chain.config.target import Target
-from p4chain.runtime.endpoints import GrpcEndpoint
 from p4chain_fpga.backend.design import Design
 from p4chain_fpga.backend.program import Program
 from p4chain_fpga.boards import CORE, Board

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from p4chain.errors import InputError, quoted, suggest
+from p4chain.base.errors import InputError, quoted, suggest
 from p4chain_hls.drivers import crypto, patterns, tables, traffic
 from p4chain_hls.drivers.base import Driver
 from p4chain_hls.graph import CONTROL, Element, Graph

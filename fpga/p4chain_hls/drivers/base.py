@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar
 
-from p4chain.addresses import Endpoint
-from p4chain.config.options import Options
-from p4chain.errors import InputError
+from p4chain.base.addresses import Endpoint
+from p4chain.base.errors import InputError
+from p4chain.base.options import Options
+from p4chain.base.textfile import read_text
 from p4chain.functions.base import read_beside
 from p4chain.match.rules import MAX_FILE_BYTES
-from p4chain.textfile import read_text
 from p4chain_hls.graph import Element
 from p4chain_hls.simulator import Signal, Simulator
 

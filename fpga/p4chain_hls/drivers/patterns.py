@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from p4chain.config.options import OneOrMore
-from p4chain.errors import InputError, Location, quoted
-from p4chain.ips.automaton import ACCEPTS, Automaton
+from p4chain.base.errors import InputError, Location, quoted
+from p4chain.base.options import OneOrMore
+from p4chain.functions.ips.automaton import ACCEPTS, Automaton
 from p4chain_hls.drivers.base import Driver, check_room, read_file
 from p4chain_hls.graph import Element
 from p4chain_hls.simulator import Signal

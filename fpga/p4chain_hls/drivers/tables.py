@@ -8,9 +8,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
-from p4chain.addresses import Endpoint, Network
-from p4chain.compiler import ternary
-from p4chain.config.options import (
+from p4chain.base.addresses import Endpoint, Network
+from p4chain.base.errors import InputError, Location, quoted
+from p4chain.base.layout import IPV4
+from p4chain.base.options import (
     SECOND,
     AddressText,
     Duration,
@@ -19,9 +20,8 @@ from p4chain.config.options import (
     ServiceText,
     parsed_by,
 )
-from p4chain.errors import InputError, Location, quoted
-from p4chain.functions.balance import maglev
-from p4chain.layout import IPV4
+from p4chain.functions.balance.function import maglev
+from p4chain.match import ternary
 from p4chain.match.fields import FIELD_BITS, OWN_SLOTS
 from p4chain.match.parser import parse_expression
 from p4chain.match.rules import Rule, parse_rule, rule_lines

@@ -10,11 +10,11 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from p4chain.addresses import Endpoint, parse_mac
-from p4chain.config.options import AddressText, Lowered, parsed_by
-from p4chain.errors import InputError
+from p4chain.base.addresses import Endpoint, parse_mac
+from p4chain.base.errors import InputError
+from p4chain.base.layout import IPV6, UDP
+from p4chain.base.options import AddressText, Lowered, parsed_by
 from p4chain.functions.rates import AmountText, Rate, RateText, allowance_for
-from p4chain.layout import IPV6, UDP
 from p4chain_hls.drivers.base import Driver, flow_bytes
 from p4chain_hls.graph import Element
 from p4chain_hls.simulator import Signal, Simulator

@@ -4,7 +4,7 @@ import socket
 import struct
 
 from p4chain.model.box import Model
-from p4chain.traffic import Frame, Kind
+from p4chain.pipeline.traffic import Frame, Kind
 from tests.support.box import START
 from tests.support.linux.datagrams import ICMP6
 from tests.support.linux.setups import TIMEOUTS

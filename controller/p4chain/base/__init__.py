@@ -1,0 +1,1 @@
+"""What every layer uses: errors, addresses, YAML documents, processes and printing."""

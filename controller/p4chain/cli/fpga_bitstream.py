@@ -1,0 +1,119 @@
+"""Runs Vivado on a board's own design with our core in it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from p4chain.base.errors import Failure, InputError, Location, quoted, suggest
+from p4chain.base.output import say
+from p4chain.cli.fpga_project import Project
+from p4chain_fpga import boards
+
+_SUME_CORE = "lib/hw/std/cores/nic_output_port_lookup_v1_0_0"
+_SUME_PROJECT = "projects/reference_nic"
+# Each board's repository, and a file that shows that a folder is one.
+_SHELLS = {
+    "sume": ("NetFPGA/NetFPGA-SUME-live", f"{_SUME_CORE}/Makefile"),
+    "opennic": ("Xilinx/open-nic-shell", "script/build.tcl"),
+}
+_NO_VIVADO = "vivado is not on the PATH", "install AMD's Vivado, and source its settings64.sh"
+
+
+def _run(command: Sequence[object], folder: Path, variables: Mapping[str, object] = {}) -> None:
+    words = list(map(str, command))
+    environment = {k: v for k, v in os.environ.items() if k not in ("MAKEFLAGS", "MFLAGS")}
+    environment |= {name: str(value) for name, value in variables.items()}
+    if subprocess.run(words, cwd=folder, env=environment).returncode:
+        raise Failure(f"'{' '.join(words)}' failed in {folder}", "see its messages above")
+
+
+def _refuse(lacking: Sequence[tuple[str, str]]) -> None:
+    """Names all that is missing at once, each with its fix."""
+    if lacking:
+        causes, fixes = zip(*lacking, strict=True)
+        raise Failure("; ".join(causes), "; ".join(fixes))
+
+
+def make_bitstream(project: Project, out: Path, shell: str, card: str) -> None:
+    """It works on a copy of the board's design, and leaves the user's checkout alone."""
+    if (name := project.board.name) not in _SHELLS:
+        raise InputError("the core alone is no board", "use --board sume or opennic")
+    repository, landmark = _SHELLS[name]
+    lacking = [] if shutil.which("vivado") else [_NO_VIVADO]
+    if not (shell and Path(shell, landmark).is_file()):
+        cause = (
+            f"{quoted(shell)} holds no {landmark}" if shell else "the board's design is not named"
+        )
+        lacking.append(
+            (cause, f"clone github.com/{repository}, and give it as --shell (BOARD_DESIGN=)")
+        )
+    elif name == "opennic":
+        cards = [path.stem for path in Path(shell, "script/board_settings").glob("*.tcl")]
+        if card not in cards:
+            raise InputError(f"OpenNIC has no card {quoted(card)}", suggest(card, cards))
+    project.build(core := out.resolve() / "p4chain")
+    _refuse(lacking)
+    copy = out.resolve() / "design"
+    if copy.is_relative_to(Path(shell).resolve()):
+        raise InputError(
+            "--out lies within the board's design", "choose another", Location(str(out))
+        )
+    if not copy.exists():
+        shutil.copytree(shell, copy, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+    made = _sume(core, copy) if name == "sume" else _opennic(core, copy, card)
+    if not made.is_file():
+        raise Failure(f"Vivado did not write {made}", "see its messages above")
+    say(f"The bitstream is {shutil.copyfile(made, out / 'p4chain.bit')}. Check its timing report.")
+
+
+def _sume(core: Path, design: Path) -> Path:
+    shutil.rmtree(design / _SUME_CORE / "hdl", ignore_errors=True)
+    shutil.copytree(core, design / _SUME_CORE, dirs_exist_ok=True)
+    (made := design / _SUME_PROJECT / "bitfiles/reference_nic.bit").unlink(missing_ok=True)
+    # What the board's tools/settings.sh sets.
+    variables = {
+        "SUME_FOLDER": design,
+        "NF_PROJECT_NAME": "reference_nic",
+        "NF_DESIGN_DIR": design / _SUME_PROJECT,
+        "PROJECTS": design / "projects",
+        "IP_FOLDER": design / "lib/hw/std/cores",
+        "CONSTRAINTS": design / "lib/hw/std/constraints",
+        "XILINX_IP_FOLDER": design / "lib/hw/xilinx/cores",
+        "vivado": "vivado",
+        "xsdk": "xsdk",
+    }
+    _run(["make", "sume"], design, variables)
+    _run(["make"], design / _SUME_PROJECT, variables)
+    return made
+
+
+def _opennic(core: Path, design: Path, card: str) -> Path:
+    options = {"board": card, "tag": "p4chain", "user_plugin": core, "rebuild": 1, "overwrite": 1}
+    options |= {
+        "num_cmac_port": 1 if card == "au50" else 2,
+        "num_phys_func": 4,
+        "max_pkt_len": 9600,
+        "impl": 1,
+    }
+    runs = design / f"build/{card}_p4chain/open_nic_shell/open_nic_shell.runs"
+    (made := runs / "impl_1/open_nic_shell.bit").unlink(missing_ok=True)
+    arguments = [word for name, value in options.items() for word in (f"-{name}", value)]
+    _run(
+        ["vivado", "-mode", "batch", "-source", "build.tcl", "-tclargs", *arguments],
+        design / "script",
+    )
+    return made
+
+
+def load(bitstream: Path) -> None:
+    lacking = [] if shutil.which("vivado") else [_NO_VIVADO]
+    if not bitstream.is_file():
+        lacking.append((f"there is no bitstream {bitstream}", "run make bitstream"))
+    _refuse(lacking)
+    script = ["-source", boards.FOLDER / "load.tcl", "-tclargs", bitstream.resolve()]
+    _run(["vivado", "-mode", "batch", "-nolog", "-nojournal", *script], bitstream.parent)
+    say("Loaded. Restart the host without cutting the power, so that it finds the new PCIe device.")

@@ -1,0 +1,55 @@
+"""Makes the site for each kind of target."""
+
+from __future__ import annotations
+
+import functools
+
+from p4chain.base.errors import InputError
+from p4chain.cli.fencing import fence_ports
+from p4chain.config.chains import Config
+from p4chain.config.target import OwnSwitch, Target
+from p4chain.deploy.cabled_site import CabledSite
+from p4chain.deploy.devices import DEFAULT_MTU, Devices, held_frames
+from p4chain.deploy.host_plan import host_plan
+from p4chain.deploy.local_site import LocalSite
+from p4chain.deploy.reconciler import Tell
+from p4chain.deploy.remote_site import RemoteSite
+from p4chain.deploy.site import Site
+from p4chain.deploy.switch_commands import prepare_switch
+from p4chain.deploy.switch_process import LIVE_BUFFERS, SwitchProcess
+from p4chain.host import fence
+from p4chain.service.store import AnyStore
+
+
+def make_site(config: Config, target: Target, cores: int, store: AnyStore, tell: Tell) -> Site:
+    if target.switch is not None:
+        return _own_switch(config, target, target.switch, store, tell)
+    warn = functools.partial(tell, "warning")
+    # It leads to the data plane that an earlier controller left running, if it did.
+    link = store.folder / "data-plane"
+    store.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    prepare_switch(target, warn)
+    devices = Devices(config.topology, {name for name, _ in fence.recorded(store.folder)})
+    if devices.interfaces:
+        fence_ports(
+            host_plan(config, "data plane", devices.interfaces)["ports"], store.folder, warn
+        )
+    if not target.has_port_layer:
+        return CabledSite(config.topology, devices.interfaces, target, cores, link, warn)
+    buffers = LIVE_BUFFERS + sum(held_frames(device["name"]) for device in devices.descriptions)
+    arguments = [f"--buffers={buffers}", *["--huge-pages"] * devices.needs_huge_pages]
+    return LocalSite(SwitchProcess(target.engine, cores, arguments, link), target, devices)
+
+
+def _own_switch(
+    config: Config, target: Target, switch: OwnSwitch, store: AnyStore, tell: Tell
+) -> Site:
+    if not switch.worker_ports:
+        fix = "add 'workers: {ports: [N]}', and start 'p4chain worker --switch-port N' there"
+        raise InputError("a switch needs a worker, if only for fragments", fix, switch.where)
+    links = [(port.mac, port.options.mtu or DEFAULT_MTU) for port in config.topology.ports]
+    if switch.fabric:
+        from p4chain.deploy.fabric_site import FabricSite  # networkx is slow to load
+
+        return FabricSite(switch, target, links, store.next_term, tell)
+    return RemoteSite(switch, target, links, next_term=store.next_term)

@@ -1,0 +1,68 @@
+"""What a replay or a run did, for people to read."""
+
+from __future__ import annotations
+
+import itertools
+
+from p4chain.base.output import counted, say, say_table
+from p4chain.functions.base import Json
+from p4chain.pipeline.traffic import DROP_REASONS
+from p4chain.workers.reports import SUMMARY_GROUPS
+
+MAX_RULES = 30
+
+
+def say_summary(record: Json) -> None:
+    rows = [("in", record["in"], "")]
+    rows += [(f"out by {port}", count, "") for port, count in record["out"].items()]
+    rows += [
+        (f"dropped: {why}", count, DROP_REASONS[why]) for why, count in record["dropped"].items()
+    ]
+    for name, label in (
+        ("guarded", "of those, by the guard"),
+        ("answered", "answered by the box"),
+        ("to_kernel", "given to the kernel"),
+    ):
+        rows += [(label, record[name], "")] if record[name] else []
+    say("Packets")
+    say_table([*rows, ("needed a core", record["to_cores"], "")])
+
+    rules = record["rules"]
+    busiest = sorted(range(len(rules)), key=lambda n: -rules[n]["packets"])[:MAX_RULES]
+    if rules:
+        say(
+            "\nRules"
+            + (f" (the busiest {MAX_RULES} of {len(rules):,})" if len(rules) > MAX_RULES else "")
+        )
+        shown = (rules[n] for n in sorted(busiest))
+        lines = ((r["packets"], r["bytes"], f"{r['file']}:{r['line']}", r["rule"]) for r in shown)
+        say_table([("packets", "bytes", "", ""), *lines])
+
+    by_level = itertools.groupby(record["counts"], lambda c: (c["function"], c["line"], c["per"]))
+    for (name, line, level), members in by_level:
+        groups = list(members)
+        total = groups[0].get("among", len(groups))
+        say(f"\n{name} on line {line}, per {level} ({counted(total, 'group')})")
+        say_table(
+            [
+                ("packets", "bytes", ""),
+                *((g["packets"], g["bytes"], g["group"]) for g in groups[:SUMMARY_GROUPS]),
+            ]
+        )
+
+
+def say_monitors(monitors: list[Json]) -> None:
+    for monitor in monitors:
+        flows = "" if monitor["flows"] is None else f": about {counted(monitor['flows'], 'flow')}"
+        say(f"\n{monitor['function']} on line {monitor['line']}{flows}")
+        protocols = ((*tally.values(), name) for name, tally in monitor["protocols"].items())
+        say_table([("packets", "bytes", ""), *protocols])
+        say_table((round(rate), name) for name, rate in monitor["rates"].items())
+        for analysis in monitor["analyses"]:
+            state = "running" if analysis["running"] else "not running"
+            say(f"  {analysis['name']} ({analysis['when']}): {state}")
+            for name, entries in analysis["top"].items():
+                rows = [(*[*entry.values()][1:], entry["address"]) for entry in entries]
+                say_table([(*analysis["total"], name), *rows] if rows else [], indent=4)
+        for block in monitor["blocks"]:
+            say(f"  {block['address']} is blocked until {block['until']} ({block['cause']})")

@@ -1,0 +1,259 @@
+"""Puts deals in force on the workers and the switches. Its caller holds the reconciler's lock."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
+
+from p4chain.base.errors import Failure, Unreachable
+from p4chain.cluster.autoscaling import Balancer, Claim
+from p4chain.compiler.bucket_map import NO_SERVER, Deal, Seat, in_turn
+from p4chain.deploy.site import GRACE_FOR_WORKERS_SECONDS, Member
+from p4chain.workers.records import MOVE_SECONDS
+
+if TYPE_CHECKING:
+    from p4chain.deploy.reconciler import Reconciler
+
+T = TypeVar("T")
+
+
+@dataclass
+class Wishes:
+    """What the operator has asked for, beside the chain file."""
+
+    scales: dict[str, int] = field(default_factory=dict)  # by the group's chain
+    # The workers' instances, so that the one that takes a drained one's place gets buckets.
+    drained: list[str] = field(default_factory=list)
+
+
+def on_each(members: Sequence[Member], call: Callable[[Member], T]) -> list[T]:
+    """All at once. It raises a failure only when all have ended."""
+    if len(members) < 2:
+        return [call(member) for member in members]
+    with ThreadPoolExecutor(len(members)) as pool:
+        return [answer.result() for answer in [pool.submit(call, member) for member in members]]
+
+
+def _cores_of(members: Iterable[Member]) -> list[Seat]:
+    return [Seat(m.port, core) for m in members for core in range(m.advert().cores)]
+
+
+class Dealer:
+    def __init__(self, reconciler: Reconciler, wishes: Wishes) -> None:
+        self.wishes = wishes
+        self.deal = Deal()
+        self.moved = 0  # buckets so far
+        self._reconciler = reconciler
+        self._emptied: set[int] = set()  # servers that have started afresh
+        self._away_since: dict[int, float] = {}
+        self._mended_for: object = None
+
+    @property
+    def seats(self) -> tuple[Seat, ...]:
+        """Of the buckets in use."""
+        return self.deal.seats[: self._reconciler.plan.steering.buckets]
+
+    def takers(self) -> list[Member]:
+        """Those that may have buckets. Any that runs is better than none."""
+        ready, owners = list(self._reconciler.ready_members()), {s.server for s in self.seats}
+        sound = [m for m in ready if m.is_heard or (m.is_heard is None and m.port in owners)]
+        willing = [m for m in ready if not self.is_drained(m)]
+        return [m for m in sound if m in willing] or sound or willing or ready
+
+    def is_drained(self, member: Member) -> bool:
+        return member.advert().instance in self.wishes.drained
+
+    def cores(self) -> list[Seat]:
+        return _cores_of(self.takers())
+
+    def claims(self) -> list[Claim]:
+        steering, claims = self._reconciler.plan.steering, list[Claim]()
+        for group in reversed(steering.groups):
+            if count := self.wishes.scales.get(group.chain):
+                fewest = most = count
+            elif group.limits:
+                fewest, most = group.limits.min, group.limits.max
+            else:
+                others = sum(claim.most for claim in claims)
+                fewest, most = (max(1, n - others) for n in (self._nearest(), len(self.cores())))
+            claims.insert(0, Claim(group.chain, group.block(steering.buckets), fewest, most))
+        return claims
+
+    def _nearest(self) -> int:
+        """How many cores are as near as any. The rest are woken only when those are busy."""
+        distances = self._reconciler.site.distances()
+        of_cores = [distances.get(seat.server, 0) for seat in self.cores()]
+        return of_cores.count(min(of_cores, default=0))
+
+    def admitted(self) -> list[int]:
+        """The switch takes nothing from a failed worker, which may still run with old mappings."""
+        site = self._reconciler.site
+        present = {m.port for m in site.members if m.is_ready} | {s.server for s in self.seats}
+        return [port for port in site.wiring.worker_exits if port in present]
+
+    # Failures
+
+    def adopt(self, deals: Iterable[Deal]) -> None:
+        """Those that the workers hold."""
+        self.deal = max([self.deal, *deals], key=lambda deal: deal.serial)
+        self._mended_for = None
+
+    def note_fresh_start(self, member: Member) -> None:
+        self._emptied.add(member.port)
+        self._mended_for = None
+
+    def note_return(self) -> None:
+        """One that was silent comes back on the same connection, and may have missed a deal."""
+        self._mended_for = None
+
+    def _given_up(self) -> set[int]:
+        """If all went away together, the fault was ours, and the first back must not take all."""
+        site, now = self._reconciler.site, time.monotonic()
+        ready_since = min(member.ready_since for member in self._reconciler.ready_members())
+        away = {seat.server for seat in self.deal.seats} | {self.deal.kernel}
+        away -= {member.port for member in site.members if member.is_ready}
+        known = {member.port for member in site.members}
+        return {
+            port
+            for port in away
+            if port not in known
+            or ready_since <= self._away_since.get(port, now)
+            or now > ready_since + GRACE_FOR_WORKERS_SECONDS
+        }
+
+    def mend(self) -> None:
+        """Gives the buckets of failed workers to others, and the deal to those that have come."""
+        reconciler, now = self._reconciler, time.monotonic()
+        members, steering = reconciler.site.members, reconciler.plan.steering
+        self._away_since = {
+            m.port: self._away_since.get(m.port, now) for m in members if not m.is_ready
+        }
+        ready = list(reconciler.ready_members())
+        if not ready or reconciler.switch is None:
+            return
+        if self._circumstances() == self._mended_for:
+            return
+        given_up, takers = self._given_up(), [member.port for member in self.takers()]
+        deal = self.deal if self.deal.serial else self._first_deal()
+        running, ports = _cores_of(ready), {member.port for member in ready}
+        lost = {
+            bucket
+            for bucket, seat in enumerate(deal.seats)
+            if seat.server in given_up
+            or (seat.server in ports and seat not in running)
+            or (seat.server in self._emptied and deal.standbys[bucket] in ports - self._emptied)
+        }
+        blocks = [claim.block for claim in self.claims()]
+        moves = deal.new_homes(lost, blocks, running, takers, reconciler.site.distances())
+        keeps_kernel = deal.kernel in takers or deal.kernel not in {*ports, *given_up}
+        deal = deal.after(moves)._replace(kernel=deal.kernel if keeps_kernel else takers[0])
+        before = self.deal
+        self._publish(self._next(deal))
+        self._emptied -= ports
+        self._mended_for = self._circumstances() if all(m.is_ready for m in ready) else None
+        self._tell_of_losses(before, [b for b in moves if b < steering.buckets])
+
+    def _circumstances(self) -> object:
+        plan, takers = self._reconciler.plan, [member.port for member in self.takers()]
+        connections = [member.programmed for member in self._reconciler.ready_members()]
+        return connections, takers and self._given_up(), takers, plan.config.has_replicas
+
+    def _first_deal(self) -> Deal:
+        claims, cores = self.claims(), self.cores()
+        buckets = max(claim.block.stop for claim in claims)
+        distances = self._reconciler.site.distances()
+        chosen = Balancer(buckets).moves(Deal().seats[:buckets], claims, cores, 0, distances)
+        seats = list(Deal.among(cores).seats)
+        for claim in claims:
+            own = in_turn(sorted({chosen[bucket] for bucket in claim.block}))
+            seats[claim.block.start : claim.block.stop] = [own[b % len(own)] for b in claim.block]
+        return Deal(tuple(seats), kernel=cores[0].server)
+
+    def _tell_of_losses(self, before: Deal, moved: Sequence[int]) -> None:
+        if moved and before.serial:
+            copied = sum(self.deal.seats[b].server == before.standbys[b] for b in moved)
+            self._reconciler.tell(
+                "trouble",
+                f"{len(moved)} buckets have gone to other cores, {copied} of them to a standby",
+            )
+        self.moved += len(moved)
+
+    def _next(self, deal: Deal) -> Deal:
+        has_replicas = self._reconciler.plan.config.has_replicas
+        deal = deal.with_standbys([member.port for member in self.takers()] * has_replicas)
+        return deal._replace(serial=max(self.deal.serial + 1, time.time_ns()))
+
+    def _publish(self, deal: Deal, shipments: bytes = b"", told: Sequence[Member] = ()) -> None:
+        """The workers first, so that they are ready for what the switches then send."""
+
+        def tell(member: Member) -> bool:
+            try:
+                member.client.deal(deal, shipments)
+            except Failure:
+                member.programmed = None
+            return member.is_ready
+
+        ready = [member for member in self._reconciler.ready_members() if member not in told]
+        if not any([*on_each(ready, tell), *told]):
+            raise Unreachable("no worker answers")
+        self.deal = deal
+        self._reconciler.write_deal(deal)
+        for member in sorted(self._reconciler.ready_members(), key=lambda m: m.port == deal.kernel):
+            if member.stands_in != (wanted := member.port == deal.kernel != NO_SERVER):
+                self._stand_in(member, wanted)
+
+    def _stand_in(self, member: Member, wanted: bool) -> None:
+        with contextlib.suppress(Unreachable):
+            for warning in member.client.stand_in(is_wanted=wanted):
+                self._reconciler.tell("warning", f"{member.label}: {warning}")
+            member.stands_in = wanted
+
+    # Moves
+
+    def move(self, moves: Mapping[int, Seat]) -> None:
+        """No packet is lost or passes another. After a failure, the buckets are where they were.
+
+        The heirs hold a bucket's packets from when the switches send them there until they have its
+        sessions. A marker tells the last owner that it has had all the earlier packets.
+        """
+        before, after = self.deal, self._next(self.deal.after(moves))
+        if self._reconciler.site.wiring.is_local:
+            self._publish(after)
+            self.moved += len(moves)
+            return
+        by_port = {member.port: member for member in self._reconciler.site.members}
+        heirs = [by_port[port] for port in {seat.server for seat in moves.values()}]
+        givers = [by_port[port] for port in {before.seats[bucket].server for bucket in moves}]
+
+        def expect(heir: Member) -> None:
+            heir.client.expect(
+                [(b, seat.core) for b, seat in moves.items() if seat.server == heir.port]
+            )
+
+        def give_up(giver: Member) -> bytes:
+            own = [
+                (b, seat.server)
+                for b, seat in moves.items()
+                if before.seats[b].server == giver.port
+            ]
+            leaving = [(bucket, server) for bucket, server in own if server != giver.port]
+            return giver.client.yield_buckets(leaving, waits=giver.is_heard is not False)
+
+        deadline, shipments = time.monotonic() + MOVE_SECONDS, b""
+        try:
+            on_each(heirs, expect)
+            self._reconciler.write_deal(after)
+            shipments = b"".join(on_each(givers, give_up))
+            if time.monotonic() > deadline:
+                raise Unreachable("a move of buckets took too long")
+            on_each(heirs, lambda heir: heir.client.deal(after, shipments))
+        except Failure:
+            self.deal, self._mended_for = before._replace(serial=after.serial), None
+            self._publish(self._next(before), shipments)
+            raise
+        self._publish(after, told=heirs)
+        self.moved += len(moves)

@@ -1,0 +1,167 @@
+"""Watches the workers' health and load, on a thread of its own, and has buckets moved."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import threading
+import time
+from collections import Counter
+from typing import Any
+
+from p4chain.base.errors import Unreachable
+from p4chain.base.faults import as_failure
+from p4chain.base.layout import MAX_BUCKETS
+from p4chain.cluster.autoscaling import Balancer, holders
+from p4chain.cluster.migration import on_each
+from p4chain.compiler.bucket_map import Seat
+from p4chain.deploy.reconciler import Reconciler
+from p4chain.deploy.site import Member
+
+PULSE_SECONDS = 0.1
+ROUND_SECONDS = 0.5
+_PULSES_TO_RECOVER = 10
+# A worker this busy may lose markers to a full queue.
+_TOO_BUSY_TO_HEAR = 0.5
+# Cores stand still while sessions move, so few go at a time.
+_SESSIONS_PER_MOVE, _MOST_BUCKETS_PER_MOVE = 2048, 32
+
+
+class Steward:
+    def __init__(self, reconciler: Reconciler) -> None:
+        self.balancer = Balancer(MAX_BUCKETS)
+        self._reconciler = reconciler
+        self._dealer = reconciler.dealer
+        self._balancing = threading.Lock()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._work = [0] * MAX_BUCKETS
+        self._busy = Counter[Seat]()  # nanoseconds in this round
+        self._round_start = time.monotonic()
+        # For each worker, how many pulses in a row it has heard, or below 0, missed.
+        self._streaks: dict[Member, int] = {}
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def _run(self) -> None:
+        trouble = ""
+        # A switch's own cores have no links to watch.
+        pause = ROUND_SECONDS if self._reconciler.site.wiring.is_local else PULSE_SECONDS
+        while not self._stopping.wait(pause):
+            try:
+                self._step()
+                trouble = ""
+            except Exception as error:
+                if trouble != (trouble := f"cannot move buckets: {as_failure(error)}"):
+                    self._reconciler.tell("trouble", trouble)
+                self._stopping.wait(PULSE_SECONDS)
+
+    def _step(self) -> None:
+        members = list(self._reconciler.ready_members())
+        if self._reconciler.site.wiring.is_local and members and members[0].advert().cores == 1:
+            return
+        is_due = time.monotonic() >= self._round_start + ROUND_SECONDS
+        if len(members) > 1 or (is_due and members and members[0].advert().cores > 1):
+            self._take_pulses(members)
+        with self._reconciler.lock:
+            self._dealer.mend()
+            has_left = {s.server for s in self._dealer.seats} - {
+                m.port for m in self._dealer.takers()
+            }
+            if is_due:
+                self._end_round()
+        if is_due or has_left:
+            self.rebalance()
+
+    def _take_pulses(self, members: list[Member]) -> None:
+        def take(member: Member) -> dict[str, Any] | None:
+            with contextlib.suppress(Unreachable):
+                return member.client.pulse() | {"time": time.monotonic()}
+            return None
+
+        pulses = {m: p for m, p in zip(members, on_each(members, take), strict=True) if p}
+        most_links = max((pulse["links"] for pulse in pulses.values()), default=0)
+        for member, pulse in pulses.items():
+            before, member.pulse = member.pulse, pulse
+            if before is None:
+                self._streaks[member] = 0
+                continue
+            self._work = [sum(pair) for pair in zip(self._work, pulse["work"], strict=True)]
+            pairs = zip(pulse["busy_nanoseconds"], before["busy_nanoseconds"], strict=False)
+            spent = [max(0, now - earlier) for now, earlier in pairs]
+            self._busy.update({Seat(member.port, core): own for core, own in enumerate(spent)})
+            is_busy = max(spent) / 1e9 > _TOO_BUSY_TO_HEAR * (pulse["time"] - before["time"])
+            if most_links and (pulse["links"] == most_links or not is_busy):
+                self._judge(member, hears=pulse["links"] == most_links)
+
+    def _judge(self, member: Member, *, hears: bool) -> None:
+        """Only against the others, since if none hears, the fault is the switch's."""
+        site, streak = self._reconciler.site, self._streaks.get(member, 0)
+        self._streaks[member] = streak = max(streak, 0) + 1 if hears else min(streak, 0) - 1
+        if hears and (member.is_heard is None or streak >= _PULSES_TO_RECOVER):
+            if member.is_heard is False:
+                self._reconciler.tell("repair", f"the link to {member.label} works again")
+            member.is_heard = True
+        elif -streak * PULSE_SECONDS >= site.timeout and member.is_heard is not False:
+            member.is_heard = False
+            fault = site.link_fault(
+                member, hears_short_frames=bool(member.pulse and member.pulse["short"])
+            )
+            self._reconciler.tell("trouble", f"{fault}\n  it gets no buckets until then")
+
+    def _end_round(self) -> None:
+        now, dealer = time.monotonic(), self._dealer
+        busy = {seat: spent / 1e9 / (now - self._round_start) for seat, spent in self._busy.items()}
+        # The cores do not see what the elements do for them.
+        if not self._reconciler.plan.uses_elements:
+            self.balancer.observe(dealer.seats, dealer.claims(), self._work, busy)
+        self._work, self._busy, self._round_start = [0] * MAX_BUCKETS, Counter(), now
+
+    def rebalance(self) -> None:
+        """Any thread may call it. The lock is free between moves, so that failures come first."""
+        reconciler, dealer = self._reconciler, self._dealer
+        with self._balancing:
+            with reconciler.lock:
+                dealer.mend()
+                plan, cores, seats = reconciler.plan, dealer.cores(), dealer.seats
+                ready = {member.port for member in reconciler.ready_members()}
+                if reconciler.switch is None or not ready >= {seat.server for seat in seats}:
+                    return
+                now, distances = time.monotonic(), reconciler.site.distances()
+                moves = self.balancer.moves(seats, dealer.claims(), cores, now, distances)
+                before, deal, left = self._counts(), dealer.deal, iter(moves.items())
+            while part := dict(itertools.islice(left, self._buckets_per_move())):
+                with reconciler.lock:
+                    dealer.mend()
+                    if (
+                        self._stopping.is_set()
+                        or reconciler.plan is not plan
+                        or dealer.deal.seats != deal.seats
+                    ):
+                        return
+                    dealer.move(part)
+                    deal = dealer.deal
+            if moves:
+                self._tell_of(len(moves), before)
+
+    def _buckets_per_move(self) -> int:
+        pulses = (member.pulse for member in self._reconciler.ready_members())
+        each = sum(sum(pulse["sessions"]) for pulse in pulses if pulse) / len(self._dealer.seats)
+        return max(1, min(_MOST_BUCKETS_PER_MOVE, int(_SESSIONS_PER_MOVE / max(each, 1))))
+
+    def _counts(self) -> Counter[str]:
+        return Counter(holders(self._dealer.seats, self._dealer.claims()).values())
+
+    def _tell_of(self, moved: int, before: Counter[str]) -> None:
+        changes = "".join(
+            f"; {f'chain {name}' if name else 'the chains'} now on {count} core{'s' * (count != 1)}"
+            for name, count in self._counts().items()
+            if count != before[name]
+        )
+        self._reconciler.tell("balance", f"moved {moved} bucket{'s' * (moved != 1)}{changes}")

@@ -1,0 +1,89 @@
+"""Who has each bucket. Workers hold the latest, so a new controller learns it from them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from p4chain.base.layout import MAX_BUCKETS
+
+NO_SERVER = 0xFFFF
+
+
+class Seat(NamedTuple):
+    server: int  # its switch port
+    core: int
+
+
+def in_turn(cores: Iterable[Seat]) -> list[Seat]:
+    """Every server's first core comes first."""
+    return sorted(cores, key=lambda seat: seat.core)
+
+
+class Deal(NamedTuple):
+    # For all buckets that there can be, though a plan may use fewer.
+    seats: tuple[Seat, ...] = (Seat(NO_SERVER, 0),) * MAX_BUCKETS
+    standbys: tuple[int, ...] = (NO_SERVER,) * MAX_BUCKETS
+    kernel: int = NO_SERVER  # the server whose kernel stands for the box
+    serial: int = 0  # higher in each later one
+
+    @classmethod
+    def among(cls, cores: Iterable[Seat]) -> Deal:
+        if not (order := in_turn(cores)):
+            return cls()
+        seats = tuple(order[bucket % len(order)] for bucket in range(MAX_BUCKETS))
+        return cls(seats, kernel=order[0].server)
+
+    @classmethod
+    def read(cls, record: Mapping[str, Any]) -> Deal:
+        seats = tuple(Seat(*seat) for seat in record["seats"])
+        return cls(seats, tuple(record["standbys"]), record["kernel"], record["serial"])
+
+    def after(self, moves: Mapping[int, Seat]) -> Deal:
+        """A bucket that goes to its standby gets its last server as that."""
+        seats, standbys = list(self.seats), list(self.standbys)
+        for bucket, seat in moves.items():
+            if standbys[bucket] == seat.server:
+                standbys[bucket] = seats[bucket].server
+            seats[bucket] = seat
+        return self._replace(seats=tuple(seats), standbys=tuple(standbys))
+
+    def with_standbys(self, servers: Sequence[int]) -> Deal:
+        """One that has a bucket's copies keeps them. Each server's other buckets are spread."""
+        pairs = [(seat.server, each) for seat, each in zip(self.seats, self.standbys, strict=True)]
+        shares, standbys = Counter(pairs), []
+        for owner, standby in pairs:
+            if standby == owner or standby not in servers:
+                others = [(shares[owner, other], other) for other in servers if other != owner]
+                _, standby = min(others, default=(0, NO_SERVER))
+                shares[owner, standby] += 1
+            standbys.append(standby)
+        return self._replace(standbys=tuple(standbys))
+
+    def new_homes(
+        self,
+        lost: Collection[int],
+        blocks: Sequence[range],
+        running: Sequence[Seat],
+        takers: Collection[int],
+        distances: Mapping[int, int] | None = None,
+    ) -> dict[int, Seat]:
+        """At once, for buckets whose core has gone: on the standby, or else on one of `takers`.
+
+        Each goes to a core of its own block if there is one, or else to the nearest idle one.
+        """
+        far = distances or {}
+        buckets, moves = max(block.stop for block in blocks), {}
+        shares = Counter(seat for n, seat in enumerate(self.seats[:buckets]) if n not in lost)
+        for block in blocks:
+            own = {self.seats[bucket] for bucket in block if bucket not in lost}
+            for bucket in (bucket for bucket in sorted(lost) if bucket % buckets in block):
+                choices = [seat for seat in running if seat.server == self.standbys[bucket]]
+                choices = choices or [seat for seat in running if seat.server in takers]
+                moves[bucket] = min(
+                    choices, key=lambda s: (s not in own and 1 + far.get(s.server, 0), shares[s])
+                )
+                own.add(moves[bucket])
+                shares[moves[bucket]] += 1
+        return moves

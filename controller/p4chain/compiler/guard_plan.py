@@ -1,0 +1,84 @@
+"""The part of a plan that the XDP guard needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from p4chain.compiler.plan import DROP, Plan, TrafficClass
+from p4chain.functions.base import Json
+from p4chain.match import ternary, values
+from p4chain.match.boxes import boxes_of
+from p4chain.match.fields import SESSION_FIELDS
+from p4chain.match.tree import within
+from p4chain.match.xdp_rows import Match, by_family
+
+UNSURE, DENY = range(2)
+
+
+class Outcome(NamedTuple):
+    action: int = UNSURE
+    monitor: int = 0  # its function's index, plus 1
+    # What a packet adds to, if it is denied and if it is blocked; see counters.gather.
+    denied: tuple[str, ...] = ()
+    blocked: tuple[str, ...] = ()
+
+
+def guard_plan(plan: Plan, *, knows_pipeline: bool) -> Json:
+    """Unless it knows the pipeline, the classes need not mean what they say."""
+    config, tunnelled = plan.config, {tunnel.port for tunnel in plan.config.tunnels}
+    return {
+        "routes": [(*r.network.address, r.network.length, r.port) for r in config.topology.routes],
+        "rows": by_family(list(_rows(plan, tunnelled)) if knows_pipeline else [], Outcome()),
+        "blocks": any(function.blocks_sources for function in config.functions),
+    }
+
+
+def _rows(plan: Plan, tunnelled: set[int]) -> Iterator[tuple[Iterable[Match], Outcome]]:
+    topology = plan.config.topology
+    for network in dict.fromkeys(net for pool in plan.config.pools for net in pool.networks):
+        outside = values.one_of(topology.port_towards(network.address))
+        hairpins = [
+            b | {"port": values.complement(outside, 8)} for b in boxes_of(within("dst", network))
+        ]
+        yield ternary.matches(hairpins), Outcome()
+    unguarded = tunnelled | _unsteady_ports(plan)
+    unguarded |= {port.index for port in topology.ports if not port.options.guard}
+    outcomes = [(traffic, _outcome(plan, traffic)) for traffic in plan.classes]
+    spared = [[("port", port, 0xFF)] for port in sorted(unguarded)]
+    for traffic, outcome in outcomes:
+        if outcome.action == DENY or outcome.monitor:
+            yield spared, Outcome()
+            spared = []
+        yield traffic.matches, outcome
+
+
+def _unsteady_ports(plan: Plan) -> set[int]:
+    """There a packet that it would deny can follow one that has yet to open their session."""
+    chains, steady = plan.config.chains, SESSION_FIELDS | {"tcp_flags"}
+    ports: set[int] = set()
+    for chain in (chain for chain in chains if chain.stateful):
+        deciding = [rival.match for rival in chains if rival.exits.keys() & chain.exits.keys()]
+        deciding += [case.expression for function in chain.functions for case in function.cases]
+        if not all(expression.fields <= steady for expression in deciding):
+            ports |= chain.exits.keys()
+    return ports
+
+
+def _outcome(plan: Plan, traffic: TrafficClass) -> Outcome:
+    lane, keys = traffic.lane, plan.counter_keys
+    if lane is None or lane.local:
+        return Outcome()
+    outcome, passed = Outcome(), [keys.lanes[traffic.leaf.path[0]]]
+    if traffic.verdict == DROP:
+        names = (f"counter {key}" for key in keys.of_class(traffic))
+        outcome = Outcome(DENY, denied=(f"dropped {traffic.drop_reason}", *names))
+    for function, number in traffic.steps:
+        passed.append(keys.cases[function.index][number])
+        case = function.cases[number]
+        if function.blocks_sources and not case.skips:
+            names = (f"counter {key}" for key in (*passed, keys.drops[function.index]))
+            return outcome._replace(monitor=function.index + 1, blocked=("dropped blocked", *names))
+        if "src" in case.rewrites:
+            break
+    return outcome

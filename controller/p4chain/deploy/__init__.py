@@ -1,0 +1,1 @@
+"""A switch and its workers, kept at one plan."""

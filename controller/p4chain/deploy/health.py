@@ -1,0 +1,84 @@
+"""Checks a balancer's backends, through the kernel's own connections."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from p4chain.base.addresses import Endpoint
+from p4chain.base.options import SECOND
+from p4chain.functions.balance.function import Balance, HealthOptions
+
+
+class Check(NamedTuple):
+    host: str
+    port: int
+    seconds: float
+    request: str  # empty if a connection is enough
+
+    @classmethod
+    def of(cls, backend: Endpoint, options: HealthOptions) -> Check:
+        request = f"GET {options.path} HTTP/1.0\r\nHost: {backend}\r\n\r\n" if options.path else ""
+        port = options.port or backend.port
+        return cls(str(backend.address), port, options.timeout / SECOND, request)
+
+
+async def is_healthy(check: Check) -> bool:
+    """It takes a connection and answers any request with 2xx or 3xx."""
+    try:
+        async with asyncio.timeout(check.seconds):
+            reader, writer = await asyncio.open_connection(check.host, check.port)
+            with contextlib.closing(writer):
+                if not check.request:
+                    return True
+                writer.write(check.request.encode())
+                return bool(re.match(rb"HTTP/1\.\d [23]\d\d", await reader.readline()))
+    except (OSError, ValueError):
+        return False
+
+
+Checker = Callable[[Check], Awaitable[bool | None]]
+
+
+class Probe:
+    """The checks of one backend, and their verdict."""
+
+    def __init__(self, backend: Endpoint, options: HealthOptions, *, is_down: bool) -> None:
+        self.backend = backend
+        self.options = options
+        self.is_down = is_down
+        self.is_known_down = is_down  # to the workers too
+
+    async def run(self, check: Checker, on_change: Callable[[Probe], None]) -> None:
+        options, contrary = self.options, 0
+        while True:
+            healthy = await check(Check.of(self.backend, options))
+            contrary = 0 if healthy in (None, not self.is_down) else contrary + 1
+            if contrary == (options.rise if healthy else options.fall):
+                self.is_down, contrary = not healthy, 0
+                await asyncio.to_thread(on_change, self)
+                self.is_known_down = self.is_down
+            await asyncio.sleep(options.interval / SECOND)
+
+
+class Backends(NamedTuple):
+    """Which of a balancer's backends take new sessions."""
+
+    balance: Balance
+    probes: list[Probe]  # none if it has no checks
+
+    @property
+    def down(self) -> set[Endpoint]:
+        return {probe.backend for probe in self.probes if probe.is_down}
+
+    @property
+    def known_down(self) -> set[Endpoint]:
+        return {probe.backend for probe in self.probes if probe.is_known_down}
+
+    @property
+    def choices(self) -> tuple[int, ...]:
+        down, pairs = self.down, zip(self.balance.backends, self.balance.weights, strict=True)
+        return self.balance.choices([weight * (b not in down) for b, weight in pairs])

@@ -1,0 +1,119 @@
+"""`monitor`: traffic by protocol, a count of flows, analyses on demand, and IPFIX."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BeforeValidator
+
+from p4chain.base.addresses import Endpoint
+from p4chain.base.document import Node
+from p4chain.base.errors import InputError
+from p4chain.base.options import SECOND, Duration, OneOrMore, Options, parsed_by
+from p4chain.functions.base import Case, Function, FunctionOptions, Json, Place
+from p4chain.functions.monitor.analyses import Analysis
+
+if TYPE_CHECKING:
+    from p4chain.model.visit import Visit
+
+MAX_ANALYSES = 16
+MAX_BLOCKS = 8192
+PROTOCOLS = {"tcp": "tcp", "udp": "udp", "icmp": "icmp or icmp6", "other": ""}
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL = SECOND // 10, 3600 * SECOND
+_IPFIX_PORT = 4739
+
+
+class IpfixOptions(Options):
+    collector: Annotated[Endpoint, parsed_by(lambda text: Endpoint.parse(text, _IPFIX_PORT))]
+    active: Duration = 60 * SECOND
+    idle: Duration = 15 * SECOND
+
+
+def _as_section(value: object) -> object:
+    return {"collector": value} if isinstance(value, str) else value
+
+
+class MonitorOptions(FunctionOptions):
+    interval: Duration = SECOND
+    flows: bool = True
+    mirror: bool = False
+    analyses: OneOrMore[Any] = []
+    ipfix: Annotated[IpfixOptions | None, BeforeValidator(_as_section)] = None
+
+
+class Monitor(Function):
+    kind = "monitor"
+    every_packet = True
+    reads_addresses = True
+    has_memory = True
+
+    def __init__(self, place: Place) -> None:
+        super().__init__(place)
+        self.options = options = MonitorOptions.read(place.node)
+        if not _SHORTEST_INTERVAL <= options.interval <= _LONGEST_INTERVAL:
+            raise InputError(
+                "the interval must be from 100ms to 1h", "change it", place.where("interval")
+            )
+        if len(options.analyses) > MAX_ANALYSES:
+            raise InputError(
+                f"more than {MAX_ANALYSES} analyses", "remove some", place.where("analyses")
+            )
+        listed = place.node.at("analyses")
+        items = (
+            listed.children.values() if listed.kind == "list" else [listed] * len(options.analyses)
+        )
+        self.analyses = [Analysis(item, place, options.interval) for item in items]
+        self._check()
+        self.needs_cores = bool(options.flows or self.analyses or options.ipfix)
+        self.blocks_sources = self.needs_cores and not options.mirror
+        if any(analysis.options.above for analysis in self.analyses):
+            self.beyond_model = "which sources {} would find"
+        drop = "mirrored" * options.mirror
+        cases = (
+            Case(place.topology.parse(test), f"monitor {name}", self.where, drop, self.needs_cores)
+            for name, test in PROTOCOLS.items()
+        )
+        self.classify_by(options, cases)
+
+    def _check(self) -> None:
+        options = self.options
+        if options.mirror and options.match:
+            fix = "give the chain the 'match'"
+            raise InputError("all of a mirror's packets end here", fix, self.place.where("match"))
+        for number, analysis in enumerate(self.analyses):
+            if any(other.name == analysis.name for other in self.analyses[:number]):
+                cause, fix = f"two analyses are named {analysis.name}", "give one a 'name'"
+            elif options.mirror and analysis.options.block:
+                cause, fix = "a mirror sees copies, so it cannot block", "remove 'block'"
+            elif analysis.options.when.metric == "flows_per_second" and not options.flows:
+                cause, fix = "this monitor counts no flows", "remove 'flows: false'"
+            else:
+                continue
+            raise InputError(cause, fix, analysis.where)
+
+    @classmethod
+    def ends_chain(cls, node: Node) -> bool:
+        return MonitorOptions.read(node).mirror
+
+    def effect(self, case: int) -> str:
+        return "mirrored" * self.options.mirror
+
+    def denies(self, case: int) -> bool:
+        return False
+
+    def summary(self) -> str:
+        return ", ".join(f"{a.name} ({a.options.when.text})" for a in self.analyses)
+
+    def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
+        return own_direction or self.options.mirror
+
+    def worker_options(self) -> Json:
+        options = self.options
+        return options.model_dump(include={"interval", "flows", "mirror"}) | {
+            "most_blocks": MAX_BLOCKS,
+            "analyses": [analysis.worker_options() for analysis in self.analyses],
+            "ipfix": options.ipfix and options.ipfix.model_dump(include={"active", "idle"}),
+        }
+
+    def reference(self, visit: Visit) -> str:
+        return self.effect(visit.case)

@@ -1,0 +1,66 @@
+"""`socks`: a SOCKS proxy whose connections pass the chain as its clients' own would."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from p4chain.base.errors import InputError, Location, Notice
+from p4chain.base.options import OneOrMore, ServiceText
+from p4chain.functions.base import Function, FunctionOptions, Json, Place, read_beside
+from p4chain.functions.firewall.function import Firewall
+from p4chain.functions.streaming import StreamFunction
+
+MAX_USERS = 10_000
+_USER = re.compile(r"user\s+(\S+)\s+password\s+(\S+)(?:\s+#.*)?", re.IGNORECASE)
+_FORM = "write 'user NAME password PASSWORD', each of up to 255 bytes and without spaces"
+
+
+class SocksOptions(FunctionOptions):
+    service: OneOrMore[ServiceText]
+    file: str = ""
+
+
+class Socks(StreamFunction):
+    kind = "socks"
+    dials = True
+
+    def __init__(self, place: Place) -> None:
+        super().__init__(place)
+        options = SocksOptions.read(place.node)
+        if not place.routed:
+            raise InputError("socks needs ports that route", "give them addresses", self.where)
+        self._users: dict[str, str] = {}
+        if options.file:
+            text = read_beside(place.files.read, options.file, place.where("file"))
+            self._users = parse_users(text, str(place.files.folder / options.file))
+        self.listen(options, "SOCKS", options.service)
+
+    def worker_options(self) -> Json:
+        return self.stream_options() | {"users": self._users}
+
+
+def parse_users(text: str, file: str) -> dict[str, str]:
+    """No message quotes any of it."""
+    users: dict[str, str] = {}
+    for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
+        if not line or line.startswith("#"):
+            continue
+        found, where = _USER.fullmatch(line), Location(file, number)
+        if not found or any(len(word.encode()) > 255 for word in found.groups()):
+            raise InputError("this is not a user's line", _FORM, where)
+        if found[1] in users:
+            raise InputError("an earlier line has the same user", "keep one", where)
+        if len(users) == MAX_USERS:
+            raise InputError(f"more than {MAX_USERS:,} users", "remove some", where)
+        users[found[1]] = found[2]
+    if not users:
+        raise InputError("it names no user", _FORM, Location(file))
+    return users
+
+
+def check_firewalls(chains: Iterable[Sequence[Function]], warnings: list[Notice]) -> None:
+    for functions in chains:
+        if not any(isinstance(function, Firewall) for function in functions):
+            text = "with no firewall in its chain, socks connects to any destination"
+            warnings.extend(Notice(own.where, text) for own in functions if isinstance(own, Socks))

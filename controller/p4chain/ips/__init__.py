@@ -1,1 +1,0 @@
-"""Rule files of Snort and Suricata."""

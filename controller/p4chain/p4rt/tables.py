@@ -1,0 +1,164 @@
+"""A switch's entries, changed so that each packet meets all the old ones or all the new.
+
+At rest every entry matches any generation. A change first pins the entries that go to the old
+generation and adds those that come under the new, which no packet has yet. One write then flips the
+generation. Afterwards the old ones are deleted, and the new ones made to match any generation.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from operator import attrgetter
+
+from finsy.proto import p4r
+
+from p4chain.base.errors import Conflict
+from p4chain.compiler.entries import diversion
+from p4chain.config.target import Target
+from p4chain.p4rt.encoding import Row
+from p4chain.p4rt.switch_client import UPDATES_PER_WRITE, SwitchClient
+
+Placed = tuple[Row, int | None]  # and the one generation that it matches, if not all
+INSERT, MODIFY, DELETE = p4r.Update.INSERT, p4r.Update.MODIFY, p4r.Update.DELETE
+_ABOVE_ANY_TRACE = 2
+
+
+class Tables:
+    def __init__(self, switch: SwitchClient, target: Target, *, is_atomic: bool) -> None:
+        """`is_atomic`: a write's updates apply in order, and a table takes them in one step."""
+        self._switch = switch
+        self._encoder = switch.encoder
+        self._target = target
+        self._sizes = target.sizes
+        self._is_atomic = is_atomic
+        self.generation = 0
+        self.rows: set[Row] = set()  # that match any generation
+        self._pinned: set[Placed] = set()
+        self._leftovers: set[Row] = set()  # needed until the flip, and harmless after it
+
+    def read_back(self) -> None:
+        """Leaves in force what is in force, and clears away the rest of an unfinished change."""
+        self.generation = self._switch.read_generation()
+        found = [self._encoder.row_of(entry) for entry in self._switch.read_entries()]
+        self.rows = {row for row, generation in found if generation is None}
+        self._pinned = {placed for placed in found if placed[1] is not None}
+        self._leftovers = set()
+        self.tidy()
+
+    def add(self, rows: Iterable[Row]) -> None:
+        """At once, for entries that need no other."""
+        # In the table's own order, which also keeps the entries of one class together.
+        best_first = sorted(rows, key=attrgetter("priority"), reverse=True)
+        self._write([(INSERT, (row, None)) for row in best_first if row not in self.rows])
+
+    def remove(self, rows: Iterable[Row]) -> None:
+        self._write([(DELETE, (row, None)) for row in rows if row in self.rows])
+
+    def set_apart(self, wanted: set[Row], unwanted: Iterable[Row]) -> None:
+        """At once, for entries that need no other. One with the same key takes another's place."""
+        new = wanted - self.rows
+        self.remove(unwanted)
+        if new:
+            self._replace([row for row in self.rows if row.table == "buckets"], new)
+
+    def prepare(self, wanted: set[Row], generation: int) -> None:
+        """No packet's fate changes. After a failure, call `read_back`."""
+        going, coming = _by_table(self.rows - wanted), _by_table(wanted - self.rows)
+        spare = self._spare(self.rows, *coming.values())
+        changed = sorted(going.keys() | coming.keys())
+        for name in changed:
+            if self._encoder.has_generations(name) and spare[name] < 1 and name != "classes":
+                raise Conflict(
+                    f"the table {name} has {self._sizes[name]:,} entries, and needs "
+                    f"{self._sizes[name] - spare[name] + 1:,} to hold the old and the new at once",
+                    "make the change in smaller steps",
+                )
+        for name in changed:
+            old, new = going.get(name, []), coming.get(name, [])
+            if not self._encoder.has_generations(name):
+                self._leftovers |= self._replace(old, new)
+            elif spare[name] < 1:
+                self._rewrite_behind_a_diversion(old, new)
+            else:
+                pins = [((row, self.generation), (row, None)) for row in old]
+                self._swap(pins, spare[name], [(row, generation) for row in new])
+
+    def flip(self, generation: int) -> None:
+        self._switch.set_generation(generation)
+        self.generation = generation
+
+    @property
+    def is_tidy(self) -> bool:
+        return not (self._pinned or self._leftovers)
+
+    def tidy(self) -> None:
+        """Call it once no packet of the generation before is still in the pipeline."""
+        self._write(
+            [(DELETE, p) for p in self._pinned if p[1] != self.generation or p[0] in self.rows]
+        )
+        spare = self._spare(self.rows, [row for row, _ in self._pinned])
+        for name, rows in _by_table(row for row, _ in self._pinned).items():
+            swaps = [((row, None), (row, self.generation)) for row in rows]
+            self._swap(swaps, spare[name])
+        self.remove(self._leftovers)
+        self._leftovers = set()
+
+    def _spare(self, *groups: Collection[Row]) -> dict[str, int]:
+        """How many more entries of any kind each table takes, beside these."""
+        used = Counter(row.table for rows in groups for row in rows)
+        spare = {name: size - used[name] for name, size in self._sizes.items()}
+        if masks := self._target.narrow_keys:
+            classes = (row for rows in groups for row in rows if row.table == "classes")
+            wide = sum(self._encoder.tests_beyond(row, masks) for row in classes)
+            spare["classes"] = min(spare["classes"], self._target.wide_size - wide)
+        return spare
+
+    def _replace(self, old: Collection[Row], new: Collection[Row]) -> set[Row]:
+        """Gives those of `old` whose key nothing new has."""
+        by_key = {(row.match, row.priority): row for row in old}
+        modified = [
+            (row, by_key.pop(key)) for row in new if (key := (row.match, row.priority)) in by_key
+        ]
+        self._write([(MODIFY, (row, None)) for row, _ in modified])
+        self.rows -= {earlier for _, earlier in modified}
+        self.add(new)
+        return set(by_key.values())
+
+    def _rewrite_behind_a_diversion(self, old: Collection[Row], new: Collection[Row]) -> None:
+        """For a classifier with no room for both: meanwhile the cores classify everything."""
+        everything = self._encoder.row(diversion((), _ABOVE_ANY_TRACE))
+        self.add([everything])
+        self.remove(row for row in old if row != everything)
+        self.add(new)
+        self._leftovers.add(everything)
+
+    def _swap(
+        self, swaps: Sequence[tuple[Placed, Placed]], spare: int, more: Sequence[Placed] = ()
+    ) -> None:
+        """Puts in the first of each pair before it takes out the second."""
+        size = max(1, min(spare, UPDATES_PER_WRITE // 2))
+        additions = [(INSERT, placed) for placed in more]
+        for start in range(0, len(swaps), size):
+            part = swaps[start : start + size]
+            steps = [(INSERT, new) for new, _ in part], [(DELETE, old) for _, old in part]
+            # The DPDK switch builds a table anew for each write, so there one write is quickest.
+            for step in [[*steps[0], *steps[1], *additions]] if self._is_atomic else steps:
+                self._write(step)
+            additions = [] if self._is_atomic else additions
+        self._write(additions)
+
+    def _write(self, steps: Sequence[tuple[int, Placed]]) -> None:
+        self._switch.write(self._encoder.serialized_update(kind, *placed) for kind, placed in steps)
+        for kind, (row, generation) in steps:
+            if generation is None:
+                (self.rows.discard if kind == DELETE else self.rows.add)(row)
+            else:
+                (self._pinned.discard if kind == DELETE else self._pinned.add)((row, generation))
+
+
+def _by_table(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    tables: dict[str, list[Row]] = {}
+    for row in rows:
+        tables.setdefault(row.table, []).append(row)
+    return tables

@@ -1,0 +1,1 @@
+"""What the P4 source defines, and what p4c makes of it."""

@@ -1,0 +1,159 @@
+"""What goes into a replay and what comes out, whichever target runs it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple, TypeVar
+
+from p4chain.base.layout import TAG_SIZE
+from p4chain.match.fields import FIELD_BITS, Key
+
+MAX_FRAME = 65000
+DETOUR_NOTE_SIZE = 144  # follows a frame that one worker hands to another
+MAX_SWITCHES = 8  # in front of the same workers
+NO_FUNCTION = -1
+TICK = 10_000_000  # nanoseconds; the grain of the streams' timers
+
+Passing = tuple[int, bytes]  # a switch port and a frame
+
+# The classes in the tags that workers and FPGA elements send each other, just below a detour's.
+ERRAND_CLASSES = {"SEAL": 0xFFFFFB, "ORDER": 0xFFFFFC, "REPORT": 0xFFFFFD, "OPENED": 0xFFFFFE}
+ERRAND_CLASSES |= {"PEER": 0xFFFFFA}
+ELEMENT_PORT = 384  # the FPGA's switch port for them
+# The egress ports in tags that lead to the elements, and to a worker's switch port modulo 64.
+ELEMENT_EXIT, FIRST_WORKER_EXIT, WORKER_EXITS = 127, 128, 64
+
+# In the order that the data plane numbers them.
+DROP_REASONS = {
+    "truncated": "the frame is shorter than its headers say",
+    "vlan_depth": "more than two VLAN tags",
+    "bad_ip_header": "a wrong IP version or header length",
+    "extension_headers": "IPv6 extension headers beyond what the parser follows",
+    "bad_transport_header": "a wrong TCP header length or UDP length",
+    "no_route": "no route to the destination",
+    "unknown_port": "the switch port is not in the chain file, or not open yet",
+    "oversize": f"the frame is longer than {MAX_FRAME} bytes",
+    "wrong_vlan": "the VLAN tag is not the port's",
+    "bad_checksum": "a wrong IPv4 header checksum on a routed port",
+    "bad_fragment": "the fragment overlaps the transport header or ends beyond 65,535 bytes",
+    "fragment_timeout": "the datagram's first fragment never came",
+    "fragment_limit": "too many fragments are waiting",
+    "no_chain": "no chain takes the packet and it belongs to no session",
+    "not_routable": "not IP, source-routed or from a link-local address, on a routed port",
+    "firewall": "a firewall rule or default",
+    "limit": "over a rate limit",
+    "nat_protocol": "NAT does not translate SCTP, or ICMP that is no query and of no session",
+    "nat_exhausted": "live sessions to this destination have all of the NAT's ports",
+    "no_backend": "every backend is down or draining",
+    "session_limit": "the session table is full of established sessions",
+    "session_clash": "its replies could not be told from another session's",
+    "ttl_exceeded": "the TTL ran out",
+    "too_big": "larger than the MTU of the port that it would leave by",
+    "kernel": "addressed to the box, and there is no kernel to take it",
+    "other_host": "sent to another host's MAC address, on a routed port",
+    "no_neighbour": "the next hop does not answer",
+    "queue_full": "a core or a device could not keep up",
+    "pipeline": "the P4 program dropped it without giving a class",
+    "ipsec_invalid": "ESP from the peer that is forged, fragmented, malformed or of an unknown SPI",
+    "ipsec_replay": "its ESP sequence number has been seen, or is too old",
+    "ipsec_policy": "tunnel traffic that came in the clear, or other traffic through the tunnel",
+    "ipsec_exhausted": "the tunnel has used all its sequence numbers, and needs new keys",
+    "ips": "a drop or reject rule matched it, or its connection earlier",
+    "stream": "a stream function ended its connection, or could not read it",
+    "stream_limit": "the memory for streams, or for its session, is used up",
+    "stream_checksum": "a wrong TCP or UDP checksum; see 'checksums' under 'streams'",
+    "stream_window": "a TCP segment outside the window, or one that its connection does not expect",
+    "stream_reset": "its connection has been reset, or is no longer there",
+    "blocked": "a monitor has blocked its source",
+    "mirrored": "a copy from a mirror port, which ends at its monitor",
+    "unreadable": "a rule could have dropped it, and its contents cannot be read",
+    "discard_route": "a blackhole, unreachable or prohibit route of the kernel covers it",
+    "link_down": "the port that it would leave by has no link",
+    "martian": "its source or destination address must not be forwarded",
+    "tcp_invalid": "a TCP segment beyond its connection's window, or with flags that do not fit",
+}
+
+
+def uplink_mtu(port_mtu: int) -> int:
+    """What a worker's link must carry for frames of this MTU with two VLAN tags."""
+    return port_mtu + 8 + TAG_SIZE + DETOUR_NOTE_SIZE
+
+
+class Frame(NamedTuple):
+    time: int  # nanoseconds since 1970
+    port: int
+    data: bytes
+
+
+class Kind(IntEnum):
+    SENT = 0
+    DROPPED = 1
+    ALERT = 2  # the data is a packed key, and then what a stream function says
+    ANSWERED = 3  # the box itself took the packet and replied
+    MADE = 4  # sent, and made by the box
+    # Only between a switch and its workers.
+    PASSED_BY = 5
+    RELAYED = 6
+    TAKEN = 7  # its bytes are with a stream function, or wait for others
+
+
+class Event(NamedTuple):
+    cause: int  # the position of the frame that caused it, from 0
+    kind: Kind
+    port: int = 0
+    data: bytes = b""
+    reason: str = ""
+    function: int = NO_FUNCTION
+    case: int = 0
+    generation: int = 0  # of the plan that gave an alert
+
+
+class Tally(NamedTuple):
+    packets: int = 0
+    bytes: int = 0
+
+    def plus(self, packets: int, size: int) -> Tally:
+        return Tally(self.packets + packets, self.bytes + size)
+
+
+K = TypeVar("K")
+
+
+class Tallies(dict[K, Tally]):
+    def add(self, key: K, packets: int, size: int) -> None:
+        if packets:
+            self[key] = self.get(key, Tally()).plus(packets, size)
+
+
+@dataclass
+class Statistics:
+    received: int = 0
+    answered: int = 0
+    to_kernel: int = 0
+    to_cores: int = 0
+    guarded: int = 0  # of the dropped, those that XDP dropped
+    sessions: int = 0
+    sent: Counter[int] = field(default_factory=Counter)  # by port
+    dropped: Counter[str] = field(default_factory=Counter)
+    entered: Counter[str] = field(default_factory=Counter)  # by chain
+    stopped: Counter[int] = field(default_factory=Counter)  # by the function that dropped them
+    # By function and case, and by function, level and group.
+    cases: Tallies[tuple[int, int]] = field(default_factory=Tallies)
+    groups: Tallies[tuple[int, str, str]] = field(default_factory=Tallies)
+
+
+KEY_BYTES = sum(FIELD_BITS.values()) // 8
+
+
+def pack_key(key: Key) -> bytes:
+    return b"".join(key[name].to_bytes(bits // 8) for name, bits in FIELD_BITS.items())
+
+
+def unpack_key(data: bytes) -> Key:
+    key, offset = {}, 0
+    for name, bits in FIELD_BITS.items():
+        key[name] = int.from_bytes(data[offset : offset + bits // 8])
+        offset += bits // 8
+    return key

@@ -1,0 +1,1 @@
+"""The box's ports, with their routes and tunnels."""

@@ -1,0 +1,1 @@
+"""Plays captures through a target."""

@@ -1,0 +1,134 @@
+"""A replay through the simulated core, the elements behind it, and the workers.
+
+A frame, and all that the elements and the workers tell each other because of it, is finished before
+the next one starts. That is a live system whose round trips take no time.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+
+from p4chain.base.options import SECOND
+from p4chain.compiler.plan import Plan
+from p4chain.deploy.switch_process import SwitchProcess
+from p4chain.pipeline import tag
+from p4chain.pipeline.compiled import Build
+from p4chain.pipeline.traffic import (
+    ELEMENT_EXIT,
+    ELEMENT_PORT,
+    ERRAND_CLASSES,
+    TICK,
+    Event,
+    Frame,
+    Kind,
+    Statistics,
+)
+from p4chain.replay.cabled_replay import LEAVING, WORKER_PORT, CabledTarget, Outputs, ReplaySwitch
+from p4chain_hls.chain import CORE
+from p4chain_hls.simulator import Signal, Simulator
+
+_FLUSH = Signal(0)
+_NOT_SEALED = 0xFFFF
+_NO_CAUSE = Event(0, Kind.RELAYED)
+
+
+class ElementsTarget(CabledTarget):
+    def __init__(
+        self,
+        switch: ReplaySwitch,
+        elements: Simulator,
+        cores: SwitchProcess,
+        plan: Plan,
+        build: Build,
+    ) -> None:
+        super().__init__(switch, cores, plan, build)
+        self._elements = elements
+        self._second = self._tick = -1
+        self._has_streams = any(function.reads_streams for function in plan.config.functions)
+        self._causes = array("Q")  # of each frame that the workers have had
+
+    def _carry(self, frames: Sequence[Frame], outputs: Outputs, first: int) -> list[Event]:
+        events: list[Event] = []
+        finished = set()
+        for n, frame in enumerate(frames):
+            events += self._advance(frame.time, first + n)
+            if (output := outputs.get(n)) and output[0] == ELEMENT_PORT:
+                events += self._to_elements(Event(first + n, Kind.SENT), output[1])
+            else:
+                finished.add(len(events))
+                events.append(self._fate_in_switch(frames, outputs, first, n))
+        # Nothing depends on the last way through the core, so those frames take it together.
+        places = [
+            n for n, event in enumerate(events) if event.kind in LEAVING and n not in finished
+        ]
+        returning = [(events[n].port, events[n].data) for n in places]
+        for n, output in zip(places, self._frames.pass_through(returning), strict=True):
+            events[n] = self._fate(events[n], output)
+        return events
+
+    def _advance(self, time: int, cause: int) -> list[Event]:
+        """The workers learn which sessions were active before they end any."""
+        is_new_second = time // SECOND > self._second
+        if is_new_second:
+            self._flush()
+            self._second = time // SECOND
+        self._elements.set_time(time)
+        is_due = is_new_second or (self._has_streams and time // TICK > self._tick)
+        self._tick = max(self._tick, time // TICK)
+        return list(self._to_workers(cause, b"")) if is_due else []
+
+    def _flush(self) -> None:
+        order = _FLUSH.packed(self._elements.graph.named("cache"))
+        label = tag.pack(class_id=ERRAND_CLASSES["ORDER"])
+        if self._second >= 0 and (events := list(self._to_elements(_NO_CAUSE, label + order))):
+            raise AssertionError(f"reports caused {events}")
+
+    def _to_elements(self, event: Event, data: bytes) -> Iterator[Event]:
+        self._elements.send(CORE, data)
+        self._elements.run(self._elements.now)
+        for port, frame, _, _ in self._elements.take():
+            if port == CORE:
+                yield from self._to_switch(event, ELEMENT_PORT, frame)
+            elif (function := int.from_bytes(frame)) == _NOT_SEALED:
+                yield Event(event.cause, Kind.DROPPED, reason="ipsec_exhausted")
+            else:
+                yield Event(event.cause, Kind.DROPPED, reason="limit", function=function)
+
+    def _to_switch(self, event: Event, port: int, data: bytes) -> Iterator[Event]:
+        if tag.unpack(data)["egress_port"] < ELEMENT_EXIT:
+            yield event._replace(port=port, data=data)
+            return
+        (output,) = self._frames.pass_through([(port, data)])
+        if output and output[0] == ELEMENT_PORT:
+            yield from self._to_elements(event, output[1])
+        elif output and output[0] == WORKER_PORT:
+            yield from self._to_workers(event.cause, output[1])
+        else:
+            yield Event(event.cause, Kind.DROPPED, reason="pipeline")
+
+    def _to_workers(self, cause: int, data: bytes) -> Iterator[Event]:
+        self._causes.append(cause)
+        frame = Frame(self._elements.now, 0, data)
+        return self._from_workers(self._workers.replay([frame], record=True)[1])
+
+    def _from_workers(self, events: Iterable[Event]) -> Iterator[Event]:
+        for event in events:
+            event = event._replace(cause=self._causes[event.cause])
+            if event.kind in (*LEAVING, Kind.RELAYED):
+                yield from self._to_switch(event, WORKER_PORT, event.data)
+            elif event.kind != Kind.PASSED_BY:
+                yield event
+
+    def finish(self) -> list[Event]:
+        events = list(self._from_workers(self._workers.finish()))
+        last = self._seen.received - 1
+        for n, event in enumerate(events):
+            if event.kind in LEAVING:
+                (output,) = self._frames.pass_through([(event.port, event.data)])
+                events[n] = self._fate(event._replace(cause=last), output)
+        return self._noted(events)
+
+    def counted(self) -> Statistics:
+        self._flush()
+        return super().counted()

@@ -1,0 +1,1 @@
+"""The controller's side of the workers' protocol, and what they report."""

@@ -1,0 +1,86 @@
+// A session's bucket lies in its block. Those of wider groups are shared.
+#include <optional>
+
+#include "functions/level.hpp"
+#include "functions/registry.hpp"
+#include "worker/group_buckets.hpp"
+
+namespace p4chain {
+namespace {
+
+class Limit final : public Function, public Limiter {
+ public:
+  explicit Limit(const FunctionSetup& setup)
+      : allowance_(allowance_from(setup.options.at("allowance"))),
+        in_bytes_(setup.options.at("in_bytes")),
+        groups_(allowance_, setup.seed) {
+    if (!setup.options.at("level").is_null()) {
+      level_.emplace(setup.options.at("level"));
+    }
+  }
+
+  Drop visit(Visit& visit) override {
+    const uint64_t count = in_bytes_ ? visit.size : 1;
+    const bool is_metered = visit.metered != nullptr;
+    const std::optional<Flow> group = group_of(visit);
+    bool passes = true;
+    Wide debt = 0;
+    if (group) {
+      passes = groups_.take(*group, count, visit.now, is_metered ? &debt : nullptr);
+    } else if (has_session_bucket(visit)) {
+      auto bucket = load_state<TokenBucket>(visit.state);
+      passes = bucket.take(allowance_, count, visit.now);
+      debt = is_metered ? bucket.debt(allowance_, visit.now) : 0;
+      store_state(visit.state, bucket);
+    } else {
+      return Drop::none;
+    }
+    if (is_metered) [[unlikely]] {
+      *visit.metered = {
+          .allowance = allowance_, .debt = debt, .group = group, .counts_bytes = in_bytes_};
+    }
+    return passes ? Drop::none : Drop::limit;
+  }
+
+  void catch_up(Visit& visit, const Elsewhere& work) override {
+    if (const std::optional<Flow> group = group_of(visit)) {
+      groups_.owe_at_least(*group, work.debt, visit.now);
+    } else if (has_session_bucket(visit)) {
+      auto bucket = load_state<TokenBucket>(visit.state);
+      bucket.owe_at_least(allowance_, work.debt, visit.now);
+      store_state(visit.state, bucket);
+    }
+  }
+
+  GroupBuckets* group_buckets() override { return is_per_session() ? nullptr : &groups_; }
+
+ private:
+  [[nodiscard]] bool is_per_session() const { return level_ && level_->is_session(); }
+
+  [[nodiscard]] bool has_session_bucket(const Visit& visit) const {
+    return is_per_session() && visit.state != nullptr;
+  }
+
+  [[nodiscard]] std::optional<Flow> group_of(const Visit& visit) const {
+    if (!level_) {
+      return Flow{};
+    }
+    if (level_->is_session() || !visit.flow->is_ip()) {
+      return std::nullopt;
+    }
+    return level_->group_of(*visit.flow);
+  }
+
+  Allowance allowance_;
+  bool in_bytes_;
+  std::optional<Level> level_;
+  GroupBuckets groups_;
+};
+
+}  // namespace
+
+std::unique_ptr<Function> make_limit(const FunctionSetup& setup) {
+  return std::make_unique<Limit>(setup);
+}
+
+}  // namespace p4chain

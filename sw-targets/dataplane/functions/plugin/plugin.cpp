@@ -1,0 +1,84 @@
+// A stream function or a service from a library of the user's.
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+#include <fstream>
+
+#include "functions/registry.hpp"
+#include "functions/streaming.hpp"
+#include "io/descriptor.hpp"
+#include "sdk/service.hpp"
+
+namespace p4chain {
+namespace {
+
+template <typename Export, typename Made>
+class Loaded {
+ public:
+  Loaded(const Json& options, const char* symbol) {
+    load_copy(options.at("path"));
+    const auto* own = static_cast<const Export*>(dlsym(library_.get(), symbol));
+    bool is_same = own != nullptr && own->version == Export::VERSION;
+    if constexpr (requires { own->level; }) {
+      is_same = is_same && own->level == options.at("level");
+    }
+    if (!is_same) {
+      throw std::invalid_argument(options.at("path").get<std::string>() +
+                                  " is not the library that the controller has");
+    }
+    std::vector<const char*> words;
+    for (const Json& word : options.at("options")) {
+      words.push_back(word.get_ref<const std::string&>().c_str());
+    }
+    words.push_back(nullptr);
+    std::array<char, stream::Export::ERROR_BYTES> error{};
+    function_ = {own->make(words.data(), error.data()), own->destroy};
+    if (!function_) {
+      throw std::invalid_argument(error.data());
+    }
+  }
+
+  // It keeps the library loaded.
+  static std::shared_ptr<const Made> from(const Json& options, const char* symbol) {
+    const auto loaded = std::make_shared<Loaded>(options, symbol);
+    return {loaded, loaded->function_.get()};
+  }
+
+ private:
+  // Open streams keep the code that they began with, even if the file is built anew.
+  void load_copy(const std::string& path) {
+    static std::atomic<unsigned> serial;
+    const Descriptor memory(checked(memfd_create("p4chain-function", MFD_CLOEXEC), "memfd_create"));
+    // dlopen takes a name that it has seen for the same library.
+    std::string name = "/proc/self/fd/";
+    for (unsigned bits = ++serial; bits != 0; bits /= 2) {
+      name += bits % 2 == 0 ? "./" : ".//";
+    }
+    name += std::to_string(memory.get());
+    if (!(std::ofstream(name, std::ios::binary) << std::ifstream(path, std::ios::binary).rdbuf())) {
+      throw std::invalid_argument("cannot read " + path + " on a worker");
+    }
+    library_.reset(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL));
+    if (!library_) {
+      throw std::invalid_argument("cannot load " + path + ": " + dlerror());  // NOLINT(*-mt-unsafe)
+    }
+  }
+
+  std::unique_ptr<void, int (*)(void*)> library_{nullptr, dlclose};
+  std::unique_ptr<Made, void (*)(Made*)> function_{nullptr, nullptr};
+};
+
+}  // namespace
+
+std::unique_ptr<Function> make_plugin(const FunctionSetup& setup) {
+  const Json& options = setup.options;
+  if (options.at("is_service")) {
+    return std::make_unique<Streaming>(
+        options, Loaded<endpoint::Export, endpoint::Service>::from(options, "p4chain_service"));
+  }
+  return std::make_unique<Streaming>(
+      options, Loaded<stream::Export, stream::StreamFunction>::from(options, "p4chain_function"),
+      Drop::stream, true);
+}
+
+}  // namespace p4chain

@@ -1,0 +1,258 @@
+#include <rte_dev.h>
+#include <rte_ethdev.h>
+#include <rte_flow.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <system_error>
+#include <vector>
+
+#include "io/device.hpp"
+#include "io/offloads.hpp"
+
+namespace p4chain {
+namespace {
+
+constexpr uint16_t DESCRIPTORS = 1024;
+constexpr uint32_t LINK_OVERHEAD = 26;
+// Frames stay in a send queue for a while, and there are few of the larger buffers.
+constexpr uint32_t LARGEST_TO_CUT = 10'000;
+constexpr uint64_t SUMS = RTE_ETH_TX_OFFLOAD_TCP_CKSUM | RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
+
+class DpdkDevice final : public Device {
+ public:
+  DpdkDevice(const std::string& arguments, const DpdkSettings& settings, const Buffers& buffers)
+      : arguments_(arguments), buffers_(buffers) {
+    check(rte_dev_probe(arguments.c_str()), "cannot open");
+    const std::string name = arguments.substr(0, arguments.find(','));
+    check(rte_eth_dev_get_port_by_name(name.c_str(), &id_), "finds no port in");
+    try {
+      set_up(settings);
+    } catch (const std::system_error&) {
+      remove();
+      throw;
+    }
+  }
+
+  ~DpdkDevice() override { remove(); }
+  DpdkDevice(const DpdkDevice&) = delete;
+  DpdkDevice& operator=(const DpdkDevice&) = delete;
+
+  size_t receive(unsigned queue, std::span<Packet> packets) override {
+    std::array<rte_mbuf*, MAX_BURST> buffers;
+    const uint16_t arrived = rte_eth_rx_burst(id_, static_cast<uint16_t>(queue), buffers.data(),
+                                              static_cast<uint16_t>(packets.size()));
+    size_t count = 0;
+    for (rte_mbuf* buffer : std::span(buffers.data(), arrived)) {
+      if (buffer->nb_segs != 1) [[unlikely]] {
+        buffer = in_one_piece(buffer);
+        if (buffer == nullptr) {
+          continue;
+        }
+      }
+      Packet& packet = packets[count++];
+      packet.data = rte_pktmbuf_mtod(buffer, uint8_t*);
+      packet.size = buffer->data_len;
+      packet.buffer = buffer;
+      __builtin_prefetch(packet.data);
+    }
+    return count;
+  }
+
+  size_t send(unsigned core, std::span<const Packet> packets) override {
+    std::array<rte_mbuf*, MAX_BURST> buffers;
+    std::ranges::transform(packets, buffers.begin(), [](const Packet& packet) {
+      rte_mbuf* buffer = packet.buffer;
+      buffer->data_off =
+          static_cast<uint16_t>(packet.data - static_cast<uint8_t*>(buffer->buf_addr));
+      buffer->data_len = static_cast<uint16_t>(packet.size);
+      buffer->pkt_len = packet.size;
+      return buffer;
+    });
+    for (const Packet& packet : offloads_ != 0 ? packets : std::span<const Packet>()) {
+      if (const uint16_t segment_size = Buffers::left_to_card(packet)) {
+        describe_to_card(packet, segment_size);
+      }
+    }
+    std::unique_lock<std::mutex> lock;
+    if (!output_locks_.empty()) {
+      core %= static_cast<unsigned>(output_locks_.size());
+      lock = std::unique_lock(output_locks_[core]);
+    }
+    const auto queue = static_cast<uint16_t>(core);
+    auto count = static_cast<uint16_t>(packets.size());
+    // Each driver wants the checksum fields its own way.
+    count = offloads_ != 0 ? rte_eth_tx_prepare(id_, queue, buffers.data(), count) : count;
+    const uint16_t sent = rte_eth_tx_burst(id_, queue, buffers.data(), count);
+    std::ranges::for_each(packets.subspan(sent), Buffers::release);
+    return sent;
+  }
+
+  [[nodiscard]] unsigned queues() const override { return queues_; }
+  [[nodiscard]] bool steers_by_mac() const override { return steers_by_mac_; }
+
+  [[nodiscard]] Offloads offloads() const override {
+    return {.sums = offloads_ != 0,
+            .largest = (offloads_ & RTE_ETH_TX_OFFLOAD_TCP_TSO) != 0 ? LARGEST_TO_CUT : 0};
+  }
+
+  [[nodiscard]] uint64_t mac() const override {
+    rte_ether_addr address{};
+    check(rte_eth_macaddr_get(id_, &address), "cannot query");
+    return load<6>(address.addr_bytes);
+  }
+
+  [[nodiscard]] uint32_t mtu() const override {
+    uint16_t mtu = 0;
+    check(rte_eth_dev_get_mtu(id_, &mtu), "cannot query");
+    return mtu;
+  }
+
+  [[nodiscard]] bool is_up() const override {
+    rte_eth_link link{};
+    return rte_eth_link_get_nowait(id_, &link) != 0 || link.link_status == RTE_ETH_LINK_UP;
+  }
+
+  uint64_t missed() override {
+    rte_eth_stats statistics{};
+    rte_eth_stats_get(id_, &statistics);
+    return statistics.imissed + missed_;
+  }
+
+ private:
+  void check(int status, const char* failure) const {
+    if (status < 0) {
+      throw std::system_error(-status, std::generic_category(),
+                              std::string("DPDK ") + failure + " " + arguments_);
+    }
+  }
+
+  static void describe_to_card(const Packet& packet, uint16_t segment_size) {
+    Headers headers;
+    parse_frame(packet.data, packet.size, headers);
+    rte_mbuf* buffer = packet.buffer;
+    const bool is_cut = headers.end - headers.transport_header_end > segment_size;
+    buffer->tx_offload = rte_mbuf_tx_offload(headers.network, headers.transport - headers.network,
+                                             headers.transport_header_end - headers.transport,
+                                             is_cut ? segment_size : 0, 0, 0, 0);
+    buffer->ol_flags |= is_cut ? RTE_MBUF_F_TX_TCP_SEG : 0;
+    if (headers.flow.family == FAMILY_IPV4) {
+      buffer->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
+      store<2>(packet.data + headers.network + 10, 0);
+    } else {
+      buffer->ol_flags |= RTE_MBUF_F_TX_IPV6;
+    }
+    put_pseudo_sum(packet.data, headers, !is_cut);
+  }
+
+  void set_up(const DpdkSettings& settings) {
+    rte_eth_dev_info info{};
+    check(rte_eth_dev_info_get(id_, &info), "cannot query");
+    if (settings.wants_offloads && (info.tx_offload_capa & SUMS) == SUMS) {
+      // The tap driver offers to cut, but refuses IPv6, and segments as large as its MTU.
+      const bool cuts = std::string_view(info.driver_name) != "net_tap";
+      offloads_ = info.tx_offload_capa & (SUMS | (cuts ? RTE_ETH_TX_OFFLOAD_TCP_TSO : 0));
+    }
+    const auto cores = static_cast<uint16_t>(settings.cores);
+    const uint16_t outputs = std::min(cores, info.max_tx_queues);
+    output_locks_ = std::vector<std::mutex>(outputs < cores ? outputs : 0);
+    if (settings.first_mac != 0 && 1 < cores && cores <= info.max_rx_queues) {
+      start(cores, outputs, settings.mtu, 0);
+      steers_by_mac_ = steer(settings.first_mac);
+      if (steers_by_mac_) {
+        return;
+      }
+      rte_flow_flush(id_, nullptr);
+      check(rte_eth_dev_stop(id_), "cannot stop");
+    }
+    // Without RSS a second queue would stay empty, or repeat the first. RSS cannot see into a tag.
+    const uint64_t spread =
+        settings.first_mac == 0 && cores > 1 ? info.flow_type_rss_offloads & RTE_ETH_RSS_IP : 0;
+    start(spread == 0 ? 1 : std::min(cores, info.max_rx_queues), outputs, settings.mtu, spread);
+  }
+
+  [[nodiscard]] bool steer(uint64_t first_mac) const {
+    rte_flow_attr attributes{};
+    attributes.ingress = 1;
+    rte_flow_item_eth wanted{};
+    rte_flow_item_eth mask{};
+    store<6>(mask.hdr.dst_addr.addr_bytes, ~0ULL);
+    rte_flow_action_queue queue{};
+    const std::array pattern{
+        rte_flow_item{.type = RTE_FLOW_ITEM_TYPE_ETH, .spec = &wanted, .last = {}, .mask = &mask},
+        rte_flow_item{.type = RTE_FLOW_ITEM_TYPE_END, .spec = {}, .last = {}, .mask = {}}};
+    const std::array actions{rte_flow_action{.type = RTE_FLOW_ACTION_TYPE_QUEUE, .conf = &queue},
+                             rte_flow_action{.type = RTE_FLOW_ACTION_TYPE_END, .conf = {}}};
+    for (rte_flow_error error{}; queue.index < queues_; ++queue.index) {
+      store<6>(wanted.hdr.dst_addr.addr_bytes, first_mac + queue.index);
+      if (rte_flow_create(id_, &attributes, pattern.data(), actions.data(), &error) == nullptr) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  // So that the device can be opened again.
+  void remove() const {
+    rte_eth_dev_info info{};
+    const bool is_known = rte_eth_dev_info_get(id_, &info) == 0;
+    rte_eth_dev_stop(id_);
+    rte_eth_dev_close(id_);
+    if (is_known) {
+      rte_dev_remove(info.device);
+    }
+  }
+
+  void start(uint16_t inputs, uint16_t outputs, uint32_t mtu, uint64_t spread) {
+    queues_ = inputs;
+    rte_eth_conf settings{};  // NOLINT(bugprone-invalid-enum-default-initialization)
+    settings.rxmode.mq_mode = spread != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE;
+    settings.rx_adv_conf.rss_conf.rss_hf = spread;
+    settings.rxmode.mtu = mtu;
+    settings.txmode.offloads = offloads_;
+    check(rte_eth_dev_configure(id_, inputs, outputs, &settings),
+          ("cannot set the queues or an MTU of " + std::to_string(mtu) + " on").c_str());
+    rte_mempool* pool = buffers_.pool_for(mtu + LINK_OVERHEAD);
+    uint16_t receiving = DESCRIPTORS;
+    uint16_t sending = DESCRIPTORS;
+    check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receiving, &sending), "cannot size the queues of");
+    const auto socket = static_cast<unsigned>(rte_eth_dev_socket_id(id_));
+    for (uint16_t queue = 0; queue < queues_; ++queue) {
+      check(rte_eth_rx_queue_setup(id_, queue, receiving, socket, nullptr, pool),
+            "cannot receive from");
+    }
+    for (uint16_t queue = 0; queue < outputs; ++queue) {
+      check(rte_eth_tx_queue_setup(id_, queue, sending, socket, nullptr), "cannot send to");
+    }
+    check(rte_eth_dev_start(id_), "cannot start");
+    rte_eth_promiscuous_enable(id_);
+  }
+
+  rte_mbuf* in_one_piece(rte_mbuf* chain) {
+    rte_mempool* pool = buffers_.pool_for(chain->pkt_len);
+    rte_mbuf* whole = pool == nullptr ? nullptr : rte_pktmbuf_copy(chain, pool, 0, chain->pkt_len);
+    missed_ += whole == nullptr ? 1 : 0;
+    rte_pktmbuf_free(chain);
+    return whole;
+  }
+
+  std::string arguments_;
+  const Buffers& buffers_;
+  uint16_t id_ = 0;
+  uint16_t queues_ = 1;
+  bool steers_by_mac_ = false;
+  uint64_t offloads_ = 0;
+  std::vector<std::mutex> output_locks_;  // none if each core has a queue
+  std::atomic<uint64_t> missed_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_dpdk_device(const std::string& arguments, const DpdkSettings& settings,
+                                         const Buffers& buffers) {
+  return std::make_unique<DpdkDevice>(arguments, settings, buffers);
+}
+
+}  // namespace p4chain

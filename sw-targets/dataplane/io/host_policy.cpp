@@ -1,0 +1,85 @@
+#include "io/host_policy.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+namespace p4chain {
+namespace {
+
+Wide as_number(const Address& address) { return Wide{address.high} << 64U | address.low; }
+
+}  // namespace
+
+HostPolicy::HostPolicy(const nlohmann::json& json)
+    : kept_ports_(read_rules(json, "kept_ports")),
+      routing_(read_rules(json, "routing")),
+      ipsec_{read_rules(json, "ipsec_out"), read_rules(json, "ipsec_forward")} {}
+
+std::vector<HostPolicy::Rule> HostPolicy::read_rules(const nlohmann::json& json, const char* name) {
+  std::vector<Rule> rules;
+  for (const nlohmann::json& entry : json.value(name, nlohmann::json::array())) {
+    Rule& rule = rules.emplace_back(
+        Rule{.family = entry.at("family"), .verdict = entry.at("verdict"), .fields = {}});
+    for (size_t field = 0; field < FIELDS; ++field) {
+      for (const std::array<uint64_t, 4> halves : entry.at("fields").at(field)) {
+        rule.fields[field].emplace_back(as_number({.high = halves[0], .low = halves[1]}),
+                                        as_number({.high = halves[2], .low = halves[3]}));
+      }
+    }
+  }
+  return rules;
+}
+
+bool HostPolicy::holds(const Ranges& ranges, Wide value) {
+  const auto found = std::ranges::lower_bound(ranges, value, {}, &Ranges::value_type::second);
+  return ranges.empty() || (found != ranges.end() && found->first <= value);
+}
+
+bool HostPolicy::is_local(uint8_t family, const Address& address) const {
+  return std::ranges::any_of(routing_, [&](const Rule& rule) {
+    return rule.family == family && rule.verdict == Verdict::local &&
+           holds(rule.fields[DST], as_number(address));
+  });
+}
+
+bool HostPolicy::is_kept(uint8_t family, const Endpoint& source) const {
+  return std::ranges::any_of(kept_ports_, [&](const Rule& rule) {
+    return rule.family == family && holds(rule.fields[SRC_PORT], source.port) &&
+           holds(rule.fields[SRC], as_number(source.address));
+  });
+}
+
+bool HostPolicy::covers(uint8_t family, const Address& destination) const {
+  const auto may_stop = [&](const Rule& rule) {
+    return rule.family == family && rule.verdict != Verdict::forward &&
+           holds(rule.fields[DST], as_number(destination));
+  };
+  return std::ranges::any_of(routing_, may_stop) || std::ranges::any_of(ipsec_[0], may_stop) ||
+         std::ranges::any_of(ipsec_[1], may_stop);
+}
+
+HostPolicy::Verdict HostPolicy::first_match(const std::vector<Rule>& rules, const Flow& flow,
+                                            const Ends& ends) {
+  const std::array<Wide, FIELDS> values{flow.port,           flow.protocol, as_number(ends.src),
+                                        as_number(ends.dst), ends.src_port, ends.dst_port};
+  const auto found = std::ranges::find_if(rules, [&](const Rule& rule) {
+    return rule.family == flow.family && std::ranges::equal(rule.fields, values, holds);
+  });
+  return found == rules.end() ? Verdict::forward : found->verdict;
+}
+
+// Linux routes a packet after its destination has been translated, and before its source is.
+HostPolicy::Verdict HostPolicy::judge(const Flow& arrived, const Ends& leaving) const {
+  Ends routed = leaving;
+  routed.src = arrived.src;
+  routed.src_port = arrived.src_port;
+  Verdict verdict = first_match(routing_, arrived, routed);
+  for (const Ends& ends : {routed, leaving, arrived.ends()}) {
+    for (const std::vector<Rule>& rules : ipsec_) {
+      verdict = verdict == Verdict::forward ? first_match(rules, arrived, ends) : verdict;
+    }
+  }
+  return verdict;
+}
+
+}  // namespace p4chain

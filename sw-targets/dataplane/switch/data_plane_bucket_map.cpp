@@ -1,0 +1,207 @@
+// Moves buckets, with their sessions, between cores and between servers.
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+#include "switch/data_plane.hpp"
+#include "switch/transfer_batch.hpp"
+
+namespace p4chain {
+namespace {
+
+Deal deal_from(const nlohmann::json& json, const Fabric& fabric) {
+  Deal deal{
+      .homes = fabric.deal.homes, .serial = json.at("serial"), .kernel_server = json.at("kernel")};
+  for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
+    const nlohmann::json& seat = json.at("seats").at(bucket);
+    deal.servers[bucket] = seat.at(0);
+    deal.standbys[bucket] = json.at("standbys").at(bucket);
+    if (deal.servers[bucket] == fabric.topology.own_server() && seat.at(1) < fabric.cores.size()) {
+      deal.homes[bucket] = deal.keepers[bucket] = seat.at(1);
+    }
+  }
+  return deal;
+}
+
+}  // namespace
+
+DataPlane::Standstill::Standstill(DataPlane& plane)
+    : fabric_(plane.fabric()),
+      replay_(plane.replay_.get()),
+      paused_(plane.pause_all()),
+      was_in_step_(std::exchange(fabric_.in_step, true)) {
+  if (fabric_.plan->presence) {
+    fabric_.plan->presence->turn();
+  }
+  if (replay_ != nullptr) {
+    replay_->record_meanwhile(true);
+  }
+  for (const auto& core : fabric_.cores) {
+    if (plane.live_) {
+      core->set_time(plane.live_->now());
+    }
+    while (core->drain_inbox() != 0) {
+    }
+  }
+  // What a session has sent so far must leave before its next core sends more.
+  for (const auto& core : fabric_.cores) {
+    core->flush();
+  }
+}
+
+DataPlane::Standstill::~Standstill() {
+  for (const auto& core : fabric_.cores) {
+    core->flush();
+    core->wake();
+  }
+  if (replay_ != nullptr) {
+    replay_->record_meanwhile(false);
+  }
+  if (fabric_.plan->presence) {
+    fabric_.plan->presence->turn();
+  }
+  stream::Account::tell_others();
+  fabric_.in_step = was_in_step_;
+}
+
+void DataPlane::expect(const std::vector<std::pair<uint32_t, unsigned>>& heirs) {
+  const auto paused = pause_all();
+  for (const auto& [bucket, core] : heirs) {
+    fabric().deal.heirs.at(bucket) = static_cast<uint8_t>(core < cores_ ? core : ELSEWHERE);
+  }
+}
+
+std::string DataPlane::yield(const std::vector<std::pair<uint32_t, uint16_t>>& heirs) {
+  const Standstill standstill(*this);
+  Deal& own = fabric_->deal;
+  std::vector<BucketSet> leaving(cores_);
+  for (const auto& [bucket, server] : heirs) {
+    if (own.keepers.at(bucket) != ELSEWHERE) {
+      leaving[std::exchange(own.keepers[bucket], ELSEWHERE)].set(bucket);
+      own.servers[bucket] = server;
+    }
+  }
+  Shipment shipment{.neighbours = fabric_->links.neighbours.known()};
+  for (unsigned core = 0; core < cores_; ++core) {
+    if (leaving[core].any()) {
+      std::ranges::move(fabric_->cores[core]->worker().give_up(leaving[core], true),
+                        std::back_inserter(shipment.parcels));
+    }
+  }
+  return shipment.written(standstill.now());
+}
+
+// Within the server. The pinned sessions of a bucket that comes back join its new keeper.
+void DataPlane::move_buckets(const Deal& next) {
+  const Deal earlier = std::exchange(fabric_->deal, next);
+  for (unsigned core = 0; core < cores_; ++core) {
+    BucketSet leaving;
+    for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
+      leaving[bucket] = earlier.homes[bucket] == core && next.keepers[bucket] != core &&
+                        next.keepers[bucket] != earlier.keepers[bucket];
+    }
+    if (leaving.none()) {
+      continue;
+    }
+    for (Parcel& parcel : fabric_->cores[core]->worker().give_up(leaving, false)) {
+      if (const unsigned keeper = next.keepers[parcel.bucket]; keeper != ELSEWHERE) {
+        fabric_->cores[keeper]->worker().take_in(parcel);
+      }
+    }
+  }
+}
+
+void DataPlane::deal(const std::string& table, std::string_view shipments) {
+  const Deal next = deal_from(nlohmann::json::parse(table), fabric());
+  const Standstill standstill(*this);
+  std::vector<Shipment> arrived = Shipment::read_all(shipments, standstill.now());
+  BucketSet coming;
+  bool has_new_standby = false;
+  for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
+    const Deal& earlier = fabric_->deal;
+    const bool is_own = next.keepers[bucket] != ELSEWHERE;
+    coming[bucket] = is_own && earlier.keepers[bucket] == ELSEWHERE;
+    has_new_standby |=
+        is_own && !coming[bucket] && next.standbys[bucket] != earlier.standbys[bucket];
+  }
+  move_buckets(next);
+  const auto take_in = [&](Parcel& parcel) {
+    coming.reset(parcel.bucket);
+    fabric_->cores[next.keepers[parcel.bucket]]->worker().take_in(parcel);
+  };
+  for (Shipment& shipment : arrived) {
+    fabric_->links.neighbours.take_in(shipment.neighbours, standstill.now());
+    for (Parcel& parcel : shipment.parcels) {
+      if (coming[parcel.bucket]) {
+        take_in(parcel);
+      }
+    }
+  }
+  for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
+    if (coming[bucket]) {
+      Parcel parcel =
+          fabric_->replicas.promote(bucket, static_cast<uint32_t>(standstill.now() / SECOND));
+      take_in(parcel);
+    } else if (next.standbys[bucket] != fabric_->topology.own_server()) {
+      fabric_->replicas.forget(bucket);
+    }
+  }
+  follow_deal(has_new_standby);
+  fabric_->awaiting = 0;
+  for (const auto& core : fabric_->cores) {
+    core->release_awaiting();
+  }
+}
+
+void DataPlane::follow_deal(bool has_new_standby) {
+  for (const auto& core : fabric_->cores) {
+    core->worker().follow_deal(has_new_standby);
+  }
+  if (live_) {
+    live_->deal_sources();
+  }
+}
+
+void DataPlane::send_markers(uint32_t number, uint32_t size, bool from_all_cores) {
+  if (!fabric().topology.uplink || size > MAX_FRAME) {
+    throw std::logic_error("there is no uplink for such a marker");
+  }
+  for (unsigned core = 0; core < (from_all_cores ? cores_ : 1); ++core) {
+    const auto paused = pause(core);
+    for (uint32_t link = 0; link < live().uplinks(); ++link) {
+      fabric_->cores[core]->send_marker(number, link, size);
+    }
+  }
+}
+
+std::vector<Echo> DataPlane::take_echoes() {
+  std::vector<Echo> echoes;
+  for (const auto& core : fabric().cores) {
+    const auto paused = core->pause();
+    std::ranges::move(core->take_echoes(), std::back_inserter(echoes));
+  }
+  return echoes;
+}
+
+uint32_t DataPlane::count_pinned() {
+  uint32_t pinned = 0;
+  for (const auto& core : fabric().cores) {
+    const auto paused = core->pause();
+    pinned += core->worker().count_pinned();
+  }
+  return pinned;
+}
+
+Pulse DataPlane::pulse() {
+  Pulse pulse;
+  pulse.pinned = count_pinned();
+  pulse.replicas = fabric().replicas.size();
+  for (const auto& core : fabric_->cores) {
+    const auto paused = core->pause();
+    std::ranges::transform(pulse.work, core->worker().take_work(), pulse.work.begin(), std::plus{});
+    pulse.busy_nanoseconds.push_back(core->output().counters().busy_nanoseconds);
+    pulse.sessions.push_back(core->worker().sessions());
+  }
+  return pulse;
+}
+
+}  // namespace p4chain

@@ -1,0 +1,56 @@
+// Sessions on their way to another core or server, in a form that fits any plan.
+#pragma once
+
+#include "base/archive.hpp"
+#include "worker/mappings.hpp"
+#include "worker/opening.hpp"
+#include "worker/session_streams.hpp"
+#include "worker/tcp_connection.hpp"
+
+namespace p4chain {
+
+// Under the plan that it left, it goes on exactly as it was. Under another, it is judged anew.
+struct Migrant {
+  // Where one function's state lies in the block.
+  struct State {
+    uint64_t key;
+    uint32_t offset;
+    uint32_t size;
+  };
+
+  Session session;
+  Opening opening;
+  std::optional<TcpConnection> tcp{};
+  uint64_t plan_digest = 0;
+  std::string block{};
+  std::vector<State> states{};
+  std::vector<Mappings::Lease> leases{};      // for the block's handles, in their order
+  std::shared_ptr<SessionStreams> streams{};  // within a server
+  std::string written_streams{};              // between servers
+  uint16_t pinned_at = NO_SERVER;
+  // Of a pinned one's streams, so that a later plan judges it as its own server does.
+  std::optional<Flow> owner{};
+  bool has_no_server = false;
+
+  void archive(stream::Archive& archive) {
+    archive(session.flows, session.lane, session.state, session.has_streams, opening, tcp);
+    archive(plan_digest, block, states, leases, written_streams, pinned_at, owner, has_no_server);
+    archive.second(session.last_seen);
+  }
+};
+
+// What a bucket holds.
+struct Parcel {
+  uint32_t bucket = 0;
+  std::vector<Migrant> migrants{};
+  std::string fragments{};
+  // The `turn_of` of each function of that plan that has one.
+  uint64_t plan_digest = 0;
+  std::vector<uint64_t> turns{};
+
+  void archive(stream::Archive& archive) {
+    archive(bucket, migrants, fragments, plan_digest, turns);
+  }
+};
+
+}  // namespace p4chain

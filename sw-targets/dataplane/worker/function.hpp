@@ -1,0 +1,132 @@
+// What a network function implements. One object serves all cores, so state that changes lives
+// in the session block, in a PerCore, or behind a lock.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <vector>
+
+#include "base/token_bucket.hpp"
+#include "base/unaligned.hpp"
+#include "io/answers.hpp"
+#include "stream/stage.hpp"
+#include "worker/mappings.hpp"
+
+namespace p4chain {
+
+// What belongs to the core that calls.
+struct CoreContext {
+  unsigned core;
+  Mappings& mappings;
+};
+
+// The token bucket that a packet has met, as that left it.
+struct Metered {
+  Allowance allowance{};
+  Wide debt = 0;
+  std::optional<Flow> group{};  // none if the bucket is the session's own
+  bool counts_bytes = false;
+};
+
+// One packet's stay in one function.
+struct Visit {
+  CoreContext context;
+  uint64_t now;
+  uint32_t size;
+  uint32_t rule = 0;  // the case that the packet met
+  // The packet as this function sees it. On a session's first packet the function may change it;
+  // on later ones it is there only for functions that declare that they read addresses.
+  Flow* flow = nullptr;
+  uint8_t* state = nullptr;  // its part of the session block, zeroed at first; null if no session
+  const Translation* hairpin = nullptr;  // the mapping that an inside host addressed
+  const Pool* pool = nullptr;  // set by a function whose state now maps the source to a port of it
+  std::optional<Metered>* metered = nullptr;  // set if the FPGA keeps copies of its buckets
+  bool alerts = false;
+  bool rejects = false;
+  const IcmpError* answer = nullptr;     // in place of the usual one
+  const std::string* finding = nullptr;  // what its alert says, in place of the rule
+  uint32_t ip_size = 0;
+  uint8_t tcp_flags = 0;
+  bool is_established = false;  // its session has been answered, or this is the answer
+};
+
+struct Tally {
+  uint64_t packets = 0;
+  uint64_t bytes = 0;
+
+  void add(uint64_t more_packets, uint64_t more_bytes) {
+    packets += more_packets;
+    bytes += more_bytes;
+  }
+};
+
+// What the FPGA's elements have done in a function's place.
+struct Elsewhere {
+  Tally tally;
+  const Flow* session;  // the forward flow, if they belonged to a session, which may have ended
+  Wide debt = 0;        // of the bucket that they met
+};
+
+struct GroupCount {
+  uint32_t level;
+  Flow group;  // of no family if it stands for all groups beyond the table's limit
+  Tally tally;
+};
+
+class Function {
+ public:
+  Function() = default;
+  virtual ~Function() = default;
+  Function(const Function&) = delete;
+  Function& operator=(const Function&) = delete;
+
+  virtual Drop visit(Visit& visit) = 0;
+  // Whether `visit` only adds the packet to the Tally that is its state, if it has any state. The
+  // worker then does that itself for a session's later packets.
+  [[nodiscard]] virtual bool only_tallies() const { return false; }
+  // A session from before a change of configuration meets the function, as its first packet would.
+  // That one left with `leaving`, and the session ends unless the chain gives the same again.
+  // Nothing is counted or logged. Gives whether the function lets it go on.
+  virtual bool readmit(Visit& /*visit*/, const Ends& /*leaving*/) { return true; }
+  // Whether its state is the handle of a mapping, which means nothing on another core.
+  [[nodiscard]] virtual bool holds_mapping() const { return false; }
+  // How often it has heard that backends are down, and whether sessions should leave this one.
+  [[nodiscard]] virtual uint64_t outages() const { return 0; }
+  [[nodiscard]] virtual bool is_down(const Endpoint& /*backend*/) const { return false; }
+  // How many free choices it has made for the bucket, if the next depends on that.
+  virtual uint64_t* turn_of(uint32_t /*bucket*/) { return nullptr; }
+  // `visit` is like those of the packets, all of which had the same flow.
+  virtual void catch_up(Visit& /*visit*/, const Elsewhere& /*work*/) {}
+  // Of a stream function: how a session that meets this case uses it.
+  [[nodiscard]] virtual stream::Use stream_use(uint32_t /*rule*/) const { return {}; }
+  // The session has ended, or its first packet was dropped.
+  virtual void close(const CoreContext& /*context*/, const Flow& /*first*/, uint8_t* /*state*/) {}
+  // It may soon end. A chance to fetch what `close` will touch.
+  virtual void expect_close(const CoreContext& /*context*/, const uint8_t* /*state*/) const {}
+
+  // From any thread, while the cores run. It leaves `answer` null if it takes no questions.
+  virtual void consult(const nlohmann::json& /*question*/, uint64_t /*now*/,
+                       nlohmann::json& /*answer*/) {}
+
+  // These run while the core, or for `update` every core, is paused.
+  virtual void report(unsigned /*core*/, std::vector<GroupCount>& /*counts*/) {}
+  virtual void report_session(const Flow& /*first*/, const uint8_t* /*state*/,
+                              std::vector<GroupCount>& /*counts*/) const {}
+  virtual void update(const nlohmann::json& /*options*/) {}
+};
+
+struct FunctionSetup {
+  const nlohmann::json& options;
+  unsigned cores;
+  uint64_t seed;
+  // Whether a packet would leave by the port that it came by.
+  std::function<bool(const Flow&)> turns_back;
+};
+
+// A cache line of its own for each core's share.
+template <typename T>
+struct alignas(64) PerCore : T {};
+
+}  // namespace p4chain

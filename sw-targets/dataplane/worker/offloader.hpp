@@ -1,0 +1,80 @@
+// The flows that one core has handed to the FPGA's elements, and its orders to them.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <unordered_map>
+
+#include "io/output.hpp"
+#include "worker/plan.hpp"
+
+namespace p4chain {
+
+// One function's work on the packet that a core learns from.
+struct Lesson {
+  const Step* step;
+  uint32_t rule;
+  Flow flow;
+  std::optional<Metered> metered{};
+  bool has_passed = false;
+};
+
+// What to do with a report. It outlasts changes of plan, so it names counters by their keys.
+struct Offloaded {
+  struct Stop {
+    std::shared_ptr<Function> function;  // null if the packets skip it
+    Flow flow;
+    uint64_t case_counter;
+    uint64_t drop_counter;
+    bool has_meter;
+  };
+
+  elements::FlowName name;
+  std::vector<Stop> stops;
+  std::optional<Flow> session;  // its forward flow
+  unsigned direction;
+  uint64_t lane_counter;
+  uint8_t egress;
+  uint32_t second = 0;  // when it was handed over
+};
+
+class Offloader {
+ public:
+  explicit Offloader(Output& output) : output_(output) {}
+
+  // Whether an order for it would be in time and have room.
+  [[nodiscard]] bool wants(const elements::FlowName& name, uint32_t second) const;
+  void install(Offloaded flow, elements::Action action, std::span<const elements::Meter> meters);
+  // Whether the elements have an entry for either of these flows.
+  [[nodiscard]] bool holds(const std::array<Flow, 2>& flows) const;
+  // Tells them the windows of a TCP session that they hold, or are about to.
+  void track(const std::array<Flow, 2>& flows, const TcpSenders& senders);
+  void debit(uint64_t meter, uint32_t length);
+  // Takes back the flows that arrive like this, or only those of no session.
+  void withdraw(const Flow& flow, bool spares_sessions = false);
+  void withdraw_all();
+  void load(const Tunnel& tunnel, const Topology& topology);
+  void load_automaton(uint16_t name, std::string_view rows);
+  // Sends the orders so far.
+  void send();
+
+  void forget_before(uint32_t second);
+  [[nodiscard]] const Offloaded* find(uint64_t cookie) const;
+
+ private:
+  template <typename... Values>
+  void order(uint16_t element, uint8_t command, uint32_t index, Values... values);
+  void load(const Tunnel& tunnel, const Tunnel::Direction& direction, const Topology& topology);
+
+  Output& output_;
+  std::vector<uint8_t> orders_;
+  // By cookie. The cookies of an earlier process must not pass for ours.
+  std::deque<Offloaded> flows_;
+  uint64_t first_cookie_ = random_number();
+  std::unordered_multimap<Flow, uint64_t, FlowHash> in_force_{0, FlowHash{random_number()}};
+};
+
+elements::Endpoint endpoint_for_elements(const Address& address, uint16_t port);
+elements::Flow flow_for_elements(const Flow& flow);
+
+}  // namespace p4chain

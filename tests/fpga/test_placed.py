@@ -1,0 +1,190 @@
+"""`place: fpga`: the RTL, the elements and the workers together give the model's result."""
+
+import contextlib
+import random
+
+import pytest
+
+from p4chain.functions.ips.prefilter import Prefilter
+from p4chain.pipeline import tag
+from p4chain.pipeline.traffic import ERRAND_CLASSES, Frame, Kind
+from p4chain.replay.elements import ElementsTarget
+from p4chain.replay.targets import ModelTarget
+from p4chain_fpga.simulation.switch import SimulatedSwitch
+from p4chain_hls.chain import CORE, start_elements
+from tests.support.box import START, assert_same, outcome, routed, wire
+from tests.support.cabled import assert_same_files, assert_same_outcome
+from tests.support.fpga import model
+from tests.support.packets import tcp, udp
+from tests.support.placed import FPGA, lasting_frames, placed_chain_file, plan_for_fpga
+from tests.support.scenarios import CHAINS, over_cables, scenario, seeds
+from tests.support.shared import ROOT, p4chain, shared_captures
+from tests.support.tcp_ends import Connection, Plane
+from tests.support.tcp_talk import troubled_connections
+
+CLIENT, SERVER = "10.0.0.5:40000", "198.51.100.7:80"
+NAT = "nat: {address: [203.0.113.1, '2001:db8::1'], place: fpga}"
+BALANCE = (
+    f"balance: {{service: 'tcp {SERVER}', backends: [198.51.100.1, 198.51.100.2], place: fpga}}"
+)
+
+
+@contextlib.contextmanager
+def on_fpga(workers, plan):
+    with (
+        SimulatedSwitch(model("chain"), FPGA.hardware) as switch,
+        start_elements() as elements,
+        ElementsTarget(switch, elements, workers, plan, FPGA.build) as target,
+    ):
+        yield target
+
+
+def check(workers, plan, frames, expected):
+    """Gives how many packets the cores had."""
+    with on_fpga(workers, plan) as target:
+        assert_same_outcome(target, frames, expected)
+        return target.counted().to_cores
+
+
+@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.long
+def test_random_chains_give_the_models_output(switches, tmp_path, seed):
+    plan = plan_for_fpga(placed_chain_file(seed, tmp_path, has_tunnel=seed % 2))
+    check(switches(cores=1 + seed % 3), *over_cables(plan, lasting_frames(seed, plan)[0]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        routed(NAT, "count: {per: [session, source]}"),
+        routed(BALANCE, "firewall: {rules: [allow from lan]}"),
+        wire("limit: {rate: 5pps, per: source, place: fpga}"),
+        wire("limit: {rate: 2kB/s, place: fpga}", BALANCE, NAT),
+    ],
+    ids=["nat", "balance", "limit", "all"],
+)
+@pytest.mark.long
+def test_the_elements_finish_all_but_a_flows_first_packets(switches, text):
+    plan, flows = plan_for_fpga(text), [tcp(f"10.0.0.{n}:40000", SERVER, "A") for n in (5, 6, 7)]
+    frames = [Frame(START + n * 10**7, 0, bytes(flows[n % 3])) for n in range(300)]
+    on_cores = check(switches(cores=2), plan, frames, outcome(ModelTarget(plan), frames))
+    assert on_cores == 3 * (1 + plan.config.chains[0].stateful)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.long
+def test_the_elements_keep_tcp_windows_as_the_cores_do(switches, seed):
+    plan = plan_for_fpga(wire(NAT, *["limit: {rate: 80pps, place: fpga}"] * (seed % 2)))
+    frames = troubled_connections(seed, ModelTarget(plan), 1300)  # longer than an entry lasts
+    expected = outcome(ModelTarget(plan), frames)
+    assert check(switches(cores=2), plan, frames, expected) < len(frames) - 200
+
+
+@pytest.mark.long
+def test_a_session_that_only_the_elements_see_stays_open_and_then_ends(switches):
+    plan = plan_for_fpga(wire(NAT, extra="sessions: {timeouts: {udp: 3s}}"))
+    out = udp(CLIENT, SERVER)
+    (sent,) = ModelTarget(plan).process([Frame(START, 0, bytes(out))])
+    back = udp(SERVER, f"203.0.113.1:{int.from_bytes(sent.data[34:36])}")
+    frames = [Frame(START, 0, bytes(out))]
+    frames += [Frame(START + n * 10**8, 1, bytes(back)) for n in (*range(1, 250, 19), 290, 291)]
+    expected = outcome(ModelTarget(plan), frames)
+    assert expected[1].sent[0] == len(frames) - 3
+    assert check(switches(), plan, frames, expected) < 8
+
+
+@pytest.mark.long
+def test_flows_beyond_the_table_go_to_the_cores(switches):
+    plan, frame = plan_for_fpga(wire(NAT)), bytes(udp(CLIENT, SERVER))
+    flows = [frame[:36] + port.to_bytes(2) + frame[38:] for port in range(1, 17500)]
+    opening = flows + flows  # a session is loaded on its second packet
+    frames = [Frame(START + n * 1000, 0, data) for n, data in enumerate(opening + flows[::20])]
+    again = check(switches(), plan, frames, outcome(ModelTarget(plan), frames)) - len(opening)
+    assert 50 < again < 140
+
+
+@pytest.mark.long
+def test_the_command_writes_the_same_files_as_on_dpdk(tmp_path):
+    model("chain")
+    (chains := tmp_path / "chains.yaml").write_text(routed(NAT, "count: {per: session}"))
+    assert_same_files(tmp_path, chains, ROOT / "examples/edge.pcap", "fpga")
+
+
+@pytest.mark.long
+def test_each_capture_gives_the_same_files_as_on_dpdk(tmp_path):
+    text = CHAINS["routed"]
+    for kind in ("balance", "limit", "nat"):
+        text = text.replace(f"{kind}: {{", f"{kind}: {{place: fpga, ")
+    (tmp_path / "chains.yaml").write_text(text)
+    for capture in shared_captures():
+        assert_same_files(tmp_path, tmp_path / "chains.yaml", capture, "fpga")
+
+
+def test_check_says_where_each_function_runs_and_what_keeps_packets_away(tmp_path):
+    (chains := tmp_path / "chains.yaml").write_text(wire("limit: {rate: 5pps}", NAT))
+    with_elements, on_dpdk = (p4chain("check", chains, f"--target={t}") for t in ("fpga", "dpdk"))
+    assert "runs on the FPGA's elements" in with_elements.stdout
+    assert "limit on line 7 acts on stay on the cores" in with_elements.stdout
+    assert "since this target has no FPGA elements" in on_dpdk.stdout
+
+
+@pytest.mark.parametrize("seed", seeds(1, 10))
+def test_the_chain_graph_survives_back_pressure_and_malformed_frames(seed):
+    chance = random.Random(seed)
+    labels = [tag.pack(class_id=number) for number in (5, *ERRAND_CLASSES.values())]
+    frames = [chance.choice(labels) + frame.data for frame in scenario(seed)[1][:200]]
+    frames += [frame[: chance.randint(1, 60)] for frame in frames[:80]]
+    order = tag.pack(class_id=ERRAND_CLASSES["ORDER"])
+    for _ in range(200):
+        head = bytes(
+            [0, chance.randrange(4), chance.randrange(6), 0, 0, 0, 0, chance.randrange(40)]
+        )
+        frames.append(order + head + chance.randbytes(chance.choice([88, 88, 5, 200])))
+    chance.shuffle(frames)
+    last = labels[0] + bytes(udp(CLIENT, SERVER))
+    with start_elements() as elements:
+        elements.pace(seed, 40)
+        for frame in (*frames, last):
+            elements.send(CORE, frame)
+        elements.run()
+        assert elements.take()[-1].data.endswith(last)
+
+
+PREFILTERED = wire(
+    """ips: {place: fpga, rules: ['drop tcp any any -> any any (content:"a long and EVIL string"; nocase; sid:1;)',
+        'alert tcp any any -> any any (content:"odd"; content:"end"; distance:0; sid:2;)']}""",
+    "replace: {find: cat, with: tiger}",
+)
+
+
+def attacks(process):
+    """The frames of connections with a match at each place around a segment's end, and their fate."""
+    with Plane(PREFILTERED, process) as plane:
+        frames, send = [], plane.target.process
+        plane.target.process = lambda batch: frames.extend(batch) or send(batch)
+        for port, at in enumerate((20, *range(75, 102, 2)), start=1):
+            text = b"." * at + b"A LONG and evil string" + b"." * 99
+            Connection(plane, source_port=port).open().say(
+                0, b"odd cat".ljust(100) + b"end".center(100) + text, 100
+            )
+        Connection(plane).open().say(0, b"." * 99 + b"ca")
+        assert plane.sids == [2, 1] * 15
+    with Plane(PREFILTERED, process) as plane:
+        return frames, outcome(plane.target, frames)
+
+
+@pytest.mark.long
+def test_the_matcher_as_a_prefilter_changes_nothing(switches):
+    frames, (events, _) = attacks(switches(cores=2))
+    with on_fpga(switches(cores=2), plan_for_fpga(PREFILTERED)) as target:
+        assert_same((outcome(target, frames)[0], target), (events, target), frames)
+
+
+@pytest.mark.long
+def test_the_cores_do_skip_what_the_matcher_clears(switches, monkeypatch):
+    frames, (events, _) = attacks(switches())
+    monkeypatch.setattr(Prefilter, "rows", lambda _: bytes(512).hex())  # it finds nothing
+    with on_fpga(switches(), plan_for_fpga(PREFILTERED)) as target:
+        missed = outcome(target, frames)[0]
+    counts = [sum(event.kind == Kind.ALERT for event in own) for own in (missed, events)]
+    assert 0 < counts[0] < counts[1]
