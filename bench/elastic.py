@@ -20,7 +20,7 @@ from bench.workload import ROOT
 from p4chain.base.layout import MAX_BUCKETS
 from p4chain.cluster.autoscaling import Balancer, Claim
 from p4chain.cluster.worker_monitor import ROUND_SECONDS
-from p4chain.compiler.bucket_map import Deal, Seat
+from p4chain.compiler.bucket_map import BucketMap, Seat
 from p4chain.compiler.fit import fitted_plan
 from p4chain.config.loader import parse_config
 from p4chain.config.target import describe_target
@@ -54,7 +54,7 @@ class _Box(contextlib.ExitStack):
         reconciler = Reconciler(site, fitted_plan(config, site.target, seed), lambda *_: None)
         self.callback(reconciler.disconnect)
         reconciler.connect()
-        self.dealer, self._workers = reconciler.dealer, site.members[0].client
+        self.migrator, self._workers = reconciler.migrator, site.members[0].client
         self._balancer, self._chance, self.now = Balancer(MAX_BUCKETS), random.Random(seed), 0.0
         flows = (
             frames.Flow((10 << 24 | n).to_bytes(4), b"\xc6\x33\x64\7", 9, 53, frames.UDP)
@@ -63,7 +63,7 @@ class _Box(contextlib.ExitStack):
         self._frames = [Frame(10**18, 0, frames.build(flow, bytes(18))) for flow in flows]
         self._weights = list(itertools.accumulate(_zipf(FLOWS, exponent)))
         self._workers.replay(self._frames, record=False)
-        self._workers.pulse()
+        self._workers.heartbeat()
 
     def _sent(self) -> list[int]:
         cores = self._workers.report(groups=False)["cores"]
@@ -79,17 +79,19 @@ class _Box(contextlib.ExitStack):
         sent = [now - earlier for now, earlier in zip(self._sent(), before, strict=True)]
         if sum(sent) != SAMPLE:
             raise WrongResult("packets were lost")
-        return sent, self._workers.pulse()["work"]
+        return sent, self._workers.heartbeat()["work"]
 
     def run_round(self, offered: float) -> float:
         """`offered` is in cores. Gives the load of the busiest."""
-        dealer, (sent, work) = self.dealer, self.sample()
-        loads = {seat: offered * sent[seat.core] / SAMPLE for seat in dealer.cores()}
+        migrator, (sent, work) = self.migrator, self.sample()
+        loads = {seat: offered * sent[seat.core] / SAMPLE for seat in migrator.cores()}
         busy = {seat: min(1.0, load) for seat, load in loads.items()}
-        self._balancer.observe(dealer.seats, dealer.claims(), work, busy)
+        self._balancer.observe(migrator.seats, migrator.claims(), work, busy)
         self.now += ROUND_SECONDS
-        if moves := self._balancer.moves(dealer.seats, dealer.claims(), dealer.cores(), self.now):
-            dealer.move(moves)
+        if moves := self._balancer.moves(
+            migrator.seats, migrator.claims(), migrator.cores(), self.now
+        ):
+            migrator.move(moves)
         return max(loads.values())
 
     def above_best(self) -> float:
@@ -106,7 +108,7 @@ def _evenness(exponent: float, rounds: int) -> Iterator[Figure]:
             for _ in range(12):
                 box.run_round(CORES / 2)
             after.append(box.above_best())
-            moved.append(box.dealer.moved)
+            moved.append(box.migrator.moved)
     yield Figure(
         f"Zipf {exponent}, {CORES} cores: the busiest above the best possible",
         f"{spread(after, '.1%')}, at worst {max(after):.1%}; from {statistics.median(before):.0%}, "
@@ -122,7 +124,7 @@ def _following() -> Iterator[Figure]:
     with _Box(0, 0.8, 1) as box:
         for offered in rising + rising[-2::-1]:
             busiest = [box.run_round(offered) for _ in range(14)]
-            steps.append((offered, len(set(box.dealer.seats)), busiest[-1]))
+            steps.append((offered, len(set(box.migrator.seats)), busiest[-1]))
     _plot(steps[: len(rising)], steps[len(rising) - 1 :])
     counts = [count for _, count, _ in steps]
     signs = [later > earlier for earlier, later in itertools.pairwise(counts) if later != earlier]
@@ -155,7 +157,7 @@ def _planning(buckets: int, rounds: int) -> Iterator[Figure]:
     """Each round has new loads and a drained server, so each makes a whole plan."""
     cores = [Seat(server, core) for server in range(_SERVERS) for core in range(_CORES_EACH)]
     claims, seconds, above = [Claim("", range(buckets), len(cores), len(cores))], [], []
-    balancer, nowhere = Balancer(buckets), [Deal().seats[0]] * buckets
+    balancer, nowhere = Balancer(buckets), [BucketMap().seats[0]] * buckets
     seats = [*balancer.moves(nowhere, claims, cores, 0).values()]
     for seed in range(rounds):
         work = [round(1e6 * load) for load in _zipf(buckets, 0.3)]

@@ -67,7 +67,7 @@ class OnePath(Contender):
         self.launch(*command, ends_by=signal.SIGKILL).wait_for_text("Switching on")
         text = "version: 1\nnodes: {node: {ports: [1, 2, 3]}}"
         node = parse_layout(text, self.folder).nodes["node"]
-        tables = entries.port_tables(node, entries.Standing(_OWN, _OWN, _HOPS, _PEERS, (), ()))
+        tables = entries.port_tables(node, entries.ConfigVersion(_OWN, _OWN, _HOPS, _PEERS, (), ()))
         ways = sum(1 << port for port in self.ways)
         tables["routes"] = {(to,): entries.route(ways, to) for to in range(2, _NODES + 1)}
         with contextlib.closing(SwitchClient(endpoint, FABRIC_BUILDS["dpdk"])) as client:

@@ -53,7 +53,9 @@ def pause_seconds() -> dict[str, float]:
         seconds = {}
         for generation, (name, function) in enumerate(_CHANGES.items(), start=1):
             blueprint = Blueprint(_plan(reconciler.plan, function), site, reconciler.encoder)
-            workers.stage(blueprint.text_for(site.members[0]), blueprint.standing(generation), {})
+            workers.stage(
+                blueprint.text_for(site.members[0]), blueprint.config_version(generation), {}
+            )
             start = time.perf_counter()
             workers.commit(holds=False)
             seconds[name] = time.perf_counter() - start

@@ -126,14 +126,14 @@ class ABackupCannotWrite(ProtocolCase):
     def runTest(self):
         self.install(rule("forward", 100))
         with connect(self.client.election_id - 1) as backup:
-            self.assertEqual(backup.standing(), StatusCode.ALREADY_EXISTS)
+            self.assertEqual(backup.arbitration_status(), StatusCode.ALREADY_EXISTS)
             self.denies(backup.write, update(rule("deny", 101, priority=11)))
             self.denies(backup.load, CONFIG)
             self.assertEqual(len(self.rules(backup)), 1)
         self.forwards(self.lan, FRAME, self.wan)
         with connect() as successor:
-            self.assertEqual(successor.standing(), OK)
-            self.assertEqual(self.client.standing(), StatusCode.ALREADY_EXISTS)
+            self.assertEqual(successor.arbitration_status(), OK)
+            self.assertEqual(self.client.arbitration_status(), StatusCode.ALREADY_EXISTS)
             self.denies(self.client.write, update(rule("deny", 101, priority=11)))
             self.assertEqual(successor.write(update(rule("deny", 101, priority=11))), [OK])
         self.drops(self.lan, FRAME, 101)
@@ -146,7 +146,7 @@ class Reconnecting(ProtocolCase):
         self.client.close()
         self.forwards(self.lan, FRAME, self.wan)
         self.client = self.enterContext(connect(election_id))
-        self.assertEqual(self.client.standing(), OK)
+        self.assertEqual(self.client.arbitration_status(), OK)
         self.assertEqual(in_order(self.client.read(table_entry={})), before)
         self.install(rule("deny", 101), kind=MODIFY)
         self.drops(self.lan, FRAME, 101)

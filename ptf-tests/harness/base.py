@@ -41,7 +41,7 @@ def connect(election_id=None):
 @functools.cache
 def _load_pipeline():
     with connect() as client:
-        assert client.standing() == OK
+        assert client.arbitration_status() == OK
         client.load(CONFIG)
 
 
@@ -52,7 +52,7 @@ class CabledCase(BaseTest):
         self.dataplane = ptf.dataplane_instance
         self.dataplane.flush()
         self.client = self.enterContext(connect())
-        self.assertEqual(self.client.standing(), OK)
+        self.assertEqual(self.client.arbitration_status(), OK)
         left_over = self.client.read(table_entry={})
         self.write(*(p4r.Update(type=DELETE, entity={"table_entry": e}) for e in left_over))
 

@@ -31,7 +31,7 @@ class Client(contextlib.ExitStack):
         with contextlib.suppress(grpc.RpcError):
             list(self.stream)
 
-    def standing(self):
+    def arbitration_status(self):
         """What the switch says next about whether this client is the primary."""
         return CODES[next(self.stream).arbitration.status.code]
 

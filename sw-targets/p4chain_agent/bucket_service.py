@@ -19,17 +19,17 @@ class BucketService:
         self._data_plane = data_plane
         self._call = call
         self._markers: Markers | None = None
-        self._table = b""  # of the latest deal
-        self._yielded = b""  # sessions that come back unless a deal gives their buckets away
+        self._table = b""  # of the latest bucket map
+        self._yielded = b""  # sessions that come back unless a bucket map gives their buckets away
         self._watchdog: threading.Timer | None = None
         self._move = 0
         self.methods: dict[str, Callable[[bytes], bytes]] = {
-            "Pulse": self._pulse,
+            "Heartbeat": self._heartbeat,
             "Pinned": lambda _: str(data_plane.count_pinned()).encode(),
-            "Dealt": lambda _: self._table,
+            "Mapped": lambda _: self._table,
             "Expect": self._expect,
             "Yield": self._yield,
-            "Deal": self._deal,
+            "BucketMap": self._bucket_map,
             "UndoMove": self._undo_move,
         }
 
@@ -37,9 +37,9 @@ class BucketService:
         self._end_move()
         self._markers, self._table = markers, b""
 
-    def _pulse(self, _: bytes) -> bytes:
-        heard = self._markers.pulse() if self._markers else {"links": 0, "short": 0}
-        return records.compact(self._data_plane.pulse() | heard).encode()
+    def _heartbeat(self, _: bytes) -> bytes:
+        heard = self._markers.heartbeat() if self._markers else {"links": 0, "short": 0}
+        return records.compact(self._data_plane.heartbeat() | heard).encode()
 
     def _flush(self) -> None:
         if self._markers:
@@ -56,20 +56,22 @@ class BucketService:
             self._flush()
         if not heirs:
             return b""
-        shipment = self._data_plane.yield_buckets([(bucket, server) for bucket, server in heirs])
-        self._yielded += shipment
+        transfer_batch = self._data_plane.yield_buckets(
+            [(bucket, server) for bucket, server in heirs]
+        )
+        self._yielded += transfer_batch
         # What the sessions have sent must be through the switch before their heirs send more.
         if waits:
             self._flush()
         self._begin_move()
-        return shipment
+        return transfer_batch
 
-    def _deal(self, request: bytes) -> bytes:
-        table, _, shipments = request.partition(b"\n")
+    def _bucket_map(self, request: bytes) -> bytes:
+        table, _, transfer_batches = request.partition(b"\n")
         # For the packets that other servers have handed on to sessions that are pinned here.
-        if shipments:
+        if transfer_batches:
             self._flush()
-        self._data_plane.deal(table.decode(), shipments + self._yielded)
+        self._data_plane.bucket_map(table.decode(), transfer_batches + self._yielded)
         self._table = table
         self._end_move()
         return b""
@@ -91,4 +93,4 @@ class BucketService:
 
     def _undo_move(self, move: bytes) -> bytes:
         is_unfinished = self._watchdog is not None and int(move) == self._move
-        return self._deal(self._table) if is_unfinished and self._table else b""
+        return self._bucket_map(self._table) if is_unfinished and self._table else b""

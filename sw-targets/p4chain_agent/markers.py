@@ -9,7 +9,7 @@ from p4chain.base.layout import TAG_SIZE
 from p4chain_agent._native import DataPlane
 
 _HEADS = 2 * TAG_SIZE + 16 - 14  # two tags and a PeerHead, less what the MTU leaves out
-_PULSES_UNTIL_DEAD = 5
+_HEARTBEATS_UNTIL_DEAD = 5
 _TRIES, _TRY_SECONDS, _POLL_SECONDS = 5, 0.1, 0.0002
 
 
@@ -18,15 +18,15 @@ class Markers:
         self._data_plane = data_plane
         self._full_size = mtu - _HEADS
         self._number = 0
-        self._silent_pulses = [0] * links
+        self._silent_heartbeats = [0] * links
         self._heard: set[tuple[int, bool]] = set()  # a link, and whether at full size
 
-    def pulse(self) -> dict[str, int]:
+    def heartbeat(self) -> dict[str, int]:
         """How many links have brought back the last full-size one, and how many only the short."""
         self._listen(0)
         heard, self._heard = self._heard, set()
-        for link, silent in enumerate(self._silent_pulses):
-            self._silent_pulses[link] = 0 if (link, False) in heard else silent + 1
+        for link, silent in enumerate(self._silent_heartbeats):
+            self._silent_heartbeats[link] = 0 if (link, False) in heard else silent + 1
         for size in (0, self._full_size):
             self._data_plane.send_markers(0, size, False)
         full = sum(is_full for _, is_full in heard)
@@ -35,7 +35,9 @@ class Markers:
     def flush(self, cores: int) -> None:
         """Returns once each core has been heard on each link that works, or after half a second."""
         self._number += 1
-        links = [n for n, silent in enumerate(self._silent_pulses) if silent < _PULSES_UNTIL_DEAD]
+        links = [
+            n for n, silent in enumerate(self._silent_heartbeats) if silent < _HEARTBEATS_UNTIL_DEAD
+        ]
         waiting = {(link, core) for link in links for core in range(cores)}
         for _ in range(_TRIES):
             self._data_plane.send_markers(self._number, 0, True)

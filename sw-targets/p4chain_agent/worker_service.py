@@ -16,7 +16,7 @@ from p4chain.base.errors import Failure
 from p4chain.host import interfaces
 from p4chain.host.links import Links
 from p4chain.workers import records
-from p4chain.workers.records import NO_STANDING, Standing
+from p4chain.workers.records import NO_CONFIG_VERSION, ConfigVersion
 from p4chain_agent import heap
 from p4chain_agent._native import DataPlane
 from p4chain_agent.bucket_service import BucketService
@@ -33,7 +33,7 @@ _PATIENCE_SECONDS = 0.5
 
 
 class _Staged(NamedTuple):
-    standing: Standing
+    config_version: ConfigVersion
     host: Json | None
 
 
@@ -53,19 +53,19 @@ class WorkerService:
         self._linux: LinuxSide | None = None
         self._held = contextlib.ExitStack()  # the uplinks
         self._one_at_a_time = threading.Lock()
-        self._standing = self._next_standing = NO_STANDING
+        self._config_version = self._next_config_version = NO_CONFIG_VERSION
         self._staged: _Staged | None = None
         self._watchdog: threading.Timer | None = None
         self._methods: dict[str, Callable[[bytes], bytes]] = {
             "Configure": self._configure,
-            "Standing": lambda _: json.dumps(self._standing).encode(),
+            "ConfigVersion": lambda _: json.dumps(self._config_version).encode(),
             "Stage": self._stage,
             "Commit": self._commit,
             "TakeIn": self._take_in,
             "FindSessions": self._find_sessions,
             "EndSession": lambda flow: b"ended" * data_plane.end_session(flow),
             "Watch": self._watch,
-            "Sightings": lambda _: _with_bytes(data_plane.take_sightings()),
+            "TraceRecords": lambda _: _with_bytes(data_plane.take_trace_records()),
             "Start": self._start,
             "Stop": self._stop,
             "Replay": lambda frames: self._replay(frames, records_events=True),
@@ -107,7 +107,7 @@ class WorkerService:
         return self._linux.guard if self._linux else None
 
     def _stop(self, _: bytes = b"") -> bytes:
-        self._standing, self._staged = NO_STANDING, None
+        self._config_version, self._staged = NO_CONFIG_VERSION, None
         self._buckets.start_afresh()
         try:
             if linux := self._linux:
@@ -131,9 +131,9 @@ class WorkerService:
             self._stop()
             raise
         heap.trim_after(len(plan))
-        self._next_standing = Standing(*setup["standing"])
+        self._next_config_version = ConfigVersion(*setup["config_version"])
         if "devices" not in setup:
-            self._standing = self._next_standing
+            self._config_version = self._next_config_version
         return b""
 
     def _open(self, setup: Json, plan: memoryview, least_mtu: int) -> None:
@@ -149,13 +149,13 @@ class WorkerService:
             self._linux.start(0 if self._uplinks else least_mtu)
 
     def _stage(self, request: bytes) -> bytes:
-        (standing, host), plan = records.head_and_body(request)
+        (config_version, host), plan = records.head_and_body(request)
         self._staged = None
         self._data_plane.stage(str(plan, "utf-8"))
         if self._guard:
             self._guard.stage(host["guard"])
         heap.trim_after(len(plan))
-        self._staged = _Staged(Standing(*standing), host)
+        self._staged = _Staged(ConfigVersion(*config_version), host)
         threading.Thread(
             target=self._commit_if_forgotten, args=(self._staged,), daemon=True
         ).start()
@@ -175,21 +175,21 @@ class WorkerService:
         staged, self._staged = self._staged, None
         if staged is None:
             return b""
-        migrants = self._data_plane.commit(bool(holds))
-        self._standing = staged.standing
+        snapshots = self._data_plane.commit(bool(holds))
+        self._config_version = staged.config_version
         if holds:
             self._watchdog = threading.Timer(_LONGEST_HOLD_SECONDS, self.call, ("TakeIn", b""))
             self._watchdog.start()
         if self._linux and staged.host:
             self._linux.commit(staged.host)
-        return migrants
+        return snapshots
 
-    def _take_in(self, migrants: bytes) -> bytes:
+    def _take_in(self, snapshots: bytes) -> bytes:
         if self._watchdog:
             self._watchdog.cancel()
         try:
-            if migrants:
-                self._data_plane.take_in(migrants)
+            if snapshots:
+                self._data_plane.take_in(snapshots)
         finally:
             self._data_plane.release()
         return b""
@@ -208,7 +208,7 @@ class WorkerService:
 
     def _start(self, _: bytes) -> bytes:
         self._data_plane.start()
-        self._standing = self._next_standing
+        self._config_version = self._next_config_version
         return b""
 
     def _stand_in(self, request: bytes) -> bytes:

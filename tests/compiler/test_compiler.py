@@ -101,7 +101,7 @@ def ways(plan):
     return [
         (*(case.text for case in c.cases), c.leaf.undecided or c.verdict)
         for c in plan.classes
-        if c.lane.chain
+        if c.service_path.chain
     ]
 
 

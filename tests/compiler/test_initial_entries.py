@@ -133,7 +133,7 @@ def test_a_client_of_the_dpdk_switch_can_change_only_what_is_not_constant(switch
         return changed
 
     with Client(GrpcEndpoint((switch := switches()).address)) as client:
-        assert client.standing() == OK
+        assert client.arbitration_status() == OK
         client.load(config_of(router_with_entries(tmp_path, BY_MASK)))
         port, fixed, free, *_ = entries = client.read(table_entry={})
         assert [entry.is_const for entry in entries] == [True, True, False, False, True]
@@ -149,7 +149,7 @@ def test_the_dpdk_switch_runs_no_program_without_its_entries(switches, tmp_path)
     bare.p4_device_config, cut.p4_device_config = SPEC.encode(), cut.p4_device_config[:-9]
     del hidden.p4info.tables[0]
     with Client(GrpcEndpoint(switches().address)) as client:
-        assert client.standing() == OK
+        assert client.arbitration_status() == OK
         for config, cause in ((bare, "lacks them"), (cut, "damaged"), (hidden, "would stay empty")):
             with pytest.raises(grpc.RpcError, match=cause):
                 client.load(config)

@@ -9,7 +9,7 @@ import pytest
 from p4chain.cluster import rebalancing as evening
 from p4chain.cluster.autoscaling import PARK_AFTER_SECONDS, Balancer, Claim
 from p4chain.cluster.worker_monitor import ROUND_SECONDS
-from p4chain.compiler.bucket_map import NO_SERVER, Deal, Seat
+from p4chain.compiler.bucket_map import NO_SERVER, BucketMap, Seat
 from tests.support.scenarios import seeds
 
 BUCKETS = 256
@@ -156,12 +156,15 @@ def test_chains_share_cores_if_there_are_too_few():
 
 def test_a_failed_servers_buckets_are_spread_over_their_standbys():
     cores = [Seat(server, core) for server in (1, 2, 3) for core in range(2)]
-    deal = Deal.among(cores).with_standbys([1, 2, 3])
-    assert all(s.server != standby for s, standby in zip(deal.seats, deal.standbys, strict=True))
-    lost = {bucket for bucket, seat in enumerate(deal.seats) if seat.server == 1}
-    homes = deal.new_homes(lost, [range(BUCKETS)], cores[2:], [2, 3])
-    assert all(homes[bucket].server == deal.standbys[bucket] for bucket in lost)
-    assert all(63 <= share <= 65 for share in Counter(deal.after(homes).seats).values())
+    bucket_map = BucketMap.among(cores).with_standbys([1, 2, 3])
+    assert all(
+        s.server != standby
+        for s, standby in zip(bucket_map.seats, bucket_map.standbys, strict=True)
+    )
+    lost = {bucket for bucket, seat in enumerate(bucket_map.seats) if seat.server == 1}
+    homes = bucket_map.new_homes(lost, [range(BUCKETS)], cores[2:], [2, 3])
+    assert all(homes[bucket].server == bucket_map.standbys[bucket] for bucket in lost)
+    assert all(63 <= share <= 65 for share in Counter(bucket_map.after(homes).seats).values())
 
 
 def test_nearer_servers_come_first_and_farther_ones_help_under_load():

@@ -159,7 +159,7 @@ def test_a_worker_that_joins_learns_what_was_spent(make_fleet):
         wait(fleet)
     fleet.machines[1].direct.stop()
     fleet.bring_back(1)
-    fleet.dealer.mend()
+    fleet.migrator.mend()
     wait(fleet)
     assert passing_on(fleet, 1, packets) == 2 * len(sources)
 

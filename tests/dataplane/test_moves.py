@@ -40,10 +40,10 @@ def sent_by(model, frames):
 def test_random_chains_give_the_models_result_while_buckets_move_between_cores(switches, seed):
     chance, (plan, frames, expected) = random.Random(seed), scenario(seed, budget=2000)
     with ChangingBox(chain_file(seed), switches(cores=3), plan=plan) as box:
-        dealer, events = box.reconciler.dealer, []
+        migrator, events = box.reconciler.migrator, []
         for start in range(0, len(frames), 25):
             events += box.process(frames[start : start + 25])
-            dealer.move({b: chance.choice(dealer.cores()) for b in range(len(dealer.seats))})
+            migrator.move({b: chance.choice(migrator.cores()) for b in range(len(migrator.seats))})
         assert_same(([*events, *box.workers.finish()], box.statistics), expected, frames)
 
 
@@ -100,7 +100,7 @@ def test_packets_at_each_step_of_a_move_are_neither_lost_nor_out_of_order(make_f
     assert any(held)
 
 
-@pytest.mark.parametrize("step", ["Expect", "Yield", "Deal"])
+@pytest.mark.parametrize("step", ["Expect", "Yield", "BucketMap"])
 def test_a_move_whose_heir_fails_is_undone_with_the_sessions(make_fleet, step):
     fleet = make_fleet(EDGE)
     fleet.gather_on(0)
@@ -115,11 +115,11 @@ def test_a_move_whose_heir_fails_is_undone_with_the_sessions(make_fleet, step):
         fleet.gather_on(1)
     talk.go_on()
     assert talk.got == talk.expected
-    assert {seat.server for seat in fleet.dealer.seats} == {fleet.machines[0].port}
+    assert {seat.server for seat in fleet.migrator.seats} == {fleet.machines[0].port}
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("step", ["Yield", "Deal"])
+@pytest.mark.parametrize("step", ["Yield", "BucketMap"])
 def test_a_move_whose_controller_dies_is_undone_by_the_workers(make_fleet, step):
     fleet = make_fleet(EDGE)
     fleet.gather_on(0)
@@ -133,7 +133,7 @@ def test_a_move_whose_controller_dies_is_undone_by_the_workers(make_fleet, step)
     with pytest.raises(KeyboardInterrupt):
         fleet.gather_on(1)
     fleet.at_each_step = lambda _: None
-    eventually(lambda: fleet.pulses("sessions") == [[4, 0], [0, 0, 0]])
+    eventually(lambda: fleet.heartbeats("sessions") == [[4, 0], [0, 0, 0]])
     eventually(lambda: fleet.send("lan", udp("10.0.0.5:1000", "198.51.100.7:53")).sent)
     fleet.process()
     for _ in range(2):
@@ -163,7 +163,7 @@ def test_a_mapping_and_a_backend_go_with_their_bucket(make_fleet):
     fleet.gather_on(0)
     chosen = [ends(fleet.send("lan", request).by("wan")) for request in requests]
     fleet.gather_on(1)
-    assert [sum(counts) for counts in fleet.pulses("sessions")] == [0, 20]
+    assert [sum(counts) for counts in fleet.heartbeats("sessions")] == [0, 20]
     assert [ends(fleet.send("lan", each).by("wan")) for each in requests[::-1]] == chosen[::-1]
     elsewhere = fleet.send("lan", tcp("10.0.0.5:1007", "198.51.100.99:80")).by("wan")
     assert ends(elsewhere)[0] == chosen[7][0]
@@ -194,7 +194,7 @@ def test_streams_with_any_splits_orders_and_losses_go_on_after_each_move(make_fl
         expected = [there(expected[0]), back(expected[1])]
     assert [connection.server.stream, connection.client.stream] == expected
     assert plane.sids == [1] * ((b"abba" in texts[0]) + (b"abba" in expected[1]))
-    assert not plane.dropped and not any(plane.fleet.pulses("pinned"))
+    assert not plane.dropped and not any(plane.fleet.heartbeats("pinned"))
 
 
 def test_a_match_that_a_move_cuts_in_two_is_still_stopped(make_fleet):
@@ -233,22 +233,22 @@ def test_a_session_that_is_being_inflated_finishes_where_it_is(make_fleet):
         (2, [1, 0, 0], answer[300:]),
     ):
         fleet.gather_on(place, core=1)
-        assert fleet.pulses("pinned") == pinned
+        assert fleet.heartbeats("pinned") == pinned
         connection.say(SERVER, part)
     ((head, body),) = messages(connection.client.stream, ["GET"])
     is_coded = b"content-encoding" in dict(head.headers)
     assert (gzip.decompress(body) if is_coded else body) == text.replace(b"cat", b"tiger")
     for side in (CLIENT, SERVER):
         connection.say(side, b"", closes=True)
-    assert fleet.pulses("pinned") == [0, 0, 0] and all(end.has_all for end in connection.ends)
+    assert fleet.heartbeats("pinned") == [0, 0, 0] and all(end.has_all for end in connection.ends)
 
 
 def test_a_new_controller_leaves_the_buckets_where_they_are(make_fleet):
     talk = Talk(fleet := make_fleet(EDGE))
     talk.go_on()
     fleet.move({bucket: Seat(fleet.machines[1].port, 2) for bucket in range(200)})
-    seats = fleet.dealer.seats
+    seats = fleet.migrator.seats
     fleet.take_control(fleet.reconciler.plan)
     talk.go_on()
-    assert fleet.dealer.seats == seats and fleet.reconciler.switch.written == 0
+    assert fleet.migrator.seats == seats and fleet.reconciler.switch.written == 0
     assert talk.got == talk.expected

@@ -49,7 +49,7 @@ def switch(request, switches):
 @pytest.fixture
 def client(switch):
     with Client(GrpcEndpoint(switch.address)) as client:
-        assert client.standing() == OK
+        assert client.arbitration_status() == OK
         client.load(CONFIG)
         yield client
 
@@ -74,24 +74,27 @@ def test_the_highest_election_id_writes_and_the_others_are_told():
         contextlib.closing(SwitchProcess("tuned", 1)) as process,
         Client(GrpcEndpoint(process.address), 5) as first,
     ):
-        assert first.standing() == OK
+        assert first.arbitration_status() == OK
         with refused(StatusCode.FAILED_PRECONDITION):
             first.write(rule())
         first.load(CONFIG)
         with Client(GrpcEndpoint(process.address), 5) as twin, refused(StatusCode.INVALID_ARGUMENT):
-            twin.standing()
+            twin.arbitration_status()
         with (
             Client(GrpcEndpoint(process.address), 6, device_id=2) as stranger,
             refused(StatusCode.NOT_FOUND),
         ):
-            stranger.standing()
+            stranger.arbitration_status()
         with Client(GrpcEndpoint(process.address), 9) as second:
-            assert (second.standing(), first.standing()) == (OK, StatusCode.ALREADY_EXISTS)
+            assert (second.arbitration_status(), first.standing()) == (
+                OK,
+                StatusCode.ALREADY_EXISTS,
+            )
             assert second.write(rule()) == [OK]
             with refused(StatusCode.PERMISSION_DENIED):
                 first.write(rule(port=81))
             assert len(first.read(table_entry={})) == 1
-        assert first.standing() == StatusCode.NOT_FOUND
+        assert first.arbitration_status() == StatusCode.NOT_FOUND
         with refused(StatusCode.PERMISSION_DENIED):
             first.load(CONFIG)
 

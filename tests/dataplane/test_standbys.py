@@ -43,7 +43,7 @@ def wait(fleet, seconds):
 @pytest.mark.parametrize("place", [0, 1])
 def test_firewall_nat_and_balancer_sessions_go_on_at_the_standby(make_fleet, place):
     leaving = opened(fleet := make_fleet(REPLICATED))
-    assert sum(fleet.pulses("replicas")) == len(REQUESTS) and all(fleet.pulses("replicas"))
+    assert sum(fleet.heartbeats("replicas")) == len(REQUESTS) and all(fleet.heartbeats("replicas"))
     fleet.fail(place)
     assert answered(fleet, leaving) == [ends(request) for request in REQUESTS]
     assert opened(fleet) == leaving
@@ -53,8 +53,8 @@ def test_firewall_nat_and_balancer_sessions_go_on_at_the_standby(make_fleet, pla
 
 def test_without_replicas_the_buckets_go_on_without_their_sessions(make_fleet):
     leaving = opened(fleet := make_fleet(routed(*FUNCTIONS)))
-    kept = sum(fleet.pulses("sessions")[0])
-    assert fleet.pulses("replicas") == [0, 0] and 0 < kept < len(REQUESTS)
+    kept = sum(fleet.heartbeats("sessions")[0])
+    assert fleet.heartbeats("replicas") == [0, 0] and 0 < kept < len(REQUESTS)
     fleet.fail(1)
     assert len(answered(fleet, leaving)) == kept
     assert len(answered(fleet, opened(fleet))) == len(REQUESTS)
@@ -77,7 +77,7 @@ def test_a_session_that_has_ended_does_not_come_back(make_fleet):
     for _ in range(8):
         fleet.now += 60 * 10**9
         fleet.process()
-    assert fleet.pulses("replicas") == [0, 0]
+    assert fleet.heartbeats("replicas") == [0, 0]
     fleet.fail(0)
     assert answered(fleet, [reset, idle]) == []
 
@@ -88,7 +88,7 @@ def test_copies_that_the_standby_missed_reach_it_within_ten_seconds(make_fleet):
     fleet.machines[1].is_cabled = False
     leaving = opened(fleet)
     fleet.machines[1].is_cabled = True
-    assert fleet.pulses("replicas") == [0, 0]
+    assert fleet.heartbeats("replicas") == [0, 0]
     wait(fleet, 11)
     fleet.fail(0)
     assert len(answered(fleet, leaving)) == len(REQUESTS)
@@ -100,10 +100,10 @@ def test_a_worker_that_was_cut_off_does_not_use_its_old_mappings(make_fleet, cha
     (old,) = opened(fleet, [request := udp("10.0.0.5:40000", "198.51.100.7:53")])
     fleet.fail(0, keeps_cable=True)
     fleet.machines[1].direct.find_sessions([[{}]], 99, (0, 0), ends_them=True)
-    assert sum(fleet.pulses("sessions")[0]) == 1
+    assert sum(fleet.heartbeats("sessions")[0]) == 1
     wait(fleet, 11)  # it goes on telling its standby
     fleet.bring_back(0)
-    assert sum(fleet.pulses("sessions")[0]) == 0
+    assert sum(fleet.heartbeats("sessions")[0]) == 0
     fleet.gather_on(0)
     assert answered(fleet, [old]) == []
     assert answered(fleet, opened(fleet, [request])) == [ends(request)]
@@ -114,7 +114,7 @@ def test_an_inspected_connection_is_taken_up_anew_and_still_inspected(make_fleet
     (fleet := make_fleet(wire(guard, extra="replicas: 2"))).gather_on(0)
     connection = Connection(plane := FleetPlane(fleet)).open()
     connection.say(CLIENT, b"one ")
-    assert fleet.pulses("replicas") == [0, 0]
+    assert fleet.heartbeats("replicas") == [0, 0]
     fleet.fail(0)
     assert connection.say(CLIENT, b"two ") == b"one two "
     assert b"evil" not in connection.say(CLIENT, b"evil") and plane.sids == [2]

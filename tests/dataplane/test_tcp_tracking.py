@@ -156,13 +156,15 @@ def test_windows_outlast_moves_and_changes(switches):
     chance, plan = random.Random(1), plan_of(EDGE)
     frames = troubled_connections(1, ModelTarget(plan))
     with ChangingBox(EDGE, switches(cores=3), plan=plan) as box:
-        dealer, events = box.reconciler.dealer, []
+        migrator, events = box.reconciler.migrator, []
         for start in range(0, len(frames), 50):
             events += box.process(frames[start : start + 50])
             if start % 100:
                 box.change(EDGE.replace("[allow", f"[deny udp port {start}, allow"))
             else:
-                dealer.move({b: chance.choice(dealer.cores()) for b in range(len(dealer.seats))})
+                migrator.move(
+                    {b: chance.choice(migrator.cores()) for b in range(len(migrator.seats))}
+                )
     assert [e[:5] for e in events] == [e[:5] for e in ModelTarget(plan).process(frames)]
 
 

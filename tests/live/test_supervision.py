@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from p4chain.base.watchdog import HUNG_SECONDS, Watchdog
-from p4chain.cluster.worker_monitor import Steward
+from p4chain.cluster.worker_monitor import WorkerMonitor
 from tests.support.namespaces import eventually, stop
 from tests.support.service import Service
 from tests.support.shared import P4CHAIN, ROOT, p4chain
@@ -245,7 +245,7 @@ def test_the_watch_over_the_workers_outlasts_any_exception(switches, tmp_path, m
         if faults:
             raise faults.pop()
 
-    monkeypatch.setattr(Steward, "_step", step)
+    monkeypatch.setattr(WorkerMonitor, "_step", step)
     (file := tmp_path / "chains.yaml").write_text(WIRE)
     with Service(file, switches()) as service:
         for words in ("Too many open files", "KeyError: 'a fault'"):

@@ -78,5 +78,5 @@ class ChangingBox(contextlib.ExitStack):
     def holds_just_its_plan(self):
         reconciler = self.reconciler
         found = set(map(reconciler.encoder.row_of, reconciler.switch.read_entries()))
-        dealt = reconciler.dealt_rows(reconciler.plan, reconciler.dealer.deal)
-        return found == {(row, None) for row in reconciler.blueprint.rows | dealt}
+        mapped = reconciler.mapped_rows(reconciler.plan, reconciler.migrator.bucket_map)
+        return found == {(row, None) for row in reconciler.blueprint.rows | mapped}

@@ -79,7 +79,7 @@ class FleetSite(Site):
     def fixtures(self):
         return {}
 
-    async def is_healthy(self, check, deal):
+    async def is_healthy(self, check, bucket_map):
         return None
 
     def close(self):
@@ -111,7 +111,7 @@ class Fleet(contextlib.ExitStack):
         self.reconciler = Reconciler(self._site, plan, lambda _, text: self.told.append(text))
         self.callback(self.reconciler.disconnect)
         self.reconciler.connect()
-        self.dealer = self.reconciler.dealer
+        self.migrator = self.reconciler.migrator
 
     def before_step(self, method):
         with self._turn:
@@ -148,27 +148,27 @@ class Fleet(contextlib.ExitStack):
         return Result(self.process(frames), [port.name for port in topology.ports])
 
     def shuffle(self, chance, share=0.5):
-        cores, buckets = self.dealer.cores(), range(len(self.dealer.seats))
+        cores, buckets = self.migrator.cores(), range(len(self.migrator.seats))
         self.move({b: chance.choice(cores) for b in buckets if chance.random() < share})
 
     def move(self, moves):
-        self.dealer.move({b: seat for b, seat in moves.items() if seat != self.dealer.seats[b]})
+        self.migrator.move({b: seat for b, seat in moves.items() if seat != self.migrator.seats[b]})
 
     def gather_on(self, place, core=0):
         seat = Seat(self.machines[place].port, core)
-        self.move(dict.fromkeys(range(len(self.dealer.seats)), seat))
+        self.move(dict.fromkeys(range(len(self.migrator.seats)), seat))
 
     def fail(self, place, *, keeps_cable=False):
         self.machines[place].connection, self.machines[place].is_cabled = None, keeps_cable
         self.reconciler.tend()
-        self.dealer.mend()
+        self.migrator.mend()
 
     def bring_back(self, place):
         self.machines[place].connection, self.machines[place].is_cabled = object(), True
         self.reconciler.tend()
 
-    def pulses(self, name):
-        return [machine.direct.pulse()[name] for machine in self.machines]
+    def heartbeats(self, name):
+        return [machine.direct.heartbeat()[name] for machine in self.machines]
 
     def statistics(self):
         for machine in self.machines:

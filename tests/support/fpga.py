@@ -57,7 +57,7 @@ class Tables(Client):
         self.config = p4r.ForwardingPipelineConfig(
             p4info=self.info, p4_device_config=build.binary.read_bytes()
         )
-        assert self.standing() == OK
+        assert self.arbitration_status() == OK
         self.load(self.config)
 
     def named(self, kind, alias):

@@ -97,12 +97,14 @@ def end_session(session: str, running: Running) -> None:
     sessions.end_one(running.reconciler, session)
 
 
-async def _sightings(request: Request, watch: tracing.Watch) -> AsyncIterator[tracing.Sighting]:
+async def _trace_records(
+    request: Request, watch: tracing.Watch
+) -> AsyncIterator[tracing.TraceRecord]:
     try:
         while not (watch.is_over or request.app.state.is_stopping):
             await asyncio.sleep(tracing.POLL_SECONDS)
-            for sighting in await run_in_threadpool(watch.read):
-                yield sighting
+            for trace_record in await run_in_threadpool(watch.read):
+                yield trace_record
     finally:
         # Not awaited, since a reader that has gone cancels every wait.
         asyncio.get_running_loop().run_in_executor(None, watch.close)
@@ -121,8 +123,8 @@ def trace_packets(
     watch = request.app.state.watches.start(running.reconciler, expression, seconds, count)
 
     async def lines() -> AsyncIterator[str]:
-        async for sighting in _sightings(request, watch):
-            yield json.dumps(tracing.trace_record(sighting)) + "\n"
+        async for trace_record in _trace_records(request, watch):
+            yield json.dumps(tracing.trace_record(trace_record)) + "\n"
         if watch.missed:
             yield json.dumps({"missed": watch.missed}) + "\n"
 
@@ -145,12 +147,12 @@ def capture_packets(
     async def parts() -> AsyncIterator[bytes]:
         writer, sent = PcapWriter(file := io.BytesIO()), 0
         yield file.getvalue()
-        async for sighting in _sightings(request, watch):
+        async for trace_record in _trace_records(request, watch):
             file.seek(0)
             file.truncate()
-            for own_side, frame in tracing.frames_of(sighting):
+            for own_side, frame in tracing.frames_of(trace_record):
                 if side in (own_side, "both") and sent < MAX_CAPTURE_BYTES:
-                    writer.write(sighting.time, frame)
+                    writer.write(trace_record.time, frame)
             if (sent := sent + file.tell()) >= MAX_CAPTURE_BYTES:
                 watch.end()
             yield file.getvalue()

@@ -52,7 +52,7 @@ def of_status(status: Json, traffic_age: float) -> bytes:
 
 def of_traffic(controller: Controller) -> bytes:
     """It asks the data plane."""
-    moved = controller.reconciler.dealer.moved
+    moved = controller.reconciler.migrator.moved
     families = [_single("moved_buckets_total", "Buckets that have changed cores", moved)]
     families += _traffic(views.counters(controller, top=MAX_RULES))
     if monitors_of(controller.current.plan.config):

@@ -61,7 +61,7 @@ def check(file: Path, target: Target, emit: Path | None) -> None:
         for rule in dead:
             say(f"  {rule.case.where}: {rule.case.text}: {rule.explanation()}")
     for chain in config.chains:
-        if not classes_of(plan, chain) and all(traffic.lane for traffic in plan.classes):
+        if not classes_of(plan, chain) and all(traffic.service_path for traffic in plan.classes):
             complain("warning", f"{chain.where}: no packet reaches chain {chain.name}")
     say("\nProved: the merged table equals the chains run in sequence.")
 

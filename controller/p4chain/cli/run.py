@@ -31,7 +31,7 @@ from p4chain.service.controller import Controller
 from p4chain.service.etcd import EtcdAddress
 from p4chain.service.etcd_store import EtcdStore
 from p4chain.service.events import Events, timestamp
-from p4chain.service.leadership import Office
+from p4chain.service.leadership import Leadership
 from p4chain.service.store import AnyStore, Store, default_folder
 from p4chain.service.tracing import Watches
 
@@ -126,7 +126,7 @@ class _Running:
         self._where_to_look = ""
         self._written = 0
         election = controller.store.election
-        self._office = election and Office(controller, election, self._leave_site)
+        self._leadership = election and Leadership(controller, election, self._leave_site)
         self._is_service = settings.is_service or election is not None
 
     def until_stopped(self) -> None:
@@ -136,7 +136,7 @@ class _Running:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda caught, _: self._catch(caught))
         self._stack.callback(self._leave_site)
-        if not self._office:
+        if not self._leadership:
             self._enter_site()
         # These two take about as long as a data plane takes to start, so they overlap with that.
         with without_collections():
@@ -239,8 +239,8 @@ class _Running:
             if missing := self._site.missing():
                 self._site.check()
                 self._note(f"Waiting {missing}")
-                if self._office and self._site.has_any_worker:
-                    self._office.note_progress()
+                if self._leadership and self._site.has_any_worker:
+                    self._leadership.note_progress()
                 return False
             self._written = self._controller.attach(self._site)
         except Failure:
@@ -276,13 +276,17 @@ class _Running:
             if not self._is_leaving and self._process and self._process.has_hung:
                 return 0  # that is why, and the next round says so
             self._note(str(as_failure(error)))
-            return _TEND_SECONDS if self._office or self._controller.is_attached else _RETRY_SECONDS
+            return (
+                _TEND_SECONDS
+                if self._leadership or self._controller.is_attached
+                else _RETRY_SECONDS
+            )
         return _TEND_SECONDS
 
     def _tend(self) -> None:
         if self._is_leaving:
             self._leave_site()
-        if self._office and not self._office.is_held():
+        if self._leadership and not self._leadership.is_held():
             return
         if self._site is not None:
             self._site.check()

@@ -154,8 +154,8 @@ class Balancer:
             )
             memory.evened_at = now
         memory.uneven_rounds = 0
-        dealt = zip(claim.block, owners, evening.even_out(owners, loads, len(cores)), strict=True)
-        return {bucket: cores[after] for bucket, before, after in dealt if before != after}
+        mapped = zip(claim.block, owners, evening.even_out(owners, loads, len(cores)), strict=True)
+        return {bucket: cores[after] for bucket, before, after in mapped if before != after}
 
 
 def _granted(

@@ -1,4 +1,4 @@
-"""Puts deals in force on the workers and the switches. Its caller holds the reconciler's lock."""
+"""Puts bucket maps in force on workers and switches. Its caller holds the reconciler's lock."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from p4chain.base.errors import Failure, Unreachable
 from p4chain.cluster.autoscaling import Balancer, Claim
-from p4chain.compiler.bucket_map import NO_SERVER, Deal, Seat, in_turn
+from p4chain.compiler.bucket_map import NO_SERVER, BucketMap, Seat, in_turn
 from p4chain.deploy.site import GRACE_FOR_WORKERS_SECONDS, Member
 from p4chain.workers.records import MOVE_SECONDS
 
@@ -42,10 +42,10 @@ def _cores_of(members: Iterable[Member]) -> list[Seat]:
     return [Seat(m.port, core) for m in members for core in range(m.advert().cores)]
 
 
-class Dealer:
+class Migrator:
     def __init__(self, reconciler: Reconciler, wishes: Wishes) -> None:
         self.wishes = wishes
-        self.deal = Deal()
+        self.bucket_map = BucketMap()
         self.moved = 0  # buckets so far
         self._reconciler = reconciler
         self._emptied: set[int] = set()  # servers that have started afresh
@@ -55,7 +55,7 @@ class Dealer:
     @property
     def seats(self) -> tuple[Seat, ...]:
         """Of the buckets in use."""
-        return self.deal.seats[: self._reconciler.plan.steering.buckets]
+        return self.bucket_map.seats[: self._reconciler.plan.steering.buckets]
 
     def takers(self) -> list[Member]:
         """Those that may have buckets. Any that runs is better than none."""
@@ -97,9 +97,11 @@ class Dealer:
 
     # Failures
 
-    def adopt(self, deals: Iterable[Deal]) -> None:
+    def adopt(self, bucket_maps: Iterable[BucketMap]) -> None:
         """Those that the workers hold."""
-        self.deal = max([self.deal, *deals], key=lambda deal: deal.serial)
+        self.bucket_map = max(
+            [self.bucket_map, *bucket_maps], key=lambda bucket_map: bucket_map.serial
+        )
         self._mended_for = None
 
     def note_fresh_start(self, member: Member) -> None:
@@ -107,14 +109,14 @@ class Dealer:
         self._mended_for = None
 
     def note_return(self) -> None:
-        """One that was silent comes back on the same connection, and may have missed a deal."""
+        """One that was silent comes back on the same connection, and may have missed a map."""
         self._mended_for = None
 
     def _given_up(self) -> set[int]:
         """If all went away together, the fault was ours, and the first back must not take all."""
         site, now = self._reconciler.site, time.monotonic()
         ready_since = min(member.ready_since for member in self._reconciler.ready_members())
-        away = {seat.server for seat in self.deal.seats} | {self.deal.kernel}
+        away = {seat.server for seat in self.bucket_map.seats} | {self.bucket_map.kernel}
         away -= {member.port for member in site.members if member.is_ready}
         known = {member.port for member in site.members}
         return {
@@ -126,7 +128,7 @@ class Dealer:
         }
 
     def mend(self) -> None:
-        """Gives the buckets of failed workers to others, and the deal to those that have come."""
+        """Gives the buckets of failed workers to others, and the map to those that have come."""
         reconciler, now = self._reconciler, time.monotonic()
         members, steering = reconciler.site.members, reconciler.plan.steering
         self._away_since = {
@@ -138,21 +140,26 @@ class Dealer:
         if self._circumstances() == self._mended_for:
             return
         given_up, takers = self._given_up(), [member.port for member in self.takers()]
-        deal = self.deal if self.deal.serial else self._first_deal()
+        bucket_map = self.bucket_map if self.bucket_map.serial else self._first_bucket_map()
         running, ports = _cores_of(ready), {member.port for member in ready}
         lost = {
             bucket
-            for bucket, seat in enumerate(deal.seats)
+            for bucket, seat in enumerate(bucket_map.seats)
             if seat.server in given_up
             or (seat.server in ports and seat not in running)
-            or (seat.server in self._emptied and deal.standbys[bucket] in ports - self._emptied)
+            or (
+                seat.server in self._emptied
+                and bucket_map.standbys[bucket] in ports - self._emptied
+            )
         }
         blocks = [claim.block for claim in self.claims()]
-        moves = deal.new_homes(lost, blocks, running, takers, reconciler.site.distances())
-        keeps_kernel = deal.kernel in takers or deal.kernel not in {*ports, *given_up}
-        deal = deal.after(moves)._replace(kernel=deal.kernel if keeps_kernel else takers[0])
-        before = self.deal
-        self._publish(self._next(deal))
+        moves = bucket_map.new_homes(lost, blocks, running, takers, reconciler.site.distances())
+        keeps_kernel = bucket_map.kernel in takers or bucket_map.kernel not in {*ports, *given_up}
+        bucket_map = bucket_map.after(moves)._replace(
+            kernel=bucket_map.kernel if keeps_kernel else takers[0]
+        )
+        before = self.bucket_map
+        self._publish(self._next(bucket_map))
         self._emptied -= ports
         self._mended_for = self._circumstances() if all(m.is_ready for m in ready) else None
         self._tell_of_losses(before, [b for b in moves if b < steering.buckets])
@@ -162,37 +169,41 @@ class Dealer:
         connections = [member.programmed for member in self._reconciler.ready_members()]
         return connections, takers and self._given_up(), takers, plan.config.has_replicas
 
-    def _first_deal(self) -> Deal:
+    def _first_bucket_map(self) -> BucketMap:
         claims, cores = self.claims(), self.cores()
         buckets = max(claim.block.stop for claim in claims)
         distances = self._reconciler.site.distances()
-        chosen = Balancer(buckets).moves(Deal().seats[:buckets], claims, cores, 0, distances)
-        seats = list(Deal.among(cores).seats)
+        chosen = Balancer(buckets).moves(BucketMap().seats[:buckets], claims, cores, 0, distances)
+        seats = list(BucketMap.among(cores).seats)
         for claim in claims:
             own = in_turn(sorted({chosen[bucket] for bucket in claim.block}))
             seats[claim.block.start : claim.block.stop] = [own[b % len(own)] for b in claim.block]
-        return Deal(tuple(seats), kernel=cores[0].server)
+        return BucketMap(tuple(seats), kernel=cores[0].server)
 
-    def _tell_of_losses(self, before: Deal, moved: Sequence[int]) -> None:
+    def _tell_of_losses(self, before: BucketMap, moved: Sequence[int]) -> None:
         if moved and before.serial:
-            copied = sum(self.deal.seats[b].server == before.standbys[b] for b in moved)
+            copied = sum(self.bucket_map.seats[b].server == before.standbys[b] for b in moved)
             self._reconciler.tell(
                 "trouble",
                 f"{len(moved)} buckets have gone to other cores, {copied} of them to a standby",
             )
         self.moved += len(moved)
 
-    def _next(self, deal: Deal) -> Deal:
+    def _next(self, bucket_map: BucketMap) -> BucketMap:
         has_replicas = self._reconciler.plan.config.has_replicas
-        deal = deal.with_standbys([member.port for member in self.takers()] * has_replicas)
-        return deal._replace(serial=max(self.deal.serial + 1, time.time_ns()))
+        bucket_map = bucket_map.with_standbys(
+            [member.port for member in self.takers()] * has_replicas
+        )
+        return bucket_map._replace(serial=max(self.bucket_map.serial + 1, time.time_ns()))
 
-    def _publish(self, deal: Deal, shipments: bytes = b"", told: Sequence[Member] = ()) -> None:
+    def _publish(
+        self, bucket_map: BucketMap, transfer_batches: bytes = b"", told: Sequence[Member] = ()
+    ) -> None:
         """The workers first, so that they are ready for what the switches then send."""
 
         def tell(member: Member) -> bool:
             try:
-                member.client.deal(deal, shipments)
+                member.client.bucket_map(bucket_map, transfer_batches)
             except Failure:
                 member.programmed = None
             return member.is_ready
@@ -200,10 +211,12 @@ class Dealer:
         ready = [member for member in self._reconciler.ready_members() if member not in told]
         if not any([*on_each(ready, tell), *told]):
             raise Unreachable("no worker answers")
-        self.deal = deal
-        self._reconciler.write_deal(deal)
-        for member in sorted(self._reconciler.ready_members(), key=lambda m: m.port == deal.kernel):
-            if member.stands_in != (wanted := member.port == deal.kernel != NO_SERVER):
+        self.bucket_map = bucket_map
+        self._reconciler.write_bucket_map(bucket_map)
+        for member in sorted(
+            self._reconciler.ready_members(), key=lambda m: m.port == bucket_map.kernel
+        ):
+            if member.stands_in != (wanted := member.port == bucket_map.kernel != NO_SERVER):
                 self._stand_in(member, wanted)
 
     def _stand_in(self, member: Member, wanted: bool) -> None:
@@ -220,7 +233,7 @@ class Dealer:
         The heirs hold a bucket's packets from when the switches send them there until they have its
         sessions. A marker tells the last owner that it has had all the earlier packets.
         """
-        before, after = self.deal, self._next(self.deal.after(moves))
+        before, after = self.bucket_map, self._next(self.bucket_map.after(moves))
         if self._reconciler.site.wiring.is_local:
             self._publish(after)
             self.moved += len(moves)
@@ -243,17 +256,17 @@ class Dealer:
             leaving = [(bucket, server) for bucket, server in own if server != giver.port]
             return giver.client.yield_buckets(leaving, waits=giver.is_heard is not False)
 
-        deadline, shipments = time.monotonic() + MOVE_SECONDS, b""
+        deadline, transfer_batches = time.monotonic() + MOVE_SECONDS, b""
         try:
             on_each(heirs, expect)
-            self._reconciler.write_deal(after)
-            shipments = b"".join(on_each(givers, give_up))
+            self._reconciler.write_bucket_map(after)
+            transfer_batches = b"".join(on_each(givers, give_up))
             if time.monotonic() > deadline:
                 raise Unreachable("a move of buckets took too long")
-            on_each(heirs, lambda heir: heir.client.deal(after, shipments))
+            on_each(heirs, lambda heir: heir.client.bucket_map(after, transfer_batches))
         except Failure:
-            self.deal, self._mended_for = before._replace(serial=after.serial), None
-            self._publish(self._next(before), shipments)
+            self.bucket_map, self._mended_for = before._replace(serial=after.serial), None
+            self._publish(self._next(before), transfer_batches)
             raise
         self._publish(after, told=heirs)
         self.moved += len(moves)

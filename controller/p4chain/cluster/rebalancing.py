@@ -10,7 +10,7 @@ from collections.abc import Sequence
 # What it aims for, and what it settles for, as a factor on the best that it knows.
 _AIM, _ENOUGH = 1.02, 1.05
 # In turn: how far above the emptiest a core may be, in levels, and still keep its next bucket.
-# With 0 it deals all anew, heaviest first, and so reaches the level for certain.
+# With 0 it assigns all anew, heaviest first, and so reaches the level for certain.
 _ATTACHMENTS = (math.inf, 0.5, 0.1, 0)
 
 
@@ -43,8 +43,10 @@ def even_out(owners: Sequence[int | None], loads: Sequence[float], cores: int) -
     order = sorted(range(len(loads)), key=lambda bucket: -loads[bucket])
     for attachment in _ATTACHMENTS:
         ranked = _Round([owners[b] for b in order], [loads[b] for b in order], cores, target * _AIM)
-        dealt = dict(zip(order, ranked.deal(attachment * target if target else 0), strict=True))
-        result = [dealt[bucket] for bucket in range(len(loads))]
+        mapped = dict(
+            zip(order, ranked.bucket_map(attachment * target if target else 0), strict=True)
+        )
+        result = [mapped[bucket] for bucket in range(len(loads))]
         if peak(result, loads, cores) <= max(target, *loads) * _ENOUGH:
             break
     return result
@@ -84,7 +86,7 @@ class _Round:
         self._totals = _Least([sum(loads[b] for b in own) for own in self._unsettled])
         self._settled = _Least([0.0] * cores)
 
-    def deal(self, attachment: float) -> list[int]:
+    def bucket_map(self, attachment: float) -> list[int]:
         result: list[int] = []
         for bucket, load in enumerate(self._loads):
             if (core := self._owners[bucket]) is not None:

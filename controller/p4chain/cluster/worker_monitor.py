@@ -18,27 +18,27 @@ from p4chain.compiler.bucket_map import Seat
 from p4chain.deploy.reconciler import Reconciler
 from p4chain.deploy.site import Member
 
-PULSE_SECONDS = 0.1
+HEARTBEAT_SECONDS = 0.1
 ROUND_SECONDS = 0.5
-_PULSES_TO_RECOVER = 10
+_HEARTBEATS_TO_RECOVER = 10
 # A worker this busy may lose markers to a full queue.
 _TOO_BUSY_TO_HEAR = 0.5
 # Cores stand still while sessions move, so few go at a time.
 _SESSIONS_PER_MOVE, _MOST_BUCKETS_PER_MOVE = 2048, 32
 
 
-class Steward:
+class WorkerMonitor:
     def __init__(self, reconciler: Reconciler) -> None:
         self.balancer = Balancer(MAX_BUCKETS)
         self._reconciler = reconciler
-        self._dealer = reconciler.dealer
+        self._migrator = reconciler.migrator
         self._balancing = threading.Lock()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._work = [0] * MAX_BUCKETS
         self._busy = Counter[Seat]()  # nanoseconds in this round
         self._round_start = time.monotonic()
-        # For each worker, how many pulses in a row it has heard, or below 0, missed.
+        # For each worker, how many heartbeats in a row it has heard, or below 0, missed.
         self._streaks: dict[Member, int] = {}
 
     def start(self) -> None:
@@ -52,7 +52,7 @@ class Steward:
     def _run(self) -> None:
         trouble = ""
         # A switch's own cores have no links to watch.
-        pause = ROUND_SECONDS if self._reconciler.site.wiring.is_local else PULSE_SECONDS
+        pause = ROUND_SECONDS if self._reconciler.site.wiring.is_local else HEARTBEAT_SECONDS
         while not self._stopping.wait(pause):
             try:
                 self._step()
@@ -60,7 +60,7 @@ class Steward:
             except Exception as error:
                 if trouble != (trouble := f"cannot move buckets: {as_failure(error)}"):
                     self._reconciler.tell("trouble", trouble)
-                self._stopping.wait(PULSE_SECONDS)
+                self._stopping.wait(HEARTBEAT_SECONDS)
 
     def _step(self) -> None:
         members = list(self._reconciler.ready_members())
@@ -68,95 +68,97 @@ class Steward:
             return
         is_due = time.monotonic() >= self._round_start + ROUND_SECONDS
         if len(members) > 1 or (is_due and members and members[0].advert().cores > 1):
-            self._take_pulses(members)
+            self._take_heartbeats(members)
         with self._reconciler.lock:
-            self._dealer.mend()
-            has_left = {s.server for s in self._dealer.seats} - {
-                m.port for m in self._dealer.takers()
+            self._migrator.mend()
+            has_left = {s.server for s in self._migrator.seats} - {
+                m.port for m in self._migrator.takers()
             }
             if is_due:
                 self._end_round()
         if is_due or has_left:
             self.rebalance()
 
-    def _take_pulses(self, members: list[Member]) -> None:
+    def _take_heartbeats(self, members: list[Member]) -> None:
         def take(member: Member) -> dict[str, Any] | None:
             with contextlib.suppress(Unreachable):
-                return member.client.pulse() | {"time": time.monotonic()}
+                return member.client.heartbeat() | {"time": time.monotonic()}
             return None
 
-        pulses = {m: p for m, p in zip(members, on_each(members, take), strict=True) if p}
-        most_links = max((pulse["links"] for pulse in pulses.values()), default=0)
-        for member, pulse in pulses.items():
-            before, member.pulse = member.pulse, pulse
+        heartbeats = {m: p for m, p in zip(members, on_each(members, take), strict=True) if p}
+        most_links = max((heartbeat["links"] for heartbeat in heartbeats.values()), default=0)
+        for member, heartbeat in heartbeats.items():
+            before, member.heartbeat = member.heartbeat, heartbeat
             if before is None:
                 self._streaks[member] = 0
                 continue
-            self._work = [sum(pair) for pair in zip(self._work, pulse["work"], strict=True)]
-            pairs = zip(pulse["busy_nanoseconds"], before["busy_nanoseconds"], strict=False)
+            self._work = [sum(pair) for pair in zip(self._work, heartbeat["work"], strict=True)]
+            pairs = zip(heartbeat["busy_nanoseconds"], before["busy_nanoseconds"], strict=False)
             spent = [max(0, now - earlier) for now, earlier in pairs]
             self._busy.update({Seat(member.port, core): own for core, own in enumerate(spent)})
-            is_busy = max(spent) / 1e9 > _TOO_BUSY_TO_HEAR * (pulse["time"] - before["time"])
-            if most_links and (pulse["links"] == most_links or not is_busy):
-                self._judge(member, hears=pulse["links"] == most_links)
+            is_busy = max(spent) / 1e9 > _TOO_BUSY_TO_HEAR * (heartbeat["time"] - before["time"])
+            if most_links and (heartbeat["links"] == most_links or not is_busy):
+                self._judge(member, hears=heartbeat["links"] == most_links)
 
     def _judge(self, member: Member, *, hears: bool) -> None:
         """Only against the others, since if none hears, the fault is the switch's."""
         site, streak = self._reconciler.site, self._streaks.get(member, 0)
         self._streaks[member] = streak = max(streak, 0) + 1 if hears else min(streak, 0) - 1
-        if hears and (member.is_heard is None or streak >= _PULSES_TO_RECOVER):
+        if hears and (member.is_heard is None or streak >= _HEARTBEATS_TO_RECOVER):
             if member.is_heard is False:
                 self._reconciler.tell("repair", f"the link to {member.label} works again")
             member.is_heard = True
-        elif -streak * PULSE_SECONDS >= site.timeout and member.is_heard is not False:
+        elif -streak * HEARTBEAT_SECONDS >= site.timeout and member.is_heard is not False:
             member.is_heard = False
             fault = site.link_fault(
-                member, hears_short_frames=bool(member.pulse and member.pulse["short"])
+                member, hears_short_frames=bool(member.heartbeat and member.heartbeat["short"])
             )
             self._reconciler.tell("trouble", f"{fault}\n  it gets no buckets until then")
 
     def _end_round(self) -> None:
-        now, dealer = time.monotonic(), self._dealer
+        now, migrator = time.monotonic(), self._migrator
         busy = {seat: spent / 1e9 / (now - self._round_start) for seat, spent in self._busy.items()}
         # The cores do not see what the elements do for them.
         if not self._reconciler.plan.uses_elements:
-            self.balancer.observe(dealer.seats, dealer.claims(), self._work, busy)
+            self.balancer.observe(migrator.seats, migrator.claims(), self._work, busy)
         self._work, self._busy, self._round_start = [0] * MAX_BUCKETS, Counter(), now
 
     def rebalance(self) -> None:
         """Any thread may call it. The lock is free between moves, so that failures come first."""
-        reconciler, dealer = self._reconciler, self._dealer
+        reconciler, migrator = self._reconciler, self._migrator
         with self._balancing:
             with reconciler.lock:
-                dealer.mend()
-                plan, cores, seats = reconciler.plan, dealer.cores(), dealer.seats
+                migrator.mend()
+                plan, cores, seats = reconciler.plan, migrator.cores(), migrator.seats
                 ready = {member.port for member in reconciler.ready_members()}
                 if reconciler.switch is None or not ready >= {seat.server for seat in seats}:
                     return
                 now, distances = time.monotonic(), reconciler.site.distances()
-                moves = self.balancer.moves(seats, dealer.claims(), cores, now, distances)
-                before, deal, left = self._counts(), dealer.deal, iter(moves.items())
+                moves = self.balancer.moves(seats, migrator.claims(), cores, now, distances)
+                before, bucket_map, left = self._counts(), migrator.bucket_map, iter(moves.items())
             while part := dict(itertools.islice(left, self._buckets_per_move())):
                 with reconciler.lock:
-                    dealer.mend()
+                    migrator.mend()
                     if (
                         self._stopping.is_set()
                         or reconciler.plan is not plan
-                        or dealer.deal.seats != deal.seats
+                        or migrator.bucket_map.seats != bucket_map.seats
                     ):
                         return
-                    dealer.move(part)
-                    deal = dealer.deal
+                    migrator.move(part)
+                    bucket_map = migrator.bucket_map
             if moves:
                 self._tell_of(len(moves), before)
 
     def _buckets_per_move(self) -> int:
-        pulses = (member.pulse for member in self._reconciler.ready_members())
-        each = sum(sum(pulse["sessions"]) for pulse in pulses if pulse) / len(self._dealer.seats)
+        heartbeats = (member.heartbeat for member in self._reconciler.ready_members())
+        each = sum(sum(heartbeat["sessions"]) for heartbeat in heartbeats if heartbeat) / len(
+            self._migrator.seats
+        )
         return max(1, min(_MOST_BUCKETS_PER_MOVE, int(_SESSIONS_PER_MOVE / max(each, 1))))
 
     def _counts(self) -> Counter[str]:
-        return Counter(holders(self._dealer.seats, self._dealer.claims()).values())
+        return Counter(holders(self._migrator.seats, self._migrator.claims()).values())
 
     def _tell_of(self, moved: int, before: Counter[str]) -> None:
         changes = "".join(

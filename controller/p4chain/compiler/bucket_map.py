@@ -21,7 +21,7 @@ def in_turn(cores: Iterable[Seat]) -> list[Seat]:
     return sorted(cores, key=lambda seat: seat.core)
 
 
-class Deal(NamedTuple):
+class BucketMap(NamedTuple):
     # For all buckets that there can be, though a plan may use fewer.
     seats: tuple[Seat, ...] = (Seat(NO_SERVER, 0),) * MAX_BUCKETS
     standbys: tuple[int, ...] = (NO_SERVER,) * MAX_BUCKETS
@@ -29,18 +29,18 @@ class Deal(NamedTuple):
     serial: int = 0  # higher in each later one
 
     @classmethod
-    def among(cls, cores: Iterable[Seat]) -> Deal:
+    def among(cls, cores: Iterable[Seat]) -> BucketMap:
         if not (order := in_turn(cores)):
             return cls()
         seats = tuple(order[bucket % len(order)] for bucket in range(MAX_BUCKETS))
         return cls(seats, kernel=order[0].server)
 
     @classmethod
-    def read(cls, record: Mapping[str, Any]) -> Deal:
+    def read(cls, record: Mapping[str, Any]) -> BucketMap:
         seats = tuple(Seat(*seat) for seat in record["seats"])
         return cls(seats, tuple(record["standbys"]), record["kernel"], record["serial"])
 
-    def after(self, moves: Mapping[int, Seat]) -> Deal:
+    def after(self, moves: Mapping[int, Seat]) -> BucketMap:
         """A bucket that goes to its standby gets its last server as that."""
         seats, standbys = list(self.seats), list(self.standbys)
         for bucket, seat in moves.items():
@@ -49,7 +49,7 @@ class Deal(NamedTuple):
             seats[bucket] = seat
         return self._replace(seats=tuple(seats), standbys=tuple(standbys))
 
-    def with_standbys(self, servers: Sequence[int]) -> Deal:
+    def with_standbys(self, servers: Sequence[int]) -> BucketMap:
         """One that has a bucket's copies keeps them. Each server's other buckets are spread."""
         pairs = [(seat.server, each) for seat, each in zip(self.seats, self.standbys, strict=True)]
         shares, standbys = Counter(pairs), []

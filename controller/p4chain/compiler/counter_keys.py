@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class CounterKeys:
-    """In the workers' order: each function's cases, then each function's drops, then each lane."""
+    """In the workers' order: the functions' cases, their drops, and then the service paths."""
 
     def __init__(self, plan: Plan) -> None:
         config = plan.config
@@ -27,8 +27,11 @@ class CounterKeys:
                 )
             self.cases.append(keys)
         self.drops = [fingerprint(f"drops of {identity}") for identity in config.identities]
-        self.lanes = [fingerprint(f"lane {lane.name} {lane.exits}") for lane in plan.lanes]
-        self.all = [*(key for keys in self.cases for key in keys), *self.drops, *self.lanes]
+        self.service_paths = [
+            fingerprint(f"service path {service_path.name} {service_path.exits}")
+            for service_path in plan.service_paths
+        ]
+        self.all = [*(key for keys in self.cases for key in keys), *self.drops, *self.service_paths]
 
     def of_class(self, traffic: TrafficClass) -> Iterator[int]:
         """Those that a worker would add to for one of its packets."""
@@ -36,5 +39,5 @@ class CounterKeys:
         yield from (self.cases[function.index][case] for function, case in steps)
         if traffic.leaf.ended:
             yield self.drops[steps[-1][0].index]
-        if traffic.lane and not traffic.lane.drop:
-            yield self.lanes[traffic.leaf.path[0]]
+        if traffic.service_path and not traffic.service_path.drop:
+            yield self.service_paths[traffic.leaf.path[0]]

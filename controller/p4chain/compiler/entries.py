@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from p4chain.base.layout import IPV4, IPV6, NO_PORT, OTHER, VLAN_PRESENT, constant
-from p4chain.compiler.bucket_map import Deal, Seat
+from p4chain.compiler.bucket_map import BucketMap, Seat
 from p4chain.compiler.numbering import TOP_PRIORITY
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
 from p4chain.compiler.steering import RoleRule
@@ -63,12 +63,12 @@ class Wiring:
         return cls([Server(first + core, 1) for core in range(cores)], drop_port, is_local=True)
 
     @property
-    def first_deal(self) -> Deal:
+    def first_bucket_map(self) -> BucketMap:
         """All cores in turn."""
         if self.is_local:
             own = self.servers[0].switch_port
-            return Deal.among([Seat(own, core) for core in range(len(self.servers))])
-        return Deal.among(
+            return BucketMap.among([Seat(own, core) for core in range(len(self.servers))])
+        return BucketMap.among(
             [Seat(s.switch_port, core) for s in self.servers for core in range(s.cores)]
         )
 
@@ -96,11 +96,11 @@ def entries_of(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
 
 
 def entries_beside_classes(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
-    yield from dealt_entries(plan, wiring, wiring.first_deal.seats, wiring.worker_exits)
+    yield from mapped_entries(plan, wiring, wiring.first_bucket_map.seats, wiring.worker_exits)
     yield from fixed_entries(plan, wiring)
 
 
-def dealt_entries(
+def mapped_entries(
     plan: Plan, wiring: Wiring, seats: Sequence[Seat], admitted: Iterable[int]
 ) -> Iterator[Entry]:
     """Those that change as buckets move and servers fail."""
@@ -156,14 +156,14 @@ def diversion(match: Match, rank: int = 1) -> Entry:
 
 
 def action_of(traffic: TrafficClass) -> tuple[str, dict[str, int]]:
-    # NSH's path is the lane counted from 1, and its index falls by one for each decided function.
+    # NSH counts service paths from 1, and its index falls by one for each decided function.
     path = traffic.leaf.path
     service_path = (path[0] + 1) << 8 | _FIRST_SERVICE_INDEX - len(path[1:]) if path else 0
     parameters = {"class_id": traffic.id, "service_path": service_path}
     if traffic.verdict in (CORE, DROP):
         return "to_core" if traffic.verdict == CORE else "deny", parameters
-    if traffic.lane and traffic.lane.exits:
-        return "forward", parameters | {"port": traffic.lane.exits[0]}
+    if traffic.service_path and traffic.service_path.exits:
+        return "forward", parameters | {"port": traffic.service_path.exits[0]}
     return "forward_by_route", parameters
 
 

@@ -66,10 +66,10 @@ def _unsteady_ports(plan: Plan) -> set[int]:
 
 
 def _outcome(plan: Plan, traffic: TrafficClass) -> Outcome:
-    lane, keys = traffic.lane, plan.counter_keys
-    if lane is None or lane.local:
+    service_path, keys = traffic.service_path, plan.counter_keys
+    if service_path is None or service_path.local:
         return Outcome()
-    outcome, passed = Outcome(), [keys.lanes[traffic.leaf.path[0]]]
+    outcome, passed = Outcome(), [keys.service_paths[traffic.leaf.path[0]]]
     if traffic.verdict == DROP:
         names = (f"counter {key}" for key in keys.of_class(traffic))
         outcome = Outcome(DENY, denied=(f"dropped {traffic.drop_reason}", *names))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from p4chain.base.errors import InputError
 from p4chain.base.memo import Memo
 from p4chain.config.narrowness import Narrowness
-from p4chain.config.service_paths import Lane
+from p4chain.config.service_paths import ServicePath
 from p4chain.functions.base import Case, Function
 from p4chain.match import boxes, values
 from p4chain.match.boxes import Box, without
@@ -35,7 +35,9 @@ class Leaf(NamedTuple):
 
     region: list[Box]  # the memo keeps it, so its id can stand for it
     cost: int  # in entries
-    path: tuple[int, ...]  # the lane, then the case in each function, as far as they are known
+    path: tuple[
+        int, ...
+    ]  # the service path, then the case in each function, as far as they are known
     known: Box = {}  # what the rewritten fields may hold by now
     ended: bool = False
     undecided: str = ""  # why the path stops short
@@ -82,7 +84,10 @@ class _WideRoom:
 
 
 def merge(
-    lanes: Sequence[Lane], budget: int, memo: Memo, narrowness: Narrowness | None = None
+    service_paths: Sequence[ServicePath],
+    budget: int,
+    memo: Memo,
+    narrowness: Narrowness | None = None,
 ) -> list[Leaf]:
     wide = _WideRoom(narrowness, memo) if narrowness else None
 
@@ -90,14 +95,14 @@ def merge(
         return Leaf(memo.get(("region", repr(region)), list, region), entry_count(region), path)
 
     leaves = []
-    for number, lane in enumerate(lanes):
-        region = lane.guard.boxes
-        if entry_count(region) > min(MAX_ENTRIES_PER_CLASS, budget // len(lanes)):
+    for number, service_path in enumerate(service_paths):
+        region = service_path.guard.boxes
+        if entry_count(region) > min(MAX_ENTRIES_PER_CLASS, budget // len(service_paths)):
             leaves.append(root([coarsened(box) for box in region], ())._replace(undecided=TOO_MANY))
         elif region:
-            leaves.append(root(region, (number,))._replace(known=fixed_exit(lane)))
+            leaves.append(root(region, (number,))._replace(known=fixed_exit(service_path)))
         if wide and region:
-            if wide.cost(leaves[-1].region) > wide.left // (len(lanes) - number):
+            if wide.cost(leaves[-1].region) > wide.left // (len(service_paths) - number):
                 around = boxes.simplified(map(wide.around, leaves.pop().region))
                 leaves.append(root(around, ())._replace(undecided=TOO_WIDE))
             wide.left -= wide.cost(leaves[-1].region)
@@ -109,7 +114,7 @@ def merge(
     result = []
     for first in leaves:
         grown = [first]
-        for function in lanes[first.path[0]].functions if first.path else ():
+        for function in service_paths[first.path[0]].functions if first.path else ():
             step = _Step(function, spare, memo, wide)
             grown = list(step.split_all(grown))
             spare -= step.spent
@@ -117,8 +122,8 @@ def merge(
     return result
 
 
-def fixed_exit(lane: Lane) -> Box:
-    return {"to": values.one_of(lane.exits[0])} if lane.exits else {}
+def fixed_exit(service_path: ServicePath) -> Box:
+    return {"to": values.one_of(service_path.exits[0])} if service_path.exits else {}
 
 
 class _Step:
@@ -127,7 +132,7 @@ class _Step:
     def __init__(self, function: Function, spare: int, memo: Memo, wide: _WideRoom | None) -> None:
         self._wide = wide
         self._cases, self._merges = function.cases, function.merges
-        self._is_server = function.ends_lane
+        self._is_server = function.ends_service_path
         self._memo = memo
         self._allowed = spare
         # Many leaves share one `known`. Each of these keeps alive the one whose id finds it.

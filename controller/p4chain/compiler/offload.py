@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from p4chain.base.layout import IPV4, IPV6
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.steering import NO_SESSIONS, is_steady
-from p4chain.config.service_paths import Lane
+from p4chain.config.service_paths import ServicePath
 from p4chain.functions.base import Function
 from p4chain.ports.topology import Port
 
@@ -43,11 +43,11 @@ def core_cases(plan: Plan, function: Function) -> list[int]:
     return [number for number, case in enumerate(function.cases) if case.needs_core]
 
 
-def is_steady_lane(plan: Plan, lane: Lane) -> bool:
+def is_steady_service_path(plan: Plan, service_path: ServicePath) -> bool:
     if not plan.uses_elements:
         return False
-    cases = (case.expression for function in lane.functions for case in function.cases)
-    return all(map(is_steady, (*(other.guard for other in plan.lanes), *cases)))
+    cases = (case.expression for function in service_path.functions for case in function.cases)
+    return all(map(is_steady, (*(other.guard for other in plan.service_paths), *cases)))
 
 
 def prefiltered(plan: Plan) -> Function | None:

@@ -17,7 +17,7 @@ from p4chain.compiler.numbering import Numbering, number_classes
 from p4chain.compiler.steering import Steering
 from p4chain.config.chains import Config
 from p4chain.config.narrowness import Narrowness
-from p4chain.config.service_paths import Lane, lanes_of
+from p4chain.config.service_paths import ServicePath, service_paths_of
 from p4chain.functions.base import Case, Function
 from p4chain.match import boxes, ternary
 from p4chain.match.boxes import Box
@@ -34,14 +34,18 @@ class TrafficClass(NamedTuple):
     id: int
     priority: int
     leaf: Leaf
-    lane: Lane | None  # None if even the lane is left to the workers
+    service_path: ServicePath | None  # None if even the service path is left to the workers
     verdict: str
     matches: tuple[Match, ...]
 
     @property
     def steps(self) -> Iterator[tuple[Function, int]]:
         """Each function that its packets meet, and the number of the case there."""
-        return zip(self.lane.functions if self.lane else (), self.leaf.path[1:], strict=False)
+        return zip(
+            self.service_path.functions if self.service_path else (),
+            self.leaf.path[1:],
+            strict=False,
+        )
 
     @property
     def cases(self) -> list[Case]:
@@ -49,13 +53,19 @@ class TrafficClass(NamedTuple):
 
     @property
     def drop_reason(self) -> str:
-        return self.cases[-1].drop if self.leaf.ended else self.lane.drop if self.lane else ""
+        return (
+            self.cases[-1].drop
+            if self.leaf.ended
+            else self.service_path.drop
+            if self.service_path
+            else ""
+        )
 
 
 @dataclass(frozen=True)
 class Plan:
     config: Config
-    lanes: tuple[Lane, ...]
+    service_paths: tuple[ServicePath, ...]
     classes: tuple[TrafficClass, ...]  # first match wins
     steering: Steering
     session_levels: dict[tuple[int, int], int]
@@ -89,8 +99,8 @@ class Plan:
     def by_chain(self) -> dict[str, list[TrafficClass]]:
         found: dict[str, list[TrafficClass]] = {chain.name: [] for chain in self.config.chains}
         for traffic in self.classes:
-            if traffic.lane and traffic.lane.chain:
-                found[traffic.lane.chain.name].append(traffic)
+            if traffic.service_path and traffic.service_path.chain:
+                found[traffic.service_path.chain.name].append(traffic)
         return found
 
     @property
@@ -134,25 +144,30 @@ def compile_plan(
     has_elements: bool = False,
 ) -> Plan:
     """`budget` is the most entries that the classifier may take; `seed` keys the hash."""
-    lanes, memo = lanes_of(config), Memo(previous.memo if previous else None)
+    service_paths, memo = service_paths_of(config), Memo(previous.memo if previous else None)
     drafts, identities = [], []
-    for leaf in merge(lanes, budget, memo, narrowness):
-        lane = lanes[leaf.path[0]] if leaf.path else None
+    for leaf in merge(service_paths, budget, memo, narrowness):
+        service_path = service_paths[leaf.path[0]] if leaf.path else None
         matches, digest = memo.get(id(leaf.region), _matches, leaf.region)
-        verdict = _verdict(leaf, lane)
-        if verdict == FORWARD and not has_port_layer and lane and not _is_plain_wire(config, lane):
+        verdict = _verdict(leaf, service_path)
+        if (
+            verdict == FORWARD
+            and not has_port_layer
+            and service_path
+            and not _is_plain_wire(config, service_path)
+        ):
             verdict = CORE
-        if verdict == FORWARD and lane and _may_need_sealing(config, lane, leaf):
+        if verdict == FORWARD and service_path and _may_need_sealing(config, service_path, leaf):
             verdict = CORE
-        drafts.append((leaf, lane, verdict, matches))
+        drafts.append((leaf, service_path, verdict, matches))
         # The pipeline counts for the rules of a class that it finishes, so those must be the same.
-        counted = _rules_met(config, leaf, lane) if lane and verdict != CORE else ()
+        counted = _rules_met(config, leaf, service_path) if service_path and verdict != CORE else ()
         identities.append((digest, verdict, counted))
     earlier = (previous.identities, previous.numbering) if previous else ((), None)
     ids, priorities = number_classes(identities, *earlier)
     return Plan(
         config,
-        lanes,
+        service_paths,
         tuple(
             TrafficClass(n, p, *draft) for n, p, draft in zip(ids, priorities, drafts, strict=True)
         ),
@@ -185,34 +200,38 @@ def _matches(region: list[Box]) -> tuple[tuple[Match, ...], int]:
     return matches, hash(matches)
 
 
-def _rules_met(config: Config, leaf: Leaf, lane: Lane) -> Hashable:
-    steps = zip(lane.functions, leaf.path[1:], strict=False)
-    return lane.name, lane.exits, *[(config.identities[f.index], f.cases[n].text) for f, n in steps]
+def _rules_met(config: Config, leaf: Leaf, service_path: ServicePath) -> Hashable:
+    steps = zip(service_path.functions, leaf.path[1:], strict=False)
+    return (
+        service_path.name,
+        service_path.exits,
+        *[(config.identities[f.index], f.cases[n].text) for f, n in steps],
+    )
 
 
-def _is_plain_wire(config: Config, lane: Lane) -> bool:
-    ways_out = [config.topology.ports[port].options for port in lane.exits]
+def _is_plain_wire(config: Config, service_path: ServicePath) -> bool:
+    ways_out = [config.topology.ports[port].options for port in service_path.exits]
     return bool(ways_out) and not any(way.address or way.vlan or way.mtu for way in ways_out)
 
 
-def _may_need_sealing(config: Config, lane: Lane, leaf: Leaf) -> bool:
+def _may_need_sealing(config: Config, service_path: ServicePath, leaf: Leaf) -> bool:
     """A tunnel's own chain has sorted its packets out already."""
-    own = [function.tunnel for function in lane.functions]
+    own = [function.tunnel for function in service_path.functions]
     return any(
         tunnel not in own
-        and (tunnel.port in lane.exits or not lane.exits)
+        and (tunnel.port in service_path.exits or not service_path.exits)
         and boxes.product(leaf.region, tunnel.outbound.boxes)
         for tunnel in config.tunnels
     )
 
 
-def _verdict(leaf: Leaf, lane: Lane | None) -> str:
-    if lane is None or leaf.undecided or lane.local:
+def _verdict(leaf: Leaf, service_path: ServicePath | None) -> str:
+    if service_path is None or leaf.undecided or service_path.local:
         return CORE
     # No drop moves ahead of a function that would have seen the packet.
-    for function, number in zip(lane.functions, leaf.path[1:], strict=False):
+    for function, number in zip(service_path.functions, leaf.path[1:], strict=False):
         if function.cases[number].needs_core:
             return CORE
-    if leaf.ended or lane.drop:
+    if leaf.ended or service_path.drop:
         return DROP
-    return CORE if lane.stateful or len(lane.exits) > 1 else FORWARD
+    return CORE if service_path.stateful or len(service_path.exits) > 1 else FORWARD

@@ -18,7 +18,7 @@ from p4chain.compiler.block_index import BlockIndex
 from p4chain.compiler.merge import fixed_exit
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
 from p4chain.compiler.steering_proof import prove_steering
-from p4chain.config.service_paths import Lane
+from p4chain.config.service_paths import ServicePath
 from p4chain.functions.base import Function
 from p4chain.match import blocks
 from p4chain.match.boxes import Box
@@ -84,7 +84,9 @@ class _Proof:
 
     def run(self) -> None:
         sets = self._sets
-        guards = [sets.of_tree(lane.guard.tree) for lane in self._plan.lanes]
+        guards = [
+            sets.of_tree(service_path.guard.tree) for service_path in self._plan.service_paths
+        ]
         choices = ((number, (guard, guard)) for number, guard in enumerate(guards))
         self._branch((), sets.everything, sets.nothing, choices, {})
         for stray in self._entries[self._next :]:
@@ -125,15 +127,15 @@ class _Proof:
     def _follow(
         self, path: tuple[int, ...], region: PacketSet, escaped: PacketSet, known: Box
     ) -> None:
-        lane, decided = self._plan.lanes[path[0]], len(path) - 1
-        case = lane.functions[decided - 1].cases[path[-1]] if decided else None
-        known = known | case.rewrites if case else fixed_exit(lane)
-        if decided < len(lane.functions) and not (case and case.drop):
-            choices = self._choices(lane.functions[decided], region, known)
+        service_path, decided = self._plan.service_paths[path[0]], len(path) - 1
+        case = service_path.functions[decided - 1].cases[path[-1]] if decided else None
+        known = known | case.rewrites if case else fixed_exit(service_path)
+        if decided < len(service_path.functions) and not (case and case.drop):
+            choices = self._choices(service_path.functions[decided], region, known)
             self._branch(path, region, escaped, choices, known)
             return
         traffic, entries = self._plan.classes[self._next], self._entries[self._next]
-        if not _is_allowed(traffic, path, lane):
+        if not _is_allowed(traffic, path, service_path):
             self._require_taken(entries)
         if not entries.equals(region):
             self._require_taken(((entries - region) | (region - entries)) - escaped)
@@ -181,13 +183,13 @@ class _Proof:
             raise ProofFailure(left.example(), self._plan)
 
 
-def _is_allowed(traffic: TrafficClass, path: tuple[int, ...], lane: Lane) -> bool:
+def _is_allowed(traffic: TrafficClass, path: tuple[int, ...], service_path: ServicePath) -> bool:
     """A core can finish any packet. The pipeline may only if nothing on the way has an effect."""
     if traffic.leaf.path != path or traffic.verdict == CORE:
         return traffic.leaf.path == path
-    cases = [f.cases[n] for f, n in zip(lane.functions, path[1:], strict=False)]
-    if lane.local or any(case.needs_core for case in cases):
+    cases = [f.cases[n] for f, n in zip(service_path.functions, path[1:], strict=False)]
+    if service_path.local or any(case.needs_core for case in cases):
         return False
-    if lane.drop or any(case.drop for case in cases):
+    if service_path.drop or any(case.drop for case in cases):
         return traffic.verdict == DROP
-    return traffic.verdict != DROP and not lane.stateful and len(lane.exits) <= 1
+    return traffic.verdict != DROP and not service_path.stateful and len(service_path.exits) <= 1

@@ -54,11 +54,15 @@ def _reach(plan: Plan, function: Function) -> list[Box]:
         "port": values.between(0, len(plan.config.topology.ports) - 1),
     }
     result = []
-    for lane in (lane for lane in plan.lanes if function in lane.functions):
-        earlier = lane.functions[: lane.functions.index(function)]
+    for service_path in (
+        service_path for service_path in plan.service_paths if function in service_path.functions
+    ):
+        earlier = service_path.functions[: service_path.functions.index(function)]
         rewritten = {field for f in earlier for case in f.cases for field in case.rewrites}
-        for box in boxes.product(lane.guard.boxes, [real]):
-            result.append({f: v for f, v in box.items() if f not in rewritten} | fixed_exit(lane))
+        for box in boxes.product(service_path.guard.boxes, [real]):
+            result.append(
+                {f: v for f, v in box.items() if f not in rewritten} | fixed_exit(service_path)
+            )
     return result
 
 

@@ -70,30 +70,37 @@ class Difference(NamedTuple):
 
 def fate_of(plan: Plan, traffic: TrafficClass, to: int) -> Fate:
     """`to` is the port that the packet's destination lies behind."""
-    lane, leaf, steps = traffic.lane, traffic.leaf, list(traffic.steps)
-    if lane is None:
-        return Fate("decided by the cores", hash(tuple(w.guard.key for w in plan.lanes)), "", None)
-    if lane.preliminary:
-        return Fate(lane.preliminary, 0, "", None)
-    if lane.local or lane.drop:
-        return Fate(f"dropped ({lane.drop})" if lane.drop else "goes to the box", 0, "", None)
+    service_path, leaf, steps = traffic.service_path, traffic.leaf, list(traffic.steps)
+    if service_path is None:
+        return Fate(
+            "decided by the cores", hash(tuple(w.guard.key for w in plan.service_paths)), "", None
+        )
+    if service_path.preliminary:
+        return Fate(service_path.preliminary, 0, "", None)
+    if service_path.local or service_path.drop:
+        return Fate(
+            f"dropped ({service_path.drop})" if service_path.drop else "goes to the box",
+            0,
+            "",
+            None,
+        )
     ruling = [f.cases[n] for f, n in steps if f.cases[n].drop or f.cases[n].is_rule][-1:]
     rule, where = (
         (ruling[0].text, ruling[0].where)
         if ruling
-        else ("", lane.chain.where if lane.chain else None)
+        else ("", service_path.chain.where if service_path.chain else None)
     )
     effects = [effect for function, case in steps if (effect := function.effect(case))]
     if leaf.ended:
         return Fate(f"dropped ({effects[-1]})", 0, rule, where)
     if leaf.undecided:
-        rest = lane.functions[len(steps) :]
+        rest = service_path.functions[len(steps) :]
         digest = plan.memo.get(rest, _digest, rest)
         return Fate("; ".join([*effects, "decided by the cores"]), digest, rule, where)
     ways = [n for first, last in leaf.known.get("to", ((to, to),)) for n in range(first, last + 1)]
-    names = " or ".join(map(plan.config.topology.name_of, lane.exits or ways))
+    names = " or ".join(map(plan.config.topology.name_of, service_path.exits or ways))
     leaving = "dropped (no_route)" if ways == [NO_PORT] else f"leaves by {names}"
-    opens = ["opens a session"] * (lane.stateful and ways != [NO_PORT])
+    opens = ["opens a session"] * (service_path.stateful and ways != [NO_PORT])
     return Fate("; ".join([*effects, *opens, leaving]), 0, rule, where)
 
 

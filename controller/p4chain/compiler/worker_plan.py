@@ -19,7 +19,7 @@ from p4chain.compiler.entries import Server, Wiring
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.session_block import lay_out
 from p4chain.compiler.tenants import Group, port_groups
-from p4chain.config.service_paths import Lane
+from p4chain.config.service_paths import ServicePath
 from p4chain.config.tcp import TcpOptions
 from p4chain.functions.base import Function, Json
 from p4chain.match.classifier_text import boxes_text
@@ -29,7 +29,9 @@ from p4chain.ports.topology import Port
 
 
 def worker_plan(plan: Plan, cores: int) -> Json:
-    return common_plan(plan) | {"deal": Wiring.local(cores, show_drops=False).first_deal._asdict()}
+    return common_plan(plan) | {
+        "bucket_map": Wiring.local(cores, show_drops=False).first_bucket_map._asdict()
+    }
 
 
 def common_plan(plan: Plan, links: Sequence[tuple[int, int]] = ()) -> Json:
@@ -51,7 +53,7 @@ def common_plan(plan: Plan, links: Sequence[tuple[int, int]] = ()) -> Json:
         for side, rules in steering.roles.items()
     }
     paths: list[tuple[int, ...]] = [()] * (max(plan.by_id) + 1 - FIRST_PLANNED_CLASS)
-    for traffic in (t for t in plan.classes if not (t.lane and t.lane.preliminary)):
+    for traffic in (t for t in plan.classes if not (t.service_path and t.service_path.preliminary)):
         paths[traffic.id - FIRST_PLANNED_CLASS] = traffic.leaf.path
     return {
         "seed": steering.seed,
@@ -83,9 +85,14 @@ def common_plan(plan: Plan, links: Sequence[tuple[int, int]] = ()) -> Json:
             for protocol, end in sorted(config.fixed_endpoints)
         ],
         "functions": [_function(plan, function) for function in config.functions],
-        "lanes": [_lane(plan, lane) for lane in plan.lanes],
-        "lane_classifier": classifier(None if w.preliminary else w.guard for w in plan.lanes),
-        "chain_classifier": classifier(None if lane.local else lane.guard for lane in plan.lanes),
+        "service_paths": [_service_path(plan, service_path) for service_path in plan.service_paths],
+        "service_path_classifier": classifier(
+            None if w.preliminary else w.guard for w in plan.service_paths
+        ),
+        "chain_classifier": classifier(
+            None if service_path.local else service_path.guard
+            for service_path in plan.service_paths
+        ),
         "tunnels": _tunnels(plan),
         "prefilter": _prefilter(plan),
         "flow_parts": offload.flow_parts(plan),
@@ -99,7 +106,9 @@ def server_plan(
 ) -> Json:
     """For one of the servers behind a switch. `links` gives live ports their MAC and MTU."""
     wiring = Wiring(servers)
-    own = uplink_of(wiring, servers[number].switch_port) | {"deal": wiring.first_deal._asdict()}
+    own = uplink_of(wiring, servers[number].switch_port) | {
+        "bucket_map": wiring.first_bucket_map._asdict()
+    }
     return common_plan(plan, links) | own
 
 
@@ -154,7 +163,7 @@ def _function(plan: Plan, function: Function) -> Json:
         "awaits_answer": function.awaits_answer,
         "reads_streams": function.reads_streams,
         "ends_connections": function.ends_connections,
-        "ends_lane": function.ends_lane,
+        "ends_service_path": function.ends_service_path,
         "dials": function.dials,
         "reads_addresses": function.reads_addresses,
         "exits": [
@@ -209,19 +218,19 @@ def _tunnels(plan: Plan) -> list[Json]:
     ]
 
 
-def _lane(plan: Plan, lane: Lane) -> Json:
-    block = lay_out(lane.functions)
+def _service_path(plan: Plan, service_path: ServicePath) -> Json:
+    block = lay_out(service_path.functions)
     return {
         "steps": [
             {"function": function.index} | asdict(slot)
-            for function, slot in zip(lane.functions, block.slots, strict=True)
+            for function, slot in zip(service_path.functions, block.slots, strict=True)
         ],
         "block_bytes": block.size,
-        "exits": lane.exits,
-        "stateful": lane.stateful,
-        "drops_invalid": lane.drops_invalid,
-        "local": lane.local,
-        "is_replicated": bool(lane.chain and lane.chain.replicas > 1),
-        "is_steady": offload.is_steady_lane(plan, lane),
-        "drop": lane.drop,
+        "exits": service_path.exits,
+        "stateful": service_path.stateful,
+        "drops_invalid": service_path.drops_invalid,
+        "local": service_path.local,
+        "is_replicated": bool(service_path.chain and service_path.chain.replicas > 1),
+        "is_steady": offload.is_steady_service_path(plan, service_path),
+        "drop": service_path.drop,
     }

@@ -28,7 +28,7 @@ _NO_SOURCES = [*_NOWHERE, *map(Network.parse, ("224.0.0.0/4", "255.255.255.255",
 
 
 @dataclass(frozen=True)
-class Lane:
+class ServicePath:
     name: str
     guard: Expression
     chain: Chain | None = None
@@ -37,23 +37,28 @@ class Lane:
     stateful: bool = False
     local: bool = False  # for the box itself
     drop: str = ""
-    # If set, it only brings packets to a core, where they take another lane. This is their fate.
+    # If set, it only brings packets to a core, where they take another path. This is their fate.
     preliminary: str = ""
     drops_invalid: bool = False  # TCP segments that do not fit their session
 
 
-def lanes_of(config: Config) -> tuple[Lane, ...]:
+def service_paths_of(config: Config) -> tuple[ServicePath, ...]:
     ports = config.topology.ports
-    lanes = [
+    service_paths = [
         _preliminary(name := f"tunnel from {t.peer}", t.arrivals, f"must come through the {name}")
         for t in config.tunnels
     ]
-    lanes += [lane for port in ports if not port.routed for lane in _link_lanes(config, port)]
+    service_paths += [
+        service_path
+        for port in ports
+        if not port.routed
+        for service_path in _link_service_paths(config, port)
+    ]
     if routed := [port for port in ports if port.routed]:
-        lanes += _local_lanes(config, routed)
+        service_paths += _local_service_paths(config, routed)
         from_routed = _from(config, (port.index for port in routed))
         guard = Expression.of(all_of(from_routed, Not(ANY_IP)))
-        lanes.append(Lane("neither IP nor ARP", guard, drop="not_routable"))
+        service_paths.append(ServicePath("neither IP nor ARP", guard, drop="not_routable"))
     for chain in config.chains:
         drops = config.sessions.tcp_invalid == "drop" and any(f.checks_tcp for f in chain.functions)
         for way_out in dict.fromkeys(chain.exits.values()):
@@ -61,17 +66,17 @@ def lanes_of(config: Config) -> tuple[Lane, ...]:
             guard = Expression.of(all_of(sources, chain.match.tree))
             exits = () if way_out is None else (way_out,)
             if way_out is None and not chain.stateful:
-                lanes += _unrouted(config, chain, guard.tree)
+                service_paths += _unrouted(config, chain, guard.tree)
             own = chain, chain.functions, exits, chain.stateful
-            lanes.append(Lane(chain.name, guard, *own, drops_invalid=drops))
-    return (*lanes, Lane("no chain", Expression.of(EVERYTHING), drop="no_chain"))
+            service_paths.append(ServicePath(chain.name, guard, *own, drops_invalid=drops))
+    return (*service_paths, ServicePath("no chain", Expression.of(EVERYTHING), drop="no_chain"))
 
 
-def _preliminary(name: str, packets: Tree, fate: str) -> Lane:
-    return Lane(name, Expression.of(packets), local=True, preliminary=fate)
+def _preliminary(name: str, packets: Tree, fate: str) -> ServicePath:
+    return ServicePath(name, Expression.of(packets), local=True, preliminary=fate)
 
 
-def _unrouted(config: Config, chain: Chain, packets: Tree) -> Iterator[Lane]:
+def _unrouted(config: Config, chain: Chain, packets: Tree) -> Iterator[ServicePath]:
     """The pipeline would drop these by itself, but only a core can tell their senders."""
     topology = config.topology
     families = {net.family for port in chain.exits for net in topology.ports[port].options.address}
@@ -86,7 +91,7 @@ def _from(config: Config, ports: Iterable[int]) -> Tree:
     return EVERYTHING if len(chosen) == len(config.topology.ports) else equals("port", *chosen)
 
 
-def _link_lanes(config: Config, port: Port) -> Iterator[Lane]:
+def _link_service_paths(config: Config, port: Port) -> Iterator[ServicePath]:
     """ARP and neighbour discovery cross a wire both ways, or nothing else would."""
     outward = [chain for chain in config.chains if port.index in chain.exits]
     inward = [chain for chain in config.chains if port.index in chain.exits.values()]
@@ -110,7 +115,7 @@ def _link_lanes(config: Config, port: Port) -> Iterator[Lane]:
             ways.pop()
         for own, match, functions in (*ways, (name, EVERYTHING, rest)):
             guard = Expression.of(all_of(equals("port", port.index), tree, match))
-            yield Lane(own, guard, None, functions, exits)
+            yield ServicePath(own, guard, None, functions, exits)
 
 
 def _link_functions(chains: list[Chain], kind: str, taker: Chain | None) -> tuple[Function, ...]:
@@ -122,7 +127,7 @@ def _link_functions(chains: list[Chain], kind: str, taker: Chain | None) -> tupl
     )
 
 
-def _local_lanes(config: Config, routed: list[Port]) -> Iterator[Lane]:
+def _local_service_paths(config: Config, routed: list[Port]) -> Iterator[ServicePath]:
     from_routed = _from(config, (port.index for port in routed))
     broadcasts = [
         Network(net.address._replace(value=net.span[1]), 32).prefix
@@ -140,7 +145,7 @@ def _local_lanes(config: Config, routed: list[Port]) -> Iterator[Lane]:
     ]
     groups = any_of(*(within("dst", net) for net in (*_NEVER_ROUTED, *broadcasts, *anycasts)))
     guard = all_of(from_routed, any_of(equals("family", ARP), groups))
-    yield Lane("link-local", Expression.of(guard), local=True)
+    yield ServicePath("link-local", Expression.of(guard), local=True)
 
     of_ports = [
         net.address for port in routed for net in port.options.address if net.family == IPV4
@@ -149,7 +154,9 @@ def _local_lanes(config: Config, routed: list[Port]) -> Iterator[Lane]:
         *(within("src", net) for net in (*_NO_SOURCES, *broadcasts, *map(Network.host, of_ports))),
         *(within("dst", net) for net in _NOWHERE),
     )
-    yield Lane("martians", Expression.of(all_of(from_routed, any_of(*martians))), drop="martian")
+    yield ServicePath(
+        "martians", Expression.of(all_of(from_routed, any_of(*martians))), drop="martian"
+    )
 
     offers = [
         (own, f.place.exits)
@@ -163,7 +170,7 @@ def _local_lanes(config: Config, routed: list[Port]) -> Iterator[Lane]:
         taken = values.merged(Network.host(a).span for a in claimed if a.family == family)
         if rest := values.intersection(own, values.complement(taken, 128)):
             guard = all_of(from_routed, equals("family", family), Test("dst", rest))
-            yield Lane("to the box", Expression.of(guard), local=True)
+            yield ServicePath("to the box", Expression.of(guard), local=True)
     for address in sorted(a for a in claimed if any(n.holds(a) for n in config.own_networks)):
         services = (
             all_of(
@@ -175,4 +182,4 @@ def _local_lanes(config: Config, routed: list[Port]) -> Iterator[Lane]:
             if service.endpoint.address == address
         )
         guard = all_of(from_routed, within("dst", Network.host(address)), Not(any_of(*services)))
-        yield Lane(f"to the box at {address}", Expression.of(guard), local=True)
+        yield ServicePath(f"to the box at {address}", Expression.of(guard), local=True)

@@ -12,7 +12,7 @@ from p4chain.compiler.plan import Plan, TrafficClass
 from p4chain.deploy.site import Member, Site
 from p4chain.functions.base import Json
 from p4chain.p4rt.encoding import Encoder, Row
-from p4chain.workers.records import Standing, compact
+from p4chain.workers.records import ConfigVersion, compact
 
 
 def _digest(text: str) -> str:
@@ -42,7 +42,7 @@ class Blueprint:
 
     @cached_property
     def rows(self) -> set[Row]:
-        """All but those that the deal decides."""
+        """All but those that the bucket map decides."""
         rows = set(map(self._encoder.row, fixed_entries(self.plan, self._site.wiring)))
         rows.update(*class_rows(self.plan, self._encoder))
         return rows
@@ -75,5 +75,5 @@ class Blueprint:
         own = self._site.place_of(member)
         return f"{compact(own)[:-1]},{self._text[1:]}" if own else self._text
 
-    def standing(self, generation: int) -> Standing:
-        return Standing(*self._digests, generation)
+    def config_version(self, generation: int) -> ConfigVersion:
+        return ConfigVersion(*self._digests, generation)

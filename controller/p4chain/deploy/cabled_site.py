@@ -21,7 +21,8 @@ from p4chain.host.links import Links
 from p4chain.pipeline import compiled as pipeline
 from p4chain.pipeline.traffic import uplink_mtu
 from p4chain.ports.topology import MAX_MTU, Topology
-from p4chain_bmv2.process import DEVICE_ID, opens_thrift_port
+from p4chain_bmv2 import DEVICE_ID
+from p4chain_bmv2.process import opens_thrift_port
 
 WORKER_PORT = constant("SWITCH_PORT_FIRST_CORE")
 

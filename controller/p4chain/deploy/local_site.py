@@ -9,7 +9,7 @@ import grpc
 from p4chain import __version__
 from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.base.layout import P4_SOURCE
-from p4chain.compiler.bucket_map import Deal
+from p4chain.compiler.bucket_map import BucketMap
 from p4chain.compiler.entries import Wiring
 from p4chain.compiler.guard_plan import guard_plan
 from p4chain.compiler.plan import Plan
@@ -83,7 +83,7 @@ class LocalSite(Site):
     def fixtures(self) -> Json:
         return {"devices": self._devices.descriptions} if self._devices else {}
 
-    async def is_healthy(self, check: health.Check, deal: Deal) -> bool:
+    async def is_healthy(self, check: health.Check, bucket_map: BucketMap) -> bool:
         return await health.is_healthy(check)
 
     def close(self) -> None:

@@ -16,9 +16,9 @@ from typing import Any
 from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.base.errors import Failure, Unreachable
 from p4chain.base.faults import as_failure
-from p4chain.cluster.migration import Dealer, Wishes, on_each
-from p4chain.compiler.bucket_map import Deal
-from p4chain.compiler.entries import dealt_entries, diversion, worker_admission
+from p4chain.cluster.migration import Migrator, Wishes, on_each
+from p4chain.compiler.bucket_map import BucketMap
+from p4chain.compiler.entries import diversion, mapped_entries, worker_admission
 from p4chain.compiler.plan import CORE, Plan
 from p4chain.deploy.blueprint import Blueprint
 from p4chain.deploy.port_watch import PortWatch
@@ -30,7 +30,7 @@ from p4chain.p4rt.encoding import Encoder, Row
 from p4chain.p4rt.switch_client import SwitchClient
 from p4chain.pipeline.traffic import Event, Statistics, Tallies
 from p4chain.workers import counters
-from p4chain.workers.records import Standing
+from p4chain.workers.records import ConfigVersion
 
 GENERATIONS = 256
 # By then no packet that read the old generation is still in a pipeline.
@@ -59,7 +59,7 @@ class Reconciler:
         self.retired = retired or Tallies[str]()  # see counters.gather
         self.updates: Updates = {}
         self.switches = Switches(site)
-        self.dealer = Dealer(self, wishes or Wishes())
+        self.migrator = Migrator(self, wishes or Wishes())
         self.generation = 0
         self.lock = threading.RLock()
         # The plans by generation, for what the workers tell of after a change.
@@ -107,13 +107,13 @@ class Reconciler:
 
     def _take_in(self, endpoints: Sequence[GrpcEndpoint]) -> int:
         self.settle()
-        standings = self._standings()
+        config_versions = self._config_versions()
         # Entries and counts are of no use without the workers that they were for.
-        is_new = bool(standings) and not any(map(self._is_set_up, standings.values()))
+        is_new = bool(config_versions) and not any(map(self._is_set_up, config_versions.values()))
         try:
             for endpoint in endpoints:
                 self.switches.connect(endpoint, afresh=is_new)
-            self._repair(standings)
+            self._repair(config_versions)
         except BaseException:
             self.switches.disconnect(*endpoints)
             raise
@@ -124,28 +124,28 @@ class Reconciler:
             self.switches.disconnect(*self.site.endpoints)
             self._retiring = None
 
-    def _standings(self) -> dict[Member, Standing]:
-        """Also takes up the latest deal that they know."""
-        standings, deals = {}, []
+    def _config_versions(self) -> dict[Member, ConfigVersion]:
+        """Also takes up the latest bucket map that they know."""
+        config_versions, bucket_maps = {}, []
         for member in self.site.members:
             with contextlib.suppress(Unreachable):
-                standing = member.client.standing()
-                deals += [member.client.dealt()] if self._is_set_up(standing) else []
-                standings[member] = standing
-        self.dealer.adopt(deals)
-        return standings
+                config_version = member.client.config_version()
+                bucket_maps += [member.client.mapped()] if self._is_set_up(config_version) else []
+                config_versions[member] = config_version
+        self.migrator.adopt(bucket_maps)
+        return config_versions
 
-    def _is_set_up(self, standing: Standing) -> bool:
-        return standing.setup == self.blueprint.standing(0).setup
+    def _is_set_up(self, config_version: ConfigVersion) -> bool:
+        return config_version.setup == self.blueprint.config_version(0).setup
 
-    def _repair(self, standings: dict[Member, Standing]) -> None:
+    def _repair(self, config_versions: dict[Member, ConfigVersion]) -> None:
         rows, links = self._rows_for(self.blueprint), list(self.switches.links.values())
-        in_use = {s.generation for s in standings.values() if s.generation is not None}
+        in_use = {s.generation for s in config_versions.values() if s.generation is not None}
         filled = [link for link in links if any(map(self._admits_customers, link.tables.rows))]
         empty = [link for link in links if link not in filled]
         generations = {link.tables.generation for link in filled}
         is_current = len(generations) <= 1 and all(
-            all(map(self._is_dealt, link.tables.rows ^ rows)) for link in filled
+            all(map(self._is_mapped, link.tables.rows ^ rows)) for link in filled
         )
         if not filled:
             self.retired.clear()
@@ -155,12 +155,12 @@ class Reconciler:
         is_local = self.site.wiring.is_local
         last = set() if is_local or not empty else set(filter(self._admits_customers, rows))
         self.switches.on_each(lambda link: self._fill(link, rows - last), empty)
-        for member, standing in standings.items():
-            if is_current or not self._is_set_up(standing):
-                self._program(member, standing, generation)
+        for member, config_version in config_versions.items():
+            if is_current or not self._is_set_up(config_version):
+                self._program(member, config_version, generation)
             member.note_programmed(member.connection())
-        self.dealer.mend()
-        self.write_deal(self.dealer.deal)
+        self.migrator.mend()
+        self.write_bucket_map(self.migrator.bucket_map)
         self._start_members()
         if not filled:
             self.site.test_links()
@@ -179,18 +179,18 @@ class Reconciler:
     def _rows_for(self, blueprint: Blueprint) -> set[Row]:
         return blueprint.rows | self._diversions if self._diversions else blueprint.rows
 
-    def dealt_rows(self, plan: Plan, deal: Deal) -> set[Row]:
-        seats = deal.seats if deal.serial else ()
-        entries = dealt_entries(plan, self.site.wiring, seats, self.dealer.admitted())
+    def mapped_rows(self, plan: Plan, bucket_map: BucketMap) -> set[Row]:
+        seats = bucket_map.seats if bucket_map.serial else ()
+        entries = mapped_entries(plan, self.site.wiring, seats, self.migrator.admitted())
         return set(map(self.encoder.row, entries))
 
-    def _is_dealt(self, row: Row) -> bool:
+    def _is_mapped(self, row: Row) -> bool:
         return row.table == "buckets" or row in self._admissions
 
-    def write_deal(self, deal: Deal) -> None:
+    def write_bucket_map(self, bucket_map: BucketMap) -> None:
         with self.at_rest() as switches:
-            rows = self.dealt_rows(self.plan, deal)
-            self.site.admit(self.dealer.admitted())
+            rows = self.mapped_rows(self.plan, bucket_map)
+            self.site.admit(self.migrator.admitted())
             switches.on_each(lambda link: link.tables.set_apart(rows, self._admissions - rows))
 
     def _admits_customers(self, row: Row) -> bool:
@@ -200,20 +200,20 @@ class Reconciler:
         later = ((self.generation + step) % GENERATIONS for step in range(1, GENERATIONS))
         return next(generation for generation in later if generation not in in_use)
 
-    def _program(self, member: Member, standing: Standing, generation: int) -> None:
+    def _program(self, member: Member, config_version: ConfigVersion, generation: int) -> None:
         """One that has only lost its connection, or missed a change, keeps its sessions."""
         connection, site = member.connection(), self.site
-        wanted, client = self.blueprint.standing(generation), member.client
-        if not self._is_set_up(standing):
-            own = site.place_of(member) | site.fixtures() | {"deal": Deal()._asdict()}
+        wanted, client = self.blueprint.config_version(generation), member.client
+        if not self._is_set_up(config_version):
+            own = site.place_of(member) | site.fixtures() | {"bucket_map": BucketMap()._asdict()}
             client.configure(self.blueprint.common | own | {"host": self.blueprint.host}, wanted)
             if site.fixtures():
                 self._unstarted.append(member)
             if not site.wiring.is_local:  # a worker must run to find out whether it is heard
                 self._start_members()
             member.programmed = None
-            self.dealer.note_fresh_start(member)
-        elif standing != wanted:
+            self.migrator.note_fresh_start(member)
+        elif config_version != wanted:
             self._stage(member, self.blueprint, wanted, self.updates)
             client.commit(holds=False)
         for function, options in self.updates.items():
@@ -226,9 +226,9 @@ class Reconciler:
             self._unstarted.pop().client.start()
 
     def _stage(
-        self, member: Member, wanted: Blueprint, standing: Standing, updates: Updates
+        self, member: Member, wanted: Blueprint, config_version: ConfigVersion, updates: Updates
     ) -> None:
-        member.client.stage(wanted.text_for(member), standing, updates, wanted.host)
+        member.client.stage(wanted.text_for(member), config_version, updates, wanted.host)
 
     def tend(self) -> None:
         """Call it a few times a second. It programs whatever has come back."""
@@ -259,9 +259,9 @@ class Reconciler:
             self._note(member, f"{member.label} has gone")
         try:
             if member.connection() is not None:
-                self._program(member, member.client.standing(), self.generation)
-                self.dealer.note_return()
-                self.dealer.mend()
+                self._program(member, member.client.config_version(), self.generation)
+                self.migrator.note_return()
+                self.migrator.mend()
                 self._start_members()
                 news = f"Worker {member.advert()}" if is_new else f"{member.label} is back"
                 self._note(member, news, is_over=True)
@@ -333,7 +333,7 @@ class Reconciler:
     def _undo(self) -> None:
         try:
             self.switches.on_each(lambda link: link.tables.read_back())
-            self._repair(self._standings())
+            self._repair(self._config_versions())
         except Exception:
             self.disconnect()  # and repair it when it is back
 
@@ -344,16 +344,20 @@ class Reconciler:
         generation: int,
         meanwhile: Callable[[], None] = lambda: None,
     ) -> None:
-        members, standing = list(self.ready_members()), blueprint.standing(generation)
+        members, config_version = list(self.ready_members()), blueprint.config_version(generation)
         with ThreadPoolExecutor(max(1, len(members))) as pool:
-            staging = [pool.submit(self._stage, m, blueprint, standing, updates) for m in members]
+            staging = [
+                pool.submit(self._stage, m, blueprint, config_version, updates) for m in members
+            ]
             meanwhile()
             fresh = [
                 c.id
                 for c in blueprint.plan.classes
                 if c.id not in self.plan.by_id and c.verdict != CORE
             ]
-            rows = self._rows_for(blueprint) | self.dealt_rows(blueprint.plan, self.dealer.deal)
+            rows = self._rows_for(blueprint) | self.mapped_rows(
+                blueprint.plan, self.migrator.bucket_map
+            )
 
             def prepare(link: Link) -> None:
                 link.client.clear_counter("class_counter", fresh)
@@ -377,9 +381,9 @@ class Reconciler:
         # Sessions that change server must be there before their next packet is.
         keys = {each.common["steering_key"] for each in (blueprint, self.blueprint)}
         holds = len(members) > 1 and len(keys) > 1
-        migrants = b"".join(on_each(members, lambda member: member.client.commit(holds=holds)))
+        snapshots = b"".join(on_each(members, lambda member: member.client.commit(holds=holds)))
         if holds:
-            on_each(members, lambda member: member.client.take_in(migrants))
+            on_each(members, lambda member: member.client.take_in(snapshots))
 
     def settle(self) -> None:
         """Clears away what the last change left."""

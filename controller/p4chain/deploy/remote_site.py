@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.base.errors import Failure, Unreachable
-from p4chain.compiler.bucket_map import Deal
+from p4chain.compiler.bucket_map import BucketMap
 from p4chain.compiler.entries import Server, Wiring
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import common_plan, uplink_of
@@ -113,18 +113,18 @@ class RemoteSite(Site):
 
     def test_links(self) -> None:
         waiting = [member for member in self.members if member.is_ready]
-        pulses = [member.client.pulse() for member in waiting]
+        heartbeats = [member.client.heartbeat() for member in waiting]
         for _ in range(_PROBES):
             time.sleep(_PROBE_SECONDS)
-            pulses = [member.client.pulse() for member in waiting]
-            for member, pulse in zip(waiting, pulses, strict=True):
-                member.is_heard = bool(pulse["links"]) or member.is_heard
+            heartbeats = [member.client.heartbeat() for member in waiting]
+            for member, heartbeat in zip(waiting, heartbeats, strict=True):
+                member.is_heard = bool(heartbeat["links"]) or member.is_heard
             if all(member.is_heard for member in waiting):
                 return
-        member, pulse = next(
-            pair for pair in zip(waiting, pulses, strict=True) if not pair[0].is_heard
+        member, heartbeat = next(
+            pair for pair in zip(waiting, heartbeats, strict=True) if not pair[0].is_heard
         )
-        raise self.link_fault(member, hears_short_frames=bool(pulse["short"]))
+        raise self.link_fault(member, hears_short_frames=bool(heartbeat["short"]))
 
     def link_fault(self, member: Member, *, hears_short_frames: bool) -> Failure:
         if hears_short_frames:
@@ -137,15 +137,19 @@ class RemoteSite(Site):
             "check its cable, its --device and its --switch-port",
         )
 
-    async def is_healthy(self, check: Check, deal: Deal) -> bool | None:
+    async def is_healthy(self, check: Check, bucket_map: BucketMap) -> bool | None:
         """While a worker with buckets is away, the answers that it would get are lost too."""
-        ports = {deal.kernel, *(seat.server for seat in deal.seats)}
+        ports = {bucket_map.kernel, *(seat.server for seat in bucket_map.seats)}
         needed = [member for member in self.members if member.port in ports]
         connections = [member.is_ready and member.programmed for member in needed]
-        if not all(connections) or not any(m.stands_in and m.port == deal.kernel for m in needed):
+        if not all(connections) or not any(
+            m.stands_in and m.port == bucket_map.kernel for m in needed
+        ):
             return None
         try:
-            asked = self._registry.at(deal.kernel).submit("Health", json.dumps(check).encode())
+            asked = self._registry.at(bucket_map.kernel).submit(
+                "Health", json.dumps(check).encode()
+            )
             answer = await asyncio.wait_for(asyncio.wrap_future(asked), _ANSWER_SECONDS)
         except (Failure, TimeoutError):
             return None

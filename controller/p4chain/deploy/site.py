@@ -10,7 +10,7 @@ from typing import Any
 
 from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.base.errors import Failure, Unreachable
-from p4chain.compiler.bucket_map import Deal
+from p4chain.compiler.bucket_map import BucketMap
 from p4chain.compiler.entries import Wiring
 from p4chain.compiler.plan import Plan
 from p4chain.config.target import Target
@@ -45,7 +45,7 @@ class Member:
     programmed: object = None  # the connection on which it was last brought up to date
     ready_since: float = 0
     last_report: dict[str, Any] | None = None
-    pulse: dict[str, Any] | None = None  # the latest
+    heartbeat: dict[str, Any] | None = None  # the latest
     # On this connection, and None until that is known:
     is_heard: bool | None = None  # whether its frames come back from the switches
     stands_in: bool | None = None  # whether its kernel stands for the box
@@ -60,7 +60,7 @@ class Member:
 
     def note_programmed(self, connection: object) -> None:
         if connection is not self.programmed:
-            self.ready_since, self.pulse = time.monotonic(), None
+            self.ready_since, self.heartbeat = time.monotonic(), None
             self.is_heard = self.stands_in = None
         self.programmed = connection
 
@@ -135,7 +135,7 @@ class Site(ABC):
         """What a member needs beside the plan to start afresh."""
 
     @abstractmethod
-    async def is_healthy(self, check: Check, deal: Deal) -> bool | None:
+    async def is_healthy(self, check: Check, bucket_map: BucketMap) -> bool | None:
         """None if there is nobody to ask."""
 
     def test_links(self) -> None:  # noqa: B027

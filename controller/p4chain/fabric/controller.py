@@ -14,7 +14,7 @@ from p4chain.base.layout import constant
 from p4chain.compiler.entries import Server
 from p4chain.config.fabric_topology import End, Layout, Node
 from p4chain.fabric import entries
-from p4chain.fabric.entries import Key, Standing, Tables, action
+from p4chain.fabric.entries import ConfigVersion, Key, Tables, action
 from p4chain.fabric.hellos import STREAK, Hellos, Neighbours
 from p4chain.fabric.paths import Paths, Socket
 from p4chain.fabric.session import Session
@@ -287,7 +287,7 @@ class FabricController:
         if (nickname := self._nicknames.get(node.name)) is None:
             return
         ends = [End(node.name, port) for port in node.indexes]
-        standing = Standing(
+        config_version = ConfigVersion(
             nickname,
             self._paths.tree_of[nickname],
             min(len(self._layout.nodes), profile.MAX_HOPS),
@@ -295,7 +295,7 @@ class FabricController:
             {end.port for end in ends if end in self._muted},
             {end.port for end in ends if end in self._fenced},
         )
-        self._sessions[node.name].replace(entries.port_tables(node, standing) | (more or {}))
+        self._sessions[node.name].replace(entries.port_tables(node, config_version) | (more or {}))
 
     # Rounds
 

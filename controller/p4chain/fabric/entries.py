@@ -79,7 +79,7 @@ def path_tables(node: Node, nickname: int, paths: Paths) -> Tables:
     }
 
 
-class Standing(NamedTuple):
+class ConfigVersion(NamedTuple):
     """What a node's ports depend on, beside the file."""
 
     nickname: int
@@ -90,8 +90,8 @@ class Standing(NamedTuple):
     fenced: Collection[int]  # ports that may send nothing
 
 
-def port_tables(node: Node, standing: Standing) -> Tables:
-    nickname, tree, hops, peers, muted, fenced = standing
+def port_tables(node: Node, config_version: ConfigVersion) -> Tables:
+    nickname, tree, hops, peers, muted, fenced = config_version
     cpu = profile.FPGA_CPU_PORT if node.pipeline == "fpga" else profile.CPU_PORT
     ports: Table = {}
     vlans: Table = {}

@@ -122,7 +122,7 @@ class Function(ABC):
     # Whether it is an end point of its sessions' connections; whether it is their server, so that
     # no later function meets them; and whether it opens others, which then pass it by.
     ends_connections = False
-    ends_lane = False
+    ends_service_path = False
     dials = False
     # The size of its part of the session block.
     state_bytes = 0

@@ -92,7 +92,7 @@ class StreamFunction(Function):
             fix = "write it like 'tcp 10.0.0.1:1080'"
             cause = f"{self.kind} takes 1 to {MAX_SERVICES} TCP services"
             raise InputError(cause, fix, self.place.where("service"))
-        self.ends_connections = self.ends_lane = True
+        self.ends_connections = self.ends_service_path = True
         self.services = tuple(services)
         wanted = any_of(*(at_service("dst", own) for own in services))
         self.serve(options, f"{text} at {', '.join(map(str, services))}", Level.RESIZED, wanted)

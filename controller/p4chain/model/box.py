@@ -12,7 +12,7 @@ from p4chain.base.layout import IPV4, NO_PORT, TCP, UDP, VLAN_PRESENT
 from p4chain.base.options import SECOND
 from p4chain.compiler.steering import plan_steering
 from p4chain.config.chains import Config
-from p4chain.config.service_paths import Lane, lanes_of
+from p4chain.config.service_paths import ServicePath, service_paths_of
 from p4chain.functions.base import Function
 from p4chain.functions.pools import EXHAUSTION_ALERTS, Pool
 from p4chain.functions.rates import TokenBucket
@@ -70,7 +70,11 @@ class Model:
     def __init__(self, config: Config, seed: int = 0, *, encrypts: bool = True) -> None:
         """If it does not encrypt, it takes and gives tunnels' packets as they are inside."""
         self._topology = config.topology
-        self._lanes = [lane for lane in lanes_of(config) if not lane.preliminary]
+        self._service_paths = [
+            service_path
+            for service_path in service_paths_of(config)
+            if not service_path.preliminary
+        ]
         self._tunnels = Tunnels(config.tunnels if encrypts else ())
         self.steering = plan_steering(config, seed)
         self._mappings = Mappings(self.steering, config.fixed_endpoints)
@@ -86,7 +90,7 @@ class Model:
         self.statistics = Statistics()
         # What became of the latest frame.
         self.arrived: Packet | None = None
-        self.lane: Lane | None = None
+        self.service_path: ServicePath | None = None
         self.direction: int | None = None  # None unless a session claimed it
         self.steps: list[Step] = []
 
@@ -94,7 +98,13 @@ class Model:
         """Only the P4 knows how to find the fields that a user added, so they must be given."""
         position = self.statistics.received
         self.statistics.received += 1
-        self._events, self.steps, self.arrived, self.lane, self.direction = [], [], None, None, None
+        self._events, self.steps, self.arrived, self.service_path, self.direction = (
+            [],
+            [],
+            None,
+            None,
+            None,
+        )
         self._advance(frame.time)
         try:
             packet = self._arrival(self._link.receive(frame.port, frame.data), frame.port, position)
@@ -156,7 +166,7 @@ class Model:
                 raise Dropped(fault)
             journey = _Journey(packet, self.steering.bucket(packet.key))
             if not self._follow_session(journey):
-                self._choose_lane(journey)
+                self._choose_service_path(journey)
         except Dropped as drop:
             rule = (drop.function, drop.case) if isinstance(drop, _Refused) else (NO_FUNCTION, 0)
             self._emit(Event(packet.position, Kind.DROPPED, 0, b"", drop.reason, *rule))
@@ -171,7 +181,7 @@ class Model:
         packet, key = journey.packet, journey.packet.key
         quote = parse_quote(packet) if packet.is_icmp_error and not packet.is_fragment else None
         if quote is not None:
-            if next(w for w in self._lanes if w.guard.tree.matches(key)).drop == "martian":
+            if next(w for w in self._service_paths if w.guard.tree.matches(key)).drop == "martian":
                 return False
             link = {field: key[field] for field in ("port", "vlan", "inner_vlan")}
             key = reversed_key(quote.key) | link
@@ -183,15 +193,19 @@ class Model:
         if quote is None and session.is_closed and key["tcp_flags"] & CONTROL_FLAGS == SYN:
             self.sessions.end(session)
             return False
-        self.lane, self.direction = session.lane, direction
-        self._count_entry(session.lane)
-        if quote is None and session.lane.drops_invalid and session.is_invalid(direction, packet):
+        self.service_path, self.direction = session.service_path, direction
+        self._count_entry(session.service_path)
+        if (
+            quote is None
+            and session.service_path.drops_invalid
+            and session.is_invalid(direction, packet)
+        ):
             raise Dropped("tcp_invalid")
         views = session.views if direction == FORWARD else [*map(reversed_key, session.views)]
         leaving = views[-1] if direction == FORWARD else views[0]
         egress = session.egress if direction == FORWARD else session.views[0]["port"]
         is_established = session.replied or direction != FORWARD or quote is not None
-        stops = list(zip(session.lane.functions, views, strict=False))
+        stops = list(zip(session.service_path.functions, views, strict=False))
         for function, view in stops if direction == FORWARD else reversed(stops):
             if function.every_packet and (is_established or not function.awaits_answer):
                 ends = outer_ends(packet.key, key, view) if quote else ends_of(view)
@@ -228,11 +242,15 @@ class Model:
         may_be_cut = packet.key["family"] == IPV4 and not packet.key["ip_flags"] & _DONT_FRAGMENT
         return may_be_cut and packet.end - packet.network > mtu
 
-    def _choose_lane(self, journey: _Journey) -> None:
+    def _choose_service_path(self, journey: _Journey) -> None:
         key = journey.packet.key
-        fitting = (lane for lane in self._lanes if lane.guard.tree.matches(key))
-        self.lane = next(fitting)
-        if self.lane.local:
+        fitting = (
+            service_path
+            for service_path in self._service_paths
+            if service_path.guard.tree.matches(key)
+        )
+        self.service_path = next(fitting)
+        if self.service_path.local:
             journey.hairpin = self._mapping_addressed(key)
             if journey.hairpin is None:
                 self._link.deliver_locally(journey.packet)
@@ -241,10 +259,12 @@ class Model:
             journey.bucket = self.steering.bucket_of_ends(key, ["src"])
             if self._follow_session(journey):
                 return
-            self.lane = next(lane for lane in fitting if not lane.local)
-        if self.lane.drop:
-            raise Dropped(self.lane.drop)
-        self._run_lane(journey, self.lane)
+            self.service_path = next(
+                service_path for service_path in fitting if not service_path.local
+            )
+        if self.service_path.drop:
+            raise Dropped(self.service_path.drop)
+        self._run_service_path(journey, self.service_path)
 
     def _mapping_addressed(self, key: Key) -> Mapping | None:
         """Only the inside can reach a mapping without a session of its own."""
@@ -252,23 +272,23 @@ class Model:
             return None
         return self._mappings.by_outside.get(Service(key["protocol"], end_of(key, "dst")))
 
-    def _run_lane(self, journey: _Journey, lane: Lane) -> None:
+    def _run_service_path(self, journey: _Journey, service_path: ServicePath) -> None:
         packet, key = journey.packet, journey.packet.key
         opens = packet.is_ip and (
             not packet.is_icmp or key["icmp_type"] in ICMP_ANSWERS[key["family"]]
         )
-        self._count_entry(lane)
-        session = Session(lane)
-        keeps = lane.stateful and opens
+        self._count_entry(service_path)
+        session = Session(service_path)
+        keeps = service_path.stateful and opens
         try:
-            for function in lane.functions:
-                session.views.append(key := self._with_exit(key, lane))
+            for function in service_path.functions:
+                session.views.append(key := self._with_exit(key, service_path))
                 if not function.awaits_answer:
                     key = self._visit(journey, function, key, session if keeps else None)
-                if function.ends_lane and not function.cases[self.steps[-1].case].skips:
+                if function.ends_service_path and not function.cases[self.steps[-1].case].skips:
                     self._emit(Event(packet.position, Kind.ANSWERED))
                     return
-            session.views.append(key := self._with_exit(key, lane))
+            session.views.append(key := self._with_exit(key, service_path))
             if key["to"] == NO_PORT:
                 self._link.report_no_route(packet)
                 raise Dropped("no_route")
@@ -277,23 +297,25 @@ class Model:
         except Dropped:
             self.sessions.end(session)
             raise
-        for egress in lane.exits or (key["to"],):
+        for egress in service_path.exits or (key["to"],):
             self._forward(journey, egress, session.views[-1])
 
-    def _count_entry(self, lane: Lane) -> None:
-        if lane.chain:
-            self.statistics.entered[lane.name] += 1
+    def _count_entry(self, service_path: ServicePath) -> None:
+        if service_path.chain:
+            self.statistics.entered[service_path.name] += 1
 
-    def _with_exit(self, key: Key, lane: Lane) -> Key:
+    def _with_exit(self, key: Key, service_path: ServicePath) -> Key:
         destination = Address(key["family"], key["dst"])
         return key | {
-            "to": lane.exits[0] if lane.exits else self._topology.port_towards(destination)
+            "to": service_path.exits[0]
+            if service_path.exits
+            else self._topology.port_towards(destination)
         }
 
     def _open(self, session: Session, journey: _Journey) -> None:
         first = session.views[0]
         is_illegal = first["protocol"] == TCP and not are_legal(first["tcp_flags"])
-        if is_illegal and session.lane.drops_invalid:
+        if is_illegal and session.service_path.drops_invalid:
             raise Dropped("tcp_invalid")
         session.egress, session.last_seen = session.views[-1]["to"], self._second
         forward = self.name_of(first, journey.bucket)

@@ -143,7 +143,11 @@ def _journey(
     events = model.receive(Frame(0, port, _frame(key)), _own_part(key))
     outcomes = [
         f"{step.function.name} answers it"
-        + ("" if step.function.ends_lane else "; what follows is its connection to the server")
+        + (
+            ""
+            if step.function.ends_service_path
+            else "; what follows is its connection to the server"
+        )
         for step in model.steps
         if step.function.ends_connections
         and not step.function.cases[step.case].skips
@@ -173,27 +177,31 @@ def _way(
     plan: Plan, model: Model, remark: Remark, *, is_stopped: bool
 ) -> Iterator[tuple[str, str, str]]:
     """If it `is_stopped`, the last function that it met has dropped it."""
-    packet, lane = model.arrived, model.lane
-    if packet is None or lane is None:
+    packet, service_path = model.arrived, model.service_path
+    if packet is None or service_path is None:
         return
     if plan.needs_core(packet.key, is_icmp_error=False):
         yield "", "pipeline", "tags it for the core that owns its session"
     else:
         yield "", "pipeline", "decides alone, by what follows"
-    if lane.chain is None:
+    if service_path.chain is None:
         return
     if model.direction != REPLY:
         yield (
-            str(lane.chain.where),
+            str(service_path.chain.where),
             "chain",
-            lane.name + (", as a new session" if lane.stateful else ""),
+            service_path.name + (", as a new session" if service_path.stateful else ""),
         )
         yield from (_step_row(step, remark) for step in model.steps)
         return
-    yield str(lane.chain.where), "chain", f"{lane.name}, in reverse, as part of the session"
+    yield (
+        str(service_path.chain.where),
+        "chain",
+        f"{service_path.name}, in reverse, as part of the session",
+    )
     ((session, _), *_) = model.sessions.by_name.values()
     visited = {step.function: step for step in model.steps}
-    for position, function in reversed(list(enumerate(lane.functions))):
+    for position, function in reversed(list(enumerate(service_path.functions))):
         before, after = session.views[position : position + 2]
         if function in visited:
             yield _step_row(visited[function], remark)

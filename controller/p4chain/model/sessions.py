@@ -8,7 +8,7 @@ from typing import Any
 
 from p4chain.base.layout import UDP
 from p4chain.config.chains import SessionOptions
-from p4chain.config.service_paths import Lane
+from p4chain.config.service_paths import ServicePath
 from p4chain.match.fields import Key
 from p4chain.model.mappings import Mapping, Mappings
 from p4chain.model.packet import Packet, is_icmp
@@ -21,7 +21,7 @@ Name = tuple[int, ...]
 
 @dataclass(eq=False)
 class Session:
-    lane: Lane
+    service_path: ServicePath
     # The first packet as each function saw it, and last as it left.
     views: list[Key] = field(default_factory=list)
     states: dict[int, dict[Any, Any]] = field(default_factory=dict)
@@ -54,8 +54,10 @@ class Session:
 
     def leave_from(self, port: int) -> None:
         """The functions after the last that can translate see that port from now on."""
-        functions = enumerate(self.lane.functions, 1)
-        after = max((n for n, f in functions if f.rewrites), default=len(self.lane.functions))
+        functions = enumerate(self.service_path.functions, 1)
+        after = max(
+            (n for n, f in functions if f.rewrites), default=len(self.service_path.functions)
+        )
         self.views[after:] = [view | {"src_port": port} for view in self.views[after:]]
 
     def is_invalid(self, direction: int, packet: Packet) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from p4chain.base.collector import without_collections
 from p4chain.base.errors import Conflict, Failure, InputError, Notice, Unreachable
 from p4chain.cluster.migration import Wishes
-from p4chain.cluster.worker_monitor import Steward
+from p4chain.cluster.worker_monitor import WorkerMonitor
 from p4chain.compiler.proof import prove
 from p4chain.config.chains import Config
 from p4chain.config.source import Source
@@ -62,7 +62,7 @@ class Outcome(NamedTuple):
 
 class _Attachment(NamedTuple):
     reconciler: Reconciler
-    steward: Steward
+    worker_monitor: WorkerMonitor
     monitors: LastingMonitors
     tunnels: Tunnels
 
@@ -129,8 +129,8 @@ class Controller:
         return self._attached.reconciler
 
     @property
-    def steward(self) -> Steward:
-        return self._attached.steward
+    def worker_monitor(self) -> WorkerMonitor:
+        return self._attached.worker_monitor
 
     @property
     def monitors(self) -> LastingMonitors:
@@ -157,7 +157,7 @@ class Controller:
             reconciler = Reconciler(site, plan, self.events.tell, retired, wishes)
             attachment = _Attachment(
                 reconciler,
-                Steward(reconciler),
+                WorkerMonitor(reconciler),
                 LastingMonitors(reconciler, self.store),
                 Tunnels(reconciler, self.store),
             )
@@ -166,7 +166,7 @@ class Controller:
             reconciler.updates = attachment.updates_for(plan.config, groups)
             written = reconciler.connect()
             self._attachment = attachment
-            attachment.steward.start()
+            attachment.worker_monitor.start()
             self._store_the_rest()
             self.balancers.watch(groups)
             self._warn(ineffective_settings(source, plan, reconciler))
@@ -177,7 +177,7 @@ class Controller:
             attachment, self._attachment = self._attachment, None
             self.balancers.watch({})
             if attachment is not None:
-                attachment.steward.stop()
+                attachment.worker_monitor.stop()
                 attachment.monitors.close()
                 if withdraws:
                     attachment.reconciler.withdraw()
@@ -238,7 +238,7 @@ class Controller:
         if (attachment := self._attachment) is None:
             return None
         reconciler = attachment.reconciler
-        return await reconciler.site.is_healthy(check, reconciler.dealer.deal)
+        return await reconciler.site.is_healthy(check, reconciler.migrator.bucket_map)
 
     def _publish(self, probe: Probe) -> None:
         with self._changing:

@@ -79,7 +79,7 @@ def _of_cores(config: Config, reconciler: Reconciler, find: Find) -> Iterator[No
         if limits is None:
             continue
         asked = limits.max if "max" in limits.model_fields_set else limits.min
-        if name in reconciler.dealer.wishes.scales:
+        if name in reconciler.migrator.wishes.scales:
             yield _idle(find(*way).where, "cores", "'p4chain scale' has set them by hand")
         elif asked > count:
             yield Notice(find(*way).where, f"'cores' asks for {asked}, but {running}; see --cores")

@@ -16,7 +16,7 @@ _PATIENCE_SECONDS, _LONGEST_PATIENCE_SECONDS = 2.5, 60
 _ABSTENTION_SECONDS = 1
 
 
-class Office:
+class Leadership:
     def __init__(
         self, controller: Controller, election: Election, leave: Callable[[], None]
     ) -> None:

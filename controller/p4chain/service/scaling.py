@@ -15,17 +15,17 @@ from p4chain.service.controller import Controller
 
 
 def groups(controller: Controller) -> list[Json]:
-    reconciler, loads = controller.reconciler, controller.steward.balancer.loads
+    reconciler, loads = controller.reconciler, controller.worker_monitor.balancer.loads
     with reconciler.lock:
-        dealer, claims = reconciler.dealer, reconciler.dealer.claims()
-        available = len(dealer.cores())
+        migrator, claims = reconciler.migrator, reconciler.migrator.claims()
+        available = len(migrator.cores())
         return [
             {
                 "chain": claim.name or None,
-                "cores": len({dealer.seats[bucket] for bucket in claim.block}),
+                "cores": len({migrator.seats[bucket] for bucket in claim.block}),
                 "min": claim.fewest,
                 "max": min(claim.most, max(available, claim.fewest)),
-                "by_hand": claim.name in dealer.wishes.scales,
+                "by_hand": claim.name in migrator.wishes.scales,
                 "buckets": len(claim.block),
                 "load": round(sum(loads[bucket] for bucket in claim.block), 3),
             }
@@ -34,16 +34,18 @@ def groups(controller: Controller) -> list[Json]:
 
 
 def buckets(controller: Controller) -> list[Json]:
-    reconciler, loads = controller.reconciler, controller.steward.balancer.loads
+    reconciler, loads = controller.reconciler, controller.worker_monitor.balancer.loads
     with reconciler.lock:
-        deal, claims = reconciler.dealer.deal, reconciler.dealer.claims()
+        bucket_map, claims = reconciler.migrator.bucket_map, reconciler.migrator.claims()
     return [
         {
             "bucket": bucket,
             "chain": claim.name or None,
-            "switch_port": deal.seats[bucket].server,
-            "core": deal.seats[bucket].core,
-            "standby": None if deal.standbys[bucket] == NO_SERVER else deal.standbys[bucket],
+            "switch_port": bucket_map.seats[bucket].server,
+            "core": bucket_map.seats[bucket].core,
+            "standby": None
+            if bucket_map.standbys[bucket] == NO_SERVER
+            else bucket_map.standbys[bucket],
             "load": round(loads[bucket], 5),
         }
         for claim in sorted(claims, key=lambda claim: claim.block.start)
@@ -53,38 +55,38 @@ def buckets(controller: Controller) -> list[Json]:
 
 def core_records(controller: Controller) -> dict[tuple[int, int], Json]:
     """By switch port and core, for those that have buckets."""
-    dealer = controller.reconciler.dealer
-    seats = dealer.seats
+    migrator = controller.reconciler.migrator
+    seats = migrator.seats
     shares = Counter(seats)
     return {
         seat: {"buckets": shares[seat], "chain": name or None}
-        for seat, name in holders(seats, dealer.claims()).items()
+        for seat, name in holders(seats, migrator.claims()).items()
     }
 
 
 def worker_record(controller: Controller, member: Member) -> Json:
-    dealer, pulse = controller.reconciler.dealer, member.is_ready and member.pulse
+    migrator, heartbeat = controller.reconciler.migrator, member.is_ready and member.heartbeat
     return member.advert().model_dump() | {
         "connected": member.is_ready,
         "link_works": member.is_ready and member.is_heard is not False,
-        "drained": dealer.is_drained(member),
-        "buckets": sum(seat.server == member.port for seat in dealer.seats),
-        "pinned_sessions": pulse["pinned"] if pulse else 0,
-        "replicas": pulse["replicas"] if pulse else 0,
+        "drained": migrator.is_drained(member),
+        "buckets": sum(seat.server == member.port for seat in migrator.seats),
+        "pinned_sessions": heartbeat["pinned"] if heartbeat else 0,
+        "replicas": heartbeat["replicas"] if heartbeat else 0,
     }
 
 
 def _wish(controller: Controller, wishes: Wishes) -> None:
     controller.store.set_notes(wishes=asdict(wishes))
-    controller.reconciler.dealer.wishes = wishes
+    controller.reconciler.migrator.wishes = wishes
 
 
 def scale(controller: Controller, chain: str | None, count: int | None) -> None:
     """With no `count`, the file's limits hold again. The buckets have moved when it returns."""
     reconciler = controller.reconciler
     with reconciler.at_rest():
-        dealer, names = reconciler.dealer, [each.name for each in reconciler.plan.config.chains]
-        claims = dealer.claims()
+        migrator, names = reconciler.migrator, [each.name for each in reconciler.plan.config.chains]
+        claims = migrator.claims()
         if chain is not None and chain not in names:
             raise Missing(f"there is no chain {quoted(chain)}", suggest(chain, names))
         claim = next((claim for claim in claims if chain in (None, claim.name)), None)
@@ -93,18 +95,18 @@ def scale(controller: Controller, chain: str | None, count: int | None) -> None:
             raise Conflict(cause, "give it 'cores' in the chain file, or name no chain")
         claim = claim or claims[0]
         others = sum(each.fewest for each in claims[1:] if each != claim) + (claim != claims[0])
-        most = max(1, min(len(dealer.cores()) - others, len(claim.block)))
+        most = max(1, min(len(migrator.cores()) - others, len(claim.block)))
         if count is not None and count > most:
             fix = "ask for fewer, or start more cores with --cores"
             raise Conflict(f"it can have {most} core{'s' * (most != 1)}, not {count}", fix)
-        scales = {name: n for name, n in dealer.wishes.scales.items() if name != claim.name}
+        scales = {name: n for name, n in migrator.wishes.scales.items() if name != claim.name}
         _wish(
             controller,
-            replace(dealer.wishes, scales=scales | ({claim.name: count} if count else {})),
+            replace(migrator.wishes, scales=scales | ({claim.name: count} if count else {})),
         )
     whose = f"chain {claim.name}" if claim.name else "the chains"
     controller.events.tell("balance", f"cores for {whose}: {count or 'as the chain file says'}")
-    controller.steward.rebalance()
+    controller.worker_monitor.rebalance()
 
 
 def find_worker(controller: Controller, name: str) -> Member:
@@ -128,17 +130,17 @@ def drain(controller: Controller, member: Member, *, undoes: bool = False) -> No
     """Its buckets have moved when it returns. Pinned sessions may be left."""
     reconciler = controller.reconciler
     with reconciler.at_rest():
-        dealer = reconciler.dealer
-        if not undoes and all(m is member or dealer.is_drained(m) for m in dealer.takers()):
+        migrator = reconciler.migrator
+        if not undoes and all(m is member or migrator.is_drained(m) for m in migrator.takers()):
             cause = f"no other worker can take the buckets of {member.label}"
             raise Conflict(cause, "start another worker first")
-        others = [m for m in reconciler.site.members if m is not member and dealer.is_drained(m)]
+        others = [m for m in reconciler.site.members if m is not member and migrator.is_drained(m)]
         drained = [m.advert().instance for m in others + [member] * (not undoes)]
-        _wish(controller, replace(dealer.wishes, drained=drained))
+        _wish(controller, replace(migrator.wishes, drained=drained))
     controller.events.tell(
         "balance", f"{member.label} {'takes buckets again' if undoes else 'is drained'}"
     )
-    controller.steward.rebalance()
+    controller.worker_monitor.rebalance()
     with reconciler.lock:
-        if member.is_ready and member.pulse:
-            member.pulse = member.pulse | {"pinned": member.client.pinned_sessions()}
+        if member.is_ready and member.heartbeat:
+            member.heartbeat = member.heartbeat | {"pinned": member.client.pinned_sessions()}

@@ -42,10 +42,10 @@ def identity_of(plan: Plan, flows: bytes) -> Json:
 
 
 def _record(plan: Plan, found: list[Any]) -> Json:
-    flows, lane, is_closed, is_established, last_seen, expiry, tally = found
+    flows, service_path, is_closed, is_established, last_seen, expiry, tally = found
     packets, size = tally or (None, None)
     return identity_of(plan, bytes.fromhex(flows)) | {
-        "chain": plan.lanes[lane].name,
+        "chain": plan.service_paths[service_path].name,
         "state": "closed" if is_closed else "established" if is_established else "opening",
         "idle_seconds": max(0, int(time.time()) - last_seen),
         "expires_in_seconds": max(0, expiry - int(time.time())),

@@ -37,12 +37,12 @@ _MAX_ENTRIES = 64
 _PATIENCE_SECONDS = 5
 
 
-class Sighting(NamedTuple):
+class TraceRecord(NamedTuple):
     plan: Plan
     time: int
     frame: bytes
     key: bytes
-    lane: int
+    service_path: int
     direction: int
     session: bytes
     steps: list[list[int]]
@@ -62,7 +62,7 @@ class Watch:
     def begin(self, expression: Expression) -> None:
         seconds = self._deadline - time.monotonic() + 1
         for member in self._reconciler.ready_members():
-            member.client.sightings()
+            member.client.trace_records()
             member.client.watch(classifier([expression]), seconds)
         # On a wire, the pipeline does not know `to` yet.
         region = [{f: v for f, v in box.items() if f != "to"} for box in expression.boxes]
@@ -83,34 +83,36 @@ class Watch:
     def end(self) -> None:
         self._left = 0
 
-    def read(self) -> list[Sighting]:
+    def read(self) -> list[TraceRecord]:
         found = []
         with self._reconciler.lock:
             for member in self._reconciler.ready_members():
                 with contextlib.suppress(Failure):
-                    rows, missed = member.client.sightings()
+                    rows, missed = member.client.trace_records()
                     self.missed += missed
                     found += [
-                        self._sighting(*row) for row in rows if row[1] in self._reconciler.recent
+                        self._trace_record(*row)
+                        for row in rows
+                        if row[1] in self._reconciler.recent
                     ]
-        found = sorted(found, key=lambda sighting: sighting.time)[: self._left]
+        found = sorted(found, key=lambda trace_record: trace_record.time)[: self._left]
         self._left, self._last_read = self._left - len(found), time.monotonic()
         return found
 
-    def _sighting(self, time: int, generation: int, *rest: Any) -> Sighting:
-        frame, key, lane, direction, session, steps, records, to_kernel = rest
+    def _trace_record(self, time: int, generation: int, *rest: Any) -> TraceRecord:
+        frame, key, service_path, direction, session, steps, records, to_kernel = rest
         plan, unhex = self._reconciler.recent[generation], bytes.fromhex
         tag = 0 if plan.has_port_layer else TAG_SIZE
         events = [
             event._replace(data=event.data[tag:]) if event.kind in (Kind.SENT, Kind.MADE) else event
             for event in unpack_events(unhex(records))
         ]
-        return Sighting(
+        return TraceRecord(
             plan,
             time,
             unhex(frame),
             unhex(key),
-            lane,
+            service_path,
             direction,
             unhex(session),
             steps,
@@ -156,9 +158,9 @@ class Watches:
                 self._latest.close()
 
 
-def frames_of(sighting: Sighting) -> Iterator[tuple[str, bytes]]:
-    yield "in", sighting.frame
-    yield from (("out", e.data) for e in sighting.events if e.kind in (Kind.SENT, Kind.MADE))
+def frames_of(trace_record: TraceRecord) -> Iterator[tuple[str, bytes]]:
+    yield "in", trace_record.frame
+    yield from (("out", e.data) for e in trace_record.events if e.kind in (Kind.SENT, Kind.MADE))
 
 
 def _place(where: Location | None) -> Json:
@@ -170,29 +172,33 @@ def _rule(plan: Plan, function: int, case: int) -> Json:
     return {"function": own.name, "rule": own.cases[case].text} | _place(own.cases[case].where)
 
 
-def trace_record(sighting: Sighting) -> Json:
-    plan, key = sighting.plan, unpack_key(sighting.key)
-    lane = plan.lanes[sighting.lane] if sighting.lane >= 0 else None
+def trace_record(trace_record: TraceRecord) -> Json:
+    plan, key = trace_record.plan, unpack_key(trace_record.key)
+    service_path = (
+        plan.service_paths[trace_record.service_path] if trace_record.service_path >= 0 else None
+    )
     session, needs_core = None, True
-    if sighting.session:
-        direction = {-1: "new", REPLY: "reply"}.get(sighting.direction, "forward")
-        session = identity_of(plan, sighting.session) | {"direction": direction}
+    if trace_record.session:
+        direction = {-1: "new", REPLY: "reply"}.get(trace_record.direction, "forward")
+        session = identity_of(plan, trace_record.session) | {"direction": direction}
     with contextlib.suppress(Dropped):
-        packet = parse_frame(sighting.frame)
+        packet = parse_frame(trace_record.frame)
         needs_core = packet.is_fragment or plan.needs_core(key, is_icmp_error=packet.is_icmp_error)
-    verdict = _verdict(sighting)
+    verdict = _verdict(trace_record)
     left_as = verdict.pop("as", None)
     return {
-        "time": timestamp(sighting.time / SECOND),
+        "time": timestamp(trace_record.time / SECOND),
         "from": plan.config.topology.name_of(key["port"]),
         "packet": describe(key),
-        "length": len(sighting.frame),
+        "length": len(trace_record.frame),
         "decided_by": "core" if needs_core else "pipeline",
-        "chain": {"name": lane.name} | _place(lane.chain.where) if lane and lane.chain else None,
+        "chain": {"name": service_path.name} | _place(service_path.chain.where)
+        if service_path and service_path.chain
+        else None,
         "session": session,
         "steps": [
             _rule(plan, function, case)
-            for function, case in sighting.steps
+            for function, case in trace_record.steps
             if not plan.config.functions[function].cases[case].skips
         ],
         "rewritten": left_as if left_as != describe(key) else None,
@@ -200,9 +206,9 @@ def trace_record(sighting: Sighting) -> Json:
     }
 
 
-def _verdict(sighting: Sighting) -> Json:
-    plan = sighting.plan
-    for event in sighting.events:
+def _verdict(trace_record: TraceRecord) -> Json:
+    plan = trace_record.plan
+    for event in trace_record.events:
         if event.kind == Kind.DROPPED:
             verdict = {
                 "action": "dropped",
@@ -219,8 +225,8 @@ def _verdict(sighting: Sighting) -> Json:
             return verdict
         if event.kind == Kind.ANSWERED:
             return {"action": "answered by the box"}
-    if sighting.to_kernel or any(event.kind == Kind.RELAYED for event in sighting.events):
+    if trace_record.to_kernel or any(event.kind == Kind.RELAYED for event in trace_record.events):
         return {"action": "given to the kernel"}
-    if any(event.kind == Kind.TAKEN for event in sighting.events):
+    if any(event.kind == Kind.TAKEN for event in trace_record.events):
         return {"action": "taken in by the stream functions"}
     return {"action": "held until the next hop answers"}

@@ -74,8 +74,8 @@ class Usage(NamedTuple):
 def usage(controller: Controller) -> Usage:
     reconciler = controller.reconciler
     with reconciler.lock:
-        dealt = reconciler.dealt_rows(reconciler.plan, reconciler.dealer.deal)
-        used = reconciler.blueprint.entry_counts + Counter(row.table for row in dealt)
+        mapped = reconciler.mapped_rows(reconciler.plan, reconciler.migrator.bucket_map)
+        used = reconciler.blueprint.entry_counts + Counter(row.table for row in mapped)
         sizes = reconciler.site.target.sizes
         tables = {name: {"used": used[name], "size": size} for name, size in sizes.items()}
         return Usage(tables, scaling.groups(controller))
@@ -136,7 +136,7 @@ def cores(controller: Controller, *, afresh: bool = True) -> list[Json]:
     reconciler = controller.reconciler
     if afresh:
         reconciler.reports(groups=False)
-    dealt, parked = scaling.core_records(controller), {"buckets": 0, "chain": None}
+    mapped, parked = scaling.core_records(controller), {"buckets": 0, "chain": None}
     return [
         {
             "worker": member.advert().name,
@@ -147,7 +147,7 @@ def cores(controller: Controller, *, afresh: bool = True) -> list[Json]:
             "sessions": core["sessions"],
             "busy_seconds": core["busy_nanoseconds"] / 1e9,
         }
-        | dealt.get((member.port, number), parked)
+        | mapped.get((member.port, number), parked)
         for member in reconciler.site.members
         for number, core in enumerate((member.last_report or {}).get("cores", ()))
     ]

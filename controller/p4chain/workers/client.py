@@ -11,11 +11,11 @@ import grpc
 from p4chain.base.errors import Failure, Unreachable
 from p4chain.base.memo import fingerprint
 from p4chain.base.watchdog import CALL_SECONDS
-from p4chain.compiler.bucket_map import Deal
+from p4chain.compiler.bucket_map import BucketMap
 from p4chain.functions.base import Json
 from p4chain.pipeline.traffic import Event, Frame
 from p4chain.workers import records
-from p4chain.workers.records import NO_STANDING, Standing
+from p4chain.workers.records import NO_CONFIG_VERSION, ConfigVersion
 
 Call = Callable[[str, bytes], bytes]
 
@@ -48,36 +48,36 @@ class WorkerClient:
     def _ask(self, method: str, request: object) -> Any:
         return json.loads(self._call(method, json.dumps(request).encode()) or "null")
 
-    def standing(self) -> Standing:
-        return Standing(*self._ask("Standing", None))
+    def config_version(self) -> ConfigVersion:
+        return ConfigVersion(*self._ask("ConfigVersion", None))
 
-    def configure(self, plan: Json, standing: Standing = NO_STANDING) -> None:
+    def configure(self, plan: Json, config_version: ConfigVersion = NO_CONFIG_VERSION) -> None:
         """Starts afresh, with no sessions."""
         setup = {name: plan[name] for name in _FIXTURES if name in plan}
-        setup |= {"standing": standing, "generation": standing.generation or 0}
-        setup |= {"digest": fingerprint(standing.plan)}
+        setup |= {"config_version": config_version, "generation": config_version.generation or 0}
+        setup |= {"digest": fingerprint(config_version.plan)}
         rest = {name: part for name, part in plan.items() if name not in setup}
         self._call("Configure", f"{json.dumps(setup)}\n{records.compact(rest)}".encode())
 
     def stage(
         self,
         plan: str,
-        standing: Standing,
+        config_version: ConfigVersion,
         updates: Mapping[int, Json],
         host: Json | None = None,
     ) -> None:
         """`plan` is JSON text. It changes nothing until `commit`."""
-        more = {"generation": standing.generation, "updates": list(updates.items())}
-        more |= {"digest": fingerprint(standing.plan)}
-        head = json.dumps([standing, host])
+        more = {"generation": config_version.generation, "updates": list(updates.items())}
+        more |= {"digest": fingerprint(config_version.plan)}
+        head = json.dumps([config_version, host])
         self._call("Stage", f"{head}\n".encode() + records.joined_objects(more, plan.encode()))
 
     def commit(self, *, holds: bool) -> bytes:
         """Gives the sessions that go to other servers. If it `holds`, it waits for `take_in`."""
         return self._call("Commit", b"holds" * holds)
 
-    def take_in(self, migrants: bytes) -> None:
-        self._call("TakeIn", migrants)
+    def take_in(self, snapshots: bytes) -> None:
+        self._call("TakeIn", snapshots)
 
     def find_sessions(
         self, classifier: object, most: int, place: Sequence[int], *, ends_them: bool
@@ -92,9 +92,9 @@ class WorkerClient:
     def watch(self, classifier: object, seconds: float) -> None:
         self._ask("Watch", [classifier, seconds])
 
-    def sightings(self) -> tuple[list[list[Any]], int]:
+    def trace_records(self) -> tuple[list[list[Any]], int]:
         """Also gives how many were lost."""
-        found, missed = self._ask("Sightings", None)
+        found, missed = self._ask("TraceRecords", None)
         return found, missed
 
     def start(self) -> None:
@@ -136,24 +136,26 @@ class WorkerClient:
         """Whether its kernel gets what is addressed to the box. Gives warnings."""
         return list(self._ask("StandIn", is_wanted))
 
-    def pulse(self) -> dict[str, Any]:
+    def heartbeat(self) -> dict[str, Any]:
         """The load since the last one, and how many links have brought its markers back."""
-        return dict(self._ask("Pulse", None))
+        return dict(self._ask("Heartbeat", None))
 
     def pinned_sessions(self) -> int:
         return int(self._ask("Pinned", None))
 
-    def dealt(self) -> Deal:
-        record = self._ask("Dealt", None)
-        return Deal.read(record) if record else Deal()
+    def mapped(self) -> BucketMap:
+        record = self._ask("Mapped", None)
+        return BucketMap.read(record) if record else BucketMap()
 
     def expect(self, heirs: Sequence[tuple[int, int]]) -> None:
-        """These buckets' packets wait for these cores, until the next deal."""
+        """These buckets' packets wait for these cores, until the next bucket map."""
         self._ask("Expect", heirs)
 
     def yield_buckets(self, heirs: Sequence[tuple[int, int]], *, waits: bool = True) -> bytes:
         """Gives the buckets' sessions, for these servers. It `waits` for the packets under way."""
         return self._call("Yield", json.dumps([heirs, waits]).encode())
 
-    def deal(self, deal: Deal, shipments: bytes = b"") -> None:
-        self._call("Deal", f"{records.compact(deal._asdict())}\n".encode() + shipments)
+    def bucket_map(self, bucket_map: BucketMap, transfer_batches: bytes = b"") -> None:
+        self._call(
+            "BucketMap", f"{records.compact(bucket_map._asdict())}\n".encode() + transfer_batches
+        )

@@ -39,8 +39,8 @@ def counted_by_pipeline(
         names = [f"counter {key}" for key in plan.counter_keys.of_class(traffic)]
         if traffic.verdict == DROP:
             names.append(f"dropped {traffic.drop_reason}")
-        elif traffic.lane and not plan.has_port_layer:
-            names.append(f"sent {traffic.lane.exits[0]}")
+        elif traffic.service_path and not plan.has_port_layer:
+            names.append(f"sent {traffic.service_path.exits[0]}")
         for name in names:
             totals.add(name, *tallies[traffic.id])
     return totals
@@ -98,9 +98,9 @@ def _name_counters(statistics: Statistics, plan: Plan, counters: Tallies[int]) -
                 statistics.cases[function, case] = counters[key]
         if keys.drops[function] in counters:
             statistics.stopped[function] = counters[keys.drops[function]].packets
-    for lane, key in zip(plan.lanes, keys.lanes, strict=True):
-        if lane.chain and key in counters:
-            statistics.entered[lane.name] += counters[key].packets
+    for service_path, key in zip(plan.service_paths, keys.service_paths, strict=True):
+        if service_path.chain and key in counters:
+            statistics.entered[service_path.name] += counters[key].packets
 
 
 def _add_core(statistics: Statistics, core: dict[str, Any]) -> None:

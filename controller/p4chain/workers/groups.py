@@ -18,7 +18,7 @@ from p4chain.config.chains import Config
 from p4chain.match.fields import blank_key
 from p4chain.pipeline.traffic import Tally
 
-# The columns, as sw-targets/dataplane/switch/bindings.cpp gives them. Between _PROTOCOL and _PORTS are the
+# The columns, as switch/bindings.cpp gives them. Between _PROTOCOL and _PORTS are the
 # halves of the two addresses.
 _FUNCTION, _LEVEL, _PACKETS, _BYTES, _FAMILY, _PROTOCOL = range(6)
 _TALLY, _PORTS, _COLUMNS = slice(_PACKETS, _FAMILY), slice(10, 12), 12

@@ -28,7 +28,7 @@ _REASONS = ("", *DROP_REASONS)
 _KINDS = tuple(Kind)
 
 
-class Standing(NamedTuple):
+class ConfigVersion(NamedTuple):
     """What a worker runs."""
 
     setup: str  # a digest of what only a fresh start can change
@@ -36,7 +36,7 @@ class Standing(NamedTuple):
     generation: int | None
 
 
-NO_STANDING = Standing("", "", None)
+NO_CONFIG_VERSION = ConfigVersion("", "", None)
 
 
 class Advert(BaseModel):

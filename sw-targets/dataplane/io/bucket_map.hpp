@@ -1,4 +1,5 @@
-// Who has each bucket; see p4chain/elastic/deal.py. It changes only while all cores stand still.
+// Who has each bucket; see p4chain/compiler/bucket_map.py. It changes only while all cores stand
+// still.
 #pragma once
 
 #include <array>
@@ -16,7 +17,7 @@ inline constexpr uint16_t NO_SERVER = UINT16_MAX;
 
 using BucketSet = std::bitset<MAX_BUCKETS>;
 
-struct Deal {
+struct BucketMap {
   template <typename T>
   using ByBucket = std::array<T, MAX_BUCKETS>;
 

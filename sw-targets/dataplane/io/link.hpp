@@ -102,6 +102,8 @@ class Link {
                          const Ends& ends, const Headers* quote);
   Drop check_host_policy(const Packet& packet, const Headers& headers, const Ends& ends);
   void give_to_kernel(const Packet& packet, const Flow& flow);
+  Drop check_route(const Packet& packet, const Headers& headers, const Neighbour& destination,
+                   const Ends& ends, uint32_t mtu);
   Drop check_routable(const Packet& packet, const Headers& headers, uint32_t mtu);
   static size_t place_of(const Neighbour& neighbour) {
     const uint64_t sum = neighbour.address.high + neighbour.address.low + neighbour.port;

@@ -45,6 +45,16 @@ uint64_t made_up_mac(const Neighbour& hop) {
 
 }  // namespace
 
+Drop Link::check_route(const Packet& packet, const Headers& headers, const Neighbour& destination,
+                       const Ends& ends, uint32_t mtu) {
+  Drop fault = has_bad_header_checksum(packet, headers) ? Drop::bad_checksum : Drop::none;
+  // A destination that this could stop never enters the cache.
+  if (fault == Drop::none && cached_hop(destination).destination != destination) {
+    fault = check_host_policy(packet, headers, ends);
+  }
+  return fault == Drop::none ? check_routable(packet, headers, mtu) : fault;
+}
+
 void Link::forward_with_care(const Packet& packet, const Headers& headers, uint8_t egress,
                              const Ends& ends, const Headers* quote) {
   const Port& port = topology_.ports[egress];
@@ -62,16 +72,11 @@ void Link::forward_with_care(const Packet& packet, const Headers& headers, uint8
   const Neighbour destination{.port = egress, .family = family, .address = ends.dst};
   Drop fault = is_too_big ? Drop::too_big : Drop::none;
   if (port.routed()) {
-    fault = has_bad_header_checksum(packet, headers) ? Drop::bad_checksum : Drop::none;
-    // A destination that this could stop never enters the cache.
-    if (fault == Drop::none && cached_hop(destination).destination != destination) {
-      fault = check_host_policy(packet, headers, ends);
-    }
-    if (fault == Drop::kernel) {
-      give_to_kernel(packet, headers.flow);
-      return;
-    }
-    fault = fault == Drop::none ? check_routable(packet, headers, mtu) : fault;
+    fault = check_route(packet, headers, destination, ends, mtu);
+  }
+  if (fault == Drop::kernel) {
+    give_to_kernel(packet, headers.flow);
+    return;
   }
   if (fault != Drop::none) {
     output_.drop(packet, fault);

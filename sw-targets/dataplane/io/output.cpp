@@ -103,8 +103,8 @@ void Output::drop_in_pipeline(const Packet& packet, uint32_t class_id) {
 }
 
 void Output::to_kernel(const Packet& packet, uint8_t port) {
-  if (topology_.uplink && deal_.kernel_server != topology_.own_server()) {
-    hand_to_server(deal_.kernel_server, {.errand = Errand::kernel, .port = port}, packet);
+  if (topology_.uplink && bucket_map_.kernel_server != topology_.own_server()) {
+    hand_to_server(bucket_map_.kernel_server, {.errand = Errand::kernel, .port = port}, packet);
   } else {
     to_own_kernel(packet, port);
   }

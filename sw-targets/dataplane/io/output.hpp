@@ -55,11 +55,11 @@ class Output {
  public:
   static constexpr size_t MAX_LIVE_ALERTS = 4096;
 
-  Output(unsigned core, const Topology& topology, const Deal& deal, const Buffers& buffers,
-         const std::vector<Attachment>& attachments)
+  Output(unsigned core, const Topology& topology, const BucketMap& bucket_map,
+         const Buffers& buffers, const std::vector<Attachment>& attachments)
       : core_(core),
         topology_(topology),
-        deal_(deal),
+        bucket_map_(bucket_map),
         buffers_(buffers),
         uplink_mac_(topology.uplink ? topology.uplink->own.first_mac + core : 0),
         attachments_(attachments),
@@ -177,7 +177,7 @@ class Output {
 
   unsigned core_;
   const Topology& topology_;
-  const Deal& deal_;
+  const BucketMap& bucket_map_;
   const Buffers& buffers_;
   uint64_t uplink_mac_;  // 0 unless the ports are another switch's
   const std::vector<Attachment>& attachments_;

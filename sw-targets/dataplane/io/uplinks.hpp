@@ -39,7 +39,8 @@ class Uplinks final : public Device {
   }
 
  private:
-  static constexpr uint64_t SILENCE = 300'000'000;  // nanoseconds; three of the controller's pulses
+  static constexpr uint64_t SILENCE =
+      300'000'000;  // nanoseconds; three of the controller's heartbeats
 
   [[nodiscard]] Device* first_alive() const {
     size_t best = 0;

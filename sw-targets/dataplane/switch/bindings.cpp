@@ -25,7 +25,7 @@ void append(std::string& records, T value) {
   records.append(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
-// See p4chain/runtime/records.py.
+// See p4chain/workers/records.py.
 nb::bytes records_of(const std::vector<Event>& events) {
   std::string records;
   for (const Event& event : events) {
@@ -43,7 +43,7 @@ nb::bytes records_of(const std::vector<Event>& events) {
 }
 
 // Rows of 64-bit numbers in base64, since an object for each would take seconds to make and read.
-// See p4chain/runtime/groups.py.
+// See p4chain/workers/groups.py.
 nb::object groups_of(const WorkerReport& report) {
   std::vector<uint64_t> rows;
   for (size_t function = 0; function < report.groups.size(); ++function) {
@@ -120,8 +120,8 @@ nb::tuple find_sessions(DataPlane& self, const std::string& filter, bool ends_th
   nb::list sessions;
   for (const auto& [session, expiry, tally] : found) {
     sessions.append(nb::make_tuple(
-        bytes_from(session.flows), session.lane, session.is_closed(), !session.is_sheddable(),
-        session.last_seen, expiry,
+        bytes_from(session.flows), session.service_path, session.is_closed(),
+        !session.is_sheddable(), session.last_seen, expiry,
         tally ? nb::object(nb::make_tuple(tally->packets, tally->bytes)) : nb::none()));
   }
   return nb::make_tuple(sessions, next);
@@ -137,20 +137,21 @@ void set_watch(DataPlane& self, const std::string& filter, uint64_t until) {
                                   .filter = Rules(nlohmann::json::parse(filter)), .until = until}));
 }
 
-nb::tuple take_sightings(DataPlane& self) {
-  std::vector<Sighting> sightings;
-  const uint64_t missed = self.take_sightings(sightings);
+nb::tuple take_trace_records(DataPlane& self) {
+  std::vector<TraceRecord> trace_records;
+  const uint64_t missed = self.take_trace_records(trace_records);
   nb::list all;
-  for (const Sighting& sighting : sightings) {
+  for (const TraceRecord& trace_record : trace_records) {
     nb::list steps;
-    for (const auto& [function, rule] : sighting.steps) {
+    for (const auto& [function, rule] : trace_record.steps) {
       steps.append(nb::make_tuple(function, rule));
     }
-    const auto& session = sighting.session;
+    const auto& session = trace_record.session;
     const nb::bytes record = session.has_value() ? bytes_from(session.value()) : nb::bytes("");
-    all.append(nb::make_tuple(sighting.time, sighting.generation, bytes_from(sighting.frame),
-                              bytes_from(sighting.key), sighting.lane, sighting.direction, record,
-                              steps, records_of(sighting.events), sighting.to_kernel));
+    all.append(nb::make_tuple(trace_record.time, trace_record.generation,
+                              bytes_from(trace_record.frame), bytes_from(trace_record.key),
+                              trace_record.service_path, trace_record.direction, record, steps,
+                              records_of(trace_record.events), trace_record.to_kernel));
   }
   return nb::make_tuple(all, missed);
 }
@@ -163,8 +164,8 @@ nb::list take_echoes(DataPlane& self) {
   return echoes;
 }
 
-nb::dict pulse(DataPlane& self) {
-  const Pulse own = self.pulse();
+nb::dict heartbeat(DataPlane& self) {
+  const Heartbeat own = self.heartbeat();
   nb::dict result;
   result["work"] = std::vector(own.work.begin(), own.work.end());
   result["busy_nanoseconds"] = own.busy_nanoseconds;
@@ -215,17 +216,19 @@ NB_MODULE(_native, module) {
            [](DataPlane& self, const std::vector<std::pair<uint32_t, uint16_t>>& heirs) {
              return bytes_from(self.yield(heirs));
            })
-      .def("deal", [](DataPlane& self, const std::string& table,
-                      const nb::bytes& shipments) { self.deal(table, view_of(shipments)); })
+      .def("bucket_map",
+           [](DataPlane& self, const std::string& table, const nb::bytes& transfer_batches) {
+             self.bucket_map(table, view_of(transfer_batches));
+           })
       .def("send_markers", &DataPlane::send_markers)
       .def("take_echoes", &take_echoes)
       .def("count_pinned", &DataPlane::count_pinned)
-      .def("pulse", &pulse)
+      .def("heartbeat", &heartbeat)
       .def("release", &DataPlane::release)
       .def("find_sessions", &find_sessions)
       .def("end_session", &end_session)
       .def("set_watch", &set_watch)
-      .def("take_sightings", &take_sightings)
+      .def("take_trace_records", &take_trace_records)
       .def("update_function", &DataPlane::update_function)
       .def("consult", &DataPlane::consult, unlocked)
       .def("descriptors",

@@ -35,9 +35,9 @@ Core::Core(unsigned number, Fabric& fabric)
     : number_(number),
       fabric_(fabric),
       topology_(fabric.topology),
-      output_(number, topology_, fabric.deal, fabric.links.buffers, fabric.attachments),
+      output_(number, topology_, fabric.bucket_map, fabric.links.buffers, fabric.attachments),
       link_(fabric.links, output_),
-      worker_(number, fabric.plan, fabric.deal, fabric.links.buffers, link_, output_,
+      worker_(number, fabric.plan, fabric.bucket_map, fabric.links.buffers, link_, output_,
               [this](unsigned core, Packet packet) { hand_over(core, {&packet, 1}); }),
       inbox_(make_ring(INBOX_SIZE)),
       outboxes_(MAX_CORES),
@@ -115,10 +115,10 @@ void Core::run_pipeline(std::span<Packet> packets) {
   } else {
     std::ranges::for_each(packets, [](Packet& packet) { packet.port = DISCARD; });
   }
-  // The deal picks the core, so that a bucket and its sessions move in one step.
+  // The bucket map picks the core, so that a bucket and its sessions move in one step.
   const auto core_of = [&, cores = fabric_.cores.size()](const Packet& packet) {
     return packet.port - size_t{SWITCH_PORT_FIRST_CORE} < cores
-               ? fabric_.deal.keepers[tagged_bucket(packet.data) % MAX_BUCKETS]
+               ? fabric_.bucket_map.keepers[tagged_bucket(packet.data) % MAX_BUCKETS]
                : ELSEWHERE;
   };
   const size_t sent = count == 0 ? 0 : output_.send_switched(packets);

@@ -23,7 +23,7 @@ struct Fabric {
   const Buffers& buffers;
   bool is_live;
   LinkCommons links{.topology = topology, .buffers = buffers, .is_live = is_live};
-  Deal deal{};
+  BucketMap bucket_map{};
   Replicas replicas{plan->steering.seed()};
   UsageExchange usage{};
   std::atomic<size_t> awaiting = 0;  // packets, on all cores

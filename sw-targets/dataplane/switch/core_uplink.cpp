@@ -23,14 +23,15 @@ bool has_ordinary_tag(const Packet& packet) {
 // How many in a row are this core's, and pass their ports' checks unchanged. A tight loop, as most
 // are.
 size_t Core::count_plainly_own(std::span<Packet> packets) const {
-  const Deal& deal = fabric_.deal;
+  const BucketMap& bucket_map = fabric_.bucket_map;
   const std::span<const Port> ports(topology_.ports);
   size_t count = 0;
   for (Packet& packet : packets) {
     const uint32_t bucket = tagged_bucket(packet.data);
     const uint8_t port = packet.data[TAG_INGRESS_PORT_OFFSET];
-    if (!has_ordinary_tag(packet) || bucket >= MAX_BUCKETS || deal.keepers[bucket] != number_ ||
-        deal.heirs[bucket] != ELSEWHERE || port >= ports.size() || ports[port].vlan != 0 ||
+    if (!has_ordinary_tag(packet) || bucket >= MAX_BUCKETS ||
+        bucket_map.keepers[bucket] != number_ || bucket_map.heirs[bucket] != ELSEWHERE ||
+        port >= ports.size() || ports[port].vlan != 0 ||
         (ports[port].routed() && load<6>(packet.data + TAG_SIZE) != ports[port].mac)) {
       break;
     }
@@ -71,8 +72,8 @@ void Core::receive_tagged(std::span<Packet> packets) {
 // Those that the switch has sent the new way. The earlier ones may still be in another queue.
 bool Core::must_wait(const Packet& tagged) const {
   const uint32_t bucket = tagged_bucket(tagged.data);
-  const unsigned heir = fabric_.deal.heirs[bucket];
-  return heir != ELSEWHERE && (fabric_.deal.keepers[bucket] == ELSEWHERE ||
+  const unsigned heir = fabric_.bucket_map.heirs[bucket];
+  return heir != ELSEWHERE && (fabric_.bucket_map.keepers[bucket] == ELSEWHERE ||
                                load<6>(tagged.data) == output_.uplink_mac() - number_ + heir);
 }
 
@@ -81,7 +82,7 @@ unsigned Core::owner_of(const Packet& tagged) const {
   if (bucket >= MAX_BUCKETS || must_wait(tagged)) {
     return ELSEWHERE;
   }
-  const unsigned owner = fabric_.deal.keepers[bucket];
+  const unsigned owner = fabric_.bucket_map.keepers[bucket];
   // Under another generation the worker finds the bucket anew.
   const bool is_stale = tagged.data[TAG_GENERATION_OFFSET] != fabric_.plan->generation &&
                         tagged_class(tagged.data) != TAG_CLASS_DETOUR;
@@ -133,7 +134,7 @@ void Core::take_other_frame(Packet packet) {
   } else if (const unsigned owner = owner_of(packet); owner != ELSEWHERE) {
     take_detour(packet, owner);
   } else if (!must_wait(packet)) {
-    output_.pass_on(fabric_.deal.servers[bucket], packet);
+    output_.pass_on(fabric_.bucket_map.servers[bucket], packet);
   } else if (fabric_.awaiting++ < MOST_AWAITING) {
     awaiting_.push_back(packet);
   } else {
@@ -179,7 +180,7 @@ void Core::take_from_peer(Packet packet) {
       output_.to_own_kernel(packet, head.port);
       return;
     case Errand::pinned:
-      if (const unsigned home = fabric_.deal.homes[head.bucket]; home != ELSEWHERE) {
+      if (const unsigned home = fabric_.bucket_map.homes[head.bucket]; home != ELSEWHERE) {
         const Detour detour{.port = head.port,
                             .bucket = head.bucket,
                             .own_fields = head.own_fields,
@@ -204,7 +205,7 @@ void Core::take_from_peer(Packet packet) {
     case Errand::replicas:
       try {
         fabric_.replicas.take({reinterpret_cast<const char*>(packet.data), packet.size},
-                              head.sender, fabric_.deal, fabric_.plan->session_limit, now_);
+                              head.sender, fabric_.bucket_map, fabric_.plan->session_limit, now_);
       } catch (const std::invalid_argument&) {
         output_.count_drop(packet.position, Drop::truncated);
       }

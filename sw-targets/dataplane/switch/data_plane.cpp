@@ -75,7 +75,7 @@ void DataPlane::configure(const std::string& plan) {
   } else {
     replay_ = std::make_unique<Replay>(*fabric_);
   }
-  deal(parsed.at("deal").dump(), {});
+  bucket_map(parsed.at("bucket_map").dump(), {});
 }
 
 void DataPlane::update_function(size_t function, const std::string& options) {
@@ -182,12 +182,12 @@ void DataPlane::set_watch(const std::shared_ptr<const Watch>& watch) {
   }
 }
 
-uint64_t DataPlane::take_sightings(std::vector<Sighting>& sightings) {
+uint64_t DataPlane::take_trace_records(std::vector<TraceRecord>& trace_records) {
   uint64_t missed = 0;
   for (const auto& core : fabric().cores) {
     const auto paused = core->pause();
-    auto [own, more_missed] = core->worker().take_sightings();
-    std::ranges::move(own, std::back_inserter(sightings));
+    auto [own, more_missed] = core->worker().take_trace_records();
+    std::ranges::move(own, std::back_inserter(trace_records));
     missed += more_missed;
   }
   return missed;

@@ -14,8 +14,8 @@ struct CoreReport {
   WorkerReport worker;
 };
 
-struct Pulse {
-  Deal::ByBucket<uint64_t> work{};         // since the last one
+struct Heartbeat {
+  BucketMap::ByBucket<uint64_t> work{};    // since the last one
   std::vector<uint64_t> busy_nanoseconds;  // for each core
   std::vector<uint32_t> sessions;
   uint32_t pinned = 0;
@@ -48,21 +48,23 @@ class DataPlane {
   // Puts it in force, and gives the sessions that now belong to other servers. With `holds`, the
   // cores take no packet until `release`, so that those can get there first.
   std::string commit(bool holds);
-  // Takes those of all servers' migrants that belong here.
-  void take_in(std::string_view shipments);
+  // Takes those of all servers' session snapshots that belong here.
+  void take_in(std::string_view transfer_batches);
   void release();
 
-  // data_plane_deal.cpp. From now until the next deal, these buckets' packets wait for these cores.
+  // data_plane_bucket_map.cpp. From now until the next bucket map, these buckets' packets wait for
+  // these cores.
   void expect(const std::vector<std::pair<uint32_t, unsigned>>& heirs);
   // Gives these buckets up to these servers, and gives their sessions.
   std::string yield(const std::vector<std::pair<uint32_t, uint16_t>>& heirs);
-  // A bucket that comes gets its sessions from the shipments, or else from the replicas. One that
-  // goes without having been yielded has gone on elsewhere, so its sessions here are forgotten.
-  void deal(const std::string& table, std::string_view shipments);
+  // A bucket that comes gets its sessions from the transfer batches, or else from the replicas. One
+  // that goes without having been yielded has gone on elsewhere, so its sessions here are
+  // forgotten.
+  void bucket_map(const std::string& table, std::string_view transfer_batches);
   // From the first core or from all, by each link.
   void send_markers(uint32_t number, uint32_t size, bool from_all_cores);
   std::vector<Echo> take_echoes();
-  Pulse pulse();
+  Heartbeat heartbeat();
   uint32_t count_pinned();
 
   void update_function(size_t function, const std::string& options);
@@ -94,14 +96,14 @@ class DataPlane {
   bool end_session(const Flow& forward);
   void set_watch(const std::shared_ptr<const Watch>& watch);
   // Gives how many did not fit.
-  uint64_t take_sightings(std::vector<Sighting>& sightings);
+  uint64_t take_trace_records(std::vector<TraceRecord>& trace_records);
   [[nodiscard]] uint64_t missed() const { return live_ ? live_->missed() : 0; }
 
  private:
   class Standstill;
 
-  void move_buckets(const Deal& next);
-  void follow_deal(bool has_new_standby);
+  void move_buckets(const BucketMap& next);
+  void follow_bucket_map(bool has_new_standby);
   [[nodiscard]] Fabric& fabric() const;
   [[nodiscard]] Engine& newest_engine() const;
   void note_new_tables(unsigned core) const;

@@ -8,18 +8,20 @@
 namespace p4chain {
 namespace {
 
-Deal deal_from(const nlohmann::json& json, const Fabric& fabric) {
-  Deal deal{
-      .homes = fabric.deal.homes, .serial = json.at("serial"), .kernel_server = json.at("kernel")};
+BucketMap bucket_map_from(const nlohmann::json& json, const Fabric& fabric) {
+  BucketMap bucket_map{.homes = fabric.bucket_map.homes,
+                       .serial = json.at("serial"),
+                       .kernel_server = json.at("kernel")};
   for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
     const nlohmann::json& seat = json.at("seats").at(bucket);
-    deal.servers[bucket] = seat.at(0);
-    deal.standbys[bucket] = json.at("standbys").at(bucket);
-    if (deal.servers[bucket] == fabric.topology.own_server() && seat.at(1) < fabric.cores.size()) {
-      deal.homes[bucket] = deal.keepers[bucket] = seat.at(1);
+    bucket_map.servers[bucket] = seat.at(0);
+    bucket_map.standbys[bucket] = json.at("standbys").at(bucket);
+    if (bucket_map.servers[bucket] == fabric.topology.own_server() &&
+        seat.at(1) < fabric.cores.size()) {
+      bucket_map.homes[bucket] = bucket_map.keepers[bucket] = seat.at(1);
     }
   }
-  return deal;
+  return bucket_map;
 }
 
 }  // namespace
@@ -66,13 +68,13 @@ DataPlane::Standstill::~Standstill() {
 void DataPlane::expect(const std::vector<std::pair<uint32_t, unsigned>>& heirs) {
   const auto paused = pause_all();
   for (const auto& [bucket, core] : heirs) {
-    fabric().deal.heirs.at(bucket) = static_cast<uint8_t>(core < cores_ ? core : ELSEWHERE);
+    fabric().bucket_map.heirs.at(bucket) = static_cast<uint8_t>(core < cores_ ? core : ELSEWHERE);
   }
 }
 
 std::string DataPlane::yield(const std::vector<std::pair<uint32_t, uint16_t>>& heirs) {
   const Standstill standstill(*this);
-  Deal& own = fabric_->deal;
+  BucketMap& own = fabric_->bucket_map;
   std::vector<BucketSet> leaving(cores_);
   for (const auto& [bucket, server] : heirs) {
     if (own.keepers.at(bucket) != ELSEWHERE) {
@@ -80,19 +82,19 @@ std::string DataPlane::yield(const std::vector<std::pair<uint32_t, uint16_t>>& h
       own.servers[bucket] = server;
     }
   }
-  Shipment shipment{.neighbours = fabric_->links.neighbours.known()};
+  TransferBatch transfer_batch{.neighbours = fabric_->links.neighbours.known()};
   for (unsigned core = 0; core < cores_; ++core) {
     if (leaving[core].any()) {
       std::ranges::move(fabric_->cores[core]->worker().give_up(leaving[core], true),
-                        std::back_inserter(shipment.parcels));
+                        std::back_inserter(transfer_batch.bucket_states));
     }
   }
-  return shipment.written(standstill.now());
+  return transfer_batch.written(standstill.now());
 }
 
 // Within the server. The pinned sessions of a bucket that comes back join its new keeper.
-void DataPlane::move_buckets(const Deal& next) {
-  const Deal earlier = std::exchange(fabric_->deal, next);
+void DataPlane::move_buckets(const BucketMap& next) {
+  const BucketMap earlier = std::exchange(fabric_->bucket_map, next);
   for (unsigned core = 0; core < cores_; ++core) {
     BucketSet leaving;
     for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
@@ -102,62 +104,62 @@ void DataPlane::move_buckets(const Deal& next) {
     if (leaving.none()) {
       continue;
     }
-    for (Parcel& parcel : fabric_->cores[core]->worker().give_up(leaving, false)) {
-      if (const unsigned keeper = next.keepers[parcel.bucket]; keeper != ELSEWHERE) {
-        fabric_->cores[keeper]->worker().take_in(parcel);
+    for (BucketState& bucket_state : fabric_->cores[core]->worker().give_up(leaving, false)) {
+      if (const unsigned keeper = next.keepers[bucket_state.bucket]; keeper != ELSEWHERE) {
+        fabric_->cores[keeper]->worker().take_in(bucket_state);
       }
     }
   }
 }
 
-void DataPlane::deal(const std::string& table, std::string_view shipments) {
-  const Deal next = deal_from(nlohmann::json::parse(table), fabric());
+void DataPlane::bucket_map(const std::string& table, std::string_view transfer_batches) {
+  const BucketMap next = bucket_map_from(nlohmann::json::parse(table), fabric());
   const Standstill standstill(*this);
-  std::vector<Shipment> arrived = Shipment::read_all(shipments, standstill.now());
+  std::vector<TransferBatch> arrived = TransferBatch::read_all(transfer_batches, standstill.now());
   BucketSet coming;
   bool has_new_standby = false;
   for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
-    const Deal& earlier = fabric_->deal;
+    const BucketMap& earlier = fabric_->bucket_map;
     const bool is_own = next.keepers[bucket] != ELSEWHERE;
     coming[bucket] = is_own && earlier.keepers[bucket] == ELSEWHERE;
     has_new_standby |=
         is_own && !coming[bucket] && next.standbys[bucket] != earlier.standbys[bucket];
   }
   move_buckets(next);
-  const auto take_in = [&](Parcel& parcel) {
-    coming.reset(parcel.bucket);
-    fabric_->cores[next.keepers[parcel.bucket]]->worker().take_in(parcel);
+  const auto take_in = [&](BucketState& bucket_state) {
+    coming.reset(bucket_state.bucket);
+    fabric_->cores[next.keepers[bucket_state.bucket]]->worker().take_in(bucket_state);
   };
-  for (Shipment& shipment : arrived) {
-    fabric_->links.neighbours.take_in(shipment.neighbours, standstill.now());
-    for (Parcel& parcel : shipment.parcels) {
-      if (coming[parcel.bucket]) {
-        take_in(parcel);
+  for (TransferBatch& transfer_batch : arrived) {
+    fabric_->links.neighbours.take_in(transfer_batch.neighbours, standstill.now());
+    for (BucketState& bucket_state : transfer_batch.bucket_states) {
+      if (coming[bucket_state.bucket]) {
+        take_in(bucket_state);
       }
     }
   }
   for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
     if (coming[bucket]) {
-      Parcel parcel =
+      BucketState bucket_state =
           fabric_->replicas.promote(bucket, static_cast<uint32_t>(standstill.now() / SECOND));
-      take_in(parcel);
+      take_in(bucket_state);
     } else if (next.standbys[bucket] != fabric_->topology.own_server()) {
       fabric_->replicas.forget(bucket);
     }
   }
-  follow_deal(has_new_standby);
+  follow_bucket_map(has_new_standby);
   fabric_->awaiting = 0;
   for (const auto& core : fabric_->cores) {
     core->release_awaiting();
   }
 }
 
-void DataPlane::follow_deal(bool has_new_standby) {
+void DataPlane::follow_bucket_map(bool has_new_standby) {
   for (const auto& core : fabric_->cores) {
-    core->worker().follow_deal(has_new_standby);
+    core->worker().follow_bucket_map(has_new_standby);
   }
   if (live_) {
-    live_->deal_sources();
+    live_->bucket_map_sources();
   }
 }
 
@@ -191,17 +193,18 @@ uint32_t DataPlane::count_pinned() {
   return pinned;
 }
 
-Pulse DataPlane::pulse() {
-  Pulse pulse;
-  pulse.pinned = count_pinned();
-  pulse.replicas = fabric().replicas.size();
+Heartbeat DataPlane::heartbeat() {
+  Heartbeat heartbeat;
+  heartbeat.pinned = count_pinned();
+  heartbeat.replicas = fabric().replicas.size();
   for (const auto& core : fabric_->cores) {
     const auto paused = core->pause();
-    std::ranges::transform(pulse.work, core->worker().take_work(), pulse.work.begin(), std::plus{});
-    pulse.busy_nanoseconds.push_back(core->output().counters().busy_nanoseconds);
-    pulse.sessions.push_back(core->worker().sessions());
+    std::ranges::transform(heartbeat.work, core->worker().take_work(), heartbeat.work.begin(),
+                           std::plus{});
+    heartbeat.busy_nanoseconds.push_back(core->output().counters().busy_nanoseconds);
+    heartbeat.sessions.push_back(core->worker().sessions());
   }
-  return pulse;
+  return heartbeat;
 }
 
 }  // namespace p4chain

@@ -43,37 +43,39 @@ std::string DataPlane::commit(bool holds) {
     shared.topology.ports[port].networks = plan.topology.ports[port].networks;
     shared.topology.ports[port].has_tunnel = plan.topology.ports[port].has_tunnel;
   }
-  std::vector<Migrant> migrants;
+  std::vector<SessionSnapshot> snapshots;
   for (const auto& core : shared.cores) {
     core->adopt_plan();
     if (plan.steering_key != earlier_plan_->steering_key) {
-      std::ranges::move(core->worker().take_migrants(), std::back_inserter(migrants));
+      std::ranges::move(core->worker().take_snapshots(), std::back_inserter(snapshots));
     }
     if (holds && !is_holding_) {
       core->hold();
     }
   }
   is_holding_ |= holds;
-  follow_deal(false);
-  Shipment leaving;
-  for (Migrant& migrant : migrants) {
-    const uint32_t bucket = migrant.session.flows[FORWARD].bucket;
-    if (const unsigned keeper = shared.deal.keepers[bucket]; keeper == ELSEWHERE) {
-      leaving.parcels.push_back({.bucket = bucket, .migrants = {std::move(migrant)}});
+  follow_bucket_map(false);
+  TransferBatch leaving;
+  for (SessionSnapshot& snapshot : snapshots) {
+    const uint32_t bucket = snapshot.session.flows[FORWARD].bucket;
+    if (const unsigned keeper = shared.bucket_map.keepers[bucket]; keeper == ELSEWHERE) {
+      leaving.bucket_states.push_back({.bucket = bucket, .snapshots = {std::move(snapshot)}});
     } else {
-      shared.cores[keeper]->worker().take_in(migrant, false);
+      shared.cores[keeper]->worker().take_in(snapshot, false);
     }
   }
-  return leaving.parcels.empty() ? "" : leaving.written(standstill.now());
+  return leaving.bucket_states.empty() ? "" : leaving.written(standstill.now());
 }
 
-void DataPlane::take_in(std::string_view shipments) {
+void DataPlane::take_in(std::string_view transfer_batches) {
   const Standstill standstill(*this);
-  for (Shipment& shipment : Shipment::read_all(shipments, standstill.now())) {
-    for (Parcel& parcel : shipment.parcels) {
-      if (const unsigned keeper = fabric_->deal.keepers[parcel.bucket]; keeper != ELSEWHERE) {
-        for (Migrant& migrant : parcel.migrants) {
-          fabric_->cores[keeper]->worker().take_in(migrant, false);
+  for (TransferBatch& transfer_batch :
+       TransferBatch::read_all(transfer_batches, standstill.now())) {
+    for (BucketState& bucket_state : transfer_batch.bucket_states) {
+      if (const unsigned keeper = fabric_->bucket_map.keepers[bucket_state.bucket];
+          keeper != ELSEWHERE) {
+        for (SessionSnapshot& snapshot : bucket_state.snapshots) {
+          fabric_->cores[keeper]->worker().take_in(snapshot, false);
         }
       }
     }

@@ -11,13 +11,13 @@ void DataPlane::attach_device(const std::string& description) {
   std::unique_ptr<Device> device = live().open(parsed);
   const auto paused = pause_all();
   live().attach(parsed.at("name"), std::move(device));
-  live().deal_sources();
+  live().bucket_map_sources();
 }
 
 void DataPlane::detach_device(const std::string& name) {
   const auto paused = pause_all();
   live().attach(name, nullptr);
-  live().deal_sources();
+  live().bucket_map_sources();
 }
 
 void DataPlane::set_link(uint8_t port, uint64_t mac, uint32_t mtu, bool is_up) {
@@ -41,7 +41,7 @@ void DataPlane::attach_kernel(uint8_t port, int tap, const std::string& veth, ui
   auto output = veth.empty() ? nullptr : open_marked_output(veth, mark, ports().at(port).vlan);
   const auto paused = pause_all();
   live().attach_kernel(port, std::move(input), std::move(output));
-  live().deal_sources();
+  live().bucket_map_sources();
 }
 
 void DataPlane::set_host_policy(const std::string& policy) {

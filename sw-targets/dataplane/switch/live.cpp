@@ -156,7 +156,7 @@ Block Live::block_of(const Source& source) const {
 }
 
 std::vector<unsigned> Live::pollers_of(const Block& block) const {
-  const std::span keepers(fabric_.deal.keepers);
+  const std::span keepers(fabric_.bucket_map.keepers);
   for (const std::span<const uint8_t> own : {keepers.subspan(block.first, block.mask + 1),
                                              keepers.first(fabric_.plan->steering.buckets())}) {
     std::set<unsigned> cores(own.begin(), own.end());
@@ -167,7 +167,7 @@ std::vector<unsigned> Live::pollers_of(const Block& block) const {
   return {0};
 }
 
-void Live::deal_sources() {
+void Live::bucket_map_sources() {
   for (Duties& duties : duties_) {
     duties = {.sources = {}, .descriptors = {}, .version = duties.version + 1};
   }
@@ -176,7 +176,7 @@ void Live::deal_sources() {
     const Block block = block_of(source);
     const std::vector<unsigned> cores = pollers_of(block);
     const bool has_own_core = source.device->steers_by_mac() &&
-                              std::ranges::count(fabric_.deal.keepers, source.queue) != 0;
+                              std::ranges::count(fabric_.bucket_map.keepers, source.queue) != 0;
     Duties& duties =
         duties_[has_own_core ? source.queue : cores[turns[block.first]++ % cores.size()]];
     duties.sources.push_back(source);

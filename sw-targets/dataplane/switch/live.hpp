@@ -28,7 +28,7 @@ class Live {
   // `input` gives what the kernel sends by the port, and takes its packets if there is no `output`.
   void attach_kernel(uint8_t port, std::unique_ptr<Device> input, std::unique_ptr<Device> output);
   // Only cores that have buckets poll, so the others sleep.
-  void deal_sources();
+  void bucket_map_sources();
 
   void start();
   [[nodiscard]] uint64_t missed() const;

@@ -6,27 +6,27 @@
 
 namespace p4chain {
 
-struct Shipment {
-  std::vector<Parcel> parcels{};
+struct TransferBatch {
+  std::vector<BucketState> bucket_states{};
   std::vector<Neighbours::Known> neighbours{};
 
   std::string written(uint64_t now) {
     std::string own;
-    stream::Archive::writing(own, now)(parcels, neighbours);
+    stream::Archive::writing(own, now)(bucket_states, neighbours);
     std::string framed;
     stream::Archive::writing(framed, now)(own);
     return framed;
   }
 
-  static std::vector<Shipment> read_all(std::string_view bytes, uint64_t now) {
-    std::vector<Shipment> all;
+  static std::vector<TransferBatch> read_all(std::string_view bytes, uint64_t now) {
+    std::vector<TransferBatch> all;
     while (!bytes.empty()) {
       const auto own = stream::Archive::reading(bytes, now).agreed(std::string());
       bytes.remove_prefix(sizeof now + sizeof(uint32_t) + own.size());
-      Shipment& shipment = all.emplace_back();
-      stream::Archive::reading(own, now)(shipment.parcels, shipment.neighbours);
-      for (const Parcel& parcel : shipment.parcels) {
-        stream::Archive::require(parcel.bucket < MAX_BUCKETS);
+      TransferBatch& transfer_batch = all.emplace_back();
+      stream::Archive::reading(own, now)(transfer_batch.bucket_states, transfer_batch.neighbours);
+      for (const BucketState& bucket_state : transfer_batch.bucket_states) {
+        stream::Archive::require(bucket_state.bucket < MAX_BUCKETS);
       }
     }
     return all;

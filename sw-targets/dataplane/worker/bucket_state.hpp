@@ -10,7 +10,7 @@
 namespace p4chain {
 
 // Under the plan that it left, it goes on exactly as it was. Under another, it is judged anew.
-struct Migrant {
+struct SessionSnapshot {
   // Where one function's state lies in the block.
   struct State {
     uint64_t key;
@@ -33,23 +33,23 @@ struct Migrant {
   bool has_no_server = false;
 
   void archive(stream::Archive& archive) {
-    archive(session.flows, session.lane, session.state, session.has_streams, opening, tcp);
+    archive(session.flows, session.service_path, session.state, session.has_streams, opening, tcp);
     archive(plan_digest, block, states, leases, written_streams, pinned_at, owner, has_no_server);
     archive.second(session.last_seen);
   }
 };
 
 // What a bucket holds.
-struct Parcel {
+struct BucketState {
   uint32_t bucket = 0;
-  std::vector<Migrant> migrants{};
+  std::vector<SessionSnapshot> snapshots{};
   std::string fragments{};
   // The `turn_of` of each function of that plan that has one.
   uint64_t plan_digest = 0;
   std::vector<uint64_t> turns{};
 
   void archive(stream::Archive& archive) {
-    archive(bucket, migrants, fragments, plan_digest, turns);
+    archive(bucket, snapshots, fragments, plan_digest, turns);
   }
 };
 

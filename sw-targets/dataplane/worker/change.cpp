@@ -8,7 +8,8 @@ namespace p4chain {
 namespace {
 
 // Zeroes what it takes, so that closing the old block does not count it as ended.
-void move_state(const Lane& from, uint8_t* from_block, const Lane& to, uint8_t* to_block) {
+void move_state(const ServicePath& from, uint8_t* from_block, const ServicePath& to,
+                uint8_t* to_block) {
   for (const Step& step : to.steps) {
     const auto same = std::ranges::find(from.steps, step.state_key, &Step::state_key);
     if (step.state_key != 0 && same != from.steps.end()) {
@@ -34,14 +35,14 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
   }
   auto sessions = std::make_unique<Sessions>(
       plan->session_limit, plan->block_size, plan->timeouts, plan->steering.seed(),
-      [this, &lanes = plan->lanes](const Session& session, uint8_t* block) {
-        const Lane& lane = lanes[session.lane];
-        close(lane, session.flows[FORWARD], block);
+      [this, &service_paths = plan->service_paths](const Session& session, uint8_t* block) {
+        const ServicePath& service_path = service_paths[session.service_path];
+        close(service_path, session.flows[FORWARD], block);
         for (const Flow& flow : session.flows) {
           offloader_.withdraw(flow);
         }
-        if (lane.is_replicated && !goes_on_elsewhere_ && is_replicated(session)) {
-          tell_standby({.migrant = {.session = session, .opening = {}}});
+        if (service_path.is_replicated && !goes_on_elsewhere_ && is_replicated(session)) {
+          tell_standby({.snapshot = {.session = session, .opening = {}}});
         }
       });
   sessions->notes_changes = plan->has_replicas;
@@ -54,7 +55,7 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
   cases_ = std::move(cases);
   earlier_plan_ = std::exchange(plan_, std::move(plan));
   earlier_sessions_ = std::exchange(sessions_, std::move(sessions));
-  follow_deal(false);
+  follow_bucket_map(false);
   swept_ = 0;
   stranded_.forget_outages();
   other_generation_ = -1;
@@ -93,7 +94,7 @@ void Worker::move_over(Sessions::Ref earlier) {
   const Sessions::Ref ref =
       readmit(session, earlier_sessions_->opening(earlier),
               session.has_streams ? after_change(earlier_sessions_->streams(earlier)) : nullptr,
-              deal_.keepers[session.flows[FORWARD].bucket] == ELSEWHERE);
+              bucket_map_.keepers[session.flows[FORWARD].bucket] == ELSEWHERE);
   if (ref == NONE) {
     earlier_sessions_->end(earlier);
     return;
@@ -102,18 +103,18 @@ void Worker::move_over(Sessions::Ref earlier) {
     sessions_->set_numbers(ref, earlier_sessions_->connection(earlier));
   }
   SessionRecord& record = (*sessions_)[ref];
-  const Lane& lane = plan_->lanes[record.lane];
-  move_state(earlier_plan_->lanes[session.lane], (*earlier_sessions_)[earlier].block(), lane,
-             record.block());
-  if (lane.is_replicated) {
+  const ServicePath& service_path = plan_->service_paths[record.service_path];
+  move_state(earlier_plan_->service_paths[session.service_path],
+             (*earlier_sessions_)[earlier].block(), service_path, record.block());
+  if (service_path.is_replicated) {
     end_untold(*earlier_sessions_, earlier);
   } else {
     earlier_sessions_->end(earlier);
   }
 }
 
-std::vector<Migrant> Worker::take_migrants() {
-  std::vector<Migrant> migrants;
+std::vector<SessionSnapshot> Worker::take_snapshots() {
+  std::vector<SessionSnapshot> snapshots;
   for (Sessions::Ref ref = 0; ref < earlier_sessions_->end_ref(); ref += 2) {
     if (!earlier_sessions_->is_open(ref)) {
       continue;
@@ -125,33 +126,34 @@ std::vector<Migrant> Worker::take_migrants() {
       continue;
     }
     Opening opening = earlier_sessions_->opening(ref);
-    std::ignore = lane_for(opening, forward);
+    std::ignore = service_path_for(opening, forward);
     bucket = opening.is_hairpin ? plan_->steering.bucket_of_source(forward) : bucket;
     if (bucket == forward.bucket) {
       continue;
     }
-    if (earlier_plan_->lanes[session.lane].is_replicated && is_replicated(session)) {
-      tell_standby({.migrant = {.session = session, .opening = {}}});
+    if (earlier_plan_->service_paths[session.service_path].is_replicated &&
+        is_replicated(session)) {
+      tell_standby({.snapshot = {.session = session, .opening = {}}});
     }
-    Migrant migrant = take_out(*earlier_sessions_, *earlier_plan_, ref);
-    migrant.streams = migrant.streams ? after_change(migrant.streams) : nullptr;
-    migrant.session.flows[FORWARD].bucket = migrant.session.flows[REPLY].bucket = bucket;
+    SessionSnapshot snapshot = take_out(*earlier_sessions_, *earlier_plan_, ref);
+    snapshot.streams = snapshot.streams ? after_change(snapshot.streams) : nullptr;
+    snapshot.session.flows[FORWARD].bucket = snapshot.session.flows[REPLY].bucket = bucket;
     // A pinned session has no way to its new bucket's server.
-    if (migrant.pinned_at == NO_SERVER &&
-        (deal_.keepers[bucket] != ELSEWHERE || write_streams(migrant))) {
-      migrants.push_back(std::move(migrant));
+    if (snapshot.pinned_at == NO_SERVER &&
+        (bucket_map_.keepers[bucket] != ELSEWHERE || write_streams(snapshot))) {
+      snapshots.push_back(std::move(snapshot));
     }
   }
-  return migrants;
+  return snapshots;
 }
 
 // Also notes in the opening whether it is still a hairpin.
-uint32_t Worker::lane_for(Opening& opening, const Flow& forward) const {
+uint32_t Worker::service_path_for(Opening& opening, const Flow& forward) const {
   Key key = opening.key_with(forward);
   key.to = plan_->route_for(forward);
-  const uint32_t lane = plan_->lane_rules.first_match(key);
-  opening.is_hairpin &= plan_->lanes[lane].local && key.to != forward.port;
-  return opening.is_hairpin ? plan_->chain_rules.first_match(key) : lane;
+  const uint32_t service_path = plan_->service_path_rules.first_match(key);
+  opening.is_hairpin &= plan_->service_paths[service_path].local && key.to != forward.port;
+  return opening.is_hairpin ? plan_->chain_rules.first_match(key) : service_path;
 }
 
 Sessions::Ref Worker::readmit(const Session& earlier, Opening opening,
@@ -160,13 +162,13 @@ Sessions::Ref Worker::readmit(const Session& earlier, Opening opening,
   Ends leaving = earlier.flows[REPLY].ends().reversed();
   const Key key = opening.key_with(forward);
   Session head = earlier;
-  head.lane = static_cast<uint16_t>(
-      lane_for(opening, streams && streams->owner ? *streams->owner : forward));
-  const Lane& lane = plan_->lanes[head.lane];
+  head.service_path = static_cast<uint16_t>(
+      service_path_for(opening, streams && streams->owner ? *streams->owner : forward));
+  const ServicePath& service_path = plan_->service_paths[head.service_path];
   head.flows[REPLY].port = streams && streams->has_no_server
                                ? forward.port
-                               : plan_->exit_of(lane, forward.family, leaving.dst);
-  if (!lane.stateful || head.flows[REPLY].port == NO_PORT ||
+                               : plan_->exit_of(service_path, forward.family, leaving.dst);
+  if (!service_path.stateful || head.flows[REPLY].port == NO_PORT ||
       sessions_->expiry_of(head) <= second_) {
     return NONE;
   }
@@ -184,32 +186,33 @@ Sessions::Ref Worker::readmit(const Session& earlier, Opening opening,
               .size = key.length,
               .flow = &flow,
               .hairpin = opening.is_hairpin ? &hairpin : nullptr};
-  std::fill_n(new_block_.begin(), lane.block_size, 0);
+  std::fill_n(new_block_.begin(), service_path.block_size, 0);
   Sessions::Ref ref = NONE;
-  if (Drop fault = Drop::none;
-      passes_again(lane, key, visit, leaving, streams) && sessions_->find(forward) == NONE) {
+  if (Drop fault = Drop::none; passes_again(service_path, key, visit, leaving, streams) &&
+                               sessions_->find(forward) == NONE) {
     ref = add(head, opening, fault, comes_with_bucket);
   }
   if (ref == NONE) {
-    close(lane, forward, new_block_.data());
+    close(service_path, forward, new_block_.data());
   } else if (streams) {
     attach_streams(ref, std::move(streams));
   }
   return ref;
 }
 
-bool Worker::passes_again(const Lane& lane, Key key, Visit& visit, const Ends& leaving,
-                          std::shared_ptr<SessionStreams>& streams) {
+bool Worker::passes_again(const ServicePath& service_path, Key key, Visit& visit,
+                          const Ends& leaving, std::shared_ptr<SessionStreams>& streams) {
   const Flow& flow = *visit.flow;
   const bool needs_streams = !streams && flow.protocol != TCP;
-  for (const Step& step : lane.steps) {
+  for (const Step& step : service_path.steps) {
     set_ends(key, flow.ends());
-    key.to = plan_->exit_of(lane, flow.family, flow.dst);
+    key.to = plan_->exit_of(service_path, flow.family, flow.dst);
     visit.rule = step.has_one_case ? 0 : step.rules->first_match(key);
     if (step.dials && streams && streams->owner) {
       continue;
     }
-    if (step.ends_lane && visit.rule != step.skipping_case && streams && streams->has_no_server) {
+    if (step.ends_service_path && visit.rule != step.skipping_case && streams &&
+        streams->has_no_server) {
       return flow.ends() == leaving;
     }
     visit.state = &new_block_[step.state];

@@ -1,5 +1,5 @@
-// A proxy's connection to a host of its own choice is a session like any other, in the same lane
-// and bucket and from its client's address. The two know each other only by their flows.
+// A proxy's connection to a host of its own choice is a session like any other, in the same service
+// path and bucket and from its client's address. The two know each other only by their flows.
 #include "endpoint/cookies.hpp"
 #include "worker/worker.hpp"
 
@@ -33,7 +33,7 @@ endpoint::Fault Worker::find_way(Sessions::Ref ref, const Endpoint& to,
     return endpoint::Fault::forbidden;
   }
   // The answers would go to the bucket's new server, which knows nothing of them.
-  if (deal_.keepers[found.bucket] == ELSEWHERE) {
+  if (bucket_map_.keepers[found.bucket] == ELSEWHERE) {
     return endpoint::Fault::unreachable;
   }
   found.dst = to.address;
@@ -96,7 +96,7 @@ void Worker::take_from_owner(Transit& transit, const Handoff& handoff) {
   endpoint::Fault fault = endpoint::Fault::reset;
   if (const Sessions::Ref owner = find_session(handoff.owner);
       ref == NONE && is_syn && owner != NONE) {
-    const Drop drop = run_lane(transit, (*sessions_)[owner].lane, {});
+    const Drop drop = run_service_path(transit, (*sessions_)[owner].service_path, {});
     if (drop == Drop::none) {
       return;
     }

@@ -14,20 +14,20 @@ void Worker::start(Transit& transit, uint32_t class_id) {
   if (path.empty()) {
     Key key = transit.key();
     key.to = plan_->route_for(flow);
-    found =
-        (transit.hairpin() != nullptr ? plan_->chain_rules : plan_->lane_rules).first_match(key);
+    found = (transit.hairpin() != nullptr ? plan_->chain_rules : plan_->service_path_rules)
+                .first_match(key);
     path = {&found, 1};
   }
-  const Lane& lane = plan_->lanes[path.front()];
-  if (sighting_ != nullptr) [[unlikely]] {
-    sighting_->lane = static_cast<int32_t>(path.front());
+  const ServicePath& service_path = plan_->service_paths[path.front()];
+  if (trace_record_ != nullptr) [[unlikely]] {
+    trace_record_->service_path = static_cast<int32_t>(path.front());
   }
-  if (lane.local) {
+  if (service_path.local) {
     take_local(transit, plan_->route_for(flow));
-  } else if (lane.drop != Drop::none) {
-    output_.drop(transit.packet, lane.drop);
+  } else if (service_path.drop != Drop::none) {
+    output_.drop(transit.packet, service_path.drop);
   } else {
-    run_lane(transit, static_cast<uint16_t>(path.front()), path.subspan(1));
+    run_service_path(transit, static_cast<uint16_t>(path.front()), path.subspan(1));
   }
 }
 
@@ -48,13 +48,14 @@ void Worker::take_local(const Transit& transit, uint8_t to) {
   }
 }
 
-Drop Worker::run_lane(Transit& transit, uint16_t lane_number, std::span<const uint32_t> cases) {
-  const Lane& lane = plan_->lanes[lane_number];
+Drop Worker::run_service_path(Transit& transit, uint16_t service_path_number,
+                              std::span<const uint32_t> cases) {
+  const ServicePath& service_path = plan_->service_paths[service_path_number];
   const Flow& arrived = transit.headers.flow;
-  const bool keeps = lane.stateful && arrived.is_ip() &&
+  const bool keeps = service_path.stateful && arrived.is_ip() &&
                      (!arrived.is_icmp() || is_icmp_query(arrived.family, arrived.icmp_type));
-  cases_[lane.counter].add(1, transit.packet.size);
-  std::fill_n(new_block_.begin(), lane.block_size, 0);
+  cases_[service_path.counter].add(1, transit.packet.size);
+  std::fill_n(new_block_.begin(), service_path.block_size, 0);
   Flow flow = arrived;
   StreamStart start;
   if (transit.owner != nullptr) [[unlikely]] {
@@ -62,18 +63,18 @@ Drop Worker::run_lane(Transit& transit, uint16_t lane_number, std::span<const ui
     start.streams->owner = std::make_unique<const Flow>(*transit.owner);
   }
   const size_t first_emission = emissions_.size();
-  Verdict verdict = run_functions(transit, lane, cases, flow, keeps, start);
+  Verdict verdict = run_functions(transit, service_path, cases, flow, keeps, start);
   Sessions::Ref ref = NONE;
   const uint8_t egress =
-      start.has_no_server ? arrived.port : plan_->exit_of(lane, flow.family, flow.dst);
+      start.has_no_server ? arrived.port : plan_->exit_of(service_path, flow.family, flow.dst);
   if (verdict.drop == Drop::none && egress == NO_PORT) {
     verdict.drop = Drop::no_route;
     link_.report_no_route(transit.packet, transit.headers);
   } else if (verdict.drop == Drop::none && keeps) {
-    ref = open(transit, lane_number, flow, egress, verdict);
+    ref = open(transit, service_path_number, flow, egress, verdict);
   }
   if (verdict.drop != Drop::none) {
-    close(lane, arrived, new_block_.data());
+    close(service_path, arrived, new_block_.data());
     output_.drop(transit.packet, verdict.drop, verdict.ruling);
     for (; emissions_.size() > first_emission; emissions_.pop_back()) {
       if (emissions_.back().kept_end == 0) {
@@ -92,7 +93,7 @@ Drop Worker::run_lane(Transit& transit, uint16_t lane_number, std::span<const ui
   } else if (has_streams && start.streams->proxy) {
     give_to_proxy(transit, ref, nullptr);
   } else {
-    send_first(transit, lane, flow, egress);
+    send_first(transit, service_path, flow, egress);
   }
   if (has_streams) {
     carry_emissions(ref, first_emission, &transit, nullptr);
@@ -101,23 +102,27 @@ Drop Worker::run_lane(Transit& transit, uint16_t lane_number, std::span<const ui
   return Drop::none;
 }
 
-void Worker::send_first(Transit& transit, const Lane& lane, const Flow& leaving, uint8_t egress) {
-  for (size_t next = 0; next + 1 < lane.exits.size(); ++next) {
+void Worker::send_first(Transit& transit, const ServicePath& service_path, const Flow& leaving,
+                        uint8_t egress) {
+  for (size_t next = 0; next + 1 < service_path.exits.size(); ++next) {
     if (const auto copy = buffers_.copy_of(bytes_of(transit.packet), transit.packet)) {
-      link_.forward(*copy, transit.headers, lane.exits[next], leaving.ends());
+      link_.forward(*copy, transit.headers, service_path.exits[next], leaving.ends());
     }
   }
-  send_on(transit, lane.exits.empty() ? egress : lane.exits.back(), leaving.ends());
+  send_on(transit, service_path.exits.empty() ? egress : service_path.exits.back(), leaving.ends());
 }
 
-Worker::Verdict Worker::run_functions(Transit& transit, const Lane& lane,
+Worker::Verdict Worker::run_functions(Transit& transit, const ServicePath& service_path,
                                       std::span<const uint32_t> cases, Flow& flow, bool keeps,
                                       StreamStart& start) {
   const auto current_key = [&] {
     Key key = transit.key();
     set_ends(key, flow.ends());
-    key.to = plan_->exit_of(lane, flow.family, flow.dst);
+    key.to = plan_->exit_of(service_path, flow.family, flow.dst);
     return key;
+  };
+  const auto classify = [&](const Step& step) {
+    return step.has_one_case ? 0 : step.rules->first_match(current_key());
   };
   Visit visit{.context = context_,
               .now = transit.packet.time,
@@ -127,13 +132,9 @@ Worker::Verdict Worker::run_functions(Transit& transit, const Lane& lane,
               .ip_size = transit.headers.end - transit.headers.network,
               .tcp_flags = transit.headers.tcp_flags};
   Verdict passed;
-  for (size_t position = 0; position < lane.steps.size(); ++position) {
-    const Step& step = lane.steps[position];
-    if (position < cases.size()) {
-      visit.rule = cases[position];
-    } else {
-      visit.rule = step.has_one_case ? 0 : step.rules->first_match(current_key());
-    }
+  for (size_t position = 0; position < service_path.steps.size(); ++position) {
+    const Step& step = service_path.steps[position];
+    visit.rule = position < cases.size() ? cases[position] : classify(step);
     visit.rule = step.dials && transit.owner != nullptr ? step.skipping_case : visit.rule;
     visit.state = keeps ? &new_block_[step.state] : nullptr;
     if (step.view == Step::View::stored) {
@@ -164,15 +165,16 @@ Worker::Verdict Worker::run_functions(Transit& transit, const Lane& lane,
   return passed;
 }
 
-Sessions::Ref Worker::open(const Transit& transit, uint16_t lane, Flow& leaving, uint8_t egress,
-                           Verdict& verdict) {
+Sessions::Ref Worker::open(const Transit& transit, uint16_t service_path, Flow& leaving,
+                           uint8_t egress, Verdict& verdict) {
   const Flow& forward = transit.headers.flow;
-  Session head{{.last_seen = second_, .lane = lane}, {forward, leaving.reversed()}};
+  Session head{{.last_seen = second_, .service_path = service_path}, {forward, leaving.reversed()}};
   Flow& reply = head.flows[REPLY];
   reply.port = egress;
   TcpConnection connection;
   if (forward.protocol == TCP) {
-    if (plan_->lanes[lane].drops_invalid && !are_legal(transit.headers.tcp_flags)) [[unlikely]] {
+    if (plan_->service_paths[service_path].drops_invalid && !are_legal(transit.headers.tcp_flags))
+        [[unlikely]] {
       verdict.drop = Drop::tcp_invalid;
       return NONE;
     }
@@ -198,8 +200,8 @@ Sessions::Ref Worker::open(const Transit& transit, uint16_t lane, Flow& leaving,
   if (ref != NONE && forward.protocol == TCP) {
     sessions_->set_numbers(ref, connection);
   }
-  if (ref != NONE && sighting_ != nullptr) {
-    sighting_->session = head.flows;
+  if (ref != NONE && trace_record_ != nullptr) {
+    trace_record_->session = head.flows;
   }
   return ref;
 }
@@ -223,7 +225,8 @@ bool Worker::make_way(const Transit& transit, Session& head, Verdict& verdict) {
     cases_[plan_->first_drop_counter + step->index].add(1, transit.packet.size);
     if (pool->alerts->take(transit.packet.time)) {
       Key key = transit.key();
-      key.to = plan_->exit_of(plan_->lanes[head.lane], key.family, head.flows[FORWARD].dst);
+      key.to = plan_->exit_of(plan_->service_paths[head.service_path], key.family,
+                              head.flows[FORWARD].dst);
       output_.alert(transit.packet, verdict.ruling, key, plan_->generation, pool->alert_text);
     }
   }
@@ -238,19 +241,20 @@ Sessions::Ref Worker::add(const Session& head, const Opening& opening, Drop& fau
     return Sessions::NONE;
   }
   const Sessions::Ref ref = sessions_->add(
-      head, opening, {new_block_.data(), plan_->lanes[head.lane].block_size}, comes_with_bucket);
+      head, opening, {new_block_.data(), plan_->service_paths[head.service_path].block_size},
+      comes_with_bucket);
   fault = ref == Sessions::NONE ? Drop::session_limit : Drop::none;
   if (const Sessions::Ref doomed = sessions_->expect_shedding(); doomed != NONE) {
     SessionRecord& record = (*sessions_)[doomed];
-    for (const Step& step : plan_->lanes[record.lane].steps) {
+    for (const Step& step : plan_->service_paths[record.service_path].steps) {
       step.function->expect_close(context_, record.block() + step.state);
     }
   }
   return ref;
 }
 
-void Worker::close(const Lane& lane, const Flow& first, uint8_t* block) {
-  for (const Step& step : lane.steps) {
+void Worker::close(const ServicePath& service_path, const Flow& first, uint8_t* block) {
+  for (const Step& step : service_path.steps) {
     step.function->close(context_, first, block + step.state);
   }
 }

@@ -8,7 +8,7 @@ namespace {
 
 // So that a search never keeps the core from its packets for long.
 constexpr uint32_t SESSIONS_PER_SEARCH = 2048;
-constexpr size_t MAX_SIGHTINGS = 2048;
+constexpr size_t MAX_TRACE_RECORDS = 2048;
 
 // Whether the filter takes a packet of this direction, as it comes or as it leaves.
 bool takes(const Rules& filter, Key key, const Session& session, unsigned direction) {
@@ -37,7 +37,7 @@ WorkerReport Worker::report(bool with_groups) {
       }
       SessionRecord& record = (*sessions_)[ref];
       const Flow first = sessions_->flow(ref);
-      for (const Step& step : plan_->lanes[record.lane].steps) {
+      for (const Step& step : plan_->service_paths[record.service_path].steps) {
         step.function->report_session(first, record.block() + step.state,
                                       groups[static_cast<size_t>(step.index)]);
       }
@@ -61,7 +61,7 @@ uint32_t Worker::find_sessions(const SessionQuery& query, uint32_t from,
       continue;
     }
     std::vector<GroupCount> counts;
-    for (const Step& step : plan_->lanes[session.lane].steps) {
+    for (const Step& step : plan_->service_paths[session.service_path].steps) {
       step.function->report_session(session.flows[FORWARD], (*sessions_)[ref].block() + step.state,
                                     counts);
     }
@@ -93,8 +93,8 @@ bool Worker::end_session(const Flow& forward) {
   return ref != Sessions::NONE;
 }
 
-std::pair<std::vector<Sighting>, uint64_t> Worker::take_sightings() {
-  return {std::exchange(sightings_, {}), std::exchange(missed_sightings_, 0)};
+std::pair<std::vector<TraceRecord>, uint64_t> Worker::take_trace_records() {
+  return {std::exchange(trace_records_, {}), std::exchange(missed_trace_records_, 0)};
 }
 
 bool Worker::is_watched(const Transit& transit) {
@@ -102,8 +102,9 @@ bool Worker::is_watched(const Transit& transit) {
   Key key = transit.key();
   key.to = plan_->route_for(flow);
   if (key.to == NO_PORT) {
-    const Lane& lane = plan_->lanes[plan_->lane_rules.first_match(key)];
-    key.to = lane.exits.empty() ? NO_PORT : lane.exits.front();
+    const ServicePath& service_path =
+        plan_->service_paths[plan_->service_path_rules.first_match(key)];
+    key.to = service_path.exits.empty() ? NO_PORT : service_path.exits.front();
   }
   inherit(flow);
   const Sessions::Ref ref = sessions_->find(flow);
@@ -112,41 +113,41 @@ bool Worker::is_watched(const Transit& transit) {
 }
 
 void Worker::dispatch_watched(Transit& transit, uint32_t class_id) {
-  if (plan_->offloads && !watch_ && sighting_ == nullptr) {
+  if (plan_->offloads && !watch_ && trace_record_ == nullptr) {
     dispatch_learning(transit, class_id);
     return;
   }
-  const bool is_wanted = watch_ && sighting_ == nullptr && is_watched(transit);
-  if (!is_wanted || sightings_.size() == MAX_SIGHTINGS) {
-    missed_sightings_ += is_wanted ? 1 : 0;
+  const bool is_wanted = watch_ && trace_record_ == nullptr && is_watched(transit);
+  if (!is_wanted || trace_records_.size() == MAX_TRACE_RECORDS) {
+    missed_trace_records_ += is_wanted ? 1 : 0;
     dispatch_plainly(transit, class_id);
     return;
   }
   const Packet& packet = transit.packet;
   Key key = transit.key();
   key.to = plan_->route_for(transit.headers.flow);
-  Sighting sighting{.time = packet.time,
-                    .generation = plan_->generation,
-                    .frame = {reinterpret_cast<const char*>(packet.data), packet.size},
-                    .key = packed(key)};
-  observe(transit, class_id, sighting);
-  if (!sighting.is_handed_on) {
-    sightings_.push_back(std::move(sighting));
+  TraceRecord trace_record{.time = packet.time,
+                           .generation = plan_->generation,
+                           .frame = {reinterpret_cast<const char*>(packet.data), packet.size},
+                           .key = packed(key)};
+  observe(transit, class_id, trace_record);
+  if (!trace_record.is_handed_on) {
+    trace_records_.push_back(std::move(trace_record));
   }
 }
 
-void Worker::observe(Transit& transit, uint32_t class_id, Sighting& sighting) {
+void Worker::observe(Transit& transit, uint32_t class_id, TraceRecord& trace_record) {
   const uint64_t to_kernel = output_.counters().to_kernel;
-  std::vector<Event>* const usual = output_.record_in(&sighting.events);
-  sighting_ = &sighting;
+  std::vector<Event>* const usual = output_.record_in(&trace_record.events);
+  trace_record_ = &trace_record;
   dispatch_plainly(transit, class_id);
-  sighting_ = nullptr;
+  trace_record_ = nullptr;
   output_.record_in(usual);
-  sighting.to_kernel = output_.counters().to_kernel != to_kernel;
-  for (const Event& event : sighting.events) {
-    output_.record_late(event, sighting.time);
+  trace_record.to_kernel = output_.counters().to_kernel != to_kernel;
+  for (const Event& event : trace_record.events) {
+    output_.record_late(event, trace_record.time);
   }
-  std::erase_if(sighting.events, [&](const Event& event) {
+  std::erase_if(trace_record.events, [&](const Event& event) {
     return event.kind == EventKind::relayed && plan_->offloads;
   });
 }

@@ -29,14 +29,14 @@ struct Watch {
 };
 
 // One packet's way.
-struct Sighting {
+struct TraceRecord {
   static constexpr int32_t NONE = -1;
 
   uint64_t time = 0;
   uint8_t generation = 0;
   std::string frame{};
   std::string key{};
-  int32_t lane = NONE;
+  int32_t service_path = NONE;
   int32_t direction = NONE;  // of the session that claimed it
   std::optional<std::array<Flow, 2>> session{};
   std::vector<Ruling> steps{};

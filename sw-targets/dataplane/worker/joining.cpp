@@ -8,15 +8,16 @@ bool Worker::is_for_streams(const Transit& transit) {
   inherit(flow);
   if (const Sessions::Ref ref = sessions_->find(flow); ref != NONE) {
     const SessionRecord& session = (*sessions_)[ref];
-    return session.has_streams || plan_->lanes[session.lane].has_streams;
+    return session.has_streams || plan_->service_paths[session.service_path].has_streams;
   }
   if (!plan_->has_streams) {
     return false;
   }
   Key key = transit.key();
   key.to = plan_->route_for(flow);
-  const Rules& lanes = transit.hairpin() != nullptr ? plan_->chain_rules : plan_->lane_rules;
-  return plan_->lanes[lanes.first_match(key)].has_streams;
+  const Rules& service_paths =
+      transit.hairpin() != nullptr ? plan_->chain_rules : plan_->service_path_rules;
+  return plan_->service_paths[service_paths.first_match(key)].has_streams;
 }
 
 void Worker::join(const Transit& fragment) {

@@ -77,48 +77,49 @@ std::shared_ptr<SessionStreams> Worker::read_streams(std::string_view bytes) con
   return streams;
 }
 
-Migrant Worker::copy_of(const Sessions& sessions, const Plan& plan, Sessions::Ref ref) const {
-  const Lane& lane = plan.lanes[sessions[ref].lane];
+SessionSnapshot Worker::copy_of(const Sessions& sessions, const Plan& plan,
+                                Sessions::Ref ref) const {
+  const ServicePath& service_path = plan.service_paths[sessions[ref].service_path];
   const uint8_t* block = sessions[ref].block();
-  Migrant migrant{.session = sessions.session(ref),
-                  .opening = sessions.opening(ref),
-                  .plan_digest = plan.digest,
-                  .block = {block, block + lane.block_size}};
-  if (migrant.session.flows[FORWARD].protocol == TCP) {
-    migrant.tcp = sessions.connection(ref);
+  SessionSnapshot snapshot{.session = sessions.session(ref),
+                           .opening = sessions.opening(ref),
+                           .plan_digest = plan.digest,
+                           .block = {block, block + service_path.block_size}};
+  if (snapshot.session.flows[FORWARD].protocol == TCP) {
+    snapshot.tcp = sessions.connection(ref);
     // The elements' last report of its windows would come to this core.
-    if (plan.offloads && lane.has_placed_function) {
-      migrant.tcp->loosen();
+    if (plan.offloads && service_path.has_placed_function) {
+      snapshot.tcp->loosen();
     }
   }
-  if (migrant.session.has_streams) {
+  if (snapshot.session.has_streams) {
     const SessionStreams& streams = *sessions.streams(ref);
-    migrant.owner = streams.owner ? std::optional(*streams.owner) : std::nullopt;
-    migrant.has_no_server = streams.has_no_server;
+    snapshot.owner = streams.owner ? std::optional(*streams.owner) : std::nullopt;
+    snapshot.has_no_server = streams.has_no_server;
   }
-  for (const Step& step : lane.steps) {
+  for (const Step& step : service_path.steps) {
     if (step.state_key != 0) {
-      migrant.states.push_back(
+      snapshot.states.push_back(
           {.key = step.state_key, .offset = step.state, .size = step.state_size});
     } else if (const Mappings::Handle handle = mapping_in(block, step); handle != 0) {
-      migrant.leases.push_back(mappings_.lease_of(handle));
+      snapshot.leases.push_back(mappings_.lease_of(handle));
     }
   }
-  return migrant;
+  return snapshot;
 }
 
 // The state is zeroed, so that the functions do not count it as ended.
-Migrant Worker::take_out(Sessions& sessions, const Plan& plan, Sessions::Ref ref) {
-  Migrant migrant = copy_of(sessions, plan, ref);
-  for (const Step& step : plan.lanes[migrant.session.lane].steps) {
+SessionSnapshot Worker::take_out(Sessions& sessions, const Plan& plan, Sessions::Ref ref) {
+  SessionSnapshot snapshot = copy_of(sessions, plan, ref);
+  for (const Step& step : plan.service_paths[snapshot.session.service_path].steps) {
     std::fill_n(sessions[ref].block() + step.state, step.state_key != 0 ? step.state_size : 0, 0);
   }
-  if (migrant.session.has_streams) {
-    (migrant.streams = sessions.streams(ref))->alarm.clear();
-    migrant.pinned_at = migrant.streams->pinned_at;
+  if (snapshot.session.has_streams) {
+    (snapshot.streams = sessions.streams(ref))->alarm.clear();
+    snapshot.pinned_at = snapshot.streams->pinned_at;
   }
   end_untold(sessions, ref);
-  return migrant;
+  return snapshot;
 }
 
 void Worker::end_untold(Sessions& sessions, Sessions::Ref ref) {
@@ -127,25 +128,25 @@ void Worker::end_untold(Sessions& sessions, Sessions::Ref ref) {
   goes_on_elsewhere_ = false;
 }
 
-bool Worker::write_streams(Migrant& migrant) const {
-  const std::shared_ptr<SessionStreams> streams = std::exchange(migrant.streams, nullptr);
-  if (!streams || migrant.pinned_at != NO_SERVER) {
+bool Worker::write_streams(SessionSnapshot& snapshot) const {
+  const std::shared_ptr<SessionStreams> streams = std::exchange(snapshot.streams, nullptr);
+  if (!streams || snapshot.pinned_at != NO_SERVER) {
     return true;
   }
-  migrant.written_streams = written(*streams, *plan_, now_);
-  return !migrant.written_streams.empty();
+  snapshot.written_streams = written(*streams, *plan_, now_);
+  return !snapshot.written_streams.empty();
 }
 
-Migrant Worker::send_away(Sessions::Ref ref) {
-  Migrant migrant{};
+SessionSnapshot Worker::send_away(Sessions::Ref ref) {
+  SessionSnapshot snapshot{};
   if ((*sessions_)[ref].has_streams) {
-    migrant.streams = sessions_->streams(ref);
-    migrant.pinned_at = migrant.streams->pinned_at;
+    snapshot.streams = sessions_->streams(ref);
+    snapshot.pinned_at = snapshot.streams->pinned_at;
   }
-  if (!write_streams(migrant)) {
+  if (!write_streams(snapshot)) {
     has_pinned_ = true;
-    Migrant stub = copy_of(*sessions_, *plan_, ref);
-    for (const Migrant::State& state : std::exchange(stub.states, {})) {
+    SessionSnapshot stub = copy_of(*sessions_, *plan_, ref);
+    for (const SessionSnapshot::State& state : std::exchange(stub.states, {})) {
       std::fill_n(&stub.block[state.offset], state.size, 0);
     }
     if (stub.tcp) {
@@ -154,113 +155,115 @@ Migrant Worker::send_away(Sessions::Ref ref) {
     stub.pinned_at = link_.topology().own_server();
     return stub;
   }
-  Migrant leaving = take_out(*sessions_, *plan_, ref);
+  SessionSnapshot leaving = take_out(*sessions_, *plan_, ref);
   leaving.streams.reset();
-  leaving.written_streams = std::move(migrant.written_streams);
+  leaving.written_streams = std::move(snapshot.written_streams);
   return leaving;
 }
 
-std::vector<Parcel> Worker::give_up(const BucketSet& buckets, bool leaves_server) {
+std::vector<BucketState> Worker::give_up(const BucketSet& buckets, bool leaves_server) {
   for (const Sessions::Ref ref :
        earlier_sessions_ ? earlier_sessions_->in_buckets(buckets) : std::vector<Sessions::Ref>()) {
     move_over(ref);
   }
-  std::vector<Parcel> parcels(MAX_BUCKETS);
+  std::vector<BucketState> bucket_states(MAX_BUCKETS);
   for (const Sessions::Ref ref : sessions_->in_buckets(buckets)) {
-    std::vector<Migrant>& migrants = parcels[(*sessions_)[ref].bucket].migrants;
-    migrants.push_back(leaves_server ? send_away(ref) : take_out(*sessions_, *plan_, ref));
+    std::vector<SessionSnapshot>& snapshots = bucket_states[(*sessions_)[ref].bucket].snapshots;
+    snapshots.push_back(leaves_server ? send_away(ref) : take_out(*sessions_, *plan_, ref));
   }
   offloader_.withdraw_all();
   for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
-    parcels[bucket].bucket = bucket;
+    bucket_states[bucket].bucket = bucket;
     if (buckets[bucket]) {
-      Archive archive = Archive::writing(parcels[bucket].fragments, now_);
+      Archive archive = Archive::writing(bucket_states[bucket].fragments, now_);
       fragments_.move(archive, bucket);
       joiner_.move(archive, bucket);
-      parcels[bucket].plan_digest = plan_->digest;
+      bucket_states[bucket].plan_digest = plan_->digest;
       for (const uint64_t* turn : turns_of(*plan_, bucket)) {
-        parcels[bucket].turns.push_back(*turn);
+        bucket_states[bucket].turns.push_back(*turn);
       }
     }
   }
-  std::erase_if(parcels, [&](const Parcel& parcel) { return !buckets[parcel.bucket]; });
-  return parcels;
+  std::erase_if(bucket_states,
+                [&](const BucketState& bucket_state) { return !buckets[bucket_state.bucket]; });
+  return bucket_states;
 }
 
-void Worker::take_in(Parcel& parcel) {
-  for (Migrant& migrant : parcel.migrants) {
-    take_in(migrant, true);
+void Worker::take_in(BucketState& bucket_state) {
+  for (SessionSnapshot& snapshot : bucket_state.snapshots) {
+    take_in(snapshot, true);
   }
-  const std::vector<uint64_t*> turns = turns_of(*plan_, parcel.bucket);
-  if (parcel.plan_digest == plan_->digest && parcel.turns.size() == turns.size()) {
+  const std::vector<uint64_t*> turns = turns_of(*plan_, bucket_state.bucket);
+  if (bucket_state.plan_digest == plan_->digest && bucket_state.turns.size() == turns.size()) {
     for (size_t next = 0; next < turns.size(); ++next) {
-      *turns[next] = parcel.turns[next];
+      *turns[next] = bucket_state.turns[next];
     }
   }
-  if (!parcel.fragments.empty()) {
-    Archive archive = Archive::reading(parcel.fragments, now_);
-    fragments_.move(archive, parcel.bucket);
-    joiner_.move(archive, parcel.bucket);
+  if (!bucket_state.fragments.empty()) {
+    Archive archive = Archive::reading(bucket_state.fragments, now_);
+    fragments_.move(archive, bucket_state.bucket);
+    joiner_.move(archive, bucket_state.bucket);
   }
 }
 
-void Worker::take_in(Migrant& migrant, bool comes_with_bucket) {
-  const Flow& forward = migrant.session.flows[FORWARD];
+void Worker::take_in(SessionSnapshot& snapshot, bool comes_with_bucket) {
+  const Flow& forward = snapshot.session.flows[FORWARD];
   Archive::require(forward.port < plan_->topology.ports.size() && forward.bucket < MAX_BUCKETS);
-  if (migrant.pinned_at == link_.topology().own_server()) {
+  if (snapshot.pinned_at == link_.topology().own_server()) {
     return;  // the session itself is here
   }
-  if (migrant.pinned_at != NO_SERVER && !migrant.streams) {
-    (migrant.streams = std::make_shared<SessionStreams>())->pinned_at = migrant.pinned_at;
-    migrant.streams->owner = migrant.owner ? std::make_unique<Flow>(*migrant.owner) : nullptr;
-    migrant.streams->has_no_server = migrant.has_no_server;
-  } else if (!migrant.written_streams.empty()) {
-    migrant.streams = read_streams(migrant.written_streams);
+  if (snapshot.pinned_at != NO_SERVER && !snapshot.streams) {
+    (snapshot.streams = std::make_shared<SessionStreams>())->pinned_at = snapshot.pinned_at;
+    snapshot.streams->owner = snapshot.owner ? std::make_unique<Flow>(*snapshot.owner) : nullptr;
+    snapshot.streams->has_no_server = snapshot.has_no_server;
+  } else if (!snapshot.written_streams.empty()) {
+    snapshot.streams = read_streams(snapshot.written_streams);
   }
   // One that stayed here has since ended, and another has taken its name.
   if (const Sessions::Ref stale = comes_with_bucket ? find_session(forward) : NONE; stale != NONE) {
     sessions_->end(stale);
   }
-  Sessions::Ref ref = comes_with_bucket && can_transplant(migrant) ? transplant(migrant) : NONE;
+  Sessions::Ref ref = comes_with_bucket && can_transplant(snapshot) ? transplant(snapshot) : NONE;
   if (ref == NONE) {
     // Without its streams it could pass uninspected.
-    if (migrant.streams || migrant.written_streams.empty()) {
-      ref =
-          readmit(migrant.session, migrant.opening, std::move(migrant.streams), comes_with_bucket);
+    if (snapshot.streams || snapshot.written_streams.empty()) {
+      ref = readmit(snapshot.session, snapshot.opening, std::move(snapshot.streams),
+                    comes_with_bucket);
     }
-    for (const Migrant::State& state : migrant.states) {
-      restore(migrant, state, ref);
+    for (const SessionSnapshot::State& state : snapshot.states) {
+      restore(snapshot, state, ref);
     }
-  } else if (migrant.streams) {
-    attach_streams(ref, std::move(migrant.streams));
+  } else if (snapshot.streams) {
+    attach_streams(ref, std::move(snapshot.streams));
   }
-  if (ref != NONE && migrant.tcp) {
-    sessions_->set_numbers(ref, *migrant.tcp);
+  if (ref != NONE && snapshot.tcp) {
+    sessions_->set_numbers(ref, *snapshot.tcp);
   }
   stranded_.forget_outages();
 }
 
-bool Worker::can_transplant(const Migrant& migrant) const {
-  const Session& session = migrant.session;
-  return migrant.plan_digest == plan_->digest && session.lane < plan_->lanes.size() &&
-         migrant.block.size() == plan_->lanes[session.lane].block_size &&
+bool Worker::can_transplant(const SessionSnapshot& snapshot) const {
+  const Session& session = snapshot.session;
+  return snapshot.plan_digest == plan_->digest &&
+         session.service_path < plan_->service_paths.size() &&
+         snapshot.block.size() == plan_->service_paths[session.service_path].block_size &&
          session.flows[REPLY].port < plan_->topology.ports.size() &&
-         session.has_streams == (migrant.streams != nullptr) &&
+         session.has_streams == (snapshot.streams != nullptr) &&
          sessions_->expiry_of(session) > second_;
 }
 
-Sessions::Ref Worker::transplant(const Migrant& migrant) {
-  std::copy_n(migrant.block.data(), migrant.block.size(), new_block_.data());
+Sessions::Ref Worker::transplant(const SessionSnapshot& snapshot) {
+  std::copy_n(snapshot.block.data(), snapshot.block.size(), new_block_.data());
   std::vector<Mappings::Handle> taken;
-  for (const Step& step : plan_->lanes[migrant.session.lane].steps) {
-    if (mapping_in(migrant.block.data(), step) != 0) {
-      Archive::require(taken.size() < migrant.leases.size());
-      taken.push_back(mappings_.take_over(migrant.leases[taken.size()]));
+  for (const Step& step : plan_->service_paths[snapshot.session.service_path].steps) {
+    if (mapping_in(snapshot.block.data(), step) != 0) {
+      Archive::require(taken.size() < snapshot.leases.size());
+      taken.push_back(mappings_.take_over(snapshot.leases[taken.size()]));
       store_state(&new_block_[step.state], taken.back());
     }
   }
   Drop fault = Drop::none;
-  const Sessions::Ref ref = add(migrant.session, migrant.opening, fault, true);
+  const Sessions::Ref ref = add(snapshot.session, snapshot.opening, fault, true);
   for (size_t next = 0; ref == NONE && next < taken.size(); ++next) {
     mappings_.release(taken[next]);
   }
@@ -268,11 +271,12 @@ Sessions::Ref Worker::transplant(const Migrant& migrant) {
 }
 
 // A function that the session no longer meets learns that it has ended.
-void Worker::restore(Migrant& migrant, const Migrant::State& state, Sessions::Ref ref) {
-  Archive::require(uint64_t{state.offset} + state.size <= migrant.block.size());
-  auto* bytes = reinterpret_cast<uint8_t*>(&migrant.block[state.offset]);
+void Worker::restore(SessionSnapshot& snapshot, const SessionSnapshot::State& state,
+                     Sessions::Ref ref) {
+  Archive::require(uint64_t{state.offset} + state.size <= snapshot.block.size());
+  auto* bytes = reinterpret_cast<uint8_t*>(&snapshot.block[state.offset]);
   if (ref != NONE) {
-    const std::vector<Step>& steps = plan_->lanes[(*sessions_)[ref].lane].steps;
+    const std::vector<Step>& steps = plan_->service_paths[(*sessions_)[ref].service_path].steps;
     const auto step = std::ranges::find(steps, state.key, &Step::state_key);
     if (step != steps.end() && step->state_size == state.size) {
       std::copy_n(bytes, state.size, (*sessions_)[ref].block() + step->state);
@@ -281,14 +285,15 @@ void Worker::restore(Migrant& migrant, const Migrant::State& state, Sessions::Re
   }
   const auto planned = std::ranges::find(plan_->functions, state.key, &PlannedFunction::state_key);
   if (planned != plan_->functions.end()) {
-    planned->function->close(context_, migrant.session.flows[FORWARD], bytes);
+    planned->function->close(context_, snapshot.session.flows[FORWARD], bytes);
   }
 }
 
-void Worker::follow_deal(bool has_new_standby) {
+void Worker::follow_bucket_map(bool has_new_standby) {
   // A core's share of the limit is its share of the buckets.
   const uint32_t buckets = plan_->steering.buckets();
-  const auto kept = std::ranges::count(std::span(deal_.keepers).first(buckets), context_.core);
+  const auto kept =
+      std::ranges::count(std::span(bucket_map_.keepers).first(buckets), context_.core);
   sessions_->set_limit(
       static_cast<uint32_t>(((uint64_t{plan_->session_limit} * kept) + buckets - 1) / buckets));
   if (has_new_standby && plan_->has_replicas) {
@@ -299,7 +304,7 @@ void Worker::follow_deal(bool has_new_standby) {
 uint32_t Worker::count_pinned() {
   BucketSet others;
   for (uint32_t bucket = 0; has_pinned_ && bucket < MAX_BUCKETS; ++bucket) {
-    others[bucket] = deal_.keepers[bucket] == ELSEWHERE;
+    others[bucket] = bucket_map_.keepers[bucket] == ELSEWHERE;
   }
   uint32_t open = 0;
   for (const Sessions* table : {sessions_.get(), earlier_sessions_.get()}) {

@@ -33,7 +33,7 @@ struct Offloaded {
   std::vector<Stop> stops;
   std::optional<Flow> session;  // its forward flow
   unsigned direction;
-  uint64_t lane_counter;
+  uint64_t service_path_counter;
   uint8_t egress;
   uint32_t second = 0;  // when it was handed over
 };

@@ -10,9 +10,10 @@ namespace {
 
 constexpr uint8_t ALL_PARTS = (2 * elements::FlowName::PROTECTED) - 1;
 
-uint64_t meter_id(const Plan& plan, const Lesson& lesson, const Sighting& sighting) {
+uint64_t meter_id(const Plan& plan, const Lesson& lesson, const TraceRecord& trace_record) {
   const Metered& metered = lesson.metered.value_or(Metered{});
-  const Flow group = metered.group.value_or(sighting.session.value_or(std::array<Flow, 2>{})[0]);
+  const Flow group =
+      metered.group.value_or(trace_record.session.value_or(std::array<Flow, 2>{})[0]);
   const Address rest{.high = uint64_t{group.vlans} << 32U | group.bucket,
                      .low = uint64_t{group.family} << 16U | group.protocol << 8U | group.port};
   return FlowHash{endpoint_hash(rest, 0, plan.functions[lesson.step->index].memory_key)}(group);
@@ -33,7 +34,7 @@ elements::Meter meter_of(const Metered& metered, uint64_t id, int32_t function) 
 }  // namespace
 
 Drop Worker::call_watched(const Step& step, Visit& visit) {
-  sighting_->steps.push_back({.function = step.index, .rule = visit.rule});
+  trace_record_->steps.push_back({.function = step.index, .rule = visit.rule});
   if (lessons_ == nullptr) {
     return call_plainly(step, visit);
   }
@@ -59,53 +60,54 @@ void Worker::dispatch_learning(Transit& transit, uint32_t class_id) {
                           .generation = plan_->generation,
                           .parts = association != 0 ? ALL_PARTS : plan_->flow_parts[key.port]};
   name.keep_only_its_parts();
-  Sighting sighting{.time = transit.packet.time};
+  TraceRecord trace_record{.time = transit.packet.time};
   std::vector<Lesson> lessons;
   lessons_ = &lessons;
-  observe(transit, class_id, sighting);
+  observe(transit, class_id, trace_record);
   lessons_ = nullptr;
 
   for (const Lesson& lesson : lessons) {
     if (lesson.metered && lesson.has_passed) {
-      offloader_.debit(meter_id(*plan_, lesson, sighting), transit.packet.size);
+      offloader_.debit(meter_id(*plan_, lesson, trace_record), transit.packet.size);
     }
   }
-  const Sessions::Ref ref = sighting.session ? find_session((*sighting.session)[FORWARD]) : NONE;
+  const Sessions::Ref ref =
+      trace_record.session ? find_session((*trace_record.session)[FORWARD]) : NONE;
   for (unsigned direction = 0; ref != NONE && direction < 2; ++direction) {
     offloader_.withdraw(sessions_->flow(ref + direction), (*sessions_)[ref].is_settled(direction));
   }
   const bool installs =
-      is_model_for_more(transit, sighting, lessons, name) && offloader_.wants(name, second_);
-  if (ref != NONE && sessions_->flow(ref).protocol == TCP &&
-      (installs || offloader_.holds(*sighting.session))) {
-    offloader_.track(*sighting.session, sessions_->connection(ref).senders);
+      is_model_for_more(transit, trace_record, lessons, name) && offloader_.wants(name, second_);
+  if (trace_record.session && ref != NONE && sessions_->flow(ref).protocol == TCP &&
+      (installs || offloader_.holds(*trace_record.session))) {
+    offloader_.track(*trace_record.session, sessions_->connection(ref).senders);
   }
   if (installs) {
-    offload(transit, sighting, lessons, name);
+    offload(transit, trace_record, lessons, name);
   }
   offloader_.send();
 }
 
-bool Worker::is_model_for_more(const Transit& transit, const Sighting& sighting,
+bool Worker::is_model_for_more(const Transit& transit, const TraceRecord& trace_record,
                                std::span<const Lesson> lessons, const elements::FlowName& name) {
   const Headers& headers = transit.headers;
   const Flow& flow = headers.flow;
   const bool is_protected = name.parts == ALL_PARTS;
-  if (sighting.events.size() != 1 || sighting.events[0].kind != EventKind::sent ||
-      sighting.is_redirected || (transit.detour != nullptr && !is_protected) || !flow.is_ip() ||
+  if (trace_record.events.size() != 1 || trace_record.events[0].kind != EventKind::sent ||
+      trace_record.is_redirected || (transit.detour != nullptr && !is_protected) || !flow.is_ip() ||
       name.class_id == CLASS_UNCLASSIFIED) {
     return false;
   }
-  const Lane& lane = plan_->lanes[sighting.lane];
+  const ServicePath& service_path = plan_->service_paths[trace_record.service_path];
   const Port& in = link_.topology().ports[flow.port];
-  const Port& out = link_.topology().ports[sighting.events[0].port];
+  const Port& out = link_.topology().ports[trace_record.events[0].port];
   const bool has_ports = flow.protocol == TCP || flow.protocol == UDP;
-  if (!lane.has_placed_function || in.vlan != 0 || out.vlan != 0 ||
+  if (!service_path.has_placed_function || in.vlan != 0 || out.vlan != 0 ||
       (out.routed() && headers.network != ETHERNET_SIZE) ||
       (!has_ports && (name.parts & elements::FlowName::TRANSPORT) != 0)) {
     return false;
   }
-  const bool follows = sighting.direction != Sighting::NONE;
+  const bool follows = trace_record.direction != TraceRecord::NONE;
   const auto is_repeatable = [&](const Lesson& lesson) {
     const Step& step = *lesson.step;
     return !plan_->functions[step.index].core_cases.contains(lesson.rule) &&
@@ -116,23 +118,23 @@ bool Worker::is_model_for_more(const Transit& transit, const Sighting& sighting,
       std::ranges::count_if(lessons, is_metered) > elements::METERS_PER_FLOW) {
     return false;
   }
-  if (follows && sighting.session) {
-    const Sessions::Ref ref = find_session((*sighting.session)[FORWARD]);
+  if (follows && trace_record.session) {
+    const Sessions::Ref ref = find_session((*trace_record.session)[FORWARD]);
     return ref != NONE && !(*sessions_)[ref].has_streams &&
-           (*sessions_)[ref].is_settled(sighting.direction);
+           (*sessions_)[ref].is_settled(trace_record.direction);
   }
-  return !lane.stateful &&
-         (is_protected ? lane.is_steady
-                       : plan_->path_of(name.class_id).size() == 1 + lane.steps.size());
+  return !service_path.stateful &&
+         (is_protected ? service_path.is_steady
+                       : plan_->path_of(name.class_id).size() == 1 + service_path.steps.size());
 }
 
-void Worker::offload(const Transit& transit, const Sighting& sighting,
+void Worker::offload(const Transit& transit, const TraceRecord& trace_record,
                      std::span<const Lesson> lessons, const elements::FlowName& name) {
   const Flow& arrived = transit.headers.flow;
-  const Event& sent = sighting.events[0];
+  const Event& sent = trace_record.events[0];
   const Port& port = link_.topology().ports[sent.port];
-  const Ends leaving = sighting.session
-                           ? (*sighting.session)[1 - sighting.direction].ends().reversed()
+  const Ends leaving = trace_record.session
+                           ? (*trace_record.session)[1 - trace_record.direction].ends().reversed()
                            : arrived.ends();
   const Tunnel* tunnel = link_.topology().tunnel_for(sent.port, arrived.family, leaving);
   if (tunnel != nullptr && !tunnel->on_fpga) {
@@ -148,14 +150,16 @@ void Worker::offload(const Transit& transit, const Sighting& sighting,
   action.tunnel = tunnel != nullptr ? tunnel->out.name : 0;
   action.egress = sent.port;
   action.is_routed = port.routed();
-  action.is_session = sighting.session.has_value();
-  Offloaded flow{.name = name,
-                 .stops = {},
-                 .session = sighting.session ? std::optional((*sighting.session)[0]) : std::nullopt,
-                 .direction = sighting.direction == REPLY ? REPLY : FORWARD,
-                 .lane_counter = plan_->counter_keys[plan_->lanes[sighting.lane].counter],
-                 .egress = sent.port,
-                 .second = second_};
+  action.is_session = trace_record.session.has_value();
+  Offloaded flow{
+      .name = name,
+      .stops = {},
+      .session = trace_record.session ? std::optional((*trace_record.session)[0]) : std::nullopt,
+      .direction = std::cmp_equal(trace_record.direction, REPLY) ? REPLY : FORWARD,
+      .service_path_counter =
+          plan_->counter_keys[plan_->service_paths[trace_record.service_path].counter],
+      .egress = sent.port,
+      .second = second_};
   std::vector<elements::Meter> meters;
   for (const Lesson& lesson : lessons) {
     const Step& step = *lesson.step;
@@ -167,7 +171,8 @@ void Worker::offload(const Transit& transit, const Sighting& sighting,
          .drop_counter = plan_->counter_keys[plan_->first_drop_counter + step.index],
          .has_meter = lesson.metered.has_value()});
     if (lesson.metered) {
-      meters.push_back(meter_of(*lesson.metered, meter_id(*plan_, lesson, sighting), step.index));
+      meters.push_back(
+          meter_of(*lesson.metered, meter_id(*plan_, lesson, trace_record), step.index));
     }
   }
   offloader_.install(std::move(flow), action, meters);
@@ -194,7 +199,7 @@ void Worker::take_report(const Packet& packet) {
   }
   Counters& counters = output_.counters();
   counters.received += left.packets;
-  count(flow.lane_counter, left);
+  count(flow.service_path_counter, left);
   const Sessions::Ref ref = flow.session ? find_session(*flow.session) : NONE;
   unsigned meter = 0;
   for (const Offloaded::Stop& stop : flow.stops) {
@@ -225,7 +230,7 @@ void Worker::take_report(const Packet& packet) {
 }
 
 uint8_t* Worker::state_of(SessionRecord& session, const Function& function) const {
-  const std::vector<Step>& steps = plan_->lanes[session.lane].steps;
+  const std::vector<Step>& steps = plan_->service_paths[session.service_path].steps;
   const auto step = std::ranges::find(steps, &function, &Step::function);
   return step == steps.end() ? nullptr : session.block() + step->state;
 }
@@ -234,7 +239,8 @@ uint8_t* Worker::state_of(SessionRecord& session, const Function& function) cons
 // automaton is long, so it goes again only if packets show that they lack it.
 void Worker::load_elements() {
   const Topology& topology = link_.topology();
-  if (context_.core != 0 || !topology.uplink || deal_.kernel_server != topology.own_server()) {
+  if (context_.core != 0 || !topology.uplink ||
+      bucket_map_.kernel_server != topology.own_server()) {
     return;
   }
   for (const Tunnel& tunnel : topology.tunnels) {

@@ -98,53 +98,53 @@ Step step_from(const Json& json, const Json& function, const PlannedFunction& pl
       .state_key = function.at("state_key"),
       .state_size = function.at("state_bytes"),
       .ends_connections = function.at("ends_connections"),
-      .ends_lane = function.at("ends_lane"),
+      .ends_service_path = function.at("ends_service_path"),
       .dials = function.at("dials")};
 }
 
-void find_tallies(Lane& lane) {
-  lane.only_counts = true;
-  for (const Step& step : lane.later_steps[FORWARD]) {
-    lane.only_counts &=
+void find_tallies(ServicePath& service_path) {
+  service_path.only_counts = true;
+  for (const Step& step : service_path.later_steps[FORWARD]) {
+    service_path.only_counts &=
         step.has_one_case && step.skipping_case == Step::NOWHERE && step.function->only_tallies();
     if (step.state_size != 0) {
-      lane.tallies.push_back(step.state);
+      service_path.tallies.push_back(step.state);
     }
   }
 }
 
-Lane lane_from(const Json& json, const Json& functions, const Plan& plan) {
-  Lane lane;
+ServicePath service_path_from(const Json& json, const Json& functions, const Plan& plan) {
+  ServicePath service_path;
   for (const Json& step : json.at("steps")) {
     const size_t index = step.at("function");
-    lane.steps.push_back(step_from(step, functions.at(index), plan.functions.at(index)));
+    service_path.steps.push_back(step_from(step, functions.at(index), plan.functions.at(index)));
     if (functions.at(index).at("every_packet")) {
-      lane.later_steps[FORWARD].push_back(lane.steps.back());
+      service_path.later_steps[FORWARD].push_back(service_path.steps.back());
     } else if (functions.at(index).at("reads_streams")) {
-      const auto position = static_cast<uint32_t>(lane.later_steps[FORWARD].size());
-      for (Step& earlier : lane.steps) {
+      const auto position = static_cast<uint32_t>(service_path.later_steps[FORWARD].size());
+      for (Step& earlier : service_path.steps) {
         earlier.ends_row &= earlier.stream_position != position;
       }
-      lane.steps.back().stream_position = position;
-      lane.steps.back().ends_row = lane.has_streams = true;
+      service_path.steps.back().stream_position = position;
+      service_path.steps.back().ends_row = service_path.has_streams = true;
     }
   }
-  lane.later_steps[REPLY].assign(lane.later_steps[FORWARD].rbegin(),
-                                 lane.later_steps[FORWARD].rend());
-  find_tallies(lane);
-  lane.block_size = json.at("block_bytes");
-  json.at("exits").get_to(lane.exits);
-  lane.stateful = json.at("stateful");
-  lane.drops_invalid = json.at("drops_invalid");
-  lane.local = json.at("local");
-  lane.is_replicated = json.at("is_replicated");
-  lane.is_steady = json.at("is_steady");
-  lane.has_placed_function = std::ranges::any_of(
-      lane.steps, [&](const Step& step) { return plan.functions[step.index].on_fpga; });
+  service_path.later_steps[REPLY].assign(service_path.later_steps[FORWARD].rbegin(),
+                                         service_path.later_steps[FORWARD].rend());
+  find_tallies(service_path);
+  service_path.block_size = json.at("block_bytes");
+  json.at("exits").get_to(service_path.exits);
+  service_path.stateful = json.at("stateful");
+  service_path.drops_invalid = json.at("drops_invalid");
+  service_path.local = json.at("local");
+  service_path.is_replicated = json.at("is_replicated");
+  service_path.is_steady = json.at("is_steady");
+  service_path.has_placed_function = std::ranges::any_of(
+      service_path.steps, [&](const Step& step) { return plan.functions[step.index].on_fpga; });
   const auto* reason = std::ranges::find(DROP_NAMES, json.at("drop").get<std::string>());
-  lane.drop =
+  service_path.drop =
       reason == DROP_NAMES.end() ? Drop::none : static_cast<Drop>(reason - DROP_NAMES.begin());
-  return lane;
+  return service_path;
 }
 
 std::vector<uint32_t> origins_of(const std::vector<uint64_t>& keys, const Plan* previous) {
@@ -164,7 +164,7 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
       steering_key(plan.at("steering_key")),
       topology(topology_from(plan)),
       steering(plan),
-      lane_rules(plan.at("lane_classifier")),
+      service_path_rules(plan.at("service_path_classifier")),
       chain_rules(plan.at("chain_classifier")),
       session_limit(plan.at("session_limit")),
       tcp_rules(plan.at("tcp").at("classifier")) {
@@ -219,12 +219,12 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
   }
   first_drop_counter = counters;
   counters += static_cast<uint32_t>(functions.size());
-  for (const Json& json : plan.at("lanes")) {
-    lanes.push_back(lane_from(json, plan.at("functions"), *this));
-    lanes.back().counter = counters++;
-    has_streams |= lanes.back().has_streams;
-    has_replicas |= lanes.back().is_replicated && topology.uplink;
-    block_size = std::max(block_size, lanes.back().block_size);
+  for (const Json& json : plan.at("service_paths")) {
+    service_paths.push_back(service_path_from(json, plan.at("functions"), *this));
+    service_paths.back().counter = counters++;
+    has_streams |= service_paths.back().has_streams;
+    has_replicas |= service_paths.back().is_replicated && topology.uplink;
+    block_size = std::max(block_size, service_paths.back().block_size);
   }
   std::ranges::transform(plan.at("pollers"), std::back_inserter(pollers), block_from);
   plan.at("classes").get_to(paths);

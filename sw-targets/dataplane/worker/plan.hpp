@@ -16,7 +16,7 @@
 
 namespace p4chain {
 
-// A function in a lane, with its offsets in the session block.
+// A function in a service path, with its offsets in the session block.
 struct Step {
   static constexpr uint32_t NOWHERE = ~0U;
   enum class View : uint8_t { original, final, stored };
@@ -40,11 +40,11 @@ struct Step {
   uint32_t stream_position = NOWHERE;
   bool ends_row = false;  // no later one has the same
   bool ends_connections = false;
-  bool ends_lane = false;  // it is the server, and no later function meets its sessions
-  bool dials = false;      // it may open connections of its own, and so never gets another's
+  bool ends_service_path = false;  // it is the server, and no later function meets its sessions
+  bool dials = false;  // it may open connections of its own, and so never gets another's
 };
 
-struct Lane {
+struct ServicePath {
   std::vector<Step> steps;
   // For each direction, in its order, the functions that see a session's later packets.
   std::array<std::vector<Step>, 2> later_steps;
@@ -60,7 +60,8 @@ struct Lane {
   bool is_replicated = false;
   bool has_placed_function = false;
   bool has_streams = false;
-  bool is_steady = false;  // all packets of one flow take this lane, and meet the same cases
+  bool is_steady =
+      false;  // all packets of one flow take this service path, and meet the same cases
   Drop drop = Drop::none;
 };
 
@@ -80,15 +81,16 @@ struct Plan {
   Plan& operator=(const Plan&) = delete;
   ~Plan() = default;
 
-  // The lane and the case in each function, as far as the pipeline knew them.
+  // The service path and the case in each function, as far as the pipeline knew them.
   [[nodiscard]] std::span<const uint32_t> path_of(uint32_t class_id) const {
     const uint32_t index = class_id - CLASS_FIRST_PLANNED;
     return index < paths.size() ? std::span(paths[index]) : std::span<const uint32_t>();
   }
 
-  [[nodiscard]] uint8_t exit_of(const Lane& lane, uint8_t family,
+  [[nodiscard]] uint8_t exit_of(const ServicePath& service_path, uint8_t family,
                                 const Address& destination) const {
-    return lane.exits.empty() ? topology.port_towards(family, destination) : lane.exits.front();
+    return service_path.exits.empty() ? topology.port_towards(family, destination)
+                                      : service_path.exits.front();
   }
 
   [[nodiscard]] uint8_t route_for(const Flow& flow) const {
@@ -101,8 +103,8 @@ struct Plan {
   uint64_t steering_key;  // the same in plans that give every packet the same bucket
   Topology topology;
   Steering steering;
-  Rules lane_rules;
-  Rules chain_rules;  // the same without the box's own lanes
+  Rules service_path_rules;
+  Rules chain_rules;  // the same without the box's own service paths
   uint32_t session_limit;
   Timeouts timeouts{};
   stream::Limits stream_limits;
@@ -114,7 +116,7 @@ struct Plan {
   // For each port, and last for a device of no one port: the buckets whose cores poll it.
   std::vector<Block> pollers;
   size_t block_size = 0;
-  // One for each case, then for each function's drops, then for each lane.
+  // One for each case, then for each function's drops, then for each service path.
   std::vector<uint64_t> counter_keys;
   std::vector<uint32_t> counter_origins;  // the same counters in the previous plan, or NOWHERE
   std::unordered_map<uint64_t, uint32_t> counter_places;
@@ -126,7 +128,7 @@ struct Plan {
   std::shared_ptr<Presence> presence;  // if there is a guard
   std::set<Service> fixed_endpoints;
   std::vector<PlannedFunction> functions;
-  std::vector<Lane> lanes;
+  std::vector<ServicePath> service_paths;
   std::vector<std::vector<uint32_t>> paths;
 };
 

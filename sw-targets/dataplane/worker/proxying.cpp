@@ -50,7 +50,7 @@ class Worker::Surroundings final : public endpoint::Surroundings {
  private:
   [[nodiscard]] uint8_t exit_towards(const Flow& flow) const {
     const Plan& plan = *worker_.plan_;
-    return plan.exit_of(plan.lanes[sessions_[ref_].lane], flow.family, flow.dst);
+    return plan.exit_of(plan.service_paths[sessions_[ref_].service_path], flow.family, flow.dst);
   }
 
   // A connection's class is that of its SYN, which has `opening` on the wire.
@@ -76,7 +76,8 @@ class Worker::Surroundings final : public endpoint::Surroundings {
 // Only where no function would see a frame that is not what the wire gets.
 Offloads Worker::offloads_for(Sessions::Ref ref) const {
   const SessionStreams& streams = *sessions_->streams(ref);
-  const size_t steps = plan_->lanes[(*sessions_)[ref].lane].later_steps[FORWARD].size();
+  const size_t steps =
+      plan_->service_paths[(*sessions_)[ref].service_path].later_steps[FORWARD].size();
   const bool is_straight = ref % 2 == FORWARD ? streams.proxy_position >= steps
                                               : streams.rows.empty() && !streams.owner &&
                                                     (streams.proxy_position == 0 || steps == 0);

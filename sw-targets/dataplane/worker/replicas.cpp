@@ -10,16 +10,16 @@ Replicas::Replicas(uint64_t seed) {
   }
 }
 
-void Replicas::take(std::string_view frame, uint16_t sender, const Deal& deal, uint32_t most,
-                    uint64_t now) {
+void Replicas::take(std::string_view frame, uint16_t sender, const BucketMap& bucket_map,
+                    uint32_t most, uint64_t now) {
   auto archive = stream::Archive::reading(frame, now);
-  const bool knows_more = archive.agreed(uint64_t{0}) > deal.serial;
+  const bool knows_more = archive.agreed(uint64_t{0}) > bucket_map.serial;
   while (archive.has_more()) {
     Replica replica{};
     archive(replica);
-    const Flow forward = replica.migrant.session.flows[FORWARD];
+    const Flow forward = replica.snapshot.session.flows[FORWARD];
     stream::Archive::require(forward.bucket < MAX_BUCKETS);
-    if (!knows_more && deal.servers[forward.bucket] != sender) {
+    if (!knows_more && bucket_map.servers[forward.bucket] != sender) {
       continue;
     }
     Shelf& shelf = shelves_[forward.bucket];
@@ -32,27 +32,27 @@ void Replicas::take(std::string_view frame, uint16_t sender, const Deal& deal, u
   }
 }
 
-Parcel Replicas::promote(uint32_t bucket, uint32_t second) {
+BucketState Replicas::promote(uint32_t bucket, uint32_t second) {
   Shelf& shelf = shelves_[bucket];
   const std::scoped_lock lock(shelf.mutex);
-  Parcel parcel{.bucket = bucket};
+  BucketState bucket_state{.bucket = bucket};
   for (auto& [flow, replica] : shelf.copies) {
     if (replica.expiry > second) {
-      parcel.migrants.push_back(std::move(replica.migrant));
+      bucket_state.snapshots.push_back(std::move(replica.snapshot));
     }
   }
   size_ -= shelf.copies.size();
   shelf.copies.clear();
-  std::ranges::sort(parcel.migrants, std::greater{},
-                    [](const Migrant& migrant) { return migrant.session.last_seen; });
+  std::ranges::sort(bucket_state.snapshots, std::greater{},
+                    [](const SessionSnapshot& snapshot) { return snapshot.session.last_seen; });
   // Packets since the last copy have gone untold.
-  for (Migrant& migrant : parcel.migrants) {
-    migrant.session.last_seen = second;
-    if (migrant.tcp) {
-      migrant.tcp->loosen();
+  for (SessionSnapshot& snapshot : bucket_state.snapshots) {
+    snapshot.session.last_seen = second;
+    if (snapshot.tcp) {
+      snapshot.tcp->loosen();
     }
   }
-  return parcel;
+  return bucket_state;
 }
 
 void Replicas::expire(uint32_t second) {

@@ -10,16 +10,16 @@
 
 namespace p4chain {
 
-// A frame has an archive with the serial of its sender's deal, and then these.
+// A frame has an archive with the serial of its sender's bucket map, and then these.
 struct Replica {
-  Migrant migrant;
+  SessionSnapshot snapshot;
   uint32_t expiry = 0;  // 0 if it has ended
 
   void archive(stream::Archive& archive) {
     if (archive.agreed(expiry == 0)) {
-      archive(migrant.session.flows[FORWARD]);
+      archive(snapshot.session.flows[FORWARD]);
     } else {
-      archive(migrant);
+      archive(snapshot);
       archive.second(expiry);
     }
   }
@@ -30,9 +30,10 @@ class Replicas {
   explicit Replicas(uint64_t seed);
 
   // Ignores a server that has lost the bucket and does not know it.
-  void take(std::string_view frame, uint16_t sender, const Deal& deal, uint32_t most, uint64_t now);
+  void take(std::string_view frame, uint16_t sender, const BucketMap& bucket_map, uint32_t most,
+            uint64_t now);
   // Takes them out, the latest first, since an older one may have missed its end.
-  Parcel promote(uint32_t bucket, uint32_t second);
+  BucketState promote(uint32_t bucket, uint32_t second);
   void forget(uint32_t bucket) { promote(bucket, UINT32_MAX); }
   // Looks through another bucket each second.
   void expire(uint32_t second);

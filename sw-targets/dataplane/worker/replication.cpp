@@ -18,23 +18,24 @@ constexpr size_t LONGEST_FRAME = 1400;
 // A stream changes with every packet, so a copy of it would never be right.
 bool Worker::is_replicated(const Session& session) const {
   const Flow& forward = session.flows[FORWARD];
-  return deal_.standbys[forward.bucket] != NO_SERVER &&
-         deal_.keepers[forward.bucket] != ELSEWHERE &&
+  return bucket_map_.standbys[forward.bucket] != NO_SERVER &&
+         bucket_map_.keepers[forward.bucket] != ELSEWHERE &&
          !(session.has_streams && forward.protocol == TCP);
 }
 
 void Worker::replicate(Sessions::Ref ref) {
-  if (!sessions_->is_open(ref) || !plan_->lanes[(*sessions_)[ref].lane].is_replicated) {
+  if (!sessions_->is_open(ref) ||
+      !plan_->service_paths[(*sessions_)[ref].service_path].is_replicated) {
     return;
   }
   if (const Session session = sessions_->session(ref); is_replicated(session)) {
     const auto expiry = static_cast<uint32_t>(sessions_->expiry_of(session));
-    tell_standby({.migrant = copy_of(*sessions_, *plan_, ref), .expiry = expiry});
+    tell_standby({.snapshot = copy_of(*sessions_, *plan_, ref), .expiry = expiry});
   }
 }
 
 void Worker::tell_standby(Replica replica) {
-  const uint16_t standby = deal_.standbys[replica.migrant.session.flows[FORWARD].bucket];
+  const uint16_t standby = bucket_map_.standbys[replica.snapshot.session.flows[FORWARD].bucket];
   std::string record;
   stream::Archive::appending(record)(replica);
   const uint32_t mtu = std::ranges::max_element(link_.topology().ports, {}, &Port::mtu)->mtu;
@@ -43,7 +44,7 @@ void Worker::tell_standby(Replica replica) {
     send_to_standby(standby, frame);
   }
   if (frame.empty()) {
-    stream::Archive::writing(frame, now_).agreed(deal_.serial);
+    stream::Archive::writing(frame, now_).agreed(bucket_map_.serial);
   }
   frame += record;
 }

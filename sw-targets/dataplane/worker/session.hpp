@@ -19,7 +19,7 @@ struct SessionStatus {
   static constexpr uint8_t SYN_SENT = 32;  // no more is known of it than the client's SYN
 
   uint32_t last_seen = 0;
-  uint16_t lane = 0;
+  uint16_t service_path = 0;
   uint8_t state = 0;
   bool has_streams = false;
 

@@ -102,24 +102,25 @@ FOR_EACH_PROCESSOR void Worker::seek(std::span<const Packet> packets, Sought* so
   }
 }
 
-inline void Worker::count_run(const Lane& lane, uint64_t packets, uint64_t bytes) {
-  cases_[lane.counter].add(packets, bytes);
-  for (const Step& step : lane.later_steps[FORWARD]) {
+inline void Worker::count_run(const ServicePath& service_path, uint64_t packets, uint64_t bytes) {
+  cases_[service_path.counter].add(packets, bytes);
+  for (const Step& step : service_path.later_steps[FORWARD]) {
     cases_[step.first_counter].add(packets, bytes);
   }
 }
 
-// Takes packets for as long as they are of one family, of one lane that only counts, and bound for
-// one port, all as the `first` is, and need nothing unusual. Gives how many, which may be none.
+// Takes packets for as long as they are of one family, of one service path that only counts, and
+// bound for one port, all as the `first` is, and need nothing unusual. Gives how many, which may be
+// none.
 template <bool IsTagged, bool IsIpv6>
 FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Sought* sought,
                                            Sessions::Ref first) {
   constexpr uint32_t SKIPPED = IsTagged ? TAG_SIZE : 0;
   Sessions& sessions = *sessions_;
   const uint8_t epoch = sessions.epoch();
-  const uint16_t lane_number = sessions[first].lane;
-  const Lane& lane = plan_->lanes[lane_number];
-  const std::span<const uint32_t> tallies = lane.tallies;
+  const uint16_t service_path_number = sessions[first].service_path;
+  const ServicePath& service_path = plan_->service_paths[service_path_number];
+  const std::span<const uint32_t> tallies = service_path.tallies;
   const uint8_t egress = sessions.egress(first);
   const Port& port = link_.topology().ports[egress];
   const bool is_routed = port.routed();
@@ -143,8 +144,8 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
     const PackedFlow answer = record.flows[1 - direction];
     uint8_t* frame = packet.data + SKIPPED;
     const uint32_t size = packet.size - SKIPPED;
-    if (flow != own->flow || flow.is_wide() != IsIpv6 || record.lane != lane_number ||
-        answer.port() != egress || size > largest ||
+    if (flow != own->flow || flow.is_wide() != IsIpv6 ||
+        record.service_path != service_path_number || answer.port() != egress || size > largest ||
         !own->is_for(record, direction, epoch, IsTagged) || record.has_streams ||
         (IsIpv6 && sessions.wide_addresses(ref) != ipv6_addresses(frame)) ||
         !(flow.protocol() == TCP ? track_predicted<IsIpv6>(sessions, record, ref, frame)
@@ -162,7 +163,7 @@ FOR_EACH_PROCESSOR size_t Worker::take_run(std::span<Packet> packets, const Soug
     rewrite_known<IsIpv6>(frame, flow, answer, sessions, ref);
     ++own;
   }
-  count_run(lane, total[0], total[1]);
+  count_run(service_path, total[0], total[1]);
   output_.send_all(packets.first(total[0]), SKIPPED, egress);
   return total[0];
 }
@@ -227,9 +228,9 @@ FOR_EACH_PROCESSOR size_t Worker::take_steady(std::span<Packet> packets, const S
     output_.send_untunnelled(packet, SKIPPED, answer.port());
   }
   work_[record.bucket] += work;
-  const Lane& lane = plan_->lanes[record.lane];
-  add_to_tallies(record, lane.tallies, PairOfCounts{passed, bytes});
-  count_run(lane, passed, bytes);
+  const ServicePath& service_path = plan_->service_paths[record.service_path];
+  add_to_tallies(record, service_path.tallies, PairOfCounts{passed, bytes});
+  count_run(service_path, passed, bytes);
   return passed;
 }
 
@@ -253,10 +254,11 @@ size_t Worker::take_known(std::span<Packet> packets, Sought* sought) {
     }
     record.steered_in[ref % 2] = sessions.epoch();
     size_t taken = 0;
-    if (plan_->lanes[record.lane].only_counts && !record.has_streams) {
+    if (plan_->service_paths[record.service_path].only_counts && !record.has_streams) {
       taken = own.flow.is_wide() ? take_run<IsTagged, true>(packets.subspan(done), &own, ref)
                                  : take_run<IsTagged, false>(packets.subspan(done), &own, ref);
-    } else if (plan_->lanes[record.lane].only_counts && own.flow.protocol() == TCP) {
+    } else if (plan_->service_paths[record.service_path].only_counts &&
+               own.flow.protocol() == TCP) {
       taken = own.flow.is_wide() ? take_steady<IsTagged, true>(packets.subspan(done), &own, ref)
                                  : take_steady<IsTagged, false>(packets.subspan(done), &own, ref);
     }

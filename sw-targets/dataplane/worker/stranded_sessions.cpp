@@ -14,7 +14,7 @@ bool is_stranded(const Plan& plan, const Sessions& sessions, Sessions::Ref ref) 
   const Ends leaving = sessions.leaving(ref);
   const Endpoint server{.address = leaving.dst, .port = leaving.dst_port};
   return server != Endpoint{.address = arriving.dst, .port = arriving.dst_port} &&
-         std::ranges::any_of(plan.lanes[record.lane].steps,
+         std::ranges::any_of(plan.service_paths[record.service_path].steps,
                              [&](const Step& step) { return step.function->is_down(server); });
 }
 

@@ -74,7 +74,7 @@ Drop Worker::enlist_for_first(const Transit& transit, const Step& step, const Vi
   }
   if (streams.proxy) {
     streams.proxy->add(use_of(step.index, visit.rule, *visit.flow));
-    start.has_no_server = step.ends_lane;
+    start.has_no_server = step.ends_service_path;
   } else {
     enlist(streams, step, visit, start.is_turned);
   }

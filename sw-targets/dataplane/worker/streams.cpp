@@ -28,7 +28,7 @@ void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Heade
   SessionStreams& streams = *sessions_->streams(ref);
   const SessionRecord& session = (*sessions_)[ref];
   const unsigned side = ref % 2;
-  const std::span<const Step> steps = plan_->lanes[session.lane].later_steps[side];
+  const std::span<const Step> steps = plan_->service_paths[session.service_path].later_steps[side];
   const size_t rows = streams.row_count();
   const auto row_at = [&](size_t count) { return side == FORWARD ? count : rows - 1 - count; };
   const auto steps_before = [&](size_t count) {

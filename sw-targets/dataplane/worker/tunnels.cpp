@@ -53,13 +53,14 @@ bool Worker::passes_tunnels(Transit& transit) {
     }
     // The elements leave the numbers that they have no lease for to the server that lends them.
     const Topology& live = link_.topology();
-    if (!tunnel.on_fpga || (live.is_live && deal_.kernel_server == live.own_server())) {
+    if (!tunnel.on_fpga || (live.is_live && bucket_map_.kernel_server == live.own_server())) {
       take_opened(packet, flow.port, inbound->name,
                   tunnel.open(packet, headers, *inbound->association, context_.core, live.is_live));
       return false;
     }
-    const auto bucket = static_cast<uint32_t>(
-        std::ranges::find(deal_.servers, deal_.kernel_server) - deal_.servers.begin());
+    const auto bucket =
+        static_cast<uint32_t>(std::ranges::find(bucket_map_.servers, bucket_map_.kernel_server) -
+                              bucket_map_.servers.begin());
     if (live.is_live && transit.detour == nullptr && bucket < MAX_BUCKETS) {
       redirect(packet, {.port = flow.port, .bucket = bucket});
       return false;

@@ -8,9 +8,9 @@
 
 namespace p4chain {
 
-Worker::Worker(unsigned core, std::shared_ptr<const Plan> plan, const Deal& deal,
+Worker::Worker(unsigned core, std::shared_ptr<const Plan> plan, const BucketMap& bucket_map,
                const Buffers& buffers, Link& link, Output& output, HandOver hand_over)
-    : deal_(deal),
+    : bucket_map_(bucket_map),
       buffers_(buffers),
       link_(link),
       output_(output),
@@ -76,7 +76,8 @@ std::optional<TcpSegment> Worker::Transit::segment() const {
 }
 
 bool Worker::passes_tracking(const Transit& transit, Sessions::Ref ref) {
-  if (transit.headers.flow.protocol != TCP || !plan_->lanes[(*sessions_)[ref].lane].drops_invalid) {
+  if (transit.headers.flow.protocol != TCP ||
+      !plan_->service_paths[(*sessions_)[ref].service_path].drops_invalid) {
     return true;
   }
   const std::optional<TcpSegment> segment = transit.segment();
@@ -143,24 +144,24 @@ bool Worker::passes_steps(const Transit& transit, Sessions::Ref ref, std::span<c
   const Packet& packet = transit.packet;
   const SessionRecord& session = (*sessions_)[ref];
   const unsigned direction = ref % 2;
-  const Lane& lane = plan_->lanes[session.lane];
+  const ServicePath& service_path = plan_->service_paths[session.service_path];
   ++work_[session.bucket];
   if (is_pinned_elsewhere(ref)) [[unlikely]] {
     relay_pinned(transit, ref, quote);
     return;
   }
-  cases_[lane.counter].add(1, packet.size);
-  if (sighting_ != nullptr) [[unlikely]] {
-    sighting_->lane = session.lane;
-    sighting_->direction = static_cast<int32_t>(direction);
-    sighting_->session = sessions_->session(ref).flows;
+  cases_[service_path.counter].add(1, packet.size);
+  if (trace_record_ != nullptr) [[unlikely]] {
+    trace_record_->service_path = session.service_path;
+    trace_record_->direction = static_cast<int32_t>(direction);
+    trace_record_->session = sessions_->session(ref).flows;
   }
   if (session.has_streams) [[unlikely]] {
     follow_streams(transit, ref, quote);
     return;
   }
   if (!passes_tracking(transit, ref) ||
-      !run_steps(transit, ref, lane.later_steps[direction], quote)) {
+      !run_steps(transit, ref, service_path.later_steps[direction], quote)) {
     return;
   }
   // An error says nothing of whether the session is alive (RFC 5508).
@@ -306,10 +307,10 @@ void Worker::take_fragment(const Transit& transit) {
 }
 
 void Worker::redirect(const Packet& packet, const Detour& detour) {
-  const unsigned owner = deal_.keepers[detour.bucket];
-  if (sighting_ != nullptr) {
-    sighting_->is_redirected = true;
-    sighting_->is_handed_on = owner != context_.core;
+  const unsigned owner = bucket_map_.keepers[detour.bucket];
+  if (trace_record_ != nullptr) {
+    trace_record_->is_redirected = true;
+    trace_record_->is_handed_on = owner != context_.core;
   }
   if (owner == context_.core) {
     resume(packet, detour);
@@ -376,12 +377,13 @@ bool Worker::follow_error(Transit& transit) {
   const std::optional<Headers> quote = parse_quote(transit.packet.data, transit.headers);
   Key key = transit.key();
   key.to = plan_->route_for(transit.headers.flow);
-  if (!quote || plan_->lanes[plan_->lane_rules.first_match(key)].drop == Drop::martian) {
+  if (!quote ||
+      plan_->service_paths[plan_->service_path_rules.first_match(key)].drop == Drop::martian) {
     return false;
   }
   Flow flow = quote->flow.reversed();
   flow.bucket = plan_->steering.bucket_of(flow);
-  if (deal_.keepers[flow.bucket] != context_.core) {
+  if (bucket_map_.keepers[flow.bucket] != context_.core) {
     redirect(transit.packet,
              {.port = flow.port, .bucket = flow.bucket, .own_fields = transit.headers.own_fields});
     return true;
@@ -410,9 +412,9 @@ Ends Worker::ends_at(const Transit& transit, Sessions::Ref ref, const Step& step
 Key Worker::key_at(const Transit& transit, Sessions::Ref ref, const Ends& ends) const {
   Key key = transit.key();
   set_ends(key, ends);
-  key.to = ref % 2 == FORWARD
-               ? plan_->exit_of(plan_->lanes[(*sessions_)[ref].lane], key.family, ends.dst)
-               : sessions_->egress(ref);
+  key.to = ref % 2 == FORWARD ? plan_->exit_of(plan_->service_paths[(*sessions_)[ref].service_path],
+                                               key.family, ends.dst)
+                              : sessions_->egress(ref);
   return key;
 }
 

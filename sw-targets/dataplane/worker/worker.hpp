@@ -29,8 +29,8 @@ class Worker {
 
   using HandOver = std::function<void(unsigned core, const Packet& packet)>;
 
-  Worker(unsigned core, std::shared_ptr<const Plan> plan, const Deal& deal, const Buffers& buffers,
-         Link& link, Output& output, HandOver hand_over);
+  Worker(unsigned core, std::shared_ptr<const Plan> plan, const BucketMap& bucket_map,
+         const Buffers& buffers, Link& link, Output& output, HandOver hand_over);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() = default;
@@ -62,21 +62,21 @@ class Worker {
   // change.cpp. Each session moves to the new plan with its next packet, or else in `sweep`.
   void adopt(std::shared_ptr<const Plan> plan);
   // Takes out those whose bucket the new plan changes, which no packet would find.
-  std::vector<Migrant> take_migrants();
+  std::vector<SessionSnapshot> take_snapshots();
   // Gives whether there was anything to do.
   bool sweep(uint32_t most);
   // The generation of the latest tag that was not of this plan, or -1.
   [[nodiscard]] int other_generation() const { return other_generation_; }
 
   // moving.cpp. Takes out the buckets' sessions. Pinned ones stay if the buckets leave the server.
-  std::vector<Parcel> give_up(const BucketSet& buckets, bool leaves_server);
-  void take_in(Parcel& parcel);
-  void take_in(Migrant& migrant, bool comes_with_bucket);
-  void follow_deal(bool has_new_standby);
+  std::vector<BucketState> give_up(const BucketSet& buckets, bool leaves_server);
+  void take_in(BucketState& bucket_state);
+  void take_in(SessionSnapshot& snapshot, bool comes_with_bucket);
+  void follow_bucket_map(bool has_new_standby);
   // The open sessions that have stayed here without their buckets.
   uint32_t count_pinned();
   // For each bucket, since the last call. A session's later packet is one unit.
-  Deal::ByBucket<uint64_t> take_work() { return std::exchange(work_, {}); }
+  BucketMap::ByBucket<uint64_t> take_work() { return std::exchange(work_, {}); }
 
   // replication.cpp
   [[nodiscard]] bool has_news_for_standbys() const {
@@ -89,7 +89,7 @@ class Worker {
   bool end_session(const Flow& forward);
   void set_watch(std::shared_ptr<const Watch> watch);
   // Also gives how many did not fit.
-  std::pair<std::vector<Sighting>, uint64_t> take_sightings();
+  std::pair<std::vector<TraceRecord>, uint64_t> take_trace_records();
 
   // tunnels.cpp. Takes over a frame that a core or the elements have decrypted, or failed to.
   void take_opened(const Packet& packet, uint8_t port, uint16_t association, Drop fault);
@@ -182,7 +182,7 @@ class Worker {
   size_t take_run(std::span<Packet> packets, const Sought* sought, Sessions::Ref first);
   template <bool IsTagged, bool IsIpv6>
   size_t take_steady(std::span<Packet> packets, const Sought* sought, Sessions::Ref ref);
-  inline void count_run(const Lane& lane, uint64_t packets, uint64_t bytes);
+  inline void count_run(const ServicePath& service_path, uint64_t packets, uint64_t bytes);
   [[nodiscard]] bool looks_known(const Sought& sought, bool is_tagged) const;
   void take_tagged(std::span<Packet> packets);
   void follow_known(const Packet& packet, bool is_tagged, Sessions::Ref ref);
@@ -195,14 +195,16 @@ class Worker {
   // first_packet.cpp: packets of no session.
   void start(Transit& transit, uint32_t class_id);
   void take_local(const Transit& transit, uint8_t to);
-  Drop run_lane(Transit& transit, uint16_t lane, std::span<const uint32_t> cases);
-  void send_first(Transit& transit, const Lane& lane, const Flow& leaving, uint8_t egress);
-  Verdict run_functions(Transit& transit, const Lane& lane, std::span<const uint32_t> cases,
-                        Flow& flow, bool keeps, StreamStart& start);
-  Sessions::Ref open(const Transit& transit, uint16_t lane, Flow& leaving, uint8_t egress,
+  Drop run_service_path(Transit& transit, uint16_t service_path, std::span<const uint32_t> cases);
+  void send_first(Transit& transit, const ServicePath& service_path, const Flow& leaving,
+                  uint8_t egress);
+  Verdict run_functions(Transit& transit, const ServicePath& service_path,
+                        std::span<const uint32_t> cases, Flow& flow, bool keeps,
+                        StreamStart& start);
+  Sessions::Ref open(const Transit& transit, uint16_t service_path, Flow& leaving, uint8_t egress,
                      Verdict& verdict);
   [[gnu::noinline]] bool make_way(const Transit& transit, Session& head, Verdict& verdict);
-  void close(const Lane& lane, const Flow& first, uint8_t* block);
+  void close(const ServicePath& service_path, const Flow& first, uint8_t* block);
   Sessions::Ref add(const Session& head, const Opening& opening, Drop& fault,
                     bool comes_with_bucket = false);
 
@@ -287,25 +289,25 @@ class Worker {
   // change.cpp
   bool inherit(const Flow& flow);
   void move_over(Sessions::Ref earlier);
-  [[nodiscard]] uint32_t lane_for(Opening& opening, const Flow& forward) const;
+  [[nodiscard]] uint32_t service_path_for(Opening& opening, const Flow& forward) const;
   Sessions::Ref readmit(const Session& earlier, Opening opening,
                         std::shared_ptr<SessionStreams> streams, bool comes_with_bucket);
-  bool passes_again(const Lane& lane, Key key, Visit& visit, const Ends& leaving,
+  bool passes_again(const ServicePath& service_path, Key key, Visit& visit, const Ends& leaving,
                     std::shared_ptr<SessionStreams>& streams);
 
   // moving.cpp
-  [[nodiscard]] Migrant copy_of(const Sessions& sessions, const Plan& plan,
-                                Sessions::Ref ref) const;
-  Migrant take_out(Sessions& sessions, const Plan& plan, Sessions::Ref ref);
-  Migrant send_away(Sessions::Ref ref);
+  [[nodiscard]] SessionSnapshot copy_of(const Sessions& sessions, const Plan& plan,
+                                        Sessions::Ref ref) const;
+  SessionSnapshot take_out(Sessions& sessions, const Plan& plan, Sessions::Ref ref);
+  SessionSnapshot send_away(Sessions::Ref ref);
   // For a session that goes on elsewhere, whose copy on the standby must stay.
   void end_untold(Sessions& sessions, Sessions::Ref ref);
   // Gives false if they are pinned.
-  bool write_streams(Migrant& migrant) const;
+  bool write_streams(SessionSnapshot& snapshot) const;
   [[nodiscard]] std::shared_ptr<SessionStreams> read_streams(std::string_view bytes) const;
-  [[nodiscard]] bool can_transplant(const Migrant& migrant) const;
-  Sessions::Ref transplant(const Migrant& migrant);
-  void restore(Migrant& migrant, const Migrant::State& state, Sessions::Ref ref);
+  [[nodiscard]] bool can_transplant(const SessionSnapshot& snapshot) const;
+  Sessions::Ref transplant(const SessionSnapshot& snapshot);
+  void restore(SessionSnapshot& snapshot, const SessionSnapshot::State& state, Sessions::Ref ref);
   void relay_pinned(const Transit& transit, Sessions::Ref ref, const Headers* quote);
   [[nodiscard]] bool is_pinned_elsewhere(Sessions::Ref ref) const {
     return (*sessions_)[ref].has_streams && sessions_->streams(ref)->pinned_at != NO_SERVER;
@@ -323,7 +325,7 @@ class Worker {
   [[nodiscard]] bool is_watched(const Transit& transit);
   void dispatch_plainly(Transit& transit, uint32_t class_id);
 
-  void observe(Transit& transit, uint32_t class_id, Sighting& sighting);
+  void observe(Transit& transit, uint32_t class_id, TraceRecord& trace_record);
   Sessions::Ref find_session(const Flow& flow);
 
   // tunnels.cpp. Takes over the packet unless it is to go on as it is.
@@ -332,10 +334,10 @@ class Worker {
   // offloading.cpp
   Drop call_watched(const Step& step, Visit& visit);
   void dispatch_learning(Transit& transit, uint32_t class_id);
-  bool is_model_for_more(const Transit& transit, const Sighting& sighting,
+  bool is_model_for_more(const Transit& transit, const TraceRecord& trace_record,
                          std::span<const Lesson> lessons, const elements::FlowName& name);
-  void offload(const Transit& transit, const Sighting& sighting, std::span<const Lesson> lessons,
-               const elements::FlowName& name);
+  void offload(const Transit& transit, const TraceRecord& trace_record,
+               std::span<const Lesson> lessons, const elements::FlowName& name);
   void take_report(const Packet& packet);
   uint8_t* state_of(SessionRecord& session, const Function& function) const;
   void load_elements();
@@ -344,7 +346,7 @@ class Worker {
     if (step.awaits_answer && !visit.is_established) [[unlikely]] {
       return Drop::none;
     }
-    if (sighting_ != nullptr) [[unlikely]] {
+    if (trace_record_ != nullptr) [[unlikely]] {
       return call_watched(step, visit);
     }
     return call_plainly(step, visit);
@@ -356,7 +358,7 @@ class Worker {
   void act_on(const Transit& transit, const Step& step, Visit& visit, const Key& key);
 
   std::shared_ptr<const Plan> plan_;
-  const Deal& deal_;
+  const BucketMap& bucket_map_;
   const Buffers& buffers_;
   Link& link_;
   Output& output_;
@@ -392,16 +394,16 @@ class Worker {
     bool is_hasty = false;
   };
 
-  Deal::ByBucket<uint64_t> work_{};
+  BucketMap::ByBucket<uint64_t> work_{};
   bool has_pinned_ = false;
   bool goes_on_elsewhere_ = false;          // the session that is ending
   std::map<uint16_t, std::string> untold_;  // for each standby, the start of a frame
   Round round_;
 
   std::shared_ptr<const Watch> watch_;
-  Sighting* sighting_ = nullptr;  // of the packet at hand
-  std::vector<Sighting> sightings_;
-  uint64_t missed_sightings_ = 0;
+  TraceRecord* trace_record_ = nullptr;  // of the packet at hand
+  std::vector<TraceRecord> trace_records_;
+  uint64_t missed_trace_records_ = 0;
 
   Offloader offloader_{output_};
   uint16_t seen_automaton_ = 0;

@@ -1,4 +1,4 @@
-"""What a rule can look at. The names are those of sw-targets/dataplane/functions/ips/rule_set.cpp."""
+"""What a rule can look at. The names are those of the data plane's rule_set.cpp."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""IPFIX messages (RFC 7011) around the records of sw-targets/dataplane/functions/monitor/flow_cache.cpp."""
+"""IPFIX messages (RFC 7011) around the records of the data plane's flow_cache.cpp."""
 
 from __future__ import annotations
 
