@@ -24,7 +24,7 @@ from p4chain.config.target import BMV2, OwnSwitch, Target
 from p4chain.deploy.devices import DEFAULT_MTU
 from p4chain.deploy.switch_commands import prepare_nodes, prepare_switch, switch_command
 from p4chain.pipeline.traffic import uplink_mtu
-from p4chain_bmv2 import process as bmv2
+from p4chain_bmv2 import DEVICE_ID
 from p4chain_lab import fabric as lab_fabric
 from p4chain_lab.fabric import LabFabric
 from p4chain_lab.hosts import plan_hosts, unused_name
@@ -184,7 +184,7 @@ class _Lab:
             command += [f"--cores={cores}", f"--name={name}"]
             children.append(network.spawn(name, command, node))
         own = OwnSwitch(
-            switch, bmv2.DEVICE_ID, tuple(self._workers), registry, Location(str(self._file))
+            switch, DEVICE_ID, tuple(self._workers), registry, Location(str(self._file))
         )
         ways = self._workers
         if fabric and fabric.layout.switch:

@@ -14,7 +14,7 @@ from scapy.utils import wrpcap
 
 from p4chain.base.errors import InputError
 from p4chain.pipeline.traffic import Frame, Kind
-from p4chain.service.monitoring import monitor_records
+from p4chain.workers.monitoring import monitor_records
 from p4chain.workers.reports import alert_record
 from tests.support.box import START, config_of, dpdk_target, plan_of, wire
 from tests.support.namespaces import Network, eventually, stop

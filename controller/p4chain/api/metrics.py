@@ -13,7 +13,7 @@ from p4chain.base.output import dropped_lines
 from p4chain.functions.base import Json
 from p4chain.service import caches, views
 from p4chain.service.controller import Controller
-from p4chain.service.monitoring import monitors_of
+from p4chain.workers.monitoring import monitors_of
 
 MAX_RULES = 1000
 Samples = Iterable[tuple[Sequence[object], float]]

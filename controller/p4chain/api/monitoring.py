@@ -11,7 +11,7 @@ from p4chain.api.changing import Running
 from p4chain.api.models import Given
 from p4chain.base.addresses import Address, Network
 from p4chain.functions.base import Json
-from p4chain.service.monitoring import DEFAULT_TOP
+from p4chain.workers.monitoring import DEFAULT_TOP
 
 router = APIRouter(tags=["monitors"])
 Chain = Annotated[str | None, Query(description="Only the monitors of this chain")]

@@ -25,7 +25,7 @@ from p4chain.functions.base import Json
 from p4chain.replay.player import Input, Player
 from p4chain.replay.results import results_in
 from p4chain.replay.targets import DpdkTarget, ModelTarget, ReplayTarget
-from p4chain.service.monitoring import monitor_records
+from p4chain.workers.monitoring import monitor_records
 from p4chain.workers.reports import statistics_record
 from p4chain_bmv2.process import Bmv2Process
 

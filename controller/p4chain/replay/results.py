@@ -14,7 +14,7 @@ from p4chain.captures.writers import PcapngWriter, PcapWriter
 from p4chain.config.chains import Config
 from p4chain.functions.monitor.ipfix import Exporter
 from p4chain.pipeline.traffic import DROP_REASONS, NO_FUNCTION, Event, Frame, Kind
-from p4chain.service.monitoring import Consult, monitors_of
+from p4chain.workers.monitoring import Consult, monitors_of
 from p4chain.workers.reports import alert_record
 
 DROPPED, ALERTS, FLOWS = "dropped.pcapng", "alerts.json", "flows.ipfix"

@@ -12,7 +12,7 @@ from p4chain.compiler.plan import Plan
 from p4chain.config.chains import Config
 from p4chain.config.source import Source
 from p4chain.deploy.reconciler import Reconciler
-from p4chain.service.monitoring import monitors_of
+from p4chain.workers.monitoring import monitors_of
 
 Find = Callable[..., Node]  # takes the way to a key
 

@@ -10,9 +10,9 @@ from p4chain.base.options import SECOND
 from p4chain.config.chains import Config
 from p4chain.deploy.reconciler import Reconciler, Updates
 from p4chain.functions.base import Json
-from p4chain.service.monitoring import monitors_of
 from p4chain.service.monitors import Monitors
 from p4chain.service.store import AnyStore
+from p4chain.workers.monitoring import monitors_of
 
 _ALL_CHAINS = ""
 # By address or analysis, and by chain: the end, in nanoseconds since 1970.

@@ -16,8 +16,8 @@ from p4chain.deploy.reconciler import Reconciler
 from p4chain.functions.base import Json
 from p4chain.functions.monitor.function import MAX_BLOCKS, Monitor
 from p4chain.functions.monitor.ipfix import Exporter
-from p4chain.service import monitoring
 from p4chain.service.events import timestamp
+from p4chain.workers import monitoring
 from p4chain.workers.reports import function_identity
 
 # A collector's socket holds only so many, so a long burst pauses.
