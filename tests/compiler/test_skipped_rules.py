@@ -4,8 +4,8 @@ import pytest
 
 from p4chain.base.errors import InputError
 from p4chain.config import loader
-from tests.dataplane.test_ips import ANY, ips
 from tests.support.box import config_of, wire
+from tests.support.ips import ANY, ips
 from tests.support.service import Service
 
 KEPT = f'alert {ANY} (content:"a";)'

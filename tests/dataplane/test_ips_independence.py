@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from tests.dataplane.test_http import OK, chunked, sized
-from tests.dataplane.test_ips import ANY, ips
 from tests.support.box import wire
+from tests.support.http import OK, chunked, sized
+from tests.support.ips import ANY, ips
 from tests.support.scenarios import seeds
 from tests.support.tcp_ends import CLIENT, SERVER, Connection
 

@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 
 import pytest
 from scapy.layers.inet import ICMP, IP, UDP, defragment, fragment
@@ -13,29 +12,11 @@ from p4chain.pipeline.traffic import Kind
 from tests.support.box import routed, wire
 from tests.support.packets import ether, has_right_checksums, udp
 from tests.support.scenarios import seeds
+from tests.support.streams import EDITS, GUARD, WATCH
 from tests.support.tcp_ends import ACK, CLIENT, FIN, RST, SERVER, SYN, Connection, Segment, transfer
 
-WATCH = """ips: {rules: 'alert ip any any <> any any (content:"abba"; sid:1;)'}"""
-GUARD = """ips: {rules: 'drop ip any any <> any any (content:"evil"; sid:2;)'}"""
 GROW = "replace: {find: cat, with: tiger}"
 HERE, THERE = "10.0.0.5:40000", "198.51.100.7:53"
-
-# A function, and what it makes of a whole stream.
-EDITS = [
-    ({"find": "ab", "with": "abab"}, lambda text: text.replace(b"ab", b"abab")),
-    ({"find": "aab", "with": ""}, lambda text: text.replace(b"aab", b"")),
-    ({"find": "aaab", "with": "aaac"}, lambda text: text.replace(b"aaab", b"aaac")),
-    ({"find": "ababc", "with": "aba"}, lambda text: text.replace(b"ababc", b"aba")),
-    ({"find": "bab", "with": "cac"}, lambda text: text.replace(b"bab", b"cac")),
-    ({"find": "ccc", "with": "b" * 150}, lambda text: text.replace(b"ccc", b"b" * 150)),
-    ({"find": "ABC", "with": "c", "nocase": True}, lambda text: text.replace(b"abc", b"c")),
-    ({"find": "a(b+)c", "with": "$1$1", "regex": True}, lambda t: re.sub(rb"a(b+)c", rb"\1\1", t)),
-    ({"find": "[^c]+", "with": "a", "regex": True}, lambda text: re.sub(rb"[^c]+", b"a", text)),
-    (
-        {"find": "^a|(?<=cb)a(?!a)|b$", "with": "cc", "regex": True},
-        lambda t: re.sub(rb"^a|(?<=cb)a(?!a)|b$", b"cc", t),
-    ),
-]
 
 
 @pytest.mark.parametrize("seed", seeds(14, 600))
