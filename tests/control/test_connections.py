@@ -62,6 +62,7 @@ def box(tmp_path):
         box, other = network.hosts("box", "other")
         for name in ("lan", "wan"):
             network.join(box, name, other, name)
+            other.configure(name)
         yield box
 
 

@@ -400,12 +400,12 @@ def test_settings_behind_a_switch_with_two_workers(tmp_path):
     site = SimpleNamespace(target=describe_target(str(file)), members=[])
     text = wire("limit: {rate: 9pps}", extra="replicas: 2")
     text = text.replace("lan: {}", "lan: {device: eth0, driver: xdp}")
-    found = ineffective_settings(Source("", text), plan_of(text), SimpleNamespace(site=site))
+    reconciler = SimpleNamespace(site=site, ports=SimpleNamespace(ports=[]))
+    found = ineffective_settings(Source("", text), plan_of(text), reconciler)
     assert [notice.text for notice in found] == [
         "'device' has no effect, since the switch has the ports",
         "'driver' has no effect, since the switch has the ports",
         "'replicas: 2' has no effect, since no chain keeps sessions",
-        "each of the 2 workers allows this rate by itself",
     ]
 
 

@@ -64,7 +64,8 @@ def _show(record: Any, as_json: bool, say_it: Callable[[Any], None]) -> None:
 def _bundle(file: Path) -> object:
     from p4chain.config.source import Source
 
-    return vars(Source.read(file))
+    source = Source.read(file)
+    return {"name": source.name, "text": source.text, "files": source.files}
 
 
 def apply(
