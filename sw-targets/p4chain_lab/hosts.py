@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -10,8 +11,6 @@ from p4chain.base.addresses import Address, Network
 from p4chain.base.errors import InputError
 from p4chain.base.layout import NO_PORT, TCP
 from p4chain.config.chains import Config
-from p4chain.functions.balance.function import Balance
-from p4chain.functions.base import Function
 from p4chain.ports.topology import LINK_LOCAL, Port
 
 MAX_SERVERS = 64
@@ -45,9 +44,10 @@ def plan_hosts(config: Config) -> list[Host]:
         for port in config.topology.ports
     ]
     by_address = {net.address: host for host in hosts for net in host.addresses}
-    numbers = {"backend": itertools.count(1), "server": itertools.count(1)}
-    for function in config.functions:
-        kind = "backend" if isinstance(function, Balance) else "server"
+    numbers = defaultdict[str, Iterator[int]](lambda: itertools.count(1))
+    for function in config.translators:
+        kind = function.server_noun
+        checked = [(TCP, function.health_port)] if function.health_port else []
         for protocol, (address, port) in function.servers:
             way = function.place.exit_towards(next(iter(function.place.exits)), address)
             if way == NO_PORT or any(net.holds(address) for net in config.own_networks):
@@ -55,16 +55,11 @@ def plan_hosts(config: Config) -> list[Host]:
             if address not in by_address:
                 name = unused_name(f"{kind}{next(numbers[kind])}", config)
                 by_address[address] = _server(name, address, hosts[way])
-            by_address[address].services |= {(protocol, port), *_checked(function)}
+            by_address[address].services |= {(protocol, port), *checked}
         if sum(len(host.servers) for host in hosts) > MAX_SERVERS:
             cause = f"the lab builds at most {MAX_SERVERS} servers"
             raise InputError(cause, "try it with fewer", function.where)
     return hosts
-
-
-def _checked(function: Function) -> Iterator[tuple[int, int]]:
-    if isinstance(function, Balance) and function.health and function.health.port:
-        yield TCP, function.health.port
 
 
 def _server(name: str, address: Address, peer: Host) -> Host:

@@ -60,7 +60,7 @@ class EntryChange(BaseModel):
     entry: str
 
 
-class Fate(BaseModel):
+class Fate(BaseModel):  # a verdict; clients know the schema by this name
     outcome: str
     rule: str
     file: str | None

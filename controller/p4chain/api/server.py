@@ -13,8 +13,8 @@ from fastapi import FastAPI
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from p4chain.api.access import Access
+from p4chain.api.access_control import AccessControl
 from p4chain.api.connections import Connection, Connections
-from p4chain.api.guard import Guard
 
 _GRACE_SECONDS = 2
 
@@ -22,7 +22,7 @@ _GRACE_SECONDS = 2
 @contextlib.contextmanager
 def serving(app: FastAPI, access: Access, listener: socket.socket) -> Iterator[None]:
     settings = uvicorn.Config(
-        Guard(app, access),
+        AccessControl(app, access),
         log_level="critical",
         lifespan="off",
         ws="none",

@@ -9,7 +9,9 @@ from p4chain.cli.screens import say_journeys
 from p4chain.compiler.plan import DEFAULT_BUDGET, compile_plan
 from p4chain.config.loader import load_config
 from p4chain.config.target import Target
-from p4chain.functions.balance.function import Balance
+from p4chain.functions.kinds import (
+    blocks_sources,
+)
 from p4chain.model.explanation import explanation
 
 
@@ -22,6 +24,8 @@ def explain(file: Path, target: Target, port_name: str, packet_text: str) -> Non
         narrowness=target.narrowness,
     )
     say_journeys([journey.record() for journey in explanation(plan, port_name, packet_text)])
-    if any(f.blocks_sources or (isinstance(f, Balance) and f.health) for f in config.functions):
+    if any(map(blocks_sources, config.functions)) or any(
+        f.checks_health for f in config.translators
+    ):
         fix = "leave out the file to ask the running controller"
         complain("note", f"a file does not tell what is blocked or down; {fix}")

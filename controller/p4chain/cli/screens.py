@@ -53,8 +53,8 @@ def say_rehearsal(change: Json) -> None:
     for example in change["examples"]:
         others = "".join(f", {name} {value:#x}" for name, value in example["fields"].items())
         say(f"  {example['packet']}{others}, in by {example['from']}")
-        fates = ((when, example[when]) for when in ("before", "after"))
-        say_table(((when, fate["outcome"], _place(fate), fate["rule"]) for when, fate in fates), 4)
+        verdicts = ((when, example[when]) for when in ("before", "after"))
+        say_table(((when, v["outcome"], _place(v), v["rule"]) for when, v in verdicts), 4)
     if not change["examples_complete"]:
         say("There may be more: the search was cut short.")
 

@@ -13,6 +13,9 @@ from p4chain.compiler.plan import DEFAULT_BUDGET, Plan, compile_plan
 from p4chain.compiler.proof import prove
 from p4chain.config.chains import Config
 from p4chain.config.target import Target
+from p4chain.functions.kinds import (
+    PortTransform,
+)
 
 
 def nominal_wiring(target: Target) -> Wiring:
@@ -61,7 +64,7 @@ def fitted_plan(config: Config, target: Target, seed: int, previous: Plan | None
         has_elements=target.has_elements,
     )
     for function in config.functions if len(wiring.servers) > 1 else ():
-        if function.tunnel and not plan.is_on_elements(function):
+        if isinstance(function, PortTransform) and not plan.is_on_elements(function):
             cause = "a tunnel has one sequence of numbers, which several workers cannot share"
             raise InputError(cause, "use one worker, or place it on an FPGA", function.where)
     if len(plan.steering.groups) > 1 and "set_src_block" not in target.actions:

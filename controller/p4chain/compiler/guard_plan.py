@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from p4chain.compiler.plan import DROP, Plan, TrafficClass
 from p4chain.functions.base import Json
+from p4chain.functions.kinds import (
+    blocks_sources,
+)
 from p4chain.match import ternary, values
 from p4chain.match.boxes import boxes_of
 from p4chain.match.fields import SESSION_FIELDS
@@ -30,7 +33,7 @@ def guard_plan(plan: Plan, *, knows_pipeline: bool) -> Json:
     return {
         "routes": [(*r.network.address, r.network.length, r.port) for r in config.topology.routes],
         "rows": by_family(list(_rows(plan, tunnelled)) if knows_pipeline else [], Outcome()),
-        "blocks": any(function.blocks_sources for function in config.functions),
+        "blocks": any(map(blocks_sources, config.functions)),
     }
 
 
@@ -76,7 +79,7 @@ def _outcome(plan: Plan, traffic: TrafficClass) -> Outcome:
     for function, number in traffic.steps:
         passed.append(keys.cases[function.index][number])
         case = function.cases[number]
-        if function.blocks_sources and not case.skips:
+        if blocks_sources(function) and not case.skips:
             names = (f"counter {key}" for key in (*passed, keys.drops[function.index]))
             return outcome._replace(monitor=function.index + 1, blocked=("dropped blocked", *names))
         if "src" in case.rewrites:

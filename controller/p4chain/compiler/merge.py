@@ -10,6 +10,9 @@ from p4chain.base.memo import Memo
 from p4chain.config.narrowness import Narrowness
 from p4chain.config.service_paths import ServicePath
 from p4chain.functions.base import Case, Function
+from p4chain.functions.kinds import (
+    is_server,
+)
 from p4chain.match import boxes, values
 from p4chain.match.boxes import Box, without
 from p4chain.match.overlaps import OverlapIndex
@@ -96,7 +99,7 @@ def merge(
 
     leaves = []
     for number, service_path in enumerate(service_paths):
-        region = service_path.guard.boxes
+        region = service_path.condition.boxes
         if entry_count(region) > min(MAX_ENTRIES_PER_CLASS, budget // len(service_paths)):
             leaves.append(root([coarsened(box) for box in region], ())._replace(undecided=TOO_MANY))
         elif region:
@@ -132,7 +135,7 @@ class _Step:
     def __init__(self, function: Function, spare: int, memo: Memo, wide: _WideRoom | None) -> None:
         self._wide = wide
         self._cases, self._merges = function.cases, function.merges
-        self._is_server = function.ends_service_path
+        self._is_server = is_server(function)
         self._memo = memo
         self._allowed = spare
         # Many leaves share one `known`. Each of these keeps alive the one whose id finds it.

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 
 from p4chain.base.layout import IPV4
 from p4chain.compiler.merge import SERVED
@@ -11,29 +12,41 @@ from p4chain.compiler.plan import CORE, Plan, TrafficClass
 from p4chain.compiler.steering import ANY_PACKET
 from p4chain.config.chains import Chain
 from p4chain.functions.base import Function
-from p4chain.functions.streaming import rows_of
+from p4chain.functions.kinds import (
+    PacketFunction,
+    of_kind,
+    sees_every_packet,
+)
+from p4chain.functions.streaming import Proxy, StreamFilter
 
 
 def classes_of(plan: Plan, chain: Chain) -> list[TrafficClass]:
     return plan.by_chain[chain.name]
 
 
+def _filter_chains(functions: Sequence[Function]) -> Iterator[list[StreamFilter]]:
+    """Those that share a TCP layer: no function that sees every packet stands between them."""
+    for _, group in itertools.groupby(functions, key=sees_every_packet):
+        if filters := [own for own in of_kind(StreamFilter, group) if own.layer != "udp"]:
+            yield filters
+
+
 def stream_layers(chain: Chain, classes: list[TrafficClass]) -> Iterator[str]:
-    """A session's TCP layer has the highest level that a function of its row asks of its case."""
-    for row in rows_of(chain.functions):
+    """A session's TCP layer has the highest level that one of its filters asks of its case."""
+    for filters in _filter_chains(chain.functions):
         levels = set()
         for traffic in classes:
             met = dict(traffic.steps)
             choices = [
                 function.levels[met[function] :][:1] if function in met else function.levels
-                for function in row
+                for function in filters
                 if function in met or traffic.leaf.undecided
             ]
             levels |= {max(asked)} if (asked := [max(own) for own in choices if own]) else set()
         if levels:
-            names = ", ".join(function.name for function in row)
+            names = ", ".join(function.name for function in filters)
             yield f"TCP layer for {names}: {' or '.join(n.name.lower() for n in sorted(levels))}"
-    if ending := [function for function in chain.functions if function.ends_connections]:
+    if ending := of_kind(Proxy, chain.functions):
         yield f"TCP end point for {', '.join(own.name for own in ending)}, and what reads after it"
 
 
@@ -64,7 +77,7 @@ def placement(
         yield "classified by the cores" if reasons else "never reached"
     yield from (f"left to them because {reason}" for reason in reasons)
     acting = (function.cases[t.leaf.path[position]] for t in met)
-    if plan.is_on_elements(function) and function.prefilter:
+    if plan.is_on_elements(function) and isinstance(function, StreamFilter) and function.prefilter:
         yield prefilter_text(plan, function)
     elif plan.is_on_elements(function):
         yield "runs on the FPGA's elements, and on the cores for what they leave"
@@ -74,7 +87,7 @@ def placement(
     elif function.stateful or any(case.needs_core for case in acting):
         yield (
             "sessions kept on the cores"
-            if function.kind == "firewall" and function.stateful
+            if isinstance(function, PacketFunction) and function.checks_tcp
             else "runs on the cores"
         )
     elif any(t.verdict == CORE for t in met):

@@ -19,6 +19,10 @@ from p4chain.config.chains import Config
 from p4chain.config.narrowness import Narrowness
 from p4chain.config.service_paths import ServicePath, service_paths_of
 from p4chain.functions.base import Case, Function
+from p4chain.functions.kinds import (
+    PortTransform,
+    of_kind,
+)
 from p4chain.match import boxes, ternary
 from p4chain.match.boxes import Box
 from p4chain.match.fields import Key
@@ -216,7 +220,7 @@ def _is_plain_wire(config: Config, service_path: ServicePath) -> bool:
 
 def _may_need_sealing(config: Config, service_path: ServicePath, leaf: Leaf) -> bool:
     """A tunnel's own chain has sorted its packets out already."""
-    own = [function.tunnel for function in service_path.functions]
+    own = [function.tunnel for function in of_kind(PortTransform, service_path.functions)]
     return any(
         tunnel not in own
         and (tunnel.port in service_path.exits or not service_path.exits)

@@ -84,10 +84,10 @@ class _Proof:
 
     def run(self) -> None:
         sets = self._sets
-        guards = [
-            sets.of_tree(service_path.guard.tree) for service_path in self._plan.service_paths
+        conditions = [
+            sets.of_tree(service_path.condition.tree) for service_path in self._plan.service_paths
         ]
-        choices = ((number, (guard, guard)) for number, guard in enumerate(guards))
+        choices = ((number, (condition, condition)) for number, condition in enumerate(conditions))
         self._branch((), sets.everything, sets.nothing, choices, {})
         for stray in self._entries[self._next :]:
             self._require_taken(stray)

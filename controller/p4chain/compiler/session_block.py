@@ -10,6 +10,10 @@ from dataclasses import dataclass
 
 from p4chain.compiler.steering import is_steady
 from p4chain.functions.base import Function
+from p4chain.functions.kinds import (
+    reads_addresses,
+    sees_every_packet,
+)
 
 CASES_BYTES = 8  # the remembered case for each direction
 ENDS_BYTES = 40  # both addresses and ports
@@ -43,13 +47,13 @@ def lay_out(functions: Sequence[Function]) -> Block:
 
     slots = []
     for position, function in enumerate(functions):
-        classifies = function.every_packet and len(function.cases) > 1
+        classifies = sees_every_packet(function) and len(function.cases) > 1
         steady = classifies and all(is_steady(case.expression) for case in function.cases)
         ends = "original" if not rewriting or position <= rewriting[0] else "final"
         if (
             ends == "final"
             and position < rewriting[-1]
-            and (classifies or function.reads_addresses)
+            and (classifies or reads_addresses(function))
         ):
             ends = "stored"
         state = reserve(function.state_bytes)

@@ -59,7 +59,7 @@ def _reach(plan: Plan, function: Function) -> list[Box]:
     ):
         earlier = service_path.functions[: service_path.functions.index(function)]
         rewritten = {field for f in earlier for case in f.cases for field in case.rewrites}
-        for box in boxes.product(service_path.guard.boxes, [real]):
+        for box in boxes.product(service_path.condition.boxes, [real]):
             result.append(
                 {f: v for f, v in box.items() if f not in rewritten} | fixed_exit(service_path)
             )

@@ -90,7 +90,7 @@ def plan_steering(config: Config, seed: int, most_buckets: int = MAX_BUCKETS) ->
     inside = [
         rule for family in neighbours for rule in _inside_rules(config, family, neighbours[family])
     ]
-    portless = sorted({family for f in config.functions for family in f.portless_families})
+    portless = sorted({family for f in config.translators for family in f.portless_families})
     roles = {}
     for side in SIDES:
         roles[side] = [
@@ -121,7 +121,7 @@ def _ways_out(config: Config, chain: Chain, port: int) -> list[int]:
 
 
 def _translates_all(chain: Chain, family: int) -> bool:
-    return any(family in function.translated_families for function in chain.functions)
+    return any(family in function.translated_families for function in chain.translators)
 
 
 def _neighbours(config: Config, family: int) -> dict[int, set[int]]:
@@ -143,7 +143,7 @@ def _inside_rules(
         port
         for chain in config.chains
         for port in chain.exits
-        if any(p.owned and p.family == family for f in chain.functions for p in f.pools)
+        if any(p.owned and p.family == family for f in chain.translators for p in f.pools)
     }
     # An untranslated session's two ports must disagree on which end is inside.
     inside_side = dict.fromkeys(translating, "src")

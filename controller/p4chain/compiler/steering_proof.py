@@ -19,7 +19,9 @@ from p4chain.compiler.plan import Plan
 from p4chain.compiler.steering import ANY_PACKET, PLAIN, POOL, SERVICE, SIDES, TO_POOL, RoleRule
 from p4chain.compiler.tenants import Group
 from p4chain.config.chains import Chain
-from p4chain.functions.base import Function
+from p4chain.functions.kinds import (
+    Translator,
+)
 from p4chain.functions.pools import Pool
 from p4chain.match import boxes, values
 from p4chain.match.boxes import WHOLE_FIELD, Box
@@ -34,7 +36,7 @@ class _Role(NamedTuple):
     group: Group
 
 
-class _Row(NamedTuple):
+class _RoleEntry(NamedTuple):
     box: Box  # of one end, written as if that were the source
     role: _Role
 
@@ -42,17 +44,17 @@ class _Row(NamedTuple):
 class _Roles:
     """The roles of one end of the packets that come by some port."""
 
-    def __init__(self, rows: list[_Row]) -> None:
-        self.rows = [*rows, _Row({}, _Role(PLAIN, Group()))]
-        self._index = OverlapIndex([[row.box] for row in self.rows])
+    def __init__(self, entries: list[_RoleEntry]) -> None:
+        self.entries = [*entries, _RoleEntry({}, _Role(PLAIN, Group()))]
+        self._index = OverlapIndex([[entry.box] for entry in self.entries])
 
-    def met_by(self, ends: Tree) -> Iterator[_Row]:
-        """Every row that decides for any of these ends, and perhaps a few more."""
+    def met_by(self, ends: Tree) -> Iterator[_RoleEntry]:
+        """Every entry that decides for any of these ends, and perhaps a few more."""
         for box in boxes.boxes_of(ends):
-            for row in map(self.rows.__getitem__, self._index.near([box])):
-                if boxes.intersection(row.box, box) is not None:
-                    yield row
-                    if boxes.includes(row.box, box):
+            for entry in map(self.entries.__getitem__, self._index.near([box])):
+                if boxes.intersection(entry.box, box) is not None:
+                    yield entry
+                    if boxes.includes(entry.box, box):
                         break
 
 
@@ -67,13 +69,13 @@ def prove_steering(plan: Plan) -> None:
 class _Proof:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._rows = {side: list(_rows_of(plan.steering.roles[side], side)) for side in SIDES}
-        self._by_port = {s: [r for r in self._rows[s] if "port" in r.box] for s in SIDES}
+        self._entries = {side: list(_entries_of(plan.steering.roles[side], side)) for side in SIDES}
+        self._by_port = {s: [r for r in self._entries[s] if "port" in r.box] for s in SIDES}
         self._known: dict[Hashable, _Roles] = {}
 
     def check(self, chain: Chain, family: int) -> None:
         topology = self._plan.config.topology
-        translating = [function for function in chain.functions if function.rewrites]
+        translating = chain.translators
         keeps_source = all(_may_keep_source(function, family) for function in translating)
         proved = set[tuple[_Roles, ...]]()
         for way_in, fixed in chain.exits.items():
@@ -97,18 +99,18 @@ class _Proof:
                 )
 
     def _meet(
-        self, functions: list[Function], family: int, keeps_source: bool, *roles: _Roles
+        self, functions: list[Translator], family: int, keeps_source: bool, *roles: _Roles
     ) -> bool:
         source, destination, reply_source, reply_destination = roles
         if keeps_source and (source, destination) != (reply_destination, reply_source):
             return False
         redirected = {
-            row.role
+            entry.role
             for function in functions
             for own, ends in ((destination, function.services), (reply_source, function.servers))
             for end in ends
             if end.endpoint.address.family == family
-            for row in own.met_by(at_service("src", end))
+            for entry in own.met_by(at_service("src", end))
         }
         if len(redirected) > 1 or any(role.rank != SERVICE for role in redirected):
             return False
@@ -116,7 +118,7 @@ class _Proof:
         portless = all_of(equals("family", family), equals("src_port", 0))
         # With no port at either end, both of these give the first bucket.
         first = _Role(SERVICE, self._plan.steering.groups[0])
-        met = (row.role for own in roles for row in own.met_by(portless) if is_portless)
+        met = (entry.role for own in roles for entry in own.met_by(portless) if is_portless)
         if any(role != first and role.rank != POOL for role in met):
             return False
         pools = {pool for f in functions for pool in f.pools if pool.family == family}
@@ -125,9 +127,9 @@ class _Proof:
     def _names_bucket(self, pool: Pool, is_portless: bool, roles: _Roles) -> bool:
         ports = Test("src_port", values.merged([pool.ports, *[(0, 0)] * is_portless]))
         return all(
-            row.role.rank == POOL or self._is_reserved(pool, row.box)
+            entry.role.rank == POOL or self._is_reserved(pool, entry.box)
             for network in pool.networks
-            for row in roles.met_by(all_of(within("src", network), ports))
+            for entry in roles.met_by(all_of(within("src", network), ports))
         )
 
     def _is_reserved(self, pool: Pool, box: Box) -> bool:
@@ -145,28 +147,28 @@ class _Proof:
         )
 
     def _roles(self, side: str, port: int, family: int) -> _Roles:
-        """The same object for the same rows."""
+        """The same object for the same entries."""
         arrival = boxes.point({"port": port, "family": family})
         place = side, family, *(values.holds(r.box["port"], port) for r in self._by_port[side])
         if place not in self._known:
-            rows = [
-                _Row(boxes.without(row.box, arrival), row.role)
-                for row in self._rows[side]
-                if boxes.intersection(row.box, arrival) is not None
+            entries = [
+                _RoleEntry(boxes.without(entry.box, arrival), entry.role)
+                for entry in self._entries[side]
+                if boxes.intersection(entry.box, arrival) is not None
             ]
-            content = tuple((frozenset(row.box.items()), row.role) for row in rows)
-            self._known[place] = self._known[content] = self._known.get(content) or _Roles(rows)
+            content = tuple((frozenset(entry.box.items()), entry.role) for entry in entries)
+            self._known[place] = self._known[content] = self._known.get(content) or _Roles(entries)
         return self._known[place]
 
 
-def _rows_of(rules: list[RoleRule], side: str) -> Iterator[_Row]:
+def _entries_of(rules: list[RoleRule], side: str) -> Iterator[_RoleEntry]:
     for rule in rules:
         for box in rule.expression.boxes:
             own = {field.replace(side, "src"): wanted for field, wanted in box.items()}
-            yield _Row(own, _Role(rule.role, rule.group))
+            yield _RoleEntry(own, _Role(rule.role, rule.group))
 
 
-def _may_keep_source(function: Function, family: int) -> bool:
+def _may_keep_source(function: Translator, family: int) -> bool:
     packets = boxes.point({"family": family})
     for case in function.cases:
         translates = case.rewrites.get("src", WHOLE_FIELD["src"]) != WHOLE_FIELD["src"]

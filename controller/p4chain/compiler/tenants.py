@@ -13,6 +13,7 @@ from p4chain.base.addresses import Service
 from p4chain.base.errors import InputError
 from p4chain.base.layout import IPV4, IPV6
 from p4chain.config.chains import Chain, Config, CoreLimits
+from p4chain.functions.kinds import endpoints_of
 from p4chain.match import values
 from p4chain.match.tree import Test, Tree, all_of, equals
 from p4chain.match.values import Values
@@ -104,7 +105,7 @@ def _services(config: Config, groups: tuple[Group, ...]) -> dict[Service, Group]
     for chain in config.chains:
         group = group_of(groups, chain)
         for function in chain.functions:
-            for end in (*function.services, *function.servers):
+            for end in endpoints_of(function):
                 if services.setdefault(end, group) != group:
                     cause = f"{end.endpoint} is also in a chain that runs on other cores"
                     raise InputError(cause, "let the two chains share cores", function.where)

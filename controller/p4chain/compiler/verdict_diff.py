@@ -53,7 +53,7 @@ _WISHES = (
 )
 
 
-class Fate(NamedTuple):
+class Verdict(NamedTuple):
     """Of a packet that belongs to no session."""
 
     outcome: str
@@ -64,21 +64,24 @@ class Fate(NamedTuple):
 
 class Difference(NamedTuple):
     example: Key
-    before: Fate
-    after: Fate
+    before: Verdict
+    after: Verdict
 
 
-def fate_of(plan: Plan, traffic: TrafficClass, to: int) -> Fate:
+def verdict_of(plan: Plan, traffic: TrafficClass, to: int) -> Verdict:
     """`to` is the port that the packet's destination lies behind."""
     service_path, leaf, steps = traffic.service_path, traffic.leaf, list(traffic.steps)
     if service_path is None:
-        return Fate(
-            "decided by the cores", hash(tuple(w.guard.key for w in plan.service_paths)), "", None
+        return Verdict(
+            "decided by the cores",
+            hash(tuple(w.condition.key for w in plan.service_paths)),
+            "",
+            None,
         )
     if service_path.preliminary:
-        return Fate(service_path.preliminary, 0, "", None)
+        return Verdict(service_path.preliminary, 0, "", None)
     if service_path.local or service_path.drop:
-        return Fate(
+        return Verdict(
             f"dropped ({service_path.drop})" if service_path.drop else "goes to the box",
             0,
             "",
@@ -92,16 +95,16 @@ def fate_of(plan: Plan, traffic: TrafficClass, to: int) -> Fate:
     )
     effects = [effect for function, case in steps if (effect := function.effect(case))]
     if leaf.ended:
-        return Fate(f"dropped ({effects[-1]})", 0, rule, where)
+        return Verdict(f"dropped ({effects[-1]})", 0, rule, where)
     if leaf.undecided:
         rest = service_path.functions[len(steps) :]
         digest = plan.memo.get(rest, _digest, rest)
-        return Fate("; ".join([*effects, "decided by the cores"]), digest, rule, where)
+        return Verdict("; ".join([*effects, "decided by the cores"]), digest, rule, where)
     ways = [n for first, last in leaf.known.get("to", ((to, to),)) for n in range(first, last + 1)]
     names = " or ".join(map(plan.config.topology.name_of, service_path.exits or ways))
     leaving = "dropped (no_route)" if ways == [NO_PORT] else f"leaves by {names}"
     opens = ["opens a session"] * (service_path.stateful and ways != [NO_PORT])
-    return Fate("; ".join([*effects, *opens, leaving]), 0, rule, where)
+    return Verdict("; ".join([*effects, *opens, leaving]), 0, rule, where)
 
 
 def _digest(functions: Sequence[Function]) -> int:
@@ -110,7 +113,7 @@ def _digest(functions: Sequence[Function]) -> int:
 
 
 def differences(old: Plan, new: Plan, is_out_of_time: Callable[[], bool]) -> Iterator[Difference]:
-    """One for each pair of fates. Raises `TimeoutError` if it could not look everywhere."""
+    """One for each pair of verdicts. Raises `TimeoutError` if it could not look everywhere."""
     sets = Diagrams()
     search = _Search(sets, is_out_of_time)
     routes = (_by_route(plan, sets).items() for plan in (old, new))
@@ -139,7 +142,7 @@ class _Run(NamedTuple):
 
     packets: Packets
     by_outcome: dict[tuple[str, int], Packets]
-    content: Fate | tuple[_Run, _Run]
+    content: Verdict | tuple[_Run, _Run]
 
     def then(self, later: _Run) -> _Run:
         by_outcome = dict(self.by_outcome)
@@ -148,9 +151,9 @@ class _Run(NamedTuple):
             by_outcome[outcome] = by_outcome[outcome] | own if outcome in by_outcome else own
         return _Run(self.packets | later.packets, by_outcome, (self, later))
 
-    def split(self, packets: Packets) -> Iterator[tuple[Packets, Fate]]:
+    def split(self, packets: Packets) -> Iterator[tuple[Packets, Verdict]]:
         """By the first class that each meets. All meet some class."""
-        if isinstance(self.content, Fate):
+        if isinstance(self.content, Verdict):
             yield packets, self.content
             return
         earlier, later = self.content
@@ -168,23 +171,23 @@ class _Table(NamedTuple):
     to: int
 
     def changed_from(self, other: _Table) -> Iterator[list[Box]]:
-        """A packet whose fate changes meets a changed class in one plan or the other."""
+        """A packet whose verdict changes meets a changed class in one plan or the other."""
         for traffic in self.plan.classes:
             if region := self.region(traffic):
                 twin = other.plan.by_id.get(traffic.id)
                 is_same = twin and (self.to, traffic.priority) == (other.to, twin.priority)
-                if not (twin and is_same and self.fate(traffic)[:2] == other.fate(twin)[:2]):
+                if not (twin and is_same and self.verdict(traffic)[:2] == other.verdict(twin)[:2]):
                     yield region
 
     def near(self, region: list[Box]) -> list[TrafficClass]:
         positions = self.plan.index.near([box | {"to": values.one_of(self.to)} for box in region])
         return [self.plan.classes[position] for position in positions]
 
-    def fate(self, traffic: TrafficClass) -> Fate:
-        return fate_of(self.plan, traffic, self.to)
+    def verdict(self, traffic: TrafficClass) -> Verdict:
+        return verdict_of(self.plan, traffic, self.to)
 
-    def fate_of_packet(self, key: Key) -> Fate:
-        return self.fate(self.plan.class_of(key | {"to": self.to}))
+    def verdict_of_packet(self, key: Key) -> Verdict:
+        return self.verdict(self.plan.class_of(key | {"to": self.to}))
 
     def region(self, traffic: TrafficClass) -> list[Box]:
         own = (b for b in traffic.leaf.region if "to" not in b or values.holds(b["to"], self.to))
@@ -196,7 +199,7 @@ class _Search:
         self._sets = sets
         self._is_out_of_time = is_out_of_time
         self._wishes = [sets.of_matches([wish]) for wish in _WISHES]
-        self._seen: set[tuple[Fate, Fate]] = set()
+        self._seen: set[tuple[Verdict, Verdict]] = set()
 
     def between(self, old: _Table, new: _Table, part: Packets) -> Iterator[Difference]:
         """One packet of each changed class shows most differences at once. The rest takes long."""
@@ -204,8 +207,10 @@ class _Search:
         for region in changed[:_PROBES]:
             if (packets := part & self._packets(region)).satisfiable():
                 key = self._example(packets)
-                if self._is_news(*(fates := (old.fate_of_packet(key), new.fate_of_packet(key)))):
-                    yield Difference(key, *fates)
+                if self._is_news(
+                    *(verdicts := (old.verdict_of_packet(key), new.verdict_of_packet(key)))
+                ):
+                    yield Difference(key, *verdicts)
         # A few classes overlap few others, while many are quicker to compare all at once.
         for batch in (changed[:_FEW_CLASSES], changed[_FEW_CLASSES:]):
             region = [box for own in batch for box in own]
@@ -231,10 +236,13 @@ class _Search:
             earlier, later = (self._run(table, c, bounds) for c in (classes[:half], classes[half:]))
             self._check_time()
             return earlier.then(later)
-        fate, packets = table.fate(classes[0]), bounds & self._packets(table.region(classes[0]))
-        return _Run(packets, {fate[:2]: packets}, fate)
+        verdict, packets = (
+            table.verdict(classes[0]),
+            bounds & self._packets(table.region(classes[0])),
+        )
+        return _Run(packets, {verdict[:2]: packets}, verdict)
 
-    def _is_news(self, before: Fate, after: Fate) -> bool:
+    def _is_news(self, before: Verdict, after: Verdict) -> bool:
         is_news = before[:2] != after[:2] and (before, after) not in self._seen
         self._seen.add((before, after))
         return is_news

@@ -16,6 +16,13 @@ from p4chain.base.memo import Memo
 from p4chain.base.options import SECOND, Duration, Lowered, Options, problem
 from p4chain.config.tcp import TcpClass
 from p4chain.functions.base import Function
+from p4chain.functions.kinds import (
+    PortTransform,
+    Translator,
+    endpoints_of,
+    of_kind,
+    services_of,
+)
 from p4chain.functions.pools import Pool
 from p4chain.functions.streaming import size_between
 from p4chain.match.fields import OWN_SLOTS
@@ -85,6 +92,10 @@ class Chain:
     replicas: int = 1
 
     @property
+    def translators(self) -> list[Translator]:
+        return of_kind(Translator, self.functions)
+
+    @property
     def stateful(self) -> bool:
         return any(function.stateful for function in self.functions)
 
@@ -126,17 +137,21 @@ class Config:
         return any(expression.fields & OWN_SLOTS.keys() for expression in expressions)
 
     @cached_property
+    def translators(self) -> list[Translator]:
+        return of_kind(Translator, self.functions)
+
+    @cached_property
     def pools(self) -> tuple[Pool, ...]:
-        return tuple(pool for function in self.functions for pool in function.pools)
+        return tuple(pool for function in self.translators for pool in function.pools)
 
     @cached_property
     def tunnels(self) -> tuple[Tunnel, ...]:
-        return tuple(function.tunnel for function in self.functions if function.tunnel)
+        return tuple(function.tunnel for function in of_kind(PortTransform, self.functions))
 
     @cached_property
     def fixed_endpoints(self) -> frozenset[Service]:
         """Services and the servers behind them. No NAT gives these out."""
-        ends = {end for f in self.functions for end in (*f.services, *f.servers)}
+        ends = {end for function in self.functions for end in endpoints_of(function)}
         return frozenset(ends.union(*(end.at(self.own_addresses) for end in ends)))
 
     @cached_property
@@ -154,7 +169,8 @@ class Config:
         for function in self.functions:
             if not function.place.routed:
                 continue
-            own += [net for pool in function.pools if pool.owned for net in pool.networks]
-            offered = (s.endpoint.address for s in function.services if not s.is_anywhere)
+            if isinstance(function, Translator):
+                own += [net for pool in function.pools if pool.owned for net in pool.networks]
+            offered = (s.endpoint.address for s in services_of(function) if not s.is_anywhere)
             own += [Network.host(a) for a in offered if any(net.holds(a) for net in networks)]
         return tuple(dict.fromkeys(own))

@@ -17,11 +17,8 @@ from p4chain.base.options import Name, OneOrMore, Options
 from p4chain.base.textfile import read_text
 from p4chain.config.chains import Chain, Config, Cores, Replicas, SessionOptions, StreamOptions
 from p4chain.config.tcp import TcpOptions, read_tcp_classes
-from p4chain.functions import FUNCTIONS
-from p4chain.functions.base import Files, Function, Place, read_expression
-from p4chain.functions.ips.function import check_skipped
-from p4chain.functions.ipsec.function import check_tunnels
-from p4chain.functions.socks.function import check_firewalls
+from p4chain.functions import NAMES
+from p4chain.functions.base import Files, Function, Place, function_class, read_expression
 from p4chain.match import rules
 from p4chain.match.fields import OwnFields
 from p4chain.ports.topology import Port, Topology, read_topology
@@ -75,8 +72,8 @@ def parse_config(
     root = parse_document(text, str(path))
     with explaining_tabs(text, str(path)):
         config = _config(root, Files(path.parent, read or from_disk), fields or {}, earlier)
-    if not is_stored:
-        check_skipped(config.functions)
+    for function in () if is_stored else config.functions:
+        function.check_new()
     return config
 
 
@@ -112,8 +109,8 @@ def _config(root: Node, files: Files, fields: OwnFields, earlier: Config | None)
     chains: list[Chain] = []
     for node in _items(root.at("chains"), MAX_CHAINS, "chains"):
         chains.append(_chain(node, chains, topology, files, warnings, memo, options.replicas))
-    check_tunnels([chain.functions for chain in chains])
-    check_firewalls([chain.functions for chain in chains], warnings)
+    for kind in dict.fromkeys(function.kind for chain in chains for function in chain.functions):
+        function_class(kind).check_chains([chain.functions for chain in chains])
     tcp = read_tcp_classes(options.tcp, root.at("tcp"), topology, warnings)
     return Config(
         topology,
@@ -150,18 +147,18 @@ def _chain(
         raise InputError(f"two chains are named {name}", "rename one", node.at("name").where)
     items = _items(node.at("functions"), MAX_FUNCTIONS, "functions") if options.functions else []
     listed = [_function_item(item) for item in items]
-    ends = [number for number, (kind, settings) in enumerate(listed) if kind.ends_chain(settings)]
-    if ends and items[ends[0] + 1 :]:
-        cause = "no packet gets past the mirror's monitor"
-        raise InputError(cause, "put this before it", items[ends[0] + 1].where)
-    exits = _exits(options, node, topology, is_dead_end=bool(ends))
+    ends = [kind.ends_chain(settings) for kind, settings in listed]
+    for end, following in zip(ends, items[1:], strict=False):
+        if end:
+            raise InputError(f"no packet gets past {end}", "put this before it", following.where)
+    exits = _exits(options, node, topology, is_dead_end=any(ends))
     match = read_expression(options.match, node.at("match").where, topology, warnings)
     functions: list[Function] = []
     first_index = sum(len(chain.functions) for chain in earlier)
     for kind, settings in listed:
         index, before = first_index + len(functions), tuple(functions)
         place = Place(index, name, exits, topology, settings, files, warnings, memo, before)
-        functions.append(kind(place))
+        functions.append(kind.read(place))
     return Chain(
         name,
         node.where,
@@ -185,9 +182,9 @@ def _function_item(item: Node) -> tuple[type[Function], Node]:
             "indent its options further than its name, and start the next function with '- '",
             [item, *item.children.values()][-1].where,
         )
-    if name.lower() not in FUNCTIONS:
-        raise InputError(f"unknown function {quoted(name)}", suggest(name, FUNCTIONS), item.where)
-    return FUNCTIONS[name.lower()], settings
+    if name.lower() not in NAMES:
+        raise InputError(f"unknown function {quoted(name)}", suggest(name, NAMES), item.where)
+    return function_class(name.lower()), settings
 
 
 def _exits(

@@ -18,8 +18,8 @@ from pydantic.fields import FieldInfo
 from p4chain.base.layout import MAX_PORTS
 from p4chain.base.options import Options
 from p4chain.config import loader
-from p4chain.functions import FUNCTIONS
-from p4chain.functions.base import Function, Json
+from p4chain.functions import NAMES
+from p4chain.functions.base import Function, Json, function_class
 from p4chain.ports.topology import PortOptions
 
 _DIALECT = "http://json-schema.org/draft-07/schema#"
@@ -51,7 +51,7 @@ def chain_file_schema() -> Json:
 
 def _function_item() -> Json:
     """A function's name with its options under it, or the name alone."""
-    functions = {name: _function(kind) for name, kind in FUNCTIONS.items()}
+    functions = {name: _function(function_class(name)) for name in NAMES}
     with_options = {
         "type": "object",
         "properties": functions,

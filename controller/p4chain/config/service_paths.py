@@ -9,6 +9,12 @@ from p4chain.base.addresses import Network
 from p4chain.base.layout import ARP, ICMP6, IPV4, IPV6, NO_PORT
 from p4chain.config.chains import Chain, Config
 from p4chain.functions.base import Function
+from p4chain.functions.kinds import (
+    PacketFunction,
+    checks_tcp,
+    of_kind,
+    services_of,
+)
 from p4chain.match import values
 from p4chain.match.boxes import boxes_of
 from p4chain.match.parser import NEIGHBOUR_DISCOVERY, Expression
@@ -30,14 +36,14 @@ _NO_SOURCES = [*_NOWHERE, *map(Network.parse, ("224.0.0.0/4", "255.255.255.255",
 @dataclass(frozen=True)
 class ServicePath:
     name: str
-    guard: Expression
+    condition: Expression
     chain: Chain | None = None
     functions: tuple[Function, ...] = ()
     exits: tuple[int, ...] = ()  # none means by route
     stateful: bool = False
     local: bool = False  # for the box itself
     drop: str = ""
-    # If set, it only brings packets to a core, where they take another path. This is their fate.
+    # If set, it only brings packets to a core, where they take another path. This is their verdict.
     preliminary: str = ""
     drops_invalid: bool = False  # TCP segments that do not fit their session
 
@@ -57,23 +63,23 @@ def service_paths_of(config: Config) -> tuple[ServicePath, ...]:
     if routed := [port for port in ports if port.routed]:
         service_paths += _local_service_paths(config, routed)
         from_routed = _from(config, (port.index for port in routed))
-        guard = Expression.of(all_of(from_routed, Not(ANY_IP)))
-        service_paths.append(ServicePath("neither IP nor ARP", guard, drop="not_routable"))
+        condition = Expression.of(all_of(from_routed, Not(ANY_IP)))
+        service_paths.append(ServicePath("neither IP nor ARP", condition, drop="not_routable"))
     for chain in config.chains:
-        drops = config.sessions.tcp_invalid == "drop" and any(f.checks_tcp for f in chain.functions)
+        drops = config.sessions.tcp_invalid == "drop" and any(map(checks_tcp, chain.functions))
         for way_out in dict.fromkeys(chain.exits.values()):
             sources = _from(config, (p for p, out in chain.exits.items() if out == way_out))
-            guard = Expression.of(all_of(sources, chain.match.tree))
+            condition = Expression.of(all_of(sources, chain.match.tree))
             exits = () if way_out is None else (way_out,)
             if way_out is None and not chain.stateful:
-                service_paths += _unrouted(config, chain, guard.tree)
+                service_paths += _unrouted(config, chain, condition.tree)
             own = chain, chain.functions, exits, chain.stateful
-            service_paths.append(ServicePath(chain.name, guard, *own, drops_invalid=drops))
+            service_paths.append(ServicePath(chain.name, condition, *own, drops_invalid=drops))
     return (*service_paths, ServicePath("no chain", Expression.of(EVERYTHING), drop="no_chain"))
 
 
-def _preliminary(name: str, packets: Tree, fate: str) -> ServicePath:
-    return ServicePath(name, Expression.of(packets), local=True, preliminary=fate)
+def _preliminary(name: str, packets: Tree, verdict: str) -> ServicePath:
+    return ServicePath(name, Expression.of(packets), local=True, preliminary=verdict)
 
 
 def _unrouted(config: Config, chain: Chain, packets: Tree) -> Iterator[ServicePath]:
@@ -82,8 +88,8 @@ def _unrouted(config: Config, chain: Chain, packets: Tree) -> Iterator[ServicePa
     families = {net.family for port in chain.exits for net in topology.ports[port].options.address}
     families -= {route.network.family for route in topology.routes if not route.network.length}
     if families:
-        guard = all_of(packets, equals("family", *families), equals("to", NO_PORT))
-        yield _preliminary(f"no route in {chain.name}", guard, "dropped (no_route)")
+        condition = all_of(packets, equals("family", *families), equals("to", NO_PORT))
+        yield _preliminary(f"no route in {chain.name}", condition, "dropped (no_route)")
 
 
 def _from(config: Config, ports: Iterable[int]) -> Tree:
@@ -114,15 +120,15 @@ def _link_service_paths(config: Config, port: Port) -> Iterator[ServicePath]:
         while ways and ways[-1][2] == rest:
             ways.pop()
         for own, match, functions in (*ways, (name, EVERYTHING, rest)):
-            guard = Expression.of(all_of(equals("port", port.index), tree, match))
-            yield ServicePath(own, guard, None, functions, exits)
+            condition = Expression.of(all_of(equals("port", port.index), tree, match))
+            yield ServicePath(own, condition, None, functions, exits)
 
 
 def _link_functions(chains: list[Chain], kind: str, taker: Chain | None) -> tuple[Function, ...]:
     return tuple(
         function
         for chain in chains
-        for function in chain.functions
+        for function in of_kind(PacketFunction, chain.functions)
         if function.sees_link_traffic(kind, own_direction=chain is taker)
     )
 
@@ -144,8 +150,8 @@ def _local_service_paths(config: Config, routed: list[Port]) -> Iterator[Service
         if not any(own.holds(net.prefix.address) for own in config.own_networks)
     ]
     groups = any_of(*(within("dst", net) for net in (*_NEVER_ROUTED, *broadcasts, *anycasts)))
-    guard = all_of(from_routed, any_of(equals("family", ARP), groups))
-    yield ServicePath("link-local", Expression.of(guard), local=True)
+    condition = all_of(from_routed, any_of(equals("family", ARP), groups))
+    yield ServicePath("link-local", Expression.of(condition), local=True)
 
     of_ports = [
         net.address for port in routed for net in port.options.address if net.family == IPV4
@@ -161,7 +167,7 @@ def _local_service_paths(config: Config, routed: list[Port]) -> Iterator[Service
     offers = [
         (own, f.place.exits)
         for f in config.functions
-        for service in f.services
+        for service in services_of(f)
         for own in service.at(config.own_addresses)
     ]
     claimed = {service.endpoint.address for service, _ in offers}
@@ -169,8 +175,8 @@ def _local_service_paths(config: Config, routed: list[Port]) -> Iterator[Service
         own = values.merged(net.span for net in config.own_networks if net.family == family)
         taken = values.merged(Network.host(a).span for a in claimed if a.family == family)
         if rest := values.intersection(own, values.complement(taken, 128)):
-            guard = all_of(from_routed, equals("family", family), Test("dst", rest))
-            yield ServicePath("to the box", Expression.of(guard), local=True)
+            condition = all_of(from_routed, equals("family", family), Test("dst", rest))
+            yield ServicePath("to the box", Expression.of(condition), local=True)
     for address in sorted(a for a in claimed if any(n.holds(a) for n in config.own_networks)):
         services = (
             all_of(
@@ -181,5 +187,7 @@ def _local_service_paths(config: Config, routed: list[Port]) -> Iterator[Service
             for service, sources in offers
             if service.endpoint.address == address
         )
-        guard = all_of(from_routed, within("dst", Network.host(address)), Not(any_of(*services)))
-        yield ServicePath(f"to the box at {address}", Expression.of(guard), local=True)
+        condition = all_of(
+            from_routed, within("dst", Network.host(address)), Not(any_of(*services))
+        )
+        yield ServicePath(f"to the box at {address}", Expression.of(condition), local=True)

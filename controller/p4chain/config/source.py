@@ -13,7 +13,8 @@ from p4chain.base.errors import InputError, Location, quoted
 from p4chain.base.textfile import read_text
 from p4chain.config.chains import Config
 from p4chain.config.loader import MAX_FILE_BYTES, parse_config
-from p4chain.functions.base import read_beside
+from p4chain.functions import NAMES
+from p4chain.functions.base import Function, function_class, read_beside
 from p4chain.match import rules
 from p4chain.match.fields import OwnFields
 
@@ -77,7 +78,8 @@ class Source:
 def _named_files(root: Node) -> Iterator[tuple[str, Location]]:
     for chain in root.at("chains").children.values():
         for item in chain.at("functions").children.values():
-            for options in item.children.values():
-                for named in map(options.at, ("file", "ca")):
+            for key, options in item.children.items():
+                kind = function_class(name) if (name := str(key).lower()) in NAMES else Function
+                for named in map(options.at, kind.file_options):
                     files = [] if named is options else named.children.values() or [named]
                     yield from ((file.text, file.where) for file in files if file.text)

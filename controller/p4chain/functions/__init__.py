@@ -1,37 +1,50 @@
-"""The network functions. To add one, write its module and list its class here."""
+"""The network functions, each in a folder of its name. To add one, list it here.
 
-from p4chain.functions.balance.function import Balance
-from p4chain.functions.base import Function
-from p4chain.functions.cache.function import Cache
-from p4chain.functions.count.function import Count
-from p4chain.functions.firewall.function import Firewall
-from p4chain.functions.http.function import Http
-from p4chain.functions.ips.function import Ips
-from p4chain.functions.ipsec.function import Ipsec
-from p4chain.functions.limit.function import Limit
-from p4chain.functions.monitor.function import Monitor
-from p4chain.functions.nat.function import Nat
-from p4chain.functions.plugin.function import Plugin
-from p4chain.functions.replace.function import Replace
-from p4chain.functions.socks.function import Socks
-from p4chain.functions.tls.function import Tls
+`base.py` says what a folder holds. Nothing in one is loaded until it is needed.
+"""
 
-FUNCTIONS: dict[str, type[Function]] = {
-    function.kind: function
-    for function in (
-        Firewall,
-        Nat,
-        Balance,
-        Count,
-        Limit,
-        Ipsec,
-        Ips,
-        Replace,
-        Http,
-        Tls,
-        Cache,
-        Socks,
-        Monitor,
-        Plugin,
-    )
-}
+from __future__ import annotations
+
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import TypeVar
+
+NAMES = [
+    "firewall",
+    "nat",
+    "balance",
+    "count",
+    "limit",
+    "ipsec",
+    "ips",
+    "replace",
+    "http",
+    "tls",
+    "cache",
+    "socks",
+    "monitor",
+    "plugin",
+]
+
+T = TypeVar("T")
+
+
+def module_of(name: str, part: str) -> ModuleType:
+    return import_module(f"{__name__}.{name}.{part}")
+
+
+def modules(part: str) -> Iterator[ModuleType]:
+    """The module of that name, from each function that has one."""
+    return (module_of(name, part) for name in NAMES if find_spec(f"{__name__}.{name}.{part}"))
+
+
+def class_in(module: ModuleType, base: type[T]) -> type[T]:
+    """The first subclass that the module itself defines."""
+    classes = (value for value in vars(module).values() if isinstance(value, type))
+    return next(c for c in classes if issubclass(c, base) and c.__module__ == module.__name__)
+
+
+def classes(part: str, base: type[T]) -> list[type[T]]:
+    return [class_in(module, base) for module in modules(part)]

@@ -1,31 +1,30 @@
-"""What every function tells the compiler, the workers and the model."""
+"""What every function tells the compiler and the workers.
+
+A function's folder has a `function.py` with its class, which is of one of the kinds in `kinds.py`
+and `streaming.py`. It may also have a `commands.py`, whose interface is in the module of that name
+beside this one.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
-from p4chain.base.addresses import Address, Service
+from p4chain.base.addresses import Address
 from p4chain.base.document import Node
 from p4chain.base.errors import InputError, Location, Notice
 from p4chain.base.memo import Memo
 from p4chain.base.options import Lowered, Name, Options
+from p4chain.functions import class_in, module_of
 from p4chain.match import boxes
 from p4chain.match.boxes import Box
-from p4chain.match.fields import Key
 from p4chain.match.parser import Expression
 from p4chain.match.tree import EVERYTHING, all_of
 from p4chain.ports.topology import Topology
-
-if TYPE_CHECKING:
-    from p4chain.functions.ips.prefilter import Prefilter
-    from p4chain.functions.pools import Pool
-    from p4chain.model.visit import Visit
-    from p4chain.ports.tunnel import Tunnel
 
 Json = dict[str, Any]
 ALWAYS = Expression.of(EVERYTHING)
@@ -103,58 +102,28 @@ class Case(NamedTuple):
 
 
 class Function(ABC):
-    kind: ClassVar[str]
+    kind: ClassVar[str]  # its folder's name
+    # The options that name files.
+    file_options: ClassVar[tuple[str, ...]] = ("file",)
+    # How the reasons begin for which it drops packets, where no case says so.
+    drop_reasons: ClassVar[tuple[str, ...]] = ()
 
     # Whether it makes its chain keep sessions.
     stateful = False
-    # Whether its chain drops the TCP segments that do not fit their session.
-    checks_tcp = False
-    # Whether it classifies and visits every packet, or only a session's first.
-    every_packet = False
-    # Whether its cases go into the merged table. If not, neither do those of later functions.
-    merges = True
-    # Whether packets pass it by, uncounted, until their session has been answered.
-    awaits_answer = False
-    # Whether its visits of later packets read their addresses.
-    reads_addresses = False
-    # Whether it is a `StreamFunction`.
-    reads_streams = False
-    # Whether it is an end point of its sessions' connections; whether it is their server, so that
-    # no later function meets them; and whether it opens others, which then pass it by.
-    ends_connections = False
-    ends_service_path = False
-    dials = False
     # The size of its part of the session block.
     state_bytes = 0
     # After a change, that part is kept if this is the same and not empty.
     state_format = ""
     # Whether it remembers things beyond sessions, which it keeps while its options stay the same.
     has_memory = False
-    # The endpoints that it answers for, those that it sends their traffic to, and the addresses
-    # that it uses as sources.
-    services: tuple[Service, ...] = ()
-    servers: tuple[Service, ...] = ()
-    pools: tuple[Pool, ...] = ()
-    # The families in which it leaves no packet with its own source.
-    translated_families: frozenset[int] = frozenset()
-    # The families in which it translates protocols that have no ports.
-    portless_families: frozenset[int] = frozenset()
-    # Whether it is to run on an FPGA's elements, where the target has them.
-    on_fpga = False
-    # Whether its C++ half can `catch_up` with packets that it has not seen, wherever it is placed.
-    catches_up = False
-    # Which of "src" and "dst" it groups packets by.
-    grouping_sides: frozenset[str] = frozenset()
-    # Whether it drops the packets of sources that it has blocked, as the guard then may.
-    blocks_sources = False
     # What the model cannot tell of it, if anything, with {} for its name.
     beyond_model = ""
-    tunnel: Tunnel | None = None
-    prefilter: Prefilter | None = None
 
     cases: list[Case]
     match: Expression
     name: str
+    merges: bool  # whether its cases go into the merged table; if not, neither do later ones
+    on_fpga: bool  # whether it is to run on an FPGA's elements, where the target has them
 
     def __init__(self, place: Place) -> None:
         self.place = place
@@ -162,15 +131,32 @@ class Function(ABC):
         self.where = place.node.where
 
     @classmethod
-    def ends_chain(cls, node: Node) -> bool:
-        """Whether, with these options, no packet goes on, so that its chain needs no way out."""
-        return False
+    def read(cls, place: Place) -> Function:
+        """Override it if the options decide which kind the function is."""
+        return cls(place)
+
+    @classmethod
+    def ends_chain(cls, node: Node) -> str:
+        """What to call it if, with these options, no packet goes on. Otherwise ""."""
+        return ""
+
+    @classmethod  # noqa: B027
+    def check_chains(cls, chains: Sequence[Sequence[Function]]) -> None:
+        """Refuses or warns of what shows only in the whole file. Called once for a file."""
+
+    def check_new(self) -> None:  # noqa: B027
+        """Refuses what a stored revision may still have, so that it starts."""
+
+    @staticmethod
+    def without_secrets(text: str) -> str:
+        """Any file, without the secrets that this function would read in it."""
+        return text
 
     def classify_by(self, options: FunctionOptions, cases: Iterable[Case]) -> None:
         """Sets `cases`, narrowed to the function's `match` and completed for all other packets."""
         place = self.place
         self.name = options.name or self.kind
-        self.merges = options.merge and not self.awaits_answer
+        self.merges = options.merge
         self.on_fpga = isinstance(options, PlacedOptions) and options.place == "fpga"
         self.match = read_expression(
             options.match, place.where("match"), place.topology, place.warnings
@@ -203,21 +189,13 @@ class Function(ABC):
         rules = sum(case.is_rule for case in self.cases)
         return f"{rules:,} rule{'s' * (rules != 1)}" if rules else ""
 
-    def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
-        """Whether "arp" or "nd" on a wire passes this function."""
-        return False
-
-    def name_group(self, level: int, group: Key) -> tuple[str, str]:
-        """The names of a level and of a group that the function's C++ half has counted."""
-        raise NotImplementedError
-
     @abstractmethod
     def worker_options(self) -> Json:
         """What the function's C++ half is built from."""
 
-    @abstractmethod
-    def reference(self, visit: Visit) -> str:
-        """The model of what it does to one packet: the reason for a drop, or "" to pass it."""
+
+def function_class(name: str) -> type[Function]:
+    return class_in(module_of(name, "function"), Function)
 
 
 def read_expression(

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
-from p4chain.ports.keys import without_keys
-
-_PRIVATE_KEY = re.compile(r"(?s)(-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY-----).*?(-----END |\Z)")
-_PASSWORD = re.compile(r"(?im)^((?:[^\S\n]|#)*+user[^\S\n]+\S+[^\S\n]+password[^\S\n]+).*")
+from p4chain.functions import NAMES
+from p4chain.functions.base import function_class
 
 
 def without_secrets(text: str) -> str:
-    """Of any file."""
-    return _PASSWORD.sub(r"\1(hidden)", _PRIVATE_KEY.sub(r"\1\n(hidden)\n\2", without_keys(text)))
+    """Of any file, since a function may be given another's by mistake."""
+    for name in NAMES:
+        text = function_class(name).without_secrets(text)
+    return text

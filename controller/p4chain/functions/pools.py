@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any, Protocol
 
 from p4chain.base.addresses import Address, Endpoint, Network, Service
 from p4chain.base.errors import InputError, Location, quoted
@@ -14,12 +14,9 @@ from p4chain.functions.base import Case, Json, Place
 from p4chain.functions.rates import Allowance, Rate
 from p4chain.match import values
 from p4chain.match.boxes import WHOLE_FIELD, Box
-from p4chain.match.fields import with_end
+from p4chain.match.fields import Key, with_end
 from p4chain.match.parser import Expression
 from p4chain.match.tree import all_of, at_service, equals
-
-if TYPE_CHECKING:
-    from p4chain.model.visit import Visit
 
 MAX_POOL_ADDRESSES = 256
 DYNAMIC_PORTS = (1024, 65535)
@@ -65,6 +62,22 @@ class Pool:
             "alerts": EXHAUSTION_ALERTS.worker_options(),
             "alert_text": self.alert_text,
         }
+
+
+class Translation(Protocol):
+    """All that a translator's model can see of a session's first packet, and do to it."""
+
+    key: Key  # to be replaced by the packet as it goes on
+    case: int
+    bucket: int
+    seed: int
+    memory: dict[Any, Any]  # the function's own, across packets
+
+    def hairpin_target(self, destination: Endpoint) -> Endpoint | None:
+        """The inside endpoint behind it, if an inside host has addressed a mapping."""
+
+    def translate_source(self, pool: Pool) -> str:
+        """Gives the reason for a drop, or ""."""
 
 
 def parse_addresses(text: str) -> tuple[Address, ...]:
@@ -179,7 +192,7 @@ class Redirect:
             "always_source": self.source is not None,
         }
 
-    def reference(self, visit: Visit, target: Endpoint) -> str:
+    def reference(self, visit: Translation, target: Endpoint) -> str:
         visit.key = with_end(visit.key, "dst", target)
         ingress = visit.key["port"]
         turns_back = self.place.exit_towards(ingress, target.address) == ingress

@@ -1,11 +1,10 @@
-"""What the functions that work on streams have in common."""
+"""The kinds of function that work on streams: filters, and proxies that end connections."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, ClassVar, Literal, Protocol
 
 from p4chain.base.addresses import Service
 from p4chain.base.errors import InputError, quoted
@@ -26,9 +25,6 @@ from p4chain.match.tree import (
     at_service,
     equals,
 )
-
-if TYPE_CHECKING:
-    from p4chain.model.visit import Visit
 
 MAX_SERVICES = 16
 _DIRECTIONS = {"to_server": 1, "to_client": 2, "both": 3}
@@ -65,7 +61,7 @@ class StreamFunction(Function):
     """Its case is chosen by a session's first packet, and holds for both directions."""
 
     stateful = True
-    reads_streams = True
+    drop_reasons: ClassVar[tuple[str, ...]] = ("stream",)
     beyond_model = "what {} does to a stream"
     has_memory = True
 
@@ -81,21 +77,37 @@ class StreamFunction(Function):
         self.levels = [level]
         self.classify_by(options, [Case(Expression.of(wanted), text, self.where, needs_core=True)])
 
-    def end_connections(self, options: FunctionOptions, text: str, usual: Tree = ANY_IP) -> None:
-        """As a proxy. Without a `match`, it takes the `usual` ones."""
-        self.ends_connections = True
-        self.serve(options, text, Level.RESIZED, ANY_IP if options.match else usual)
+    def stream_options(self) -> Json:
+        return {
+            "levels": self.levels,
+            "directions": _DIRECTIONS[self.direction],
+            "on_bodies": self.layer == "http",
+            "chunks_uploads": self.uploads == "chunked",
+            "quic_cases": self._quic_cases,
+            "label": {"chain": self.place.chain, "name": self.name, "where": self.where},
+        }
 
-    def listen(self, options: FunctionOptions, text: str, services: Sequence[Service]) -> None:
-        """As their server."""
-        if not 0 < len(services) <= MAX_SERVICES or any(own.protocol != TCP for own in services):
-            fix = "write it like 'tcp 10.0.0.1:1080'"
-            cause = f"{self.kind} takes 1 to {MAX_SERVICES} TCP services"
-            raise InputError(cause, fix, self.place.where("service"))
-        self.ends_connections = self.ends_service_path = True
-        self.services = tuple(services)
-        wanted = any_of(*(at_service("dst", own) for own in services))
-        self.serve(options, f"{text} at {', '.join(map(str, services))}", Level.RESIZED, wanted)
+
+class Prefilter(Protocol):
+    """What an FPGA's matcher looks for, so that a core need not scan packets that lack it."""
+
+    @property
+    def strings(self) -> list[bytes]: ...
+
+    @property
+    def hindrance(self) -> str:
+        """Why it cannot be used, or ""."""
+
+    @property
+    def name(self) -> int: ...
+
+    def rows(self) -> str: ...
+
+
+class StreamFilter(StreamFunction):
+    """Reads or edits the bytes of connections that stay their two hosts' own."""
+
+    prefilter: Prefilter | None = None
 
     def refuse_quic(self, traffic: Tree, *, reads_udp: bool = False) -> None:
         """Wherever `traffic` and its `match` would hold for TCP. Call it once it has its cases."""
@@ -110,19 +122,28 @@ class StreamFunction(Function):
         self.levels[:0] = [max(self.levels)] * len(texts)
         self._quic_cases = len(texts)
 
-    def stream_options(self) -> Json:
-        return {
-            "levels": self.levels,
-            "directions": _DIRECTIONS[self.direction],
-            "on_bodies": self.layer == "http",
-            "chunks_uploads": self.uploads == "chunked",
-            "quic_cases": self._quic_cases,
-            "label": {"chain": self.place.chain, "name": self.name, "where": self.where},
-        }
 
-    def reference(self, visit: Visit) -> str:
-        """The model of packets knows nothing of payloads."""
-        return ""
+class Proxy(StreamFunction):
+    """An end point of its sessions' connections."""
+
+    # Those that it is the server of.
+    services: tuple[Service, ...] = ()
+    # Whether it opens other connections, which then pass it by.
+    dials = False
+
+    def end_connections(self, options: FunctionOptions, text: str, usual: Tree = ANY_IP) -> None:
+        """Without a `match`, it takes the `usual` ones."""
+        self.serve(options, text, Level.RESIZED, ANY_IP if options.match else usual)
+
+    def listen(self, options: FunctionOptions, text: str, services: Sequence[Service]) -> None:
+        """As their server."""
+        if not 0 < len(services) <= MAX_SERVICES or any(own.protocol != TCP for own in services):
+            fix = "write it like 'tcp 10.0.0.1:1080'"
+            cause = f"{self.kind} takes 1 to {MAX_SERVICES} TCP services"
+            raise InputError(cause, fix, self.place.where("service"))
+        self.services = tuple(services)
+        wanted = any_of(*(at_service("dst", own) for own in services))
+        self.serve(options, f"{text} at {', '.join(map(str, services))}", Level.RESIZED, wanted)
 
 
 def _as_for_tcp(tree: Tree) -> Tree:
@@ -133,11 +154,3 @@ def _as_for_tcp(tree: Tree) -> Tree:
     if isinstance(tree, Not):
         return Not(_as_for_tcp(tree.part))
     return type(tree)(tuple(map(_as_for_tcp, tree.parts)))
-
-
-def rows_of(functions: Sequence[Function]) -> Iterator[list[StreamFunction]]:
-    """Those that share a TCP layer: no function that sees every packet stands between them."""
-    for _, group in itertools.groupby(functions, key=lambda function: function.every_packet):
-        streaming = (f for f in group if isinstance(f, StreamFunction) and not f.ends_connections)
-        if row := [function for function in streaming if function.layer != "udp"]:
-            yield row

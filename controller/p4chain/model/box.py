@@ -14,6 +14,13 @@ from p4chain.compiler.steering import plan_steering
 from p4chain.config.chains import Config
 from p4chain.config.service_paths import ServicePath, service_paths_of
 from p4chain.functions.base import Function
+from p4chain.functions.kinds import (
+    PacketFunction,
+    Translator,
+    awaits_answer,
+    is_server,
+    sees_every_packet,
+)
 from p4chain.functions.pools import EXHAUSTION_ALERTS, Pool
 from p4chain.functions.rates import TokenBucket
 from p4chain.match.fields import SESSION_FIELDS, Key, end_of
@@ -181,7 +188,10 @@ class Model:
         packet, key = journey.packet, journey.packet.key
         quote = parse_quote(packet) if packet.is_icmp_error and not packet.is_fragment else None
         if quote is not None:
-            if next(w for w in self._service_paths if w.guard.tree.matches(key)).drop == "martian":
+            if (
+                next(w for w in self._service_paths if w.condition.tree.matches(key)).drop
+                == "martian"
+            ):
                 return False
             link = {field: key[field] for field in ("port", "vlan", "inner_vlan")}
             key = reversed_key(quote.key) | link
@@ -207,7 +217,7 @@ class Model:
         is_established = session.replied or direction != FORWARD or quote is not None
         stops = list(zip(session.service_path.functions, views, strict=False))
         for function, view in stops if direction == FORWARD else reversed(stops):
-            if function.every_packet and (is_established or not function.awaits_answer):
+            if sees_every_packet(function) and (is_established or not function.awaits_answer):
                 ends = outer_ends(packet.key, key, view) if quote else ends_of(view)
                 to = view["to"] if direction == FORWARD else egress
                 self._visit(journey, function, packet.key | ends | {"to": to}, session)
@@ -247,7 +257,7 @@ class Model:
         fitting = (
             service_path
             for service_path in self._service_paths
-            if service_path.guard.tree.matches(key)
+            if service_path.condition.tree.matches(key)
         )
         self.service_path = next(fitting)
         if self.service_path.local:
@@ -283,9 +293,9 @@ class Model:
         try:
             for function in service_path.functions:
                 session.views.append(key := self._with_exit(key, service_path))
-                if not function.awaits_answer:
+                if not awaits_answer(function):
                     key = self._visit(journey, function, key, session if keeps else None)
-                if function.ends_service_path and not function.cases[self.steps[-1].case].skips:
+                if is_server(function) and not function.cases[self.steps[-1].case].skips:
                     self._emit(Event(packet.position, Kind.ANSWERED))
                     return
             session.views.append(key := self._with_exit(key, service_path))
@@ -387,7 +397,10 @@ class Model:
             self._mappings,
             journey.hairpin,
         )
-        reason = "" if function.cases[number].skips else function.reference(visit)
+        reason = ""
+        # The model of packets knows nothing of streams.
+        if isinstance(function, PacketFunction | Translator) and not function.cases[number].skips:
+            reason = function.reference(visit)
         self.steps.append(Step(function, number, key, visit.key))
         if visit.pool:
             journey.source = visit.pool, index, number

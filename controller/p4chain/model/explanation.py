@@ -14,6 +14,11 @@ from p4chain.base.layout import ICMP, ICMP6, IPV4, TCP, UDP
 from p4chain.compiler.plan import Plan
 from p4chain.config.chains import Config
 from p4chain.functions.base import Function, Json
+from p4chain.functions.kinds import (
+    is_server,
+    sees_every_packet,
+)
+from p4chain.functions.streaming import Proxy
 from p4chain.match import names
 from p4chain.match.fields import OWN_SLOTS, Key, OwnFields, blank_key, describe
 from p4chain.match.own_fields import field_named, field_value
@@ -91,7 +96,7 @@ def _frame(key: Key) -> bytes:
     return ethernet + ip_packet(next(ends), next(ends), key["protocol"], payload)
 
 
-class Row(NamedTuple):
+class Line(NamedTuple):
     where: str
     what: str
     text: str
@@ -99,11 +104,11 @@ class Row(NamedTuple):
 
 class Journey(NamedTuple):
     title: str
-    rows: list[Row]
+    lines: list[Line]
     outcomes: list[str]
 
     def record(self) -> Json:
-        steps = [row._asdict() for row in self.rows]
+        steps = [line._asdict() for line in self.lines]
         return {"title": self.title, "steps": steps, "outcomes": self.outcomes}
 
 
@@ -143,13 +148,9 @@ def _journey(
     events = model.receive(Frame(0, port, _frame(key)), _own_part(key))
     outcomes = [
         f"{step.function.name} answers it"
-        + (
-            ""
-            if step.function.ends_service_path
-            else "; what follows is its connection to the server"
-        )
+        + ("" if is_server(step.function) else "; what follows is its connection to the server")
         for step in model.steps
-        if step.function.ends_connections
+        if isinstance(step.function, Proxy)
         and not step.function.cases[step.case].skips
         and not any(event.kind == Kind.DROPPED for event in events)
     ]
@@ -169,8 +170,8 @@ def _journey(
     title = f"{title}: {describe(key)}{own}, in by {name_of(port)}"
     sent = next((event for event in events if event.kind == Kind.SENT), None)
     is_stopped = any(e.kind == Kind.DROPPED and e.function != NO_FUNCTION for e in events)
-    rows = [Row(*row) for row in _way(plan, model, remark, is_stopped=is_stopped)]
-    return Journey(title, rows, outcomes), sent
+    lines = [Line(*line) for line in _way(plan, model, remark, is_stopped=is_stopped)]
+    return Journey(title, lines, outcomes), sent
 
 
 def _way(
@@ -192,7 +193,7 @@ def _way(
             "chain",
             service_path.name + (", as a new session" if service_path.stateful else ""),
         )
-        yield from (_step_row(step, remark) for step in model.steps)
+        yield from (_step_line(step, remark) for step in model.steps)
         return
     yield (
         str(service_path.chain.where),
@@ -204,8 +205,8 @@ def _way(
     for position, function in reversed(list(enumerate(service_path.functions))):
         before, after = session.views[position : position + 2]
         if function in visited:
-            yield _step_row(visited[function], remark)
-        elif function.every_packet:
+            yield _step_line(visited[function], remark)
+        elif sees_every_packet(function):
             return
         elif ends_of(before) != ends_of(after):
             yield (
@@ -219,7 +220,7 @@ def _way(
             return
 
 
-def _step_row(step: Step, remark: Remark) -> tuple[str, str, str]:
+def _step_line(step: Step, remark: Remark) -> tuple[str, str, str]:
     case = step.function.cases[step.case]
     change = f": now {describe(step.after)}" if ends_of(step.after) != ends_of(step.before) else ""
     more = "" if case.skips else remark(step.function, step.before)

@@ -1,10 +1,11 @@
-"""One packet's stay in one function: all that the function's reference model can see and do."""
+"""One packet's stay in one function: a `kinds.Visit` and a `pools.Translation`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from typing import Any
 
+from p4chain.base.addresses import Endpoint
 from p4chain.base.layout import SCTP, TCP, UDP
 from p4chain.functions.pools import Pool
 from p4chain.match.fields import Key, describe, with_end
@@ -35,6 +36,12 @@ class Visit:
 
     def alert(self) -> None:
         self.alerted = True
+
+    def reject(self, answer: tuple[int, int] | None) -> None:
+        self.rejected, self.answer = True, answer
+
+    def hairpin_target(self, destination: Endpoint) -> Endpoint | None:
+        return self.hairpin.inside if self.hairpin and self.hairpin.outside == destination else None
 
     def count_for(self, level: str, group: str) -> None:
         self.counted.append((level, group))

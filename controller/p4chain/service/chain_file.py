@@ -22,7 +22,7 @@ from p4chain.service.store import AnyStore, Revision
 Notes = dict[str, object]
 
 
-class Verdict(Enum):
+class Freshness(Enum):
     NEW = auto()  # it was edited, and taking it up loses nothing
     IN_FORCE = auto()
     OLD = auto()  # it was in force, and a later change or a rollback has replaced it
@@ -41,13 +41,13 @@ class ChainFile:
         taken = (own.number for own in self._store.history() if own.origin.startswith("the file"))
         return self._store.note("file"), next(taken, 1) - 1
 
-    def judge(self, file: Source, in_force: Source) -> Verdict:
+    def judge(self, file: Source, in_force: Source) -> Freshness:
         digest, (base, before) = file.digest, self._base()
         if digest == in_force.digest:
-            return Verdict.IN_FORCE
+            return Freshness.IN_FORCE
         if digest in (base, self._store.note("file")) or self._store.latest_with(file) > before:
-            return Verdict.OLD
-        return Verdict.NEW if in_force.digest == base else Verdict.CONFLICTING
+            return Freshness.OLD
+        return Freshness.NEW if in_force.digest == base else Freshness.CONFLICTING
 
     def is_ours(self, source: Source) -> bool:
         """Whether these are the file's texts, however they came."""

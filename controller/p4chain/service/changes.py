@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from p4chain.base.layout import ICMP, ICMP6, TCP
 from p4chain.compiler.plan import Plan
-from p4chain.compiler.verdict_diff import Difference, Fate, differences
+from p4chain.compiler.verdict_diff import Difference, Verdict, differences
 from p4chain.config.source import Source
 from p4chain.functions.base import Json
 from p4chain.functions.hiding import without_secrets
@@ -77,14 +77,14 @@ def _example(plan: Plan, difference: Difference) -> Json:
         "from": topology.name_of(key["port"]),
         "packet": describe(key),
         "fields": others,
-        "before": _fate(difference.before),
-        "after": _fate(difference.after),
+        "before": _verdict(difference.before),
+        "after": _verdict(difference.after),
     }
 
 
-def _fate(fate: Fate) -> Json:
-    file, line = fate.where or (None, None)
-    return {"outcome": fate.outcome, "rule": fate.rule, "file": file, "line": line}
+def _verdict(verdict: Verdict) -> Json:
+    file, line = verdict.where or (None, None)
+    return {"outcome": verdict.outcome, "rule": verdict.rule, "file": file, "line": line}
 
 
 def _text_diff(old: Source, new: Source) -> Iterator[str]:

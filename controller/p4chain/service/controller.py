@@ -23,7 +23,7 @@ from p4chain.deploy.site import Site
 from p4chain.p4rt.encoding import Encoder
 from p4chain.pipeline.traffic import Tallies, Tally
 from p4chain.service.balancers import Balancers, Groups, updates_for
-from p4chain.service.chain_file import Verdict, conflict, staying
+from p4chain.service.chain_file import Freshness, conflict, staying
 from p4chain.service.events import Events, timestamp
 from p4chain.service.ineffective import ineffective_settings
 from p4chain.service.monitor_requests import LastingMonitors
@@ -318,18 +318,18 @@ class Controller:
         with self._changing:
             revisions, blueprint = self._revisions, self.reconciler.blueprint
             revision, source, plan = current = self.current
-            verdict = revisions.chain_file.judge(file, source)
-            if verdict is Verdict.CONFLICTING:
+            freshness = revisions.chain_file.judge(file, source)
+            if freshness is Freshness.CONFLICTING:
                 revisions.chain_file.note_refusal(file)
                 raise conflict(file, revision)
-            if verdict is Verdict.NEW:
+            if freshness is Freshness.NEW:
                 origin = "the file, on SIGHUP"
                 outcome = self.apply(
                     Request(lambda _: file, origin, is_file=True, author=own_user())
                 )
                 self._warn(outcome.ineffective)
                 return outcome
-            if verdict is Verdict.OLD:
+            if freshness is Freshness.OLD:
                 self.store.set_notes(**revisions.chain_file.notes_when_seen(file))
                 self.events.tell("warning", staying(file, "is not new", revision))
             else:

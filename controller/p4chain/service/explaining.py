@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from p4chain.base.addresses import Address
 from p4chain.base.layout import SCTP, TCP, UDP
 from p4chain.base.options import SECOND
 from p4chain.functions.balance.function import Balance
 from p4chain.functions.base import Function
+from p4chain.functions.kinds import Visit
 from p4chain.functions.monitor.function import Monitor
 from p4chain.match.fields import Key, end_of
 from p4chain.model.explanation import Journey, explanation, parse_packet
@@ -20,9 +20,6 @@ from p4chain.service.controller import Controller
 from p4chain.service.events import timestamp
 from p4chain.service.filters import at_end
 from p4chain.service.monitors import Block
-
-if TYPE_CHECKING:
-    from p4chain.model.visit import Visit
 
 
 class _BlockingMonitor(Monitor):

@@ -12,7 +12,11 @@ from p4chain.compiler.plan import Plan
 from p4chain.config.chains import Config
 from p4chain.config.source import Source
 from p4chain.deploy.reconciler import Reconciler
-from p4chain.workers.monitoring import monitors_of
+from p4chain.functions.kinds import (
+    PacketFunction,
+    of_kind,
+)
+from p4chain.functions.streaming import Proxy, StreamFilter, StreamFunction
 
 Find = Callable[..., Node]  # takes the way to a key
 
@@ -107,11 +111,9 @@ def _of_sections(config: Config, find: Find) -> Iterator[Notice]:
     functions = config.functions
     if config.sessions.model_fields_set and not any(own.stateful for own in functions):
         yield _idle(find("sessions").where, "sessions", "no chain keeps sessions")
-    if config.streams.model_fields_set and not any(
-        own.reads_streams or own.ends_connections for own in functions
-    ):
+    if config.streams.model_fields_set and not of_kind(StreamFunction, functions):
         yield _idle(find("streams").where, "streams", "no function reads streams")
-    if config.tcp and not any(own.ends_connections for own in functions):
+    if config.tcp and not of_kind(Proxy, functions):
         yield _idle(find("tcp").where, "tcp", "no function ends connections")
 
 
@@ -120,12 +122,16 @@ def _of_places(plan: Plan) -> Iterator[Notice]:
         where = function.place.where("place")
         if not plan.is_on_elements(function):
             yield _idle(where, "place: fpga", "this target has no FPGA elements")
-        elif function.prefilter and function is not prefiltered(plan):
+        elif (
+            isinstance(function, StreamFilter)
+            and function.prefilter
+            and function is not prefiltered(plan)
+        ):
             yield _idle(where, "place: fpga", f"it {prefilter_text(plan, function)}")
 
 
 def _of_shares(config: Config, workers: int) -> Iterator[Notice]:
-    for monitor in monitors_of(config):
-        if any(a.options.above or a.options.when.metric for a in monitor.analyses):
+    for function in of_kind(PacketFunction, config.functions):
+        if function.has_thresholds:
             text = f"each of the {workers} workers judges its own share of traffic"
-            yield Notice(monitor.where, text)
+            yield Notice(function.where, text)

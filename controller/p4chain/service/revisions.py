@@ -17,7 +17,7 @@ from p4chain.compiler.proof import prove
 from p4chain.config.chains import Config
 from p4chain.config.source import Source
 from p4chain.config.target import Target
-from p4chain.service.chain_file import ChainFile, Notes, Verdict, conflict, staying
+from p4chain.service.chain_file import ChainFile, Freshness, Notes, conflict, staying
 from p4chain.service.events import Events
 from p4chain.service.planner import Planner, numbering_note
 from p4chain.service.store import AnyStore, Revision
@@ -121,11 +121,11 @@ class Revisions:
         if self._store.election:  # each of its controllers has a file
             if file.digest != stored.digest:
                 news = staying(file, "only fills an empty store", latest)
-        elif (verdict := self.chain_file.judge(file, stored)) is Verdict.IN_FORCE:
+        elif (freshness := self.chain_file.judge(file, stored)) is Freshness.IN_FORCE:
             notes = self.file_notes(file, latest.number, self.trial)
-        elif verdict is Verdict.OLD:
+        elif freshness is Freshness.OLD:
             news, notes = staying(file, "is not new", latest), self.chain_file.notes_when_seen(file)
-        elif verdict is Verdict.CONFLICTING or self.trial:
+        elif freshness is Freshness.CONFLICTING or self.trial:
             news, notes = str(conflict(file, latest)), {"file_refused": file.digest}
         elif self.chain_file.was_refused(file):
             news = staying(file, "was refused before", latest)

@@ -11,6 +11,10 @@ import contextlib
 from p4chain.base.errors import Failure
 from p4chain.config.chains import Config
 from p4chain.deploy.reconciler import Reconciler, Updates
+from p4chain.functions.kinds import (
+    PortTransform,
+    of_kind,
+)
 from p4chain.service.store import AnyStore
 
 _KEPT_KEYS = 256
@@ -31,14 +35,14 @@ class Tunnels:
                 "state_folder": str(self._store.folder.absolute()) if is_local else "",
                 "marks": {name: self._marks.get(name, [0, 0]) for name in tunnel.associations},
             }
-            for function in config.functions
+            for function in of_kind(PortTransform, config.functions)
             if (tunnel := function.tunnel)
         }
 
     def tend(self) -> None:
         with (reconciler := self._reconciler).lock:
             config, before = reconciler.plan.config, dict(self._marks)
-            for function in (function for function in config.functions if function.tunnel):
+            for function in of_kind(PortTransform, config.functions):
                 answers = reconciler.consult(function.index, {"sequences": True})
                 # Of several workers, one has the numbers.
                 fault = min((answer["fault"] for answer in answers), default="")

@@ -15,6 +15,10 @@ from numpy.typing import NDArray
 
 from p4chain.base.layout import SCTP, TCP, UDP
 from p4chain.config.chains import Config
+from p4chain.functions.kinds import (
+    GroupCounter,
+    of_kind,
+)
 from p4chain.match.fields import blank_key
 from p4chain.pipeline.traffic import Tally
 
@@ -44,6 +48,7 @@ class Groups:
 
     def __init__(self, config: Config, reports: Sequence[dict[str, Any]]) -> None:
         self.config = config
+        self._counters = {own.index: own for own in of_kind(GroupCounter, config.functions)}
         parts = [_rows_of(core) for report in reports for core in report["cores"]]
         rows = np.concatenate([np.empty((0, _COLUMNS), np.uint64), *parts])
         rows = rows[rows[:, _PACKETS] > 0]
@@ -82,5 +87,5 @@ class Groups:
         key = blank_key() | {"family": family, "protocol": protocol}
         key |= {"src": src_high << 64 | src_low, "src_port": src_port}
         key |= {"dst": dst_high << 64 | dst_low, "dst_port": dst_port}
-        names = self.config.functions[function].name_group(level, key)
+        names = self._counters[function].name_group(level, key)
         return (function, *names), Tally(packets, size)

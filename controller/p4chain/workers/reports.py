@@ -16,14 +16,6 @@ from p4chain.pipeline.traffic import DROP_REASONS, KEY_BYTES, Event, Statistics,
 
 SUMMARY_GROUPS = 10  # of each level
 _EVE_PROTOCOLS = {TCP: "TCP", UDP: "UDP", SCTP: "SCTP", ICMP: "ICMP", ICMP6: "IPv6-ICMP"}
-# How the reasons begin for which a kind of function drops packets, when no rule of it says so.
-_OWN_REASONS = {
-    "balance": ("no_backend", "nat_"),
-    "ips": ("ips", "stream"),
-    "limit": ("limit",),
-    "monitor": ("blocked",),
-    "nat": ("nat_",),
-}
 
 
 def function_identity(function: Function) -> Json:
@@ -72,15 +64,15 @@ def drop_records(config: Config, statistics: Statistics, top: int | None) -> lis
     for (index, number), tally in statistics.cases.items():
         function = config.functions[index]
         case = function.cases[number]
-        reason = case.drop or "firewall" * (not case.skips and function.denies(number))
+        # What a core denies has the function's name as its reason.
+        reason = case.drop or function.kind * (not case.skips and function.denies(number))
         if reason in rules:
             rules[reason].append(_rule_record(function, case) | {"packets": tally.packets})
             by_rules[index] += tally.packets
     for index, packets in (statistics.stopped - by_rules).items():
         function = config.functions[index]
-        own = _OWN_REASONS.get(function.kind, ("stream",) * function.reads_streams)
         whole = function.cases[0]._replace(where=function.where, text=function.kind)
-        for reason in (reason for reason in rules if reason.startswith(own)):
+        for reason in (reason for reason in rules if reason.startswith(function.drop_reasons)):
             share = min(packets, statistics.dropped[reason])
             rules[reason].append(_rule_record(function, whole) | {"packets": share})
     return [

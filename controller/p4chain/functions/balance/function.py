@@ -7,7 +7,7 @@ import heapq
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -16,12 +16,10 @@ from p4chain.base.errors import InputError
 from p4chain.base.layout import UDP
 from p4chain.base.options import SECOND, Duration, OneOrMore, Options, ServiceText
 from p4chain.functions import pools
-from p4chain.functions.base import Function, Json, Place, PlacedOptions
-from p4chain.functions.pools import AddressesText, Redirect
+from p4chain.functions.base import Json, Place, PlacedOptions
+from p4chain.functions.kinds import Translator
+from p4chain.functions.pools import AddressesText, Redirect, Translation
 from p4chain.pipeline.hashing import session_hash
-
-if TYPE_CHECKING:
-    from p4chain.model.visit import Visit
 
 MAX_BACKENDS = 512
 MAGLEV_SLOTS = 65537  # a prime, and over 100 for each backend
@@ -63,16 +61,17 @@ class BalanceOptions(PlacedOptions):
     health: Annotated[HealthOptions | None, BeforeValidator(_health)] = None
 
 
-class Balance(Function):
+class Balance(Translator):
     kind = "balance"
-    stateful = True
-    checks_tcp = True
-    state_bytes = pools.MAPPING_BYTES
+    drop_reasons = ("no_backend", "nat_")
+    server_noun = "backend"
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)
         options = BalanceOptions.read(place.node)
         service, self.health = options.service, options.health
+        if self.health:
+            self.checks_health, self.health_port = True, self.health.port
         self.backends = self._read_backends(options)
         self.backend_options = options.backends
         self.weights = tuple(0 if given.drain else given.weight for given in options.backends)
@@ -128,7 +127,7 @@ class Balance(Function):
             "choices": self.choices(self.weights),
         }
 
-    def reference(self, visit: Visit) -> str:
+    def reference(self, visit: Translation) -> str:
         choices = self.choices(self.weights)
         if not choices:
             return "no_backend"

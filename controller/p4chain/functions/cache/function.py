@@ -6,7 +6,7 @@ from typing import Annotated
 
 from p4chain.base.errors import InputError
 from p4chain.functions.base import FunctionOptions, Json, Place
-from p4chain.functions.streaming import StreamFunction, size_between
+from p4chain.functions.streaming import Proxy, size_between
 from p4chain.functions.tls.function import decrypted_before
 from p4chain.match.tree import any_of, equals
 
@@ -16,7 +16,7 @@ class CacheOptions(FunctionOptions):
     largest: Annotated[int, size_between(1, 1 << 39)] = 0
 
 
-class Cache(StreamFunction):
+class Cache(Proxy):
     kind = "cache"
 
     def __init__(self, place: Place) -> None:

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from p4chain.base.errors import InputError
 from p4chain.base.layout import OTHER
 from p4chain.base.options import OneOrMore
-from p4chain.functions.base import ALWAYS, Case, Function, FunctionOptions, Json, Place
+from p4chain.functions.base import ALWAYS, Case, FunctionOptions, Json, Place
+from p4chain.functions.kinds import GroupCounter, Visit
 from p4chain.functions.levels import LevelText
 from p4chain.match.fields import Key, describe
-
-if TYPE_CHECKING:
-    from p4chain.model.visit import Visit
 
 MAX_LEVELS = 8
 _TALLY_BYTES = 16
@@ -22,9 +18,8 @@ class CountOptions(FunctionOptions):
     per: OneOrMore[LevelText] = []
 
 
-class Count(Function):
+class Count(GroupCounter):
     kind = "count"
-    every_packet = True
     catches_up = True
 
     def __init__(self, place: Place) -> None:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from p4chain.base.errors import InputError, Location, Notice
 from p4chain.base.options import SECOND, Lowered, OneOrMore
-from p4chain.functions.base import ALWAYS, Case, Function, FunctionOptions, Json, Place, read_beside
+from p4chain.functions.base import ALWAYS, Case, FunctionOptions, Json, Place, read_beside
+from p4chain.functions.kinds import PacketFunction, Visit
 from p4chain.functions.rates import Allowance, Rate, RateText, TokenBucket
 from p4chain.match.parser import REVERSE_PATH
 from p4chain.match.rules import ANSWERS, Rule, parse_rule, rule_lines
-
-if TYPE_CHECKING:
-    from p4chain.model.visit import Visit
 
 
 class FirewallOptions(FunctionOptions):
@@ -24,7 +22,7 @@ class FirewallOptions(FunctionOptions):
     log_rate: RateText = Rate(100, SECOND)
 
 
-class Firewall(Function):
+class Firewall(PacketFunction):
     kind = "firewall"
 
     def __init__(self, place: Place) -> None:
@@ -116,5 +114,6 @@ class Firewall(Function):
         log = visit.memory.setdefault("log", TokenBucket(self.log_allowance))
         if rule.logs and log.take(1, visit.now):
             visit.alert()
-        visit.rejected, visit.answer = rule.action == "reject", ANSWERS.get(rule.answer)
+        if rule.action == "reject":
+            visit.reject(ANSWERS.get(rule.answer))
         return "" if rule.action == "allow" else "firewall"

@@ -14,7 +14,7 @@ from pydantic import Field
 from p4chain.base.errors import InputError, Location, Notice, quoted
 from p4chain.base.options import OneOrMore, Options, parsed_by
 from p4chain.functions.base import FunctionOptions, Json, Place, read_beside
-from p4chain.functions.streaming import Level, StreamFunction, Unreadable
+from p4chain.functions.streaming import Level, StreamFilter, Unreadable
 from p4chain.functions.tls.function import decrypted_before
 from p4chain.match.rules import rule_lines
 from p4chain.match.tree import ANY_IP, any_of
@@ -64,7 +64,7 @@ class HttpOptions(FunctionOptions):
     unreadable: Unreadable = "reject"
 
 
-class Http(StreamFunction):
+class Http(StreamFilter):
     kind = "http"
 
     def __init__(self, place: Place) -> None:

@@ -15,10 +15,10 @@ from p4chain.functions.base import Case, Function, Json, Place, PlacedOptions, r
 from p4chain.functions.ips import syntax
 from p4chain.functions.ips.encoding import encoded
 from p4chain.functions.ips.header import Header
-from p4chain.functions.ips.prefilter import prefilter_for
-from p4chain.functions.ips.reader import Skipped, read_rules
+from p4chain.functions.ips.prefilter import Prefilter, prefilter_for
+from p4chain.functions.ips.reader import read_rules
 from p4chain.functions.ips.rule import Rule
-from p4chain.functions.streaming import Level, StreamFunction, Unreadable, Window
+from p4chain.functions.streaming import Level, StreamFilter, Unreadable, Window
 from p4chain.functions.tls.function import decrypted_before
 from p4chain.match.boxes import includes
 from p4chain.match.parser import Expression
@@ -54,8 +54,11 @@ class IpsOptions(PlacedOptions):
     accept_skipped: OneOrMore[Annotated[int | str, parsed_by(_accepted)]] = []
 
 
-class Ips(StreamFunction):
+class Ips(StreamFilter):
     kind = "ips"
+    drop_reasons = ("ips", "stream")
+
+    prefilter: Prefilter | None
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)
@@ -104,13 +107,21 @@ class Ips(StreamFunction):
             return Level.ORDERED
         return Level.RESIZED if rule.is_http and not self._passes_unreadable else Level.HELD
 
-    def unaccepted(self) -> list[Skipped]:
-        """The skipped rules that change verdicts without the chain file's consent."""
-        return [
+    def check_new(self) -> None:
+        """No skipped rule may change verdicts without the chain file's consent."""
+        lost = [
             own
             for own in self.skipped
             if own.changes_verdicts and self._accepted.isdisjoint(("all", own.sid))
         ]
+        if not lost:
+            return
+        first = lost[0]
+        cause = f"a skipped rule would change what is dropped: {first.notice.text}"
+        cause += f" (and {len(lost) - 1:,} more)" * (len(lost) > 1)
+        accepted = "all" if first.sid is None or len(lost) > 1 else first.sid
+        fix = f"correct or remove the rule, or give the ips 'accept_skipped: {accepted}'"
+        raise InputError(cause, fix, first.where)
 
     def _statements(self, options: IpsOptions) -> Iterator[tuple[Location, str]]:
         place = self.place
@@ -134,18 +145,6 @@ class Ips(StreamFunction):
             "passes_unreadable": self._passes_unreadable,
         }
         return self.stream_options() | encoded(self.rules) | own
-
-
-def check_skipped(functions: Iterable[Function]) -> None:
-    """A stored revision is spared this, so that it still starts."""
-    for function in functions:
-        if isinstance(function, Ips) and (lost := function.unaccepted()):
-            first = lost[0]
-            cause = f"a skipped rule would change what is dropped: {first.notice.text}"
-            cause += f" (and {len(lost) - 1:,} more)" * (len(lost) > 1)
-            accepted = "all" if first.sid is None or len(lost) > 1 else first.sid
-            fix = f"correct or remove the rule, or give the ips 'accept_skipped: {accepted}'"
-            raise InputError(cause, fix, first.where)
 
 
 def skipped_rules(functions: Iterable[Function]) -> list[Json]:

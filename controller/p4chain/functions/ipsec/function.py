@@ -1,14 +1,9 @@
-"""`ipsec`: an ESP tunnel with static keys.
-
-The tunnel belongs to the port that leads to the peer, so that no other chain, reply or error can
-leak what should go through it. In its chain the function only sorts and counts.
-"""
+"""`ipsec`: an ESP tunnel with static keys."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from p4chain.base.addresses import Address
 from p4chain.base.errors import InputError, quoted, suggest
@@ -22,13 +17,11 @@ from p4chain.functions.base import (
     read_beside,
     read_expression,
 )
+from p4chain.functions.kinds import PortTransform, of_kind
 from p4chain.match.parser import Expression
 from p4chain.match.tree import all_of, any_of, equals, within
-from p4chain.ports.keys import parse_keys
+from p4chain.ports.keys import parse_keys, without_keys
 from p4chain.ports.tunnel import Tunnel
-
-if TYPE_CHECKING:
-    from p4chain.model.visit import Visit
 
 MAX_TUNNELS = 8
 MAX_SELECTORS = 256
@@ -43,10 +36,9 @@ class IpsecOptions(PlacedOptions):
     replay_window: bool = True
 
 
-class Ipsec(Function):
+class Ipsec(PortTransform):
     kind = "ipsec"
-    every_packet = True
-    catches_up = True
+    without_secrets = staticmethod(without_keys)
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)
@@ -121,7 +113,6 @@ class Ipsec(Function):
         return outbound
 
     def worker_options(self) -> Json:
-        assert self.tunnel is not None
         return {
             "sequences": [
                 {"name": name, "identity": own.identity, "is_outbound": own is self.tunnel.outgoing}
@@ -129,25 +120,24 @@ class Ipsec(Function):
             ]
         }
 
-    def reference(self, visit: Visit) -> str:
-        return ""
-
-
-def check_tunnels(chains: Sequence[Sequence[Function]]) -> None:
-    keys: set[bytes] = set()
-    names: set[tuple[Address, Address, int]] = set()
-    for functions in chains:
-        for earlier, later in itertools.pairwise(functions):
-            if earlier.tunnel and not later.tunnel:
-                cause = "packets are encrypted as they leave, so nothing can follow ipsec"
-                raise InputError(cause, f"move {later.name} before it", later.where)
-    placed = [(f.tunnel, f.place) for functions in chains for f in functions if f.tunnel]
-    for number, (tunnel, place) in enumerate(placed):
-        if number == MAX_TUNNELS:
-            raise InputError(f"more than {MAX_TUNNELS} tunnels", "remove some", place.where())
-        own_keys = {each.cipher_key for each in (tunnel.outgoing, *tunnel.incoming)}
-        own_names = {(tunnel.peer, tunnel.local, each.spi) for each in tunnel.incoming}
-        if keys & own_keys or names & own_names:
-            fix = "write each tunnel once, since it holds for all chains, and give it its own"
-            raise InputError("an earlier tunnel has the same key or SPI", fix, place.where("file"))
-        keys, names = keys | own_keys, names | own_names
+    @classmethod
+    def check_chains(cls, chains: Sequence[Sequence[Function]]) -> None:
+        keys: set[bytes] = set()
+        names: set[tuple[Address, Address, int]] = set()
+        for functions in chains:
+            for earlier, later in itertools.pairwise(functions):
+                if isinstance(earlier, Ipsec) and not isinstance(later, Ipsec):
+                    cause = "packets are encrypted as they leave, so nothing can follow ipsec"
+                    raise InputError(cause, f"move {later.name} before it", later.where)
+        placed = [(f.tunnel, f.place) for functions in chains for f in of_kind(Ipsec, functions)]
+        for number, (tunnel, place) in enumerate(placed):
+            if number == MAX_TUNNELS:
+                raise InputError(f"more than {MAX_TUNNELS} tunnels", "remove some", place.where())
+            own_keys = {each.cipher_key for each in (tunnel.outgoing, *tunnel.incoming)}
+            own_names = {(tunnel.peer, tunnel.local, each.spi) for each in tunnel.incoming}
+            if keys & own_keys or names & own_names:
+                fix = "write each tunnel once, since it holds for all chains, and give it its own"
+                raise InputError(
+                    "an earlier tunnel has the same key or SPI", fix, place.where("file")
+                )
+            keys, names = keys | own_keys, names | own_names

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from p4chain.base.errors import InputError, Notice
 from p4chain.base.options import OneOrMore
-from p4chain.functions.base import ALWAYS, Case, Function, Json, Place, PlacedOptions
+from p4chain.functions.base import ALWAYS, Case, Json, Place, PlacedOptions
+from p4chain.functions.kinds import PacketFunction, Visit
 from p4chain.functions.levels import LevelText
 from p4chain.functions.rates import (
     FULL_FRAME,
@@ -17,9 +16,6 @@ from p4chain.functions.rates import (
     allowance_for,
 )
 
-if TYPE_CHECKING:
-    from p4chain.model.visit import Visit
-
 _BUCKET_BYTES = 16
 
 
@@ -29,9 +25,10 @@ class LimitOptions(PlacedOptions):
     per: OneOrMore[LevelText] = []
 
 
-class Limit(Function):
+class Limit(PacketFunction):
     kind = "limit"
-    every_packet = True
+    drop_reasons = ("limit",)
+    takes_meter = True
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
@@ -10,11 +10,9 @@ from p4chain.base.addresses import Endpoint
 from p4chain.base.document import Node
 from p4chain.base.errors import InputError
 from p4chain.base.options import SECOND, Duration, OneOrMore, Options, parsed_by
-from p4chain.functions.base import Case, Function, FunctionOptions, Json, Place
+from p4chain.functions.base import Case, FunctionOptions, Json, Place
+from p4chain.functions.kinds import PacketFunction, Visit
 from p4chain.functions.monitor.analyses import Analysis
-
-if TYPE_CHECKING:
-    from p4chain.model.visit import Visit
 
 MAX_ANALYSES = 16
 MAX_BLOCKS = 8192
@@ -41,9 +39,9 @@ class MonitorOptions(FunctionOptions):
     ipfix: Annotated[IpfixOptions | None, BeforeValidator(_as_section)] = None
 
 
-class Monitor(Function):
+class Monitor(PacketFunction):
     kind = "monitor"
-    every_packet = True
+    drop_reasons = ("blocked",)
     reads_addresses = True
     has_memory = True
 
@@ -66,6 +64,7 @@ class Monitor(Function):
         self._check()
         self.needs_cores = bool(options.flows or self.analyses or options.ipfix)
         self.blocks_sources = self.needs_cores and not options.mirror
+        self.has_thresholds = any(a.options.above or a.options.when.metric for a in self.analyses)
         if any(analysis.options.above for analysis in self.analyses):
             self.beyond_model = "which sources {} would find"
         drop = "mirrored" * options.mirror
@@ -92,8 +91,8 @@ class Monitor(Function):
             raise InputError(cause, fix, analysis.where)
 
     @classmethod
-    def ends_chain(cls, node: Node) -> bool:
-        return MonitorOptions.read(node).mirror
+    def ends_chain(cls, node: Node) -> str:
+        return "the mirror's monitor" if MonitorOptions.read(node).mirror else ""
 
     def effect(self, case: int) -> str:
         return "mirrored" * self.options.mirror

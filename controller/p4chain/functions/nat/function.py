@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from p4chain.base.addresses import Endpoint, Service
 from p4chain.base.errors import InputError, quoted
 from p4chain.base.layout import IPV4
 from p4chain.base.options import OneOrMore, parsed_by
 from p4chain.functions import pools
-from p4chain.functions.base import Case, Function, Json, Place, PlacedOptions
-from p4chain.functions.pools import AddressesText, Pool, PortRangeText, Redirect
+from p4chain.functions.base import Case, Json, Place, PlacedOptions
+from p4chain.functions.kinds import Translator
+from p4chain.functions.pools import AddressesText, Pool, PortRangeText, Redirect, Translation
 from p4chain.match.fields import end_of, with_end
 from p4chain.match.parser import Expression
 from p4chain.match.tree import equals
-
-if TYPE_CHECKING:
-    from p4chain.model.visit import Visit
 
 MAX_FORWARDS = 1000
 
@@ -39,11 +37,9 @@ class NatOptions(PlacedOptions):
     source: OneOrMore[AddressesText] = []
 
 
-class Nat(Function):
+class Nat(Translator):
     kind = "nat"
-    stateful = True
-    checks_tcp = True
-    state_bytes = pools.MAPPING_BYTES
+    drop_reasons = ("nat_",)
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)
@@ -103,11 +99,13 @@ class Nat(Function):
             ]
         }
 
-    def reference(self, visit: Visit) -> str:
+    def reference(self, visit: Translation) -> str:
         action = self._actions[visit.case]
         if isinstance(action, Redirect):
             return action.reference(visit, action.targets[0])
-        hairpin, destination = visit.hairpin, end_of(visit.key, "dst")
-        if hairpin and hairpin.outside == destination and destination.address in action.addresses:
-            visit.key = with_end(visit.key, "dst", hairpin.inside)
+        destination = end_of(visit.key, "dst")
+        if (
+            inside := visit.hairpin_target(destination)
+        ) and destination.address in action.addresses:
+            visit.key = with_end(visit.key, "dst", inside)
         return visit.translate_source(action)

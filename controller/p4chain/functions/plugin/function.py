@@ -13,7 +13,7 @@ import shutil
 import tempfile
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_uint8, c_uint32, c_void_p
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
@@ -21,7 +21,15 @@ from p4chain.base.build_cache import cache_folder
 from p4chain.base.errors import InputError, quoted
 from p4chain.base.options import OneOrMore, ServiceText, parsed_by
 from p4chain.functions.base import FunctionOptions, Json, Place
-from p4chain.functions.streaming import Direction, Layer, Level, StreamFunction, Uploads
+from p4chain.functions.streaming import (
+    Direction,
+    Layer,
+    Level,
+    Proxy,
+    StreamFilter,
+    StreamFunction,
+    Uploads,
+)
 
 INTERFACE_VERSION = 1
 SYSTEM_FOLDER = Path("/usr/local/lib/p4chain")
@@ -67,20 +75,25 @@ class PluginOptions(FunctionOptions):
     options: dict[str, str] = {}
 
 
+class _Library(NamedTuple):
+    path: Path
+    digest: str
+    export: _Export | _ServiceExport
+
+
 class Plugin(StreamFunction):
+    """Its library tells whether it is a filter or a service."""
+
     kind = "plugin"
 
-    def __init__(self, place: Place) -> None:
-        super().__init__(place)
+    _level: Level
+
+    @classmethod
+    def read(cls, place: Place) -> Plugin:
         options = PluginOptions.read(place.node)
-        self.layer, self.direction, self.uploads = options.layer, options.direction, options.uploads
-        self._words = [
-            word.encode(errors="replace") for item in options.options.items() for word in item
-        ]
         try:
-            self._path = _find(options.load)
-            self._digest = hashlib.sha256(self._path.read_bytes()).hexdigest()
-            export = _load(self._path)
+            path = _find(options.load)
+            library = _Library(path, hashlib.sha256(path.read_bytes()).hexdigest(), _load(path))
         except InputError as error:
             raise error.at(place.where("load")) from None
         except (OSError, ValueError) as error:
@@ -88,27 +101,19 @@ class Plugin(StreamFunction):
             raise InputError(
                 f"cannot load {options.load}: {error}", fix, place.where("load")
             ) from None
-        self._try_options(export, options.load)
-        named = options.model_copy(update={"name": options.name or options.load})
-        if isinstance(export, _ServiceExport):
-            self._take_service(named)
-            return
-        if options.service:
-            cause = f"{options.load} is a stream function, and cannot be a server"
-            raise InputError(cause, "choose its traffic with 'match'", place.where("service"))
-        self._level = Level(export.level)
-        level = Level.RESIZED if self.layer == "http" else self._level
-        self.serve(named, f"{options.load} in {self.layer}", level)
+        kind = _Service if isinstance(library.export, _ServiceExport) else _Filter
+        return kind(
+            place, options.model_copy(update={"name": options.name or options.load}), library
+        )
 
-    def _take_service(self, options: PluginOptions) -> None:
-        if (self.layer, self.direction) != ("tcp", "both"):
-            cause = f"{options.load} is a service, and takes whole TCP connections"
-            raise InputError(cause, "remove 'in' and 'direction'", self.where)
-        self._level, self.dials = Level.RESIZED, True
-        if options.service:
-            self.listen(options, options.load, options.service)
-        else:
-            self.end_connections(options, options.load)
+    def __init__(self, place: Place, options: PluginOptions, library: _Library) -> None:
+        super().__init__(place)
+        self.layer, self.direction, self.uploads = options.layer, options.direction, options.uploads
+        self._words = [
+            word.encode(errors="replace") for item in options.options.items() for word in item
+        ]
+        self._path, self._digest, export = library
+        self._try_options(export, options.load)
 
     def _try_options(self, export: _Export | _ServiceExport, name: str) -> None:
         words = (c_char_p * (len(self._words) + 1))(*self._words, None)
@@ -123,9 +128,35 @@ class Plugin(StreamFunction):
             "path": str(self._path),
             "digest": self._digest,  # so that a new build is loaded anew
             "level": self._level,
-            "is_service": self.ends_connections,
+            "is_service": isinstance(self, Proxy),
             "options": [word.decode() for word in self._words],
         }
+
+
+class _Filter(Plugin, StreamFilter):
+    def __init__(self, place: Place, options: PluginOptions, library: _Library) -> None:
+        super().__init__(place, options, library)
+        if options.service:
+            cause = f"{options.load} is a stream function, and cannot be a server"
+            raise InputError(cause, "choose its traffic with 'match'", place.where("service"))
+        self._level = Level(library.export.level)
+        level = Level.RESIZED if self.layer == "http" else self._level
+        self.serve(options, f"{options.load} in {self.layer}", level)
+
+
+class _Service(Plugin, Proxy):
+    dials = True
+    _level = Level.RESIZED
+
+    def __init__(self, place: Place, options: PluginOptions, library: _Library) -> None:
+        super().__init__(place, options, library)
+        if (self.layer, self.direction) != ("tcp", "both"):
+            cause = f"{options.load} is a service, and takes whole TCP connections"
+            raise InputError(cause, "remove 'in' and 'direction'", self.where)
+        if options.service:
+            self.listen(options, options.load, options.service)
+        else:
+            self.end_connections(options, options.load)
 
 
 def _find(name: str) -> Path:

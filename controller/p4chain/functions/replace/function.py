@@ -9,7 +9,7 @@ from pydantic import Field
 from p4chain.base.errors import InputError, quoted
 from p4chain.functions import pcre
 from p4chain.functions.base import FunctionOptions, Json, Place
-from p4chain.functions.streaming import Direction, Layer, Level, StreamFunction, Uploads, Window
+from p4chain.functions.streaming import Direction, Layer, Level, StreamFilter, Uploads, Window
 
 MAX_TEXT_BYTES = 16384
 
@@ -28,7 +28,7 @@ class ReplaceOptions(FunctionOptions):
     uploads: Uploads = "sized"
 
 
-class Replace(StreamFunction):
+class Replace(StreamFilter):
     kind = "replace"
 
     def __init__(self, place: Place) -> None:

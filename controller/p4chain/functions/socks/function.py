@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from p4chain.base.errors import InputError, Location, Notice
 from p4chain.base.options import OneOrMore, ServiceText
 from p4chain.functions.base import Function, FunctionOptions, Json, Place, read_beside
 from p4chain.functions.firewall.function import Firewall
-from p4chain.functions.streaming import StreamFunction
+from p4chain.functions.kinds import of_kind
+from p4chain.functions.streaming import Proxy
 
 MAX_USERS = 10_000
 _USER = re.compile(r"user\s+(\S+)\s+password\s+(\S+)(?:\s+#.*)?", re.IGNORECASE)
+_PASSWORD = re.compile(r"(?im)^((?:[^\S\n]|#)*+user[^\S\n]+\S+[^\S\n]+password[^\S\n]+).*")
 _FORM = "write 'user NAME password PASSWORD', each of up to 255 bytes and without spaces"
 
 
@@ -21,7 +23,7 @@ class SocksOptions(FunctionOptions):
     file: str = ""
 
 
-class Socks(StreamFunction):
+class Socks(Proxy):
     kind = "socks"
     dials = True
 
@@ -35,6 +37,17 @@ class Socks(StreamFunction):
             text = read_beside(place.files.read, options.file, place.where("file"))
             self._users = parse_users(text, str(place.files.folder / options.file))
         self.listen(options, "SOCKS", options.service)
+
+    @classmethod
+    def check_chains(cls, chains: Sequence[Sequence[Function]]) -> None:
+        text = "with no firewall in its chain, socks connects to any destination"
+        for functions in chains:
+            for socks in () if of_kind(Firewall, functions) else of_kind(Socks, functions):
+                socks.place.warnings.append(Notice(socks.where, text))
+
+    @staticmethod
+    def without_secrets(text: str) -> str:
+        return _PASSWORD.sub(r"\1(hidden)", text)
 
     def worker_options(self) -> Json:
         return self.stream_options() | {"users": self._users}
@@ -57,10 +70,3 @@ def parse_users(text: str, file: str) -> dict[str, str]:
     if not users:
         raise InputError("it names no user", _FORM, Location(file))
     return users
-
-
-def check_firewalls(chains: Iterable[Sequence[Function]], warnings: list[Notice]) -> None:
-    for functions in chains:
-        if not any(isinstance(function, Firewall) for function in functions):
-            text = "with no firewall in its chain, socks connects to any destination"
-            warnings.extend(Notice(own.where, text) for own in functions if isinstance(own, Socks))

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from p4chain.base.errors import InputError, Notice, quoted
 from p4chain.base.options import Lowered, OneOrMore, parsed_by
 from p4chain.functions.base import FunctionOptions, Json, Place, read_beside
-from p4chain.functions.streaming import StreamFunction
+from p4chain.functions.streaming import Proxy
 from p4chain.match.tree import Tree, equals
 
 if TYPE_CHECKING:
     from p4chain.functions.tls.pem import Contents
+
+
+_PRIVATE_KEY = re.compile(r"(?s)(-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY-----).*?(-----END |\Z)")
 
 
 def _server_name(text: str) -> str:
@@ -30,8 +33,9 @@ class TlsOptions(FunctionOptions):
     server_name: Annotated[str, parsed_by(_server_name)] = ""
 
 
-class Tls(StreamFunction):
+class Tls(Proxy):
     kind = "tls"
+    file_options = ("file", "ca")
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)
@@ -61,6 +65,10 @@ class Tls(StreamFunction):
             text = read_beside(place.files.read, name, place.where(option, number))
             contents.add(text, str(place.files.folder / name))
         return contents
+
+    @staticmethod
+    def without_secrets(text: str) -> str:
+        return _PRIVATE_KEY.sub(r"\1\n(hidden)\n\2", text)
 
     def summary(self) -> str:
         return f"{len(self._identities)} certificate{'s' * (len(self._identities) != 1)}"

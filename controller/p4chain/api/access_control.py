@@ -36,7 +36,7 @@ class _Refused(Exception):
         self.response = problem(status, detail, headers, fix=fix)
 
 
-class Guard:
+class AccessControl:
     """A request that passes has its `author` in its state."""
 
     def __init__(self, app: ASGIApp, access: Access) -> None:
