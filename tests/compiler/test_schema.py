@@ -6,15 +6,14 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from pydantic import Field
 from ruamel.yaml import YAML
 
+from p4chain import functions
 from p4chain.base.errors import InputError
+from p4chain.compiler.plan import compile_plan
 from p4chain.config.loader import parse_config
 from p4chain.config.schema import chain_file_schema
-from p4chain.functions import FUNCTIONS
-from p4chain.functions.base import FunctionOptions
-from p4chain.functions.count.function import Count
+from p4chain.model.explanation import explanation
 from tests.support.random_chains import chain_file
 from tests.support.shared import ROOT, p4chain
 
@@ -117,16 +116,43 @@ def test_mistakes_fail_the_schema_and_the_loader(text, named):
     assert named in fault
 
 
+SAMPLE = """
+from pydantic import Field
+
+from p4chain.functions.base import ALWAYS, Case, FunctionOptions
+from p4chain.functions.kinds import PacketFunction
+
+
 class SampleOptions(FunctionOptions):
     share: float = Field(le=1)
 
 
-class Sample(Count):
+class Sample(PacketFunction):
     kind = "sample"
 
+    def __init__(self, place):
+        super().__init__(place)
+        self.classify_by(SampleOptions.read(place.node), [Case(ALWAYS, "sample", self.where)])
 
-def test_a_new_function_shows_up_by_itself(monkeypatch):
-    monkeypatch.setitem(FUNCTIONS, "sample", Sample)
-    validator = jsonschema.Draft7Validator(chain_file_schema())
-    assert validator.is_valid(read(file_with("{sample: {share: 0.5}}")))
+    def worker_options(self):
+        return {}
+
+    def reference(self, visit):
+        return ""
+"""
+
+
+def test_a_new_function_needs_only_its_folder_and_its_line_in_the_list(tmp_path, monkeypatch):
+    (tmp_path / "sample").mkdir()
+    (tmp_path / "sample/function.py").write_text(SAMPLE)
+    monkeypatch.setattr(functions, "__path__", [*functions.__path__, str(tmp_path)])
+    functions.NAMES.append("sample")
+    try:
+        validator = jsonschema.Draft7Validator(chain_file_schema())
+        config = parse_config(text := file_with("{sample: {share: 0.5}}"), Path("chains.yaml"))
+    finally:
+        functions.NAMES.remove("sample")
+    assert validator.is_valid(read(text))
     assert not validator.is_valid(read(file_with("{sample: {share: 2}}")))
+    there, _ = explanation(compile_plan(config), "lan", "udp 10.0.0.5 > 203.0.113.9:53")
+    assert there.lines[-1].what == "sample" and there.outcomes[0].startswith("Leaves by wan")

@@ -3,7 +3,7 @@
 import pytest
 
 from p4chain.base.errors import InputError
-from p4chain.config import loader
+from p4chain.functions.ips.function import Ips
 from tests.support.box import config_of, wire
 from tests.support.ips import ANY, ips
 from tests.support.service import Service
@@ -49,7 +49,7 @@ def test_a_stored_revision_starts_shows_its_skips_and_is_gone_back_to(
     skipping = wire(ips(KEPT, f"drop {LACKING}", f"alert {LACKING}", f"log {LACKING}"))
     (chains := tmp_path / "chains.yaml").write_text(skipping)
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr(loader, "check_skipped", lambda _: None)
+        earlier_release.setattr(Ips, "check_new", lambda _: None)
         Service(chains, switches()).close()
     with Service(chains, switches()) as service:
         assert "ips in chain1 skips 1 drop rule" in service.command("status").stdout

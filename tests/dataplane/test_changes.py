@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from p4chain.base.errors import Conflict, Failure
 from p4chain.compiler.numbering import TOP_PRIORITY, number_classes
 from p4chain.compiler.plan import compile_plan
-from p4chain.compiler.verdict_diff import differences, fate_of
+from p4chain.compiler.verdict_diff import differences, verdict_of
 from p4chain.deploy import reconciler
 from p4chain.model.box import Model
 from p4chain.pipeline.traffic import Kind
@@ -331,7 +331,7 @@ def test_a_plan_from_the_one_before_is_right_and_its_differences_are_all_found(s
     assert [c[2:3] + c[4:] for c in new.classes] == [c[2:3] + c[4:] for c in afresh.classes]
 
     def fates(key):
-        return tuple(fate_of(plan, plan.class_of(key), key["to"]) for plan in (old, new))
+        return tuple(verdict_of(plan, plan.class_of(key), key["to"]) for plan in (old, new))
 
     found = list(differences(old, new, lambda: False))
     model = Model(old.config)

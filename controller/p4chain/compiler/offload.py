@@ -9,6 +9,13 @@ from p4chain.compiler.plan import Plan
 from p4chain.compiler.steering import NO_SESSIONS, is_steady
 from p4chain.config.service_paths import ServicePath
 from p4chain.functions.base import Function
+from p4chain.functions.kinds import (
+    PacketFunction,
+    PortTransform,
+    of_kind,
+    sees_every_packet,
+)
+from p4chain.functions.streaming import StreamFilter, StreamFunction
 from p4chain.ports.topology import Port
 
 # FlowName's parts, in p4chain/orders.hpp.
@@ -17,7 +24,7 @@ _METERS_PER_FLOW = 2
 
 
 def flow_parts(plan: Plan) -> list[int]:
-    """For each port, what its packets' fate can depend on beyond their class."""
+    """For each port, what its packets' verdict can depend on beyond their class."""
     ports = plan.config.topology.ports if plan.uses_elements else ()
     return [sum(_PARTS[part] for part in _parts(plan, port)) for port in ports]
 
@@ -27,7 +34,7 @@ def _parts(plan: Plan, port: Port) -> set[str]:
     has_sessions = any(plan.session_level(port.index, f) != NO_SESSIONS for f in (IPV4, IPV6))
     if has_sessions or plan.config.tunnels:
         return parts | {"src", "dst", "transport"}
-    met = (function for function in plan.config.functions if port.index in function.place.exits)
+    met = (f for f in of_kind(PacketFunction, plan.config.functions) if port.index in f.place.exits)
     return parts.union(*(function.grouping_sides for function in met))
 
 
@@ -35,7 +42,7 @@ def core_cases(plan: Plan, function: Function) -> list[int]:
     """Those of which a core must see every packet."""
     if (
         not plan.uses_elements
-        or not function.every_packet
+        or not sees_every_packet(function)
         or function.on_fpga
         or function.catches_up
     ):
@@ -47,16 +54,16 @@ def is_steady_service_path(plan: Plan, service_path: ServicePath) -> bool:
     if not plan.uses_elements:
         return False
     cases = (case.expression for function in service_path.functions for case in function.cases)
-    return all(map(is_steady, (*(other.guard for other in plan.service_paths), *cases)))
+    return all(map(is_steady, (*(other.condition for other in plan.service_paths), *cases)))
 
 
-def prefiltered(plan: Plan) -> Function | None:
+def prefiltered(plan: Plan) -> StreamFilter | None:
     """The elements have one matcher, which serves the first `ips` that can use it."""
-    placed = filter(plan.is_on_elements, plan.config.functions)
+    placed = of_kind(StreamFilter, filter(plan.is_on_elements, plan.config.functions))
     return next((f for f in placed if f.prefilter and not f.prefilter.hindrance), None)
 
 
-def prefilter_text(plan: Plan, function: Function) -> str:
+def prefilter_text(plan: Plan, function: StreamFilter) -> str:
     assert function.prefilter is not None
     if function is prefiltered(plan):
         size = max(map(len, function.prefilter.strings))
@@ -69,14 +76,17 @@ def hindrances(plan: Plan, function: Function) -> Iterator[str]:
     """What keeps packets of a placed function's chain on the cores."""
     (chain,) = (chain for chain in plan.config.chains if function in chain.functions)
     for other in chain.functions:
-        is_unsteady = other.every_packet and not all(is_steady(c.expression) for c in other.cases)
+        is_unsteady = sees_every_packet(other) and not all(
+            is_steady(c.expression) for c in other.cases
+        )
         if chain.stateful and is_unsteady:
             yield f"no session can move there, since line {other.where.line} tests each packet"
-        elif other.reads_streams:
+        elif isinstance(other, StreamFunction):
             yield f"sessions that {other.name} on line {other.where.line} reads stay on the cores"
-        elif core_cases(plan, other) or (other.tunnel and not other.on_fpga):
+        elif core_cases(plan, other) or (isinstance(other, PortTransform) and not other.on_fpga):
             yield f"packets that {other.name} on line {other.where.line} acts on stay on the cores"
-    if sum(other.on_fpga and other.kind == "limit" for other in chain.functions) > _METERS_PER_FLOW:
+    meters = sum(f.on_fpga and f.takes_meter for f in of_kind(PacketFunction, chain.functions))
+    if meters > _METERS_PER_FLOW:
         yield f"packets that meet more than {_METERS_PER_FLOW} limits stay on the cores"
     ports = plan.config.topology.ports
     if names := [ports[port].name for port in chain.exits if ports[port].options.vlan]:

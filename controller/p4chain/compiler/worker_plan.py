@@ -22,6 +22,15 @@ from p4chain.compiler.tenants import Group, port_groups
 from p4chain.config.service_paths import ServicePath
 from p4chain.config.tcp import TcpOptions
 from p4chain.functions.base import Function, Json
+from p4chain.functions.kinds import (
+    PortTransform,
+    awaits_answer,
+    is_server,
+    of_kind,
+    reads_addresses,
+    sees_every_packet,
+)
+from p4chain.functions.streaming import Proxy, StreamFunction
 from p4chain.match.classifier_text import boxes_text
 from p4chain.match.parser import Expression
 from p4chain.ports.keys import SUITES, Association
@@ -87,10 +96,10 @@ def common_plan(plan: Plan, links: Sequence[tuple[int, int]] = ()) -> Json:
         "functions": [_function(plan, function) for function in config.functions],
         "service_paths": [_service_path(plan, service_path) for service_path in plan.service_paths],
         "service_path_classifier": classifier(
-            None if w.preliminary else w.guard for w in plan.service_paths
+            None if w.preliminary else w.condition for w in plan.service_paths
         ),
         "chain_classifier": classifier(
-            None if service_path.local else service_path.guard
+            None if service_path.local else service_path.condition
             for service_path in plan.service_paths
         ),
         "tunnels": _tunnels(plan),
@@ -159,13 +168,13 @@ def _function(plan: Plan, function: Function) -> Json:
     )
     return {
         "kind": function.kind,
-        "every_packet": function.every_packet,
-        "awaits_answer": function.awaits_answer,
-        "reads_streams": function.reads_streams,
-        "ends_connections": function.ends_connections,
-        "ends_service_path": function.ends_service_path,
-        "dials": function.dials,
-        "reads_addresses": function.reads_addresses,
+        "every_packet": sees_every_packet(function),
+        "awaits_answer": awaits_answer(function),
+        "reads_streams": isinstance(function, StreamFunction),
+        "ends_connections": isinstance(function, Proxy),
+        "ends_service_path": is_server(function),
+        "dials": isinstance(function, Proxy) and function.dials,
+        "reads_addresses": reads_addresses(function),
         "exits": [
             NO_PORT if (out := exits.get(port)) is None else out for port in range(MAX_PORTS)
         ],
@@ -213,7 +222,7 @@ def _tunnels(plan: Plan) -> list[Json]:
             "has_window": tunnel.has_window,
             "on_fpga": plan.is_on_elements(function),
         }
-        for function in plan.config.functions
+        for function in of_kind(PortTransform, plan.config.functions)
         if (tunnel := function.tunnel)
     ]
 

@@ -10,6 +10,9 @@ from p4chain.base.layout import TCP, UDP
 from p4chain.config.chains import Config
 from p4chain.deploy.devices import full_name
 from p4chain.functions.base import Json
+from p4chain.functions.kinds import (
+    services_of,
+)
 from p4chain.functions.pools import DYNAMIC_PORTS
 from p4chain.match import values
 from p4chain.match.values import Values
@@ -70,7 +73,7 @@ def _claims(config: Config) -> Iterator[Json]:
     for pool in config.pools:
         for address in pool.addresses:
             pools.setdefault(address, []).append(pool.ports)
-    for offered in (service for function in config.functions for service in function.services):
+    for offered in (service for function in config.functions for service in services_of(function)):
         for protocol, (address, port) in offered.at(config.own_addresses):
             pools.setdefault(address, [])
             services.setdefault((address, protocol), []).append(port)

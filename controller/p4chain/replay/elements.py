@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from p4chain.base.options import SECOND
 from p4chain.compiler.plan import Plan
 from p4chain.deploy.switch_process import SwitchProcess
+from p4chain.functions.streaming import StreamFunction
 from p4chain.pipeline import tag
 from p4chain.pipeline.compiled import Build
 from p4chain.pipeline.traffic import (
@@ -45,7 +46,9 @@ class ElementsTarget(CabledTarget):
         super().__init__(switch, cores, plan, build)
         self._elements = elements
         self._second = self._tick = -1
-        self._has_streams = any(function.reads_streams for function in plan.config.functions)
+        self._has_streams = any(
+            isinstance(function, StreamFunction) for function in plan.config.functions
+        )
         self._causes = array("Q")  # of each frame that the workers have had
 
     def _carry(self, frames: Sequence[Frame], outputs: Outputs, first: int) -> list[Event]:
