@@ -28,7 +28,7 @@ from bench.load_time import Cost, command_figures, load_seconds
 from bench.pause_time import SESSIONS, pause_seconds
 from bench.settings import Settings
 from bench.streams import RULES, SUBSTITUTES, stream_rates
-from bench.workload import SHARED, Work
+from bench.workload import Work
 
 MOST_LOAD_SECONDS = 5
 MOST_LARGE_LOAD_SECONDS = 60
@@ -125,8 +125,8 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     rivals = dict.fromkeys([*CONTENDERS, *(box.name for box in (*BALANCERS, *CACHES))])
-    parser.add_argument("--shared", type=Path, default=SHARED)
-    parser.add_argument("--rules", default=Work.rules, help="the ClassBench set for throughput")
+    parser.add_argument("--classbench", type=Path, help="a folder of rule sets to use instead")
+    parser.add_argument("--rules", default=Work.rules, help="the rule set for throughput")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", choices=BENCHMARKS, action="append", help="may be repeated")
     parser.add_argument(
@@ -141,7 +141,8 @@ def _arguments() -> argparse.Namespace:
 def main() -> None:
     options = _arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that everything is undone
-    settings = Settings(options.shared, Work(rules=options.rules), options.rounds, options.against)
+    work = Work(rules=options.rules)
+    settings = Settings(options.classbench, work, options.rounds, options.against)
     failures = []
     print(TABLE_HEAD)
     for name in options.only or BENCHMARKS:

@@ -17,7 +17,7 @@ from bench.latency import TRIAL_SECONDS, highest_rate, memif_ports
 from bench.lineup import CONTENDERS
 from bench.settings import can_run
 from bench.throughput import Runner, race, started, verify
-from bench.workload import SHARED, Work, Workload
+from bench.workload import Work, Workload
 
 
 def _race(workload: Workload, _: argparse.Namespace) -> None:
@@ -64,7 +64,7 @@ def main() -> None:
     roles = {"race": _race, "forward": _forward, "load": _load}
     parser = argparse.ArgumentParser(prog="python -m bench.experiment", description=__doc__)
     parser.add_argument("role", choices=roles)
-    parser.add_argument("--shared", type=Path, default=SHARED)
+    parser.add_argument("--classbench", type=Path, help="a folder of rule sets to use instead")
     parser.add_argument("--rules", default=Work.rules)
     parser.add_argument("--flows", type=int, default=Work.flows)
     parser.add_argument("--size", type=int, default=Work.size, help="0 for IMIX")
@@ -78,7 +78,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that everything is undone
     work = Work(options.rules, options.flows, size=options.size, addresses=options.addresses)
     try:
-        roles[options.role](Workload(work, options.shared), options)
+        roles[options.role](Workload(work, options.classbench), options)
     except WrongResult as error:
         sys.exit(str(error))
 

@@ -51,7 +51,7 @@ def header_bytes(flow: Flow) -> int:
 
 
 def build(flow: Flow, payload: bytes, hops: int = HOPS) -> bytes:
-    """TCP segments are SYNs, as mkworkload's are."""
+    """TCP segments are SYNs."""
     ports = struct.pack("!HH", flow.src_port, flow.dst_port)
     if flow.protocol == TCP:
         before, after = ports + struct.pack("!IIBBH", 1, 0, 0x50, _SYN, 65535), bytes(2) + payload

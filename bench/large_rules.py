@@ -1,4 +1,4 @@
-"""Firewalls larger than any ClassBench file, derived from one.
+"""Firewalls larger than any of the rule sets, derived from one.
 
 The set is repeated for as many sites as it takes. A site has the set's actions, ports and
 protocols, and its addresses XORed with a random key, which keeps the prefixes' lengths and which
@@ -13,7 +13,7 @@ import random
 from collections.abc import Sequence
 from ipaddress import IPv4Network
 
-from bench.rules import ALL_PORTS, Rule
+from bench.rules import Rule
 
 _MOST_SITES = 1000
 
@@ -34,20 +34,3 @@ def enlarged(rules: Sequence[Rule], count: int, seed: int = 1) -> list[Rule]:
 
 def _moved(network: IPv4Network, key: int) -> IPv4Network:
     return IPv4Network((int(network.network_address) ^ key, network.prefixlen), strict=False)
-
-
-def rule_text(rules: Sequence[Rule]) -> str:
-    return "".join(f"{'allow' if r.allows else 'deny'} {_expression(r)}\n" for r in rules)
-
-
-def _expression(rule: Rule) -> str:
-    terms = ["ip" if rule.protocol is None else f"ip proto {rule.protocol}"]
-    for side, network in (("src", rule.src), ("dst", rule.dst)):
-        if network.prefixlen:
-            terms.append(f"{side} net {network}")
-    for side, ports in (("src", rule.src_ports), ("dst", rule.dst_ports)):
-        if len(ports) == 1:
-            terms.append(f"{side} port {ports.start}")
-        elif ports != ALL_PORTS:
-            terms.append(f"{side} portrange {ports.start}-{ports[-1]}")
-    return " and ".join(terms)

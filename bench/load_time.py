@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 from bench.contenders.p4chain import P4CHAIN
 from bench.figures import Figure, spread
-from bench.large_rules import enlarged, rule_text
+from bench.large_rules import enlarged
 from bench.processes import Program, run
+from bench.rules import rule_text
 from bench.settings import Settings
 from bench.workload import Work
 from p4chain.compiler.plan import compile_plan

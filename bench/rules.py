@@ -1,22 +1,20 @@
-"""The rules that mkworkload writes, in a form from which each contender spells its own."""
+"""Five-tuple firewall rules, in a form from which each contender spells its own."""
 
 from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from operator import xor
 from typing import NamedTuple
-
-import numpy as np
 
 from bench.frames import Flow
 
 ALL_PORTS = range(65536)
 _IPV6_PREFIX = bytes.fromhex("20010db8")
-_LINE = re.compile(
-    r"(allow|deny) ip(?: proto (\d+))?(?: and src net (\S+))?(?: and dst net (\S+))?"
-    r"(?: and src port(?:range)? (\S+))?(?: and dst port(?:range)? (\S+))?"
-)
 
 
 class Rule(NamedTuple):
@@ -27,40 +25,73 @@ class Rule(NamedTuple):
     src_ports: range
     dst_ports: range
 
+    @property
+    def spans(self) -> tuple[range, ...]:
+        """One for each field of a Flow."""
+        networks = (range(int(net[0]), int(net[-1]) + 1) for net in (self.src, self.dst))
+        protocols = range(256) if self.protocol is None else range(self.protocol, self.protocol + 1)
+        return *networks, self.src_ports, self.dst_ports, protocols
 
-def _ports(text: str | None) -> range:
-    if text is None:
-        return ALL_PORTS
-    ends = text.split("-")
-    return range(int(ends[0]), int(ends[-1]) + 1)
+
+def with_actions(rules: Iterable[Rule]) -> list[Rule]:
+    """Every fourth rule denies, so that order matters and no optimiser can fold the set."""
+    return [rule._replace(allows=number % 4 != 3) for number, rule in enumerate(rules)]
 
 
-def parse_rules(text: str) -> list[Rule]:
-    rules = []
-    for line in text.splitlines():
-        if not (found := _LINE.fullmatch(line)):
-            raise ValueError(f"mkworkload would not write this rule: {line}")
-        action, protocol, src, dst, src_ports, dst_ports = found.groups()
-        src, dst = (ipaddress.IPv4Network(network or "0.0.0.0/0") for network in (src, dst))
-        number = None if protocol is None else int(protocol)
-        rules.append(
-            Rule(action == "allow", number, src, dst, _ports(src_ports), _ports(dst_ports))
+def read_classbench(text: str) -> list[Rule]:
+    def read(line: str) -> Rule:
+        src, dst, src_low, _, src_high, dst_low, _, dst_high, protocol, *_ = line[1:].split()
+        number, mask = (int(part, 16) for part in protocol.split("/"))
+        return Rule(
+            True,
+            number if mask else None,
+            ipaddress.IPv4Network(src, strict=False),
+            ipaddress.IPv4Network(dst, strict=False),
+            range(int(src_low), int(src_high) + 1),
+            range(int(dst_low), int(dst_high) + 1),
         )
-    return rules
+
+    return with_actions(read(line) for line in text.splitlines() if line.startswith("@"))
 
 
-def verdicts(rules: Sequence[Rule], flows: Sequence[Flow]) -> list[bool]:
-    """Whether each IPv4 flow is allowed: the first match decides, and none denies."""
-    columns = np.array([(int.from_bytes(f.src), int.from_bytes(f.dst), *f[2:]) for f in flows])
-    columns = np.ascontiguousarray(columns.T, np.uint32)
-    allowed = np.zeros(len(flows), bool)
-    for rule in reversed(rules):
-        networks = [range(int(net[0]), int(net[-1]) + 1) for net in (rule.src, rule.dst)]
-        protocols = range(256) if rule.protocol is None else range(rule.protocol, rule.protocol + 1)
-        spans = (*networks, rule.src_ports, rule.dst_ports, protocols)
-        fits = [(s.start <= c) & (c <= s[-1]) for s, c in zip(spans, columns, strict=True)]
-        allowed[np.logical_and.reduce(fits)] = rule.allows
-    return list(map(bool, allowed))
+def rule_text(rules: Sequence[Rule]) -> str:
+    """As a `firewall` reads them from a file."""
+    return "".join(f"{'allow' if r.allows else 'deny'} {_expression(r)}\n" for r in rules)
+
+
+def _expression(rule: Rule) -> str:
+    terms = ["ip" if rule.protocol is None else f"ip proto {rule.protocol}"]
+    for side, network in (("src", rule.src), ("dst", rule.dst)):
+        if network.prefixlen:
+            terms.append(f"{side} net {network}")
+    for side, ports in (("src", rule.src_ports), ("dst", rule.dst_ports)):
+        if len(ports) == 1:
+            terms.append(f"{side} port {ports.start}")
+        elif ports != ALL_PORTS:
+            terms.append(f"{side} portrange {ports.start}-{ports[-1]}")
+    return " and ".join(terms)
+
+
+class Firewall:
+    """Judges IPv4 flows by bit vectors: the first match decides, and none denies."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
+        # For each field, the values at which the set of fitting rules changes, and those sets.
+        self._fields: list[tuple[list[int], list[int]]] = []
+        for spans in zip(*(rule.spans for rule in rules), strict=True):
+            changes = defaultdict(int, {0: 0})
+            for number, span in enumerate(spans):
+                changes[span.start] ^= 1 << number
+                changes[span.stop] ^= 1 << number
+            edges = sorted(changes)
+            self._fields.append((edges, list(accumulate((changes[edge] for edge in edges), xor))))
+
+    def allows(self, flow: Flow) -> bool:
+        values, fitting = (int.from_bytes(flow.src), int.from_bytes(flow.dst), *flow[2:]), -1
+        for value, (edges, sets) in zip(values, self._fields, strict=True):
+            fitting &= sets[bisect_right(edges, value) - 1]
+        return bool(fitting) and self._rules[(fitting & -fitting).bit_length() - 1].allows
 
 
 def as_ipv6(address: bytes) -> bytes:

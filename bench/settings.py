@@ -19,13 +19,13 @@ class Named(Protocol):
 
 
 class Settings(NamedTuple):
-    shared: Path
+    classbench: Path | None
     work: Work
     rounds: int
     rivals: Collection[str] | None = None  # all, unless given
 
     def workload(self, work: Work) -> Workload:
-        return Workload(work, self.shared)
+        return Workload(work, self.classbench)
 
     def takes(self, contender: type[Named]) -> bool:
         is_wanted = self.rivals is None or contender.name in self.rivals

@@ -6,30 +6,27 @@ import hashlib
 import ipaddress
 import itertools
 import random
-import subprocess
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from bench import frames
-from bench.frames import Flow, read_capture, write_capture
-from bench.rules import Rule, as_ipv6, parse_rules, rules_as_ipv6, verdicts
+from bench.flows import draw_flows, spread_over_hosts
+from bench.frames import Flow, write_capture
+from bench.rule_sets import RULE_SETS, generate
+from bench.rules import Firewall, Rule, as_ipv6, read_classbench, rule_text, rules_as_ipv6
 
 ROOT = Path(__file__).parents[1]
 CACHE = ROOT / "build/bench"
-SHARED = ROOT.parent / "shared"
 IMIX = 0
 GATEWAY, ROUTER = ipaddress.IPv4Address("203.0.113.254"), ipaddress.IPv4Address("203.0.113.253")
 SERIAL_BYTES = 4
 
 _IMIX_SIZES = (64,) * 7 + (594,) * 4 + (1518,)
 _SAMPLE_FLOWS = 1024
-_MOST_FLOWS_OF_A_HOST = 4096
-_MOST_DRAWS = 4
 _UNROUTABLE_FIRST_BYTES = {0, 127, *range(224, 256)}
 
 
@@ -82,64 +79,30 @@ def cached(name: str, key: object, make: Callable[[Path], object]) -> Path:
     return path
 
 
-def _spread_over_hosts(flows: list[Flow], rules: list[Rule]) -> list[Flow]:
-    """A NAT keeps a host on one address, whose ports ClassBench's busiest hosts would use up.
-
-    So a host's further flows get random sources that the rules allow.
-    """
-    chance, opened, crowded = random.Random(0), Counter[bytes](), []
-    for index, flow in enumerate(flows):
-        opened[flow.src] += 1
-        crowded += [index] * (opened[flow.src] > _MOST_FLOWS_OF_A_HOST)
-    spread = list(flows)
-    for _ in range(_MOST_DRAWS):
-        drawn = [flows[index]._replace(src=chance.randbytes(4)) for index in crowded]
-        allowed = verdicts(rules, drawn) if drawn else []
-        for index, flow in itertools.compress(zip(crowded, drawn, strict=True), allowed):
-            spread[index] = flow
-        crowded = [index for index, fits in zip(crowded, allowed, strict=True) if not fits]
-    return spread
-
-
 @dataclass(frozen=True)
 class Workload:
     work: Work
-    shared: Path = SHARED
-
-    @property
-    def _inputs(self) -> tuple[Path, Path]:
-        inputs = self.shared / "tools/mkworkload", self.shared / "data/classbench" / self.work.rules
-        for needed in inputs:
-            if not needed.exists():
-                sys.exit(f"the benchmarks need {needed}; see docs/performance.md")
-        return inputs
-
-    def _drawn(self, flows: int, *options: str) -> Path:
-        """A folder with mkworkload's files."""
-
-        def make(folder: Path) -> None:
-            folder.mkdir()
-            command = [sys.executable, *self._inputs, folder / "drawn", f"--flows={flows}"]
-            subprocess.run([*map(str, command), *options], check=True, stdout=subprocess.DEVNULL)
-
-        texts = [path.read_bytes() for path in self._inputs]
-        return cached(self.work.rules, (texts, flows, options), make)
-
-    @cached_property
-    def _with_denied(self) -> Path:
-        return self._drawn(_SAMPLE_FLOWS, "--with-denied")
-
-    @cached_property
-    def rule_text(self) -> str:
-        text = (self._with_denied / "drawn.rules").read_text()
-        return rules_as_ipv6(text) if self.work.ipv6 else text
+    classbench: Path | None = None  # a folder of rule sets, in place of the generated ones
 
     @cached_property
     def rules(self) -> list[Rule]:
-        return parse_rules((self._with_denied / "drawn.rules").read_text())
+        name = self.work.rules
+        if self.classbench is None:
+            if name not in RULE_SETS:
+                sys.exit(f"there is no rule set {name}; choose from {', '.join(RULE_SETS)}")
+            return generate(name)
+        path = self.classbench / name
+        if not (path.is_file() and (rules := read_classbench(path.read_text()))):
+            sys.exit(f"{path} is not a ClassBench file")
+        return rules
 
-    def _flows(self, drawn: Path) -> Iterator[Flow]:
-        for flow in (frames.parse(frame).flow for frame in read_capture(drawn / "drawn.pcap")):
+    @cached_property
+    def rule_text(self) -> str:
+        text = rule_text(self.rules)
+        return rules_as_ipv6(text) if self.work.ipv6 else text
+
+    def _flows(self, count: int, *, with_denied: bool = False) -> Iterator[Flow]:
+        for flow in draw_flows(self.rules, count, with_denied=with_denied):
             if not (self.work.is_unicast and {flow.src[0], flow.dst[0]} & _UNROUTABLE_FIRST_BYTES):
                 yield flow
 
@@ -160,22 +123,22 @@ class Workload:
 
     @cached_property
     def capture(self) -> Path:
-        """A frame of each flow in turn, all of them allowed."""
+        """A frame of each flow in turn, the worst order for a cache. All are allowed."""
         work = self.work
-        drawn = self._drawn(work.flows * (2 if work.is_unicast else 1))
 
         def make(path: Path) -> None:
-            flows = list(itertools.islice(self._flows(drawn), work.flows))
-            flows = _spread_over_hosts(flows, self.rules) if work.addresses > 1 else flows
+            drawn = self._flows(work.flows * (2 if work.is_unicast else 1))
+            flows = list(itertools.islice(drawn, work.flows))
+            flows = spread_over_hosts(flows, self.rules) if work.addresses > 1 else flows
             once = list(self._frames(flows, numbered=False))
             write_capture(path, self.greeting + once * work.repeats)
 
-        key = drawn.name, work.size, work.ipv6, work.routed, work.repeats, work.addresses > 1
-        return cached("frames.pcap", key, make)
+        traffic = work.flows, work.size, work.repeats, work.is_unicast, work.routed
+        return cached("frames.pcap", (self.rule_text, traffic, work.addresses > 1), make)
 
     @cached_property
     def sample(self) -> list[tuple[bytes, bool]]:
         """Numbered frames of as many flows, each with whether the rules allow it."""
-        flows = list(self._flows(self._with_denied))
+        flows = list(self._flows(_SAMPLE_FLOWS, with_denied=True))
         numbered = self._frames(flows, numbered=True)
-        return list(zip(numbered, verdicts(self.rules, flows), strict=True))
+        return list(zip(numbered, map(Firewall(self.rules).allows, flows), strict=True))

@@ -23,7 +23,7 @@ from p4chain.model.packet import Dropped, parse_frame
 from p4chain.pipeline.traffic import Frame, Kind
 from tests.support.box import dpdk_target, plan_of, wire
 from tests.support.packets import ether, ip, ping, tcp, udp
-from tests.support.shared import SHARED, program
+from tests.support.shared import outside_files, program
 
 PORTS = {"lan": 0, "wan": 1}
 PRIMITIVES = """
@@ -95,9 +95,7 @@ def made_up_frames():
 def corpus(tmp_path_factory):
     """Leaves out what the two are meant to see differently: tags, extensions and fragments."""
     real = [
-        data
-        for path in sorted(SHARED.glob("data/captures/**/*.pcap"))
-        for _, data in list(Capture(path))[:12]
+        data for path in outside_files("captures/**/*.pcap") for _, data in list(Capture(path))[:12]
     ]
     path, packets = tmp_path_factory.mktemp("corpus") / "corpus.pcap", []
     with path.open("wb") as file:

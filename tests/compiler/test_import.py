@@ -14,7 +14,7 @@ from tests.support import netfilter
 from tests.support.box import config_of, dpdk_target, plan_of
 from tests.support.namespaces import Network
 from tests.support.packets import reply_to, tcp, udp
-from tests.support.shared import ROOT, p4chain, shared
+from tests.support.shared import ROOT, needs_files, p4chain
 
 OFFICE = [ROOT / "tests/iptables" / f"office.{kind}" for kind in ("sets", "v4", "v6")]
 PORTS = [
@@ -82,7 +82,7 @@ PUBLIC = {
 @pytest.mark.long
 @pytest.mark.parametrize("name", PUBLIC)
 def test_real_firewalls_give_the_kernels_verdicts(switches, tmp_path, name):
-    chance, dump = random.Random(1), shared(f"data/iptables/{name}").read_text()
+    chance, dump = random.Random(1), needs_files(f"iptables/{name}")[0].read_text()
     # Their publisher has blanked out the MAC addresses.
     dump = re.sub("XX(:XX){5}", lambda _: f"02:00:00:00:00:0{chance.randrange(4)}", dump)
     (tmp_path / name).write_text(dump)

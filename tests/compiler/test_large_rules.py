@@ -9,14 +9,13 @@ import numpy as np
 import pytest
 
 from bench import frames
-from bench.large_rules import enlarged, rule_text
-from bench.rules import parse_rules
-from bench.workload import Work, Workload
+from bench.large_rules import enlarged
+from bench.rule_sets import generate
+from bench.rules import rule_text
 from p4chain.compiler.proof import ProofFailure, prove
 from p4chain.pipeline.traffic import Frame, Kind
 from tests.support.box import START, wire
 from tests.support.changes import ChangingBox
-from tests.support.shared import shared
 
 RULES, PACKETS = 100_000, 4000
 
@@ -25,12 +24,6 @@ RULES, PACKETS = 100_000, 4000
 def make_box(switches):
     with contextlib.ExitStack() as stack:
         yield lambda text: stack.enter_context(ChangingBox(text, switches(cores=2)))
-
-
-def spans_of(rule):
-    protocols = (0, 255) if rule.protocol is None else (rule.protocol,) * 2
-    ranges = (rule.src, rule.dst, rule.src_ports, rule.dst_ports)
-    return [*((int(span[0]), int(span[-1])) for span in ranges), protocols]
 
 
 def points_at(spans, chance):
@@ -44,26 +37,15 @@ def points_at(spans, chance):
         yield (*point, chance.choice([p for p in (6, 17) if low <= p <= high]))
 
 
-def test_sites_keep_the_shape_of_the_set():
-    text = "deny ip proto 6 and src net 10.1.0.0/16 and dst portrange 5-9\nallow ip and src net 10.0.0.0/8\nallow ip\n"
-    rules = enlarged(parse_rules(text), 7)
-    assert parse_rules(rule_text(rules)) == rules == enlarged(parse_rules(text), 7)
-    assert [rule.src.prefixlen for rule in rules] == [16, 16, 16, 8, 8, 8, 0]
-    assert all(rules[n].src.subnet_of(rules[n + 3].src) for n in range(3))
-    with pytest.raises(ValueError, match="different rules"):
-        enlarged(parse_rules("allow ip"), 2)
-
-
 @pytest.mark.long
 @pytest.mark.parametrize(("name", "overflows"), [("fw1_10k", True), ("acl1_10k", False)])
 def test_packets_meet_the_right_one_of_100_000_rules(make_box, tmp_path, name, overflows):
-    shared("tools/mkworkload"), shared(f"data/classbench/{name}")
-    rules = enlarged(Workload(Work(rules=name)).rules, RULES)
+    rules = enlarged(generate(name), RULES)
     (tmp_path / "rules").write_text(rule_text(rules))
     box = make_box(wire(f"firewall: {{file: {tmp_path / 'rules'}, stateful: false}}"))
     plan = box.reconciler.plan
 
-    spans = list(map(spans_of, rules))
+    spans = [[(span[0], span[-1]) for span in rule.spans] for rule in rules]
     points = list(points_at(spans, random.Random(1)))
     firsts, lasts = np.ascontiguousarray(np.array(spans, np.uint32).T)
     met = []

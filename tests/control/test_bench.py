@@ -19,7 +19,7 @@ from bench.checks import (
 from bench.contenders.openvswitch import masks
 from bench.contenders.p4chain import check_statistics
 from bench.figures import factor, share
-from bench.rules import as_ipv6, parse_rules, rules_as_ipv6, verdicts
+from bench.rules import as_ipv6
 from bench.workload import Work
 from p4chain.deploy.devices import held_frames
 
@@ -128,23 +128,6 @@ def test_requests_count_only_if_a_backend_answered_them(more, served):
     assert answered_requests(report, 101) == 100
     with pytest.raises(WrongResult):
         answered_requests(report + more, served)
-
-
-RULES = """deny ip proto 6 and src net 10.0.0.2/31 and dst portrange 80-81
-allow ip and src net 10.0.0.0/8 and dst net 198.51.100.7/32 and src port 1
-"""
-
-
-def test_the_first_matching_rule_decides_and_none_denies():
-    flows = {
-        flow("10.0.0.1", 1): True,
-        flow("10.0.0.3", 1, destination_port=81): False,
-        flow("10.0.0.3", 1, destination_port=82): True,
-        flow("10.0.0.3", 1, frames.UDP): True,
-        flow("10.0.0.1", 2): False,
-    }
-    assert verdicts(parse_rules(RULES), list(flows)) == list(flows.values())
-    assert rules_as_ipv6(RULES).startswith("deny ip6 proto 6 and src net 2001:db8:a00:2::/63 and")
 
 
 @pytest.mark.parametrize("ports", [range(1024), range(1024, 65536), range(5, 6), range(3, 1300)])

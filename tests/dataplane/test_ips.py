@@ -18,13 +18,13 @@ from tests.support.ips import ANY, MATCHING, OTHERS, REQUEST, RESPONSE, RULES, i
 from tests.support.packets import ping, udp
 from tests.support.scenarios import seeds
 from tests.support.service import Service
-from tests.support.shared import p4chain, shared
+from tests.support.shared import needs_files, p4chain
 from tests.support.tcp_ends import CLIENT, SERVER, SYN, Connection
 
 
 @pytest.mark.long
 def test_suricatas_own_cases_give_the_expected_alerts(tmp_path):
-    cases = sorted(path for path in shared("data/ips").iterdir() if path.is_dir())
+    cases = [path.parent for path in needs_files("ips/*/test.yaml")]
     for case in cases:
         (tmp_path / "chains.yaml").write_text(wire(f"ips: {{file: {case}/test.rules}}"))
         result = p4chain(
@@ -417,6 +417,7 @@ def test_a_msg_and_a_pcre_may_hold_bare_quotes(make_plane):
 
 @pytest.mark.long
 def test_a_published_rule_set_loads_with_no_rule_malformed(tmp_path):
-    (tmp_path / "r").write_bytes(gzip.decompress(shared("data/ips/et-open.rules.gz").read_bytes()))
+    (published,) = needs_files("ips/et-open.rules.gz")
+    (tmp_path / "r").write_bytes(gzip.decompress(published.read_bytes()))
     (function,) = config_of(wire(f"ips: {{file: {tmp_path}/r}}")).functions
     assert len(function.rules) > 4000 and [own for own in function.skipped if own.fix] == []

@@ -4,12 +4,11 @@ import contextlib
 import json
 import os
 import re
-import sys
 from dataclasses import replace
 
 import pytest
 
-from p4chain.captures.reader import Capture
+from bench.rules import rule_text
 from p4chain.compiler.entries import entries_of
 from p4chain.compiler.fit import fitted_plan, nominal_wiring, proved_plan, wide_count
 from p4chain.compiler.merge import TOO_WIDE
@@ -19,7 +18,6 @@ from p4chain.config.target import describe_target
 from p4chain.p4rt.switch_client import SwitchClient
 from p4chain.p4rt.tables import Tables
 from p4chain.pipeline import tag
-from p4chain.pipeline.traffic import Frame
 from p4chain.replay.cabled_replay import CabledTarget
 from p4chain.replay.targets import ModelTarget
 from p4chain_fpga.simulation.switch import SimulatedSwitch
@@ -28,8 +26,14 @@ from tests.support.cabled import assert_same_files, assert_same_outcome
 from tests.support.fpga import model
 from tests.support.packets import tcp
 from tests.support.random_chains import chain_file
-from tests.support.scenarios import CHAINS, scenario_behind_a_switch, seeds, two_way_scenario
-from tests.support.shared import ROOT, output_of, p4chain, program, shared, shared_captures
+from tests.support.scenarios import (
+    CHAINS,
+    rules_and_frames,
+    scenario_behind_a_switch,
+    seeds,
+    two_way_scenario,
+)
+from tests.support.shared import ROOT, p4chain, program, shared_captures
 
 EDGE = ROOT / "examples/edge.yaml"
 FPGA = describe_target("fpga")
@@ -122,31 +126,22 @@ def test_check_says_by_how_much_the_rules_are_too_many(tmp_path):
 
 @pytest.mark.parametrize("name", ["acl1_1k", "fw1_10k"])
 @pytest.mark.long
-def test_classbench_and_ipv6_rules_fit_or_go_on_in_software(switches, tmp_path, name):
-    rules = shared(f"data/classbench/{name}")
-    output_of(
-        sys.executable,
-        shared("tools/mkworkload"),
-        rules,
-        tmp_path / "w",
-        "--flows=300",
-        "--with-denied",
-    )
+def test_rule_sets_and_ipv6_rules_fit_or_go_on_in_software(switches, tmp_path, name):
+    rules, frames = rules_and_frames(name, 300)
     hosts = [f"2001:db8::{2 * n:x}" for n in range(256)]
     sixes = "".join(
         f"allow src host {host} and dst host 2001:db8::1 and tcp dst port 22\n" for host in hosts
     )
-    (tmp_path / "all.rules").write_text(sixes + (tmp_path / "w.rules").read_text())
+    (tmp_path / "all.rules").write_text(sixes + rule_text(rules))
     plan = proved_plan(
         config_of(wire(f"firewall: {{stateful: false, file: {tmp_path}/all.rules}}")), FPGA
     )
-    frames = [Frame(time, 0, data) for time, data in Capture(tmp_path / "w.pcap")]
     frames += [
         frames[-1]._replace(data=bytes(tcp(f"[{host}]:9", "[2001:db8::1]:22"))) for host in hosts
     ]
     expected = outcome(ModelTarget(plan), frames)
     assert (
-        plan.entry_count > 1307 + 256 and expected[1].dropped["firewall"] > 50 < expected[1].sent[1]
+        plan.entry_count > 1200 + 256 and expected[1].dropped["firewall"] > 50 < expected[1].sent[1]
     )
     assert any(traffic.leaf.undecided for traffic in plan.classes) == (name != "acl1_1k")
     check(switches(), plan, frames, expected)

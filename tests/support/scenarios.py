@@ -5,8 +5,12 @@ import functools
 
 import pytest
 
+from bench.flows import draw_flows
+from bench.frames import build
+from bench.rule_sets import generate
 from p4chain.captures.reader import Capture
 from p4chain.model.packet import Dropped, parse_frame
+from p4chain.pipeline.traffic import Frame
 from p4chain.replay.player import Input, Player
 from p4chain.replay.targets import ModelTarget
 from tests.support.box import START, outcome, plan_of, routed, wire
@@ -51,6 +55,12 @@ def two_way_scenario(chain, **options):
         shift = (frames[-1].time if frames else START) + 10**9 - next(iter(capture))[0]
         Player(Recording(), None).play([Input(capture, 0, plan.config.topology.ids["wan"])])
     return plan, frames, (events + model.finish(), model.statistics())
+
+
+def rules_and_frames(name, count):
+    """One of the benchmarks' rule sets, and the first frames of flows that it allows or denies."""
+    flows = draw_flows(rules := generate(name), count, with_denied=True)
+    return rules, [Frame(START + 1000 * n, 0, build(own, bytes(18))) for n, own in enumerate(flows)]
 
 
 def scenario(seed, text="", **options):

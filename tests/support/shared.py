@@ -1,5 +1,6 @@
 """Outside data and outside programs. A test that needs a missing one is skipped."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -8,18 +9,21 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SHARED = ROOT.parent / "shared"
 P4CHAIN = Path(sys.executable).with_name("p4chain")
 
 
-def shared(path):
-    if not (SHARED / path).exists():
-        pytest.skip(f"../shared/{path} is absent")
-    return SHARED / path
+def outside_files(pattern):
+    """Those under the folder P4CHAIN_TEST_DATA."""
+    folder = os.environ.get("P4CHAIN_TEST_DATA")
+    return sorted(Path(folder).absolute().glob(pattern)) if folder else []
+
+
+def needs_files(pattern):
+    return outside_files(pattern) or pytest.skip(f"P4CHAIN_TEST_DATA has no {pattern}")
 
 
 def shared_captures():
-    return sorted(shared("data").rglob("*.pcap"))
+    return needs_files("**/*.pcap")
 
 
 def program(name):
