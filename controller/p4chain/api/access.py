@@ -13,20 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from p4chain.base.endpoints import is_loopback
-from p4chain.base.errors import Failure, InputError, Location, quoted
-from p4chain.base.textfile import read_text
+from p4chain.base.errors import Failure, InputError, quoted
 
 DEFAULT_ADDRESS = "127.0.0.1:8080"
-
-
-def read_token(path: Path | None) -> str:
-    if path is None:
-        return ""
-    token = read_text(path, 1 << 20).strip()
-    if not re.fullmatch(r"[!-~]{16,1024}", token):
-        cause = "a token is one word of 16 to 1,024 ASCII characters"
-        raise InputError(cause, "make one with: openssl rand -hex 32", Location(str(path)))
-    return token
 
 
 def find_group(name: str | None) -> grp.struct_group | None:

@@ -22,7 +22,11 @@ from p4chain.base.endpoints import SWITCH_ADDRESS, WORKERS_ADDRESS, GrpcEndpoint
 from p4chain.base.errors import InputError, quoted
 from p4chain.base.faults import as_failure
 from p4chain.base.layout import MAX_CORES, constant
-from p4chain.cli import fabric, fpga, function, hls, linux, remote, screens, setup
+from p4chain.base.textfile import read_token
+from p4chain.cli import fabric, fpga, hls, linux, remote, screens, setup
+from p4chain.client import options
+from p4chain.client.panels import Panel, PanelledGroup
+from p4chain.functions.commands import function_commands
 
 if TYPE_CHECKING:
     from p4chain.api.access import Access
@@ -30,6 +34,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     help="Chains of network functions, merged into one P4 pipeline.",
+    cls=PanelledGroup,
     no_args_is_help=True,
     add_completion=True,
     pretty_exceptions_enable=False,
@@ -118,7 +123,7 @@ def _common(
     pass
 
 
-@app.command()
+@app.command(rich_help_panel=Panel.WRITE)
 def check(
     file: File,
     target: TargetName = "dpdk",
@@ -133,7 +138,7 @@ def check(
     command.check(file, _target(target, pipeline), emit)
 
 
-@app.command()
+@app.command(rich_help_panel=Panel.WRITE)
 def explain(
     words: Annotated[
         list[str],
@@ -148,9 +153,9 @@ def explain(
     ],
     target: TargetName = "dpdk",
     pipeline: Pipeline = None,
-    api: remote.Address = remote.DEFAULT_API,
-    token_file: remote.TokenFile = None,
-    ca: remote.Authority = None,
+    api: options.Address = options.DEFAULT_API,
+    token_file: options.TokenFile = None,
+    ca: options.Authority = None,
 ) -> None:
     """Tell one packet's way and its reply's, in a chain file or else in the running controller."""
     *files, packet = words
@@ -159,14 +164,14 @@ def explain(
         raise InputError(f"{quoted(packet)} is not a packet", fix)
     if not files:
         query: dict[str, Any] = {"from": port, "packet": packet}
-        screens.say_journeys(remote.connect(api, token_file, ca).call("GET", "explain", **query))
+        screens.say_journeys(options.connect(api, token_file, ca).call("GET", "explain", **query))
         return
     from p4chain.cli import explain as command
 
     command.explain(Path(files[0]), _target(target, pipeline), port, packet)
 
 
-@app.command()
+@app.command(rich_help_panel=Panel.WRITE)
 def replay(
     file: File,
     sources: Annotated[
@@ -204,13 +209,13 @@ def _access(
     certificate: Path | None,
     key: Path | None,
 ) -> Access:
-    from p4chain.api.access import Access, find_group, read_token
+    from p4chain.api.access import Access, find_group
 
     tokens = read_token(token_file), read_token(read_token_file)
     return Access(listen, *tokens, certificate, key, find_group(group))
 
 
-@app.command()
+@app.command(rich_help_panel=Panel.RUN)
 def run(
     file: File,
     target: TargetName = "dpdk",
@@ -238,7 +243,7 @@ def run(
     command.run(settings._replace(store=store, replaces=replace))
 
 
-@app.command()
+@app.command(rich_help_panel=Panel.SCALE)
 def serve(
     target: Annotated[str, typer.Option(metavar="FILE", help="The switch's target file.")],
     file: Annotated[Path | None, typer.Argument(help="The chain file; needed at first.")] = None,
@@ -265,7 +270,7 @@ def serve(
     command.run(settings._replace(store=store, replaces=replace))
 
 
-@app.command()
+@app.command(rich_help_panel=Panel.SCALE)
 def migrate(
     store: Annotated[str, typer.Option(metavar="etcd://HOST:PORT", help="It must be empty.")],
     file: Annotated[
@@ -283,7 +288,7 @@ remote.add_commands(app)
 linux.add_commands(app)
 
 
-@app.command()
+@app.command(rich_help_panel=Panel.WRITE)
 def lab(
     file: File,
     target: TargetName = "dpdk",
@@ -313,7 +318,7 @@ def lab(
     raise typer.Exit(run_lab(file, chosen, workers, cores, commands or [], topology))
 
 
-@app.command()
+@app.command(rich_help_panel=Panel.SCALE)
 def worker(
     device: Annotated[str, typer.Option(help="The interface or DPDK device on the switch.")],
     switch_port: Annotated[
@@ -347,7 +352,7 @@ def worker(
     servers.worker(endpoints, [device, *(more_devices or ())], Server(switch_port, cores), name)
 
 
-@app.command()
+@app.command(rich_help_panel=Panel.SCALE)
 def switch(
     ports: Annotated[
         list[str],
@@ -377,11 +382,12 @@ def switch(
 
 
 pipeline_app = typer.Typer(help="Change the P4 source.", no_args_is_help=True)
-app.add_typer(pipeline_app, name="pipeline")
-app.add_typer(fabric.app, name="fabric")
-app.add_typer(fpga.app, name="fpga")
-app.add_typer(hls.app, name="hls")
-app.add_typer(function.app, name="function")
+for own in function_commands():
+    own.add_to(app)
+app.add_typer(pipeline_app, name="pipeline", rich_help_panel=Panel.EXTEND)
+app.add_typer(fabric.app, name="fabric", rich_help_panel=Panel.SCALE)
+app.add_typer(fpga.app, name="fpga", rich_help_panel=Panel.EXTEND)
+app.add_typer(hls.app, name="hls", rich_help_panel=Panel.EXTEND)
 setup.add_commands(app)
 Folder = Annotated[Path, typer.Argument(metavar="DIR", show_default=False)]
 

@@ -6,59 +6,31 @@ import contextlib
 import json
 import re
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-from urllib.parse import quote
+from typing import Annotated, Any
 
 import typer
 
 from p4chain.base.errors import Failure, InputError, quoted
 from p4chain.cli import screens
+from p4chain.client.options import (
+    DEFAULT_API,
+    Address,
+    AsJson,
+    Authority,
+    TokenFile,
+    connect,
+    path_of,
+    show,
+)
+from p4chain.client.panels import Panel
 
-if TYPE_CHECKING:
-    from p4chain.cli.client import Api
-
-DEFAULT_API = "http://127.0.0.1:8080"
-Address = Annotated[
-    str,
-    typer.Option(
-        "--api",
-        envvar="P4CHAIN_API",
-        metavar="URL",
-        help="The controller, or several with commas; or unix:PATH.",
-    ),
-]
-TokenFile = Annotated[
-    Path | None,
-    typer.Option(
-        envvar="P4CHAIN_TOKEN_FILE", metavar="FILE", help="Holds its token; or set P4CHAIN_TOKEN."
-    ),
-]
-Authority = Annotated[
-    Path | None,
-    typer.Option("--ca", envvar="P4CHAIN_CA", metavar="PEM", help="Vouches for its certificate."),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 File = Annotated[Path, typer.Argument(help="The chain file.", show_default=False)]
 Confirm = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="Roll back unless 'p4chain confirm' follows in this time."),
 ]
 Words = Annotated[list[str] | None, typer.Argument(metavar="[EXPRESSION]", show_default=False)]
-
-
-def connect(address: str, token_file: Path | None, ca: Path | None) -> Api:
-    from p4chain.cli.client import leader_among
-
-    return leader_among(address, token_file, ca)
-
-
-def _show(record: Any, as_json: bool, say_it: Callable[[Any], None]) -> None:
-    if as_json:
-        print(json.dumps(record), flush=True)
-    else:
-        say_it(record)
 
 
 def _bundle(file: Path) -> object:
@@ -83,7 +55,7 @@ def apply(
     change = connect(api, token_file, ca).call(
         "PUT", "bundle", _bundle(file), after, confirm=confirm
     )
-    _show(change, as_json, screens.say_change)
+    show(change, as_json, screens.say_change)
 
 
 def diff(
@@ -95,7 +67,7 @@ def diff(
 ) -> None:
     """Tell what applying a chain file would change, with a packet for each changed fate."""
     change = connect(api, token_file, ca).call("PUT", "bundle", _bundle(file), dry_run=True)
-    _show(change, as_json, screens.say_rehearsal)
+    show(change, as_json, screens.say_rehearsal)
 
 
 def confirm(
@@ -105,7 +77,7 @@ def confirm(
     ca: Authority = None,
 ) -> None:
     """Keep the change that was applied with --confirm."""
-    _show(connect(api, token_file, ca).call("POST", "confirm"), as_json, screens.say_confirmed)
+    show(connect(api, token_file, ca).call("POST", "confirm"), as_json, screens.say_confirmed)
 
 
 def rollback(
@@ -120,7 +92,7 @@ def rollback(
     change = connect(api, token_file, ca).call(
         "POST", "rollback", {"revision": revision}, confirm=confirm
     )
-    _show(change, as_json, screens.say_change)
+    show(change, as_json, screens.say_change)
 
 
 def history(
@@ -130,7 +102,7 @@ def history(
     ca: Authority = None,
 ) -> None:
     """List the revisions, the latest first."""
-    _show(connect(api, token_file, ca).call("GET", "history"), as_json, screens.say_history)
+    show(connect(api, token_file, ca).call("GET", "history"), as_json, screens.say_history)
 
 
 def status(
@@ -140,7 +112,7 @@ def status(
     ca: Authority = None,
 ) -> None:
     """Show the revision in force, the switch and the workers."""
-    _show(connect(api, token_file, ca).call("GET", "status"), as_json, screens.say_status)
+    show(connect(api, token_file, ca).call("GET", "status"), as_json, screens.say_status)
 
 
 def sessions(
@@ -157,7 +129,7 @@ def sessions(
     if delete and not expression.strip():
         raise InputError("--delete needs an expression", "write 'all' to end every session")
     if delete:
-        _show(client.call("DELETE", "sessions", filter=expression), as_json, screens.say_ended)
+        show(client.call("DELETE", "sessions", filter=expression), as_json, screens.say_ended)
         return
     found: dict[str, Any] = {"sessions": [], "next": ""}
     while found["next"] is not None and (left := limit - len(found["sessions"])):
@@ -165,7 +137,7 @@ def sessions(
             "GET", "sessions", filter=expression, limit=min(left, 10000), cursor=found["next"]
         )
         found = page | {"sessions": found["sessions"] + page["sessions"]}
-    _show(found, as_json, screens.say_sessions)
+    show(found, as_json, screens.say_sessions)
 
 
 def top(
@@ -201,7 +173,7 @@ def trace(
     with contextlib.suppress(KeyboardInterrupt), request as answer:
         typer.echo("Tracing; Ctrl-C ends it.", err=True)
         for line in answer.iter_lines():
-            _show(json.loads(line), as_json, screens.say_trace)
+            show(json.loads(line), as_json, screens.say_trace)
 
 
 def scale(
@@ -228,7 +200,7 @@ def scale(
         groups = client.call("DELETE", "scale", chain=chain)
     else:
         groups = client.call("PUT", "scale", {"cores": int(count)}, chain=chain)
-    _show(groups, as_json, screens.say_scale)
+    show(groups, as_json, screens.say_scale)
 
 
 def drain(
@@ -244,7 +216,7 @@ def drain(
 ) -> None:
     """Move all sessions off a worker, so that it can be stopped."""
     client, deadline = connect(api, token_file, ca), time.monotonic() + wait
-    record = client.call("DELETE" if undo else "PUT", _path("drains", worker))
+    record = client.call("DELETE" if undo else "PUT", path_of("drains", worker))
     port, told = record["switch_port"], ""
     while not undo and (record["buckets"] or record["pinned_sessions"]):
         left = screens.left_on(record)
@@ -256,94 +228,14 @@ def drain(
             typer.echo(f"Waiting for {left}.", err=True)
         time.sleep(0.2)
         record = next(w for w in client.call("GET", "workers") if w["switch_port"] == port)
-    _show(record, as_json, screens.say_drained)
-
-
-def monitor(
-    start: Annotated[str | None, typer.Option(metavar="ANALYSIS", help="Run it now.")] = None,
-    stop: Annotated[str | None, typer.Option(metavar="ANALYSIS", help="Undo --start.")] = None,
-    block: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Drop its packets.")] = None,
-    unblock: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Lift a block.")] = None,
-    duration: Annotated[
-        str, typer.Option("--for", metavar="TIME", help="How long either lasts.")
-    ] = "60s",
-    chain: Annotated[str | None, typer.Option(metavar="NAME", help="Only its monitors.")] = None,
-    top: Annotated[int, typer.Option(min=1, help="Addresses to list.")] = 10,
-    as_json: AsJson = False,
-    api: Address = DEFAULT_API,
-    token_file: TokenFile = None,
-    ca: Authority = None,
-) -> None:
-    """Show what the monitors see, start an analysis, or block a source."""
-    from p4chain.base.options import SECOND, parse_duration
-    from p4chain.cli.summary import say_monitors
-
-    body, client = {"seconds": parse_duration(duration) / SECOND}, connect(api, token_file, ca)
-    for folder, undone, done in (("analyses", stop, start), ("blocks", unblock, block)):
-        if undone:
-            client.call("DELETE", _path(folder, undone), chain=chain)
-        if done:
-            client.call("PUT", _path(folder, done), body, chain=chain)
-    monitors = [m for m in client.call("GET", "monitors", top=top) if chain in (None, m["chain"])]
-    if not (monitors or as_json):
-        raise InputError("there is no monitor", "add '- monitor' to a chain's functions")
-    _show(monitors, as_json, say_monitors)
-
-
-def blocks(
-    address: Annotated[
-        str | None, typer.Argument(help="Only this one, or those of a network.")
-    ] = None,
-    chain: Annotated[str | None, typer.Option(metavar="NAME", help="Only its monitors.")] = None,
-    as_json: AsJson = False,
-    api: Address = DEFAULT_API,
-    token_file: TokenFile = None,
-    ca: Authority = None,
-) -> None:
-    """List the sources that the monitors have blocked."""
-    listed = connect(api, token_file, ca).call("GET", "blocks", address=address, chain=chain)
-    _show(listed, as_json, screens.say_blocks)
-
-
-def cache(
-    purge: Annotated[
-        str | None, typer.Option(metavar="URL", help="Forget it. A last * takes any rest.")
-    ] = None,
-    chain: Annotated[str | None, typer.Option(metavar="NAME", help="Only its caches.")] = None,
-    as_json: AsJson = False,
-    api: Address = DEFAULT_API,
-    token_file: TokenFile = None,
-    ca: Authority = None,
-) -> None:
-    """Show what the caches hold, or purge them."""
-    client = connect(api, token_file, ca)
-    if purge is not None:
-        _show(client.call("DELETE", "caches", url=purge, chain=chain), as_json, screens.say_purge)
-    elif (caches := client.call("GET", "caches", chain=chain)) or as_json:
-        _show(caches, as_json, screens.say_caches)
-    else:
-        raise InputError("there is no cache", "add '- cache' to a chain's functions")
-
-
-def _path(folder: str, name: str) -> str:
-    return f"{folder}/" + quote(name, safe="").replace(".", "%2E")
+    show(record, as_json, screens.say_drained)
 
 
 def add_commands(app: typer.Typer) -> None:
-    for command in (
-        apply,
-        diff,
-        confirm,
-        rollback,
-        history,
-        status,
-        sessions,
-        top,
-        trace,
-        scale,
-        drain,
-        monitor,
-        blocks,
-        cache,
+    for panel, commands in (
+        (Panel.CHANGE, (diff, apply, confirm, rollback, history)),
+        (Panel.WATCH, (status, top, sessions, trace)),
+        (Panel.SCALE, (scale, drain)),
     ):
-        app.command()(command)
+        for command in commands:
+            app.command(rich_help_panel=panel)(command)

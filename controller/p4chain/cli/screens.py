@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from p4chain.base.output import complain, counted, say, say_table
+from p4chain.base.output import complain, counted, say, say_table, short_time
+from p4chain.functions.commands import function_commands
 
 Json = dict[str, Any]
 
 
 def _place(record: Json) -> str:
     return f"{record['file']}:{record['line']}" if record.get("file") else ""
-
-
-def _time(stamp: str) -> str:
-    return stamp[:19].replace("T", " ") + " UTC"
 
 
 def _say_tables(change: Json) -> None:
@@ -31,7 +28,7 @@ def say_change(change: Json) -> None:
     say(f"Revision {change['revision']} is live.")
     _say_tables(change)
     if deadline := change.get("confirm_by"):
-        say(f"Run 'p4chain confirm' before {_time(deadline)}, or it is rolled back.")
+        say(f"Run 'p4chain confirm' before {short_time(deadline)}, or it is rolled back.")
 
 
 def say_confirmed(revision: Json) -> None:
@@ -60,7 +57,9 @@ def say_rehearsal(change: Json) -> None:
 
 
 def say_history(revisions: list[Json]) -> None:
-    say_table(((r["revision"], _time(r["time"]), r["author"], r["origin"]) for r in revisions), 0)
+    say_table(
+        ((r["revision"], short_time(r["time"]), r["author"], r["origin"]) for r in revisions), 0
+    )
 
 
 def say_journeys(journeys: list[Json]) -> None:
@@ -71,23 +70,14 @@ def say_journeys(journeys: list[Json]) -> None:
             say(f"  {outcome}")
 
 
-def say_blocks(blocks: list[Json]) -> None:
-    rows = [
-        (b["address"], _time(b["until"]), b["cause"], f"{b['function']} of {b['chain']}")
-        for b in blocks
-    ]
-    say_table([("source", "until", "cause", "blocked by"), *rows] if rows else [], 0)
-    say(counted(len(rows), "block") + ".")
-
-
 def say_status(status: Json) -> None:
     say(f"{'Ready' if status['ready'] else 'Not ready'}: {status['file']} on {status['target']}")
     for trouble in status["troubles"]:
         say(f"  {trouble}")
     by = f", by {status['author']}" * bool(status["author"])
-    say(f"Revision {status['revision']} since {_time(status['time'])}{by}: {status['origin']}")
+    say(f"Revision {status['revision']} since {short_time(status['time'])}{by}: {status['origin']}")
     if trial := status["trial"]:
-        when = _time(trial["deadline"])
+        when = short_time(trial["deadline"])
         say(f"  Goes back to revision {trial['fallback']} at {when} unless confirmed")
     if status["leads"] and status["leader"]:
         say(f"Leader: {status['leader']}")
@@ -98,9 +88,8 @@ def say_status(status: Json) -> None:
             (p["name"], p["device"], p["state"], f"MTU {p['mtu']}", p["mac"], p["driver"])
             for p in status["links"]
         )
-    for own in status["skipped_rules"]:
-        rules = counted(own["rules"], f"{own['action']} rule")
-        say(f"  {own['function']} in {own['chain']} skips {rules}")
+    for commands in function_commands():
+        commands.say_status(status)
     for switch in status["switches"]:
         say(f"\nSwitch at {switch['address']}: {'connected' if switch['connected'] else 'away'}")
         say_table(
@@ -208,13 +197,3 @@ def say_trace(record: Json) -> None:
         )
     )
     say_table(rows)
-
-
-def say_purge(answer: Json) -> None:
-    say(f"Purged {counted(answer['purged'], 'response')}.")
-
-
-def say_caches(caches: list[Json]) -> None:
-    for cache in caches:
-        say(f"{cache['function']} of {cache['chain']}, line {cache['line']}")
-        say_table((cache[name], name) for name in list(cache)[4:])

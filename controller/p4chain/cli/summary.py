@@ -49,20 +49,3 @@ def say_summary(record: Json) -> None:
                 *((g["packets"], g["bytes"], g["group"]) for g in groups[:SUMMARY_GROUPS]),
             ]
         )
-
-
-def say_monitors(monitors: list[Json]) -> None:
-    for monitor in monitors:
-        flows = "" if monitor["flows"] is None else f": about {counted(monitor['flows'], 'flow')}"
-        say(f"\n{monitor['function']} on line {monitor['line']}{flows}")
-        protocols = ((*tally.values(), name) for name, tally in monitor["protocols"].items())
-        say_table([("packets", "bytes", ""), *protocols])
-        say_table((round(rate), name) for name, rate in monitor["rates"].items())
-        for analysis in monitor["analyses"]:
-            state = "running" if analysis["running"] else "not running"
-            say(f"  {analysis['name']} ({analysis['when']}): {state}")
-            for name, entries in analysis["top"].items():
-                rows = [(*[*entry.values()][1:], entry["address"]) for entry in entries]
-                say_table([(*analysis["total"], name), *rows] if rows else [], indent=4)
-        for block in monitor["blocks"]:
-            say(f"  {block['address']} is blocked until {block['until']} ({block['cause']})")

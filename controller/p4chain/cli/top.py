@@ -10,7 +10,7 @@ from collections import Counter
 from typing import Any
 
 from p4chain.base.output import counted, say, say_table
-from p4chain.cli.client import Api
+from p4chain.client.api import Api
 
 Json = dict[str, Any]
 MAX_RULES = 15

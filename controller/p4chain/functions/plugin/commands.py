@@ -11,8 +11,8 @@ import typer
 
 from p4chain.base.errors import Failure, InputError, Location
 from p4chain.base.layout import SDK
-
-app = typer.Typer(help="Write a stream function or a service of your own.", no_args_is_help=True)
+from p4chain.client.panels import Panel
+from p4chain.functions.commands import Commands
 
 # Without unique symbols, a new build can be loaded beside the old.
 _FLAGS = (
@@ -26,7 +26,16 @@ _FLAGS = (
 )
 
 
-@app.command()
+class PluginCommands(Commands):
+    def add_to(self, app: typer.Typer) -> None:
+        own = typer.Typer(
+            help="Write a stream function or a service of your own.", no_args_is_help=True
+        )
+        own.command()(new)
+        own.command()(build)
+        app.add_typer(own, name="function", rich_help_panel=Panel.EXTEND)
+
+
 def new(
     name: Annotated[str, typer.Argument(show_default=False)],
     service: Annotated[
@@ -47,7 +56,6 @@ def new(
     print(f"Edit {path}, and then: p4chain function build {path}")
 
 
-@app.command()
 def build(
     source: Annotated[Path, typer.Argument(metavar="NAME.cpp", show_default=False)],
     out: Annotated[

@@ -12,9 +12,9 @@ from typing import Any
 
 import httpx
 
-from p4chain.api.access import read_token
 from p4chain.base.endpoints import is_loopback
 from p4chain.base.errors import Failure, InputError, Location, quoted
+from p4chain.base.textfile import read_token
 
 _PATIENCE = httpx.Timeout(900, connect=10)
 _PROBE_SECONDS = 2

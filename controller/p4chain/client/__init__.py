@@ -1,0 +1,1 @@
+"""What a command needs to drive a running controller."""
