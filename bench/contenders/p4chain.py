@@ -19,7 +19,7 @@ from bench.namespaces import Host
 from bench.processes import Program, kill_and_wait
 from bench.workload import Work
 from p4chain.base.endpoints import GrpcEndpoint
-from p4chain.cli.client import Api
+from p4chain.client.api import Api
 from p4chain.compiler.worker_plan import server_plan
 from p4chain.deploy.switch_process import LIVE_BUFFERS, SwitchProcess
 from p4chain.service.store import Store

@@ -13,7 +13,7 @@ from bench.frames import PEER_MAC
 from bench.rules import ALL_PORTS, Rule
 from bench.veth import BOX_CPU, Box, pinned
 from bench.workload import GATEWAY, ROUTER, Workload
-from p4chain.cli.client import Api
+from p4chain.client.api import Api
 
 _INSIDE_ADDRESS = "192.0.2.1/24"
 

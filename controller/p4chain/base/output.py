@@ -74,3 +74,8 @@ def say_table(rows: Iterable[Sequence[object]], indent: int = 2) -> None:
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def short_time(stamp: str) -> str:
+    """Of a time in ISO 8601's form."""
+    return stamp[:19].replace("T", " ") + " UTC"

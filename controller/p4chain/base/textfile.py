@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 
 from p4chain.base.errors import InputError, Location
@@ -39,3 +40,13 @@ def plain_text(data: bytes, where: Location) -> str:
         raise InputError("this is not a text file", "save it as UTF-8 text", where)
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     return (text if text.isascii() else text.translate(_INVISIBLE)).rstrip("\x1a")
+
+
+def read_token(path: Path | None) -> str:
+    if path is None:
+        return ""
+    token = read_text(path, 1 << 20).strip()
+    if not re.fullmatch(r"[!-~]{16,1024}", token):
+        cause = "a token is one word of 16 to 1,024 ASCII characters"
+        raise InputError(cause, "make one with: openssl rand -hex 32", Location(str(path)))
+    return token

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from p4chain.base.layout import MAX_CORES
+from p4chain.client.panels import Panel
 
 ServiceState = Annotated[
     Path,
@@ -23,10 +24,10 @@ class Unsupported(StrEnum):
 
 
 def add_commands(app: typer.Typer) -> None:
-    app.command("import")(import_dumps)
-    app.command()(follow)
-    app.command()(release)
-    app.command()(fence)
+    app.command("import", rich_help_panel=Panel.LINUX)(import_dumps)
+    app.command(rich_help_panel=Panel.LINUX)(follow)
+    app.command(rich_help_panel=Panel.LINUX)(release)
+    app.command(rich_help_panel=Panel.LINUX)(fence)
 
 
 def import_dumps(

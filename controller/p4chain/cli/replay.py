@@ -14,7 +14,7 @@ from rich.progress import Progress
 from p4chain.base.errors import InputError, quoted, suggest
 from p4chain.base.output import complain, say, show_warnings
 from p4chain.captures.reader import Capture
-from p4chain.cli.summary import say_monitors, say_summary
+from p4chain.cli.summary import say_summary
 from p4chain.compiler.fit import proved_plan
 from p4chain.compiler.plan import compile_plan
 from p4chain.config.chains import Config
@@ -22,6 +22,7 @@ from p4chain.config.loader import load_config
 from p4chain.config.target import BMV2, MODEL, Target
 from p4chain.deploy.switch_process import SwitchProcess
 from p4chain.functions.base import Json
+from p4chain.functions.commands import function_commands
 from p4chain.replay.player import Input, Player
 from p4chain.replay.results import results_in
 from p4chain.replay.targets import DpdkTarget, ModelTarget, ReplayTarget
@@ -97,7 +98,8 @@ def replay(
         say(json.dumps(record))
         return
     say_summary(record)
-    say_monitors(record["monitors"])
+    for commands in function_commands():
+        commands.say_replay(record)
     rate = (
         f", {record['in'] / target.seconds / 1e6:.2f} Mpps" if rounds > 1 and target.seconds else ""
     )

@@ -7,10 +7,12 @@ from typing import Annotated
 
 import typer
 
+from p4chain.client.panels import Panel
+
 
 def add_commands(app: typer.Typer) -> None:
-    app.command()(doctor)
-    app.command()(schema)
+    app.command(rich_help_panel=Panel.RUN)(doctor)
+    app.command(rich_help_panel=Panel.WRITE)(schema)
 
 
 def doctor(
