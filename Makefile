@@ -55,7 +55,7 @@ test-long: all sanitized
 	$(PYTEST) -m long
 	$(MAKE) fuzz
 
-# Each of ONLY (tcp, steady, endpoint, http, rules) runs FOR so many seconds.
+# Each of ONLY (tcp, prediction, endpoint, http, rules) runs FOR so many seconds.
 fuzz: all .venv/dev
 	@tools/system-packages $(FUZZ_PACKAGES)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[build,fuzz]'
@@ -80,7 +80,7 @@ lint: all .venv/dev generated
 	$(BIN)/clang-tidy --quiet --checks=-modernize-* sw-targets/bpf/*.c -- -target bpf -O2 \
 		-DSEES_HIDDEN_TAGS -I/usr/include/$(shell $(CXX) -dumpmachine)
 	$(BIN)/clang-tidy --quiet tests/elements/all_elements.cpp -- -std=c++14 -isystem $(AMD_HEADERS) \
-		-Ibuild/sanitize -Ifpga/p4chain_hls/include -Ifpga/p4chain_hls/simulation \
+		-Ibuild/sanitize -Ifpga/p4chain_hls/include -Isw-targets/sdk/elements -Ifpga/p4chain_hls/simulation \
 		-DP4CHAIN_SIMULATION -DP4CHAIN_BEAT_BYTES=32 -DP4CHAIN_USER_BITS=128
 
 format: .venv/dev

@@ -84,7 +84,7 @@ list(FILTER SOURCES EXCLUDE REGEX bindings.cpp)
 add_library(data_plane STATIC ${SOURCES} shared.hpp)
 target_include_directories(data_plane PUBLIC dataplane ${CMAKE_SOURCE_DIR} ${CMAKE_BINARY_DIR})
 # What the workers share with the FPGA elements, which is linted with those.
-target_include_directories(data_plane SYSTEM PUBLIC ${CMAKE_SOURCE_DIR}/../fpga/p4chain_hls/include)
+target_include_directories(data_plane SYSTEM PUBLIC sdk/elements)
 target_compile_definitions(data_plane PUBLIC ALLOW_EXPERIMENTAL_API)
 target_compile_options(data_plane PRIVATE -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
 # gcc takes the joined files for headers, and then objects to their coroutines' lambdas.
@@ -103,8 +103,8 @@ if(SANITIZE)
   # Only the parts that they test, as the whole takes minutes under the sanitizers.
   file(GLOB TESTED CONFIGURE_DEPENDS dataplane/base/*.cpp dataplane/packet/*.cpp)
   set(MORE_TESTED endpoint/congestion.cpp pipeline/table.cpp io/answers.cpp io/dpdk_device.cpp
-      io/neighbours.cpp io/offloads.cpp switch/environment.cpp worker/rules.cpp worker/sessions.cpp
-      worker/tcp_connection.cpp)
+      io/neighbours.cpp io/offloads.cpp switch/environment.cpp session/rules.cpp session/sessions.cpp
+      session/tcp_connection.cpp)
   list(TRANSFORM MORE_TESTED PREPEND dataplane/)
   add_library(tested STATIC ${TESTED} ${MORE_TESTED} shared.hpp)
   foreach(kind INCLUDE_DIRECTORIES SYSTEM_INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)

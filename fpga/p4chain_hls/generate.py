@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from p4chain.base.layout import SDK
 from p4chain.pipeline.cxx import write_element_constants
 from p4chain_hls.graph import CONTROL, Channel, Element, End, Graph
 from p4chain_hls.library import CLOCK, INCLUDE
@@ -40,7 +41,8 @@ def top_name(graph: Graph) -> str:
 
 
 def write_sources(graph: Graph, folder: Path) -> None:
-    shutil.copytree(INCLUDE, folder / "include", dirs_exist_ok=True)
+    for headers in (INCLUDE, SDK / "elements"):
+        shutil.copytree(headers, folder / "include", dirs_exist_ok=True)
     write_element_constants(folder / "include")
     writer = _Writer(graph)
     files = {TOP: writer.side(on_host=False), SIMULATED: writer.simulated()}

@@ -70,7 +70,8 @@ def test_the_wheel_holds_every_file_and_replays(tmp_path, repository):
     packages = ("controller/p4chain/", "fpga/", "sw-targets/p4chain_")
     expected = {name.partition("/")[2] for name in tracked if name.startswith(packages)}
     expected -= {"p4chain/p4src", "p4chain/sdk"}
-    expected |= {f"p4chain/sdk/{path.name}" for path in (ROOT / "sw-targets/sdk").iterdir()}
+    sdk = (name for name in tracked if name.startswith("sw-targets/sdk/"))
+    expected |= {name.replace("sw-targets", "p4chain") for name in sdk}
     expected |= {f"p4chain/{name}" for name in tracked if name.startswith("p4src/")}
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}

@@ -15,7 +15,7 @@ from tests.support.box import config_of, wire
 from tests.support.shared import ROOT
 
 FOLDER, HERE, SOURCES = ROOT / "build/fuzz", ROOT / "tests/fuzz", ROOT / "sw-targets/dataplane"
-TARGETS = ("tcp", "steady", "endpoint", "http", "rules")
+TARGETS = ("tcp", "prediction", "endpoint", "http", "rules")
 COMPILER = [os.environ.get("FUZZ_CXX", "clang++-19"), "-std=c++20", "-O1", "-g", "-w"]
 COMPILER += ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 COMPILER += [
@@ -82,7 +82,7 @@ SEEDS = {
         ),
     ],
     "tcp": [bytes(range(256)) + b"aabx" * 40],
-    "steady": [b"no HTTP\0 aab xy`Cookie who=me abab`" * 6 + bytes([9, 6, 1, 0, 0, 1, 1] * 20)],
+    "prediction": [b"no HTTP\0 aab xy`Cookie who=me abab`" * 6 + bytes([9, 6, 1, 0, 0, 1, 1] * 20)],
     "http": [b"`".join(pair) + b"`\3\0" for pair in _EXCHANGES],
     "rules": [RULES.encode(), *(rule.replace(")", " sid:1;)").encode() for rule in _ALERTS)],
 }
@@ -91,9 +91,12 @@ SEEDS = {
 def command_of(name):
     if name == "rules":
         return [sys.executable, "-m", "tests.fuzz.rules"]
+    folders = ["stream", "functions/ips", "functions/replace"]
+    folders += ["endpoint", "functions/cache", "functions/socks"] * (name == "endpoint")
+    paths = [path for folder in folders for path in sorted((SOURCES / folder).rglob("*.cpp"))]
     parts = [
-        *sorted(SOURCES.glob("stream/**/*.cpp")),
-        *sorted(SOURCES.glob("endpoint/**/*.cpp") if name == "endpoint" else ()),
+        # NAME/NAME.cpp ties a function to the worker.
+        *(path for path in paths if path.stem != path.parent.name),
         *(SOURCES / f"packet/{stem}.cpp" for stem in ("headers", "checksum")),
         HERE / f"{name}.cpp",
     ]

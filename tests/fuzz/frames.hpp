@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fuzzing.hpp"
-#include "stream/joiner.hpp"
+#include "stream/ip_reassembly.hpp"
 
 namespace p4chain::stream {
 

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "frames.hpp"
-#include "stream/joiner.hpp"
+#include "stream/ip_reassembly.hpp"
 
 namespace p4chain::stream {
 namespace {
@@ -66,13 +66,13 @@ class Receivers final : public Wire {
 };
 
 void cut_and_join(const Frame& frame, const Headers& headers, Input& input) {
-  Joiner joiner;
+  IpReassembly reassembly;
   std::vector<Frame> pieces = fragments_of(frame.data(), headers, {.most = 68, .id = 7});
   std::ranges::rotate(pieces, pieces.begin() + input.below(pieces.size()));
   for (size_t left = pieces.size(); const Frame& piece : pieces) {
     Headers own;
     require(parse_any_frame(piece.data(), piece.size(), own) == Drop::none, "a sound fragment");
-    const auto whole = own.is_fragment() ? joiner.add(piece.data(), own, 0) : std::nullopt;
+    const auto whole = own.is_fragment() ? reassembly.add(piece.data(), own, 0) : std::nullopt;
     if (--left == 0 && pieces.size() > 1) {
       require(whole && std::ranges::equal(std::span(whole->frame).subspan(headers.transport),
                                           std::span(frame).subspan(headers.transport)),

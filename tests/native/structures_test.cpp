@@ -9,9 +9,9 @@
 #include "base/hash_map.hpp"
 #include "base/token_bucket.hpp"
 #include "pipeline/table.hpp"
-#include "switch/moderator.hpp"
-#include "worker/rules.hpp"
-#include "worker/sessions.hpp"
+#include "session/rules.hpp"
+#include "session/sessions.hpp"
+#include "switch/poll_coalescing.hpp"
 
 namespace p4chain {
 namespace {
@@ -171,13 +171,13 @@ TEST(HashMap, AgreesWithAnOrderedMapAsItGrows) {
   EXPECT_EQ(decltype(expected)(map.begin(), map.end()), expected);
 }
 
-TEST(Moderator, NapsOnlyWhileThatGathersPackets) {
-  Moderator moderator;
+TEST(PollCoalescing, NapsOnlyWhileThatGathersPackets) {
+  PollCoalescing coalescing;
   uint64_t now = 0;
   const auto naps_in = [&](int pauses, uint64_t gap, size_t packets_after_a_nap) {
     int naps = 0;
     for (bool has_napped = false; pauses-- != 0; naps += has_napped ? 1 : 0) {
-      has_napped = moderator.should_nap(now += gap, has_napped ? packets_after_a_nap : 1);
+      has_napped = coalescing.should_nap(now += gap, has_napped ? packets_after_a_nap : 1);
     }
     return naps;
   };

@@ -1,5 +1,5 @@
 // TCP tracking, against two ends that keep the rules over a network that loses and reorders.
-#include "worker/tcp_connection.hpp"
+#include "session/tcp_connection.hpp"
 
 #include <gtest/gtest.h>
 

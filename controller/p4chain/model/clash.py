@@ -9,7 +9,7 @@ from p4chain.compiler.steering import Steering
 from p4chain.match.fields import Key
 from p4chain.model.sessions import Name, Session, Sessions
 
-# As in sw-targets/dataplane/worker/clash.cpp.
+# As in sw-targets/dataplane/session/clash.cpp.
 _VICTIM_CANDIDATES = 32
 _MOST_PORTS_TRIED = 16 * MAX_BUCKETS
 _OTHER_PORTS = range(1024, 65536)

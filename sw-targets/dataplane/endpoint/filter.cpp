@@ -8,16 +8,16 @@ constexpr auto FLUSH_TIME = std::chrono::seconds(30);
 
 class Filters {
  public:
-  Filters(Leg& leg, Socket& client, Socket& server)
-      : context_(leg.proxy.context), stack_(context_), sockets_{&client, &server} {
-    Proxy& proxy = leg.proxy;
+  Filters(ProxyStage& stage, Socket& client, Socket& server)
+      : context_(stage.proxy.context), stack_(context_), sockets_{&client, &server} {
+    Proxy& proxy = stage.proxy;
     stream::HttpLayer* http = nullptr;
     stack_.is_duplex = true;
-    unsigned author = leg.author;
+    unsigned author = stage.author;
     for (; author < proxy.size() && !proxy.use(author).service; ++author) {
       open_in(stack_, http, proxy, author);
     }
-    charge_.set(sizeof *this + ((author - leg.author) * stream::BYTES_PER_FUNCTION));
+    charge_.set(sizeof *this + ((author - stage.author) * stream::BYTES_PER_FUNCTION));
   }
 
   [[nodiscard]] bool is_over() const { return stack_.has_ended(0) && stack_.has_ended(1); }
@@ -59,19 +59,19 @@ class Filters {
 
 }  // namespace
 
-Task<> run_filters(Leg& leg) {
-  Socket server = co_await leg.connect();
+Task<> run_filters(ProxyStage& stage) {
+  Socket server = co_await stage.connect();
   if (!server) {
     co_return;
   }
-  Socket client = co_await leg.accept();
-  Filters filters(leg, client, server);
-  const Duration wait(leg.proxy.context.limits.idle_time);
+  Socket client = co_await stage.accept();
+  Filters filters(stage, client, server);
+  const Duration wait(stage.proxy.context.limits.idle_time);
   while (!filters.is_over()) {
-    const bool is_due = co_await leg.until([&] { return filters.is_due(0) || filters.is_due(1); },
-                                           filters.is_holding() ? wait : Call::FOREVER);
+    const bool is_due = co_await stage.until([&] { return filters.is_due(0) || filters.is_due(1); },
+                                             filters.is_holding() ? wait : Call::FOREVER);
     if (!filters.run(0, !is_due) || !filters.run(1, !is_due)) {
-      co_await leg.until([&] { return client.is_flushed() && server.is_flushed(); }, FLUSH_TIME);
+      co_await stage.until([&] { return client.is_flushed() && server.is_flushed(); }, FLUSH_TIME);
       client.reset();
       server.reset();
       break;

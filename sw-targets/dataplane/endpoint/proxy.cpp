@@ -5,9 +5,9 @@
 namespace p4chain::endpoint {
 namespace {
 
-// Legs that keep waking each other go on at the next tick.
+// Stages that keep waking each other go on at the next tick.
 constexpr unsigned MOST_ROUNDS = 1000;
-constexpr size_t BYTES_PER_LEG = 512;
+constexpr size_t BYTES_PER_STAGE = 512;
 constexpr uint64_t FAIR_PROGRESS = 16 << 10;
 
 constinit std::atomic<uint32_t> half_open = 0;
@@ -15,7 +15,7 @@ constinit std::atomic<uint32_t> half_open = 0;
 }  // namespace
 
 Proxy::Proxy(const stream::Limits& limits)
-    : Row(limits, {}), charge_(context.account, sizeof *this), client_(context, BACK) {}
+    : FilterChain(limits, {}), charge_(context.account, sizeof *this), client_(context, BACK) {}
 
 Proxy::~Proxy() { count_half_open(false); }
 
@@ -48,7 +48,7 @@ bool Proxy::take_first(const Segment& segment) {
   const bool has_room = half_open.load(std::memory_order_relaxed) < context.limits.backlog;
   has_begun_ = take_in_listen(block, segment, around_->wire, has_room);
   if (has_begun_) {
-    legs_.emplace_back(*this, 0, client_);
+    stages_.emplace_back(*this, 0, client_);
     moved_at_ = now();
   }
   return has_begun_ && block.state != State::listen;
@@ -110,16 +110,17 @@ void Proxy::evict(Surroundings& around) {
 }
 
 // Gives whether any had something to do.
-bool Proxy::run_legs() {
+bool Proxy::run_stages() {
   bool has_run = false;
-  for (auto leg = legs_.begin(); leg != legs_.end() && context.fate == stream::Fate::open;) {
-    context.author = leg->author;
+  for (auto stage = stages_.begin();
+       stage != stages_.end() && context.fate == stream::Fate::open;) {
+    context.author = stage->author;
     try {
-      has_run |= leg->run();
+      has_run |= stage->run();
     } catch (...) {
       context.fate = stream::Fate::reset;
     }
-    leg = leg->is_done() ? legs_.erase(leg) : std::next(leg);
+    stage = stage->is_done() ? stages_.erase(stage) : std::next(stage);
   }
   return has_run;
 }
@@ -127,7 +128,7 @@ bool Proxy::run_legs() {
 void Proxy::settle() {
   context.now = now();
   unsigned rounds = 0;
-  while (++rounds < MOST_ROUNDS && run_legs()) {
+  while (++rounds < MOST_ROUNDS && run_stages()) {
   }
   is_hurried_ = rounds == MOST_ROUNDS;
   if (reason_ == Drop::none && context.fate != stream::Fate::open) {
@@ -168,7 +169,7 @@ void Proxy::stop(Drop reason, bool tells) {
   };
   end(client_);
   std::ranges::for_each(others_, end);
-  legs_.clear();
+  stages_.clear();
 }
 
 void Proxy::forget_ended() {
@@ -181,21 +182,21 @@ void Proxy::forget_ended() {
   });
   pairs_.remove_if([](const Pair& pair) { return pair.near.is_released && pair.far.is_released; });
   charge_.set(sizeof *this + (others_.size() * sizeof(TcpPipe)) + (pairs_.size() * sizeof(Pair)) +
-              (legs_.size() * BYTES_PER_LEG) + (uses_.size() * sizeof(stream::Use)));
+              (stages_.size() * BYTES_PER_STAGE) + (uses_.size() * sizeof(stream::Use)));
 }
 
 uint64_t Proxy::due() const {
   if (context.fate == stream::Fate::dropped) {
     return NEVER;  // its session goes on refusing packets
   }
-  bool is_left = !legs_.empty() || client_.block.state > State::listen;
+  bool is_left = !stages_.empty() || client_.block.state > State::listen;
   uint64_t earliest = is_hurried_ ? 1 : endpoint::due(client_.block);
   for (const TcpPipe& pipe : others_) {
     earliest = std::min(earliest, endpoint::due(pipe.block));
     is_left |= pipe.block.state != State::closed;
   }
-  for (const Leg& leg : legs_) {
-    earliest = std::min(earliest, leg.due());
+  for (const ProxyStage& stage : stages_) {
+    earliest = std::min(earliest, stage.due());
   }
   return is_left ? std::max<uint64_t>(earliest, 1) : 0;
 }
@@ -214,10 +215,10 @@ TcpPipe& Proxy::new_pipe(Side side) {
   return pipe;
 }
 
-Pipe& Proxy::open_leg(unsigned author) {
+Pipe& Proxy::open_stage(unsigned author) {
   if (author < uses_.size()) {
     Pair& pair = pairs_.emplace_back(context.account);
-    legs_.emplace_back(*this, author, pair.far);
+    stages_.emplace_back(*this, author, pair.far);
     return pair.near;
   }
   TcpPipe* earlier = pipe_for(ONWARD, {});

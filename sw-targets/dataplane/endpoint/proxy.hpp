@@ -1,4 +1,4 @@
-// One session's functions from the first that ends its connection on. Each is a leg, a coroutine
+// One session's functions from the first that ends its connection on. Each is a stage, a coroutine
 // that is the server of the one before it. TCP is only at the two ends.
 #pragma once
 
@@ -6,7 +6,7 @@
 #include <list>
 
 #include "endpoint/pipes.hpp"
-#include "stream/row.hpp"
+#include "stream/filter_chain.hpp"
 
 namespace p4chain::endpoint {
 
@@ -33,13 +33,13 @@ class Surroundings {
 
 class Proxy;
 
-class Leg final : public Call {
+class ProxyStage final : public Call {
  public:
-  Leg(Proxy& owner, unsigned own_author, Pipe& client)
+  ProxyStage(Proxy& owner, unsigned own_author, Pipe& client)
       : proxy(owner), author(own_author), client_(&client) {}
-  Leg(const Leg&) = delete;
-  Leg& operator=(const Leg&) = delete;
-  ~Leg();
+  ProxyStage(const ProxyStage&) = delete;
+  ProxyStage& operator=(const ProxyStage&) = delete;
+  ~ProxyStage();
 
   [[nodiscard]] uint64_t now() const override;
   void park(std::coroutine_handle<> coroutine, const Condition& until, uint64_t deadline) override;
@@ -70,21 +70,21 @@ class Leg final : public Call {
 };
 
 // Every Call is one.
-inline Leg& leg_of(Call& call) {
-  return static_cast<Leg&>(call);  // NOLINT(*-static-cast-downcast)
+inline ProxyStage& stage_of(Call& call) {
+  return static_cast<ProxyStage&>(call);  // NOLINT(*-static-cast-downcast)
 }
 
-// filter.cpp: the leg of the stream functions up to the next service.
-Task<> run_filters(Leg& leg);
+// filter.cpp: the stage of the stream functions up to the next service.
+Task<> run_filters(ProxyStage& stage);
 
-// What `tls` tells the legs after it.
+// What `tls` tells the stages after it.
 struct Decryption {
   std::string server_name;
   bool has_protocol = false;     // HTTP/1.1 was agreed on
   std::array<bool, 2> is_cut{};  // for each direction: it ended with no close_notify
 };
 
-class Proxy final : public stream::Row {
+class Proxy final : public stream::FilterChain {
  public:
   enum class Phase : uint8_t { opening, open, closed };
 
@@ -111,14 +111,14 @@ class Proxy final : public stream::Row {
   // Whether its client has gone, and all that it said has been delivered.
   [[nodiscard]] bool is_spent() const {
     return client_.block.is_over() && std::ranges::all_of(others_, &TcpPipe::is_flushed) &&
-           (legs_.empty() || (client_.in.empty() && pairs_.empty()));
+           (stages_.empty() || (client_.in.empty() && pairs_.empty()));
   }
   // Since it last moved a fair number of bytes.
   [[nodiscard]] uint64_t stalled_for(uint64_t now) const { return now - std::min(now, moved_at_); }
 
-  // For its legs.
+  // For its stages.
   [[nodiscard]] uint64_t now() const { return around_->wire.now; }
-  Pipe& open_leg(unsigned author);
+  Pipe& open_stage(unsigned author);
   Pipe& dial(const Endpoint& to);
   std::unique_ptr<Decryption> decryption;
 
@@ -127,7 +127,7 @@ class Proxy final : public stream::Row {
   TcpPipe& new_pipe(Side side);
   bool take_first(const Segment& segment);
   void settle();
-  bool run_legs();
+  bool run_stages();
   void stop(Drop reason, bool tells);
   void forget_ended();
   void count_half_open(bool is_half_open);
@@ -137,7 +137,7 @@ class Proxy final : public stream::Row {
   TcpPipe client_;
   std::list<TcpPipe> others_;
   std::list<Pair> pairs_;
-  std::list<Leg> legs_;
+  std::list<ProxyStage> stages_;
   uint64_t moved_ = 0;
   uint64_t moved_at_ = 0;
   Drop reason_ = Drop::none;

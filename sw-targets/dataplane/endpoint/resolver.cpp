@@ -62,7 +62,7 @@ bool begin_asking(const std::shared_ptr<Question>& question) {
 
 }  // namespace
 
-Task<std::vector<Host>> Leg::resolve(std::string name, uint16_t port) {
+Task<std::vector<Host>> ProxyStage::resolve(std::string name, uint16_t port) {
   if (name.size() > LONGEST_NAME || name.find('\0') != std::string::npos) {
     co_return {};
   }

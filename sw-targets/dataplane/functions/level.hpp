@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "worker/json_values.hpp"
+#include "packet/json_values.hpp"
 
 namespace p4chain {
 

@@ -1,13 +1,13 @@
 // What the functions that work on streams have in common.
 #pragma once
 
+#include "packet/json_values.hpp"
 #include "stream/stage.hpp"
 #include "worker/function.hpp"
-#include "worker/json_values.hpp"
 
 namespace p4chain {
 
-class Streaming : public Function {
+class Streaming : public StreamProcessor {
  public:
   Streaming(const Json& options, std::shared_ptr<const stream::StreamFunction> function,
             Drop reason = Drop::stream, bool is_pinned = false);

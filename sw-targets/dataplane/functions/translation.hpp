@@ -1,11 +1,11 @@
-// What `nat` and `balance` share. Their state is the handle of a mapping.
+// What `nat` and `balance` share.
 #pragma once
 
 #include <algorithm>
 #include <optional>
 
+#include "packet/json_values.hpp"
 #include "worker/function.hpp"
-#include "worker/json_values.hpp"
 
 namespace p4chain {
 
@@ -30,17 +30,6 @@ inline Drop translate_source(Visit& visit, const Pool& pool, const Ends* leaving
   visit.pool = &pool;
   return handle == 0 ? Drop::nat_exhausted : Drop::none;
 }
-
-class Translator : public Function {
- public:
-  [[nodiscard]] bool holds_mapping() const override { return true; }
-  void close(const CoreContext& context, const Flow& /*first*/, uint8_t* state) override {
-    context.mappings.release(load_state<Mappings::Handle>(state));
-  }
-  void expect_close(const CoreContext& context, const uint8_t* state) const override {
-    context.mappings.expect_release(load_state<Mappings::Handle>(state));
-  }
-};
 
 // Sends a service's traffic to one of its servers.
 class Redirect {

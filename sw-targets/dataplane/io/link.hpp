@@ -8,7 +8,7 @@
 #include "io/answers.hpp"
 #include "io/neighbours.hpp"
 #include "io/output.hpp"
-#include "packet/glance.hpp"
+#include "packet/fast_parse.hpp"
 #include "packet/rewrite.hpp"
 
 namespace p4chain {
@@ -43,13 +43,13 @@ class Link {
     output_.send(packet, egress);
   }
 
-  // Routes a frame that `glance_at` has read. Gives false, and leaves it as it is, if there is
+  // Routes a frame that `fast_parse` has read. Gives false, and leaves it as it is, if there is
   // anything unusual to do.
-  bool route_glanced(uint8_t* frame, const Neighbour& destination, uint64_t now) {
+  bool fast_route(uint8_t* frame, const Neighbour& destination, uint64_t now) {
     const CachedHop& hop = cached_hop(destination);
     if (!hop.serves(destination, now) || (frame[0] & 1U) != 0 ||
-        !(destination.family == FAMILY_IPV6 ? lower_glanced_hop_limit(frame)
-                                            : lower_glanced_ttl(frame))) [[unlikely]] {
+        !(destination.family == FAMILY_IPV6 ? fast_lower_hop_limit(frame) : fast_lower_ttl(frame)))
+        [[unlikely]] {
       return false;
     }
     store<6>(frame, hop.mac);

@@ -94,11 +94,11 @@ void Link::forward_with_care(const Packet& packet, const Headers& headers, uint8
     output_.send(packet, egress);
     return;
   }
-  NextHop hop =
-      next_hop(tunnel != nullptr
-                   ? Neighbour{.port = egress, .family = tunnel->family, .address = tunnel->peer}
-                   : destination,
-               packet.time);
+  NextHop hop = next_hop(
+      tunnel != nullptr
+          ? Neighbour{.port = egress, .family = tunnel->path.family, .address = tunnel->path.peer}
+          : destination,
+      packet.time);
   if (!hop.mac && may_be_answered(packet.data, headers)) [[unlikely]] {
     hop.notice = {.port = headers.flow.port,
                   .frame = error_frame(packet, headers, HOST_UNREACHABLE)};

@@ -221,7 +221,7 @@ bool Output::send_up(const Packet& packet) {
 }
 
 // Everything that leaves by the port passes here, so nothing for a tunnel goes in the clear.
-void Output::send_guarded(const Packet& packet, uint8_t port, EventKind kind) {
+void Output::send_by_tunnel(const Packet& packet, uint8_t port, EventKind kind) {
   const std::optional<IpView> ip = IpView::of(packet);
   const Tunnel* tunnel =
       ip ? topology_.tunnel_for(port, ip->family, {.src = ip->src, .dst = ip->dst}) : nullptr;
@@ -230,8 +230,8 @@ void Output::send_guarded(const Packet& packet, uint8_t port, EventKind kind) {
     enqueue(packet, port, kind);
   } else if (ip->end - ip->network > tunnel->inner_mtu(topology_.ports[port].mtu)) {
     drop(packet, Drop::too_big);
-  } else if (tunnel->on_fpga) {
-    enqueue(packet, port, kind, tunnel->out.name);
+  } else if (tunnel->path.on_fpga) {
+    enqueue(packet, port, kind, tunnel->path.outbound_name);
   } else if (const auto sealed =
                  tunnel->seal(packet, *ip, buffers_, core_, topology_.is_live, fault)) {
     Buffers::release(packet);

@@ -69,7 +69,7 @@ class Output {
   [[gnu::always_inline]] void send(const Packet& packet, uint8_t port,
                                    EventKind kind = EventKind::sent) {
     if (topology_.ports[port].has_tunnel) [[unlikely]] {
-      send_guarded(packet, port, kind);
+      send_by_tunnel(packet, port, kind);
     } else {
       enqueue(packet, port, kind);
     }
@@ -168,7 +168,7 @@ class Output {
   // The longest frame that can leave by this switch port as it is, or 0.
   [[nodiscard]] uint32_t plain_size(uint16_t switch_port) const;
   void send_picked(std::span<const Packet> packets, uint64_t places, uint8_t port);
-  void send_guarded(const Packet& packet, uint8_t port, EventKind kind);
+  void send_by_tunnel(const Packet& packet, uint8_t port, EventKind kind);
   [[nodiscard]] bool send_up(const Packet& packet);
   [[gnu::noinline]] void record_sent(const Packet& packet, uint8_t port, EventKind kind);
   [[gnu::noinline]] void flush_port(uint8_t port);

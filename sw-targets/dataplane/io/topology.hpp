@@ -79,7 +79,7 @@ struct Topology {
   std::vector<Port> ports;
   std::vector<Route> routes;  // longest prefix first
   std::vector<Network> own_networks;
-  std::vector<Tunnel> tunnels;
+  Tunnels tunnels;
   std::optional<Uplink> uplink;
   HostPolicy host;
   bool has_vlans = false;
@@ -105,10 +105,10 @@ struct Topology {
 
   // The one that a packet must take to leave by this port, if any.
   [[nodiscard]] const Tunnel* tunnel_for(uint8_t port, uint8_t family, const Ends& ends) const {
-    const auto tunnel = std::ranges::find_if(tunnels, [&](const Tunnel& t) {
-      return t.port == port && t.covers(family, ends.src, ends.dst);
+    const auto tunnel = std::ranges::find_if(tunnels, [&](const auto& t) {
+      return t->path.port == port && t->covers(family, ends.src, ends.dst);
     });
-    return tunnel == tunnels.end() ? nullptr : &*tunnel;
+    return tunnel == tunnels.end() ? nullptr : tunnel->get();
   }
 
   [[nodiscard]] bool is_own(uint8_t family, const Address& address) const {

@@ -10,7 +10,7 @@ class EditingTcp final : public Tcp {
  public:
   using Tcp::Tcp;
 
-  // steady.cpp. Whether it would send the train on as it comes, if the functions did.
+  // prediction.cpp. Whether it would send the train on as it comes, if the functions did.
   template <unsigned Side>
   [[nodiscard]] bool admits(const Train<Side>& train) const;
   // Its bytes are the stack's input. Gives whether it may have set a timer.

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "base/archive.hpp"
+#include "stream/archive.hpp"
 
 namespace p4chain::stream {
 

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "base/archive.hpp"
+#include "stream/archive.hpp"
 
 namespace p4chain::stream {
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "base/archive.hpp"
 #include "sdk/stream_function.hpp"
+#include "stream/archive.hpp"
 
 namespace p4chain::stream {
 

@@ -16,7 +16,7 @@ bool is_same(const Rope& rope, std::string_view bytes) {
 }  // namespace
 
 Stage::Stage(const Limits& limits, bool is_turned)
-    : Row(limits, {}), charge_(context.account), stack_(context) {
+    : FilterChain(limits, {}), charge_(context.account), stack_(context) {
   stack_.is_turned = is_turned;
 }
 

@@ -1,12 +1,12 @@
-// One session's row of stream functions, with the transport layer that they share.
+// One session's filter chain, with the transport layer that its functions share.
 #pragma once
 
-#include "stream/row.hpp"
+#include "stream/filter_chain.hpp"
 #include "stream/tcp.hpp"
 
 namespace p4chain::stream {
 
-class Stage : public Row {
+class Stage : public FilterChain {
  public:
   // `is_turned` if the first packet came from the server.
   Stage(const Limits& limits, bool is_turned);
@@ -30,10 +30,10 @@ class Stage : public Row {
     return tcp_ && context.fate == Fate::open ? tcp_->due() : NEVER;
   }
 
-  // steady.cpp. Up to a train of this side's next frames, as `SteadySegment::read` takes them.
-  // Those that pass may get other numbers.
-  [[gnu::noinline]] SteadyOutcome take_steady(unsigned side, std::span<uint8_t* const> frames,
-                                              bool is_ipv6, uint64_t now);
+  // prediction.cpp. Up to a train of this side's next frames, as `PredictedSegment::read` takes
+  // them. Those that pass may get other numbers.
+  [[gnu::noinline]] PredictedOutcome take_predicted(unsigned side, std::span<uint8_t* const> frames,
+                                                    bool is_ipv6, uint64_t now);
 
   [[nodiscard]] bool is_turned() const { return stack_.is_turned; }
   [[nodiscard]] uint8_t reply_port() const { return flows_[1].port; }
@@ -50,7 +50,7 @@ class Stage : public Row {
   void let_go();
 
   template <typename Layer, unsigned Side>
-  SteadyOutcome take_train(std::span<uint8_t* const> frames, bool is_ipv6, uint64_t now);
+  PredictedOutcome take_train(std::span<uint8_t* const> frames, bool is_ipv6, uint64_t now);
   template <unsigned Side>
   bool form(Train<Side>& train, std::span<uint8_t* const> frames, bool is_ipv6) const;
   template <unsigned Side>

@@ -3,10 +3,10 @@
 
 #include <optional>
 
+#include "stream/prediction.hpp"
 #include "stream/reassembly.hpp"
 #include "stream/segment.hpp"
 #include "stream/stack.hpp"
-#include "stream/steady.hpp"
 
 namespace p4chain::stream {
 
@@ -82,7 +82,7 @@ class Tcp {
   // The offsets on the wire at which the receiver may stand.
   [[nodiscard]] virtual Span expected_by_receiver(unsigned side) const = 0;
 
-  // steady.cpp. Whether it comes next, while nothing is missing and no end has closed.
+  // prediction.cpp. Whether it comes next, while nothing is missing and no end has closed.
   template <unsigned Side>
   [[nodiscard]] bool is_expected(const Train<Side>& train) const;
   template <unsigned Side>

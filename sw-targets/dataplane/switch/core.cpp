@@ -24,26 +24,26 @@ rte_ring* make_ring(unsigned size) {
   return ring;
 }
 
-void discard(Output& output, const Packet& packet) {
-  const std::unique_ptr<Detour> detour(packet.detour);
+void discard(Output& output, Packet packet) {
+  detach(packet);
   output.drop(packet, Drop::queue_full);
 }
 
 }  // namespace
 
-Core::Core(unsigned number, Fabric& fabric)
+Core::Core(unsigned number, CoreCommons& commons)
     : number_(number),
-      fabric_(fabric),
-      topology_(fabric.topology),
-      output_(number, topology_, fabric.bucket_map, fabric.links.buffers, fabric.attachments),
-      link_(fabric.links, output_),
-      worker_(number, fabric.plan, fabric.bucket_map, fabric.links.buffers, link_, output_,
+      commons_(commons),
+      topology_(commons.topology),
+      output_(number, topology_, commons.bucket_map, commons.links.buffers, commons.attachments),
+      link_(commons.links, output_),
+      worker_(number, commons.plan, commons.bucket_map, commons.links.buffers, link_, output_,
               [this](unsigned core, Packet packet) { hand_over(core, {&packet, 1}); }),
       inbox_(make_ring(INBOX_SIZE)),
       outboxes_(MAX_CORES),
       alarm_(checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd")) {
   if (number_ == 0) {
-    fabric.usage.adopt(*fabric.plan, topology_);
+    commons.usage.adopt(*commons.plan, topology_);
   }
 }
 
@@ -89,7 +89,7 @@ void Core::receive(std::span<Packet> packets) {
 }
 
 void Core::take_admitted(std::span<Packet> packets) {
-  if (fabric_.engine != nullptr && fabric_.engine->spares_sessions) {
+  if (commons_.engine != nullptr && commons_.engine->spares_sessions) {
     worker_.take_untagged(packets, [this](std::span<Packet> others) { run_pipeline(others); });
   } else {
     run_pipeline(packets);
@@ -110,15 +110,15 @@ void Core::run_pipeline(std::span<Packet> packets) {
     ingress[next] = static_cast<uint8_t>(port);
     store<LENGTH_PREFIX_SIZE>(data, size);
   }
-  if (fabric_.engine != nullptr) [[likely]] {
-    fabric_.engine->run(number_, packets);
+  if (commons_.engine != nullptr) [[likely]] {
+    commons_.engine->run(number_, packets);
   } else {
     std::ranges::for_each(packets, [](Packet& packet) { packet.port = DISCARD; });
   }
   // The bucket map picks the core, so that a bucket and its sessions move in one step.
-  const auto core_of = [&, cores = fabric_.cores.size()](const Packet& packet) {
+  const auto core_of = [&, cores = commons_.cores.size()](const Packet& packet) {
     return packet.port - size_t{SWITCH_PORT_FIRST_CORE} < cores
-               ? fabric_.bucket_map.keepers[tagged_bucket(packet.data) % MAX_BUCKETS]
+               ? commons_.bucket_map.keepers[tagged_bucket(packet.data) % MAX_BUCKETS]
                : ELSEWHERE;
   };
   const size_t sent = count == 0 ? 0 : output_.send_switched(packets);
@@ -159,8 +159,8 @@ void Core::finish_in_pipeline(const Packet& packet, uint8_t ingress) {
 }
 
 void Core::hand_over(unsigned core, std::span<Packet> packets) {
-  if (core == number_ || fabric_.in_step) {
-    fabric_.cores[core]->worker_.process(packets);
+  if (core == number_ || commons_.in_step) {
+    commons_.cores[core]->worker_.process(packets);
   } else {
     outboxes_[core].insert(outboxes_[core].end(), packets.begin(), packets.end());
   }
@@ -185,30 +185,30 @@ size_t Core::drain_inbox() {
 
 void Core::flush() {
   const auto is_waiting = [](const std::vector<Packet>& outbox) { return !outbox.empty(); };
-  const std::span outboxes(outboxes_.data(), fabric_.cores.size());
+  const std::span outboxes(outboxes_.data(), commons_.cores.size());
   // Waiting at one inbox can put more into any outbox.
   for (auto next = std::ranges::find_if(outboxes, is_waiting); next != outboxes.end();
        next = std::ranges::find_if(outboxes, is_waiting)) {
     send_outbox(static_cast<unsigned>(next - outboxes.begin()));
   }
-  if (worker_.has_handoffs()) [[unlikely]] {
-    worker_.run_handoffs();
+  if (worker_.has_dialled_packets()) [[unlikely]] {
+    worker_.run_dialled_packets();
   }
   if (worker_.has_news_for_standbys()) [[unlikely]] {
     worker_.send_replicas();
   }
   output_.flush();
   longest_sleep_ = worker_.has_timers() ? TICK : Worker::LONGEST_SLEEP;
-  if (number_ == 0 && fabric_.usage.is_active()) [[unlikely]] {
-    fabric_.usage.send_if_due(output_, exact_now_);
+  if (number_ == 0 && commons_.usage.is_active()) [[unlikely]] {
+    commons_.usage.send_if_due(output_, exact_now_);
     longest_sleep_ = UsageExchange::INTERVAL;
   }
 }
 
 void Core::send_outbox(unsigned core) {
   std::vector<Packet>& outbox = outboxes_[core];
-  Core& other = *fabric_.cores[core];
-  if (fabric_.in_step) {
+  Core& other = *commons_.cores[core];
+  if (commons_.in_step) {
     std::vector<Packet> packets = std::exchange(outbox, {});
     other.worker_.process(packets);
     return;
@@ -221,7 +221,7 @@ void Core::send_outbox(unsigned core) {
   if (other.is_asleep_.load(std::memory_order_relaxed)) {
     other.wake();
   }
-  if (!fabric_.lossless) {
+  if (!commons_.lossless) {
     for (const Packet& packet : outbox) {
       discard(output_, packet);
     }
@@ -238,9 +238,9 @@ void Core::advance(uint64_t now, uint64_t position) {
     next_second_ = ((now / SECOND) + 1) * SECOND;
     worker_.advance(static_cast<uint32_t>(now / SECOND));
     if (number_ == 0) {
-      fabric_.replicas.expire(static_cast<uint32_t>(now / SECOND));
+      commons_.replicas.expire(static_cast<uint32_t>(now / SECOND));
     }
-    if (number_ == 0 && fabric_.links.is_live) {
+    if (number_ == 0 && commons_.links.is_live) {
       link_.tend_neighbours(now);
     }
   }
@@ -249,9 +249,9 @@ void Core::advance(uint64_t now, uint64_t position) {
 
 void Core::adopt_plan() {
   if (number_ == 0) {
-    fabric_.usage.adopt(*fabric_.plan, topology_);
+    commons_.usage.adopt(*commons_.plan, topology_);
   }
-  worker_.adopt(fabric_.plan);
+  worker_.adopt(commons_.plan);
   link_.forget_routes();
   wake();
 }

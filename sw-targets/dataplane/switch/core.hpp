@@ -16,7 +16,7 @@ namespace p4chain {
 class Core;
 
 // What the cores have in common.
-struct Fabric {
+struct CoreCommons {
   std::shared_ptr<const Plan> plan;
   // The plan's, with what the devices tell of the ports.
   Topology topology = plan->topology;
@@ -46,7 +46,7 @@ struct Echo {
 
 class Core {
  public:
-  Core(unsigned number, Fabric& fabric);
+  Core(unsigned number, CoreCommons& commons);
   ~Core();
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
@@ -80,7 +80,7 @@ class Core {
   // The same from one call to the other, which any threads may make.
   void hold() { ++pauses_; }
   void release() { --pauses_; }
-  // Takes up the fabric's new plan, while all cores are paused.
+  // Takes up the commons' new plan, while all cores are paused.
   void adopt_plan();
   // Forgets what it has worked out from the ports and the host's policy, also while paused.
   void adopt_links();
@@ -109,12 +109,12 @@ class Core {
   Drop admit_tagged(Packet& packet) const;
   void take_other_frame(Packet packet);
   [[nodiscard]] bool must_wait(const Packet& tagged) const;
-  void take_detour(Packet packet, unsigned owner);
+  void take_handoff(Packet packet, unsigned owner);
   void take_from_peer(Packet packet);
   void take_from_elements(Packet packet);
 
   unsigned number_;
-  Fabric& fabric_;
+  CoreCommons& commons_;
   const Topology& topology_;
   Output output_;
   Link link_;

@@ -23,7 +23,7 @@ bool has_ordinary_tag(const Packet& packet) {
 // How many in a row are this core's, and pass their ports' checks unchanged. A tight loop, as most
 // are.
 size_t Core::count_plainly_own(std::span<Packet> packets) const {
-  const BucketMap& bucket_map = fabric_.bucket_map;
+  const BucketMap& bucket_map = commons_.bucket_map;
   const std::span<const Port> ports(topology_.ports);
   size_t count = 0;
   for (Packet& packet : packets) {
@@ -72,8 +72,8 @@ void Core::receive_tagged(std::span<Packet> packets) {
 // Those that the switch has sent the new way. The earlier ones may still be in another queue.
 bool Core::must_wait(const Packet& tagged) const {
   const uint32_t bucket = tagged_bucket(tagged.data);
-  const unsigned heir = fabric_.bucket_map.heirs[bucket];
-  return heir != ELSEWHERE && (fabric_.bucket_map.keepers[bucket] == ELSEWHERE ||
+  const unsigned heir = commons_.bucket_map.heirs[bucket];
+  return heir != ELSEWHERE && (commons_.bucket_map.keepers[bucket] == ELSEWHERE ||
                                load<6>(tagged.data) == output_.uplink_mac() - number_ + heir);
 }
 
@@ -82,9 +82,9 @@ unsigned Core::owner_of(const Packet& tagged) const {
   if (bucket >= MAX_BUCKETS || must_wait(tagged)) {
     return ELSEWHERE;
   }
-  const unsigned owner = fabric_.bucket_map.keepers[bucket];
+  const unsigned owner = commons_.bucket_map.keepers[bucket];
   // Under another generation the worker finds the bucket anew.
-  const bool is_stale = tagged.data[TAG_GENERATION_OFFSET] != fabric_.plan->generation &&
+  const bool is_stale = tagged.data[TAG_GENERATION_OFFSET] != commons_.plan->generation &&
                         tagged_class(tagged.data) != TAG_CLASS_DETOUR;
   return owner == ELSEWHERE && is_stale ? number_ : owner;
 }
@@ -99,7 +99,7 @@ Drop Core::admit_tagged(Packet& packet) const {
   Packet frame = packet;
   frame.data += TAG_SIZE;
   frame.size -= TAG_SIZE;
-  if (const Drop fault = fabric_.links.is_live ? check_addressee(port, frame) : Drop::none;
+  if (const Drop fault = commons_.links.is_live ? check_addressee(port, frame) : Drop::none;
       fault != Drop::none || port.vlan == 0) {
     return fault;
   }
@@ -132,10 +132,10 @@ void Core::take_other_frame(Packet packet) {
   } else if (class_id >= FIRST_ERRAND_CLASS && class_id != TAG_CLASS_DETOUR) {
     take_from_elements(packet);
   } else if (const unsigned owner = owner_of(packet); owner != ELSEWHERE) {
-    take_detour(packet, owner);
+    take_handoff(packet, owner);
   } else if (!must_wait(packet)) {
-    output_.pass_on(fabric_.bucket_map.servers[bucket], packet);
-  } else if (fabric_.awaiting++ < MOST_AWAITING) {
+    output_.pass_on(commons_.bucket_map.servers[bucket], packet);
+  } else if (commons_.awaiting++ < MOST_AWAITING) {
     awaiting_.push_back(packet);
   } else {
     ++output_.counters().received;
@@ -148,16 +148,16 @@ void Core::release_awaiting() {
   receive_tagged(packets);
 }
 
-void Core::take_detour(Packet packet, unsigned owner) {
+void Core::take_handoff(Packet packet, unsigned owner) {
   const bool has_note = packet.size >= SHORTEST_TAGGED_FRAME + DETOUR_NOTE_SIZE;
-  const auto note = has_note ? load_state<DetourNote>(packet.data + packet.size - DETOUR_NOTE_SIZE)
-                             : DetourNote{};
+  const auto note = has_note ? load_state<HandoffNote>(packet.data + packet.size - DETOUR_NOTE_SIZE)
+                             : HandoffNote{};
   if (!has_note || note.port >= topology_.ports.size()) {
     ++output_.counters().received;
     output_.drop(packet, Drop::unknown_port);
     return;
   }
-  packet.detour = std::make_unique<Detour>(note.detour(tagged_bucket(packet.data))).release();
+  attach(packet, note.handoff(tagged_bucket(packet.data)));
   packet.data += TAG_SIZE;
   packet.size -= TAG_SIZE + DETOUR_NOTE_SIZE;
   packet.port = note.port;
@@ -180,12 +180,12 @@ void Core::take_from_peer(Packet packet) {
       output_.to_own_kernel(packet, head.port);
       return;
     case Errand::pinned:
-      if (const unsigned home = fabric_.bucket_map.homes[head.bucket]; home != ELSEWHERE) {
-        const Detour detour{.port = head.port,
-                            .bucket = head.bucket,
-                            .own_fields = head.own_fields,
-                            .is_pinned = true};
-        packet.detour = std::make_unique<Detour>(detour).release();
+      if (const unsigned home = commons_.bucket_map.homes[head.bucket]; home != ELSEWHERE) {
+        const Handoff handoff{.port = head.port,
+                              .bucket = head.bucket,
+                              .own_fields = head.own_fields,
+                              .is_pinned = true};
+        attach(packet, handoff);
         hand_over(home, {&packet, 1});
       } else {
         output_.drop(packet, Drop::stream_reset);
@@ -204,14 +204,15 @@ void Core::take_from_peer(Packet packet) {
       break;
     case Errand::replicas:
       try {
-        fabric_.replicas.take({reinterpret_cast<const char*>(packet.data), packet.size},
-                              head.sender, fabric_.bucket_map, fabric_.plan->session_limit, now_);
+        commons_.replicas.take({reinterpret_cast<const char*>(packet.data), packet.size},
+                               head.sender, commons_.bucket_map, commons_.plan->session_limit,
+                               now_);
       } catch (const std::invalid_argument&) {
         output_.count_drop(packet.position, Drop::truncated);
       }
       break;
     case Errand::usage:
-      fabric_.usage.receive(head, {packet.data, packet.size}, packet.time);
+      commons_.usage.receive(head, {packet.data, packet.size}, packet.time);
       break;
   }
   Buffers::release(packet);
@@ -222,14 +223,13 @@ void Core::take_from_elements(Packet packet) {
   if (errand != OPENED_CLASS) {
     // For the core that gave the order, wherever the bucket is now.
     const uint64_t owner = load<6>(packet.data) - (output_.uplink_mac() - number_);
-    if (errand != REPORT_CLASS || owner >= fabric_.cores.size() ||
+    if (errand != REPORT_CLASS || owner >= commons_.cores.size() ||
         packet.size < TAG_SIZE + elements::REPORT_BYTES) {
       Buffers::release(packet);
       return;
     }
     packet.data += TAG_SIZE;
-    packet.detour =
-        std::make_unique<Detour>(Detour{.port = 0, .bucket = 0, .is_report = true}).release();
+    attach(packet, Handoff{.port = 0, .bucket = 0, .is_report = true});
     hand_over(static_cast<unsigned>(owner), {&packet, 1});
     return;
   }

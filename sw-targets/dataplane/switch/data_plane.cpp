@@ -16,8 +16,8 @@ void DataPlane::commit_pipeline() {
   if (staged_engine_) {
     engine_ = std::move(staged_engine_);
   }
-  if (fabric_) {
-    fabric_->engine = engine_.get();
+  if (commons_) {
+    commons_->engine = engine_.get();
   }
   for (unsigned core = 0; core < cores_; ++core) {
     note_new_tables(core);
@@ -25,8 +25,8 @@ void DataPlane::commit_pipeline() {
 }
 
 void DataPlane::note_new_tables(unsigned core) const {
-  if (fabric_) {
-    fabric_->cores[core]->worker().note_new_tables();
+  if (commons_) {
+    commons_->cores[core]->worker().note_new_tables();
   }
 }
 
@@ -57,23 +57,23 @@ void DataPlane::write_register(size_t array, size_t first, size_t count, uint64_
 
 void DataPlane::configure(const std::string& plan) {
   const auto parsed = nlohmann::json::parse(plan);
-  auto fresh = std::make_shared<const Plan>(parsed, cores_, nullptr);
+  auto fresh = std::make_shared<const Plan>(parsed, cores_, nullptr, FACTORIES);
   stop();
   replay_.reset();
-  fabric_.reset();
+  commons_.reset();
   staged_plan_.reset();
   earlier_plan_.reset();
   const bool is_live = parsed.contains("devices");
   // NOLINTNEXTLINE(modernize-make-unique): it would have to move the locks inside
-  fabric_.reset(new Fabric{
+  commons_.reset(new CoreCommons{
       .plan = std::move(fresh), .buffers = buffers_, .is_live = is_live, .engine = engine_.get()});
   for (unsigned core = 0; core < cores_; ++core) {
-    fabric_->cores.push_back(std::make_unique<Core>(core, *fabric_));
+    commons_->cores.push_back(std::make_unique<Core>(core, *commons_));
   }
   if (is_live) {
-    live_ = std::make_unique<Live>(parsed.at("devices"), *fabric_);
+    live_ = std::make_unique<Live>(parsed.at("devices"), *commons_);
   } else {
-    replay_ = std::make_unique<Replay>(*fabric_);
+    replay_ = std::make_unique<Replay>(*commons_);
   }
   bucket_map(parsed.at("bucket_map").dump(), {});
 }
@@ -81,15 +81,15 @@ void DataPlane::configure(const std::string& plan) {
 void DataPlane::update_function(size_t function, const std::string& options) {
   const auto parsed = nlohmann::json::parse(options);
   const auto paused = pause_all();
-  fabric().plan->functions.at(function).function->update(parsed);
+  commons().plan->functions.at(function).function->update(parsed);
 }
 
 std::string DataPlane::consult(int function, const std::string& question) {
   const auto parsed = nlohmann::json::parse(question);
-  const std::vector<PlannedFunction>& functions = fabric().plan->functions;
+  const std::vector<PlannedFunction>& functions = commons().plan->functions;
   uint64_t now = live_ ? live_->now() : 0;
   for (unsigned core = 0; !live_ && core < cores_; ++core) {
-    now = std::max(now, fabric_->cores[core]->now());
+    now = std::max(now, commons_->cores[core]->now());
   }
   auto answers = nlohmann::json::array();
   for (size_t index = 0; index < functions.size(); ++index) {
@@ -104,7 +104,7 @@ std::string DataPlane::consult(int function, const std::string& question) {
   return answers.dump();
 }
 
-const std::vector<Port>& DataPlane::ports() const { return fabric().topology.ports; }
+const std::vector<Port>& DataPlane::ports() const { return commons().topology.ports; }
 
 Live& DataPlane::live() {
   if (!live_) {
@@ -130,12 +130,12 @@ std::pair<unsigned, bool> DataPlane::inspect_uplink(const std::string& arguments
 void DataPlane::stop() {
   release();
   live_.reset();
-  SequenceNumbers::finish_all();
+  FACTORIES.finish_tunnels();
 }
 
 std::vector<CoreReport> DataPlane::report(bool with_groups) {
   std::vector<CoreReport> reports;
-  for (const auto& core : fabric().cores) {
+  for (const auto& core : commons().cores) {
     const auto paused = core->pause();
     reports.push_back(
         {.counters = core->output().counters(), .worker = core->worker().report(with_groups)});
@@ -145,7 +145,7 @@ std::vector<CoreReport> DataPlane::report(bool with_groups) {
 
 std::vector<Event> DataPlane::take_alerts() {
   std::vector<Event> alerts;
-  for (const auto& core : fabric().cores) {
+  for (const auto& core : commons().cores) {
     const auto paused = core->pause();
     std::ranges::move(core->output().take_alerts(), std::back_inserter(alerts));
   }
@@ -157,7 +157,7 @@ std::pair<unsigned, uint32_t> DataPlane::find_sessions(const SessionQuery& query
                                                        std::vector<SessionView>& found) {
   constexpr uint32_t SWEPT_PER_PAUSE = 1024;
   while (core < cores_ && found.size() < query.most) {
-    Core& own = *fabric().cores[core];
+    Core& own = *commons().cores[core];
     std::this_thread::yield();
     const auto paused = own.pause();
     if (!own.worker().sweep(SWEPT_PER_PAUSE)) {
@@ -169,14 +169,14 @@ std::pair<unsigned, uint32_t> DataPlane::find_sessions(const SessionQuery& query
 }
 
 bool DataPlane::end_session(const Flow& forward) {
-  return std::ranges::any_of(fabric().cores, [&](const auto& core) {
+  return std::ranges::any_of(commons().cores, [&](const auto& core) {
     const auto paused = core->pause();
     return core->worker().end_session(forward);
   });
 }
 
 void DataPlane::set_watch(const std::shared_ptr<const Watch>& watch) {
-  for (const auto& core : fabric().cores) {
+  for (const auto& core : commons().cores) {
     const auto paused = core->pause();
     core->worker().set_watch(watch);
   }
@@ -184,7 +184,7 @@ void DataPlane::set_watch(const std::shared_ptr<const Watch>& watch) {
 
 uint64_t DataPlane::take_trace_records(std::vector<TraceRecord>& trace_records) {
   uint64_t missed = 0;
-  for (const auto& core : fabric().cores) {
+  for (const auto& core : commons().cores) {
     const auto paused = core->pause();
     auto [own, more_missed] = core->worker().take_trace_records();
     std::ranges::move(own, std::back_inserter(trace_records));
@@ -193,11 +193,11 @@ uint64_t DataPlane::take_trace_records(std::vector<TraceRecord>& trace_records) 
   return missed;
 }
 
-Fabric& DataPlane::fabric() const {
-  if (!fabric_) {
+CoreCommons& DataPlane::commons() const {
+  if (!commons_) {
     throw std::logic_error("the workers have no plan");
   }
-  return *fabric_;
+  return *commons_;
 }
 
 Engine& DataPlane::newest_engine() const {
@@ -208,7 +208,7 @@ Engine& DataPlane::newest_engine() const {
 }
 
 std::unique_lock<std::mutex> DataPlane::pause(unsigned core) const {
-  return fabric_ ? fabric_->cores[core]->pause() : std::unique_lock<std::mutex>();
+  return commons_ ? commons_->cores[core]->pause() : std::unique_lock<std::mutex>();
 }
 
 std::vector<std::unique_lock<std::mutex>> DataPlane::pause_all() const {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "functions/registry.hpp"
 #include "switch/live.hpp"
 #include "switch/replay.hpp"
 
@@ -104,7 +105,7 @@ class DataPlane {
 
   void move_buckets(const BucketMap& next);
   void follow_bucket_map(bool has_new_standby);
-  [[nodiscard]] Fabric& fabric() const;
+  [[nodiscard]] CoreCommons& commons() const;
   [[nodiscard]] Engine& newest_engine() const;
   void note_new_tables(unsigned core) const;
   [[nodiscard]] std::unique_lock<std::mutex> pause(unsigned core) const;
@@ -117,7 +118,7 @@ class DataPlane {
   std::shared_ptr<const Plan> staged_plan_;
   std::shared_ptr<const Plan> earlier_plan_;
   bool is_holding_ = false;
-  std::unique_ptr<Fabric> fabric_;
+  std::unique_ptr<CoreCommons> commons_;
   std::unique_ptr<Replay> replay_;
   std::unique_ptr<Live> live_;
 };
@@ -130,10 +131,10 @@ class DataPlane::Standstill {
   Standstill(const Standstill&) = delete;
   Standstill& operator=(const Standstill&) = delete;
 
-  [[nodiscard]] uint64_t now() const { return fabric_.cores.front()->now(); }
+  [[nodiscard]] uint64_t now() const { return commons_.cores.front()->now(); }
 
  private:
-  Fabric& fabric_;
+  CoreCommons& commons_;
   Replay* replay_;
   std::vector<std::unique_lock<std::mutex>> paused_;
   bool was_in_step_;

@@ -8,16 +8,16 @@
 namespace p4chain {
 namespace {
 
-BucketMap bucket_map_from(const nlohmann::json& json, const Fabric& fabric) {
-  BucketMap bucket_map{.homes = fabric.bucket_map.homes,
+BucketMap bucket_map_from(const nlohmann::json& json, const CoreCommons& commons) {
+  BucketMap bucket_map{.homes = commons.bucket_map.homes,
                        .serial = json.at("serial"),
                        .kernel_server = json.at("kernel")};
   for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
     const nlohmann::json& seat = json.at("seats").at(bucket);
     bucket_map.servers[bucket] = seat.at(0);
     bucket_map.standbys[bucket] = json.at("standbys").at(bucket);
-    if (bucket_map.servers[bucket] == fabric.topology.own_server() &&
-        seat.at(1) < fabric.cores.size()) {
+    if (bucket_map.servers[bucket] == commons.topology.own_server() &&
+        seat.at(1) < commons.cores.size()) {
       bucket_map.homes[bucket] = bucket_map.keepers[bucket] = seat.at(1);
     }
   }
@@ -27,17 +27,17 @@ BucketMap bucket_map_from(const nlohmann::json& json, const Fabric& fabric) {
 }  // namespace
 
 DataPlane::Standstill::Standstill(DataPlane& plane)
-    : fabric_(plane.fabric()),
+    : commons_(plane.commons()),
       replay_(plane.replay_.get()),
       paused_(plane.pause_all()),
-      was_in_step_(std::exchange(fabric_.in_step, true)) {
-  if (fabric_.plan->presence) {
-    fabric_.plan->presence->turn();
+      was_in_step_(std::exchange(commons_.in_step, true)) {
+  if (commons_.plan->presence) {
+    commons_.plan->presence->turn();
   }
   if (replay_ != nullptr) {
     replay_->record_meanwhile(true);
   }
-  for (const auto& core : fabric_.cores) {
+  for (const auto& core : commons_.cores) {
     if (plane.live_) {
       core->set_time(plane.live_->now());
     }
@@ -45,36 +45,36 @@ DataPlane::Standstill::Standstill(DataPlane& plane)
     }
   }
   // What a session has sent so far must leave before its next core sends more.
-  for (const auto& core : fabric_.cores) {
+  for (const auto& core : commons_.cores) {
     core->flush();
   }
 }
 
 DataPlane::Standstill::~Standstill() {
-  for (const auto& core : fabric_.cores) {
+  for (const auto& core : commons_.cores) {
     core->flush();
     core->wake();
   }
   if (replay_ != nullptr) {
     replay_->record_meanwhile(false);
   }
-  if (fabric_.plan->presence) {
-    fabric_.plan->presence->turn();
+  if (commons_.plan->presence) {
+    commons_.plan->presence->turn();
   }
   stream::Account::tell_others();
-  fabric_.in_step = was_in_step_;
+  commons_.in_step = was_in_step_;
 }
 
 void DataPlane::expect(const std::vector<std::pair<uint32_t, unsigned>>& heirs) {
   const auto paused = pause_all();
   for (const auto& [bucket, core] : heirs) {
-    fabric().bucket_map.heirs.at(bucket) = static_cast<uint8_t>(core < cores_ ? core : ELSEWHERE);
+    commons().bucket_map.heirs.at(bucket) = static_cast<uint8_t>(core < cores_ ? core : ELSEWHERE);
   }
 }
 
 std::string DataPlane::yield(const std::vector<std::pair<uint32_t, uint16_t>>& heirs) {
   const Standstill standstill(*this);
-  BucketMap& own = fabric_->bucket_map;
+  BucketMap& own = commons_->bucket_map;
   std::vector<BucketSet> leaving(cores_);
   for (const auto& [bucket, server] : heirs) {
     if (own.keepers.at(bucket) != ELSEWHERE) {
@@ -82,10 +82,10 @@ std::string DataPlane::yield(const std::vector<std::pair<uint32_t, uint16_t>>& h
       own.servers[bucket] = server;
     }
   }
-  TransferBatch transfer_batch{.neighbours = fabric_->links.neighbours.known()};
+  TransferBatch transfer_batch{.neighbours = commons_->links.neighbours.known()};
   for (unsigned core = 0; core < cores_; ++core) {
     if (leaving[core].any()) {
-      std::ranges::move(fabric_->cores[core]->worker().give_up(leaving[core], true),
+      std::ranges::move(commons_->cores[core]->worker().give_up(leaving[core], true),
                         std::back_inserter(transfer_batch.bucket_states));
     }
   }
@@ -94,7 +94,7 @@ std::string DataPlane::yield(const std::vector<std::pair<uint32_t, uint16_t>>& h
 
 // Within the server. The pinned sessions of a bucket that comes back join its new keeper.
 void DataPlane::move_buckets(const BucketMap& next) {
-  const BucketMap earlier = std::exchange(fabric_->bucket_map, next);
+  const BucketMap earlier = std::exchange(commons_->bucket_map, next);
   for (unsigned core = 0; core < cores_; ++core) {
     BucketSet leaving;
     for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
@@ -104,22 +104,22 @@ void DataPlane::move_buckets(const BucketMap& next) {
     if (leaving.none()) {
       continue;
     }
-    for (BucketState& bucket_state : fabric_->cores[core]->worker().give_up(leaving, false)) {
+    for (BucketState& bucket_state : commons_->cores[core]->worker().give_up(leaving, false)) {
       if (const unsigned keeper = next.keepers[bucket_state.bucket]; keeper != ELSEWHERE) {
-        fabric_->cores[keeper]->worker().take_in(bucket_state);
+        commons_->cores[keeper]->worker().take_in(bucket_state);
       }
     }
   }
 }
 
 void DataPlane::bucket_map(const std::string& table, std::string_view transfer_batches) {
-  const BucketMap next = bucket_map_from(nlohmann::json::parse(table), fabric());
+  const BucketMap next = bucket_map_from(nlohmann::json::parse(table), commons());
   const Standstill standstill(*this);
   std::vector<TransferBatch> arrived = TransferBatch::read_all(transfer_batches, standstill.now());
   BucketSet coming;
   bool has_new_standby = false;
   for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
-    const BucketMap& earlier = fabric_->bucket_map;
+    const BucketMap& earlier = commons_->bucket_map;
     const bool is_own = next.keepers[bucket] != ELSEWHERE;
     coming[bucket] = is_own && earlier.keepers[bucket] == ELSEWHERE;
     has_new_standby |=
@@ -128,10 +128,10 @@ void DataPlane::bucket_map(const std::string& table, std::string_view transfer_b
   move_buckets(next);
   const auto take_in = [&](BucketState& bucket_state) {
     coming.reset(bucket_state.bucket);
-    fabric_->cores[next.keepers[bucket_state.bucket]]->worker().take_in(bucket_state);
+    commons_->cores[next.keepers[bucket_state.bucket]]->worker().take_in(bucket_state);
   };
   for (TransferBatch& transfer_batch : arrived) {
-    fabric_->links.neighbours.take_in(transfer_batch.neighbours, standstill.now());
+    commons_->links.neighbours.take_in(transfer_batch.neighbours, standstill.now());
     for (BucketState& bucket_state : transfer_batch.bucket_states) {
       if (coming[bucket_state.bucket]) {
         take_in(bucket_state);
@@ -141,21 +141,21 @@ void DataPlane::bucket_map(const std::string& table, std::string_view transfer_b
   for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
     if (coming[bucket]) {
       BucketState bucket_state =
-          fabric_->replicas.promote(bucket, static_cast<uint32_t>(standstill.now() / SECOND));
+          commons_->replicas.promote(bucket, static_cast<uint32_t>(standstill.now() / SECOND));
       take_in(bucket_state);
-    } else if (next.standbys[bucket] != fabric_->topology.own_server()) {
-      fabric_->replicas.forget(bucket);
+    } else if (next.standbys[bucket] != commons_->topology.own_server()) {
+      commons_->replicas.forget(bucket);
     }
   }
   follow_bucket_map(has_new_standby);
-  fabric_->awaiting = 0;
-  for (const auto& core : fabric_->cores) {
+  commons_->awaiting = 0;
+  for (const auto& core : commons_->cores) {
     core->release_awaiting();
   }
 }
 
 void DataPlane::follow_bucket_map(bool has_new_standby) {
-  for (const auto& core : fabric_->cores) {
+  for (const auto& core : commons_->cores) {
     core->worker().follow_bucket_map(has_new_standby);
   }
   if (live_) {
@@ -164,20 +164,20 @@ void DataPlane::follow_bucket_map(bool has_new_standby) {
 }
 
 void DataPlane::send_markers(uint32_t number, uint32_t size, bool from_all_cores) {
-  if (!fabric().topology.uplink || size > MAX_FRAME) {
+  if (!commons().topology.uplink || size > MAX_FRAME) {
     throw std::logic_error("there is no uplink for such a marker");
   }
   for (unsigned core = 0; core < (from_all_cores ? cores_ : 1); ++core) {
     const auto paused = pause(core);
     for (uint32_t link = 0; link < live().uplinks(); ++link) {
-      fabric_->cores[core]->send_marker(number, link, size);
+      commons_->cores[core]->send_marker(number, link, size);
     }
   }
 }
 
 std::vector<Echo> DataPlane::take_echoes() {
   std::vector<Echo> echoes;
-  for (const auto& core : fabric().cores) {
+  for (const auto& core : commons().cores) {
     const auto paused = core->pause();
     std::ranges::move(core->take_echoes(), std::back_inserter(echoes));
   }
@@ -186,7 +186,7 @@ std::vector<Echo> DataPlane::take_echoes() {
 
 uint32_t DataPlane::count_pinned() {
   uint32_t pinned = 0;
-  for (const auto& core : fabric().cores) {
+  for (const auto& core : commons().cores) {
     const auto paused = core->pause();
     pinned += core->worker().count_pinned();
   }
@@ -196,8 +196,8 @@ uint32_t DataPlane::count_pinned() {
 Heartbeat DataPlane::heartbeat() {
   Heartbeat heartbeat;
   heartbeat.pinned = count_pinned();
-  heartbeat.replicas = fabric().replicas.size();
-  for (const auto& core : fabric_->cores) {
+  heartbeat.replicas = commons().replicas.size();
+  for (const auto& core : commons_->cores) {
     const auto paused = core->pause();
     std::ranges::transform(heartbeat.work, core->worker().take_work(), heartbeat.work.begin(),
                            std::plus{});

@@ -9,8 +9,9 @@
 namespace p4chain {
 
 void DataPlane::stage(const std::string& plan) {
-  const Plan& running = *fabric().plan;
-  auto fresh = std::make_shared<const Plan>(nlohmann::json::parse(plan), cores_, &running);
+  const Plan& running = *commons().plan;
+  auto fresh =
+      std::make_shared<const Plan>(nlohmann::json::parse(plan), cores_, &running, FACTORIES);
   if (fresh->topology.ports.size() != running.topology.ports.size() ||
       fresh->steering.seed() != running.steering.seed()) {
     throw std::invalid_argument("a running plan keeps its ports and its seed");
@@ -19,7 +20,7 @@ void DataPlane::stage(const std::string& plan) {
 }
 
 bool DataPlane::is_staged_plan_due() const {
-  return staged_plan_ && std::ranges::any_of(fabric().cores, [&](const auto& core) {
+  return staged_plan_ && std::ranges::any_of(commons().cores, [&](const auto& core) {
            const auto paused = core->pause();
            return core->worker().other_generation() == staged_plan_->generation;
          });
@@ -29,7 +30,7 @@ std::string DataPlane::commit(bool holds) {
   if (!staged_plan_) {
     throw std::logic_error("no plan is staged");
   }
-  Fabric& shared = fabric();
+  CoreCommons& shared = commons();
   // Held until the cores run again, since freeing it takes a while.
   const std::shared_ptr<const Plan> oldest = earlier_plan_;
   const Standstill standstill(*this);
@@ -72,10 +73,10 @@ void DataPlane::take_in(std::string_view transfer_batches) {
   for (TransferBatch& transfer_batch :
        TransferBatch::read_all(transfer_batches, standstill.now())) {
     for (BucketState& bucket_state : transfer_batch.bucket_states) {
-      if (const unsigned keeper = fabric_->bucket_map.keepers[bucket_state.bucket];
+      if (const unsigned keeper = commons_->bucket_map.keepers[bucket_state.bucket];
           keeper != ELSEWHERE) {
         for (SessionSnapshot& snapshot : bucket_state.snapshots) {
-          fabric_->cores[keeper]->worker().take_in(snapshot, false);
+          commons_->cores[keeper]->worker().take_in(snapshot, false);
         }
       }
     }
@@ -84,7 +85,7 @@ void DataPlane::take_in(std::string_view transfer_batches) {
 
 void DataPlane::release() {
   if (std::exchange(is_holding_, false)) {
-    for (const auto& core : fabric_->cores) {
+    for (const auto& core : commons_->cores) {
       core->release();
     }
   }

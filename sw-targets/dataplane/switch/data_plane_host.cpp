@@ -21,7 +21,7 @@ void DataPlane::detach_device(const std::string& name) {
 }
 
 void DataPlane::set_link(uint8_t port, uint64_t mac, uint32_t mtu, bool is_up) {
-  Fabric& shared = fabric();
+  CoreCommons& shared = commons();
   const auto paused = pause_all();
   Port& own = shared.topology.ports.at(port);
   if (!is_up) {
@@ -47,8 +47,8 @@ void DataPlane::attach_kernel(uint8_t port, int tap, const std::string& veth, ui
 void DataPlane::set_host_policy(const std::string& policy) {
   HostPolicy fresh(nlohmann::json::parse(policy));
   const auto paused = pause_all();
-  std::swap(fabric().topology.host, fresh);
-  std::ranges::for_each(fabric().cores, &Core::adopt_links);
+  std::swap(commons().topology.host, fresh);
+  std::ranges::for_each(commons().cores, &Core::adopt_links);
 }
 
 }  // namespace p4chain

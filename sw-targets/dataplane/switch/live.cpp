@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "switch/moderator.hpp"
+#include "switch/poll_coalescing.hpp"
 
 namespace p4chain {
 namespace {
@@ -17,12 +17,12 @@ constexpr uint32_t SWEPT_PER_POLL = 16;
 
 }  // namespace
 
-Live::Live(const nlohmann::json& devices, Fabric& fabric)
-    : fabric_(fabric),
-      topology_(fabric.topology),
-      kernel_devices_(fabric.topology.ports.size()),
-      duties_(fabric.cores.size()) {
-  fabric.topology.is_live = true;
+Live::Live(const nlohmann::json& devices, CoreCommons& commons)
+    : commons_(commons),
+      topology_(commons.topology),
+      kernel_devices_(commons.topology.ports.size()),
+      duties_(commons.cores.size()) {
+  commons.topology.is_live = true;
   std::vector<Device*> uplinks;
   for (const nlohmann::json& description : devices) {
     add_slot(description);
@@ -36,7 +36,7 @@ Live::Live(const nlohmann::json& devices, Fabric& fabric)
     uplinks_ = std::make_unique<Uplinks>(uplinks);
   }
   if (!uplinks.empty()) {
-    std::ranges::fill(fabric.attachments,
+    std::ranges::fill(commons.attachments,
                       Attachment{.wire = uplinks_ ? uplinks_.get() : uplinks[0]});
   }
 }
@@ -63,7 +63,7 @@ void Live::add_slot(const nlohmann::json& description) {
 
 std::unique_ptr<Device> Live::open(const nlohmann::json& description) const {
   const std::string name = description.at("name");
-  const Buffers& buffers = fabric_.links.buffers;
+  const Buffers& buffers = commons_.links.buffers;
   if (description.contains("descriptor")) {
     return adopt_tap(description.at("descriptor"), buffers);
   }
@@ -71,10 +71,10 @@ std::unique_ptr<Device> Live::open(const nlohmann::json& description) const {
     return make_copier(buffers);
   }
   if (description.value("is_dpdk", false)) {
-    const DpdkSettings settings{.cores = static_cast<unsigned>(fabric_.cores.size()),
+    const DpdkSettings settings{.cores = static_cast<unsigned>(commons_.cores.size()),
                                 .mtu = description.at("mtu"),
                                 .first_mac = topology_.uplink ? topology_.uplink->own.first_mac : 0,
-                                .wants_offloads = fabric_.plan->has_services && !topology_.uplink};
+                                .wants_offloads = commons_.plan->has_services && !topology_.uplink};
     return open_dpdk_device(name, settings, buffers);
   }
   return description.value("is_xdp", false)
@@ -90,12 +90,12 @@ void Live::attach(const std::string& name, std::unique_ptr<Device> device) {
   Source source = slot.source;
   source.device = slot.device.get();
   for (const auto& [index, keeps_mac] : slot.ports) {
-    Port& port = fabric_.topology.ports[index];
-    fabric_.attachments[index].wire = source.device;
+    Port& port = commons_.topology.ports[index];
+    commons_.attachments[index].wire = source.device;
     port.is_up = source.device != nullptr;
     if (port.is_up) {
       port.mac = keeps_mac ? port.mac : source.device->mac();
-      port.mtu = std::min(fabric_.plan->topology.ports[index].mtu, source.device->mtu());
+      port.mtu = std::min(commons_.plan->topology.ports[index].mtu, source.device->mtu());
     }
   }
   for (; source.device != nullptr && source.queue < source.device->queues(); ++source.queue) {
@@ -107,11 +107,11 @@ Live::~Live() {
   for (std::jthread& thread : threads_) {
     thread.request_stop();
   }
-  for (const auto& core : fabric_.cores) {
+  for (const auto& core : commons_.cores) {
     core->wake();
   }
   threads_.clear();
-  std::ranges::fill(fabric_.attachments, Attachment{});
+  std::ranges::fill(commons_.attachments, Attachment{});
 }
 
 void Live::attach_kernel(uint8_t port, std::unique_ptr<Device> input,
@@ -119,7 +119,7 @@ void Live::attach_kernel(uint8_t port, std::unique_ptr<Device> input,
   KernelDevices& own = kernel_devices_.at(port);
   std::erase_if(sources_, [&](const Source& source) { return source.device == own.input.get(); });
   own = {.input = std::move(input), .output = std::move(output)};
-  fabric_.attachments[port].kernel = own.output ? own.output.get() : own.input.get();
+  commons_.attachments[port].kernel = own.output ? own.output.get() : own.input.get();
   if (own.input) {
     sources_.push_back({.device = own.input.get(),
                         .queue = 0,
@@ -145,7 +145,7 @@ bool Live::is_up(const std::string& name) const {
 }
 
 Block Live::block_of(const Source& source) const {
-  const std::vector<Block>& pollers = fabric_.plan->pollers;
+  const std::vector<Block>& pollers = commons_.plan->pollers;
   std::vector<uint8_t> ports = source.tagged_ports;
   if (source.untagged_port != NO_PORT) {
     ports.push_back(source.untagged_port);
@@ -156,9 +156,9 @@ Block Live::block_of(const Source& source) const {
 }
 
 std::vector<unsigned> Live::pollers_of(const Block& block) const {
-  const std::span keepers(fabric_.bucket_map.keepers);
+  const std::span keepers(commons_.bucket_map.keepers);
   for (const std::span<const uint8_t> own : {keepers.subspan(block.first, block.mask + 1),
-                                             keepers.first(fabric_.plan->steering.buckets())}) {
+                                             keepers.first(commons_.plan->steering.buckets())}) {
     std::set<unsigned> cores(own.begin(), own.end());
     if (cores.erase(ELSEWHERE); !cores.empty()) {
       return {cores.begin(), cores.end()};
@@ -176,21 +176,21 @@ void Live::bucket_map_sources() {
     const Block block = block_of(source);
     const std::vector<unsigned> cores = pollers_of(block);
     const bool has_own_core = source.device->steers_by_mac() &&
-                              std::ranges::count(fabric_.bucket_map.keepers, source.queue) != 0;
+                              std::ranges::count(commons_.bucket_map.keepers, source.queue) != 0;
     Duties& duties =
         duties_[has_own_core ? source.queue : cores[turns[block.first]++ % cores.size()]];
     duties.sources.push_back(source);
     duties.descriptors.push_back(source.device->descriptor(source.queue));
     duties.may_sleep &= duties.descriptors.back() != -1;
   }
-  for (const auto& core : fabric_.cores) {
+  for (const auto& core : commons_.cores) {
     core->wake();
   }
 }
 
 void Live::start() {
-  fabric_.in_step = false;
-  const auto cores = static_cast<unsigned>(fabric_.cores.size());
+  commons_.in_step = false;
+  const auto cores = static_cast<unsigned>(commons_.cores.size());
   for (unsigned core = 0; core < cores; ++core) {
     threads_.push_back(start_core_thread(
         core, cores, [this, core](const std::stop_token& stop) { run(core, stop); }));
@@ -206,10 +206,10 @@ uint64_t Live::missed() const {
 }
 
 void Live::run(unsigned number, const std::stop_token& stop) {
-  Core& core = *fabric_.cores[number];
+  Core& core = *commons_.cores[number];
   Duties own;
   const bool& may_sleep = own.may_sleep;
-  Moderator moderator;
+  PollCoalescing coalescing;
   while (!stop.stop_requested()) {
     size_t handled = 1;
     bool naps = false;
@@ -223,14 +223,14 @@ void Live::run(unsigned number, const std::stop_token& stop) {
       core.set_time(now);
       handled = poll_all(core, own.sources, now, polls == 0);
       core.flush();
-      naps = may_sleep && handled < MAX_BURST && moderator.should_nap(now, handled);
+      naps = may_sleep && handled < MAX_BURST && coalescing.should_nap(now, handled);
       handled += core.worker().sweep(SWEPT_PER_POLL) ? 1 : 0;
       const uint64_t start = std::exchange(now, clock_.now());
       core.output().counters().busy_nanoseconds += handled != 0 ? now - start : 0;
     }
     lock.unlock();
     if (naps) {
-      std::this_thread::sleep_for(std::chrono::nanoseconds(Moderator::NAP_NANOSECONDS));
+      std::this_thread::sleep_for(std::chrono::nanoseconds(PollCoalescing::NAP_NANOSECONDS));
     } else if (handled == 0 && may_sleep) {
       core.sleep(own.descriptors);
     }

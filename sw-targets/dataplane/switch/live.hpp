@@ -14,7 +14,7 @@ namespace p4chain {
 class Live {
  public:
   // Behind a switch, the devices are the uplinks. One that `is_detached` waits for `attach`.
-  Live(const nlohmann::json& devices, Fabric& fabric);
+  Live(const nlohmann::json& devices, CoreCommons& commons);
   ~Live();
   Live(const Live&) = delete;
   Live& operator=(const Live&) = delete;
@@ -74,7 +74,7 @@ class Live {
   size_t poll(Core& core, const Source& source, uint64_t now) const;
   [[nodiscard]] Drop assign_port(const Source& source, Packet& packet) const;
 
-  Fabric& fabric_;
+  CoreCommons& commons_;
   const Topology& topology_;
   Clock clock_;
   std::map<std::string, Slot> slots_;

@@ -39,7 +39,7 @@ std::vector<Replay::Frame> Replay::frames_of(FrameRecords records) const {
   while (records.size() >= RECORD_HEADER_SIZE) {
     const auto port = load_state<uint16_t>(&records[8]);
     const auto size = load_state<uint32_t>(&records[10]);
-    if (port >= fabric_.topology.ports.size() || size > records.size() - RECORD_HEADER_SIZE) {
+    if (port >= commons_.topology.ports.size() || size > records.size() - RECORD_HEADER_SIZE) {
       throw std::invalid_argument("a damaged frame record");
     }
     latest = std::max(latest, load_state<uint64_t>(records.data()));
@@ -55,12 +55,12 @@ void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift,
                   uint64_t position) const {
   std::array<Packet, MAX_BURST> packets;
   size_t count = 0;
-  const auto receive = fabric_.topology.uplink ? &Core::receive_tagged : &Core::receive;
+  const auto receive = commons_.topology.uplink ? &Core::receive_tagged : &Core::receive;
   const auto is_small = [](const Frame& frame) {
     return frame.bytes.size() <= Buffers::SMALL_FRAME;
   };
   const bool has_buffers = std::ranges::all_of(frames, is_small) &&
-                           fabric_.links.buffers.allocate_small({packets.data(), frames.size()});
+                           commons_.links.buffers.allocate_small({packets.data(), frames.size()});
   for (size_t next = 0; next < frames.size(); ++next) {
     const Frame& frame = frames[next];
     if (next + FRAMES_AHEAD < frames.size()) {
@@ -72,7 +72,7 @@ void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift,
       packets[count].size = static_cast<uint32_t>(frame.bytes.size());
     }
     // Only when the cores run freely can all the buffers be in other cores' inboxes.
-    while (!has_buffers && !fabric_.links.buffers.fill(packets[count], frame.bytes)) {
+    while (!has_buffers && !commons_.links.buffers.fill(packets[count], frame.bytes)) {
       (core.*receive)({packets.data(), std::exchange(count, 0)});
       core.drain_inbox();
       core.flush();
@@ -89,7 +89,7 @@ void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift,
 // Events from timers come in the packets' order, whichever cores held them.
 void Replay::on_every_core(std::vector<Event>* events, const std::function<void(Core&)>& action) {
   const auto before = static_cast<ptrdiff_t>(events != nullptr ? events->size() : 0);
-  for (const auto& core : fabric_.cores) {
+  for (const auto& core : commons_.cores) {
     core->output().record_in(events);
     action(*core);
   }
@@ -100,7 +100,7 @@ void Replay::on_every_core(std::vector<Event>* events, const std::function<void(
 }
 
 void Replay::record_meanwhile(bool does) {
-  for (const auto& core : fabric_.cores) {
+  for (const auto& core : commons_.cores) {
     core->output().record_in(does ? &meanwhile_ : nullptr);
   }
 }
@@ -113,11 +113,11 @@ double Replay::run_in_step(FrameRecords records, std::vector<Event>* events) {
   meanwhile_.clear();
   const auto start = std::chrono::steady_clock::now();
   for (std::span<const Frame> left = all; !left.empty();) {
-    const auto burst = take_burst(left, 0, *fabric_.plan);
+    const auto burst = take_burst(left, 0, *commons_.plan);
     on_every_core(
         events, [&](Core& core) { core.set_time(std::max(now_, burst.front().time), position_); });
-    feed(*fabric_.cores.front(), burst, 0, position_);
-    for (const auto& core : fabric_.cores) {
+    feed(*commons_.cores.front(), burst, 0, position_);
+    for (const auto& core : commons_.cores) {
       core->flush();
     }
     position_ += burst.size();
@@ -128,7 +128,7 @@ double Replay::run_in_step(FrameRecords records, std::vector<Event>* events) {
 }
 
 double Replay::run_freely(FrameRecords records, uint64_t rounds, uint64_t period) {
-  const auto cores = static_cast<unsigned>(fabric_.cores.size());
+  const auto cores = static_cast<unsigned>(commons_.cores.size());
   // As a network card would, each core takes in some pairs of hosts, which keeps their order.
   std::vector<std::vector<Frame>> shares(cores);
   for (const Frame& frame : frames_of(records)) {
@@ -137,14 +137,14 @@ double Replay::run_freely(FrameRecords records, uint64_t rounds, uint64_t period
     shares[session_hash({.src = headers.flow.src, .dst = headers.flow.dst}, 0) % cores].push_back(
         frame);
   }
-  fabric_.in_step = false;
-  fabric_.lossless = true;
+  commons_.in_step = false;
+  commons_.lossless = true;
   // The cores meet after each round, so that their clocks stay within one round of each other.
   std::atomic<uint64_t> finished = 0;
   const auto run = [&](Core& core, std::span<const Frame> share) {
     for (uint64_t round = 1; round <= rounds; ++round) {
       for (std::span<const Frame> left = share; !left.empty();) {
-        const auto burst = take_burst(left, round * period, *fabric_.plan);
+        const auto burst = take_burst(left, round * period, *commons_.plan);
         core.set_time(burst.front().time + (round * period));
         feed(core, burst, round * period, 0);
         while (core.drain_inbox() == MAX_BURST) {
@@ -165,15 +165,15 @@ double Replay::run_freely(FrameRecords records, uint64_t rounds, uint64_t period
     threads.reserve(cores);
     for (unsigned number = 0; number < cores; ++number) {
       threads.push_back(start_core_thread(number, cores, [&, number](const std::stop_token&) {
-        run(*fabric_.cores[number], shares[number]);
+        run(*commons_.cores[number], shares[number]);
       }));
     }
   }
-  fabric_.in_step = true;
-  for (const auto& core : fabric_.cores) {
+  commons_.in_step = true;
+  for (const auto& core : commons_.cores) {
     core->flush();
   }
-  for (const auto& core : fabric_.cores) {
+  for (const auto& core : commons_.cores) {
     while (core->drain_inbox() != 0) {
     }
   }

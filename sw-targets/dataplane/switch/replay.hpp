@@ -10,7 +10,7 @@ using FrameRecords = std::span<const uint8_t>;
 
 class Replay {
  public:
-  explicit Replay(Fabric& fabric) : fabric_(fabric) {}
+  explicit Replay(CoreCommons& commons) : commons_(commons) {}
 
   // The cores take turns in the frames' order, so the result is the same every time. Each of
   // these gives the seconds that it took.
@@ -33,7 +33,7 @@ class Replay {
   void on_every_core(std::vector<Event>* events, const std::function<void(Core&)>& action);
   void feed(Core& core, std::span<const Frame> frames, uint64_t shift, uint64_t position) const;
 
-  Fabric& fabric_;
+  CoreCommons& commons_;
   std::vector<Event> meanwhile_;
   uint64_t position_ = 0;
   uint64_t now_ = 0;

@@ -9,7 +9,7 @@ namespace {
 // A report goes this often even if empty. It tells the time, and shows whether the last one was
 // lost.
 constexpr uint64_t USAGE_HEARTBEAT = SECOND / 10;
-// A server that is silent for so many gets only those, since a fabric floods what is for nobody.
+// A server that is silent for so many gets only those, since a commons floods what is for nobody.
 constexpr uint64_t HEARTBEATS_UNTIL_ABSENT = 10;
 constexpr size_t USAGE_FRAMES_PER_INTERVAL = 8;  // to all servers together, but one to each
 constexpr size_t LONGEST_USAGE_REPORT = 1400;

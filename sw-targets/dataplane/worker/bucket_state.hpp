@@ -1,11 +1,11 @@
 // Sessions on their way to another core or server, in a form that fits any plan.
 #pragma once
 
-#include "base/archive.hpp"
-#include "worker/mappings.hpp"
-#include "worker/opening.hpp"
+#include "session/mappings.hpp"
+#include "session/opening.hpp"
+#include "session/tcp_connection.hpp"
+#include "stream/archive.hpp"
 #include "worker/session_streams.hpp"
-#include "worker/tcp_connection.hpp"
 
 namespace p4chain {
 

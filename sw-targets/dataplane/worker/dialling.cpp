@@ -42,7 +42,8 @@ endpoint::Fault Worker::find_way(Sessions::Ref ref, const Endpoint& to,
     const Sessions::Ref other = sessions_->find(found);
     return (other == NONE || (*sessions_)[other].is_closed()) && !is_taken(found) &&
            (!earlier_sessions_ || earlier_sessions_->find(found) == NONE) &&
-           std::ranges::find(handoffs_, found, &Handoff::dialled) == handoffs_.end();
+           std::ranges::find(dialled_packets_, found, &DialledPacket::dialled) ==
+               dialled_packets_.end();
   };
   const uint64_t start = endpoint::Secrets(found, !link_.topology().is_live).hash(now_) >> 1U;
   for (uint32_t turn = 0; FIRST_DIAL_PORT + turn <= UINT16_MAX; ++turn) {
@@ -60,41 +61,42 @@ void Worker::hand_to_dialled(const Packet& packet, const Flow& owner) {
   parse_frame(packet.data, packet.size, headers);
   Flow dialled = owner;
   dialled.set_ends(headers.flow.ends());
-  handoffs_.push_back({.packet = packet, .owner = owner, .dialled = dialled, .is_answer = false});
+  dialled_packets_.push_back(
+      {.packet = packet, .owner = owner, .dialled = dialled, .is_answer = false});
 }
 
-void Worker::run_handoffs() {
+void Worker::run_dialled_packets() {
   const bool was_making = output_.set_making(true);
-  while (!handoffs_.empty()) {
-    for (const Handoff& handoff : std::exchange(handoffs_, {})) {
-      Transit transit{.packet = handoff.packet};
+  while (!dialled_packets_.empty()) {
+    for (const DialledPacket& waiting : std::exchange(dialled_packets_, {})) {
+      Transit transit{.packet = waiting.packet};
       parse_frame(transit.packet.data, transit.packet.size, transit.headers);
-      arrive_at(transit, handoff.owner.port, handoff.owner.bucket);
-      if (handoff.is_answer) {
-        take_from_dialled(transit, handoff);
+      arrive_at(transit, waiting.owner.port, waiting.owner.bucket);
+      if (waiting.is_answer) {
+        take_from_dialled(transit, waiting);
       } else {
-        transit.owner = &handoff.owner;
-        take_from_owner(transit, handoff);
+        transit.owner = &waiting.owner;
+        take_from_owner(transit, waiting);
       }
     }
   }
   output_.set_making(was_making);
 }
 
-void Worker::take_from_owner(Transit& transit, const Handoff& handoff) {
+void Worker::take_from_owner(Transit& transit, const DialledPacket& waiting) {
   const bool is_syn = (transit.headers.tcp_flags & (SYN | ACK)) == SYN;
-  Sessions::Ref ref = find_session(handoff.dialled);
+  Sessions::Ref ref = find_session(waiting.dialled);
   if (ref != NONE && is_syn && (*sessions_)[ref].is_closed()) {
     sessions_->end(std::exchange(ref, NONE));
   }
   const Flow* known =
       ref != NONE && (*sessions_)[ref].has_streams ? sessions_->streams(ref)->owner.get() : nullptr;
-  if (known != nullptr && *known == handoff.owner) {
+  if (known != nullptr && *known == waiting.owner) {
     follow_streams(transit, ref, nullptr);
     return;
   }
   endpoint::Fault fault = endpoint::Fault::reset;
-  if (const Sessions::Ref owner = find_session(handoff.owner);
+  if (const Sessions::Ref owner = find_session(waiting.owner);
       ref == NONE && is_syn && owner != NONE) {
     const Drop drop = run_service_path(transit, (*sessions_)[owner].service_path, {});
     if (drop == Drop::none) {
@@ -104,9 +106,9 @@ void Worker::take_from_owner(Transit& transit, const Handoff& handoff) {
   } else {
     output_.drop(transit.packet, Drop::stream_reset);
   }
-  if (const Sessions::Ref owner = find_proxy(handoff.owner); owner != NONE) {
-    work_with_proxy(owner, handoff.packet, [&](endpoint::Proxy& proxy, auto& around) {
-      proxy.fail_dial(handoff.dialled, fault, around);
+  if (const Sessions::Ref owner = find_proxy(waiting.owner); owner != NONE) {
+    work_with_proxy(owner, waiting.packet, [&](endpoint::Proxy& proxy, auto& around) {
+      proxy.fail_dial(waiting.dialled, fault, around);
     });
   }
 }
@@ -117,17 +119,17 @@ Sessions::Ref Worker::find_proxy(const Flow& flow) {
                                                                                         : NONE;
 }
 
-void Worker::take_from_dialled(Transit& transit, const Handoff& handoff) {
+void Worker::take_from_dialled(Transit& transit, const DialledPacket& waiting) {
   const std::optional<Headers> quote = transit.headers.flow.is_icmp_error()
                                            ? parse_quote(transit.packet.data, transit.headers)
                                            : std::nullopt;
-  const Sessions::Ref owner = find_proxy(handoff.owner);
-  if (owner != NONE && sessions_->streams(owner)->proxy->has_dialled(handoff.dialled)) {
-    give_to_proxy(transit, owner, quote ? &*quote : nullptr, &handoff.dialled);
+  const Sessions::Ref owner = find_proxy(waiting.owner);
+  if (owner != NONE && sessions_->streams(owner)->proxy->has_dialled(waiting.dialled)) {
+    give_to_proxy(transit, owner, quote ? &*quote : nullptr, &waiting.dialled);
     return;
   }
   // Nobody is left to read it, so the server is told.
-  const Sessions::Ref ref = find_session(handoff.dialled);
+  const Sessions::Ref ref = find_session(waiting.dialled);
   if (ref != NONE && (*sessions_)[ref].has_streams &&
       (transit.headers.tcp_flags & (ACK | RST)) == ACK) {
     const stream::Segment segment(transit.packet.data, transit.headers);
@@ -135,11 +137,11 @@ void Worker::take_from_dialled(Transit& transit, const Handoff& handoff) {
     stream::Envelope back;
     arrived.learn(segment);
     back.mirror(arrived);
-    back.flow = handoff.dialled;
+    back.flow = waiting.dialled;
     Emitter emitter(buffers_, emissions_, transit.packet, FORWARD, 0);
     emit_segment(back, {.seq = segment.ack, .flags = RST}, emitter, endpoint::DIALLED);
     for (; emissions_.size() > emitter.first; emissions_.pop_back()) {
-      hand_to_dialled(emissions_.back().packet, handoff.owner);
+      hand_to_dialled(emissions_.back().packet, waiting.owner);
     }
   }
   output_.drop(transit.packet, Drop::stream_reset);

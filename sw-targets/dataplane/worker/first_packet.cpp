@@ -1,7 +1,7 @@
 // What a worker does with a packet that belongs to no session.
 #include <algorithm>
 
-#include "worker/clash.hpp"
+#include "session/clash.hpp"
 #include "worker/worker.hpp"
 
 namespace p4chain {
@@ -41,7 +41,7 @@ void Worker::take_local(const Transit& transit, uint8_t to) {
              {.port = flow.port,
               .bucket = plan_->steering.bucket_of_source(flow),
               .datagram_key = transit.key(),
-              .datagram_number = transit.detour != nullptr ? transit.detour->datagram_number : 0,
+              .datagram_number = transit.handoff != nullptr ? transit.handoff->datagram_number : 0,
               .hairpin = mapping});
   } else {
     link_.deliver_locally(transit.packet, transit.headers);

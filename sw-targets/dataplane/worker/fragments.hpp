@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "base/archive.hpp"
 #include "io/output.hpp"
+#include "stream/archive.hpp"
 #include "worker/fragment_ids.hpp"
 
 namespace p4chain {

@@ -1,5 +1,11 @@
 // What a network function implements. One object serves all cores, so state that changes lives
-// in the session block, in a PerCore, or behind a lock.
+// in the session block, in a PerCore, or behind a lock. The kinds:
+//
+//   judges or counts packets   Function
+//   translates                 Translator
+//   stream filter              StreamFunction or HttpFunction, given out by a StreamProcessor
+//   ends connections           Service (sdk/service.hpp), likewise
+//   port transform             Tunnel (io/tunnel.hpp)
 #pragma once
 
 #include <functional>
@@ -11,8 +17,9 @@
 #include "base/token_bucket.hpp"
 #include "base/unaligned.hpp"
 #include "io/answers.hpp"
-#include "stream/stage.hpp"
-#include "worker/mappings.hpp"
+#include "io/tunnel.hpp"
+#include "session/mappings.hpp"
+#include "stream/filter_chain.hpp"
 
 namespace p4chain {
 
@@ -90,17 +97,8 @@ class Function {
   // That one left with `leaving`, and the session ends unless the chain gives the same again.
   // Nothing is counted or logged. Gives whether the function lets it go on.
   virtual bool readmit(Visit& /*visit*/, const Ends& /*leaving*/) { return true; }
-  // Whether its state is the handle of a mapping, which means nothing on another core.
-  [[nodiscard]] virtual bool holds_mapping() const { return false; }
-  // How often it has heard that backends are down, and whether sessions should leave this one.
-  [[nodiscard]] virtual uint64_t outages() const { return 0; }
-  [[nodiscard]] virtual bool is_down(const Endpoint& /*backend*/) const { return false; }
-  // How many free choices it has made for the bucket, if the next depends on that.
-  virtual uint64_t* turn_of(uint32_t /*bucket*/) { return nullptr; }
   // `visit` is like those of the packets, all of which had the same flow.
   virtual void catch_up(Visit& /*visit*/, const Elsewhere& /*work*/) {}
-  // Of a stream function: how a session that meets this case uses it.
-  [[nodiscard]] virtual stream::Use stream_use(uint32_t /*rule*/) const { return {}; }
   // The session has ended, or its first packet was dropped.
   virtual void close(const CoreContext& /*context*/, const Flow& /*first*/, uint8_t* /*state*/) {}
   // It may soon end. A chance to fetch what `close` will touch.
@@ -117,12 +115,51 @@ class Function {
   virtual void update(const nlohmann::json& /*options*/) {}
 };
 
+// It may change a first packet's flow. Its state is the handle of a mapping, or 0, which means
+// nothing on another core.
+class Translator : public Function {
+ public:
+  void close(const CoreContext& context, const Flow& /*first*/, uint8_t* state) final {
+    context.mappings.release(load_state<Mappings::Handle>(state));
+  }
+  void expect_close(const CoreContext& context, const uint8_t* state) const final {
+    context.mappings.expect_release(load_state<Mappings::Handle>(state));
+  }
+
+  // How often it has heard that backends are down, and whether sessions should leave this one.
+  [[nodiscard]] virtual uint64_t outages() const { return 0; }
+  [[nodiscard]] virtual bool is_down(const Endpoint& /*backend*/) const { return false; }
+  // How many free choices it has made for the bucket, if the next depends on that.
+  virtual uint64_t* turn_of(uint32_t /*bucket*/) { return nullptr; }
+};
+
+// Gives null for a function of another kind.
+inline Translator* as_translator(Function* function) { return dynamic_cast<Translator*>(function); }
+
+// It works on a session's bytes, and not on its packets.
+class StreamProcessor : public Function {
+ public:
+  // How a session that meets this case uses it.
+  [[nodiscard]] virtual stream::Use stream_use(uint32_t rule) const = 0;
+};
+
 struct FunctionSetup {
   const nlohmann::json& options;
   unsigned cores;
   uint64_t seed;
   // Whether a packet would leave by the port that it came by.
   std::function<bool(const Flow&)> turns_back;
+};
+
+// `earlier` are the running plan's, if there is one.
+using TunnelFactory = std::shared_ptr<const Tunnel>(const nlohmann::json& options,
+                                                    const Tunnels* earlier, unsigned cores);
+
+// How a plan gets its functions, which only the layers above know.
+struct Factories {
+  std::unique_ptr<Function> (*make_function)(const std::string& kind, const FunctionSetup& setup);
+  TunnelFactory* make_tunnel;
+  void (*finish_tunnels)();  // once the cores have stopped
 };
 
 // A cache line of its own for each core's share.

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "io/output.hpp"
+#include "session/rules.hpp"
+#include "session/sessions.hpp"
 #include "worker/function.hpp"
-#include "worker/rules.hpp"
-#include "worker/sessions.hpp"
 
 namespace p4chain {
 

@@ -21,7 +21,7 @@ bool Worker::is_for_streams(const Transit& transit) {
 }
 
 void Worker::join(const Transit& fragment) {
-  const auto whole = joiner_.add(fragment.packet.data, fragment.headers, second_);
+  const auto whole = reassembly_.add(fragment.packet.data, fragment.headers, second_);
   if (!whole) {
     output_.taken(fragment.packet);
     return;
@@ -33,12 +33,12 @@ void Worker::join(const Transit& fragment) {
     return;
   }
   Buffers::release(fragment.packet);
-  Detour detour = *fragment.detour;
-  detour.datagram_key.reset();
-  Transit transit{.packet = *packet, .detour = &detour, .cutting = whole->cutting};
+  Handoff handoff = *fragment.handoff;
+  handoff.datagram_key.reset();
+  Transit transit{.packet = *packet, .handoff = &handoff, .cutting = whole->cutting};
   // No pipeline has found this one whole. An overlap may also have given it other ports.
   Drop fault = parse_any_frame(packet->data, packet->size, transit.headers);
-  arrive_at(transit, detour.port, detour.bucket);
+  arrive_at(transit, handoff.port, handoff.bucket);
   if (fault == Drop::none &&
       (transit.headers.is_fragment() || transit.headers.flow != fragment.headers.flow)) {
     fault = Drop::bad_fragment;
@@ -59,8 +59,8 @@ void Worker::renumber(const Transit& transit, uint8_t egress, const Ends& ends) 
   if (ends.src == flow.src && ends.dst == flow.dst) {
     return;
   }
-  if (headers.is_fragment() && transit.detour != nullptr) {
-    FragmentIds::write(frame, headers, id_for(transit.detour->datagram_number, ends));
+  if (headers.is_fragment() && transit.handoff != nullptr) {
+    FragmentIds::write(frame, headers, id_for(transit.handoff->datagram_number, ends));
   } else if (flow.family == FAMILY_IPV4 &&
              headers.end - headers.network > link_.mtu_towards(egress, flow.family, ends) &&
              (load<2>(frame + headers.network + 6) & DONT_FRAGMENT) == 0) {

@@ -14,7 +14,7 @@ const PlannedFunction* function_named(const Plan& plan, uint64_t memory_key) {
 }
 
 Mappings::Handle mapping_in(const void* block, const Step& step) {
-  return step.function->holds_mapping()
+  return as_translator(step.function) != nullptr
              ? load_state<Mappings::Handle>(static_cast<const uint8_t*>(block) + step.state)
              : 0;
 }
@@ -22,7 +22,8 @@ Mappings::Handle mapping_in(const void* block, const Step& step) {
 std::vector<uint64_t*> turns_of(const Plan& plan, uint32_t bucket) {
   std::vector<uint64_t*> turns;
   for (const PlannedFunction& planned : plan.functions) {
-    if (uint64_t* turn = planned.function->turn_of(bucket)) {
+    Translator* translator = as_translator(planned.function.get());
+    if (uint64_t* turn = translator != nullptr ? translator->turn_of(bucket) : nullptr) {
       turns.push_back(turn);
     }
   }
@@ -35,8 +36,8 @@ std::string written(SessionStreams& streams, const Plan& plan, uint64_t now) {
   Archive archive = Archive::writing(bytes, now);
   archive.is_pinned = streams.proxy || streams.owner;
   archive(streams.is_of_earlier_plan);
-  archive.count(streams.rows.size());
-  for (auto& [stage, position] : streams.rows) {
+  archive.count(streams.stages.size());
+  for (auto& [stage, position] : streams.stages) {
     archive(position, stage->context.limits);
     archive.agreed(stage->is_turned());
     archive.count(stage->size());
@@ -56,8 +57,8 @@ std::shared_ptr<SessionStreams> Worker::read_streams(std::string_view bytes) con
   auto streams = std::make_shared<SessionStreams>();
   Archive archive = Archive::reading(bytes, now_);
   archive(streams->is_of_earlier_plan);
-  streams->rows.resize(archive.count(0));
-  for (auto& [stage, position] : streams->rows) {
+  streams->stages.resize(archive.count(0));
+  for (auto& [stage, position] : streams->stages) {
     stream::Limits limits;
     archive(position, limits);
     stage = std::make_unique<stream::Stage>(limits, archive.agreed(false));
@@ -177,7 +178,7 @@ std::vector<BucketState> Worker::give_up(const BucketSet& buckets, bool leaves_s
     if (buckets[bucket]) {
       Archive archive = Archive::writing(bucket_states[bucket].fragments, now_);
       fragments_.move(archive, bucket);
-      joiner_.move(archive, bucket);
+      reassembly_.move(archive, bucket);
       bucket_states[bucket].plan_digest = plan_->digest;
       for (const uint64_t* turn : turns_of(*plan_, bucket)) {
         bucket_states[bucket].turns.push_back(*turn);
@@ -202,7 +203,7 @@ void Worker::take_in(BucketState& bucket_state) {
   if (!bucket_state.fragments.empty()) {
     Archive archive = Archive::reading(bucket_state.fragments, now_);
     fragments_.move(archive, bucket_state.bucket);
-    joiner_.move(archive, bucket_state.bucket);
+    reassembly_.move(archive, bucket_state.bucket);
   }
 }
 

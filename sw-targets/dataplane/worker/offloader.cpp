@@ -6,7 +6,6 @@ namespace p4chain {
 namespace {
 
 constexpr size_t MAX_OFFLOADED = size_t{1} << 16U;
-constexpr size_t MAX_ORDERS_PER_FRAME = 8;
 // By then the elements have sent their last report.
 constexpr uint32_t KEPT_SECONDS = elements::FLOW_SECONDS + 3;
 
@@ -28,7 +27,7 @@ bool is_same_name(const elements::FlowName& one, const elements::FlowName& other
 }  // namespace
 
 elements::Endpoint endpoint_for_elements(const Address& address, uint16_t port) {
-  return {.address = {.high = address.high, .low = address.low}, .port = port};
+  return {.address = address_for_elements(address), .port = port};
 }
 
 elements::Flow flow_for_elements(const Flow& flow) {
@@ -36,22 +35,6 @@ elements::Flow flow_for_elements(const Flow& flow) {
           .dst = endpoint_for_elements(flow.dst, flow.dst_port),
           .family = flow.family,
           .protocol = flow.protocol};
-}
-
-template <typename... Values>
-void Offloader::order(uint16_t element, uint8_t command, uint32_t index, Values... values) {
-  elements::Signal signal{
-      .element = element, .command = command, .status = 0, .index = index, .data = {}};
-  signal.put(values...);
-  orders_.resize(orders_.size() + elements::SIGNAL_BYTES);
-  elements::Writer{&orders_[orders_.size() - elements::SIGNAL_BYTES]}(signal);
-}
-
-void Offloader::send() {
-  if (!orders_.empty()) {
-    output_.order_elements(orders_);
-    orders_.clear();
-  }
 }
 
 bool Offloader::wants(const elements::FlowName& name, uint32_t second) const {
@@ -73,13 +56,13 @@ void Offloader::install(Offloaded flow, elements::Action action,
     item = is_same_name(find(item->second)->name, flow.name) ? in_force_.erase(item) : ++item;
   }
   action.cookie = first_cookie_ + flows_.size();
-  action.core_mac = output_.uplink_mac();
+  action.core_mac = orders_.core_mac();
   action.meters = static_cast<uint8_t>(meters.size());
-  order(elements::FLOW_CACHE, elements::STAGE_NAME, 0, flow.name);
+  orders_.add(elements::FLOW_CACHE, elements::STAGE_NAME, 0, flow.name);
   for (uint32_t position = 0; position < meters.size(); ++position) {
-    order(elements::FLOW_CACHE, elements::STAGE_METER, position, meters[position]);
+    orders_.add(elements::FLOW_CACHE, elements::STAGE_METER, position, meters[position]);
   }
-  order(elements::FLOW_CACHE, elements::INSTALL, 0, action);
+  orders_.add(elements::FLOW_CACHE, elements::INSTALL, 0, action);
   in_force_.emplace(arrival, action.cookie);
   flows_.push_back(std::move(flow));
 }
@@ -92,19 +75,17 @@ bool Offloader::holds(const std::array<Flow, 2>& flows) const {
 
 void Offloader::track(const std::array<Flow, 2>& flows, const TcpSenders& senders) {
   for (const unsigned direction : {FORWARD, REPLY}) {
-    order(elements::FLOW_CACHE, elements::TRACK, direction,
-          elements::TrackedFlow{.flow = flow_for_elements(flows[direction]),
-                                .port = flows[direction].port,
-                                .is_new = !holds(flows),
-                                .sender = senders[direction]});
+    orders_.add(elements::FLOW_CACHE, elements::TRACK, direction,
+                elements::TrackedFlow{.flow = flow_for_elements(flows[direction]),
+                                      .port = flows[direction].port,
+                                      .is_new = !holds(flows),
+                                      .sender = senders[direction]});
   }
 }
 
 void Offloader::debit(uint64_t meter, uint32_t length) {
-  order(elements::FLOW_CACHE, elements::DEBIT, 0, meter, static_cast<uint16_t>(length));
-  if (orders_.size() >= MAX_ORDERS_PER_FRAME * elements::SIGNAL_BYTES) {
-    send();
-  }
+  orders_.add(elements::FLOW_CACHE, elements::DEBIT, 0, meter, static_cast<uint16_t>(length));
+  orders_.send_if_full();
 }
 
 void Offloader::withdraw(const Flow& flow, bool spares_sessions) {
@@ -118,76 +99,37 @@ void Offloader::withdraw(const Flow& flow, bool spares_sessions) {
       ++item;
       continue;
     }
-    order(elements::FLOW_CACHE, elements::WITHDRAW, 0, offloaded.name);
-    send();
+    orders_.add(elements::FLOW_CACHE, elements::WITHDRAW, 0, offloaded.name);
+    orders_.send();
     item = in_force_.erase(item);
   }
 }
 
 void Offloader::withdraw_all() {
   for (const auto& [arrival, cookie] : in_force_) {
-    order(elements::FLOW_CACHE, elements::WITHDRAW, 0, find(cookie)->name);
-    if (orders_.size() >= MAX_ORDERS_PER_FRAME * elements::SIGNAL_BYTES) {
-      send();
-    }
+    orders_.add(elements::FLOW_CACHE, elements::WITHDRAW, 0, find(cookie)->name);
+    orders_.send_if_full();
   }
-  send();
+  orders_.send();
   in_force_.clear();
 }
 
-void Offloader::load(const Tunnel& tunnel, const Topology& topology) {
-  load(tunnel, tunnel.out, topology);
-  for (const Tunnel::Direction& direction : tunnel.in) {
-    load(tunnel, direction, topology);
-  }
-  send();
-}
-
-// The first IV counts only if the elements have lost the association, and must then be a new one.
-void Offloader::load(const Tunnel& tunnel, const Tunnel::Direction& direction,
-                     const Topology& topology) {
-  const bool is_out = &direction == &tunnel.out;
-  const Association& association = *direction.association;
-  const uint16_t element = is_out ? elements::SEALER : elements::OPENER;
-  order(element, elements::STAGE_KEYS, 0, association.keys);
-  order(element, elements::ASSOCIATE, 0,
-        elements::Association{
-            .identity = association.identity,
-            .first_iv = topology.is_live ? random_number() : 0,
-            .src = endpoint_for_elements(is_out ? tunnel.local : tunnel.peer, 0).address,
-            .dst = endpoint_for_elements(is_out ? tunnel.peer : tunnel.local, 0).address,
-            .spi = association.spi,
-            .name = direction.name,
-            .mark = static_cast<uint16_t>(tunnel.port + 1),
-            .vlan = topology.ports[tunnel.port].vlan,
-            .family = tunnel.family,
-            .suite = association.suite,
-            .has_window = tunnel.has_window,
-            .needs_lease = topology.is_live});
-  if (topology.is_live) {
-    elements::Lease lease = association.numbers->lend();
-    lease.core_mac = output_.uplink_mac();
-    order(element, elements::LEASE, 0, lease);
-  }
-}
-
 void Offloader::load_automaton(uint16_t name, std::string_view rows) {
-  struct Row {
+  struct AutomatonRow {
     uint8_t bytes[64];  // NOLINT(modernize-avoid-c-arrays): as the elements' records are
 
     void fields(elements::Writer& writer) { writer(bytes); }
   };
-  const auto count = static_cast<uint32_t>(rows.size() / sizeof(Row));
-  order(elements::MATCHER, elements::MATCHER_BEGIN, 0);
+  const auto count = static_cast<uint32_t>(rows.size() / sizeof(AutomatonRow));
+  orders_.add(elements::MATCHER, elements::MATCHER_BEGIN, 0);
   for (uint32_t index = 0; index < count; ++index) {
-    order(elements::MATCHER, elements::MATCHER_ROW, index,
-          load_state<Row>(reinterpret_cast<const uint8_t*>(rows.data()) + (index * sizeof(Row))));
-    if (orders_.size() >= MAX_ORDERS_PER_FRAME * elements::SIGNAL_BYTES) {
-      send();
-    }
+    orders_.add(elements::MATCHER, elements::MATCHER_ROW, index,
+                load_state<AutomatonRow>(reinterpret_cast<const uint8_t*>(rows.data()) +
+                                         (index * sizeof(AutomatonRow))));
+    orders_.send_if_full();
   }
-  order(elements::MATCHER, elements::MATCHER_COMMIT, count, name);
-  send();
+  orders_.add(elements::MATCHER, elements::MATCHER_COMMIT, count, name);
+  orders_.send();
 }
 
 void Offloader::forget_before(uint32_t second) {

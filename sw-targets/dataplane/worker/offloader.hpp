@@ -5,7 +5,8 @@
 #include <optional>
 #include <unordered_map>
 
-#include "io/output.hpp"
+#include "base/random.hpp"
+#include "io/element_orders.hpp"
 #include "worker/plan.hpp"
 
 namespace p4chain {
@@ -40,7 +41,7 @@ struct Offloaded {
 
 class Offloader {
  public:
-  explicit Offloader(Output& output) : output_(output) {}
+  explicit Offloader(Output& output) : orders_(output) {}
 
   // Whether an order for it would be in time and have room.
   [[nodiscard]] bool wants(const elements::FlowName& name, uint32_t second) const;
@@ -53,21 +54,19 @@ class Offloader {
   // Takes back the flows that arrive like this, or only those of no session.
   void withdraw(const Flow& flow, bool spares_sessions = false);
   void withdraw_all();
-  void load(const Tunnel& tunnel, const Topology& topology);
+  void load(const Tunnel& tunnel, const Topology& topology) {
+    tunnel.program(orders_, topology.ports[tunnel.path.port].vlan, topology.is_live);
+    orders_.send();
+  }
   void load_automaton(uint16_t name, std::string_view rows);
   // Sends the orders so far.
-  void send();
+  void send() { orders_.send(); }
 
   void forget_before(uint32_t second);
   [[nodiscard]] const Offloaded* find(uint64_t cookie) const;
 
  private:
-  template <typename... Values>
-  void order(uint16_t element, uint8_t command, uint32_t index, Values... values);
-  void load(const Tunnel& tunnel, const Tunnel::Direction& direction, const Topology& topology);
-
-  Output& output_;
-  std::vector<uint8_t> orders_;
+  ElementOrders orders_;
   // By cookie. The cookies of an earlier process must not pass for ours.
   std::deque<Offloaded> flows_;
   uint64_t first_cookie_ = random_number();

@@ -2,7 +2,6 @@
 // that it did would be the same for the next, it tells the elements to do that.
 #include <algorithm>
 
-#include "worker/tunnel_plan.hpp"
 #include "worker/worker.hpp"
 
 namespace p4chain {
@@ -50,7 +49,7 @@ Drop Worker::call_watched(const Step& step, Visit& visit) {
 
 void Worker::dispatch_learning(Transit& transit, uint32_t class_id) {
   const Key key = transit.key();
-  const uint16_t association = transit.detour != nullptr ? transit.detour->association : 0;
+  const uint16_t association = transit.handoff != nullptr ? transit.handoff->association : 0;
   elements::FlowName name{.flow = flow_for_elements(transit.headers.flow),
                           .ether_dst = key.ether_dst,
                           .class_id = association != 0 ? association : class_id,
@@ -94,8 +93,8 @@ bool Worker::is_model_for_more(const Transit& transit, const TraceRecord& trace_
   const Flow& flow = headers.flow;
   const bool is_protected = name.parts == ALL_PARTS;
   if (trace_record.events.size() != 1 || trace_record.events[0].kind != EventKind::sent ||
-      trace_record.is_redirected || (transit.detour != nullptr && !is_protected) || !flow.is_ip() ||
-      name.class_id == CLASS_UNCLASSIFIED) {
+      trace_record.is_redirected || (transit.handoff != nullptr && !is_protected) ||
+      !flow.is_ip() || name.class_id == CLASS_UNCLASSIFIED) {
     return false;
   }
   const ServicePath& service_path = plan_->service_paths[trace_record.service_path];
@@ -137,7 +136,7 @@ void Worker::offload(const Transit& transit, const TraceRecord& trace_record,
                            ? (*trace_record.session)[1 - trace_record.direction].ends().reversed()
                            : arrived.ends();
   const Tunnel* tunnel = link_.topology().tunnel_for(sent.port, arrived.family, leaving);
-  if (tunnel != nullptr && !tunnel->on_fpga) {
+  if (tunnel != nullptr && !tunnel->path.on_fpga) {
     return;
   }
   elements::Action action{};
@@ -147,7 +146,7 @@ void Worker::offload(const Transit& transit, const TraceRecord& trace_record,
   // A frame to be sealed has a second tag.
   std::memcpy(action.macs, &sent.data[(tunnel != nullptr ? 2 : 1) * TAG_SIZE], sizeof action.macs);
   action.mtu = static_cast<uint16_t>(tunnel != nullptr ? tunnel->inner_mtu(port.mtu) : port.mtu);
-  action.tunnel = tunnel != nullptr ? tunnel->out.name : 0;
+  action.tunnel = tunnel != nullptr ? tunnel->path.outbound_name : 0;
   action.egress = sent.port;
   action.is_routed = port.routed();
   action.is_session = trace_record.session.has_value();
@@ -184,7 +183,9 @@ void Worker::take_report(const Packet& packet) {
   const Offloaded* found = offloader_.find(report.cookie);
   Buffers::release(packet);
   if (found == nullptr) {
-    note_lease_report(plan_->topology, report);
+    for (const auto& tunnel : plan_->topology.tunnels) {
+      tunnel->take_report(report);
+    }
     return;
   }
   const Offloaded& flow = *found;
@@ -243,9 +244,9 @@ void Worker::load_elements() {
       bucket_map_.kernel_server != topology.own_server()) {
     return;
   }
-  for (const Tunnel& tunnel : topology.tunnels) {
-    if (tunnel.on_fpga) {
-      offloader_.load(tunnel, topology);
+  for (const auto& tunnel : topology.tunnels) {
+    if (tunnel->path.on_fpga) {
+      offloader_.load(*tunnel, topology);
     }
   }
   if (plan_->prefilter_name != 0 && (seen_automaton_ != plan_->prefilter_name)) {

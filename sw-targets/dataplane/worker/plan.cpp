@@ -4,9 +4,7 @@
 #include <stdexcept>
 
 #include "base/hex.hpp"
-#include "functions/registry.hpp"
-#include "worker/json_values.hpp"
-#include "worker/tunnel_plan.hpp"
+#include "packet/json_values.hpp"
 
 namespace p4chain {
 namespace {
@@ -55,28 +53,22 @@ Topology topology_from(const Json& plan) {
 }
 
 std::shared_ptr<Function> function_from(const Json& json, unsigned cores, const Plan& plan,
-                                        const Plan* previous) {
+                                        const Plan* previous, const Factories& factories) {
   if (const uint64_t key = json.at("memory_key"); key != 0 && previous != nullptr) {
     const auto same = std::ranges::find(previous->functions, key, &PlannedFunction::memory_key);
     if (same != previous->functions.end()) {
       return same->function;
     }
   }
-  const auto& kind = json.at("kind").get_ref<const std::string&>();
-  const auto* listed =
-      std::ranges::find_if(FUNCTIONS, [&](const auto& item) { return item.first == kind; });
-  if (listed == FUNCTIONS.end()) {
-    throw std::invalid_argument("this data plane has no function " + kind);
-  }
   const auto turns_back = [&topology = plan.topology,
                            exits = json.at("exits").get<std::vector<uint8_t>>()](const Flow& flow) {
     const uint8_t fixed = exits[flow.port];
     return flow.port == (fixed == NO_PORT ? topology.port_towards(flow.family, flow.dst) : fixed);
   };
-  return listed->second({.options = json.at("options"),
-                         .cores = cores,
-                         .seed = plan.steering.seed(),
-                         .turns_back = turns_back});
+  return factories.make_function(json.at("kind"), {.options = json.at("options"),
+                                                   .cores = cores,
+                                                   .seed = plan.steering.seed(),
+                                                   .turns_back = turns_back});
 }
 
 Step step_from(const Json& json, const Json& function, const PlannedFunction& planned) {
@@ -123,10 +115,10 @@ ServicePath service_path_from(const Json& json, const Json& functions, const Pla
     } else if (functions.at(index).at("reads_streams")) {
       const auto position = static_cast<uint32_t>(service_path.later_steps[FORWARD].size());
       for (Step& earlier : service_path.steps) {
-        earlier.ends_row &= earlier.stream_position != position;
+        earlier.ends_stage &= earlier.stream_position != position;
       }
       service_path.steps.back().stream_position = position;
-      service_path.steps.back().ends_row = service_path.has_streams = true;
+      service_path.steps.back().ends_stage = service_path.has_streams = true;
     }
   }
   service_path.later_steps[REPLY].assign(service_path.later_steps[FORWARD].rbegin(),
@@ -158,7 +150,7 @@ std::vector<uint32_t> origins_of(const std::vector<uint64_t>& keys, const Plan* 
 
 }  // namespace
 
-Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
+Plan::Plan(const Json& plan, unsigned cores, const Plan* previous, const Factories& factories)
     : generation(plan.value("generation", uint8_t{0})),
       digest(plan.value("digest", uint64_t{0})),
       steering_key(plan.at("steering_key")),
@@ -198,8 +190,11 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
   for (const Json& json : plan.at("fixed_endpoints")) {
     fixed_endpoints.insert({.protocol = json.at("protocol"), .endpoint = endpoint_from(json)});
   }
-  add_tunnels(plan.at("tunnels"), topology, previous != nullptr ? &previous->topology : nullptr,
-              cores);
+  for (const Json& json : plan.at("tunnels")) {
+    topology.tunnels.push_back(factories.make_tunnel(
+        json, previous != nullptr ? &previous->topology.tunnels : nullptr, cores));
+    topology.ports.at(topology.tunnels.back()->path.port).has_tunnel = true;
+  }
   prefilter_name = plan.at("prefilter").at(0);
   prefilter_rows = stream::bytes_from_hex(plan.at("prefilter").at(1).get_ref<const std::string&>());
   plan.at("flow_parts").get_to(flow_parts);
@@ -207,7 +202,7 @@ Plan::Plan(const Json& plan, unsigned cores, const Plan* previous)
   flow_parts.resize(MAX_PORTS);
   uint32_t counters = 0;
   for (const Json& json : plan.at("functions")) {
-    functions.push_back({.function = function_from(json, cores, *this, previous),
+    functions.push_back({.function = function_from(json, cores, *this, previous, factories),
                          .memory_key = json.at("memory_key"),
                          .state_key = json.at("state_key"),
                          .rules = Rules(json.at("classifier")),

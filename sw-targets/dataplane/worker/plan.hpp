@@ -11,8 +11,8 @@
 
 #include "endpoint/control_block.hpp"
 #include "io/topology.hpp"
+#include "session/sessions.hpp"
 #include "worker/function.hpp"
-#include "worker/sessions.hpp"
 
 namespace p4chain {
 
@@ -38,7 +38,7 @@ struct Step {
   uint32_t state_size;
   // For a stream function: how many functions before it see every packet. Otherwise NOWHERE.
   uint32_t stream_position = NOWHERE;
-  bool ends_row = false;  // no later one has the same
+  bool ends_stage = false;  // no later one has the same
   bool ends_connections = false;
   bool ends_service_path = false;  // it is the server, and no later function meets its sessions
   bool dials = false;  // it may open connections of its own, and so never gets another's
@@ -76,7 +76,8 @@ struct PlannedFunction {
 };
 
 struct Plan {
-  Plan(const nlohmann::json& plan, unsigned cores, const Plan* previous);
+  Plan(const nlohmann::json& plan, unsigned cores, const Plan* previous,
+       const Factories& factories);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
   ~Plan() = default;

@@ -79,7 +79,7 @@ Offloads Worker::offloads_for(Sessions::Ref ref) const {
   const size_t steps =
       plan_->service_paths[(*sessions_)[ref].service_path].later_steps[FORWARD].size();
   const bool is_straight = ref % 2 == FORWARD ? streams.proxy_position >= steps
-                                              : streams.rows.empty() && !streams.owner &&
+                                              : streams.stages.empty() && !streams.owner &&
                                                     (streams.proxy_position == 0 || steps == 0);
   return is_straight ? output_.offloads(sessions_->egress(ref)) : Offloads{};
 }
@@ -88,7 +88,7 @@ void Worker::work_with_proxy(Sessions::Ref ref, const Packet& cause, const Proxy
   const Sessions::Ref forward = ref - (ref % 2);
   const std::shared_ptr<SessionStreams>& streams = sessions_->streams(ref);
   endpoint::Proxy& proxy = *streams->proxy;
-  Emitter emitter(buffers_, emissions_, cause, FORWARD, streams->rows.size());
+  Emitter emitter(buffers_, emissions_, cause, FORWARD, streams->stages.size());
   emitter.offloads = {offloads_for(forward), offloads_for(forward + REPLY)};
   Surroundings around(*this, forward, emitter);
   proxy.context.core = context_.core;

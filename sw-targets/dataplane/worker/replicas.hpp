@@ -5,8 +5,8 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "session/steering.hpp"
 #include "worker/bucket_state.hpp"
-#include "worker/steering.hpp"
 
 namespace p4chain {
 

@@ -11,35 +11,36 @@ namespace p4chain {
 
 struct SessionStreams {
   // Stream functions share a stage unless a function that sees every packet stands between them.
-  struct Row {
+  struct PlacedStage {
     std::unique_ptr<stream::Stage> stage;
     size_t position;  // how many of those come before it
   };
 
   [[nodiscard]] uint64_t due() const {
     uint64_t earliest = proxy ? proxy->due() : stream::NEVER;
-    for (const Row& row : rows) {
+    for (const PlacedStage& row : stages) {
       earliest = std::min(earliest, row.stage->due());
     }
     return earliest;
   }
 
   [[nodiscard]] bool has_stopped() const {
-    return (proxy && proxy->is_spent()) ||
-           std::ranges::any_of(rows, [](const Row& row) { return row.stage->has_stopped(); });
+    return (proxy && proxy->is_spent()) || std::ranges::any_of(stages, [](const PlacedStage& row) {
+             return row.stage->has_stopped();
+           });
   }
 
   [[nodiscard]] bool is_one_stage_here() const {
-    return rows.size() == 1 && !proxy && !owner && pinned_at == NO_SERVER;
+    return stages.size() == 1 && !proxy && !owner && pinned_at == NO_SERVER;
   }
 
   // The proxy counts as a last one.
-  [[nodiscard]] size_t row_count() const { return rows.size() + (proxy ? 1 : 0); }
+  [[nodiscard]] size_t stage_count() const { return stages.size() + (proxy ? 1 : 0); }
   [[nodiscard]] size_t position_of(size_t row) const {
-    return row < rows.size() ? rows[row].position : proxy_position;
+    return row < stages.size() ? stages[row].position : proxy_position;
   }
 
-  std::vector<Row> rows;
+  std::vector<PlacedStage> stages;
   std::unique_ptr<endpoint::Proxy> proxy;
   // If the client is another session's proxy: that session's forward flow.
   std::unique_ptr<const Flow> owner;
@@ -61,7 +62,7 @@ struct Emission {
 };
 
 // A packet between a proxy and a session that it has dialled. It waits until no other is at work.
-struct Handoff {
+struct DialledPacket {
   Packet packet;
   Flow owner;
   Flow dialled;

@@ -14,8 +14,10 @@ bool is_stranded(const Plan& plan, const Sessions& sessions, Sessions::Ref ref) 
   const Ends leaving = sessions.leaving(ref);
   const Endpoint server{.address = leaving.dst, .port = leaving.dst_port};
   return server != Endpoint{.address = arriving.dst, .port = arriving.dst_port} &&
-         std::ranges::any_of(plan.service_paths[record.service_path].steps,
-                             [&](const Step& step) { return step.function->is_down(server); });
+         std::ranges::any_of(plan.service_paths[record.service_path].steps, [&](const Step& step) {
+           const Translator* translator = as_translator(step.function);
+           return translator != nullptr && translator->is_down(server);
+         });
 }
 
 }  // namespace
@@ -23,7 +25,9 @@ bool is_stranded(const Plan& plan, const Sessions& sessions, Sessions::Ref ref) 
 void StrandedSessions::look_for_outages(const Plan& plan) {
   uint64_t outages = 0;
   for (const PlannedFunction& planned : plan.functions) {
-    outages += planned.function->outages();
+    if (const Translator* translator = as_translator(planned.function.get())) {
+      outages += translator->outages();
+    }
   }
   if (std::exchange(outages_, outages) != outages) {
     next_ = 0;

@@ -32,7 +32,7 @@ bool Worker::has_room_for_streams(const Packet& cause) {
 
 stream::Use Worker::use_of(int32_t function, uint32_t rule, const Flow& flow) const {
   const PlannedFunction& planned = plan_->functions[function];
-  stream::Use use = planned.function->stream_use(rule);
+  stream::Use use = dynamic_cast<const StreamProcessor&>(*planned.function).stream_use(rule);
   use.memory_key = planned.memory_key;
   use.flow = flow;
   use.function = function;
@@ -42,12 +42,12 @@ stream::Use Worker::use_of(int32_t function, uint32_t rule, const Flow& flow) co
 
 stream::Stage& Worker::enlist(SessionStreams& streams, const Step& step, const Visit& visit,
                               bool is_turned) {
-  if (streams.rows.empty() || streams.rows.back().position != step.stream_position) {
-    streams.rows.push_back(
+  if (streams.stages.empty() || streams.stages.back().position != step.stream_position) {
+    streams.stages.push_back(
         {.stage = std::make_unique<stream::Stage>(plan_->stream_limits, is_turned),
          .position = step.stream_position});
   }
-  stream::Stage& stage = *streams.rows.back().stage;
+  stream::Stage& stage = *streams.stages.back().stage;
   stage.context.core = context_.core;
   stage.context.needs_handshake = is_successor_;
   stage.context.is_replay = !link_.topology().is_live;
@@ -90,13 +90,13 @@ Worker::Verdict Worker::start_streams(Transit& transit, const Step& step, const 
       drop != Drop::none) {
     return {.drop = drop};
   }
-  const bool has_row = start.streams && !start.streams->rows.empty() &&
-                       start.streams->rows.back().position == step.stream_position;
-  if (!has_row || (arrived.protocol == TCP ? !step.ends_row && !start.has_no_server : !is_used)) {
+  const bool has_row = start.streams && !start.streams->stages.empty() &&
+                       start.streams->stages.back().position == step.stream_position;
+  if (!has_row || (arrived.protocol == TCP ? !step.ends_stage && !start.has_no_server : !is_used)) {
     return {};
   }
-  const size_t row = start.streams->rows.size() - 1;
-  stream::Stage& stage = *start.streams->rows[row].stage;
+  const size_t row = start.streams->stages.size() - 1;
+  stream::Stage& stage = *start.streams->stages[row].stage;
   const Packet cause = transit.packet;
   Emitter emitter(buffers_, emissions_, cause, FORWARD, row);
   Drop drop = Drop::none;
@@ -141,7 +141,7 @@ void Worker::attach_streams(Sessions::Ref ref, std::shared_ptr<SessionStreams> s
     const Flow& answer = session.flows[1 - side];
     return link_.mtu_towards(answer.port, answer.family, answer.ends().reversed());
   };
-  for (const SessionStreams::Row& row : streams->rows) {
+  for (const SessionStreams::PlacedStage& row : streams->stages) {
     row.stage->set_reply(session.flows[REPLY], {mtu_for(FORWARD), mtu_for(REPLY)});
   }
   streams->forward = session.flows[FORWARD];

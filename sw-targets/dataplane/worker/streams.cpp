@@ -29,7 +29,7 @@ void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Heade
   const SessionRecord& session = (*sessions_)[ref];
   const unsigned side = ref % 2;
   const std::span<const Step> steps = plan_->service_paths[session.service_path].later_steps[side];
-  const size_t rows = streams.row_count();
+  const size_t rows = streams.stage_count();
   const auto row_at = [&](size_t count) { return side == FORWARD ? count : rows - 1 - count; };
   const auto steps_before = [&](size_t count) {
     const size_t position = std::min(streams.position_of(row_at(count)), steps.size());
@@ -44,7 +44,7 @@ void Worker::carry(Transit& transit, Sessions::Ref ref, size_t done, const Heade
     if (done == rows) {
       break;
     }
-    if (row_at(done) == streams.rows.size()) {
+    if (row_at(done) == streams.stages.size()) {
       give_to_proxy(transit, ref, quote);
       return;
     }
@@ -74,10 +74,10 @@ void Worker::leave_streams(const Transit& transit, Sessions::Ref ref, const Head
     note(transit, ref);
   }
   if (streams.owner && ref % 2 == REPLY) [[unlikely]] {
-    handoffs_.push_back({.packet = transit.packet,
-                         .owner = *streams.owner,
-                         .dialled = streams.forward,
-                         .is_answer = true});
+    dialled_packets_.push_back({.packet = transit.packet,
+                                .owner = *streams.owner,
+                                .dialled = streams.forward,
+                                .is_answer = true});
   } else {
     send_on(transit, sessions_->egress(ref), sessions_->leaving(ref), quote);
   }
@@ -85,7 +85,7 @@ void Worker::leave_streams(const Transit& transit, Sessions::Ref ref, const Head
 
 Drop Worker::run_stage(SessionStreams& streams, size_t row, Transit& transit, unsigned side,
                        const Headers* quote, Emitter& emitter) {
-  stream::Stage& stage = *streams.rows[row].stage;
+  stream::Stage& stage = *streams.stages[row].stage;
   uint8_t* frame = transit.packet.data;
   stage.context.core = context_.core;
   // The note holds for these very bytes, and a stage may write others into the packet.
@@ -111,7 +111,7 @@ Drop Worker::run_stage(SessionStreams& streams, size_t row, Transit& transit, un
 
 void Worker::end_in_stage(const Transit& transit, const SessionStreams& streams, size_t row,
                           Drop drop) {
-  const stream::Stage& stage = *streams.rows[row].stage;
+  const stream::Stage& stage = *streams.stages[row].stage;
   if (drop == Drop::none) {
     output_.taken(transit.packet);
     return;
@@ -123,7 +123,7 @@ void Worker::end_in_stage(const Transit& transit, const SessionStreams& streams,
                streams.is_of_earlier_plan ? Ruling{} : blame(stage, drop, transit.packet.size));
 }
 
-Ruling Worker::blame(const stream::Row& row, Drop drop, uint32_t size) {
+Ruling Worker::blame(const stream::FilterChain& row, Drop drop, uint32_t size) {
   const stream::Use& use = row.use(row.context.author);
   if (drop != row.reason()) {
     return {};
@@ -163,7 +163,7 @@ void Worker::take_up(Transit& transit, const Emission& emission, const Flow& flo
 void Worker::carry_emissions(Sessions::Ref ref, size_t first, const Transit* cause,
                              const Headers* quote) {
   const SessionStreams& streams = *sessions_->streams(ref);
-  const size_t rows = streams.row_count();
+  const size_t rows = streams.stage_count();
   for (size_t next = first, end = emissions_.size(); next < end; ++next) {
     const Emission emission = emissions_[next];
     if (emission.side == endpoint::DIALLED) [[unlikely]] {
@@ -172,7 +172,7 @@ void Worker::carry_emissions(Sessions::Ref ref, size_t first, const Transit* cau
     }
     const bool goes_along = cause != nullptr && emission.side == ref % 2;
     Transit transit = goes_along ? *cause : Transit{};
-    transit.detour = nullptr;
+    transit.handoff = nullptr;
     transit.prefiltered = 0;
     transit.owner = emission.side == FORWARD ? streams.owner.get() : nullptr;
     take_up(transit, emission, sessions_->flow(ref - (ref % 2) + emission.side));
@@ -185,7 +185,7 @@ void Worker::carry_emissions(Sessions::Ref ref, size_t first, const Transit* cau
   emissions_.resize(first);
 }
 
-void Worker::raise_alerts(stream::Row& row, bool is_turned, uint8_t reply_port,
+void Worker::raise_alerts(stream::FilterChain& row, bool is_turned, uint8_t reply_port,
                           const Packet& cause) {
   for (const stream::Alert& alert : std::exchange(row.context.alerts, {})) {
     const stream::Use& use = row.use(alert.author);
@@ -206,8 +206,8 @@ void Worker::watch_timers(const std::shared_ptr<SessionStreams>& streams) {
 
 void Worker::run_timers(Sessions::Ref ref, const Packet& cause, bool is_final) {
   const SessionStreams& streams = *sessions_->streams(ref);
-  for (size_t row = 0; row < streams.rows.size(); ++row) {
-    stream::Stage& stage = *streams.rows[row].stage;
+  for (size_t row = 0; row < streams.stages.size(); ++row) {
+    stream::Stage& stage = *streams.stages[row].stage;
     Emitter emitter(buffers_, emissions_, cause, FORWARD, row);
     stage.context.core = context_.core;
     stage.tick(emitter, is_final);

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "base/archive.hpp"
+#include "stream/archive.hpp"
 
 namespace p4chain {
 

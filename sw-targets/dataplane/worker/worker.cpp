@@ -37,7 +37,8 @@ void Worker::advance(uint32_t second) {
 
 void Worker::expire_fragments(uint64_t second) {
   fragments_.expire(second);
-  output_.counters().dropped[static_cast<size_t>(Drop::fragment_timeout)] += joiner_.expire(second);
+  output_.counters().dropped[static_cast<size_t>(Drop::fragment_timeout)] +=
+      reassembly_.expire(second);
 }
 
 void Worker::arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
@@ -257,15 +258,14 @@ void Worker::process_tagged(std::span<const Packet> packets) {
 void Worker::process(std::span<Packet> packets) {
   while (!packets.empty()) {
     size_t tagged = 0;
-    while (tagged < std::min<size_t>(packets.size(), MAX_BURST) &&
-           packets[tagged].detour == nullptr) {
+    while (tagged < std::min<size_t>(packets.size(), MAX_BURST) && !has_handoff(packets[tagged])) {
       ++tagged;
     }
     if (tagged != 0) {
       take_tagged(packets.first(tagged));
     } else {
-      const std::unique_ptr<Detour> detour(std::exchange(packets.front().detour, nullptr));
-      resume(packets.front(), *detour);
+      const std::unique_ptr<Handoff> handoff = detach(packets.front());
+      resume(packets.front(), *handoff);
     }
     packets = packets.subspan(std::max<size_t>(tagged, 1));
   }
@@ -306,45 +306,45 @@ void Worker::take_fragment(const Transit& transit) {
   }
 }
 
-void Worker::redirect(const Packet& packet, const Detour& detour) {
-  const unsigned owner = bucket_map_.keepers[detour.bucket];
+void Worker::redirect(const Packet& packet, const Handoff& handoff) {
+  const unsigned owner = bucket_map_.keepers[handoff.bucket];
   if (trace_record_ != nullptr) {
     trace_record_->is_redirected = true;
     trace_record_->is_handed_on = owner != context_.core;
   }
   if (owner == context_.core) {
-    resume(packet, detour);
+    resume(packet, handoff);
     return;
   }
   if (owner == ELSEWHERE) {
-    output_.relay(packet, detour.bucket, DetourNote::of(detour));
+    output_.relay(packet, handoff.bucket, HandoffNote::of(handoff));
     Buffers::release(packet);
     return;
   }
   Packet leaving = packet;
-  leaving.detour = std::make_unique<Detour>(detour).release();
+  attach(leaving, handoff);
   hand_over_(owner, leaving);
 }
 
-void Worker::resume(const Packet& packet, const Detour& detour) {
-  if (detour.is_report) {
+void Worker::resume(const Packet& packet, const Handoff& handoff) {
+  if (handoff.is_report) {
     take_report(packet);
     return;
   }
-  Transit transit{.packet = packet, .detour = &detour};
-  if (!parse(transit, detour.port, detour.bucket)) {
+  Transit transit{.packet = packet, .handoff = &handoff};
+  if (!parse(transit, handoff.port, handoff.bucket)) {
     return;
   }
-  transit.headers.own_fields = detour.own_fields;
-  if (detour.is_pinned) {
+  transit.headers.own_fields = handoff.own_fields;
+  if (handoff.is_pinned) {
     follow_pinned(transit);
     return;
   }
   Flow& flow = transit.headers.flow;
-  if (flow.protocol == elements::ESP && detour.association == 0 && !passes_tunnels(transit)) {
+  if (handoff.association == 0 && is_sealed(flow) && !passes_tunnels(transit)) {
     return;
   }
-  if (const std::optional<Key>& key = detour.datagram_key) {
+  if (const std::optional<Key>& key = handoff.datagram_key) {
     flow.set_ends(ends_of(*key));
     flow.protocol = key->protocol;
     flow.icmp_type = key->icmp_type;

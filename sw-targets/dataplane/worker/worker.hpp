@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "io/link.hpp"
-#include "stream/joiner.hpp"
-#include "worker/detour.hpp"
+#include "stream/ip_reassembly.hpp"
 #include "worker/fragments.hpp"
+#include "worker/handoff.hpp"
 #include "worker/inspection.hpp"
 #include "worker/offloader.hpp"
 #include "worker/replicas.hpp"
@@ -35,7 +35,7 @@ class Worker {
   Worker& operator=(const Worker&) = delete;
   ~Worker() = default;
 
-  // Takes over packets that bear a tag or a detour.
+  // Takes over packets that bear a tag or a handoff.
   void process(std::span<Packet> packets);
   // shortcut.cpp. Takes over a burst of bare frames, whose `port` is a port of the chain file.
   // Those that the pipeline is not sure to send to one of its sessions go to `otherwise`, in their
@@ -52,8 +52,8 @@ class Worker {
     return timers_.earliest() < now_ + LONGEST_SLEEP || round_.is_hasty || is_short_of_memory();
   }
   // dialling.cpp
-  [[nodiscard]] bool has_handoffs() const { return !handoffs_.empty(); }
-  void run_handoffs();
+  [[nodiscard]] bool has_dialled_packets() const { return !dialled_packets_.empty(); }
+  void run_dialled_packets();
   [[nodiscard]] uint32_t sessions() const {
     return sessions_->size() + (earlier_sessions_ ? earlier_sessions_->size() : 0);
   }
@@ -103,20 +103,20 @@ class Worker {
   struct Transit {
     Packet packet{};
     Headers headers{};
-    const Detour* detour = nullptr;
+    const Handoff* handoff = nullptr;
     Sessions::Ref guess = Sessions::NONE;
     stream::Cutting cutting{};
     uint16_t prefiltered = 0;     // the note of the FPGA's matcher on its payload
     const Flow* owner = nullptr;  // if that session's proxy has sent it
 
     [[nodiscard]] Key key() const {
-      return detour != nullptr && detour->datagram_key ? *detour->datagram_key
-                                                       : key_of(packet, headers);
+      return handoff != nullptr && handoff->datagram_key ? *handoff->datagram_key
+                                                         : key_of(packet, headers);
     }
     // Of a TCP packet, unless it is a later fragment.
     [[nodiscard]] std::optional<TcpSegment> segment() const;
     [[nodiscard]] const Translation* hairpin() const {
-      return detour != nullptr && detour->hairpin ? &*detour->hairpin : nullptr;
+      return handoff != nullptr && handoff->hairpin ? &*handoff->hairpin : nullptr;
     }
   };
 
@@ -149,8 +149,8 @@ class Worker {
   void take_unusual(Transit& transit, const uint8_t* tag);
   void take_fragment(const Transit& transit);
   void expire_fragments(uint64_t second);
-  void redirect(const Packet& packet, const Detour& detour);
-  void resume(const Packet& packet, const Detour& detour);
+  void redirect(const Packet& packet, const Handoff& handoff);
+  void resume(const Packet& packet, const Handoff& handoff);
   void dispatch(Transit& transit, uint32_t class_id);
   bool follow_error(Transit& transit);
   void follow_pinned(Transit& transit);
@@ -181,7 +181,7 @@ class Worker {
   template <bool IsTagged, bool IsIpv6>
   size_t take_run(std::span<Packet> packets, const Sought* sought, Sessions::Ref first);
   template <bool IsTagged, bool IsIpv6>
-  size_t take_steady(std::span<Packet> packets, const Sought* sought, Sessions::Ref ref);
+  size_t take_predicted(std::span<Packet> packets, const Sought* sought, Sessions::Ref ref);
   inline void count_run(const ServicePath& service_path, uint64_t packets, uint64_t bytes);
   [[nodiscard]] bool looks_known(const Sought& sought, bool is_tagged) const;
   void take_tagged(std::span<Packet> packets);
@@ -226,7 +226,7 @@ class Worker {
   Drop run_stage(SessionStreams& streams, size_t row, Transit& transit, unsigned side,
                  const Headers* quote, Emitter& emitter);
   void end_in_stage(const Transit& transit, const SessionStreams& streams, size_t row, Drop drop);
-  Ruling blame(const stream::Row& row, Drop drop, uint32_t size);
+  Ruling blame(const stream::FilterChain& row, Drop drop, uint32_t size);
   static void take_up_kept(Transit& transit, uint32_t end);
   void take_up(Transit& transit, const Emission& emission, const Flow& flow);
   // Those from `first` on, which it then takes off the list.
@@ -234,7 +234,8 @@ class Worker {
   void raise_alerts(stream::Stage& stage, const Packet& cause) {
     raise_alerts(stage, stage.is_turned(), stage.reply_port(), cause);
   }
-  void raise_alerts(stream::Row& row, bool is_turned, uint8_t reply_port, const Packet& cause);
+  void raise_alerts(stream::FilterChain& row, bool is_turned, uint8_t reply_port,
+                    const Packet& cause);
   [[gnu::noinline]] void watch_timers(const std::shared_ptr<SessionStreams>& streams);
   void run_timers(Sessions::Ref ref, const Packet& cause, bool is_final);
 
@@ -256,8 +257,8 @@ class Worker {
                            const std::function<bool(const Flow&)>& is_taken, Flow& found);
   Sessions::Ref find_proxy(const Flow& flow);
   void hand_to_dialled(const Packet& packet, const Flow& owner);
-  void take_from_owner(Transit& transit, const Handoff& handoff);
-  void take_from_dialled(Transit& transit, const Handoff& handoff);
+  void take_from_owner(Transit& transit, const DialledPacket& handoff);
+  void take_from_dialled(Transit& transit, const DialledPacket& handoff);
   void reject(const Transit& transit, const IcmpError* error = nullptr) {
     if (transit.owner == nullptr) {
       link_.reject(transit.packet, transit.headers, error);
@@ -329,6 +330,11 @@ class Worker {
   Sessions::Ref find_session(const Flow& flow);
 
   // tunnels.cpp. Takes over the packet unless it is to go on as it is.
+  [[nodiscard]] bool is_sealed(const Flow& flow) const {
+    return std::ranges::any_of(plan_->topology.tunnels, [&](const auto& tunnel) {
+      return tunnel->path.protocol == flow.protocol;
+    });
+  }
   bool passes_tunnels(Transit& transit);
 
   // offloading.cpp
@@ -374,9 +380,9 @@ class Worker {
   uint32_t second_ = 0;
   uint64_t now_ = 0;  // as of the latest tick
 
-  stream::Joiner joiner_;
+  stream::IpReassembly reassembly_;
   std::vector<Emission> emissions_;
-  std::vector<Handoff> handoffs_;
+  std::vector<DialledPacket> dialled_packets_;
   Sessions::Ref eviction_hand_ = 0;
   std::string cleared_;
   bool is_successor_ = false;  // the SYN at hand has ended a session with streams

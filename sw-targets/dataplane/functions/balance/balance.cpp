@@ -2,8 +2,8 @@
 #include <set>
 #include <stdexcept>
 
-#include "functions/registry.hpp"
 #include "functions/translation.hpp"
+#include "worker/function.hpp"
 
 namespace p4chain {
 namespace {

@@ -8,7 +8,7 @@ namespace p4chain::endpoint {
 
 class Exchange {
  public:
-  Exchange(Leg& leg, Store& store, Socket& client, Socket& server, bool is_first);
+  Exchange(ProxyStage& stage, Store& store, Socket& client, Socket& server, bool is_first);
 
   // Gives whether the client's connection goes on.
   Task<bool> run();
@@ -26,7 +26,7 @@ class Exchange {
   [[nodiscard]] std::string head_of(const Entry& entry, bool is_unchanged) const;
   bool refuse(std::string_view status);
   Task<bool> tunnel();
-  [[nodiscard]] int64_t second() const { return static_cast<int64_t>(leg_.now() / SECOND); }
+  [[nodiscard]] int64_t second() const { return static_cast<int64_t>(stage_.now() / SECOND); }
 
   // fetching.cpp
   Task<bool> fetch();
@@ -44,7 +44,7 @@ class Exchange {
   std::shared_ptr<Entry> entry_of(Head response, const Freshness& freshness);
   void keep(const std::shared_ptr<Entry>& entry, std::shared_ptr<const StoredBody> body);
 
-  Leg& leg_;
+  ProxyStage& stage_;
   Store& store_;
   Socket& client_;
   Socket& server_;

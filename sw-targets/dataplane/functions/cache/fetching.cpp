@@ -21,7 +21,7 @@ Task<Exchange::Progress> Exchange::ask_server() {
   for (bool may_try = true; may_try && progress == Progress::unanswered;) {
     may_try = server_.exists() && is_safe(request_.head) && request_.framing == Framing::none;
     if (!server_.exists()) {
-      server_ = co_await leg_.connect();
+      server_ = co_await stage_.connect();
     }
     if (server_) {
       progress = co_await converse();
@@ -54,7 +54,7 @@ Task<bool> Exchange::fetch() {
     co_return co_await send_stored(stored_, "fwd=stale; fwd-status=304");
   }
   if (progress != Progress::done && has_answered_) {
-    co_await leg_.until([&] { return client_.is_flushed(); }, Duration(LINGER_TIME));
+    co_await stage_.until([&] { return client_.is_flushed(); }, Duration(LINGER_TIME));
     client_.reset();
     co_return false;
   }
@@ -94,7 +94,7 @@ Task<Exchange::Progress> Exchange::converse() {
   server_.channel().send(request_text());
   Progress progress = Progress::going;
   while (progress == Progress::going) {
-    co_await leg_.until([&] { return can_upload() || can_download() || client_.is_broken(); });
+    co_await stage_.until([&] { return can_upload() || can_download() || client_.is_broken(); });
     progress = client_.is_broken() ? Progress::failed : progress;
     while (progress == Progress::going && can_upload()) {
       progress = upload();

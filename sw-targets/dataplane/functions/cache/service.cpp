@@ -32,19 +32,19 @@ Task<> Cache::serve(Call& call) const {
       break;
     } else {
       // Not in this frame, which is all that an idle connection keeps.
-      const auto exchange = std::make_unique<Exchange>(leg_of(call), store, client, server,
+      const auto exchange = std::make_unique<Exchange>(stage_of(call), store, client, server,
                                                        std::exchange(is_first, false));
       goes_on = co_await exchange->run();
     }
   }
 }
 
-Exchange::Exchange(Leg& leg, Store& store, Socket& client, Socket& server, bool is_first)
-    : leg_(leg),
+Exchange::Exchange(ProxyStage& stage, Store& store, Socket& client, Socket& server, bool is_first)
+    : stage_(stage),
       store_(store),
       client_(client),
       server_(server),
-      charge_(leg.proxy.context.account) {
+      charge_(stage.proxy.context.account) {
   dialogue_.has_request = !is_first;
 }
 
@@ -108,8 +108,8 @@ void Exchange::look_up() {
   if (!is_cacheable_) {
     return;
   }
-  const Host server = leg_.connection().server;
-  const Decryption* tls = leg_.proxy.decryption.get();
+  const Host server = stage_.connection().server;
+  const Decryption* tls = stage_.proxy.decryption.get();
   locator_.origin.assign(reinterpret_cast<const char*>(&server), sizeof server)
       .append(tls != nullptr ? "s" + tls->server_name : "")
       .append("\n")
@@ -164,10 +164,10 @@ bool Exchange::refuse(std::string_view status) {
 
 Task<bool> Exchange::tunnel() {
   if (!server_.exists()) {
-    server_ = co_await leg_.connect();
+    server_ = co_await stage_.connect();
   }
   pipe_of(server_.channel()).send(unfinished_);
-  co_await leg_.relay(client_, server_);
+  co_await stage_.relay(client_, server_);
   co_return false;
 }
 

@@ -1,7 +1,7 @@
 // Each core counts for itself, and the controller adds the cores up.
 #include "base/hash_map.hpp"
 #include "functions/level.hpp"
-#include "functions/registry.hpp"
+#include "worker/function.hpp"
 
 namespace p4chain {
 namespace {

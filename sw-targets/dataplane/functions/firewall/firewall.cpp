@@ -1,5 +1,5 @@
-#include "functions/registry.hpp"
-#include "worker/json_values.hpp"
+#include "packet/json_values.hpp"
+#include "worker/function.hpp"
 
 namespace p4chain {
 namespace {

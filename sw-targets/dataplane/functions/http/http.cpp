@@ -1,8 +1,8 @@
 #include <unordered_map>
 
-#include "functions/registry.hpp"
 #include "functions/streaming.hpp"
 #include "stream/http/negotiation.hpp"
+#include "worker/function.hpp"
 
 namespace p4chain {
 namespace {

@@ -1,6 +1,6 @@
 #include "functions/ips/rule_set.hpp"
-#include "functions/registry.hpp"
 #include "functions/streaming.hpp"
+#include "worker/function.hpp"
 
 namespace p4chain {
 

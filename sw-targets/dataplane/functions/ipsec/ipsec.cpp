@@ -1,8 +1,8 @@
-// The tunnel itself belongs to its port: see io/tunnel.hpp. In its chain it only counts, and it
+// The tunnel itself belongs to its port: see esp_tunnel.hpp. In its chain it only counts, and it
 // is the controller's way to the tunnel's sequence numbers.
-#include "functions/registry.hpp"
-#include "io/sequence_numbers.hpp"
-#include "worker/json_values.hpp"
+#include "functions/ipsec/sequence_numbers.hpp"
+#include "packet/json_values.hpp"
+#include "worker/function.hpp"
 
 namespace p4chain {
 namespace {

@@ -2,7 +2,7 @@
 #include <optional>
 
 #include "functions/level.hpp"
-#include "functions/registry.hpp"
+#include "worker/function.hpp"
 #include "worker/group_buckets.hpp"
 
 namespace p4chain {

@@ -6,8 +6,8 @@
 #include <mutex>
 
 #include "functions/monitor/ranking.hpp"
-#include "worker/json_values.hpp"
-#include "worker/rules.hpp"
+#include "packet/json_values.hpp"
+#include "session/rules.hpp"
 
 namespace p4chain::monitor {
 

@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "packet/hash.hpp"
-#include "worker/json_values.hpp"
+#include "packet/json_values.hpp"
 
 namespace p4chain::monitor {
 

@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "base/pages.hpp"
+#include "packet/json_values.hpp"
 #include "worker/function.hpp"
-#include "worker/json_values.hpp"
 
 namespace p4chain::monitor {
 

@@ -7,7 +7,7 @@
 #include "functions/monitor/block_list.hpp"
 #include "functions/monitor/flow_cache.hpp"
 #include "functions/monitor/flow_estimate.hpp"
-#include "functions/registry.hpp"
+#include "worker/function.hpp"
 
 namespace p4chain {
 namespace {

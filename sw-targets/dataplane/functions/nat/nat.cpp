@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <variant>
 
-#include "functions/registry.hpp"
 #include "functions/translation.hpp"
+#include "worker/function.hpp"
 
 namespace p4chain {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <fstream>
 
-#include "functions/registry.hpp"
 #include "functions/streaming.hpp"
 #include "io/descriptor.hpp"
 #include "sdk/service.hpp"
+#include "worker/function.hpp"
 
 namespace p4chain {
 namespace {

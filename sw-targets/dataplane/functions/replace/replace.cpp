@@ -1,7 +1,7 @@
 #include "base/hex.hpp"
-#include "functions/registry.hpp"
 #include "functions/replace/replacer.hpp"
 #include "functions/streaming.hpp"
+#include "worker/function.hpp"
 
 namespace p4chain {
 

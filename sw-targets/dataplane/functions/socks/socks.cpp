@@ -1,6 +1,6 @@
-#include "functions/registry.hpp"
 #include "functions/socks/service.hpp"
 #include "functions/streaming.hpp"
+#include "worker/function.hpp"
 
 namespace p4chain {
 

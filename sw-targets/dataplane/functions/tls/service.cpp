@@ -91,7 +91,7 @@ bool is_address(const std::string& name) {
 
 size_t address_size(const Connection& connection) { return connection.is_ipv6 ? 16 : 4; }
 
-// The session's last leg.
+// The session's last stage.
 class Encrypter final : public Service {
  public:
   explicit Encrypter(const TlsSettings& settings)
@@ -109,17 +109,17 @@ class Encrypter final : public Service {
   }
 
   Task<> serve(Call& call) const override {
-    Leg& leg = leg_of(call);
+    ProxyStage& stage = stage_of(call);
     Socket server = co_await call.connect();
     if (!server) {
       co_return;
     }
-    TlsSession session(leg, context_.get(), server);
-    ask_for_server(leg, session.ssl());
+    TlsSession session(stage, context_.get(), server);
+    ask_for_server(stage, session.ssl());
     const bool is_secure = co_await session.shake_hands();
     if (!is_secure) {
       const long verdict = SSL_get_verify_result(session.ssl());
-      leg.alert(
+      stage.alert(
           "no TLS with the server: " +
               (verdict == X509_V_OK ? latest_error() : X509_verify_cert_error_string(verdict)),
           stream::Alert::BLOCKED);
@@ -130,10 +130,10 @@ class Encrypter final : public Service {
   }
 
  private:
-  void ask_for_server(Leg& leg, SSL* ssl) const {
-    const Decryption& client = *leg.proxy.decryption;
+  void ask_for_server(ProxyStage& stage, SSL* ssl) const {
+    const Decryption& client = *stage.proxy.decryption;
     const std::string& name = server_name_.empty() ? client.server_name : server_name_;
-    const Connection connection = leg.connection();
+    const Connection connection = stage.connection();
     insist(name.empty()
                ? X509_VERIFY_PARAM_set1_ip(SSL_get0_param(ssl), connection.server.address.data(),
                                            address_size(connection)) == 1
@@ -186,7 +186,7 @@ class Decrypter final : public Service {
   }
 
   Task<> serve(Call& call) const override {
-    Leg& leg = leg_of(call);
+    ProxyStage& stage = stage_of(call);
     Socket client = co_await call.accept();
     std::optional<std::string> name = co_await name_asked_by(client);
     client.expire_never();
@@ -194,20 +194,21 @@ class Decrypter final : public Service {
       name->clear();
     }
     if (SSL_CTX* context = name ? context_for(*name, call.connection()) : nullptr) {
-      co_await decrypt(leg, client, context, name.value_or(""));
+      co_await decrypt(stage, client, context, name.value_or(""));
     } else if (passes_others_ && client.size() != 0) {
       Socket server = co_await call.connect();
       co_await call.relay(client, server);
     } else if (name) {
-      leg.alert("no certificate for " + *name, stream::Alert::BLOCKED);
+      stage.alert("no certificate for " + *name, stream::Alert::BLOCKED);
       co_await client.write(UNRECOGNIZED_NAME);
     }
   }
 
  private:
-  Task<> decrypt(Leg& leg, Socket& client, SSL_CTX* context, const std::string& name) const {
-    leg.proxy.decryption = std::make_unique<Decryption>();
-    TlsSession session(leg, context, client);
+  Task<> decrypt(ProxyStage& stage, Socket& client, SSL_CTX* context,
+                 const std::string& name) const {
+    stage.proxy.decryption = std::make_unique<Decryption>();
+    TlsSession session(stage, context, client);
     SSL_set_accept_state(session.ssl());
     const bool is_secure = co_await session.shake_hands();
     if (!is_secure) {
@@ -216,14 +217,14 @@ class Decrypter final : public Service {
     const uint8_t* protocol = nullptr;
     unsigned size = 0;
     SSL_get0_alpn_selected(session.ssl(), &protocol, &size);
-    leg.proxy.decryption->server_name = stream::lowered(name);
-    leg.proxy.decryption->has_protocol = size != 0;
+    stage.proxy.decryption->server_name = stream::lowered(name);
+    stage.proxy.decryption->has_protocol = size != 0;
     if (encrypter_) {
-      stream::Use last = leg.proxy.use(leg.author);
+      stream::Use last = stage.proxy.use(stage.author);
       last.service = encrypter_;
-      leg.proxy.add(std::move(last));
+      stage.proxy.add(std::move(last));
     }
-    Socket plain = co_await leg.connect();
+    Socket plain = co_await stage.connect();
     co_await session.carry(plain);
   }
 

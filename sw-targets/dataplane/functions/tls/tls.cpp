@@ -1,6 +1,6 @@
-#include "functions/registry.hpp"
 #include "functions/streaming.hpp"
 #include "functions/tls/service.hpp"
+#include "worker/function.hpp"
 
 namespace p4chain {
 

@@ -40,10 +40,10 @@ const BIO_METHOD* pipe_method() {
 
 }  // namespace
 
-TlsSession::TlsSession(Leg& leg, SSL_CTX* context, Socket& cipher)
-    : leg_(leg),
+TlsSession::TlsSession(ProxyStage& stage, SSL_CTX* context, Socket& cipher)
+    : stage_(stage),
       cipher_(cipher),
-      charge_(leg.proxy.context.account, BYTES_PER_SESSION),
+      charge_(stage.proxy.context.account, BYTES_PER_SESSION),
       ssl_(SSL_new(context)) {
   BIO* bio = ssl_ ? BIO_new(pipe_method()) : nullptr;
   if (bio == nullptr) {
@@ -56,7 +56,7 @@ TlsSession::TlsSession(Leg& leg, SSL_CTX* context, Socket& cipher)
 
 bool& TlsSession::is_cut(bool incoming) const {
   const bool is_to_server = incoming == (SSL_is_server(ssl()) != 0);
-  return leg_.proxy.decryption->is_cut[is_to_server ? stream::TO_SERVER : stream::TO_CLIENT];
+  return stage_.proxy.decryption->is_cut[is_to_server ? stream::TO_SERVER : stream::TO_CLIENT];
 }
 
 Task<bool> TlsSession::shake_hands() {
@@ -128,13 +128,13 @@ Task<> TlsSession::carry(Socket& plain) {
   };
   bool is_well = true;
   while (is_well && !(has_read_all_ && has_written_all_)) {
-    co_await leg_.until([&] { return can_decrypt(plain) || can_encrypt(plain) || has_failed(); });
+    co_await stage_.until([&] { return can_decrypt(plain) || can_encrypt(plain) || has_failed(); });
     is_well = !has_failed() && (!can_decrypt(plain) || decrypt(plain)) &&
               (!can_encrypt(plain) || encrypt(plain));
   }
   if (!is_well) {
-    co_await leg_.until([&] { return plain.is_flushed() && cipher_.is_flushed(); },
-                        Duration(HANDSHAKE_TIME));
+    co_await stage_.until([&] { return plain.is_flushed() && cipher_.is_flushed(); },
+                          Duration(HANDSHAKE_TIME));
     plain.reset();
     cipher_.reset();
   }

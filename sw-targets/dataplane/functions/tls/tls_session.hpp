@@ -14,7 +14,7 @@ struct Freeing {
 
 class TlsSession {
  public:
-  TlsSession(Leg& leg, SSL_CTX* context, Socket& cipher);
+  TlsSession(ProxyStage& stage, SSL_CTX* context, Socket& cipher);
 
   [[nodiscard]] SSL* ssl() const { return ssl_.get(); }
   // Gives whether it succeeded.
@@ -31,7 +31,7 @@ class TlsSession {
   // Of the direction that it decrypts, or the other.
   [[nodiscard]] bool& is_cut(bool incoming) const;
 
-  Leg& leg_;
+  ProxyStage& stage_;
   Socket& cipher_;
   stream::Charge charge_;
   std::unique_ptr<SSL, Freeing<SSL_free>> ssl_;

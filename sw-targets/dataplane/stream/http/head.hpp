@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/archive.hpp"
+#include "stream/archive.hpp"
 
 namespace p4chain::stream {
 

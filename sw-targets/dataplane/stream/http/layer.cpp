@@ -39,7 +39,7 @@ std::string response_text(std::string_view status, std::string_view text, bool h
 
 HttpLayer::HttpLayer(Context& context)
     : context_(context),
-      legs_{Leg(dialogue_, TO_SERVER), Leg(dialogue_, TO_CLIENT)},
+      halves_{Half(dialogue_, TO_SERVER), Half(dialogue_, TO_CLIENT)},
       charge_(context.account) {}
 
 void HttpLayer::add(const HttpFunction& function, const Connection& connection, unsigned author) {
@@ -48,18 +48,18 @@ void HttpLayer::add(const HttpFunction& function, const Connection& connection, 
 
 void HttpLayer::on_data(Stream& stream) {
   Passage& passage = passage_of(stream);
-  Leg& leg = legs_[stream.direction];
+  Half& half = halves_[stream.direction];
   Rope& out = *passage.out.onward;
   do {
     if (stream.direction == TO_SERVER && !has_begun_ && !passes_tls(passage)) {
       return;
     }
-    read(leg, passage.in, out);
+    read(half, passage.in, out);
   } while (!passage.in.empty());
-  pause(leg, {.is_ended = stream.is_ended, .is_idle = stream.is_idle}, out);
-  passage.is_holding = !leg.raw_head.empty() || (leg.body && leg.body->is_holding());
-  charge_.set(sizeof *this + legs_[0].parser.memory() + legs_[1].parser.memory());
-  if (leg.must_close) {
+  pause(half, {.is_ended = stream.is_ended, .is_idle = stream.is_idle}, out);
+  passage.is_holding = !half.raw_head.empty() || (half.body && half.body->is_holding());
+  charge_.set(sizeof *this + halves_[0].parser.memory() + halves_[1].parser.memory());
+  if (half.must_close) {
     stream.close();
   } else if (refusal_ || owes_continue_) [[unlikely]] {
     answer(passage);
@@ -98,40 +98,40 @@ bool HttpLayer::passes_tls(Passage& passage) {
   return true;
 }
 
-void HttpLayer::read(Leg& leg, Rope& in, Rope& out) {
+void HttpLayer::read(Half& half, Rope& in, Rope& out) {
   using Part = HttpParser::Part;
-  const bool is_request = leg.direction == TO_SERVER;
-  while (!in.empty() && context_.fate == Fate::open && !leg.must_close &&
+  const bool is_request = half.direction == TO_SERVER;
+  while (!in.empty() && context_.fate == Fate::open && !half.must_close &&
          !(is_request && refusal_)) {
-    const bool was_in_body = leg.parser.is_in_body();
-    const HttpParser::Step step = leg.parser.next(in.piece(0));
+    const bool was_in_body = half.parser.is_in_body();
+    const HttpParser::Step step = half.parser.next(in.piece(0));
     if (step.part == Part::head_start || step.part == Part::head) {
-      leg.raw_head.take(in, step.size);
-    } else if (step.part == Part::malformed && is_request && !was_in_body && !leg.has_leaked) {
-      leg.raw_head.clear();
+      half.raw_head.take(in, step.size);
+    } else if (step.part == Part::malformed && is_request && !was_in_body && !half.has_leaked) {
+      half.raw_head.clear();
       refuse(response_text("400 Bad Request", "Bad request\n"), 0);
     } else if (step.part == Part::malformed) {
       context_.fate = Fate::reset;
-    } else if (!leg.body) {
-      out.take(leg.raw_head);
+    } else if (!half.body) {
+      out.take(half.raw_head);
       out.take(in, step.size);
     } else if (step.part == Part::body) {
-      leg.body->feed(in, step.size, out);
+      half.body->feed(in, step.size, out);
     } else if (step.part == Part::trailer) {
-      leg.body->feed_trailer(in, step.size);
+      half.body->feed_trailer(in, step.size);
     } else {
       in.drop(step.size);
     }
     if (step.part == Part::head) {
-      take_head(leg, out);
+      take_head(half, out);
     }
-    if (step.ends_message || (leg.body && leg.body->has_failed())) {
-      end_message(leg, out);
+    if (step.ends_message || (half.body && half.body->has_failed())) {
+      end_message(half, out);
     }
     if (dialogue_.is_http2) [[unlikely]] {
-      refuse_http2(leg.direction);
+      refuse_http2(half.direction);
     }
-    if (step.ends_message && is_request && leg.parser.request.is_connect && !refusal_) {
+    if (step.ends_message && is_request && half.parser.request.is_connect && !refusal_) {
       has_begun_ = false;
       return;
     }
@@ -139,15 +139,15 @@ void HttpLayer::read(Leg& leg, Rope& in, Rope& out) {
   in.clear();
 }
 
-void HttpLayer::take_head(Leg& leg, Rope& out) {
-  Head& head = leg.parser.head;
+void HttpLayer::take_head(Half& half, Rope& out) {
+  Head& head = half.parser.head;
   // What has gone on can be neither edited nor taken back.
-  if (leg.has_leaked && head.is_request) {
+  if (half.has_leaked && head.is_request) {
     context_.fate = Fate::reset;
     return;
   }
   const size_t count =
-      std::exchange(leg.has_leaked, false) ? 0 : std::min(leg.members, members_.size());
+      std::exchange(half.has_leaked, false) ? 0 : std::min(half.members, members_.size());
   for (size_t step = 0; step < count; ++step) {
     const size_t place = head.is_request ? step : count - 1 - step;
     if (std::optional<std::string> response = members_[place].function->on_head(head)) {
@@ -157,7 +157,7 @@ void HttpLayer::take_head(Leg& leg, Rope& out) {
            .text = (head.method + " " + head.authority() + head.normal_target())
                        .substr(0, MAX_MESSAGE_BYTES),
            .kind = Alert::BLOCKED});
-      leg.raw_head.clear();
+      half.raw_head.clear();
       unsent_requests_ = 1;
       refuse(std::move(*response), place);
       return;
@@ -166,15 +166,15 @@ void HttpLayer::take_head(Leg& leg, Rope& out) {
       keep_to_editable(head);
     }
   }
-  if (count != 0 && Body::takes(leg.parser)) {
-    open_body(leg, out);
+  if (count != 0 && Body::takes(half.parser)) {
+    open_body(half, out);
   }
-  if (!leg.body && !(head.is_request && refusal_)) {
+  if (!half.body && !(head.is_request && refusal_)) {
     if (head.is_edited) {
-      leg.raw_head.clear();
+      half.raw_head.clear();
       out.append(context_.account, head.text());
     }
-    out.take(leg.raw_head);
+    out.take(half.raw_head);
   }
 }
 
@@ -208,73 +208,73 @@ void HttpLayer::keep_to_editable(Head& head) {
 void HttpLayer::archive(Archive& archive, Context& /*context*/) {
   archive(dialogue_, has_begun_, hello_pieces_, owes_continue_, refusal_, refuser_,
           unsent_requests_);
-  for (Leg& leg : legs_) {
+  for (Half& half : halves_) {
     const auto authors =
-        archive.agreed(leg.body ? leg.body->handlers.authors() : std::vector<unsigned>());
+        archive.agreed(half.body ? half.body->handlers.authors() : std::vector<unsigned>());
     for (const unsigned author : archive.is_reading() ? authors : std::vector<unsigned>()) {
       const auto member = std::ranges::find(members_, author, &Member::author);
       Archive::require(member != members_.end());
-      offer_body(leg, *member);
+      offer_body(half, *member);
     }
-    archive(leg.parser, leg.members, leg.raw_head, leg.has_leaked, leg.must_close);
-    if (leg.body) {
-      archive(*leg.body);
+    archive(half.parser, half.members, half.raw_head, half.has_leaked, half.must_close);
+    if (half.body) {
+      archive(*half.body);
     }
   }
 }
 
-void HttpLayer::offer_body(Leg& leg, const Member& member) {
-  if (member.function->edits_bodies(leg.direction)) {
-    if (!leg.body) {
-      leg.body = std::make_unique<Body>(context_, leg.parser, leg.raw_head, leg.direction);
+void HttpLayer::offer_body(Half& half, const Member& member) {
+  if (member.function->edits_bodies(half.direction)) {
+    if (!half.body) {
+      half.body = std::make_unique<Body>(context_, half.parser, half.raw_head, half.direction);
     }
-    leg.body->may_chunk_request |= member.function->may_chunk_requests();
-    leg.body->handlers.add({.handler = member.function->open_body(member.connection),
-                            .author = member.author,
-                            .level = Level::resized,
-                            .directions = BOTH_DIRECTIONS});
+    half.body->may_chunk_request |= member.function->may_chunk_requests();
+    half.body->handlers.add({.handler = member.function->open_body(member.connection),
+                             .author = member.author,
+                             .level = Level::resized,
+                             .directions = BOTH_DIRECTIONS});
   }
 }
 
-void HttpLayer::open_body(Leg& leg, Rope& out) {
-  Head& head = leg.parser.head;
-  const size_t count = std::min(leg.members, members_.size());
+void HttpLayer::open_body(Half& half, Rope& out) {
+  Head& head = half.parser.head;
+  const size_t count = std::min(half.members, members_.size());
   for (size_t step = 0; step < count; ++step) {
-    offer_body(leg, members_[head.is_request ? step : count - 1 - step]);
+    offer_body(half, members_[head.is_request ? step : count - 1 - step]);
   }
-  if (!leg.body) {
+  if (!half.body) {
     return;
   }
-  leg.body->begin(out);
+  half.body->begin(out);
   // The server cannot ask for a body while we hold the head.
-  if (head.is_request && !head.is_old() && leg.body->holds_head() &&
+  if (head.is_request && !head.is_old() && half.body->holds_head() &&
       head.lists("Expect", "100-continue")) {
     head.remove("Expect");
     owes_continue_ = true;
   }
 }
 
-void HttpLayer::end_message(Leg& leg, Rope& out) {
-  if (leg.body) {
-    leg.body->end(out);
-    if (leg.body->has_failed()) {
-      give_up_body(leg);
+void HttpLayer::end_message(Half& half, Rope& out) {
+  if (half.body) {
+    half.body->end(out);
+    if (half.body->has_failed()) {
+      give_up_body(half);
     }
-    leg.must_close = leg.body->needs_close() && leg.parser.framing != Framing::until_close;
-    leg.body.reset();
+    half.must_close = half.body->needs_close() && half.parser.framing != Framing::until_close;
+    half.body.reset();
   }
-  owes_continue_ &= leg.direction == TO_CLIENT;
+  owes_continue_ &= half.direction == TO_CLIENT;
 }
 
 // Its receiver has had less than the whole, and gets no more.
-void HttpLayer::give_up_body(Leg& leg) {
+void HttpLayer::give_up_body(Half& half) {
   const std::string cause = "an edit changes the length of a body that must keep it";
-  context_.author = leg.body->handlers.editor().value_or(context_.author);
+  context_.author = half.body->handlers.editor().value_or(context_.author);
   context_.alerts.push_back({.author = context_.author,
-                             .direction = leg.direction,
+                             .direction = half.direction,
                              .text = cause,
                              .kind = Alert::BLOCKED});
-  if (leg.direction == TO_CLIENT) {
+  if (half.direction == TO_CLIENT) {
     context_.fate = Fate::reset;
     return;
   }
@@ -282,22 +282,22 @@ void HttpLayer::give_up_body(Leg& leg) {
   refuse(response_text("413 Content Too Large", "Send it whole and chunked: " + cause + "\n"), 0);
 }
 
-void HttpLayer::pause(Leg& leg, Cue cue, Rope& out) {
-  if (leg.body && cue.is_ended && leg.parser.framing == Framing::until_close) {
-    end_message(leg, out);
-  } else if (leg.body) {
-    leg.body->pause(cue, out);
+void HttpLayer::pause(Half& half, Cue cue, Rope& out) {
+  if (half.body && cue.is_ended && half.parser.framing == Framing::until_close) {
+    end_message(half, out);
+  } else if (half.body) {
+    half.body->pause(cue, out);
     // Closing would say that it is whole.
-    if (cue.is_ended && leg.body->needs_close()) {
+    if (cue.is_ended && half.body->needs_close()) {
       context_.fate = Fate::reset;
-    } else if (leg.body->has_failed()) {
-      end_message(leg, out);
+    } else if (half.body->has_failed()) {
+      end_message(half, out);
     }
-  } else if (!leg.raw_head.empty()) {
-    const bool may_wait = leg.parser.is_likely_http() && !cue.is_idle && !cue.is_ended;
-    if (leg.has_leaked || !(may_wait || leg.parser.is_surely_http())) {
-      leg.has_leaked = true;
-      out.take(leg.raw_head);
+  } else if (!half.raw_head.empty()) {
+    const bool may_wait = half.parser.is_likely_http() && !cue.is_idle && !cue.is_ended;
+    if (half.has_leaked || !(may_wait || half.parser.is_surely_http())) {
+      half.has_leaked = true;
+      out.take(half.raw_head);
     }
   }
 }
@@ -309,7 +309,7 @@ void HttpLayer::refuse(std::string response, size_t member) {
 }
 
 void HttpLayer::answer(Passage& passage) {
-  const Leg& responses = legs_[TO_CLIENT];
+  const Half& responses = halves_[TO_CLIENT];
   const bool is_over = passage.is_ended && passage.direction == TO_CLIENT;
   const size_t own = refusal_ ? unsent_requests_ : 1;
   if (!responses.parser.is_between_messages() || dialogue_.unanswered.size() > own) {
@@ -324,11 +324,11 @@ void HttpLayer::answer(Passage& passage) {
     return;
   }
   // The functions nearer to the client see it as any other response.
-  Leg leg(dialogue_, TO_CLIENT);
-  leg.members = refuser_;
+  Half half(dialogue_, TO_CLIENT);
+  half.members = refuser_;
   Rope response;
   response.append(context_.account, refusal_.value_or(""));
-  read(leg, response, to_client);
+  read(half, response, to_client);
   passage.close();
 }
 

@@ -1,4 +1,4 @@
-// Reads a connection's messages once, for a row of functions that work on HTTP.
+// Reads a connection's messages once, for adjacent functions that work on HTTP.
 #pragma once
 
 #include <span>
@@ -45,8 +45,8 @@ class HttpLayer final : public MovableHandler {
   };
 
   // One direction.
-  struct Leg {
-    Leg(Dialogue& dialogue, Direction way) : parser(dialogue, way == TO_SERVER), direction(way) {}
+  struct Half {
+    Half(Dialogue& dialogue, Direction way) : parser(dialogue, way == TO_SERVER), direction(way) {}
 
     HttpParser parser;
     Direction direction;
@@ -58,15 +58,15 @@ class HttpLayer final : public MovableHandler {
   };
 
   bool passes_tls(Passage& passage);
-  void read(Leg& leg, Rope& in, Rope& out);
-  void take_head(Leg& leg, Rope& out);
+  void read(Half& half, Rope& in, Rope& out);
+  void take_head(Half& half, Rope& out);
   void refuse_http2(Direction direction);
   void keep_to_editable(Head& head);
-  void open_body(Leg& leg, Rope& out);
-  void offer_body(Leg& leg, const Member& member);
-  void end_message(Leg& leg, Rope& out);
-  void give_up_body(Leg& leg);
-  void pause(Leg& leg, Cue cue, Rope& out);
+  void open_body(Half& half, Rope& out);
+  void offer_body(Half& half, const Member& member);
+  void end_message(Half& half, Rope& out);
+  void give_up_body(Half& half);
+  void pause(Half& half, Cue cue, Rope& out);
   void refuse(std::string response, size_t member);
   // Sends what is due once the responses before it have gone.
   void answer(Passage& passage);
@@ -74,7 +74,7 @@ class HttpLayer final : public MovableHandler {
   Context& context_;
   std::vector<Member> members_;
   Dialogue dialogue_;
-  std::array<Leg, SIDES> legs_;
+  std::array<Half, SIDES> halves_;
   Charge charge_;
   bool has_begun_ = false;  // the connection, or the tunnel of its latest CONNECT
   size_t hello_pieces_ = 0;

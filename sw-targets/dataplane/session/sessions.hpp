@@ -1,0 +1,229 @@
+// One core's sessions: finding them, their TCP state, their timeouts and their limit.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/hash_index.hpp"
+#include "base/index_lists.hpp"
+#include "io/bucket_map.hpp"
+#include "session/opening.hpp"
+#include "session/presence.hpp"
+#include "session/tcp_connection.hpp"
+
+namespace p4chain {
+
+// In seconds.
+struct Timeouts {
+  uint32_t tcp_opening;
+  uint32_t tcp_established;
+  uint32_t tcp_closed;
+  uint32_t udp;
+  uint32_t icmp;
+  uint32_t other;
+};
+
+struct SessionStreams;
+
+class Sessions {
+ public:
+  // A session's number, doubled, plus the direction.
+  using Ref = uint32_t;
+  static constexpr Ref NONE = HashIndex::NONE;
+
+  using OnEnd = std::function<void(const Session& session, uint8_t* block)>;
+
+  Sessions(uint32_t capacity, size_t block_size, const Timeouts& timeouts, uint64_t seed,
+           OnEnd on_end);
+
+  [[nodiscard]] const PackedFlowHash& hasher() const { return hasher_; }
+  [[nodiscard]] uint32_t hash_of(const Flow& flow) const {
+    return hasher_(PackedFlow::of(flow), {.src = flow.src, .dst = flow.dst});
+  }
+
+  void prefetch_slot(uint32_t hash) const { index_.prefetch_slot(hash); }
+
+  // Gives the session that the hash most likely means.
+  [[nodiscard, gnu::always_inline]] Ref prefetch_session(uint32_t hash) const {
+    const Ref ref = index_.guess(hash);
+    if (ref != NONE) [[likely]] {
+      const uint8_t* record = &records_[ref / 2 * stride_];
+      prefetch(record);
+      for (size_t line = LINE; line < stride_; line += LINE) {
+        prefetch(record + line);
+      }
+    }
+    return ref;
+  }
+  void prefetch_wide(Ref ref) const { prefetch(&wide_[ref]); }
+  void prefetch_senders(Ref ref) const {
+    const TcpSenders& senders = senders_[ref / 2];
+    prefetch(&senders.front());
+    prefetch(&senders.back().is_loose);
+  }
+
+  // The guess may be from before the session ended.
+  [[nodiscard]] Ref find(const Flow& flow, Ref guess = NONE) const;
+  // In whichever bucket.
+  [[nodiscard]] Ref find(const PackedFlow& flow, const WideAddresses& wide, Ref guess) const {
+    return is_named(guess, flow, wide) ? guess : find(flow, wide);
+  }
+
+  SessionRecord& operator[](Ref ref) const {
+    return *reinterpret_cast<SessionRecord*>(&records_[ref / 2 * stride_]);
+  }
+
+  [[nodiscard]] const WideAddresses& wide_addresses(Ref ref) const { return wide_[ref]; }
+  // As this direction arrives.
+  [[nodiscard]] Flow flow(Ref ref) const {
+    const SessionRecord& record = (*this)[ref];
+    return record.flows[ref % 2].unpacked(wide_[ref], record.bucket);
+  }
+  [[nodiscard]] Session session(Ref ref) const {
+    return {(*this)[ref], {flow(ref & ~REPLY), flow(ref | REPLY)}};
+  }
+  // How this direction leaves.
+  [[nodiscard]] Ends leaving(Ref ref) const {
+    return (*this)[ref].flows[1 - (ref % 2)].ends(wide_[ref ^ 1U]).reversed();
+  }
+  [[nodiscard]] uint8_t egress(Ref ref) const { return (*this)[ref].flows[1 - (ref % 2)].port(); }
+
+  // Notes a packet that has passed, unless it is TCP.
+  void touch(Ref ref) {
+    constexpr uint8_t ANSWERED = SessionStatus::REPLIED | SessionStatus::CONFIRMED;
+    set_state(ref, ref % 2 == REPLY ? ANSWERED : (*this)[ref].state);
+  }
+  // The same if that leaves the state as it is. Gives whether it does.
+  bool touch_settled(SessionRecord& record, Ref ref) const {
+    if (!record.is_settled(ref % 2)) [[unlikely]] {
+      return false;
+    }
+    record.last_seen = second_;
+    return true;
+  }
+
+  [[nodiscard]] bool is_invalid(Ref ref, const TcpSegment& segment) const;
+  // Notes a segment that has passed.
+  void track(Ref ref, const TcpSegment& segment);
+  // Header prediction: the same for a plain segment in the window, or the same SYN again. Gives
+  // whether it is one of those. It does no harm to track it once more.
+  [[gnu::always_inline]] bool track_predicted(SessionRecord& record, Ref ref, const uint8_t* header,
+                                              uint32_t size) {
+    const unsigned direction = ref % 2;
+    const uint8_t flags = TcpSegment::flags_in(header);
+    if (flags == ACK && record.is_settled(direction)) {
+      if (!senders_[ref / 2][direction].advance_in_order(TcpSegment::read(header, size),
+                                                         senders_[ref / 2][1 - direction]) &&
+          !advance_out_of_order(ref, header, size)) [[unlikely]] {
+        return false;
+      }
+    } else if (flags != SYN || (record.state | direction) != SessionStatus::SYN_SENT ||
+               syns_[ref / 2].end != TcpSegment::read(header, size).end) [[unlikely]] {
+      return false;
+    }
+    record.last_seen = second_;
+    return true;
+  }
+  // Notes what the FPGA's elements have seen of this direction, unless of an earlier connection.
+  void catch_up(Ref ref, const TcpSender& seen);
+  [[nodiscard]] TcpConnection connection(Ref ref) const;
+  // Leaves the state to the caller.
+  void set_numbers(Ref ref, const TcpConnection& connection);
+
+  // For one whose packets do not tell how far it has come.
+  void set_state(Ref ref, uint8_t state) {
+    (*this)[ref].last_seen = second_;
+    if (state != (*this)[ref].state) {
+      change_state(ref, state);
+    }
+  }
+
+  // No record has this epoch until it is given it.
+  [[nodiscard]] uint8_t epoch() const { return epoch_; }
+  void begin_epoch();
+
+  // Sheds the oldest half-open or closed session if it must. Gives NONE if all are established.
+  // One that comes with its bucket may pass the limit, as far as the capacity.
+  Ref add(const Session& head, const Opening& opening, std::span<const uint8_t> block,
+          bool comes_with_bucket = false);
+  // Gives whether there was one to shed.
+  bool shed();
+  // Fetches what the next `add` would touch to shed one. Gives that one, or NONE.
+  [[nodiscard]] Ref expect_shedding() const;
+  void end(Ref ref);
+  // Both only for a session that `has_streams`, or is to have them.
+  [[nodiscard]] const std::shared_ptr<SessionStreams>& streams(Ref ref) const {
+    return streams_[ref / 2];
+  }
+  void attach(Ref ref, std::shared_ptr<SessionStreams> streams);
+  void advance(uint32_t second);
+  [[nodiscard]] const Opening& opening(Ref ref) const { return openings_[ref / 2]; }
+  [[nodiscard]] uint64_t expiry_of(const Session& session) const {
+    return expiry_of(session, session.flows[FORWARD].family, session.flows[FORWARD].protocol);
+  }
+  // Every session's forward Ref is even and below this, and keeps its value while it lasts.
+  [[nodiscard]] Ref end_ref() const { return 2 * (size_ + static_cast<uint32_t>(free_.size())); }
+  [[nodiscard]] bool is_open(Ref ref) const { return (*this)[ref].flows[FORWARD] != ENDED; }
+  // The forward Refs of these buckets' sessions.
+  [[nodiscard]] std::vector<Ref> in_buckets(const BucketSet& buckets) const;
+
+  // While it `notes_changes`: the forward Refs of those that have begun or changed their state.
+  bool notes_changes = false;
+  std::vector<Ref> changes;
+  Presence* presence = nullptr;
+
+  void set_limit(uint32_t limit) { limit_ = limit; }
+  [[nodiscard]] uint32_t limit() const { return limit_; }
+  [[nodiscard]] uint32_t size() const { return size_; }
+
+ private:
+  static constexpr uint32_t WHEEL_SECONDS = 1024;
+  static constexpr size_t LINE = 64;
+  // No packet has it, so no guess fits an ended session.
+  static constexpr PackedFlow ENDED{.addresses = 0, .rest = PackedFlow::rest_of(0, 0, NO_PORT, 0)};
+
+  [[nodiscard]] bool is_named(Ref ref, const PackedFlow& flow, const WideAddresses& wide) const {
+    return (*this)[ref].flows[ref % 2] == flow && (!flow.is_wide() || wide_[ref] == wide);
+  }
+  // Whether it is a plain segment that moves no more than the windows.
+  [[nodiscard]] bool is_in_window(Ref ref, const TcpSegment& segment) const;
+  [[gnu::noinline]] bool advance_out_of_order(Ref ref, const uint8_t* header, uint32_t size);
+  [[nodiscard]] uint32_t hash_of(Ref ref) const {
+    return hasher_((*this)[ref].flows[ref % 2], wide_[ref]);
+  }
+  [[nodiscard]] uint64_t expiry_of(const SessionStatus& status, uint8_t family,
+                                   uint8_t protocol) const;
+  [[nodiscard]] uint64_t expiry_of(uint32_t number) const;
+  [[nodiscard]] Ref find(const PackedFlow& flow, const WideAddresses& wide) const;
+  void enter(uint32_t number);
+  [[gnu::noinline]] void change_state(Ref ref, uint8_t state);
+  void schedule(uint32_t number);
+
+  uint32_t capacity_;
+  uint32_t limit_;
+  size_t stride_;
+  Timeouts timeouts_;
+  PackedFlowHash hasher_;
+  OnEnd on_end_;
+  Pages<uint8_t> records_;
+  Pages<WideAddresses> wide_;  // by Ref, and untouched for flows that are not wide
+  Pages<Opening> openings_;
+  Pages<TcpSyn> syns_;
+  Pages<TcpSenders> senders_;  // untouched but for TCP sessions that have been answered
+  Pages<uint8_t> buckets_;     // the records' own again, close together for `in_buckets`
+  static_assert(MAX_BUCKETS <= 256);
+  HashIndex index_;
+  // A packet never moves its session in the wheel: one that comes up too early is put back.
+  IndexLists wheel_;
+  IndexLists sheddable_;
+  std::vector<uint32_t> free_;
+  std::vector<std::shared_ptr<SessionStreams>> streams_;
+  uint32_t size_ = 0;
+  uint32_t second_ = 0;
+  uint8_t epoch_ = 1;
+};
+
+}  // namespace p4chain
