@@ -69,18 +69,18 @@ def _source_ports(d):
     return f"{linux[-1]} {ours[-1]}" if linux[:2] == ours[:2] else ""
 
 
-@_known("A SYN-ACK, FIN or reset of no session")
+@_known("A SYN-ACK, FIN or reset that belongs to no session")
 def _(d):
     is_no_opening = _word(d.step).lstrip("?").upper() in ("SA", "FA", "R", "RA")
     return is_no_opening and d.ours.is_new and d.fates == _ONLY_OURS_FORWARDS
 
 
-@_known("The client goes on, and no SYN-ACK has passed")
+@_known("A client's segments when no SYN-ACK has been seen")
 def _(d):
     return _only_ours_follows(d) and _reads(d, r"(\??S |\?[ar] |~ )+(s )?(~ )?\??(A|FA|RA)")
 
 
-@_known("A second SYN or SYN-ACK with another number")
+@_known("A second SYN or SYN-ACK with a different sequence number")
 def _(d):
     if d.run.name == "reused_ports":
         return _only_ours_follows(d) and _reads(d, "(S )+S sa A")
@@ -104,7 +104,7 @@ def _(d):
     return _only_linux_follows(d) and _reads(d, r"\??A (\??[A-Z]+ )*~ a|(S )+(sa )+\?fa ~ a")
 
 
-@_known("A reset whose number is not exactly the next")
+@_known("A reset whose sequence number is not exactly the next")
 def _(d):
     if _reads(d, r"(S )+(s )?\?(?i:ra?) .*"):
         return _only_ours_follows(d)
@@ -150,13 +150,13 @@ def _(d):
     return d.step.name == "by another way" and _only_linux_follows(d)
 
 
-@_known("A new session's replies would be those of a closed one")
+@_known("A new session whose replies would clash with a closed session")
 def _(d):
     is_rival = d.run.name == "rivals" and _reads(d, "S sa A (R|FA fa A) S")
     return is_rival and re.fullmatch(r"\w+ \d+", _source_ports(d))
 
 
-@_known("They would be those of a live one, and its source port is below 1024")
+@_known("A new session from a port below 1024 that clashes with a live session")
 def _(d):
     return re.fullmatch(r"\d{1,4} another", _source_ports(d))
 
@@ -177,7 +177,7 @@ def _(d):
     return d.step.name == "SCTP" and d.ours.reasons == ("nat_protocol",)
 
 
-@_known("An ICMP error or reply of no session")
+@_known("An ICMP error or reply that belongs to no session")
 def _(d):
     if not d.ours.is_new or d.fates != _ONLY_OURS_FORWARDS:
         return False
@@ -213,7 +213,7 @@ def _(d):
     ) and _only_ours_follows(d)
 
 
-@_known("The source and the way of the box's own errors and resets")
+@_known("The source address and the route of the box's own errors and resets")
 def _(d):
     if d.step.name == "odd source" and d.fates == ("dropped", "answer"):
         return (
