@@ -8,7 +8,7 @@ import pytest
 
 from p4chain.base.errors import InputError
 from tests.support.box import config_of, wire
-from tests.support.http import BLOCK, GET, GROW, OK, chunked, client_hello, messages, sized
+from tests.support.http_messages import BLOCK, GET, GROW, OK, chunked, client_hello, messages, sized
 from tests.support.scenarios import seeds
 from tests.support.tcp_ends import CLIENT, SERVER, Connection
 

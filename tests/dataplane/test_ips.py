@@ -13,7 +13,7 @@ from scapy.layers.l2 import Ether
 
 from p4chain.base.errors import InputError
 from tests.support.box import config_of, routed, wire
-from tests.support.http import GET, chunked, sized
+from tests.support.http_messages import GET, chunked, sized
 from tests.support.ips import ANY, MATCHING, OTHERS, REQUEST, RESPONSE, RULES, ips
 from tests.support.packets import ping, udp
 from tests.support.scenarios import seeds

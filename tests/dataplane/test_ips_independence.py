@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.support.box import wire
-from tests.support.http import OK, chunked, sized
+from tests.support.http_messages import OK, chunked, sized
 from tests.support.ips import ANY, ips
 from tests.support.scenarios import seeds
 from tests.support.tcp_ends import CLIENT, SERVER, Connection

@@ -6,7 +6,7 @@ import pytest
 
 from p4chain.base.errors import InputError
 from tests.support.box import config_of, wire
-from tests.support.http import GET, OK, sized
+from tests.support.http_messages import GET, OK, sized
 from tests.support.packets import udp
 from tests.support.shared import p4chain
 from tests.support.tcp_ends import CLIENT, SERVER, Connection

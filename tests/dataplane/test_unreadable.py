@@ -8,7 +8,7 @@ from scapy.layers.l2 import Ether
 
 from tests.support.box import routed, wire
 from tests.support.certificates import make_certificates
-from tests.support.http import BLOCK, GET, GROW, OK, chunked, client_hello, sized
+from tests.support.http_messages import BLOCK, GET, GROW, OK, chunked, client_hello, sized
 from tests.support.ips import ANY, ips
 from tests.support.packets import udp
 from tests.support.tcp_ends import CLIENT, SERVER, Connection
