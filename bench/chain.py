@@ -17,11 +17,11 @@ from p4chain.compiler.entries import Server, Wiring, entries_of
 from p4chain.compiler.plan import Plan, compile_plan
 from p4chain.compiler.worker_plan import worker_plan
 from p4chain.config.loader import load_config
-from p4chain.deploy.switch_process import SwitchProcess
 from p4chain.p4rt.switch_client import SwitchClient
 from p4chain.pipeline import compiled as pipeline
 from p4chain.pipeline import tag
 from p4chain.pipeline.traffic import Frame, Kind
+from p4chain.processes.switch_process import SwitchProcess
 from p4chain.workers.client import WorkerClient, calls_over
 
 SEED = 0x9E3779B97F4A7C15  # fixed, so that buckets are known beforehand

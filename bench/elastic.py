@@ -24,10 +24,10 @@ from p4chain.compiler.bucket_map import BucketMap, Seat
 from p4chain.compiler.fit import fitted_plan
 from p4chain.config.loader import parse_config
 from p4chain.config.target import describe_target
-from p4chain.deploy.local_site import LocalSite
+from p4chain.deploy.dpdk import dpdk_deployment
 from p4chain.deploy.reconciler import Reconciler
-from p4chain.deploy.switch_process import SwitchProcess
 from p4chain.pipeline.traffic import Frame
+from p4chain.processes.switch_process import SwitchProcess
 
 CORES, FLOWS, SAMPLE = 8, 16384, 40_000
 MOST_ABOVE_BEST, MOST_PLAN_SECONDS = 0.10, 1
@@ -49,12 +49,16 @@ class _Box(contextlib.ExitStack):
         text = {"version": 1, "ports": {"lan": {}, "wan": {}}, "chains": [chain]}
         config = parse_config(json.dumps(text | {"cores": {"min": fewest}}), Path())
         process = self.enter_context(contextlib.closing(SwitchProcess("tuned", CORES)))
-        site = self.enter_context(contextlib.closing(LocalSite(process, describe_target(), None)))
-        site.missing()
-        reconciler = Reconciler(site, fitted_plan(config, site.target, seed), lambda *_: None)
+        deployment = self.enter_context(
+            contextlib.closing(dpdk_deployment(process, describe_target()))
+        )
+        deployment.missing()
+        reconciler = Reconciler(
+            deployment, fitted_plan(config, deployment.target, seed), lambda *_: None
+        )
         self.callback(reconciler.disconnect)
         reconciler.connect()
-        self.migrator, self._workers = reconciler.migrator, site.members[0].client
+        self.migrator, self._workers = reconciler.migrator, deployment.workers.all[0].client
         self._balancer, self._chance, self.now = Balancer(MAX_BUCKETS), random.Random(seed), 0.0
         flows = (
             frames.Flow((10 << 24 | n).to_bytes(4), b"\xc6\x33\x64\7", 9, 53, frames.UDP)

@@ -22,8 +22,9 @@ from bench.workload import Work
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.proof import prove
 from p4chain.config.loader import load_config
-from p4chain.deploy.switch_process import SwitchProcess
-from p4chain.replay.deployment import Deployment
+from p4chain.config.target import describe_target
+from p4chain.processes.switch_process import SwitchProcess
+from p4chain.replay.deployed import DeploymentTarget
 
 _RULES_OF_ALL_ROUNDS = 50_000
 
@@ -49,7 +50,9 @@ def load_seconds(chain_file: Path) -> tuple[dict[str, float], int]:
         prove(plan)
     with contextlib.ExitStack() as stack, step("start and load"):
         process = stack.enter_context(contextlib.closing(SwitchProcess("tuned", 1)))
-        stack.enter_context(contextlib.closing(Deployment(process, plan))).install()
+        stack.enter_context(
+            DeploymentTarget.on_dpdk(process, plan, describe_target(), record=False)
+        )
     return seconds, plan.entry_count
 
 

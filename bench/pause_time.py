@@ -12,11 +12,11 @@ from p4chain.compiler.fit import fitted_plan
 from p4chain.compiler.plan import Plan
 from p4chain.config.loader import parse_config
 from p4chain.config.target import describe_target
-from p4chain.deploy.blueprint import Blueprint
-from p4chain.deploy.local_site import LocalSite
+from p4chain.deploy.desired_state import DesiredState
+from p4chain.deploy.dpdk import dpdk_deployment
 from p4chain.deploy.reconciler import Reconciler
-from p4chain.deploy.switch_process import SwitchProcess
 from p4chain.pipeline.traffic import Frame
+from p4chain.processes.switch_process import SwitchProcess
 
 SESSIONS = 1_000_000
 _BATCH = 50_000
@@ -41,9 +41,14 @@ def pause_seconds() -> dict[str, float]:
     """The time of the call that switches the worker, during which it takes no packet."""
     with contextlib.ExitStack() as stack:
         process = stack.enter_context(contextlib.closing(SwitchProcess("tuned", 1)))
-        site = stack.enter_context(contextlib.closing(LocalSite(process, describe_target(), None)))
-        site.missing()
-        reconciler, workers = Reconciler(site, _plan(None), lambda *_: None), site.members[0].client
+        deployment = stack.enter_context(
+            contextlib.closing(dpdk_deployment(process, describe_target()))
+        )
+        deployment.missing()
+        reconciler, workers = (
+            Reconciler(deployment, _plan(None), lambda *_: None),
+            deployment.workers.all[0].client,
+        )
         stack.callback(reconciler.disconnect)
         reconciler.connect()
         for first in range(0, SESSIONS, _BATCH):
@@ -52,14 +57,14 @@ def pause_seconds() -> dict[str, float]:
             workers.replay(frames, record=False)
         seconds = {}
         for generation, (name, function) in enumerate(_CHANGES.items(), start=1):
-            blueprint = Blueprint(_plan(reconciler.plan, function), site, reconciler.encoder)
+            desired = DesiredState(_plan(reconciler.plan, function), deployment, reconciler.encoder)
             workers.stage(
-                blueprint.text_for(site.members[0]), blueprint.config_version(generation), {}
+                desired.text_for(deployment.workers.all[0]), desired.config_version(generation), {}
             )
             start = time.perf_counter()
             workers.commit(holds=False)
             seconds[name] = time.perf_counter() - start
-            reconciler.blueprint = blueprint
+            reconciler.desired = desired
             # A search moves over the sessions that are still waiting.
             workers.find_sessions([[]], 1, (0, 0), ends_them=False)
             if workers.report(groups=False)["cores"][0]["sessions"] != SESSIONS:

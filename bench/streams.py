@@ -18,13 +18,13 @@ from p4chain.base.layout import TCP
 from p4chain.base.options import SECOND
 from p4chain.compiler.plan import compile_plan
 from p4chain.config.loader import parse_config
-from p4chain.deploy.switch_process import SwitchProcess
+from p4chain.config.target import describe_target
 from p4chain.functions.ips.function import Ips
 from p4chain.model.answers import ip_packet
 from p4chain.model.packet import ACK, FIN, SYN
 from p4chain.pipeline.traffic import Frame
-from p4chain.replay.deployment import Deployment
-from p4chain.replay.targets import DpdkTarget
+from p4chain.processes.switch_process import SwitchProcess
+from p4chain.replay.deployed import DeploymentTarget
 
 RULES, CONNECTIONS, SEGMENTS, SEGMENT_BYTES = 1000, 128, 128, 1448
 LOOPS, TURNS = 4, 8  # in a turn, and in a round
@@ -96,13 +96,13 @@ def _ours(
 ) -> Callable[[], float]:
     plan = compile_plan(parse_config(_CHAINS.format(more), Path("bench"), read=lambda _: rules))
     process = stack.enter_context(contextlib.closing(SwitchProcess("tuned", 1)))
-    deployment = stack.enter_context(contextlib.closing(Deployment(process, plan, None)))
-    target = DpdkTarget(deployment, record=False)
+    target = DeploymentTarget.on_dpdk(process, plan, describe_target(), record=False)
+    stack.enter_context(target)
 
     def seconds() -> float:
         before, target.seconds = target.statistics().sent.total(), 0
         target.repeat(frames, LOOPS, 0)
-        after, alerts = target.statistics(), list(deployment.workers.alerts())
+        after, alerts = target.statistics(), list(target.worker.alerts())
         if (
             after.dropped
             or after.sent.total() - before < LOOPS * len(frames)

@@ -11,14 +11,14 @@ from p4chain.base.children import Child
 from p4chain.base.errors import InputError
 from p4chain.cli.main import reporting_failures
 from p4chain.config.target import describe_target
-from p4chain.deploy.switch_commands import (
+from p4chain.host.kernel import run_tool
+from p4chain.p4rt.switch_client import await_server
+from p4chain.processes.switch_commands import (
     node_command,
     prepare_nodes,
     prepare_switch,
     switch_command,
 )
-from p4chain.host.kernel import run_tool
-from p4chain.p4rt.switch_client import await_server
 from p4chain_lab.sandbox import FOLDER, enter_sandbox
 
 HERE = Path(__file__).parent

@@ -4,7 +4,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from p4chain.deploy.switch_process import SwitchProcess
+from p4chain.processes.switch_process import SwitchProcess
 from tests.support.bench import Bench
 from tests.support.box import Box, plan_of
 from tests.support.fleet import Fleet

@@ -21,7 +21,7 @@ from bench.workload import Work
 from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.client.api import Api
 from p4chain.compiler.worker_plan import server_plan
-from p4chain.deploy.switch_process import LIVE_BUFFERS, SwitchProcess
+from p4chain.processes.switch_process import LIVE_BUFFERS, SwitchProcess
 from p4chain.service.store import Store
 from p4chain.workers.client import WorkerClient, calls_over
 from p4chain.workers.counters import gather

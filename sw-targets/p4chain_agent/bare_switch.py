@@ -12,11 +12,11 @@ from p4chain.base.output import say
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.worker_plan import worker_plan
 from p4chain.config.loader import config_of_ports
-from p4chain.deploy.devices import Devices
-from p4chain.deploy.host_plan import host_plan
-from p4chain.deploy.switch_process import LIVE_BUFFERS
 from p4chain.functions.base import Json
+from p4chain.host.devices import Devices
+from p4chain.host.plan import host_plan
 from p4chain.pipeline.fabric_profile import COPIER_PORT, CPU_PORT
+from p4chain.processes.switch_process import LIVE_BUFFERS
 from p4chain.workers.client import WorkerClient
 from p4chain_agent.launch import start_data_plane, switch_server
 from p4chain_agent.worker_service import WorkerService

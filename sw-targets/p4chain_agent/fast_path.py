@@ -18,12 +18,12 @@ from p4chain.base.layout import MAX_PORTS
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.worker_plan import worker_plan
 from p4chain.config.loader import config_of_ports
-from p4chain.deploy.devices import Devices
 from p4chain.follow.plan import PORT, USE_MARKS, WAY, FollowPlan
 from p4chain.follow.routes import MOST_ENTRIES
+from p4chain.host.devices import Devices
 from p4chain.host.interfaces import claim
 from p4chain.match.xdp_rows import Match
-from p4chain.p4rt.encoding import Row
+from p4chain.p4rt.encoding import EncodedEntry
 from p4chain.p4rt.switch_client import SwitchClient
 from p4chain.pipeline.compiled import ROUTER_BUILD
 from p4chain_agent.launch import start_data_plane, switch_server
@@ -49,7 +49,7 @@ class FastPath:
             "control": Map(Kind.ARRAY, _MARKS + USE_MARKS, 1),
         }
         self._control = self._maps["control"].memory
-        self._rows: set[Row] = set()
+        self._entries: set[EncodedEntry] = set()
         self._suspended_at = 0.0
         self.interfaces: list[XdpInterface] = []
         rules = _rule_maps([[], []])
@@ -120,12 +120,15 @@ class FastPath:
     def install(self, plan: FollowPlan) -> None:
         """Unless it only adds entries, it leaves the fast path suspended."""
         encoder = self._switch.encoder
-        rows = set(encoder.rows_of(plan.entries))
-        if gone := self._rows - rows:
+        entries = set(encoder.encode_all(plan.entries))
+        if gone := self._entries - entries:
             self._drain()
-        for kind, chosen in ((p4r.Update.DELETE, gone), (p4r.Update.INSERT, rows - self._rows)):
-            self._switch.write(encoder.serialized_update(kind, row) for row in chosen)
-        self._rows = rows
+        for kind, chosen in (
+            (p4r.Update.DELETE, gone),
+            (p4r.Update.INSERT, entries - self._entries),
+        ):
+            self._switch.write(encoder.serialized_update(kind, entry) for entry in chosen)
+        self._entries = entries
         self._maps["routes"].replace({place(*prefix): way for prefix, way in plan.routes.items()})
         self._maps["stations"].replace(plan.stations)
         self._maps["ports"].replace(plan.ports)

@@ -14,15 +14,16 @@ from typing import Any
 import grpc
 
 from p4chain import __version__
+from p4chain.base import health_check
 from p4chain.base.children import Stopping
 from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.base.errors import Failure, InputError
 from p4chain.base.faults import as_failure
 from p4chain.base.output import complain, say
 from p4chain.compiler.entries import Server
-from p4chain.deploy import devices, health
-from p4chain.deploy.switch_process import LIVE_BUFFERS
+from p4chain.host import devices
 from p4chain.host.links import Links
+from p4chain.processes.switch_process import LIVE_BUFFERS
 from p4chain.workers import records
 from p4chain.workers.records import Advert
 from p4chain_agent.launch import start_data_plane
@@ -149,7 +150,7 @@ class _Agent:
         self, number: int, method: str, request: bytes, answers: queue.SimpleQueue[bytes | None]
     ) -> None:
         if method == "Health":
-            self._check(number, health.Check(*json.loads(request)), answers)
+            self._check(number, health_check.Check(*json.loads(request)), answers)
             return
         try:
             answers.put(records.pack_call(number, "", self._service.call(method, request)))
@@ -158,7 +159,7 @@ class _Agent:
             answers.put(_fault(number, error))
 
     def _check(
-        self, number: int, check: health.Check, answers: queue.SimpleQueue[bytes | None]
+        self, number: int, check: health_check.Check, answers: queue.SimpleQueue[bytes | None]
     ) -> None:
         def answer(done: Future[bool]) -> None:
             if isinstance(error := done.exception(), Exception):
@@ -166,6 +167,6 @@ class _Agent:
             else:
                 answers.put(records.pack_call(number, "", b"up" if done.result() else b""))
 
-        asyncio.run_coroutine_threadsafe(health.is_healthy(check), self._checks).add_done_callback(
-            answer
-        )
+        asyncio.run_coroutine_threadsafe(
+            health_check.is_healthy(check), self._checks
+        ).add_done_callback(answer)

@@ -12,7 +12,7 @@ from p4chain.base.children import Child
 from p4chain.base.errors import Failure, InputError
 from p4chain.config.fabric_topology import End, Layout, read_layout
 from p4chain.config.target import BMV2, DPDK, FPGA, Target
-from p4chain.deploy.switch_commands import node_command
+from p4chain.processes.switch_commands import node_command
 from p4chain_lab.network import LabNetwork
 from p4chain_lab.sandbox import FOLDER
 

@@ -16,7 +16,7 @@ from p4chain.base.addresses import Address, Network
 from p4chain.base.children import Child
 from p4chain.base.errors import Failure
 from p4chain.base.layout import IPV4, TCP
-from p4chain.deploy.devices import DEFAULT_MTU
+from p4chain.host.devices import DEFAULT_MTU
 from p4chain.host.kernel import run_tool
 from p4chain.ports.topology import Port
 from p4chain_lab import responders

@@ -21,9 +21,9 @@ from p4chain.config.chains import Config
 from p4chain.config.fabric_topology import Layout, is_topology_file, read_layout
 from p4chain.config.loader import load_config
 from p4chain.config.target import BMV2, OwnSwitch, Target
-from p4chain.deploy.devices import DEFAULT_MTU
-from p4chain.deploy.switch_commands import prepare_nodes, prepare_switch, switch_command
+from p4chain.host.devices import DEFAULT_MTU
 from p4chain.pipeline.traffic import uplink_mtu
+from p4chain.processes.switch_commands import prepare_nodes, prepare_switch, switch_command
 from p4chain_bmv2 import DEVICE_ID
 from p4chain_lab import fabric as lab_fabric
 from p4chain_lab.fabric import LabFabric

@@ -97,7 +97,7 @@ def work(shape, size, folder, measure):
 
     def apply():
         prove(plan := fitted_plan(load_config(folder / "new.yaml"), target, 0, old))
-        Encoder(target.build.p4info).rows_of(entries_of(plan, nominal_wiring(target)))
+        Encoder(target.build.p4info).encode_all(entries_of(plan, nominal_wiring(target)))
         common_plan(plan)
 
     def diff():

@@ -8,10 +8,10 @@ import pytest
 
 from p4chain.base.errors import Failure, InputError
 from p4chain.base.layout import P4_SOURCE
-from p4chain.deploy.switch_process import SwitchProcess
 from p4chain.p4rt.encoding import Encoder
 from p4chain.pipeline import compiled as pipeline
 from p4chain.pipeline.traffic import Frame, Kind
+from p4chain.processes.switch_process import SwitchProcess
 from p4chain_codegen.spec import parse_spec
 from p4chain_codegen.translate import translate
 from tests.support.box import dpdk_target, plan_of, wire

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from p4chain.cluster import rebalancing as evening
+from p4chain.cluster import rebalancing
 from p4chain.cluster.autoscaling import PARK_AFTER_SECONDS, Balancer, Claim
 from p4chain.cluster.worker_monitor import ROUND_SECONDS
 from p4chain.compiler.bucket_map import NO_SERVER, BucketMap, Seat
@@ -68,22 +68,24 @@ def test_the_busiest_core_comes_within_a_tenth_of_what_no_assignment_can_beat(se
     chance = random.Random(seed)
     cores = chance.choice([2, 3, 8, 16, 32])
     loads = zipf_loads(chance, 1, chance.choice([0.6, 0.9, 1.0, 1.2]))
-    owners = evening.even_out([chance.choice([None, *range(cores)]) for _ in loads], loads, cores)
+    owners = rebalancing.even_out(
+        [chance.choice([None, *range(cores)]) for _ in loads], loads, cores
+    )
     assert set(owners) == set(range(cores))
-    assert evening.peak(owners, loads, cores) <= 1.1 * max(1 / cores, *loads)
+    assert rebalancing.peak(owners, loads, cores) <= 1.1 * max(1 / cores, *loads)
 
 
 def needless_moves(seed):
     chance = random.Random(seed)
     loads = zipf_loads(chance, 1, 0.7, buckets=14, flows=60)
     before = [chance.choice([0, 0, 1]) for _ in loads]
-    after = evening.even_out(before, loads, 2)
-    reached = evening.peak(after, loads, 2) + 1e-9
+    after = rebalancing.even_out(before, loads, 2)
+    reached = rebalancing.peak(after, loads, 2) + 1e-9
     fewest = next(
         count
         for count in range(len(loads))
         for moving in itertools.combinations(range(len(loads)), count)
-        if evening.peak([o ^ (b in moving) for b, o in enumerate(before)], loads, 2) <= reached
+        if rebalancing.peak([o ^ (b in moving) for b, o in enumerate(before)], loads, 2) <= reached
     )
     return sum(one != other for one, other in zip(before, after, strict=True)) - fewest
 
@@ -98,9 +100,9 @@ def test_one_hot_bucket_is_answered_by_moving_that_one():
     owners, loads = [bucket % 4 for bucket in range(40)], [1.0] * 40
     loads[0] = loads[4] = 4
     loads[1:40:4] = [0.7] * 10
-    after = evening.even_out(owners, loads, 4)
+    after = rebalancing.even_out(owners, loads, 4)
     assert len([b for b in range(40) if after[b] != owners[b]]) <= 3
-    assert evening.peak(after, loads, 4) <= 1.1 * sum(loads) / 4
+    assert rebalancing.peak(after, loads, 4) <= 1.1 * sum(loads) / 4
 
 
 def test_cores_wake_with_the_load_and_park_after_it_within_the_limits():

@@ -21,7 +21,7 @@ from bench.contenders.p4chain import check_statistics
 from bench.figures import factor, share
 from bench.rules import as_ipv6
 from bench.workload import Work
-from p4chain.deploy.devices import held_frames
+from p4chain.processes.switch_process import held_frames
 
 
 def flow(source, port, protocol=frames.TCP, destination_port=80):

@@ -68,7 +68,7 @@ def test_explain_picks_the_backend_that_the_data_plane_does(serve, monkeypatch):
     async def is_healthy(check):
         return f"{check.host}:{check.port}" not in dead
 
-    monkeypatch.setattr("p4chain.deploy.health.is_healthy", is_healthy)
+    monkeypatch.setattr("p4chain.base.health_check.is_healthy", is_healthy)
     health = "health: {interval: 100ms, timeout: 100ms, fall: 1}"
     balance = f"balance: {{service: tcp 10.0.0.100:80, backends: {json.dumps(BACKENDS)}, {health}}}"
     with serve(balance) as service:

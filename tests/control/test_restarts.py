@@ -397,10 +397,12 @@ def test_cores_that_were_set_by_hand_are_named(box):
 
 def test_settings_behind_a_switch_with_two_workers(tmp_path):
     (file := tmp_path / "switch.yaml").write_text("address: 127.0.0.1:1\nworkers: {ports: [8, 9]}")
-    site = SimpleNamespace(target=describe_target(str(file)), members=[])
+    deployment = SimpleNamespace(target=describe_target(str(file)))
+    reconciler = SimpleNamespace(
+        deployment=deployment, workers=SimpleNamespace(all=[]), ports=SimpleNamespace(ports=[])
+    )
     text = wire("limit: {rate: 9pps}", extra="replicas: 2")
     text = text.replace("lan: {}", "lan: {device: eth0, driver: xdp}")
-    reconciler = SimpleNamespace(site=site, ports=SimpleNamespace(ports=[]))
     found = ineffective_settings(Source("", text), plan_of(text), reconciler)
     assert [notice.text for notice in found] == [
         "'device' has no effect, since the switch has the ports",

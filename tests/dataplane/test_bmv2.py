@@ -5,9 +5,9 @@ import os
 import pytest
 
 from p4chain.config.target import describe_target
-from p4chain.replay.cabled_replay import CabledTarget
+from p4chain.replay.deployed import DeploymentTarget
 from p4chain_bmv2.process import Bmv2Process
-from tests.support.cabled import assert_same_files, assert_same_outcome
+from tests.support.replays import assert_same_files, assert_same_outcome
 from tests.support.scenarios import CHAINS, scenario_behind_a_switch, seeds, two_way_scenario
 from tests.support.shared import ROOT, needs_bmv2, p4chain, shared_captures
 
@@ -22,7 +22,7 @@ def bmv2():
 
 
 def check(bmv2, workers, plan, frames, expected):
-    with CabledTarget(bmv2, workers, plan, describe_target("bmv2").build) as target:
+    with DeploymentTarget.behind(bmv2, workers, plan, describe_target("bmv2")) as target:
         assert_same_outcome(target, frames, expected)
 
 

@@ -13,7 +13,7 @@ from p4chain.base.errors import Conflict, Failure
 from p4chain.compiler.numbering import TOP_PRIORITY, number_classes
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.verdict_diff import differences, verdict_of
-from p4chain.deploy import reconciler
+from p4chain.deploy import switch_programmer
 from p4chain.model.box import Model
 from p4chain.pipeline.traffic import Kind
 from tests.support.box import ROUTED, config_of, plan_of, routed, wire
@@ -30,7 +30,7 @@ SERVER = "198.51.100.7"
 
 @pytest.fixture
 def make_box(switches, monkeypatch):
-    monkeypatch.setattr(reconciler, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(switch_programmer, "GRACE_SECONDS", 0)
     with contextlib.ExitStack() as stack:
         yield lambda text, engine="tuned", **options: stack.enter_context(
             ChangingBox(text, switches(engine, 3), **options)
@@ -68,8 +68,8 @@ def assert_alive(box, requests, left, out="wan"):
 @pytest.mark.parametrize(("engine", "size"), [("tuned", 999), ("swx", 999), ("tuned", 20)])
 def test_at_every_step_the_packets_meet_all_the_old_rules_or_all_the_new(make_box, engine, size):
     box, seen = make_box(allowing(1, 2, 3, 4), engine, classes=size), []
-    (link,) = box.reconciler.switches.links.values()
-    link.tables._is_atomic = False  # as on other switches, in more steps
+    (session,) = box.reconciler.switches.sessions.values()
+    session.tables._is_atomic = False  # as on other switches, in more steps
     box.at_each_step = lambda: seen.append(passing(box))
     box.change(allowing(3, 4, 5, 6))
     assert [ports for ports, _ in itertools.groupby(seen)] == [{1, 2, 3, 4}, {3, 4, 5, 6}]
@@ -276,8 +276,8 @@ def test_a_controller_that_comes_back_repairs_a_half_made_change(make_box, step,
     box = make_box(chain(1, 2, 3, 4), classes=size)
     stored, request = box.reconciler.plan, tcp("10.0.0.5:7", f"{SERVER}:3")
     box.send("lan", request)
-    (link,) = box.reconciler.switches.links.values()
-    link.tables._is_atomic = False
+    (session,) = box.reconciler.switches.sessions.values()
+    session.tables._is_atomic = False
     box.reconciler._undo = lambda: None
     failing_at(box, step, Killed)
     with pytest.raises(Killed):

@@ -143,7 +143,7 @@ def test_keys_change_under_traffic_and_never_leave_by_the_api(switches, tmp_path
         assert fates == ["lan", "lan", "ipsec_replay"]
         paths = "bundle", "history", "history/1", "history/3", "chains", "status", "counters"
         shown += [service.http.get(f"/v1/{path}").raise_for_status().text for path in paths]
-        service.controller.reconciler.site.members[0].client.stop()  # frees the shared memory
+        service.controller.reconciler.workers.all[0].client.stop()  # frees the shared memory
     assert "(hidden)" in shown[0] and not any(key[:16] in text for key in keys for text in shown)
 
 

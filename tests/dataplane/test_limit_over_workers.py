@@ -13,10 +13,9 @@ import pytest
 from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.compiler.entries import Server, Wiring, entries_of
 from p4chain.compiler.worker_plan import server_plan
-from p4chain.deploy.blueprint import Blueprint
+from p4chain.deploy.desired_state import DesiredState
 from p4chain.p4rt.switch_client import SwitchClient
-from p4chain.pipeline.traffic import ELEMENT_PORT, Frame, Kind
-from p4chain.replay.cabled_replay import WORKER_PORT
+from p4chain.pipeline.traffic import ELEMENT_PORT, WORKER_PORT, Frame, Kind
 from p4chain.workers.client import WorkerClient, calls_over
 from p4chain_fpga.simulation.switch import SimulatedSwitch
 from p4chain_hls.chain import CORE, start_elements
@@ -25,7 +24,7 @@ from tests.support.fleet import LEAVING
 from tests.support.fpga import model
 from tests.support.load import SERVER, ask, tell
 from tests.support.namespaces import Network, eventually, stop
-from tests.support.own_site import TARGET, Site, says
+from tests.support.own_switch import TARGET, Site, says
 from tests.support.packets import udp
 from tests.support.placed import FPGA, plan_for_fpga
 
@@ -168,7 +167,7 @@ def test_a_change_keeps_the_buckets_and_shares_a_new_limit(make_fleet):
     def change(*functions):
         reconciler = fleet.reconciler
         plan = plan_of(wire(*functions), has_port_layer=False, previous=reconciler.plan)
-        reconciler.change(Blueprint(plan, reconciler.site, reconciler.encoder), {})
+        reconciler.change(DesiredState(plan, reconciler.deployment, reconciler.encoder), {})
         reconciler.settle()
 
     fleet = make_fleet(wire("count: {}"))

@@ -16,11 +16,11 @@ from p4chain.base.errors import Failure
 from p4chain.base.layout import P4_SOURCE
 from p4chain.compiler.entries import Entry, Wiring, entries_of
 from p4chain.compiler.worker_plan import worker_plan
-from p4chain.deploy.switch_process import SwitchProcess
 from p4chain.p4rt import switch_client
 from p4chain.p4rt.encoding import Encoder
 from p4chain.pipeline import compiled as pipeline
 from p4chain.pipeline.traffic import Frame, Kind
+from p4chain.processes.switch_process import SwitchProcess
 from p4chain.workers.client import WorkerClient, calls_over
 from tests.support.box import plan_of, wire
 from tests.support.packets import udp

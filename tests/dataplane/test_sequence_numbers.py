@@ -13,7 +13,7 @@ from scapy.layers.ipsec import ESP
 
 from tests.support.esp import Peer
 from tests.support.namespaces import Network, eventually, stop
-from tests.support.own_site import CHAIN, TARGET, Site, says
+from tests.support.own_switch import CHAIN, TARGET, Site, says
 from tests.support.packets import ether, udp
 from tests.support.restarts import Gateway, small_disk
 from tests.support.shared import P4CHAIN

@@ -85,9 +85,9 @@ def test_a_session_that_has_ended_does_not_come_back(make_fleet):
 def test_copies_that_the_standby_missed_reach_it_within_ten_seconds(make_fleet):
     (fleet := make_fleet(REPLICATED)).gather_on(0)
     wait(fleet, 1)
-    fleet.machines[1].is_cabled = False
+    fleet.machines[1].has_link = False
     leaving = opened(fleet)
-    fleet.machines[1].is_cabled = True
+    fleet.machines[1].has_link = True
     assert fleet.heartbeats("replicas") == [0, 0]
     wait(fleet, 11)
     fleet.fail(0)

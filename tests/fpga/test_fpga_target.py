@@ -18,14 +18,14 @@ from p4chain.config.target import describe_target
 from p4chain.p4rt.switch_client import SwitchClient
 from p4chain.p4rt.tables import Tables
 from p4chain.pipeline import tag
-from p4chain.replay.cabled_replay import CabledTarget
+from p4chain.replay.deployed import DeploymentTarget
 from p4chain.replay.targets import ModelTarget
 from p4chain_fpga.simulation.switch import SimulatedSwitch
 from tests.support.box import config_of, outcome, wire
-from tests.support.cabled import assert_same_files, assert_same_outcome
 from tests.support.fpga import model
 from tests.support.packets import tcp
 from tests.support.random_chains import chain_file
+from tests.support.replays import assert_same_files, assert_same_outcome
 from tests.support.scenarios import (
     CHAINS,
     rules_and_frames,
@@ -42,7 +42,7 @@ FPGA = describe_target("fpga")
 def check(workers, plan, frames, expected):
     with (
         SimulatedSwitch(model("chain"), FPGA.hardware) as switch,
-        CabledTarget(switch, workers, plan, FPGA.build) as target,
+        DeploymentTarget.behind(switch, workers, plan, FPGA) as target,
     ):
         assert_same_outcome(target, frames, expected)
 
@@ -157,7 +157,7 @@ def test_a_change_with_few_wide_entries_to_spare_gives_no_packet_a_wrong_fate(co
         rules = [f"allow src host 2001:db8::{2 * n:x}" for n in allowed(first)]
         text = wire(f"firewall: {{stateful: false, rules: {json.dumps(rules)}}}")
         plan = fitted_plan(config_of(text), FPGA, 0, previous)
-        return plan, set(map(client.encoder.row, entries_of(plan, nominal_wiring(FPGA))))
+        return plan, set(map(client.encoder.encode, entries_of(plan, nominal_wiring(FPGA))))
 
     def look(first):
         for n, out in zip(probed, switch.simulator.pass_through(probes), strict=True):
@@ -178,7 +178,7 @@ def test_a_change_with_few_wide_entries_to_spare_gives_no_packet_a_wrong_fate(co
         tables.flip(1)
         client.write = checked_write
         tables.tidy()
-        assert tables.rows == new and tables.is_tidy
+        assert tables.entries == new and tables.is_tidy
 
 
 @pytest.mark.long

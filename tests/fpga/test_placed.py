@@ -8,15 +8,15 @@ import pytest
 from p4chain.functions.ips.prefilter import Prefilter
 from p4chain.pipeline import tag
 from p4chain.pipeline.traffic import ERRAND_CLASSES, Frame, Kind
-from p4chain.replay.elements import ElementsTarget
+from p4chain.replay.deployed import DeploymentTarget
 from p4chain.replay.targets import ModelTarget
 from p4chain_fpga.simulation.switch import SimulatedSwitch
 from p4chain_hls.chain import CORE, start_elements
 from tests.support.box import START, assert_same, outcome, routed, wire
-from tests.support.cabled import assert_same_files, assert_same_outcome
 from tests.support.fpga import model
 from tests.support.packets import tcp, udp
 from tests.support.placed import FPGA, lasting_frames, placed_chain_file, plan_for_fpga
+from tests.support.replays import assert_same_files, assert_same_outcome
 from tests.support.scenarios import CHAINS, over_cables, scenario, seeds
 from tests.support.shared import ROOT, p4chain, shared_captures
 from tests.support.tcp_ends import Connection, Plane
@@ -34,7 +34,7 @@ def on_fpga(workers, plan):
     with (
         SimulatedSwitch(model("chain"), FPGA.hardware) as switch,
         start_elements() as elements,
-        ElementsTarget(switch, elements, workers, plan, FPGA.build) as target,
+        DeploymentTarget.behind(switch, workers, plan, FPGA, elements) as target,
     ):
         yield target
 

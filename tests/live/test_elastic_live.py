@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.load import ask, rescaling, tell, under_load
 from tests.support.namespaces import Network, eventually, stop
-from tests.support.own_site import PORTS, TARGET, Site, says
+from tests.support.own_switch import PORTS, TARGET, Site, says
 from tests.support.shared import P4CHAIN
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("own switch")]

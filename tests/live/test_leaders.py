@@ -7,11 +7,11 @@ import time
 import pytest
 
 from tests.live.test_elastic_live import CHAIN
-from tests.support import own_site
+from tests.support import own_switch
 from tests.support.etcd import etcd_line
 from tests.support.load import ask, script, tell, under_load
 from tests.support.namespaces import Network, eventually, stop
-from tests.support.own_site import TARGET, Site, says
+from tests.support.own_switch import TARGET, Site, says
 from tests.support.shared import P4CHAIN
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("own switch")]
@@ -142,11 +142,11 @@ def test_a_successor_knows_which_backend_is_down(site):
         found = ask(site.hosts[number], "chains/chain1/functions/1/backends")
         return [backend["up"] for backend in found]
 
-    (site.folder / "chains.yaml").write_text(own_site.CHAIN)
+    (site.folder / "chains.yaml").write_text(own_switch.CHAIN)
     site.start_etcd()
     first = says(site.start(2), "backend 203.0.113.8:80 is down")
     # From here on the checks are too rare to find it again.
-    (site.folder / "new.yaml").write_text(own_site.CHAIN.replace("100ms", "1h"))
+    (site.folder / "new.yaml").write_text(own_switch.CHAIN.replace("100ms", "1h"))
     tell(site.hosts[2], f"apply {site.folder}/new.yaml")
     second = says(site.start(3), "Standing by")
     stop(first, signal.SIGKILL)

@@ -12,7 +12,7 @@ from p4chain_fpga.boards import BOARDS
 from tests.support.certificates import make_certificates, tls_options
 from tests.support.fpga import model
 from tests.support.namespaces import Network, stop
-from tests.support.own_site import CHAIN, PORTS, TARGET, Site, says
+from tests.support.own_switch import CHAIN, PORTS, TARGET, Site, says
 from tests.support.shared import P4CHAIN, ROOT, needs_bmv2
 
 pytestmark = pytest.mark.xdist_group("own switch")

@@ -2,6 +2,7 @@
 
 import contextlib
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 from scapy.layers.l2 import Ether
@@ -9,9 +10,10 @@ from scapy.layers.l2 import Ether
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.proof import prove
 from p4chain.config.loader import parse_config
+from p4chain.config.target import describe_target
 from p4chain.pipeline.traffic import Frame, Kind
-from p4chain.replay.deployment import Deployment
-from p4chain.replay.targets import DpdkTarget, ModelTarget
+from p4chain.replay.deployed import DeploymentTarget
+from p4chain.replay.targets import ModelTarget
 
 START = 1_700_000_000 * 10**9
 
@@ -47,9 +49,10 @@ def plan_of(text, **options):
 
 @contextlib.contextmanager
 def dpdk_target(process, plan, record=True, build=None):
+    target = replace(describe_target(), build=build) if build else describe_target()
     try:
-        with contextlib.closing(Deployment(process, plan, build)) as deployment:
-            yield DpdkTarget(deployment, record=record)
+        with DeploymentTarget.on_dpdk(process, plan, target, record=record) as replay:
+            yield replay
     finally:
         assert process.is_running, process.last_words()
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from p4chain.compiler.fit import fitted_plan
 from p4chain.compiler.proof import prove
 from p4chain.config.target import describe_target
-from p4chain.deploy.blueprint import Blueprint
-from p4chain.deploy.local_site import LocalSite
+from p4chain.deploy.desired_state import DesiredState
+from p4chain.deploy.dpdk import dpdk_deployment
 from p4chain.deploy.reconciler import Reconciler
 from p4chain.pipeline.traffic import Frame
 from p4chain.workers import counters
@@ -28,11 +28,11 @@ class ChangingBox(contextlib.ExitStack):
         self._hook()
 
     def _reconciler_for(self, plan):
-        site = LocalSite(self._process, self._target, None)
-        site.missing()
-        self.callback(site.close)
-        self.workers = site.members[0].client
-        return Reconciler(site, plan, lambda *_: None)
+        deployment = dpdk_deployment(self._process, self._target)
+        deployment.missing()
+        self.callback(deployment.close)
+        self.workers = deployment.workers.all[0].client
+        return Reconciler(deployment, plan, lambda *_: None)
 
     def _hook(self):
         def hooked(call):
@@ -49,7 +49,7 @@ class ChangingBox(contextlib.ExitStack):
         """Gives how many entries were written."""
         reconciler, before = self.reconciler, self.reconciler.switch.written
         plan = self.compile(text, reconciler.plan)
-        reconciler.change(Blueprint(plan, reconciler.site, reconciler.encoder), {})
+        reconciler.change(DesiredState(plan, reconciler.deployment, reconciler.encoder), {})
         reconciler.settle()
         return reconciler.switch.written - before
 
@@ -77,6 +77,6 @@ class ChangingBox(contextlib.ExitStack):
     @property
     def holds_just_its_plan(self):
         reconciler = self.reconciler
-        found = set(map(reconciler.encoder.row_of, reconciler.switch.read_entries()))
-        mapped = reconciler.mapped_rows(reconciler.plan, reconciler.migrator.bucket_map)
-        return found == {(row, None) for row in reconciler.blueprint.rows | mapped}
+        found = set(map(reconciler.encoder.from_message, reconciler.switch.read_entries()))
+        buckets = reconciler.bucket_entries(reconciler.plan)
+        return found == {(entry, None) for entry in reconciler.desired.entries | buckets}

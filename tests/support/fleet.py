@@ -10,12 +10,13 @@ import pytest
 from p4chain import __version__
 from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.base.errors import Unreachable
+from p4chain.cluster.workers import Worker, Workers
 from p4chain.compiler.bucket_map import Seat
 from p4chain.compiler.entries import Server, Wiring
-from p4chain.compiler.worker_plan import common_plan, uplink_of, worker_plan
+from p4chain.compiler.worker_plan import worker_plan
 from p4chain.config.target import describe_target
+from p4chain.deploy.deployment import Deployment, Switch
 from p4chain.deploy.reconciler import Reconciler
-from p4chain.deploy.site import Member, Site
 from p4chain.pipeline.traffic import Frame, Kind
 from p4chain.workers.client import WorkerClient, calls_over
 from p4chain.workers.records import Advert
@@ -31,7 +32,7 @@ class Machine:
 
     def __init__(self, fleet, port, process):
         channel = fleet.enter_context(GrpcEndpoint(process.address).connect())
-        self.port, self.connection, self.is_cabled = port, object(), True
+        self.port, self.connection, self.has_link = port, object(), True
         self.direct = WorkerClient(call := calls_over(channel))
         self.direct.stop()  # forgets the test before
 
@@ -50,40 +51,9 @@ class Machine:
             dispatch=["software"],
             instance=str(port),
         )
-        self.member = Member(
+        self.worker = Worker(
             WorkerClient(call_if_connected), lambda: advert, lambda: self.connection
         )
-
-
-class FleetSite(Site):
-    details, is_atomic = "", True
-
-    def __init__(self, switch, machines):
-        self.target, self._switch = describe_target(), switch
-        self.wiring = Wiring([Server(machine.port, 1) for machine in machines])
-        self.members = [machine.member for machine in machines]
-
-    @property
-    def endpoint(self):
-        return GrpcEndpoint(self._switch.address)
-
-    def missing(self):
-        return ""
-
-    def describe(self, plan):
-        return common_plan(plan)
-
-    def place_of(self, member):
-        return uplink_of(self.wiring, member.port)
-
-    def fixtures(self):
-        return {}
-
-    async def is_healthy(self, check, bucket_map):
-        return None
-
-    def close(self):
-        pass
 
 
 class Fleet(contextlib.ExitStack):
@@ -99,7 +69,10 @@ class Fleet(contextlib.ExitStack):
         self._switch = WorkerClient(
             calls_over(self.enter_context(GrpcEndpoint(switch.address).connect()))
         )
-        self._site = FleetSite(switch, self.machines)
+        wiring = Wiring([Server(machine.port, 1) for machine in self.machines])
+        workers = Workers(wiring, [machine.worker for machine in self.machines])
+        (bare := Switch(GrpcEndpoint(switch.address))).is_atomic = True
+        self._deployment = Deployment(describe_target(), bare, workers)
         self.take_control(plan)
         wires = {"version": 1, "ports": {f"p{n}": {"id": n} for n in ids}, "chains": []}
         self._switch.configure(worker_plan(plan_of(json.dumps(wires)), switch.cores))
@@ -108,7 +81,7 @@ class Fleet(contextlib.ExitStack):
 
     def take_control(self, plan):
         """As a new controller."""
-        self.reconciler = Reconciler(self._site, plan, lambda _, text: self.told.append(text))
+        self.reconciler = Reconciler(self._deployment, plan, lambda _, text: self.told.append(text))
         self.callback(self.reconciler.disconnect)
         self.reconciler.connect()
         self.migrator = self.reconciler.migrator
@@ -124,9 +97,7 @@ class Fleet(contextlib.ExitStack):
 
         def serve(place, data):
             frame, machine = Frame(self.now, 0, data), self.machines[place]
-            for event in (
-                machine.direct.replay([frame], record=True)[1] if machine.is_cabled else ()
-            ):
+            for event in machine.direct.replay([frame], record=True)[1] if machine.has_link else ():
                 self.events.append(event)
                 if event.kind in LEAVING and not self.is_lost(event):
                     pending.append(Frame(self.now, self._customers + place, event.data))
@@ -159,12 +130,12 @@ class Fleet(contextlib.ExitStack):
         self.move(dict.fromkeys(range(len(self.migrator.seats)), seat))
 
     def fail(self, place, *, keeps_cable=False):
-        self.machines[place].connection, self.machines[place].is_cabled = None, keeps_cable
+        self.machines[place].connection, self.machines[place].has_link = None, keeps_cable
         self.reconciler.tend()
         self.migrator.mend()
 
     def bring_back(self, place):
-        self.machines[place].connection, self.machines[place].is_cabled = object(), True
+        self.machines[place].connection, self.machines[place].has_link = object(), True
         self.reconciler.tend()
 
     def heartbeats(self, name):

@@ -13,7 +13,7 @@ import pytest
 
 from p4chain.config.source import Source
 from p4chain.config.target import describe_target
-from p4chain.deploy.local_site import LocalSite
+from p4chain.deploy.dpdk import dpdk_deployment
 from p4chain.pipeline.traffic import Frame, Kind
 from p4chain.service.controller import Controller, Request
 from p4chain.service.events import Events
@@ -37,10 +37,10 @@ class Restartable:
         self._running.callback((store := Store(self.state)).close)
         file = Source.read(self.file)
         self.controller = Controller(store, target, events, file, replaces=replaces)
-        self._running.callback((site := LocalSite(self._process, target, None)).close)
-        site.missing()
-        self.workers = site.members[0].client
-        self.controller.attach(site)
+        self._running.callback((deployment := dpdk_deployment(self._process, target)).close)
+        deployment.missing()
+        self.workers = deployment.workers.all[0].client
+        self.controller.attach(deployment)
         self._running.callback(self.controller.detach, withdraws=False)
         return self
 

@@ -14,7 +14,7 @@ from p4chain.api.app import make_app
 from p4chain.api.server import serving
 from p4chain.config.source import Source
 from p4chain.config.target import describe_target
-from p4chain.deploy.local_site import LocalSite
+from p4chain.deploy.dpdk import dpdk_deployment
 from p4chain.pipeline.traffic import Frame
 from p4chain.service.controller import Controller
 from p4chain.service.events import Events
@@ -51,11 +51,15 @@ class Service(contextlib.ExitStack):
         self.folder, self.log, target = file.parent, [], describe_target()
         self.callback((store := Store(file.parent / "state")).close)
         self.controller = Controller(store, target, Events(self.log.append), Source.read(file))
-        self.callback((site := LocalSite(process, target, None)).close)
-        site.missing()
-        self.written = self.controller.attach(site)
+        self.callback((deployment := dpdk_deployment(process, target)).close)
+        deployment.missing()
+        self.written = self.controller.attach(deployment)
         self.callback(self.controller.detach, withdraws=False)
-        self._workers, watches, stopping = site.members[0].client, Watches(), threading.Event()
+        self._workers, watches, stopping = (
+            deployment.workers.all[0].client,
+            Watches(),
+            threading.Event(),
+        )
 
         def tend():
             while not stopping.wait(0.05):

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Sequence
 from p4chain.base.errors import Notice
 from p4chain.base.log_stream import LogStream, unblock
 
+Tell = Callable[[str, str], None]  # takes a kind of news and its text
+
 MAX_WARNINGS = 50
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _logs: list[LogStream] = []

@@ -17,8 +17,8 @@ from typing import Any
 
 from p4chain.base.errors import Failure
 from p4chain.base.output import say, say_table
-from p4chain.deploy.devices import check_privileges
 from p4chain.host import nftables
+from p4chain.host.devices import check_privileges
 from p4chain.host.kernel import find_tool
 from p4chain.pipeline.compiled import missing_compilers
 from p4chain_bmv2.process import find_program as find_bmv2

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from p4chain.base.errors import Failure, InputError, quoted, suggest
 from p4chain.base.output import say
-from p4chain.deploy.devices import check_privileges
 from p4chain.functions.base import Json
 from p4chain.host import addressing, diversion, fence, source_ports
+from p4chain.host.devices import check_privileges
 from p4chain.host.interfaces import holder_of
 from p4chain.host.links import Links
 from p4chain.host.ports import KernelPorts

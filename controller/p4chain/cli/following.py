@@ -14,15 +14,15 @@ from p4chain.base.errors import Failure, InputError, quoted, suggest
 from p4chain.base.layout import MAX_PORTS
 from p4chain.base.output import complain, counted, say, start_logging
 from p4chain.base.watchdog import watch_this_process
-from p4chain.deploy.devices import check_privileges
-from p4chain.deploy.switch_process import require_data_plane
 from p4chain.follow import links as linking
 from p4chain.follow import netfilter
 from p4chain.follow.plan import FollowPlan, plan_for
 from p4chain.follow.routes import read_routes
 from p4chain.follow.rules import RuleReader, Rules
 from p4chain.host import fence, netlink
+from p4chain.host.devices import check_privileges
 from p4chain.host.links import kind_of
+from p4chain.processes.switch_process import require_data_plane
 
 _NEIGHBOURS_GROUP = 3
 _ROUTING_GROUPS = (

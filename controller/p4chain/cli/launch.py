@@ -1,27 +1,30 @@
-"""Makes the site for each kind of target."""
+"""Composes the deployment for each kind of target."""
 
 from __future__ import annotations
 
 import functools
 
 from p4chain.base.errors import InputError
+from p4chain.base.output import Tell
 from p4chain.cli.fencing import fence_ports
+from p4chain.cluster.workers import Workers
 from p4chain.config.chains import Config
 from p4chain.config.target import OwnSwitch, Target
-from p4chain.deploy.cabled_site import CabledSite
-from p4chain.deploy.devices import DEFAULT_MTU, Devices, held_frames
-from p4chain.deploy.host_plan import host_plan
-from p4chain.deploy.local_site import LocalSite
-from p4chain.deploy.reconciler import Tell
-from p4chain.deploy.remote_site import RemoteSite
-from p4chain.deploy.site import Site
-from p4chain.deploy.switch_commands import prepare_switch
-from p4chain.deploy.switch_process import LIVE_BUFFERS, SwitchProcess
+from p4chain.deploy.deployment import Deployment
+from p4chain.deploy.dpdk import dpdk_deployment
+from p4chain.deploy.remote import RegisteredWorkers, RemoteSwitch
+from p4chain.deploy.veth import veth_deployment
 from p4chain.host import fence
+from p4chain.host.devices import DEFAULT_MTU, Devices
+from p4chain.host.plan import host_plan
+from p4chain.processes.switch_commands import prepare_switch
+from p4chain.processes.switch_process import LIVE_BUFFERS, SwitchProcess, held_frames
 from p4chain.service.store import AnyStore
 
 
-def make_site(config: Config, target: Target, cores: int, store: AnyStore, tell: Tell) -> Site:
+def make_deployment(
+    config: Config, target: Target, cores: int, store: AnyStore, tell: Tell
+) -> Deployment:
     if target.switch is not None:
         return _own_switch(config, target, target.switch, store, tell)
     warn = functools.partial(tell, "warning")
@@ -35,21 +38,24 @@ def make_site(config: Config, target: Target, cores: int, store: AnyStore, tell:
             host_plan(config, "data plane", devices.interfaces)["ports"], store.folder, warn
         )
     if not target.has_port_layer:
-        return CabledSite(config.topology, devices.interfaces, target, cores, link, warn)
+        return veth_deployment(config.topology, devices.interfaces, target, cores, link, warn)
     buffers = LIVE_BUFFERS + sum(held_frames(device["name"]) for device in devices.descriptions)
     arguments = [f"--buffers={buffers}", *["--huge-pages"] * devices.needs_huge_pages]
-    return LocalSite(SwitchProcess(target.engine, cores, arguments, link), target, devices)
+    return dpdk_deployment(SwitchProcess(target.engine, cores, arguments, link), target, devices)
 
 
 def _own_switch(
     config: Config, target: Target, switch: OwnSwitch, store: AnyStore, tell: Tell
-) -> Site:
+) -> Deployment:
     if not switch.worker_ports:
         fix = "add 'workers: {ports: [N]}', and start 'p4chain worker --switch-port N' there"
         raise InputError("a switch needs a worker, if only for fragments", fix, switch.where)
     links = [(port.mac, port.options.mtu or DEFAULT_MTU) for port in config.topology.ports]
+    workers: Workers
     if switch.fabric:
-        from p4chain.deploy.fabric_site import FabricSite  # networkx is slow to load
+        from p4chain.deploy.fabric import FabricWorkers  # networkx is slow to load
 
-        return FabricSite(switch, target, links, store.next_term, tell)
-    return RemoteSite(switch, target, links, next_term=store.next_term)
+        workers = FabricWorkers(switch, links, store.next_term, tell)
+    else:
+        workers = RegisteredWorkers(switch, links, store.next_term())
+    return Deployment(target, RemoteSwitch(switch, store.next_term), workers)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -20,12 +21,12 @@ from p4chain.compiler.plan import compile_plan
 from p4chain.config.chains import Config
 from p4chain.config.loader import load_config
 from p4chain.config.target import BMV2, MODEL, Target
-from p4chain.deploy.switch_process import SwitchProcess
 from p4chain.functions.base import Json
 from p4chain.functions.commands import function_commands
+from p4chain.processes.switch_process import SwitchProcess
 from p4chain.replay.player import Input, Player
 from p4chain.replay.results import results_in
-from p4chain.replay.targets import DpdkTarget, ModelTarget, ReplayTarget
+from p4chain.replay.targets import ModelTarget, ReplayTarget
 from p4chain.workers.monitoring import monitor_records
 from p4chain.workers.reports import statistics_record
 from p4chain_bmv2.process import Bmv2Process
@@ -125,25 +126,17 @@ def _start_target(
     bmv2 = stack.enter_context(Bmv2Process()) if target.name == BMV2 else None
     process = stack.enter_context(contextlib.closing(SwitchProcess(target.engine, cores)))
     # Loading gRPC takes as long as the data plane takes to start, so the two overlap.
-    from p4chain.replay.cabled_replay import CabledTarget
-    from p4chain.replay.deployment import Deployment
+    from p4chain.replay.deployed import DeploymentTarget
 
     plan = proved_plan(config, target)
     if bmv2 is not None:
-        return stack.enter_context(CabledTarget(bmv2, process, plan, target.build))
-    if target.hardware is not None:
-        from p4chain_fpga.simulation.switch import SimulatedSwitch, model_for
+        return stack.enter_context(DeploymentTarget.behind(bmv2, process, plan, target))
+    if target.hardware is None:
+        return stack.enter_context(DeploymentTarget.on_dpdk(process, plan, target, record=record))
+    from p4chain_fpga.simulation.switch import SimulatedSwitch, model_for
+    from p4chain_hls.chain import start_elements
 
-        model = model_for(target, lambda text: complain("note", text))
-        switch = stack.enter_context(SimulatedSwitch(model, target.hardware))
-        if plan.uses_elements:
-            from p4chain.replay.elements import ElementsTarget
-            from p4chain_hls.chain import start_elements
-
-            elements = stack.enter_context(start_elements(lambda text: complain("note", text)))
-            return stack.enter_context(
-                ElementsTarget(switch, elements, process, plan, target.build)
-            )
-        return stack.enter_context(CabledTarget(switch, process, plan, target.build))
-    deployment = stack.enter_context(contextlib.closing(Deployment(process, plan, target.build)))
-    return DpdkTarget(deployment, record=record)
+    note = functools.partial(complain, "note")
+    switch = stack.enter_context(SimulatedSwitch(model_for(target, note), target.hardware))
+    elements = stack.enter_context(start_elements(note)) if plan.uses_elements else None
+    return stack.enter_context(DeploymentTarget.behind(switch, process, plan, target, elements))

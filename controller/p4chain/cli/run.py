@@ -1,4 +1,4 @@
-"""`p4chain run` and `p4chain serve`: a controller, its API and its site, until a signal."""
+"""`p4chain run` and `p4chain serve`: a controller, its API and its deployment, until a signal."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ from p4chain.base.collector import without_collections
 from p4chain.base.errors import Failure, InputError
 from p4chain.base.faults import as_failure
 from p4chain.base.output import MAX_WARNINGS, complain, counted, drop_notice, say, start_logging
-from p4chain.cli.launch import make_site
+from p4chain.cli.launch import make_deployment
 from p4chain.cli.summary import say_summary
 from p4chain.config.chains import Config
 from p4chain.config.source import Source
 from p4chain.config.target import Target
-from p4chain.deploy.detached import Detached
-from p4chain.deploy.site import Hung, Site, Stopped
+from p4chain.deploy.deployment import Deployment, Hung, Stopped
 from p4chain.deploy.switches import await_any_switch
 from p4chain.functions.base import Json
+from p4chain.processes.detached import Detached
 from p4chain.service import views
 from p4chain.service.controller import Controller
 from p4chain.service.etcd import EtcdAddress
@@ -118,7 +118,7 @@ class _Running:
         self._events = controller.events
         self._stack = stack
         self._watches = Watches()
-        self._site: Site | None = None
+        self._deployment: Deployment | None = None
         self._signals: list[int] = []
         self._started_at, self._restarts = 0.0, 0
         self._is_leaving = self._was_silent = False
@@ -126,7 +126,7 @@ class _Running:
         self._where_to_look = ""
         self._written = 0
         election = controller.store.election
-        self._leadership = election and Leadership(controller, election, self._leave_site)
+        self._leadership = election and Leadership(controller, election, self._leave_deployment)
         self._is_service = settings.is_service or election is not None
 
     def until_stopped(self) -> None:
@@ -135,9 +135,9 @@ class _Running:
             self._warn(str(notice))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda caught, _: self._catch(caught))
-        self._stack.callback(self._leave_site)
+        self._stack.callback(self._leave_deployment)
         if not self._leadership:
-            self._enter_site()
+            self._enter_deployment()
         # These two take about as long as a data plane takes to start, so they overlap with that.
         with without_collections():
             self._controller.encode_ahead()
@@ -170,7 +170,7 @@ class _Running:
 
     @property
     def _process(self) -> Detached | None:
-        return self._site.process if self._site else None
+        return self._deployment.switch.process if self._deployment else None
 
     def _warn(self, text: str) -> None:
         self._events.tell("warning", text)
@@ -202,25 +202,25 @@ class _Running:
             self._reload()
         return False
 
-    def _enter_site(self) -> None:
+    def _enter_deployment(self) -> None:
         config, store = self._controller.current.plan.config, self._controller.store
         self._started_at = time.monotonic()
-        self._site = make_site(
+        self._deployment = make_deployment(
             config, self._settings.target, self._settings.cores, store, self._events.tell
         )
         if self._settings.target.switch and not self._is_service:
-            await_any_switch(self._site)
+            await_any_switch(self._deployment)
 
-    def _leave_site(self) -> None:
+    def _leave_deployment(self) -> None:
         """If it fails, the loop calls it again."""
         self._is_leaving = True
         is_ours = self._settings.target.switch is None
         try:
             self._controller.detach(withdraws=not (is_ours or self._is_service))
         finally:
-            if self._site is not None:
-                self._site.close()
-            self._site = None
+            if self._deployment is not None:
+                self._deployment.close()
+            self._deployment = None
         self._is_leaving = self._was_silent = False
 
     def _attach_at_first(self) -> bool:
@@ -232,32 +232,32 @@ class _Running:
             return False
 
     def _attach(self) -> bool:
-        if self._site is None:
-            self._enter_site()
-        assert self._site is not None
+        if self._deployment is None:
+            self._enter_deployment()
+        assert self._deployment is not None
         try:
-            if missing := self._site.missing():
-                self._site.check()
+            if missing := self._deployment.missing():
+                self._deployment.check()
                 self._note(f"Waiting {missing}")
-                if self._leadership and self._site.has_any_worker:
+                if self._leadership and self._deployment.workers.has_any:
                     self._leadership.note_progress()
                 return False
-            self._written = self._controller.attach(self._site)
+            self._written = self._controller.attach(self._deployment)
         except Failure:
-            self._site.check()
+            self._deployment.check()
             raise
-        for member in () if self._settings.target.has_port_layer else self._site.members:
-            self._events.tell("start", f"Worker {member.advert()}")
+        for worker in () if self._settings.target.has_port_layer else self._deployment.workers.all:
+            self._events.tell("start", f"Worker {worker.advert()}")
         return True
 
     def _announce(self) -> None:
-        assert self._site is not None
+        assert self._deployment is not None
         current = self._controller.current
         names = ", ".join(port.name for port in current.plan.config.topology.ports)
         done = f"revision {current.revision.number}, {counted(self._written, 'update')} written"
         drivers = self._controller.reconciler.ports.drivers() * self._settings.target.has_port_layer
         more = "".join(f"; {text}" for text in drivers) + self._where_to_look
-        self._events.tell("start", f"Running on {names} ({self._site.details}; {done}){more}")
+        self._events.tell("start", f"Running on {names} ({self._deployment.details}; {done}){more}")
         self._last_trouble = ""
 
     def _note(self, text: str) -> None:
@@ -285,11 +285,11 @@ class _Running:
 
     def _tend(self) -> None:
         if self._is_leaving:
-            self._leave_site()
+            self._leave_deployment()
         if self._leadership and not self._leadership.is_held():
             return
-        if self._site is not None:
-            self._site.check()
+        if self._deployment is not None:
+            self._deployment.check()
             if self._is_silent():
                 return
         elif time.monotonic() < self._started_at + self._back_off:
@@ -321,7 +321,7 @@ class _Running:
         when = f" in {wait} s" if (wait := round(self._back_off - ran)) > 0 else ""
         again = "" if self._is_stopping else f"\n  starting it again{when}, without its sessions"
         self._events.tell("error", f"{stopped}{again}")
-        self._leave_site()
+        self._leave_deployment()
 
     @property
     def _is_stopping(self) -> bool:

@@ -10,11 +10,11 @@ from p4chain.base.errors import InputError, quoted
 from p4chain.base.output import start_logging
 from p4chain.base.watchdog import watch_this_process
 from p4chain.compiler.entries import Server
-from p4chain.deploy.devices import DEFAULT_MTU
-from p4chain.deploy.switch_process import require_data_plane
+from p4chain.host.devices import DEFAULT_MTU
 from p4chain.pipeline.fabric_profile import COPIER_PORT, MAX_NODE_PORTS, OVERHEAD
 from p4chain.pipeline.traffic import MAX_SWITCHES, uplink_mtu
 from p4chain.ports.topology import MAX_ID
+from p4chain.processes.switch_process import require_data_plane
 
 _TLS_FIX = "add --ca, --certificate and --key"
 

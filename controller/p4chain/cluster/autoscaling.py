@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from p4chain.cluster import rebalancing as evening
+from p4chain.cluster import rebalancing
 from p4chain.compiler.bucket_map import Seat, in_turn
 
 # Mean loads. They lie far enough apart that a change of the count never calls for its reverse.
@@ -140,8 +140,8 @@ class Balancer:
         staying = [owner for owner in owners if owner is not None]
         if len(staying) == len(owners) and len(set(staying)) == len(cores):
             peak, best = (
-                evening.peak(staying, loads, len(cores)),
-                evening.best_peak(loads, len(cores)),
+                rebalancing.peak(staying, loads, len(cores)),
+                rebalancing.best_peak(loads, len(cores)),
             )
             is_uneven = peak > max(best * _UNEVEN_FACTOR, best + _UNEVEN_LOAD)
             memory.uneven_rounds = memory.uneven_rounds + 1 if is_uneven else 0
@@ -154,8 +154,10 @@ class Balancer:
             )
             memory.evened_at = now
         memory.uneven_rounds = 0
-        mapped = zip(claim.block, owners, evening.even_out(owners, loads, len(cores)), strict=True)
-        return {bucket: cores[after] for bucket, before, after in mapped if before != after}
+        pairs = zip(
+            claim.block, owners, rebalancing.even_out(owners, loads, len(cores)), strict=True
+        )
+        return {bucket: cores[after] for bucket, before, after in pairs if before != after}
 
 
 def _granted(

@@ -1,24 +1,20 @@
-"""Puts bucket maps in force on workers and switches. Its caller holds the reconciler's lock."""
+"""Puts bucket maps in force on workers and switches. One thread calls it at a time."""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import Protocol
 
 from p4chain.base.errors import Failure, Unreachable
+from p4chain.base.output import Tell
 from p4chain.cluster.autoscaling import Balancer, Claim
+from p4chain.cluster.workers import GRACE_FOR_WORKERS_SECONDS, Worker, Workers, on_each
 from p4chain.compiler.bucket_map import NO_SERVER, BucketMap, Seat, in_turn
-from p4chain.deploy.site import GRACE_FOR_WORKERS_SECONDS, Member
+from p4chain.compiler.plan import Plan
 from p4chain.workers.records import MOVE_SECONDS
-
-if TYPE_CHECKING:
-    from p4chain.deploy.reconciler import Reconciler
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -30,24 +26,33 @@ class Wishes:
     drained: list[str] = field(default_factory=list)
 
 
-def on_each(members: Sequence[Member], call: Callable[[Member], T]) -> list[T]:
-    """All at once. It raises a failure only when all have ended."""
-    if len(members) < 2:
-        return [call(member) for member in members]
-    with ThreadPoolExecutor(len(members)) as pool:
-        return [answer.result() for answer in [pool.submit(call, member) for member in members]]
+class BucketTables(Protocol):
+    """The switches, as far as buckets concern them."""
+
+    @property
+    def is_connected(self) -> bool: ...
+
+    def come_to_rest(self) -> None: ...
+
+    def write_buckets(
+        self, plan: Plan, bucket_map: BucketMap, admitted: Collection[int]
+    ) -> None: ...
 
 
-def _cores_of(members: Iterable[Member]) -> list[Seat]:
-    return [Seat(m.port, core) for m in members for core in range(m.advert().cores)]
+def _cores_of(workers: Iterable[Worker]) -> list[Seat]:
+    return [Seat(w.port, core) for w in workers for core in range(w.advert().cores)]
 
 
 class Migrator:
-    def __init__(self, reconciler: Reconciler, wishes: Wishes) -> None:
+    def __init__(
+        self, workers: Workers, switches: BucketTables, plan: Plan, wishes: Wishes, tell: Tell
+    ) -> None:
+        self.workers, self.switches = workers, switches
+        self.plan = plan  # the one in force
         self.wishes = wishes
         self.bucket_map = BucketMap()
         self.moved = 0  # buckets so far
-        self._reconciler = reconciler
+        self._tell = tell
         self._emptied: set[int] = set()  # servers that have started afresh
         self._away_since: dict[int, float] = {}
         self._mended_for: object = None
@@ -55,23 +60,23 @@ class Migrator:
     @property
     def seats(self) -> tuple[Seat, ...]:
         """Of the buckets in use."""
-        return self.bucket_map.seats[: self._reconciler.plan.steering.buckets]
+        return self.bucket_map.seats[: self.plan.steering.buckets]
 
-    def takers(self) -> list[Member]:
+    def takers(self) -> list[Worker]:
         """Those that may have buckets. Any that runs is better than none."""
-        ready, owners = list(self._reconciler.ready_members()), {s.server for s in self.seats}
-        sound = [m for m in ready if m.is_heard or (m.is_heard is None and m.port in owners)]
-        willing = [m for m in ready if not self.is_drained(m)]
-        return [m for m in sound if m in willing] or sound or willing or ready
+        ready, owners = list(self.workers.ready()), {s.server for s in self.seats}
+        sound = [w for w in ready if w.is_heard or (w.is_heard is None and w.port in owners)]
+        willing = [w for w in ready if not self.is_drained(w)]
+        return [w for w in sound if w in willing] or sound or willing or ready
 
-    def is_drained(self, member: Member) -> bool:
-        return member.advert().instance in self.wishes.drained
+    def is_drained(self, worker: Worker) -> bool:
+        return worker.advert().instance in self.wishes.drained
 
     def cores(self) -> list[Seat]:
         return _cores_of(self.takers())
 
     def claims(self) -> list[Claim]:
-        steering, claims = self._reconciler.plan.steering, list[Claim]()
+        steering, claims = self.plan.steering, list[Claim]()
         for group in reversed(steering.groups):
             if count := self.wishes.scales.get(group.chain):
                 fewest = most = count
@@ -85,15 +90,19 @@ class Migrator:
 
     def _nearest(self) -> int:
         """How many cores are as near as any. The rest are woken only when those are busy."""
-        distances = self._reconciler.site.distances()
+        distances = self.workers.distances()
         of_cores = [distances.get(seat.server, 0) for seat in self.cores()]
         return of_cores.count(min(of_cores, default=0))
 
     def admitted(self) -> list[int]:
         """The switch takes nothing from a failed worker, which may still run with old mappings."""
-        site = self._reconciler.site
-        present = {m.port for m in site.members if m.is_ready} | {s.server for s in self.seats}
-        return [port for port in site.wiring.worker_exits if port in present]
+        present = {w.port for w in self.workers.all if w.is_ready} | {s.server for s in self.seats}
+        return [port for port in self.workers.wiring.worker_exits if port in present]
+
+    def write_to_switches(self, bucket_map: BucketMap) -> None:
+        self.switches.come_to_rest()
+        self.workers.admit(admitted := self.admitted())
+        self.switches.write_buckets(self.plan, bucket_map, admitted)
 
     # Failures
 
@@ -104,8 +113,8 @@ class Migrator:
         )
         self._mended_for = None
 
-    def note_fresh_start(self, member: Member) -> None:
-        self._emptied.add(member.port)
+    def note_fresh_start(self, worker: Worker) -> None:
+        self._emptied.add(worker.port)
         self._mended_for = None
 
     def note_return(self) -> None:
@@ -114,11 +123,11 @@ class Migrator:
 
     def _given_up(self) -> set[int]:
         """If all went away together, the fault was ours, and the first back must not take all."""
-        site, now = self._reconciler.site, time.monotonic()
-        ready_since = min(member.ready_since for member in self._reconciler.ready_members())
+        now = time.monotonic()
+        ready_since = min(worker.ready_since for worker in self.workers.ready())
         away = {seat.server for seat in self.bucket_map.seats} | {self.bucket_map.kernel}
-        away -= {member.port for member in site.members if member.is_ready}
-        known = {member.port for member in site.members}
+        away -= {worker.port for worker in self.workers.all if worker.is_ready}
+        known = {worker.port for worker in self.workers.all}
         return {
             port
             for port in away
@@ -129,19 +138,19 @@ class Migrator:
 
     def mend(self) -> None:
         """Gives the buckets of failed workers to others, and the map to those that have come."""
-        reconciler, now = self._reconciler, time.monotonic()
-        members, steering = reconciler.site.members, reconciler.plan.steering
+        now = time.monotonic()
+        workers, steering = self.workers.all, self.plan.steering
         self._away_since = {
-            m.port: self._away_since.get(m.port, now) for m in members if not m.is_ready
+            w.port: self._away_since.get(w.port, now) for w in workers if not w.is_ready
         }
-        ready = list(reconciler.ready_members())
-        if not ready or reconciler.switch is None:
+        ready = list(self.workers.ready())
+        if not ready or not self.switches.is_connected:
             return
         if self._circumstances() == self._mended_for:
             return
-        given_up, takers = self._given_up(), [member.port for member in self.takers()]
+        given_up, takers = self._given_up(), [worker.port for worker in self.takers()]
         bucket_map = self.bucket_map if self.bucket_map.serial else self._first_bucket_map()
-        running, ports = _cores_of(ready), {member.port for member in ready}
+        running, ports = _cores_of(ready), {worker.port for worker in ready}
         lost = {
             bucket
             for bucket, seat in enumerate(bucket_map.seats)
@@ -153,7 +162,7 @@ class Migrator:
             )
         }
         blocks = [claim.block for claim in self.claims()]
-        moves = bucket_map.new_homes(lost, blocks, running, takers, reconciler.site.distances())
+        moves = bucket_map.new_homes(lost, blocks, running, takers, self.workers.distances())
         keeps_kernel = bucket_map.kernel in takers or bucket_map.kernel not in {*ports, *given_up}
         bucket_map = bucket_map.after(moves)._replace(
             kernel=bucket_map.kernel if keeps_kernel else takers[0]
@@ -161,18 +170,18 @@ class Migrator:
         before = self.bucket_map
         self._publish(self._next(bucket_map))
         self._emptied -= ports
-        self._mended_for = self._circumstances() if all(m.is_ready for m in ready) else None
+        self._mended_for = self._circumstances() if all(w.is_ready for w in ready) else None
         self._tell_of_losses(before, [b for b in moves if b < steering.buckets])
 
     def _circumstances(self) -> object:
-        plan, takers = self._reconciler.plan, [member.port for member in self.takers()]
-        connections = [member.programmed for member in self._reconciler.ready_members()]
+        plan, takers = self.plan, [worker.port for worker in self.takers()]
+        connections = [worker.programmed for worker in self.workers.ready()]
         return connections, takers and self._given_up(), takers, plan.config.has_replicas
 
     def _first_bucket_map(self) -> BucketMap:
         claims, cores = self.claims(), self.cores()
         buckets = max(claim.block.stop for claim in claims)
-        distances = self._reconciler.site.distances()
+        distances = self.workers.distances()
         chosen = Balancer(buckets).moves(BucketMap().seats[:buckets], claims, cores, 0, distances)
         seats = list(BucketMap.among(cores).seats)
         for claim in claims:
@@ -183,47 +192,45 @@ class Migrator:
     def _tell_of_losses(self, before: BucketMap, moved: Sequence[int]) -> None:
         if moved and before.serial:
             copied = sum(self.bucket_map.seats[b].server == before.standbys[b] for b in moved)
-            self._reconciler.tell(
+            self._tell(
                 "trouble",
                 f"{len(moved)} buckets have gone to other cores, {copied} of them to a standby",
             )
         self.moved += len(moved)
 
     def _next(self, bucket_map: BucketMap) -> BucketMap:
-        has_replicas = self._reconciler.plan.config.has_replicas
+        has_replicas = self.plan.config.has_replicas
         bucket_map = bucket_map.with_standbys(
-            [member.port for member in self.takers()] * has_replicas
+            [worker.port for worker in self.takers()] * has_replicas
         )
         return bucket_map._replace(serial=max(self.bucket_map.serial + 1, time.time_ns()))
 
     def _publish(
-        self, bucket_map: BucketMap, transfer_batches: bytes = b"", told: Sequence[Member] = ()
+        self, bucket_map: BucketMap, transfer_batches: bytes = b"", told: Sequence[Worker] = ()
     ) -> None:
         """The workers first, so that they are ready for what the switches then send."""
 
-        def tell(member: Member) -> bool:
+        def tell(worker: Worker) -> bool:
             try:
-                member.client.bucket_map(bucket_map, transfer_batches)
+                worker.client.bucket_map(bucket_map, transfer_batches)
             except Failure:
-                member.programmed = None
-            return member.is_ready
+                worker.programmed = None
+            return worker.is_ready
 
-        ready = [member for member in self._reconciler.ready_members() if member not in told]
+        ready = [worker for worker in self.workers.ready() if worker not in told]
         if not any([*on_each(ready, tell), *told]):
             raise Unreachable("no worker answers")
         self.bucket_map = bucket_map
-        self._reconciler.write_bucket_map(bucket_map)
-        for member in sorted(
-            self._reconciler.ready_members(), key=lambda m: m.port == bucket_map.kernel
-        ):
-            if member.stands_in != (wanted := member.port == bucket_map.kernel != NO_SERVER):
-                self._stand_in(member, wanted)
+        self.write_to_switches(bucket_map)
+        for worker in sorted(self.workers.ready(), key=lambda w: w.port == bucket_map.kernel):
+            if worker.stands_in != (wanted := worker.port == bucket_map.kernel != NO_SERVER):
+                self._stand_in(worker, wanted)
 
-    def _stand_in(self, member: Member, wanted: bool) -> None:
+    def _stand_in(self, worker: Worker, wanted: bool) -> None:
         with contextlib.suppress(Unreachable):
-            for warning in member.client.stand_in(is_wanted=wanted):
-                self._reconciler.tell("warning", f"{member.label}: {warning}")
-            member.stands_in = wanted
+            for warning in worker.client.stand_in(is_wanted=wanted):
+                self._tell("warning", f"{worker.label}: {warning}")
+            worker.stands_in = wanted
 
     # Moves
 
@@ -234,20 +241,20 @@ class Migrator:
         sessions. A marker tells the last owner that it has had all the earlier packets.
         """
         before, after = self.bucket_map, self._next(self.bucket_map.after(moves))
-        if self._reconciler.site.wiring.is_local:
+        if self.workers.wiring.is_local:
             self._publish(after)
             self.moved += len(moves)
             return
-        by_port = {member.port: member for member in self._reconciler.site.members}
+        by_port = {worker.port: worker for worker in self.workers.all}
         heirs = [by_port[port] for port in {seat.server for seat in moves.values()}]
         givers = [by_port[port] for port in {before.seats[bucket].server for bucket in moves}]
 
-        def expect(heir: Member) -> None:
+        def expect(heir: Worker) -> None:
             heir.client.expect(
                 [(b, seat.core) for b, seat in moves.items() if seat.server == heir.port]
             )
 
-        def give_up(giver: Member) -> bytes:
+        def give_up(giver: Worker) -> bytes:
             own = [
                 (b, seat.server)
                 for b, seat in moves.items()
@@ -259,7 +266,7 @@ class Migrator:
         deadline, transfer_batches = time.monotonic() + MOVE_SECONDS, b""
         try:
             on_each(heirs, expect)
-            self._reconciler.write_bucket_map(after)
+            self.write_to_switches(after)
             transfer_batches = b"".join(on_each(givers, give_up))
             if time.monotonic() > deadline:
                 raise Unreachable("a move of buckets took too long")

@@ -15,7 +15,7 @@ _ATTACHMENTS = (math.inf, 0.5, 0.1, 0)
 
 
 def level(loads: Sequence[float], cores: int) -> float:
-    """What dealing the heaviest first gives, but for buckets that need a core to themselves."""
+    """What placing the heaviest first gives, but for buckets that need a core to themselves."""
     order, total, giants = sorted(loads, reverse=True), sum(loads), 0
     while giants < min(cores, len(order)) - 1 and order[giants] > total / (cores - giants):
         total -= order[giants]
@@ -43,10 +43,10 @@ def even_out(owners: Sequence[int | None], loads: Sequence[float], cores: int) -
     order = sorted(range(len(loads)), key=lambda bucket: -loads[bucket])
     for attachment in _ATTACHMENTS:
         ranked = _Round([owners[b] for b in order], [loads[b] for b in order], cores, target * _AIM)
-        mapped = dict(
-            zip(order, ranked.bucket_map(attachment * target if target else 0), strict=True)
+        assigned = dict(
+            zip(order, ranked.assign(attachment * target if target else 0), strict=True)
         )
-        result = [mapped[bucket] for bucket in range(len(loads))]
+        result = [assigned[bucket] for bucket in range(len(loads))]
         if peak(result, loads, cores) <= max(target, *loads) * _ENOUGH:
             break
     return result
@@ -86,7 +86,7 @@ class _Round:
         self._totals = _Least([sum(loads[b] for b in own) for own in self._unsettled])
         self._settled = _Least([0.0] * cores)
 
-    def bucket_map(self, attachment: float) -> list[int]:
+    def assign(self, attachment: float) -> list[int]:
         result: list[int] = []
         for bucket, load in enumerate(self._loads):
             if (core := self._owners[bucket]) is not None:

@@ -12,11 +12,11 @@ from typing import Any
 from p4chain.base.errors import Unreachable
 from p4chain.base.faults import as_failure
 from p4chain.base.layout import MAX_BUCKETS
+from p4chain.base.output import Tell
 from p4chain.cluster.autoscaling import Balancer, holders
-from p4chain.cluster.migration import on_each
+from p4chain.cluster.migration import Migrator
+from p4chain.cluster.workers import Worker, on_each
 from p4chain.compiler.bucket_map import Seat
-from p4chain.deploy.reconciler import Reconciler
-from p4chain.deploy.site import Member
 
 HEARTBEAT_SECONDS = 0.1
 ROUND_SECONDS = 0.5
@@ -28,10 +28,11 @@ _SESSIONS_PER_MOVE, _MOST_BUCKETS_PER_MOVE = 2048, 32
 
 
 class WorkerMonitor:
-    def __init__(self, reconciler: Reconciler) -> None:
+    def __init__(self, migrator: Migrator, lock: threading.RLock, tell: Tell) -> None:
+        """Whoever else calls the migrator holds `lock`."""
         self.balancer = Balancer(MAX_BUCKETS)
-        self._reconciler = reconciler
-        self._migrator = reconciler.migrator
+        self._migrator, self._workers = migrator, migrator.workers
+        self._lock, self._tell = lock, tell
         self._balancing = threading.Lock()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -39,7 +40,7 @@ class WorkerMonitor:
         self._busy = Counter[Seat]()  # nanoseconds in this round
         self._round_start = time.monotonic()
         # For each worker, how many heartbeats in a row it has heard, or below 0, missed.
-        self._streaks: dict[Member, int] = {}
+        self._streaks: dict[Worker, int] = {}
 
     def start(self) -> None:
         self._thread.start()
@@ -52,96 +53,98 @@ class WorkerMonitor:
     def _run(self) -> None:
         trouble = ""
         # A switch's own cores have no links to watch.
-        pause = ROUND_SECONDS if self._reconciler.site.wiring.is_local else HEARTBEAT_SECONDS
+        pause = ROUND_SECONDS if self._workers.wiring.is_local else HEARTBEAT_SECONDS
         while not self._stopping.wait(pause):
             try:
                 self._step()
                 trouble = ""
             except Exception as error:
                 if trouble != (trouble := f"cannot move buckets: {as_failure(error)}"):
-                    self._reconciler.tell("trouble", trouble)
+                    self._tell("trouble", trouble)
                 self._stopping.wait(HEARTBEAT_SECONDS)
 
     def _step(self) -> None:
-        members = list(self._reconciler.ready_members())
-        if self._reconciler.site.wiring.is_local and members and members[0].advert().cores == 1:
+        workers = list(self._workers.ready())
+        if self._workers.wiring.is_local and workers and workers[0].advert().cores == 1:
             return
         is_due = time.monotonic() >= self._round_start + ROUND_SECONDS
-        if len(members) > 1 or (is_due and members and members[0].advert().cores > 1):
-            self._take_heartbeats(members)
-        with self._reconciler.lock:
+        if len(workers) > 1 or (is_due and workers and workers[0].advert().cores > 1):
+            self._take_heartbeats(workers)
+        with self._lock:
             self._migrator.mend()
             has_left = {s.server for s in self._migrator.seats} - {
-                m.port for m in self._migrator.takers()
+                w.port for w in self._migrator.takers()
             }
             if is_due:
                 self._end_round()
         if is_due or has_left:
             self.rebalance()
 
-    def _take_heartbeats(self, members: list[Member]) -> None:
-        def take(member: Member) -> dict[str, Any] | None:
+    def _take_heartbeats(self, workers: list[Worker]) -> None:
+        def take(worker: Worker) -> dict[str, Any] | None:
             with contextlib.suppress(Unreachable):
-                return member.client.heartbeat() | {"time": time.monotonic()}
+                return worker.client.heartbeat() | {"time": time.monotonic()}
             return None
 
-        heartbeats = {m: p for m, p in zip(members, on_each(members, take), strict=True) if p}
+        heartbeats = {w: p for w, p in zip(workers, on_each(workers, take), strict=True) if p}
         most_links = max((heartbeat["links"] for heartbeat in heartbeats.values()), default=0)
-        for member, heartbeat in heartbeats.items():
-            before, member.heartbeat = member.heartbeat, heartbeat
+        for worker, heartbeat in heartbeats.items():
+            before, worker.heartbeat = worker.heartbeat, heartbeat
             if before is None:
-                self._streaks[member] = 0
+                self._streaks[worker] = 0
                 continue
             self._work = [sum(pair) for pair in zip(self._work, heartbeat["work"], strict=True)]
             pairs = zip(heartbeat["busy_nanoseconds"], before["busy_nanoseconds"], strict=False)
             spent = [max(0, now - earlier) for now, earlier in pairs]
-            self._busy.update({Seat(member.port, core): own for core, own in enumerate(spent)})
+            self._busy.update({Seat(worker.port, core): own for core, own in enumerate(spent)})
             is_busy = max(spent) / 1e9 > _TOO_BUSY_TO_HEAR * (heartbeat["time"] - before["time"])
             if most_links and (heartbeat["links"] == most_links or not is_busy):
-                self._judge(member, hears=heartbeat["links"] == most_links)
+                self._judge(worker, hears=heartbeat["links"] == most_links)
 
-    def _judge(self, member: Member, *, hears: bool) -> None:
+    def _judge(self, worker: Worker, *, hears: bool) -> None:
         """Only against the others, since if none hears, the fault is the switch's."""
-        site, streak = self._reconciler.site, self._streaks.get(member, 0)
-        self._streaks[member] = streak = max(streak, 0) + 1 if hears else min(streak, 0) - 1
-        if hears and (member.is_heard is None or streak >= _HEARTBEATS_TO_RECOVER):
-            if member.is_heard is False:
-                self._reconciler.tell("repair", f"the link to {member.label} works again")
-            member.is_heard = True
-        elif -streak * HEARTBEAT_SECONDS >= site.timeout and member.is_heard is not False:
-            member.is_heard = False
-            fault = site.link_fault(
-                member, hears_short_frames=bool(member.heartbeat and member.heartbeat["short"])
+        streak = self._streaks.get(worker, 0)
+        self._streaks[worker] = streak = max(streak, 0) + 1 if hears else min(streak, 0) - 1
+        if hears and (worker.is_heard is None or streak >= _HEARTBEATS_TO_RECOVER):
+            if worker.is_heard is False:
+                self._tell("repair", f"the link to {worker.label} works again")
+            worker.is_heard = True
+        elif -streak * HEARTBEAT_SECONDS >= self._workers.timeout and worker.is_heard is not False:
+            worker.is_heard = False
+            fault = self._workers.link_fault(
+                worker, hears_short_frames=bool(worker.heartbeat and worker.heartbeat["short"])
             )
-            self._reconciler.tell("trouble", f"{fault}\n  it gets no buckets until then")
+            self._tell("trouble", f"{fault}\n  it gets no buckets until then")
 
     def _end_round(self) -> None:
         now, migrator = time.monotonic(), self._migrator
         busy = {seat: spent / 1e9 / (now - self._round_start) for seat, spent in self._busy.items()}
         # The cores do not see what the elements do for them.
-        if not self._reconciler.plan.uses_elements:
+        if not migrator.plan.uses_elements:
             self.balancer.observe(migrator.seats, migrator.claims(), self._work, busy)
         self._work, self._busy, self._round_start = [0] * MAX_BUCKETS, Counter(), now
 
     def rebalance(self) -> None:
         """Any thread may call it. The lock is free between moves, so that failures come first."""
-        reconciler, migrator = self._reconciler, self._migrator
+        migrator = self._migrator
         with self._balancing:
-            with reconciler.lock:
+            with self._lock:
                 migrator.mend()
-                plan, cores, seats = reconciler.plan, migrator.cores(), migrator.seats
-                ready = {member.port for member in reconciler.ready_members()}
-                if reconciler.switch is None or not ready >= {seat.server for seat in seats}:
+                plan, cores, seats = migrator.plan, migrator.cores(), migrator.seats
+                ready = {worker.port for worker in self._workers.ready()}
+                if not migrator.switches.is_connected or not ready >= {
+                    seat.server for seat in seats
+                }:
                     return
-                now, distances = time.monotonic(), reconciler.site.distances()
+                now, distances = time.monotonic(), self._workers.distances()
                 moves = self.balancer.moves(seats, migrator.claims(), cores, now, distances)
                 before, bucket_map, left = self._counts(), migrator.bucket_map, iter(moves.items())
             while part := dict(itertools.islice(left, self._buckets_per_move())):
-                with reconciler.lock:
+                with self._lock:
                     migrator.mend()
                     if (
                         self._stopping.is_set()
-                        or reconciler.plan is not plan
+                        or migrator.plan is not plan
                         or migrator.bucket_map.seats != bucket_map.seats
                     ):
                         return
@@ -151,7 +154,7 @@ class WorkerMonitor:
                 self._tell_of(len(moves), before)
 
     def _buckets_per_move(self) -> int:
-        heartbeats = (member.heartbeat for member in self._reconciler.ready_members())
+        heartbeats = (worker.heartbeat for worker in self._workers.ready())
         each = sum(sum(heartbeat["sessions"]) for heartbeat in heartbeats if heartbeat) / len(
             self._migrator.seats
         )
@@ -166,4 +169,4 @@ class WorkerMonitor:
             for name, count in self._counts().items()
             if count != before[name]
         )
-        self._reconciler.tell("balance", f"moved {moved} bucket{'s' * (moved != 1)}{changes}")
+        self._tell("balance", f"moved {moved} bucket{'s' * (moved != 1)}{changes}")

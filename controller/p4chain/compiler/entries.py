@@ -96,11 +96,11 @@ def entries_of(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
 
 
 def entries_beside_classes(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
-    yield from mapped_entries(plan, wiring, wiring.first_bucket_map.seats, wiring.worker_exits)
+    yield from bucket_entries(plan, wiring, wiring.first_bucket_map.seats, wiring.worker_exits)
     yield from fixed_entries(plan, wiring)
 
 
-def mapped_entries(
+def bucket_entries(
     plan: Plan, wiring: Wiring, seats: Sequence[Seat], admitted: Iterable[int]
 ) -> Iterator[Entry]:
     """Those that change as buckets move and servers fail."""

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Mapping
 from p4chain.base.errors import Failure
 from p4chain.base.faults import as_failure
 from p4chain.base.layout import constant
+from p4chain.base.output import Tell
 from p4chain.compiler.entries import Server
 from p4chain.config.fabric_topology import End, Layout, Node
 from p4chain.fabric import entries
@@ -27,8 +28,6 @@ GRACE_SECONDS = 2
 MOST_FRAMES_A_SECOND = 200
 _ROUNDS_PER_SHORT_HELLO = 8
 _COUNTS_PER_AGEING = 4
-
-Tell = Callable[[str, str], None]  # takes a kind of news and its text
 
 
 class FabricController:

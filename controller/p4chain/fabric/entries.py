@@ -138,8 +138,8 @@ class Codec:
     def update(self, kind: int, table: str, key: Key, what: Action) -> bytes:
         match = tuple((n, value, _EXACT) for n, value in zip(self._keys[table], key, strict=True))
         parameters = dict(zip(self._parameters[what.name], what.arguments, strict=True))
-        row = self._encoder.row(Entry(table, match, what.name, parameters))
-        return self._encoder.serialized_update(kind, row)
+        entry = self._encoder.encode(Entry(table, match, what.name, parameters))
+        return self._encoder.serialized_update(kind, entry)
 
     def tables(self, entries: Iterable[p4r.TableEntry]) -> Tables:
         tables: Tables = {name: {} for name in TABLES}

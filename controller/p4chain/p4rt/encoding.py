@@ -25,7 +25,7 @@ _UPDATE_TYPE, _UPDATE_ENTITY = p4r.Update.TYPE_FIELD_NUMBER, p4r.Update.ENTITY_F
 _TABLE_ENTRY, _MATCH = p4r.Entity.TABLE_ENTRY_FIELD_NUMBER, p4r.TableEntry.MATCH_FIELD_NUMBER
 
 
-class Row(NamedTuple):
+class EncodedEntry(NamedTuple):
     """An entry in a form that is quick to compare. Each of the bytes is a part of a TableEntry."""
 
     table: str
@@ -54,6 +54,7 @@ class Encoder:
         self.tables = {table.preamble.alias: table for table in info.tables}
         self.counters = {counter.preamble.alias: counter.preamble.id for counter in info.counters}
         self._actions = {action.preamble.alias: action for action in info.actions}
+        self._action_names = {action.preamble.id: name for name, action in self._actions.items()}
         self._signatures = {
             name: (action.preamble.id, sorted((p.id, p.name, p.bitwidth) for p in action.params))
             for name, action in self._actions.items()
@@ -77,24 +78,24 @@ class Encoder:
         return table in self._generation_fields
 
     def insertion(self, entry: Entry) -> p4r.Update:
-        return self.update(p4r.Update.INSERT, self.row(entry))
+        return self.update(p4r.Update.INSERT, self.encode(entry))
 
-    def row(self, entry: Entry) -> Row:
-        return self.rows(entry, [entry.match])[0]
+    def encode(self, entry: Entry) -> EncodedEntry:
+        return self.encode_each(entry, [entry.match])[0]
 
-    def rows_of(self, entries: Iterable[Entry]) -> list[Row]:
-        rows = []
+    def encode_all(self, entries: Iterable[Entry]) -> list[EncodedEntry]:
+        encoded = []
         for _, run in itertools.groupby(entries, _ALL_BUT_THE_MATCH):
             alike = list(run)
-            rows += self.rows(alike[0], [entry.match for entry in alike])
-        return rows
+            encoded += self.encode_each(alike[0], [entry.match for entry in alike])
+        return encoded
 
-    def rows(self, entry: Entry, matches: Iterable[Match]) -> list[Row]:
+    def encode_each(self, entry: Entry, matches: Iterable[Match]) -> list[EncodedEntry]:
         """The entry with each of these in place of its own match."""
         try:
             action = self._action(entry)
             return [
-                Row(entry.table, self._match(entry.table, m), entry.priority, action)
+                EncodedEntry(entry.table, self._match(entry.table, m), entry.priority, action)
                 for m in matches
             ]
         except KeyError as name:
@@ -102,13 +103,15 @@ class Encoder:
             fix = "keep the names of the tables, keys, actions and parameters"
             raise InputError(cause, fix, self._where) from None
 
-    def update(self, kind: Any, row: Row, generation: int | None = None) -> p4r.Update:
-        return p4r.Update.FromString(self.serialized_update(kind, row, generation))
+    def update(self, kind: Any, entry: EncodedEntry, generation: int | None = None) -> p4r.Update:
+        return p4r.Update.FromString(self.serialized_update(kind, entry, generation))
 
-    def serialized_update(self, kind: int, row: Row, generation: int | None = None) -> bytes:
-        entry = row.match + row.action + self._rest_of_entry(row.table, row.priority, generation)
+    def serialized_update(
+        self, kind: int, entry: EncodedEntry, generation: int | None = None
+    ) -> bytes:
+        rest = self._rest_of_entry(entry.table, entry.priority, generation)
         return wire.number(_UPDATE_TYPE, kind) + wire.nested(
-            _UPDATE_ENTITY, wire.nested(_TABLE_ENTRY, entry)
+            _UPDATE_ENTITY, wire.nested(_TABLE_ENTRY, entry.match + entry.action + rest)
         )
 
     def _encode_rest_of_entry(self, table: str, priority: int, generation: int | None) -> bytes:
@@ -118,7 +121,7 @@ class Encoder:
             match.ternary.value, match.ternary.mask = bytes([generation]), b"\xff"
         return message.SerializeToString()
 
-    def row_of(self, message: p4r.TableEntry) -> tuple[Row, int | None]:
+    def from_message(self, message: p4r.TableEntry) -> tuple[EncodedEntry, int | None]:
         """What a switch has read back, and the one generation that it matches, if not all."""
         table, generation, fields = self._names[message.table_id], None, []
         for match in sorted(message.match, key=lambda match: match.field_id):
@@ -133,18 +136,21 @@ class Encoder:
             _shorten(parameter)
         parts = p4r.TableEntry(match=fields), p4r.TableEntry(action=message.action)
         match_bytes, action = (part.SerializeToString() for part in parts)
-        return Row(table, match_bytes, message.priority, action), generation
+        return EncodedEntry(table, match_bytes, message.priority, action), generation
 
-    def tests_beyond(self, row: Row, masks: Mapping[str, int]) -> bool:
+    def tests_beyond(self, entry: EncodedEntry, masks: Mapping[str, int]) -> bool:
         """Whether it tests a bit of a ternary key that is not in that key's mask."""
-        names = {field.id: field.name for field in self.tables[row.table].match_fields}
-        matches = p4r.TableEntry.FromString(row.match).match
+        names = {field.id: field.name for field in self.tables[entry.table].match_fields}
+        matches = p4r.TableEntry.FromString(entry.match).match
         return any(int.from_bytes(m.ternary.mask) & ~masks[names[m.field_id]] for m in matches)
 
-    def text_of(self, row: Row) -> str:
-        message = p4r.TableEntry.FromString(row.match + row.action)
-        keys = {field.id: field for field in self.tables[row.table].match_fields}
-        words = [f"priority {row.priority}"] * bool(row.priority)
+    def action_name(self, entry: EncodedEntry) -> str:
+        return self._action_names[p4r.TableEntry.FromString(entry.action).action.action.action_id]
+
+    def text_of(self, entry: EncodedEntry) -> str:
+        message = p4r.TableEntry.FromString(entry.match + entry.action)
+        keys = {field.id: field for field in self.tables[entry.table].match_fields}
+        words = [f"priority {entry.priority}"] * bool(entry.priority)
         for match in message.match:
             value, mask = match.exact.value or match.ternary.value, match.ternary.mask
             is_whole = not mask or int.from_bytes(mask) == (1 << keys[match.field_id].bitwidth) - 1
@@ -152,7 +158,7 @@ class Encoder:
                 f"{keys[match.field_id].name}=0x{value.hex()}" + f"/0x{mask.hex()}" * (not is_whole)
             )
         given = message.action.action
-        name, action = next(a for a in self._actions.items() if a[1].preamble.id == given.action_id)
+        action = self._actions[name := self._action_names[given.action_id]]
         pairs = zip(sorted(action.params, key=lambda p: p.id), given.params, strict=True)
         arguments = ", ".join(f"{p.name}={int.from_bytes(q.value)}" for p, q in pairs)
         return f"{' '.join(words)} -> {name}({arguments})"

@@ -253,8 +253,8 @@ class SwitchClient(SwitchReader):
         return self._rank == rpc_code.ALREADY_EXISTS
 
     def insert(self, entries: Iterable[Entry]) -> None:
-        rows = self.encoder.rows_of(entries)
-        self.write(map(partial(self.encoder.serialized_update, p4r.Update.INSERT), rows))
+        encoded = self.encoder.encode_all(entries)
+        self.write(map(partial(self.encoder.serialized_update, p4r.Update.INSERT), encoded))
 
     def write(self, updates: Iterable[p4r.Update | bytes]) -> None:
         """Bytes are a serialized update of an entry.
@@ -298,7 +298,7 @@ class SwitchClient(SwitchReader):
 
     def _generation_update(self, generation: int) -> p4r.Update:
         entry = Entry("generations", (), "set_generation", {"generation": generation})
-        update = self.encoder.update(p4r.Update.MODIFY, self.encoder.row(entry))
+        update = self.encoder.update(p4r.Update.MODIFY, self.encoder.encode(entry))
         update.entity.table_entry.is_default_action = True
         return update
 

@@ -16,10 +16,10 @@ from finsy.proto import p4r
 from p4chain.base.errors import Conflict
 from p4chain.compiler.entries import diversion
 from p4chain.config.target import Target
-from p4chain.p4rt.encoding import Row
+from p4chain.p4rt.encoding import EncodedEntry
 from p4chain.p4rt.switch_client import UPDATES_PER_WRITE, SwitchClient
 
-Placed = tuple[Row, int | None]  # and the one generation that it matches, if not all
+Placed = tuple[EncodedEntry, int | None]  # and the one generation that it matches, if not all
 INSERT, MODIFY, DELETE = p4r.Update.INSERT, p4r.Update.MODIFY, p4r.Update.DELETE
 _ABOVE_ANY_TRACE = 2
 
@@ -33,39 +33,39 @@ class Tables:
         self._sizes = target.sizes
         self._is_atomic = is_atomic
         self.generation = 0
-        self.rows: set[Row] = set()  # that match any generation
+        self.entries: set[EncodedEntry] = set()  # that match any generation
         self._pinned: set[Placed] = set()
-        self._leftovers: set[Row] = set()  # needed until the flip, and harmless after it
+        self._leftovers: set[EncodedEntry] = set()  # needed until the flip, and harmless after it
 
     def read_back(self) -> None:
         """Leaves in force what is in force, and clears away the rest of an unfinished change."""
         self.generation = self._switch.read_generation()
-        found = [self._encoder.row_of(entry) for entry in self._switch.read_entries()]
-        self.rows = {row for row, generation in found if generation is None}
+        found = [self._encoder.from_message(each) for each in self._switch.read_entries()]
+        self.entries = {entry for entry, generation in found if generation is None}
         self._pinned = {placed for placed in found if placed[1] is not None}
         self._leftovers = set()
         self.tidy()
 
-    def add(self, rows: Iterable[Row]) -> None:
+    def add(self, entries: Iterable[EncodedEntry]) -> None:
         """At once, for entries that need no other."""
         # In the table's own order, which also keeps the entries of one class together.
-        best_first = sorted(rows, key=attrgetter("priority"), reverse=True)
-        self._write([(INSERT, (row, None)) for row in best_first if row not in self.rows])
+        best_first = sorted(entries, key=attrgetter("priority"), reverse=True)
+        self._write([(INSERT, (entry, None)) for entry in best_first if entry not in self.entries])
 
-    def remove(self, rows: Iterable[Row]) -> None:
-        self._write([(DELETE, (row, None)) for row in rows if row in self.rows])
+    def remove(self, entries: Iterable[EncodedEntry]) -> None:
+        self._write([(DELETE, (entry, None)) for entry in entries if entry in self.entries])
 
-    def set_apart(self, wanted: set[Row], unwanted: Iterable[Row]) -> None:
+    def set_apart(self, wanted: set[EncodedEntry], unwanted: Iterable[EncodedEntry]) -> None:
         """At once, for entries that need no other. One with the same key takes another's place."""
-        new = wanted - self.rows
+        new = wanted - self.entries
         self.remove(unwanted)
         if new:
-            self._replace([row for row in self.rows if row.table == "buckets"], new)
+            self._replace([entry for entry in self.entries if entry.table == "buckets"], new)
 
-    def prepare(self, wanted: set[Row], generation: int) -> None:
+    def prepare(self, wanted: set[EncodedEntry], generation: int) -> None:
         """No packet's fate changes. After a failure, call `read_back`."""
-        going, coming = _by_table(self.rows - wanted), _by_table(wanted - self.rows)
-        spare = self._spare(self.rows, *coming.values())
+        going, coming = _by_table(self.entries - wanted), _by_table(wanted - self.entries)
+        spare = self._spare(self.entries, *coming.values())
         changed = sorted(going.keys() | coming.keys())
         for name in changed:
             if self._encoder.has_generations(name) and spare[name] < 1 and name != "classes":
@@ -81,8 +81,8 @@ class Tables:
             elif spare[name] < 1:
                 self._rewrite_behind_a_diversion(old, new)
             else:
-                pins = [((row, self.generation), (row, None)) for row in old]
-                self._swap(pins, spare[name], [(row, generation) for row in new])
+                pins = [((entry, self.generation), (entry, None)) for entry in old]
+                self._swap(pins, spare[name], [(entry, generation) for entry in new])
 
     def flip(self, generation: int) -> None:
         self._switch.set_generation(generation)
@@ -95,41 +95,47 @@ class Tables:
     def tidy(self) -> None:
         """Call it once no packet of the generation before is still in the pipeline."""
         self._write(
-            [(DELETE, p) for p in self._pinned if p[1] != self.generation or p[0] in self.rows]
+            [(DELETE, p) for p in self._pinned if p[1] != self.generation or p[0] in self.entries]
         )
-        spare = self._spare(self.rows, [row for row, _ in self._pinned])
-        for name, rows in _by_table(row for row, _ in self._pinned).items():
-            swaps = [((row, None), (row, self.generation)) for row in rows]
+        spare = self._spare(self.entries, [entry for entry, _ in self._pinned])
+        for name, entries in _by_table(entry for entry, _ in self._pinned).items():
+            swaps = [((entry, None), (entry, self.generation)) for entry in entries]
             self._swap(swaps, spare[name])
         self.remove(self._leftovers)
         self._leftovers = set()
 
-    def _spare(self, *groups: Collection[Row]) -> dict[str, int]:
+    def _spare(self, *groups: Collection[EncodedEntry]) -> dict[str, int]:
         """How many more entries of any kind each table takes, beside these."""
-        used = Counter(row.table for rows in groups for row in rows)
+        used = Counter(entry.table for entries in groups for entry in entries)
         spare = {name: size - used[name] for name, size in self._sizes.items()}
         if masks := self._target.narrow_keys:
-            classes = (row for rows in groups for row in rows if row.table == "classes")
-            wide = sum(self._encoder.tests_beyond(row, masks) for row in classes)
+            classes = (entry for entries in groups for entry in entries if entry.table == "classes")
+            wide = sum(self._encoder.tests_beyond(entry, masks) for entry in classes)
             spare["classes"] = min(spare["classes"], self._target.wide_size - wide)
         return spare
 
-    def _replace(self, old: Collection[Row], new: Collection[Row]) -> set[Row]:
+    def _replace(
+        self, old: Collection[EncodedEntry], new: Collection[EncodedEntry]
+    ) -> set[EncodedEntry]:
         """Gives those of `old` whose key nothing new has."""
-        by_key = {(row.match, row.priority): row for row in old}
+        by_key = {(entry.match, entry.priority): entry for entry in old}
         modified = [
-            (row, by_key.pop(key)) for row in new if (key := (row.match, row.priority)) in by_key
+            (entry, by_key.pop(key))
+            for entry in new
+            if (key := (entry.match, entry.priority)) in by_key
         ]
-        self._write([(MODIFY, (row, None)) for row, _ in modified])
-        self.rows -= {earlier for _, earlier in modified}
+        self._write([(MODIFY, (entry, None)) for entry, _ in modified])
+        self.entries -= {earlier for _, earlier in modified}
         self.add(new)
         return set(by_key.values())
 
-    def _rewrite_behind_a_diversion(self, old: Collection[Row], new: Collection[Row]) -> None:
+    def _rewrite_behind_a_diversion(
+        self, old: Collection[EncodedEntry], new: Collection[EncodedEntry]
+    ) -> None:
         """For a classifier with no room for both: meanwhile the cores classify everything."""
-        everything = self._encoder.row(diversion((), _ABOVE_ANY_TRACE))
+        everything = self._encoder.encode(diversion((), _ABOVE_ANY_TRACE))
         self.add([everything])
-        self.remove(row for row in old if row != everything)
+        self.remove(entry for entry in old if entry != everything)
         self.add(new)
         self._leftovers.add(everything)
 
@@ -150,15 +156,15 @@ class Tables:
 
     def _write(self, steps: Sequence[tuple[int, Placed]]) -> None:
         self._switch.write(self._encoder.serialized_update(kind, *placed) for kind, placed in steps)
-        for kind, (row, generation) in steps:
+        for kind, (entry, generation) in steps:
             if generation is None:
-                (self.rows.discard if kind == DELETE else self.rows.add)(row)
+                (self.entries.discard if kind == DELETE else self.entries.add)(entry)
             else:
-                (self._pinned.discard if kind == DELETE else self._pinned.add)((row, generation))
+                (self._pinned.discard if kind == DELETE else self._pinned.add)((entry, generation))
 
 
-def _by_table(rows: Iterable[Row]) -> dict[str, list[Row]]:
-    tables: dict[str, list[Row]] = {}
-    for row in rows:
-        tables.setdefault(row.table, []).append(row)
+def _by_table(entries: Iterable[EncodedEntry]) -> dict[str, list[EncodedEntry]]:
+    tables: dict[str, list[EncodedEntry]] = {}
+    for entry in entries:
+        tables.setdefault(entry.table, []).append(entry)
     return tables

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple, TypeVar
 
-from p4chain.base.layout import TAG_SIZE
+from p4chain.base.layout import TAG_SIZE, constant
 from p4chain.match.fields import FIELD_BITS, Key
 
 MAX_FRAME = 65000
@@ -21,6 +21,7 @@ Passing = tuple[int, bytes]  # a switch port and a frame
 # The classes in the tags that workers and FPGA elements send each other, just below a detour's.
 ERRAND_CLASSES = {"SEAL": 0xFFFFFB, "ORDER": 0xFFFFFC, "REPORT": 0xFFFFFD, "OPENED": 0xFFFFFE}
 ERRAND_CLASSES |= {"PEER": 0xFFFFFA}
+WORKER_PORT = constant("SWITCH_PORT_FIRST_CORE")  # of a switch that we start with one worker
 ELEMENT_PORT = 384  # the FPGA's switch port for them
 # The egress ports in tags that lead to the elements, and to a worker's switch port modulo 64.
 ELEMENT_EXIT, FIRST_WORKER_EXIT, WORKER_EXITS = 127, 128, 64

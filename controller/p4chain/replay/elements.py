@@ -1,4 +1,4 @@
-"""A replay through the simulated core, the elements behind it, and the workers.
+"""The links of a replay between the simulated core, the elements behind it, and the workers.
 
 A frame, and all that the elements and the workers tell each other because of it, is finished before
 the next one starts. That is a live system whose round trips take no time.
@@ -11,21 +11,20 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from p4chain.base.options import SECOND
 from p4chain.compiler.plan import Plan
-from p4chain.deploy.switch_process import SwitchProcess
 from p4chain.functions.streaming import StreamFunction
 from p4chain.pipeline import tag
-from p4chain.pipeline.compiled import Build
 from p4chain.pipeline.traffic import (
     ELEMENT_EXIT,
     ELEMENT_PORT,
     ERRAND_CLASSES,
     TICK,
+    WORKER_PORT,
     Event,
     Frame,
     Kind,
-    Statistics,
 )
-from p4chain.replay.cabled_replay import LEAVING, WORKER_PORT, CabledTarget, Outputs, ReplaySwitch
+from p4chain.replay.links import LEAVING, FramePath, Links, Outputs
+from p4chain.workers.client import WorkerClient
 from p4chain_hls.chain import CORE
 from p4chain_hls.simulator import Signal, Simulator
 
@@ -34,16 +33,11 @@ _NOT_SEALED = 0xFFFF
 _NO_CAUSE = Event(0, Kind.RELAYED)
 
 
-class ElementsTarget(CabledTarget):
+class ElementLinks(Links):
     def __init__(
-        self,
-        switch: ReplaySwitch,
-        elements: Simulator,
-        cores: SwitchProcess,
-        plan: Plan,
-        build: Build,
+        self, switch: FramePath, worker: WorkerClient, plan: Plan, elements: Simulator
     ) -> None:
-        super().__init__(switch, cores, plan, build)
+        super().__init__(switch, worker, plan)
         self._elements = elements
         self._second = self._tick = -1
         self._has_streams = any(
@@ -66,7 +60,7 @@ class ElementsTarget(CabledTarget):
             n for n, event in enumerate(events) if event.kind in LEAVING and n not in finished
         ]
         returning = [(events[n].port, events[n].data) for n in places]
-        for n, output in zip(places, self._frames.pass_through(returning), strict=True):
+        for n, output in zip(places, self._switch.pass_through(returning), strict=True):
             events[n] = self._fate(events[n], output)
         return events
 
@@ -74,14 +68,14 @@ class ElementsTarget(CabledTarget):
         """The workers learn which sessions were active before they end any."""
         is_new_second = time // SECOND > self._second
         if is_new_second:
-            self._flush()
+            self.flush()
             self._second = time // SECOND
         self._elements.set_time(time)
         is_due = is_new_second or (self._has_streams and time // TICK > self._tick)
         self._tick = max(self._tick, time // TICK)
         return list(self._to_workers(cause, b"")) if is_due else []
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         order = _FLUSH.packed(self._elements.graph.named("cache"))
         label = tag.pack(class_id=ERRAND_CLASSES["ORDER"])
         if self._second >= 0 and (events := list(self._to_elements(_NO_CAUSE, label + order))):
@@ -102,7 +96,7 @@ class ElementsTarget(CabledTarget):
         if tag.unpack(data)["egress_port"] < ELEMENT_EXIT:
             yield event._replace(port=port, data=data)
             return
-        (output,) = self._frames.pass_through([(port, data)])
+        (output,) = self._switch.pass_through([(port, data)])
         if output and output[0] == ELEMENT_PORT:
             yield from self._to_elements(event, output[1])
         elif output and output[0] == WORKER_PORT:
@@ -113,7 +107,7 @@ class ElementsTarget(CabledTarget):
     def _to_workers(self, cause: int, data: bytes) -> Iterator[Event]:
         self._causes.append(cause)
         frame = Frame(self._elements.now, 0, data)
-        return self._from_workers(self._workers.replay([frame], record=True)[1])
+        return self._from_workers(self._worker.replay([frame], record=True)[1])
 
     def _from_workers(self, events: Iterable[Event]) -> Iterator[Event]:
         for event in events:
@@ -124,14 +118,10 @@ class ElementsTarget(CabledTarget):
                 yield event
 
     def finish(self) -> list[Event]:
-        events = list(self._from_workers(self._workers.finish()))
-        last = self._seen.received - 1
+        events = list(self._from_workers(self._worker.finish()))
+        last = self.seen.received - 1
         for n, event in enumerate(events):
             if event.kind in LEAVING:
-                (output,) = self._frames.pass_through([(event.port, event.data)])
+                (output,) = self._switch.pass_through([(event.port, event.data)])
                 events[n] = self._fate(event._replace(cause=last), output)
         return self._noted(events)
-
-    def counted(self) -> Statistics:
-        self._flush()
-        return super().counted()

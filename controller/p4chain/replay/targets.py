@@ -1,19 +1,15 @@
-"""What a replay can run on."""
+"""What a replay needs of its target, and the model as one."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from p4chain.compiler.plan import Plan
 from p4chain.functions.base import Json
 from p4chain.model.box import Model
 from p4chain.pipeline.traffic import Event, Frame, Statistics
-from p4chain.workers.counters import explained
-
-if TYPE_CHECKING:
-    from p4chain.replay.deployment import Deployment
 
 
 class ReplayTarget(Protocol):
@@ -65,30 +61,3 @@ class ModelTarget:
 
     def consult(self, function: int, question: Json) -> list[Json]:
         return []
-
-
-class DpdkTarget:
-    """Gives events only if `record` is set."""
-
-    def __init__(self, deployment: Deployment, *, record: bool) -> None:
-        self._deployment = deployment
-        self._record = record
-        self.seconds = 0.0
-        deployment.install(show_drops=record)
-
-    def process(self, frames: Sequence[Frame]) -> list[Event]:
-        seconds, events = self._deployment.workers.replay(frames, record=self._record)
-        self.seconds += seconds
-        return [explained(self._deployment.plan, event) for event in events]
-
-    def repeat(self, frames: Sequence[Frame], rounds: int, period: int) -> None:
-        self.seconds += self._deployment.workers.repeat(frames, rounds, period)
-
-    def finish(self) -> list[Event]:
-        return list(self._deployment.workers.finish())
-
-    def statistics(self) -> Statistics:
-        return self._deployment.statistics()
-
-    def consult(self, function: int, question: Json) -> list[Json]:
-        return self._deployment.workers.consult(function, question)

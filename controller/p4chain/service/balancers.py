@@ -13,8 +13,8 @@ from concurrent.futures import Future
 from p4chain.base.addresses import Endpoint
 from p4chain.base.errors import Failure
 from p4chain.config.chains import Config
-from p4chain.deploy.health import Backends, Checker, Probe
 from p4chain.functions.balance.function import Balance, HealthOptions
+from p4chain.functions.balance.health import Backends, Checker, Probe
 from p4chain.functions.base import Json
 from p4chain.service.store import AnyStore
 

@@ -52,7 +52,7 @@ def purge(reconciler: Reconciler, url: str, chain: str | None) -> int:
         if not (caches := _caches(reconciler, chain)):
             raise Missing("there is no cache", "add '- cache' to a chain's functions")
         answers = [a for cache in caches for a in reconciler.consult(cache.index, order)]
-        is_whole = len(answers) >= len(caches) * len(reconciler.site.members)
+        is_whole = len(answers) >= len(caches) * len(reconciler.workers.all)
     count = sum(answer["purged"] for answer in answers)
     reconciler.tell("purge", f"{url}: {count:,} purged")
     if not is_whole:

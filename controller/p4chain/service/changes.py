@@ -26,8 +26,10 @@ _USUAL = {"ttl": 64, "tcp_flags": 2}
 
 
 def change_record(outcome: Outcome) -> Json:
-    old, new = (blueprint.rows for blueprint in outcome.blueprints)
-    added, removed = (Counter(row.table for row in rows) for rows in (new - old, old - new))
+    old, new = (desired.entries for desired in outcome.states)
+    added, removed = (
+        Counter(entry.table for entry in changed) for changed in (new - old, old - new)
+    )
     notices = (*outcome.ineffective, *outcome.after.plan.config.warnings)
     return {
         "revision": outcome.after.revision.number,
@@ -38,11 +40,13 @@ def change_record(outcome: Outcome) -> Json:
 
 
 def rehearsal_record(outcome: Outcome, encoder: Encoder) -> Json:
-    old, new = (blueprint.rows for blueprint in outcome.blueprints)
+    old, new = (desired.entries for desired in outcome.states)
     entries = [
-        {"change": change, "table": row.table, "entry": encoder.text_of(row)}
-        for change, rows in (("removed", old - new), ("added", new - old))
-        for row in sorted(rows, key=lambda row: (row.table, -row.priority, row.match))[:MAX_LISTED]
+        {"change": change, "table": entry.table, "entry": encoder.text_of(entry)}
+        for change, changed in (("removed", old - new), ("added", new - old))
+        for entry in sorted(changed, key=lambda entry: (entry.table, -entry.priority, entry.match))[
+            :MAX_LISTED
+        ]
     ]
     deadline, examples, is_complete = time.monotonic() + SEARCH_SECONDS, [], True
     found = differences(

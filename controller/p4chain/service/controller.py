@@ -1,4 +1,4 @@
-"""Puts the configuration in force on a site, changes it, and goes back."""
+"""Puts the configuration in force on a deployment, changes it, and goes back."""
 
 from __future__ import annotations
 
@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 from p4chain.base.collector import without_collections
 from p4chain.base.errors import Conflict, Failure, InputError, Notice, Unreachable
+from p4chain.base.health_check import Check
 from p4chain.cluster.migration import Wishes
 from p4chain.cluster.worker_monitor import WorkerMonitor
 from p4chain.compiler.proof import prove
 from p4chain.config.chains import Config
 from p4chain.config.source import Source
 from p4chain.config.target import Target
-from p4chain.deploy.blueprint import Blueprint, class_rows
-from p4chain.deploy.health import Check, Probe
-from p4chain.deploy.reconciler import Reconciler, Updates
-from p4chain.deploy.site import Site
+from p4chain.deploy.deployment import Deployment
+from p4chain.deploy.desired_state import DesiredState, Updates, class_entries
+from p4chain.deploy.reconciler import Reconciler
+from p4chain.functions.balance.health import Probe
 from p4chain.p4rt.encoding import Encoder
 from p4chain.pipeline.traffic import Tallies, Tally
 from p4chain.service.balancers import Balancers, Groups, updates_for
@@ -56,7 +57,7 @@ class Request(NamedTuple):
 class Outcome(NamedTuple):
     before: Current
     after: Current
-    blueprints: tuple[Blueprint, Blueprint]
+    states: tuple[DesiredState, DesiredState]
     ineffective: tuple[Notice, ...] = ()
 
 
@@ -114,7 +115,7 @@ class Controller:
         with self._changing:
             self._revisions.catch_up()
 
-    # The site
+    # The deployment
 
     @property
     def _attached(self) -> _Attachment:
@@ -141,12 +142,12 @@ class Controller:
         return self._attachment is not None
 
     def encode_ahead(self) -> None:
-        """Does a part of `attach` that needs no site."""
+        """Does a part of `attach` that needs no deployment."""
         with self._changing, without_collections():
-            class_rows(self.current.plan, Encoder(self.target.build.p4info))
+            class_entries(self.current.plan, Encoder(self.target.build.p4info))
 
-    def attach(self, site: Site) -> int:
-        """Brings the site to the current plan. Gives how many updates the switch took."""
+    def attach(self, deployment: Deployment) -> int:
+        """Brings the deployment to the current plan. Gives how many updates the switch took."""
         with self._changing, without_collections():
             with contextlib.suppress(InputError):  # `tend` then tells of it
                 self._skip_unconfirmed_trial()
@@ -154,10 +155,10 @@ class Controller:
             self._saved_retired = self.store.note("retired") or {}
             retired = Tallies({name: Tally(*pair) for name, pair in self._saved_retired.items()})
             wishes = Wishes(**self.store.note("wishes") or {})
-            reconciler = Reconciler(site, plan, self.events.tell, retired, wishes)
+            reconciler = Reconciler(deployment, plan, self.events.tell, retired, wishes)
             attachment = _Attachment(
                 reconciler,
-                WorkerMonitor(reconciler),
+                WorkerMonitor(reconciler.migrator, reconciler.lock, self.events.tell),
                 LastingMonitors(reconciler, self.store),
                 Tunnels(reconciler, self.store),
             )
@@ -238,7 +239,7 @@ class Controller:
         if (attachment := self._attachment) is None:
             return None
         reconciler = attachment.reconciler
-        return await reconciler.site.is_healthy(check, reconciler.migrator.bucket_map)
+        return await reconciler.workers.is_healthy(check, reconciler.migrator.bucket_map)
 
     def _publish(self, probe: Probe) -> None:
         with self._changing:
@@ -278,23 +279,23 @@ class Controller:
                 if request.is_file or chain_file.is_ours(source):
                     chain_file.note_refusal(source)
                 raise
-            before, after, blueprints, _ = outcome
+            before, after, states, _ = outcome
             if after.source == before.source:
                 self._revisions.settle(is_file=request.is_file)
-                return outcome._replace(after=before, blueprints=(blueprints[0], blueprints[0]))
+                return outcome._replace(after=before, states=(states[0], states[0]))
             if not request.repeats:
                 # Undoing it would not bring back the sessions that it has ended.
                 self._revisions.store_the_rest()
                 self.store.check_room(after.source)
             try:
-                self._put_in_force(blueprints[1], lambda: prove(after.plan))
+                self._put_in_force(states[1], lambda: prove(after.plan))
             except Failure as failure:
                 self.events.tell("error", f"a change was undone: {failure}")
                 raise
-            self._record(request, after, undo=blueprints[0])
+            self._record(request, after, undo=states[0])
             return outcome._replace(after=self.current)
 
-    def _record(self, request: Request, after: Current, undo: Blueprint | None = None) -> None:
+    def _record(self, request: Request, after: Current, undo: DesiredState | None = None) -> None:
         deadline, fault = time.time() + request.trial_seconds, None
         trial = Trial(self.current.revision.number, deadline) if request.trial_seconds else None
         after = after._replace(revision=Revision(0, 0, request.origin, request.author))
@@ -316,7 +317,7 @@ class Controller:
     def reload(self, file: Source) -> Outcome:
         """Takes up the file that it was started with, unless that would undo another change."""
         with self._changing:
-            revisions, blueprint = self._revisions, self.reconciler.blueprint
+            revisions, desired = self._revisions, self.reconciler.desired
             revision, source, plan = current = self.current
             freshness = revisions.chain_file.judge(file, source)
             if freshness is Freshness.CONFLICTING:
@@ -335,7 +336,7 @@ class Controller:
             else:
                 self.store.set_notes(**revisions.file_notes(file, revision.number, self.trial))
             self._warn(ineffective := ineffective_settings(source, plan, self.reconciler))
-            return Outcome(current, current, (blueprint, blueprint), ineffective)
+            return Outcome(current, current, (desired, desired), ineffective)
 
     def _edited(self, request: Request) -> Source:
         self._attached  # noqa: B018  # one that stands by says so first
@@ -348,18 +349,16 @@ class Controller:
     def _compile(self, source: Source) -> Outcome:
         before, reconciler = self.current, self.reconciler
         source, plan = self._revisions.planner.following(source, before.plan)
-        blueprints = reconciler.blueprint, Blueprint(plan, reconciler.site, reconciler.encoder)
+        states = reconciler.desired, DesiredState(plan, reconciler.deployment, reconciler.encoder)
         after = Current(before.revision, source, plan)
-        return Outcome(before, after, blueprints, ineffective_settings(source, plan, reconciler))
+        return Outcome(before, after, states, ineffective_settings(source, plan, reconciler))
 
-    def _put_in_force(self, blueprint: Blueprint, meanwhile: Callable[[], None]) -> None:
-        attachment, config = self._attached, blueprint.plan.config
+    def _put_in_force(self, desired: DesiredState, meanwhile: Callable[[], None]) -> None:
+        attachment, config = self._attached, desired.plan.config
         groups = self.balancers.successors(config)
         attachment.monitors.export("all")  # the change may replace a monitor
         with attachment.reconciler.lock:
-            attachment.reconciler.change(
-                blueprint, attachment.updates_for(config, groups), meanwhile
-            )
+            attachment.reconciler.change(desired, attachment.updates_for(config, groups), meanwhile)
         self.balancers.watch(groups)
         self.balancers.remember()
 

@@ -41,7 +41,7 @@ def explain(controller: Controller, port: str, packet: str) -> list[Journey]:
     blocks: list[Block] = []
     with (reconciler := controller.reconciler).lock:
         plan = reconciler.plan
-        if any(reconciler.ready_members()):
+        if any(reconciler.workers.ready()):
             blocks = controller.monitors.blocks()
     config = plan.config
     groups = controller.balancers.groups

@@ -27,7 +27,7 @@ def ineffective_settings(source: Source, plan: Plan, reconciler: Reconciler) -> 
     def find(*steps: str | int) -> Node:
         return document().at(*steps)
 
-    config, switch = plan.config, reconciler.site.target.switch
+    config, switch = plan.config, reconciler.deployment.target.switch
     workers = len(switch.worker_ports) if switch else 1
     found = (
         *_of_ports(config, reconciler, find),
@@ -45,7 +45,7 @@ def _idle(where: Location, setting: str, why: str) -> Notice:
 
 
 def _of_ports(config: Config, reconciler: Reconciler, find: Find) -> Iterator[Notice]:
-    target = reconciler.site.target
+    target = reconciler.deployment.target
     drivers = {port["name"]: port["driver"] for port in reconciler.ports.ports}
     for port in config.topology.ports:
         given, device = port.options.model_fields_set, port.options.device
@@ -70,7 +70,7 @@ def _of_ports(config: Config, reconciler: Reconciler, find: Find) -> Iterator[No
 
 
 def _of_cores(config: Config, reconciler: Reconciler, find: Find) -> Iterator[Notice]:
-    count = sum(member.advert().cores for member in reconciler.site.members)
+    count = sum(worker.advert().cores for worker in reconciler.workers.all)
     running = f"only {count} core{' runs' if count == 1 else 's run'}"
     groups = [("", config.cores, ("cores",))] + [
         (chain.name, chain.cores, ("chains", place, "cores"))

@@ -49,7 +49,7 @@ class Leadership:
         if (
             controller.is_attached
             and controller.reconciler.switch
-            and any(controller.reconciler.ready_members())
+            and any(controller.reconciler.workers.ready())
         ):
             self._useful_at, self._patience = time.monotonic(), _PATIENCE_SECONDS
         with contextlib.suppress(Failure):

@@ -8,7 +8,8 @@ from p4chain.base.addresses import Address
 from p4chain.base.errors import Failure
 from p4chain.base.options import SECOND
 from p4chain.config.chains import Config
-from p4chain.deploy.reconciler import Reconciler, Updates
+from p4chain.deploy.desired_state import Updates
+from p4chain.deploy.reconciler import Reconciler
 from p4chain.functions.base import Json
 from p4chain.service.monitors import Monitors
 from p4chain.service.store import AnyStore

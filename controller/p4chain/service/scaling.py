@@ -8,8 +8,8 @@ from dataclasses import asdict, replace
 from p4chain.base.errors import Conflict, Missing, quoted, suggest
 from p4chain.cluster.autoscaling import holders
 from p4chain.cluster.migration import Wishes
+from p4chain.cluster.workers import Worker
 from p4chain.compiler.bucket_map import NO_SERVER
-from p4chain.deploy.site import Member
 from p4chain.functions.base import Json
 from p4chain.service.controller import Controller
 
@@ -64,13 +64,13 @@ def core_records(controller: Controller) -> dict[tuple[int, int], Json]:
     }
 
 
-def worker_record(controller: Controller, member: Member) -> Json:
-    migrator, heartbeat = controller.reconciler.migrator, member.is_ready and member.heartbeat
-    return member.advert().model_dump() | {
-        "connected": member.is_ready,
-        "link_works": member.is_ready and member.is_heard is not False,
-        "drained": migrator.is_drained(member),
-        "buckets": sum(seat.server == member.port for seat in migrator.seats),
+def worker_record(controller: Controller, worker: Worker) -> Json:
+    migrator, heartbeat = controller.reconciler.migrator, worker.is_ready and worker.heartbeat
+    return worker.advert().model_dump() | {
+        "connected": worker.is_ready,
+        "link_works": worker.is_ready and worker.is_heard is not False,
+        "drained": migrator.is_drained(worker),
+        "buckets": sum(seat.server == worker.port for seat in migrator.seats),
         "pinned_sessions": heartbeat["pinned"] if heartbeat else 0,
         "replicas": heartbeat["replicas"] if heartbeat else 0,
     }
@@ -109,38 +109,38 @@ def scale(controller: Controller, chain: str | None, count: int | None) -> None:
     controller.worker_monitor.rebalance()
 
 
-def find_worker(controller: Controller, name: str) -> Member:
+def find_worker(controller: Controller, name: str) -> Worker:
     """By its name, or else by its switch port."""
-    members = controller.reconciler.site.members
-    found = [m for m in members if m.advert().name == name] or [
-        m for m in members if str(m.port) == name
+    workers = controller.reconciler.workers.all
+    found = [w for w in workers if w.advert().name == name] or [
+        w for w in workers if str(w.port) == name
     ]
     if not found:
-        known = {member.advert().name for member in members}
+        known = {worker.advert().name for worker in workers}
         raise Missing(f"there is no worker {quoted(name)}", suggest(name, known))
     if len(found) > 1:
-        ports = ", ".join(str(member.port) for member in found)
+        ports = ", ".join(str(worker.port) for worker in found)
         raise Conflict(
             f"several workers are named {quoted(name)}", f"name its switch port: {ports}"
         )
     return found[0]
 
 
-def drain(controller: Controller, member: Member, *, undoes: bool = False) -> None:
+def drain(controller: Controller, worker: Worker, *, undoes: bool = False) -> None:
     """Its buckets have moved when it returns. Pinned sessions may be left."""
     reconciler = controller.reconciler
     with reconciler.at_rest():
         migrator = reconciler.migrator
-        if not undoes and all(m is member or migrator.is_drained(m) for m in migrator.takers()):
-            cause = f"no other worker can take the buckets of {member.label}"
+        if not undoes and all(w is worker or migrator.is_drained(w) for w in migrator.takers()):
+            cause = f"no other worker can take the buckets of {worker.label}"
             raise Conflict(cause, "start another worker first")
-        others = [m for m in reconciler.site.members if m is not member and migrator.is_drained(m)]
-        drained = [m.advert().instance for m in others + [member] * (not undoes)]
+        others = [w for w in reconciler.workers.all if w is not worker and migrator.is_drained(w)]
+        drained = [w.advert().instance for w in others + [worker] * (not undoes)]
         _wish(controller, replace(migrator.wishes, drained=drained))
     controller.events.tell(
-        "balance", f"{member.label} {'takes buckets again' if undoes else 'is drained'}"
+        "balance", f"{worker.label} {'takes buckets again' if undoes else 'is drained'}"
     )
     controller.worker_monitor.rebalance()
     with reconciler.lock:
-        if member.is_ready and member.heartbeat:
-            member.heartbeat = member.heartbeat | {"pinned": member.client.pinned_sessions()}
+        if worker.is_ready and worker.heartbeat:
+            worker.heartbeat = worker.heartbeat | {"pinned": worker.client.pinned_sessions()}

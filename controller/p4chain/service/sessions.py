@@ -62,13 +62,13 @@ def page(reconciler: Reconciler, expression: str, limit: int, cursor: str) -> Js
     with reconciler.lock:
         plan, records = reconciler.plan, list[Json]()
         wanted = classifier([parse_filter(plan.config.topology, expression)])
-        for number, member in list(enumerate(reconciler.site.members))[first:]:
-            if member.is_ready:
-                found, place[:] = member.client.find_sessions(
+        for number, worker in list(enumerate(reconciler.workers.all))[first:]:
+            if worker.is_ready:
+                found, place[:] = worker.client.find_sessions(
                     wanted, limit - len(records), place, ends_them=False
                 )
-                records += [_record(plan, one) | {"worker": member.advert().name} for one in found]
-                if place[0] < member.advert().cores:
+                records += [_record(plan, one) | {"worker": worker.advert().name} for one in found]
+                if place[0] < worker.advert().cores:
                     return {"sessions": records, "next": f"{number}.{place[0]}.{place[1]}"}
             place = [0, 0]
     return {"sessions": records, "next": None}
@@ -77,10 +77,10 @@ def page(reconciler: Reconciler, expression: str, limit: int, cursor: str) -> Js
 def end_matching(reconciler: Reconciler, expression: str) -> int:
     with reconciler.lock:
         wanted, ended = classifier([parse_filter(reconciler.plan.config.topology, expression)]), 0
-        for member in reconciler.ready_members():
+        for worker in reconciler.workers.ready():
             place = 0, 0
-            while place[0] < member.advert().cores:
-                found, place = member.client.find_sessions(
+            while place[0] < worker.advert().cores:
+                found, place = worker.client.find_sessions(
                     wanted, _ENDED_AT_ONCE, place, ends_them=True
                 )
                 ended += len(found)
@@ -91,5 +91,5 @@ def end_one(reconciler: Reconciler, session_id: str) -> None:
     is_id = re.fullmatch(r"[\w-]{64}", session_id, re.ASCII)
     flow = base64.urlsafe_b64decode(session_id) if is_id else b""
     with reconciler.lock:
-        if not any(member.client.end_session(flow) for member in reconciler.ready_members()):
+        if not any(worker.client.end_session(flow) for worker in reconciler.workers.ready()):
             raise Missing("there is no such session", "it may have ended; list them again")

@@ -61,12 +61,12 @@ class Watch:
 
     def begin(self, expression: Expression) -> None:
         seconds = self._deadline - time.monotonic() + 1
-        for member in self._reconciler.ready_members():
-            member.client.trace_records()
-            member.client.watch(classifier([expression]), seconds)
+        for worker in self._reconciler.workers.ready():
+            worker.client.trace_records()
+            worker.client.watch(classifier([expression]), seconds)
         # On a wire, the pipeline does not know `to` yet.
         region = [{f: v for f, v in box.items() if f != "to"} for box in expression.boxes]
-        target = self._reconciler.site.target
+        target = self._reconciler.deployment.target
         room = min(_MAX_ENTRIES, target.sizes["classes"] - self._reconciler.plan.entry_count)
         choices: list[list[Box]] = [region, [ternary.coarsened(box) for box in region], [{}]]
         if narrowness := target.narrowness:  # the workers test the rest
@@ -86,9 +86,9 @@ class Watch:
     def read(self) -> list[TraceRecord]:
         found = []
         with self._reconciler.lock:
-            for member in self._reconciler.ready_members():
+            for worker in self._reconciler.workers.ready():
                 with contextlib.suppress(Failure):
-                    rows, missed = member.client.trace_records()
+                    rows, missed = worker.client.trace_records()
                     self.missed += missed
                     found += [
                         self._trace_record(*row)
@@ -126,9 +126,9 @@ class Watch:
                 self.is_closed = True
                 with contextlib.suppress(Failure):
                     self._reconciler.divert([])
-                for member in self._reconciler.ready_members():
+                for worker in self._reconciler.workers.ready():
                     with contextlib.suppress(Failure):
-                        member.client.watch([], 0)
+                        worker.client.watch([], 0)
 
 
 class Watches:

@@ -10,7 +10,8 @@ import contextlib
 
 from p4chain.base.errors import Failure
 from p4chain.config.chains import Config
-from p4chain.deploy.reconciler import Reconciler, Updates
+from p4chain.deploy.desired_state import Updates
+from p4chain.deploy.reconciler import Reconciler
 from p4chain.functions.kinds import (
     PortTransform,
     of_kind,
@@ -29,7 +30,7 @@ class Tunnels:
         self._faults: dict[int, str] = {}
 
     def updates_for(self, config: Config) -> Updates:
-        is_local = self._reconciler.site.target.switch is None
+        is_local = self._reconciler.deployment.target.switch is None
         return {
             function.index: {
                 "state_folder": str(self._store.folder.absolute()) if is_local else "",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections import Counter
 from typing import NamedTuple
 
 from p4chain import __version__
@@ -40,21 +39,21 @@ def troubles(controller: Controller) -> list[str]:
             else "the data plane is not up yet"
         ]
     reconciler = controller.reconciler
-    site = reconciler.site
+    switch, workers = reconciler.deployment.switch, reconciler.workers
     away = [
-        f"the switch{f' at {e.address}' * (len(site.endpoints) > 1)}"
+        f"the switch{f' at {e.address}' * (len(switch.endpoints) > 1)}"
         for e in reconciler.switches.away
     ]
-    hung = [member for member in site.members if member.is_silent()]
-    away += [m.label for m in site.members if not m.is_ready and m not in hung]
-    unseen = site.wiring.worker_exits.keys() - {member.port for member in site.members}
+    hung = [worker for worker in workers.all if worker.is_silent()]
+    away += [w.label for w in workers.all if not w.is_ready and w not in hung]
+    unseen = workers.wiring.worker_exits.keys() - {worker.port for worker in workers.all}
     away += [f"the worker on switch port {port}" for port in sorted(unseen)]
-    deaf = [m.label for m in site.members if m.is_ready and m.is_heard is False]
+    deaf = [w.label for w in workers.all if w.is_ready and w.is_heard is False]
     return (
         [f"{name} is away" for name in away]
-        + [f"{member.label} is away: its process hangs" for member in hung]
+        + [f"{worker.label} is away: its process hangs" for worker in hung]
         + [f"the link to {name} fails" for name in deaf]
-        + site.troubles()
+        + workers.troubles()
         + reconciler.ports.troubles()
     )
 
@@ -74,9 +73,8 @@ class Usage(NamedTuple):
 def usage(controller: Controller) -> Usage:
     reconciler = controller.reconciler
     with reconciler.lock:
-        mapped = reconciler.mapped_rows(reconciler.plan, reconciler.migrator.bucket_map)
-        used = reconciler.blueprint.entry_counts + Counter(row.table for row in mapped)
-        sizes = reconciler.site.target.sizes
+        used = reconciler.entry_counts()
+        sizes = reconciler.deployment.target.sizes
         tables = {name: {"used": used[name], "size": size} for name, size in sizes.items()}
         return Usage(tables, scaling.groups(controller))
 
@@ -108,23 +106,24 @@ def status(controller: Controller, usage: Usage) -> Json:
 def _data_plane(controller: Controller, usage: Usage) -> Json:
     with contextlib.suppress(Unreachable):
         reconciler = controller.reconciler
-        site, links = reconciler.site, dict(reconciler.switches.links)
+        switch, sessions = reconciler.deployment.switch, dict(reconciler.switches.sessions)
         switches = [
             {
                 "address": endpoint.address,
-                "device_id": site.device_id,
+                "device_id": switch.device_id,
                 "connected": endpoint not in reconciler.switches.away,
                 "generation": reconciler.generation,
-                "updates_written": links[endpoint].client.written if endpoint in links else 0,
+                "updates_written": sessions[endpoint].client.written if endpoint in sessions else 0,
                 "tables": usage.tables,
             }
-            for endpoint in site.endpoints
+            for endpoint in switch.endpoints
         ]
-        joined = max((member.ready_since for member in site.members), default=0)
+        workers = reconciler.workers
+        joined = max((worker.ready_since for worker in workers.all), default=0)
         return {
             "links": reconciler.ports.ports,
             "switches": switches,
-            "workers": [scaling.worker_record(controller, member) for member in site.members],
+            "workers": [scaling.worker_record(controller, worker) for worker in workers.all],
             "scale": usage.scale,
             "incarnation": f"{joined:.6f}",
         }
@@ -136,20 +135,20 @@ def cores(controller: Controller, *, afresh: bool = True) -> list[Json]:
     reconciler = controller.reconciler
     if afresh:
         reconciler.reports(groups=False)
-    mapped, parked = scaling.core_records(controller), {"buckets": 0, "chain": None}
+    active, parked = scaling.core_records(controller), {"buckets": 0, "chain": None}
     return [
         {
-            "worker": member.advert().name,
-            "switch_port": member.advert().switch_port,
+            "worker": worker.advert().name,
+            "switch_port": worker.advert().switch_port,
             "core": number,
-            "connected": member.is_ready,
+            "connected": worker.is_ready,
             "packets": core["received"],
             "sessions": core["sessions"],
             "busy_seconds": core["busy_nanoseconds"] / 1e9,
         }
-        | mapped.get((member.port, number), parked)
-        for member in reconciler.site.members
-        for number, core in enumerate((member.last_report or {}).get("cores", ()))
+        | active.get((worker.port, number), parked)
+        for worker in reconciler.workers.all
+        for number, core in enumerate((worker.last_report or {}).get("cores", ()))
     ]
 
 
@@ -183,7 +182,7 @@ def counters(controller: Controller, *, groups: bool = False, top: int | None = 
 def counted_groups(controller: Controller) -> Groups:
     with (reconciler := controller.reconciler).lock:
         config = reconciler.plan.config
-        reports = [member.client.report(groups=True) for member in reconciler.ready_members()]
+        reports = [worker.client.report(groups=True) for worker in reconciler.workers.ready()]
     return Groups(config, reports)
 
 

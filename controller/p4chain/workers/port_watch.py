@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from p4chain.base.output import Tell
 from p4chain.functions.base import Json
 
 
@@ -21,7 +22,7 @@ def _trouble(port: Json) -> str:
 class PortWatch:
     """Reading it needs no lock."""
 
-    def __init__(self, tell: Callable[[str, str], None]) -> None:
+    def __init__(self, tell: Tell) -> None:
         self.ports: list[Json] = []
         self._faults: list[str] = []
         self._warnings_told = 0

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from p4chain.base.errors import Failure, InputError, quoted, suggest
-from p4chain.captures.reader import Capture
 from p4chain.functions.base import Json
 from p4chain.host.links import Links
 from p4chain.ports.topology import Port, Topology
@@ -39,14 +38,6 @@ def is_pci(name: str) -> bool:
 
 def full_name(name: str) -> str:
     return f"0000:{name}" if re.match(r"\w\w:\w\w\.", name) else name
-
-
-def held_frames(name: str) -> int:
-    """A pcap port that repeats its capture keeps each frame in a packet buffer."""
-    options = [option.partition("=") for option in name.split(",")[1:]]
-    if ("infinite_rx", "=", "1") not in options:
-        return 0
-    return sum(1 for key, _, path in options if key == "rx_pcap" for _ in Capture(Path(path)))
 
 
 class Devices:

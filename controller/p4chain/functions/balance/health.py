@@ -1,43 +1,21 @@
-"""Checks a balancer's backends, through the kernel's own connections."""
+"""Which of a balancer's backends are up, by its health checks."""
 
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import re
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from p4chain.base.addresses import Endpoint
+from p4chain.base.health_check import Check
 from p4chain.base.options import SECOND
 from p4chain.functions.balance.function import Balance, HealthOptions
 
 
-class Check(NamedTuple):
-    host: str
-    port: int
-    seconds: float
-    request: str  # empty if a connection is enough
-
-    @classmethod
-    def of(cls, backend: Endpoint, options: HealthOptions) -> Check:
-        request = f"GET {options.path} HTTP/1.0\r\nHost: {backend}\r\n\r\n" if options.path else ""
-        port = options.port or backend.port
-        return cls(str(backend.address), port, options.timeout / SECOND, request)
-
-
-async def is_healthy(check: Check) -> bool:
-    """It takes a connection and answers any request with 2xx or 3xx."""
-    try:
-        async with asyncio.timeout(check.seconds):
-            reader, writer = await asyncio.open_connection(check.host, check.port)
-            with contextlib.closing(writer):
-                if not check.request:
-                    return True
-                writer.write(check.request.encode())
-                return bool(re.match(rb"HTTP/1\.\d [23]\d\d", await reader.readline()))
-    except (OSError, ValueError):
-        return False
+def _check_of(backend: Endpoint, options: HealthOptions) -> Check:
+    request = f"GET {options.path} HTTP/1.0\r\nHost: {backend}\r\n\r\n" if options.path else ""
+    port = options.port or backend.port
+    return Check(str(backend.address), port, options.timeout / SECOND, request)
 
 
 Checker = Callable[[Check], Awaitable[bool | None]]
@@ -55,7 +33,7 @@ class Probe:
     async def run(self, check: Checker, on_change: Callable[[Probe], None]) -> None:
         options, contrary = self.options, 0
         while True:
-            healthy = await check(Check.of(self.backend, options))
+            healthy = await check(_check_of(self.backend, options))
             contrary = 0 if healthy in (None, not self.is_down) else contrary + 1
             if contrary == (options.rise if healthy else options.fall):
                 self.is_down, contrary = not healthy, 0

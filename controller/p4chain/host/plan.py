@@ -8,12 +8,12 @@ from typing import Literal
 from p4chain.base.addresses import Address, Network
 from p4chain.base.layout import TCP, UDP
 from p4chain.config.chains import Config
-from p4chain.deploy.devices import full_name
 from p4chain.functions.base import Json
 from p4chain.functions.kinds import (
     services_of,
 )
 from p4chain.functions.pools import DYNAMIC_PORTS
+from p4chain.host.devices import full_name
 from p4chain.match import values
 from p4chain.match.values import Values
 from p4chain.ports.topology import MAX_MTU, Port

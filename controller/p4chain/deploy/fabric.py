@@ -1,4 +1,4 @@
-"""A switch whose workers sit in a fabric. The fabric's controller lives and leads with this one."""
+"""Workers that sit in a fabric. The fabric's controller lives and leads with this one."""
 
 from __future__ import annotations
 
@@ -6,23 +6,23 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from p4chain.base.errors import Failure
-from p4chain.config.target import OwnSwitch, Target
-from p4chain.deploy.remote_site import RemoteSite
-from p4chain.deploy.site import Member
-from p4chain.fabric.controller import FabricController, Tell
+from p4chain.base.output import Tell
+from p4chain.cluster.workers import Worker
+from p4chain.config.target import OwnSwitch
+from p4chain.deploy.remote import RegisteredWorkers
+from p4chain.fabric.controller import FabricController
 from p4chain.pipeline.fabric_profile import MAX_NODES
 
 
-class FabricSite(RemoteSite):
+class FabricWorkers(RegisteredWorkers):
     def __init__(
         self,
         switch: OwnSwitch,
-        target: Target,
         links: Sequence[tuple[int, int]],
         next_term: Callable[[], int],
         tell: Tell,
     ) -> None:
-        super().__init__(switch, target, links, next_term=next_term)
+        super().__init__(switch, links, next_term())
         assert switch.fabric is not None
         self._layout = replace(switch.fabric, mtu=max(switch.fabric.mtu, self._mtu))
         self._fabric = FabricController(self._layout, tell, next_term())
@@ -40,14 +40,14 @@ class FabricSite(RemoteSite):
     def troubles(self) -> list[str]:
         return self._fabric.troubles()
 
-    def admit(self, servers: Collection[int]) -> None:
-        self._fabric.admit_workers(servers)
+    def admit(self, ports: Collection[int]) -> None:
+        self._fabric.admit_workers(ports)
 
-    def link_fault(self, member: Member, *, hears_short_frames: bool) -> Failure:
-        if self.distances()[member.port] == MAX_NODES:
-            cause = f"the fabric has no path to {member.label}"
+    def link_fault(self, worker: Worker, *, hears_short_frames: bool) -> Failure:
+        if self.distances()[worker.port] == MAX_NODES:
+            cause = f"the fabric has no path to {worker.label}"
             return Failure(cause, f"see: p4chain fabric status {self._layout.where}")
-        return super().link_fault(member, hears_short_frames=hears_short_frames)
+        return super().link_fault(worker, hears_short_frames=hears_short_frames)
 
     def close(self) -> None:
         self._fabric.close()

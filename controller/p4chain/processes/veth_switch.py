@@ -10,10 +10,10 @@ from pathlib import Path
 from p4chain.base.children import Child, Stopping
 from p4chain.base.errors import Failure
 from p4chain.config.target import Target, describe_target
-from p4chain.deploy.cabled_site import WORKER_PORT
-from p4chain.deploy.switch_commands import NAMES, switch_command
 from p4chain.host.interfaces import claim
 from p4chain.host.veth import Veth
+from p4chain.pipeline.traffic import WORKER_PORT
+from p4chain.processes.switch_commands import NAMES, switch_command
 
 
 def main(folder: Path, target: Target, devices: dict[int, str], mtu: int, cores: int) -> None:

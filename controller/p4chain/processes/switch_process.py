@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from p4chain.base.errors import Failure
-from p4chain.deploy.detached import Detached
+from p4chain.captures.reader import Capture
+from p4chain.processes.detached import Detached
 
 LIVE_BUFFERS = 32768
 
@@ -15,6 +16,14 @@ LIVE_BUFFERS = 32768
 def require_data_plane() -> None:
     if importlib.util.find_spec("p4chain_agent._native") is None:
         raise Failure("the DPDK data plane is not built", "run make")
+
+
+def held_frames(name: str) -> int:
+    """A pcap port that repeats its capture keeps each frame in a packet buffer."""
+    options = [option.partition("=") for option in name.split(",")[1:]]
+    if ("infinite_rx", "=", "1") not in options:
+        return 0
+    return sum(1 for key, _, path in options if key == "rx_pcap" for _ in Capture(Path(path)))
 
 
 class SwitchProcess(Detached):
