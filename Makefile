@@ -10,8 +10,8 @@ DEBIAN13_ROOT ?= /var/cache/p4chain-debian13
 BIN := .venv/bin
 
 BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk-dev \
-	libhyperscan-dev libpcre2-dev zlib1g-dev libssl-dev nlohmann-json3-dev iproute2 netbase verilator \
-	libxdp-dev clang libnftables1 ethtool
+	libhyperscan-dev libpcre2-dev zlib1g-dev libssl-dev libprotobuf-dev protobuf-compiler \
+	iproute2 netbase verilator libxdp-dev clang libnftables1 ethtool
 LAB_PACKAGES := mininet net-tools curl iputils-ping traceroute
 TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 wrk openssl patch \
 	chromium chromium-driver git systemd iptables ipset nftables
@@ -19,6 +19,7 @@ FUZZ_PACKAGES := clang-19 libclang-rt-19-dev
 BENCH_PACKAGES := dpdk-dev openvswitch-switch-dpdk iptables nftables haproxy nginx-light wrk
 
 CXX_FILES := $(shell find bench fpga sw-targets tests -name '*.cpp' -o -name '*.hpp' -o -name '*.[ch]')
+PROTO_FILES := $(shell find controller -name '*.proto')
 AMD_HEADERS = $(shell $(BIN)/python -c 'from p4chain_hls import compiler; print(compiler.amd_headers())')
 DPDK_HEADERS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libdpdk))
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup -q
@@ -69,14 +70,16 @@ lint: all .venv/dev generated
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/python tools/check-includes
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES) $(PROTO_FILES)
 	@! grep -n 'ranges::copy' $(CXX_FILES) || { echo 'gcc 12 does that byte by byte: use std::copy_n'; exit 1; }
 	ls build/sanitize/CMakeFiles/*native*.dir/Unity/*.cxx build/sanitize/CMakeFiles/data_plane.dir/Unity/*.cxx | \
 		xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
 	ls fpga/p4chain_fpga/simulation/harness.cpp bench/*.cpp sw-targets/sdk/*.cpp tests/fuzz/*.cpp \
 		tests/services/*.cpp | \
 		xargs -P $(JOBS) -I % $(BIN)/clang-tidy --quiet % -- -std=c++20 \
-		-Isw-targets -Isw-targets/dataplane -Isw-targets/sdk -Ibuild/sanitize $(DPDK_HEADERS)
+		-Isw-targets -Isw-targets/dataplane -Isw-targets/sdk -Ibuild/sanitize -isystem build/sanitize/messages \
+		$(DPDK_HEADERS)
 	$(BIN)/clang-tidy --quiet --checks=-modernize-* sw-targets/bpf/*.c -- -target bpf -O2 \
 		-DSEES_HIDDEN_TAGS -I/usr/include/$(shell $(CXX) -dumpmachine)
 	$(BIN)/clang-tidy --quiet tests/elements/all_elements.cpp -- -std=c++14 -isystem $(AMD_HEADERS) \
@@ -86,7 +89,7 @@ lint: all .venv/dev generated
 format: .venv/dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
-	$(BIN)/clang-format -i $(CXX_FILES)
+	$(BIN)/clang-format -i $(CXX_FILES) $(PROTO_FILES)
 
 bench: all
 	@tools/system-packages $(BENCH_PACKAGES)
@@ -139,6 +142,7 @@ p4: .venv/base
 
 clean:
 	rm -rf build dist out sw-targets/p4chain_*/*.so sw-targets/p4chain_*/programs
+	find controller -name '*_pb2.py*' -delete
 
 packages:
 	@tools/system-packages $(BUILD_PACKAGES)
@@ -147,7 +151,7 @@ test-packages: packages
 	@tools/system-packages $(TEST_PACKAGES)
 
 generated: build/sanitize/build.ninja
-	@ninja -C build/sanitize shared.hpp
+	@ninja -C build/sanitize generated
 
 native-tests: .venv/dev generated
 	@ninja -C build/sanitize native_tests

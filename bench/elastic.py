@@ -70,10 +70,10 @@ class _Box(contextlib.ExitStack):
         self._workers.heartbeat()
 
     def _sent(self) -> list[int]:
-        cores = self._workers.report(groups=False)["cores"]
-        if sum(core["sessions"] for core in cores) != FLOWS:
+        cores = self._workers.report(groups=False).cores
+        if sum(core.sessions for core in cores) != FLOWS:
             raise WrongResult("sessions were lost")
-        return [sum(core["sent"]) for core in cores]
+        return [sum(core.sent) for core in cores]
 
     def sample(self) -> tuple[list[int], list[int]]:
         """The packets that each core sent, and each bucket's work."""
@@ -83,7 +83,7 @@ class _Box(contextlib.ExitStack):
         sent = [now - earlier for now, earlier in zip(self._sent(), before, strict=True)]
         if sum(sent) != SAMPLE:
             raise WrongResult("packets were lost")
-        return sent, self._workers.heartbeat()["work"]
+        return sent, list(self._workers.heartbeat().work)
 
     def run_round(self, offered: float) -> float:
         """`offered` is in cores. Gives the load of the busiest."""

@@ -80,8 +80,8 @@ class OnePath(Contender):
         self._cores = WorkerClient(calls_over(self.enter_context(endpoint.connect())))
 
     def counters(self) -> Counters:
-        (core,) = self._cores.report(groups=False)["cores"]
-        return Counters(core["received"], sum(core["sent"]))
+        (core,) = self._cores.report(groups=False).cores
+        return Counters(core.received, sum(core.sent))
 
     def sessions(self) -> int:
         return 0

@@ -10,6 +10,7 @@ from pathlib import Path
 from bench.checks import WrongResult
 from p4chain.compiler.fit import fitted_plan
 from p4chain.compiler.plan import Plan
+from p4chain.compiler.worker_plan import classifier
 from p4chain.config.loader import parse_config
 from p4chain.config.target import describe_target
 from p4chain.deploy.desired_state import DesiredState
@@ -59,14 +60,14 @@ def pause_seconds() -> dict[str, float]:
         for generation, (name, function) in enumerate(_CHANGES.items(), start=1):
             desired = DesiredState(_plan(reconciler.plan, function), deployment, reconciler.encoder)
             workers.stage(
-                desired.text_for(deployment.workers.all[0]), desired.config_version(generation), {}
+                desired.plan_for(deployment.workers.all[0]), desired.config_version(generation), {}
             )
             start = time.perf_counter()
             workers.commit(holds=False)
             seconds[name] = time.perf_counter() - start
             reconciler.desired = desired
             # A search moves over the sessions that are still waiting.
-            workers.find_sessions([[]], 1, (0, 0), ends_them=False)
-            if workers.report(groups=False)["cores"][0]["sessions"] != SESSIONS:
+            workers.find_sessions(classifier([None]), 1, ends_them=False)
+            if workers.report(groups=False).cores[0].sessions != SESSIONS:
                 raise WrongResult(f"{name} ended sessions")
         return seconds

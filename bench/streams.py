@@ -119,7 +119,9 @@ def _bare(
 ) -> Callable[[], float]:
     (function,) = parse_config(_CHAINS.format(""), Path("bench"), read=lambda _: rules).functions
     assert isinstance(function, Ips)
-    patterns = [rule["filter"] for rule in function.worker_options()["rules"]]
+    patterns = [
+        (own.filter.expression, own.filter.flags) for own in function.worker_options().rules
+    ]
     parts = [f"{len(patterns)}\n".encode(), *(f"{f} {text}\n".encode() for text, f in patterns)]
     for first, number in itertools.product(range(0, SEGMENTS, 2), range(CONNECTIONS)):
         parts += [

@@ -21,7 +21,7 @@ else()
   unset(CMAKE_CXX_COMPILER CACHE)
   message(FATAL_ERROR "p4chain needs a C++ compiler and more. On Debian:\n"
                       "  sudo apt-get install g++ pkgconf libdpdk-dev libhyperscan-dev libpcre2-dev "
-                      "zlib1g-dev libssl-dev nlohmann-json3-dev python3-dev")
+                      "zlib1g-dev libssl-dev libprotobuf-dev protobuf-compiler python3-dev")
 endif()
 find_package(PkgConfig)
 if(PKG_CONFIG_FOUND)
@@ -31,12 +31,13 @@ find_library(HYPERSCAN hs)
 find_library(PCRE2 pcre2-8)
 find_library(XDP xdp)
 find_package(ZLIB QUIET)
-find_package(nlohmann_json QUIET)
+find_library(PROTOBUF protobuf-lite)
+find_program(PROTOC protoc)
 find_package(OpenSSL 3 QUIET)
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
-set(FOUND PKG_CONFIG_FOUND DPDK_FOUND HYPERSCAN PCRE2 XDP ZLIB_FOUND OPENSSL_FOUND nlohmann_json_FOUND Python_FOUND)
+set(FOUND PKG_CONFIG_FOUND DPDK_FOUND HYPERSCAN PCRE2 XDP ZLIB_FOUND OPENSSL_FOUND PROTOBUF PROTOC Python_FOUND)
 set(DEBIAN_PACKAGES pkgconf libdpdk-dev libhyperscan-dev libpcre2-dev libxdp-dev zlib1g-dev libssl-dev
-    nlohmann-json3-dev python3-dev)
+    libprotobuf-dev protobuf-compiler python3-dev)
 foreach(found package IN ZIP_LISTS FOUND DEBIAN_PACKAGES)
   if(NOT ${found})
     string(APPEND MISSING " ${package}")
@@ -59,25 +60,45 @@ else()
   add_compile_options(-O3 -g1 -fno-tree-vectorize -fno-plt)
   # DPDK's flags name an old processor, for which gcc cuts wide loads and stores in two.
   add_compile_options(-mtune=generic)
-  # By default the JSON library uses up what may be inlined, before the packet path has had its turn.
+  # By default the code that reads plans uses up what may be inlined, before the packet path has had its turn.
   add_compile_options(--param=inline-unit-growth=100)
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 
 set(CODEGEN ${CMAKE_SOURCE_DIR}/p4chain_codegen)
 set(P4 ${CMAKE_SOURCE_DIR}/../p4src)
-set(CONTROLLER ${CMAKE_SOURCE_DIR}/../controller/p4chain)
+cmake_path(SET CONTROLLER NORMALIZE ${CMAKE_SOURCE_DIR}/../controller/p4chain)
 # Under pip, the packages are not installed yet.
 set(RUN_MODULE ${CMAKE_COMMAND} -E env
     --modify PYTHONPATH=path_list_prepend:${CMAKE_SOURCE_DIR}
     --modify PYTHONPATH=path_list_prepend:${CONTROLLER}/..
     ${Python_EXECUTABLE} -m)
-file(GLOB SHARED_SOURCES CONFIGURE_DEPENDS ${P4}/*.p4 ${CONTROLLER}/pipeline/*.py
-     ${CONTROLLER}/model/*.py)
+file(GLOB SHARED_SOURCES CONFIGURE_DEPENDS ${P4}/*.p4 ${CONTROLLER}/pipeline/*.py)
 add_custom_command(
   OUTPUT shared.hpp
   COMMAND ${RUN_MODULE} p4chain_codegen.shared_header shared.hpp
   DEPENDS ${SHARED_SOURCES} ${CODEGEN}/shared_header.py)
+
+# The workers' protocol and the functions' settings, for both sides.
+cmake_path(GET CONTROLLER PARENT_PATH PROTO_ROOT)
+file(GLOB PROTOS CONFIGURE_DEPENDS RELATIVE ${PROTO_ROOT} ${CONTROLLER}/proto/*.proto
+     ${CONTROLLER}/functions/*/*.proto)
+list(TRANSFORM PROTOS PREPEND ${PROTO_ROOT}/ OUTPUT_VARIABLE PROTO_PATHS)
+set(GENERATED ${CMAKE_BINARY_DIR}/messages)
+list(TRANSFORM PROTOS REPLACE "(.*).proto$" "${GENERATED}/\\1.pb.cc" OUTPUT_VARIABLE MESSAGES)
+file(MAKE_DIRECTORY ${GENERATED})
+add_custom_command(
+  OUTPUT ${MESSAGES}
+  COMMAND ${PROTOC} -I${PROTO_ROOT} --cpp_out=${GENERATED} ${PROTO_PATHS}
+  DEPENDS ${PROTO_PATHS})
+add_custom_target(generated DEPENDS shared.hpp ${MESSAGES})
+add_library(messages STATIC ${MESSAGES})
+add_dependencies(messages generated)
+# They are off the packets' path, and so are built for the least time.
+set_target_properties(messages PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
+target_compile_options(messages PRIVATE $<IF:$<BOOL:${SANITIZE}>,-O0,-O1>)
+target_include_directories(messages SYSTEM PUBLIC ${GENERATED})
+target_link_libraries(messages PUBLIC ${PROTOBUF})
 
 file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS dataplane/*.cpp)
 list(FILTER SOURCES EXCLUDE REGEX bindings.cpp)
@@ -90,7 +111,7 @@ target_compile_options(data_plane PRIVATE -Wall -Wextra -Wshadow -Wconversion -W
 # gcc takes the joined files for headers, and then objects to their coroutines' lambdas.
 target_compile_options(data_plane PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_compile_options(data_plane PRIVATE "SHELL:-include base/dpdk_linkage.hpp")
-target_link_libraries(data_plane PUBLIC PkgConfig::DPDK nlohmann_json::nlohmann_json OpenSSL::SSL
+target_link_libraries(data_plane PUBLIC PkgConfig::DPDK messages OpenSSL::SSL
                       ${HYPERSCAN} ${PCRE2} ${XDP} ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 nanobind_add_module(_native NOSTRIP dataplane/switch/bindings.cpp)
@@ -112,7 +133,7 @@ if(SANITIZE)
   endforeach()
   target_include_directories(tested PRIVATE $<TARGET_PROPERTY:data_plane,INCLUDE_DIRECTORIES>)
   target_compile_options(tested PRIVATE -DALLOW_EXPERIMENTAL_API "SHELL:-include base/dpdk_linkage.hpp")
-  target_link_libraries(tested PUBLIC PkgConfig::DPDK)
+  target_link_libraries(tested PUBLIC PkgConfig::DPDK messages)
   target_link_libraries(native_tests PRIVATE tested GTest::gtest_main)
 else()
   if(SKBUILD)
@@ -120,9 +141,20 @@ else()
     set(OUTPUT ${CMAKE_BINARY_DIR})
     install(TARGETS _native DESTINATION p4chain_agent)
     install(DIRECTORY ${OUTPUT}/p4chain_codegen ${OUTPUT}/p4chain_xdp DESTINATION .)
+    set(PYTHON_MESSAGES ${OUTPUT}/python)
+    file(MAKE_DIRECTORY ${PYTHON_MESSAGES})
+    install(DIRECTORY ${PYTHON_MESSAGES}/ DESTINATION .)
   else()
     set(OUTPUT ${CMAKE_SOURCE_DIR})
+    set(PYTHON_MESSAGES ${PROTO_ROOT})
   endif()
+  list(TRANSFORM PROTOS REPLACE "(.*).proto$" "${PYTHON_MESSAGES}/\\1_pb2.py" OUTPUT_VARIABLE MODULES)
+  add_custom_command(
+    OUTPUT ${MODULES}
+    COMMAND ${PROTOC} -I${PROTO_ROOT} --python_out=${PYTHON_MESSAGES} --pyi_out=${PYTHON_MESSAGES}
+            ${PROTO_PATHS}
+    DEPENDS ${PROTO_PATHS})
+  add_custom_target(modules ALL DEPENDS ${MODULES})
   set(XDP_OBJECTS ${OUTPUT}/p4chain_xdp/programs)
   file(MAKE_DIRECTORY ${XDP_OBJECTS})
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OUTPUT}/p4chain_agent)

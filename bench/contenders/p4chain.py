@@ -22,6 +22,8 @@ from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.client.api import Api
 from p4chain.compiler.worker_plan import server_plan
 from p4chain.processes.switch_process import LIVE_BUFFERS, SwitchProcess
+from p4chain.proto.host_pb2 import Device
+from p4chain.proto.workers_pb2 import CoreReport
 from p4chain.service.store import Store
 from p4chain.workers.client import WorkerClient, calls_over
 from p4chain.workers.counters import gather
@@ -87,22 +89,23 @@ class P4chain(Contender):
         plan = chain_plan(self.workload)
         channel = self.enter_context(GrpcEndpoint(process.address).connect())
         self.pids, self._workers = [process.pid], WorkerClient(calls_over(channel))
-        uplink = {"name": self.ports.sources[0], "is_dpdk": True, "mtu": 1500, "ports": []}
-        self._workers.configure(server_plan(plan, [SWITCH_SERVER], 0) | {"devices": [uplink]})
+        setup = server_plan(plan, [SWITCH_SERVER], 0)
+        setup.devices.add(name=self.ports.sources[0], kind=Device.DPDK, mtu=1500)
+        self._workers.configure(setup)
         self._workers.start()
         self._statistics = lambda: statistics_record(
             plan.config, gather(plan, None, [self._workers.report(groups=False)])
         )
 
-    def _cores(self) -> list[dict[str, Any]]:
-        return list(self._workers.report(groups=False)["cores"])
+    def _cores(self) -> list[CoreReport]:
+        return list(self._workers.report(groups=False).cores)
 
     def counters(self) -> Counters:
         cores = self._cores()
-        return Counters(sum(c["received"] for c in cores), sum(sum(c["sent"]) for c in cores))
+        return Counters(sum(c.received for c in cores), sum(sum(c.sent) for c in cores))
 
     def sessions(self) -> int:
-        return sum(core["sessions"] for core in self._cores())
+        return sum(core.sessions for core in self._cores())
 
     def expected(self) -> Expected:
         expected = super().expected()

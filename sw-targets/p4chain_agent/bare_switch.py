@@ -12,11 +12,11 @@ from p4chain.base.output import say
 from p4chain.compiler.plan import compile_plan
 from p4chain.compiler.worker_plan import worker_plan
 from p4chain.config.loader import config_of_ports
-from p4chain.functions.base import Json
 from p4chain.host.devices import Devices
 from p4chain.host.plan import host_plan
 from p4chain.pipeline.fabric_profile import COPIER_PORT, CPU_PORT
 from p4chain.processes.switch_process import LIVE_BUFFERS
+from p4chain.proto.host_pb2 import Device, Host
 from p4chain.workers.client import WorkerClient
 from p4chain_agent.launch import start_data_plane, switch_server
 from p4chain_agent.worker_service import WorkerService
@@ -44,33 +44,34 @@ def run_switch(
         devices = Devices((config := config_of_ports(wires)).topology)
     except InputError as error:
         raise InputError(f"--port: {error.cause}", error.fix) from None
-    described, cpu = [device | {"mtu": mtu} for device in devices.descriptions], None
+    described, cpu = devices.descriptions, None
+    for device in described:
+        device.mtu = mtu
     if fabric:
         cpu, end = CpuPort.pair()
-        inner: dict[int, Json] = {
-            COPIER_PORT: {"is_copier": True},
-            CPU_PORT: {"descriptor": end.detach()},
+        inner = {
+            COPIER_PORT: Device(kind=Device.COPIER),
+            CPU_PORT: Device(kind=Device.OPEN_DESCRIPTOR, descriptor_number=end.detach()),
         }
-        for number, kind in inner.items():
-            port = {"index": len(wires), "keeps_mac": True}
-            described.append(
-                kind
-                | {"name": f"port {number}", "is_dpdk": False, "is_inner": True, "ports": [port]}
-            )
+        for number, device in inner.items():
+            device.name = f"port {number}"
+            device.ports.add(index=len(wires), keeps_mac=True)
+            described.append(device)
             wires[f"port{number}"] = {"id": number}
-    plan = compile_plan(config_of_ports(wires))
+    setup = worker_plan(compile_plan(config_of_ports(wires)), cores)
+    setup.devices.extend(described)
+    setup.uplink_mtu = mtu * fabric
+    setup.host.CopyFrom(host_plan(config, Host.DATA_PLANE, devices.interfaces))
     data_plane = start_data_plane(
         cores, LIVE_BUFFERS, engine=engine, huge_pages=devices.needs_huge_pages
     )
     lock = threading.Lock()
     server = switch_server(endpoint, data_plane, engine, lock, cpu)
     service = WorkerService(data_plane, lock)
-    server.add_generic_rpc_handlers([service.handler("Report")])  # for what the ports count
+    server.add_generic_rpc_handlers([service.handler("GetReport")])  # for what the ports count
     client = WorkerClient(service.call)
     try:
-        host = host_plan(config, "data plane", devices.interfaces)
-        fixtures = {"devices": described, "uplink_mtu": mtu * fabric, "host": host}
-        client.configure(worker_plan(plan, cores) | fixtures)
+        client.configure(setup)
         client.start()
         server.start()
         say(f"Switching on {', '.join(ports.values())}: device {DEVICE_ID} at {endpoint.address}")

@@ -2,77 +2,79 @@
 
 from __future__ import annotations
 
-import json
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
-from p4chain.workers import records
+from p4chain.proto.workers_pb2 import BucketMap, Count, Heartbeat, Heirs, MapChange, Transfer
+from p4chain.workers.protocol import MOVE_SECONDS
 from p4chain_agent._native import DataPlane
 from p4chain_agent.markers import Markers
 
-_PATIENCE_SECONDS = records.MOVE_SECONDS + 0.5
+_PATIENCE_SECONDS = MOVE_SECONDS + 0.5
 
 
 class BucketService:
-    def __init__(self, data_plane: DataPlane, call: Callable[[str, bytes], bytes]) -> None:
-        """`call` takes the service's locks."""
+    def __init__(
+        self, data_plane: DataPlane, locked: Callable[[], AbstractContextManager[object]]
+    ) -> None:
+        """`locked` takes the service's locks."""
         self._data_plane = data_plane
-        self._call = call
+        self._locked = locked
         self._markers: Markers | None = None
-        self._table = b""  # of the latest bucket map
+        self._map = BucketMap()  # the latest
         self._yielded = b""  # sessions that come back unless a bucket map gives their buckets away
         self._watchdog: threading.Timer | None = None
         self._move = 0
         self.methods: dict[str, Callable[[bytes], bytes]] = {
-            "Heartbeat": self._heartbeat,
-            "Pinned": lambda _: str(data_plane.count_pinned()).encode(),
-            "Mapped": lambda _: self._table,
+            "GetHeartbeat": self._heartbeat,
+            "CountPinned": lambda _: Count(count=data_plane.count_pinned()).SerializeToString(),
+            "GetBucketMap": lambda _: self._map.SerializeToString(),
             "Expect": self._expect,
             "Yield": self._yield,
-            "BucketMap": self._bucket_map,
-            "UndoMove": self._undo_move,
+            "SetBucketMap": lambda request: self._set_map(MapChange.FromString(request)),
         }
 
     def start_afresh(self, markers: Markers | None = None) -> None:
         self._end_move()
-        self._markers, self._table = markers, b""
+        self._markers, self._map = markers, BucketMap()
 
-    def _heartbeat(self, _: bytes) -> bytes:
-        heard = self._markers.heartbeat() if self._markers else {"links": 0, "short": 0}
-        return records.compact(self._data_plane.heartbeat() | heard).encode()
+    def _heartbeat(self, request: bytes) -> bytes:
+        links, short_links = self._markers.heartbeat() if self._markers else (0, 0)
+        heartbeat = Heartbeat.FromString(self._data_plane.heartbeat(request))
+        heartbeat.links, heartbeat.short_links = links, short_links
+        return heartbeat.SerializeToString()
 
     def _flush(self) -> None:
         if self._markers:
             self._markers.flush(self._data_plane.cores)
 
     def _expect(self, request: bytes) -> bytes:
-        self._data_plane.expect([(bucket, core) for bucket, core in json.loads(request)])
+        self._data_plane.expect(request)
         self._begin_move()
         return b""
 
     def _yield(self, request: bytes) -> bytes:
-        heirs, waits = json.loads(request)
-        if waits:
+        heirs = Heirs.FromString(request)
+        if heirs.waits:
             self._flush()
-        if not heirs:
+        if not heirs.by_bucket:
             return b""
-        transfer_batch = self._data_plane.yield_buckets(
-            [(bucket, server) for bucket, server in heirs]
-        )
-        self._yielded += transfer_batch
+        response = self._data_plane.yield_buckets(request)
+        self._yielded += Transfer.FromString(response).batches
         # What the sessions have sent must be through the switch before their heirs send more.
-        if waits:
+        if heirs.waits:
             self._flush()
         self._begin_move()
-        return transfer_batch
+        return response
 
-    def _bucket_map(self, request: bytes) -> bytes:
-        table, _, transfer_batches = request.partition(b"\n")
+    def _set_map(self, change: MapChange) -> bytes:
         # For the packets that other servers have handed on to sessions that are pinned here.
-        if transfer_batches:
+        if change.batches:
             self._flush()
-        self._data_plane.bucket_map(table.decode(), transfer_batches + self._yielded)
-        self._table = table
+        change.batches += self._yielded
+        self._data_plane.set_bucket_map(change.SerializeToString())
+        self._map = BucketMap.FromString(change.bucket_map.SerializeToString())  # frees the batches
         self._end_move()
         return b""
 
@@ -81,8 +83,7 @@ class BucketService:
         if self._watchdog:
             self._watchdog.cancel()
         self._move += 1
-        undo = ("UndoMove", str(self._move).encode())
-        self._watchdog = threading.Timer(_PATIENCE_SECONDS, self._call, undo)
+        self._watchdog = threading.Timer(_PATIENCE_SECONDS, self._undo_move, [self._move])
         self._watchdog.daemon = True
         self._watchdog.start()
 
@@ -91,6 +92,7 @@ class BucketService:
             self._watchdog.cancel()
         self._watchdog, self._yielded = None, b""
 
-    def _undo_move(self, move: bytes) -> bytes:
-        is_unfinished = self._watchdog is not None and int(move) == self._move
-        return self._bucket_map(self._table) if is_unfinished and self._table else b""
+    def _undo_move(self, move: int) -> None:
+        with self._locked():
+            if self._watchdog is not None and move == self._move and self._map.servers:
+                self._set_map(MapChange(bucket_map=self._map))

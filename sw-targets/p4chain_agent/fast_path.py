@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import struct
 import tempfile
 import threading
@@ -26,6 +25,8 @@ from p4chain.match.xdp_rows import Match
 from p4chain.p4rt.encoding import EncodedEntry
 from p4chain.p4rt.switch_client import SwitchClient
 from p4chain.pipeline.compiled import ROUTER_BUILD
+from p4chain.proto.host_pb2 import Device
+from p4chain.proto.workers_pb2 import Report
 from p4chain_agent.launch import start_data_plane, switch_server
 from p4chain_xdp.bpf import Kind, Map
 from p4chain_xdp.classifier import PLACE_BYTES, classifier_maps, place
@@ -67,17 +68,13 @@ class FastPath:
         # To the data plane these are wires that no chain uses.
         wires = {f"port{n}": {"id": n, "device": own.name} for n, own in enumerate(self.interfaces)}
         config = config_of_ports(wires)
-        devices = [
-            device | {"is_xdp": True, "is_veth": interface.is_veth, "is_detached": False}
-            for device, interface in zip(
-                Devices(config.topology).descriptions, self.interfaces, strict=True
-            )
-        ]
+        setup = worker_plan(compile_plan(config), cores)
+        setup.devices.extend(Devices(config.topology).descriptions)
+        for device, interface in zip(setup.devices, self.interfaces, strict=True):
+            device.kind, device.is_veth = Device.XDP, interface.is_veth
         self._data_plane = data_plane = start_data_plane(cores, _BUFFERS)
         try:
-            data_plane.configure(
-                json.dumps(worker_plan(compile_plan(config), cores) | {"devices": devices})
-            )
+            data_plane.configure(setup.SerializeToString())
         except RuntimeError as error:
             raise Failure(str(error)) from None
         undo.callback(data_plane.stop)
@@ -141,13 +138,13 @@ class FastPath:
     def counts(self) -> dict[str, int]:
         numbers = struct.unpack_from(f"{8 * _SHARDS}Q", self._control, _COUNTS)
         to_kernel, _, dropped = (sum(numbers[action::8]) for action in range(3))
-        cores = self._data_plane.report(False)
-        lost = sum(sum(c["dropped"].values()) + c["pipeline_drops"] for c in cores)
+        report = Report.FromString(self._data_plane.report(b""))
+        lost = sum(sum(core.dropped.values()) + core.pipeline_drops for core in report.cores)
         return {
-            "forwarded": sum(sum(core["sent"]) for core in cores),
+            "forwarded": sum(sum(core.sent) for core in report.cores),
             "dropped": dropped,
             "to_kernel": to_kernel,
-            "lost": lost + self._data_plane.missed(),
+            "lost": lost + report.missed,
         }
 
 

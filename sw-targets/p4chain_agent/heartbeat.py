@@ -21,9 +21,9 @@ class WatchedDataPlane(DataPlane):
         self._replacing_cores = threading.Lock()
         self._heartbeat = threading.Thread(target=self._beat, daemon=True)
 
-    def configure(self, plan: str, /) -> None:
+    def configure(self, request: bytes, /) -> bytes:
         with self._replacing_cores:
-            super().configure(plan)
+            return super().configure(request)
 
     def start(self) -> None:
         super().start()

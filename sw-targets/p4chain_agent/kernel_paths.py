@@ -23,12 +23,12 @@ class KernelPaths:
         self._paths: dict[int, tuple[bool, str]] = {}  # whether there is a TAP, and which veth
 
     def connect(self, ports: KernelPorts, *, is_box: bool) -> None:
-        for port in (port for port in ports.all if port["addresses"]):
-            is_kernels = port["interface"] and (not port["vlan"] or ports.interface_of(port))
-            veth = Veth(port["interface"]).own_end if is_kernels else ""
-            has_tap, index = is_box and bool(port["tunnelled"] or not veth), port["index"]
+        for port in (port for port in ports.all if port.addresses):
+            is_kernels = port.interface and (not port.vlan or ports.interface_of(port))
+            veth = Veth(port.interface).own_end if is_kernels else ""
+            has_tap, index = is_box and bool(port.tunnelled or not veth), port.index
             if (has_tap, veth) != self._paths.get(index, (False, "")):
-                descriptor, name = self._open_tap(port["name"]) if has_tap else (-1, "")
+                descriptor, name = self._open_tap(port.name) if has_tap else (-1, "")
                 self._data_plane.attach_kernel(index, descriptor, veth, RETURNED)
                 self._paths[index] = has_tap, veth
                 self.taps = {i: own for i, own in (self.taps | {index: name}).items() if own}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import socket
 import struct
 from collections.abc import Mapping, Sequence
@@ -16,6 +15,7 @@ from p4chain.host.nftables import Nftables, replacing
 from p4chain.host.ports import KernelPorts, PortView
 from p4chain.host.traffic import HostTraffic
 from p4chain.host.veth import Veth, ingress_ifb
+from p4chain.proto.host_pb2 import Device, HostPort
 from p4chain_agent._native import DataPlane
 from p4chain_xdp.guard import Guard
 from p4chain_xdp.interface import MOST_MTU, SMALL_FRAME_MTU, shaping_on
@@ -67,19 +67,19 @@ class LinuxInterface:
         # The kernel tells its own frames from others' by this address.
         if links.get(self.veth.kernel_end, {}).get("address") != link["address"]:
             interfaces.set_link(self.veth.kernel_end, "address", link["address"])
-        refusal = self._refusal(link, links, ports[0]["driver"], views)
+        refusal = self._refusal(link, links, ports[0].driver, views)
         ifb = ingress_ifb(self.name, links) if refusal else ""
         needs = refusal, ifb, not refusal and link["mtu"] > SMALL_FRAME_MTU
         if not self.driver or needs != self._needs:
             if self.driver:  # meanwhile the kernel would reset the connections of a NAT
                 self._set_rules(takes_ingress=True)
             self._opened.close()
-            self._open(refusal, ifb, views, must_be_xdp=ports[0]["driver"] == "xdp")
+            self._open(refusal, ifb, views, must_be_xdp=ports[0].driver == "xdp")
             self._needs = needs
 
-    def _hold(self, link: Json, ports: Sequence[Json]) -> None:
+    def _hold(self, link: Json, ports: Sequence[HostPort]) -> None:
         with contextlib.ExitStack() as undo:
-            mac = next((port["mac"] for port in ports if not port["vlan"]), None)
+            mac = next((p.mac for p in ports if not p.vlan and p.HasField("mac")), None)
             undo.enter_context(interfaces.prepared(link, self._least_mtu, mac))
             listener = undo.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
             request = struct.pack("iHH8x", link["ifindex"], _PROMISCUOUS, 0)
@@ -121,7 +121,7 @@ class LinuxInterface:
             raise Failure(f"{self.name} cannot have XDP: {refusal}", fix)
         if refusal and self._data_plane:
             self.veth.cut_tunnels_segments()
-            self._attach({"input": self.veth.own_end})
+            self._attach(Device(kind=Device.PACKET_SOCKET, input=self.veth.own_end))
         if refusal and ifb:
             self._opened.callback(self.veth.remove_bypass)
             self.veth.shape_by(ifb)
@@ -135,12 +135,13 @@ class LinuxInterface:
         if not (interface.sees_tags or is_forced):
             raise OSError(0, "this kernel hides a veth's VLAN tags from XDP")
         guard.attach(self.name)
-        self._attach({"is_xdp": True, "is_veth": interface.is_veth})
+        self._attach(Device(kind=Device.XDP, is_veth=interface.is_veth))
         interface.lead_to(self._data_plane.descriptors(self.name))
 
-    def _attach(self, description: Json) -> None:
+    def _attach(self, device: Device) -> None:
         assert self._data_plane is not None
-        self._data_plane.attach_device(json.dumps(description | {"name": self.name}))
+        device.name = self.name
+        self._data_plane.attach_device(device.SerializeToString())
         self._opened.callback(self._data_plane.detach_device, self.name)
 
     def divert(

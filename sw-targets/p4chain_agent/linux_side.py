@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from p4chain.base.addresses import Address
 from p4chain.base.errors import Failure
 from p4chain.host import addressing, fence, netlink, source_ports
 from p4chain.host.following import Follower
@@ -16,12 +13,12 @@ from p4chain.host.policy import host_policy, kept_ports
 from p4chain.host.ports import KernelPorts
 from p4chain.host.routes import Route, read_routes
 from p4chain.host.traffic import HostTraffic, host_traffic, shared_claims
+from p4chain.proto import values as messages
+from p4chain.proto.host_pb2 import Blocks, Host, HostPolicy, HostPort, PortStates
 from p4chain_agent._native import DataPlane
 from p4chain_agent.kernel_paths import KernelPaths
 from p4chain_agent.linux_interface import LinuxInterface
 from p4chain_xdp.guard import Guard
-
-Json = dict[str, Any]
 
 _GROUPS = (*netlink.LINK_GROUPS, *netlink.ADDRESS_GROUPS)
 _LINK_NEWS = {netlink.ROUTING: _GROUPS, netlink.NETFILTER: (netlink.NFTABLES_GROUP,)}
@@ -36,32 +33,33 @@ _TROUBLES = (Failure, OSError, RuntimeError, ValueError, LookupError)
 class LinuxSide:
     """Its calls come one at a time, under `lock`."""
 
-    def __init__(self, data_plane: DataPlane, lock: threading.Lock, plan: Json) -> None:
-        """`plan` is a `host_plan`. The data plane is configured between this and `start`."""
-        self.guard = Guard(plan["guard"]) if plan.get("guard") else None
+    def __init__(self, data_plane: DataPlane, lock: threading.Lock, plan: Host) -> None:
+        """The data plane is configured between this and `start`."""
+        self.guard = Guard(plan.guard) if plan.HasField("guard") else None
         self._data_plane, self._lock, self._plan = data_plane, lock, plan
-        self._has_ports = self._is_box = plan["holder"] != "remote switch"
+        self._has_ports = self._is_box = plan.holder != Host.REMOTE_SWITCH
         self._undo, self._is_closed = contextlib.ExitStack(), False
         self._interfaces: dict[str, LinuxInterface] = {}
         self._paths = KernelPaths(data_plane)
         self._source_ports = source_ports.table_for(
-            plan["ports"][0]["device"], may_be_left=plan["is_fenced"]
+            plan.ports[0].device, may_be_left=plan.is_fenced
         )
         self._source_port_rules = ""
         self._traffic: dict[int, HostTraffic] = {}
         self._faults: dict[str, str] = {}  # by the step that has failed
-        self._states: dict[int, Json] = {}  # by port
+        self._states: dict[int, PortStates.Port] = {}  # by port
         # What the data plane has been told:
         self._told_links: dict[int, object] = {}
-        self._told_policy = self._told_turns = ""
+        self._told_policy: bytes | None = None
+        self._told_blocks: int | None = None  # their version
 
     def start(self, least_mtu: int) -> None:
         self._undo.callback(self._try, "source ports", lambda: self._source_ports.keep(""))
         if not self._has_ports:
             self._follow_traffic(self._read_ports(), ())
             return
-        opener = self._data_plane if self._plan["holder"] == "data plane" else None
-        for name in dict.fromkeys(p["interface"] for p in self._plan["ports"] if p["interface"]):
+        opener = self._data_plane if self._plan.holder == Host.DATA_PLANE else None
+        for name in dict.fromkeys(p.interface for p in self._plan.ports if p.interface):
             interface = LinuxInterface(name, opener, self.guard, least_mtu)
             self._interfaces[name] = self._undo.enter_context(contextlib.closing(interface))
         self._undo.callback(self._take_addresses_back)
@@ -81,12 +79,12 @@ class LinuxSide:
         self._is_closed = True
         self._undo.close()
 
-    def commit(self, plan: Json) -> None:
+    def commit(self, plan: Host) -> None:
         if self.guard:
             self.guard.commit()
-            self._told_turns = ""
+            self._told_blocks = None
         earlier, self._plan = self._plan, plan
-        if any(earlier[part] != plan[part] for part in ("ports", "claims")):
+        if (earlier.ports, earlier.claims) != (plan.ports, plan.claims):
             self._try("routes", self._catch_up)
 
     def stand_for_box(self, *, is_wanted: bool) -> list[str]:
@@ -97,27 +95,22 @@ class LinuxSide:
         self._try("interfaces", self._catch_up)
         return [*self._paths.warnings, *self._faults.values()]
 
-    def state(self) -> Json:
+    def state(self) -> PortStates:
         """How the ports stand, and what could not be followed."""
-        for port in (p for p in self._plan["ports"] if self._has_ports and not p["interface"]):
-            is_up = self._data_plane.is_up(port["device"])
-            self._set_link(port, self._data_plane.links()[port["index"]], "up" if is_up else "down")
-        return {
-            "ports": [*map(self._states.get, sorted(self._states))],
-            "faults": [*self._faults.values()],
-            "warnings": self._paths.warnings,
-        }
+        for port in (p for p in self._plan.ports if self._has_ports and not p.interface):
+            is_up = self._data_plane.is_up(port.device)
+            self._set_link(port, self._data_plane.links()[port.index], "up" if is_up else "down")
+        ports = [self._states[index] for index in sorted(self._states)]
+        return PortStates(ports=ports, faults=self._faults.values(), warnings=self._paths.warnings)
 
     def tell_blocks(self) -> None:
         if not (self.guard and self.guard.wants_blocks):
             return
-        if (turns := self._data_plane.consult(-1, "{}")) != self._told_turns:
-            self._told_turns = turns
-            answers = json.loads(self._data_plane.consult(-1, json.dumps({"blocks": True})))
+        if (version := self._data_plane.blocks_version()) != self._told_blocks:
+            self._told_blocks = version
             self.guard.block(
-                (function, Address(family, high << 64 | low), until / 1e9)
-                for function, answer in answers
-                for family, high, low, until, _ in answer["blocks"]
+                (block.function, messages.read_address(block.source), block.until / 1e9)
+                for block in Blocks.FromString(self._data_plane.list_blocks(b"")).blocks
             )
 
     # Following
@@ -137,7 +130,7 @@ class LinuxSide:
             return self._is_closed or self._try(name, step)
 
     def _read_ports(self) -> KernelPorts:
-        return KernelPorts(self._plan["ports"], self._paths.taps)
+        return KernelPorts(self._plan.ports, self._paths.taps)
 
     def _catch_up(self) -> None:
         self._follow_links()
@@ -148,7 +141,7 @@ class LinuxSide:
     def _follow_links(self) -> None:
         ports, faults = self._read_ports(), []
         self._paths.connect(ports, is_box=self._is_box)
-        if self._plan["is_fenced"]:
+        if self._plan.is_fenced:
             fence.close(
                 fence.pairs_among(ports.all_names() | {*self._paths.taps.values()}, ports.links)
             )
@@ -164,28 +157,28 @@ class LinuxSide:
                 if link := ports.mac_and_mtu(port):
                     self._set_link(port, link, "up" if is_up else "down")
                 else:
-                    self._set_link(port, self._data_plane.links()[port["index"]], "missing")
+                    self._set_link(port, self._data_plane.links()[port.index], "missing")
         self._paths.follow_links(ports)
         if faults:
             raise faults[0]
 
-    def _set_link(self, port: Json, link: tuple[int, int], state: str) -> None:
-        index, interface = port["index"], self._interfaces.get(port["interface"])
+    def _set_link(self, port: HostPort, link: tuple[int, int], state: str) -> None:
+        index, interface = port.index, self._interfaces.get(port.interface)
         # Opening a device changes them too.
         opening = interface and interface.openings
         if (link, state, opening) != self._told_links.get(index):
             self._data_plane.set_link(index, *link, state == "up")
             self._told_links[index] = link, state, opening
         mac, mtu = self._data_plane.links()[index]
-        self._states[index] = {
-            "name": port["name"],
-            "device": port["device"],
-            "state": state,
-            "mac": mac.to_bytes(6).hex(":"),
-            "mtu": mtu,
-            "driver": interface.driver if interface else "dpdk",
-            "why_not_xdp": interface.why_not_xdp if interface else "",
-        }
+        self._states[index] = PortStates.Port(
+            name=port.name,
+            device=port.device,
+            state=state,
+            mac=mac.to_bytes(6).hex(":"),
+            mtu=mtu,
+            driver=interface.driver if interface else "dpdk",
+            why_not_xdp=interface.why_not_xdp if interface else "",
+        )
 
     def _follow_routes_aside(self) -> bool:
         """A large table takes seconds to read, so that happens without the lock."""
@@ -205,16 +198,16 @@ class LinuxSide:
         self._follow_traffic(ports, routes)
 
     def _follow_traffic(self, ports: KernelPorts, routes: Sequence[Route]) -> None:
-        claims = self._plan["claims"]
+        claims = self._plan.claims
         shared = shared_claims(claims, routes) if self._is_box else []
         self._source_port_rules = source_ports.rules_for(shared)
         self._source_ports.keep(self._source_port_rules)
         # Each worker spares the ports, whichever of them has the box's kernel.
-        policy = kept_ports(c for c in claims if c["is_ports"] or c in shared)
-        policy |= host_policy(routes, ports.names()) if self._has_ports else {}
-        if (text := json.dumps(policy)) != self._told_policy:
-            self._data_plane.set_host_policy(text)
-            self._told_policy = text
+        policy = host_policy(routes, ports.names()) if self._has_ports else HostPolicy()
+        policy.kept_ports.extend(kept_ports(c for c in claims if c.is_ports or c in shared))
+        if (serialized := policy.SerializeToString()) != self._told_policy:
+            self._data_plane.set_host_policy(serialized)
+            self._told_policy = serialized
         self._traffic = host_traffic(self._plan, routes, ports.ifindexes(), ports.forwarding())
         if self.guard:
             self.guard.set_host_traffic(self._traffic, ports.all)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Collection, Sequence
 
@@ -42,7 +41,7 @@ class LoadedPipeline(Pipeline[MatchTable]):
             text, entries = split_device_config(config.p4_device_config.decode(errors="replace"))
             self._spec = spec = parse_spec(text)
             check_sizes(spec)
-            self._description = json.dumps(engine.describe(spec))
+            self._description = engine.describe(spec).SerializeToString()
             named = {_spec_name(info.preamble, spec.tables): info for info in config.p4info.tables}
             self._tables = [
                 self._bind(table, named.get(name)) for name, table in spec.tables.items()

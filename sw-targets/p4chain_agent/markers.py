@@ -21,7 +21,7 @@ class Markers:
         self._silent_heartbeats = [0] * links
         self._heard: set[tuple[int, bool]] = set()  # a link, and whether at full size
 
-    def heartbeat(self) -> dict[str, int]:
+    def heartbeat(self) -> tuple[int, int]:
         """How many links have brought back the last full-size one, and how many only the short."""
         self._listen(0)
         heard, self._heard = self._heard, set()
@@ -30,7 +30,7 @@ class Markers:
         for size in (0, self._full_size):
             self._data_plane.send_markers(0, size, False)
         full = sum(is_full for _, is_full in heard)
-        return {"links": full, "short": len({link for link, _ in heard}) - full}
+        return full, len({link for link, _ in heard}) - full
 
     def flush(self, cores: int) -> None:
         """Returns once each core has been heard on each link that works, or after half a second."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import queue
 import secrets
 import threading
@@ -24,12 +23,14 @@ from p4chain.compiler.entries import Server
 from p4chain.host import devices
 from p4chain.host.links import Links
 from p4chain.processes.switch_process import LIVE_BUFFERS
-from p4chain.workers import records
-from p4chain.workers.records import Advert
+from p4chain.proto.host_pb2 import Device
+from p4chain.proto.workers_pb2 import Advert, Call, Error, Flag, FromWorker, HealthCheck
+from p4chain.workers.protocol import PROTOCOL, REGISTRY, TERM_HEADER, CallFailed, advert_text
 from p4chain_agent.launch import start_data_plane
 from p4chain_agent.worker_service import WorkerService
 
 _RETRY_SECONDS = 0.2
+_Answers = queue.SimpleQueue[FromWorker | None]
 
 
 def run_worker(
@@ -45,7 +46,9 @@ def run_worker(
     data_plane = start_data_plane(server.cores, LIVE_BUFFERS, huge_pages=huge_pages)
     uplinks, abilities = [], []
     for device in map(devices.full_name, names):
-        uplinks.append({"name": device, "is_dpdk": device not in links})
+        uplinks.append(
+            Device(name=device, kind=Device.PACKET_SOCKET if device in links else Device.DPDK)
+        )
         try:
             is_linux = device in links
             abilities.append(
@@ -56,6 +59,7 @@ def run_worker(
     queues, steers = min(abilities)
     service = WorkerService(data_plane, threading.Lock(), uplinks)
     advert = Advert(
+        protocol=PROTOCOL,
         version=__version__,
         name=name,
         switch_port=server.switch_port,
@@ -64,7 +68,7 @@ def run_worker(
         dispatch=["mac", "software"] if steers else ["software"],
         instance=secrets.token_hex(8),
     )
-    say(f"Worker {advert}")
+    say(f"Worker {advert_text(advert)}")
     agent = _Agent(service, advert, stopping)
     for controller in controllers:
         threading.Thread(target=agent.keep_registered, args=(controller,), daemon=True).start()
@@ -74,8 +78,9 @@ def run_worker(
         raise InputError(f"the controller refuses this worker: {agent.refusal}")
 
 
-def _fault(number: int, error: Exception) -> bytes:
-    return records.pack_call(number, "fault", str(as_failure(error)).encode())
+def _fault(call: Call, error: Exception) -> FromWorker:
+    told = error.error if isinstance(error, CallFailed) else Error(cause=str(as_failure(error)))
+    return FromWorker(number=call.number, error=told)
 
 
 class _Agent:
@@ -96,7 +101,7 @@ class _Agent:
         """The cores go on with their plan while the controller is away."""
         with controller.connect(keepalive=True) as channel:
             while not self._stopping.is_set():
-                answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+                answers: _Answers = queue.SimpleQueue()
                 try:
                     self._serve(controller, channel, answers)
                 except grpc.RpcError as error:
@@ -120,53 +125,51 @@ class _Agent:
         self,
         controller: GrpcEndpoint,
         channel: grpc.Channel,
-        answers: queue.SimpleQueue[bytes | None],
+        answers: _Answers,
     ) -> None:
-        answers.put(self._advert.model_dump_json().encode())
-        register: grpc.StreamStreamMultiCallable[bytes, bytes]
-        register = channel.stream_stream(f"/{records.REGISTRY_SERVICE}/Register")
+        answers.put(FromWorker(advert=self._advert))
+        register: grpc.StreamStreamMultiCallable[FromWorker, Call]
+        register = channel.stream_stream(
+            f"/{REGISTRY.full_name}/Register", FromWorker.SerializeToString, Call.FromString
+        )
         calls = register(iter(answers.get, None))
         headers: Any = calls.initial_metadata() or ()
-        given: str = dict(headers).get(records.ACCEPTED, "")
-        if given and not given.isdigit():
-            self.refusal = "it is an earlier p4chain, with another protocol; run the same"
-            self._stopping.set()
-            return
+        given: str = dict(headers).get(TERM_HEADER, "")
         with self._obeying:
             term = int(given or 0)
             self._term = max(self._term, term)
         if given and term == self._term:
             self._troubles.pop(controller, None)
             say(f"Registered with {controller.address}")
-        for number, method, request in map(records.unpack_call, calls):
+        for call in calls:
             with self._obeying:
                 if term < self._term:
                     self._note(controller, "a later one has taken its place")
                 if term < self._term or self._stopping.is_set():
                     return
-                self._answer(number, method, request, answers)
+                self._answer(call, answers)
 
-    def _answer(
-        self, number: int, method: str, request: bytes, answers: queue.SimpleQueue[bytes | None]
-    ) -> None:
-        if method == "Health":
-            self._check(number, health_check.Check(*json.loads(request)), answers)
+    def _answer(self, call: Call, answers: _Answers) -> None:
+        if call.method == "CheckHealth":
+            self._check(call, answers)
             return
         try:
-            answers.put(records.pack_call(number, "", self._service.call(method, request)))
+            response = self._service.call(call.method, call.request)
+            answers.put(FromWorker(number=call.number, response=response))
         except Exception as error:
             complain("error", as_failure(error))
-            answers.put(_fault(number, error))
+            answers.put(_fault(call, error))
 
-    def _check(
-        self, number: int, check: health_check.Check, answers: queue.SimpleQueue[bytes | None]
-    ) -> None:
+    def _check(self, call: Call, answers: _Answers) -> None:
         def answer(done: Future[bool]) -> None:
             if isinstance(error := done.exception(), Exception):
-                answers.put(_fault(number, error))
+                answers.put(_fault(call, error))
             else:
-                answers.put(records.pack_call(number, "", b"up" if done.result() else b""))
+                response = Flag(is_set=done.result()).SerializeToString()
+                answers.put(FromWorker(number=call.number, response=response))
 
-        asyncio.run_coroutine_threadsafe(
-            health_check.is_healthy(check), self._checks
-        ).add_done_callback(answer)
+        own = HealthCheck.FromString(call.request)
+        checking = health_check.is_healthy(
+            health_check.Check(own.host, own.port, own.seconds, own.request)
+        )
+        asyncio.run_coroutine_threadsafe(checking, self._checks).add_done_callback(answer)

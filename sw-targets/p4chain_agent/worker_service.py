@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
-import json
 import threading
 import time
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from p4chain.base.errors import Failure
 from p4chain.host import interfaces
 from p4chain.host.links import Links
-from p4chain.workers import records
-from p4chain.workers.records import NO_CONFIG_VERSION, ConfigVersion
+from p4chain.proto import workers_pb2 as pb
+from p4chain.proto.host_pb2 import Device, Host, PortStates
+from p4chain.workers.protocol import ERROR_TRAILER, WORKERS, CallFailed
 from p4chain_agent import heap
-from p4chain_agent._native import DataPlane
+from p4chain_agent._native import DamagedMessage, DataPlane
 from p4chain_agent.bucket_service import BucketService
 from p4chain_agent.linux_side import LinuxSide
 from p4chain_agent.markers import Markers
 from p4chain_xdp.guard import Guard
-
-if TYPE_CHECKING:  # loading the functions would double the time that a data plane takes to start
-    from p4chain.functions.base import Json
 
 # A controller that dies between two servers' commits must not leave the cores waiting.
 _LONGEST_HOLD_SECONDS = 2
@@ -33,81 +32,97 @@ _PATIENCE_SECONDS = 0.5
 
 
 class _Staged(NamedTuple):
-    config_version: ConfigVersion
-    host: Json | None
+    version: bytes  # a ConfigVersion
+    host: Host | None
 
 
-def _with_bytes(answer: object) -> bytes:
-    return json.dumps(answer, default=bytes.hex).encode()
+def _host_in(request: pb.Setup | pb.Change) -> Host | None:
+    """A copy, since any part of a message keeps all of it in memory."""
+    return copy.deepcopy(request.host) if request.HasField("host") else None
 
 
 class WorkerService:
     def __init__(
-        self, data_plane: DataPlane, lock: threading.Lock, uplinks: Sequence[Json] = ()
+        self, data_plane: DataPlane, lock: threading.Lock, uplinks: Sequence[Device] = ()
     ) -> None:
         """With `uplinks`, those are the devices, whatever a plan says."""
         self._data_plane = data_plane
         self._lock = lock
         self._uplinks = uplinks
-        self._buckets = BucketService(data_plane, self.call)
+        self._buckets = BucketService(data_plane, self._locked)
         self._linux: LinuxSide | None = None
         self._held = contextlib.ExitStack()  # the uplinks
         self._one_at_a_time = threading.Lock()
-        self._config_version = self._next_config_version = NO_CONFIG_VERSION
+        self._version = self._next_version = b""  # each a ConfigVersion
         self._staged: _Staged | None = None
         self._watchdog: threading.Timer | None = None
         self._methods: dict[str, Callable[[bytes], bytes]] = {
             "Configure": self._configure,
-            "ConfigVersion": lambda _: json.dumps(self._config_version).encode(),
+            "Start": self._start,
+            "Stop": self._stop,
+            "GetVersion": lambda _: self._version,
             "Stage": self._stage,
             "Commit": self._commit,
             "TakeIn": self._take_in,
-            "FindSessions": self._find_sessions,
-            "EndSession": lambda flow: b"ended" * data_plane.end_session(flow),
-            "Watch": self._watch,
-            "TraceRecords": lambda _: _with_bytes(data_plane.take_trace_records()),
-            "Start": self._start,
-            "Stop": self._stop,
-            "Replay": lambda frames: self._replay(frames, records_events=True),
-            "ReplayQuietly": lambda frames: self._replay(frames, records_events=False),
-            "Repeat": self._repeat,
-            "Finish": lambda _: data_plane.finish_replay(),
-            "Report": self._report,
-            "Alerts": lambda _: data_plane.take_alerts(),
-            "UpdateFunction": self._update_function,
+            "UpdateFunction": data_plane.update_function,
             "Consult": self._consult,
-            "Ports": lambda _: json.dumps(self._linux and self._linux.state()).encode(),
+            "GetReport": self._report,
+            "TakeAlerts": data_plane.take_alerts,
+            "FindSessions": data_plane.find_sessions,
+            "EndSession": data_plane.end_session,
+            "Watch": self._watch,
+            "TakeTraceRecords": data_plane.take_trace_records,
+            "GetPorts": self._ports,
             "StandIn": self._stand_in,
+            "Replay": data_plane.replay,
+            "Repeat": data_plane.repeat,
+            "Finish": data_plane.finish,
             **self._buckets.methods,
         }
 
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        with self._one_at_a_time, self._lock:
+            yield
+
     def call(self, method: str, request: bytes) -> bytes:
+        """Raises `CallFailed`."""
+        if method not in self._methods:
+            raise CallFailed(
+                pb.Error(code=pb.Error.BAD_REQUEST, cause=f"there is no call {method}")
+            )
         try:
             # Building a plan takes long, and can overlap with the pipeline's writes.
-            with self._one_at_a_time, contextlib.nullcontext() if method == "Stage" else self._lock:
+            with self._one_at_a_time if method == "Stage" else self._locked():
                 return self._methods[method](request)
-        except (OSError, RuntimeError, ValueError, LookupError, TypeError, MemoryError) as error:
-            raise Failure(str(error)) from None
+        except (DecodeError, DamagedMessage) as error:
+            code, cause = pb.Error.BAD_REQUEST, str(error)
+        except MemoryError:
+            code, cause = pb.Error.OUT_OF_MEMORY, "the data plane is out of memory"
+        except (Failure, OSError, RuntimeError, ValueError, LookupError) as error:
+            code, cause = pb.Error.FAILED, str(error)
+        raise CallFailed(pb.Error(code=code, cause=cause.encode(errors="replace").decode()))
 
     def handler(self, *only: str) -> grpc.GenericRpcHandler:
         def serve(method: str, request: bytes, context: grpc.ServicerContext) -> bytes:
             try:
                 return self.call(method, request)
-            except Failure as failure:
+            except CallFailed as failure:
+                context.set_trailing_metadata(((ERROR_TRAILER, failure.error.SerializeToString()),))
                 context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(failure))
 
         handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
             name: grpc.unary_unary_rpc_method_handler(functools.partial(serve, name))
             for name in only or self._methods
         }
-        return grpc.method_handlers_generic_handler(records.WORKER_SERVICE, handlers)
+        return grpc.method_handlers_generic_handler(WORKERS.full_name, handlers)
 
     @property
     def _guard(self) -> Guard | None:
         return self._linux.guard if self._linux else None
 
     def _stop(self, _: bytes = b"") -> bytes:
-        self._config_version, self._staged = NO_CONFIG_VERSION, None
+        self._version, self._staged = b"", None
         self._buckets.start_afresh()
         try:
             if linux := self._linux:
@@ -119,46 +134,49 @@ class WorkerService:
         return b""
 
     def _configure(self, request: bytes) -> bytes:
-        setup, plan = records.head_and_body(request)
+        setup = pb.Setup.FromString(request)
         self._stop()
-        least_mtu = setup.get("uplink_mtu", 0)
         if self._uplinks:
-            setup["devices"] = [link | {"mtu": least_mtu, "ports": []} for link in self._uplinks]
-            self._buckets.start_afresh(Markers(self._data_plane, len(self._uplinks), least_mtu))
+            del setup.devices[:]
+            for uplink in self._uplinks:
+                setup.devices.add(name=uplink.name, kind=uplink.kind, mtu=setup.uplink_mtu)
+            markers = Markers(self._data_plane, len(self._uplinks), setup.uplink_mtu)
+            self._buckets.start_afresh(markers)
         try:
-            self._open(setup, plan, least_mtu)
+            self._open(setup)
         except BaseException:
             self._stop()
             raise
-        heap.trim_after(len(plan))
-        self._next_config_version = ConfigVersion(*setup["config_version"])
-        if "devices" not in setup:
-            self._config_version = self._next_config_version
+        self._next_version = setup.version.SerializeToString()
+        if not setup.devices:
+            self._version = self._next_version
+        del setup
+        heap.trim_after(len(request))
         return b""
 
-    def _open(self, setup: Json, plan: memoryview, least_mtu: int) -> None:
-        if host := setup.pop("host", None):
+    def _open(self, setup: pb.Setup) -> None:
+        if host := _host_in(setup):
             self._linux = LinuxSide(self._data_plane, self._lock, host)
         if self._guard and self._guard.presence >= 0:
-            setup["presence"] = self._guard.presence
-        for uplink in (link["name"] for link in self._uplinks if not link["is_dpdk"]):
+            setup.presence = self._guard.presence
+        for uplink in (link.name for link in self._uplinks if link.kind != Device.DPDK):
             self._held.enter_context(interfaces.claim(uplink))
-            self._held.enter_context(interfaces.prepared(Links.read()[uplink], least_mtu))
-        self._data_plane.configure(records.joined_objects(setup, plan).decode())
+            self._held.enter_context(interfaces.prepared(Links.read()[uplink], setup.uplink_mtu))
+        self._data_plane.configure(setup.SerializeToString())
         if self._linux:
-            self._linux.start(0 if self._uplinks else least_mtu)
+            self._linux.start(0 if self._uplinks else setup.uplink_mtu)
 
     def _stage(self, request: bytes) -> bytes:
-        (config_version, host), plan = records.head_and_body(request)
         self._staged = None
-        self._data_plane.stage(str(plan, "utf-8"))
-        if self._guard:
-            self._guard.stage(host["guard"])
-        heap.trim_after(len(plan))
-        self._staged = _Staged(ConfigVersion(*config_version), host)
-        threading.Thread(
-            target=self._commit_if_forgotten, args=(self._staged,), daemon=True
-        ).start()
+        self._data_plane.stage(request)
+        change = pb.Change.FromString(request)
+        staged = _Staged(change.version.SerializeToString(), _host_in(change))
+        del change
+        if self._guard and staged.host:
+            self._guard.stage(staged.host.guard)
+        heap.trim_after(len(request))
+        self._staged = staged
+        threading.Thread(target=self._commit_if_forgotten, args=(staged,), daemon=True).start()
         return b""
 
     def _commit_if_forgotten(self, staged: _Staged) -> None:
@@ -166,79 +184,60 @@ class WorkerService:
         was_due = False
         while self._staged is staged:
             time.sleep(_PATIENCE_SECONDS)
-            with self._one_at_a_time, self._lock:
+            with self._locked():
                 if self._staged is staged and was_due:
                     self._commit(b"")
                 was_due = self._data_plane.is_staged_plan_due()
 
-    def _commit(self, holds: bytes) -> bytes:
+    def _commit(self, request: bytes) -> bytes:
         staged, self._staged = self._staged, None
         if staged is None:
             return b""
-        snapshots = self._data_plane.commit(bool(holds))
-        self._config_version = staged.config_version
-        if holds:
+        transfer = self._data_plane.commit(request)
+        self._version = staged.version
+        if pb.CommitRequest.FromString(request).holds:
             self._watchdog = threading.Timer(_LONGEST_HOLD_SECONDS, self.call, ("TakeIn", b""))
             self._watchdog.start()
         if self._linux and staged.host:
             self._linux.commit(staged.host)
-        return snapshots
+        return transfer
 
-    def _take_in(self, snapshots: bytes) -> bytes:
+    def _take_in(self, request: bytes) -> bytes:
         if self._watchdog:
             self._watchdog.cancel()
         try:
-            if snapshots:
-                self._data_plane.take_in(snapshots)
+            return self._data_plane.take_in(request)
         finally:
             self._data_plane.release()
-        return b""
-
-    def _find_sessions(self, request: bytes) -> bytes:
-        classifier, *rest = json.loads(request)
-        return _with_bytes(self._data_plane.find_sessions(json.dumps(classifier), *rest))
 
     def _watch(self, request: bytes) -> bytes:
-        classifier, seconds = json.loads(request)
-        until = time.time_ns() + round(seconds * 1e9) if seconds else 0
-        self._data_plane.set_watch(json.dumps(classifier), until)
+        self._data_plane.watch(request)
         if self._guard:
-            self._guard.keep_quiet(seconds)
+            self._guard.keep_quiet(pb.WatchRequest.FromString(request).seconds)
         return b""
 
     def _start(self, _: bytes) -> bytes:
         self._data_plane.start()
-        self._config_version = self._next_config_version
+        self._version = self._next_version
         return b""
+
+    def _ports(self, _: bytes) -> bytes:
+        return (self._linux.state() if self._linux else PortStates()).SerializeToString()
 
     def _stand_in(self, request: bytes) -> bytes:
-        warnings = self._linux.stand_for_box(is_wanted=json.loads(request)) if self._linux else []
-        return json.dumps(warnings).encode()
+        is_wanted = pb.Flag.FromString(request).is_set
+        warnings = self._linux.stand_for_box(is_wanted=is_wanted) if self._linux else []
+        return pb.Warnings(warnings=warnings).SerializeToString()
 
     def _consult(self, request: bytes) -> bytes:
-        function, question = json.loads(request)
-        answers = self._data_plane.consult(function, json.dumps(question))
-        if "block" in question and self._linux:
-            self._linux.tell_blocks()
-        return answers.encode()
-
-    def _replay(self, frames: bytes, *, records_events: bool) -> bytes:
-        seconds, events = self._data_plane.replay(frames, records_events)
-        return records.SECONDS.pack(seconds) + events
-
-    def _repeat(self, request: bytes) -> bytes:
-        rounds, period = records.REPEAT.unpack_from(request)
-        frames = request[records.REPEAT.size :]
-        return records.SECONDS.pack(self._data_plane.repeat(frames, rounds, period))
+        answer = self._data_plane.consult(request)
+        if self._linux:
+            self._linux.tell_blocks()  # a lifted one must end before the call does
+        return answer
 
     def _report(self, request: bytes) -> bytes:
-        cores = self._data_plane.report(json.loads(request)["groups"])
-        report = {"cores": cores, "missed": self._data_plane.missed()}
-        if self._guard:
-            report |= {"guard": self._guard.counts()}
-        return json.dumps(report).encode()
-
-    def _update_function(self, request: bytes) -> bytes:
-        update = json.loads(request)
-        self._data_plane.update_function(update["function"], json.dumps(update["options"]))
-        return b""
+        # Two messages that are joined read as one, so the cores' long part need not be parsed.
+        more = pb.Report()
+        for name, tally in self._guard.counts().items() if self._guard else ():
+            more.guard[name].packets, more.guard[name].bytes = tally
+        return self._data_plane.report(request) + more.SerializeToString()

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from p4chain.base import layout
 from p4chain.match.fields import FIELD_BITS, OWN_SLOTS
-from p4chain.model.fragments import MAX_HELD_PER_DATAGRAM, TIMEOUT_SECONDS
-from p4chain.model.link import ERRORS_PER_SECOND
+from p4chain.pipeline import traffic
 from p4chain.pipeline.cxx import cxx_constants, cxx_type, write_element_constants, write_if_changed
-from p4chain.pipeline.traffic import DROP_REASONS, TICK, Kind
+from p4chain.pipeline.traffic import DROP_REASONS, Kind
 
 
 def _key() -> Iterator[str]:
@@ -40,13 +39,8 @@ def _lines() -> Iterator[str]:
     yield from (f"#include <{name}>" for name in ("array", "cstddef", "cstdint", "string_view"))
     yield "namespace p4chain {"
     yield from (f"inline {declaration}" for declaration in cxx_constants())
-    limits = {
-        "TICK": TICK,
-        "FRAGMENT_TIMEOUT_SECONDS": TIMEOUT_SECONDS,
-        "MAX_HELD_PER_DATAGRAM": MAX_HELD_PER_DATAGRAM,
-        "ERRORS_PER_SECOND": ERRORS_PER_SECOND,
-    }
-    yield from (f"inline constexpr uint32_t {name} = {value};" for name, value in limits.items())
+    for name in ("TICK", "FRAGMENT_TIMEOUT_SECONDS", "MAX_HELD_PER_DATAGRAM", "ERRORS_PER_SECOND"):
+        yield f"inline constexpr uint32_t {name} = {getattr(traffic, name)};"
     yield from _key()
     reasons = ["none", *DROP_REASONS]
     # A fault's class is also its reason's number.

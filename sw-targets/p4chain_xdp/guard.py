@@ -7,19 +7,19 @@ import struct
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from p4chain.base.addresses import Address
 from p4chain.base.layout import ICMP, ICMP6, IPV4, MAX_PORTS, VLAN_PRESENT
-from p4chain.host.ports import PortView
+from p4chain.host.ports import PortView, tunnelled
 from p4chain.host.traffic import HostTraffic
 from p4chain.match import values
 from p4chain.pipeline.traffic import Tallies
+from p4chain.proto import host_pb2
+from p4chain.proto import values as messages
 from p4chain_xdp.bpf import Kind, Map, Program
 from p4chain_xdp.classifier import PLACE_BYTES, classifier_maps, place
 from p4chain_xdp.interface import XdpInterface
-
-Json = dict[str, Any]
 
 _PRESENCE_BYTES = 24 + (2 << 22)
 _ROW, _PORT = struct.Struct("HH4x"), struct.Struct("6sBBBB")
@@ -38,23 +38,22 @@ class _Guarded(NamedTuple):
 class _Edition:
     """The tables of one plan. A change swaps the program, and so all of them at once."""
 
-    plan: Json
+    plan: host_pb2.Guard
     maps: dict[str, Map]
     programs: dict[_Guarded, Program] = field(default_factory=dict)
 
     def add_counts_to(self, totals: Tallies[str]) -> None:
-        outcomes = (outcome for rows in self.plan["rows"] for _, outcome in rows)
         with memoryview(self.maps["tallies"].memory) as raw, raw.cast("Q") as numbers:
-            for row, (_, _, *both) in enumerate(outcomes):
-                for kind, names in enumerate(both):
-                    start = (row * 2 + kind) * _SHARDS * 2
-                    if names and any(own := numbers[start : start + _SHARDS * 2].tolist()):
-                        for name in names:
+            for number, row in enumerate([*self.plan.ipv4_rows, *self.plan.ipv6_rows]):
+                for kind in range(2):
+                    start = (number * 2 + kind) * _SHARDS * 2
+                    if any(own := numbers[start : start + _SHARDS * 2].tolist()):
+                        for name in row.blocked if kind else row.denied:
                             totals.add(name, sum(own[::2]), sum(own[1::2]))
 
 
 class Guard:
-    def __init__(self, plan: Json) -> None:
+    def __init__(self, plan: host_pb2.Guard) -> None:
         self._plan = plan
         self._guarded: dict[str, _Guarded] = {}
         self._staged: _Edition | None = None
@@ -114,7 +113,9 @@ class Guard:
             }
         )
 
-    def set_host_traffic(self, traffic: Mapping[int, HostTraffic], ports: Sequence[Json]) -> None:
+    def set_host_traffic(
+        self, traffic: Mapping[int, HostTraffic], ports: Sequence[host_pb2.HostPort]
+    ) -> None:
         if self._shared:
             hosts, entries = self._shared["hosts"], dict.fromkeys(_host_keys(traffic, ports), b"\1")
             hosts.update(entries)  # first, so that no address is missing for a moment
@@ -122,7 +123,7 @@ class Guard:
 
     # Changing
 
-    def stage(self, plan: Json) -> None:
+    def stage(self, plan: host_pb2.Guard) -> None:
         self._staged = None
         if self._shared and plan != self._plan:
             staged = self._tables(plan)
@@ -146,7 +147,7 @@ class Guard:
 
     @property
     def wants_blocks(self) -> bool:
-        return bool(self._shared and self._plan["blocks"])
+        return bool(self._shared and self._plan.has_blocks)
 
     def block(self, sources: Iterable[tuple[int, Address, float]]) -> None:
         """All of them, each with its monitor's index and the time at which it ends."""
@@ -175,13 +176,16 @@ class Guard:
 
     # Filling
 
-    def _tables(self, plan: Json) -> _Edition:
-        outcomes = [outcome for rows in plan["rows"] for _, outcome in rows]
-        routes = Map(Kind.PREFIXES, 1, len(plan["routes"]), PLACE_BYTES)
-        routes.update({place(*network): bytes([port]) for *network, port in plan["routes"]})
-        maps = classifier_maps([[tuple(map(tuple, m)) for m, _ in rows] for rows in plan["rows"]])
-        maps["rows"] = Map.array_of(_ROW.size, b"".join(_ROW.pack(*o[:2]) for o in outcomes))
-        maps["tallies"] = Map(Kind.ARRAY, _TALLY_BYTES, len(outcomes) * 2 * _SHARDS)
+    def _tables(self, plan: host_pb2.Guard) -> _Edition:
+        families, rows = (plan.ipv4_rows, plan.ipv6_rows), [*plan.ipv4_rows, *plan.ipv6_rows]
+        routes = Map(Kind.PREFIXES, 1, len(plan.routes), PLACE_BYTES)
+        networks = ((messages.read_network(own.network), own.port) for own in plan.routes)
+        routes.update({place(*net.address, net.length): bytes([port]) for net, port in networks})
+        maps = classifier_maps([[[*map(_test, row.tests)] for row in own] for own in families])
+        maps["rows"] = Map.array_of(
+            _ROW.size, b"".join(_ROW.pack(row.action, row.monitor) for row in rows)
+        )
+        maps["tallies"] = Map(Kind.ARRAY, _TALLY_BYTES, len(rows) * 2 * _SHARDS)
         return _Edition(plan, maps | self._shared | {"routes": routes})
 
     @staticmethod
@@ -192,7 +196,13 @@ class Guard:
         return edition.programs[guarded]
 
 
-def _host_keys(traffic: Mapping[int, HostTraffic], ports: Sequence[Json]) -> Iterator[bytes]:
+def _test(test: host_pb2.Guard.Test) -> tuple[str, int, int]:
+    return test.field, int.from_bytes(test.value), int.from_bytes(test.mask)
+
+
+def _host_keys(
+    traffic: Mapping[int, HostTraffic], ports: Sequence[host_pb2.HostPort]
+) -> Iterator[bytes]:
     def prefixes(kind: int, family: int, spans: values.Values, port: int = 0) -> Iterator[bytes]:
         for value, mask in values.prefixes(spans, 128):
             yield _HOST_KEY.pack(
@@ -211,5 +221,5 @@ def _host_keys(traffic: Mapping[int, HostTraffic], ports: Sequence[Json]) -> Ite
                         168 + mask.bit_count(), *start, protocol, number.to_bytes(2)
                     )
     for port in ports:
-        for family, _, _, *far in port["tunnelled"]:
-            yield from prefixes(_TUNNEL_SOURCE, family, values.between(*far), port["index"])
+        for family, _, _, *far in tunnelled(port):
+            yield from prefixes(_TUNNEL_SOURCE, family, values.between(*far), port.index)

@@ -114,8 +114,11 @@ def test_aliases_work_but_cannot_multiply():
 
 def meaning(path):
     """Without the keys, which come from the names and rules as they are spelled."""
-    plan = worker_plan(compile_plan(load_config(path)), 1) | {"counter_keys": None}
-    return plan | {"functions": [f | {"state_key": 0, "memory_key": 0} for f in plan["functions"]]}
+    plan = worker_plan(compile_plan(load_config(path)), 1).plan
+    plan.ClearField("counter_keys")
+    for function in plan.functions:
+        function.state_key = function.memory_key = 0
+    return plan
 
 
 SAVED_FORMS = {

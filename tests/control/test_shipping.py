@@ -92,11 +92,11 @@ def test_an_install_from_git_replays(tmp_path, repository):
 def test_the_build_names_the_missing_system_packages(tmp_path):
     command = [program("cmake"), "-S", ROOT / "sw-targets", "-B", tmp_path]
     command += [f"-DPython_EXECUTABLE={sys.executable}"]
-    command += ["-DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON"]
+    command += ["-DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON"]
     without_dpdk = os.environ | {"PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": ""}
     result = subprocess.run(command, env=without_dpdk, capture_output=True, text=True)
     assert result.returncode == 1
-    assert "sudo apt-get install libdpdk-dev nlohmann-json3-dev\n" in result.stderr
+    assert "sudo apt-get install libdpdk-dev zlib1g-dev\n" in result.stderr
 
 
 def test_systemd_accepts_the_units(tmp_path):

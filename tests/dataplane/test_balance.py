@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from p4chain.functions.balance.settings_pb2 import Update
 from p4chain.pipeline.traffic import Frame
 from tests.support.box import START, config_of, routed, wire
 from tests.support.changes import ChangingBox
@@ -95,7 +96,7 @@ def test_udp_and_unanswered_syns_leave_a_backend_that_is_down(switches, kind, is
             return [ends(packet)[1] for _, packet in sent]
 
         assert set(before := backends()) == {A, B}
-        box.reconciler.update_function(0, {"choices": [1]})
+        box.reconciler.update_function(0, Update(choices=[1]))
         box.process([Frame(START + 10**9, 0, b"")])
         assert box.statistics.sessions == before.count(B) + before.count(A) * (not moves)
         assert backends() == ([B] * 12 if moves else before)

@@ -172,11 +172,11 @@ def test_sessions_move_to_their_new_buckets(make_box, before, after):
     allow = firewall("allow from lan")
     box = make_box(routed(allow, *before, COUNT))
     left = opened(box, requests := clients(f"{SERVER}:80"))
-    sessions = [core["sessions"] for core in box.workers.report(groups=False)["cores"]]
+    sessions = [core.sessions for core in box.workers.report(groups=False).cores]
     box.at_each_step = lambda: assert_alive(box, requests, left)
     box.change(routed(allow, *after, COUNT))
     assert len({tally.packets for tally in box.statistics.groups.values()}) == 1
-    assert [core["sessions"] for core in box.workers.report(groups=False)["cores"]] != sessions
+    assert [core.sessions for core in box.workers.report(groups=False).cores] != sessions
 
 
 def test_a_hairpinned_session_stays(make_box):

@@ -89,7 +89,8 @@ def test_one_file_may_hold_all_in_any_order_as_people_save_it(folder):
     saved = "\ufeffBag Attributes\n" + "\n  ".join("".join(parts).splitlines())
     (folder / "all.pem").write_text(saved, newline="\r\n")
     (function,) = load(folder, wire("tls: {file: all.pem}")).functions
-    assert function.worker_options()["identities"] == [(parts[2] + parts[0], parts[1])]
+    (identity,) = function.worker_options().identities
+    assert (identity.certificates, identity.key) == (parts[2] + parts[0], parts[1])
     assert parts[1].splitlines()[1] not in without_secrets(saved)
 
 

@@ -100,7 +100,7 @@ def test_packets_at_each_step_of_a_move_are_neither_lost_nor_out_of_order(make_f
     assert any(held)
 
 
-@pytest.mark.parametrize("step", ["Expect", "Yield", "BucketMap"])
+@pytest.mark.parametrize("step", ["Expect", "Yield", "SetBucketMap"])
 def test_a_move_whose_heir_fails_is_undone_with_the_sessions(make_fleet, step):
     fleet = make_fleet(EDGE)
     fleet.gather_on(0)
@@ -119,7 +119,7 @@ def test_a_move_whose_heir_fails_is_undone_with_the_sessions(make_fleet, step):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("step", ["Yield", "BucketMap"])
+@pytest.mark.parametrize("step", ["Yield", "SetBucketMap"])
 def test_a_move_whose_controller_dies_is_undone_by_the_workers(make_fleet, step):
     fleet = make_fleet(EDGE)
     fleet.gather_on(0)

@@ -86,7 +86,7 @@ def test_the_highest_election_id_writes_and_the_others_are_told():
         ):
             stranger.arbitration_status()
         with Client(GrpcEndpoint(process.address), 9) as second:
-            assert (second.arbitration_status(), first.standing()) == (
+            assert (second.arbitration_status(), first.arbitration_status()) == (
                 OK,
                 StatusCode.ALREADY_EXISTS,
             )

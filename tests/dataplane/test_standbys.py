@@ -4,6 +4,8 @@ import random
 
 import pytest
 
+from p4chain.compiler.worker_plan import classifier
+from p4chain.functions.base import ALWAYS
 from tests.support.box import routed, wire
 from tests.support.fleet import FleetPlane
 from tests.support.packets import ends, reply_to, tcp, udp
@@ -99,7 +101,7 @@ def test_a_worker_that_was_cut_off_does_not_use_its_old_mappings(make_fleet, cha
     (fleet := make_fleet(chains)).gather_on(0)
     (old,) = opened(fleet, [request := udp("10.0.0.5:40000", "198.51.100.7:53")])
     fleet.fail(0, keeps_cable=True)
-    fleet.machines[1].direct.find_sessions([[{}]], 99, (0, 0), ends_them=True)
+    fleet.machines[1].direct.find_sessions(classifier([ALWAYS]), 99, ends_them=True)
     assert sum(fleet.heartbeats("sessions")[0]) == 1
     wait(fleet, 11)  # it goes on telling its standby
     fleet.bring_back(0)

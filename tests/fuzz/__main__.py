@@ -2,7 +2,6 @@
 
 import argparse
 import gzip
-import json
 import os
 import re
 import subprocess
@@ -24,6 +23,7 @@ COMPILER += [
     f"-I{SOURCES}",
     f"-I{SOURCES.parent}",
     f"-I{ROOT}/build/release",
+    f"-I{ROOT}/build/release/messages",
 ]
 
 _ALERTS = [f"alert {ANY} ({options})" for options in MATCHING + OTHERS]
@@ -101,7 +101,8 @@ def command_of(name):
         HERE / f"{name}.cpp",
     ]
     (whole := FOLDER / f"{name}.cpp").write_text("".join(f'#include "{path}"\n' for path in parts))
-    libraries = ["-lhs", "-lpcre2-8", "-lz", "-lssl", "-lcrypto"]
+    libraries = [ROOT / "build/release/libmessages.a", "-lprotobuf-lite"]
+    libraries += ["-lhs", "-lpcre2-8", "-lz", "-lssl", "-lcrypto"]
     subprocess.run([*COMPILER, whole, *libraries, "-o", FOLDER / name], check=True)
     return [FOLDER / name]
 
@@ -111,7 +112,7 @@ def fuzz(name, seconds):
     for number, seed in enumerate(SEEDS[name]):
         (corpus / f"seed{number}").write_bytes(seed)
     options = [f"-max_total_time={seconds}", "-timeout=10", f"-artifact_prefix={FOLDER}/{name}-"]
-    environment = os.environ | {"FUZZ_RULES": str(FOLDER / "rules.json")}
+    environment = os.environ | {"FUZZ_RULES": str(FOLDER / "settings")}
     with (log := FOLDER / f"{name}.log").open("w") as file:
         result = subprocess.run(
             [*command_of(name), corpus, *options], env=environment, stdout=file, stderr=file
@@ -134,7 +135,7 @@ def main():
     (function,) = config_of(
         wire(ips(*_ALERTS, f'drop {ANY} (http.uri; content:"/evil";)'))
     ).functions
-    (FOLDER / "rules.json").write_text(json.dumps(function.worker_options()))
+    (FOLDER / "settings").write_bytes(function.worker_options().SerializeToString())
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda name: fuzz(name, options.seconds), options.only or TARGETS))
     sys.exit(not all(results))

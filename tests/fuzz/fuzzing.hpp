@@ -4,10 +4,11 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
-#include <nlohmann/json.hpp>
 
 #include "functions/ips/rule_set.hpp"
 #include "functions/replace/replacer.hpp"
+#include "p4chain/functions/ips/settings.pb.h"
+#include "packet/messages.hpp"
 #include "stream/stage.hpp"
 
 namespace p4chain::stream {
@@ -45,8 +46,11 @@ class Input {
 };
 
 inline const RuleSet& rules() {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe)
-  static const RuleSet set(nlohmann::json::parse(std::ifstream(std::getenv("FUZZ_RULES"))), 1);
+  static const RuleSet set = [] {
+    std::ifstream file(std::getenv("FUZZ_RULES"));  // NOLINT(concurrency-mt-unsafe)
+    const std::string settings(std::istreambuf_iterator<char>(file), {});
+    return RuleSet(parsed<proto::ips::Settings>(settings), 1);
+  }();
   return set;
 }
 

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <random>
 
 #include "base/hash_map.hpp"
 #include "base/token_bucket.hpp"
+#include "p4chain/proto/values.pb.h"
 #include "pipeline/table.hpp"
 #include "session/rules.hpp"
 #include "session/sessions.hpp"
@@ -76,17 +76,18 @@ INSTANTIATE_TEST_SUITE_P(AroundEveryBoundary, TableOfSize,
 
 TEST(Rules, HoldExactlyTheirIntervals) {
   auto chance = seeded(1);
-  const auto hex = [](uint64_t number) {
-    return (std::ostringstream() << std::hex << number).str();
-  };
   for (int trial = 0; trial < 20; ++trial) {
     std::array<uint64_t, 4> edges{};
     std::ranges::generate(edges, [&] { return chance() % (trial % 2 == 0 ? 65536 : 600); });
     std::ranges::sort(edges);
-    nlohmann::json box;
-    box["dst_port"][0] = nlohmann::json::array({hex(edges[0]), hex(edges[1])});
-    box["dst_port"][1] = nlohmann::json::array({hex(edges[2]), hex(edges[3])});
-    const Rules rules(nlohmann::json::array({nlohmann::json::array({box})}));
+    proto::Classifier classifier;
+    proto::Box::Test& test = *classifier.add_items()->add_boxes()->add_tests();
+    test.set_field("dst_port");
+    for (const uint64_t edge : edges) {
+      test.mutable_values()->add_halves(0);
+      test.mutable_values()->add_halves(edge);
+    }
+    const Rules rules(classifier);
     Key key{};
     for (uint32_t port = 0; port < 65536; ++port) {
       key.dst_port = static_cast<uint16_t>(port);

@@ -18,8 +18,8 @@ from p4chain.config.target import describe_target
 from p4chain.deploy.deployment import Deployment, Switch
 from p4chain.deploy.reconciler import Reconciler
 from p4chain.pipeline.traffic import Frame, Kind
+from p4chain.proto.workers_pb2 import Advert
 from p4chain.workers.client import WorkerClient, calls_over
-from p4chain.workers.records import Advert
 from p4chain.workers.reports import alert_record
 from tests.support.box import START, Result, plan_of
 from tests.support.cabling import FIRST_SERVER_PORT
@@ -139,7 +139,7 @@ class Fleet(contextlib.ExitStack):
         self.reconciler.tend()
 
     def heartbeats(self, name):
-        return [machine.direct.heartbeat()[name] for machine in self.machines]
+        return [getattr(machine.direct.heartbeat(), name) for machine in self.machines]
 
     def statistics(self):
         for machine in self.machines:

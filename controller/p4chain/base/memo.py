@@ -30,7 +30,7 @@ class Memo:
         return result  # type: ignore[no-any-return]
 
 
-def fingerprint(text: str) -> int:
+def fingerprint(*parts: str | bytes) -> int:
     """63 bits that are the same in every process."""
-    digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()
-    return int.from_bytes(digest) >> 1
+    data = b"".join(own.encode(errors="replace") if isinstance(own, str) else own for own in parts)
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest()) >> 1

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from p4chain.base.errors import Failure, InputError, quoted, suggest
 from p4chain.base.output import say
-from p4chain.functions.base import Json
 from p4chain.host import addressing, diversion, fence, source_ports
 from p4chain.host.devices import check_privileges
 from p4chain.host.interfaces import holder_of
@@ -15,14 +14,14 @@ from p4chain.host.links import Links
 from p4chain.host.ports import KernelPorts
 from p4chain.host.routes import read_routes
 from p4chain.host.veth import Veth
+from p4chain.proto.host_pb2 import HostPort
 
 
 def _names(pairs: set[fence.Pair]) -> list[str]:
     return sorted({name for pair in pairs for name in pair})
 
 
-def fence_ports(ports: Sequence[Json], state: Path, warn: Callable[[str], None]) -> None:
-    """`ports` are a host plan's."""
+def fence_ports(ports: Sequence[HostPort], state: Path, warn: Callable[[str], None]) -> None:
     known = KernelPorts(ports, {})
     fence.close(pairs := fence.pairs_among(known.all_names(), known.links))
     try:

@@ -19,6 +19,7 @@ from p4chain.host.devices import DEFAULT_MTU, Devices
 from p4chain.host.plan import host_plan
 from p4chain.processes.switch_commands import prepare_switch
 from p4chain.processes.switch_process import LIVE_BUFFERS, SwitchProcess, held_frames
+from p4chain.proto.host_pb2 import Host
 from p4chain.service.store import AnyStore
 
 
@@ -35,11 +36,11 @@ def make_deployment(
     devices = Devices(config.topology, {name for name, _ in fence.recorded(store.folder)})
     if devices.interfaces:
         fence_ports(
-            host_plan(config, "data plane", devices.interfaces)["ports"], store.folder, warn
+            host_plan(config, Host.DATA_PLANE, devices.interfaces).ports, store.folder, warn
         )
     if not target.has_port_layer:
         return veth_deployment(config.topology, devices.interfaces, target, cores, link, warn)
-    buffers = LIVE_BUFFERS + sum(held_frames(device["name"]) for device in devices.descriptions)
+    buffers = LIVE_BUFFERS + sum(held_frames(device.name) for device in devices.descriptions)
     arguments = [f"--buffers={buffers}", *["--huge-pages"] * devices.needs_huge_pages]
     return dpdk_deployment(SwitchProcess(target.engine, cores, arguments, link), target, devices)
 

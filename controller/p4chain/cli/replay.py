@@ -23,6 +23,7 @@ from p4chain.config.loader import load_config
 from p4chain.config.target import BMV2, MODEL, Target
 from p4chain.functions.base import Json
 from p4chain.functions.commands import function_commands
+from p4chain.functions.monitor.settings_pb2 import Question
 from p4chain.processes.switch_process import SwitchProcess
 from p4chain.replay.player import Input, Player
 from p4chain.replay.results import results_in
@@ -84,13 +85,13 @@ def replay(
         target = _start_target(stack, config, chosen, cores, record=needs_events)
         show_progress = stack.enter_context(_progress_bar(inputs))
 
-        def after_batch(which: str = "due") -> None:
+        def after_batch(which: Question.Records = Question.DUE) -> None:
             show_progress()
             if results:
                 results.export_flows(target.consult, which)
 
         Player(target, results.record if results else None, after_batch).play(inputs, rounds)
-        after_batch("all")
+        after_batch(Question.ALL)
         record: Json = statistics_record(config, statistics := target.statistics()) | {
             "monitors": list(monitor_records(config, statistics, target.consult)),
             "seconds": round(target.seconds, 9),

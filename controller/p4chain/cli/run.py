@@ -34,6 +34,7 @@ from p4chain.service.events import Events, timestamp
 from p4chain.service.leadership import Leadership
 from p4chain.service.store import AnyStore, Store, default_folder
 from p4chain.service.tracing import Watches
+from p4chain.workers.protocol import advert_text
 
 _POLL_SECONDS = 0.1
 _TEND_SECONDS = 0.2
@@ -247,7 +248,7 @@ class _Running:
             self._deployment.check()
             raise
         for worker in () if self._settings.target.has_port_layer else self._deployment.workers.all:
-            self._events.tell("start", f"Worker {worker.advert()}")
+            self._events.tell("start", f"Worker {advert_text(worker.advert())}")
         return True
 
     def _announce(self) -> None:

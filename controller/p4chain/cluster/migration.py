@@ -14,7 +14,7 @@ from p4chain.cluster.autoscaling import Balancer, Claim
 from p4chain.cluster.workers import GRACE_FOR_WORKERS_SECONDS, Worker, Workers, on_each
 from p4chain.compiler.bucket_map import NO_SERVER, BucketMap, Seat, in_turn
 from p4chain.compiler.plan import Plan
-from p4chain.workers.records import MOVE_SECONDS
+from p4chain.workers.protocol import MOVE_SECONDS
 
 
 @dataclass
@@ -212,7 +212,7 @@ class Migrator:
 
         def tell(worker: Worker) -> bool:
             try:
-                worker.client.bucket_map(bucket_map, transfer_batches)
+                worker.client.set_bucket_map(bucket_map, transfer_batches)
             except Failure:
                 worker.programmed = None
             return worker.is_ready
@@ -270,7 +270,7 @@ class Migrator:
             transfer_batches = b"".join(on_each(givers, give_up))
             if time.monotonic() > deadline:
                 raise Unreachable("a move of buckets took too long")
-            on_each(heirs, lambda heir: heir.client.bucket_map(after, transfer_batches))
+            on_each(heirs, lambda heir: heir.client.set_bucket_map(after, transfer_batches))
         except Failure:
             self.bucket_map, self._mended_for = before._replace(serial=after.serial), None
             self._publish(self._next(before), transfer_batches)

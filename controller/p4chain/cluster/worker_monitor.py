@@ -7,7 +7,6 @@ import itertools
 import threading
 import time
 from collections import Counter
-from typing import Any
 
 from p4chain.base.errors import Unreachable
 from p4chain.base.faults import as_failure
@@ -17,6 +16,7 @@ from p4chain.cluster.autoscaling import Balancer, holders
 from p4chain.cluster.migration import Migrator
 from p4chain.cluster.workers import Worker, on_each
 from p4chain.compiler.bucket_map import Seat
+from p4chain.proto.workers_pb2 import Heartbeat
 
 HEARTBEAT_SECONDS = 0.1
 ROUND_SECONDS = 0.5
@@ -81,25 +81,26 @@ class WorkerMonitor:
             self.rebalance()
 
     def _take_heartbeats(self, workers: list[Worker]) -> None:
-        def take(worker: Worker) -> dict[str, Any] | None:
+        def take(worker: Worker) -> tuple[Heartbeat, float] | None:
             with contextlib.suppress(Unreachable):
-                return worker.client.heartbeat() | {"time": time.monotonic()}
+                return worker.client.heartbeat(), time.monotonic()
             return None
 
         heartbeats = {w: p for w, p in zip(workers, on_each(workers, take), strict=True) if p}
-        most_links = max((heartbeat["links"] for heartbeat in heartbeats.values()), default=0)
-        for worker, heartbeat in heartbeats.items():
+        most_links = max((heartbeat.links for heartbeat, _ in heartbeats.values()), default=0)
+        for worker, (heartbeat, now) in heartbeats.items():
+            seconds, worker.heartbeat_time = now - worker.heartbeat_time, now
             before, worker.heartbeat = worker.heartbeat, heartbeat
             if before is None:
                 self._streaks[worker] = 0
                 continue
-            self._work = [sum(pair) for pair in zip(self._work, heartbeat["work"], strict=True)]
-            pairs = zip(heartbeat["busy_nanoseconds"], before["busy_nanoseconds"], strict=False)
+            self._work = [sum(pair) for pair in zip(self._work, heartbeat.work, strict=True)]
+            pairs = zip(heartbeat.busy_nanoseconds, before.busy_nanoseconds, strict=False)
             spent = [max(0, now - earlier) for now, earlier in pairs]
             self._busy.update({Seat(worker.port, core): own for core, own in enumerate(spent)})
-            is_busy = max(spent) / 1e9 > _TOO_BUSY_TO_HEAR * (heartbeat["time"] - before["time"])
-            if most_links and (heartbeat["links"] == most_links or not is_busy):
-                self._judge(worker, hears=heartbeat["links"] == most_links)
+            is_busy = max(spent) / 1e9 > _TOO_BUSY_TO_HEAR * seconds
+            if most_links and (heartbeat.links == most_links or not is_busy):
+                self._judge(worker, hears=heartbeat.links == most_links)
 
     def _judge(self, worker: Worker, *, hears: bool) -> None:
         """Only against the others, since if none hears, the fault is the switch's."""
@@ -112,7 +113,7 @@ class WorkerMonitor:
         elif -streak * HEARTBEAT_SECONDS >= self._workers.timeout and worker.is_heard is not False:
             worker.is_heard = False
             fault = self._workers.link_fault(
-                worker, hears_short_frames=bool(worker.heartbeat and worker.heartbeat["short"])
+                worker, hears_short_frames=bool(worker.heartbeat and worker.heartbeat.short_links)
             )
             self._tell("trouble", f"{fault}\n  it gets no buckets until then")
 
@@ -155,7 +156,7 @@ class WorkerMonitor:
 
     def _buckets_per_move(self) -> int:
         heartbeats = (worker.heartbeat for worker in self._workers.ready())
-        each = sum(sum(heartbeat["sessions"]) for heartbeat in heartbeats if heartbeat) / len(
+        each = sum(sum(heartbeat.sessions) for heartbeat in heartbeats if heartbeat) / len(
             self._migrator.seats
         )
         return max(1, min(_MOST_BUCKETS_PER_MOVE, int(_SESSIONS_PER_MOVE / max(each, 1))))

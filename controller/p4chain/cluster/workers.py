@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from p4chain.base.errors import Failure, Unreachable
 from p4chain.base.health_check import Check
@@ -15,9 +16,9 @@ from p4chain.compiler.bucket_map import BucketMap
 from p4chain.compiler.entries import Wiring
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import common_plan, uplink_of
-from p4chain.functions.base import Json
+from p4chain.proto import plan_pb2
+from p4chain.proto.workers_pb2 import Advert, Heartbeat, Report, Setup
 from p4chain.workers.client import WorkerClient
-from p4chain.workers.records import Advert
 
 T = TypeVar("T")
 
@@ -37,8 +38,9 @@ class Worker:
     is_silent: Callable[[], bool] = lambda: False
     programmed: object = None  # the connection on which it was last brought up to date
     ready_since: float = 0
-    last_report: dict[str, Any] | None = None
-    heartbeat: dict[str, Any] | None = None  # the latest
+    last_report: Report | None = None
+    heartbeat: Heartbeat | None = None  # the latest
+    heartbeat_time: float = 0
     # On this connection, and None until that is known:
     is_heard: bool | None = None  # whether its frames come back from the switches
     stands_in: bool | None = None  # whether its kernel stands for the box
@@ -63,15 +65,22 @@ class Worker:
             self.programmed = None  # since whoever asks will leave it out
         return self.programmed is not None and self.programmed is self.connection()
 
-    def report(self, *, groups: bool) -> dict[str, Any] | None:
+    def report(self, *, groups: bool) -> Report | None:
         """Its last one while it is away."""
         with contextlib.suppress(Unreachable):
             if self.is_ready:
                 report = self.client.report(groups=groups)
-                cores = [core | {"groups": []} for core in report["cores"]]
-                self.last_report = report | {"cores": cores}
+                self.last_report = _without_groups(report) if groups else report
                 return report
         return self.last_report
+
+
+def _without_groups(report: Report) -> Report:
+    """They can be large, and a message frees nothing until it goes as a whole."""
+    lean = copy.deepcopy(report)
+    for core in lean.cores:
+        core.ClearField("groups")
+    return Report.FromString(lean.SerializeToString())
 
 
 def on_each(workers: Sequence[Worker], call: Callable[[Worker], T]) -> list[T]:
@@ -124,17 +133,21 @@ class Workers:
 
     # Their plan
 
-    def describe(self, plan: Plan) -> Json:
+    def describe(self, plan: Plan) -> plan_pb2.Plan:
         """The part of the plan that all get."""
         return common_plan(plan)
 
-    def place_of(self, worker: Worker) -> Json:
-        """The part that only this one gets."""
-        return {} if self.wiring.is_local else uplink_of(self.wiring, worker.port)
+    def plan_for(self, worker: Worker, common: plan_pb2.Plan) -> plan_pb2.Plan:
+        """With the part that only this one gets."""
+        if self.wiring.is_local:
+            return common
+        own = copy.deepcopy(common)
+        own.uplink.CopyFrom(uplink_of(self.wiring, worker.port))
+        return own
 
-    def fixtures(self) -> Json:
+    def fixtures(self) -> Setup:
         """What one needs beside the plan to start afresh."""
-        return {}
+        return Setup()
 
     # Their links
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from p4chain.base.layout import MAX_BUCKETS
+from p4chain.proto import workers_pb2
 
 NO_SERVER = 0xFFFF
 
@@ -36,9 +37,19 @@ class BucketMap(NamedTuple):
         return cls(seats, kernel=order[0].server)
 
     @classmethod
-    def read(cls, record: Mapping[str, Any]) -> BucketMap:
-        seats = tuple(Seat(*seat) for seat in record["seats"])
-        return cls(seats, tuple(record["standbys"]), record["kernel"], record["serial"])
+    def read(cls, message: workers_pb2.BucketMap) -> BucketMap:
+        seats = tuple(map(Seat, message.servers, message.cores))
+        return cls(seats, tuple(message.standbys), message.kernel, message.serial)
+
+    def message(self) -> workers_pb2.BucketMap:
+        servers, cores = zip(*self.seats, strict=True)
+        return workers_pb2.BucketMap(
+            serial=self.serial,
+            servers=servers,
+            cores=cores,
+            standbys=self.standbys,
+            kernel=self.kernel,
+        )
 
     def after(self, moves: Mapping[int, Seat]) -> BucketMap:
         """A bucket that goes to its standby gets its last server as that."""

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
+from p4chain.base import wire
 from p4chain.compiler.plan import DROP, Plan, TrafficClass
-from p4chain.functions.base import Json
+from p4chain.compiler.worker_plan import route
 from p4chain.functions.kinds import (
     blocks_sources,
 )
@@ -15,6 +17,7 @@ from p4chain.match.boxes import boxes_of
 from p4chain.match.fields import SESSION_FIELDS
 from p4chain.match.tree import within
 from p4chain.match.xdp_rows import Match, by_family
+from p4chain.proto.host_pb2 import Guard
 
 UNSURE, DENY = range(2)
 
@@ -27,14 +30,26 @@ class Outcome(NamedTuple):
     blocked: tuple[str, ...] = ()
 
 
-def guard_plan(plan: Plan, *, knows_pipeline: bool) -> Json:
+def guard_plan(plan: Plan, *, knows_pipeline: bool) -> Guard:
     """Unless it knows the pipeline, the classes need not mean what they say."""
     config, tunnelled = plan.config, {tunnel.port for tunnel in plan.config.tunnels}
-    return {
-        "routes": [(*r.network.address, r.network.length, r.port) for r in config.topology.routes],
-        "rows": by_family(list(_rows(plan, tunnelled)) if knows_pipeline else [], Outcome()),
-        "blocks": any(map(blocks_sources, config.functions)),
-    }
+    guard = Guard(
+        routes=map(route, config.topology.routes),
+        has_blocks=any(map(blocks_sources, config.functions)),
+    )
+    families = by_family(list(_rows(plan, tunnelled)) if knows_pipeline else [], Outcome())
+    for listed, rows in zip((guard.ipv4_rows, guard.ipv6_rows), families, strict=True):
+        for match, outcome in rows:
+            listed.add(**outcome._asdict()).MergeFromString(b"".join(map(_test, match)))
+    return guard
+
+
+@lru_cache(maxsize=1 << 14)
+def _test(test: tuple[str, int, int]) -> bytes:
+    """As a row that has just this one. Most tests recur in many rows."""
+    field, value, mask = test
+    own = Guard.Test(field=field, value=wire.shortest_bytes(value), mask=wire.shortest_bytes(mask))
+    return Guard.Row(tests=[own]).SerializeToString()
 
 
 def _rows(plan: Plan, tunnelled: set[int]) -> Iterator[tuple[Iterable[Match], Outcome]]:

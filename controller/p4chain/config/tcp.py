@@ -8,9 +8,10 @@ from typing import Annotated, Literal, NamedTuple
 from p4chain.base.document import Node
 from p4chain.base.errors import InputError, Notice, quoted
 from p4chain.base.options import SECOND, Lowered, Options, parse_duration, parsed_by
-from p4chain.functions.base import Json, read_expression
+from p4chain.functions.base import read_expression
 from p4chain.match.parser import Expression
 from p4chain.ports.topology import Topology
+from p4chain.proto import plan_pb2
 
 MAX_CLASSES = 64
 _MILLISECOND = SECOND // 1000
@@ -37,14 +38,14 @@ class TcpOptions(Options):
     delayed_ack: Annotated[int, _time_or_off("1ms", "490ms")] = 40 * _MILLISECOND
     keepalive: Annotated[int, _time_or_off("1s", "30d")] = 7200 * SECOND
 
-    def for_workers(self) -> Json:
-        return {
-            "congestion": self.congestion,
-            "ecn": self.congestion == "dctcp" if self.ecn is None else self.ecn,
-            "nagle": self.nagle,
-            "ack_delay_milliseconds": self.delayed_ack // _MILLISECOND,
-            "keepalive_seconds": self.keepalive // SECOND,
-        }
+    def for_workers(self) -> plan_pb2.TcpClass:
+        return plan_pb2.TcpClass(
+            congestion=self.congestion,
+            ecn=self.congestion == "dctcp" if self.ecn is None else self.ecn,
+            nagle=self.nagle,
+            ack_delay_milliseconds=self.delayed_ack // _MILLISECOND,
+            keepalive_seconds=self.keepalive // SECOND,
+        )
 
 
 class TcpClass(NamedTuple):

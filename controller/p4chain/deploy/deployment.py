@@ -11,8 +11,8 @@ from p4chain.base.errors import Failure, Unreachable
 from p4chain.cluster.workers import Workers
 from p4chain.compiler.plan import Plan
 from p4chain.config.target import Target
-from p4chain.functions.base import Json
 from p4chain.processes.detached import Detached
+from p4chain.proto.host_pb2 import Host
 
 
 class Stopped(Failure):
@@ -47,8 +47,8 @@ class Switch:
         addresses = ", ".join(endpoint.address for endpoint in self.endpoints)
         return f"the switch{'es' * (len(self.endpoints) > 1)} at {addresses} and {workers.details}"
 
-    def host_of(self, plan: Plan) -> Json | None:
-        """The `host_plan`, if its ports are live."""
+    def host_of(self, plan: Plan) -> Host | None:
+        """How the ports share their machine with its kernel, if they are live."""
         return None
 
     def close(self) -> None:

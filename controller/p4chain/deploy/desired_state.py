@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections import Counter
 from functools import cached_property
+
+from google.protobuf.message import Message
 
 from p4chain.cluster.workers import Worker
 from p4chain.compiler.entries import action_of, entries_of_class, fixed_entries
 from p4chain.compiler.plan import Plan, TrafficClass
 from p4chain.deploy.deployment import Deployment
-from p4chain.functions.base import Json
 from p4chain.p4rt.encoding import EncodedEntry, Encoder
-from p4chain.workers.records import ConfigVersion, compact
+from p4chain.proto import plan_pb2
+from p4chain.proto.host_pb2 import Host
+from p4chain.workers.protocol import ConfigVersion
 
-Updates = dict[int, Json]  # by function: the options that have changed since the plan was made
+Updates = dict[int, Message]  # by function: the options that have changed since the plan was made
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
+def _digest(message: Message, *more: object) -> str:
+    data = message.SerializeToString(deterministic=True) + repr(more).encode()
+    return hashlib.sha1(data, usedforsecurity=False).hexdigest()
 
 
 def class_entries(plan: Plan, encoder: Encoder) -> list[list[EncodedEntry]]:
@@ -55,28 +58,24 @@ class DesiredState:
         return Counter(entry.table for entry in self.entries)
 
     @cached_property
-    def common(self) -> Json:
+    def common(self) -> plan_pb2.Plan:
         return self._workers.describe(self.plan)
 
     @cached_property
-    def host(self) -> Json | None:
+    def host(self) -> Host | None:
         return self._switch.host_of(self.plan)
 
     @cached_property
-    def _text(self) -> str:
-        return compact(self.common)
-
-    @cached_property
     def _digests(self) -> tuple[str, str]:
-        ports = [port | {"networks": bool(port["networks"])} for port in self.common["ports"]]
-        setup = [self.common["seed"], ports, self._workers.fixtures()]
-        servers = self._workers.wiring.servers
+        ports = [
+            (p.name, p.switch_id, p.vlan, p.mtu, p.mac, bool(p.networks)) for p in self.common.ports
+        ]
+        setup = _digest(self._workers.fixtures(), self.common.steering.seed, ports)
         xdp_filters = [port.options.guard for port in self.plan.config.topology.ports]
-        return _digest(json.dumps(setup)), _digest(self._text + json.dumps([servers, xdp_filters]))
+        return setup, _digest(self.common, [*self._workers.wiring.servers], xdp_filters)
 
-    def text_for(self, worker: Worker) -> str:
-        own = self._workers.place_of(worker)
-        return f"{compact(own)[:-1]},{self._text[1:]}" if own else self._text
+    def plan_for(self, worker: Worker) -> plan_pb2.Plan:
+        return self._workers.plan_for(worker, self.common)
 
     def config_version(self, generation: int) -> ConfigVersion:
         return ConfigVersion(*self._digests, generation)

@@ -18,13 +18,13 @@ from p4chain.compiler.guard_plan import guard_plan
 from p4chain.compiler.plan import Plan
 from p4chain.config.target import Target
 from p4chain.deploy.deployment import Deployment, Switch
-from p4chain.functions.base import Json
 from p4chain.host.devices import Devices
 from p4chain.host.plan import host_plan
 from p4chain.pipeline import compiled as pipeline
 from p4chain.processes.switch_process import SwitchProcess
+from p4chain.proto.host_pb2 import Host
+from p4chain.proto.workers_pb2 import Advert, Setup
 from p4chain.workers.client import WorkerClient, calls_over
-from p4chain.workers.records import Advert
 
 
 def dpdk_deployment(
@@ -62,15 +62,15 @@ class DpdkSwitch(Switch):
         cores = self.process.cores
         return f"{cores} core{'s' * (cores != 1)}, process {self.process.pid}"
 
-    def host_of(self, plan: Plan) -> Json | None:
+    def host_of(self, plan: Plan) -> Host | None:
         if self._devices is None:
             return None
         interfaces = self._devices.interfaces
-        host = host_plan(plan.config, "data plane", interfaces, is_fenced=bool(interfaces))
+        host = host_plan(plan.config, Host.DATA_PLANE, interfaces, is_fenced=bool(interfaces))
         ports = plan.config.topology.ports
         if any(p.options.device in interfaces and p.options.driver != "packet" for p in ports):
             is_ours = self._build == pipeline.build_in(P4_SOURCE, "dpdk")
-            host["guard"] = guard_plan(plan, knows_pipeline=is_ours)
+            host.guard.CopyFrom(guard_plan(plan, knows_pipeline=is_ours))
         return host
 
     def close(self) -> None:
@@ -105,8 +105,8 @@ class LocalWorkers(Workers):
             self.all = [Worker(client, lambda: advert, lambda: self, label, is_silent)]
         return ""
 
-    def fixtures(self) -> Json:
-        return {"devices": self._devices.descriptions} if self._devices else {}
+    def fixtures(self) -> Setup:
+        return Setup(devices=self._devices.descriptions if self._devices else ())
 
     async def is_healthy(self, check: health_check.Check, bucket_map: BucketMap) -> bool:
         return await health_check.is_healthy(check)

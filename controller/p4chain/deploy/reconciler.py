@@ -11,7 +11,8 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+
+from google.protobuf.message import Message
 
 from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.base.errors import Failure, Unreachable
@@ -25,14 +26,14 @@ from p4chain.deploy.switch_programmer import SwitchProgrammer
 from p4chain.deploy.switches import answers, await_any_switch
 from p4chain.deploy.troubles import Troubles
 from p4chain.deploy.worker_programmer import WorkerProgrammer, commit, staging
-from p4chain.functions.base import Json
 from p4chain.match.ternary import Match
 from p4chain.p4rt.encoding import EncodedEntry, Encoder
 from p4chain.p4rt.switch_client import SwitchClient
 from p4chain.pipeline.traffic import Event, Statistics, Tallies
+from p4chain.proto.workers_pb2 import Report
 from p4chain.workers import counters
 from p4chain.workers.port_watch import PortWatch
-from p4chain.workers.records import ConfigVersion
+from p4chain.workers.protocol import ConfigVersion, advert_text
 
 GENERATIONS = 256
 _SWITCH_CHECK_SECONDS, _OWN_SWITCH_CHECK_SECONDS = 0.5, 2
@@ -181,7 +182,11 @@ class Reconciler:
                 self.migrator.note_return()
                 self.migrator.mend()
                 self._worker_side.start()
-                news = f"Worker {worker.advert()}" if is_new else f"{worker.label} is back"
+                news = (
+                    f"Worker {advert_text(worker.advert())}"
+                    if is_new
+                    else f"{worker.label} is back"
+                )
                 self._troubles.note_repair(worker, news)
         except Failure as failure:
             self._troubles.note_failed_repair(worker, failure)
@@ -268,7 +273,7 @@ class Reconciler:
         with self.lock:
             self._switch_side.divert(matches)
 
-    def update_function(self, function: int, options: Json) -> None:
+    def update_function(self, function: int, options: Message) -> None:
         with self.lock:
             self.updates[function] = options
             self.workers.ask_each(lambda client: client.update_function(function, options))
@@ -289,7 +294,7 @@ class Reconciler:
             buckets = Counter(entry.table for entry in self.bucket_entries(self.plan))
             return self.desired.entry_counts + buckets
 
-    def reports(self, *, groups: bool) -> list[dict[str, Any]]:
+    def reports(self, *, groups: bool) -> list[Report]:
         with self.lock:
             return [report for w in self.workers.all if (report := w.report(groups=groups))]
 
@@ -300,7 +305,7 @@ class Reconciler:
                 self.plan, self.switch and self.switches, self.reports(groups=groups), self.retired
             )
 
-    def consult(self, function: int, question: Json) -> list[Json]:
+    def consult(self, function: int, question: Message) -> list[bytes]:
         with self.lock:
             found = self.workers.ask_each(lambda client: client.consult(function, question))
         return [answer for own in found for answer in own]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import time
 from collections.abc import Callable, Sequence
 
@@ -16,9 +15,11 @@ from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import common_plan
 from p4chain.config.target import OwnSwitch
 from p4chain.deploy.deployment import Switch
-from p4chain.functions.base import Json
 from p4chain.host.plan import host_plan
 from p4chain.pipeline.traffic import uplink_mtu
+from p4chain.proto import plan_pb2
+from p4chain.proto.host_pb2 import Host
+from p4chain.proto.workers_pb2 import Flag, HealthCheck, Setup
 from p4chain.workers.client import WorkerClient
 from p4chain.workers.registry import Registry
 
@@ -33,8 +34,8 @@ class RemoteSwitch(Switch):
         super().__init__(switch.endpoint, *switch.others)
         self.device_id, self.next_term = switch.device_id, next_term
 
-    def host_of(self, plan: Plan) -> Json | None:
-        return host_plan(plan.config, "remote switch")
+    def host_of(self, plan: Plan) -> Host | None:
+        return host_plan(plan.config, Host.REMOTE_SWITCH)
 
 
 class RegisteredWorkers(Workers):
@@ -95,11 +96,11 @@ class RegisteredWorkers(Workers):
             is_silent=self._is_silent,
         )
 
-    def describe(self, plan: Plan) -> Json:
+    def describe(self, plan: Plan) -> plan_pb2.Plan:
         return common_plan(plan, self._links)
 
-    def fixtures(self) -> Json:
-        return {"uplink_mtu": self._mtu}
+    def fixtures(self) -> Setup:
+        return Setup(uplink_mtu=self._mtu)
 
     def test_links(self) -> None:
         waiting = [worker for worker in self.all if worker.is_ready]
@@ -108,13 +109,13 @@ class RegisteredWorkers(Workers):
             time.sleep(_PROBE_SECONDS)
             heartbeats = [worker.client.heartbeat() for worker in waiting]
             for worker, heartbeat in zip(waiting, heartbeats, strict=True):
-                worker.is_heard = bool(heartbeat["links"]) or worker.is_heard
+                worker.is_heard = bool(heartbeat.links) or worker.is_heard
             if all(worker.is_heard for worker in waiting):
                 return
         worker, heartbeat = next(
             pair for pair in zip(waiting, heartbeats, strict=True) if not pair[0].is_heard
         )
-        raise self.link_fault(worker, hears_short_frames=bool(heartbeat["short"]))
+        raise self.link_fault(worker, hears_short_frames=bool(heartbeat.short_links))
 
     def link_fault(self, worker: Worker, *, hears_short_frames: bool) -> Failure:
         if hears_short_frames:
@@ -138,13 +139,15 @@ class RegisteredWorkers(Workers):
             return None
         try:
             asked = self._registry.at(bucket_map.kernel).submit(
-                "Health", json.dumps(check).encode()
+                "CheckHealth", HealthCheck(**check._asdict()).SerializeToString()
             )
             answer = await asyncio.wait_for(asyncio.wrap_future(asked), _ANSWER_SECONDS)
         except (Failure, TimeoutError):
             return None
         is_same = connections == [w.connection() for w in needed]
-        return bool(answer) if is_same and any(w.stands_in for w in needed) else None
+        return (
+            Flag.FromString(answer).is_set if is_same and any(w.stands_in for w in needed) else None
+        )
 
     def close(self) -> None:
         self._registry.close()

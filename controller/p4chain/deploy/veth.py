@@ -22,6 +22,7 @@ from p4chain.pipeline.traffic import WORKER_PORT, uplink_mtu
 from p4chain.ports.topology import MAX_MTU, Topology
 from p4chain.processes.detached import Detached
 from p4chain.processes.switch_commands import NAMES
+from p4chain.proto.host_pb2 import Host
 from p4chain_bmv2 import DEVICE_ID
 from p4chain_bmv2.process import opens_thrift_port
 
@@ -100,8 +101,8 @@ class VethSwitch(Switch):
         cores = f"{self._cores} core{'s' * (self._cores != 1)}"
         return f"{self._name} and {cores}, process {self.process.pid}"
 
-    def host_of(self, plan: Plan) -> Json | None:
-        return host_plan(plan.config, "local switch", self._devices, is_fenced=True)
+    def host_of(self, plan: Plan) -> Host | None:
+        return host_plan(plan.config, Host.LOCAL_SWITCH, self._devices, is_fenced=True)
 
     def close(self) -> None:
         self.process.close()

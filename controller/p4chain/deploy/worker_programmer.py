@@ -11,7 +11,8 @@ from p4chain.cluster.migration import Migrator
 from p4chain.cluster.workers import Worker, Workers, on_each
 from p4chain.compiler.bucket_map import BucketMap
 from p4chain.deploy.desired_state import DesiredState, Updates
-from p4chain.workers.records import ConfigVersion
+from p4chain.proto.workers_pb2 import Setup
+from p4chain.workers.protocol import ConfigVersion
 
 
 class WorkerProgrammer:
@@ -26,7 +27,7 @@ class WorkerProgrammer:
         for worker in self._workers.all:
             with contextlib.suppress(Unreachable):
                 version = worker.client.config_version()
-                bucket_maps += [worker.client.mapped()] if desired.fits_setup(version) else []
+                bucket_maps += [worker.client.bucket_map()] if desired.fits_setup(version) else []
                 versions[worker] = version
         self._migrator.adopt(bucket_maps)
         return versions
@@ -52,9 +53,12 @@ class WorkerProgrammer:
 
     def _start_afresh(self, worker: Worker, desired: DesiredState, wanted: ConfigVersion) -> None:
         workers = self._workers
-        own = workers.place_of(worker) | workers.fixtures() | {"bucket_map": BucketMap()._asdict()}
-        worker.client.configure(desired.common | own | {"host": desired.host}, wanted)
-        if workers.fixtures():
+        setup = Setup(
+            plan=desired.plan_for(worker), bucket_map=BucketMap().message(), host=desired.host
+        )
+        setup.MergeFrom(fixtures := workers.fixtures())
+        worker.client.configure(setup, wanted)
+        if fixtures != Setup():
             self._unstarted.append(worker)
         if not workers.wiring.is_local:  # a worker must run to find out whether it is heard
             self.start()
@@ -68,7 +72,7 @@ class WorkerProgrammer:
 
 
 def _stage(worker: Worker, desired: DesiredState, wanted: ConfigVersion, updates: Updates) -> None:
-    worker.client.stage(desired.text_for(worker), wanted, updates, desired.host)
+    worker.client.stage(desired.plan_for(worker), wanted, updates, desired.host)
 
 
 @contextlib.contextmanager
@@ -86,7 +90,7 @@ def staging(
 
 def commit(workers: Sequence[Worker], before: DesiredState, after: DesiredState) -> None:
     # Sessions that change server must be there before their next packet is.
-    holds = len(workers) > 1 and before.common["steering_key"] != after.common["steering_key"]
+    holds = len(workers) > 1 and before.common.steering.key != after.common.steering.key
     snapshots = b"".join(on_each(workers, lambda worker: worker.client.commit(holds=holds)))
     if holds:
         on_each(workers, lambda worker: worker.client.take_in(snapshots))

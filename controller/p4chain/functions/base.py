@@ -14,6 +14,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
+from google.protobuf.message import Message
+
 from p4chain.base.addresses import Address
 from p4chain.base.document import Node
 from p4chain.base.errors import InputError, Location, Notice
@@ -190,8 +192,8 @@ class Function(ABC):
         return f"{rules:,} rule{'s' * (rules != 1)}" if rules else ""
 
     @abstractmethod
-    def worker_options(self) -> Json:
-        """What the function's C++ half is built from."""
+    def worker_options(self) -> Message:
+        """What its C++ half is built from: the Settings of its settings.proto."""
 
 
 def function_class(name: str) -> type[Function]:

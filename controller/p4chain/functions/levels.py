@@ -9,8 +9,8 @@ from p4chain.base.addresses import Address, Network
 from p4chain.base.errors import InputError, quoted, suggest
 from p4chain.base.layout import IPV4, IPV6
 from p4chain.base.options import parsed_by
-from p4chain.functions.base import Json
 from p4chain.match.fields import Key
+from p4chain.proto import functions_pb2
 
 # Whether each level takes the source and the destination, and its default prefix lengths.
 _LEVELS = {
@@ -55,8 +55,14 @@ class Level(NamedTuple):
         addresses = (Address(family, end) for end in ends)
         return " <> ".join(str(a if length == a.bits else Network(a, length)) for a in addresses)
 
-    def worker_options(self) -> Json:
-        return self._asdict() | {"is_session": self.is_session}
+    def worker_options(self) -> functions_pb2.Level:
+        return functions_pb2.Level(
+            is_session=self.is_session,
+            by_source=self.by_source,
+            by_destination=self.by_destination,
+            ipv4_length=self.ipv4_length,
+            ipv6_length=self.ipv6_length,
+        )
 
 
 def parse_level(text: str) -> Level:

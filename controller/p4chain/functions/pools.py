@@ -10,13 +10,15 @@ from typing import Annotated, Any, Protocol
 from p4chain.base.addresses import Address, Endpoint, Network, Service
 from p4chain.base.errors import InputError, Location, quoted
 from p4chain.base.options import SECOND, parsed_by
-from p4chain.functions.base import Case, Json, Place
+from p4chain.functions.base import Case, Place
 from p4chain.functions.rates import Allowance, Rate
 from p4chain.match import values
 from p4chain.match.boxes import WHOLE_FIELD, Box
 from p4chain.match.fields import Key, with_end
 from p4chain.match.parser import Expression
 from p4chain.match.tree import all_of, at_service, equals
+from p4chain.proto import functions_pb2
+from p4chain.proto import values as messages
 
 MAX_POOL_ADDRESSES = 256
 DYNAMIC_PORTS = (1024, 65535)
@@ -55,13 +57,14 @@ class Pool:
             f"!Bthe NAT has no port left for this destination, of {self.ports[0]}-{self.ports[1]}"
         )
 
-    def worker_options(self) -> Json:
-        return {
-            "addresses": [f"{address.value:032x}" for address in self.addresses],
-            "ports": self.ports,
-            "alerts": EXHAUSTION_ALERTS.worker_options(),
-            "alert_text": self.alert_text,
-        }
+    def worker_options(self) -> functions_pb2.Pool:
+        return functions_pb2.Pool(
+            addresses=map(messages.address, self.addresses),
+            first_port=self.ports[0],
+            last_port=self.ports[1],
+            alerts=EXHAUSTION_ALERTS.worker_options(),
+            alert_text=self.alert_text,
+        )
 
 
 class Translation(Protocol):
@@ -182,15 +185,12 @@ class Redirect:
             result.insert(0, Case(turning, f"{text} (hairpin)", self.where, "", True, any_source))
         return result
 
-    def worker_options(self) -> Json:
-        return {
-            "targets": [
-                {"address": f"{target.address.value:032x}", "port": target.port}
-                for target in self.targets
-            ],
-            "pool": self.pool.worker_options() if self.pool else None,
-            "always_source": self.source is not None,
-        }
+    def worker_options(self) -> functions_pb2.Redirect:
+        return functions_pb2.Redirect(
+            targets=map(messages.endpoint, self.targets),
+            pool=self.pool.worker_options() if self.pool else None,
+            always_source=self.source is not None,
+        )
 
     def reference(self, visit: Translation, target: Endpoint) -> str:
         visit.key = with_end(visit.key, "dst", target)

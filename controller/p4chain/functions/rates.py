@@ -9,6 +9,7 @@ from typing import Annotated, NamedTuple
 
 from p4chain.base.errors import InputError, quoted
 from p4chain.base.options import SECOND, parsed_by
+from p4chain.proto import values_pb2
 
 MAX_AMOUNT = 10**12
 FULL_FRAME = 1514
@@ -74,8 +75,10 @@ class Allowance(NamedTuple):
     rate: Rate
     burst: int
 
-    def worker_options(self) -> dict[str, int]:
-        return {"tokens": self.rate.tokens, "period": self.rate.period, "burst": self.burst}
+    def worker_options(self) -> values_pb2.Allowance:
+        return values_pb2.Allowance(
+            tokens=self.rate.tokens, period=self.rate.period, burst=self.burst
+        )
 
 
 def allowance_for(rate: Rate, burst: Amount | None) -> Allowance:

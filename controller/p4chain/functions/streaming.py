@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Annotated, ClassVar, Literal, Protocol
@@ -10,7 +11,7 @@ from p4chain.base.addresses import Service
 from p4chain.base.errors import InputError, quoted
 from p4chain.base.layout import TCP, UDP
 from p4chain.base.options import Lowered, parsed_by
-from p4chain.functions.base import Case, Function, FunctionOptions, Json
+from p4chain.functions.base import Case, Function, FunctionOptions
 from p4chain.functions.rates import parse_amount
 from p4chain.match.parser import Expression
 from p4chain.match.tree import (
@@ -25,6 +26,7 @@ from p4chain.match.tree import (
     at_service,
     equals,
 )
+from p4chain.proto import functions_pb2
 
 MAX_SERVICES = 16
 _DIRECTIONS = {"to_server": 1, "to_client": 2, "both": 3}
@@ -77,15 +79,15 @@ class StreamFunction(Function):
         self.levels = [level]
         self.classify_by(options, [Case(Expression.of(wanted), text, self.where, needs_core=True)])
 
-    def stream_options(self) -> Json:
-        return {
-            "levels": self.levels,
-            "directions": _DIRECTIONS[self.direction],
-            "on_bodies": self.layer == "http",
-            "chunks_uploads": self.uploads == "chunked",
-            "quic_cases": self._quic_cases,
-            "label": {"chain": self.place.chain, "name": self.name, "where": self.where},
-        }
+    def stream_options(self) -> functions_pb2.Stream:
+        return functions_pb2.Stream(
+            levels=self.levels,
+            directions=_DIRECTIONS[self.direction],
+            on_bodies=self.layer == "http",
+            chunks_uploads=self.uploads == "chunked",
+            quic_cases=self._quic_cases,
+            label=json.dumps({"chain": self.place.chain, "name": self.name, "where": self.where}),
+        )
 
 
 class Prefilter(Protocol):
@@ -101,7 +103,7 @@ class Prefilter(Protocol):
     @property
     def name(self) -> int: ...
 
-    def rows(self) -> str: ...
+    def rows(self) -> bytes: ...
 
 
 class StreamFilter(StreamFunction):

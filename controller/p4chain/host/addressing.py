@@ -14,6 +14,8 @@ from p4chain.base.layout import IPV6
 from p4chain.host import kernel
 from p4chain.host.links import addresses_of
 from p4chain.host.routes import MAIN_TABLE, OWN_PROTOCOL, UNICAST, Route
+from p4chain.proto import values as messages
+from p4chain.proto.host_pb2 import HostPort
 
 Json = dict[str, Any]
 
@@ -21,7 +23,7 @@ Json = dict[str, Any]
 _LAST_RESORT = 60000
 
 
-def address(link: Json, port: Json, routes: Sequence[Route]) -> None:
+def address(link: Json, port: HostPort, routes: Sequence[Route]) -> None:
     changes = [*_address_changes(link, port), *_route_changes(link, port, routes)]
     with _keeping_secondary_addresses(link["ifname"], changes):
         for change in changes:
@@ -30,7 +32,7 @@ def address(link: Json, port: Json, routes: Sequence[Route]) -> None:
 
 
 def take_back(link: Json, routes: Sequence[Route]) -> None:
-    address(link, {"addresses": [], "routes": [], "mtu": None}, routes)
+    address(link, HostPort(), routes)
 
 
 @contextlib.contextmanager
@@ -44,8 +46,8 @@ def _keeping_secondary_addresses(name: str, changes: Sequence[Sequence[str]]) ->
         yield
 
 
-def _address_changes(link: Json, port: Json) -> Iterator[list[str]]:
-    present, wanted = addresses_of(link), [*map(Network.parse, port["addresses"])]
+def _address_changes(link: Json, port: HostPort) -> Iterator[list[str]]:
+    present, wanted = addresses_of(link), [*map(messages.read_network, port.addresses)]
     kept = set[Address]()
     for network, details in present.items():
         if details.get("metric") == _LAST_RESORT and network not in wanted:
@@ -57,16 +59,17 @@ def _address_changes(link: Json, port: Json) -> Iterator[list[str]]:
         yield ["address", "add", str(network), *options, *["nodad"] * (network.family == IPV6)]
 
 
-def _route_changes(link: Json, port: Json, routes: Sequence[Route]) -> Iterator[list[str]]:
+def _route_changes(link: Json, port: HostPort, routes: Sequence[Route]) -> Iterator[list[str]]:
     here = [r for r in routes if r.ifindex == link["ifindex"] and r.table == MAIN_TABLE]
     connected = {r.network for r in here if r.kind == UNICAST and r.is_direct and not r.is_own}
     present = {(route.network, route.gateway, route.mtu) for route in here if route.is_own}
-    mtu = min(link["mtu"], port["mtu"] or link["mtu"])
-    wanted = [
-        (Network.parse(network), Address.parse(gateway) if gateway else None, added and mtu - added)
-        for network, gateway, added in port["routes"]
-        if gateway or Network.parse(network) not in connected
-    ]
+    mtu = min(link["mtu"], port.mtu or link["mtu"])
+    wanted: list[tuple[Network, Address | None, int]] = []
+    for route in port.routes:
+        network = messages.read_network(route.network)
+        gateway = messages.read_address(route.gateway) if route.HasField("gateway") else None
+        if gateway or network not in connected:
+            wanted.append((network, gateway, route.added_bytes and mtu - route.added_bytes))
     missing = [route for route in wanted if route not in present and "UP" in link["flags"]]
     for verb, chosen in (("delete", present - set(wanted)), ("prepend", missing)):
         for network, gateway, size in chosen:

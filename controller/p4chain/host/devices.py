@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from p4chain.base.errors import Failure, InputError, quoted, suggest
-from p4chain.functions.base import Json
 from p4chain.host.links import Links
 from p4chain.ports.topology import Port, Topology
+from p4chain.proto.host_pb2 import Device
 
 _PCI = re.compile(r"([0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7](,.*)?", re.IGNORECASE)
 _VIRTUAL = re.compile(r"(net_|eth_|virtio_user)\w+(,.*)?")
@@ -76,16 +76,15 @@ class Devices:
         return any(map(is_pci, self._ports))
 
     @property
-    def descriptions(self) -> list[Json]:
+    def descriptions(self) -> list[Device]:
         return [
-            {
-                "name": full_name(name),
-                "is_dpdk": name not in self.interfaces,
-                "is_detached": name in self.interfaces,
-                "mtu": max(port.options.mtu or DEFAULT_MTU for port in ports),
-                "ports": [
-                    {"index": p.index, "keeps_mac": p.options.mac is not None} for p in ports
+            Device(
+                name=full_name(name),
+                kind=Device.DETACHED if name in self.interfaces else Device.DPDK,
+                mtu=max(port.options.mtu or DEFAULT_MTU for port in ports),
+                ports=[
+                    Device.Port(index=p.index, keeps_mac=p.options.mac is not None) for p in ports
                 ],
-            }
+            )
             for name, ports in self._ports.items()
         ]

@@ -6,7 +6,6 @@ import contextlib
 import struct
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
-from typing import Any
 
 from p4chain.base.layout import IPV4, IPV6, TCP, UDP
 from p4chain.host import netlink
@@ -14,12 +13,15 @@ from p4chain.host import routes as routing
 from p4chain.host.routes import FAMILIES, Route, prefix_of
 from p4chain.match import values
 from p4chain.match.values import Values
+from p4chain.proto import values as messages
+from p4chain.proto.host_pb2 import Claim, HostPolicy
 
-Json = dict[str, Any]
 Selector = dict[str, Values]  # a field that it lacks may have any value
 
 
 class Verdict(IntEnum):
+    """By the names in host.proto."""
+
     FORWARD, LOCAL, BLACKHOLE, UNREACHABLE, PROHIBIT, IPSEC = range(6)
 
 
@@ -44,7 +46,7 @@ _TEMPLATES, _POLICY_MARK, _INTERFACE_ID = 5, 21, 31
 _TEMPLATE_BYTES, _IS_OPTIONAL = 64, 50
 
 
-def host_policy(routes: Sequence[Route], ports: Mapping[int, Collection[str]]) -> Json:
+def host_policy(routes: Sequence[Route], ports: Mapping[int, Collection[str]]) -> HostPolicy:
     """`ports` gives the names under which the kernel knows each."""
     rules = [
         (family, {"dst": routing.local_addresses(routes, family, routing.LOCAL)}, Verdict.LOCAL)
@@ -54,42 +56,38 @@ def host_policy(routes: Sequence[Route], ports: Mapping[int, Collection[str]]) -
     policies: list[bytes] = []
     with contextlib.suppress(OSError):  # a kernel without IPsec
         policies += netlink.dump(netlink.IPSEC, netlink.GET_POLICIES, b"")
-    return {
-        "routing": _encoded(rules),
-        "ipsec_out": _encoded(_ipsec_rules(policies, _OUT)),
-        "ipsec_forward": _encoded(_ipsec_rules(policies, _FORWARD)),
-    }
+    return HostPolicy(
+        routing=_encoded(rules),
+        ipsec_out=_encoded(_ipsec_rules(policies, _OUT)),
+        ipsec_forward=_encoded(_ipsec_rules(policies, _FORWARD)),
+    )
 
 
-def kept_ports(claims: Iterable[Json]) -> Json:
+def kept_ports(claims: Iterable[Claim]) -> list[HostPolicy.Rule]:
     """The ports that a NAT must leave to the kernel, on the addresses that both have."""
     addresses: dict[tuple[int, Values], list[int]] = {}
     for claim in claims:
-        kept = values.merged(map(tuple, claim["kept"]))
-        addresses.setdefault((claim["family"], kept), []).append(claim["address"])
+        family, value = messages.read_address(claim.address)
+        addresses.setdefault((family, messages.read_intervals(claim.kept)), []).append(value)
     rules = [
         (family, {"src": values.one_of(*own), "src_port": kept}, Verdict.LOCAL)
         for (family, kept), own in addresses.items()
     ]
-    return {"kept_ports": _encoded(rules)}
+    return _encoded(rules)
 
 
-def _encoded(rules: Sequence[tuple[int, Selector, Verdict]]) -> list[Json]:
-    encoded = [
-        {
-            "family": family,
-            "verdict": verdict,
-            "fields": [
-                [[*divmod(first, 1 << 64), *divmod(last, 1 << 64)] for first, last in own]
-                for own in (selector.get(field, ()) for field in _FIELDS)
-            ],
-        }
-        for family, selector, verdict in rules
-        if all(selector.values())
+def _encoded(rules: Sequence[tuple[int, Selector, Verdict]]) -> list[HostPolicy.Rule]:
+    possible = [(family, own, verdict) for family, own, verdict in rules if all(own.values())]
+    while possible and possible[-1][2] == Verdict.FORWARD:
+        possible.pop()
+    return [
+        HostPolicy.Rule(
+            family=family,
+            verdict=verdict.name,
+            **{field: messages.intervals(own) for field, own in selector.items()},
+        )
+        for family, selector, verdict in possible
     ]
-    while encoded and encoded[-1]["verdict"] == Verdict.FORWARD:
-        encoded.pop()
-    return encoded
 
 
 def _routing_rules(

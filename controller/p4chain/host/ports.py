@@ -9,6 +9,8 @@ from p4chain.base.addresses import parse_mac
 from p4chain.base.layout import IPV4, IPV6
 from p4chain.host import kernel
 from p4chain.host.links import Links, is_addressed
+from p4chain.proto import values as messages
+from p4chain.proto.host_pb2 import HostPort
 
 Json = dict[str, Any]
 
@@ -28,36 +30,44 @@ class PortView(NamedTuple):
     tunnelled: Sequence[Sequence[int]]
 
 
+def tunnelled(port: HostPort) -> list[tuple[int, ...]]:
+    """As in `PortView`."""
+    return [
+        (own.family, *messages.read_intervals(own.near)[0], *messages.read_intervals(own.far)[0])
+        for own in port.tunnelled
+    ]
+
+
 class KernelPorts:
-    def __init__(self, ports: Sequence[Json], taps: Mapping[int, str]) -> None:
+    def __init__(self, ports: Sequence[HostPort], taps: Mapping[int, str]) -> None:
         """`taps` are by port."""
         self.all, self.links, self._taps = ports, Links.read(), taps
 
-    def on(self, device: str) -> list[Json]:
-        return [port for port in self.all if port["interface"] == device]
+    def on(self, device: str) -> list[HostPort]:
+        return [port for port in self.all if port.interface == device]
 
-    def interface_of(self, port: Json) -> Json | None:
+    def interface_of(self, port: HostPort) -> Json | None:
         """The one on which the kernel speaks IP for the port, other than a TAP device."""
-        return self.links.routing_interface(port["interface"], port["vlan"])
+        return self.links.routing_interface(port.interface, port.vlan or None)
 
-    def addressed_link(self, port: Json) -> Json | None:
-        if port["interface"] and not port["vlan"]:
+    def addressed_link(self, port: HostPort) -> Json | None:
+        if port.interface and not port.vlan:
             return self.interface_of(port)
-        return self.interface_of(port) or self.links.get(self._taps.get(port["index"], ""))
+        return self.interface_of(port) or self.links.get(self._taps.get(port.index, ""))
 
-    def mac_and_mtu(self, port: Json) -> tuple[int, int] | None:
-        if (device := self.links.get(port["interface"])) is None:
+    def mac_and_mtu(self, port: HostPort) -> tuple[int, int] | None:
+        if (device := self.links.get(port.interface)) is None:
             return None
         link = self.interface_of(port) or device
-        return port["mac"] or parse_mac(link["address"]), min(link["mtu"], device["mtu"])
+        return port.mac or parse_mac(link["address"]), min(link["mtu"], device["mtu"])
 
     def names(self) -> dict[int, set[str]]:
         """All under which the kernel knows each port."""
         names = {index: {name} for index, name in self._taps.items()}
-        for port in (port for port in self.all if port["interface"]):
-            is_wire = not port["addresses"]
-            own = self.links.names_for(port["interface"], port["vlan"], is_wire=is_wire)
-            names.setdefault(port["index"], set()).update(own)
+        for port in (port for port in self.all if port.interface):
+            is_wire = not port.addresses
+            own = self.links.names_for(port.interface, port.vlan or None, is_wire=is_wire)
+            names.setdefault(port.index, set()).update(own)
         return names
 
     def all_names(self) -> set[str]:
@@ -77,10 +87,10 @@ class KernelPorts:
     def views(self, device: str) -> list[PortView]:
         views = []
         for port in self.on(device):
-            own, is_routed = self.interface_of(port), bool(port["addresses"])
+            own, is_routed = self.interface_of(port), bool(port.addresses)
             mac, _ = self.mac_and_mtu(port) or (0, 0)
             has_host = own is not None and (is_routed or is_addressed(own))
             views.append(
-                PortView(port["index"], port["vlan"], mac, is_routed, has_host, port["tunnelled"])
+                PortView(port.index, port.vlan or None, mac, is_routed, has_host, tunnelled(port))
             )
         return views

@@ -6,16 +6,16 @@ What is in doubt goes to the cores, which hand it back if it turns out to be the
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from p4chain.base.addresses import Address, Network
+from p4chain.base.addresses import Network
 from p4chain.base.layout import IPV4, IPV6, TCP, UDP
 from p4chain.host import routes as routing
 from p4chain.host.routes import Route
 from p4chain.match import values
 from p4chain.match.values import Values
-
-Json = dict[str, Any]
+from p4chain.proto import values as messages
+from p4chain.proto.host_pb2 import Claim, Host
 
 _NEVER_ROUTED = [*map(Network.parse, ("224.0.0.0/4", "255.255.255.255", "ff00::/8", "fe80::/10"))]
 
@@ -32,7 +32,7 @@ class HostTraffic(NamedTuple):
 
 
 def host_traffic(
-    plan: Json, routes: Sequence[Route], ports: Collection[int], forwarding: Collection[int]
+    plan: Host, routes: Sequence[Route], ports: Collection[int], forwarding: Collection[int]
 ) -> dict[int, HostTraffic]:
     """`ports` are the indexes of the ports' interfaces, and `forwarding` the kernel's families."""
     traffic = {}
@@ -42,37 +42,42 @@ def host_traffic(
         spans += [network.span for network in _NEVER_ROUTED if network.family == family]
         if family in forwarding:
             spans += _behind_other_interfaces(plan, routes, ports, family)
-        claims = [claim for claim in plan["claims"] if claim["family"] == family]
+        claims = [claim for claim in plan.claims if claim.address.family == family]
         traffic[family] = HostTraffic(
             _without(values.merged(spans), claims),
-            {c["address"]: _free_ports(c) for c in shared_claims(claims, routes)},
-            _without(local, (claim for claim in claims if not claim["is_ports"])),
+            {
+                messages.read_address(c.address).value: _free_ports(c)
+                for c in shared_claims(claims, routes)
+            },
+            _without(local, (claim for claim in claims if not claim.is_ports)),
         )
     return traffic
 
 
-def shared_claims(claims: Iterable[Json], routes: Sequence[Route]) -> list[Json]:
+def shared_claims(claims: Iterable[Claim], routes: Sequence[Route]) -> list[Claim]:
     """Those for an address that the kernel has too."""
     local = {f: routing.local_addresses(routes, f, routing.LOCAL) for f in (IPV4, IPV6)}
-    return [claim for claim in claims if values.holds(local[claim["family"]], claim["address"])]
+    addresses = ((claim, messages.read_address(claim.address)) for claim in claims)
+    return [claim for claim, (family, value) in addresses if values.holds(local[family], value)]
 
 
-def _free_ports(claim: Json) -> dict[int, Values]:
+def _free_ports(claim: Claim) -> dict[int, Values]:
     # Unless it is a port's, the address may have come after sessions have taken any of its ports.
-    pool = [*claim["pool"], *claim["kept"] * (not claim["is_ports"])]
+    kept = () if claim.is_ports else messages.read_intervals(claim.kept)
+    pool = [*messages.read_intervals(claim.pool), *kept]
     return {
-        protocol: values.complement(values.merged(map(tuple, [*pool, *services])), 16)
-        for protocol, services in zip((TCP, UDP), claim["services"], strict=True)
+        protocol: values.complement(values.merged([*pool, *messages.read_intervals(services)]), 16)
+        for protocol, services in ((TCP, claim.tcp_services), (UDP, claim.udp_services))
     }
 
 
-def _without(spans: Values, claims: Iterable[Json]) -> Values:
-    taken = (Network.host(Address(claim["family"], claim["address"])).span for claim in claims)
+def _without(spans: Values, claims: Iterable[Claim]) -> Values:
+    taken = (Network.host(messages.read_address(claim.address)).span for claim in claims)
     return values.intersection(spans, values.complement(values.merged(taken), 128))
 
 
 def _behind_other_interfaces(
-    plan: Json, routes: Sequence[Route], ports: Collection[int], family: int
+    plan: Host, routes: Sequence[Route], ports: Collection[int], family: int
 ) -> Values:
     """The longest prefix wins, and the chain file's among equals. A default route never does."""
     leads_elsewhere = {
@@ -80,6 +85,6 @@ def _behind_other_interfaces(
         for network, route in routing.best_routes(routes, routing.MAIN_TABLE).items()
         if network.length
     }
-    for port in plan["ports"]:
-        leads_elsewhere |= {Network.parse(network): False for network, *_ in port["routes"]}
+    for port in plan.ports:
+        leads_elsewhere |= {messages.read_network(own.network): False for own in port.routes}
     return routing.by_longest_prefix(leads_elsewhere, family).get(True, ())

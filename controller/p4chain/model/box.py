@@ -25,7 +25,7 @@ from p4chain.functions.pools import EXHAUSTION_ALERTS, Pool
 from p4chain.functions.rates import TokenBucket
 from p4chain.match.fields import SESSION_FIELDS, Key, end_of
 from p4chain.model.clash import ports_steered_to, take_port
-from p4chain.model.fragments import TIMEOUT_SECONDS, Fragments, renumbered
+from p4chain.model.fragments import Fragments, renumbered
 from p4chain.model.link import Link
 from p4chain.model.mappings import Mapping, Mappings
 from p4chain.model.packet import ICMP_ANSWERS, SYN, Dropped, Packet, parse_frame, parse_quote
@@ -36,6 +36,7 @@ from p4chain.model.tunnels import Tunnels
 from p4chain.model.visit import Visit
 from p4chain.pipeline.hashing import session_hash
 from p4chain.pipeline.traffic import (
+    FRAGMENT_TIMEOUT_SECONDS,
     MAX_FRAME,
     NO_FUNCTION,
     Event,
@@ -143,7 +144,7 @@ class Model:
 
     def finish(self) -> list[Event]:
         self._events = []
-        self._expire_fragments(self._second + TIMEOUT_SECONDS + 1)
+        self._expire_fragments(self._second + FRAGMENT_TIMEOUT_SECONDS + 1)
         return self._events
 
     def _advance(self, time: int) -> None:

@@ -11,9 +11,8 @@ from p4chain.match import values
 from p4chain.model.packet import Packet
 from p4chain.model.rewrite import adjust
 from p4chain.pipeline.hashing import endpoint_hash
+from p4chain.pipeline.traffic import FRAGMENT_TIMEOUT_SECONDS, MAX_HELD_PER_DATAGRAM
 
-TIMEOUT_SECONDS = 30
-MAX_HELD_PER_DATAGRAM = 128
 MAX_DATAGRAM = 65535
 
 
@@ -75,7 +74,7 @@ class Fragments:
     def expire(self, second: int) -> list[Packet]:
         lost = []
         for name, datagram in list(self._datagrams.items()):
-            if second > datagram.started + TIMEOUT_SECONDS:
+            if second > datagram.started + FRAGMENT_TIMEOUT_SECONDS:
                 lost += self._datagrams.pop(name).held
         return sorted(lost, key=lambda packet: packet.position)
 

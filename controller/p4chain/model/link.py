@@ -13,10 +13,9 @@ from p4chain.model import answers
 from p4chain.model.packet import RST, VLAN_TYPES, Dropped, Packet
 from p4chain.model.rewrite import adjust, checksum, word_sum
 from p4chain.model.tunnels import Tunnels
-from p4chain.pipeline.traffic import MAX_FRAME, Event, Kind
+from p4chain.pipeline.traffic import ERRORS_PER_SECOND, MAX_FRAME, Event, Kind
 from p4chain.ports.topology import LINK_LOCAL, Port
 
-ERRORS_PER_SECOND = 1000
 _ARP_REQUEST = bytes.fromhex("0001 0800 06 04 0001")
 _DONT_FRAGMENT, _MORE_FRAGMENTS = 0x4000, 0x2000
 _SOURCE_ROUTES = 131, 137  # loose and strict

@@ -13,6 +13,9 @@ from p4chain.match.fields import FIELD_BITS, Key
 MAX_FRAME = 65000
 DETOUR_NOTE_SIZE = 144  # follows a frame that one worker hands to another
 MAX_SWITCHES = 8  # in front of the same workers
+FRAGMENT_TIMEOUT_SECONDS = 30
+MAX_HELD_PER_DATAGRAM = 128  # fragments that wait for the first
+ERRORS_PER_SECOND = 1000  # that the box itself sends
 NO_FUNCTION = -1
 TICK = 10_000_000  # nanoseconds; the grain of the streams' timers
 

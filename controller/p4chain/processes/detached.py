@@ -20,7 +20,7 @@ from p4chain import __version__
 from p4chain.base.children import last_words_in
 from p4chain.base.errors import Failure
 from p4chain.base.watchdog import Watchdog
-from p4chain.workers.records import PROTOCOL
+from p4chain.workers.protocol import PROTOCOL
 
 _START_SECONDS = 120
 _STOP_SECONDS = 10

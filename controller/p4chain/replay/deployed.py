@@ -7,16 +7,18 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from google.protobuf.message import Message
+
 from p4chain.base.collector import without_collections
 from p4chain.compiler.entries import Server, Wiring, entries_of
 from p4chain.compiler.plan import Plan
 from p4chain.config.target import Target
 from p4chain.deploy.deployment import Deployment, Switch
 from p4chain.deploy.dpdk import LocalWorkers, dpdk_deployment
-from p4chain.functions.base import Json
 from p4chain.p4rt.switch_client import SwitchClient
 from p4chain.pipeline.traffic import WORKER_PORT, Event, Frame, Statistics
 from p4chain.processes.switch_process import SwitchProcess
+from p4chain.proto.workers_pb2 import Setup
 from p4chain.replay.links import DROP_PORT, Links, ReplaySwitch
 from p4chain.replay.targets import shifted
 from p4chain.workers import counters
@@ -44,8 +46,10 @@ class DeploymentTarget(contextlib.ExitStack):
             deployment.missing()
             (worker,) = workers.all
             self.worker = worker.client
-            own = {"bucket_map": workers.wiring.first_bucket_map._asdict()}
-            self.worker.configure(workers.describe(plan) | workers.place_of(worker) | own)
+            own = workers.plan_for(worker, workers.describe(plan))
+            self.worker.configure(
+                Setup(plan=own, bucket_map=workers.wiring.first_bucket_map.message())
+            )
             self.push(stack.pop_all())
 
     @classmethod
@@ -99,7 +103,7 @@ class DeploymentTarget(contextlib.ExitStack):
     def finish(self) -> list[Event]:
         return self._links.finish() if self._links else list(self.worker.finish())
 
-    def consult(self, function: int, question: Json) -> list[Json]:
+    def consult(self, function: int, question: Message) -> list[bytes]:
         return self.worker.consult(function, question)
 
     def counted(self) -> Statistics:

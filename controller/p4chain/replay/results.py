@@ -13,6 +13,7 @@ from p4chain.base.options import SECOND
 from p4chain.captures.writers import PcapngWriter, PcapWriter
 from p4chain.config.chains import Config
 from p4chain.functions.monitor.ipfix import Exporter
+from p4chain.functions.monitor.settings_pb2 import Answer, Question
 from p4chain.pipeline.traffic import DROP_REASONS, NO_FUNCTION, Event, Frame, Kind
 from p4chain.workers.monitoring import Consult, monitors_of
 from p4chain.workers.reports import alert_record
@@ -42,11 +43,13 @@ class Results:
         self._flows = files.enter_context((folder / FLOWS).open("wb"))
         self._latest = 0
 
-    def export_flows(self, consult: Consult, which: str) -> None:
+    def export_flows(self, consult: Consult, which: Question.Records) -> None:
         for index, exporter in self._exporters.items():
-            for answer in consult(index, {"records": which}):
+            for answer in map(Answer.FromString, consult(index, Question(records=which))):
                 self._flows.writelines(
-                    exporter.messages(answer["records"][:2], self._latest // SECOND)
+                    exporter.messages(
+                        [answer.ipv4_records, answer.ipv6_records], self._latest // SECOND
+                    )
                 )
 
     def record(self, event: Event, cause: Frame) -> None:

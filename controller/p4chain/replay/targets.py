@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from google.protobuf.message import Message
+
 from p4chain.compiler.plan import Plan
-from p4chain.functions.base import Json
 from p4chain.model.box import Model
 from p4chain.pipeline.traffic import Event, Frame, Statistics
 
@@ -24,7 +25,7 @@ class ReplayTarget(Protocol):
 
     def statistics(self) -> Statistics: ...
 
-    def consult(self, function: int, question: Json) -> list[Json]: ...
+    def consult(self, function: int, question: Message) -> list[bytes]: ...
 
 
 def shifted(frames: Iterable[Frame], nanoseconds: int) -> list[Frame]:
@@ -59,5 +60,5 @@ class ModelTarget:
     def statistics(self) -> Statistics:
         return self._model.statistics
 
-    def consult(self, function: int, question: Json) -> list[Json]:
+    def consult(self, function: int, question: Message) -> list[bytes]:
         return []

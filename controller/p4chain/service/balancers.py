@@ -10,11 +10,14 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
+from google.protobuf.message import Message
+
 from p4chain.base.addresses import Endpoint
 from p4chain.base.errors import Failure
 from p4chain.config.chains import Config
 from p4chain.functions.balance.function import Balance, HealthOptions
 from p4chain.functions.balance.health import Backends, Checker, Probe
+from p4chain.functions.balance.settings_pb2 import Update
 from p4chain.functions.base import Json
 from p4chain.service.store import AnyStore
 
@@ -89,5 +92,5 @@ class Balancers:
         ]
 
 
-def updates_for(groups: Groups) -> dict[int, Json]:
-    return {g.balance.index: {"choices": g.choices} for g in groups.values() if g.balance.health}
+def updates_for(groups: Groups) -> dict[int, Message]:
+    return {g.balance.index: Update(choices=g.choices) for g in groups.values() if g.balance.health}

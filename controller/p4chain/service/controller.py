@@ -21,6 +21,7 @@ from p4chain.deploy.deployment import Deployment
 from p4chain.deploy.desired_state import DesiredState, Updates, class_entries
 from p4chain.deploy.reconciler import Reconciler
 from p4chain.functions.balance.health import Probe
+from p4chain.functions.monitor.settings_pb2 import Question
 from p4chain.p4rt.encoding import Encoder
 from p4chain.pipeline.traffic import Tallies, Tally
 from p4chain.service.balancers import Balancers, Groups, updates_for
@@ -356,7 +357,7 @@ class Controller:
     def _put_in_force(self, desired: DesiredState, meanwhile: Callable[[], None]) -> None:
         attachment, config = self._attached, desired.plan.config
         groups = self.balancers.successors(config)
-        attachment.monitors.export("all")  # the change may replace a monitor
+        attachment.monitors.export(Question.ALL)  # the change may replace a monitor
         with attachment.reconciler.lock:
             attachment.reconciler.change(desired, attachment.updates_for(config, groups), meanwhile)
         self.balancers.watch(groups)

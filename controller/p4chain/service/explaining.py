@@ -91,6 +91,6 @@ def _of_sessions(controller: Controller, key: Key) -> Iterator[str]:
             return
     limit = reconciler.plan.config.sessions.limit
     for report in reconciler.reports(groups=False):
-        if sum(core["sessions"] for core in report["cores"]) >= limit:
+        if sum(core.sessions for core in report.cores) >= limit:
             yield "Warning: the session table is full, so a new session may be dropped"
             return

@@ -10,7 +10,9 @@ from p4chain.base.options import SECOND
 from p4chain.config.chains import Config
 from p4chain.deploy.desired_state import Updates
 from p4chain.deploy.reconciler import Reconciler
-from p4chain.functions.base import Json
+from p4chain.functions.monitor.settings_pb2 import Update
+from p4chain.proto import values as messages
+from p4chain.proto.host_pb2 import Blocks
 from p4chain.service.monitors import Monitors
 from p4chain.service.store import AnyStore
 from p4chain.workers.monitoring import monitors_of
@@ -57,7 +59,7 @@ class LastingMonitors(Monitors):
             if own.needs_cores
         }
 
-    def _update(self, chain: str, *, blocks: bool) -> Json:
+    def _update(self, chain: str, *, blocks: bool) -> Update:
         now = time.time_ns()
 
         def running(kind: str) -> dict[str, int]:
@@ -66,7 +68,5 @@ class LastingMonitors(Monitors):
             return {name: end for name, end in found.items() if end > now}
 
         sources = [(Address.parse(text), end) for text, end in running("blocks").items() if blocks]
-        return {
-            "blocks": [(own.family, f"{own.value:x}", end) for own, end in sources],
-            "runs": running("runs"),
-        }
+        listed = [Blocks.Block(source=messages.address(own), until=end) for own, end in sources]
+        return Update(blocks=Blocks(blocks=listed), runs=running("runs"))

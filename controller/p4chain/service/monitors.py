@@ -16,6 +16,8 @@ from p4chain.deploy.reconciler import Reconciler
 from p4chain.functions.base import Json
 from p4chain.functions.monitor.function import MAX_BLOCKS, Monitor
 from p4chain.functions.monitor.ipfix import Exporter
+from p4chain.functions.monitor.settings_pb2 import Answer, Question
+from p4chain.proto import values as messages
 from p4chain.service.events import timestamp
 from p4chain.workers import monitoring
 from p4chain.workers.reports import function_identity
@@ -50,6 +52,9 @@ class Monitors:
         monitors = monitoring.monitors_of(self._reconciler.plan.config)
         return [own for own in monitors if own.needs_cores and chain in (None, own.place.chain)]
 
+    def _ask(self, monitor: Monitor, question: Question) -> list[Answer]:
+        return [*map(Answer.FromString, self._reconciler.consult(monitor.index, question))]
+
     def records(self, top: int) -> list[Json]:
         with (reconciler := self._reconciler).lock:
             config, statistics = reconciler.plan.config, reconciler.statistics(groups=False)
@@ -59,16 +64,16 @@ class Monitors:
         """The one that lasts longest first."""
         with self._reconciler.lock:
             answers = {
-                monitor: self._reconciler.consult(monitor.index, {"blocks": True})
+                monitor: self._ask(monitor, Question(lists_blocks=True))
                 for monitor in self._all(chain)
             }
         if not all(answers.values()):
             raise Unreachable("the data plane does not answer", "see p4chain status")
         listed = [
-            Block(monitor, Address(family, high << 64 | low), until, cause)
+            Block(monitor, messages.read_address(block.source), block.until, block.cause)
             for monitor, own in answers.items()
             for answer in own
-            for family, high, low, until, cause in answer["blocks"]
+            for block in answer.blocks.blocks
         ]
         # Several servers can have the same.
         longest: dict[tuple[Monitor, Address], Block] = {}
@@ -80,17 +85,17 @@ class Monitors:
         with self._reconciler.lock:
             for monitor in (monitor for monitor in self._all() if monitor.analyses):
                 self._tell_changes(monitor)
-        self.export("due")
+        self.export(Question.DUE)
 
     def _tell_changes(self, monitor: Monitor) -> None:
-        answers = self._reconciler.consult(monitor.index, {"top": 0})
+        answers = self._ask(monitor, Question(top=0))
         identity = self._reconciler.plan.config.identities[monitor.index]
         for number, analysis in enumerate(monitor.analyses):
             key, when = (identity, analysis.name), analysis.options.when.text
-            states = [answer["analyses"][number] for answer in answers]
-            runs, ran = any(state["running"] for state in states), key in self._running
+            states = [answer.analyses[number] for answer in answers]
+            runs, ran = any(state.is_running for state in states), key in self._running
             known = self._starts[key]
-            self._starts[key] = max([known, *(state["started"] for state in states)])
+            self._starts[key] = max([known, *(state.started for state in states)])
             if runs != ran:
                 self._running ^= {key}
                 change = "started" if runs else "stopped"
@@ -102,27 +107,27 @@ class Monitors:
                 news = f"{analysis.name} ({when}) has {change}"
                 self._reconciler.tell("analysis", f"{analysis.where}: {news}")
 
-    def export(self, which: str) -> None:
-        """The records that are "due", or "all"."""
+    def export(self, which: Question.Records) -> None:
         with self._reconciler.lock:
             identities = self._reconciler.plan.config.identities
             taken = [
-                (monitor, answer["records"])
+                (monitor, answer)
                 for monitor in self._all()
                 if monitor.options.ipfix
-                for answer in self._reconciler.consult(monitor.index, {"records": which})
+                for answer in self._ask(monitor, Question(records=which))
             ]
-        for monitor, (*records, lost) in taken:
+        for monitor, answer in taken:
+            records = [answer.ipv4_records, answer.ipv6_records]
             fresh = Exporter(len(self._exporters) + 1)
             self._send(
                 monitor, self._exporters.setdefault(identities[monitor.index], fresh), records
             )
-            if lost:
+            if lost := answer.lost_records:
                 self._reconciler.tell(
                     "warning", f"{monitor.where}: {lost:,} flow records were lost"
                 )
 
-    def _send(self, monitor: Monitor, exporter: Exporter, records: list[str]) -> None:
+    def _send(self, monitor: Monitor, exporter: Exporter, records: list[bytes]) -> None:
         assert monitor.options.ipfix is not None
         address, port = monitor.options.ipfix.collector
         try:
@@ -145,7 +150,7 @@ class Monitors:
 
     def close(self) -> None:
         with contextlib.suppress(Failure):
-            self.export("all")
+            self.export(Question.ALL)
         for own in self._sockets.values():
             own.close()
 
@@ -157,16 +162,17 @@ class Monitors:
                 fix = suggest(name, names, "list it under a monitor's 'analyses'")
                 raise Missing(f"there is no analysis {quoted(name)}", fix)
             for monitor in self._all(chain):
-                self._reconciler.consult(monitor.index, {"run": [name, round(seconds * SECOND)]})
+                self._ask(
+                    monitor,
+                    Question(run=Question.Run(analysis=name, duration=round(seconds * SECOND))),
+                )
 
     def block(self, address: Address, seconds: float, chain: str | None) -> None:
         """With no seconds, it lifts the block."""
-        order = {"block": [address.family, f"{address.value:x}", round(seconds * SECOND)]}
+        order = Question.Block(source=messages.address(address), duration=round(seconds * SECOND))
         with self._reconciler.lock:
             monitors = [monitor for monitor in self._all(chain) if monitor.blocks_sources]
-            done = [
-                a["done"] for own in monitors for a in self._reconciler.consult(own.index, order)
-            ]
+            done = [a.is_done for own in monitors for a in self._ask(own, Question(block=order))]
         if not monitors:
             raise Missing("there is no monitor that could block it", "add one to the chain")
         if seconds and not all(done):

@@ -11,6 +11,7 @@ from p4chain.cluster.migration import Wishes
 from p4chain.cluster.workers import Worker
 from p4chain.compiler.bucket_map import NO_SERVER
 from p4chain.functions.base import Json
+from p4chain.proto.values import as_json
 from p4chain.service.controller import Controller
 
 
@@ -66,13 +67,13 @@ def core_records(controller: Controller) -> dict[tuple[int, int], Json]:
 
 def worker_record(controller: Controller, worker: Worker) -> Json:
     migrator, heartbeat = controller.reconciler.migrator, worker.is_ready and worker.heartbeat
-    return worker.advert().model_dump() | {
+    return as_json(worker.advert()) | {
         "connected": worker.is_ready,
         "link_works": worker.is_ready and worker.is_heard is not False,
         "drained": migrator.is_drained(worker),
         "buckets": sum(seat.server == worker.port for seat in migrator.seats),
-        "pinned_sessions": heartbeat["pinned"] if heartbeat else 0,
-        "replicas": heartbeat["replicas"] if heartbeat else 0,
+        "pinned_sessions": heartbeat.pinned if heartbeat else 0,
+        "replicas": heartbeat.replicas if heartbeat else 0,
     }
 
 
@@ -143,4 +144,4 @@ def drain(controller: Controller, worker: Worker, *, undoes: bool = False) -> No
     controller.worker_monitor.rebalance()
     with reconciler.lock:
         if worker.is_ready and worker.heartbeat:
-            worker.heartbeat = worker.heartbeat | {"pinned": worker.client.pinned_sessions()}
+            worker.heartbeat.pinned = worker.client.pinned_sessions()

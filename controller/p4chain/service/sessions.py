@@ -6,7 +6,6 @@ import base64
 import re
 import struct
 import time
-from typing import Any
 
 from p4chain.base.errors import InputError, Missing, quoted
 from p4chain.compiler.plan import Plan
@@ -15,6 +14,7 @@ from p4chain.deploy.reconciler import Reconciler
 from p4chain.functions.base import Json
 from p4chain.match.fields import Key, blank_key, describe
 from p4chain.model.rewrite import reversed_key
+from p4chain.proto.workers_pb2 import Cursor, Sessions
 from p4chain.service.filters import parse_filter
 
 # As in sw-targets/dataplane/packet/flow.hpp.
@@ -41,16 +41,16 @@ def identity_of(plan: Plan, flows: bytes) -> Json:
     }
 
 
-def _record(plan: Plan, found: list[Any]) -> Json:
-    flows, service_path, is_closed, is_established, last_seen, expiry, tally = found
-    packets, size = tally or (None, None)
-    return identity_of(plan, bytes.fromhex(flows)) | {
-        "chain": plan.service_paths[service_path].name,
-        "state": "closed" if is_closed else "established" if is_established else "opening",
-        "idle_seconds": max(0, int(time.time()) - last_seen),
-        "expires_in_seconds": max(0, expiry - int(time.time())),
-        "packets": packets,
-        "bytes": size,
+def _record(plan: Plan, found: Sessions.Session) -> Json:
+    state = "established" if found.is_established else "opening"
+    is_counted = found.HasField("tally")
+    return identity_of(plan, found.flows) | {
+        "chain": plan.service_paths[found.service_path].name,
+        "state": "closed" if found.is_closed else state,
+        "idle_seconds": max(0, int(time.time()) - found.last_seen),
+        "expires_in_seconds": max(0, found.expiry - int(time.time())),
+        "packets": found.tally.packets if is_counted else None,
+        "bytes": found.tally.bytes if is_counted else None,
     }
 
 
@@ -58,19 +58,22 @@ def page(reconciler: Reconciler, expression: str, limit: int, cursor: str) -> Js
     """A cursor is a server, a core and a place in its table."""
     if not re.fullmatch(r"[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{1,8}", cursor := cursor or "0.0.0"):
         raise InputError(f"{quoted(cursor)} is not a cursor", "pass on the 'next' of a page")
-    first, *place = map(int, cursor.split("."))
+    first, core, place = map(int, cursor.split("."))
+    start = Cursor(core=core, place=place)
     with reconciler.lock:
         plan, records = reconciler.plan, list[Json]()
         wanted = classifier([parse_filter(plan.config.topology, expression)])
         for number, worker in list(enumerate(reconciler.workers.all))[first:]:
             if worker.is_ready:
-                found, place[:] = worker.client.find_sessions(
-                    wanted, limit - len(records), place, ends_them=False
+                found = worker.client.find_sessions(
+                    wanted, limit - len(records), start, ends_them=False
                 )
-                records += [_record(plan, one) | {"worker": worker.advert().name} for one in found]
-                if place[0] < worker.advert().cores:
-                    return {"sessions": records, "next": f"{number}.{place[0]}.{place[1]}"}
-            place = [0, 0]
+                records += [
+                    _record(plan, one) | {"worker": worker.advert().name} for one in found.sessions
+                ]
+                if (rest := found.next).core < worker.advert().cores:
+                    return {"sessions": records, "next": f"{number}.{rest.core}.{rest.place}"}
+            start = Cursor()
     return {"sessions": records, "next": None}
 
 
@@ -78,12 +81,12 @@ def end_matching(reconciler: Reconciler, expression: str) -> int:
     with reconciler.lock:
         wanted, ended = classifier([parse_filter(reconciler.plan.config.topology, expression)]), 0
         for worker in reconciler.workers.ready():
-            place = 0, 0
-            while place[0] < worker.advert().cores:
-                found, place = worker.client.find_sessions(
-                    wanted, _ENDED_AT_ONCE, place, ends_them=True
+            found = Sessions()
+            while found.next.core < worker.advert().cores:
+                found = worker.client.find_sessions(
+                    wanted, _ENDED_AT_ONCE, found.next, ends_them=True
                 )
-                ended += len(found)
+                ended += len(found.sessions)
         return ended
 
 

@@ -10,7 +10,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from p4chain.base.errors import Conflict, Failure, Location
 from p4chain.base.layout import TAG_SIZE
@@ -26,10 +26,11 @@ from p4chain.match.parser import Expression
 from p4chain.model.packet import Dropped, parse_frame
 from p4chain.model.sessions import REPLY
 from p4chain.pipeline.traffic import DROP_REASONS, NO_FUNCTION, Event, Kind, unpack_key
+from p4chain.proto import workers_pb2
 from p4chain.service.events import timestamp
 from p4chain.service.filters import parse_filter
 from p4chain.service.sessions import identity_of
-from p4chain.workers.records import unpack_events
+from p4chain.workers.protocol import read_events
 
 POLL_SECONDS = 0.05
 _MAX_ENTRIES = 64
@@ -45,9 +46,30 @@ class TraceRecord(NamedTuple):
     service_path: int
     direction: int
     session: bytes
-    steps: list[list[int]]
+    steps: list[tuple[int, int]]
     events: list[Event]  # their frames bear no tag
     to_kernel: bool
+
+
+def _read(plan: Plan, record: workers_pb2.TraceRecord) -> TraceRecord:
+    tag = 0 if plan.has_port_layer else TAG_SIZE
+    events = [
+        event._replace(data=event.data[tag:]) if event.kind in (Kind.SENT, Kind.MADE) else event
+        for event in read_events(record.events)
+    ]
+    steps = [(step.function, step.rule) for step in record.steps]
+    return TraceRecord(
+        plan,
+        record.time,
+        record.frame,
+        record.key,
+        record.service_path,
+        record.direction,
+        record.session,
+        steps,
+        events,
+        record.to_kernel,
+    )
 
 
 class Watch:
@@ -88,37 +110,16 @@ class Watch:
         with self._reconciler.lock:
             for worker in self._reconciler.workers.ready():
                 with contextlib.suppress(Failure):
-                    rows, missed = worker.client.trace_records()
-                    self.missed += missed
+                    taken, recent = worker.client.trace_records(), self._reconciler.recent
+                    self.missed += taken.missed
                     found += [
-                        self._trace_record(*row)
-                        for row in rows
-                        if row[1] in self._reconciler.recent
+                        _read(recent[own.generation], own)
+                        for own in taken.records
+                        if own.generation in recent
                     ]
         found = sorted(found, key=lambda trace_record: trace_record.time)[: self._left]
         self._left, self._last_read = self._left - len(found), time.monotonic()
         return found
-
-    def _trace_record(self, time: int, generation: int, *rest: Any) -> TraceRecord:
-        frame, key, service_path, direction, session, steps, records, to_kernel = rest
-        plan, unhex = self._reconciler.recent[generation], bytes.fromhex
-        tag = 0 if plan.has_port_layer else TAG_SIZE
-        events = [
-            event._replace(data=event.data[tag:]) if event.kind in (Kind.SENT, Kind.MADE) else event
-            for event in unpack_events(unhex(records))
-        ]
-        return TraceRecord(
-            plan,
-            time,
-            unhex(frame),
-            unhex(key),
-            service_path,
-            direction,
-            unhex(session),
-            steps,
-            events,
-            to_kernel,
-        )
 
     def close(self) -> None:
         with self._reconciler.lock:
@@ -128,7 +129,7 @@ class Watch:
                     self._reconciler.divert([])
                 for worker in self._reconciler.workers.ready():
                     with contextlib.suppress(Failure):
-                        worker.client.watch([], 0)
+                        worker.client.watch(None, 0)
 
 
 class Watches:

@@ -12,10 +12,12 @@ from p4chain.base.errors import Failure
 from p4chain.config.chains import Config
 from p4chain.deploy.desired_state import Updates
 from p4chain.deploy.reconciler import Reconciler
+from p4chain.functions.ipsec.settings_pb2 import Answer, Marks, Update
 from p4chain.functions.kinds import (
     PortTransform,
     of_kind,
 )
+from p4chain.proto.values_pb2 import Empty
 from p4chain.service.store import AnyStore
 
 _KEPT_KEYS = 256
@@ -32,10 +34,10 @@ class Tunnels:
     def updates_for(self, config: Config) -> Updates:
         is_local = self._reconciler.deployment.target.switch is None
         return {
-            function.index: {
-                "state_folder": str(self._store.folder.absolute()) if is_local else "",
-                "marks": {name: self._marks.get(name, [0, 0]) for name in tunnel.associations},
-            }
+            function.index: Update(
+                state_folder=bytes(self._store.folder.absolute()) if is_local else b"",
+                marks={name: self._known(name) for name in tunnel.associations},
+            )
             for function in of_kind(PortTransform, config.functions)
             if (tunnel := function.tunnel)
         }
@@ -44,16 +46,16 @@ class Tunnels:
         with (reconciler := self._reconciler).lock:
             config, before = reconciler.plan.config, dict(self._marks)
             for function in of_kind(PortTransform, config.functions):
-                answers = reconciler.consult(function.index, {"sequences": True})
+                answers = [*map(Answer.FromString, reconciler.consult(function.index, Empty()))]
                 # Of several workers, one has the numbers.
-                fault = min((answer["fault"] for answer in answers), default="")
+                fault = min((answer.fault for answer in answers), default="")
                 if fault and fault != self._faults.get(function.index):
                     news = f"the tunnel stops, as it cannot store its sequence numbers: {fault}"
                     reconciler.tell("error", f"{function.where}: {news}")
                 self._faults[function.index] = fault
                 for answer in answers:
-                    for name, (used, bound) in answer["marks"].items():
-                        self._note(name, used, bound)
+                    for name, marks in sorted(answer.marks.items()):
+                        self._note(name, marks)
             if self._marks == before:
                 return
             for index, update in self.updates_for(config).items():
@@ -61,8 +63,12 @@ class Tunnels:
         with contextlib.suppress(Failure):
             self._store.set_notes(sequences=dict([*self._marks.items()][-_KEPT_KEYS:]))
 
-    def _note(self, name: str, used: int, bound: int) -> None:
-        known_used, known_bound = self._marks.get(name, (0, 0))
-        if used >= known_used and bound != known_bound:
+    def _known(self, name: str) -> Marks:
+        used, bound = self._marks.get(name, (0, 0))
+        return Marks(used=used, bound=bound)
+
+    def _note(self, name: str, marks: Marks) -> None:
+        known = self._known(name)
+        if marks.used >= known.used and marks.bound != known.bound:
             self._marks.pop(name, None)
-            self._marks[name] = [used, bound]
+            self._marks[name] = [marks.used, marks.bound]

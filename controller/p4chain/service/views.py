@@ -142,13 +142,13 @@ def cores(controller: Controller, *, afresh: bool = True) -> list[Json]:
             "switch_port": worker.advert().switch_port,
             "core": number,
             "connected": worker.is_ready,
-            "packets": core["received"],
-            "sessions": core["sessions"],
-            "busy_seconds": core["busy_nanoseconds"] / 1e9,
+            "packets": core.received,
+            "sessions": core.sessions,
+            "busy_seconds": core.busy_nanoseconds / 1e9,
         }
         | active.get((worker.port, number), parked)
         for worker in reconciler.workers.all
-        for number, core in enumerate((worker.last_report or {}).get("cores", ()))
+        for number, core in enumerate(worker.last_report.cores if worker.last_report else ())
     ]
 
 

@@ -2,32 +2,43 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import grpc
+from google.protobuf.message import Message
 
 from p4chain.base.errors import Failure, Unreachable
 from p4chain.base.memo import fingerprint
 from p4chain.base.watchdog import CALL_SECONDS
 from p4chain.compiler.bucket_map import BucketMap
-from p4chain.functions.base import Json
 from p4chain.pipeline.traffic import Event, Frame
-from p4chain.workers import records
-from p4chain.workers.records import NO_CONFIG_VERSION, ConfigVersion
+from p4chain.proto import workers_pb2 as pb
+from p4chain.proto.host_pb2 import Host, PortStates
+from p4chain.proto.plan_pb2 import Plan
+from p4chain.proto.values_pb2 import Classifier, Empty
+from p4chain.workers.protocol import (
+    ERROR_TRAILER,
+    NO_CONFIG_VERSION,
+    WORKERS,
+    CallFailed,
+    ConfigVersion,
+    pack_frames,
+    read_events,
+)
 
+# Takes the name of one of the service's methods and its request, and gives the response.
 Call = Callable[[str, bytes], bytes]
+M = TypeVar("M", bound=Message)
 
-# The data plane's Python reads these, on a line of their own. The rest can be very long.
-_FIXTURES = ("devices", "uplink_mtu", "host")
+_NOTHING = Empty()
 
 
 def calls_over(channel: grpc.Channel) -> Call:
     def call(method: str, request: bytes) -> bytes:
         stub: grpc.UnaryUnaryMultiCallable[bytes, bytes]
         try:
-            stub = channel.unary_unary(f"/{records.WORKER_SERVICE}/{method}")
+            stub = channel.unary_unary(f"/{WORKERS.full_name}/{method}")
             return stub(request, timeout=CALL_SECONDS)
         except ValueError:  # the channel is closed
             raise Unreachable("the data plane has stopped") from None
@@ -36,126 +47,133 @@ def calls_over(channel: grpc.Channel) -> Call:
                 raise Unreachable("the data plane has stopped") from None
             if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
                 raise Unreachable("the data plane does not answer") from None
+            trailers: Any = error.trailing_metadata() or ()
+            if told := dict(trailers).get(ERROR_TRAILER):
+                raise CallFailed(pb.Error.FromString(told)) from None
             raise Failure(str(error.details())) from None
 
     return call
 
 
+def _stamp(request: pb.Setup | pb.Change, version: ConfigVersion) -> None:
+    request.version.CopyFrom(version.message())
+    request.plan.generation = version.generation or 0
+    request.plan.digest = fingerprint(version.plan)
+
+
+def _for_function(function: int, content: Message) -> pb.FunctionMessage:
+    return pb.FunctionMessage(function=function, content=content.SerializeToString())
+
+
 class WorkerClient:
+    """workers.proto tells what each call does."""
+
     def __init__(self, call: Call) -> None:
         self._call = call
 
-    def _ask(self, method: str, request: object) -> Any:
-        return json.loads(self._call(method, json.dumps(request).encode()) or "null")
+    def _tell(self, method: str, request: Message = _NOTHING) -> None:
+        self._call(method, request.SerializeToString())
+
+    def _ask(self, method: str, response: type[M], request: Message = _NOTHING) -> M:
+        return response.FromString(self._call(method, request.SerializeToString()))
+
+    def configure(self, setup: pb.Setup, version: ConfigVersion = NO_CONFIG_VERSION) -> None:
+        _stamp(setup, version)
+        self._tell("Configure", setup)
+
+    def start(self) -> None:
+        self._tell("Start")
+
+    def stop(self) -> None:
+        self._tell("Stop")
 
     def config_version(self) -> ConfigVersion:
-        return ConfigVersion(*self._ask("ConfigVersion", None))
-
-    def configure(self, plan: Json, config_version: ConfigVersion = NO_CONFIG_VERSION) -> None:
-        """Starts afresh, with no sessions."""
-        setup = {name: plan[name] for name in _FIXTURES if name in plan}
-        setup |= {"config_version": config_version, "generation": config_version.generation or 0}
-        setup |= {"digest": fingerprint(config_version.plan)}
-        rest = {name: part for name, part in plan.items() if name not in setup}
-        self._call("Configure", f"{json.dumps(setup)}\n{records.compact(rest)}".encode())
+        return ConfigVersion.read(self._ask("GetVersion", pb.ConfigVersion))
 
     def stage(
         self,
-        plan: str,
-        config_version: ConfigVersion,
-        updates: Mapping[int, Json],
-        host: Json | None = None,
+        plan: Plan,
+        version: ConfigVersion,
+        updates: Mapping[int, Message],
+        host: Host | None = None,
     ) -> None:
-        """`plan` is JSON text. It changes nothing until `commit`."""
-        more = {"generation": config_version.generation, "updates": list(updates.items())}
-        more |= {"digest": fingerprint(config_version.plan)}
-        head = json.dumps([config_version, host])
-        self._call("Stage", f"{head}\n".encode() + records.joined_objects(more, plan.encode()))
+        change = pb.Change(
+            plan=plan, updates=map(_for_function, updates, updates.values()), host=host
+        )
+        _stamp(change, version)
+        self._tell("Stage", change)
 
     def commit(self, *, holds: bool) -> bytes:
-        """Gives the sessions that go to other servers. If it `holds`, it waits for `take_in`."""
-        return self._call("Commit", b"holds" * holds)
+        return self._ask("Commit", pb.Transfer, pb.CommitRequest(holds=holds)).batches
 
-    def take_in(self, snapshots: bytes) -> None:
-        self._call("TakeIn", snapshots)
-
-    def find_sessions(
-        self, classifier: object, most: int, place: Sequence[int], *, ends_them: bool
-    ) -> tuple[list[list[Any]], tuple[int, int]]:
-        """`place` is a core and a place in its table, and so is the second thing that it gives."""
-        found, (core, slot) = self._ask("FindSessions", [classifier, ends_them, most, *place])
-        return found, (core, slot)
-
-    def end_session(self, flow: bytes) -> bool:
-        return bool(self._call("EndSession", flow))
-
-    def watch(self, classifier: object, seconds: float) -> None:
-        self._ask("Watch", [classifier, seconds])
-
-    def trace_records(self) -> tuple[list[list[Any]], int]:
-        """Also gives how many were lost."""
-        found, missed = self._ask("TraceRecords", None)
-        return found, missed
-
-    def start(self) -> None:
-        self._call("Start", b"")
-
-    def ports(self) -> Json:
-        return dict(self._ask("Ports", None))
-
-    def stop(self) -> None:
-        self._call("Stop", b"")
-
-    def replay(self, frames: Iterable[Frame], *, record: bool) -> tuple[float, Iterator[Event]]:
-        response = self._call("Replay" if record else "ReplayQuietly", records.pack_frames(frames))
-        (seconds,) = records.SECONDS.unpack_from(response)
-        return seconds, records.unpack_events(response, records.SECONDS.size)
-
-    def repeat(self, frames: Iterable[Frame], rounds: int, period: int) -> float:
-        request = records.REPEAT.pack(rounds, period) + records.pack_frames(frames)
-        return float(records.SECONDS.unpack(self._call("Repeat", request))[0])
-
-    def finish(self) -> Iterator[Event]:
-        return records.unpack_events(self._call("Finish", b""))
-
-    def alerts(self) -> Iterator[Event]:
-        """Each one's `cause` is its time."""
-        return records.unpack_events(self._call("Alerts", b""))
-
-    def report(self, *, groups: bool) -> dict[str, Any]:
-        return dict(self._ask("Report", {"groups": groups}))
-
-    def update_function(self, function: int, options: Json) -> None:
-        self._ask("UpdateFunction", {"function": function, "options": options})
-
-    def consult(self, function: int, question: Json) -> list[Json]:
-        """Its answer, if it takes questions."""
-        return [answer for _, answer in self._ask("Consult", [function, question])]
-
-    def stand_in(self, *, is_wanted: bool) -> list[str]:
-        """Whether its kernel gets what is addressed to the box. Gives warnings."""
-        return list(self._ask("StandIn", is_wanted))
-
-    def heartbeat(self) -> dict[str, Any]:
-        """The load since the last one, and how many links have brought its markers back."""
-        return dict(self._ask("Heartbeat", None))
-
-    def pinned_sessions(self) -> int:
-        return int(self._ask("Pinned", None))
-
-    def mapped(self) -> BucketMap:
-        record = self._ask("Mapped", None)
-        return BucketMap.read(record) if record else BucketMap()
+    def take_in(self, batches: bytes) -> None:
+        self._tell("TakeIn", pb.Transfer(batches=batches))
 
     def expect(self, heirs: Sequence[tuple[int, int]]) -> None:
         """These buckets' packets wait for these cores, until the next bucket map."""
-        self._ask("Expect", heirs)
+        self._tell("Expect", pb.Heirs(by_bucket=dict(heirs)))
 
     def yield_buckets(self, heirs: Sequence[tuple[int, int]], *, waits: bool = True) -> bytes:
-        """Gives the buckets' sessions, for these servers. It `waits` for the packets under way."""
-        return self._call("Yield", json.dumps([heirs, waits]).encode())
+        """Gives the buckets' sessions, for these servers."""
+        return self._ask("Yield", pb.Transfer, pb.Heirs(by_bucket=dict(heirs), waits=waits)).batches
 
-    def bucket_map(self, bucket_map: BucketMap, transfer_batches: bytes = b"") -> None:
-        self._call(
-            "BucketMap", f"{records.compact(bucket_map._asdict())}\n".encode() + transfer_batches
-        )
+    def set_bucket_map(self, bucket_map: BucketMap, batches: bytes = b"") -> None:
+        self._tell("SetBucketMap", pb.MapChange(bucket_map=bucket_map.message(), batches=batches))
+
+    def bucket_map(self) -> BucketMap:
+        message = self._ask("GetBucketMap", pb.BucketMap)
+        return BucketMap.read(message) if message.servers else BucketMap()
+
+    def heartbeat(self) -> pb.Heartbeat:
+        return self._ask("GetHeartbeat", pb.Heartbeat)
+
+    def pinned_sessions(self) -> int:
+        return self._ask("CountPinned", pb.Count).count
+
+    def update_function(self, function: int, update: Message) -> None:
+        self._tell("UpdateFunction", _for_function(function, update))
+
+    def consult(self, function: int, question: Message) -> list[bytes]:
+        """Its answer, if it takes questions."""
+        answer = self._ask("Consult", pb.FunctionAnswer, _for_function(function, question))
+        return [answer.content] if answer.HasField("content") else []
+
+    def report(self, *, groups: bool) -> pb.Report:
+        return self._ask("GetReport", pb.Report, pb.ReportRequest(with_groups=groups))
+
+    def alerts(self) -> Iterator[Event]:
+        """Each one's `cause` is its time."""
+        return read_events(self._ask("TakeAlerts", pb.Events).events)
+
+    def find_sessions(
+        self, wanted: Classifier, most: int, start: pb.Cursor | None = None, *, ends_them: bool
+    ) -> pb.Sessions:
+        query = pb.SessionQuery(filter=wanted, ends_them=ends_them, most=most, start=start)
+        return self._ask("FindSessions", pb.Sessions, query)
+
+    def end_session(self, flow: bytes) -> bool:
+        return self._ask("EndSession", pb.Flag, pb.Flow(packed=flow)).is_set
+
+    def watch(self, wanted: Classifier | None, seconds: float) -> None:
+        self._tell("Watch", pb.WatchRequest(filter=wanted, seconds=seconds))
+
+    def trace_records(self) -> pb.TraceRecords:
+        return self._ask("TakeTraceRecords", pb.TraceRecords)
+
+    def ports(self) -> PortStates:
+        return self._ask("GetPorts", PortStates)
+
+    def stand_in(self, *, is_wanted: bool) -> Sequence[str]:
+        return self._ask("StandIn", pb.Warnings, pb.Flag(is_set=is_wanted)).warnings
+
+    def replay(self, frames: Iterable[Frame], *, record: bool) -> tuple[float, Iterator[Event]]:
+        request = pb.ReplayRequest(frames=pack_frames(frames), records_events=record)
+        response = self._ask("Replay", pb.Events, request)
+        return response.seconds, read_events(response.events)
+
+    def repeat(self, frames: Iterable[Frame], rounds: int, period: int) -> float:
+        request = pb.ReplayRequest(frames=pack_frames(frames), rounds=rounds, period=period)
+        return self._ask("Repeat", pb.Events, request).seconds
+
+    def finish(self) -> Iterator[Event]:
+        return read_events(self._ask("Finish", pb.Events).events)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from p4chain.base.layout import FAULT_CLASSES
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
 from p4chain.pipeline.traffic import Event, Kind, Statistics, Tallies, Tally
+from p4chain.proto.workers_pb2 import CoreReport, Report
 from p4chain.workers.groups import Groups
 
 
@@ -49,7 +50,7 @@ def counted_by_pipeline(
 def gather(
     plan: Plan,
     switch: Counting | None,
-    reports: Sequence[dict[str, Any]],
+    reports: Sequence[Report],
     retired: Tallies[str] | None = None,
 ) -> Statistics:
     """`retired` is what the pipeline counted for the classes of earlier plans."""
@@ -59,7 +60,7 @@ def gather(
         named += counted_by_pipeline(plan, switch, plan.classes).items()
         faults = switch.read_counter("class_counter", list(FAULT_CLASSES))
         named += [(f"dropped {reason}", faults[number]) for number, reason in FAULT_CLASSES.items()]
-    guarded = [(n, Tally(*own)) for r in reports for n, own in r.get("guard", {}).items()]
+    guarded = [(n, Tally(own.packets, own.bytes)) for r in reports for n, own in r.guard.items()]
     statistics.guarded = sum(t.packets for name, t in guarded if name.startswith("dropped"))
     for name, tally in (*named, *guarded):
         kind, which = name.split()
@@ -69,21 +70,21 @@ def gather(
             statistics.dropped[which] += tally.packets
         else:
             statistics.sent[int(which)] += tally.packets
-    cores = [core for report in reports for core in report["cores"]]
+    cores = [core for report in reports for core in report.cores]
     if plan.has_port_layer:
         counted = statistics.dropped.total() - statistics.guarded
-        statistics.dropped["pipeline"] += sum(core["pipeline_drops"] for core in cores) - counted
+        statistics.dropped["pipeline"] += sum(core.pipeline_drops for core in cores) - counted
     else:
         # The workers never see these.
         statistics.received = statistics.dropped.total() + statistics.sent.total()
     for core in cores:
         _add_core(statistics, core)
-        for key, packets, size in core["cases"]:
-            counters.add(key, packets, size)
+        for counter in core.counters:
+            counters.add(counter.key, counter.packets, counter.bytes)
     _name_counters(statistics, plan, counters)
     groups = Groups(plan.config, reports)
     statistics.groups.update(groups.named(range(len(groups))))
-    missed = sum(report["missed"] for report in reports)
+    missed = sum(report.missed for report in reports)
     statistics.dropped["queue_full"] += missed
     statistics.received += missed + statistics.guarded
     statistics.dropped, statistics.sent = +statistics.dropped, +statistics.sent
@@ -103,8 +104,8 @@ def _name_counters(statistics: Statistics, plan: Plan, counters: Tallies[int]) -
             statistics.entered[service_path.name] += counters[key].packets
 
 
-def _add_core(statistics: Statistics, core: dict[str, Any]) -> None:
+def _add_core(statistics: Statistics, core: CoreReport) -> None:
     for name in ("received", "answered", "to_kernel", "to_cores", "sessions"):
-        setattr(statistics, name, getattr(statistics, name) + core[name])
-    statistics.sent.update(dict(enumerate(core["sent"])))
-    statistics.dropped.update(core["dropped"])
+        setattr(statistics, name, getattr(statistics, name) + getattr(core, name))
+    statistics.sent.update(dict(enumerate(core.sent)))
+    statistics.dropped.update(dict(core.dropped))

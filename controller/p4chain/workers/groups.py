@@ -6,9 +6,7 @@ somebody asks for get a name.
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,18 +19,15 @@ from p4chain.functions.kinds import (
 )
 from p4chain.match.fields import blank_key
 from p4chain.pipeline.traffic import Tally
+from p4chain.proto.workers_pb2 import Report
 
-# The columns, as switch/bindings.cpp gives them. Between _PROTOCOL and _PORTS are the
+# The columns, as workers.proto gives them. Between _PROTOCOL and _PORTS are the
 # halves of the two addresses.
 _FUNCTION, _LEVEL, _PACKETS, _BYTES, _FAMILY, _PROTOCOL = range(6)
 _TALLY, _PORTS, _COLUMNS = slice(_PACKETS, _FAMILY), slice(10, 12), 12
 _IDENTITY = (_FUNCTION, _LEVEL, *range(_FAMILY, _COLUMNS))
 
 Rows = NDArray[np.uint64]
-
-
-def _rows_of(core: dict[str, Any]) -> Rows:
-    return np.frombuffer(base64.b64decode(core["groups"] or ""), np.uint64).reshape(-1, _COLUMNS)
 
 
 def _run_starts(rows: Rows, columns: Sequence[int]) -> NDArray[np.intp]:
@@ -46,11 +41,11 @@ def _run_starts(rows: Rows, columns: Sequence[int]) -> NDArray[np.intp]:
 class Groups:
     """By function and the level's name, and then the one with the most bytes first."""
 
-    def __init__(self, config: Config, reports: Sequence[dict[str, Any]]) -> None:
+    def __init__(self, config: Config, reports: Sequence[Report]) -> None:
         self.config = config
         self._counters = {own.index: own for own in of_kind(GroupCounter, config.functions)}
-        parts = [_rows_of(core) for report in reports for core in report["cores"]]
-        rows = np.concatenate([np.empty((0, _COLUMNS), np.uint64), *parts])
+        packed = b"".join(core.groups for report in reports for core in report.cores)
+        rows = np.frombuffer(packed, "<u8").reshape(-1, _COLUMNS)
         rows = rows[rows[:, _PACKETS] > 0]
         # What a name does not show must not keep two groups apart.
         rows[~np.isin(rows[:, _PROTOCOL], (TCP, UDP, SCTP)), _PORTS] = 0

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any
+
+from google.protobuf.message import Message
 
 from p4chain.base.addresses import Address
 from p4chain.base.options import SECOND
@@ -12,11 +13,13 @@ from p4chain.config.chains import Config
 from p4chain.functions.base import Json
 from p4chain.functions.monitor.analyses import METRICS, Analysis
 from p4chain.functions.monitor.function import PROTOCOLS, Monitor
+from p4chain.functions.monitor.settings_pb2 import Answer, Question
 from p4chain.pipeline.traffic import Statistics, Tallies, Tally
+from p4chain.proto import values as messages
 from p4chain.workers.reports import function_identity
 
 # Takes a function's index and a question for its C++ half, and gives each server's answer.
-Consult = Callable[[int, Json], list[Json]]
+Consult = Callable[[int, Message], list[bytes]]
 DEFAULT_TOP = 10
 _LISTS = ("sources", "destinations", "answered")
 
@@ -34,8 +37,9 @@ def monitor_records(
 ) -> Iterator[Json]:
     """A flow stays on one server, so their estimates add up."""
     for monitor in monitors_of(config):
-        question = {"top": top, "blocks": True}
-        answers = consult(monitor.index, question) if monitor.needs_cores else []
+        question = Question(top=top, lists_blocks=True)
+        told = consult(monitor.index, question) if monitor.needs_cores else []
+        answers = [*map(Answer.FromString, told)]
         protocols = {
             name: statistics.cases.get((monitor.index, case), Tally())._asdict()
             for case, name in enumerate(PROTOCOLS)
@@ -46,44 +50,48 @@ def monitor_records(
             "line": monitor.where.line,
             "interval_seconds": monitor.options.interval / SECOND,
             "protocols": protocols,
-            "flows": round(sum(answer["flows"] for answer in answers)) if has_flows else None,
-            "rates": {m: round(sum(a["rates"].get(m, 0) for a in answers), 1) for m in metrics},
+            "flows": round(sum(answer.flows for answer in answers)) if has_flows else None,
+            "rates": {m: round(sum(a.rates.get(m, 0) for a in answers), 1) for m in metrics},
             "analyses": [
-                _analysis_record(analysis, [answer["analyses"][n] for answer in answers], top)
+                _analysis_record(analysis, [answer.analyses[n] for answer in answers], top)
                 for n, analysis in enumerate(monitor.analyses)
             ],
             "blocks": _block_records(answers),
         }
 
 
-def _block_records(answers: Sequence[Json]) -> list[Json]:
-    blocks = sorted((block for answer in answers for block in answer["blocks"]), key=lambda b: b[3])
-    latest = {Address(family, high << 64 | low): rest for family, high, low, *rest in blocks}
+def _block_records(answers: Sequence[Answer]) -> list[Json]:
+    blocks = sorted(
+        (block for answer in answers for block in answer.blocks.blocks), key=lambda b: b.until
+    )
+    latest = {messages.read_address(block.source): (block.until, block.cause) for block in blocks}
     return [
         {"address": str(address), "until": _moment(until), "cause": cause}
         for address, (until, cause) in sorted(latest.items())
     ]
 
 
-def _analysis_record(analysis: Analysis, answers: Sequence[Json], top: int) -> Json:
+def _analysis_record(analysis: Analysis, answers: Sequence[Answer.AnalysisState], top: int) -> Json:
     def counted(tally: Tally) -> Json:
         return {"connections": tally.packets} if analysis.kind == "half_open" else tally._asdict()
 
-    def ranked(lists: Sequence[list[Any]]) -> list[Json]:
+    def ranked(lists: Sequence[Answer.List]) -> list[Json]:
         tallies = Tallies[Address]()
-        for family, high, low, packets, size in (entry for own in lists for entry in own):
-            tallies.add(Address(family, high << 64 | low), packets, size)
+        for entry in (entry for own in lists for entry in own.entries):
+            tallies.add(
+                messages.read_address(entry.address), entry.tally.packets, entry.tally.bytes
+            )
         heaviest = sorted(tallies.items(), key=lambda item: (-item[1][analysis.by_bytes], item[0]))
         return [{"address": str(address)} | counted(tally) for address, tally in heaviest[:top]]
 
-    lists = zip(*(answer["lists"] for answer in answers), strict=True)
-    total = Tally(*(sum(answer[unit] for answer in answers) for unit in Tally._fields))
+    lists = zip(*(answer.lists for answer in answers), strict=True)
+    total = Tally(sum(a.total.packets for a in answers), sum(a.total.bytes for a in answers))
     return {
         "name": analysis.name,
         "kind": analysis.kind,
         "when": analysis.options.when.text,
-        "running": any(answer["running"] for answer in answers),
-        "started": _moment(max((answer["started"] for answer in answers), default=0)),
+        "running": any(answer.is_running for answer in answers),
+        "started": _moment(max((answer.started for answer in answers), default=0)),
         "total": counted(total),
         "top": {name: ranked(own) for name, own in zip(_LISTS, lists, strict=False)},
     }

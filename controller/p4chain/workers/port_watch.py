@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from p4chain.base.output import Tell
 from p4chain.functions.base import Json
+from p4chain.proto.host_pb2 import PortStates
+from p4chain.proto.values import as_json
 
 
 def _driver(port: Json) -> str:
@@ -34,12 +36,12 @@ class PortWatch:
     def drivers(self) -> list[str]:
         return [*dict.fromkeys(_driver(p) for p in self.ports if p["driver"] in ("xdp", "packet"))]
 
-    def update(self, state: Json) -> None:
+    def update(self, state: PortStates) -> None:
         known, before = self.troubles(), {port["name"]: port for port in self.ports}
-        self.ports, self._faults = state["ports"], state["faults"]
-        for warning in state["warnings"][self._warnings_told :]:
+        self.ports, self._faults = [*map(as_json, state.ports)], [*state.faults]
+        for warning in state.warnings[self._warnings_told :]:
             self._tell("warning", warning)
-        self._warnings_told = len(state["warnings"])
+        self._warnings_told = len(state.warnings)
         for trouble in self.troubles():
             if trouble not in known:
                 self._tell("trouble", trouble)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-import json
 import queue
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 
 import grpc
-import pydantic
+from google.protobuf.message import DecodeError
 
 from p4chain import __version__
 from p4chain.base.endpoints import GrpcEndpoint
-from p4chain.base.errors import Failure, Unreachable
-from p4chain.workers import records
-from p4chain.workers.records import Advert
+from p4chain.base.errors import Unreachable
+from p4chain.base.layout import MAX_CORES
+from p4chain.proto.workers_pb2 import Advert, Call, FromWorker
+from p4chain.workers.protocol import PROTOCOL, REGISTRY, TERM_HEADER, CallFailed
+
+_MOST_TEXT = 255
 
 
 class Registration:
@@ -36,7 +39,9 @@ class Registration:
         with self._lock:
             if self.is_open:
                 self._waiting[number := next(self._numbers)] = future
-                self.calls.put(records.pack_call(number, method, request))
+                self.calls.put(
+                    Call(number=number, method=method, request=request).SerializeToString()
+                )
             else:
                 future.set_exception(self._gone)
         return future
@@ -47,15 +52,14 @@ class Registration:
 
     def listen(self, answers: Iterator[bytes]) -> None:
         try:
-            for number, fault, answer in map(records.unpack_call, answers):
+            for answer in map(FromWorker.FromString, answers):
                 with self._lock:
-                    future = self._waiting.pop(number)
-                if fault:
-                    cause = answer.decode(errors="replace")
-                    future.set_exception(Failure(f"worker {self.advert.name}: {cause}"))
+                    future = self._waiting.pop(answer.number)
+                if answer.HasField("error"):
+                    future.set_exception(CallFailed(answer.error, f"worker {self.advert.name}"))
                 else:
-                    future.set_result(answer)
-        except (grpc.RpcError, KeyError, ValueError):
+                    future.set_result(answer.response)
+        except (grpc.RpcError, KeyError, DecodeError):
             pass  # it has gone, or it talks nonsense and is cut off
         finally:
             self.close()
@@ -81,7 +85,7 @@ class Registry:
         handler: grpc.RpcMethodHandler[bytes, bytes]
         handler = grpc.stream_stream_rpc_method_handler(self._register)
         self._server.add_generic_rpc_handlers(
-            [grpc.method_handlers_generic_handler(records.REGISTRY_SERVICE, {"Register": handler})]
+            [grpc.method_handlers_generic_handler(REGISTRY.full_name, {"Register": handler})]
         )
         self._server.start()
 
@@ -105,19 +109,21 @@ class Registry:
     def _register(
         self, messages: Iterator[bytes], context: grpc.ServicerContext
     ) -> Iterator[bytes]:
-        try:
-            hello = json.loads(next(messages, b""))
-            if hello["version"] and hello.get("protocol") != records.PROTOCOL:
-                cause = (
-                    f"the controller is p4chain {__version__}, with another protocol; run the same"
-                )
-                context.abort(grpc.StatusCode.FAILED_PRECONDITION, cause)
-            registration = Registration(Advert.model_validate(hello))
-        except (pydantic.ValidationError, ValueError, LookupError, TypeError):
+        advert = Advert()
+        with contextlib.suppress(DecodeError):
+            advert = FromWorker.FromString(next(messages, b"")).advert
+        if advert.protocol != PROTOCOL:
+            cause = f"the controller is p4chain {__version__}, with another protocol; run the same"
+            context.abort(grpc.StatusCode.FAILED_PRECONDITION, cause)
+        if (
+            not 0 < advert.cores <= MAX_CORES
+            or max(map(len, (advert.name, advert.instance))) > _MOST_TEXT
+        ):
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, "this is not a worker's greeting")
+        registration = Registration(advert)
         self._admit(registration, context)
         threading.Thread(target=registration.listen, args=(messages,), daemon=True).start()
-        context.send_initial_metadata(((records.ACCEPTED, str(self._term)),))
+        context.send_initial_metadata(((TERM_HEADER, str(self._term)),))
         yield from iter(registration.calls.get, None)
 
     def _admit(self, registration: Registration, context: grpc.ServicerContext) -> None:

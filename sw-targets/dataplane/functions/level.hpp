@@ -3,18 +3,19 @@
 
 #include <algorithm>
 
-#include "packet/json_values.hpp"
+#include "p4chain/proto/functions.pb.h"
+#include "packet/messages.hpp"
 
 namespace p4chain {
 
 class Level {
  public:
-  explicit Level(const Json& options)
-      : is_session_(options.at("is_session")),
-        by_source_(options.at("by_source")),
-        by_destination_(options.at("by_destination")),
-        ipv4_length_(options.at("ipv4_length")),
-        ipv6_length_(options.at("ipv6_length")) {}
+  explicit Level(const proto::Level& level)
+      : is_session_(level.is_session()),
+        by_source_(level.by_source()),
+        by_destination_(level.by_destination()),
+        ipv4_length_(level.ipv4_length()),
+        ipv6_length_(level.ipv6_length()) {}
 
   [[nodiscard]] bool is_session() const { return is_session_; }
 

@@ -1,6 +1,8 @@
 #include "functions/streaming.hpp"
 
 #include "endpoint/cookies.hpp"
+#include "p4chain/proto/functions.pb.h"
+#include "packet/messages.hpp"
 #include "stream/http/negotiation.hpp"
 #include "stream/quic.hpp"
 
@@ -40,32 +42,36 @@ class OnBodies final : public stream::HttpFunction {
 
 }  // namespace
 
-Streaming::Streaming(const Json& options) : quic_cases_(options.at("quic_cases")) {
-  options.at("levels").get_to(levels_);
-  use_.directions = options.at("directions");
-  use_.label = std::make_shared<const std::string>(options.at("label").dump());
+Streaming::Streaming(const proto::Stream& settings) : quic_cases_(settings.quic_cases()) {
+  levels_ =
+      each_of(settings.levels(), [](uint32_t level) { return static_cast<stream::Level>(level); });
+  use_.directions = Narrowed{settings.directions()};
+  use_.label = std::make_shared<const std::string>(settings.label());
 }
 
-Streaming::Streaming(const Json& options, std::shared_ptr<const stream::StreamFunction> function,
-                     Drop reason, bool is_pinned)
-    : Streaming(options) {
+Streaming::Streaming(const proto::Stream& settings,
+                     std::shared_ptr<const stream::StreamFunction> function, Drop reason,
+                     bool is_pinned)
+    : Streaming(settings) {
   use_.is_pinned = is_pinned;
   use_.reason = reason;
-  if (options.at("on_bodies")) {
-    use_.http = std::make_shared<OnBodies>(std::move(function), use_.directions,
-                                           options.at("chunks_uploads"));
+  if (settings.on_bodies()) {
+    use_.http =
+        std::make_shared<OnBodies>(std::move(function), use_.directions, settings.chunks_uploads());
   } else {
     use_.bytes = std::move(function);
   }
 }
 
-Streaming::Streaming(const Json& options, std::shared_ptr<const stream::HttpFunction> function)
-    : Streaming(options) {
+Streaming::Streaming(const proto::Stream& settings,
+                     std::shared_ptr<const stream::HttpFunction> function)
+    : Streaming(settings) {
   use_.http = std::move(function);
 }
 
-Streaming::Streaming(const Json& options, std::shared_ptr<const endpoint::Service> service)
-    : Streaming(options) {
+Streaming::Streaming(const proto::Stream& settings,
+                     std::shared_ptr<const endpoint::Service> service)
+    : Streaming(settings) {
   use_.service = std::move(service);
   std::ignore = endpoint::Secrets({}, false).hash();  // so that it fails now, if at all
 }

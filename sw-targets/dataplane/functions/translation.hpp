@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "packet/json_values.hpp"
+#include "p4chain/proto/functions.pb.h"
+#include "packet/messages.hpp"
 #include "worker/function.hpp"
 
 namespace p4chain {
@@ -34,13 +35,12 @@ inline Drop translate_source(Visit& visit, const Pool& pool, const Ends* leaving
 // Sends a service's traffic to one of its servers.
 class Redirect {
  public:
-  Redirect(const Json& options, const FunctionSetup& setup)
-      : always_source_(options.at("always_source")), turns_back_(setup.turns_back) {
-    for (const Json& target : options.at("targets")) {
-      targets_.push_back(endpoint_from(target));
-    }
-    if (!options.at("pool").is_null()) {
-      pool_.emplace(options.at("pool"));
+  Redirect(const proto::Redirect& redirect, const FunctionSetup& setup)
+      : targets_(each_of(redirect.targets(), endpoint_from)),
+        always_source_(redirect.always_source()),
+        turns_back_(setup.turns_back) {
+    if (redirect.has_pool()) {
+      pool_.emplace(redirect.pool());
     }
   }
 

@@ -1,7 +1,9 @@
 #include "io/host_policy.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+
+#include "p4chain/proto/host.pb.h"
+#include "packet/messages.hpp"
 
 namespace p4chain {
 namespace {
@@ -10,24 +12,17 @@ Wide as_number(const Address& address) { return Wide{address.high} << 64U | addr
 
 }  // namespace
 
-HostPolicy::HostPolicy(const nlohmann::json& json)
-    : kept_ports_(read_rules(json, "kept_ports")),
-      routing_(read_rules(json, "routing")),
-      ipsec_{read_rules(json, "ipsec_out"), read_rules(json, "ipsec_forward")} {}
+HostPolicy::HostPolicy(const proto::HostPolicy& policy)
+    : kept_ports_(each_of(policy.kept_ports(), rule_from)),
+      routing_(each_of(policy.routing(), rule_from)),
+      ipsec_{each_of(policy.ipsec_out(), rule_from), each_of(policy.ipsec_forward(), rule_from)} {}
 
-std::vector<HostPolicy::Rule> HostPolicy::read_rules(const nlohmann::json& json, const char* name) {
-  std::vector<Rule> rules;
-  for (const nlohmann::json& entry : json.value(name, nlohmann::json::array())) {
-    Rule& rule = rules.emplace_back(
-        Rule{.family = entry.at("family"), .verdict = entry.at("verdict"), .fields = {}});
-    for (size_t field = 0; field < FIELDS; ++field) {
-      for (const std::array<uint64_t, 4> halves : entry.at("fields").at(field)) {
-        rule.fields[field].emplace_back(as_number({.high = halves[0], .low = halves[1]}),
-                                        as_number({.high = halves[2], .low = halves[3]}));
-      }
-    }
-  }
-  return rules;
+HostPolicy::Rule HostPolicy::rule_from(const proto::HostPolicy::Rule& rule) {
+  return {.family = Narrowed{rule.family()},
+          .verdict = static_cast<Verdict>(rule.verdict()),
+          .fields = {intervals_from(rule.port()), intervals_from(rule.protocol()),
+                     intervals_from(rule.src()), intervals_from(rule.dst()),
+                     intervals_from(rule.src_port()), intervals_from(rule.dst_port())}};
 }
 
 bool HostPolicy::holds(const Ranges& ranges, Wide value) {

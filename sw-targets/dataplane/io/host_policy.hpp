@@ -3,21 +3,26 @@
 #pragma once
 
 #include <array>
-#include <nlohmann/json_fwd.hpp>
 #include <vector>
 
 #include "base/token_bucket.hpp"
 #include "packet/flow.hpp"
 
+namespace p4chain::proto {
+class HostPolicy;
+class HostPolicy_Rule;
+}  // namespace p4chain::proto
+
 namespace p4chain {
 
 class HostPolicy {
  public:
+  // In the order of host.proto.
   enum class Verdict : uint8_t { forward, local, blackhole, unreachable, prohibit, ipsec };
 
   // Without one, as in a replay or on a worker's own server, every packet may be forwarded.
   HostPolicy() = default;
-  explicit HostPolicy(const nlohmann::json& json);
+  explicit HostPolicy(const proto::HostPolicy& policy);
 
   [[nodiscard]] bool is_known() const { return !routing_.empty(); }
   [[nodiscard]] bool is_local(uint8_t family, const Address& address) const;
@@ -40,7 +45,7 @@ class HostPolicy {
   };
 
   [[nodiscard]] bool is_kept(uint8_t family, const Endpoint& source) const;
-  static std::vector<Rule> read_rules(const nlohmann::json& json, const char* name);
+  static Rule rule_from(const proto::HostPolicy_Rule& rule);
   static bool holds(const Ranges& ranges, Wide value);
   static Verdict first_match(const std::vector<Rule>& rules, const Flow& flow, const Ends& ends);
 

@@ -3,11 +3,14 @@
 
 #include <functional>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <vector>
 
 #include "sdk/program_abi.hpp"
+
+namespace p4chain::proto {
+class Pipeline;
+}
 
 namespace p4chain {
 
@@ -62,8 +65,8 @@ class Engine {
 };
 
 // The spec translated to code that works on bursts.
-std::unique_ptr<Engine> make_tuned_engine(const nlohmann::json& description, unsigned cores);
+std::unique_ptr<Engine> make_tuned_engine(const proto::Pipeline& pipeline, unsigned cores);
 // DPDK's own interpreter, as the reference.
-std::unique_ptr<Engine> make_swx_engine(const nlohmann::json& description);
+std::unique_ptr<Engine> make_swx_engine(const proto::Pipeline& pipeline);
 
 }  // namespace p4chain

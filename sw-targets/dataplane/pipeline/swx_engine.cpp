@@ -7,17 +7,18 @@
 #include <cstring>
 #include <deque>
 #include <mutex>
-#include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <system_error>
 
+#include "p4chain/proto/engine.pb.h"
+#include "packet/messages.hpp"
 #include "pipeline/engine.hpp"
 #include "shared.hpp"
 
 namespace p4chain {
 namespace {
 
-using nlohmann::json;
+using Spec = proto::SwxPipeline;
 
 static_assert(DISCARD == SWITCH_PORTS);
 constexpr uint32_t OUTPUT_PORTS = DISCARD + 1;
@@ -29,39 +30,35 @@ void check(int status, const std::string& what) {
   }
 }
 
-const char* text(const json& value) { return value.get_ref<const std::string&>().c_str(); }
+const char* text_or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
 
-const char* text_or_null(const json& value) { return *text(value) == '\0' ? nullptr : text(value); }
-
-std::vector<const char*> texts(const json& list) {
-  std::vector<const char*> result;
-  for (const json& item : list) {
-    result.push_back(text(item));
-  }
-  return result;
+std::vector<const char*> texts(const auto& list) {
+  return each_of(list, [](const std::string& text) { return text.c_str(); });
 }
 
 uint32_t count_of(const auto& items) { return static_cast<uint32_t>(items.size()); }
 
 class SwxEngine final : public Engine {
  public:
-  explicit SwxEngine(const json& spec) {
+  explicit SwxEngine(const proto::Pipeline& given) {
+    const Spec& spec = given.swx();
     rte_swx_pipeline* pipeline = nullptr;
     check(rte_swx_pipeline_config(&pipeline, nullptr, 0), "to start");
     pipeline_.reset(pipeline);
-    add_ports(spec.at("input_ports"));
+    add_ports(spec.input_ports());
     add_types(spec);
-    for (const json& action : spec.at("actions")) {
-      std::vector<const char*> body = texts(action.at("body"));
-      check(rte_swx_pipeline_action_config(pipeline, text(action.at("name")),
-                                           text_or_null(action.at("arguments")), body.data(),
+    add_registers(given);
+    for (const Spec::Action& action : spec.actions()) {
+      std::vector<const char*> body = texts(action.body());
+      check(rte_swx_pipeline_action_config(pipeline, action.name().c_str(),
+                                           text_or_null(action.arguments()), body.data(),
                                            count_of(body)),
-            "action " + action.at("name").get<std::string>());
+            "action " + action.name());
     }
-    for (const json& table : spec.at("tables")) {
+    for (const Spec::Table& table : spec.tables()) {
       add_table(table);
     }
-    std::vector<const char*> program = texts(spec.at("program"));
+    std::vector<const char*> program = texts(spec.program());
     check(rte_swx_pipeline_instructions_config(pipeline, program.data(), count_of(program)),
           "the program");
     check(rte_swx_pipeline_build(pipeline), "to build");
@@ -177,51 +174,55 @@ class SwxEngine final : public Engine {
     }
   }
 
-  void add_types(const json& spec) {
+  void add_types(const Spec& spec) {
     rte_swx_pipeline* pipeline = pipeline_.get();
-    for (const json& type : spec.at("structs")) {
+    for (const Spec::Struct& type : spec.structs()) {
       std::vector<rte_swx_field_params> fields;
-      for (const json& field : type.at("fields")) {
-        fields.push_back({.name = text(field.at("name")), .n_bits = field.at("bits")});
+      for (const Spec::Field& field : type.fields()) {
+        fields.push_back({.name = field.name().c_str(), .n_bits = field.bits()});
       }
-      const bool ends_in_varbit = type.at("fields").back().at("is_varbit");
+      const bool ends_in_varbit = type.fields().rbegin()->is_varbit();
       check(
-          rte_swx_pipeline_struct_type_register(pipeline, text(type.at("name")), fields.data(),
+          rte_swx_pipeline_struct_type_register(pipeline, type.name().c_str(), fields.data(),
                                                 count_of(fields), static_cast<int>(ends_in_varbit)),
-          "struct " + type.at("name").get<std::string>());
+          "struct " + type.name());
     }
-    for (const json& header : spec.at("headers")) {
-      check(
-          rte_swx_pipeline_packet_header_register(pipeline, text(header.at(0)), text(header.at(1))),
-          "header " + header.at(0).get<std::string>());
+    for (const Spec::Header& header : spec.headers()) {
+      check(rte_swx_pipeline_packet_header_register(pipeline, header.name().c_str(),
+                                                    header.type().c_str()),
+            "header " + header.name());
     }
-    check(rte_swx_pipeline_packet_metadata_register(pipeline, text(spec.at("metadata"))),
+    check(rte_swx_pipeline_packet_metadata_register(pipeline, spec.metadata().c_str()),
           "the metadata");
-    for (const json& array : spec.at("registers")) {
-      registers_.push_back(array.at("name"));
-      check(rte_swx_pipeline_regarray_config(pipeline, registers_.back().c_str(), array.at("slots"),
-                                             array.at("first_value")),
+  }
+
+  void add_registers(const proto::Pipeline& given) {
+    rte_swx_pipeline* pipeline = pipeline_.get();
+    for (const proto::Register& array : given.registers()) {
+      registers_.push_back(array.name());
+      check(rte_swx_pipeline_regarray_config(pipeline, registers_.back().c_str(), array.slots(),
+                                             array.first_value()),
             "register " + registers_.back());
     }
   }
 
-  void add_table(const json& table) {
+  void add_table(const Spec::Table& table) {
     std::vector<rte_swx_match_field_params> fields;
     // Masks express every kind of match, so one kind of table serves.
-    for (const json& field : table.at("keys")) {
-      fields.push_back({.name = text(field), .match_type = RTE_SWX_TABLE_MATCH_WILDCARD});
+    for (const std::string& field : table.keys()) {
+      fields.push_back({.name = field.c_str(), .match_type = RTE_SWX_TABLE_MATCH_WILDCARD});
     }
-    std::vector<const char*> actions = texts(table.at("actions"));
+    std::vector<const char*> actions = texts(table.actions());
     rte_swx_pipeline_table_params parameters{};
     parameters.fields = fields.empty() ? nullptr : fields.data();
     parameters.n_fields = count_of(fields);
     parameters.action_names = actions.data();
     parameters.n_actions = count_of(actions);
-    parameters.default_action_name = text(table.at("default_action"));
-    parameters.default_action_args = text_or_null(table.at("default_arguments"));
-    tables_.push_back({.name = table.at("name"), .records = {}});
+    parameters.default_action_name = table.default_action().c_str();
+    parameters.default_action_args = text_or_null(table.default_arguments());
+    tables_.push_back({.name = table.name(), .records = {}});
     check(rte_swx_pipeline_table_config(pipeline_.get(), tables_.back().name.c_str(), &parameters,
-                                        nullptr, nullptr, table.at("size")),
+                                        nullptr, nullptr, table.size()),
           "table " + tables_.back().name);
   }
 
@@ -259,8 +260,8 @@ class SwxEngine final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> make_swx_engine(const nlohmann::json& description) {
-  return std::make_unique<SwxEngine>(description);
+std::unique_ptr<Engine> make_swx_engine(const proto::Pipeline& pipeline) {
+  return std::make_unique<SwxEngine>(pipeline);
 }
 
 }  // namespace p4chain

@@ -1,9 +1,10 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "p4chain/proto/engine.pb.h"
+#include "packet/messages.hpp"
 #include "pipeline/table.hpp"
 
 namespace p4chain {
@@ -11,23 +12,23 @@ namespace {
 
 class TunedEngine final : public Engine {
  public:
-  TunedEngine(const nlohmann::json& description, unsigned cores)
-      : library_(dlopen(description.at("library").get<std::string>().c_str(), RTLD_NOW)),
-        direct_bits_(description.at("direct_bits")),
+  TunedEngine(const proto::Pipeline& pipeline, unsigned cores)
+      : library_(dlopen(pipeline.tuned().library().c_str(), RTLD_NOW)),
+        direct_bits_(pipeline.tuned().direct_bits().begin(), pipeline.tuned().direct_bits().end()),
         cores_(cores) {
     if (!library_) {
       throw std::runtime_error(dlerror());  // NOLINT(concurrency-mt-unsafe)
     }
-    spares_sessions = description.at("spares_sessions");
+    spares_sessions = pipeline.tuned().spares_sessions();
     program_ = reinterpret_cast<Program>(dlsym(library_.get(), "p4chain_run"));
     for (PerCore& core : cores_) {
       core.searchers.resize(direct_bits_.size());
       core.views.resize(direct_bits_.size());
-      for (const nlohmann::json& array : description.at("registers")) {
-        const size_t slots = array.at("slots");
+      for (const proto::Register& array : pipeline.registers()) {
+        const size_t slots = array.slots();
         core.arrays.push_back(std::make_unique<Pages<uint64_t>>(slots));
         core.registers.push_back(core.arrays.back()->data());
-        if (const uint64_t first = array.at("first_value"); first != 0) {
+        if (const uint64_t first = array.first_value(); first != 0) {
           std::fill_n(core.registers.back(), slots, first);
         }
       }
@@ -80,8 +81,8 @@ class TunedEngine final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> make_tuned_engine(const nlohmann::json& description, unsigned cores) {
-  return std::make_unique<TunedEngine>(description, cores);
+std::unique_ptr<Engine> make_tuned_engine(const proto::Pipeline& pipeline, unsigned cores) {
+  return std::make_unique<TunedEngine>(pipeline, cores);
 }
 
 }  // namespace p4chain

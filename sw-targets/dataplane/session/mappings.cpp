@@ -2,19 +2,17 @@
 
 #include <algorithm>
 
-#include "packet/json_values.hpp"
+#include "p4chain/proto/functions.pb.h"
+#include "packet/messages.hpp"
 
 namespace p4chain {
 
-Pool::Pool(const Json& options)
-    : first_port(options.at("ports").at(0)),
-      last_port(options.at("ports").at(1)),
-      alerts(std::make_unique<SharedTokenBucket>(allowance_from(options.at("alerts")))),
-      alert_text(options.at("alert_text")) {
-  for (const Json& address : options.at("addresses")) {
-    addresses.push_back(address_from(address));
-  }
-}
+Pool::Pool(const proto::Pool& pool)
+    : addresses(each_of(pool.addresses(), address_from)),
+      first_port(Narrowed{pool.first_port()}),
+      last_port(Narrowed{pool.last_port()}),
+      alerts(std::make_unique<SharedTokenBucket>(allowance_from(pool.alerts()))),
+      alert_text(pool.alert_text()) {}
 
 uint32_t Mappings::hash_of(const Flow& flow) const {
   return static_cast<uint32_t>(endpoint_hash(flow.src, flow.src_port, steering_->seed()));

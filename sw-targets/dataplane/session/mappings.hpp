@@ -5,7 +5,6 @@
 
 #include <bitset>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <set>
 #include <string>
@@ -16,10 +15,14 @@
 #include "io/host_policy.hpp"
 #include "session/steering.hpp"
 
+namespace p4chain::proto {
+class Pool;
+}
+
 namespace p4chain {
 
 struct Pool {
-  explicit Pool(const nlohmann::json& options);
+  explicit Pool(const proto::Pool& pool);
 
   std::vector<Address> addresses;
   uint16_t first_port;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "packet/json_values.hpp"
+#include "packet/messages.hpp"
 
 namespace p4chain {
 namespace {
@@ -46,16 +46,20 @@ void add_interval(const KeyField& field, Wide first, Wide last, std::vector<Byte
   }
 }
 
-std::vector<ByteTests> rows_of(const Json& box) {
+const KeyField& field_named(std::string_view name) {
+  const auto* field = std::ranges::find(KEY_FIELDS, name, &KeyField::name);
+  if (field == KEY_FIELDS.end()) {
+    throw std::invalid_argument("this data plane has no field " + std::string(name));
+  }
+  return *field;
+}
+
+std::vector<ByteTests> rows_of(const proto::Box& box) {
   std::vector<ByteTests> rows(1);
-  for (const KeyField& field : KEY_FIELDS) {
-    const auto intervals = box.find(field.name);
-    if (intervals == box.end()) {
-      continue;
-    }
+  for (const proto::Box::Test& test : box.tests()) {
     std::vector<ByteTests> choices;
-    for (const Json& interval : *intervals) {
-      add_interval(field, wide_from(interval.at(0)), wide_from(interval.at(1)), choices);
+    for (const auto& [first, last] : intervals_from(test.values())) {
+      add_interval(field_named(test.field()), first, last, choices);
     }
     if (rows.size() * choices.size() > MAX_ROWS) {
       throw std::length_error("an expression names too many separate addresses and ports");
@@ -74,10 +78,10 @@ std::vector<ByteTests> rows_of(const Json& box) {
 
 }  // namespace
 
-Rules::Rules(const Json& items) {
+Rules::Rules(const proto::Classifier& classifier) {
   uint32_t item = 0;
-  for (const Json& boxes : items) {
-    for (const Json& box : boxes) {
+  for (const proto::Region& region : classifier.items()) {
+    for (const proto::Box& box : region.boxes()) {
       for (const ByteTests& row : rows_of(box)) {
         classifier_.add_row(row);
         item_of_row_.push_back(item);

@@ -1,17 +1,20 @@
 // A first-match list of expressions, for the packets that the pipeline left undecided.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <vector>
 
 #include "base/classifier.hpp"
 #include "shared.hpp"
 
+namespace p4chain::proto {
+class Classifier;
+}
+
 namespace p4chain {
 
 class Rules {
  public:
-  explicit Rules(const nlohmann::json& items);
+  explicit Rules(const proto::Classifier& classifier);
 
   // Gives size() if nothing matches.
   [[nodiscard]] uint32_t first_match(const Key& key) const {

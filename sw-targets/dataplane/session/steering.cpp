@@ -2,15 +2,18 @@
 
 #include <algorithm>
 
-#include "packet/json_values.hpp"
+#include "p4chain/proto/plan.pb.h"
+#include "packet/messages.hpp"
 
 namespace p4chain {
 
-Block block_from(const Json& pair) { return {.first = pair.at(0), .mask = pair.at(1)}; }
+Block block_from(const proto::Block& block) {
+  return {.first = Narrowed{block.first()}, .mask = Narrowed{block.mask()}};
+}
 
-Steering::Roles::Roles(const Json& side) : rules(side.at("classifier")) {
-  for (const Json& role : side.at("roles")) {
-    roles.push_back({.rank = role.at(0), .block = block_from(role.at(1))});
+Steering::Roles::Roles(const proto::Steering::Side& side) : rules(side.classifier()) {
+  for (const proto::Steering::Role& role : side.roles()) {
+    roles.push_back({.rank = Narrowed{role.rank()}, .block = block_from(role.block())});
   }
   roles.emplace_back();
 }
@@ -21,11 +24,11 @@ const Steering::Role& Steering::Roles::of(const Flow& flow) const {
   return roles[rules.first_match(key)];
 }
 
-Steering::Steering(const Json& plan)
-    : seed_(plan.at("seed")),
-      buckets_(plan.at("buckets")),
-      source_(plan.at("roles").at("src")),
-      destination_(plan.at("roles").at("dst")) {}
+Steering::Steering(const proto::Steering& steering)
+    : seed_(steering.seed()),
+      buckets_(steering.buckets()),
+      source_(steering.source()),
+      destination_(steering.destination()) {}
 
 uint32_t Steering::bucket_of(const Flow& flow) const {
   const Role& source = source_.of(flow);

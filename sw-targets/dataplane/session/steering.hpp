@@ -2,11 +2,16 @@
 // fragments, ICMP errors, and those that it tagged under another generation.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <vector>
 
 #include "packet/hash.hpp"
 #include "session/rules.hpp"
+
+namespace p4chain::proto {
+class Block;
+class Steering;
+class Steering_Side;
+}  // namespace p4chain::proto
 
 namespace p4chain {
 
@@ -18,11 +23,11 @@ struct Block {
   bool operator==(const Block&) const = default;
 };
 
-Block block_from(const nlohmann::json& pair);
+Block block_from(const proto::Block& block);
 
 class Steering {
  public:
-  explicit Steering(const nlohmann::json& plan);
+  explicit Steering(const proto::Steering& steering);
 
   [[nodiscard]] uint32_t bucket_of(const Flow& flow) const;
   [[nodiscard]] uint32_t bucket_of_source(const Flow& flow) const;
@@ -37,7 +42,7 @@ class Steering {
   };
 
   struct Roles {
-    explicit Roles(const nlohmann::json& side);
+    explicit Roles(const proto::Steering_Side& side);
     [[nodiscard]] const Role& of(const Flow& flow) const;
 
     Rules rules;

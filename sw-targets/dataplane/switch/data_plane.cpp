@@ -1,14 +1,15 @@
 #include "switch/data_plane.hpp"
 
-#include <nlohmann/json.hpp>
 #include <stdexcept>
+
+#include "p4chain/proto/engine.pb.h"
+#include "p4chain/proto/workers.pb.h"
 
 namespace p4chain {
 
-void DataPlane::load_pipeline(const std::string& description) {
-  const auto parsed = nlohmann::json::parse(description);
+void DataPlane::load_pipeline(const proto::Pipeline& pipeline) {
   staged_engine_ =
-      parsed.contains("library") ? make_tuned_engine(parsed, cores_) : make_swx_engine(parsed);
+      pipeline.has_tuned() ? make_tuned_engine(pipeline, cores_) : make_swx_engine(pipeline);
 }
 
 void DataPlane::commit_pipeline() {
@@ -55,15 +56,15 @@ void DataPlane::write_register(size_t array, size_t first, size_t count, uint64_
   }
 }
 
-void DataPlane::configure(const std::string& plan) {
-  const auto parsed = nlohmann::json::parse(plan);
-  auto fresh = std::make_shared<const Plan>(parsed, cores_, nullptr, FACTORIES);
+void DataPlane::configure(const proto::Setup& setup) {
+  const auto guard_map = setup.has_presence() ? std::optional(setup.presence()) : std::nullopt;
+  auto fresh = std::make_shared<const Plan>(setup.plan(), cores_, nullptr, FACTORIES, guard_map);
   stop();
   replay_.reset();
   commons_.reset();
   staged_plan_.reset();
   earlier_plan_.reset();
-  const bool is_live = parsed.contains("devices");
+  const bool is_live = !setup.devices().empty();
   // NOLINTNEXTLINE(modernize-make-unique): it would have to move the locks inside
   commons_.reset(new CoreCommons{
       .plan = std::move(fresh), .buffers = buffers_, .is_live = is_live, .engine = engine_.get()});
@@ -71,37 +72,47 @@ void DataPlane::configure(const std::string& plan) {
     commons_->cores.push_back(std::make_unique<Core>(core, *commons_));
   }
   if (is_live) {
-    live_ = std::make_unique<Live>(parsed.at("devices"), *commons_);
+    live_ = std::make_unique<Live>(setup, *commons_);
   } else {
     replay_ = std::make_unique<Replay>(*commons_);
   }
-  bucket_map(parsed.at("bucket_map").dump(), {});
+  set_bucket_map(setup.bucket_map(), {});
 }
 
-void DataPlane::update_function(size_t function, const std::string& options) {
-  const auto parsed = nlohmann::json::parse(options);
+void DataPlane::update_function(size_t function, std::string_view update) {
   const auto paused = pause_all();
-  commons().plan->functions.at(function).function->update(parsed);
+  commons().plan->functions.at(function).function->update(update);
 }
 
-std::string DataPlane::consult(int function, const std::string& question) {
-  const auto parsed = nlohmann::json::parse(question);
+std::optional<std::string> DataPlane::consult(size_t function, std::string_view question) {
+  return commons().plan->functions.at(function).function->consult(question, now());
+}
+
+uint64_t DataPlane::blocks_version() {
+  uint64_t sum = 0;
+  for (const PlannedFunction& planned : commons().plan->functions) {
+    sum += planned.function->blocks_version(now());
+  }
+  return sum;
+}
+
+void DataPlane::list_blocks(proto::Blocks& blocks) {
   const std::vector<PlannedFunction>& functions = commons().plan->functions;
-  uint64_t now = live_ ? live_->now() : 0;
+  for (uint32_t function = 0; function < functions.size(); ++function) {
+    const int first = blocks.blocks_size();
+    functions[function].function->list_blocks(now(), blocks);
+    for (int own = first; own < blocks.blocks_size(); ++own) {
+      blocks.mutable_blocks(own)->set_function(function);
+    }
+  }
+}
+
+uint64_t DataPlane::now() const {
+  uint64_t latest = live_ ? live_->now() : 0;
   for (unsigned core = 0; !live_ && core < cores_; ++core) {
-    now = std::max(now, commons_->cores[core]->now());
+    latest = std::max(latest, commons().cores[core]->now());
   }
-  auto answers = nlohmann::json::array();
-  for (size_t index = 0; index < functions.size(); ++index) {
-    nlohmann::json answer;
-    if (function < 0 || std::cmp_equal(function, index)) {
-      functions[index].function->consult(parsed, now, answer);
-    }
-    if (!answer.is_null()) {
-      answers.push_back({index, std::move(answer)});
-    }
-  }
-  return answers.dump();
+  return latest;
 }
 
 const std::vector<Port>& DataPlane::ports() const { return commons().topology.ports; }

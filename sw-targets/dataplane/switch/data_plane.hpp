@@ -8,6 +8,16 @@
 #include "switch/live.hpp"
 #include "switch/replay.hpp"
 
+namespace p4chain::proto {
+class Blocks;
+class BucketMap;
+class Change;
+class Device;
+class HostPolicy;
+class Pipeline;
+class Setup;
+}  // namespace p4chain::proto
+
 namespace p4chain {
 
 struct CoreReport {
@@ -33,17 +43,17 @@ class DataPlane {
   [[nodiscard]] unsigned cores() const { return cores_; }
 
   // A new pipeline runs no packet until it is committed, by when every table must have been set.
-  void load_pipeline(const std::string& description);
+  void load_pipeline(const proto::Pipeline& pipeline);
   void commit_pipeline();
   void set_table(size_t table, const TableImage& image);
   std::vector<uint64_t> read_register(size_t array, size_t first, size_t count);
   void write_register(size_t array, size_t first, size_t count, uint64_t value);
 
-  // Starts afresh: no sessions, no counts, no devices. No devices in the plan means a replay.
-  void configure(const std::string& plan);
+  // Starts afresh: no sessions, no counts, no devices. With no devices, it is for a replay.
+  void configure(const proto::Setup& setup);
   // data_plane_change.cpp. A plan for the same ports is built beside the running one, which may
   // overlap with calls about the pipeline.
-  void stage(const std::string& plan);
+  void stage(const proto::Change& change);
   // Whether the pipeline has gone over to it.
   [[nodiscard]] bool is_staged_plan_due() const;
   // Puts it in force, and gives the sessions that now belong to other servers. With `holds`, the
@@ -61,15 +71,18 @@ class DataPlane {
   // A bucket that comes gets its sessions from the transfer batches, or else from the replicas. One
   // that goes without having been yielded has gone on elsewhere, so its sessions here are
   // forgotten.
-  void bucket_map(const std::string& table, std::string_view transfer_batches);
+  void set_bucket_map(const proto::BucketMap& map, std::string_view transfer_batches);
   // From the first core or from all, by each link.
   void send_markers(uint32_t number, uint32_t size, bool from_all_cores);
   std::vector<Echo> take_echoes();
   Heartbeat heartbeat();
   uint32_t count_pinned();
 
-  void update_function(size_t function, const std::string& options);
-  std::string consult(int function, const std::string& question);
+  void update_function(size_t function, std::string_view update);
+  std::optional<std::string> consult(size_t function, std::string_view question);
+  // See Function. The version changes whenever that of any function does.
+  uint64_t blocks_version();
+  void list_blocks(proto::Blocks& blocks);
   [[nodiscard]] const std::vector<Port>& ports() const;
 
   // How many queues a DPDK device has for our cores, and whether it can pick them by MAC address.
@@ -77,13 +90,13 @@ class DataPlane {
                                                          uint64_t first_mac) const;
 
   // data_plane_host.cpp. Opens a device of the plan, in the place of what is open under its name.
-  void attach_device(const std::string& description);
+  void attach_device(const proto::Device& description);
   void detach_device(const std::string& name);
   void set_link(uint8_t port, uint64_t mac, uint32_t mtu, bool is_up);
   // The kernel sends by the port through `tap`, unless that is -1. It receives through the
   // interface `veth` if one is named, with the `mark`, and else through the TAP device too.
   void attach_kernel(uint8_t port, int tap, const std::string& veth, uint32_t mark);
-  void set_host_policy(const std::string& policy);
+  void set_host_policy(const proto::HostPolicy& policy);
 
   Live& live();
   Replay& replay();
@@ -106,6 +119,7 @@ class DataPlane {
   void move_buckets(const BucketMap& next);
   void follow_bucket_map(bool has_new_standby);
   [[nodiscard]] CoreCommons& commons() const;
+  [[nodiscard]] uint64_t now() const;
   [[nodiscard]] Engine& newest_engine() const;
   void note_new_tables(unsigned core) const;
   [[nodiscard]] std::unique_lock<std::mutex> pause(unsigned core) const;

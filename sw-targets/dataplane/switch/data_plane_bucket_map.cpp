@@ -1,24 +1,27 @@
 // Moves buckets, with their sessions, between cores and between servers.
-#include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "p4chain/proto/workers.pb.h"
+#include "packet/messages.hpp"
 #include "switch/data_plane.hpp"
 #include "switch/transfer_batch.hpp"
 
 namespace p4chain {
 namespace {
 
-BucketMap bucket_map_from(const nlohmann::json& json, const CoreCommons& commons) {
+BucketMap bucket_map_from(const proto::BucketMap& map, const CoreCommons& commons) {
+  const auto servers = numbers_from<uint16_t>(map.servers());
+  const auto cores = numbers_from<uint8_t>(map.cores());
+  const auto standbys = numbers_from<uint16_t>(map.standbys());
   BucketMap bucket_map{.homes = commons.bucket_map.homes,
-                       .serial = json.at("serial"),
-                       .kernel_server = json.at("kernel")};
+                       .serial = map.serial(),
+                       .kernel_server = Narrowed{map.kernel()}};
   for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
-    const nlohmann::json& seat = json.at("seats").at(bucket);
-    bucket_map.servers[bucket] = seat.at(0);
-    bucket_map.standbys[bucket] = json.at("standbys").at(bucket);
-    if (bucket_map.servers[bucket] == commons.topology.own_server() &&
-        seat.at(1) < commons.cores.size()) {
-      bucket_map.homes[bucket] = bucket_map.keepers[bucket] = seat.at(1);
+    bucket_map.servers[bucket] = servers.at(bucket);
+    bucket_map.standbys[bucket] = standbys.at(bucket);
+    if (servers[bucket] == commons.topology.own_server() &&
+        cores.at(bucket) < commons.cores.size()) {
+      bucket_map.homes[bucket] = bucket_map.keepers[bucket] = cores[bucket];
     }
   }
   return bucket_map;
@@ -112,8 +115,8 @@ void DataPlane::move_buckets(const BucketMap& next) {
   }
 }
 
-void DataPlane::bucket_map(const std::string& table, std::string_view transfer_batches) {
-  const BucketMap next = bucket_map_from(nlohmann::json::parse(table), commons());
+void DataPlane::set_bucket_map(const proto::BucketMap& map, std::string_view transfer_batches) {
+  const BucketMap next = bucket_map_from(map, commons());
   const Standstill standstill(*this);
   std::vector<TransferBatch> arrived = TransferBatch::read_all(transfer_batches, standstill.now());
   BucketSet coming;
@@ -159,7 +162,7 @@ void DataPlane::follow_bucket_map(bool has_new_standby) {
     core->worker().follow_bucket_map(has_new_standby);
   }
   if (live_) {
-    live_->bucket_map_sources();
+    live_->assign_sources();
   }
 }
 

@@ -1,17 +1,19 @@
 // Puts a new plan in the place of a running one.
-#include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <utility>
 
+#include "p4chain/proto/workers.pb.h"
 #include "switch/data_plane.hpp"
 #include "switch/transfer_batch.hpp"
 
 namespace p4chain {
 
-void DataPlane::stage(const std::string& plan) {
+void DataPlane::stage(const proto::Change& change) {
   const Plan& running = *commons().plan;
-  auto fresh =
-      std::make_shared<const Plan>(nlohmann::json::parse(plan), cores_, &running, FACTORIES);
+  auto fresh = std::make_shared<const Plan>(change.plan(), cores_, &running, FACTORIES);
+  for (const proto::FunctionMessage& update : change.updates()) {
+    fresh->functions.at(update.function()).function->update(update.content());
+  }
   if (fresh->topology.ports.size() != running.topology.ports.size() ||
       fresh->steering.seed() != running.steering.seed()) {
     throw std::invalid_argument("a running plan keeps its ports and its seed");

@@ -1,23 +1,22 @@
 // Follows this machine's interfaces and its kernel's policy while the cores run.
-#include <nlohmann/json.hpp>
 #include <utility>
 
+#include "p4chain/proto/host.pb.h"
 #include "switch/data_plane.hpp"
 
 namespace p4chain {
 
-void DataPlane::attach_device(const std::string& description) {
-  const auto parsed = nlohmann::json::parse(description);
-  std::unique_ptr<Device> device = live().open(parsed);
+void DataPlane::attach_device(const proto::Device& description) {
+  std::unique_ptr<Device> device = live().open(description);
   const auto paused = pause_all();
-  live().attach(parsed.at("name"), std::move(device));
-  live().bucket_map_sources();
+  live().attach(description.name(), std::move(device));
+  live().assign_sources();
 }
 
 void DataPlane::detach_device(const std::string& name) {
   const auto paused = pause_all();
   live().attach(name, nullptr);
-  live().bucket_map_sources();
+  live().assign_sources();
 }
 
 void DataPlane::set_link(uint8_t port, uint64_t mac, uint32_t mtu, bool is_up) {
@@ -41,11 +40,11 @@ void DataPlane::attach_kernel(uint8_t port, int tap, const std::string& veth, ui
   auto output = veth.empty() ? nullptr : open_marked_output(veth, mark, ports().at(port).vlan);
   const auto paused = pause_all();
   live().attach_kernel(port, std::move(input), std::move(output));
-  live().bucket_map_sources();
+  live().assign_sources();
 }
 
-void DataPlane::set_host_policy(const std::string& policy) {
-  HostPolicy fresh(nlohmann::json::parse(policy));
+void DataPlane::set_host_policy(const proto::HostPolicy& policy) {
+  HostPolicy fresh(policy);
   const auto paused = pause_all();
   std::swap(commons().topology.host, fresh);
   std::ranges::for_each(commons().cores, &Core::adopt_links);

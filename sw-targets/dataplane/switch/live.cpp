@@ -1,10 +1,11 @@
 #include "switch/live.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <utility>
 
+#include "p4chain/proto/workers.pb.h"
+#include "packet/messages.hpp"
 #include "switch/poll_coalescing.hpp"
 
 namespace p4chain {
@@ -17,20 +18,20 @@ constexpr uint32_t SWEPT_PER_POLL = 16;
 
 }  // namespace
 
-Live::Live(const nlohmann::json& devices, CoreCommons& commons)
+Live::Live(const proto::Setup& setup, CoreCommons& commons)
     : commons_(commons),
       topology_(commons.topology),
       kernel_devices_(commons.topology.ports.size()),
       duties_(commons.cores.size()) {
   commons.topology.is_live = true;
   std::vector<Device*> uplinks;
-  for (const nlohmann::json& description : devices) {
+  for (const proto::Device& description : setup.devices()) {
     add_slot(description);
-    auto device = description.value("is_detached", false) ? nullptr : open(description);
+    auto device = open(description);
     if (topology_.uplink) {
       uplinks.push_back(device.get());
     }
-    attach(description.at("name"), std::move(device));
+    attach(description.name(), std::move(device));
   }
   if (uplinks.size() > 1) {
     uplinks_ = std::make_unique<Uplinks>(uplinks);
@@ -41,45 +42,49 @@ Live::Live(const nlohmann::json& devices, CoreCommons& commons)
   }
 }
 
-void Live::add_slot(const nlohmann::json& description) {
+void Live::add_slot(const proto::Device& description) {
   Slot slot{.source = {.device = nullptr,
                        .queue = 0,
                        .is_kernel = false,
                        .untagged_port = NO_PORT,
                        .tagged_ports = {},
                        .link = topology_.uplink ? ++uplink_count_ : 0,
-                       .is_rarely_polled = description.contains("descriptor")}};
-  for (const nlohmann::json& entry : description.at("ports")) {
-    const uint8_t index = entry.at("index");
-    slot.ports.emplace_back(index, entry.at("keeps_mac"));
+                       .is_rarely_polled = description.kind() == proto::Device::OPEN_DESCRIPTOR}};
+  for (const proto::Device::Port& entry : description.ports()) {
+    const uint8_t index = Narrowed{entry.index()};
+    slot.ports.emplace_back(index, entry.keeps_mac());
     if (topology_.ports.at(index).vlan == 0) {
       slot.source.untagged_port = index;
     } else {
       slot.source.tagged_ports.push_back(index);
     }
   }
-  slots_.emplace(description.at("name"), std::move(slot));
+  slots_.emplace(description.name(), std::move(slot));
 }
 
-std::unique_ptr<Device> Live::open(const nlohmann::json& description) const {
-  const std::string name = description.at("name");
+std::unique_ptr<Device> Live::open(const proto::Device& description) const {
+  const std::string& name = description.name();
   const Buffers& buffers = commons_.links.buffers;
-  if (description.contains("descriptor")) {
-    return adopt_tap(description.at("descriptor"), buffers);
+  switch (description.kind()) {
+    case proto::Device::PACKET_SOCKET:
+      return open_linux_interface(name, description.input().empty() ? name : description.input(),
+                                  buffers);
+    case proto::Device::XDP:
+      return open_xdp_interface(name, description.is_veth(), buffers);
+    case proto::Device::DPDK:
+      return open_dpdk_device(name,
+                              {.cores = static_cast<unsigned>(commons_.cores.size()),
+                               .mtu = description.mtu(),
+                               .first_mac = topology_.uplink ? topology_.uplink->own.first_mac : 0,
+                               .wants_offloads = commons_.plan->has_services && !topology_.uplink},
+                              buffers);
+    case proto::Device::OPEN_DESCRIPTOR:
+      return adopt_tap(description.descriptor_number(), buffers);
+    case proto::Device::COPIER:
+      return make_copier(buffers);
+    default:
+      return nullptr;
   }
-  if (description.value("is_copier", false)) {
-    return make_copier(buffers);
-  }
-  if (description.value("is_dpdk", false)) {
-    const DpdkSettings settings{.cores = static_cast<unsigned>(commons_.cores.size()),
-                                .mtu = description.at("mtu"),
-                                .first_mac = topology_.uplink ? topology_.uplink->own.first_mac : 0,
-                                .wants_offloads = commons_.plan->has_services && !topology_.uplink};
-    return open_dpdk_device(name, settings, buffers);
-  }
-  return description.value("is_xdp", false)
-             ? open_xdp_interface(name, description.at("is_veth"), buffers)
-             : open_linux_interface(name, description.value("input", name), buffers);
 }
 
 void Live::attach(const std::string& name, std::unique_ptr<Device> device) {
@@ -167,7 +172,7 @@ std::vector<unsigned> Live::pollers_of(const Block& block) const {
   return {0};
 }
 
-void Live::bucket_map_sources() {
+void Live::assign_sources() {
   for (Duties& duties : duties_) {
     duties = {.sources = {}, .descriptors = {}, .version = duties.version + 1};
   }

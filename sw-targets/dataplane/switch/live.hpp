@@ -2,25 +2,29 @@
 #pragma once
 
 #include <map>
-#include <nlohmann/json_fwd.hpp>
 #include <thread>
 
 #include "io/uplinks.hpp"
 #include "switch/core.hpp"
 #include "switch/environment.hpp"
 
+namespace p4chain::proto {
+class Device;
+class Setup;
+}  // namespace p4chain::proto
+
 namespace p4chain {
 
 class Live {
  public:
   // Behind a switch, the devices are the uplinks. One that `is_detached` waits for `attach`.
-  Live(const nlohmann::json& devices, CoreCommons& commons);
+  Live(const proto::Setup& setup, CoreCommons& commons);
   ~Live();
   Live(const Live&) = delete;
   Live& operator=(const Live&) = delete;
 
   // It can take seconds, so the cores go on meanwhile.
-  [[nodiscard]] std::unique_ptr<Device> open(const nlohmann::json& description) const;
+  [[nodiscard]] std::unique_ptr<Device> open(const proto::Device& description) const;
 
   // These three are called while the cores are paused. The first gives each port its device's MAC
   // address and MTU; with no device, the ports are down.
@@ -28,7 +32,7 @@ class Live {
   // `input` gives what the kernel sends by the port, and takes its packets if there is no `output`.
   void attach_kernel(uint8_t port, std::unique_ptr<Device> input, std::unique_ptr<Device> output);
   // Only cores that have buckets poll, so the others sleep.
-  void bucket_map_sources();
+  void assign_sources();
 
   void start();
   [[nodiscard]] uint64_t missed() const;
@@ -66,7 +70,7 @@ class Live {
     uint64_t version = 0;
   };
 
-  void add_slot(const nlohmann::json& description);
+  void add_slot(const proto::Device& description);
   [[nodiscard]] Block block_of(const Source& source) const;
   [[nodiscard]] std::vector<unsigned> pollers_of(const Block& block) const;
   void run(unsigned core, const std::stop_token& stop);

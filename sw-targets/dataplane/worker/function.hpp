@@ -10,7 +10,6 @@
 
 #include <functional>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <vector>
 
@@ -20,6 +19,11 @@
 #include "io/tunnel.hpp"
 #include "session/mappings.hpp"
 #include "stream/filter_chain.hpp"
+
+namespace p4chain::proto {
+class Blocks;
+class Tunnel;
+}  // namespace p4chain::proto
 
 namespace p4chain {
 
@@ -104,15 +108,20 @@ class Function {
   // It may soon end. A chance to fetch what `close` will touch.
   virtual void expect_close(const CoreContext& /*context*/, const uint8_t* /*state*/) const {}
 
-  // From any thread, while the cores run. It leaves `answer` null if it takes no questions.
-  virtual void consult(const nlohmann::json& /*question*/, uint64_t /*now*/,
-                       nlohmann::json& /*answer*/) {}
+  // These run on any thread, while the cores run. A question, its answer and an update are messages
+  // of the function's settings.proto. It gives nothing if it takes no questions.
+  virtual std::optional<std::string> consult(std::string_view /*question*/, uint64_t /*now*/) {
+    return std::nullopt;
+  }
+  // The sources that it drops, which the guard may drop for it. The number rises with each change.
+  virtual uint64_t blocks_version(uint64_t /*now*/) { return 0; }
+  virtual void list_blocks(uint64_t /*now*/, proto::Blocks& /*blocks*/) const {}
 
   // These run while the core, or for `update` every core, is paused.
   virtual void report(unsigned /*core*/, std::vector<GroupCount>& /*counts*/) {}
   virtual void report_session(const Flow& /*first*/, const uint8_t* /*state*/,
                               std::vector<GroupCount>& /*counts*/) const {}
-  virtual void update(const nlohmann::json& /*options*/) {}
+  virtual void update(std::string_view /*update*/) {}
 };
 
 // It may change a first packet's flow. Its state is the handle of a mapping, or 0, which means
@@ -144,7 +153,7 @@ class StreamProcessor : public Function {
 };
 
 struct FunctionSetup {
-  const nlohmann::json& options;
+  std::string_view settings;
   unsigned cores;
   uint64_t seed;
   // Whether a packet would leave by the port that it came by.
@@ -152,7 +161,7 @@ struct FunctionSetup {
 };
 
 // `earlier` are the running plan's, if there is one.
-using TunnelFactory = std::shared_ptr<const Tunnel>(const nlohmann::json& options,
+using TunnelFactory = std::shared_ptr<const Tunnel>(const proto::Tunnel& tunnel,
                                                     const Tunnels* earlier, unsigned cores);
 
 // How a plan gets its functions, which only the layers above know.

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <set>
 #include <span>
 #include <unordered_map>
@@ -13,6 +12,10 @@
 #include "io/topology.hpp"
 #include "session/sessions.hpp"
 #include "worker/function.hpp"
+
+namespace p4chain::proto {
+class Plan;
+}
 
 namespace p4chain {
 
@@ -76,8 +79,9 @@ struct PlannedFunction {
 };
 
 struct Plan {
-  Plan(const nlohmann::json& plan, unsigned cores, const Plan* previous,
-       const Factories& factories);
+  // `guard_map` is the descriptor of what the guard knows of the sessions, for the first plan.
+  Plan(const proto::Plan& plan, unsigned cores, const Plan* previous, const Factories& factories,
+       std::optional<int> guard_map = std::nullopt);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
   ~Plan() = default;

@@ -16,7 +16,8 @@ from p4chain.base.errors import InputError
 from p4chain.base.layout import UDP
 from p4chain.base.options import SECOND, Duration, OneOrMore, Options, ServiceText
 from p4chain.functions import pools
-from p4chain.functions.base import Json, Place, PlacedOptions
+from p4chain.functions.balance.settings_pb2 import Settings
+from p4chain.functions.base import Place, PlacedOptions
 from p4chain.functions.kinds import Translator
 from p4chain.functions.pools import AddressesText, Redirect, Translation
 from p4chain.pipeline.hashing import session_hash
@@ -120,12 +121,12 @@ class Balance(Translator):
         shares = (f"{b} (weight {w})" for b, w in zip(self.backends, self.weights, strict=True))
         return f"balance over {', '.join(shares)}"
 
-    def worker_options(self) -> Json:
-        return {
-            "redirect": self._redirect.worker_options(),
-            "round_robin": self.round_robin,
-            "choices": self.choices(self.weights),
-        }
+    def worker_options(self) -> Settings:
+        return Settings(
+            redirect=self._redirect.worker_options(),
+            round_robin=self.round_robin,
+            choices=self.choices(self.weights),
+        )
 
     def reference(self, visit: Translation) -> str:
         choices = self.choices(self.weights)

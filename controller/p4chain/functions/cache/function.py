@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Annotated
 
 from p4chain.base.errors import InputError
-from p4chain.functions.base import FunctionOptions, Json, Place
+from p4chain.functions.base import FunctionOptions, Place
+from p4chain.functions.cache.settings_pb2 import Settings
 from p4chain.functions.streaming import Proxy, size_between
 from p4chain.functions.tls.function import decrypted_before
 from p4chain.match.tree import any_of, equals
@@ -29,6 +30,8 @@ class Cache(Proxy):
         usual = any_of(equals("dst_port", 80), *decrypted_before(place))
         self.end_connections(options, "cache HTTP", usual)
 
-    def worker_options(self) -> Json:
+    def worker_options(self) -> Settings:
+        settings = Settings(stream=self.stream_options(), memory=self.memory, largest=self.largest)
         # It raises no alerts, and a label's line would empty it whenever the file grows above it.
-        return self.stream_options() | {"label": {}, "memory": self.memory, "largest": self.largest}
+        settings.stream.ClearField("label")
+        return settings

@@ -5,7 +5,8 @@ from __future__ import annotations
 from p4chain.base.errors import InputError
 from p4chain.base.layout import OTHER
 from p4chain.base.options import OneOrMore
-from p4chain.functions.base import ALWAYS, Case, FunctionOptions, Json, Place
+from p4chain.functions.base import ALWAYS, Case, FunctionOptions, Place
+from p4chain.functions.count.settings_pb2 import Settings
 from p4chain.functions.kinds import GroupCounter, Visit
 from p4chain.functions.levels import LevelText
 from p4chain.match.fields import Key, describe
@@ -52,8 +53,8 @@ class Count(GroupCounter):
             return own.name, describe(group)
         return own.name, own.describe(group["family"], group["src"], group["dst"])
 
-    def worker_options(self) -> Json:
-        return {"levels": [level.worker_options() for level in self.levels]}
+    def worker_options(self) -> Settings:
+        return Settings(levels=[level.worker_options() for level in self.levels])
 
     def reference(self, visit: Visit) -> str:
         for level in self.levels:

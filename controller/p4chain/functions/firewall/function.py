@@ -6,11 +6,14 @@ from typing import Annotated, Literal
 
 from p4chain.base.errors import InputError, Location, Notice
 from p4chain.base.options import SECOND, Lowered, OneOrMore
-from p4chain.functions.base import ALWAYS, Case, FunctionOptions, Json, Place, read_beside
+from p4chain.functions.base import ALWAYS, Case, FunctionOptions, Place, read_beside
+from p4chain.functions.firewall.settings_pb2 import Settings
 from p4chain.functions.kinds import PacketFunction, Visit
 from p4chain.functions.rates import Allowance, Rate, RateText, TokenBucket
 from p4chain.match.parser import REVERSE_PATH
 from p4chain.match.rules import ANSWERS, Rule, parse_rule, rule_lines
+
+_ACTIONS = {"deny": Settings.DENY, "allow": Settings.ALLOW, "reject": Settings.REJECT}
 
 
 class FirewallOptions(FunctionOptions):
@@ -98,16 +101,17 @@ class Firewall(PacketFunction):
     def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
         return kind in self._named
 
-    def worker_options(self) -> Json:
-        return {
-            "actions": [rule.action for rule in self.rules],
-            "logs": [rule.logs for rule in self.rules],
-            "answers": {
-                n: ANSWERS[rule.answer] for n, rule in enumerate(self.rules) if rule.answer
+    def worker_options(self) -> Settings:
+        answers = {n: ANSWERS[rule.answer] for n, rule in enumerate(self.rules) if rule.answer}
+        return Settings(
+            actions=[_ACTIONS[rule.action] for rule in self.rules],
+            logs=[rule.logs for rule in self.rules],
+            answers={
+                n: Settings.Answer(ipv4_code=v4, ipv6_code=v6) for n, (v4, v6) in answers.items()
             },
-            "awaits_answer": self.awaits_answer,
-            "log_allowance": self.log_allowance.worker_options(),
-        }
+            awaits_answer=self.awaits_answer,
+            log_allowance=self.log_allowance.worker_options(),
+        )
 
     def reference(self, visit: Visit) -> str:
         rule = self.rules[visit.case]

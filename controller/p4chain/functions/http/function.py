@@ -13,7 +13,8 @@ from pydantic import Field
 
 from p4chain.base.errors import InputError, Location, Notice, quoted
 from p4chain.base.options import OneOrMore, Options, parsed_by
-from p4chain.functions.base import FunctionOptions, Json, Place, read_beside
+from p4chain.functions.base import FunctionOptions, Place, read_beside
+from p4chain.functions.http.settings_pb2 import Settings
 from p4chain.functions.streaming import Level, StreamFilter, Unreadable
 from p4chain.functions.tls.function import decrypted_before
 from p4chain.match.rules import rule_lines
@@ -50,8 +51,11 @@ class Edits(Options):
     set: Fields = {}
     add: Fields = {}
 
-    def described(self) -> Json:
-        return {"remove": self.remove, "set": [*self.set.items()], "add": [*self.add.items()]}
+    def described(self) -> Settings.Edits:
+        def fields(values: dict[str, str]) -> list[Settings.Field]:
+            return [Settings.Field(name=name, value=value) for name, value in values.items()]
+
+        return Settings.Edits(removed=self.remove, set=fields(self.set), added=fields(self.add))
 
 
 class HttpOptions(FunctionOptions):
@@ -91,17 +95,21 @@ class Http(StreamFilter):
                 place.warnings.append(Notice(place.where("file"), f"{options.file} blocks nothing"))
             yield from ((where, re.split(r"\s#", line)[0]) for where, line in lines)
 
-    def worker_options(self) -> Json:
+    def worker_options(self) -> Settings:
         options = self._options
         phrase = next((s.phrase for s in HTTPStatus if s == options.status), "Blocked")
-        return self.stream_options() | {
-            "blocked": self._blocked,
-            "passes_unreadable": options.unreadable == "pass",
-            "status": f"{options.status} {phrase}",
-            "message": options.message.encode(errors="replace").decode(),
-            "request": options.request.described(),
-            "response": options.response.described(),
-        }
+        return Settings(
+            stream=self.stream_options(),
+            blocked=[
+                Settings.Block(domain=host, path_starts=paths)
+                for host, paths in self._blocked.items()
+            ],
+            passes_unreadable=options.unreadable == "pass",
+            status=f"{options.status} {phrase}",
+            message=options.message.encode(errors="replace").decode(),
+            request=options.request.described(),
+            response=options.response.described(),
+        )
 
 
 def _entry(text: str, where: Location) -> tuple[str, str]:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from p4chain.base.layout import IPV4, IPV6
 from p4chain.functions import pcre
+from p4chain.functions.ips import settings_pb2
 from p4chain.functions.ips.buffers import BODY, RAW
 from p4chain.functions.ips.header import End, Header
 from p4chain.functions.ips.rule import Condition, Rule
-from p4chain.match.values import Values
+from p4chain.proto import values as messages
 
 Json = dict[str, Any]
 ACTIONS = ("pass", "reject", "drop", "alert")  # in their order of precedence
@@ -68,35 +70,34 @@ def _awaits_end(condition: Condition) -> bool:
     return condition.is_negated or "endswith" in condition.marks or bool(tests_end)
 
 
-def _condition(condition: Condition) -> Json:
-    ignores_case = "nocase" in condition.marks and condition.regex_flags is None
-    common = {
-        "text": (condition.text.lower() if ignores_case else condition.text).hex(),
-        "is_negated": condition.is_negated,
-        "is_relative": condition.is_relative,
-    }
-    if condition.regex_flags is not None:
-        return common | {"regex_flags": condition.regex_flags}
-    place = {"from": condition.start, "reach": condition.reach}
-    return (
-        common | place | {"ignores_case": ignores_case, "is_at_end": "endswith" in condition.marks}
+def _condition(condition: Condition) -> settings_pb2.Condition:
+    message = settings_pb2.Condition(
+        text=condition.text,
+        is_negated=condition.is_negated,
+        is_relative=condition.is_relative,
+        regex_flags=condition.regex_flags,
     )
+    if condition.regex_flags is None:
+        message.MergeFrom(settings_pb2.Condition(start=condition.start, reach=condition.reach))
+        message.is_at_end = "endswith" in condition.marks
+        if "nocase" in condition.marks:
+            message.text, message.ignores_case = condition.text.lower(), True
+    return message
 
 
-def _end(end: End) -> list[list[list[str]]]:
-    def spelled(intervals: Values) -> list[list[str]]:
-        return [[f"{first:032x}", f"{last:032x}"] for first, last in intervals]
-
-    return [spelled(end.of_family(IPV4)), spelled(end.of_family(IPV6)), spelled(end.ports)]
+def _end(end: End) -> settings_pb2.Audience.End:
+    ipv4, ipv6 = (messages.intervals(end.of_family(family)) for family in (IPV4, IPV6))
+    return settings_pb2.Audience.End(ipv4=ipv4, ipv6=ipv6, ports=messages.intervals(end.ports))
 
 
-def _audience(header: Header, directions: int) -> Json:
-    ends = {"source": _end(header.source), "destination": _end(header.destination)}
-    return ends | {
-        "protocols": header.protocols,
-        "is_two_way": header.is_two_way,
-        "directions": directions,
-    }
+def _audience(header: Header, directions: int) -> settings_pb2.Audience:
+    return settings_pb2.Audience(
+        protocols=header.protocols,
+        source=_end(header.source),
+        destination=_end(header.destination),
+        is_two_way=header.is_two_way,
+        directions=directions,
+    )
 
 
 def _record(rule: Rule) -> Json:
@@ -112,11 +113,16 @@ def _record(rule: Rule) -> Json:
     }
 
 
-def encoded(rules: Sequence[Rule]) -> Json:
+def _filter(condition: Condition) -> settings_pb2.Rule.Filter:
+    expression, flags = hyperscan_pattern(condition)
+    return settings_pb2.Rule.Filter(expression=expression, flags=flags)
+
+
+def encoded(rules: Sequence[Rule]) -> settings_pb2.Settings:
     audiences: dict[tuple[Header, int], int] = {}
     buffers = {RAW: 0, BODY: 1}
 
-    def encode(rule: Rule) -> Json:
+    def encode(rule: Rule) -> settings_pb2.Rule:
         tests: dict[int, list[Condition]] = {}
         for condition in rule.conditions:
             tests.setdefault(buffers.setdefault(condition.buffer.name, len(buffers)), []).append(
@@ -124,27 +130,30 @@ def encoded(rules: Sequence[Rule]) -> Json:
             )
         found_by = filter_of(rule)
         is_single = len(rule.conditions) == 1 and rule.is_established is None
-        return {
-            "audience": audiences.setdefault((rule.header, rule.directions), len(audiences)),
-            "action": ACTIONS.index(rule.action),
-            "is_established": rule.is_established,
-            "needs_http": rule.is_http,
-            "passes_packets": rule.passes_packets,
+        message = settings_pb2.Rule(
+            audience=audiences.setdefault((rule.header, rule.directions), len(audiences)),
+            action=ACTIONS.index(rule.action),
+            needs_http=rule.is_http,
+            passes_packets=rule.passes_packets,
             # The heads are the quickest to test.
-            "tests": [[n, [*map(_condition, tests[n])]] for n in sorted(tests, reverse=True)],
-            "filter": hyperscan_pattern(found_by) if found_by else None,
-            "filtered_buffer": buffers[found_by.buffer.name] if found_by else 0,
-            "awaits_end": any(map(_awaits_end, tests.get(buffers[BODY], ()))),
-            "is_anchored": any(map(_is_anchored, tests.get(buffers[RAW], ()))),
-            "is_single": is_single
+            tests=[
+                settings_pb2.Rule.Test(buffer=n, conditions=map(_condition, tests[n]))
+                for n in sorted(tests, reverse=True)
+            ],
+            filter=_filter(found_by) if found_by else None,
+            filtered_buffer=buffers[found_by.buffer.name] if found_by else 0,
+            awaits_end=any(map(_awaits_end, tests.get(buffers[BODY], ()))),
+            is_anchored=any(map(_is_anchored, tests.get(buffers[RAW], ()))),
+            is_single=is_single
             and not rule.is_http
             and bool(found_by and found_by.regex_flags is None),
-            "record": _record(rule),
-        }
+            record=json.dumps(_record(rule)),
+        )
+        if rule.is_established is not None:
+            message.is_established = rule.is_established
+        return message
 
     items = [encode(rule) for rule in sorted(rules, key=lambda rule: ACTIONS.index(rule.action))]
-    return {
-        "rules": items,
-        "buffers": list(buffers),
-        "audiences": [_audience(*a) for a in audiences],
-    }
+    return settings_pb2.Settings(
+        rules=items, buffers=buffers, audiences=[_audience(*own) for own in audiences]
+    )

@@ -18,6 +18,7 @@ from p4chain.functions.ips.header import Header
 from p4chain.functions.ips.prefilter import Prefilter, prefilter_for
 from p4chain.functions.ips.reader import read_rules
 from p4chain.functions.ips.rule import Rule
+from p4chain.functions.ips.settings_pb2 import Settings
 from p4chain.functions.streaming import Level, StreamFilter, Unreadable, Window
 from p4chain.functions.tls.function import decrypted_before
 from p4chain.match.boxes import includes
@@ -137,14 +138,14 @@ class Ips(StreamFilter):
         skipped = f", {len(self.skipped):,} skipped" if self.skipped else ""
         return f"{len(self.rules):,} rule{'s' * (len(self.rules) != 1)}{skipped}"
 
-    def worker_options(self) -> Json:
-        cleared = (self.prefilter.name, self.prefilter.longest) if self.prefilter else (0, 0)
-        own = {
-            "window": self.window,
-            "prefilter": cleared,
-            "passes_unreadable": self._passes_unreadable,
-        }
-        return self.stream_options() | encoded(self.rules) | own
+    def worker_options(self) -> Settings:
+        settings = encoded(self.rules)
+        settings.stream.CopyFrom(self.stream_options())
+        settings.window, settings.passes_unreadable = self.window, self._passes_unreadable
+        if self.prefilter:
+            settings.prefilter_name = self.prefilter.name
+            settings.longest_pattern = self.prefilter.longest
+        return settings
 
 
 def skipped_rules(functions: Iterable[Function]) -> list[Json]:

@@ -25,8 +25,8 @@ class Prefilter(NamedTuple):
         """Even, and not 0. The matcher adds 1 for a packet that a core must scan."""
         return 0 if self.hindrance else 2 + fingerprint(repr(self.strings)) % 0x7FFF * 2
 
-    def rows(self) -> str:
-        return b"".join(Automaton(self.strings, ignores_case=True).rows()).hex()
+    def rows(self) -> bytes:
+        return b"".join(Automaton(self.strings, ignores_case=True).rows())
 
 
 def prefilter_for(rules: Sequence[Rule]) -> Prefilter:

@@ -11,12 +11,12 @@ from p4chain.base.options import AddressText, NetworkText, OneOrMore
 from p4chain.functions.base import (
     Case,
     Function,
-    Json,
     Place,
     PlacedOptions,
     read_beside,
     read_expression,
 )
+from p4chain.functions.ipsec.settings_pb2 import Settings
 from p4chain.functions.kinds import PortTransform, of_kind
 from p4chain.match.parser import Expression
 from p4chain.match.tree import all_of, any_of, equals, within
@@ -112,13 +112,15 @@ class Ipsec(PortTransform):
             raise InputError(cause, "write it like 'src net 10.1.0.0/16'", place.where("match"))
         return outbound
 
-    def worker_options(self) -> Json:
-        return {
-            "sequences": [
-                {"name": name, "identity": own.identity, "is_outbound": own is self.tunnel.outgoing}
+    def worker_options(self) -> Settings:
+        return Settings(
+            sequences=[
+                Settings.Sequence(
+                    name=name, identity=own.identity, is_outbound=own is self.tunnel.outgoing
+                )
                 for name, own in self.tunnel.associations.items()
             ]
-        }
+        )
 
     @classmethod
     def check_chains(cls, chains: Sequence[Sequence[Function]]) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from p4chain.base.errors import InputError, Notice
 from p4chain.base.options import OneOrMore
-from p4chain.functions.base import ALWAYS, Case, Json, Place, PlacedOptions
+from p4chain.functions.base import ALWAYS, Case, Place, PlacedOptions
 from p4chain.functions.kinds import PacketFunction, Visit
 from p4chain.functions.levels import LevelText
+from p4chain.functions.limit.settings_pb2 import Settings
 from p4chain.functions.rates import (
     FULL_FRAME,
     Allowance,
@@ -61,12 +62,12 @@ class Limit(PacketFunction):
             self.place.warnings.append(Notice(where, "a frame larger than the burst never passes"))
         return allowance
 
-    def worker_options(self) -> Json:
-        return {
-            "allowance": self.allowance.worker_options(),
-            "in_bytes": self.allowance.rate.in_bytes,
-            "level": self.level.worker_options() if self.level else None,
-        }
+    def worker_options(self) -> Settings:
+        return Settings(
+            allowance=self.allowance.worker_options(),
+            in_bytes=self.allowance.rate.in_bytes,
+            level=self.level.worker_options() if self.level else None,
+        )
 
     def reference(self, visit: Visit) -> str:
         group = self.level.group_of(visit.key) if self.level else ()

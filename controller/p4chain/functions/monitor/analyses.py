@@ -8,11 +8,12 @@ from typing import Annotated, NamedTuple
 from p4chain.base.document import Node
 from p4chain.base.errors import InputError, quoted, suggest
 from p4chain.base.options import SECOND, Duration, Name, Options, parsed_by
-from p4chain.functions.base import Json, Place, read_expression
+from p4chain.functions.base import Place, read_expression
+from p4chain.functions.monitor import settings_pb2
 from p4chain.functions.rates import parse_amount, parse_rate
 from p4chain.match import boxes
-from p4chain.match.classifier_text import boxes_text
 from p4chain.match.fields import SESSION_FIELDS
+from p4chain.proto import values as messages
 
 # In the order that the data plane numbers them, each with the traffic that it can be about.
 KINDS = {
@@ -91,18 +92,21 @@ class Analysis:
             raise InputError(cause, "raise it, or the monitor's interval")
         return threshold, rate.in_bytes
 
-    def worker_options(self) -> Json:
+    def worker_options(self) -> settings_pb2.Analysis:
         when = self.options.when
-        return when._asdict() | {
-            "name": self.name,
-            "kind": list(KINDS).index(self.kind),
-            "always": when.text == "always",
-            "match": [boxes_text(self._region)],
-            "threshold": self._threshold,
-            "by_bytes": self.by_bytes,
-            "block": self.options.block,
-            "finding": f"{self.name}: the source is above {self.options.above}",
-        }
+        return settings_pb2.Analysis(
+            name=self.name,
+            kind=list(KINDS).index(self.kind),
+            match=messages.classifier([messages.region(self._region)]),
+            runs_always=when.text == "always",
+            metric=when.metric,
+            wants_more=when.wants_more,
+            level=when.level,
+            threshold=self._threshold,
+            by_bytes=self.by_bytes,
+            finding=f"{self.name}: the source is above {self.options.above}",
+            block_time=self.options.block,
+        )
 
 
 def _kind_and_options(item: Node) -> tuple[str, Node]:

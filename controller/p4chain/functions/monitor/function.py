@@ -10,9 +10,10 @@ from p4chain.base.addresses import Endpoint
 from p4chain.base.document import Node
 from p4chain.base.errors import InputError
 from p4chain.base.options import SECOND, Duration, OneOrMore, Options, parsed_by
-from p4chain.functions.base import Case, FunctionOptions, Json, Place
+from p4chain.functions.base import Case, FunctionOptions, Place
 from p4chain.functions.kinds import PacketFunction, Visit
 from p4chain.functions.monitor.analyses import Analysis
+from p4chain.functions.monitor.settings_pb2 import Settings
 
 MAX_ANALYSES = 16
 MAX_BLOCKS = 8192
@@ -106,13 +107,16 @@ class Monitor(PacketFunction):
     def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
         return own_direction or self.options.mirror
 
-    def worker_options(self) -> Json:
-        options = self.options
-        return options.model_dump(include={"interval", "flows", "mirror"}) | {
-            "most_blocks": MAX_BLOCKS,
-            "analyses": [analysis.worker_options() for analysis in self.analyses],
-            "ipfix": options.ipfix and options.ipfix.model_dump(include={"active", "idle"}),
-        }
+    def worker_options(self) -> Settings:
+        options, ipfix = self.options, self.options.ipfix
+        return Settings(
+            interval=options.interval,
+            counts_flows=options.flows,
+            is_mirror=options.mirror,
+            most_blocks=MAX_BLOCKS,
+            analyses=[analysis.worker_options() for analysis in self.analyses],
+            ipfix=Settings.Ipfix(active_time=ipfix.active, idle_time=ipfix.idle) if ipfix else None,
+        )
 
     def reference(self, visit: Visit) -> str:
         return self.effect(visit.case)

@@ -43,10 +43,10 @@ class Exporter:
         self._domain = domain
         self._templates_due = 0
 
-    def messages(self, records: Sequence[str], now: int) -> Iterator[bytes]:
-        """`records` are in hex, for IPv4 and for IPv6. `now` is in seconds."""
-        for (number, fields), text in zip(_TEMPLATES.items(), records, strict=True):
-            size, data = sum(size for _, size in fields), bytes.fromhex(text)
+    def messages(self, records: Sequence[bytes], now: int) -> Iterator[bytes]:
+        """`records` are for IPv4 and for IPv6. `now` is in seconds."""
+        for (number, fields), data in zip(_TEMPLATES.items(), records, strict=True):
+            size = sum(size for _, size in fields)
             step = _MOST_RECORD_BYTES // size * size
             for part in (data[start : start + step] for start in range(0, len(data), step)):
                 body = _set(number, part)

@@ -10,8 +10,9 @@ from p4chain.base.errors import InputError, quoted
 from p4chain.base.layout import IPV4
 from p4chain.base.options import OneOrMore, parsed_by
 from p4chain.functions import pools
-from p4chain.functions.base import Case, Json, Place, PlacedOptions
+from p4chain.functions.base import Case, Place, PlacedOptions
 from p4chain.functions.kinds import Translator
+from p4chain.functions.nat.settings_pb2 import Settings
 from p4chain.functions.pools import AddressesText, Pool, PortRangeText, Redirect, Translation
 from p4chain.match.fields import end_of, with_end
 from p4chain.match.parser import Expression
@@ -91,13 +92,15 @@ class Nat(Translator):
         where = self.place.where("address")
         return Case(Expression.of(equals("family", family)), text, where, "", True, pool.rewrites)
 
-    def worker_options(self) -> Json:
-        return {
-            "actions": [
-                {"pool" if isinstance(action, Pool) else "forward": action.worker_options()}
+    def worker_options(self) -> Settings:
+        return Settings(
+            actions=[
+                Settings.Action(pool=action.worker_options())
+                if isinstance(action, Pool)
+                else Settings.Action(forward=action.worker_options())
                 for action in self._actions
             ]
-        }
+        )
 
     def reference(self, visit: Translation) -> str:
         action = self._actions[visit.case]

@@ -20,7 +20,8 @@ from pydantic import Field
 from p4chain.base.build_cache import cache_folder
 from p4chain.base.errors import InputError, quoted
 from p4chain.base.options import OneOrMore, ServiceText, parsed_by
-from p4chain.functions.base import FunctionOptions, Json, Place
+from p4chain.functions.base import FunctionOptions, Place
+from p4chain.functions.plugin.settings_pb2 import Settings
 from p4chain.functions.streaming import (
     Direction,
     Layer,
@@ -123,14 +124,15 @@ class Plugin(StreamFunction):
         cause = f"{name} refuses its options: {error.value.decode(errors='replace')}"
         raise InputError(cause, "correct 'options'", self.place.where("options"))
 
-    def worker_options(self) -> Json:
-        return self.stream_options() | {
-            "path": str(self._path),
-            "digest": self._digest,  # so that a new build is loaded anew
-            "level": self._level,
-            "is_service": isinstance(self, Proxy),
-            "options": [word.decode() for word in self._words],
-        }
+    def worker_options(self) -> Settings:
+        return Settings(
+            stream=self.stream_options(),
+            path=bytes(self._path),
+            digest=self._digest,
+            level=self._level,
+            is_service=isinstance(self, Proxy),
+            words=self._words,
+        )
 
 
 class _Filter(Plugin, StreamFilter):

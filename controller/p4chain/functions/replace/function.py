@@ -8,7 +8,8 @@ from pydantic import Field
 
 from p4chain.base.errors import InputError, quoted
 from p4chain.functions import pcre
-from p4chain.functions.base import FunctionOptions, Json, Place
+from p4chain.functions.base import FunctionOptions, Place
+from p4chain.functions.replace.settings_pb2 import Settings
 from p4chain.functions.streaming import Direction, Layer, Level, StreamFilter, Uploads, Window
 
 MAX_TEXT_BYTES = 16384
@@ -73,10 +74,11 @@ class Replace(StreamFilter):
                 plain = b""
         return [*parts, (plain + text[at:], None)]
 
-    def worker_options(self) -> Json:
-        return self.stream_options() | {
-            "find": self._find.hex(),
-            "regex_flags": self._flags,
-            "parts": [(text.hex(), group) for text, group in self._parts],
-            "window": self._window,
-        }
+    def worker_options(self) -> Settings:
+        return Settings(
+            stream=self.stream_options(),
+            find=self._find,
+            regex_flags=self._flags,
+            parts=[Settings.Part(text=text, group=group) for text, group in self._parts],
+            window=self._window,
+        )

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from p4chain.base.errors import InputError, Location, Notice
 from p4chain.base.options import OneOrMore, ServiceText
-from p4chain.functions.base import Function, FunctionOptions, Json, Place, read_beside
+from p4chain.functions.base import Function, FunctionOptions, Place, read_beside
 from p4chain.functions.firewall.function import Firewall
 from p4chain.functions.kinds import of_kind
+from p4chain.functions.socks.settings_pb2 import Settings
 from p4chain.functions.streaming import Proxy
 
 MAX_USERS = 10_000
@@ -49,8 +50,8 @@ class Socks(Proxy):
     def without_secrets(text: str) -> str:
         return _PASSWORD.sub(r"\1(hidden)", text)
 
-    def worker_options(self) -> Json:
-        return self.stream_options() | {"users": self._users}
+    def worker_options(self) -> Settings:
+        return Settings(stream=self.stream_options(), passwords=self._users)
 
 
 def parse_users(text: str, file: str) -> dict[str, str]:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from p4chain.base.errors import InputError, Notice, quoted
 from p4chain.base.options import Lowered, OneOrMore, parsed_by
-from p4chain.functions.base import FunctionOptions, Json, Place, read_beside
+from p4chain.functions.base import FunctionOptions, Place, read_beside
 from p4chain.functions.streaming import Proxy
+from p4chain.functions.tls.settings_pb2 import Settings
 from p4chain.match.tree import Tree, equals
 
 if TYPE_CHECKING:
@@ -73,14 +74,16 @@ class Tls(Proxy):
     def summary(self) -> str:
         return f"{len(self._identities)} certificate{'s' * (len(self._identities) != 1)}"
 
-    def worker_options(self) -> Json:
-        return self.stream_options() | {
-            "identities": [identity.texts() for identity in self._identities],
-            "passes_others": self._options.others == "pass",
-            "encrypts": self._options.encrypt,
-            "authorities": "".join(own.text for own in self._authorities),
-            "server_name": self._options.server_name,
-        }
+    def worker_options(self) -> Settings:
+        texts = (identity.texts() for identity in self._identities)
+        return Settings(
+            stream=self.stream_options(),
+            identities=[Settings.Identity(certificates=chain, key=key) for chain, key in texts],
+            passes_others=self._options.others == "pass",
+            encrypts=self._options.encrypt,
+            authorities="".join(own.text for own in self._authorities),
+            server_name=self._options.server_name,
+        )
 
 
 def decrypted_before(place: Place) -> list[Tree]:

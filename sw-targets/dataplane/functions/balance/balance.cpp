@@ -3,6 +3,8 @@
 #include <stdexcept>
 
 #include "functions/translation.hpp"
+#include "p4chain/functions/balance/settings.pb.h"
+#include "packet/messages.hpp"
 #include "worker/function.hpp"
 
 namespace p4chain {
@@ -10,11 +12,11 @@ namespace {
 
 class Balance final : public Translator {
  public:
-  explicit Balance(const FunctionSetup& setup)
-      : redirect_(setup.options.at("redirect"), setup),
-        round_robin_(setup.options.at("round_robin")),
+  Balance(const proto::balance::Settings& settings, const FunctionSetup& setup)
+      : redirect_(settings.redirect(), setup),
+        round_robin_(settings.round_robin()),
         seed_(setup.seed) {
-    choose_among(setup.options);
+    choose_among(numbers_from<uint16_t>(settings.choices()));
     configured_ = chosen();
   }
 
@@ -51,8 +53,8 @@ class Balance final : public Translator {
   }
 
   // The health checks leave out those that are down. With none left, sessions may as well stay.
-  void update(const Json& options) override {
-    choose_among(options);
+  void update(std::string_view update) override {
+    choose_among(numbers_from<uint16_t>(parsed<proto::balance::Update>(update).choices()));
     down_.clear();
     if (!choices_.empty()) {
       std::ranges::set_difference(configured_, chosen(), std::inserter(down_, down_.end()));
@@ -61,8 +63,7 @@ class Balance final : public Translator {
   }
 
  private:
-  void choose_among(const Json& options) {
-    auto choices = options.at("choices").get<std::vector<uint16_t>>();
+  void choose_among(std::vector<uint16_t> choices) {
     if (!choices.empty() && std::ranges::max(choices) >= redirect_.targets().size()) {
       throw std::out_of_range("no such backend");
     }
@@ -98,7 +99,7 @@ class Balance final : public Translator {
 }  // namespace
 
 std::unique_ptr<Function> make_balance(const FunctionSetup& setup) {
-  return std::make_unique<Balance>(setup);
+  return std::make_unique<Balance>(parsed<proto::balance::Settings>(setup.settings), setup);
 }
 
 }  // namespace p4chain

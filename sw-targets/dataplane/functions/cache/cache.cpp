@@ -1,5 +1,7 @@
 #include "functions/cache/service.hpp"
 #include "functions/streaming.hpp"
+#include "p4chain/functions/cache/settings.pb.h"
+#include "packet/messages.hpp"
 #include "worker/function.hpp"
 
 namespace p4chain {
@@ -7,25 +9,28 @@ namespace {
 
 class Caching final : public Streaming {
  public:
-  Caching(const Json& options, const std::shared_ptr<const endpoint::Cache>& cache)
-      : Streaming(options, cache), store_(cache->store) {}
+  Caching(const proto::Stream& settings, const std::shared_ptr<const endpoint::Cache>& cache)
+      : Streaming(settings, cache), store_(cache->store) {}
 
-  void consult(const Json& question, uint64_t /*now*/, Json& answer) override {
+  std::optional<std::string> consult(std::string_view asked, uint64_t /*now*/) override {
     using endpoint::Store;
-    if (const auto purge = question.find("purge"); purge != question.end()) {
-      const std::string host = purge->at("host");
-      const std::string url = endpoint::url_key(host, purge->at("target").get<std::string>());
-      answer["purged"] = store_.purge(host.empty() ? "" : url, purge->at("is_prefix"));
-    } else if (question.contains("figures")) {
+    const auto question = parsed<proto::cache::Question>(asked);
+    proto::cache::Answer answer;
+    if (question.has_purge()) {
+      const auto& purge = question.purge();
+      const std::string url = endpoint::url_key(purge.host(), purge.target());
+      answer.set_purged(store_.purge(purge.host().empty() ? "" : url, purge.is_prefix()));
+    } else {
       const Store::Figures figures = store_.figures();
-      answer = {{"entries", figures.entries},
-                {"bytes", figures.bytes},
-                {"evictions", figures.evictions},
-                {"hits", figures.outcomes[Store::HIT]},
-                {"misses", figures.outcomes[Store::MISS]},
-                {"revalidated", figures.outcomes[Store::REVALIDATED]},
-                {"bypassed", figures.outcomes[Store::BYPASSED]}};
+      answer.set_entries(figures.entries);
+      answer.set_bytes(figures.bytes);
+      answer.set_evictions(figures.evictions);
+      answer.set_hits(figures.outcomes[Store::HIT]);
+      answer.set_misses(figures.outcomes[Store::MISS]);
+      answer.set_revalidated(figures.outcomes[Store::REVALIDATED]);
+      answer.set_bypassed(figures.outcomes[Store::BYPASSED]);
     }
+    return answer.SerializeAsString();
   }
 
  private:
@@ -35,9 +40,9 @@ class Caching final : public Streaming {
 }  // namespace
 
 std::unique_ptr<Function> make_cache(const FunctionSetup& setup) {
-  const Json& options = setup.options;
+  const auto settings = parsed<proto::cache::Settings>(setup.settings);
   return std::make_unique<Caching>(
-      options, std::make_shared<endpoint::Cache>(options.at("memory"), options.at("largest")));
+      settings.stream(), std::make_shared<endpoint::Cache>(settings.memory(), settings.largest()));
 }
 
 }  // namespace p4chain

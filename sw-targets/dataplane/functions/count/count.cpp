@@ -1,6 +1,8 @@
 // Each core counts for itself, and the controller adds the cores up.
 #include "base/hash_map.hpp"
 #include "functions/level.hpp"
+#include "p4chain/functions/count/settings.pb.h"
+#include "packet/messages.hpp"
 #include "worker/function.hpp"
 
 namespace p4chain {
@@ -12,13 +14,14 @@ constexpr size_t FILED_AT_ONCE = 16;
 class Count final : public Function {
  public:
   explicit Count(const FunctionSetup& setup) : ended_(setup.cores) {
-    for (const Json& options : setup.options.at("levels")) {
+    const auto settings = parsed<proto::count::Settings>(setup.settings);
+    for (const proto::Level& given : settings.levels()) {
       const auto number = static_cast<uint32_t>(groups_.size());
       groups_.emplace_back();
       for (unsigned core = 0; core < setup.cores; ++core) {
         groups_.back().push_back({Groups(FlowHash{setup.seed})});
       }
-      if (const Level level(options); level.is_session()) {
+      if (const Level level(given); level.is_session()) {
         session_level_ = number;
       } else {
         address_levels_.emplace_back(number, level);

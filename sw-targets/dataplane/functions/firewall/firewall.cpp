@@ -1,4 +1,5 @@
-#include "packet/json_values.hpp"
+#include "p4chain/functions/firewall/settings.pb.h"
+#include "packet/messages.hpp"
 #include "worker/function.hpp"
 
 namespace p4chain {
@@ -6,18 +7,18 @@ namespace {
 
 class Firewall final : public Function {
  public:
-  explicit Firewall(const Json& options)
-      : awaits_answer_(options.at("awaits_answer")),
-        log_(allowance_from(options.at("log_allowance"))) {
-    for (const Json& action : options.at("actions")) {
-      rules_.push_back({.allows = action == "allow",
-                        .rejects = action == "reject",
-                        .logs = options.at("logs").at(rules_.size())});
+  using Settings = proto::firewall::Settings;
+
+  explicit Firewall(const Settings& settings)
+      : awaits_answer_(settings.awaits_answer()), log_(allowance_from(settings.log_allowance())) {
+    for (int rule = 0; rule < settings.actions_size(); ++rule) {
+      rules_.push_back({.allows = settings.actions(rule) == Settings::ALLOW,
+                        .rejects = settings.actions(rule) == Settings::REJECT,
+                        .logs = rule < settings.logs_size() && settings.logs(rule)});
     }
-    for (const auto& [rule, codes] : options.at("answers").items()) {
-      rules_.at(std::stoul(rule)).answer = {
-          .ipv4 = static_cast<uint16_t>(0x300U | codes.at(0).get<uint8_t>()),
-          .ipv6 = static_cast<uint16_t>(0x100U | codes.at(1).get<uint8_t>())};
+    for (const auto& [rule, answer] : settings.answers()) {
+      rules_.at(rule).answer = {.ipv4 = Narrowed{0x300U | answer.ipv4_code()},
+                                .ipv6 = Narrowed{0x100U | answer.ipv6_code()}};
     }
   }
 
@@ -49,7 +50,7 @@ class Firewall final : public Function {
 }  // namespace
 
 std::unique_ptr<Function> make_firewall(const FunctionSetup& setup) {
-  return std::make_unique<Firewall>(setup.options);
+  return std::make_unique<Firewall>(parsed<Firewall::Settings>(setup.settings));
 }
 
 }  // namespace p4chain

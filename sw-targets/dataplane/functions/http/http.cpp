@@ -1,6 +1,8 @@
 #include <unordered_map>
 
 #include "functions/streaming.hpp"
+#include "p4chain/functions/http/settings.pb.h"
+#include "packet/messages.hpp"
 #include "stream/http/negotiation.hpp"
 #include "worker/function.hpp"
 
@@ -9,12 +11,16 @@ namespace {
 
 class Http final : public stream::HttpFunction {
  public:
-  explicit Http(const Json& options)
-      : status_(options.at("status")),
-        message_(options.at("message")),
-        edits_{edits_from(options.at("request")), edits_from(options.at("response"))},
-        passes_unreadable_(options.at("passes_unreadable")) {
-    options.at("blocked").get_to(blocked_);
+  using Settings = proto::http::Settings;
+
+  explicit Http(const Settings& settings)
+      : status_(settings.status()),
+        message_(settings.message()),
+        edits_{edits_from(settings.request()), edits_from(settings.response())},
+        passes_unreadable_(settings.passes_unreadable()) {
+    for (const Settings::Block& block : settings.blocked()) {
+      blocked_[block.domain()] = {block.path_starts().begin(), block.path_starts().end()};
+    }
   }
 
   std::optional<std::string> on_head(stream::Head& head) const override {
@@ -64,8 +70,13 @@ class Http final : public stream::HttpFunction {
     Fields added;
   };
 
-  static Edits edits_from(const Json& json) {
-    return {.removed = json.at("remove"), .set = json.at("set"), .added = json.at("add")};
+  static Edits edits_from(const Settings::Edits& edits) {
+    const auto field_from = [](const Settings::Field& own) {
+      return std::pair(own.name(), own.value());
+    };
+    return {.removed = {edits.removed().begin(), edits.removed().end()},
+            .set = each_of(edits.set(), field_from),
+            .added = each_of(edits.added(), field_from)};
   }
 
   [[nodiscard]] bool blocks(std::string_view host, std::string_view path) const {
@@ -93,7 +104,8 @@ class Http final : public stream::HttpFunction {
 }  // namespace
 
 std::unique_ptr<Function> make_http(const FunctionSetup& setup) {
-  return std::make_unique<Streaming>(setup.options, std::make_shared<Http>(setup.options));
+  const auto settings = parsed<Http::Settings>(setup.settings);
+  return std::make_unique<Streaming>(settings.stream(), std::make_shared<Http>(settings));
 }
 
 }  // namespace p4chain

@@ -1,8 +1,7 @@
 #include "functions/ips/rule_set.hpp"
 
-#include <nlohmann/json.hpp>
-
-#include "base/hex.hpp"
+#include "p4chain/functions/ips/settings.pb.h"
+#include "packet/messages.hpp"
 
 namespace p4chain::stream {
 namespace {
@@ -21,71 +20,61 @@ bool lies_in(const Audience::Intervals& intervals, Audience::Number value) {
   return found != intervals.end() && found->first <= value;
 }
 
-Audience::Intervals intervals_from(const nlohmann::json& json) {
-  Audience::Intervals intervals;
-  for (const auto& [first, last] : json.get<std::vector<std::pair<std::string, std::string>>>()) {
-    intervals.emplace_back(number_of(bytes_from_hex(first)), number_of(bytes_from_hex(last)));
-  }
-  return intervals;
-}
-
-Audience audience_from(const nlohmann::json& json) {
-  const auto end_from = [](const nlohmann::json& end) {
-    return Audience::End{.addresses = {intervals_from(end.at(0)), intervals_from(end.at(1))},
-                         .ports = intervals_from(end.at(2))};
+Audience audience_from(const proto::ips::Audience& given) {
+  const auto end_from = [](const proto::ips::Audience::End& end) {
+    return Audience::End{.addresses = {intervals_from(end.ipv4()), intervals_from(end.ipv6())},
+                         .ports = intervals_from(end.ports())};
   };
   Audience audience;
-  json.at("protocols").get_to(audience.protocols);
-  audience.source = end_from(json.at("source"));
-  audience.destination = end_from(json.at("destination"));
-  audience.is_two_way = json.at("is_two_way");
-  audience.directions = json.at("directions");
+  audience.protocols = numbers_from<uint8_t>(given.protocols());
+  audience.source = end_from(given.source());
+  audience.destination = end_from(given.destination());
+  audience.is_two_way = given.is_two_way();
+  audience.directions = Narrowed{given.directions()};
   return audience;
 }
 
-Condition condition_from(const nlohmann::json& json) {
+Condition condition_from(const proto::ips::Condition& given) {
   Condition condition;
-  condition.text = bytes_from_hex(json.at("text").get_ref<const std::string&>());
-  condition.is_negated = json.at("is_negated");
-  condition.is_relative = json.at("is_relative");
-  if (const auto flags = json.find("regex_flags"); flags != json.end()) {
-    condition.regex.emplace(condition.text, flags->get<uint32_t>());
-    condition.is_at_start = (flags->get<uint32_t>() & PCRE2_ANCHORED) != 0;
+  condition.text = given.text();
+  condition.is_negated = given.is_negated();
+  condition.is_relative = given.is_relative();
+  if (given.has_regex_flags()) {
+    condition.regex.emplace(condition.text, given.regex_flags());
+    condition.is_at_start = (given.regex_flags() & PCRE2_ANCHORED) != 0;
     return condition;
   }
-  condition.ignores_case = json.at("ignores_case");
-  condition.is_at_end = json.at("is_at_end");
-  condition.from = json.at("from");
-  if (const nlohmann::json& reach = json.at("reach"); !reach.is_null()) {
-    condition.reach = reach.get<int64_t>();
+  condition.ignores_case = given.ignores_case();
+  condition.is_at_end = given.is_at_end();
+  condition.from = given.start();
+  if (given.has_reach()) {
+    condition.reach = given.reach();
   }
   return condition;
 }
 
-IpsRule rule_from(const nlohmann::json& json) {
-  std::vector<IpsRule::Test> tests;
-  for (const nlohmann::json& test : json.at("tests")) {
-    tests.push_back({.buffer = test.at(0), .conditions = {}});
-    std::ranges::transform(test.at(1), std::back_inserter(tests.back().conditions), condition_from);
-  }
+IpsRule rule_from(const proto::ips::Rule& given) {
+  auto tests = each_of(given.tests(), [](const proto::ips::Rule::Test& test) {
+    return IpsRule::Test{.buffer = test.buffer(),
+                         .conditions = each_of(test.conditions(), condition_from)};
+  });
   const auto reads = [&](size_t buffer) {
     return std::ranges::count(tests, buffer, &IpsRule::Test::buffer) != 0;
   };
-  const nlohmann::json& established = json.at("is_established");
-  return {.audience = json.at("audience"),
-          .action = json.at("action"),
+  return {.audience = given.audience(),
+          .action = static_cast<Action>(given.action()),
           .is_established =
-              established.is_null() ? std::nullopt : std::optional(established.get<bool>()),
-          .needs_http = json.at("needs_http"),
+              given.has_is_established() ? std::optional(given.is_established()) : std::nullopt,
+          .needs_http = given.needs_http(),
           .is_per_message = tests.size() > (reads(RAW_BUFFER) ? 1 : 0),
           .reads_raw = reads(RAW_BUFFER),
           .reads_body = reads(BODY_BUFFER),
-          .awaits_end = json.at("awaits_end"),
-          .is_anchored = json.at("is_anchored"),
-          .is_single = json.at("is_single"),
-          .filtered_buffer = json.at("filtered_buffer"),
+          .awaits_end = given.awaits_end(),
+          .is_anchored = given.is_anchored(),
+          .is_single = given.is_single(),
+          .filtered_buffer = given.filtered_buffer(),
           .tests = std::move(tests),
-          .record = json.at("record").dump()};
+          .record = given.record()};
 }
 
 std::string header_lines(const Head& head, bool names_only) {
@@ -168,19 +157,19 @@ bool Audience::holds(const Connection& connection, Direction direction) const {
          ((is_two_way || direction == TO_CLIENT) && goes(connection.server, connection.client));
 }
 
-RuleSet::RuleSet(const nlohmann::json& options, unsigned cores)
-    : window(options.at("window")),
-      passes_unreadable(options.at("passes_unreadable")),
-      prefilter_name(options.at("prefilter").at(0)),
-      longest_pattern(options.at("prefilter").at(1)),
-      buffers(options.at("buffers").get<std::vector<std::string>>()) {
-  std::ranges::transform(options.at("audiences"), std::back_inserter(audiences), audience_from);
+RuleSet::RuleSet(const proto::ips::Settings& settings, unsigned cores)
+    : window(settings.window()),
+      passes_unreadable(settings.passes_unreadable()),
+      prefilter_name(Narrowed{settings.prefilter_name()}),
+      longest_pattern(settings.longest_pattern()),
+      buffers(settings.buffers().begin(), settings.buffers().end()) {
+  std::ranges::transform(settings.audiences(), std::back_inserter(audiences), audience_from);
   std::array<std::vector<Pattern>, 3> patterns;
-  for (const nlohmann::json& json : options.at("rules")) {
+  for (const proto::ips::Rule& given : settings.rules()) {
     const auto number = static_cast<unsigned>(rules.size());
-    const IpsRule& rule = rules.emplace_back(rule_from(json));
+    const IpsRule& rule = rules.emplace_back(rule_from(given));
     Audience& audience = audiences.at(rule.audience);
-    if (json.at("passes_packets")) {
+    if (given.passes_packets()) {
       audience.needs.add(
           {.passes = {!rule.is_established.value_or(false), rule.is_established.value_or(true)}});
       continue;
@@ -191,11 +180,13 @@ RuleSet::RuleSet(const nlohmann::json& options, unsigned cores)
                         .reads_bodies = rule.reads_body,
                         .blocks_http = blocks && rule.needs_http,
                         .blocks_bodies = blocks && rule.reads_body});
-    if (const nlohmann::json& filter = json.at("filter"); filter.is_null()) {
+    if (!given.has_filter()) {
       audience.unfiltered.push_back(number);
     } else {
       patterns[std::min<size_t>(rule.filtered_buffer, 2)].push_back(
-          {.expression = filter.at(0), .flags = filter.at(1), .rule = number});
+          {.expression = given.filter().expression(),
+           .flags = given.filter().flags(),
+           .rule = number});
       if (rule.filtered_buffer > BODY_BUFFER &&
           std::ranges::count(filtered_head_buffers, rule.filtered_buffer) == 0) {
         filtered_head_buffers.push_back(rule.filtered_buffer);

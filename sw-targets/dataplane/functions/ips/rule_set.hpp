@@ -1,12 +1,14 @@
 // The rules of one `ips`, as p4chain/functions/ips.py describes them.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include "functions/ips/conditions.hpp"
 #include "functions/ips/scanner.hpp"
 #include "stream/http/parser.hpp"
 #include "stream/stack.hpp"
+
+namespace p4chain::proto::ips {
+class Settings;
+}
 
 namespace p4chain::stream {
 
@@ -77,7 +79,7 @@ struct IpsRule {
 
 class RuleSet final : public StreamFunction {
  public:
-  RuleSet(const nlohmann::json& options, unsigned cores);
+  RuleSet(const proto::ips::Settings& settings, unsigned cores);
 
   [[nodiscard]] std::unique_ptr<Handler> open(const Connection& connection) const override;
 

@@ -1,7 +1,8 @@
 // The tunnel itself belongs to its port: see esp_tunnel.hpp. In its chain it only counts, and it
 // is the controller's way to the tunnel's sequence numbers.
 #include "functions/ipsec/sequence_numbers.hpp"
-#include "packet/json_values.hpp"
+#include "p4chain/functions/ipsec/settings.pb.h"
+#include "packet/messages.hpp"
 #include "worker/function.hpp"
 
 namespace p4chain {
@@ -10,36 +11,38 @@ namespace {
 class Ipsec final : public Function {
  public:
   explicit Ipsec(const FunctionSetup& setup) {
-    for (const Json& each : setup.options.at("sequences")) {
-      sequences_[each.at("name")] =
-          SequenceNumbers::of(each.at("identity"), each.at("is_outbound"));
+    const auto settings = parsed<proto::ipsec::Settings>(setup.settings);
+    for (const auto& own : settings.sequences()) {
+      sequences_[own.name()] = SequenceNumbers::of(own.identity(), own.is_outbound());
     }
   }
 
   Drop visit(Visit& /*visit*/) override { return Drop::none; }
 
-  void update(const Json& options) override {
-    const std::string given = options.at("state_folder");
+  void update(std::string_view told) override {
+    const auto update = parsed<proto::ipsec::Update>(told);
+    const std::string& given = update.state_folder();
     const auto folder = given.empty() ? own_state_folder() : std::filesystem::path(given);
     for (const auto& [name, numbers] : sequences_) {
-      const Json& known = options.at("marks").at(name);
-      numbers->keep_in(folder / "ipsec" / name, {.used = known.at(0), .bound = known.at(1)});
+      const auto found = update.marks().find(name);
+      const auto known = found != update.marks().end() ? found->second : proto::ipsec::Marks();
+      numbers->keep_in(folder / "ipsec" / name, {.used = known.used(), .bound = known.bound()});
     }
   }
 
-  void consult(const Json& question, uint64_t /*now*/, Json& answer) override {
-    if (!question.contains("sequences")) {
-      return;
-    }
-    answer = {{"marks", Json::object()}, {"fault", ""}};
+  std::optional<std::string> consult(std::string_view /*question*/, uint64_t /*now*/) override {
+    proto::ipsec::Answer answer;
     for (const auto& [name, numbers] : sequences_) {
       if (const auto marks = numbers->marks()) {
-        answer["marks"][name] = {marks->used, marks->bound};
+        proto::ipsec::Marks& own = (*answer.mutable_marks())[name];
+        own.set_used(marks->used);
+        own.set_bound(marks->bound);
       }
       if (const std::string fault = numbers->fault(); !fault.empty()) {
-        answer["fault"] = fault;
+        answer.set_fault(fault);
       }
     }
+    return answer.SerializeAsString();
   }
 
  private:

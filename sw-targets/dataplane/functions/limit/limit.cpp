@@ -2,6 +2,8 @@
 #include <optional>
 
 #include "functions/level.hpp"
+#include "p4chain/functions/limit/settings.pb.h"
+#include "packet/messages.hpp"
 #include "worker/function.hpp"
 #include "worker/group_buckets.hpp"
 
@@ -10,12 +12,12 @@ namespace {
 
 class Limit final : public Function, public Limiter {
  public:
-  explicit Limit(const FunctionSetup& setup)
-      : allowance_(allowance_from(setup.options.at("allowance"))),
-        in_bytes_(setup.options.at("in_bytes")),
-        groups_(allowance_, setup.seed) {
-    if (!setup.options.at("level").is_null()) {
-      level_.emplace(setup.options.at("level"));
+  Limit(const proto::limit::Settings& settings, uint64_t seed)
+      : allowance_(allowance_from(settings.allowance())),
+        in_bytes_(settings.in_bytes()),
+        groups_(allowance_, seed) {
+    if (settings.has_level()) {
+      level_.emplace(settings.level());
     }
   }
 
@@ -80,7 +82,7 @@ class Limit final : public Function, public Limiter {
 }  // namespace
 
 std::unique_ptr<Function> make_limit(const FunctionSetup& setup) {
-  return std::make_unique<Limit>(setup);
+  return std::make_unique<Limit>(parsed<proto::limit::Settings>(setup.settings), setup.seed);
 }
 
 }  // namespace p4chain

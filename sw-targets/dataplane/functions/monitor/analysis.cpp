@@ -19,18 +19,18 @@ Flow connection_of(const Ends& ends, uint8_t family) {
 
 }  // namespace
 
-Analysis::Analysis(const Json& options, uint64_t seed)
-    : name(options.at("name")),
-      finding(options.at("finding")),
-      block_time(options.at("block")),
-      kind_(static_cast<Kind>(options.at("kind").get<uint8_t>())),
-      match_(options.at("match")),
-      runs_always_(options.at("always")),
-      metric_(options.at("metric")),
-      level_(options.at("level")),
-      wants_more_(options.at("wants_more")),
-      threshold_(options.at("threshold")),
-      by_bytes_(options.at("by_bytes")),
+Analysis::Analysis(const proto::monitor::Analysis& settings, uint64_t seed)
+    : name(settings.name()),
+      finding(settings.finding()),
+      block_time(settings.block_time()),
+      kind_(static_cast<Kind>(settings.kind())),
+      match_(settings.match()),
+      runs_always_(settings.runs_always()),
+      metric_(settings.metric()),
+      level_(settings.level()),
+      wants_more_(settings.wants_more()),
+      threshold_(settings.threshold()),
+      by_bytes_(settings.by_bytes()),
       seed_(seed),
       is_running_(runs_always_) {}
 
@@ -151,9 +151,8 @@ void Analysis::start_or_stop(uint64_t now) {
   is_running_ = runs;
 }
 
-Json Analysis::report(size_t most) {
+void Analysis::report(size_t most, proto::monitor::Answer::AnalysisState& state) {
   const std::scoped_lock lock(mutex_);
-  Json lists = Json::array();
   for (size_t list = 0; list < current_.lists.size() && most != 0; ++list) {
     Ranking both(SIZE_MAX, by_bytes_, seed_);
     for (const Period* period : {&current_, &previous_}) {
@@ -162,17 +161,18 @@ Json Analysis::report(size_t most) {
         both.add(address, tally.packets, tally.bytes);
       }
     }
-    Json& entries = lists.emplace_back(Json::array());
+    auto& entries = *state.add_lists();
     for (const auto& [address, tally] : both.heaviest(most)) {
-      entries.push_back(
-          {address.family, address.src.high, address.src.low, tally.packets, tally.bytes});
+      auto& entry = *entries.add_entries();
+      write_address(*entry.mutable_address(), address.family, address.src);
+      entry.mutable_tally()->set_packets(tally.packets);
+      entry.mutable_tally()->set_bytes(tally.bytes);
     }
   }
-  return {{"running", is_running()},
-          {"started", started_},
-          {"packets", current_.total.packets + previous_.total.packets},
-          {"bytes", current_.total.bytes + previous_.total.bytes},
-          {"lists", lists}};
+  state.set_is_running(is_running());
+  state.set_started(started_);
+  state.mutable_total()->set_packets(current_.total.packets + previous_.total.packets);
+  state.mutable_total()->set_bytes(current_.total.bytes + previous_.total.bytes);
 }
 
 }  // namespace p4chain::monitor

@@ -6,7 +6,8 @@
 #include <mutex>
 
 #include "functions/monitor/ranking.hpp"
-#include "packet/json_values.hpp"
+#include "p4chain/functions/monitor/settings.pb.h"
+#include "packet/messages.hpp"
 #include "session/rules.hpp"
 
 namespace p4chain::monitor {
@@ -16,7 +17,7 @@ using Rates = std::map<std::string, double>;
 
 class Analysis {
  public:
-  Analysis(const Json& options, uint64_t seed);
+  Analysis(const proto::monitor::Analysis& settings, uint64_t seed);
 
   [[nodiscard]] bool is_running() const { return is_running_.load(std::memory_order_relaxed); }
   // Gives whether the packet has taken its source over the threshold.
@@ -24,7 +25,7 @@ class Analysis {
   void end_interval(const Rates& rates, uint64_t now);
   // Until then, or with 0 no longer.
   void request(uint64_t until, uint64_t now);
-  [[nodiscard]] Json report(size_t most);
+  void report(size_t most, proto::monitor::Answer::AnalysisState& state);
 
   const std::string name;
   const std::string finding;

@@ -6,8 +6,9 @@
 #include <shared_mutex>
 #include <unordered_map>
 
+#include "p4chain/functions/monitor/settings.pb.h"
 #include "packet/hash.hpp"
-#include "packet/json_values.hpp"
+#include "packet/messages.hpp"
 
 namespace p4chain::monitor {
 
@@ -50,15 +51,16 @@ class BlockList {
   // Another after each change.
   [[nodiscard]] uint64_t turn() const { return turn_; }
 
-  [[nodiscard]] Json report(uint64_t now) const {
+  void list(uint64_t now, proto::Blocks& all) const {
     const std::shared_lock lock(mutex_);
-    Json all = Json::array();
     for (const auto& [source, block] : blocks_) {
       if (now < block.until) {
-        all.push_back({source.family, source.src.high, source.src.low, block.until, block.cause});
+        proto::Blocks::Block& listed = *all.add_blocks();
+        write_address(*listed.mutable_source(), source.family, source.src);
+        listed.set_until(block.until);
+        listed.set_cause(block.cause);
       }
     }
-    return all;
   }
 
  private:

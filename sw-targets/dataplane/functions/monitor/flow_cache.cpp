@@ -7,16 +7,16 @@ namespace {
 
 constexpr uint64_t MILLISECOND = SECOND / 1000;
 
-void append_hex(std::string& text, uint64_t value, unsigned bytes) {
-  for (unsigned digit = 2 * bytes; digit-- > 0;) {
-    text += "0123456789abcdef"[(value >> (4 * digit)) & 15U];
+void append_number(std::string& records, uint64_t value, unsigned bytes) {
+  for (unsigned byte = bytes; byte-- > 0;) {
+    records += static_cast<char>(value >> (8 * byte));
   }
 }
 
 }  // namespace
 
-FlowCache::FlowCache(const Json& options, uint64_t seed)
-    : active_time_(options.at("active")), idle_time_(options.at("idle")), seed_(seed) {}
+FlowCache::FlowCache(const proto::monitor::Settings::Ipfix& settings, uint64_t seed)
+    : active_time_(settings.active_time()), idle_time_(settings.idle_time()), seed_(seed) {}
 
 FlowCache::End FlowCache::end_of(const Record& record, uint64_t now) const {
   // The last acknowledgement follows a FIN.
@@ -67,12 +67,12 @@ void FlowCache::finish(Record& record, End end, Shard& shard) {
   }
   ++waiting_count_;
   const Flow& flow = ended.flow;
-  std::string& text = waiting_[flow.family == FAMILY_IPV6 ? 1 : 0];
+  std::string& records = waiting_[flow.family == FAMILY_IPV6 ? 1 : 0];
   for (const Address& address : {flow.src, flow.dst}) {
-    append_hex(text, address.high >> 32U, 4);
+    append_number(records, address.high >> 32U, 4);
     if (flow.family == FAMILY_IPV6) {
-      append_hex(text, address.high, 4);
-      append_hex(text, address.low, 8);
+      append_number(records, address.high, 4);
+      append_number(records, address.low, 8);
     }
   }
   const std::array<std::pair<uint64_t, unsigned>, 10> fields{{{flow.src_port, 2},
@@ -86,11 +86,11 @@ void FlowCache::finish(Record& record, End end, Shard& shard) {
                                                               {ended.last / MILLISECOND, 8},
                                                               {static_cast<uint8_t>(end), 1}}};
   for (const auto& [value, bytes] : fields) {
-    append_hex(text, value, bytes);
+    append_number(records, value, bytes);
   }
 }
 
-Json FlowCache::take(uint64_t now, bool all) {
+void FlowCache::take(uint64_t now, bool all, proto::monitor::Answer& answer) {
   for (size_t number = 0; number < SHARDS; ++number) {
     Shard& shard = shards_[number];
     const std::scoped_lock lock(shard.mutex);
@@ -104,7 +104,9 @@ Json FlowCache::take(uint64_t now, bool all) {
   }
   const std::scoped_lock lock(waiting_mutex_);
   waiting_count_ = 0;
-  return {std::exchange(waiting_[0], {}), std::exchange(waiting_[1], {}), std::exchange(lost_, 0)};
+  answer.set_ipv4_records(std::exchange(waiting_[0], {}));
+  answer.set_ipv6_records(std::exchange(waiting_[1], {}));
+  answer.set_lost_records(std::exchange(lost_, 0));
 }
 
 }  // namespace p4chain::monitor

@@ -5,19 +5,20 @@
 #include <mutex>
 
 #include "base/pages.hpp"
-#include "packet/json_values.hpp"
+#include "p4chain/functions/monitor/settings.pb.h"
+#include "packet/messages.hpp"
 #include "worker/function.hpp"
 
 namespace p4chain::monitor {
 
 class FlowCache {
  public:
-  FlowCache(const Json& options, uint64_t seed);
+  FlowCache(const proto::monitor::Settings::Ipfix& settings, uint64_t seed);
 
   void add(const Visit& visit);
   // The records that are due, or with `all` every one: in hex for each family, by the templates of
   // p4chain/ipfix.py, and then how many were lost since the last call.
-  Json take(uint64_t now, bool all);
+  void take(uint64_t now, bool all, proto::monitor::Answer& answer);
 
  private:
   // RFC 7012's flowEndReason.

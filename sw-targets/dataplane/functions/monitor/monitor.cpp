@@ -14,18 +14,18 @@ namespace {
 
 class Monitor final : public Function {
  public:
-  explicit Monitor(const FunctionSetup& setup)
-      : interval_(setup.options.at("interval")),
-        is_mirror_(setup.options.at("mirror")),
-        counts_flows_(setup.options.at("flows")),
+  Monitor(const proto::monitor::Settings& settings, const FunctionSetup& setup)
+      : interval_(settings.interval()),
+        is_mirror_(settings.is_mirror()),
+        counts_flows_(settings.counts_flows()),
         seed_(setup.seed),
         counts_(setup.cores),
-        blocks_(setup.options.at("most_blocks"), setup.seed) {
-    for (const Json& options : setup.options.at("analyses")) {
-      analyses_.emplace_back(options, seed_);
+        blocks_(settings.most_blocks(), setup.seed) {
+    for (const proto::monitor::Analysis& analysis : settings.analyses()) {
+      analyses_.emplace_back(analysis, seed_);
     }
-    if (const Json& options = setup.options.at("ipfix"); !options.is_null()) {
-      flow_cache_.emplace(options, seed_);
+    if (settings.has_ipfix()) {
+      flow_cache_.emplace(settings.ipfix(), seed_);
     }
   }
 
@@ -46,55 +46,70 @@ class Monitor final : public Function {
     return is_blocked ? Drop::blocked : Drop::none;
   }
 
-  // The operator's blocks and requests, each with its end, for a monitor that has started afresh.
-  void update(const Json& options) override {
+  void update(std::string_view told) override {
+    const auto update = parsed<proto::monitor::Update>(told);
     const uint64_t now =
         std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
-    for (const Json& block : options.at("blocks")) {
-      if (const uint64_t until = block.at(2); now < until) {
-        blocks_.add(monitor::host(block.at(0), address_from(block.at(1))), until, "request");
+    for (const proto::Blocks::Block& block : update.blocks().blocks()) {
+      if (now < block.until()) {
+        blocks_.add(host_from(block.source()), block.until(), "request");
       }
     }
     for (monitor::Analysis& analysis : analyses_) {
-      if (const Json& runs = options.at("runs"); runs.contains(analysis.name)) {
-        analysis.request(runs.at(analysis.name), now);
+      if (const auto run = update.runs().find(analysis.name); run != update.runs().end()) {
+        analysis.request(run->second, now);
       }
     }
   }
 
-  void consult(const Json& question, uint64_t now, Json& answer) override {
+  std::optional<std::string> consult(std::string_view asked, uint64_t now) override {
+    const auto question = parsed<Question>(asked);
     keep_time(now);
-    answer = {{"block_turn", blocks_.turn()}};
-    if (const auto run = question.find("run"); run != question.end()) {
-      for (monitor::Analysis& analysis : analyses_) {
-        if (analysis.name == run->at(0).get<std::string>()) {
-          analysis.request(run->at(1) == 0 ? 0 : now + run->at(1).get<uint64_t>(), now);
-        }
+    Answer answer;
+    for (monitor::Analysis& analysis : analyses_) {
+      if (const Question::Run& run = question.run(); analysis.name == run.analysis()) {
+        analysis.request(run.duration() == 0 ? 0 : now + run.duration(), now);
       }
     }
-    if (const auto block = question.find("block"); block != question.end()) {
-      const Flow source = monitor::host(block->at(0), address_from(block->at(1)));
-      answer["done"] = block->at(2) == 0
-                           ? blocks_.remove(source)
-                           : blocks_.add(source, now + block->at(2).get<uint64_t>(), "request");
+    if (const Question::Block& block = question.block(); question.has_block()) {
+      const Flow source = host_from(block.source());
+      answer.set_is_done(block.duration() == 0
+                             ? blocks_.remove(source)
+                             : blocks_.add(source, now + block.duration(), "request"));
     }
-    if (question.contains("blocks")) {
-      answer["blocks"] = blocks_.report(now);
+    if (question.lists_blocks()) {
+      list_blocks(now, *answer.mutable_blocks());
     }
-    if (question.contains("records") && flow_cache_) {
-      answer["records"] = flow_cache_->take(now, question.at("records") == "all");
+    if (question.records() != Question::NO_RECORDS && flow_cache_) {
+      flow_cache_->take(now, question.records() == Question::ALL, answer);
     }
-    if (question.contains("top")) {
-      report(question.at("top"), answer);
+    if (question.has_top()) {
+      report(question.top(), answer);
     }
+    return answer.SerializeAsString();
+  }
+
+  uint64_t blocks_version(uint64_t now) override {
+    keep_time(now);
+    return blocks_.turn();
+  }
+  void list_blocks(uint64_t now, proto::Blocks& blocks) const override {
+    blocks_.list(now, blocks);
   }
 
  private:
+  using Question = proto::monitor::Question;
+  using Answer = proto::monitor::Answer;
+
   enum Count : uint8_t { PACKETS, BYTES, SYNS };
   using Counts = std::array<std::atomic<uint64_t>, 3>;
 
   // After this many empty intervals, more of them change nothing.
   static constexpr uint64_t MOST_EMPTY_INTERVALS = 4;
+
+  static Flow host_from(const proto::Address& address) {
+    return monitor::host(Narrowed{address.family()}, address_from(address));
+  }
 
   // Only its own core writes it.
   static void add(std::atomic<uint64_t>& count, uint64_t more) {
@@ -161,15 +176,14 @@ class Monitor final : public Function {
     }
   }
 
-  void report(size_t most, Json& answer) {
-    answer["analyses"] = Json::array();
+  void report(size_t most, Answer& answer) {
     for (monitor::Analysis& analysis : analyses_) {
-      answer["analyses"].push_back(analysis.report(most));
+      analysis.report(most, *answer.add_analyses());
     }
     const std::scoped_lock lock(mutex_);
     all_flows_.add_all(recent_flows_);
-    answer["flows"] = all_flows_.count();
-    answer["rates"] = rates_;
+    answer.set_flows(all_flows_.count());
+    answer.mutable_rates()->insert(rates_.begin(), rates_.end());
   }
 
   uint64_t interval_;
@@ -193,7 +207,7 @@ class Monitor final : public Function {
 }  // namespace
 
 std::unique_ptr<Function> make_monitor(const FunctionSetup& setup) {
-  return std::make_unique<Monitor>(setup);
+  return std::make_unique<Monitor>(parsed<proto::monitor::Settings>(setup.settings), setup);
 }
 
 }  // namespace p4chain

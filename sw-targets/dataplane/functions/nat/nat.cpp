@@ -2,6 +2,8 @@
 #include <variant>
 
 #include "functions/translation.hpp"
+#include "p4chain/functions/nat/settings.pb.h"
+#include "packet/messages.hpp"
 #include "worker/function.hpp"
 
 namespace p4chain {
@@ -10,11 +12,12 @@ namespace {
 class Nat final : public Translator {
  public:
   explicit Nat(const FunctionSetup& setup) {
-    for (const Json& action : setup.options.at("actions")) {
-      if (action.contains("pool")) {
-        actions_.emplace_back(Pool(action.at("pool")));
+    const auto settings = parsed<proto::nat::Settings>(setup.settings);
+    for (const auto& action : settings.actions()) {
+      if (action.has_pool()) {
+        actions_.emplace_back(Pool(action.pool()));
       } else {
-        actions_.emplace_back(Redirect(action.at("forward"), setup));
+        actions_.emplace_back(Redirect(action.forward(), setup));
       }
     }
   }

@@ -6,6 +6,8 @@
 
 #include "functions/streaming.hpp"
 #include "io/descriptor.hpp"
+#include "p4chain/functions/plugin/settings.pb.h"
+#include "packet/messages.hpp"
 #include "sdk/service.hpp"
 #include "worker/function.hpp"
 
@@ -15,21 +17,17 @@ namespace {
 template <typename Export, typename Made>
 class Loaded {
  public:
-  Loaded(const Json& options, const char* symbol) {
-    load_copy(options.at("path"));
+  Loaded(const proto::plugin::Settings& settings, const char* symbol) {
+    load_copy(settings.path());
     const auto* own = static_cast<const Export*>(dlsym(library_.get(), symbol));
     bool is_same = own != nullptr && own->version == Export::VERSION;
     if constexpr (requires { own->level; }) {
-      is_same = is_same && own->level == options.at("level");
+      is_same = is_same && static_cast<uint32_t>(own->level) == settings.level();
     }
     if (!is_same) {
-      throw std::invalid_argument(options.at("path").get<std::string>() +
-                                  " is not the library that the controller has");
+      throw std::invalid_argument(settings.path() + " is not the library that the controller has");
     }
-    std::vector<const char*> words;
-    for (const Json& word : options.at("options")) {
-      words.push_back(word.get_ref<const std::string&>().c_str());
-    }
+    auto words = each_of(settings.words(), [](const std::string& word) { return word.c_str(); });
     words.push_back(nullptr);
     std::array<char, stream::Export::ERROR_BYTES> error{};
     function_ = {own->make(words.data(), error.data()), own->destroy};
@@ -39,8 +37,9 @@ class Loaded {
   }
 
   // It keeps the library loaded.
-  static std::shared_ptr<const Made> from(const Json& options, const char* symbol) {
-    const auto loaded = std::make_shared<Loaded>(options, symbol);
+  static std::shared_ptr<const Made> from(const proto::plugin::Settings& settings,
+                                          const char* symbol) {
+    const auto loaded = std::make_shared<Loaded>(settings, symbol);
     return {loaded, loaded->function_.get()};
   }
 
@@ -71,13 +70,15 @@ class Loaded {
 }  // namespace
 
 std::unique_ptr<Function> make_plugin(const FunctionSetup& setup) {
-  const Json& options = setup.options;
-  if (options.at("is_service")) {
+  const auto settings = parsed<proto::plugin::Settings>(setup.settings);
+  if (settings.is_service()) {
     return std::make_unique<Streaming>(
-        options, Loaded<endpoint::Export, endpoint::Service>::from(options, "p4chain_service"));
+        settings.stream(),
+        Loaded<endpoint::Export, endpoint::Service>::from(settings, "p4chain_service"));
   }
   return std::make_unique<Streaming>(
-      options, Loaded<stream::Export, stream::StreamFunction>::from(options, "p4chain_function"),
+      settings.stream(),
+      Loaded<stream::Export, stream::StreamFunction>::from(settings, "p4chain_function"),
       Drop::stream, true);
 }
 

@@ -1,25 +1,25 @@
-#include "base/hex.hpp"
 #include "functions/replace/replacer.hpp"
 #include "functions/streaming.hpp"
+#include "p4chain/functions/replace/settings.pb.h"
+#include "packet/messages.hpp"
 #include "worker/function.hpp"
 
 namespace p4chain {
 
 std::unique_ptr<Function> make_replace(const FunctionSetup& setup) {
-  const Json& options = setup.options;
-  std::string find = stream::bytes_from_hex(options.at("find").get<std::string>());
-  std::vector<stream::Replace::Part> parts;
-  for (const Json& part : options.at("parts")) {
-    parts.push_back(
-        {.text = stream::bytes_from_hex(part.at(0).get<std::string>()),
-         .group = part.at(1).is_null() ? std::nullopt : std::optional(part.at(1).get<size_t>())});
-  }
-  const Json& flags = options.at("regex_flags");
+  const auto settings = parsed<proto::replace::Settings>(setup.settings);
+  auto parts = each_of(settings.parts(), [](const auto& part) {
+    return stream::Replace::Part{
+        .text = part.text(),
+        .group = part.has_group() ? std::optional<size_t>(part.group()) : std::nullopt};
+  });
   return std::make_unique<Streaming>(
-      options, flags.is_null()
-                   ? std::make_shared<stream::Replace>(std::move(find), parts.at(0).text)
-                   : std::make_shared<stream::Replace>(stream::Regex(find, flags, true),
-                                                       std::move(parts), options.at("window")));
+      settings.stream(),
+      settings.has_regex_flags()
+          ? std::make_shared<stream::Replace>(
+                stream::Regex(settings.find(), settings.regex_flags(), true), std::move(parts),
+                settings.window())
+          : std::make_shared<stream::Replace>(settings.find(), parts.at(0).text));
 }
 
 }  // namespace p4chain

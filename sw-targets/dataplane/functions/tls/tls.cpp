@@ -1,20 +1,22 @@
 #include "functions/streaming.hpp"
 #include "functions/tls/service.hpp"
+#include "p4chain/functions/tls/settings.pb.h"
+#include "packet/messages.hpp"
 #include "worker/function.hpp"
 
 namespace p4chain {
 
 std::unique_ptr<Function> make_tls(const FunctionSetup& setup) {
-  const Json& options = setup.options;
+  const auto given = parsed<proto::tls::Settings>(setup.settings);
   endpoint::TlsSettings settings{.identities = {},
-                                 .passes_others = options.at("passes_others"),
-                                 .encrypts = options.at("encrypts"),
-                                 .authorities = options.at("authorities"),
-                                 .server_name = options.at("server_name")};
-  for (const Json& identity : options.at("identities")) {
-    settings.identities.push_back({.certificates = identity.at(0), .key = identity.at(1)});
+                                 .passes_others = given.passes_others(),
+                                 .encrypts = given.encrypts(),
+                                 .authorities = given.authorities(),
+                                 .server_name = given.server_name()};
+  for (const auto& identity : given.identities()) {
+    settings.identities.push_back({.certificates = identity.certificates(), .key = identity.key()});
   }
-  return std::make_unique<Streaming>(options, endpoint::make_tls_service(settings));
+  return std::make_unique<Streaming>(given.stream(), endpoint::make_tls_service(settings));
 }
 
 }  // namespace p4chain
