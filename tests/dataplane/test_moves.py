@@ -88,7 +88,6 @@ class Talk:
         return expected
 
 
-@pytest.mark.long
 def test_packets_at_each_step_of_a_move_are_neither_lost_nor_out_of_order(make_fleet):
     chance, talk = random.Random(1), Talk(fleet := make_fleet(EDGE))
     held = []

@@ -8,24 +8,10 @@ import pytest
 
 from tests.support.load import ask, rescaling, tell, under_load
 from tests.support.namespaces import Network, eventually, stop
-from tests.support.own_switch import PORTS, TARGET, Site, says
+from tests.support.own_switch import PORTS, REPLICATED, TARGET, Site, says
 from tests.support.shared import P4CHAIN
 
-pytestmark = [pytest.mark.long, pytest.mark.xdist_group("own switch")]
-
-# Only a SYN opens a TCP session, so one that is lost is not picked up again.
-CHAIN = """
-version: 1
-replicas: 2
-ports:
-  lan: {id: 1, address: 10.0.0.1/24}
-  wan: {id: 2, address: 203.0.113.1/24}
-chains:
-  - from: lan
-    functions:
-      - firewall: {rules: ["allow tcp[tcpflags] & (tcp-syn|tcp-ack) == tcp-syn", allow udp dst port 7000, allow icmp]}
-      - nat: {address: 203.0.113.1}
-"""
+pytestmark = pytest.mark.xdist_group("own switch")
 
 
 @pytest.fixture
@@ -34,7 +20,7 @@ def site(tmp_path):
         yield Site(network)
 
 
-def start(site, chain=CHAIN):
+def start(site, chain=REPLICATED):
     site.start_switch()
     workers = {n: site.start_worker(n, f"--cores 2 --name w{n}") for n in (10, 11)}
     return workers, says(site.start_controller(TARGET, chain, "serve"), "Running on")
@@ -53,6 +39,23 @@ def has_copies_of_all(site, count):
     return sum(worker["replicas"] for worker in ask(site.box, "status")["workers"]) >= count
 
 
+def test_connections_outlast_a_move_and_then_a_failover(site):
+    workers, controller = start(site)
+    with under_load(site, 20, rate=200) as result:
+        tell(site.box, "scale 1")
+        assert sorted(buckets_by_worker(site)) == [0, 256]
+    assert (result.whole, result.wrong, result.broken) == (20, 0, [])
+    assert (result.lost, result.overtaken, result.flows) == ([], [], 16)
+
+    tell(site.box, "sessions --delete all")
+    with under_load(site, 20, rate=200) as result:
+        eventually(lambda: has_copies_of_all(site, 20 + 16))
+        stop(workers[10 + buckets_by_worker(site).index(256)], signal.SIGKILL)
+        says(controller, "256 of them to a standby")
+    assert (result.whole, result.wrong, result.broken, result.flows) == (20, 0, [], 16)
+
+
+@pytest.mark.long
 def test_a_thousand_connections_outlast_moves_a_drain_and_a_killed_worker(site):
     workers, controller = start(site)
     with under_load(site, 1000) as result:
@@ -82,8 +85,9 @@ def test_a_thousand_connections_outlast_moves_a_drain_and_a_killed_worker(site):
     assert (result.whole, result.wrong, result.broken, result.flows) == (1000, 0, [], 16)
 
 
+@pytest.mark.long
 def test_without_replicas_a_killed_workers_connections_break(site):
-    workers, _ = start(site, CHAIN.replace("replicas: 2", ""))
+    workers, _ = start(site, REPLICATED.replace("replicas: 2", ""))
     with under_load(site, 100) as result:
         stop(workers[11], signal.SIGKILL)
         eventually(lambda: buckets_by_worker(site) == [256, 0])
@@ -101,6 +105,7 @@ FAILURES = {
 
 
 @pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.long
 def test_a_failed_workers_buckets_go_elsewhere_within_a_second_and_come_back(site, failure):
     """That worker also stands for the box."""
     workers, controller = start(site)
@@ -125,6 +130,7 @@ def test_a_failed_workers_buckets_go_elsewhere_within_a_second_and_come_back(sit
     assert result.seconds_lost < 1
 
 
+@pytest.mark.long
 def test_the_last_worker_cannot_be_drained_and_a_drain_can_be_undone(site):
     start(site)
     tell(site.box, "drain 11")
@@ -140,6 +146,7 @@ def test_the_last_worker_cannot_be_drained_and_a_drain_can_be_undone(site):
     assert min(buckets_by_worker(site)) > 110
 
 
+@pytest.mark.long
 def test_two_switches_front_the_same_workers(site):
     """Requests come by one switch and replies by the other, until the first has failed."""
     (other,) = site.network.hosts("other")
@@ -161,11 +168,13 @@ def test_two_switches_front_the_same_workers(site):
     for number in (10, 11):
         site.start_worker(number, "--also-device eth2 --cores 2")
     target = TARGET.replace("127.0.0.1:9559", "[127.0.0.1:9559, 192.0.2.2:9559]")
-    controller = says(site.start_controller(target, CHAIN, "serve"), "Running on")
+    controller = says(site.start_controller(target, REPLICATED, "serve"), "Running on")
 
     with under_load(site, 100) as result, rescaling(site, 1, 4, 2):
         eventually(lambda: moved(site) > 2000, 60)
-        (site.folder / "new.yaml").write_text(CHAIN.replace("allow icmp", "allow icmp, deny sctp"))
+        (site.folder / "new.yaml").write_text(
+            REPLICATED.replace("allow icmp", "allow icmp, deny sctp")
+        )
         tell(site.box, f"apply {site.folder}/new.yaml")
     assert (result.whole, result.broken, result.lost, result.overtaken) == (100, [], [], [])
 
@@ -184,8 +193,9 @@ def test_two_switches_front_the_same_workers(site):
     assert (result.whole, result.wrong, result.broken) == (100, 0, [])
 
 
+@pytest.mark.long
 def test_on_one_machine_no_packet_is_lost_or_overtaken_while_cores_come_and_go(site):
-    chain = CHAIN.replace("id: 1", "device: lan").replace("id: 2", "device: wan")
+    chain = REPLICATED.replace("id: 1", "device: lan").replace("id: 2", "device: wan")
     site.box.run_p4chain(chain + "cores: {min: 1}", "--cores 3")
     assert ask(site.box, "scale")[0]["cores"] == 1
     with under_load(site, 200, rate=4000) as result, rescaling(site, 3, 1, 2):
@@ -196,8 +206,9 @@ def test_on_one_machine_no_packet_is_lost_or_overtaken_while_cores_come_and_go(s
     eventually(lambda: ask(site.box, "scale")[0]["cores"] == 1, 30)
 
 
+@pytest.mark.long
 def test_busy_cores_wake_others_and_idle_ones_are_parked(site):
-    chain = CHAIN.replace("id: 1", "device: lan").replace("id: 2", "device: wan")
+    chain = REPLICATED.replace("id: 1", "device: lan").replace("id: 2", "device: wan")
     chain += "      - replace: {find: 'a[^b]{9}c', with: x, regex: true}\ncores: {max: 2}"
     controller = site.box.run_p4chain(chain, "--cores 3")
     (site.folder / "large").write_bytes(b"a" * 10**7)

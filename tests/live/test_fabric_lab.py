@@ -11,7 +11,7 @@ from tests.support.lab import Lab
 from tests.support.namespaces import eventually
 from tests.support.shared import ROOT, output_of, p4chain, program
 
-pytestmark = [pytest.mark.long, pytest.mark.xdist_group("lab")]
+pytestmark = pytest.mark.xdist_group("lab")
 CUBE, EDGE = ROOT / "examples/fabrics/hypercube.yaml", ROOT / "examples/edge.yaml"
 FILE = "/run/lock/topology.yaml"
 HOSTS = [f"h{n}" for n in range(8)]
@@ -87,9 +87,20 @@ def assert_broadcasts_arrive_once(lab, hosts):
     assert echoes() - before == dict.fromkeys(hosts, len(hosts))
 
 
+def test_a_triangle_carries_unicasts_and_broadcasts_before_and_after_a_cut(triangle):
+    hosts = ["red1", "red2", "red3"]
+    assert_all_reach_all(triangle, hosts)
+    assert_broadcasts_arrive_once(triangle, hosts)
+    triangle("a ip link set port1 down")
+    eventually(lambda: links_down(triangle) == ["a:1 b:1"])
+    assert_all_reach_all(triangle, hosts)
+    assert_broadcasts_arrive_once(triangle, hosts)
+
+
 @pytest.mark.parametrize(
     "options", ["--engine=tuned", "--engine=swx", "--target=bmv2", "--target=fpga"]
 )
+@pytest.mark.long
 def test_all_hosts_reach_each_other_and_a_broadcast_arrives_once(options):
     with Lab(CUBE, options) as lab:
         assert_all_reach_all(lab, HOSTS)
@@ -98,6 +109,7 @@ def test_all_hosts_reach_each_other_and_a_broadcast_arrives_once(options):
         assert "1480 bytes" in lab("h0 ping -c1 -w20 -M do -s 1472 h7")
 
 
+@pytest.mark.long
 def test_tshark_decodes_the_frames(cube, tmp_path):
     program("tshark")
     assert cube.reaches("h0", "h1")
@@ -117,6 +129,7 @@ def test_tshark_decodes_the_frames(cube, tmp_path):
     ]
 
 
+@pytest.mark.long
 def test_sessions_spread_over_equal_paths(cube):
     before = [sent(cube, "n0", port) for port in (1, 2, 3)]
     cube("h0 for n in $(seq 90); do curl -sS h7/50000; done > /dev/null")
@@ -125,6 +138,7 @@ def test_sessions_spread_over_equal_paths(cube):
 
 
 @pytest.mark.parametrize("how", ["down", "silent one way"])
+@pytest.mark.long
 def test_a_cut_link_heals_with_the_connection_intact(cube, tmp_path, how):
     cut, mend = {
         "down": ("ip link set port1 down", "ip link set port1 up"),
@@ -148,6 +162,7 @@ def test_a_cut_link_heals_with_the_connection_intact(cube, tmp_path, how):
     assert_broadcasts_arrive_once(cube, HOSTS)
 
 
+@pytest.mark.long
 def test_the_others_go_round_a_failed_node_and_take_it_back(cube):
     cube.signal("n0", "STOP")  # the root of a tree
     rest = HOSTS[1:]
@@ -159,6 +174,7 @@ def test_the_others_go_round_a_failed_node_and_take_it_back(cube):
     assert_all_reach_all(cube, HOSTS)
 
 
+@pytest.mark.long
 def test_a_link_with_too_small_an_mtu_is_named_and_not_used(cube):
     cube("n2 ip link set port1 mtu 1500")
     eventually(lambda: "to n2:1: set its MTU to 1524" in cube("log"))
@@ -167,6 +183,7 @@ def test_a_link_with_too_small_an_mtu_is_named_and_not_used(cube):
     eventually(lambda: not links_down(cube))
 
 
+@pytest.mark.long
 def test_a_moved_host_is_found_again(triangle):
     assert triangle.reaches("red1", "red2")
     mac = mac_of(triangle, "red2")
@@ -177,6 +194,7 @@ def test_a_moved_host_is_found_again(triangle):
     assert triangle("red1 curl -sS 10.1.0.2") == "red3 saw 10.1.0.1"
 
 
+@pytest.mark.long
 def test_only_a_silent_host_is_forgotten(triangle):
     triangle("red1 ping -i0.2 red3 > /dev/null &")
     assert triangle.reaches("red2", "red3")
@@ -186,6 +204,7 @@ def test_only_a_silent_host_is_forgotten(triangle):
     assert triangle.reaches("red3", "red2")
 
 
+@pytest.mark.long
 def test_vlans_are_apart(triangle):
     assert triangle.reaches("blue1", "blue2") and triangle.reaches("red1", "red2")
     for host in ("blue1", "blue2"):
@@ -195,6 +214,7 @@ def test_vlans_are_apart(triangle):
         assert "10.1.0.1 " not in triangle(f"{host} ip neighbour")
 
 
+@pytest.mark.long
 def test_a_flood_of_addresses_fills_only_its_own_share(triangle, tmp_path):
     (tmp_path / "flood.py").write_text(
         "import socket, time\n"
@@ -209,6 +229,7 @@ def test_a_flood_of_addresses_fills_only_its_own_share(triangle, tmp_path):
     assert places(triangle)[mac_of(triangle, "red1")] == "a:3" and not links_down(triangle)
 
 
+@pytest.mark.long
 def test_nodes_forward_without_a_controller_and_a_new_one_changes_nothing(tmp_path):
     with Lab(CUBE) as lab:
         for host in HOSTS:
@@ -223,6 +244,7 @@ def test_nodes_forward_without_a_controller_and_a_new_one_changes_nothing(tmp_pa
         assert status(lab)["stations"] == before["stations"]
 
 
+@pytest.mark.long
 def test_swapped_cables_are_used_and_named(triangle, tmp_path):
     triangle.signal("controller", "KILL", "fabric run")
     wrong = "s/a:1 b:1/a:2 b:1/; s/a:2 c:1/a:1 c:1/"
@@ -233,6 +255,7 @@ def test_swapped_cables_are_used_and_named(triangle, tmp_path):
 
 
 @pytest.mark.parametrize("shape", ["full_mesh", "fat_tree", "hypercube"])
+@pytest.mark.long
 def test_the_lab_runs_what_the_planner_writes(tmp_path, shape):
     assert p4chain("fabric", "plan", "--nodes=6", "--ports=5", f"--out={tmp_path}").returncode == 0
     hosts = re.findall(r"(h\d+):", (tmp_path / f"{shape}.yaml").read_text())
@@ -249,6 +272,7 @@ def buckets(lab):
 
 
 @pytest.mark.parametrize("target", ["dpdk", "bmv2"])
+@pytest.mark.long
 def test_a_chain_works_with_its_worker_two_hops_away(target):
     with Lab(EDGE, f"--fabric={CUBE}", f"--target={target}") as lab:
         fetch = "lan for n in $(seq 20); do curl -sS wan; done | uniq -c"

@@ -55,11 +55,10 @@ def assert_nothing_lost_or_leaked(folder):
     [
         ("--workers=0 --cores=2", 4000, "200M"),
         pytest.param("--workers=2", 2000, "50M", marks=pytest.mark.long),
-        ("--target=bmv2", 100, "500K"),
+        pytest.param("--target=bmv2", 100, "500K", marks=pytest.mark.long),
         pytest.param("--target=fpga", 100, "500K", marks=pytest.mark.long),
     ],
 )
-@pytest.mark.long
 def test_changes_lose_no_packet_and_leak_none(tmp_path, options, rate, bits, count):
     needs_namespaces()
     program("mnexec")
@@ -114,7 +113,6 @@ def site(tmp_path):
         pytest.param("fpga", 10, marks=pytest.mark.long),
     ],
 )
-@pytest.mark.long
 def test_a_controller_killed_during_changes_comes_back_to_the_old_or_the_new(
     site, tmp_path, target, kills
 ):

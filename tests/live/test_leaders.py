@@ -6,12 +6,10 @@ import time
 
 import pytest
 
-from tests.live.test_elastic_live import CHAIN
-from tests.support import own_switch
 from tests.support.etcd import etcd_line
 from tests.support.load import ask, script, tell, under_load
 from tests.support.namespaces import Network, eventually, stop
-from tests.support.own_switch import TARGET, Site, says
+from tests.support.own_switch import CHAIN, REPLICATED, TARGET, Site, says
 from tests.support.shared import P4CHAIN
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("own switch")]
@@ -22,7 +20,7 @@ STORE = "etcd://192.0.2.1:2379"
 def chain(port):
     """They differ in enough entries for a change to spend most of its time half made."""
     more = "".join(f"allow udp dst port {port} and dst host 10.9.0.{n}, " for n in range(0, 250, 2))
-    return CHAIN.replace("rules: [", f"rules: [deny tcp dst port {port}, {more}")
+    return REPLICATED.replace("rules: [", f"rules: [deny tcp dst port {port}, {more}")
 
 
 class Pair(Site):
@@ -142,11 +140,11 @@ def test_a_successor_knows_which_backend_is_down(site):
         found = ask(site.hosts[number], "chains/chain1/functions/1/backends")
         return [backend["up"] for backend in found]
 
-    (site.folder / "chains.yaml").write_text(own_switch.CHAIN)
+    (site.folder / "chains.yaml").write_text(CHAIN)
     site.start_etcd()
     first = says(site.start(2), "backend 203.0.113.8:80 is down")
     # From here on the checks are too rare to find it again.
-    (site.folder / "new.yaml").write_text(own_switch.CHAIN.replace("100ms", "1h"))
+    (site.folder / "new.yaml").write_text(CHAIN.replace("100ms", "1h"))
     tell(site.hosts[2], f"apply {site.folder}/new.yaml")
     second = says(site.start(3), "Standing by")
     stop(first, signal.SIGKILL)

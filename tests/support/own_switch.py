@@ -18,6 +18,19 @@ chains:
       - firewall: {rules: [log deny tcp dst port 23, allow from lan]}
       - nat: {address: 203.0.113.1}
 """
+# Only a SYN opens a TCP session, so one that is lost is not picked up again.
+REPLICATED = """
+version: 1
+replicas: 2
+ports:
+  lan: {id: 1, address: 10.0.0.1/24}
+  wan: {id: 2, address: 203.0.113.1/24}
+chains:
+  - from: lan
+    functions:
+      - firewall: {rules: ["allow tcp[tcpflags] & (tcp-syn|tcp-ack) == tcp-syn", allow udp dst port 7000, allow icmp]}
+      - nat: {address: 203.0.113.1}
+"""
 TARGET = """
 address: 127.0.0.1:9559
 tls: {ca: tls/ca.pem, certificate: tls/controller.pem, key: tls/controller.key}
