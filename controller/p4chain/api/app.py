@@ -9,7 +9,7 @@ from fastapi import FastAPI, Response
 from starlette.exceptions import HTTPException
 
 from p4chain import __version__
-from p4chain.api import caching, changing, events, health, looking, monitoring, problems, scaling
+from p4chain.api import chains, changing, events, health, looking, problems, scaling
 from p4chain.api.group_pages import GroupPages
 from p4chain.api.waiting import in_turn, thread_limits
 from p4chain.service.controller import Controller
@@ -45,8 +45,10 @@ def make_app(controller: Controller, watches: Watches) -> FastAPI:
     for routes in (changing, events):
         app.include_router(routes.router, prefix="/v1")
     app.include_router(health.routes_for(controller))
-    for routes in (looking, scaling, monitoring, caching):
+    for routes in (looking, scaling):
         app.include_router(routes.router, prefix="/v1", dependencies=[in_turn("looking")])
+    for router in chains.routers_for(controller):
+        app.include_router(router, prefix="/v1")
     # From memory, since anyone may ask for them, and reading a file would take a thread.
     files = {
         path.name: (path.read_bytes(), _MEDIA_TYPES[path.suffix])

@@ -13,32 +13,31 @@ from starlette.exceptions import HTTPException
 
 from p4chain.api import models
 from p4chain.api.waiting import in_turn
-from p4chain.base.document import parse_document
-from p4chain.base.errors import InputError, Location, quoted
+from p4chain.base.errors import InputError, Location
 from p4chain.base.options import SECOND, parse_duration
+from p4chain.base.output import timestamp
 from p4chain.base.textfile import plain_text
 from p4chain.config.chains import Config
 from p4chain.config.loader import MAX_FILE_BYTES
 from p4chain.config.source import Source
 from p4chain.functions.base import Json
+from p4chain.functions.edits import Edit
 from p4chain.functions.hiding import without_secrets
+from p4chain.functions.routes import F
 from p4chain.match import rules
 from p4chain.service import changes, controller, edits, views
 from p4chain.service.controller import Controller
-from p4chain.service.events import timestamp
 
 YAML_TYPE = "application/yaml"
 _FORMS = ("multipart/form-data",)
 _DOCUMENT = {"type": "object"}
-_DOCUMENT_BODY = {
+DOCUMENT_BODY = {
     "requestBody": {
         "required": True,
         "content": {kind: {"schema": _DOCUMENT} for kind in (YAML_TYPE, "application/json")},
     }
 }
-_CHANGE: dict[str, Any] = {"response_model": models.Change, "response_model_exclude_unset": True}
-_RULES = "/chains/{chain:path}/functions/{function}/rules"
-_BACKENDS = "/chains/{chain:path}/functions/{function}/backends"
+CHANGE: dict[str, Any] = {"response_model": models.Change, "response_model_exclude_unset": True}
 _TURN = in_turn("changing")
 
 router = APIRouter(tags=["configuration"])
@@ -49,7 +48,6 @@ async def _controller(request: Request) -> Controller:
 
 
 Running = Annotated[Controller, Depends(_controller)]
-Position = Annotated[int | None, Query(ge=1, description="From 1; the end unless given")]
 
 
 def _etag(revision: int) -> dict[str, str]:
@@ -106,6 +104,15 @@ class Changer:
 
         return self.make(controller.Request(edit, self._origin))
 
+    def edit_function(
+        self, kind: type[F], chain: str, name: str, edit: Callable[[F], Edit]
+    ) -> Json:
+        def change(source: Source, config: Config) -> Source:
+            function = edits.function_named(config, kind, chain, name)
+            return edits.with_edit(source, config, function, edit(function))
+
+        return self.edit(change)
+
     def make(self, request: controller.Request) -> Json:
         request = request._replace(
             expected=self._expected, trial_seconds=self._trial_seconds, author=self._author
@@ -133,7 +140,7 @@ def read_config(current: Current, accept: Annotated[str, Header()] = "") -> Resp
     return Response(current.source.text, headers=headers, media_type=YAML_TYPE)
 
 
-@router.put("/config", openapi_extra=_DOCUMENT_BODY, **_CHANGE)
+@router.put("/config", openapi_extra=DOCUMENT_BODY, **CHANGE)
 def replace_config(text: Text, changing: Changing) -> Json:
     """A `file` can name only a rule file that the controller already holds; see /v1/bundle."""
 
@@ -164,7 +171,7 @@ def _bundle(source: Source) -> models.Bundle:
     )
 
 
-@router.put("/bundle", **_CHANGE)
+@router.put("/bundle", **CHANGE)
 def replace_bundle(bundle: models.Bundle, changing: Changing) -> Json:
     """The chain file and its rule files in one change."""
 
@@ -185,124 +192,6 @@ def replace_bundle(bundle: models.Bundle, changing: Changing) -> Json:
     return changing.edit(keeping_hidden_keys)
 
 
-@router.get("/chains")
-def list_chains(current: Current) -> list[models.Object]:
-    """Each with its functions, and where they run."""
-    return views.chains(current.plan)
-
-
-@router.get(_RULES)
-def list_rules(chain: str, function: str, current: Current) -> list[models.Rule]:
-    """`function` is a firewall's name, or its place in the chain from 1."""
-    *written, _ = edits.firewall_in(current.plan.config, chain, function)[0].rules
-    return [
-        models.Rule(position=position, rule=rule.text, file=rule.where.file, line=rule.where.line)
-        for position, rule in enumerate(written, start=1)
-    ]
-
-
-def _change_rule(
-    changing: Changer,
-    chain: str,
-    function: str,
-    position: int | None,
-    text: str | None,
-    *,
-    inserts: bool = False,
-) -> Json:
-    return changing.edit(
-        lambda source, config: edits.with_rule(
-            source, *edits.firewall_in(config, chain, function), position, text, inserts=inserts
-        )
-    )
-
-
-@router.post(_RULES, **_CHANGE)
-def add_rule(
-    chain: str, function: str, body: models.RuleText, changing: Changing, position: Position = None
-) -> Json:
-    return _change_rule(changing, chain, function, position, body.rule, inserts=True)
-
-
-@router.put(_RULES + "/{position}", **_CHANGE)
-def replace_rule(
-    chain: str, function: str, position: int, body: models.RuleText, changing: Changing
-) -> Json:
-    return _change_rule(changing, chain, function, position, body.rule)
-
-
-@router.delete(_RULES + "/{position}", **_CHANGE)
-def remove_rule(chain: str, function: str, position: int, changing: Changing) -> Json:
-    return _change_rule(changing, chain, function, position, None)
-
-
-@router.get(_BACKENDS)
-def list_backends(
-    chain: str, function: str, current: Current, running: Running
-) -> list[models.Backend]:
-    balance, _ = edits.balancer_in(current.plan.config, chain, function)
-    group = running.balancers.groups.get(current.plan.config.identities[balance.index])
-    return [
-        models.Backend(
-            address=str(b),
-            weight=given.weight,
-            drain=given.drain,
-            up=not group or b not in group.known_down,
-        )
-        for b, given in zip(balance.backends, balance.backend_options, strict=True)
-    ]
-
-
-def _change_backend(
-    changing: Changer, chain: str, function: str, address: str, options: Json | None
-) -> Json:
-    return changing.edit(
-        lambda source, config: edits.with_backend(
-            source, *edits.balancer_in(config, chain, function), address, options
-        )
-    )
-
-
-@router.put(_BACKENDS + "/{address}", **_CHANGE)
-def set_backend(
-    chain: str,
-    function: str,
-    address: str,
-    changing: Changing,
-    body: models.BackendSettings | None = None,
-) -> Json:
-    """Adds it, or sets its weight and whether it drains."""
-    options = body.model_dump(exclude_defaults=True) if body else {}
-    return _change_backend(changing, chain, function, address, options)
-
-
-@router.delete(_BACKENDS + "/{address}", **_CHANGE)
-def remove_backend(chain: str, function: str, address: str, changing: Changing) -> Json:
-    """Its sessions end. To let them finish, drain it first."""
-    return _change_backend(changing, chain, function, address, None)
-
-
-@router.get("/chains/{chain:path}")
-def read_chain(chain: str, current: Current) -> models.Object:
-    return dict(edits.chain_data(current.source, current.plan.config, chain))
-
-
-@router.put("/chains/{chain:path}", openapi_extra=_DOCUMENT_BODY, **_CHANGE)
-def set_chain(chain: str, text: Text, changing: Changing, position: Position = None) -> Json:
-    """Adds or replaces it. The body is the chain as the chain file has it."""
-    if not chain.isprintable():
-        raise InputError(f"{quoted(chain)} is not a usable name", "use printable characters")
-    data = parse_document(text, "the body").plain()
-    return changing.edit(
-        lambda source, config: edits.with_chain(source, config, chain, data, position)
-    )
-
-
-@router.delete("/chains/{chain:path}", **_CHANGE)
-def remove_chain(chain: str, changing: Changing) -> Json:
-    return changing.edit(lambda source, config: edits.with_chain(source, config, chain, None, None))
-
-
 @router.get("/history", response_model=list[models.Revision])
 def list_revisions(running: Running) -> list[Json]:
     """The latest first."""
@@ -314,7 +203,7 @@ def read_revision(revision: int, running: Running) -> models.Bundle:
     return _bundle(running.store.source(revision))
 
 
-@router.post("/rollback", **_CHANGE)
+@router.post("/rollback", **CHANGE)
 def roll_back(running: Running, changing: Changing, body: models.Rollback | None = None) -> Json:
     """Puts an earlier revision in force, as a new one."""
     return changing.make(running.going_back(body.revision if body else None))

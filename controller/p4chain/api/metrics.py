@@ -10,10 +10,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from p4chain.base.output import dropped_lines
+from p4chain.functions import runtime
 from p4chain.functions.base import Json
-from p4chain.service import caches, views
+from p4chain.functions.status import status_parts
+from p4chain.service import views
 from p4chain.service.controller import Controller
-from p4chain.workers.monitoring import monitors_of
 
 MAX_RULES = 1000
 Samples = Iterable[tuple[Sequence[object], float]]
@@ -37,6 +38,10 @@ def _by(records: Iterable[Json], labels: Sequence[str], key: str) -> tuple[Seque
     return labels, (([record[label] for label in labels], record[key]) for record in records)
 
 
+def _of_function(metric: runtime.Metric) -> Metric:
+    return _family(metric.name, metric.help, *_by(metric.records, metric.labels, metric.value))
+
+
 class _Families(Collector):
     def __init__(self, families: Iterable[Metric]) -> None:
         self._families = families
@@ -55,10 +60,7 @@ def of_traffic(controller: Controller) -> bytes:
     moved = controller.reconciler.migrator.moved
     families = [_single("moved_buckets_total", "Buckets that have changed cores", moved)]
     families += _traffic(views.counters(controller, top=MAX_RULES))
-    if monitors_of(controller.current.plan.config):
-        families += _monitors(controller.monitors.records(top=0))
-    if records := caches.cache_records(controller.reconciler, None):
-        families += _caches(records)
+    families += (_of_function(m) for own in controller.runtimes for m in own.metrics())
     return generate_latest(_Families(families))
 
 
@@ -75,8 +77,8 @@ def _status(status: Json) -> Iterator[Metric]:
     links = [link | {"port": link["name"], "up": link["state"] == "up"} for link in status["links"]]
     yield _family("port_up", "Whether it has a link", *_by(links, ("port",), "up"))
     yield _family("port_mtu_bytes", "The MTU in use", *_by(links, ("port",), "mtu"))
-    skipped = _by(status["skipped_rules"], ("chain", "function", "action"), "rules")
-    yield _family("ips_skipped_rules", "Rules that are left out", *skipped)
+    for part in status_parts():
+        yield from map(_of_function, part.model_validate(status).metrics())
     tables = [
         {"table": n} | t for switch in status["switches"][:1] for n, t in switch["tables"].items()
     ]
@@ -89,33 +91,6 @@ def _status(status: Json) -> Iterator[Metric]:
         yield _family(name, text, *_by(status["workers"], ("name", "switch_port"), key))
     groups = [group | {"chain": group["chain"] or ""} for group in status["scale"]]
     yield _family("active_cores", "Cores that have buckets", *_by(groups, ("chain",), "cores"))
-
-
-def _caches(records: Sequence[Json]) -> Iterator[Metric]:
-    labels = ("chain", "function")
-    yield _family("cache_entries", "Responses that it holds", *_by(records, labels, "entries"))
-    yield _family("cache_bytes", "Memory in use", *_by(records, labels, "bytes"))
-    outcomes = (
-        record | {"outcome": outcome, "count": record[outcome]}
-        for record in records
-        for outcome in ("hits", "misses", "revalidated", "bypassed")
-    )
-    yield _family(
-        "cache_requests_total", "By outcome", *_by(outcomes, (*labels, "outcome"), "count")
-    )
-
-
-def _monitors(records: Sequence[Json]) -> Iterator[Metric]:
-    labels, counting = ("chain", "function"), [r for r in records if r["flows"] is not None]
-    yield _family(
-        "monitor_flows_total", "An estimate of the flows seen", *_by(counting, labels, "flows")
-    )
-    blocking = (record | {"blocks": len(record["blocks"])} for record in records)
-    yield _family("monitor_blocks", "Sources that are blocked", *_by(blocking, labels, "blocks"))
-    analyses = (record | analysis for record in records for analysis in record["analyses"])
-    yield _family(
-        "analysis_running", "Whether it runs", *_by(analyses, (*labels, "name"), "running")
-    )
 
 
 def _traffic(counters: Json) -> Iterator[Metric]:
@@ -138,5 +113,3 @@ def _traffic(counters: Json) -> Iterator[Metric]:
         ("core_sessions", "Open sessions", "sessions"),
     ):
         yield _family(name, text, *_by(counters["cores"], ("worker", "switch_port", "core"), key))
-    backends = _by(counters["backends"], ("chain", "function", "address"), "up")
-    yield _family("backend_up", "Whether it passes its health check", *backends)

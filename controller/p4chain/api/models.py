@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field, create_model
 
 from p4chain.base.layout import MAX_BUCKETS
 from p4chain.config.source import MAX_FILES
+from p4chain.functions.routes import Given
+from p4chain.functions.status import status_parts
 
 FileName = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,1024}$")]
-
-
-class Given(BaseModel):
-    model_config = ConfigDict(extra="forbid")
 
 
 class Bundle(Given):
@@ -24,29 +22,8 @@ class Bundle(Given):
     files: dict[FileName, str] = Field({}, max_length=MAX_FILES)
 
 
-class RuleText(Given):
-    rule: str = Field(examples=["deny tcp dst port 23"])
-
-
-class BackendSettings(Given):
-    weight: int = Field(1, ge=0, le=1000)
-    drain: bool = False
-
-
-class Backend(BackendSettings):
-    address: str
-    up: bool
-
-
 class Rollback(Given):
     revision: int | None = Field(None, description="The one before the current, unless given")
-
-
-class Rule(BaseModel):
-    position: int
-    rule: str
-    file: str
-    line: int
 
 
 class TableChange(BaseModel):
@@ -180,16 +157,7 @@ class Link(BaseModel):
     why_not_xdp: str
 
 
-class SkippedRules(BaseModel):
-    """Those of one action that an `ips` leaves out."""
-
-    chain: str
-    function: str
-    action: str
-    rules: int
-
-
-class Status(Revision, Leader):
+class _ControllerStatus(Revision, Leader):
     version: str
     file: str
     target: str
@@ -202,10 +170,17 @@ class Status(Revision, Leader):
     ports: list[str]
     links: list[Link] = Field(description="Of the ports that are on this machine")
     chains: list[str]
-    skipped_rules: list[SkippedRules]
+
+
+class _DataPlaneStatus(BaseModel):
     switches: list[Switch]
     workers: list[Worker]
     scale: list[Scale]
+
+
+# The last base's fields come first.
+_STATUS_PARTS: tuple[type[BaseModel], ...] = (_DataPlaneStatus, *status_parts(), _ControllerStatus)
+Status = create_model("Status", __base__=_STATUS_PARTS)
 
 
 class Session(BaseModel):

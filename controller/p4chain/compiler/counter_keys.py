@@ -18,17 +18,18 @@ class CounterKeys:
     def __init__(self, plan: Plan) -> None:
         config = plan.config
         self.cases: list[list[int]] = []
-        for function, identity in zip(config.functions, config.identities, strict=True):
-            own, seen, keys = fingerprint(identity), Counter[str](), []
+        for function in config.functions:
+            own, seen, keys = fingerprint(function.identity), Counter[str](), []
             for case in function.cases:
                 seen[case.text] += 1
                 keys.append(
                     plan.memo.get(case.text, fingerprint, case.text) ^ own ^ seen[case.text]
                 )
             self.cases.append(keys)
-        self.drops = [fingerprint(f"drops of {identity}") for identity in config.identities]
+        self.drops = [fingerprint(f"drops of {f.identity}") for f in config.functions]
+        # Stored counts go by these keys, so their texts must stay.
         self.service_paths = [
-            fingerprint(f"service path {service_path.name} {service_path.exits}")
+            fingerprint(f"lane {service_path.name} {service_path.exits}")
             for service_path in plan.service_paths
         ]
         self.all = [*(key for keys in self.cases for key in keys), *self.drops, *self.service_paths]

@@ -165,7 +165,7 @@ def compile_plan(
             verdict = CORE
         drafts.append((leaf, service_path, verdict, matches))
         # The pipeline counts for the rules of a class that it finishes, so those must be the same.
-        counted = _rules_met(config, leaf, service_path) if service_path and verdict != CORE else ()
+        counted = _rules_met(leaf, service_path) if service_path and verdict != CORE else ()
         identities.append((digest, verdict, counted))
     earlier = (previous.identities, previous.numbering) if previous else ((), None)
     ids, priorities = number_classes(identities, *earlier)
@@ -204,12 +204,12 @@ def _matches(region: list[Box]) -> tuple[tuple[Match, ...], int]:
     return matches, hash(matches)
 
 
-def _rules_met(config: Config, leaf: Leaf, service_path: ServicePath) -> Hashable:
+def _rules_met(leaf: Leaf, service_path: ServicePath) -> Hashable:
     steps = zip(service_path.functions, leaf.path[1:], strict=False)
     return (
         service_path.name,
         service_path.exits,
-        *[(config.identities[f.index], f.cases[n].text) for f, n in steps],
+        *[(f.identity, f.cases[n].text) for f, n in steps],
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Literal, Self
@@ -118,17 +117,6 @@ class Config:
     @cached_property
     def functions(self) -> tuple[Function, ...]:
         return tuple(function for chain in self.chains for function in chain.functions)
-
-    @cached_property
-    def identities(self) -> tuple[str, ...]:
-        """For each function, a name that it keeps while others come and go around it."""
-        seen: Counter[str] = Counter()
-        names = []
-        for function in self.functions:
-            name = f"{function.place.chain}\n{function.kind}\n{function.name}"
-            seen[name] += 1
-            names.append(f"{name}\n{seen[name]}")
-        return tuple(names)
 
     @property
     def tests_own_fields(self) -> bool:

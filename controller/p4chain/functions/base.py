@@ -1,8 +1,8 @@
 """What every function tells the compiler and the workers.
 
 A function's folder has a `function.py` with its class, which is of one of the kinds in `kinds.py`
-and `streaming.py`. It may also have a `commands.py`, whose interface is in the module of that name
-beside this one.
+and `streaming.py`. It may also have `commands.py`, `routes.py`, `runtime.py`, `status.py` and
+`replay.py`. The interface of each is in the module of the same name beside this one.
 """
 
 from __future__ import annotations
@@ -174,6 +174,17 @@ class Function(ABC):
 
         key = "narrowed", self.match.key, case.expression.key
         return case._replace(expression=self.place.memo.get(key, narrow, case.expression))
+
+    @cached_property
+    def identity(self) -> str:
+        """A name that it keeps while others come and go around it."""
+        namesakes = sum((f.kind, f.name) == (self.kind, self.name) for f in self.place.earlier)
+        return f"{self.place.chain}\n{self.kind}\n{self.name}\n{namesakes + 1}"
+
+    @property
+    def labels(self) -> Json:
+        """How records and metrics name it."""
+        return {"chain": self.place.chain, "function": self.name}
 
     @cached_property
     def rewrites(self) -> bool:

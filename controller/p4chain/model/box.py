@@ -121,7 +121,7 @@ class Model:
             if opened := self._tunnels.open(packet):
                 packet = self._arrival(opened[1], frame.port, position)
                 if not opened[0].inbound.tree.matches(packet.key):
-                    raise Dropped("ipsec_policy")
+                    raise Dropped(opened[0].policy_reason)
         except Dropped as drop:
             self._emit(Event(position, Kind.DROPPED, reason=drop.reason))
             return self._events

@@ -1,25 +1,17 @@
-"""ESP in tunnel mode (RFC 4303), at the ports."""
+"""Which packets go through the ports' tunnels."""
 
 from __future__ import annotations
 
-import hmac
-import struct
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from p4chain.base.layout import ICMP6, IPV4, IPV6
 from p4chain.match.fields import Key, blank_key
 from p4chain.model.packet import VLAN_TYPES, Dropped, Packet
-from p4chain.model.rewrite import checksum
 from p4chain.pipeline.traffic import MAX_FRAME
-from p4chain.ports.keys import GCM, Association
 from p4chain.ports.topology import Port
-from p4chain.ports.tunnel import ESP, ESP_HEADER_BYTES, TRAILER_BYTES, Tunnel
+from p4chain.ports.tunnel import Tunnel
 
-WINDOW = 64
 _ETHER_TYPES = {IPV4: b"\x08\x00", IPV6: b"\x86\xdd"}
-_NEXT_HEADERS = {IPV4: 4, IPV6: 41}
-_TTL, _DONT_FRAGMENT = 64, 0x4000
 
 
 def _ip_in(frame: bytes) -> tuple[int, Key] | None:
@@ -41,41 +33,10 @@ def _ip_in(frame: bytes) -> tuple[int, Key] | None:
     return None
 
 
-def _crypt(keys: Association, header: bytes, text: bytes) -> bytes:
-    # Only here, since building the data plane imports the model.
-    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-
-    first = keys.salt + header[8:] + (2 if keys.suite == GCM else 1).to_bytes(4)
-    return Cipher(algorithms.AES(keys.cipher_key), modes.CTR(first)).encryptor().update(text)
-
-
-def _icv(keys: Association, header: bytes, plain: bytes) -> bytes:
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
-    if keys.suite == GCM:
-        return AESGCM(keys.cipher_key).encrypt(keys.salt + header[8:], plain, header[:8])[-16:]
-    covered = header + _crypt(keys, header, plain)
-    return hmac.digest(keys.integrity_key, covered, keys.suite.removeprefix("hmac-"))[
-        : keys.icv_bytes
-    ]
-
-
-def _outer_header(tunnel: Tunnel, inner: bytes, size: int, number: int) -> bytes:
-    is_ipv4 = inner[0] >> 4 == 4
-    tos = (inner[1] if is_ipv4 else int.from_bytes(inner[:2]) >> 4) & 0xFC
-    ends = tunnel.local.packed + tunnel.peer.packed
-    if tunnel.peer.family == IPV6:
-        return struct.pack("!IHBB", 6 << 28 | tos << 20, size, ESP, _TTL) + ends
-    flags = int.from_bytes(inner[6:8]) & _DONT_FRAGMENT * is_ipv4
-    start = struct.pack("!BBHHHBB", 0x45, tos, 20 + size, number & 0xFFFF, flags, _TTL, ESP)
-    return start + checksum(start + ends).to_bytes(2) + ends
-
-
 class Tunnels:
     def __init__(self, tunnels: Sequence[Tunnel]) -> None:
         self._tunnels = tunnels
-        self._sealed = Counter[Association]()
-        self._seen: defaultdict[Association, set[int]] = defaultdict(lambda: {0})
+        self._ends = {tunnel: tunnel.reference() for tunnel in tunnels}
 
     def taken_by(self, port: int, frame: bytes) -> Tunnel | None:
         on_port = [tunnel for tunnel in self._tunnels if tunnel.port == port]
@@ -90,22 +51,16 @@ class Tunnels:
         """The frame as it leaves by the port."""
         if not (tunnel := self.taken_by(port.index, frame)) or not (ip := _ip_in(frame)):
             return frame
-        (start, key), keys = ip, tunnel.outgoing
+        start, key = ip
         inner = frame[start:]
         size = (
             int.from_bytes(inner[2:4]) if key["family"] == IPV4 else 40 + int.from_bytes(inner[4:6])
         )
         if size > tunnel.inner_mtu(port.options.mtu or MAX_FRAME):
             raise Dropped("too_big")
-        self._sealed[keys] += 1
-        if (number := self._sealed[keys]) >= 1 << 32 and tunnel.has_window:
-            raise Dropped("ipsec_exhausted")
-        padding = bytes([1, 2, 3][: -(size + TRAILER_BYTES) % 4])
-        plain = inner[:size] + padding + bytes([len(padding), _NEXT_HEADERS[key["family"]]])
-        header = struct.pack("!IIQ", keys.spi, number % (1 << 32), number)
-        esp = header + _crypt(keys, header, plain) + _icv(keys, header, plain)
-        link = frame[: start - 2] + _ETHER_TYPES[tunnel.peer.family]
-        return link + _outer_header(tunnel, inner, len(esp), number) + esp
+        if isinstance(outer := self._ends[tunnel].seal(inner[:size]), str):
+            raise Dropped(outer)
+        return frame[: start - 2] + _ETHER_TYPES[tunnel.peer.family] + outer
 
     def open(self, packet: Packet) -> tuple[Tunnel, bytes] | None:
         """The frame that was inside, or None for a packet that is no tunnel's business."""
@@ -113,29 +68,15 @@ class Tunnels:
         if not on_port or not _ip_in(packet.data):
             return None
         if not (addressed := [tunnel for tunnel in on_port if tunnel.sealed.matches(packet.key)]):
-            if any(tunnel.inbound.tree.matches(packet.key) for tunnel in on_port):
-                raise Dropped("ipsec_policy")
+            if evaded := [tunnel for tunnel in on_port if tunnel.inbound.tree.matches(packet.key)]:
+                raise Dropped(evaded[0].policy_reason)
             return None
-        esp = packet.data[packet.transport : packet.end]
+        payload = packet.data[packet.transport : packet.end]
         is_bare = packet.key["family"] == IPV4 or packet.transport == packet.network + 40
-        for tunnel in addressed if is_bare and not packet.is_fragment else ():
-            for keys in (keys for keys in tunnel.incoming if keys.spi.to_bytes(4) == esp[:4]):
-                return tunnel, packet.data[: packet.network - 2] + self._decrypt(tunnel, keys, esp)
-        raise Dropped("ipsec_invalid")
-
-    def _decrypt(self, tunnel: Tunnel, keys: Association, esp: bytes) -> bytes:
-        """Gives the Ethernet type and the packet."""
-        header, text = esp[:ESP_HEADER_BYTES], esp[ESP_HEADER_BYTES : -keys.icv_bytes]
-        if len(text) < TRAILER_BYTES:
-            raise Dropped("ipsec_invalid")
-        number, seen = int.from_bytes(header[4:8]), self._seen[keys]
-        if tunnel.has_window and (number in seen or number <= max(seen) - WINDOW):
-            raise Dropped("ipsec_replay")
-        if _icv(keys, header, plain := _crypt(keys, header, text)) != esp[-keys.icv_bytes :]:
-            raise Dropped("ipsec_invalid")
-        newest = max(*seen, number)
-        self._seen[keys] = {n for n in (*seen, number) if n > newest - WINDOW}
-        families = [family for family, protocol in _NEXT_HEADERS.items() if protocol == plain[-1]]
-        if not families or plain[-2] + TRAILER_BYTES > len(plain):
-            raise Dropped("ipsec_invalid")
-        return _ETHER_TYPES[families[0]] + plain[: -TRAILER_BYTES - plain[-2]]
+        tunnel = next((own for own in addressed if self._ends[own].claims(payload)), None)
+        if tunnel is None or packet.is_fragment or not is_bare:
+            raise Dropped(addressed[0].invalid_reason)
+        if isinstance(opened := self._ends[tunnel].open(payload), str):
+            raise Dropped(opened)
+        family, inner = opened
+        return tunnel, packet.data[: packet.network - 2] + _ETHER_TYPES[family] + inner

@@ -1,10 +1,12 @@
-"""An IPsec tunnel on a port, and which packets belong in it."""
+"""A tunnel on a port, and which packets belong in it."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar, Protocol
 
 from p4chain.base.addresses import Address, Network
 from p4chain.base.layout import IPV4, IPV6
@@ -12,23 +14,33 @@ from p4chain.match import values
 from p4chain.match.boxes import WHOLE_FIELD
 from p4chain.match.parser import Expression
 from p4chain.match.tree import Test, Tree, all_of, any_of, equals, within
-from p4chain.ports.keys import Association
+from p4chain.proto import plan_pb2
 
-ESP = 50
-ESP_HEADER_BYTES = 16  # with the IV
-TRAILER_BYTES = 2
-_LEAST_MTU = 68
+
+class TunnelEnd(Protocol):
+    """The model of what a tunnel does to packets. Text in place of bytes is a drop's reason."""
+
+    def seal(self, packet: bytes) -> bytes | str:
+        """Gives the IP packet that carries this one."""
+
+    def claims(self, payload: bytes) -> bool:
+        """Several tunnels can have the same two addresses."""
+
+    def open(self, payload: bytes) -> tuple[int, bytes] | str:
+        """Gives the family and the IP packet that was inside."""
 
 
 @dataclass(frozen=True, eq=False)
-class Tunnel:
+class Tunnel(ABC):
+    protocol: ClassVar[int]  # of the packets that it sends
+    # The reasons for dropping what should have come through it, and what none of its kind claims.
+    policy_reason: ClassVar[str]
+    invalid_reason: ClassVar[str]
+
     port: int
     local: Address
     peer: Address
     outbound: Expression  # of addresses only
-    outgoing: Association
-    incoming: tuple[Association, ...]
-    has_window: bool
 
     @property
     def selectors(self) -> Iterator[tuple[int, int, int, int, int]]:
@@ -39,12 +51,6 @@ class Tunnel:
             ):
                 for near in box.get("src", WHOLE_FIELD["src"]):
                     yield from ((family, *near, *far) for far in box.get("dst", WHOLE_FIELD["dst"]))
-
-    @cached_property
-    def associations(self) -> dict[str, Association]:
-        """By the names under which their sequence numbers are kept."""
-        named = {f"in-{each.label}": each for each in self.incoming}
-        return named | {f"out-{self.outgoing.label}": self.outgoing}
 
     @cached_property
     def inbound(self) -> Expression:
@@ -58,15 +64,20 @@ class Tunnel:
     @cached_property
     def sealed(self) -> Tree:
         ends = within("src", Network.host(self.peer)), within("dst", Network.host(self.local))
-        return all_of(equals("port", self.port), equals("protocol", ESP), *ends)
+        return all_of(equals("port", self.port), equals("protocol", self.protocol), *ends)
 
     @property
     def arrivals(self) -> Tree:
         """What comes from the peer, and what should have."""
         return any_of(self.sealed, all_of(equals("port", self.port), self.inbound.tree))
 
-    def inner_mtu(self, mtu: int) -> int:
-        added = (
-            (20 if self.peer.family == IPV4 else 40) + ESP_HEADER_BYTES + self.outgoing.icv_bytes
-        )
-        return max(_LEAST_MTU, (mtu - added) // 4 * 4 - TRAILER_BYTES)
+    @abstractmethod
+    def inner_mtu(self, mtu: int) -> int: ...
+
+    @abstractmethod
+    def keys_message(self, taken: set[int]) -> plan_pb2.Tunnel:
+        """Its keys, for the plan. It names each with a number that is not taken, and takes it."""
+
+    @abstractmethod
+    def reference(self) -> TunnelEnd:
+        """A fresh model of this end."""

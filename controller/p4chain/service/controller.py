@@ -6,11 +6,11 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from p4chain.base.collector import without_collections
 from p4chain.base.errors import Conflict, Failure, InputError, Notice, Unreachable
-from p4chain.base.health_check import Check
+from p4chain.base.output import timestamp
 from p4chain.cluster.migration import Wishes
 from p4chain.cluster.worker_monitor import WorkerMonitor
 from p4chain.compiler.proof import prove
@@ -18,26 +18,24 @@ from p4chain.config.chains import Config
 from p4chain.config.source import Source
 from p4chain.config.target import Target
 from p4chain.deploy.deployment import Deployment
-from p4chain.deploy.desired_state import DesiredState, Updates, class_entries
+from p4chain.deploy.desired_state import DesiredState, class_entries
 from p4chain.deploy.reconciler import Reconciler
-from p4chain.functions.balance.health import Probe
-from p4chain.functions.monitor.settings_pb2 import Question
+from p4chain.functions.runtime import Runtime
 from p4chain.p4rt.encoding import Encoder
 from p4chain.pipeline.traffic import Tallies, Tally
-from p4chain.service.balancers import Balancers, Groups, updates_for
 from p4chain.service.chain_file import Freshness, conflict, staying
-from p4chain.service.events import Events, timestamp
+from p4chain.service.events import Events
 from p4chain.service.ineffective import ineffective_settings
-from p4chain.service.monitor_requests import LastingMonitors
 from p4chain.service.revisions import Current as Current
 from p4chain.service.revisions import Revisions, Trial, own_user
+from p4chain.service.runtimes import make_runtimes, prepare_all
 from p4chain.service.store import AnyStore, Revision
-from p4chain.service.tunnels import Tunnels
 from p4chain.workers.reports import alert_record
 
 # Each call to a data plane costs CPU, even when it has nothing to tell.
 _QUIET_LOOK_SECONDS = 0.9
 
+R = TypeVar("R", bound=Runtime)
 Edit = Callable[[Source], Source]
 
 
@@ -65,13 +63,7 @@ class Outcome(NamedTuple):
 class _Attachment(NamedTuple):
     reconciler: Reconciler
     worker_monitor: WorkerMonitor
-    monitors: LastingMonitors
-    tunnels: Tunnels
-
-    def updates_for(self, config: Config, groups: Groups) -> Updates:
-        """What the functions must not forget, though the plan does not hold it."""
-        own = self.monitors.updates_for(config) | self.tunnels.updates_for(config)
-        return own | updates_for(groups)
+    runtimes: list[Runtime]
 
 
 class Controller:
@@ -95,7 +87,6 @@ class Controller:
         self.target = target
         self.events = events
         self.started = time.time()
-        self.balancers = Balancers(store, self._is_healthy, self._publish)
         self._changing = threading.RLock()
         self._attachment: _Attachment | None = None
         self._next_look, self._has_alerts = 0.0, False
@@ -135,8 +126,11 @@ class Controller:
         return self._attached.worker_monitor
 
     @property
-    def monitors(self) -> LastingMonitors:
-        return self._attached.monitors
+    def runtimes(self) -> list[Runtime]:
+        return self._attached.runtimes
+
+    def runtime(self, kind: type[R]) -> R:
+        return next(own for own in self.runtimes if isinstance(own, kind))
 
     @property
     def is_attached(self) -> bool:
@@ -157,30 +151,26 @@ class Controller:
             retired = Tallies({name: Tally(*pair) for name, pair in self._saved_retired.items()})
             wishes = Wishes(**self.store.note("wishes") or {})
             reconciler = Reconciler(deployment, plan, self.events.tell, retired, wishes)
-            attachment = _Attachment(
-                reconciler,
-                WorkerMonitor(reconciler.migrator, reconciler.lock, self.events.tell),
-                LastingMonitors(reconciler, self.store),
-                Tunnels(reconciler, self.store),
-            )
-            self.balancers.recall()
-            groups = self.balancers.successors(plan.config)
-            reconciler.updates = attachment.updates_for(plan.config, groups)
+            runtimes = make_runtimes(reconciler, self.store, self._changing)
+            monitor = WorkerMonitor(reconciler.migrator, reconciler.lock, self.events.tell)
+            attachment = _Attachment(reconciler, monitor, runtimes)
+            reconciler.updates = prepare_all(runtimes, plan.config.functions)
             written = reconciler.connect()
             self._attachment = attachment
             attachment.worker_monitor.start()
             self._store_the_rest()
-            self.balancers.watch(groups)
+            for runtime in runtimes:
+                runtime.commit()
             self._warn(ineffective_settings(source, plan, reconciler))
             return written
 
     def detach(self, *, withdraws: bool) -> None:
         with self._changing:
             attachment, self._attachment = self._attachment, None
-            self.balancers.watch({})
             if attachment is not None:
                 attachment.worker_monitor.stop()
-                attachment.monitors.close()
+                for runtime in attachment.runtimes:
+                    runtime.close()
                 if withdraws:
                     attachment.reconciler.withdraw()
                 attachment.reconciler.settle()
@@ -188,14 +178,14 @@ class Controller:
 
     def tend(self) -> None:
         """Call it a few times a second."""
-        reconciler, _, monitors, tunnels = self._attached
+        reconciler, _, runtimes = self._attached
         reconciler.tend()
         if self._is_trial_over() and reconciler.switch is not None:
             self._end_unconfirmed_trial()
         if time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + _QUIET_LOOK_SECONDS
-            monitors.tend()
-            tunnels.tend()
+            for runtime in runtimes:
+                runtime.tend()
             self._has_alerts = True
             if self._store_fault:
                 self._store_the_rest()
@@ -235,26 +225,6 @@ class Controller:
             record = alert_record(plan.config, alert, alert.cause)
             self.events.tell("alert", record["alert"]["signature"], alert=record)
         return bool(alerts)
-
-    async def _is_healthy(self, check: Check) -> bool | None:
-        if (attachment := self._attachment) is None:
-            return None
-        reconciler = attachment.reconciler
-        return await reconciler.workers.is_healthy(check, reconciler.migrator.bucket_map)
-
-    def _publish(self, probe: Probe) -> None:
-        with self._changing:
-            groups = {
-                name: own for name, own in self.balancers.groups.items() if probe in own.probes
-            }
-            for index, update in updates_for(groups).items():
-                with contextlib.suppress(Failure):  # a worker gets it when it is programmed again
-                    self.reconciler.update_function(index, update)
-            if groups:
-                self.balancers.remember()
-        news = f"backend {probe.backend} is {'down' if probe.is_down else 'up'}"
-        for group in groups.values():
-            self.events.tell("backend", f"{group.balance.where}: {news}")
 
     # Changes
 
@@ -355,13 +325,14 @@ class Controller:
         return Outcome(before, after, states, ineffective_settings(source, plan, reconciler))
 
     def _put_in_force(self, desired: DesiredState, meanwhile: Callable[[], None]) -> None:
-        attachment, config = self._attached, desired.plan.config
-        groups = self.balancers.successors(config)
-        attachment.monitors.export(Question.ALL)  # the change may replace a monitor
-        with attachment.reconciler.lock:
-            attachment.reconciler.change(desired, attachment.updates_for(config, groups), meanwhile)
-        self.balancers.watch(groups)
-        self.balancers.remember()
+        reconciler, _, runtimes = self._attached
+        for runtime in runtimes:
+            runtime.before_change()
+        with reconciler.lock:
+            updates = prepare_all(runtimes, desired.plan.config.functions)
+            reconciler.change(desired, updates, meanwhile)
+        for runtime in runtimes:
+            runtime.commit()
 
     # Trials and rollbacks
 

@@ -1,4 +1,4 @@
-"""Changes one chain, rule or backend of a source, and keeps its comments and layout."""
+"""Changes one chain or function of a source, and keeps its comments and layout."""
 
 from __future__ import annotations
 
@@ -9,24 +9,22 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from p4chain.base.addresses import Endpoint
 from p4chain.base.document import parse_document, parse_yaml, without_tabs
 from p4chain.base.errors import InputError, Missing, quoted, suggest
 from p4chain.config.chains import Chain, Config
 from p4chain.config.source import Source
-from p4chain.functions.balance.function import Balance
 from p4chain.functions.base import Function
-from p4chain.functions.firewall.function import Firewall
-from p4chain.match.rules import rule_lines
+from p4chain.functions.edits import Edit, FileEdit
 
+F = TypeVar("F", bound=Function)
 Path = tuple[str | int, ...]
-ListEdit = Callable[[list[Any]], object]
-TextEdit = Callable[[str], str]
+ListChange = Callable[[list[Any]], object]
+TextChange = Callable[[str], str]
 
 
 def typed(data: Any) -> Any:
@@ -58,7 +56,7 @@ def _key(mapping: Any, name: str | int) -> str | int:
     return next((key for key in spellings if str(key).lower() == str(name).lower()), name)
 
 
-def _change_list(data: Any, path: Path, change: ListEdit) -> None:
+def _change_list(data: Any, path: Path, change: ListChange) -> None:
     """Makes what is missing on the way. A single value stands for a list of one."""
     for step, following in itertools.pairwise(path):
         key = _key(data, step)
@@ -71,7 +69,7 @@ def _change_list(data: Any, path: Path, change: ListEdit) -> None:
     change(data[key])
 
 
-def _edited(source: Source, path: Path, change: ListEdit, *by_lines: TextEdit) -> Source:
+def _edited(source: Source, path: Path, change: ListChange, *by_lines: TextChange) -> Source:
     """Takes the first way that gives the right data. `by_lines` are quick ways to try first."""
     text, root = without_tabs(source.text, source.name)
     _change_list(wanted := root.plain(), path, change)
@@ -101,30 +99,19 @@ def chain_named(config: Config, name: str) -> Chain:
     raise Missing(f"there is no chain {quoted(name)}", suggest(name, names) if names else "")
 
 
-def _function(config: Config, chain: str, name: str, kind: str) -> tuple[Function, Path]:
-    """By its name, or by its place in the chain from 1. Also gives the path to its options."""
-    own = chain_named(config, chain)
+def function_named(config: Config, kind: type[F], chain: str, name: str) -> F:
+    """By its name, or by its place in the chain from 1."""
     found = [
-        (function, ("chains", config.chains.index(own), "functions", place, kind))
-        for place, function in enumerate(own.functions)
-        if name in (function.name, str(place + 1)) and function.kind == kind
+        function
+        for place, function in enumerate(chain_named(config, chain).functions, start=1)
+        if name in (function.name, str(place)) and isinstance(function, kind)
     ]
     if len(found) != 1:
-        cause = f"chain {chain} has {len(found) or 'no'} {kind} functions called {quoted(name)}"
+        cause = (
+            f"chain {chain} has {len(found) or 'no'} {kind.kind} functions called {quoted(name)}"
+        )
         raise Missing(cause, "give its name, or its place in the chain from 1")
     return found[0]
-
-
-def firewall_in(config: Config, chain: str, name: str) -> tuple[Firewall, Path]:
-    function, path = _function(config, chain, name, "firewall")
-    assert isinstance(function, Firewall)
-    return function, path
-
-
-def balancer_in(config: Config, chain: str, name: str) -> tuple[Balance, Path]:
-    function, path = _function(config, chain, name, "balance")
-    assert isinstance(function, Balance)
-    return function, path
 
 
 # Chains
@@ -164,68 +151,13 @@ def with_chain(
     return edited if chain is None else replace(edited, is_stored=False)
 
 
-# Rules
+# Functions
 
 
-def with_rule(
-    source: Source,
-    firewall: Firewall,
-    path: Path,
-    position: int | None,
-    text: str | None,
-    *,
-    inserts: bool,
-) -> Source:
-    """`position` counts from 1; without one, the rule comes last. No text removes the rule."""
-    count = len(firewall.rules) - 1
-    place = count if position is None else position - 1
-    if not 0 <= place < count + inserts:
-        raise Missing(f"there is no rule {position}", f"the firewall has {count}")
-    if text is not None and not (text.isprintable() and text.partition("#")[0].strip()):
-        raise InputError("a rule is one line of text", "write it like 'allow tcp dst port 80'")
-
-    def change(lines: list[Any], at: int = place, new: str | None = text) -> None:
-        if new is None:
-            del lines[at]
-        elif inserts:
-            lines.insert(at, new)
-        else:
-            lines[at] = new
-
-    def by_lines(whole: str) -> str:
-        """For a list with a rule on each line."""
-        lines, line = whole.split("\n"), firewall.rules[min(place, count - 1)].where.line - 1
-        dash = lines[line][: lines[line].index("- ") + 2]
-        spelled = text and (json.dumps(text) if re.search(r"^\W|: |#|:$", text) else text)
-        change(lines, line + (place == count), spelled and dash + spelled)
-        return "\n".join(lines)
-
-    if not firewall.file:
-        return _edited(source, (*path, "rules"), change, by_lines)
-    contents = source.files[firewall.file]
-    lines, numbered = contents.removesuffix("\n").split("\n"), rule_lines(contents, "")
-    change(lines, numbered[place][0].line - 1 if place < count else len(lines))
-    return replace(source, files={**source.files, firewall.file: "\n".join(lines) + "\n"})
-
-
-# Backends
-
-
-def with_backend(
-    source: Source, balance: Balance, path: Path, address: str, options: dict[str, object] | None
-) -> Source:
-    """Adds, replaces or, given None, removes it."""
-    backend = Endpoint.parse(address, balance.services[0].endpoint.port)
-    if options is None and backend not in balance.backends:
-        raise Missing(f"{backend} is not a backend", "see the list")
-
-    def change(backends: list[Any]) -> None:
-        item = {"address": str(backend)} | options if options else str(backend)
-        if backend not in balance.backends:
-            backends.append(item)
-        elif options is None:
-            del backends[balance.backends.index(backend)]
-        else:
-            backends[balance.backends.index(backend)] = item
-
-    return _edited(source, (*path, "backends"), change)
+def with_edit(source: Source, config: Config, function: Function, edit: Edit) -> Source:
+    if isinstance(edit, FileEdit):
+        changed = {edit.name: edit.change(source.files[edit.name])}
+        return replace(source, files={**source.files, **changed})
+    chain = config.chains.index(chain_named(config, function.place.chain))
+    path = ("chains", chain, "functions", len(function.place.earlier), function.kind, edit.option)
+    return _edited(source, path, edit.change, *filter(None, [edit.by_lines]))

@@ -6,17 +6,12 @@ import itertools
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable
-from datetime import UTC, datetime
 
+from p4chain.base.output import timestamp
 from p4chain.functions.base import Json
 
 KEPT_EVENTS = 2000  # of each kind, so that a flood of alerts pushes out nothing else
 _LEVELS = {"warning": "warning", "trouble": "warning", "error": "error"}
-
-
-def timestamp(seconds: float | None = None) -> str:
-    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
-    return moment.isoformat(timespec="microseconds")
 
 
 class Events:

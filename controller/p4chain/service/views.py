@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from p4chain import __version__
 from p4chain.base.errors import Unreachable
+from p4chain.base.output import timestamp
 from p4chain.compiler.placement import classes_of, placement, places
 from p4chain.compiler.plan import Plan
 from p4chain.functions.base import Json
-from p4chain.functions.ips.function import skipped_rules
+from p4chain.functions.status import status_parts
 from p4chain.service import scaling
 from p4chain.service.controller import Controller
-from p4chain.service.events import timestamp
 from p4chain.service.store import Revision
 from p4chain.workers.groups import Groups
 from p4chain.workers.reports import SUMMARY_GROUPS, drop_records, group_record, statistics_record
@@ -82,7 +82,7 @@ def usage(controller: Controller) -> Usage:
 def status(controller: Controller, usage: Usage) -> Json:
     """It waits for nothing."""
     revision, source, plan = controller.current
-    trial = controller.trial
+    trial, parts = controller.trial, (part.of(plan.config.functions) for part in status_parts())
     return (
         revision_record(revision)
         | {
@@ -97,7 +97,7 @@ def status(controller: Controller, usage: Usage) -> Json:
             "trial": trial and {"fallback": trial.fallback, "deadline": timestamp(trial.deadline)},
             "ports": [port.name for port in plan.config.topology.ports],
             "chains": [chain.name for chain in plan.config.chains],
-            "skipped_rules": skipped_rules(plan.config.functions),
+            **{key: value for part in parts for key, value in part.model_dump().items()},
         }
         | _data_plane(controller, usage)
     )
@@ -175,7 +175,7 @@ def counters(controller: Controller, *, groups: bool = False, top: int | None = 
         "revision": controller.current.revision.number,
         "chains": chains,
         "cores": cores(controller, afresh=False),
-        "backends": controller.balancers.records(),
+        **{key: value for own in controller.runtimes for key, value in own.counters().items()},
     }
 
 

@@ -18,19 +18,15 @@ SUMMARY_GROUPS = 10  # of each level
 _EVE_PROTOCOLS = {TCP: "TCP", UDP: "UDP", SCTP: "SCTP", ICMP: "ICMP", ICMP6: "IPv6-ICMP"}
 
 
-def function_identity(function: Function) -> Json:
-    return {"chain": function.place.chain, "function": function.name}
-
-
 def _rule_record(function: Function, case: Case) -> Json:
     place = {"file": case.where.file, "line": case.where.line, "rule": case.text}
-    return function_identity(function) | place
+    return function.labels | place
 
 
 def group_record(config: Config, name: tuple[int, str, str], tally: Tally) -> Json:
     function = config.functions[name[0]]
     own = {"line": function.where.line, "per": name[1], "group": name[2]}
-    return function_identity(function) | own | tally._asdict()
+    return function.labels | own | tally._asdict()
 
 
 def statistics_record(config: Config, statistics: Statistics) -> Json:

@@ -14,7 +14,7 @@ from pydantic import Field
 from p4chain.base.addresses import Address
 from p4chain.base.errors import InputError
 from p4chain.base.options import AddressText, parsed_by
-from p4chain.ports.keys import SUITES, Association, parse_hex, parse_keys
+from p4chain.functions.ipsec.keys import SUITES, Association, parse_hex, parse_keys
 from p4chain_hls.drivers.base import Driver, read_file
 from p4chain_hls.graph import Element
 from p4chain_hls.simulator import Signal

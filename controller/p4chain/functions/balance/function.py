@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import heapq
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Annotated, Literal
 
@@ -106,6 +106,10 @@ class Balance(Translator):
                 raise error.at(self.place.where("backends", position)) from None
             backends.append(backend)
         return tuple(backends)
+
+    def weights_without(self, down: Collection[Endpoint]) -> tuple[int, ...]:
+        pairs = zip(self.backends, self.weights, strict=True)
+        return tuple(weight * (backend not in down) for backend, weight in pairs)
 
     def choices(self, weights: Sequence[int]) -> tuple[int, ...]:
         """The backend for each hash value or each turn; empty if none takes new sessions."""

@@ -58,5 +58,4 @@ class Backends(NamedTuple):
 
     @property
     def choices(self) -> tuple[int, ...]:
-        down, pairs = self.down, zip(self.balance.backends, self.balance.weights, strict=True)
-        return self.balance.choices([weight * (b not in down) for b, weight in pairs])
+        return self.balance.choices(self.balance.weights_without(self.down))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 from p4chain.base.errors import InputError, Location, Notice, quoted
 from p4chain.base.layout import UDP
 from p4chain.base.options import OneOrMore, parsed_by
-from p4chain.functions.base import Case, Function, Json, Place, PlacedOptions, read_beside
+from p4chain.functions.base import Case, Place, PlacedOptions, read_beside
 from p4chain.functions.ips import syntax
 from p4chain.functions.ips.encoding import encoded
 from p4chain.functions.ips.header import Header
@@ -146,16 +145,6 @@ class Ips(StreamFilter):
             settings.prefilter_name = self.prefilter.name
             settings.longest_pattern = self.prefilter.longest
         return settings
-
-
-def skipped_rules(functions: Iterable[Function]) -> list[Json]:
-    """How many rules of each action each `ips` leaves out."""
-    return [
-        {"chain": function.place.chain, "function": function.name, "action": action, "rules": count}
-        for function in functions
-        if isinstance(function, Ips)
-        for action, count in sorted(Counter(own.action for own in function.skipped).items())
-    ]
 
 
 def _union(headers: Iterable[Header]) -> Expression:

@@ -16,12 +16,12 @@ from p4chain.functions.base import (
     read_beside,
     read_expression,
 )
+from p4chain.functions.ipsec.keys import parse_keys, without_keys
 from p4chain.functions.ipsec.settings_pb2 import Settings
+from p4chain.functions.ipsec.tunnel import EspTunnel
 from p4chain.functions.kinds import PortTransform, of_kind
 from p4chain.match.parser import Expression
 from p4chain.match.tree import all_of, any_of, equals, within
-from p4chain.ports.keys import parse_keys, without_keys
-from p4chain.ports.tunnel import Tunnel
 
 MAX_TUNNELS = 8
 MAX_SELECTORS = 256
@@ -40,13 +40,15 @@ class Ipsec(PortTransform):
     kind = "ipsec"
     without_secrets = staticmethod(without_keys)
 
+    tunnel: EspTunnel
+
     def __init__(self, place: Place) -> None:
         super().__init__(place)
         options = IpsecOptions.read(place.node)
         port = self._port(options)
         text = read_beside(place.files.read, options.file, place.where("file"))
         outgoing, incoming = parse_keys(text, str(place.files.folder / options.file))
-        self.tunnel = tunnel = Tunnel(
+        self.tunnel = tunnel = EspTunnel(
             port,
             self._local(options, port),
             options.peer,

@@ -3,59 +3,47 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 
 from p4chain.base.addresses import Address
 from p4chain.base.errors import Failure
 from p4chain.base.options import SECOND
-from p4chain.config.chains import Config
-from p4chain.deploy.desired_state import Updates
-from p4chain.deploy.reconciler import Reconciler
+from p4chain.functions.base import Function
+from p4chain.functions.kinds import of_kind
+from p4chain.functions.monitor.function import Monitor
 from p4chain.functions.monitor.settings_pb2 import Update
+from p4chain.functions.runtime import Context, Updates
 from p4chain.proto import values as messages
 from p4chain.proto.host_pb2 import Blocks
-from p4chain.service.monitors import Monitors
-from p4chain.service.store import AnyStore
-from p4chain.workers.monitoring import monitors_of
 
 _ALL_CHAINS = ""
 # By address or analysis, and by chain: the end, in nanoseconds since 1970.
 Ends = dict[str, dict[str, int]]
 
 
-class LastingMonitors(Monitors):
+class Requests:
     """It stores them, and gives them to each monitor that starts afresh."""
 
-    def __init__(self, reconciler: Reconciler, store: AnyStore) -> None:
-        super().__init__(reconciler)
-        self._store = store
-        self._requests: dict[str, Ends] = store.note("requests") or {"blocks": {}, "runs": {}}
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._requests: dict[str, Ends] = context.note("requests") or {"blocks": {}, "runs": {}}
 
-    def block(self, address: Address, seconds: float, chain: str | None) -> None:
-        with self._reconciler.lock:
-            super().block(address, seconds, chain)
-            self._remember("blocks", str(address), seconds, chain)
-
-    def run(self, name: str, seconds: float, chain: str | None) -> None:
-        with self._reconciler.lock:
-            super().run(name, seconds, chain)
-            self._remember("runs", name, seconds, chain)
-
-    def _remember(self, kind: str, subject: str, seconds: float, chain: str | None) -> None:
+    def remember(self, kind: str, subject: str, seconds: float, chain: str | None) -> None:
         now, ends = time.time_ns(), self._requests[kind]
         # A chain's own end, even a past one, goes before that for all chains.
         others = ends.get(subject, {}) if chain else {}
         ends[subject] = others | {chain or _ALL_CHAINS: now + round(seconds * SECOND)}
         self._requests[kind] = {n: own for n, own in ends.items() if max(own.values()) > now}
-        self._reconciler.updates |= self.updates_for(self._reconciler.plan.config)
+        self._context.update_later(self.updates_for(self._context.functions))
         try:
-            self._store.set_notes(requests=self._requests)
+            self._context.set_note("requests", self._requests)
         except Failure as failure:
-            self._reconciler.tell("error", f"{failure}\n  a restart would forget that request")
+            self._context.tell("error", f"{failure}\n  a restart would forget that request")
 
-    def updates_for(self, config: Config) -> Updates:
+    def updates_for(self, functions: Sequence[Function]) -> Updates:
         return {
             own.index: self._update(own.place.chain, blocks=own.blocks_sources)
-            for own in monitors_of(config)
+            for own in of_kind(Monitor, functions)
             if own.needs_cores
         }
 

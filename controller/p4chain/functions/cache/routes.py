@@ -7,11 +7,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from p4chain.api.changing import Running
 from p4chain.functions.base import Json
-from p4chain.service import caches
+from p4chain.functions.cache.runtime import Caches
+from p4chain.functions.routes import Api
 
-router = APIRouter(tags=["caches"])
 Chain = Annotated[str | None, Query(description="Only the caches of this chain")]
 Url = Annotated[
     str, Query(max_length=8192, description="A last * stands for any rest, and alone for all")
@@ -36,12 +35,16 @@ class Purge(BaseModel):
     purged: int
 
 
-@router.get("/caches", response_model=list[Cache])
-def list_caches(running: Running, chain: Chain = None) -> list[Json]:
-    return caches.cache_records(running.reconciler, chain)
+def routes(api: Api) -> APIRouter:
+    router = APIRouter(tags=["caches"], dependencies=[api.waiting])
 
+    @router.get("/caches", response_model=list[Cache])
+    def list_caches(chain: Chain = None) -> list[Json]:
+        return api.runtime(Caches).records(chain)
 
-@router.delete("/caches")
-def purge_caches(running: Running, url: Url, chain: Chain = None) -> Purge:
-    """With all its variants, schemes and ports."""
-    return Purge(purged=caches.purge(running.reconciler, url, chain))
+    @router.delete("/caches")
+    def purge_caches(url: Url, chain: Chain = None) -> Purge:
+        """With all its variants, schemes and ports."""
+        return Purge(purged=api.runtime(Caches).purge(url, chain))
+
+    return router

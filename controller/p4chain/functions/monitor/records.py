@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-
-from google.protobuf.message import Message
 
 from p4chain.base.addresses import Address
 from p4chain.base.options import SECOND
-from p4chain.config.chains import Config
-from p4chain.functions.base import Json
+from p4chain.functions.base import Function, Json
+from p4chain.functions.kinds import of_kind
 from p4chain.functions.monitor.analyses import METRICS, Analysis
 from p4chain.functions.monitor.function import PROTOCOLS, Monitor
 from p4chain.functions.monitor.settings_pb2 import Answer, Question
+from p4chain.functions.runtime import Consult
 from p4chain.pipeline.traffic import Statistics, Tallies, Tally
 from p4chain.proto import values as messages
-from p4chain.workers.reports import function_identity
 
-# Takes a function's index and a question for its C++ half, and gives each server's answer.
-Consult = Callable[[int, Message], list[bytes]]
 DEFAULT_TOP = 10
 _LISTS = ("sources", "destinations", "answered")
 
 
-def monitors_of(config: Config) -> list[Monitor]:
-    return [function for function in config.functions if isinstance(function, Monitor)]
+def ask(consult: Consult, monitor: Monitor, question: Question) -> list[Answer]:
+    return [*map(Answer.FromString, consult(monitor.index, question))]
 
 
 def _moment(nanoseconds: int) -> str | None:
@@ -33,20 +29,19 @@ def _moment(nanoseconds: int) -> str | None:
 
 
 def monitor_records(
-    config: Config, statistics: Statistics, consult: Consult, top: int = DEFAULT_TOP
+    functions: Sequence[Function], statistics: Statistics, consult: Consult, top: int = DEFAULT_TOP
 ) -> Iterator[Json]:
     """A flow stays on one server, so their estimates add up."""
-    for monitor in monitors_of(config):
+    for monitor in of_kind(Monitor, functions):
         question = Question(top=top, lists_blocks=True)
-        told = consult(monitor.index, question) if monitor.needs_cores else []
-        answers = [*map(Answer.FromString, told)]
+        answers = ask(consult, monitor, question) if monitor.needs_cores else []
         protocols = {
             name: statistics.cases.get((monitor.index, case), Tally())._asdict()
             for case, name in enumerate(PROTOCOLS)
         }
         has_flows = bool(answers) and monitor.options.flows
         metrics = [m for m in METRICS if answers and (has_flows or m != "flows_per_second")]
-        yield function_identity(monitor) | {
+        yield monitor.labels | {
             "line": monitor.where.line,
             "interval_seconds": monitor.options.interval / SECOND,
             "protocols": protocols,
