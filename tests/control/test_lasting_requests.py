@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from p4chain.base.addresses import Address
+from p4chain.functions.monitor.runtime import Monitors
 from tests.support.box import wire
 from tests.support.namespaces import Network
 from tests.support.packets import udp
@@ -18,12 +19,15 @@ def test_they_outlast_a_changed_monitor_and_a_fresh_data_plane(tmp_path, switche
     def assert_they_hold():
         packets = [udp(f"10.0.0.{n}:1", "10.0.1.1:2") for n in (5, 6, 7)]
         assert [*map(box.passes, packets)] == [False, True, True]
-        assert box.controller.monitors.records(1)[0]["analyses"][0]["running"]
+        assert box.controller.runtime(Monitors).records(1)[0]["analyses"][0]["running"]
 
     (file := tmp_path / "chains.yaml").write_text(wire(MONITOR))
     with contextlib.closing(Restartable(file, switches(cores=2))) as box:
         box.start().passes(udp("10.0.0.9:1", "10.0.1.1:2"))  # sets the replay's clock
-        monitors, (chain,) = box.controller.monitors, box.controller.current.plan.config.chains
+        monitors, (chain,) = (
+            box.controller.runtime(Monitors),
+            box.controller.current.plan.config.chains,
+        )
         for host, seconds, where in (
             (5, 600, None),
             (6, 600, None),

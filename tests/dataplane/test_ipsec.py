@@ -8,7 +8,7 @@ from scapy.layers.ipsec import ESP
 
 from p4chain.base.errors import InputError
 from p4chain.base.textfile import read_text
-from p4chain.ports.keys import parse_keys
+from p4chain.functions.ipsec.keys import parse_keys
 from tests.support.box import assert_same, config_of, dpdk_target, outcome, plan_of, routed, wire
 from tests.support.esp import SUITES, Peer
 from tests.support.namespaces import Network, eventually

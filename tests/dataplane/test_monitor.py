@@ -13,8 +13,8 @@ from scapy.layers.l2 import ARP, Ether
 from scapy.utils import wrpcap
 
 from p4chain.base.errors import InputError
+from p4chain.functions.monitor.records import monitor_records
 from p4chain.pipeline.traffic import Frame, Kind
-from p4chain.workers.monitoring import monitor_records
 from p4chain.workers.reports import alert_record
 from tests.support.box import START, config_of, dpdk_target, plan_of, wire
 from tests.support.namespaces import Network, eventually, stop
@@ -52,7 +52,9 @@ class Watched:
 
     @property
     def record(self):
-        return next(monitor_records(self.config, self.target.statistics(), self.target.consult))
+        return next(
+            monitor_records(self.config.functions, self.target.statistics(), self.target.consult)
+        )
 
     @property
     def analysis(self):
@@ -83,7 +85,7 @@ def test_packets_and_bytes_by_protocol(make_box, options, on_cores):
     ]
     assert [port for port, _ in box.send("lan", *packets).sent] == ["wan"] * 5
     statistics = box.statistics
-    (record,) = monitor_records(box.plan.config, statistics, lambda *_: [])
+    (record,) = monitor_records(box.plan.config.functions, statistics, lambda *_: [])
     assert [tally["packets"] for tally in record["protocols"].values()] == [1, 3, 0, 1]
     assert record["protocols"]["tcp"]["bytes"] == len(SYN) and statistics.to_cores == on_cores
 

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
 
 from p4chain.base.errors import Notice
 from p4chain.base.log_stream import LogStream, unblock
@@ -81,3 +82,8 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 def short_time(stamp: str) -> str:
     """Of a time in ISO 8601's form."""
     return stamp[:19].replace("T", " ") + " UTC"
+
+
+def timestamp(seconds: float | None = None) -> str:
+    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return moment.isoformat(timespec="microseconds")

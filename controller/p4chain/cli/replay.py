@@ -21,14 +21,12 @@ from p4chain.compiler.plan import compile_plan
 from p4chain.config.chains import Config
 from p4chain.config.loader import load_config
 from p4chain.config.target import BMV2, MODEL, Target
-from p4chain.functions.base import Json
 from p4chain.functions.commands import function_commands
-from p4chain.functions.monitor.settings_pb2 import Question
+from p4chain.functions.replay import replay_parts
 from p4chain.processes.switch_process import SwitchProcess
 from p4chain.replay.player import Input, Player
 from p4chain.replay.results import results_in
 from p4chain.replay.targets import ModelTarget, ReplayTarget
-from p4chain.workers.monitoring import monitor_records
 from p4chain.workers.reports import statistics_record
 from p4chain_bmv2.process import Bmv2Process
 
@@ -73,29 +71,32 @@ def replay(
     config = load_config(file, chosen.fields)
     inputs = [parse_input(source, config) for source in sources]
     show_warnings(config.warnings)
+    parts = replay_parts(config.functions)
     with contextlib.ExitStack() as stack:
         results = None
         if out is not None:
             paths = [source.capture.path for source in inputs]
             nanoseconds = any(source.capture.has_nanoseconds for source in inputs)
-            results = stack.enter_context(results_in(out, config, paths, nanoseconds=nanoseconds))
+            results = stack.enter_context(
+                results_in(out, config, parts, paths, nanoseconds=nanoseconds)
+            )
         needs_events = out is not None or any(
             source.answering_port is not None for source in inputs
         )
         target = _start_target(stack, config, chosen, cores, record=needs_events)
         show_progress = stack.enter_context(_progress_bar(inputs))
 
-        def after_batch(which: Question.Records = Question.DUE) -> None:
+        def after_batch(*, is_last: bool = False) -> None:
             show_progress()
             if results:
-                results.export_flows(target.consult, which)
+                results.write_parts(target.consult, is_last=is_last)
 
         Player(target, results.record if results else None, after_batch).play(inputs, rounds)
-        after_batch(Question.ALL)
-        record: Json = statistics_record(config, statistics := target.statistics()) | {
-            "monitors": list(monitor_records(config, statistics, target.consult)),
-            "seconds": round(target.seconds, 9),
-        }
+        after_batch(is_last=True)
+        record = statistics_record(config, statistics := target.statistics())
+        for part in parts:
+            record |= part.record(statistics, target.consult)
+        record["seconds"] = round(target.seconds, 9)
     if as_json:
         say(json.dumps(record))
         return

@@ -16,7 +16,15 @@ from p4chain.api.access import Access
 from p4chain.base.collector import without_collections
 from p4chain.base.errors import Failure, InputError
 from p4chain.base.faults import as_failure
-from p4chain.base.output import MAX_WARNINGS, complain, counted, drop_notice, say, start_logging
+from p4chain.base.output import (
+    MAX_WARNINGS,
+    complain,
+    counted,
+    drop_notice,
+    say,
+    start_logging,
+    timestamp,
+)
 from p4chain.cli.launch import make_deployment
 from p4chain.cli.summary import say_summary
 from p4chain.config.chains import Config
@@ -30,7 +38,7 @@ from p4chain.service import views
 from p4chain.service.controller import Controller
 from p4chain.service.etcd import EtcdAddress
 from p4chain.service.etcd_store import EtcdStore
-from p4chain.service.events import Events, timestamp
+from p4chain.service.events import Events
 from p4chain.service.leadership import Leadership
 from p4chain.service.store import AnyStore, Store, default_folder
 from p4chain.service.tracing import Watches

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Sequence
 
 from p4chain.base.layout import FIRST_PLANNED_CLASS, MAX_PORTS, NO_PORT
@@ -26,7 +25,6 @@ from p4chain.functions.kinds import (
 )
 from p4chain.functions.streaming import Proxy, StreamFunction
 from p4chain.match.parser import Expression
-from p4chain.ports.keys import SUITES, Association
 from p4chain.ports.topology import Port, Route
 from p4chain.ports.tunnel import Tunnel
 from p4chain.proto import plan_pb2, values_pb2
@@ -165,7 +163,7 @@ def _stream_limits(options: StreamOptions) -> plan_pb2.StreamLimits:
 
 
 def _function(plan: Plan, function: Function) -> plan_pb2.Function:
-    exits, identity = function.place.exits, plan.config.identities[function.index]
+    exits, identity = function.place.exits, function.identity
     settings = function.worker_options().SerializeToString(deterministic=True)
     expressions = (case.expression for case in function.cases)
     return plan_pb2.Function(
@@ -200,36 +198,19 @@ def _elements(plan: Plan) -> plan_pb2.Elements:
 
 
 def _tunnels(plan: Plan) -> list[plan_pb2.Tunnel]:
-    taken = {0}
-
-    def association(keys: Association) -> plan_pb2.Tunnel.Association:
-        """Its name comes from its keys, so that it keeps that while others come and go."""
-        names = ((keys.identity + step) % (1 << 16) for step in itertools.count())
-        taken.add(name := next(name for name in names if name not in taken))
-        return plan_pb2.Tunnel.Association(
-            identity=keys.identity,
-            name=name,
-            spi=keys.spi,
-            suite=SUITES.index(keys.suite) + 1,
-            cipher_key=keys.cipher_key,
-            salt=keys.salt,
-            integrity_key=keys.integrity_key,
-        )
-
-    return [
-        plan_pb2.Tunnel(
+    tunnels, names = [], {0}
+    for function in of_kind(PortTransform, plan.config.functions):
+        tunnel = function.tunnel
+        message = plan_pb2.Tunnel(
             port=tunnel.port,
             local=messages.address(tunnel.local),
             peer=messages.address(tunnel.peer),
             selectors=selectors(tunnel),
-            outgoing=association(tunnel.outgoing),
-            incoming=[association(keys) for keys in tunnel.incoming],
-            has_window=tunnel.has_window,
             on_fpga=plan.is_on_elements(function),
         )
-        for function in of_kind(PortTransform, plan.config.functions)
-        if (tunnel := function.tunnel)
-    ]
+        message.MergeFrom(tunnel.keys_message(names))
+        tunnels.append(message)
+    return tunnels
 
 
 def _step(function: Function, slot: Slot) -> plan_pb2.ServicePath.Step:

@@ -17,8 +17,6 @@ from p4chain.proto import plan_pb2
 from p4chain.proto.host_pb2 import Host
 from p4chain.workers.protocol import ConfigVersion
 
-Updates = dict[int, Message]  # by function: the options that have changed since the plan was made
-
 
 def _digest(message: Message, *more: object) -> str:
     data = message.SerializeToString(deterministic=True) + repr(more).encode()

@@ -21,11 +21,12 @@ from p4chain.cluster.migration import Migrator, Wishes
 from p4chain.cluster.workers import Worker
 from p4chain.compiler.plan import Plan
 from p4chain.deploy.deployment import Deployment
-from p4chain.deploy.desired_state import DesiredState, Updates
+from p4chain.deploy.desired_state import DesiredState
 from p4chain.deploy.switch_programmer import SwitchProgrammer
 from p4chain.deploy.switches import answers, await_any_switch
 from p4chain.deploy.troubles import Troubles
 from p4chain.deploy.worker_programmer import WorkerProgrammer, commit, staging
+from p4chain.functions.runtime import Updates
 from p4chain.match.ternary import Match
 from p4chain.p4rt.encoding import EncodedEntry, Encoder
 from p4chain.p4rt.switch_client import SwitchClient

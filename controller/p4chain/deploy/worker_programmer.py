@@ -10,7 +10,8 @@ from p4chain.base.errors import Unreachable
 from p4chain.cluster.migration import Migrator
 from p4chain.cluster.workers import Worker, Workers, on_each
 from p4chain.compiler.bucket_map import BucketMap
-from p4chain.deploy.desired_state import DesiredState, Updates
+from p4chain.deploy.desired_state import DesiredState
+from p4chain.functions.runtime import Updates
 from p4chain.proto.workers_pb2 import Setup
 from p4chain.workers.protocol import ConfigVersion
 

@@ -9,25 +9,25 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from p4chain.base.errors import InputError, Location
-from p4chain.base.options import SECOND
 from p4chain.captures.writers import PcapngWriter, PcapWriter
 from p4chain.config.chains import Config
-from p4chain.functions.monitor.ipfix import Exporter
-from p4chain.functions.monitor.settings_pb2 import Answer, Question
+from p4chain.functions.replay import ReplayPart
+from p4chain.functions.runtime import Consult
 from p4chain.pipeline.traffic import DROP_REASONS, NO_FUNCTION, Event, Frame, Kind
-from p4chain.workers.monitoring import Consult, monitors_of
 from p4chain.workers.reports import alert_record
 
-DROPPED, ALERTS, FLOWS = "dropped.pcapng", "alerts.json", "flows.ipfix"
-
-
-def _exporting(config: Config) -> list[int]:
-    return [monitor.index for monitor in monitors_of(config) if monitor.options.ipfix]
+DROPPED, ALERTS = "dropped.pcapng", "alerts.json"
 
 
 class Results:
     def __init__(
-        self, config: Config, folder: Path, files: contextlib.ExitStack, *, nanoseconds: bool
+        self,
+        config: Config,
+        parts: Sequence[ReplayPart],
+        folder: Path,
+        files: contextlib.ExitStack,
+        *,
+        nanoseconds: bool,
     ) -> None:
         self._config = config
         names = [port.name for port in config.topology.ports]
@@ -39,18 +39,12 @@ class Results:
         ]
         self._dropped = PcapngWriter(files.enter_context((folder / DROPPED).open("wb")), names)
         self._alerts = files.enter_context((folder / ALERTS).open("w"))
-        self._exporters = {index: Exporter(n) for n, index in enumerate(_exporting(config), 1)}
-        self._flows = files.enter_context((folder / FLOWS).open("wb"))
+        self._folder, self._parts = folder, parts
         self._latest = 0
 
-    def export_flows(self, consult: Consult, which: Question.Records) -> None:
-        for index, exporter in self._exporters.items():
-            for answer in map(Answer.FromString, consult(index, Question(records=which))):
-                self._flows.writelines(
-                    exporter.messages(
-                        [answer.ipv4_records, answer.ipv6_records], self._latest // SECOND
-                    )
-                )
+    def write_parts(self, consult: Consult, *, is_last: bool) -> None:
+        for part in self._parts:
+            part.write(self._folder, consult, self._latest, is_last=is_last)
 
     def record(self, event: Event, cause: Frame) -> None:
         self._latest = cause.time
@@ -68,12 +62,17 @@ class Results:
 
 @contextlib.contextmanager
 def results_in(
-    folder: Path, config: Config, inputs: Sequence[Path], *, nanoseconds: bool
+    folder: Path,
+    config: Config,
+    parts: Sequence[ReplayPart],
+    inputs: Sequence[Path],
+    *,
+    nanoseconds: bool,
 ) -> Iterator[Results]:
     names = [DROPPED, ALERTS, *(f"{port.name}.pcap" for port in config.topology.ports)]
-    names += [FLOWS] * bool(_exporting(config))
+    names += [name for part in parts for name in part.files]
     with staged_files(folder, names, inputs) as scratch, contextlib.ExitStack() as files:
-        yield Results(config, scratch, files, nanoseconds=nanoseconds)
+        yield Results(config, parts, scratch, files, nanoseconds=nanoseconds)
 
 
 @contextlib.contextmanager

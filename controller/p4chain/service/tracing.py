@@ -15,6 +15,7 @@ from typing import NamedTuple
 from p4chain.base.errors import Conflict, Failure, Location
 from p4chain.base.layout import TAG_SIZE
 from p4chain.base.options import SECOND
+from p4chain.base.output import timestamp
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import classifier
 from p4chain.deploy.reconciler import Reconciler
@@ -27,7 +28,6 @@ from p4chain.model.packet import Dropped, parse_frame
 from p4chain.model.sessions import REPLY
 from p4chain.pipeline.traffic import DROP_REASONS, NO_FUNCTION, Event, Kind, unpack_key
 from p4chain.proto import workers_pb2
-from p4chain.service.events import timestamp
 from p4chain.service.filters import parse_filter
 from p4chain.service.sessions import identity_of
 from p4chain.workers.protocol import read_events
