@@ -94,7 +94,7 @@ def test_a_lower_mtu_is_told_to_senders_and_a_higher_one_is_used(router):
 
 
 def test_a_new_mac_address_is_used_and_announced(router):
-    assert router.forwards()
+    await_health(router)  # an announcement only updates the neighbours that know the address
     router.box.run("ip link set wan0 address 02:00:00:00:77:01")
     eventually(lambda: wan(router)["mac"] == "02:00:00:00:77:01")
     for address in ("203.0.113.1", "2001:db8::1"):
