@@ -11,29 +11,23 @@ from scapy.layers.inet import fragment
 
 from p4chain.base.errors import Unreachable
 from p4chain.compiler.bucket_map import Seat
-from p4chain.pipeline.traffic import Frame, Kind
+from p4chain.pipeline.traffic import Frame
 from p4chain.replay.targets import ModelTarget
-from tests.dataplane.test_http import GET, OK, chunked, messages, sized
-from tests.dataplane.test_servers import SEEDS
-from tests.dataplane.test_streams import EDITS, GUARD, WATCH
 from tests.support.box import assert_same, routed, wire
 from tests.support.changes import ChangingBox
-from tests.support.fleet import FleetPlane
+from tests.support.fleet import FleetPlane, seed_without_limits, sent_by
+from tests.support.http_messages import GET, OK, chunked, messages, sized
 from tests.support.namespaces import eventually
 from tests.support.packets import ends, reply_to, tcp, udp
 from tests.support.random_chains import chain_file
 from tests.support.scenarios import scenario, scenario_behind_a_switch, seeds
+from tests.support.streams import EDITS, GUARD, WATCH
 from tests.support.tcp_ends import CLIENT, SERVER, Connection, transfer
 
 EDGE = routed(
     "firewall: {rules: [allow from lan]}", "nat: {address: 203.0.113.1}", "count: {per: session}"
 )
 GROW_BODIES = "replace: {find: cat, with: tiger, in: http}"
-
-
-def sent_by(model, frames):
-    events = model.process(frames)
-    return [(e.port, e.data) for e in events if e.kind in (Kind.SENT, Kind.MADE)]
 
 
 @pytest.mark.parametrize("seed", seeds(2, 100))
@@ -51,7 +45,7 @@ def test_random_chains_give_the_models_result_while_buckets_move_between_cores(s
 def test_random_chains_give_the_models_result_while_buckets_move_between_servers(
     make_fleet, number
 ):
-    plan, frames, expected = scenario_behind_a_switch(SEEDS[number])
+    plan, frames, expected = scenario_behind_a_switch(seed_without_limits(number))
     chance, model, fleet = random.Random(number), ModelTarget(plan), make_fleet(plan)
     for place, frame in enumerate(frames):
         left = [(event.port, event.data) for event in fleet.process([frame])]

@@ -1,6 +1,7 @@
 """The real controller over a switch and servers that replay, with this process as the cables."""
 
 import contextlib
+import itertools
 import json
 import threading
 from collections import deque
@@ -22,9 +23,21 @@ from p4chain.proto.workers_pb2 import Advert
 from p4chain.workers.client import WorkerClient, calls_over
 from p4chain.workers.reports import alert_record
 from tests.support.box import START, Result, plan_of
-from tests.support.cabling import FIRST_SERVER_PORT
+from tests.support.random_chains import chain_file
 
 LEAVING = (Kind.SENT, Kind.MADE, Kind.RELAYED)
+FIRST_SERVER_PORT = 20
+
+
+def seed_without_limits(number):
+    """Of a random chain. Each server allows a limit's rate by itself."""
+    found = (seed for seed in itertools.count() if "rate" not in chain_file(seed))
+    return next(itertools.islice(found, number, None))
+
+
+def sent_by(model, frames):
+    events = model.process(frames)
+    return [(e.port, e.data) for e in events if e.kind in (Kind.SENT, Kind.MADE)]
 
 
 class Machine:
