@@ -20,7 +20,7 @@ from bench.workload import ROOT
 from p4chain.base.layout import MAX_BUCKETS
 from p4chain.cluster.autoscaling import Balancer, Claim
 from p4chain.cluster.worker_monitor import ROUND_SECONDS
-from p4chain.compiler.bucket_map import BucketMap, Seat
+from p4chain.compiler.bucket_map import BucketMap, CoreId
 from p4chain.compiler.fit import fitted_plan
 from p4chain.config.loader import parse_config
 from p4chain.config.target import describe_target
@@ -88,12 +88,12 @@ class _Box(contextlib.ExitStack):
     def run_round(self, offered: float) -> float:
         """`offered` is in cores. Gives the load of the busiest."""
         migrator, (sent, work) = self.migrator, self.sample()
-        loads = {seat: offered * sent[seat.core] / SAMPLE for seat in migrator.cores()}
-        busy = {seat: min(1.0, load) for seat, load in loads.items()}
-        self._balancer.observe(migrator.seats, migrator.claims(), work, busy)
+        loads = {core_id: offered * sent[core_id.core] / SAMPLE for core_id in migrator.cores()}
+        busy = {core_id: min(1.0, load) for core_id, load in loads.items()}
+        self._balancer.observe(migrator.owners, migrator.claims(), work, busy)
         self.now += ROUND_SECONDS
         if moves := self._balancer.moves(
-            migrator.seats, migrator.claims(), migrator.cores(), self.now
+            migrator.owners, migrator.claims(), migrator.cores(), self.now
         ):
             migrator.move(moves)
         return max(loads.values())
@@ -128,7 +128,7 @@ def _following() -> Iterator[Figure]:
     with _Box(0, 0.8, 1) as box:
         for offered in rising + rising[-2::-1]:
             busiest = [box.run_round(offered) for _ in range(14)]
-            steps.append((offered, len(set(box.migrator.seats)), busiest[-1]))
+            steps.append((offered, len(set(box.migrator.owners)), busiest[-1]))
     _plot(steps[: len(rising)], steps[len(rising) - 1 :])
     counts = [count for _, count, _ in steps]
     signs = [later > earlier for earlier, later in itertools.pairwise(counts) if later != earlier]
@@ -159,24 +159,27 @@ def _plot(*halves: Sequence[tuple[float, int, float]]) -> None:
 
 def _planning(buckets: int, rounds: int) -> Iterator[Figure]:
     """Each round has new loads and a drained server, so each makes a whole plan."""
-    cores = [Seat(server, core) for server in range(_SERVERS) for core in range(_CORES_EACH)]
+    cores = [CoreId(server, core) for server in range(_SERVERS) for core in range(_CORES_EACH)]
     claims, seconds, above = [Claim("", range(buckets), len(cores), len(cores))], [], []
-    balancer, nowhere = Balancer(buckets), [BucketMap().seats[0]] * buckets
-    seats = [*balancer.moves(nowhere, claims, cores, 0).values()]
+    balancer, nowhere = Balancer(buckets), [BucketMap().owners[0]] * buckets
+    owners = [*balancer.moves(nowhere, claims, cores, 0).values()]
     for seed in range(rounds):
         work = [round(1e6 * load) for load in _zipf(buckets, 0.3)]
         random.Random(seed).shuffle(work)
-        start, left = time.perf_counter(), [seat for seat in cores if seat.server != seed]
-        balancer.observe(seats, claims, work, dict.fromkeys(cores, 0.5))
-        moves = balancer.moves(seats, claims, left, seed)
+        start, left = time.perf_counter(), [core_id for core_id in cores if core_id.server != seed]
+        balancer.observe(owners, claims, work, dict.fromkeys(cores, 0.5))
+        moves = balancer.moves(owners, claims, left, seed)
         seconds.append(time.perf_counter() - start)
-        seats, totals = [moves.get(n, seat) for n, seat in enumerate(seats)], Counter[Seat]()
-        for seat, load in zip(seats, balancer.loads, strict=True):
-            totals[seat] += round(load * 1e9)
+        owners, totals = (
+            [moves.get(n, core_id) for n, core_id in enumerate(owners)],
+            Counter[CoreId](),
+        )
+        for core_id, load in zip(owners, balancer.loads, strict=True):
+            totals[core_id] += round(load * 1e9)
         above.append(
             max(totals.values()) / 1e9 / max(sum(balancer.loads) / len(left), *balancer.loads) - 1
         )
-        if any(seat.server == seed for seat in seats):
+        if any(core_id.server == seed for core_id in owners):
             raise WrongResult("a drained server has kept buckets")
     yield Figure(
         f"A plan for {_SERVERS} servers of {_CORES_EACH} cores, {buckets:,} buckets",

@@ -57,7 +57,7 @@ def test_its_sessions_and_their_replies_stay_on_its_core(make_fleet, make_box, c
     def cores_of(*traffic):
         talk(fleet, *traffic)
         work = [sum(each) for each in zip(*fleet.heartbeats("work"), strict=True)]
-        return {fleet.migrator.seats[bucket] for bucket, done in enumerate(work) if done}
+        return {fleet.migrator.owners[bucket] for bucket, done in enumerate(work) if done}
 
     with make_box(chains) as box:
         talk(box, *ports, "10.0.1")

@@ -9,7 +9,7 @@ import pytest
 from p4chain.cluster import rebalancing
 from p4chain.cluster.autoscaling import PARK_AFTER_SECONDS, Balancer, Claim
 from p4chain.cluster.worker_monitor import ROUND_SECONDS
-from p4chain.compiler.bucket_map import NO_SERVER, BucketMap, Seat
+from p4chain.compiler.bucket_map import NO_SERVER, BucketMap, CoreId
 from tests.support.scenarios import seeds
 
 BUCKETS = 256
@@ -24,16 +24,16 @@ def zipf_loads(chance, total, exponent=1.0, buckets=BUCKETS, flows=5000):
 
 class Simulation:
     def __init__(self, cores, *claims):
-        self.cores, self.claims = [Seat(1, core) for core in range(cores)], claims
+        self.cores, self.claims = [CoreId(1, core) for core in range(cores)], claims
         self.balancer, self.now = Balancer(BUCKETS), 0.0
         self.distances = {}
-        self.seats = [Seat(NO_SERVER, 0)] * BUCKETS
+        self.owners = [CoreId(NO_SERVER, 0)] * BUCKETS
         self.run([0] * BUCKETS, ROUND_SECONDS)
 
     def totals(self, loads):
         totals = Counter()
-        for seat, load in zip(self.seats, loads, strict=True):
-            totals[seat] += load
+        for core_id, load in zip(self.owners, loads, strict=True):
+            totals[core_id] += load
         return totals
 
     def run(self, loads, seconds, noise=None):
@@ -41,18 +41,18 @@ class Simulation:
         moved = 0
         for _ in range(round(seconds / ROUND_SECONDS)):
             now = [load * (noise.uniform(0.8, 1.2) if noise else 1) for load in loads]
-            busy = {seat: min(1, total) for seat, total in self.totals(now).items()}
-            self.balancer.observe(self.seats, self.claims, [round(n * 1e9) for n in now], busy)
+            busy = {core_id: min(1, total) for core_id, total in self.totals(now).items()}
+            self.balancer.observe(self.owners, self.claims, [round(n * 1e9) for n in now], busy)
             self.now += ROUND_SECONDS
             moves = self.balancer.moves(
-                self.seats, self.claims, self.cores, self.now, self.distances
+                self.owners, self.claims, self.cores, self.now, self.distances
             )
-            self.seats = [moves.get(bucket, seat) for bucket, seat in enumerate(self.seats)]
+            self.owners = [moves.get(bucket, core_id) for bucket, core_id in enumerate(self.owners)]
             moved += len(moves)
         return moved
 
     def in_use(self, block=range(BUCKETS)):
-        return {self.seats[bucket] for bucket in block}
+        return {self.owners[bucket] for bucket in block}
 
 
 def elastic(most=8):
@@ -144,34 +144,34 @@ def test_a_flood_takes_no_core_from_another_chain():
     shared, flooded, quiet = range(128), range(128, 192), range(192, 256)
     claims = Claim("", shared, 1, 8), Claim("flooded", flooded, 1, 8), Claim("quiet", quiet, 2, 2)
     simulation = Simulation(8, *claims)
-    before = simulation.seats[192:]
+    before = simulation.owners[192:]
     simulation.run([0.5 if bucket in flooded else 0.001 for bucket in range(BUCKETS)], 20)
     groups = [simulation.in_use(block) for block in (shared, flooded, quiet)]
     assert [*map(len, groups)] == [1, 5, 2] and len(set.union(*groups)) == 8
-    assert simulation.seats[192:] == before
+    assert simulation.owners[192:] == before
 
 
 def test_chains_share_cores_if_there_are_too_few():
     simulation = Simulation(1, Claim("", range(128), 1, 1), Claim("own", range(128, 256), 2, 2))
-    assert simulation.in_use() == {Seat(1, 0)}
+    assert simulation.in_use() == {CoreId(1, 0)}
 
 
 def test_a_failed_servers_buckets_are_spread_over_their_standbys():
-    cores = [Seat(server, core) for server in (1, 2, 3) for core in range(2)]
+    cores = [CoreId(server, core) for server in (1, 2, 3) for core in range(2)]
     bucket_map = BucketMap.among(cores).with_standbys([1, 2, 3])
     assert all(
         s.server != standby
-        for s, standby in zip(bucket_map.seats, bucket_map.standbys, strict=True)
+        for s, standby in zip(bucket_map.owners, bucket_map.standbys, strict=True)
     )
-    lost = {bucket for bucket, seat in enumerate(bucket_map.seats) if seat.server == 1}
+    lost = {bucket for bucket, core_id in enumerate(bucket_map.owners) if core_id.server == 1}
     homes = bucket_map.new_homes(lost, [range(BUCKETS)], cores[2:], [2, 3])
     assert all(homes[bucket].server == bucket_map.standbys[bucket] for bucket in lost)
-    assert all(63 <= share <= 65 for share in Counter(bucket_map.after(homes).seats).values())
+    assert all(63 <= share <= 65 for share in Counter(bucket_map.after(homes).owners).values())
 
 
 def test_nearer_servers_come_first_and_farther_ones_help_under_load():
     site = elastic()
-    site.cores, site.distances = [Seat(n, core) for n in (1, 2) for core in (0, 1)], {1: 3, 2: 2}
+    site.cores, site.distances = [CoreId(n, core) for n in (1, 2) for core in (0, 1)], {1: 3, 2: 2}
     for total, servers in ((0.1, [2]), (1, [2, 2]), (1.7, [1, 2, 2]), (0.9, [2, 2])):
         site.run(even(total), 4 * PARK_AFTER_SECONDS)
-        assert sorted(seat.server for seat in site.in_use()) == servers
+        assert sorted(core_id.server for core_id in site.in_use()) == servers

@@ -10,7 +10,7 @@ import pytest
 from scapy.layers.inet import fragment
 
 from p4chain.base.errors import Unreachable
-from p4chain.compiler.bucket_map import Seat
+from p4chain.compiler.bucket_map import CoreId
 from p4chain.pipeline.traffic import Frame
 from p4chain.replay.targets import ModelTarget
 from tests.support.box import assert_same, routed, wire
@@ -37,7 +37,7 @@ def test_random_chains_give_the_models_result_while_buckets_move_between_cores(s
         migrator, events = box.reconciler.migrator, []
         for start in range(0, len(frames), 25):
             events += box.process(frames[start : start + 25])
-            migrator.move({b: chance.choice(migrator.cores()) for b in range(len(migrator.seats))})
+            migrator.move({b: chance.choice(migrator.cores()) for b in range(len(migrator.owners))})
         assert_same(([*events, *box.workers.finish()], box.statistics), expected, frames)
 
 
@@ -108,7 +108,7 @@ def test_a_move_whose_heir_fails_is_undone_with_the_sessions(make_fleet, step):
         fleet.gather_on(1)
     talk.go_on()
     assert talk.got == talk.expected
-    assert {seat.server for seat in fleet.migrator.seats} == {fleet.machines[0].port}
+    assert {core_id.server for core_id in fleet.migrator.owners} == {fleet.machines[0].port}
 
 
 @pytest.mark.long
@@ -239,9 +239,9 @@ def test_a_session_that_is_being_inflated_finishes_where_it_is(make_fleet):
 def test_a_new_controller_leaves_the_buckets_where_they_are(make_fleet):
     talk = Talk(fleet := make_fleet(EDGE))
     talk.go_on()
-    fleet.move({bucket: Seat(fleet.machines[1].port, 2) for bucket in range(200)})
-    seats = fleet.migrator.seats
+    fleet.move({bucket: CoreId(fleet.machines[1].port, 2) for bucket in range(200)})
+    owners = fleet.migrator.owners
     fleet.take_control(fleet.reconciler.plan)
     talk.go_on()
-    assert fleet.migrator.seats == seats and fleet.reconciler.switch.written == 0
+    assert fleet.migrator.owners == owners and fleet.reconciler.switch.written == 0
     assert talk.got == talk.expected

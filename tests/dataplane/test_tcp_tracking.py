@@ -163,7 +163,7 @@ def test_windows_outlast_moves_and_changes(switches):
                 box.change(EDGE.replace("[allow", f"[deny udp port {start}, allow"))
             else:
                 migrator.move(
-                    {b: chance.choice(migrator.cores()) for b in range(len(migrator.seats))}
+                    {b: chance.choice(migrator.cores()) for b in range(len(migrator.owners))}
                 )
     assert [e[:5] for e in events] == [e[:5] for e in ModelTarget(plan).process(frames)]
 

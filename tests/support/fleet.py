@@ -12,7 +12,7 @@ from p4chain import __version__
 from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.base.errors import Unreachable
 from p4chain.cluster.workers import Worker, Workers
-from p4chain.compiler.bucket_map import Seat
+from p4chain.compiler.bucket_map import CoreId
 from p4chain.compiler.entries import Server, Wiring
 from p4chain.compiler.worker_plan import worker_plan
 from p4chain.config.target import describe_target
@@ -132,15 +132,17 @@ class Fleet(contextlib.ExitStack):
         return Result(self.process(frames), [port.name for port in topology.ports])
 
     def shuffle(self, chance, share=0.5):
-        cores, buckets = self.migrator.cores(), range(len(self.migrator.seats))
+        cores, buckets = self.migrator.cores(), range(len(self.migrator.owners))
         self.move({b: chance.choice(cores) for b in buckets if chance.random() < share})
 
     def move(self, moves):
-        self.migrator.move({b: seat for b, seat in moves.items() if seat != self.migrator.seats[b]})
+        self.migrator.move(
+            {b: core_id for b, core_id in moves.items() if core_id != self.migrator.owners[b]}
+        )
 
     def gather_on(self, place, core=0):
-        seat = Seat(self.machines[place].port, core)
-        self.move(dict.fromkeys(range(len(self.migrator.seats)), seat))
+        core_id = CoreId(self.machines[place].port, core)
+        self.move(dict.fromkeys(range(len(self.migrator.owners)), core_id))
 
     def fail(self, place, *, keeps_cable=False):
         self.machines[place].connection, self.machines[place].has_link = None, keeps_cable

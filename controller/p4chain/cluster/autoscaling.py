@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from p4chain.cluster import rebalancing
-from p4chain.compiler.bucket_map import Seat, in_turn
+from p4chain.compiler.bucket_map import CoreId, in_turn
 
 # Mean loads. They lie far enough apart that a change of the count never calls for its reverse.
 WAKE_ABOVE, WAKE_TO, PARK_TO = 0.75, 0.6, 0.5
@@ -46,10 +46,10 @@ class _Memory:
     rest: float = _REST_SECONDS
 
 
-def holders(seats: Sequence[Seat], claims: Sequence[Claim]) -> dict[Seat, str]:
+def holders(owners: Sequence[CoreId], claims: Sequence[Claim]) -> dict[CoreId, str]:
     """The group of each core that has buckets: the one with the most there."""
-    shares = Counter((seats[bucket], claim.name) for claim in claims for bucket in claim.block)
-    return {seat: name for (seat, name), _ in reversed(shares.most_common())}
+    shares = Counter((owners[bucket], claim.name) for claim in claims for bucket in claim.block)
+    return {core: name for (core, name), _ in reversed(shares.most_common())}
 
 
 class Balancer:
@@ -59,54 +59,54 @@ class Balancer:
 
     def observe(
         self,
-        seats: Sequence[Seat],
+        owners: Sequence[CoreId],
         claims: Sequence[Claim],
         work: Sequence[int],
-        busy: Mapping[Seat, float],
+        busy: Mapping[CoreId, float],
     ) -> None:
         """A group's time is shared among its buckets by their work, which is only a count."""
         for claim in claims:
-            spent = sum(busy.get(seat, 0) for seat in {seats[bucket] for bucket in claim.block})
+            spent = sum(busy.get(core, 0) for core in {owners[bucket] for bucket in claim.block})
             unit = spent / max(1, sum(work[bucket] for bucket in claim.block))
             for bucket in claim.block:
                 self.loads[bucket] += _WEIGHT_OF_NEWS * (work[bucket] * unit - self.loads[bucket])
 
     def moves(
         self,
-        seats: Sequence[Seat],
+        owners: Sequence[CoreId],
         claims: Sequence[Claim],
-        cores: Sequence[Seat],
+        cores: Sequence[CoreId],
         now: float,
         distances: Mapping[int, int] | None = None,
-    ) -> dict[int, Seat]:
+    ) -> dict[int, CoreId]:
         """`cores` are those that may have buckets. Of those, the nearer servers' come first."""
 
-        def distance(seat: Seat) -> int:
-            return distances.get(seat.server, 0) if distances else 0
+        def distance(core: CoreId) -> int:
+            return distances.get(core.server, 0) if distances else 0
 
-        held, order = holders(seats, claims), sorted(in_turn(cores), key=distance)
-        active = [[seat for seat in order if held.get(seat) == claim.name] for claim in claims]
+        held, order = holders(owners, claims), sorted(in_turn(cores), key=distance)
+        active = [[core for core in order if held.get(core) == claim.name] for claim in claims]
         wishes = [
             self._wish(c, len(own), len(cores), now) for c, own in zip(claims, active, strict=True)
         ]
         counts = _granted(claims, wishes, [len(own) for own in active], len(cores))
-        totals = dict.fromkeys(seats, 0.0)
-        for seat, load in zip(seats, self.loads, strict=False):
-            totals[seat] += load
+        totals = dict.fromkeys(owners, 0.0)
+        for core, load in zip(owners, self.loads, strict=False):
+            totals[core] += load
         chosen = [
-            sorted(own, key=lambda seat: (distance(seat), -totals[seat]))[:count]
+            sorted(own, key=lambda core: (distance(core), -totals[core]))[:count]
             for own, count in zip(active, counts, strict=True)
         ]
-        taken = {seat for own in chosen for seat in own}
-        free = deque(seat for seat in order if seat not in taken)
+        taken = {core for own in chosen for core in own}
+        free = deque(core for core in order if core not in taken)
         for own, count in zip(chosen, counts, strict=True):
             own += [free.popleft() for _ in range(count - len(own))]
-        moves: dict[int, Seat] = {}
+        moves: dict[int, CoreId] = {}
         for claim, own in zip(claims, chosen, strict=True):
             while own and free and distance(farthest := max(own, key=distance)) > distance(free[0]):
                 own[own.index(farthest)] = free.popleft()
             # With fewer cores than groups, the last ones share the first's.
-            moves |= self._evened(seats, claim, own or chosen[0], now)
+            moves |= self._evened(owners, claim, own or chosen[0], now)
         return moves
 
     def _wish(self, claim: Claim, active: int, cores: int, now: float) -> int:
@@ -132,13 +132,13 @@ class Balancer:
         return count
 
     def _evened(
-        self, seats: Sequence[Seat], claim: Claim, cores: list[Seat], now: float
-    ) -> dict[int, Seat]:
-        memory, numbers = self._memories[claim.name], {seat: n for n, seat in enumerate(cores)}
-        owners = [numbers.get(seats[bucket]) for bucket in claim.block]
+        self, owners: Sequence[CoreId], claim: Claim, cores: list[CoreId], now: float
+    ) -> dict[int, CoreId]:
+        memory, numbers = self._memories[claim.name], {core: n for n, core in enumerate(cores)}
+        places = [numbers.get(owners[bucket]) for bucket in claim.block]
         loads = [self.loads[bucket] + _IDLE_LOAD / len(claim.block) for bucket in claim.block]
-        staying = [owner for owner in owners if owner is not None]
-        if len(staying) == len(owners) and len(set(staying)) == len(cores):
+        staying = [place for place in places if place is not None]
+        if len(staying) == len(places) and len(set(staying)) == len(cores):
             peak, best = (
                 rebalancing.peak(staying, loads, len(cores)),
                 rebalancing.best_peak(loads, len(cores)),
@@ -155,7 +155,7 @@ class Balancer:
             memory.evened_at = now
         memory.uneven_rounds = 0
         pairs = zip(
-            claim.block, owners, rebalancing.even_out(owners, loads, len(cores)), strict=True
+            claim.block, places, rebalancing.even_out(places, loads, len(cores)), strict=True
         )
         return {bucket: cores[after] for bucket, before, after in pairs if before != after}
 

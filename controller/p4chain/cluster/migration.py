@@ -12,7 +12,7 @@ from p4chain.base.errors import Failure, Unreachable
 from p4chain.base.output import Tell
 from p4chain.cluster.autoscaling import Balancer, Claim
 from p4chain.cluster.workers import GRACE_FOR_WORKERS_SECONDS, Worker, Workers, on_each
-from p4chain.compiler.bucket_map import NO_SERVER, BucketMap, Seat, in_turn
+from p4chain.compiler.bucket_map import NO_SERVER, BucketMap, CoreId, in_turn
 from p4chain.compiler.plan import Plan
 from p4chain.workers.protocol import MOVE_SECONDS
 
@@ -39,8 +39,8 @@ class BucketTables(Protocol):
     ) -> None: ...
 
 
-def _cores_of(workers: Iterable[Worker]) -> list[Seat]:
-    return [Seat(w.port, core) for w in workers for core in range(w.advert().cores)]
+def _cores_of(workers: Iterable[Worker]) -> list[CoreId]:
+    return [CoreId(w.port, core) for w in workers for core in range(w.advert().cores)]
 
 
 class Migrator:
@@ -58,21 +58,21 @@ class Migrator:
         self._mended_for: object = None
 
     @property
-    def seats(self) -> tuple[Seat, ...]:
+    def owners(self) -> tuple[CoreId, ...]:
         """Of the buckets in use."""
-        return self.bucket_map.seats[: self.plan.steering.buckets]
+        return self.bucket_map.owners[: self.plan.steering.buckets]
 
     def takers(self) -> list[Worker]:
         """Those that may have buckets. Any that runs is better than none."""
-        ready, owners = list(self.workers.ready()), {s.server for s in self.seats}
-        sound = [w for w in ready if w.is_heard or (w.is_heard is None and w.port in owners)]
+        ready, servers = list(self.workers.ready()), {o.server for o in self.owners}
+        sound = [w for w in ready if w.is_heard or (w.is_heard is None and w.port in servers)]
         willing = [w for w in ready if not self.is_drained(w)]
         return [w for w in sound if w in willing] or sound or willing or ready
 
     def is_drained(self, worker: Worker) -> bool:
         return worker.advert().instance in self.wishes.drained
 
-    def cores(self) -> list[Seat]:
+    def cores(self) -> list[CoreId]:
         return _cores_of(self.takers())
 
     def claims(self) -> list[Claim]:
@@ -91,12 +91,12 @@ class Migrator:
     def _nearest(self) -> int:
         """How many cores are as near as any. The rest are woken only when those are busy."""
         distances = self.workers.distances()
-        of_cores = [distances.get(seat.server, 0) for seat in self.cores()]
+        of_cores = [distances.get(core.server, 0) for core in self.cores()]
         return of_cores.count(min(of_cores, default=0))
 
     def admitted(self) -> list[int]:
         """The switch takes nothing from a failed worker, which may still run with old mappings."""
-        present = {w.port for w in self.workers.all if w.is_ready} | {s.server for s in self.seats}
+        present = {w.port for w in self.workers.all if w.is_ready} | {o.server for o in self.owners}
         return [port for port in self.workers.wiring.worker_exits if port in present]
 
     def write_to_switches(self, bucket_map: BucketMap) -> None:
@@ -125,7 +125,7 @@ class Migrator:
         """If all went away together, the fault was ours, and the first back must not take all."""
         now = time.monotonic()
         ready_since = min(worker.ready_since for worker in self.workers.ready())
-        away = {seat.server for seat in self.bucket_map.seats} | {self.bucket_map.kernel}
+        away = {owner.server for owner in self.bucket_map.owners} | {self.bucket_map.kernel}
         away -= {worker.port for worker in self.workers.all if worker.is_ready}
         known = {worker.port for worker in self.workers.all}
         return {
@@ -153,11 +153,11 @@ class Migrator:
         running, ports = _cores_of(ready), {worker.port for worker in ready}
         lost = {
             bucket
-            for bucket, seat in enumerate(bucket_map.seats)
-            if seat.server in given_up
-            or (seat.server in ports and seat not in running)
+            for bucket, owner in enumerate(bucket_map.owners)
+            if owner.server in given_up
+            or (owner.server in ports and owner not in running)
             or (
-                seat.server in self._emptied
+                owner.server in self._emptied
                 and bucket_map.standbys[bucket] in ports - self._emptied
             )
         }
@@ -182,16 +182,16 @@ class Migrator:
         claims, cores = self.claims(), self.cores()
         buckets = max(claim.block.stop for claim in claims)
         distances = self.workers.distances()
-        chosen = Balancer(buckets).moves(BucketMap().seats[:buckets], claims, cores, 0, distances)
-        seats = list(BucketMap.among(cores).seats)
+        chosen = Balancer(buckets).moves(BucketMap().owners[:buckets], claims, cores, 0, distances)
+        owners = list(BucketMap.among(cores).owners)
         for claim in claims:
             own = in_turn(sorted({chosen[bucket] for bucket in claim.block}))
-            seats[claim.block.start : claim.block.stop] = [own[b % len(own)] for b in claim.block]
-        return BucketMap(tuple(seats), kernel=cores[0].server)
+            owners[claim.block.start : claim.block.stop] = [own[b % len(own)] for b in claim.block]
+        return BucketMap(tuple(owners), kernel=cores[0].server)
 
     def _tell_of_losses(self, before: BucketMap, moved: Sequence[int]) -> None:
         if moved and before.serial:
-            copied = sum(self.bucket_map.seats[b].server == before.standbys[b] for b in moved)
+            copied = sum(self.bucket_map.owners[b].server == before.standbys[b] for b in moved)
             self._tell(
                 "trouble",
                 f"{len(moved)} buckets have gone to other cores, {copied} of them to a standby",
@@ -234,7 +234,7 @@ class Migrator:
 
     # Moves
 
-    def move(self, moves: Mapping[int, Seat]) -> None:
+    def move(self, moves: Mapping[int, CoreId]) -> None:
         """No packet is lost or passes another. After a failure, the buckets are where they were.
 
         The heirs hold a bucket's packets from when the switches send them there until they have its
@@ -246,19 +246,19 @@ class Migrator:
             self.moved += len(moves)
             return
         by_port = {worker.port: worker for worker in self.workers.all}
-        heirs = [by_port[port] for port in {seat.server for seat in moves.values()}]
-        givers = [by_port[port] for port in {before.seats[bucket].server for bucket in moves}]
+        heirs = [by_port[port] for port in {owner.server for owner in moves.values()}]
+        givers = [by_port[port] for port in {before.owners[bucket].server for bucket in moves}]
 
         def expect(heir: Worker) -> None:
             heir.client.expect(
-                [(b, seat.core) for b, seat in moves.items() if seat.server == heir.port]
+                [(b, owner.core) for b, owner in moves.items() if owner.server == heir.port]
             )
 
         def give_up(giver: Worker) -> bytes:
             own = [
-                (b, seat.server)
-                for b, seat in moves.items()
-                if before.seats[b].server == giver.port
+                (b, owner.server)
+                for b, owner in moves.items()
+                if before.owners[b].server == giver.port
             ]
             leaving = [(bucket, server) for bucket, server in own if server != giver.port]
             return giver.client.yield_buckets(leaving, waits=giver.is_heard is not False)

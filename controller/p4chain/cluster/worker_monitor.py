@@ -15,7 +15,7 @@ from p4chain.base.output import Tell
 from p4chain.cluster.autoscaling import Balancer, holders
 from p4chain.cluster.migration import Migrator
 from p4chain.cluster.workers import Worker, on_each
-from p4chain.compiler.bucket_map import Seat
+from p4chain.compiler.bucket_map import CoreId
 from p4chain.proto.workers_pb2 import Heartbeat
 
 HEARTBEAT_SECONDS = 0.1
@@ -37,7 +37,7 @@ class WorkerMonitor:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._work = [0] * MAX_BUCKETS
-        self._busy = Counter[Seat]()  # nanoseconds in this round
+        self._busy = Counter[CoreId]()  # nanoseconds in this round
         self._round_start = time.monotonic()
         # For each worker, how many heartbeats in a row it has heard, or below 0, missed.
         self._streaks: dict[Worker, int] = {}
@@ -72,7 +72,7 @@ class WorkerMonitor:
             self._take_heartbeats(workers)
         with self._lock:
             self._migrator.mend()
-            has_left = {s.server for s in self._migrator.seats} - {
+            has_left = {o.server for o in self._migrator.owners} - {
                 w.port for w in self._migrator.takers()
             }
             if is_due:
@@ -97,7 +97,7 @@ class WorkerMonitor:
             self._work = [sum(pair) for pair in zip(self._work, heartbeat.work, strict=True)]
             pairs = zip(heartbeat.busy_nanoseconds, before.busy_nanoseconds, strict=False)
             spent = [max(0, now - earlier) for now, earlier in pairs]
-            self._busy.update({Seat(worker.port, core): own for core, own in enumerate(spent)})
+            self._busy.update({CoreId(worker.port, core): own for core, own in enumerate(spent)})
             is_busy = max(spent) / 1e9 > _TOO_BUSY_TO_HEAR * seconds
             if most_links and (heartbeat.links == most_links or not is_busy):
                 self._judge(worker, hears=heartbeat.links == most_links)
@@ -119,10 +119,10 @@ class WorkerMonitor:
 
     def _end_round(self) -> None:
         now, migrator = time.monotonic(), self._migrator
-        busy = {seat: spent / 1e9 / (now - self._round_start) for seat, spent in self._busy.items()}
+        busy = {core: spent / 1e9 / (now - self._round_start) for core, spent in self._busy.items()}
         # The cores do not see what the elements do for them.
         if not migrator.plan.uses_elements:
-            self.balancer.observe(migrator.seats, migrator.claims(), self._work, busy)
+            self.balancer.observe(migrator.owners, migrator.claims(), self._work, busy)
         self._work, self._busy, self._round_start = [0] * MAX_BUCKETS, Counter(), now
 
     def rebalance(self) -> None:
@@ -131,14 +131,14 @@ class WorkerMonitor:
         with self._balancing:
             with self._lock:
                 migrator.mend()
-                plan, cores, seats = migrator.plan, migrator.cores(), migrator.seats
+                plan, cores, owners = migrator.plan, migrator.cores(), migrator.owners
                 ready = {worker.port for worker in self._workers.ready()}
                 if not migrator.switches.is_connected or not ready >= {
-                    seat.server for seat in seats
+                    core.server for core in owners
                 }:
                     return
                 now, distances = time.monotonic(), self._workers.distances()
-                moves = self.balancer.moves(seats, migrator.claims(), cores, now, distances)
+                moves = self.balancer.moves(owners, migrator.claims(), cores, now, distances)
                 before, bucket_map, left = self._counts(), migrator.bucket_map, iter(moves.items())
             while part := dict(itertools.islice(left, self._buckets_per_move())):
                 with self._lock:
@@ -146,7 +146,7 @@ class WorkerMonitor:
                     if (
                         self._stopping.is_set()
                         or migrator.plan is not plan
-                        or migrator.bucket_map.seats != bucket_map.seats
+                        or migrator.bucket_map.owners != bucket_map.owners
                     ):
                         return
                     migrator.move(part)
@@ -157,12 +157,12 @@ class WorkerMonitor:
     def _buckets_per_move(self) -> int:
         heartbeats = (worker.heartbeat for worker in self._workers.ready())
         each = sum(sum(heartbeat.sessions) for heartbeat in heartbeats if heartbeat) / len(
-            self._migrator.seats
+            self._migrator.owners
         )
         return max(1, min(_MOST_BUCKETS_PER_MOVE, int(_SESSIONS_PER_MOVE / max(each, 1))))
 
     def _counts(self) -> Counter[str]:
-        return Counter(holders(self._migrator.seats, self._migrator.claims()).values())
+        return Counter(holders(self._migrator.owners, self._migrator.claims()).values())
 
     def _tell_of(self, moved: int, before: Counter[str]) -> None:
         changes = "".join(

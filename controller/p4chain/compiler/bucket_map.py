@@ -12,37 +12,37 @@ from p4chain.proto import workers_pb2
 NO_SERVER = 0xFFFF
 
 
-class Seat(NamedTuple):
+class CoreId(NamedTuple):
     server: int  # its switch port
     core: int
 
 
-def in_turn(cores: Iterable[Seat]) -> list[Seat]:
+def in_turn(cores: Iterable[CoreId]) -> list[CoreId]:
     """Every server's first core comes first."""
-    return sorted(cores, key=lambda seat: seat.core)
+    return sorted(cores, key=lambda each: each.core)
 
 
 class BucketMap(NamedTuple):
     # For all buckets that there can be, though a plan may use fewer.
-    seats: tuple[Seat, ...] = (Seat(NO_SERVER, 0),) * MAX_BUCKETS
+    owners: tuple[CoreId, ...] = (CoreId(NO_SERVER, 0),) * MAX_BUCKETS
     standbys: tuple[int, ...] = (NO_SERVER,) * MAX_BUCKETS
     kernel: int = NO_SERVER  # the server whose kernel stands for the box
     serial: int = 0  # higher in each later one
 
     @classmethod
-    def among(cls, cores: Iterable[Seat]) -> BucketMap:
+    def among(cls, cores: Iterable[CoreId]) -> BucketMap:
         if not (order := in_turn(cores)):
             return cls()
-        seats = tuple(order[bucket % len(order)] for bucket in range(MAX_BUCKETS))
-        return cls(seats, kernel=order[0].server)
+        owners = tuple(order[bucket % len(order)] for bucket in range(MAX_BUCKETS))
+        return cls(owners, kernel=order[0].server)
 
     @classmethod
     def read(cls, message: workers_pb2.BucketMap) -> BucketMap:
-        seats = tuple(map(Seat, message.servers, message.cores))
-        return cls(seats, tuple(message.standbys), message.kernel, message.serial)
+        owners = tuple(map(CoreId, message.servers, message.cores))
+        return cls(owners, tuple(message.standbys), message.kernel, message.serial)
 
     def message(self) -> workers_pb2.BucketMap:
-        servers, cores = zip(*self.seats, strict=True)
+        servers, cores = zip(*self.owners, strict=True)
         return workers_pb2.BucketMap(
             serial=self.serial,
             servers=servers,
@@ -51,18 +51,18 @@ class BucketMap(NamedTuple):
             kernel=self.kernel,
         )
 
-    def after(self, moves: Mapping[int, Seat]) -> BucketMap:
+    def after(self, moves: Mapping[int, CoreId]) -> BucketMap:
         """A bucket that goes to its standby gets its last server as that."""
-        seats, standbys = list(self.seats), list(self.standbys)
-        for bucket, seat in moves.items():
-            if standbys[bucket] == seat.server:
-                standbys[bucket] = seats[bucket].server
-            seats[bucket] = seat
-        return self._replace(seats=tuple(seats), standbys=tuple(standbys))
+        owners, standbys = list(self.owners), list(self.standbys)
+        for bucket, core in moves.items():
+            if standbys[bucket] == core.server:
+                standbys[bucket] = owners[bucket].server
+            owners[bucket] = core
+        return self._replace(owners=tuple(owners), standbys=tuple(standbys))
 
     def with_standbys(self, servers: Sequence[int]) -> BucketMap:
         """One that has a bucket's copies keeps them. Each server's other buckets are spread."""
-        pairs = [(seat.server, each) for seat, each in zip(self.seats, self.standbys, strict=True)]
+        pairs = [(core.server, each) for core, each in zip(self.owners, self.standbys, strict=True)]
         shares, standbys = Counter(pairs), []
         for owner, standby in pairs:
             if standby == owner or standby not in servers:
@@ -76,22 +76,22 @@ class BucketMap(NamedTuple):
         self,
         lost: Collection[int],
         blocks: Sequence[range],
-        running: Sequence[Seat],
+        running: Sequence[CoreId],
         takers: Collection[int],
         distances: Mapping[int, int] | None = None,
-    ) -> dict[int, Seat]:
+    ) -> dict[int, CoreId]:
         """At once, for buckets whose core has gone: on the standby, or else on one of `takers`.
 
         Each goes to a core of its own block if there is one, or else to the nearest idle one.
         """
         far = distances or {}
         buckets, moves = max(block.stop for block in blocks), {}
-        shares = Counter(seat for n, seat in enumerate(self.seats[:buckets]) if n not in lost)
+        shares = Counter(core for n, core in enumerate(self.owners[:buckets]) if n not in lost)
         for block in blocks:
-            own = {self.seats[bucket] for bucket in block if bucket not in lost}
+            own = {self.owners[bucket] for bucket in block if bucket not in lost}
             for bucket in (bucket for bucket in sorted(lost) if bucket % buckets in block):
-                choices = [seat for seat in running if seat.server == self.standbys[bucket]]
-                choices = choices or [seat for seat in running if seat.server in takers]
+                choices = [core for core in running if core.server == self.standbys[bucket]]
+                choices = choices or [core for core in running if core.server in takers]
                 moves[bucket] = min(
                     choices, key=lambda s: (s not in own and 1 + far.get(s.server, 0), shares[s])
                 )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from p4chain.base.layout import IPV4, IPV6, NO_PORT, OTHER, VLAN_PRESENT, constant
-from p4chain.compiler.bucket_map import BucketMap, Seat
+from p4chain.compiler.bucket_map import BucketMap, CoreId
 from p4chain.compiler.numbering import TOP_PRIORITY
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
 from p4chain.compiler.steering import RoleRule
@@ -67,9 +67,9 @@ class Wiring:
         """All cores in turn."""
         if self.is_local:
             own = self.servers[0].switch_port
-            return BucketMap.among([Seat(own, core) for core in range(len(self.servers))])
+            return BucketMap.among([CoreId(own, core) for core in range(len(self.servers))])
         return BucketMap.among(
-            [Seat(s.switch_port, core) for s in self.servers for core in range(s.cores)]
+            [CoreId(s.switch_port, core) for s in self.servers for core in range(s.cores)]
         )
 
     @property
@@ -96,15 +96,17 @@ def entries_of(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
 
 
 def entries_beside_classes(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
-    yield from bucket_entries(plan, wiring, wiring.first_bucket_map.seats, wiring.worker_exits)
+    yield from bucket_entries(plan, wiring, wiring.first_bucket_map.owners, wiring.worker_exits)
     yield from fixed_entries(plan, wiring)
 
 
 def bucket_entries(
-    plan: Plan, wiring: Wiring, seats: Sequence[Seat], admitted: Iterable[int]
+    plan: Plan, wiring: Wiring, owners: Sequence[CoreId], admitted: Iterable[int]
 ) -> Iterator[Entry]:
     """Those that change as buckets move and servers fail."""
-    for bucket, (port, core) in enumerate(seats[: plan.steering.buckets] if wiring.servers else ()):
+    for bucket, (port, core) in enumerate(
+        owners[: plan.steering.buckets] if wiring.servers else ()
+    ):
         server, core = (wiring.servers[core], 0) if wiring.is_local else (Server(port, 1), core)
         way = ELEMENT_PORT if plan.uses_elements else wiring.way_to(server.switch_port)
         parameters = {"egress_port": way, "core_mac": server.first_mac + core}

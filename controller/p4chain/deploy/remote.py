@@ -130,7 +130,7 @@ class RegisteredWorkers(Workers):
 
     async def is_healthy(self, check: Check, bucket_map: BucketMap) -> bool | None:
         """While a worker with buckets is away, the answers that it would get are lost too."""
-        ports = {bucket_map.kernel, *(seat.server for seat in bucket_map.seats)}
+        ports = {bucket_map.kernel, *(owner.server for owner in bucket_map.owners)}
         needed = [worker for worker in self.all if worker.port in ports]
         connections = [worker.is_ready and worker.programmed for worker in needed]
         if not all(connections) or not any(

@@ -113,8 +113,8 @@ class SwitchProgrammer:
     def bucket_entries(
         self, plan: Plan, bucket_map: BucketMap, admitted: Collection[int]
     ) -> set[EncodedEntry]:
-        seats = bucket_map.seats if bucket_map.serial else ()
-        return set(map(self._encoder.encode, bucket_entries(plan, self._wiring, seats, admitted)))
+        owners = bucket_map.owners if bucket_map.serial else ()
+        return set(map(self._encoder.encode, bucket_entries(plan, self._wiring, owners, admitted)))
 
     def _follows_buckets(self, entry: EncodedEntry) -> bool:
         return entry.table == "buckets" or entry in self._admissions

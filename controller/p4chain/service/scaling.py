@@ -23,7 +23,7 @@ def groups(controller: Controller) -> list[Json]:
         return [
             {
                 "chain": claim.name or None,
-                "cores": len({migrator.seats[bucket] for bucket in claim.block}),
+                "cores": len({migrator.owners[bucket] for bucket in claim.block}),
                 "min": claim.fewest,
                 "max": min(claim.most, max(available, claim.fewest)),
                 "by_hand": claim.name in migrator.wishes.scales,
@@ -42,8 +42,8 @@ def buckets(controller: Controller) -> list[Json]:
         {
             "bucket": bucket,
             "chain": claim.name or None,
-            "switch_port": bucket_map.seats[bucket].server,
-            "core": bucket_map.seats[bucket].core,
+            "switch_port": bucket_map.owners[bucket].server,
+            "core": bucket_map.owners[bucket].core,
             "standby": None
             if bucket_map.standbys[bucket] == NO_SERVER
             else bucket_map.standbys[bucket],
@@ -57,11 +57,11 @@ def buckets(controller: Controller) -> list[Json]:
 def core_records(controller: Controller) -> dict[tuple[int, int], Json]:
     """By switch port and core, for those that have buckets."""
     migrator = controller.reconciler.migrator
-    seats = migrator.seats
-    shares = Counter(seats)
+    owners = migrator.owners
+    shares = Counter(owners)
     return {
-        seat: {"buckets": shares[seat], "chain": name or None}
-        for seat, name in holders(seats, migrator.claims()).items()
+        owner: {"buckets": shares[owner], "chain": name or None}
+        for owner, name in holders(owners, migrator.claims()).items()
     }
 
 
@@ -71,7 +71,7 @@ def worker_record(controller: Controller, worker: Worker) -> Json:
         "connected": worker.is_ready,
         "link_works": worker.is_ready and worker.is_heard is not False,
         "drained": migrator.is_drained(worker),
-        "buckets": sum(seat.server == worker.port for seat in migrator.seats),
+        "buckets": sum(owner.server == worker.port for owner in migrator.owners),
         "pinned_sessions": heartbeat.pinned if heartbeat else 0,
         "replicas": heartbeat.replicas if heartbeat else 0,
     }
