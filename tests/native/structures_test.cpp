@@ -127,7 +127,7 @@ TEST(Sessions, EachEndsExactlyWhenItsTimeoutHasPassed) {
   uint32_t now = 1;
   Timeouts timeouts{};
   timeouts.udp = TIMEOUT;
-  Sessions sessions(1000, 0, timeouts, 0, [&](const Session& session, uint8_t*) {
+  Sessions sessions(1000, 0, timeouts, 0, [&](const Session& session, uint8_t*, Sessions::Ending) {
     EXPECT_GT(now, last_seen.at(session.flows[FORWARD].src_port) + TIMEOUT);
     last_seen.erase(session.flows[FORWARD].src_port);
   });
@@ -148,7 +148,7 @@ TEST(Sessions, EachEndsExactlyWhenItsTimeoutHasPassed) {
 }
 
 TEST(Sessions, NoneIsOfAnEpochThatComesRoundAgain) {
-  Sessions sessions(1, 0, {}, 0, [](const Session&, uint8_t*) {});
+  Sessions sessions(1, 0, {}, 0, [](const Session&, uint8_t*, Sessions::Ending) {});
   Flow flow;
   flow.src_port = 1;
   SessionRecord& record = sessions[sessions.add({{}, {flow, flow.reversed()}}, {}, {})];

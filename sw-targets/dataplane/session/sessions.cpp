@@ -133,9 +133,9 @@ void Sessions::attach(Ref ref, std::shared_ptr<SessionStreams> streams) {
   (*this)[ref].has_streams = true;
 }
 
-void Sessions::end(Ref ref) {
+void Sessions::end(Ref ref, Ending ending) {
   const uint32_t number = ref / 2;
-  on_end_(session(ref), (*this)[ref].block());
+  on_end_(session(ref), (*this)[ref].block(), ending);
   if ((*this)[ref].has_streams) {
     streams_[number].reset();
   }

@@ -34,7 +34,9 @@ class Sessions {
   using Ref = uint32_t;
   static constexpr Ref NONE = HashIndex::NONE;
 
-  using OnEnd = std::function<void(const Session& session, uint8_t* block)>;
+  // One that has `moved` goes on in another table.
+  enum class Ending : uint8_t { over, moved };
+  using OnEnd = std::function<void(const Session& session, uint8_t* block, Ending ending)>;
 
   Sessions(uint32_t capacity, size_t block_size, const Timeouts& timeouts, uint64_t seed,
            OnEnd on_end);
@@ -153,7 +155,7 @@ class Sessions {
   bool shed();
   // Fetches what the next `add` would touch to shed one. Gives that one, or NONE.
   [[nodiscard]] Ref expect_shedding() const;
-  void end(Ref ref);
+  void end(Ref ref, Ending ending = Ending::over);
   // Both only for a session that `has_streams`, or is to have them.
   [[nodiscard]] const std::shared_ptr<SessionStreams>& streams(Ref ref) const {
     return streams_[ref / 2];

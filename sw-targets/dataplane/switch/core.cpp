@@ -191,12 +191,7 @@ void Core::flush() {
        next = std::ranges::find_if(outboxes, is_waiting)) {
     send_outbox(static_cast<unsigned>(next - outboxes.begin()));
   }
-  if (worker_.has_dialled_packets()) [[unlikely]] {
-    worker_.run_dialled_packets();
-  }
-  if (worker_.has_news_for_standbys()) [[unlikely]] {
-    worker_.send_replicas();
-  }
+  worker_.flush();
   output_.flush();
   longest_sleep_ = worker_.has_timers() ? TICK : Worker::LONGEST_SLEEP;
   if (number_ == 0 && commons_.usage.is_active()) [[unlikely]] {
@@ -257,7 +252,7 @@ void Core::adopt_plan() {
 }
 
 void Core::adopt_links() {
-  worker_.withdraw_offloaded_flows();
+  worker_.offload().withdraw_all();
   link_.forget_routes();
   next_tick_ = next_second_ = 0;  // so that new addresses are announced at once
   wake();

@@ -244,7 +244,7 @@ void Core::take_from_elements(Packet packet) {
   }
   packet.data += TAG_SIZE;
   packet.size -= TAG_SIZE;
-  worker_.take_opened(packet, static_cast<uint8_t>(packet.port), association, fault);
+  worker_.tunnels().take_opened(packet, static_cast<uint8_t>(packet.port), association, fault);
 }
 
 void Core::send_marker(uint32_t number, uint32_t link, uint32_t size) {

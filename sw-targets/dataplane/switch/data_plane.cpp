@@ -197,7 +197,7 @@ uint64_t DataPlane::take_trace_records(std::vector<TraceRecord>& trace_records) 
   uint64_t missed = 0;
   for (const auto& core : commons().cores) {
     const auto paused = core->pause();
-    auto [own, more_missed] = core->worker().take_trace_records();
+    auto [own, more_missed] = core->worker().tracer().take_records();
     std::ranges::move(own, std::back_inserter(trace_records));
     missed += more_missed;
   }

@@ -109,7 +109,7 @@ void DataPlane::move_buckets(const BucketMap& next) {
     }
     for (BucketState& bucket_state : commons_->cores[core]->worker().give_up(leaving, false)) {
       if (const unsigned keeper = next.keepers[bucket_state.bucket]; keeper != ELSEWHERE) {
-        commons_->cores[keeper]->worker().take_in(bucket_state);
+        commons_->cores[keeper]->worker().migration().take_in(bucket_state);
       }
     }
   }
@@ -131,7 +131,7 @@ void DataPlane::set_bucket_map(const proto::BucketMap& map, std::string_view tra
   move_buckets(next);
   const auto take_in = [&](BucketState& bucket_state) {
     coming.reset(bucket_state.bucket);
-    commons_->cores[next.keepers[bucket_state.bucket]]->worker().take_in(bucket_state);
+    commons_->cores[next.keepers[bucket_state.bucket]]->worker().migration().take_in(bucket_state);
   };
   for (TransferBatch& transfer_batch : arrived) {
     commons_->links.neighbours.take_in(transfer_batch.neighbours, standstill.now());
@@ -191,7 +191,7 @@ uint32_t DataPlane::count_pinned() {
   uint32_t pinned = 0;
   for (const auto& core : commons().cores) {
     const auto paused = core->pause();
-    pinned += core->worker().count_pinned();
+    pinned += core->worker().migration().count_pinned();
   }
   return pinned;
 }

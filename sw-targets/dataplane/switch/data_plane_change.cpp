@@ -50,7 +50,7 @@ std::string DataPlane::commit(bool holds) {
   for (const auto& core : shared.cores) {
     core->adopt_plan();
     if (plan.steering_key != earlier_plan_->steering_key) {
-      std::ranges::move(core->worker().take_snapshots(), std::back_inserter(snapshots));
+      std::ranges::move(core->worker().migration().take_snapshots(), std::back_inserter(snapshots));
     }
     if (holds && !is_holding_) {
       core->hold();
@@ -64,7 +64,7 @@ std::string DataPlane::commit(bool holds) {
     if (const unsigned keeper = shared.bucket_map.keepers[bucket]; keeper == ELSEWHERE) {
       leaving.bucket_states.push_back({.bucket = bucket, .snapshots = {std::move(snapshot)}});
     } else {
-      shared.cores[keeper]->worker().take_in(snapshot, false);
+      shared.cores[keeper]->worker().migration().take_in(snapshot, false);
     }
   }
   return leaving.bucket_states.empty() ? "" : leaving.written(standstill.now());
@@ -78,7 +78,7 @@ void DataPlane::take_in(std::string_view transfer_batches) {
       if (const unsigned keeper = commons_->bucket_map.keepers[bucket_state.bucket];
           keeper != ELSEWHERE) {
         for (SessionSnapshot& snapshot : bucket_state.snapshots) {
-          commons_->cores[keeper]->worker().take_in(snapshot, false);
+          commons_->cores[keeper]->worker().migration().take_in(snapshot, false);
         }
       }
     }

@@ -183,7 +183,7 @@ double Replay::run_freely(FrameRecords records, uint64_t rounds, uint64_t period
 
 void Replay::finish(std::vector<Event>* events) {
   on_every_core(events, [this](Core& core) {
-    core.worker().give_up_fragments();
+    core.worker().datagrams().expire(UINT64_MAX);
     core.worker().tick(now_, position_ - 1, true);
     core.flush();
   });

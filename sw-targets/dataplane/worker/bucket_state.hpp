@@ -5,6 +5,7 @@
 #include "session/opening.hpp"
 #include "session/tcp_connection.hpp"
 #include "stream/archive.hpp"
+#include "worker/plan.hpp"
 #include "worker/session_streams.hpp"
 
 namespace p4chain {
@@ -38,6 +39,12 @@ struct SessionSnapshot {
     archive.second(session.last_seen);
   }
 };
+
+// The handle that the step's function keeps in the block, or 0.
+Mappings::Handle mapping_in(const void* block, const Step& step);
+// Leaves out its streams.
+SessionSnapshot snapshot_of(const Sessions& sessions, const Plan& plan, const Mappings& mappings,
+                            Sessions::Ref ref);
 
 // What a bucket holds.
 struct BucketState {

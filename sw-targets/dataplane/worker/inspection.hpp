@@ -1,13 +1,9 @@
-// What a worker shows of its sessions and of single packets.
+// What a worker shows of its counters and sessions.
 #pragma once
 
-#include <string>
 #include <vector>
 
-#include "io/output.hpp"
-#include "session/rules.hpp"
-#include "session/sessions.hpp"
-#include "worker/function.hpp"
+#include "worker/state.hpp"
 
 namespace p4chain {
 
@@ -23,27 +19,20 @@ struct SessionQuery {
   size_t most;
 };
 
-struct Watch {
-  Rules filter;
-  uint64_t until;  // nanoseconds
+struct WorkerReport {
+  std::shared_ptr<const Plan> plan;
+  uint32_t sessions = 0;
+  std::vector<Tally> cases;
+  std::vector<std::vector<GroupCount>> groups;  // by function
 };
 
-// One packet's way.
-struct TraceRecord {
-  static constexpr int32_t NONE = -1;
+// Whether the filter takes a packet of this direction, as it comes or as it leaves.
+bool filter_takes(const Rules& filter, Key key, const Session& session, unsigned direction);
 
-  uint64_t time = 0;
-  uint8_t generation = 0;
-  std::string frame{};
-  std::string key{};
-  int32_t service_path = NONE;
-  int32_t direction = NONE;  // of the session that claimed it
-  std::optional<std::array<Flow, 2>> session{};
-  std::vector<Ruling> steps{};
-  std::vector<Event> events{};
-  bool to_kernel = false;
-  bool is_redirected = false;
-  bool is_handed_on = false;  // the next core tells of it
-};
+// Both see only the sessions of the plan in force.
+std::vector<std::vector<GroupCount>> count_groups(const WorkerState& state);
+// Gives the place to go on from, or 0 at the end.
+uint32_t search_sessions(const WorkerState& state, const SessionQuery& query, uint32_t from,
+                         std::vector<SessionView>& found);
 
 }  // namespace p4chain

@@ -18,16 +18,16 @@ struct SessionStreams {
 
   [[nodiscard]] uint64_t due() const {
     uint64_t earliest = proxy ? proxy->due() : stream::NEVER;
-    for (const PlacedStage& row : stages) {
-      earliest = std::min(earliest, row.stage->due());
+    for (const PlacedStage& place : stages) {
+      earliest = std::min(earliest, place.stage->due());
     }
     return earliest;
   }
 
   [[nodiscard]] bool has_stopped() const {
-    return (proxy && proxy->is_spent()) || std::ranges::any_of(stages, [](const PlacedStage& row) {
-             return row.stage->has_stopped();
-           });
+    return (proxy && proxy->is_spent()) ||
+           std::ranges::any_of(stages,
+                               [](const PlacedStage& place) { return place.stage->has_stopped(); });
   }
 
   [[nodiscard]] bool is_one_stage_here() const {
@@ -36,8 +36,8 @@ struct SessionStreams {
 
   // The proxy counts as a last one.
   [[nodiscard]] size_t stage_count() const { return stages.size() + (proxy ? 1 : 0); }
-  [[nodiscard]] size_t position_of(size_t row) const {
-    return row < stages.size() ? stages[row].position : proxy_position;
+  [[nodiscard]] size_t position_of(size_t place) const {
+    return place < stages.size() ? stages[place].position : proxy_position;
   }
 
   std::vector<PlacedStage> stages;
@@ -57,29 +57,21 @@ struct SessionStreams {
 struct Emission {
   Packet packet;
   uint8_t side;
-  uint8_t row;
+  uint8_t place;      // of the stage, among its session's
   uint32_t kept_end;  // 0 unless it is the packet that came
-};
-
-// A packet between a proxy and a session that it has dialled. It waits until no other is at work.
-struct DialledPacket {
-  Packet packet;
-  Flow owner;
-  Flow dialled;
-  bool is_answer;
 };
 
 // Adds to a list, which also holds those of the stages further out that are still at work.
 class Emitter final : public stream::Wire {
  public:
   Emitter(const Buffers& buffers, std::vector<Emission>& list, const Packet& cause, unsigned side,
-          size_t row)
+          size_t place)
       : first(list.size()),
         buffers_(buffers),
         list_(list),
         cause_(cause),
         side_(static_cast<uint8_t>(side)),
-        row_(static_cast<uint8_t>(row)) {
+        place_(static_cast<uint8_t>(place)) {
     now = cause.time;
   }
 
@@ -87,7 +79,7 @@ class Emitter final : public stream::Wire {
     Emission& kept = list_.emplace_back();
     copy_packet(kept.packet, cause_);
     kept.side = side_;
-    kept.row = row_;
+    kept.place = place_;
     kept.kept_end = end;
     has_kept = true;
   }
@@ -98,7 +90,7 @@ class Emitter final : public stream::Wire {
       return {};
     }
     list_.push_back(
-        {.packet = *packet, .side = static_cast<uint8_t>(side), .row = row_, .kept_end = 0});
+        {.packet = *packet, .side = static_cast<uint8_t>(side), .place = place_, .kept_end = 0});
     return {packet->data, size};
   }
 
@@ -114,7 +106,7 @@ class Emitter final : public stream::Wire {
   std::vector<Emission>& list_;
   const Packet& cause_;
   uint8_t side_;
-  uint8_t row_;
+  uint8_t place_;
 };
 
 }  // namespace p4chain

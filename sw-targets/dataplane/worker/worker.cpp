@@ -4,220 +4,124 @@
 #include <memory>
 #include <utility>
 
-#include "stream/segment.hpp"
-
 namespace p4chain {
 
 Worker::Worker(unsigned core, std::shared_ptr<const Plan> plan, const BucketMap& bucket_map,
                const Buffers& buffers, Link& link, Output& output, HandOver hand_over)
-    : bucket_map_(bucket_map),
-      buffers_(buffers),
-      link_(link),
-      output_(output),
-      hand_over_(std::move(hand_over)),
-      context_{.core = core, .mappings = mappings_},
-      fragments_(buffers, output) {
+    : state_{.core = core,
+             .bucket_map = bucket_map,
+             .buffers = buffers,
+             .link = link,
+             .output = output},
+      hand_over_(std::move(hand_over)) {
   adopt(std::move(plan));
 }
 
-void Worker::advance(uint32_t second) {
-  second_ = second;
-  sessions_->advance(second);
-  if (earlier_sessions_) {
-    earlier_sessions_->advance(second);
-  }
-  expire_fragments(second);
-  if (watch_ && watch_->until < second * SECOND) {
-    watch_.reset();
-  }
-  stranded_.look_for_outages(*plan_);
-  offloader_.forget_before(second);
-  load_elements();
-}
-
-void Worker::expire_fragments(uint64_t second) {
-  fragments_.expire(second);
-  output_.counters().dropped[static_cast<size_t>(Drop::fragment_timeout)] +=
-      reassembly_.expire(second);
-}
-
-void Worker::arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
-  Flow& flow = transit.headers.flow;
-  flow.port = port;
-  flow.bucket = bucket;
-  if (flow.vlans != 0 && plan_->topology.ports[port].routed()) {
-    flow.vlans = 0;
-  }
-}
-
-[[gnu::always_inline]] inline bool Worker::parse(Transit& transit, uint8_t port, uint32_t bucket) {
+[[gnu::always_inline]] inline bool Worker::parse(Transit& transit, uint8_t port,
+                                                 uint32_t bucket) const {
   const Packet& packet = transit.packet;
   Drop fault = parse_frame(packet.data, packet.size, transit.headers);
-  fault = port < plan_->topology.ports.size() && bucket < MAX_BUCKETS ? fault : Drop::unknown_port;
+  fault = port < state_.plan->topology.ports.size() && bucket < MAX_BUCKETS ? fault
+                                                                            : Drop::unknown_port;
   if (fault != Drop::none) [[unlikely]] {
-    output_.drop(packet, fault);
+    state_.output.drop(packet, fault);
     return false;
   }
-  arrive_at(transit, port, bucket);
+  state_.arrive_at(transit, port, bucket);
   return true;
-}
-
-std::optional<TcpSegment> Worker::Transit::segment() const {
-  if (headers.fragment_offset != 0) {
-    return std::nullopt;
-  }
-  TcpSegment segment =
-      TcpSegment::read(packet.data + headers.transport, headers.end - headers.transport);
-  segment.is_fragment = headers.more_fragments;
-  if ((segment.flags & SYN) != 0 &&
-      headers.transport_header_end > headers.transport + stream::TCP_HEADER_SIZE) {
-    segment.scale = stream::Segment(packet.data, headers).offer.scale;
-  }
-  return segment;
-}
-
-bool Worker::passes_tracking(const Transit& transit, Sessions::Ref ref) {
-  if (transit.headers.flow.protocol != TCP ||
-      !plan_->service_paths[(*sessions_)[ref].service_path].drops_invalid) {
-    return true;
-  }
-  const std::optional<TcpSegment> segment = transit.segment();
-  const bool is_invalid = segment && sessions_->is_invalid(ref, *segment);
-  if (is_invalid) [[unlikely]] {
-    output_.drop(transit.packet, Drop::tcp_invalid);
-  }
-  return !is_invalid;
-}
-
-void Worker::note(const Transit& transit, Sessions::Ref ref) {
-  if (transit.headers.flow.protocol != TCP) {
-    sessions_->touch(ref);
-  } else if (const std::optional<TcpSegment> segment = transit.segment()) {
-    sessions_->track(ref, *segment);
-  }
-}
-
-// Gives whether the packet is still there.
-[[gnu::always_inline]] inline bool Worker::run_steps(const Transit& transit, Sessions::Ref ref,
-                                                     std::span<const Step> steps,
-                                                     const Headers* quote) {
-  const Packet& packet = transit.packet;
-  SessionRecord& session = (*sessions_)[ref];
-  const unsigned direction = ref % 2;
-  Visit visit{.context = context_,
-              .now = packet.time,
-              .size = packet.size,
-              .ip_size = transit.headers.end - transit.headers.network,
-              .tcp_flags = transit.headers.tcp_flags,
-              .is_established = direction == REPLY || quote != nullptr ||
-                                (session.state & SessionStatus::REPLIED) != 0};
-  for (const Step& step : steps) {
-    visit.state = session.block() + step.state;
-    visit.rule = step.has_one_case ? 0 : Step::NOWHERE;
-    if (step.remembered_cases != Step::NOWHERE && quote == nullptr) {
-      // Stored plus one, so that a zeroed block reads as NOWHERE.
-      visit.rule =
-          load_state<std::array<uint32_t, 2>>(session.block() + step.remembered_cases)[direction] -
-          1;
-    }
-    const bool needs_view = visit.rule == Step::NOWHERE || step.reads_addresses;
-    const Drop drop =
-        needs_view ? visit_with_view(transit, ref, step, quote, visit) : call(step, visit);
-    if (visit.alerts || visit.rejects) [[unlikely]] {
-      act_on(transit, step, visit, key_at(transit, ref, ends_at(transit, ref, step, quote)));
-    }
-    if (drop != Drop::none) [[unlikely]] {
-      cases_[plan_->first_drop_counter + step.index].add(1, packet.size);
-      output_.drop(packet, drop, {.function = step.index, .rule = visit.rule});
-      return false;
-    }
-  }
-  return true;
-}
-
-bool Worker::passes_steps(const Transit& transit, Sessions::Ref ref, std::span<const Step> steps,
-                          const Headers* quote) {
-  return run_steps(transit, ref, steps, quote);
 }
 
 [[gnu::always_inline]] inline void Worker::follow(Transit& transit, Sessions::Ref ref,
                                                   const Headers* quote) {
   const Packet& packet = transit.packet;
-  const SessionRecord& session = (*sessions_)[ref];
+  const SessionRecord& session = state_.record(ref);
   const unsigned direction = ref % 2;
-  const ServicePath& service_path = plan_->service_paths[session.service_path];
-  ++work_[session.bucket];
-  if (is_pinned_elsewhere(ref)) [[unlikely]] {
-    relay_pinned(transit, ref, quote);
+  const ServicePath& service_path = state_.plan->service_paths[session.service_path];
+  ++state_.work[session.bucket];
+  if (state_.is_pinned_elsewhere(ref)) [[unlikely]] {
+    migration_.relay_pinned(transit, ref, quote);
     return;
   }
-  cases_[service_path.counter].add(1, packet.size);
-  if (trace_record_ != nullptr) [[unlikely]] {
-    trace_record_->service_path = session.service_path;
-    trace_record_->direction = static_cast<int32_t>(direction);
-    trace_record_->session = sessions_->session(ref).flows;
+  state_.cases[service_path.counter].add(1, packet.size);
+  if (transit.trace != nullptr) [[unlikely]] {
+    transit.trace->service_path = session.service_path;
+    transit.trace->direction = static_cast<int32_t>(direction);
+    transit.trace->session = state_.sessions->session(ref).flows;
   }
   if (session.has_streams) [[unlikely]] {
-    follow_streams(transit, ref, quote);
+    streams_.follow(transit, ref, quote);
     return;
   }
-  if (!passes_tracking(transit, ref) ||
-      !run_steps(transit, ref, service_path.later_steps[direction], quote)) {
+  if (!passes_tracking(state_, transit, ref) ||
+      !passes_steps(state_, transit, ref, service_path.later_steps[direction], quote)) {
     return;
   }
   // An error says nothing of whether the session is alive (RFC 5508).
   if (quote == nullptr) {
-    note(transit, ref);
+    track(state_, transit, ref);
   }
-  send_on(transit, sessions_->egress(ref), sessions_->leaving(ref), quote);
+  datagrams_.send(transit, state_.sessions->egress(ref), state_.sessions->leaving(ref), quote);
 }
 
-void Worker::follow_known(const Packet& packet, bool is_tagged, Sessions::Ref ref) {
-  follow(parse_known(packet, is_tagged, ref), ref, nullptr);
-}
-
-void Worker::leave_known(const Packet& packet, bool is_tagged, Sessions::Ref ref) {
-  leave_streams(parse_known(packet, is_tagged, ref), ref, nullptr);
-}
-
-Worker::Transit& Worker::parse_known(const Packet& packet, bool is_tagged, Sessions::Ref ref) {
-  const SessionRecord& record = (*sessions_)[ref];
-  Transit& transit = burst_.front();
-  copy_packet(transit.packet, packet, is_tagged ? TAG_SIZE : 0);
-  transit.cutting.most = 0;
-  parse_frame(transit.packet.data, transit.packet.size, transit.headers);
-  transit.headers.own_fields =
-      is_tagged ? static_cast<uint32_t>(load<4>(packet.data + TAG_OWN_FIELDS_OFFSET)) : 0;
-  transit.headers.flow.port = record.flows[ref % 2].port();
-  transit.headers.flow.bucket = record.bucket;
-  return transit;
-}
+void Worker::follow_known(Transit& transit, Sessions::Ref ref) { follow(transit, ref, nullptr); }
 
 [[gnu::always_inline]] inline void Worker::dispatch(Transit& transit, uint32_t class_id) {
   const Headers& headers = transit.headers;
-  if (const Sessions::Ref ref = sessions_->find(headers.flow, transit.guess); ref != Sessions::NONE)
-      [[likely]] {
-    const SessionRecord& session = (*sessions_)[ref];
+  if (const Sessions::Ref ref = state_.sessions->find(headers.flow, transit.guess);
+      ref != Sessions::NONE) [[likely]] {
+    const SessionRecord& session = state_.record(ref);
     if ((headers.tcp_flags & CONTROL_FLAGS) != SYN ||
-        !(session.is_closed() || (session.has_streams && sessions_->streams(ref)->has_stopped())))
+        !(session.is_closed() || (session.has_streams && state_.streams(ref)->has_stopped())))
         [[likely]] {
       follow(transit, ref, nullptr);
       return;
     }
-    is_successor_ = session.has_streams;
-    sessions_->end(ref);
-  } else if (earlier_sessions_ && inherit(headers.flow)) {
+    transit.is_successor = session.has_streams;
+    state_.sessions->end(ref);
+  } else if (change_.earlier_sessions() != nullptr && change_.inherit(headers.flow)) {
     dispatch_plainly(transit, class_id);
     return;
   }
   if (!headers.flow.is_icmp_error() || headers.is_fragment() || !follow_error(transit)) {
     start(transit, class_id);
-    is_successor_ = false;
+    transit.is_successor = false;
   }
 }
 
 [[gnu::noinline]] void Worker::dispatch_plainly(Transit& transit, uint32_t class_id) {
   dispatch(transit, class_id);
+}
+
+template <bool IsTagged>
+void Worker::take_burst(std::span<Packet> packets, const Otherwise& otherwise) {
+  if (state_.sessions->size() == 0 || needs_care()) {
+    otherwise(packets);
+    return;
+  }
+  fast_path_.take<IsTagged>(
+      packets, [this](Transit& transit, Sessions::Ref ref) { follow_known(transit, ref); },
+      otherwise);
+}
+
+void Worker::take_untagged(std::span<Packet> packets, const Otherwise& otherwise) {
+  take_burst<false>(packets, otherwise);
+}
+
+void Worker::process(std::span<Packet> packets) {
+  while (!packets.empty()) {
+    size_t tagged = 0;
+    while (tagged < std::min<size_t>(packets.size(), MAX_BURST) && !has_handoff(packets[tagged])) {
+      ++tagged;
+    }
+    if (tagged != 0) {
+      take_burst<true>(packets.first(tagged),
+                       [this](std::span<Packet> others) { process_tagged(others); });
+    } else {
+      const std::unique_ptr<Handoff> handoff = detach(packets.front());
+      resume({.packet = packets.front()}, *handoff);
+    }
+    packets = packets.subspan(std::max<size_t>(tagged, 1));
+  }
 }
 
 // Each pass over the burst gives the memory time to fetch what the next one needs.
@@ -236,14 +140,14 @@ void Worker::process_tagged(std::span<const Packet> packets) {
   const std::span parsed(burst_.data(), count);
   std::array<uint32_t, MAX_BURST> hashes;
   for (size_t next = 0; next < count; ++next) {
-    hashes[next] = sessions_->hash_of(parsed[next].headers.flow);
-    sessions_->prefetch_slot(hashes[next]);
+    hashes[next] = state_.sessions->hash_of(parsed[next].headers.flow);
+    state_.sessions->prefetch_slot(hashes[next]);
   }
   for (size_t next = 0; next < count; ++next) {
-    parsed[next].guess = sessions_->prefetch_session(hashes[next]);
+    parsed[next].guess = state_.sessions->prefetch_session(hashes[next]);
   }
   // No tag has the generation -1.
-  const int usual_generation = needs_care() ? -1 : plan_->generation;
+  const int usual_generation = needs_care() ? -1 : state_.plan->generation;
   for (Transit& transit : parsed) {
     const uint8_t* tag = transit.packet.data - TAG_SIZE;
     if (transit.headers.is_fragment() ||
@@ -255,69 +159,53 @@ void Worker::process_tagged(std::span<const Packet> packets) {
   }
 }
 
-void Worker::process(std::span<Packet> packets) {
-  while (!packets.empty()) {
-    size_t tagged = 0;
-    while (tagged < std::min<size_t>(packets.size(), MAX_BURST) && !has_handoff(packets[tagged])) {
-      ++tagged;
-    }
-    if (tagged != 0) {
-      take_tagged(packets.first(tagged));
-    } else {
-      const std::unique_ptr<Handoff> handoff = detach(packets.front());
-      resume(packets.front(), *handoff);
-    }
-    packets = packets.subspan(std::max<size_t>(tagged, 1));
-  }
-}
-
 void Worker::take_unusual(Transit& transit, const uint8_t* tag) {
   const Flow& flow = transit.headers.flow;
-  if (plan_->topology.ports[flow.port].has_tunnel && !passes_tunnels(transit)) {
+  if (state_.plan->topology.ports[flow.port].has_tunnel && !tunnels_.passes(transit)) {
     return;
   }
   if (transit.headers.is_fragment()) {
     take_fragment(transit);
-  } else if (tag[TAG_GENERATION_OFFSET] == plan_->generation) {
-    const uint64_t path = load<4>(tag + TAG_SERVICE_PATH_OFFSET);
-    transit.prefiltered = path >> 16U == elements::PREFILTERED ? static_cast<uint16_t>(path) : 0;
-    seen_automaton_ = transit.prefiltered & 0xFFFEU;
+  } else if (tag[TAG_GENERATION_OFFSET] == state_.plan->generation) {
+    transit.prefiltered = offload_.read_prefilter_note(tag);
     dispatch_watched(transit, tagged_class(tag));
     transit.prefiltered = 0;
   } else {
     other_generation_ = tag[TAG_GENERATION_OFFSET];
     // The pipeline has done nothing to it, so ours is the only plan that it meets.
-    redirect(transit.packet, {.port = flow.port,
-                              .bucket = plan_->steering.bucket_of(flow),
-                              .own_fields = transit.headers.own_fields});
+    redirect(transit, {.port = flow.port,
+                       .bucket = state_.plan->steering.bucket_of(flow),
+                       .own_fields = transit.headers.own_fields});
   }
 }
 
 void Worker::take_fragment(const Transit& transit) {
-  const auto [key, number, packets] = fragments_.accept(transit.packet, transit.headers, second_);
+  const auto [key, number, packets] = datagrams_.accept(transit);
   for (const Packet& packet : packets) {
     Flow flow = transit.headers.flow;
     flow.set_ends(ends_of(key));
     flow.protocol = key.protocol;
-    redirect(packet, {.port = flow.port,
-                      .bucket = plan_->steering.bucket_of(flow),
-                      .datagram_key = key,
-                      .datagram_number = number});
+    redirect({.packet = packet}, {.port = flow.port,
+                                  .bucket = state_.plan->steering.bucket_of(flow),
+                                  .datagram_key = key,
+                                  .datagram_number = number});
   }
 }
 
-void Worker::redirect(const Packet& packet, const Handoff& handoff) {
-  const unsigned owner = bucket_map_.keepers[handoff.bucket];
-  if (trace_record_ != nullptr) {
-    trace_record_->is_redirected = true;
-    trace_record_->is_handed_on = owner != context_.core;
+void Worker::redirect(const Transit& transit, const Handoff& handoff) {
+  const Packet& packet = transit.packet;
+  const unsigned owner = state_.bucket_map.keepers[handoff.bucket];
+  if (transit.trace != nullptr) {
+    transit.trace->is_redirected = true;
+    transit.trace->is_handed_on = owner != state_.core;
   }
-  if (owner == context_.core) {
-    resume(packet, handoff);
+  if (owner == state_.core) {
+    resume({.packet = packet, .is_successor = transit.is_successor, .trace = transit.trace},
+           handoff);
     return;
   }
   if (owner == ELSEWHERE) {
-    output_.relay(packet, handoff.bucket, HandoffNote::of(handoff));
+    state_.output.relay(packet, handoff.bucket, HandoffNote::of(handoff));
     Buffers::release(packet);
     return;
   }
@@ -326,12 +214,12 @@ void Worker::redirect(const Packet& packet, const Handoff& handoff) {
   hand_over_(owner, leaving);
 }
 
-void Worker::resume(const Packet& packet, const Handoff& handoff) {
+void Worker::resume(Transit transit, Handoff handoff) {
   if (handoff.is_report) {
-    take_report(packet);
+    offload_.take_report(transit.packet);
     return;
   }
-  Transit transit{.packet = packet, .handoff = &handoff};
+  transit.handoff = &handoff;
   if (!parse(transit, handoff.port, handoff.bucket)) {
     return;
   }
@@ -341,7 +229,7 @@ void Worker::resume(const Packet& packet, const Handoff& handoff) {
     return;
   }
   Flow& flow = transit.headers.flow;
-  if (handoff.association == 0 && is_sealed(flow) && !passes_tunnels(transit)) {
+  if (handoff.association == 0 && tunnels_.may_be_sealed(flow) && !tunnels_.passes(transit)) {
     return;
   }
   if (const std::optional<Key>& key = handoff.datagram_key) {
@@ -350,11 +238,13 @@ void Worker::resume(const Packet& packet, const Handoff& handoff) {
     flow.icmp_type = key->icmp_type;
     transit.headers.tcp_flags = key->tcp_flags;
   }
-  if (transit.headers.is_fragment() && is_for_streams(transit)) {
-    join(transit);
-  } else {
-    dispatch_watched(transit, CLASS_UNCLASSIFIED);
+  if (transit.headers.is_fragment() && datagrams_.needs_reassembly(transit, change_.find(flow))) {
+    if (!datagrams_.reassemble(transit)) {
+      return;
+    }
+    handoff.datagram_key.reset();
   }
+  dispatch_watched(transit, CLASS_UNCLASSIFIED);
 }
 
 // The bucket is another server's, so no session may start here.
@@ -366,8 +256,9 @@ void Worker::follow_pinned(Transit& transit) {
     flow = quote->flow.reversed();
     flow.bucket = transit.headers.flow.bucket;
   }
-  if (const Sessions::Ref ref = find_session(flow); ref == NONE || is_pinned_elsewhere(ref)) {
-    output_.drop(transit.packet, Drop::stream_reset);
+  if (const Sessions::Ref ref = change_.find(flow);
+      ref == Sessions::NONE || state_.is_pinned_elsewhere(ref)) {
+    state_.output.drop(transit.packet, Drop::stream_reset);
   } else {
     follow(transit, ref, quote ? &*quote : nullptr);
   }
@@ -376,74 +267,163 @@ void Worker::follow_pinned(Transit& transit) {
 bool Worker::follow_error(Transit& transit) {
   const std::optional<Headers> quote = parse_quote(transit.packet.data, transit.headers);
   Key key = transit.key();
-  key.to = plan_->route_for(transit.headers.flow);
-  if (!quote ||
-      plan_->service_paths[plan_->service_path_rules.first_match(key)].drop == Drop::martian) {
+  key.to = state_.plan->route_for(transit.headers.flow);
+  if (!quote || state_.plan->service_paths[state_.plan->service_path_rules.first_match(key)].drop ==
+                    Drop::martian) {
     return false;
   }
   Flow flow = quote->flow.reversed();
-  flow.bucket = plan_->steering.bucket_of(flow);
-  if (bucket_map_.keepers[flow.bucket] != context_.core) {
-    redirect(transit.packet,
+  flow.bucket = state_.plan->steering.bucket_of(flow);
+  if (state_.bucket_map.keepers[flow.bucket] != state_.core) {
+    redirect(transit,
              {.port = flow.port, .bucket = flow.bucket, .own_fields = transit.headers.own_fields});
     return true;
   }
-  inherit(flow);
-  const Sessions::Ref ref = sessions_->find(flow);
+
+  const Sessions::Ref ref = change_.find(flow);
   if (ref != Sessions::NONE) {
     follow(transit, ref, &*quote);
   }
   return ref != Sessions::NONE;
 }
 
-Ends Worker::ends_at(const Transit& transit, Sessions::Ref ref, const Step& step,
-                     const Headers* quote) const {
-  const Sessions::Ref forward = ref - (ref % 2);
-  Ends ends = sessions_->flow(forward).ends();
-  if (step.view == Step::View::final) {
-    ends = sessions_->leaving(forward);
-  } else if (step.view == Step::View::stored) {
-    ends = load_state<Ends>((*sessions_)[ref].block() + step.stored_ends);
+void Worker::dispatch_watched(Transit& transit, uint32_t class_id) {
+  const bool is_observed = transit.trace != nullptr;
+  if (!is_observed && !tracer_.is_on() && state_.plan->offloads) {
+    const elements::FlowName name = offload_.name_of(transit, class_id);
+    Trace trace{{.time = transit.packet.time}, true};
+    observe(transit, class_id, trace);
+    offload_.learn(transit, trace, name);
+  } else if (std::optional<Trace> trace =
+                 !is_observed && tracer_.is_on() ? tracer_.begin(transit) : std::nullopt) {
+    observe(transit, class_id, *trace);
+    tracer_.keep(std::move(*trace));
+  } else {
+    dispatch_plainly(transit, class_id);
   }
-  ends = ref == forward ? ends : ends.reversed();
-  return quote == nullptr ? ends : outer_ends(transit.headers.flow, *quote, ends);
 }
 
-Key Worker::key_at(const Transit& transit, Sessions::Ref ref, const Ends& ends) const {
-  Key key = transit.key();
-  set_ends(key, ends);
-  key.to = ref % 2 == FORWARD ? plan_->exit_of(plan_->service_paths[(*sessions_)[ref].service_path],
-                                               key.family, ends.dst)
-                              : sessions_->egress(ref);
-  return key;
+void Worker::observe(Transit& transit, uint32_t class_id, Trace& trace) {
+  const uint64_t to_kernel = state_.output.counters().to_kernel;
+  std::vector<Event>* const usual = state_.output.record_in(&trace.events);
+  transit.trace = &trace;
+  dispatch_plainly(transit, class_id);
+  transit.trace = nullptr;
+  state_.output.record_in(usual);
+  trace.to_kernel = state_.output.counters().to_kernel != to_kernel;
+  for (const Event& event : trace.events) {
+    state_.output.record_late(event, trace.time);
+  }
+  std::erase_if(trace.events, [&](const Event& event) {
+    return event.kind == EventKind::relayed && state_.plan->offloads;
+  });
 }
 
-Drop Worker::visit_with_view(const Transit& transit, Sessions::Ref ref, const Step& step,
-                             const Headers* quote, Visit& visit) {
-  Flow flow = transit.headers.flow;
-  flow.set_ends(ends_at(transit, ref, step, quote));
-  if (visit.rule == Step::NOWHERE) {
-    visit.rule = step.rules->first_match(key_at(transit, ref, flow.ends()));
-    if (step.remembered_cases != Step::NOWHERE && quote == nullptr) {
-      store_state((*sessions_)[ref].block() + step.remembered_cases + (ref % 2 * sizeof(uint32_t)),
-                  visit.rule + 1);
+void Worker::advance(uint32_t second) {
+  state_.second = second;
+  state_.sessions->advance(second);
+  if (Sessions* earlier = change_.earlier_sessions()) {
+    earlier->advance(second);
+  }
+  datagrams_.expire(second);
+  tracer_.expire();
+  stranded_.look_for_outages(*state_.plan);
+  offload_.expire();
+  offload_.load_elements();
+}
+
+void Worker::tick(uint64_t now, uint64_t position, bool is_final) {
+  state_.now = now;
+  if (state_.plan->has_replicas) {
+    replication_.refresh();
+  }
+  Transit cause;
+  cause.packet.time = now;
+  cause.packet.position = position;
+  for (const std::weak_ptr<SessionStreams>& item :
+       state_.timers.due_by(is_final ? stream::NEVER : now)) {
+    if (const std::shared_ptr<SessionStreams> streams = item.lock()) {
+      const Sessions::Ref ref =
+          is_final || streams->due() <= now ? change_.find(streams->forward) : Sessions::NONE;
+      if (ref != Sessions::NONE) {
+        streams_.run_timers(ref, cause, is_final);
+        proxies_.run_timers(ref, cause);
+      }
+      streams->alarm.clear();
+      state_.watch_timers(streams);
     }
   }
-  visit.flow = &flow;
-  const Drop drop = call(step, visit);
-  visit.flow = nullptr;
-  return drop;
+  if (proxies_.is_short_of_memory()) {
+    proxies_.make_room(cause);
+  }
 }
 
-void Worker::act_on(const Transit& transit, const Step& step, Visit& visit, const Key& key) {
-  if (std::exchange(visit.alerts, false)) {
-    const std::string* finding = std::exchange(visit.finding, nullptr);
-    output_.alert(transit.packet, {.function = step.index, .rule = visit.rule}, key,
-                  plan_->generation, finding != nullptr ? *finding : "");
+void Worker::adopt(std::shared_ptr<const Plan> plan) {
+  const bool is_change = state_.plan != nullptr;
+  if (is_change) {
+    sweep(UINT32_MAX);
+    offload_.withdraw_all();
+    replication_.send_news();
   }
-  if (std::exchange(visit.rejects, false)) {
-    reject(transit, visit.answer);
+  const auto on_end = [this, &service_paths = plan->service_paths](
+                          const Session& session, uint8_t* block, Sessions::Ending ending) {
+    const ServicePath& service_path = service_paths[session.service_path];
+    state_.close(service_path, session.flows[FORWARD], block);
+    offload_.withdraw(session);
+    if (service_path.is_replicated && ending == Sessions::Ending::over) {
+      replication_.note_end(session);
+    }
+  };
+  change_.begin(state_.adopt(std::move(plan), on_end));
+  stranded_.forget_outages();
+  other_generation_ = -1;
+  new_block_.resize(state_.plan->block_size + 1);
+  if (is_change) {
+    offload_.load_elements();
   }
+}
+
+void Worker::follow_bucket_map(bool has_new_standby) {
+  state_.share_session_limit();
+  if (has_new_standby && state_.plan->has_replicas) {
+    replication_.hurry();
+  }
+}
+
+std::vector<BucketState> Worker::give_up(const BucketSet& buckets, bool leaves_server) {
+  std::vector<BucketState> bucket_states = migration_.give_up(buckets, leaves_server);
+  offload_.withdraw_all();
+  return bucket_states;
+}
+
+uint32_t Worker::sessions() const {
+  const Sessions* earlier = change_.earlier_sessions();
+  return state_.sessions->size() + (earlier != nullptr ? earlier->size() : 0);
+}
+
+WorkerReport Worker::report(bool with_groups) {
+  std::vector<std::vector<GroupCount>> groups;
+  if (with_groups) {
+    sweep(UINT32_MAX);
+    groups = count_groups(state_);
+  }
+  return {.plan = state_.plan,
+          .sessions = sessions(),
+          .cases = state_.cases,
+          .groups = std::move(groups)};
+}
+
+bool Worker::end_session(const Flow& forward) {
+  const Sessions::Ref ref = change_.find(forward);
+  if (ref != Sessions::NONE) {
+    state_.sessions->end(ref);
+  }
+  return ref != Sessions::NONE;
+}
+
+void Worker::set_watch(std::shared_ptr<const Watch> watch) {
+  tracer_.set_watch(std::move(watch));
+  offload_.withdraw_all();  // or their packets would go unseen
 }
 
 }  // namespace p4chain

@@ -1,11 +1,11 @@
-#include "worker/offloader.hpp"
+#include "worker/flow_entries.hpp"
 
 #include <algorithm>
 
 namespace p4chain {
 namespace {
 
-constexpr size_t MAX_OFFLOADED = size_t{1} << 16U;
+constexpr size_t MOST_FLOW_ENTRIES = size_t{1} << 16U;
 // By then the elements have sent their last report.
 constexpr uint32_t KEPT_SECONDS = elements::FLOW_SECONDS + 3;
 
@@ -37,20 +37,20 @@ elements::Flow flow_for_elements(const Flow& flow) {
           .protocol = flow.protocol};
 }
 
-bool Offloader::wants(const elements::FlowName& name, uint32_t second) const {
+bool FlowEntries::wants(const elements::FlowName& name, uint32_t second) const {
   const auto [first, end] = in_force_.equal_range(arrival_of(name.flow, name.port));
-  return flows_.size() < MAX_OFFLOADED && std::none_of(
-                                              first, end,
-                                              [&](const auto& item) {
-                                                const Offloaded& flow = *find(item.second);
-                                                return flow.second == second &&
-                                                       is_same_name(flow.name, name);
-                                              });
+  return flows_.size() < MOST_FLOW_ENTRIES && std::none_of(
+                                                  first, end,
+                                                  [&](const auto& item) {
+                                                    const FlowEntry& flow = *find(item.second);
+                                                    return flow.second == second &&
+                                                           is_same_name(flow.name, name);
+                                                  });
 }
 
 // What is staged and what uses it share a frame, so that no other core's orders come between.
-void Offloader::install(Offloaded flow, elements::Action action,
-                        std::span<const elements::Meter> meters) {
+void FlowEntries::install(FlowEntry flow, elements::Action action,
+                          std::span<const elements::Meter> meters) {
   const Flow arrival = arrival_of(flow.name.flow, flow.name.port);
   for (auto [item, end] = in_force_.equal_range(arrival); item != end;) {
     item = is_same_name(find(item->second)->name, flow.name) ? in_force_.erase(item) : ++item;
@@ -67,13 +67,13 @@ void Offloader::install(Offloaded flow, elements::Action action,
   flows_.push_back(std::move(flow));
 }
 
-bool Offloader::holds(const std::array<Flow, 2>& flows) const {
+bool FlowEntries::holds(const std::array<Flow, 2>& flows) const {
   return std::ranges::any_of(flows, [this](const Flow& flow) {
     return in_force_.contains(arrival_of(flow_for_elements(flow), flow.port));
   });
 }
 
-void Offloader::track(const std::array<Flow, 2>& flows, const TcpSenders& senders) {
+void FlowEntries::track(const std::array<Flow, 2>& flows, const TcpSenders& senders) {
   for (const unsigned direction : {FORWARD, REPLY}) {
     orders_.add(elements::FLOW_CACHE, elements::TRACK, direction,
                 elements::TrackedFlow{.flow = flow_for_elements(flows[direction]),
@@ -83,29 +83,29 @@ void Offloader::track(const std::array<Flow, 2>& flows, const TcpSenders& sender
   }
 }
 
-void Offloader::debit(uint64_t meter, uint32_t length) {
+void FlowEntries::debit(uint64_t meter, uint32_t length) {
   orders_.add(elements::FLOW_CACHE, elements::DEBIT, 0, meter, static_cast<uint16_t>(length));
   orders_.send_if_full();
 }
 
-void Offloader::withdraw(const Flow& flow, bool spares_sessions) {
+void FlowEntries::withdraw(const Flow& flow, bool spares_sessions) {
   if (in_force_.empty()) {
     return;
   }
   for (auto [item, end] = in_force_.equal_range(arrival_of(flow_for_elements(flow), flow.port));
        item != end;) {
-    const Offloaded& offloaded = *find(item->second);
-    if (spares_sessions && offloaded.session) {
+    const FlowEntry& entry = *find(item->second);
+    if (spares_sessions && entry.session) {
       ++item;
       continue;
     }
-    orders_.add(elements::FLOW_CACHE, elements::WITHDRAW, 0, offloaded.name);
+    orders_.add(elements::FLOW_CACHE, elements::WITHDRAW, 0, entry.name);
     orders_.send();
     item = in_force_.erase(item);
   }
 }
 
-void Offloader::withdraw_all() {
+void FlowEntries::withdraw_all() {
   for (const auto& [arrival, cookie] : in_force_) {
     orders_.add(elements::FLOW_CACHE, elements::WITHDRAW, 0, find(cookie)->name);
     orders_.send_if_full();
@@ -114,7 +114,7 @@ void Offloader::withdraw_all() {
   in_force_.clear();
 }
 
-void Offloader::load_automaton(uint16_t name, std::string_view rows) {
+void FlowEntries::load_automaton(uint16_t name, std::string_view rows) {
   struct AutomatonRow {
     uint8_t bytes[64];  // NOLINT(modernize-avoid-c-arrays): as the elements' records are
 
@@ -132,7 +132,7 @@ void Offloader::load_automaton(uint16_t name, std::string_view rows) {
   orders_.send();
 }
 
-void Offloader::forget_before(uint32_t second) {
+void FlowEntries::forget_before(uint32_t second) {
   for (; !flows_.empty() && flows_.front().second + KEPT_SECONDS < second; ++first_cookie_) {
     const elements::FlowName& name = flows_.front().name;
     const auto [first, end] = in_force_.equal_range(arrival_of(name.flow, name.port));
@@ -144,7 +144,7 @@ void Offloader::forget_before(uint32_t second) {
   }
 }
 
-const Offloaded* Offloader::find(uint64_t cookie) const {
+const FlowEntry* FlowEntries::find(uint64_t cookie) const {
   return cookie - first_cookie_ < flows_.size() ? &flows_[cookie - first_cookie_] : nullptr;
 }
 

@@ -1,5 +1,4 @@
-// What a worker does with the packets that come by a port with tunnels.
-#include "worker/worker.hpp"
+#include "worker/tunnel_input.hpp"
 
 namespace p4chain {
 namespace {
@@ -13,13 +12,13 @@ const Tunnel* find_inbound(const Topology& topology, uint8_t port, uint16_t name
 
 }  // namespace
 
-bool Worker::passes_tunnels(Transit& transit) {
+bool TunnelInput::passes(Transit& transit) {
   const Headers& headers = transit.headers;
   const Flow& flow = headers.flow;
   Packet& packet = transit.packet;
   const std::optional<IpView> ip = IpView::of(packet);
   Drop fault = Drop::none;
-  for (const auto& tunnel : plan_->topology.tunnels) {
+  for (const auto& tunnel : state_.plan->topology.tunnels) {
     const Tunnel::Path& path = tunnel->path;
     if (path.port != flow.port || !ip) {
       continue;
@@ -36,39 +35,41 @@ bool Worker::passes_tunnels(Transit& transit) {
       continue;
     }
     // The elements leave the numbers that they have no lease for to the server that lends them.
-    const Topology& live = link_.topology();
-    if (!path.on_fpga || (live.is_live && bucket_map_.kernel_server == live.own_server())) {
+    const Topology& live = state_.link.topology();
+    if (!path.on_fpga || (live.is_live && state_.bucket_map.kernel_server == live.own_server())) {
       take_opened(packet, flow.port, *inbound,
-                  tunnel->open(packet, headers, *inbound, context_.core, live.is_live));
+                  tunnel->open(packet, headers, *inbound, state_.core, live.is_live));
       return false;
     }
-    const auto bucket =
-        static_cast<uint32_t>(std::ranges::find(bucket_map_.servers, bucket_map_.kernel_server) -
-                              bucket_map_.servers.begin());
+    const auto bucket = static_cast<uint32_t>(
+        std::ranges::find(state_.bucket_map.servers, state_.bucket_map.kernel_server) -
+        state_.bucket_map.servers.begin());
     if (live.is_live && transit.handoff == nullptr && bucket < MAX_BUCKETS) {
-      redirect(packet, {.port = flow.port, .bucket = bucket});
+      path_.redirect(transit, {.port = flow.port, .bucket = bucket});
       return false;
     }
   }
   if (fault != Drop::none) {
-    output_.drop(packet, fault);
+    state_.output.drop(packet, fault);
   }
   return fault == Drop::none;
 }
 
-void Worker::take_opened(const Packet& packet, uint8_t port, uint16_t association, Drop fault) {
+void TunnelInput::take_opened(const Packet& packet, uint8_t port, uint16_t association,
+                              Drop fault) {
   Transit transit{.packet = packet};
   // No pipeline has found this one whole.
   fault = fault != Drop::none ? fault : parse_any_frame(packet.data, packet.size, transit.headers);
   const Flow& flow = transit.headers.flow;
-  const Tunnel* tunnel = find_inbound(plan_->topology, port, association);
+  const Tunnel* tunnel = find_inbound(state_.plan->topology, port, association);
   if (fault != Drop::none && tunnel != nullptr) {
-    if (const std::optional<Packet> answer = tunnel->answer(packet, association, fault, buffers_)) {
-      output_.send(*answer, port, EventKind::made);
+    if (const std::optional<Packet> answer =
+            tunnel->answer(packet, association, fault, state_.buffers)) {
+      state_.output.send(*answer, port, EventKind::made);
     }
   }
   if (fault == Drop::none && tunnel != nullptr && tunnel->take_answer(packet, transit.headers)) {
-    output_.answered(packet);
+    state_.output.answered(packet);
     return;
   }
   if (fault == Drop::none &&
@@ -76,15 +77,16 @@ void Worker::take_opened(const Packet& packet, uint8_t port, uint16_t associatio
     fault = Drop::ipsec_policy;
   }
   if (fault != Drop::none) {
-    output_.drop(packet, fault);
+    state_.output.drop(packet, fault);
     return;
   }
-  arrive_at(transit, port, 0);
+  state_.arrive_at(transit, port, 0);
   if (transit.headers.is_fragment()) {
-    take_fragment(transit);
+    path_.take_fragment(transit);
   } else {
-    redirect(packet,
-             {.port = port, .bucket = plan_->steering.bucket_of(flow), .association = association});
+    path_.redirect(transit, {.port = port,
+                             .bucket = state_.plan->steering.bucket_of(flow),
+                             .association = association});
   }
 }
 

@@ -1,4 +1,4 @@
-// The flows that one core has handed to the FPGA's elements, and its orders to them.
+// The flow entries that one core has given to the FPGA's elements, and its orders to them.
 #pragma once
 
 #include <deque>
@@ -11,17 +11,8 @@
 
 namespace p4chain {
 
-// One function's work on the packet that a core learns from.
-struct Lesson {
-  const Step* step;
-  uint32_t rule;
-  Flow flow;
-  std::optional<Metered> metered{};
-  bool has_passed = false;
-};
-
 // What to do with a report. It outlasts changes of plan, so it names counters by their keys.
-struct Offloaded {
+struct FlowEntry {
   struct Stop {
     std::shared_ptr<Function> function;  // null if the packets skip it
     Flow flow;
@@ -39,13 +30,13 @@ struct Offloaded {
   uint32_t second = 0;  // when it was handed over
 };
 
-class Offloader {
+class FlowEntries {
  public:
-  explicit Offloader(Output& output) : orders_(output) {}
+  explicit FlowEntries(Output& output) : orders_(output) {}
 
   // Whether an order for it would be in time and have room.
   [[nodiscard]] bool wants(const elements::FlowName& name, uint32_t second) const;
-  void install(Offloaded flow, elements::Action action, std::span<const elements::Meter> meters);
+  void install(FlowEntry flow, elements::Action action, std::span<const elements::Meter> meters);
   // Whether the elements have an entry for either of these flows.
   [[nodiscard]] bool holds(const std::array<Flow, 2>& flows) const;
   // Tells them the windows of a TCP session that they hold, or are about to.
@@ -63,12 +54,12 @@ class Offloader {
   void send() { orders_.send(); }
 
   void forget_before(uint32_t second);
-  [[nodiscard]] const Offloaded* find(uint64_t cookie) const;
+  [[nodiscard]] const FlowEntry* find(uint64_t cookie) const;
 
  private:
   ElementOrders orders_;
   // By cookie. The cookies of an earlier process must not pass for ours.
-  std::deque<Offloaded> flows_;
+  std::deque<FlowEntry> flows_;
   uint64_t first_cookie_ = random_number();
   std::unordered_multimap<Flow, uint64_t, FlowHash> in_force_{0, FlowHash{random_number()}};
 };

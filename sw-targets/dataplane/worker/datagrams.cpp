@@ -1,58 +1,61 @@
-// Stream functions need whole datagrams, so their chains' fragments are joined and cut up again.
-#include "worker/worker.hpp"
+#include "worker/datagrams.hpp"
 
 namespace p4chain {
 
-bool Worker::is_for_streams(const Transit& transit) {
-  const Flow& flow = transit.headers.flow;
-  inherit(flow);
-  if (const Sessions::Ref ref = sessions_->find(flow); ref != NONE) {
-    const SessionRecord& session = (*sessions_)[ref];
-    return session.has_streams || plan_->service_paths[session.service_path].has_streams;
+bool Datagrams::needs_reassembly(const Transit& transit, Sessions::Ref ref) const {
+  if (ref != Sessions::NONE) {
+    const SessionRecord& session = state_.record(ref);
+    return session.has_streams || state_.plan->service_paths[session.service_path].has_streams;
   }
-  if (!plan_->has_streams) {
+  if (!state_.plan->has_streams) {
     return false;
   }
   Key key = transit.key();
-  key.to = plan_->route_for(flow);
+  key.to = state_.plan->route_for(transit.headers.flow);
   const Rules& service_paths =
-      transit.hairpin() != nullptr ? plan_->chain_rules : plan_->service_path_rules;
-  return plan_->service_paths[service_paths.first_match(key)].has_streams;
+      transit.hairpin() != nullptr ? state_.plan->chain_rules : state_.plan->service_path_rules;
+  return state_.plan->service_paths[service_paths.first_match(key)].has_streams;
 }
 
-void Worker::join(const Transit& fragment) {
-  const auto whole = reassembly_.add(fragment.packet.data, fragment.headers, second_);
+bool Datagrams::reassemble(Transit& transit) {
+  const Transit fragment = transit;
+  const auto whole = reassembly_.add(fragment.packet.data, fragment.headers, state_.second);
   if (!whole) {
-    output_.taken(fragment.packet);
-    return;
+    state_.output.taken(fragment.packet);
+    return false;
   }
   const std::optional<Packet> packet =
-      whole->frame.empty() ? std::nullopt : buffers_.copy_of(whole->frame, fragment.packet);
+      whole->frame.empty() ? std::nullopt : state_.buffers.copy_of(whole->frame, fragment.packet);
   if (!packet) {
-    output_.drop(fragment.packet, whole->frame.empty() ? Drop::oversize : Drop::queue_full);
-    return;
+    state_.output.drop(fragment.packet, whole->frame.empty() ? Drop::oversize : Drop::queue_full);
+    return false;
   }
   Buffers::release(fragment.packet);
-  Handoff handoff = *fragment.handoff;
-  handoff.datagram_key.reset();
-  Transit transit{.packet = *packet, .handoff = &handoff, .cutting = whole->cutting};
+  transit.packet = *packet;
+  transit.cutting = whole->cutting;
   // No pipeline has found this one whole. An overlap may also have given it other ports.
   Drop fault = parse_any_frame(packet->data, packet->size, transit.headers);
-  arrive_at(transit, handoff.port, handoff.bucket);
+  state_.arrive_at(transit, fragment.headers.flow.port, fragment.headers.flow.bucket);
   if (fault == Drop::none &&
       (transit.headers.is_fragment() || transit.headers.flow != fragment.headers.flow)) {
     fault = Drop::bad_fragment;
   }
   if (fault != Drop::none) {
-    output_.drop(*packet, fault);
-    return;
+    state_.output.drop(*packet, fault);
+    return false;
   }
   transit.headers.own_fields = fragment.headers.own_fields;
-  dispatch_watched(transit, CLASS_UNCLASSIFIED);
+  return true;
+}
+
+void Datagrams::expire(uint64_t second) {
+  fragments_.expire(second);
+  state_.output.counters().dropped[static_cast<size_t>(Drop::fragment_timeout)] +=
+      reassembly_.expire(second);
 }
 
 // Only a translation can give it the addresses and the identification of another datagram.
-void Worker::renumber(const Transit& transit, uint8_t egress, const Ends& ends) {
+void Datagrams::renumber(const Transit& transit, uint8_t egress, const Ends& ends) {
   const Headers& headers = transit.headers;
   const Flow& flow = headers.flow;
   uint8_t* frame = transit.packet.data;
@@ -68,8 +71,8 @@ void Worker::renumber(const Transit& transit, uint8_t egress, const Ends& ends) 
   }
 }
 
-void Worker::send_cut(const Transit& transit, uint8_t egress, const Ends& ends,
-                      const Headers* quote) {
+void Datagrams::send_cut(const Transit& transit, uint8_t egress, const Ends& ends,
+                         const Headers* quote) {
   const Headers& headers = transit.headers;
   stream::Cutting cutting = transit.cutting;
   cutting.most = std::min(cutting.most, link_.mtu_towards(egress, headers.flow.family, ends));
@@ -82,13 +85,13 @@ void Worker::send_cut(const Transit& transit, uint8_t egress, const Ends& ends,
     cutting.id = id_for(fragments_.next_number(headers.flow.bucket), ends);
   }
   for (const stream::Frame& frame : stream::fragments_of(transit.packet.data, headers, cutting)) {
-    if (const std::optional<Packet> packet = buffers_.copy_of(frame, transit.packet)) {
+    if (const std::optional<Packet> packet = state_.buffers.copy_of(frame, transit.packet)) {
       Headers own;
       parse_any_frame(packet->data, packet->size, own);
       own.flow = headers.flow;
       link_.forward(*packet, own, egress, ends);
     } else {
-      output_.count_drop(transit.packet.position, Drop::queue_full);
+      state_.output.count_drop(transit.packet.position, Drop::queue_full);
     }
   }
   Buffers::release(transit.packet);

@@ -1,0 +1,77 @@
+// What the parts of one core's worker work on: its ports, plan, sessions, counters and time.
+#pragma once
+
+#include "io/link.hpp"
+#include "worker/plan.hpp"
+#include "worker/session_streams.hpp"
+#include "worker/transit.hpp"
+
+namespace p4chain {
+
+// Rough costs, in later packets.
+inline constexpr uint64_t FIRST_PACKET_WORK = 6;
+inline uint64_t stream_work(uint32_t size) { return 4 + (size / 128); }
+
+// A plan, and the sessions that it has admitted.
+struct Generation {
+  std::shared_ptr<const Plan> plan;
+  std::unique_ptr<Sessions> sessions;
+};
+
+struct WorkerState {
+  // Starts an empty table under the plan, and gives what was in force.
+  Generation adopt(std::shared_ptr<const Plan> next, Sessions::OnEnd on_end);
+  // A core's share of the limit on sessions is its share of the buckets.
+  void share_session_limit();
+
+  [[nodiscard]] SessionRecord& record(Sessions::Ref ref) const { return (*sessions)[ref]; }
+  [[nodiscard]] const ServicePath& service_path(Sessions::Ref ref) const {
+    return plan->service_paths[record(ref).service_path];
+  }
+  [[nodiscard]] const std::shared_ptr<SessionStreams>& streams(Sessions::Ref ref) const {
+    return sessions->streams(ref);
+  }
+  [[nodiscard]] bool is_pinned_elsewhere(Sessions::Ref ref) const {
+    return record(ref).has_streams && streams(ref)->pinned_at != NO_SERVER;
+  }
+
+  Sessions::Ref add(const Session& head, const Opening& opening, const uint8_t* block, Drop& fault,
+                    bool comes_with_bucket = false);
+  // Tells the functions that a session has ended, or has not come about.
+  void close(const ServicePath& path, const Flow& first, uint8_t* block) const;
+  [[gnu::noinline]] void watch_timers(const std::shared_ptr<SessionStreams>& own);
+
+  void arrive_at(Transit& transit, uint8_t port, uint32_t bucket) const {
+    Flow& flow = transit.headers.flow;
+    flow.port = port;
+    flow.bucket = bucket;
+    if (flow.vlans != 0 && plan->topology.ports[port].routed()) {
+      flow.vlans = 0;
+    }
+  }
+  void reject(const Transit& transit, const IcmpError* error = nullptr) const {
+    if (transit.owner == nullptr) {
+      link.reject(transit.packet, transit.headers, error);
+    }
+  }
+  void count_drop_by(int32_t function, uint32_t size) {
+    cases[plan->first_drop_counter + function].add(1, size);
+  }
+
+  const unsigned core;
+  const BucketMap& bucket_map;
+  const Buffers& buffers;
+  Link& link;
+  Output& output;
+  std::shared_ptr<const Plan> plan{};
+  Mappings mappings{};
+  const CoreContext context{.core = core, .mappings = mappings};
+  Timers timers{};  // outlasts the sessions, whose alarms are in it
+  std::unique_ptr<Sessions> sessions{};
+  std::vector<Tally> cases{};
+  uint32_t second = 0;
+  uint64_t now = 0;  // as of the latest tick
+  BucketMap::ByBucket<uint64_t> work{};
+};
+
+}  // namespace p4chain

@@ -1,0 +1,40 @@
+#include "worker/tracer.hpp"
+
+#include "worker/inspection.hpp"
+
+namespace p4chain {
+
+bool Tracer::is_watched(const Transit& transit) {
+  const Flow& flow = transit.headers.flow;
+  Key key = transit.key();
+  key.to = state_.plan->route_for(flow);
+  if (key.to == NO_PORT) {
+    const ServicePath& service_path =
+        state_.plan->service_paths[state_.plan->service_path_rules.first_match(key)];
+    key.to = service_path.exits.empty() ? NO_PORT : service_path.exits.front();
+  }
+
+  const Sessions::Ref ref = change_.find(flow);
+  return ref == Sessions::NONE
+             ? watch_->filter.first_match(key) == 0
+             : filter_takes(watch_->filter, key, state_.sessions->session(ref), ref % 2);
+}
+
+std::optional<Trace> Tracer::begin(const Transit& transit) {
+  if (!is_watched(transit)) {
+    return std::nullopt;
+  }
+  if (records_.size() == MAX_RECORDS) {
+    ++missed_;
+    return std::nullopt;
+  }
+  const Packet& packet = transit.packet;
+  Key key = transit.key();
+  key.to = state_.plan->route_for(transit.headers.flow);
+  return Trace{{.time = packet.time,
+                .generation = state_.plan->generation,
+                .frame = {reinterpret_cast<const char*>(packet.data), packet.size},
+                .key = packed(key)}};
+}
+
+}  // namespace p4chain
