@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,6 +13,7 @@ from p4chain.config.fabric_topology import End, parse_layout, read_layout
 from p4chain.config.target import describe_target
 from p4chain.fabric import planner
 from p4chain.fabric.shapes import SHAPES
+from tests.support.docs import page
 from tests.support.shared import ROOT, p4chain
 
 CUBE = ROOT / "examples/fabrics/hypercube.yaml"
@@ -21,7 +21,7 @@ HEAD = "version: 1\nnodes: [alpha, beta]\n"
 
 
 def test_the_manuals_example_however_it_is_saved(tmp_path):
-    text = re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/fabric.md").read_text())[1]
+    text = page("fabric.md").block("yaml")
     (path := tmp_path / "fabric.yaml").write_text(text)
     clean = read_layout(path)
     assert clean.cables[End("beta", 1)] == End("alpha", 1)

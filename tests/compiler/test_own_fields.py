@@ -17,15 +17,12 @@ from p4chain.config.loader import parse_config
 from p4chain.pipeline import compiled as pipeline
 from p4chain.pipeline.p4info import own_fields
 from tests.support.box import wire
+from tests.support.docs import page
 from tests.support.packets import udp
 from tests.support.shared import ROOT, needs_bmv2, output_of, p4chain
 
-PAGE = (ROOT / "docs/pipeline.md").read_text()
+PAGE = page("pipeline.md")
 KEY = 'match_fields {{ id: {} name: "{}" annotations: "@rule_field" bitwidth: {} match_type: TERNARY }}'
-
-
-def block(language):
-    return re.search(rf"(?s)```{language}\n(.*?)```", PAGE)[1]
 
 
 def with_keys(folder, *keys):
@@ -36,7 +33,7 @@ def with_keys(folder, *keys):
     (folder / "switch.yaml").write_text(
         "{address: '127.0.0.1:1', p4info: p4info.txt, binary: p4info.txt}"
     )
-    (folder / "vni.yaml").write_text(block("yaml"))
+    (folder / "vni.yaml").write_text(PAGE.block("yaml"))
     return folder / "p4info.txt"
 
 
@@ -44,7 +41,7 @@ def with_keys(folder, *keys):
 def test_check_explain_and_the_entries_know_it(tmp_path):
     with_keys(tmp_path, ("colour", 8), ("vni", 24))
     (tmp_path / "vni.yaml").write_text(
-        block("yaml") + "            - allow FIELD VNI 0x78 and field colour 3\n"
+        PAGE.block("yaml") + "            - allow FIELD VNI 0x78 and field colour 3\n"
     )
     checked = p4chain("check", "vni.yaml", "--target=switch.yaml", "--emit=out", cwd=tmp_path)
     assert "field colour 3: shadowed by line 11" in checked.stdout, checked.stderr
@@ -106,7 +103,7 @@ def test_a_pipeline_that_was_edited_and_not_built_is_refused(tmp_path):
     assert p4chain("pipeline", "new", tmp_path / "mine").returncode == 0
     check = "check", ROOT / "examples/wire.yaml", "--pipeline", tmp_path / "mine"
     assert p4chain(*check).returncode == 0
-    output_of("patch", "-p1", "--fuzz=0", input=block("diff"), cwd=tmp_path / "mine")
+    output_of("patch", "-p1", "--fuzz=0", input=PAGE.block("diff"), cwd=tmp_path / "mine")
     assert "p4chain pipeline build" in p4chain(*check).stderr
     assert p4chain("pipeline", "new", tmp_path / "mine").returncode == 2
 
@@ -117,7 +114,7 @@ def built(tmp_path_factory):
         pytest.skip("p4c is not installed")
     folder = tmp_path_factory.mktemp("vxlan")
     p4chain("pipeline", "new", folder / "mine")
-    output_of("patch", "-p1", input=block("diff"), cwd=folder / "mine")
+    output_of("patch", "-p1", input=PAGE.block("diff"), cwd=folder / "mine")
     pipeline.compile_p4(folder / "mine")
     return folder
 
@@ -132,7 +129,7 @@ def test_the_manuals_example_end_to_end(built, monkeypatch, options, stateful):
     if "bmv2" in options:
         needs_bmv2()
     monkeypatch.setenv("XDG_CACHE_HOME", str(built))
-    (built / "vni.yaml").write_text(block("yaml").replace("false", stateful))
+    (built / "vni.yaml").write_text(PAGE.block("yaml").replace("false", stateful))
 
     def tunnelled(vni, size=20, **fields):
         return udp(

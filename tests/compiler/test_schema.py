@@ -1,7 +1,6 @@
 """The chain file's JSON Schema."""
 
 import json
-import re
 from pathlib import Path
 
 import jsonschema
@@ -14,6 +13,7 @@ from p4chain.compiler.plan import compile_plan
 from p4chain.config.loader import parse_config
 from p4chain.config.schema import chain_file_schema
 from p4chain.model.explanation import explanation
+from tests.support.docs import PAGES
 from tests.support.random_chains import chain_file
 from tests.support.shared import ROOT, p4chain
 
@@ -47,13 +47,13 @@ def test_the_examples_are_valid(path):
 
 def test_the_manuals_chain_files_and_excerpts_are_valid():
     whole, checked = read(file_with()), 0
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for text in re.findall(r"(?s)```yaml\n(.*?)```", page.read_text()):
+    for page in PAGES:
+        for where, text in page.blocks("yaml"):
             part = read(text)
             if isinstance(part, list):
                 part = {"chains": [{"from": "lan", "functions": part}]}
             if part and part.keys() & {"ports", "chains", "sessions"}:
-                assert faults(whole | part) == [], f"{page.name}:\n{text}"
+                assert faults(whole | part) == [], where
                 checked += 1
     assert checked >= 7
 

@@ -1,7 +1,5 @@
 """Reading a target file, and fitting a chain file to its switch."""
 
-import re
-
 import pytest
 from google.protobuf import json_format
 
@@ -13,6 +11,7 @@ from p4chain.pipeline import compiled as pipeline
 from p4chain.pipeline.p4info import read_p4info
 from tests.support.box import config_of, routed, wire
 from tests.support.certificates import make_certificates
+from tests.support.docs import page
 from tests.support.shared import ROOT, p4chain
 
 ADDRESS = "address: 127.0.0.1:9559\n"
@@ -29,7 +28,7 @@ def target(tmp_path):
 
 def test_the_manuals_example_however_it_is_saved(target, tmp_path):
     make_certificates(tmp_path, "controller")
-    text = re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/switches.md").read_text())[1]
+    text = page("switches.md").block("yaml")
     clean = target(text)
     assert (clean.switch.worker_ports, clean.switch.registry.address) == (
         (10, 11),

@@ -6,12 +6,12 @@ from collections import Counter
 import pytest
 
 from tests.support.box import dpdk_target, plan_of
+from tests.support.docs import page
 from tests.support.linux.boxes import Linux, P4chain
 from tests.support.linux.comparison import compare
 from tests.support.linux.known import KNOWN, excuse
 from tests.support.linux.setups import SETUPS
 from tests.support.namespaces import Network
-from tests.support.shared import ROOT
 
 LONG_RUN = 2000  # scenarios for each setup
 
@@ -63,5 +63,5 @@ def test_a_box_that_behaves_otherwise_is_found_out(differences_in, edit, step):
 
 
 def test_the_known_differences_are_those_in_the_manual():
-    table = (ROOT / "docs/linux.md").read_text().partition("|---|---|---|---|")[2]
+    table = page("linux.md").text.partition("|---|---|---|---|")[2]
     assert re.findall(r"^\| (.+?) \|", table, re.MULTILINE) == list(KNOWN)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 
 import pytest
 from scapy.layers.inet import IP, TCP
@@ -18,6 +17,7 @@ from p4chain_hls.graph import read_graph
 from p4chain_hls.restrictions import check_restrictions
 from p4chain_hls.simulator import Simulator
 from tests.support.bench import graph_in
+from tests.support.docs import page
 from tests.support.packets import ends, has_right_checksums, network_of, tcp, udp
 from tests.support.shared import ROOT, output_of, p4chain
 
@@ -171,8 +171,7 @@ def test_a_channel_that_is_too_shallow_shows_as_a_deadlock(tmp_path):
 
 @pytest.mark.long
 def test_the_manuals_element_is_short_and_runs_on_either_side(tmp_path):
-    manual = (ROOT / "docs/elements.md").read_text()
-    files = {name: text for text, name in re.findall(r"```\w*\n(// (\S+)\n.*?)```", manual, re.S)}
+    files = page("elements.md").files()
     assert files["drop_short.hpp"].count("\n") < 40
     files["split.graph"] = files["mine.graph"].replace("70)", "70) @host")
     for name, text in files.items():
