@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 
 from p4chain.base.layout import IPV4, IPV6
 from p4chain.match.xdp_rows import KEY_PLACES, MOST_ROWS, Match
-from p4chain_xdp.bpf import Kind, Map
+from p4chain_xdp._libbpf import Kind
+from p4chain_xdp.bpf import Map
 
 _BLOCK_ROWS, _VECTOR_BYTES, _SCRATCH_BYTES = 512, 64, 64
 _BLOCK = struct.Struct("IIB55s")

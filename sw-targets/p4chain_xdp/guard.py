@@ -17,7 +17,8 @@ from p4chain.match import values
 from p4chain.pipeline.traffic import Tallies
 from p4chain.proto import host_pb2
 from p4chain.proto import values as messages
-from p4chain_xdp.bpf import Kind, Map, Program
+from p4chain_xdp._libbpf import Kind, Program
+from p4chain_xdp.bpf import Map
 from p4chain_xdp.classifier import PLACE_BYTES, classifier_maps, place
 from p4chain_xdp.interface import XdpInterface
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
-import ctypes
 import fcntl
 import socket
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
 from p4chain.host import kernel
-from p4chain_xdp.bpf import Kind, Link, Map, Program
+from p4chain_xdp._libbpf import Kind, Link, Program
+from p4chain_xdp.bpf import Map, load_program
 
 # A frame must fit one page, beside the kernel's own needs.
 MOST_MTU = 3400
@@ -43,16 +44,16 @@ class XdpInterface:
         maps = {**maps, "sockets": self._sockets}
         if self.is_veth and self.sees_tags:
             try:
-                return Program(f"{self._program}_tags", self._program, maps, self.index)
+                return load_program(f"{self._program}_tags", self._program, maps, self.index)
             except OSError:
                 if self._link:
                     raise
                 self.sees_tags = False
-        return Program(self._program, self._program, maps)
+        return load_program(self._program, self._program, maps)
 
     def attach(self, program: Program) -> None:
         if self._link:
-            self._link.swap(program)
+            self._link.run(program)
             return
         self._link = Link(program, self.index)
         self._undo.callback(self._link.close)
@@ -80,7 +81,7 @@ class XdpInterface:
             self._ethtool(_SET_FLAGS, flags)
 
     def _ethtool(self, command: int, value: int = 0) -> int:
-        data = (ctypes.c_uint32 * 2)(command, value)
-        request = struct.pack("16sP16x", self.name.encode(), ctypes.addressof(data))
+        data = array.array("I", (command, value))
+        request = struct.pack("16sP16x", self.name.encode(), data.buffer_info()[0])
         fcntl.ioctl(self._control, _ETHTOOL, request)
-        return int(data[1])
+        return data[1]

@@ -52,8 +52,11 @@ def test_what_is_optional_is_named_with_its_fix_and_does_not_fail(tmp_path):
     assert "fix: apt-get install mininet" in optional
 
 
-def test_a_missing_native_module_fails(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "p4chain_agent._native", None)
+@pytest.mark.parametrize(
+    "name", ["p4chain_agent._native", "p4chain_xdp._libbpf", "p4chain.functions._pcre"]
+)
+def test_a_missing_native_module_fails(monkeypatch, capsys, name):
+    monkeypatch.setitem(sys.modules, name, None)
     assert doctor.doctor(as_json=False) == 1
     assert "native module: it is not built\n  fix: run make" in capsys.readouterr().out
 

@@ -78,8 +78,12 @@ def test_the_wheel_holds_every_file_and_replays(tmp_path, repository):
     built = {name for name in held if name.endswith((".so", ".o"))}
     assert held - built == expected
     programs = (ROOT / "sw-targets").glob("p4chain_*/programs/*")
-    (native,) = built ^ {str(path.relative_to(ROOT / "sw-targets")) for path in programs}
-    assert native.startswith("p4chain_agent/_native.")
+    modules = built ^ {str(path.relative_to(ROOT / "sw-targets")) for path in programs}
+    assert sorted(name.partition(".")[0] for name in modules) == [
+        "p4chain/functions/_pcre",
+        "p4chain_agent/_native",
+        "p4chain_xdp/_libbpf",
+    ]
     check_installs_and_replays(wheel, tmp_path)
 
 
