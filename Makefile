@@ -11,7 +11,7 @@ BIN := .venv/bin
 
 BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk-dev \
 	libhyperscan-dev libpcre2-dev zlib1g-dev libssl-dev libprotobuf-dev protobuf-compiler \
-	iproute2 netbase verilator libxdp-dev clang libnftables1 ethtool
+	iproute2 netbase verilator libxdp-dev libbpf-dev libc-ares-dev clang libnftables1 ethtool
 LAB_PACKAGES := mininet net-tools curl iputils-ping traceroute
 TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 wrk openssl patch \
 	chromium chromium-driver git systemd iptables ipset nftables
@@ -73,7 +73,7 @@ lint: all .venv/dev generated
 	$(BIN)/python tools/check-includes
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES) $(PROTO_FILES)
 	@! grep -n 'ranges::copy' $(CXX_FILES) || { echo 'gcc 12 does that byte by byte: use std::copy_n'; exit 1; }
-	ls build/sanitize/CMakeFiles/*native*.dir/Unity/*.cxx build/sanitize/CMakeFiles/data_plane.dir/Unity/*.cxx | \
+	ls $(patsubst %,build/sanitize/CMakeFiles/%.dir/Unity/*.cxx,_* native_tests data_plane) | \
 		xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
 	ls fpga/p4chain_fpga/simulation/harness.cpp bench/*.cpp sw-targets/sdk/*.cpp tests/fuzz/*.cpp \
 		tests/services/*.cpp | \
@@ -91,10 +91,11 @@ format: .venv/dev
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(CXX_FILES) $(PROTO_FILES)
 
+# CLASSBENCH is a folder of rule sets to use instead of the generated ones.
 bench: all
 	@tools/system-packages $(BENCH_PACKAGES)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[build,bench]'
-	$(BIN)/python -m bench $(ONLY:%=--only %) $(ROUNDS:%=--rounds %)
+	$(BIN)/python -m bench $(ONLY:%=--only %) $(ROUNDS:%=--rounds %) $(CLASSBENCH:%=--classbench %)
 
 # ONLY picks among bench/npf, and NPF takes NPF's own options, such as --cluster and --variables.
 compare: all build/npf/bin/npf
@@ -142,7 +143,7 @@ p4: .venv/base
 
 clean:
 	rm -rf build dist out sw-targets/p4chain_*/*.so sw-targets/p4chain_*/programs
-	find controller -name '*_pb2.py*' -delete
+	find controller \( -name '*_pb2.py*' -o -name '*.so' \) -delete
 
 packages:
 	@tools/system-packages $(BUILD_PACKAGES)

@@ -21,7 +21,8 @@ else()
   unset(CMAKE_CXX_COMPILER CACHE)
   message(FATAL_ERROR "p4chain needs a C++ compiler and more. On Debian:\n"
                       "  sudo apt-get install g++ pkgconf libdpdk-dev libhyperscan-dev libpcre2-dev "
-                      "zlib1g-dev libssl-dev libprotobuf-dev protobuf-compiler python3-dev")
+                      "libxdp-dev libbpf-dev libc-ares-dev zlib1g-dev libssl-dev libprotobuf-dev "
+                      "protobuf-compiler python3-dev")
 endif()
 find_package(PkgConfig)
 if(PKG_CONFIG_FOUND)
@@ -30,14 +31,17 @@ endif()
 find_library(HYPERSCAN hs)
 find_library(PCRE2 pcre2-8)
 find_library(XDP xdp)
+find_library(BPF bpf)
+find_library(CARES cares)
 find_package(ZLIB QUIET)
 find_library(PROTOBUF protobuf-lite)
 find_program(PROTOC protoc)
 find_package(OpenSSL 3 QUIET)
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
-set(FOUND PKG_CONFIG_FOUND DPDK_FOUND HYPERSCAN PCRE2 XDP ZLIB_FOUND OPENSSL_FOUND PROTOBUF PROTOC Python_FOUND)
-set(DEBIAN_PACKAGES pkgconf libdpdk-dev libhyperscan-dev libpcre2-dev libxdp-dev zlib1g-dev libssl-dev
-    libprotobuf-dev protobuf-compiler python3-dev)
+set(FOUND PKG_CONFIG_FOUND DPDK_FOUND HYPERSCAN PCRE2 XDP BPF CARES ZLIB_FOUND OPENSSL_FOUND
+    PROTOBUF PROTOC Python_FOUND)
+set(DEBIAN_PACKAGES pkgconf libdpdk-dev libhyperscan-dev libpcre2-dev libxdp-dev libbpf-dev
+    libc-ares-dev zlib1g-dev libssl-dev libprotobuf-dev protobuf-compiler python3-dev)
 foreach(found package IN ZIP_LISTS FOUND DEBIAN_PACKAGES)
   if(NOT ${found})
     string(APPEND MISSING " ${package}")
@@ -112,10 +116,16 @@ target_compile_options(data_plane PRIVATE -Wall -Wextra -Wshadow -Wconversion -W
 target_compile_options(data_plane PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_compile_options(data_plane PRIVATE "SHELL:-include base/dpdk_linkage.hpp")
 target_link_libraries(data_plane PUBLIC PkgConfig::DPDK messages OpenSSL::SSL
-                      ${HYPERSCAN} ${PCRE2} ${XDP} ZLIB::ZLIB ${CMAKE_DL_LIBS})
+                      ${HYPERSCAN} ${PCRE2} ${XDP} ${CARES} ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 nanobind_add_module(_native NOSTRIP dataplane/switch/bindings.cpp)
 target_link_libraries(_native PRIVATE data_plane)
+
+# Modules of their own, so that reading a chain file does not load DPDK.
+nanobind_add_module(_pcre bindings/pcre.cpp)
+target_link_libraries(_pcre PRIVATE ${PCRE2})
+nanobind_add_module(_libbpf bindings/libbpf.cpp)
+target_link_libraries(_libbpf PRIVATE ${BPF})
 
 if(SANITIZE)
   find_package(GTest REQUIRED)
@@ -140,6 +150,7 @@ else()
     # A wheel's build leaves the checkout's own build alone.
     set(OUTPUT ${CMAKE_BINARY_DIR})
     install(TARGETS _native DESTINATION p4chain_agent)
+    install(TARGETS _pcre DESTINATION p4chain/functions)
     install(DIRECTORY ${OUTPUT}/p4chain_codegen ${OUTPUT}/p4chain_xdp DESTINATION .)
     set(PYTHON_MESSAGES ${OUTPUT}/python)
     file(MAKE_DIRECTORY ${PYTHON_MESSAGES})
@@ -147,6 +158,7 @@ else()
   else()
     set(OUTPUT ${CMAKE_SOURCE_DIR})
     set(PYTHON_MESSAGES ${PROTO_ROOT})
+    set_target_properties(_pcre PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CONTROLLER}/functions)
   endif()
   list(TRANSFORM PROTOS REPLACE "(.*).proto$" "${PYTHON_MESSAGES}/\\1_pb2.py" OUTPUT_VARIABLE MODULES)
   add_custom_command(
@@ -158,6 +170,7 @@ else()
   set(XDP_OBJECTS ${OUTPUT}/p4chain_xdp/programs)
   file(MAKE_DIRECTORY ${XDP_OBJECTS})
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OUTPUT}/p4chain_agent)
+  set_target_properties(_libbpf PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OUTPUT}/p4chain_xdp)
   set(SPECS ${P4}/compiled/chain.spec ${P4}/compiled/router.spec ${P4}/compiled/fabric.spec)
   file(GLOB TRANSLATOR CONFIGURE_DEPENDS ${CODEGEN}/*.py sdk/program_abi.hpp)
   add_custom_command(

@@ -28,7 +28,8 @@ from p4chain.pipeline.compiled import ROUTER_BUILD
 from p4chain.proto.host_pb2 import Device
 from p4chain.proto.workers_pb2 import Report
 from p4chain_agent.launch import start_data_plane, switch_server
-from p4chain_xdp.bpf import Kind, Map
+from p4chain_xdp._libbpf import Kind
+from p4chain_xdp.bpf import Map
 from p4chain_xdp.classifier import PLACE_BYTES, classifier_maps, place
 from p4chain_xdp.interface import XdpInterface
 

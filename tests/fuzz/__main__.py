@@ -102,7 +102,7 @@ def command_of(name):
     ]
     (whole := FOLDER / f"{name}.cpp").write_text("".join(f'#include "{path}"\n' for path in parts))
     libraries = [ROOT / "build/release/libmessages.a", "-lprotobuf-lite"]
-    libraries += ["-lhs", "-lpcre2-8", "-lz", "-lssl", "-lcrypto"]
+    libraries += ["-lhs", "-lpcre2-8", "-lz", "-lcares", "-lssl", "-lcrypto"]
     subprocess.run([*COMPILER, whole, *libraries, "-o", FOLDER / name], check=True)
     return [FOLDER / name]
 

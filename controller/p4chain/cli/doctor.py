@@ -29,6 +29,7 @@ TUN_DEVICE = Path("/dev/net/tun")
 HUGE_PAGE_POOLS = Path("/sys/kernel/mm/hugepages")
 _PROBE_SECONDS = 60
 _REBUILD = "run make in a checkout, or install p4chain again with pip"
+_NATIVE_MODULES = ("p4chain_agent._native", "p4chain_xdp._libbpf", "p4chain.functions._pcre")
 # Each program, and the Debian package that has it.
 _LIVE_PROGRAMS = {"ip": "iproute2", "tc": "iproute2", "ethtool": "ethtool"}
 _SIMULATOR_PROGRAMS = {"verilator": "verilator", "make": "make"}
@@ -103,7 +104,7 @@ def _data_plane() -> Iterator[Finding]:
     module = Finding("native module", "the DPDK data plane", required=True)
     dpdk = Finding("DPDK", "the DPDK data plane", required=True)
     drivers = Finding("DPDK drivers", "PCI and virtual devices as ports")
-    if importlib.util.find_spec("p4chain_agent._native") is None:
+    if not all(map(importlib.util.find_spec, _NATIVE_MODULES)):
         yield module.lacking("it is not built", _REBUILD)
         return
     probed = _probe_dpdk()
