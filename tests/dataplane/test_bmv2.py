@@ -9,7 +9,7 @@ from p4chain.replay.deployed import DeploymentTarget
 from p4chain_bmv2.process import Bmv2Process
 from tests.support.replays import assert_same_files, assert_same_outcome
 from tests.support.scenarios import CHAINS, scenario_behind_a_switch, seeds, two_way_scenario
-from tests.support.shared import ROOT, needs_bmv2, p4chain, shared_captures
+from tests.support.shared import ROOT, needs_bmv2, p4chain, real_captures
 
 EDGE = ROOT / "examples/edge.yaml"
 
@@ -46,7 +46,7 @@ def test_the_command_writes_the_same_files_as_on_dpdk(tmp_path):
 def test_each_capture_gives_the_same_files_as_on_dpdk(tmp_path, chain):
     needs_bmv2()
     (tmp_path / "chains.yaml").write_text(CHAINS[chain])
-    for capture in shared_captures():
+    for capture in real_captures():
         assert_same_files(tmp_path, tmp_path / "chains.yaml", capture, "bmv2")
 
 

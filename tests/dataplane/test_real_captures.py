@@ -7,7 +7,7 @@ from p4chain.captures.writers import PcapWriter
 from p4chain.pipeline.traffic import Kind
 from tests.support.box import START, assert_same, dpdk_target, outcome
 from tests.support.scenarios import CHAINS, two_way_scenario
-from tests.support.shared import output_of, shared_captures
+from tests.support.shared import output_of, real_captures
 
 EVERY_WAY = [(engine, cores) for engine in ("tuned", "swx") for cores in (1, 2, 3)]
 
@@ -46,7 +46,7 @@ def test_tshark_finds_no_checksum_that_we_broke(switches, tmp_path, chain):
     with dpdk_target(switches(cores=2), plan) as target:
         sent = [event for event in target.process(frames) if event.kind == Kind.SENT]
     # The answers were readdressed on their way in, so ask about the captures as they were.
-    originals = [data for path in shared_captures() for _, data in Capture(path)]
+    originals = [data for path in real_captures() for _, data in Capture(path)]
     was_bad = checksum_verdicts(tmp_path / "in.pcap", originals)
     is_bad = checksum_verdicts(tmp_path / "out.pcap", [event.data for event in sent])
     assert sum(event.data != frames[event.cause].data for event in sent) > 1000

@@ -33,7 +33,7 @@ from tests.support.scenarios import (
     seeds,
     two_way_scenario,
 )
-from tests.support.shared import ROOT, p4chain, program, shared_captures
+from tests.support.shared import ROOT, p4chain, program, real_captures
 
 EDGE = ROOT / "examples/edge.yaml"
 FPGA = describe_target("fpga")
@@ -69,7 +69,7 @@ def test_the_command_writes_the_same_files_as_on_dpdk(tmp_path):
 @pytest.mark.long
 def test_each_capture_gives_the_same_files_as_on_dpdk(tmp_path):
     (tmp_path / "chains.yaml").write_text(CHAINS["routed"])
-    for capture in shared_captures():
+    for capture in real_captures():
         assert_same_files(tmp_path, tmp_path / "chains.yaml", capture, "fpga")
 
 

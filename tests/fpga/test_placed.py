@@ -18,7 +18,7 @@ from tests.support.packets import tcp, udp
 from tests.support.placed import FPGA, lasting_frames, placed_chain_file, plan_for_fpga
 from tests.support.replays import assert_same_files, assert_same_outcome
 from tests.support.scenarios import CHAINS, over_cables, scenario, seeds
-from tests.support.shared import ROOT, p4chain, shared_captures
+from tests.support.shared import ROOT, p4chain, real_captures
 from tests.support.tcp_ends import Connection, Plane
 from tests.support.tcp_talk import troubled_connections
 
@@ -116,7 +116,7 @@ def test_each_capture_gives_the_same_files_as_on_dpdk(tmp_path):
     for kind in ("balance", "limit", "nat"):
         text = text.replace(f"{kind}: {{", f"{kind}: {{place: fpga, ")
     (tmp_path / "chains.yaml").write_text(text)
-    for capture in shared_captures():
+    for capture in real_captures():
         assert_same_files(tmp_path, tmp_path / "chains.yaml", capture, "fpga")
 
 

@@ -8,9 +8,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.dataplane.test_http import GET, OK, chunked, client_hello, sized
-from tests.dataplane.test_ips import ANY, MATCHING, OTHERS, REQUEST, RESPONSE, RULES, ips
 from tests.support.box import config_of, wire
+from tests.support.http_messages import GET, OK, chunked, client_hello, sized
+from tests.support.ips import ANY, MATCHING, OTHERS, REQUEST, RESPONSE, RULES, ips
 from tests.support.shared import ROOT
 
 FOLDER, HERE, SOURCES = ROOT / "build/fuzz", ROOT / "tests/fuzz", ROOT / "sw-targets/dataplane"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.docs import page
 from tests.support.namespaces import eventually
 from tests.support.shared import (
     P4CHAIN,
@@ -159,7 +160,7 @@ def test_a_wire_needs_no_worker_for_whole_packets():
 @pytest.mark.parametrize("options", ["", "--target bmv2"])
 @pytest.mark.long
 def test_the_tutorial_as_written(options):
-    typed = "".join(re.findall(r"(?s)```console\n(.*?)```", (ROOT / "docs/lab.md").read_text()))
+    typed = "".join(text for _, text in page("lab.md").blocks("console"))
     steps = [step.split("\n", 1) for step in typed.split("p4chain> ")[1:]]
     result = lab(EDGE, options, input="".join(f"{command}\n" for command, _ in steps))
     answers = result.stdout.split("p4chain> ")[1:-1]

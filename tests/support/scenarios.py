@@ -15,7 +15,7 @@ from p4chain.replay.player import Input, Player
 from p4chain.replay.targets import ModelTarget
 from tests.support.box import START, outcome, plan_of, routed, wire
 from tests.support.random_chains import Traffic, chain_file
-from tests.support.shared import shared_captures
+from tests.support.shared import real_captures
 
 FRAMES = 600
 NAT = "nat: {address: [203.0.113.1-203.0.113.4, '2001:db8::1']}"
@@ -50,7 +50,7 @@ def two_way_scenario(chain, **options):
             events.extend(fresh := model.process(frames[len(frames) - len(batch) :]))
             return [event._replace(cause=event.cause - before) for event in fresh]
 
-    for path in shared_captures():
+    for path in real_captures():
         capture, before = Capture(path), len(frames)
         shift = (frames[-1].time if frames else START) + 10**9 - next(iter(capture))[0]
         Player(Recording(), None).play([Input(capture, 0, plan.config.topology.ids["wan"])])

@@ -22,7 +22,7 @@ def needs_files(pattern):
     return outside_files(pattern) or pytest.skip(f"P4CHAIN_TEST_DATA has no {pattern}")
 
 
-def shared_captures():
+def real_captures():
     return needs_files("**/*.pcap")
 
 
