@@ -197,6 +197,10 @@ Plan::Plan(const proto::Plan& plan, unsigned cores, const Plan* previous,
       prefilter_name(Narrowed{plan.elements().prefilter_name()}),
       prefilter_rows(plan.elements().prefilter_rows()),
       flow_parts(numbers_from<uint8_t>(plan.elements().flow_parts())) {
+  // A field that a message lacks reads as 0.
+  if (session_limit == 0 || plan.steering().buckets() == 0 || pollers.empty()) {
+    throw std::invalid_argument("the plan is incomplete");
+  }
   if (previous != nullptr) {
     presence = previous->presence;
   } else if (guard_map) {
