@@ -6,7 +6,7 @@ import itertools
 
 from p4chain.base.output import counted, say, say_table
 from p4chain.functions.base import Json
-from p4chain.pipeline.traffic import DROP_REASONS
+from p4chain.functions.reasons import DROP_REASONS
 from p4chain.workers.reports import SUMMARY_GROUPS
 
 MAX_RULES = 30

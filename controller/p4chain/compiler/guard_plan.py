@@ -24,7 +24,7 @@ UNSURE, DENY = range(2)
 
 class Outcome(NamedTuple):
     action: int = UNSURE
-    monitor: int = 0  # its function's index, plus 1
+    monitor: int = 0  # the index, plus 1, of the function whose blocked sources it drops
     # What a packet adds to, if it is denied and if it is blocked; see counters.gather.
     denied: tuple[str, ...] = ()
     blocked: tuple[str, ...] = ()

@@ -31,6 +31,10 @@ NAMES = [
 T = TypeVar("T")
 
 
+def package_of(name: str) -> ModuleType:
+    return import_module(f"{__name__}.{name}")
+
+
 def module_of(name: str, part: str) -> ModuleType:
     return import_module(f"{__name__}.{name}.{part}")
 

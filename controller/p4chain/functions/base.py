@@ -2,7 +2,8 @@
 
 A function's folder has a `function.py` with its class, which is of one of the kinds in `kinds.py`
 and `streaming.py`. It may also have `commands.py`, `routes.py`, `runtime.py`, `status.py` and
-`replay.py`. The interface of each is in the module of the same name beside this one.
+`replay.py`. The interface of each is in the module of the same name beside this one. Its own
+reasons for dropping packets are in its `__init__.py`; see `reasons.py`.
 """
 
 from __future__ import annotations
@@ -108,7 +109,7 @@ class Function(ABC):
     # The options that name files.
     file_options: ClassVar[tuple[str, ...]] = ("file",)
     # How the reasons begin for which it drops packets, where no case says so.
-    drop_reasons: ClassVar[tuple[str, ...]] = ()
+    reason_prefixes: ClassVar[tuple[str, ...]] = ()
 
     # Whether it makes its chain keep sessions.
     stateful = False

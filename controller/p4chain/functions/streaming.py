@@ -29,6 +29,7 @@ from p4chain.match.tree import (
 from p4chain.proto import functions_pb2
 
 MAX_SERVICES = 16
+_TCP = equals("protocol", TCP)
 _DIRECTIONS = {"to_server": 1, "to_client": 2, "both": 3}
 
 
@@ -63,29 +64,21 @@ class StreamFunction(Function):
     """Its case is chosen by a session's first packet, and holds for both directions."""
 
     stateful = True
-    drop_reasons: ClassVar[tuple[str, ...]] = ("stream",)
+    reason_prefixes: ClassVar[tuple[str, ...]] = ("stream",)
     beyond_model = "what {} does to a stream"
     has_memory = True
 
     levels: list[Level]  # by case
-    layer = "tcp"
-    direction = "both"
-    uploads = "sized"
-    _quic_cases = 0
 
-    def serve(self, options: FunctionOptions, text: str, level: Level, *only: Tree) -> None:
-        """For a function with one case: all traffic of its layer."""
-        wanted = all_of(ANY_IP, equals("protocol", UDP if self.layer == "udp" else TCP), *only)
+    def _take(self, options: FunctionOptions, text: str, level: Level, traffic: Tree) -> None:
         self.levels = [level]
-        self.classify_by(options, [Case(Expression.of(wanted), text, self.where, needs_core=True)])
+        wanted = Expression.of(all_of(ANY_IP, traffic))
+        self.classify_by(options, [Case(wanted, text, self.where, needs_core=True)])
 
     def stream_options(self) -> functions_pb2.Stream:
         return functions_pb2.Stream(
             levels=self.levels,
-            directions=_DIRECTIONS[self.direction],
-            on_bodies=self.layer == "http",
-            chunks_uploads=self.uploads == "chunked",
-            quic_cases=self._quic_cases,
+            directions=_DIRECTIONS["both"],
             label=json.dumps({"chain": self.place.chain, "name": self.name, "where": self.where}),
         )
 
@@ -109,7 +102,21 @@ class Prefilter(Protocol):
 class StreamFilter(StreamFunction):
     """Reads or edits the bytes of connections that stay their two hosts' own."""
 
+    layer = "tcp"
+    direction = "both"
+    uploads = "sized"
     prefilter: Prefilter | None = None
+    _quic_cases = 0
+
+    def serve(self, options: FunctionOptions, text: str, level: Level) -> None:
+        """For a function with one case: all traffic of its layer."""
+        self._take(options, text, level, equals("protocol", UDP if self.layer == "udp" else TCP))
+
+    def stream_options(self) -> functions_pb2.Stream:
+        message = super().stream_options()
+        message.directions, message.quic_cases = _DIRECTIONS[self.direction], self._quic_cases
+        message.on_bodies, message.chunks_uploads = self.layer == "http", self.uploads == "chunked"
+        return message
 
     def refuse_quic(self, traffic: Tree, *, reads_udp: bool = False) -> None:
         """Wherever `traffic` and its `match` would hold for TCP. Call it once it has its cases."""
@@ -135,7 +142,7 @@ class Proxy(StreamFunction):
 
     def end_connections(self, options: FunctionOptions, text: str, usual: Tree = ANY_IP) -> None:
         """Without a `match`, it takes the `usual` ones."""
-        self.serve(options, text, Level.RESIZED, ANY_IP if options.match else usual)
+        self._take(options, text, Level.RESIZED, all_of(_TCP, ANY_IP if options.match else usual))
 
     def listen(self, options: FunctionOptions, text: str, services: Sequence[Service]) -> None:
         """As their server."""
@@ -145,7 +152,8 @@ class Proxy(StreamFunction):
             raise InputError(cause, fix, self.place.where("service"))
         self.services = tuple(services)
         wanted = any_of(*(at_service("dst", own) for own in services))
-        self.serve(options, f"{text} at {', '.join(map(str, services))}", Level.RESIZED, wanted)
+        text = f"{text} at {', '.join(map(str, services))}"
+        self._take(options, text, Level.RESIZED, all_of(_TCP, wanted))
 
 
 def _as_for_tcp(tree: Tree) -> Tree:

@@ -18,6 +18,7 @@ from p4chain.functions.kinds import (
     is_server,
     sees_every_packet,
 )
+from p4chain.functions.reasons import DROP_REASONS
 from p4chain.functions.streaming import Proxy
 from p4chain.match import names
 from p4chain.match.fields import OWN_SLOTS, Key, OwnFields, blank_key, describe
@@ -27,7 +28,7 @@ from p4chain.model.box import Model, Step
 from p4chain.model.packet import ACK, ICMP_OF, SYN, parse_frame
 from p4chain.model.rewrite import ends_of, reversed_key
 from p4chain.model.sessions import REPLY
-from p4chain.pipeline.traffic import DROP_REASONS, NO_FUNCTION, Event, Frame, Kind
+from p4chain.pipeline.traffic import NO_FUNCTION, Event, Frame, Kind
 
 _FORM = "write it like 'tcp 10.0.0.5:40000 > 198.51.100.7:80' or 'icmp 10.0.0.5 > 198.51.100.7'"
 _SOME_CLIENT_PORT = 40000

@@ -12,7 +12,8 @@ from p4chain.base.layout import ICMP, ICMP6, IPV4, IPV6, SCTP, TCP, UDP
 from p4chain.base.options import SECOND
 from p4chain.config.chains import Config
 from p4chain.functions.base import Case, Function, Json
-from p4chain.pipeline.traffic import DROP_REASONS, KEY_BYTES, Event, Statistics, Tally, unpack_key
+from p4chain.functions.reasons import DROP_REASONS
+from p4chain.pipeline.traffic import KEY_BYTES, Event, Statistics, Tally, unpack_key
 
 SUMMARY_GROUPS = 10  # of each level
 _EVE_PROTOCOLS = {TCP: "TCP", UDP: "UDP", SCTP: "SCTP", ICMP: "ICMP", ICMP6: "IPv6-ICMP"}
@@ -68,7 +69,7 @@ def drop_records(config: Config, statistics: Statistics, top: int | None) -> lis
     for index, packets in (statistics.stopped - by_rules).items():
         function = config.functions[index]
         whole = function.cases[0]._replace(where=function.where, text=function.kind)
-        for reason in (reason for reason in rules if reason.startswith(function.drop_reasons)):
+        for reason in (reason for reason in rules if reason.startswith(function.reason_prefixes)):
             share = min(packets, statistics.dropped[reason])
             rules[reason].append(_rule_record(function, whole) | {"packets": share})
     return [

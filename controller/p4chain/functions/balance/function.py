@@ -64,7 +64,7 @@ class BalanceOptions(PlacedOptions):
 
 class Balance(Translator):
     kind = "balance"
-    drop_reasons = ("no_backend", "nat_")
+    reason_prefixes = ("no_backend", "nat_")
     server_noun = "backend"
 
     def __init__(self, place: Place) -> None:

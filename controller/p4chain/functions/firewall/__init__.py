@@ -1,1 +1,3 @@
 """The `firewall` function."""
+
+DROP_REASONS = {"firewall": "a firewall rule or default"}

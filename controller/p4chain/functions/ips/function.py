@@ -56,7 +56,7 @@ class IpsOptions(PlacedOptions):
 
 class Ips(StreamFilter):
     kind = "ips"
-    drop_reasons = ("ips", "stream")
+    reason_prefixes = ("ips", "stream")
 
     prefilter: Prefilter | None
 

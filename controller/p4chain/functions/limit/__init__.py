@@ -1,1 +1,3 @@
 """The `limit` function."""
+
+DROP_REASONS = {"limit": "over a rate limit"}

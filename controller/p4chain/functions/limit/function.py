@@ -28,7 +28,7 @@ class LimitOptions(PlacedOptions):
 
 class Limit(PacketFunction):
     kind = "limit"
-    drop_reasons = ("limit",)
+    reason_prefixes = ("limit",)
     takes_meter = True
 
     def __init__(self, place: Place) -> None:

@@ -42,7 +42,7 @@ class MonitorOptions(FunctionOptions):
 
 class Monitor(PacketFunction):
     kind = "monitor"
-    drop_reasons = ("blocked",)
+    reason_prefixes = ("blocked",)
     reads_addresses = True
     has_memory = True
 

@@ -154,12 +154,9 @@ class Monitors(Runtime):
             if name not in names:
                 fix = suggest(name, names, "list it under a monitor's 'analyses'")
                 raise Missing(f"there is no analysis {quoted(name)}", fix)
+            order = Question.Run(analysis=name, duration=round(seconds * SECOND))
             for monitor in self._all(chain):
-                ask(
-                    self._context.consult,
-                    monitor,
-                    Question(run=Question.Run(analysis=name, duration=round(seconds * SECOND))),
-                )
+                self._context.consult(monitor.index, Question(run=order))
             self._requests.remember("runs", name, seconds, chain)
 
     def block(self, address: Address, seconds: float, chain: str | None) -> None:

@@ -40,7 +40,7 @@ class NatOptions(PlacedOptions):
 
 class Nat(Translator):
     kind = "nat"
-    drop_reasons = ("nat_",)
+    reason_prefixes = ("nat_",)
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)

@@ -109,7 +109,6 @@ class Plugin(StreamFunction):
 
     def __init__(self, place: Place, options: PluginOptions, library: _Library) -> None:
         super().__init__(place)
-        self.layer, self.direction, self.uploads = options.layer, options.direction, options.uploads
         self._words = [
             word.encode(errors="replace") for item in options.options.items() for word in item
         ]
@@ -141,6 +140,7 @@ class _Filter(Plugin, StreamFilter):
         if options.service:
             cause = f"{options.load} is a stream function, and cannot be a server"
             raise InputError(cause, "choose its traffic with 'match'", place.where("service"))
+        self.layer, self.direction, self.uploads = options.layer, options.direction, options.uploads
         self._level = Level(library.export.level)
         level = Level.RESIZED if self.layer == "http" else self._level
         self.serve(options, f"{options.load} in {self.layer}", level)
@@ -152,7 +152,7 @@ class _Service(Plugin, Proxy):
 
     def __init__(self, place: Place, options: PluginOptions, library: _Library) -> None:
         super().__init__(place, options, library)
-        if (self.layer, self.direction) != ("tcp", "both"):
+        if (options.layer, options.direction) != ("tcp", "both"):
             cause = f"{options.load} is a service, and takes whole TCP connections"
             raise InputError(cause, "remove 'in' and 'direction'", self.where)
         if options.service:
