@@ -77,7 +77,8 @@ set(RUN_MODULE ${CMAKE_COMMAND} -E env
     --modify PYTHONPATH=path_list_prepend:${CMAKE_SOURCE_DIR}
     --modify PYTHONPATH=path_list_prepend:${CONTROLLER}/..
     ${Python_EXECUTABLE} -m)
-file(GLOB SHARED_SOURCES CONFIGURE_DEPENDS ${P4}/*.p4 ${CONTROLLER}/pipeline/*.py)
+file(GLOB SHARED_SOURCES CONFIGURE_DEPENDS ${P4}/*.p4 ${CONTROLLER}/pipeline/*.py
+     ${CONTROLLER}/functions/*.py ${CONTROLLER}/functions/*/__init__.py)
 add_custom_command(
   OUTPUT shared.hpp
   COMMAND ${RUN_MODULE} p4chain_codegen.shared_header shared.hpp

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from p4chain.base import layout
+from p4chain.functions.reasons import DROP_REASONS
 from p4chain.match.fields import FIELD_BITS, OWN_SLOTS
 from p4chain.pipeline import traffic
 from p4chain.pipeline.cxx import cxx_constants, cxx_type, write_element_constants, write_if_changed
-from p4chain.pipeline.traffic import DROP_REASONS, Kind
+from p4chain.pipeline.traffic import Kind
 
 
 def _key() -> Iterator[str]:

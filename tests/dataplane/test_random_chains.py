@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from p4chain.compiler.steering import POOL
+from p4chain.functions.reasons import DROP_REASONS
 from p4chain.model.box import Model
 from p4chain.model.rewrite import reversed_key
-from p4chain.pipeline.traffic import DROP_REASONS
 from p4chain.processes.switch_process import SwitchProcess
 from tests.support.box import assert_same, dpdk_target, outcome
 from tests.support.scenarios import scenario, seeds

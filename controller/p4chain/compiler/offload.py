@@ -58,7 +58,7 @@ def is_steady_service_path(plan: Plan, service_path: ServicePath) -> bool:
 
 
 def prefiltered(plan: Plan) -> StreamFilter | None:
-    """The elements have one matcher, which serves the first `ips` that can use it."""
+    """The elements have one matcher, which serves the first filter that can use it."""
     placed = of_kind(StreamFilter, filter(plan.is_on_elements, plan.config.functions))
     return next((f for f in placed if f.prefilter and not f.prefilter.hindrance), None)
 
@@ -68,7 +68,7 @@ def prefilter_text(plan: Plan, function: StreamFilter) -> str:
     if function is prefiltered(plan):
         size = max(map(len, function.prefilter.strings))
         return f"runs on the cores, after the FPGA has looked for its patterns' first {size} bytes"
-    reason = function.prefilter.hindrance or "an earlier ips has the FPGA's matcher"
+    reason = function.prefilter.hindrance or f"an earlier {function.kind} has the FPGA's matcher"
     return f"runs on the cores with no prefilter, since {reason}"
 
 

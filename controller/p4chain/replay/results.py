@@ -11,9 +11,10 @@ from pathlib import Path
 from p4chain.base.errors import InputError, Location
 from p4chain.captures.writers import PcapngWriter, PcapWriter
 from p4chain.config.chains import Config
+from p4chain.functions.reasons import DROP_REASONS
 from p4chain.functions.replay import ReplayPart
 from p4chain.functions.runtime import Consult
-from p4chain.pipeline.traffic import DROP_REASONS, NO_FUNCTION, Event, Frame, Kind
+from p4chain.pipeline.traffic import NO_FUNCTION, Event, Frame, Kind
 from p4chain.workers.reports import alert_record
 
 DROPPED, ALERTS = "dropped.pcapng", "alerts.json"

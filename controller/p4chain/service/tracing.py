@@ -20,13 +20,14 @@ from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import classifier
 from p4chain.deploy.reconciler import Reconciler
 from p4chain.functions.base import Json
+from p4chain.functions.reasons import DROP_REASONS
 from p4chain.match import ternary
 from p4chain.match.boxes import Box
 from p4chain.match.fields import describe
 from p4chain.match.parser import Expression
 from p4chain.model.packet import Dropped, parse_frame
 from p4chain.model.sessions import REPLY
-from p4chain.pipeline.traffic import DROP_REASONS, NO_FUNCTION, Event, Kind, unpack_key
+from p4chain.pipeline.traffic import NO_FUNCTION, Event, Kind, unpack_key
 from p4chain.proto import workers_pb2
 from p4chain.service.filters import parse_filter
 from p4chain.service.sessions import identity_of

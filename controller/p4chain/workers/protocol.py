@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from p4chain.base.errors import Failure
-from p4chain.pipeline.traffic import DROP_REASONS, Event, Frame, Kind
+from p4chain.functions.reasons import DROP_REASONS
+from p4chain.pipeline.traffic import Event, Frame, Kind
 from p4chain.proto import workers_pb2
 from p4chain.proto.workers_pb2 import Advert, Error
 
