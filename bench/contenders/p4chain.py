@@ -30,6 +30,7 @@ from p4chain.workers.counters import gather
 from p4chain.workers.reports import statistics_record
 
 P4CHAIN = Path(sys.executable).with_name("p4chain")
+_ANNOUNCEMENTS = 3  # of each address
 
 
 class Running(NamedTuple):
@@ -125,7 +126,10 @@ def check_statistics(work: Work, statistics: dict[str, Any]) -> None:
     sent = sum(statistics["out"].values())
     sessions = min(work.flows, work.session_limit or work.flows)
     check_counters(statistics["in"] - overrun, sent, statistics["sessions"], sessions)
-    forwarded = sent - statistics["answered"]
+    # A router also announces its own address and the NAT's, which no counter tells apart.
+    most_announced = _ANNOUNCEMENTS * (1 + work.addresses) * work.routed
+    announced = min(max(sent - statistics["in"], 0), most_announced)
+    forwarded = sent - statistics["answered"] - announced
     counts = [r["packets"] for r in statistics["rules"] if r["function"].startswith("count")]
     if counts != [forwarded] * work.counters:
         raise WrongResult(f"{forwarded:,} packets left, and the counters say {counts}")

@@ -107,6 +107,8 @@ def statistics(opened=10, counted=500, **changes):
         (Work(flows=10), statistics(dropped={"nat_exhausted": 1}), "dropped"),
         (Work(flows=10), statistics(dropped={"queue_full": 1}), "dropped"),
         (Work(flows=10), statistics(counted=499), "counters say"),
+        (Work(flows=10), statistics(out={"wan": 501}), "counters say"),
+        (Work(flows=10, routed=True), statistics(out={"wan": 507}), "counters say"),
         (Work(flows=10, counters=2), statistics(), "counters say"),
         (Work(flows=10), statistics(opened=11), "opened a session"),
         (Work(flows=100, session_limit=10), statistics(opened=100), "opened a session"),
@@ -114,6 +116,7 @@ def statistics(opened=10, counted=500, **changes):
 )
 def test_p4chains_own_counters_must_add_up(work, wrong, complaint):
     check_statistics(Work(flows=10), statistics())
+    check_statistics(Work(flows=10, routed=True), statistics(out={"wan": 506}))
     check_statistics(Work(flows=100, session_limit=10), statistics(opened=500))
     with pytest.raises(WrongResult, match=complaint):
         check_statistics(work, wrong)
