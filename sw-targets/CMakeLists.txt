@@ -67,6 +67,8 @@ else()
   # By default the code that reads plans uses up what may be inlined, before the packet path has had its turn.
   add_compile_options(--param=inline-unit-growth=100)
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
+  # gcc 12 names the fields of an inline coroutine's frame differently in each file, and then objects.
+  add_link_options($<$<CXX_COMPILER_ID:GNU>:-Wno-odr>)
 endif()
 
 set(CODEGEN ${CMAKE_SOURCE_DIR}/p4chain_codegen)
