@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "base/token_bucket.hpp"
 #include "io/answers.hpp"
 #include "io/neighbours.hpp"
 #include "io/offloads.hpp"
@@ -10,8 +11,6 @@
 
 namespace p4chain {
 namespace {
-
-constexpr uint64_t SECOND = 1'000'000'000;
 
 Bytes tcp_frame(uint8_t family, size_t payload) {
   const size_t ip_size = family == FAMILY_IPV4 ? 20 : 40;

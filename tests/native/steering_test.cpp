@@ -4,9 +4,9 @@
 
 #include <map>
 
+#include "dpdk.hpp"
 #include "io/device.hpp"
 #include "packet/flow.hpp"
-#include "switch/environment.hpp"
 
 namespace {
 
@@ -45,9 +45,7 @@ namespace {
 constexpr uint64_t FIRST_MAC = 0x0270'3500'0A00;
 
 TEST(Uplink, GivesEachCoreItsQueueOrFallsBackToOneQueue) {
-  start_dpdk({"test", "--no-huge", "--no-pci", "--no-shconf", "--no-telemetry", "-m", "256",
-              "--log-level=*:error"});
-  const Buffers buffers(3, 4096);
+  const Buffers& buffers = test_buffers();
   const auto open = [&](size_t room) {
     queue_by_mac.clear();
     room_for_rules = room;
