@@ -134,20 +134,7 @@ if(SANITIZE)
   find_package(GTest REQUIRED)
   file(GLOB TEST_SOURCES CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/../tests/native/*.cpp)
   add_executable(native_tests ${TEST_SOURCES})
-  # Only the parts that they test, as the whole takes minutes under the sanitizers.
-  file(GLOB TESTED CONFIGURE_DEPENDS dataplane/base/*.cpp dataplane/packet/*.cpp)
-  set(MORE_TESTED endpoint/congestion.cpp pipeline/table.cpp io/answers.cpp io/dpdk_device.cpp
-      io/neighbours.cpp io/offloads.cpp switch/environment.cpp session/rules.cpp session/sessions.cpp
-      session/tcp_connection.cpp)
-  list(TRANSFORM MORE_TESTED PREPEND dataplane/)
-  add_library(tested STATIC ${TESTED} ${MORE_TESTED} shared.hpp)
-  foreach(kind INCLUDE_DIRECTORIES SYSTEM_INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
-    set_property(TARGET tested PROPERTY INTERFACE_${kind} $<TARGET_PROPERTY:data_plane,INTERFACE_${kind}>)
-  endforeach()
-  target_include_directories(tested PRIVATE $<TARGET_PROPERTY:data_plane,INCLUDE_DIRECTORIES>)
-  target_compile_options(tested PRIVATE -DALLOW_EXPERIMENTAL_API "SHELL:-include base/dpdk_linkage.hpp")
-  target_link_libraries(tested PUBLIC PkgConfig::DPDK messages)
-  target_link_libraries(native_tests PRIVATE tested GTest::gtest_main)
+  target_link_libraries(native_tests PRIVATE data_plane GTest::gtest_main)
 else()
   if(SKBUILD)
     # A wheel's build leaves the checkout's own build alone.
