@@ -27,9 +27,6 @@ namespace p4chain {
 EACH_FUNCTION(DECLARE)
 #undef DECLARE
 
-TunnelFactory make_ipsec_tunnel;
-void finish_ipsec_tunnels();
-
 namespace {
 
 std::unique_ptr<Function> make_function(const std::string& kind, const FunctionSetup& setup) {

@@ -7,4 +7,8 @@ namespace p4chain {
 
 extern const Factories FACTORIES;
 
+// The one port transform.
+TunnelFactory make_ipsec_tunnel;
+void finish_ipsec_tunnels();
+
 }  // namespace p4chain

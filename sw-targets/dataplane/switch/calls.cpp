@@ -9,6 +9,8 @@
 namespace p4chain::calls {
 namespace {
 
+std::string empty_message() { return proto::Empty().SerializeAsString(); }
+
 FrameRecords frames_in(const proto::ReplayRequest& request) {
   return {reinterpret_cast<const uint8_t*>(request.frames().data()), request.frames().size()};
 }
@@ -106,12 +108,12 @@ void write_trace_record(TraceRecord& record, proto::TraceRecord& message) {
 
 std::string configure(DataPlane& plane, std::string_view request) {
   plane.configure(parsed<proto::Setup>(request));
-  return {};
+  return empty_message();
 }
 
 std::string stage(DataPlane& plane, std::string_view request) {
   plane.stage(parsed<proto::Change>(request));
-  return {};
+  return empty_message();
 }
 
 std::string commit(DataPlane& plane, std::string_view request) {
@@ -122,12 +124,12 @@ std::string take_in(DataPlane& plane, std::string_view request) {
   if (const auto transfer = parsed<proto::Transfer>(request); !transfer.batches().empty()) {
     plane.take_in(transfer.batches());
   }
-  return {};
+  return empty_message();
 }
 
 std::string expect(DataPlane& plane, std::string_view request) {
   plane.expect(heirs_in<unsigned>(request));
-  return {};
+  return empty_message();
 }
 
 std::string yield(DataPlane& plane, std::string_view request) {
@@ -137,7 +139,7 @@ std::string yield(DataPlane& plane, std::string_view request) {
 std::string set_bucket_map(DataPlane& plane, std::string_view request) {
   const auto change = parsed<proto::MapChange>(request);
   plane.set_bucket_map(change.bucket_map(), change.batches());
-  return {};
+  return empty_message();
 }
 
 std::string heartbeat(DataPlane& plane, std::string_view /*request*/) {
@@ -154,7 +156,7 @@ std::string heartbeat(DataPlane& plane, std::string_view /*request*/) {
 std::string update_function(DataPlane& plane, std::string_view request) {
   const auto update = parsed<proto::FunctionMessage>(request);
   plane.update_function(update.function(), update.content());
-  return {};
+  return empty_message();
 }
 
 std::string consult(DataPlane& plane, std::string_view request) {
@@ -221,7 +223,7 @@ std::string watch(DataPlane& plane, std::string_view request) {
   const Watch watch{.filter = Rules(given.filter()),
                     .until = static_cast<uint64_t>(until / std::chrono::nanoseconds(1))};
   plane.set_watch(given.seconds() > 0 ? std::make_shared<const Watch>(watch) : nullptr);
-  return {};
+  return empty_message();
 }
 
 std::string take_trace_records(DataPlane& plane, std::string_view /*request*/) {
@@ -256,17 +258,17 @@ std::string finish(DataPlane& plane, std::string_view /*request*/) {
 
 std::string load_pipeline(DataPlane& plane, std::string_view request) {
   plane.load_pipeline(parsed<proto::Pipeline>(request));
-  return {};
+  return empty_message();
 }
 
 std::string attach_device(DataPlane& plane, std::string_view request) {
   plane.attach_device(parsed<proto::Device>(request));
-  return {};
+  return empty_message();
 }
 
 std::string set_host_policy(DataPlane& plane, std::string_view request) {
   plane.set_host_policy(parsed<proto::HostPolicy>(request));
-  return {};
+  return empty_message();
 }
 
 std::string list_blocks(DataPlane& plane, std::string_view /*request*/) {

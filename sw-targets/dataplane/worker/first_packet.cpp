@@ -100,7 +100,8 @@ Verdict Worker::run_functions(Transit& transit, const ServicePath& service_path,
               .ip_size = transit.headers.end - transit.headers.network,
               .tcp_flags = transit.headers.tcp_flags};
   Verdict passed;
-  for (size_t position = 0; position < service_path.steps.size(); ++position) {
+  for (size_t position = 0; position < service_path.steps.size() && !streams.has_no_server();
+       ++position) {
     const Step& step = service_path.steps[position];
     visit.rule = position < cases.size() ? cases[position] : classify(step);
     visit.rule = step.dials && transit.owner != nullptr ? step.skipping_case : visit.rule;
@@ -122,9 +123,6 @@ Verdict Worker::run_functions(Transit& transit, const ServicePath& service_path,
     if (step.stream_position != Step::NOWHERE) [[unlikely]] {
       if (const Verdict verdict = streams.meet(transit, step, visit); verdict.drop != Drop::none) {
         return verdict;
-      }
-      if (streams.has_no_server()) {
-        break;
       }
       visit.size = transit.packet.size;
     }

@@ -21,7 +21,6 @@ bool filter_takes(const Rules& filter, Key key, const Session& session, unsigned
 
 std::vector<std::vector<GroupCount>> count_groups(const WorkerState& state) {
   std::vector<std::vector<GroupCount>> groups;
-
   for (const PlannedFunction& planned : state.plan->functions) {
     planned.function->report(state.core, groups.emplace_back());
   }

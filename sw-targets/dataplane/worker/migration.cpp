@@ -82,7 +82,6 @@ std::vector<BucketState> Migration::give_up(const BucketSet& buckets, bool leave
     snapshots.push_back(leaves_server ? send_away(ref)
                                       : take_out(*state_.sessions, *state_.plan, ref));
   }
-
   for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
     bucket_states[bucket].bucket = bucket;
     if (buckets[bucket]) {

@@ -33,7 +33,6 @@ stream::Stage& enlist(const WorkerState& state, SessionStreams& streams, const S
   }
   stream::Stage& stage = *streams.stages.back().stage;
   stage.context.core = state.core;
-
   stage.context.is_replay = !state.link.topology().is_live;
   stage.add(use_of(state, step.index, visit.rule, *visit.flow));
   return stage;

@@ -13,7 +13,6 @@ bool Tracer::is_watched(const Transit& transit) {
         state_.plan->service_paths[state_.plan->service_path_rules.first_match(key)];
     key.to = service_path.exits.empty() ? NO_PORT : service_path.exits.front();
   }
-
   const Sessions::Ref ref = change_.find(flow);
   return ref == Sessions::NONE
              ? watch_->filter.first_match(key) == 0

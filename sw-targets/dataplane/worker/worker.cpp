@@ -279,7 +279,6 @@ bool Worker::follow_error(Transit& transit) {
              {.port = flow.port, .bucket = flow.bucket, .own_fields = transit.headers.own_fields});
     return true;
   }
-
   const Sessions::Ref ref = change_.find(flow);
   if (ref != Sessions::NONE) {
     follow(transit, ref, &*quote);

@@ -2,6 +2,7 @@
 #include <stdexcept>
 
 #include "functions/ipsec/esp_tunnel.hpp"
+#include "functions/registry.hpp"
 #include "p4chain/proto/plan.pb.h"
 #include "packet/messages.hpp"
 
