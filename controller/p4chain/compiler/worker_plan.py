@@ -89,10 +89,16 @@ def common_plan(plan: Plan, links: Sequence[tuple[int, int]] = ()) -> plan_pb2.P
     )
     for port, (mac, mtu) in zip(message.ports, links, strict=False):
         port.mac, port.mtu = mac, mtu
-    for number in range(FIRST_PLANNED_CLASS, max(plan.by_id) + 1):
-        traffic = plan.by_id.get(number)
-        is_known = traffic and not (traffic.service_path and traffic.service_path.preliminary)
-        message.classes.add(path=traffic.leaf.path if traffic and is_known else ())
+    # In place, since each constructor that takes a long part copies it.
+    for function, own in zip(config.functions, message.functions, strict=True):
+        cases = (case.expression for case in function.cases)
+        regions = (plan.memo.get(("region", e.key), messages.region, e.boxes) for e in cases)
+        own.cases.MergeFromString(b"".join(regions))
+    known: list[tuple[int, ...]] = [()] * (max(plan.by_id) + 1 - FIRST_PLANNED_CLASS)
+    for traffic in (t for t in plan.classes if not (t.service_path and t.service_path.preliminary)):
+        known[traffic.id - FIRST_PLANNED_CLASS] = traffic.leaf.path
+    message.class_lengths.extend(map(len, known))
+    message.class_paths.extend(itertools.chain.from_iterable(known))
     return message
 
 
@@ -165,13 +171,9 @@ def _stream_limits(options: StreamOptions) -> plan_pb2.StreamLimits:
 def _function(plan: Plan, function: Function) -> plan_pb2.Function:
     exits, identity = function.place.exits, function.identity
     settings = function.worker_options().SerializeToString(deterministic=True)
-    expressions = (case.expression for case in function.cases)
     return plan_pb2.Function(
         kind=function.kind,
         settings=settings,
-        cases=messages.classifier(
-            plan.memo.get(("region", e.key), messages.region, e.boxes) for e in expressions
-        ),
         last_case_skips=function.cases[-1].skips,
         exits=[NO_PORT if (out := exits.get(port)) is None else out for port in range(MAX_PORTS)],
         every_packet=sees_every_packet(function),

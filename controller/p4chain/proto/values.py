@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,7 @@ from p4chain.proto import values_pb2
 Intervals = tuple[tuple[int, int], ...]
 
 _HALF = 1 << 64
+_Test = values_pb2.Box.Test
 
 
 def as_json(message: Message) -> dict[str, Any]:
@@ -46,10 +48,12 @@ def endpoint(own: Endpoint) -> values_pb2.Endpoint:
     return values_pb2.Endpoint(address=address(own.address), port=own.port)
 
 
+def _halves(own: Iterable[tuple[int, int]]) -> list[int]:
+    return [half for ends in own for end in ends for half in divmod(end, _HALF)]
+
+
 def intervals(own: Iterable[tuple[int, int]]) -> values_pb2.Intervals:
-    return values_pb2.Intervals(
-        halves=[half for ends in own for end in ends for half in divmod(end, _HALF)]
-    )
+    return values_pb2.Intervals(halves=_halves(own))
 
 
 def read_intervals(message: values_pb2.Intervals) -> Intervals:
@@ -63,8 +67,14 @@ def read_intervals(message: values_pb2.Intervals) -> Intervals:
 
 @lru_cache(maxsize=1 << 12)
 def _test(field: str, values: Intervals) -> bytes:
-    test = values_pb2.Box.Test(field=field, values=intervals(values))
-    return wire.nested(values_pb2.Box.TESTS_FIELD_NUMBER, test.SerializeToString())
+    halves = _halves(values)
+    packed = wire.nested(
+        values_pb2.Intervals.HALVES_FIELD_NUMBER, struct.pack(f"<{len(halves)}Q", *halves)
+    )
+    test = wire.nested(_Test.FIELD_FIELD_NUMBER, field.encode()) + wire.nested(
+        _Test.VALUES_FIELD_NUMBER, packed
+    )
+    return wire.nested(values_pb2.Box.TESTS_FIELD_NUMBER, test)
 
 
 def region(boxes: Iterable[Mapping[str, Intervals]]) -> bytes:

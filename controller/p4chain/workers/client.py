@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf.message import Message
 
+from p4chain.base import wire
 from p4chain.base.errors import Failure, Unreachable
 from p4chain.base.memo import fingerprint
 from p4chain.base.watchdog import CALL_SECONDS
@@ -97,11 +98,11 @@ class WorkerClient:
         updates: Mapping[int, Message],
         host: Host | None = None,
     ) -> None:
-        change = pb.Change(
-            plan=plan, updates=map(_for_function, updates, updates.values()), host=host
-        )
+        change = pb.Change(updates=map(_for_function, updates, updates.values()), host=host)
         _stamp(change, version)
-        self._tell("Stage", change)
+        # A field that comes twice is merged, which spares a copy of the plan.
+        whole = wire.nested(pb.Change.PLAN_FIELD_NUMBER, plan.SerializeToString())
+        self._call("Stage", whole + change.SerializeToString())
 
     def commit(self, *, holds: bool) -> bytes:
         return self._ask("Commit", pb.Transfer, pb.CommitRequest(holds=holds)).batches

@@ -167,6 +167,17 @@ ServicePath service_path_from(const proto::ServicePath& given, const proto::Plan
   return service_path;
 }
 
+std::vector<std::vector<uint32_t>> paths_from(const proto::Plan& plan) {
+  std::span<const uint32_t> rest(plan.class_paths());
+  return each_of(plan.class_lengths(), [&](uint32_t length) {
+    if (length > rest.size()) {
+      throw std::invalid_argument("the plan is incomplete");
+    }
+    const auto path = std::exchange(rest, rest.subspan(length)).first(length);
+    return std::vector(path.begin(), path.end());
+  });
+}
+
 std::vector<uint32_t> origins_of(const std::vector<uint64_t>& keys, const Plan* previous) {
   std::vector<uint32_t> origins;
   for (const uint64_t key : keys) {
@@ -239,8 +250,7 @@ Plan::Plan(const proto::Plan& plan, unsigned cores, const Plan* previous,
     has_replicas |= service_paths.back().is_replicated && topology.uplink;
     block_size = std::max(block_size, service_paths.back().block_size);
   }
-  paths = each_of(plan.classes(),
-                  [](const proto::Class& own) { return numbers_from<uint32_t>(own.path()); });
+  paths = paths_from(plan);
   counter_keys.resize(counters);
   for (uint32_t place = 0; place < counters; ++place) {
     counter_places.emplace(counter_keys[place], place);
