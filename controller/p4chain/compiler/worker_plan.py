@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 from p4chain.base.layout import FIRST_PLANNED_CLASS, MAX_PORTS, NO_PORT
