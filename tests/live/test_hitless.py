@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from p4chain.host.veth import Veth
 from tests.support import numbered
 from tests.support.namespaces import Network, eventually, stop
 from tests.support.shared import P4CHAIN, needs_bmv2, needs_namespaces, p4chain, program
@@ -168,15 +169,15 @@ def test_a_controller_killed_during_changes_comes_back_to_the_old_or_the_new(
 
 
 @pytest.mark.long
-def test_bmv2_gets_room_for_bursts_and_the_offloads_come_back(site):
+def test_bmv2_gets_room_for_bursts_and_the_interface_keeps_its_offloads(site):
     needs_bmv2()
     _, box, _ = site
     box.run("ethtool --features lan0 gro on tx-tcp6-segmentation off")
     before = box.run("ethtool --show-features lan0")
     controller = box.run_p4chain(text_of(VERSIONS[0]), "--target bmv2")
     rings = dict(re.findall(r"\*:(\w+) .*\n.*\n.*frm_nr:(\d+)", box.run("ss -0e")))
-    assert int(rings["lan0"]) > 1000 and min(map(int, rings.values())) > 1000
-    assert "generic-receive-offload: off" in box.run("ethtool --show-features lan0")
+    assert int(rings[Veth("lan0").own_end]) > 1000 and min(map(int, rings.values())) > 1000
+    assert box.run("ethtool --show-features lan0") == before
     assert stop(controller) == 0
     assert box.run("ethtool --show-features lan0") == before
 
