@@ -13,7 +13,7 @@ namespace p4chain {
 inline constexpr uint32_t MAX_BURST = 64;
 inline constexpr uint16_t DISCARD = 511;
 
-struct Detour;
+struct Handoff;
 
 struct Packet {
   uint8_t* data;
@@ -22,7 +22,7 @@ struct Packet {
   rte_mbuf* buffer;
   uint64_t time;      // nanoseconds
   uint64_t position;  // in a replay; live, see io/uplinks.hpp
-  Detour* detour;     // owned; set only while a worker hands it to another
+  Handoff* handoff;   // owned; set only while a worker hands it to another
 };
 
 // Big-endian numbers of up to eight bytes.

@@ -7,7 +7,7 @@ import pytest
 
 from p4chain.functions.ips.prefilter import Prefilter
 from p4chain.pipeline import tag
-from p4chain.pipeline.traffic import ERRAND_CLASSES, Frame, Kind
+from p4chain.pipeline.traffic import MESSAGE_CLASSES, Frame, Kind
 from p4chain.replay.deployed import DeploymentTarget
 from p4chain.replay.targets import ModelTarget
 from p4chain_fpga.simulation.switch import SimulatedSwitch
@@ -131,10 +131,10 @@ def test_check_says_where_each_function_runs_and_what_keeps_packets_away(tmp_pat
 @pytest.mark.parametrize("seed", seeds(1, 10))
 def test_the_chain_graph_survives_back_pressure_and_malformed_frames(seed):
     chance = random.Random(seed)
-    labels = [tag.pack(class_id=number) for number in (5, *ERRAND_CLASSES.values())]
+    labels = [tag.pack(class_id=number) for number in (5, *MESSAGE_CLASSES.values())]
     frames = [chance.choice(labels) + frame.data for frame in scenario(seed)[1][:200]]
     frames += [frame[: chance.randint(1, 60)] for frame in frames[:80]]
-    order = tag.pack(class_id=ERRAND_CLASSES["ORDER"])
+    order = tag.pack(class_id=MESSAGE_CLASSES["ORDER"])
     for _ in range(200):
         head = bytes(
             [0, chance.randrange(4), chance.randrange(6), 0, 0, 0, 0, chance.randrange(40)]

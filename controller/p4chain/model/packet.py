@@ -40,7 +40,7 @@ class Packet:
     fragment_start: int = 0  # where the fragment's share of the datagram starts
     more_fragments: bool = False
     # A routing header names another last hop, and the transport checksum covers that one.
-    is_detour: bool = False
+    has_segments_left: bool = False
     position: int = 0  # in the replay
     datagram_number: int = 0  # of a fragment, for a new identification
 
@@ -177,7 +177,7 @@ def _parse_extension(packet: Packet) -> None:
         raise Dropped("extension_headers")
     _need(start + size, packet.end)
     packet.key["protocol"], packet.transport = packet.number(start), start + size
-    packet.is_detour |= kind == _ROUTING and packet.number(start + 3) > 0
+    packet.has_segments_left |= kind == _ROUTING and packet.number(start + 3) > 0
     if kind == _FRAGMENT:
         packet.fragment_offset = packet.number(start + 2, 2) & 0xFFF8
         packet.more_fragments = bool(packet.number(start + 3) & 1)

@@ -62,7 +62,9 @@ def rewrite(data: bytearray, packet: Packet, ends: Key) -> None:
         adjust(data, packet.network + 10, source_added + destination_added)
     if packet.fragment_offset or not (packet.is_icmp or protocol in (TCP, UDP)):
         return
-    added = 0 if protocol == ICMP else source_added + destination_added * (not packet.is_detour)
+    added = (
+        0 if protocol == ICMP else source_added + destination_added * (not packet.has_segments_left)
+    )
     if not packet.is_icmp:
         ports = ends["src_port"].to_bytes(2) + ends["dst_port"].to_bytes(2)
         added += _replace(data, packet.transport, ports)

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from p4chain.base.layout import CONSTANTS, TAG_RECORD, TAG_SIZE
 from p4chain.pipeline.traffic import (
-    DETOUR_NOTE_SIZE,
     ELEMENT_EXIT,
-    ERRAND_CLASSES,
     FIRST_WORKER_EXIT,
+    HANDOFF_NOTE_SIZE,
     MAX_FRAME,
+    MESSAGE_CLASSES,
     WORKER_EXITS,
 )
 
@@ -22,12 +22,12 @@ def cxx_constants() -> Iterator[str]:
     for name, bits in TAG_RECORD.items():
         numbers[f"TAG_{name.upper()}_OFFSET"] = offset
         offset += bits // 8
-    numbers |= {f"{name}_CLASS": value for name, value in ERRAND_CLASSES.items()} | {
+    numbers |= {f"{name}_CLASS": value for name, value in MESSAGE_CLASSES.items()} | {
         "TAG_OWN_FIELDS_OFFSET": offset,
         "TAG_SIZE": TAG_SIZE,
-        "DETOUR_NOTE_SIZE": DETOUR_NOTE_SIZE,
+        "HANDOFF_NOTE_SIZE": HANDOFF_NOTE_SIZE,
         "MAX_FRAME": MAX_FRAME,
-        "FIRST_ERRAND_CLASS": min(ERRAND_CLASSES.values()),
+        "FIRST_MESSAGE_CLASS": min(MESSAGE_CLASSES.values()),
         "ELEMENT_EXIT": ELEMENT_EXIT,
         "FIRST_WORKER_EXIT": FIRST_WORKER_EXIT,
         "WORKER_EXITS": WORKER_EXITS,

@@ -11,7 +11,7 @@ from p4chain.base.layout import TAG_SIZE, constant
 from p4chain.match.fields import FIELD_BITS, Key
 
 MAX_FRAME = 65000
-DETOUR_NOTE_SIZE = 144  # follows a frame that one worker hands to another
+HANDOFF_NOTE_SIZE = 144  # follows a frame that one worker hands to another
 MAX_SWITCHES = 8  # in front of the same workers
 FRAGMENT_TIMEOUT_SECONDS = 30
 MAX_HELD_PER_DATAGRAM = 128  # fragments that wait for the first
@@ -21,9 +21,9 @@ TICK = 10_000_000  # nanoseconds; the grain of the streams' timers
 
 Passing = tuple[int, bytes]  # a switch port and a frame
 
-# The classes in the tags that workers and FPGA elements send each other, just below a detour's.
-ERRAND_CLASSES = {"SEAL": 0xFFFFFB, "ORDER": 0xFFFFFC, "REPORT": 0xFFFFFD, "OPENED": 0xFFFFFE}
-ERRAND_CLASSES |= {"PEER": 0xFFFFFA}
+# The classes in the tags that workers and FPGA elements send each other, below a hand-off's.
+MESSAGE_CLASSES = {"SEAL": 0xFFFFFB, "ORDER": 0xFFFFFC, "REPORT": 0xFFFFFD, "OPENED": 0xFFFFFE}
+MESSAGE_CLASSES |= {"PEER": 0xFFFFFA}
 WORKER_PORT = constant("SWITCH_PORT_FIRST_CORE")  # of a switch that we start with one worker
 ELEMENT_PORT = 384  # the FPGA's switch port for them
 # The egress ports in tags that lead to the elements, and to a worker's switch port modulo 64.
@@ -32,7 +32,7 @@ ELEMENT_EXIT, FIRST_WORKER_EXIT, WORKER_EXITS = 127, 128, 64
 
 def uplink_mtu(port_mtu: int) -> int:
     """What a worker's link must carry for frames of this MTU with two VLAN tags."""
-    return port_mtu + 8 + TAG_SIZE + DETOUR_NOTE_SIZE
+    return port_mtu + 8 + TAG_SIZE + HANDOFF_NOTE_SIZE
 
 
 class Frame(NamedTuple):

@@ -16,7 +16,7 @@ from p4chain.pipeline import tag
 from p4chain.pipeline.traffic import (
     ELEMENT_EXIT,
     ELEMENT_PORT,
-    ERRAND_CLASSES,
+    MESSAGE_CLASSES,
     TICK,
     WORKER_PORT,
     Event,
@@ -77,7 +77,7 @@ class ElementLinks(Links):
 
     def flush(self) -> None:
         order = _FLUSH.packed(self._elements.graph.named("cache"))
-        label = tag.pack(class_id=ERRAND_CLASSES["ORDER"])
+        label = tag.pack(class_id=MESSAGE_CLASSES["ORDER"])
         if self._second >= 0 and (events := list(self._to_elements(_NO_CAUSE, label + order))):
             raise AssertionError(f"reports caused {events}")
 

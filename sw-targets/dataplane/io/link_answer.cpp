@@ -46,7 +46,7 @@ void Link::deliver_locally(const Packet& packet, const Headers& headers) {
   const std::optional<Bytes> body = is_plain ? local_answer(packet, headers) : std::nullopt;
   if (is_plain && commons_.is_live && learn_neighbour(packet, headers, body.has_value()) &&
       topology_.uplink) {
-    const PeerHead head{.errand = Errand::neighbour, .port = headers.flow.port};
+    const PeerHead head{.purpose = Purpose::neighbour, .port = headers.flow.port};
     for (const Uplink::Server& peer : topology_.uplink->servers) {
       if (peer.switch_port != topology_.own_server()) {
         std::ignore = output_.send_to_server(peer.switch_port, head, bytes_of(packet), packet);

@@ -104,7 +104,7 @@ void Output::drop_in_pipeline(const Packet& packet, uint32_t class_id) {
 
 void Output::to_kernel(const Packet& packet, uint8_t port) {
   if (topology_.uplink && bucket_map_.kernel_server != topology_.own_server()) {
-    hand_to_server(bucket_map_.kernel_server, {.errand = Errand::kernel, .port = port}, packet);
+    hand_to_server(bucket_map_.kernel_server, {.purpose = Purpose::kernel, .port = port}, packet);
   } else {
     to_own_kernel(packet, port);
   }
@@ -144,7 +144,7 @@ void Output::passed_by(const Packet& packet) {
 }
 
 void Output::relay_bytes(const Packet& packet, uint32_t bucket, std::span<const uint8_t> note) {
-  std::vector<uint8_t> frame(packet.size + DETOUR_NOTE_SIZE);
+  std::vector<uint8_t> frame(packet.size + HANDOFF_NOTE_SIZE);
   std::copy_n(note.data(), note.size(), std::copy_n(packet.data, packet.size, frame.data()));
   std::optional<Packet> copy = buffers_.copy_of(frame, packet);
   if (!copy) {

@@ -6,11 +6,11 @@
 namespace p4chain {
 
 // Why one server sends to another, or to itself, whatever the buckets say.
-enum class Errand : uint8_t { neighbour, kernel, marker, pinned, replicas, usage };
+enum class Purpose : uint8_t { neighbour, kernel, marker, pinned, replicas, usage };
 
 // Follows the tag of such a frame.
 struct PeerHead {
-  Errand errand;
+  Purpose purpose;
   uint8_t port = 0;  // that the frame came in by; for a marker, the core that sent it
   uint16_t bucket = 0;
   uint16_t sender = 0;
@@ -18,7 +18,7 @@ struct PeerHead {
   uint32_t own_fields = 0;
   uint32_t number = 0;  // of a marker or a usage report
 };
-static_assert(TAG_SIZE + sizeof(PeerHead) <= DETOUR_NOTE_SIZE, "the link's MTU allows for a note");
+static_assert(TAG_SIZE + sizeof(PeerHead) <= HANDOFF_NOTE_SIZE, "the link's MTU allows for a note");
 
 // The switch sends the frame out by `egress`, or if that is NO_PORT, to the owner of `bucket`.
 inline void push_tag(Packet& packet, uint64_t sender_mac, uint8_t egress, uint32_t bucket = 0) {
@@ -40,8 +40,8 @@ inline void push_tag(Packet& packet, uint64_t sender_mac, uint8_t egress, uint32
 }
 
 // For a frame that has a tag. That one stays for the elements, and a second takes it to them.
-inline void address_to_elements(Packet& packet, uint64_t sender_mac, uint32_t errand_class) {
-  store<3>(packet.data + TAG_CLASS_ID_OFFSET, errand_class);
+inline void address_to_elements(Packet& packet, uint64_t sender_mac, uint32_t message_class) {
+  store<3>(packet.data + TAG_CLASS_ID_OFFSET, message_class);
   push_tag(packet, sender_mac, ELEMENT_EXIT);
 }
 

@@ -62,7 +62,7 @@ bool Buffers::allocate(Packet& packet, uint32_t size) const {
   }
   packet.data = rte_pktmbuf_mtod(packet.buffer, uint8_t*);
   packet.size = size;
-  packet.detour = nullptr;
+  packet.handoff = nullptr;
   return true;
 }
 
@@ -74,7 +74,7 @@ bool Buffers::allocate_small(std::span<Packet> burst) const {
   for (rte_mbuf** next = buffers.data(); Packet& packet : burst) {
     packet.buffer = *next++;
     packet.data = rte_pktmbuf_mtod(packet.buffer, uint8_t*);
-    packet.detour = nullptr;
+    packet.handoff = nullptr;
   }
   return true;
 }

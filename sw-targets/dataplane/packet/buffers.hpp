@@ -58,7 +58,7 @@ class Buffers {
   to.buffer = from.buffer;
   to.time = from.time;
   to.position = from.position;
-  to.detour = nullptr;
+  to.handoff = nullptr;
 }
 
 inline std::span<const uint8_t> bytes_of(const Packet& packet) {

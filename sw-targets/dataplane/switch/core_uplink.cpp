@@ -15,7 +15,7 @@ bool has_tag(const Packet& packet) {
 }
 
 bool has_ordinary_tag(const Packet& packet) {
-  return has_tag(packet) && tagged_class(packet.data) < FIRST_ERRAND_CLASS;
+  return has_tag(packet) && tagged_class(packet.data) < FIRST_MESSAGE_CLASS;
 }
 
 }  // namespace
@@ -129,7 +129,7 @@ void Core::take_other_frame(Packet packet) {
     output_.drop(packet, Drop::unknown_port);
   } else if (class_id == PEER_CLASS) {
     take_from_peer(packet);
-  } else if (class_id >= FIRST_ERRAND_CLASS && class_id != TAG_CLASS_DETOUR) {
+  } else if (class_id >= FIRST_MESSAGE_CLASS && class_id != TAG_CLASS_DETOUR) {
     take_from_elements(packet);
   } else if (const unsigned owner = owner_of(packet); owner != ELSEWHERE) {
     take_handoff(packet, owner);
@@ -149,9 +149,10 @@ void Core::release_awaiting() {
 }
 
 void Core::take_handoff(Packet packet, unsigned owner) {
-  const bool has_note = packet.size >= SHORTEST_TAGGED_FRAME + DETOUR_NOTE_SIZE;
-  const auto note = has_note ? load_state<HandoffNote>(packet.data + packet.size - DETOUR_NOTE_SIZE)
-                             : HandoffNote{};
+  const bool has_note = packet.size >= SHORTEST_TAGGED_FRAME + HANDOFF_NOTE_SIZE;
+  const auto note = has_note
+                        ? load_state<HandoffNote>(packet.data + packet.size - HANDOFF_NOTE_SIZE)
+                        : HandoffNote{};
   if (!has_note || note.port >= topology_.ports.size()) {
     ++output_.counters().received;
     output_.drop(packet, Drop::unknown_port);
@@ -159,7 +160,7 @@ void Core::take_handoff(Packet packet, unsigned owner) {
   }
   attach(packet, note.handoff(tagged_bucket(packet.data)));
   packet.data += TAG_SIZE;
-  packet.size -= TAG_SIZE + DETOUR_NOTE_SIZE;
+  packet.size -= TAG_SIZE + HANDOFF_NOTE_SIZE;
   packet.port = note.port;
   hand_over(owner, {&packet, 1});
 }
@@ -168,18 +169,18 @@ void Core::take_from_peer(Packet packet) {
   constexpr uint32_t HEADS = TAG_SIZE + sizeof(PeerHead);
   const auto head = load_state<PeerHead>(packet.data + TAG_SIZE);
   if (packet.size < HEADS + head.size || head.bucket >= MAX_BUCKETS ||
-      (head.errand != Errand::marker && head.port >= topology_.ports.size())) {
+      (head.purpose != Purpose::marker && head.port >= topology_.ports.size())) {
     Buffers::release(packet);
     return;
   }
   packet.data += HEADS;
   packet.size = head.size;
   packet.port = head.port;
-  switch (head.errand) {
-    case Errand::kernel:
+  switch (head.purpose) {
+    case Purpose::kernel:
       output_.to_own_kernel(packet, head.port);
       return;
-    case Errand::pinned:
+    case Purpose::pinned:
       if (const unsigned home = commons_.bucket_map.homes[head.bucket]; home != ELSEWHERE) {
         const Handoff handoff{.port = head.port,
                               .bucket = head.bucket,
@@ -191,10 +192,10 @@ void Core::take_from_peer(Packet packet) {
         output_.drop(packet, Drop::stream_reset);
       }
       return;
-    case Errand::neighbour:
+    case Purpose::neighbour:
       link_.learn_from_peer(packet, head.port);
       break;
-    case Errand::marker:
+    case Purpose::marker:
       if (head.sender == topology_.own_server() && echoes_.size() < MOST_ECHOES) {
         echoes_.push_back({.number = head.number,
                            .link = static_cast<uint32_t>(packet.position - 1),
@@ -202,7 +203,7 @@ void Core::take_from_peer(Packet packet) {
                            .size = head.size});
       }
       break;
-    case Errand::replicas:
+    case Purpose::replicas:
       try {
         commons_.replicas.take({reinterpret_cast<const char*>(packet.data), packet.size},
                                head.sender, commons_.bucket_map, commons_.plan->session_limit,
@@ -211,7 +212,7 @@ void Core::take_from_peer(Packet packet) {
         output_.count_drop(packet.position, Drop::truncated);
       }
       break;
-    case Errand::usage:
+    case Purpose::usage:
       commons_.usage.receive(head, {packet.data, packet.size}, packet.time);
       break;
   }
@@ -219,11 +220,11 @@ void Core::take_from_peer(Packet packet) {
 }
 
 void Core::take_from_elements(Packet packet) {
-  const uint32_t errand = tagged_class(packet.data);
-  if (errand != OPENED_CLASS) {
+  const uint32_t message_class = tagged_class(packet.data);
+  if (message_class != OPENED_CLASS) {
     // For the core that gave the order, wherever the bucket is now.
     const uint64_t owner = load<6>(packet.data) - (output_.uplink_mac() - number_);
-    if (errand != REPORT_CLASS || owner >= commons_.cores.size() ||
+    if (message_class != REPORT_CLASS || owner >= commons_.cores.size() ||
         packet.size < TAG_SIZE + elements::REPORT_BYTES) {
       Buffers::release(packet);
       return;
@@ -251,7 +252,7 @@ void Core::send_marker(uint32_t number, uint32_t link, uint32_t size) {
   Packet cause{};
   cause.position = link + 1;
   const PeerHead head{
-      .errand = Errand::marker, .port = static_cast<uint8_t>(number_), .number = number};
+      .purpose = Purpose::marker, .port = static_cast<uint8_t>(number_), .number = number};
   std::ignore = output_.send_to_server(topology_.own_server(), head, Bytes(size), cause, number_);
 }
 

@@ -263,7 +263,7 @@ size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
     packet.port = port;
     packet.time = now;
     packet.position = link;
-    packet.detour = nullptr;
+    packet.handoff = nullptr;
   }
   size_t count = needs_no_check && !source.is_kernel ? arrived : 0;
   for (Packet& packet : std::span(packets).first(arrived - count)) {

@@ -13,7 +13,7 @@ namespace {
 constexpr size_t RECORD_HEADER_SIZE = 14;
 constexpr size_t FRAMES_AHEAD = 2;
 // One byte over the limit is enough to be refused.
-constexpr uint32_t LONGEST_KEPT = MAX_FRAME + TAG_SIZE + DETOUR_NOTE_SIZE + 1;
+constexpr uint32_t LONGEST_KEPT = MAX_FRAME + TAG_SIZE + HANDOFF_NOTE_SIZE + 1;
 
 double seconds_since(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

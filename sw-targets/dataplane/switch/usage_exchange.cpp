@@ -108,7 +108,7 @@ void UsageExchange::send(Output& output, std::span<const Usage> usages, uint64_t
     store_state(&report[size], usage);
     size += sizeof usage;
   }
-  const PeerHead head{.errand = Errand::usage, .number = ++number_};
+  const PeerHead head{.purpose = Purpose::usage, .number = ++number_};
   const std::scoped_lock lock(mutex_);
   heartbeats_ += is_heartbeat ? 1 : 0;
   for (auto& [server, peer] : peers_) {

@@ -22,14 +22,13 @@ struct Handoff {
   bool is_pinned = false;    // its session has stayed here, and another server has the bucket
 };
 
-// A packet owns its hand-off while it goes from core to core. The pipelines' ABI keeps that opaque.
+// A packet owns its hand-off while it goes from core to core.
 inline void attach(Packet& packet, const Handoff& handoff) {
-  packet.detour = reinterpret_cast<Detour*>(std::make_unique<Handoff>(handoff).release());
+  packet.handoff = std::make_unique<Handoff>(handoff).release();
 }
-inline bool has_handoff(const Packet& packet) { return packet.detour != nullptr; }
+inline bool has_handoff(const Packet& packet) { return packet.handoff != nullptr; }
 inline std::unique_ptr<Handoff> detach(Packet& packet) {
-  return std::unique_ptr<Handoff>(
-      reinterpret_cast<Handoff*>(std::exchange(packet.detour, nullptr)));
+  return std::unique_ptr<Handoff>(std::exchange(packet.handoff, nullptr));
 }
 
 // A hand-off between servers. They run one version on one architecture, so it travels as it lies.
@@ -68,6 +67,7 @@ struct HandoffNote {
   }
 };
 
-static_assert(sizeof(HandoffNote) <= DETOUR_NOTE_SIZE && std::is_trivially_copyable_v<HandoffNote>);
+static_assert(sizeof(HandoffNote) <= HANDOFF_NOTE_SIZE &&
+              std::is_trivially_copyable_v<HandoffNote>);
 
 }  // namespace p4chain

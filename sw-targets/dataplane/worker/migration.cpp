@@ -259,7 +259,7 @@ void Migration::relay_pinned(const Transit& transit, Sessions::Ref ref, const He
     track(state_, transit, ref);
   }
   state_.output.hand_to_server(state_.streams(ref)->pinned_at,
-                               {.errand = Errand::pinned,
+                               {.purpose = Purpose::pinned,
                                 .port = transit.headers.flow.port,
                                 .bucket = state_.record(ref).bucket,
                                 .own_fields = transit.headers.own_fields},

@@ -58,7 +58,7 @@ void Replication::send_to_standby(uint16_t standby, std::string& frame) {
   if (!frame.empty()) {
     const std::span bytes(reinterpret_cast<const uint8_t*>(frame.data()), frame.size());
     std::ignore =
-        state_.output.send_to_server(standby, {.errand = Errand::replicas}, bytes, Packet{});
+        state_.output.send_to_server(standby, {.purpose = Purpose::replicas}, bytes, Packet{});
     frame.clear();
   }
 }

@@ -11,7 +11,7 @@ struct Tag {
   uint8_t bytes[TAG_SIZE];
 
   uint32_t class_id() const { return load<3>(bytes + TAG_CLASS_ID_OFFSET); }
-  bool is_from_pipeline() const { return class_id() < FIRST_ERRAND_CLASS; }
+  bool is_from_pipeline() const { return class_id() < FIRST_MESSAGE_CLASS; }
 
   static Tag blank() {
     Tag tag{};
