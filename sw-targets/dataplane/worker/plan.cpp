@@ -168,7 +168,7 @@ ServicePath service_path_from(const proto::ServicePath& given, const proto::Plan
 }
 
 std::vector<std::vector<uint32_t>> paths_from(const proto::Plan& plan) {
-  std::span<const uint32_t> rest(plan.class_paths());
+  std::span<const uint32_t> rest(plan.class_paths().data(), plan.class_paths_size());
   return each_of(plan.class_lengths(), [&](uint32_t length) {
     if (length > rest.size()) {
       throw std::invalid_argument("the plan is incomplete");
