@@ -176,7 +176,8 @@ TEST(Offload, InstallsALaterPacketsFlowCountsItsReportsAndWithdrawsItAtItsEnd) {
   plan.mutable_functions(0)->set_on_fpga(true);
   plan.mutable_elements()->add_flow_parts(
       elements::FlowName::SOURCE | elements::FlowName::DESTINATION | elements::FlowName::TRANSPORT);
-  plan.add_classes()->add_path(0);
+  plan.add_class_lengths(1);
+  plan.add_class_paths(0);
   Box box(plan);
   const Frame frame = frame_for(flow_from(UDP), "a");
   const Flow left = box.send(frame, LAN, CLASS_FIRST_PLANNED).at(0).flow;
