@@ -137,6 +137,7 @@ inline proto::Plan chain(std::initializer_list<std::string> kinds) {
   proto::Plan plan;
   plan.set_session_limit(64);
   plan.mutable_steering()->set_buckets(1);
+  plan.mutable_steering()->add_pollers();
   plan.add_ports()->set_switch_id(LAN);
   plan.add_ports()->set_switch_id(WAN);
   proto::Timeouts& timeouts = *plan.mutable_timeouts();
