@@ -1,5 +1,6 @@
 """What users kept from the first release still works. tests/released/README.md tells its origin."""
 
+import contextlib
 import json
 import shutil
 
@@ -8,13 +9,14 @@ from scapy.layers.inet import IP
 from scapy.layers.ipsec import ESP
 
 from p4chain.config.fabric_topology import read_layout
+from p4chain.processes.switch_process import SwitchProcess
 from p4chain_hls.graph import read_graph
 from tests.support.box import routed, wire
 from tests.support.packets import ends, tcp
 from tests.support.scripts import Script
 from tests.support.service import Service
 from tests.support.shared import ROOT, p4chain
-from tests.support.tcp_ends import CLIENT, Connection
+from tests.support.tcp_ends import CLIENT, Connection, Plane
 
 RELEASED = ROOT / "tests/released"
 EXAMPLES = RELEASED / "examples"
@@ -73,6 +75,20 @@ def build(tmp_path, monkeypatch):
     return lambda name: succeed("function", "build", RELEASED / f"{name}.cpp", "--out", tmp_path)
 
 
+@pytest.fixture(scope="module")
+def process():
+    """A fresh one for both kinds of library, which must not be taken for each other."""
+    with contextlib.closing(SwitchProcess("tuned", 2)) as process:
+        yield process
+
+
+@pytest.fixture
+def make_plane(process):
+    with contextlib.ExitStack() as stack:
+        yield lambda text: stack.enter_context(Plane(text, process))
+
+
+@pytest.mark.xdist_group("templates")
 def test_the_function_template_builds_and_hides_a_secret(build, make_plane):
     build("function_template")
     plane = make_plane(wire("plugin: {load: function_template, options: {label: pw=}}"))
@@ -80,6 +96,7 @@ def test_the_function_template_builds_and_hides_a_secret(build, make_plane):
     assert [record["alert"]["signature"] for record in plane.alerts] == ["a secret was hidden"]
 
 
+@pytest.mark.xdist_group("templates")
 def test_the_service_template_builds_greets_and_echoes(build, make_plane):
     build("service_template")
     echo = "plugin: {load: service_template, service: 'tcp 10.0.0.1:7', options: {greeting: hi}}"

@@ -14,6 +14,16 @@
 namespace p4chain {
 namespace {
 
+// dlopen takes a name that it has seen for the same library, and descriptors' numbers come again.
+std::string unused_name_of(int descriptor) {
+  static std::atomic<unsigned> serial;
+  std::string name = "/proc/self/fd/";
+  for (unsigned bits = ++serial; bits != 0; bits /= 2) {
+    name += bits % 2 == 0 ? "./" : ".//";
+  }
+  return name + std::to_string(descriptor);
+}
+
 template <typename Export, typename Made>
 class Loaded {
  public:
@@ -46,14 +56,8 @@ class Loaded {
  private:
   // Open streams keep the code that they began with, even if the file is built anew.
   void load_copy(const std::string& path) {
-    static std::atomic<unsigned> serial;
     const Descriptor memory(checked(memfd_create("p4chain-function", MFD_CLOEXEC), "memfd_create"));
-    // dlopen takes a name that it has seen for the same library.
-    std::string name = "/proc/self/fd/";
-    for (unsigned bits = ++serial; bits != 0; bits /= 2) {
-      name += bits % 2 == 0 ? "./" : ".//";
-    }
-    name += std::to_string(memory.get());
+    const std::string name = unused_name_of(memory.get());
     if (!(std::ofstream(name, std::ios::binary) << std::ifstream(path, std::ios::binary).rdbuf())) {
       throw std::invalid_argument("cannot read " + path + " on a worker");
     }
