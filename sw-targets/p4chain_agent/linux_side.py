@@ -40,7 +40,7 @@ class LinuxSide:
         self._has_ports = self._is_box = plan.holder != Host.REMOTE_SWITCH
         self._undo, self._is_closed = contextlib.ExitStack(), False
         self._interfaces: dict[str, LinuxInterface] = {}
-        self._paths = KernelPaths(data_plane)
+        self._paths, self._addressing = KernelPaths(data_plane), addressing.Addressing()
         self._source_ports = source_ports.table_for(
             plan.ports[0].device, may_be_left=plan.is_fenced
         )
@@ -189,12 +189,11 @@ class LinuxSide:
                 if not self._is_closed:
                     self._follow_routes(ports if plan is self._plan else self._read_ports(), routes)
 
-        return self._try("routes", step)
+        return self._try("routes", step) and not self._addressing.is_waiting
 
     def _follow_routes(self, ports: KernelPorts, routes: Sequence[Route]) -> None:
-        for port in ports.all:
-            if link := ports.addressed_link(port):
-                addressing.address(link, port, routes)
+        linked = ((link, port) for port in ports.all if (link := ports.addressed_link(port)))
+        self._addressing.follow(linked, routes)
         self._follow_traffic(ports, routes)
 
     def _follow_traffic(self, ports: KernelPorts, routes: Sequence[Route]) -> None:

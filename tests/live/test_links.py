@@ -56,6 +56,19 @@ def test_an_interface_that_is_made_again_is_taken_again(router):
     assert wan(router)["driver"] == driver
 
 
+def test_the_host_may_give_a_new_interface_its_address_before_p4chain_does(tmp_path):
+    with Network(tmp_path) as network:
+        router = EdgeRouter(network)
+        router.start(chains("packet"))
+        router.box.run("ip link delete wan0")
+        eventually(lambda: wan(router)["state"] == "missing")
+        network.join(router.server, "eth0", router.box, "wan0")
+        eventually(lambda: "metric 60000" in router.box.run("ip route show dev wan0"))
+        router.box.run("ip address add 203.0.113.1/24 dev wan0")
+        # It has not set the other one again.
+        eventually(lambda: "2001:db8::1/64" in router.box.run("ip address show dev wan0"))
+
+
 @pytest.mark.long
 def test_an_interface_that_is_renamed_is_the_kernels_alone(router):
     router.box.batch(["link set wan0 down", "link set wan0 name other0 up"])

@@ -6,7 +6,8 @@ They are known by their marks, so a data plane also takes back what a killed one
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from p4chain.base.addresses import Address, Network
@@ -21,10 +22,39 @@ Json = dict[str, Any]
 
 # Worse than any route that the host has set up for itself. It also marks our addresses.
 _LAST_RESORT = 60000
+_GRACE_SECONDS = 5
 
 
-def address(link: Json, port: HostPort, routes: Sequence[Route]) -> None:
-    changes = [*_address_changes(link, port), *_route_changes(link, port, routes)]
+class Addressing:
+    """An address that the host has set itself is left to it for a while when it goes.
+
+    The host usually sets it again, as on a new interface, and ifupdown gives up if it is there.
+    """
+
+    def __init__(self) -> None:
+        self._hosts: dict[Address, float | None] = {}  # when each was first missed
+        self.is_waiting = False
+
+    def follow(self, ports: Iterable[tuple[Json, HostPort]], routes: Sequence[Route]) -> None:
+        """Each port comes with its link."""
+        self.is_waiting = False
+        for link, port in ports:
+            wanted = [*map(messages.read_network, port.addresses)]
+            due = [network for network in wanted if not self._awaits(link, network.address)]
+            self.is_waiting |= due != wanted
+            _change(link, [*_address_changes(link, due), *_route_changes(link, port, routes)])
+
+    def _awaits(self, link: Json, address: Address) -> bool:
+        present = [own for net, own in addresses_of(link).items() if net.address == address]
+        if any(own.get("metric") != _LAST_RESORT for own in present):
+            self._hosts[address] = None
+        if present or address not in self._hosts:
+            return False
+        self._hosts[address] = missed = self._hosts[address] or time.monotonic()
+        return time.monotonic() < missed + _GRACE_SECONDS
+
+
+def _change(link: Json, changes: Sequence[Sequence[str]]) -> None:
     with _keeping_secondary_addresses(link["ifname"], changes):
         for change in changes:
             # A kernel with IPv6 switched off refuses those, and needs none.
@@ -32,7 +62,7 @@ def address(link: Json, port: HostPort, routes: Sequence[Route]) -> None:
 
 
 def take_back(link: Json, routes: Sequence[Route]) -> None:
-    address(link, HostPort(), routes)
+    _change(link, [*_address_changes(link, []), *_route_changes(link, HostPort(), routes)])
 
 
 @contextlib.contextmanager
@@ -46,9 +76,8 @@ def _keeping_secondary_addresses(name: str, changes: Sequence[Sequence[str]]) ->
         yield
 
 
-def _address_changes(link: Json, port: HostPort) -> Iterator[list[str]]:
-    present, wanted = addresses_of(link), [*map(messages.read_network, port.addresses)]
-    kept = set[Address]()
+def _address_changes(link: Json, wanted: Sequence[Network]) -> Iterator[list[str]]:
+    present, kept = addresses_of(link), set[Address]()
     for network, details in present.items():
         if details.get("metric") == _LAST_RESORT and network not in wanted:
             yield ["address", "delete", str(network)]
