@@ -1,6 +1,5 @@
 """What users kept from the first release still works. tests/released/README.md tells its origin."""
 
-import contextlib
 import json
 import shutil
 
@@ -9,18 +8,19 @@ from scapy.layers.inet import IP
 from scapy.layers.ipsec import ESP
 
 from p4chain.config.fabric_topology import read_layout
-from p4chain.processes.switch_process import SwitchProcess
 from p4chain_hls.graph import read_graph
 from tests.support.box import routed, wire
 from tests.support.packets import ends, tcp
 from tests.support.scripts import Script
 from tests.support.service import Service
 from tests.support.shared import ROOT, p4chain
-from tests.support.tcp_ends import CLIENT, Connection, Plane
+from tests.support.tcp_ends import CLIENT, Connection
 
 RELEASED = ROOT / "tests/released"
 EXAMPLES = RELEASED / "examples"
 ANSWERS = json.loads((RELEASED / "answers.json").read_text())
+REDACT = "plugin: {load: function_template, options: {label: pw=}}"
+ECHO = "plugin: {load: service_template, service: 'tcp 10.0.0.1:7', options: {greeting: hi}}"
 
 
 def succeed(*arguments, **options):
@@ -69,38 +69,32 @@ def test_the_key_file_seals_a_tunnel(make_box):
     assert (sent[IP].dst, sent[ESP].spi) == ("192.0.2.1", 0x1001)
 
 
-@pytest.fixture
-def build(tmp_path, monkeypatch):
-    monkeypatch.setenv("P4CHAIN_FUNCTIONS", str(tmp_path))
-    return lambda name: succeed("function", "build", RELEASED / f"{name}.cpp", "--out", tmp_path)
-
-
 @pytest.fixture(scope="module")
-def process():
-    """A fresh one for both kinds of library, which must not be taken for each other."""
-    with contextlib.closing(SwitchProcess("tuned", 2)) as process:
-        yield process
+def libraries(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("libraries")
+    for name in ("function_template", "service_template"):
+        succeed("function", "build", RELEASED / f"{name}.cpp", "--out", folder)
+    return folder
 
 
 @pytest.fixture
-def make_plane(process):
-    with contextlib.ExitStack() as stack:
-        yield lambda text: stack.enter_context(Plane(text, process))
+def templates(libraries, monkeypatch):
+    monkeypatch.setenv("P4CHAIN_FUNCTIONS", str(libraries))
 
 
-@pytest.mark.xdist_group("templates")
-def test_the_function_template_builds_and_hides_a_secret(build, make_plane):
-    build("function_template")
-    plane = make_plane(wire("plugin: {load: function_template, options: {label: pw=}}"))
+def test_a_function_and_a_service_load_into_one_fresh_data_plane(templates, tmp_path):
+    (chains := tmp_path / "chains.yaml").write_text(routed(REDACT, ECHO))
+    succeed("replay", chains, f"--in=lan={EXAMPLES}/edge.pcap", "--out", tmp_path / "out")
+
+
+def test_the_function_template_builds_and_hides_a_secret(templates, make_plane):
+    plane = make_plane(wire(REDACT))
     assert Connection(plane, 21).open().say(CLIENT, b"pw=secret\nid\n", 2) == b"pw=(hidden)\nid\n"
     assert [record["alert"]["signature"] for record in plane.alerts] == ["a secret was hidden"]
 
 
-@pytest.mark.xdist_group("templates")
-def test_the_service_template_builds_greets_and_echoes(build, make_plane):
-    build("service_template")
-    echo = "plugin: {load: service_template, service: 'tcp 10.0.0.1:7', options: {greeting: hi}}"
-    Script(make_plane(routed(echo)), to=("10.0.0.1", 7)).play(
+def test_the_service_template_builds_greets_and_echoes(templates, make_plane):
+    Script(make_plane(routed(ECHO)), to=("10.0.0.1", 7)).play(
         """c< S 0; c> S. 0; c< . 1 ack 1; c> . 1+2 text hi
         c< . 1+3 ack 3 text abc; c> . 3+3 ack 4 text abc"""
     )
