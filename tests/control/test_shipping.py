@@ -73,6 +73,8 @@ def test_the_wheel_holds_every_file_and_replays(tmp_path, repository):
     sdk = (name for name in tracked if name.startswith("sw-targets/sdk/"))
     expected |= {name.replace("sw-targets", "p4chain") for name in sdk}
     expected |= {f"p4chain/{name}" for name in tracked if name.startswith("p4src/")}
+    protos = [name.removesuffix(".proto") for name in expected if name.endswith(".proto")]
+    expected |= {f"{name}_pb2.{kind}" for name in protos for kind in ("py", "pyi")}
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
     built = {name for name in held if name.endswith((".so", ".o"))}

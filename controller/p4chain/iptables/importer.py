@@ -130,7 +130,7 @@ class Importer:
                     else masking.matches[0]
                 )
             yield Function("nat", options, sources=[step.rule for step in masking.steps])
-            what = "nat drops other protocols than TCP, UDP and ICMP, which the kernel translates"
+            what = "nat drops SCTP, which the kernel translates"
             self._note(self._translation.maskings[0].steps[0].rule, what)
 
     def _filtering(self, hook: Hook) -> Iterator[Function]:
