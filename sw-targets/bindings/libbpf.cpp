@@ -110,6 +110,9 @@ class Program : public Handle {
     checked(object ? 0 : -errno);
     bpf_map* map = nullptr;
     bpf_object__for_each_map(map, object.get()) {
+      if (bpf_map__is_internal(map)) {
+        continue;  // the constants that the compiler has put there
+      }
       const auto given = maps.find(bpf_map__name(map));
       if (given == maps.end()) {
         throw std::invalid_argument(std::string("no map is given for ") + bpf_map__name(map));
