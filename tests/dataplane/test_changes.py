@@ -213,7 +213,7 @@ def test_new_sessions_do_not_push_out_those_from_before(make_box):
     assert len(box.send("wan", *map(reply_to, answered)).sent) == len(answered) >= 30
 
 
-@pytest.mark.parametrize("seed", seeds(3, 200))
+@pytest.mark.parametrize("seed", seeds(3, 200, also=[59, 160]))  # these translate a source twice
 def test_changes_that_mean_nothing_leave_the_models_output(make_box, seed):
     # Round robin starts its turns again after a change.
     document = json.loads(text := chain_file(seed).replace("round-robin", "maglev"))

@@ -89,8 +89,8 @@ def _parses(frame):
     return False
 
 
-def seeds(quick, long):
+def seeds(quick, long, also=()):
     return [
-        *range(quick),
-        *(pytest.param(seed, marks=pytest.mark.long) for seed in range(quick, long)),
+        seed if seed < quick or seed in also else pytest.param(seed, marks=pytest.mark.long)
+        for seed in range(long)
     ]

@@ -26,7 +26,8 @@ inline Drop translate_source(Visit& visit, const Pool& pool, const Ends* leaving
   const Mappings::Handle handle =
       leaving == nullptr
           ? mappings.acquire(flow, pool)
-          : mappings.reclaim(flow, pool, {.address = leaving->src, .port = leaving->src_port});
+          : mappings.reclaim(flow, pool, {.address = leaving->src, .port = leaving->src_port},
+                             visit.prefers_mapping);
   store_state(visit.state, handle);
   visit.pool = &pool;
   return handle == 0 ? Drop::nat_exhausted : Drop::none;

@@ -66,15 +66,17 @@ Mappings::Handle Mappings::acquire(Flow& flow, const Pool& pool) {
   return use(handle, flow);
 }
 
-Mappings::Handle Mappings::reclaim(Flow& flow, const Pool& pool, const Endpoint& wanted) {
+Mappings::Handle Mappings::reclaim(Flow& flow, const Pool& pool, const Endpoint& wanted,
+                                   bool prefers_existing) {
   const auto is_allowed = [&](const Endpoint& outside) { return may_give(flow, pool, outside); };
   const auto is_wanted = [&](const Endpoint& end) { return end == wanted && is_allowed(end); };
   Handle handle = find(flow, hash_of(flow), is_wanted);
-  if (handle == 0 && is_allowed(wanted)) {
+  // A later function may have rewritten the source again.
+  const Handle existing = handle != 0 ? handle : find(flow, hash_of(flow), is_allowed);
+  if (handle == 0 && is_allowed(wanted) && (existing == 0 || !prefers_existing)) {
     handle = create(flow, hash_of(flow), outside_for(flow.protocol, wanted.address), wanted.port);
   }
-  // A later function may have rewritten the source again.
-  return use(handle != 0 ? handle : find(flow, hash_of(flow), is_allowed), flow);
+  return use(handle != 0 ? handle : existing, flow);
 }
 
 Mappings::Lease Mappings::lease_of(Handle handle) const {

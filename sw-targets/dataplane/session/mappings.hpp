@@ -71,8 +71,9 @@ class Mappings {
   [[nodiscard]] const Address& address_for(const Flow& flow, const Pool& pool) const;
   // Gives `flow` its outside source, or gives 0 if the pool has no port for the bucket at all.
   Handle acquire(Flow& flow, const Pool& pool);
-  // The same for a session from an earlier plan, whose source ended as `wanted`.
-  Handle reclaim(Flow& flow, const Pool& pool, const Endpoint& wanted);
+  // The same for a session from an earlier plan, whose source ended as `wanted`. If its inside end
+  // has only another mapping, `prefers_existing` takes that in place of making the wanted one.
+  Handle reclaim(Flow& flow, const Pool& pool, const Endpoint& wanted, bool prefers_existing);
   [[nodiscard]] Lease lease_of(Handle handle) const;
   Handle take_over(const Lease& lease);
   // For a session that must leave from another port. Gives 0 if the mapping stays with others.

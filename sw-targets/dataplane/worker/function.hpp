@@ -60,7 +60,8 @@ struct Visit {
   const std::string* finding = nullptr;  // what its alert says, in place of the rule
   uint32_t ip_size = 0;
   uint8_t tcp_flags = 0;
-  bool is_established = false;  // its session has been answered, or this is the answer
+  bool is_established = false;   // its session has been answered, or this is the answer
+  bool prefers_mapping = false;  // in `readmit`; see Mappings::reclaim
 };
 
 struct Tally {

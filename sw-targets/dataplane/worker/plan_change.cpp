@@ -110,18 +110,33 @@ Sessions::Ref PlanChange::readmit(const Session& earlier, Opening opening,
   }
   const Translation hairpin{.inside = {.address = leaving.dst, .port = leaving.dst_port},
                             .outside = {.address = forward.dst, .port = forward.dst_port}};
-  Flow flow = forward;
-  Visit visit{.context = state_.context,
-              .now = state_.second * SECOND,
-              .size = key.length,
-              .flow = &flow,
-              .hairpin = opening.is_hairpin ? &hairpin : nullptr};
-  std::fill_n(new_block_.begin(), service_path.block_size, 0);
-  Sessions::Ref ref = Sessions::NONE;
-  if (Drop fault = Drop::none; passes_again(service_path, key, visit, leaving, streams) &&
-                               state_.sessions->find(forward) == Sessions::NONE) {
-    ref = state_.add(head, opening, new_block_.data(), fault, comes_with_bucket);
+  const auto passes = [&](bool prefers_mapping) {
+    Flow flow = forward;
+    Visit visit{.context = state_.context,
+                .now = state_.second * SECOND,
+                .size = key.length,
+                .flow = &flow,
+                .hairpin = opening.is_hairpin ? &hairpin : nullptr,
+                .prefers_mapping = prefers_mapping};
+    std::fill_n(new_block_.begin(), service_path.block_size, 0);
+    std::shared_ptr<SessionStreams> kept = streams;
+    if (!passes_again(service_path, key, visit, leaving, kept)) {
+      state_.close(service_path, forward, new_block_.data());
+      return false;
+    }
+    streams = std::move(kept);
+    return true;
+  };
+  // The first of two translations must not take the port of the second, though ports can be shared.
+  // A single one needs the second try if its inside end has several mappings.
+  if (!passes(true) && !passes(false)) {
+    return Sessions::NONE;
   }
+  Drop fault = Drop::none;
+  const Sessions::Ref ref =
+      state_.sessions->find(forward) == Sessions::NONE
+          ? state_.add(head, opening, new_block_.data(), fault, comes_with_bucket)
+          : Sessions::NONE;
   if (ref == Sessions::NONE) {
     state_.close(service_path, forward, new_block_.data());
   } else if (streams) {
