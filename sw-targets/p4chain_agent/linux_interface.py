@@ -135,7 +135,10 @@ class LinuxInterface:
         if not (interface.sees_tags or is_forced):
             raise OSError(0, "this kernel hides a veth's VLAN tags from XDP")
         guard.attach(self.name)
-        self._attach(Device(kind=Device.XDP, is_veth=interface.is_veth))
+        try:
+            self._attach(Device(kind=Device.XDP, is_veth=interface.is_veth))
+        except OSError as error:
+            raise OSError(error.errno, f"it takes no AF_XDP socket ({error.strerror})") from error
         interface.lead_to(self._data_plane.descriptors(self.name))
 
     def _attach(self, device: Device) -> None:

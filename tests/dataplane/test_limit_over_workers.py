@@ -208,6 +208,7 @@ class PlacedFleet(contextlib.ExitStack):
     def __init__(self, plan, processes):
         super().__init__()
         self.now, self.on_cores, self._workers = START, Counter(), {}
+        self._ports = plan.config.topology.ports
         servers = [Server(WORKER_PORT + n, p.cores) for n, p in enumerate(processes)]
         switch = self.enter_context(SimulatedSwitch(model("chain"), FPGA.hardware))
         self._elements = self.enter_context(start_elements())
@@ -225,14 +226,14 @@ class PlacedFleet(contextlib.ExitStack):
             self._elements.run(self._elements.now)
             return [(port, out.data) for out in self._elements.take() if out.port == CORE]
         events = self._workers[port].replay([Frame(self.now, 0, data)], record=True)[1]
-        self.on_cores[port] += sum(event.kind == Kind.SENT for event in events)
+        self.on_cores[port] += sum(e.kind == Kind.SENT and bool(data) for e in events)
         return [(port, event.data) for event in events if event.kind in LEAVING]
 
     def process(self, frames):
         self._elements.set_time(self.now)
         left, pending = [], deque(out for port in self._workers for out in self._serve(port, b""))
         for frame in (None, *frames):
-            pending += [(frame.port, frame.data)] if frame else []
+            pending += [(self._ports[frame.port].switch_id, frame.data)] if frame else []
             while pending:
                 for port, data in filter(None, self._frames.pass_through([pending.popleft()])):
                     if port < WORKER_PORT:
