@@ -225,7 +225,7 @@ class PlacedFleet(contextlib.ExitStack):
             self._elements.send(CORE, data)
             self._elements.run(self._elements.now)
             return [(port, out.data) for out in self._elements.take() if out.port == CORE]
-        events = self._workers[port].replay([Frame(self.now, 0, data)], record=True)[1]
+        events = list(self._workers[port].replay([Frame(self.now, 0, data)], record=True)[1])
         self.on_cores[port] += sum(e.kind == Kind.SENT and bool(data) for e in events)
         return [(port, event.data) for event in events if event.kind in LEAVING]
 
