@@ -34,6 +34,9 @@ struct Event {
 // In the form of p4chain.traffic.pack_key.
 std::string packed(const Key& key);
 
+// Where a flow entry runs.
+enum class FlowPlace : uint8_t { cores, kernel, p4_switch, elements };
+
 struct Counters {
   uint64_t received = 0;
   uint64_t to_cores = 0;
@@ -41,6 +44,7 @@ struct Counters {
   uint64_t to_kernel = 0;
   uint64_t pipeline_drops = 0;
   uint64_t busy_nanoseconds = 0;
+  std::array<uint64_t, 4> cached{};  // the packets that flow entries have finished, by FlowPlace
   std::array<uint64_t, MAX_PORTS> sent{};
   std::array<uint64_t, DROP_NAMES.size()> dropped{};
 };

@@ -1,0 +1,42 @@
+// A flow entry: what all functions together do to the later packets of one direction of a session.
+#pragma once
+
+#include "worker/state.hpp"
+
+namespace p4chain {
+
+// One function's part in it.
+struct FlowStep {
+  const Step* step;
+  uint32_t rule;
+  Flow flow;  // as the function sees it
+  std::optional<Metered> meter{};
+};
+
+struct FlowEntry {
+  Flow arriving;
+  Ends leaving;
+  uint8_t egress = NO_PORT;
+  const Tunnel* tunnel = nullptr;  // that they leave by
+  bool is_sealed = false;          // they arrive through a tunnel
+  bool has_streams = false;
+  bool must_see = false;  // a function must see them, and `steps` may lack some
+  std::vector<FlowStep> steps{};
+
+  [[nodiscard]] bool has_meters() const {
+    return std::ranges::any_of(steps, [](const FlowStep& own) { return own.meter.has_value(); });
+  }
+  // Whether all that they need is a rewrite and to be counted.
+  [[nodiscard]] bool is_plain() const {
+    return !must_see && !has_streams && !is_sealed && tunnel == nullptr && !has_meters();
+  }
+};
+
+// Asks each function what it would do. It fills in `entry`, whose memory it uses again.
+void compose(const WorkerState& state, Sessions::Ref ref, FlowEntry& entry);
+// Counts packets that an entry without meters has passed, as if they had met the functions. The
+// table may be that of the plan before.
+void account(WorkerState& state, const Plan& plan, Sessions& sessions, Sessions::Ref ref,
+             Tally tally);
+
+}  // namespace p4chain

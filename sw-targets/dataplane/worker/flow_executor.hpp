@@ -1,0 +1,38 @@
+// A place where flow entries run. Each core has one of each kind, for the sessions that it owns.
+#pragma once
+
+#include "worker/flow_entry.hpp"
+
+namespace p4chain {
+
+// A Ref names one direction for `install` and the calls about a packet, and both for the others.
+// `sessions` is the table in force, or that of the plan before.
+class FlowExecutor {
+ public:
+  FlowExecutor() = default;
+  virtual ~FlowExecutor() = default;
+  FlowExecutor(const FlowExecutor&) = delete;
+  FlowExecutor& operator=(const FlowExecutor&) = delete;
+
+  // Gives whether it has taken the entry, in the place of any that it had.
+  virtual bool install(Sessions::Ref ref, const FlowEntry& entry) = 0;
+  // Brings the session's counts, idle time and TCP windows up to date, as far as it can at once.
+  virtual void collect(Sessions& sessions, Sessions::Ref ref) = 0;
+  // The same for the last time.
+  virtual void remove(Sessions& sessions, Sessions::Ref ref) = 0;
+  // No entry so far may run again. It takes no longer for many than for few.
+  virtual void invalidate() = 0;
+  // Where this direction's packets are finished, if it has an entry that runs.
+  [[nodiscard]] virtual std::optional<FlowPlace> place_of(Sessions::Ref ref) const = 0;
+
+  // Before and after the owner handles a packet that leaves its session's state as it is. The
+  // packet is gone by the second.
+  virtual void will_handle(const Transit& transit, Sessions::Ref ref) = 0;
+  virtual void has_handled(Sessions::Ref ref) = 0;
+  // All that the core has handled so far has left.
+  virtual void has_sent() {}
+  // Once a second.
+  virtual void advance() {}
+};
+
+}  // namespace p4chain
