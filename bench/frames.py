@@ -15,7 +15,7 @@ IPV4_TYPE, IPV6_TYPE, ARP_TYPE = b"\x08\x00", b"\x86\xdd", b"\x08\x06"
 BOX_MAC, PEER_MAC = bytes.fromhex("020000000002"), bytes.fromhex("020000000001")
 ETHERNET_BYTES, CHECK_SEQUENCE_BYTES = 14, 4
 HOPS = 64
-_SYN = 0x02
+SYN, ACK = 0x02, 0x10
 
 
 class Flow(NamedTuple):
@@ -50,11 +50,12 @@ def header_bytes(flow: Flow) -> int:
     return ETHERNET_BYTES + (20 if len(flow.src) == 4 else 40) + (20 if flow.protocol == TCP else 8)
 
 
-def build(flow: Flow, payload: bytes, hops: int = HOPS) -> bytes:
-    """TCP segments are SYNs."""
+def build(flow: Flow, payload: bytes, hops: int = HOPS, flags: int = SYN) -> bytes:
     ports = struct.pack("!HH", flow.src_port, flow.dst_port)
     if flow.protocol == TCP:
-        before, after = ports + struct.pack("!IIBBH", 1, 0, 0x50, _SYN, 65535), bytes(2) + payload
+        acknowledged = 1 if flags & ACK else 0
+        before = ports + struct.pack("!IIBBH", 1, acknowledged, 0x50, flags, 65535)
+        after = bytes(2) + payload
     else:
         before, after = ports + (8 + len(payload)).to_bytes(2), payload
     length = len(before) + 2 + len(after)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from bench.figures import Figure, factor, packet_rate, ratios, share, spread
+from bench.frames import SYN
 from bench.lineup import CONTENDERS
 from bench.settings import Settings
 from bench.throughput import Outcome, Runner, race
@@ -48,20 +49,20 @@ def _against(outcomes: Mapping[str, Outcome], least: Mapping[str, float]) -> Ite
 
 def throughput(settings: Settings) -> Iterator[Figure]:
     outcomes = _side_by_side(settings, settings.work, *CONTENDERS)
-    yield from _against(outcomes, {"testpmd": 0.45, "fastclick": 3, "openvswitch": 20})
+    yield from _against(outcomes, {"testpmd": 0.5, "fastclick": 3, "openvswitch": 20})
 
 
 def routed(settings: Settings) -> Iterator[Figure]:
-    """VPP's NAT works only in a router."""
+    """VPP's NAT works only in a router, and opens a TCP session only for a SYN."""
     work = replace(settings.work, routed=True)
     entries = {name: (name, work) for name in ("p4chain", "testpmd")}
-    entries["vpp"] = "vpp", replace(settings.work, routable=True)
-    yield from _against(_race(settings, entries), {})
+    entries["vpp"] = "vpp", replace(settings.work, routable=True, tcp_flags=SYN)
+    yield from _against(_race(settings, entries), {"testpmd": 0.4})
 
 
 def tagged(settings: Settings) -> Iterator[Figure]:
     outcomes = _side_by_side(settings, replace(settings.work, tagged=True), "testpmd")
-    yield from _against(outcomes, {"testpmd": 0.55})
+    yield from _against(outcomes, {"testpmd": 0.5})
 
 
 def rules(settings: Settings) -> Iterator[Figure]:
@@ -87,7 +88,7 @@ def sessions(settings: Settings) -> Iterator[Figure]:
 
 
 def new_sessions(settings: Settings) -> Iterator[Figure]:
-    work = replace(MILLION, session_limit=16384)
+    work = replace(MILLION, session_limit=16384, tcp_flags=SYN)
     outcomes = _side_by_side(settings, work, "fastclick-firewall")
     yield from _against(outcomes, {"fastclick-firewall": 2})
 
@@ -110,18 +111,19 @@ def cores(settings: Settings) -> Iterator[Figure]:
     split = replace(two, split_by_bucket=True)
     entries = {
         "p4chain": ("p4chain", one),
+        "p4chain, two cores, spread by RSS": ("p4chain", two),
         "p4chain, two cores, split by bucket": ("p4chain", split),
-        "p4chain, two cores, handing over": ("p4chain", two),
         "testpmd": ("testpmd", one),
         "testpmd, two cores": ("testpmd", two),
     }
+    targets = {("p4chain", two): 1.7, ("p4chain", split): 1.8}
     outcomes = _race(settings, entries)
     yield from _rates(outcomes)
     for label, outcome in outcomes.items():
         name, work = entries[label]
         if work.cores > 1:
             gains = ratios(outcome.rates, outcomes[name].rates)
-            yield factor(f"{label}, against one", gains, 1.8 if work == split else None)
+            yield factor(f"{label}, against one", gains, targets.get((name, work)))
 
 
 def variety(settings: Settings) -> Iterator[Figure]:

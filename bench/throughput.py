@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import chain
+from bench import chain, rss
 from bench.checks import PASSES, check_output
 from bench.checks import WrongResult as WrongResult
 from bench.contenders.base import Contender, Ports
@@ -69,7 +69,7 @@ def _inputs(workload: Workload, frames: Sequence[bytes], folder: Path) -> list[P
     elif work.tagged:
         shares = [chain.tagged(workload, frames)]
     else:
-        shares = [list(frames[core :: work.cores]) for core in range(work.cores)]
+        shares = rss.spread(frames, work.cores) if work.cores > 1 else [list(frames)]
     return [write_capture(folder / f"in{n}.pcap", share) for n, share in enumerate(shares)]
 
 

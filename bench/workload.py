@@ -39,6 +39,7 @@ class Work:
     repeats: int = 1  # of the flows, in the capture
     size: int = 64  # with the check sequence, or IMIX
     ipv6: bool = False
+    tcp_flags: int = frames.ACK  # of connections that are picked up in mid-stream
     addresses: int = 1
     counters: int = 1
     session_limit: int | None = None
@@ -46,7 +47,7 @@ class Work:
     routable: bool = False  # the same traffic, from one port to another
     tagged: bool = False
     cores: int = 1
-    split_by_bucket: bool = False
+    split_by_bucket: bool = False  # and otherwise by RSS
 
     @property
     def pool(self) -> list[ipaddress.IPv4Address | ipaddress.IPv6Address]:
@@ -114,7 +115,7 @@ class Workload:
             size = self.work.size or chance.choice(_IMIX_SIZES)
             room = size - frames.CHECK_SEQUENCE_BYTES - frames.header_bytes(flow)
             start = serial.to_bytes(SERIAL_BYTES) if numbered else b""
-            yield frames.build(flow, start.ljust(room, b"\0"))
+            yield frames.build(flow, start.ljust(room, b"\0"), flags=self.work.tcp_flags)
 
     @property
     def greeting(self) -> list[bytes]:
@@ -133,7 +134,7 @@ class Workload:
             once = list(self._frames(flows, numbered=False))
             write_capture(path, self.greeting + once * work.repeats)
 
-        traffic = work.flows, work.size, work.repeats, work.is_unicast, work.routed
+        traffic = work.flows, work.size, work.tcp_flags, work.repeats, work.is_unicast, work.routed
         return cached("frames.pcap", (self.rule_text, traffic, work.addresses > 1), make)
 
     @cached_property

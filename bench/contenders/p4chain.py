@@ -118,14 +118,11 @@ class P4chain(Contender):
 
 def check_statistics(work: Work, statistics: dict[str, Any]) -> None:
     """`statistics` is what the API gives as its counters."""
-    dropped = dict(statistics["dropped"])
-    # Cores that pass each other packets flat out overrun each other.
-    overrun = dropped.pop("queue_full", 0) if work.cores > 1 and not work.split_by_bucket else 0
-    if dropped:
+    if dropped := statistics["dropped"]:
         raise WrongResult(f"packets were dropped: {json.dumps(dropped)}")
     sent = sum(statistics["out"].values())
     sessions = min(work.flows, work.session_limit or work.flows)
-    check_counters(statistics["in"] - overrun, sent, statistics["sessions"], sessions)
+    check_counters(statistics["in"], sent, statistics["sessions"], sessions)
     # A router also announces its own address and the NAT's, which no counter tells apart.
     most_announced = _ANNOUNCEMENTS * (1 + work.addresses) * work.routed
     announced = min(max(sent - statistics["in"], 0), most_announced)
