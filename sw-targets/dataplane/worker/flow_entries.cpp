@@ -42,14 +42,14 @@ bool FlowEntries::wants(const elements::FlowName& name, uint32_t second) const {
   return flows_.size() < MOST_FLOW_ENTRIES && std::none_of(
                                                   first, end,
                                                   [&](const auto& item) {
-                                                    const FlowEntry& flow = *find(item.second);
+                                                    const ElementEntry& flow = *find(item.second);
                                                     return flow.second == second &&
                                                            is_same_name(flow.name, name);
                                                   });
 }
 
 // What is staged and what uses it share a frame, so that no other core's orders come between.
-void FlowEntries::install(FlowEntry flow, elements::Action action,
+void FlowEntries::install(ElementEntry flow, elements::Action action,
                           std::span<const elements::Meter> meters) {
   const Flow arrival = arrival_of(flow.name.flow, flow.name.port);
   for (auto [item, end] = in_force_.equal_range(arrival); item != end;) {
@@ -94,8 +94,8 @@ void FlowEntries::withdraw(const Flow& flow, bool spares_sessions) {
   }
   for (auto [item, end] = in_force_.equal_range(arrival_of(flow_for_elements(flow), flow.port));
        item != end;) {
-    const FlowEntry& entry = *find(item->second);
-    if (spares_sessions && entry.session) {
+    const ElementEntry& entry = *find(item->second);
+    if (spares_sessions && entry.is_session) {
       ++item;
       continue;
     }
@@ -144,7 +144,7 @@ void FlowEntries::forget_before(uint32_t second) {
   }
 }
 
-const FlowEntry* FlowEntries::find(uint64_t cookie) const {
+const ElementEntry* FlowEntries::find(uint64_t cookie) const {
   return cookie - first_cookie_ < flows_.size() ? &flows_[cookie - first_cookie_] : nullptr;
 }
 

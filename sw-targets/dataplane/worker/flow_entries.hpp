@@ -7,27 +7,15 @@
 
 #include "base/random.hpp"
 #include "io/element_orders.hpp"
-#include "worker/plan.hpp"
+#include "worker/flow_counters.hpp"
 
 namespace p4chain {
 
-// What to do with a report. It outlasts changes of plan, so it names counters by their keys.
-struct FlowEntry {
-  struct Stop {
-    std::shared_ptr<Function> function;  // null if the packets skip it
-    Flow flow;
-    uint64_t case_counter;
-    uint64_t drop_counter;
-    bool has_meter;
-  };
-
+struct ElementEntry {
   elements::FlowName name;
-  std::vector<Stop> stops;
-  std::optional<Flow> session;  // its forward flow
-  unsigned direction;
-  uint64_t service_path_counter;
-  uint8_t egress;
-  uint32_t second = 0;  // when it was handed over
+  FlowCounters counters;
+  bool is_session;
+  uint32_t second;  // when it was handed over
 };
 
 class FlowEntries {
@@ -36,7 +24,7 @@ class FlowEntries {
 
   // Whether an order for it would be in time and have room.
   [[nodiscard]] bool wants(const elements::FlowName& name, uint32_t second) const;
-  void install(FlowEntry flow, elements::Action action, std::span<const elements::Meter> meters);
+  void install(ElementEntry flow, elements::Action action, std::span<const elements::Meter> meters);
   // Whether the elements have an entry for either of these flows.
   [[nodiscard]] bool holds(const std::array<Flow, 2>& flows) const;
   // Tells them the windows of a TCP session that they hold, or are about to.
@@ -54,12 +42,12 @@ class FlowEntries {
   void send() { orders_.send(); }
 
   void forget_before(uint32_t second);
-  [[nodiscard]] const FlowEntry* find(uint64_t cookie) const;
+  [[nodiscard]] const ElementEntry* find(uint64_t cookie) const;
 
  private:
   ElementOrders orders_;
   // By cookie. The cookies of an earlier process must not pass for ours.
-  std::deque<FlowEntry> flows_;
+  std::deque<ElementEntry> flows_;
   uint64_t first_cookie_ = random_number();
   std::unordered_multimap<Flow, uint64_t, FlowHash> in_force_{0, FlowHash{random_number()}};
 };

@@ -130,36 +130,31 @@ void Offload::install(const Transit& transit, const Trace& trace, const elements
   action.egress = sent.port;
   action.is_routed = port.routed();
   action.is_session = trace.session.has_value();
-  FlowEntry flow{
-      .name = name,
-      .stops = {},
-      .session = trace.session ? std::optional((*trace.session)[0]) : std::nullopt,
-      .direction = std::cmp_equal(trace.direction, REPLY) ? REPLY : FORWARD,
-      .service_path_counter =
-          state_.plan->counter_keys[state_.plan->service_paths[trace.service_path].counter],
-      .egress = sent.port,
-      .second = state_.second};
+  FlowEntry entry{.arriving = arrived, .leaving = leaving, .egress = sent.port};
   std::vector<elements::Meter> meters;
   for (const FlowEntryStep& seen : trace.entry_steps) {
     const Step& step = *seen.step;
-    flow.stops.push_back(
-        {.function = seen.rule == step.skipping_case ? nullptr
-                                                     : state_.plan->functions[step.index].function,
-         .flow = seen.flow,
-         .case_counter = state_.plan->counter_keys[step.first_counter + seen.rule],
-         .drop_counter = state_.plan->counter_keys[state_.plan->first_drop_counter + step.index],
-         .has_meter = seen.metered.has_value()});
+    entry.steps.push_back(
+        {.step = &step, .rule = seen.rule, .flow = seen.flow, .meter = seen.metered});
     if (seen.metered) {
       meters.push_back(meter_of(*seen.metered, meter_id(*state_.plan, seen, trace), step.index));
     }
   }
-  entries_.install(std::move(flow), action, meters);
+  FlowCounters counters =
+      trace.session
+          ? FlowCounters(state_, change_.find((*trace.session)[trace.direction]), entry)
+          : FlowCounters(*state_.plan, state_.plan->service_paths[trace.service_path], entry);
+  entries_.install({.name = name,
+                    .counters = std::move(counters),
+                    .is_session = action.is_session,
+                    .second = state_.second},
+                   action, meters);
 }
 
 void Offload::take_report(const Packet& packet) {
   elements::Report report{};
   elements::Reader{packet.data}(report);
-  const FlowEntry* found = entries_.find(report.cookie);
+  const ElementEntry* found = entries_.find(report.cookie);
   Buffers::release(packet);
   if (found == nullptr) {
     for (const auto& tunnel : state_.plan->topology.tunnels) {
@@ -167,53 +162,19 @@ void Offload::take_report(const Packet& packet) {
     }
     return;
   }
-  const FlowEntry& flow = *found;
-  const auto count = [&](uint64_t key, const Tally& tally) {
-    if (const auto place = state_.plan->counter_places.find(key);
-        place != state_.plan->counter_places.end()) {
-      state_.cases[place->second].add(tally.packets, tally.bytes);
-    }
-  };
-  Tally left;
-  for (unsigned outcome = 0; outcome <= elements::METERS_PER_FLOW; ++outcome) {
-    left.add(report.packets[outcome], report.bytes[outcome]);
+  std::array<FlowReport::Meter, elements::METERS_PER_FLOW> meters;
+  for (unsigned n = 0; n < meters.size(); ++n) {
+    meters[n] = {.dropped = {.packets = report.packets[n], .bytes = report.bytes[n]},
+                 .debt = Wide{report.debts[n][0]} << 64U | report.debts[n][1]};
   }
-  Counters& counters = state_.output.counters();
-  counters.received += left.packets;
-  count(flow.service_path_counter, left);
-  const Sessions::Ref ref = flow.session ? change_.find(*flow.session) : Sessions::NONE;
-  unsigned meter = 0;
-  for (const FlowEntry::Stop& stop : flow.stops) {
-    count(stop.case_counter, left);
-    Elsewhere work{.tally = left, .session = flow.session ? &*flow.session : nullptr};
-    if (stop.has_meter) {
-      const Tally dropped{.packets = report.packets[meter], .bytes = report.bytes[meter]};
-      work.debt = Wide{report.debts[meter][0]} << 64U | report.debts[meter][1];
-      count(stop.drop_counter, dropped);
-      counters.dropped[static_cast<size_t>(Drop::limit)] += dropped.packets;
-      left = {.packets = left.packets - dropped.packets, .bytes = left.bytes - dropped.bytes};
-      ++meter;
-    }
-    if (stop.function && work.tally.packets + (stop.has_meter ? 1 : 0) != 0) {
-      Flow seen = stop.flow;
-      Visit visit{.context = state_.context, .now = packet.time, .size = 0, .flow = &seen};
-      visit.state = ref != Sessions::NONE ? state_of(state_.record(ref), *stop.function) : nullptr;
-      stop.function->catch_up(visit, work);
-    }
+  const Tally passed{.packets = report.packets[meters.size()],
+                     .bytes = report.bytes[meters.size()]};
+  const Sessions::Ref ref = found->counters.add(
+      state_, change_,
+      {.place = FlowPlace::elements, .time = packet.time, .passed = passed, .meters = meters});
+  if (ref != Sessions::NONE && state_.sessions->flow(ref).protocol == TCP) {
+    state_.sessions->catch_up(ref, report.sender);
   }
-  counters.sent[flow.egress] += left.packets;
-  if (ref != Sessions::NONE && left.packets != 0) {
-    state_.record(ref).last_seen = state_.second;
-    if (state_.sessions->flow(ref).protocol == TCP) {
-      state_.sessions->catch_up(ref + flow.direction, report.sender);
-    }
-  }
-}
-
-uint8_t* Offload::state_of(SessionRecord& session, const Function& function) const {
-  const std::vector<Step>& steps = state_.plan->service_paths[session.service_path].steps;
-  const auto step = std::ranges::find(steps, &function, &Step::function);
-  return step == steps.end() ? nullptr : session.block() + step->state;
 }
 
 // Again every second, so that elements that were reset or missed the order get their keys. The

@@ -40,7 +40,6 @@ class Offload {
   bool is_model_for_more(const Transit& transit, const Trace& trace,
                          const elements::FlowName& name);
   void install(const Transit& transit, const Trace& trace, const elements::FlowName& name);
-  uint8_t* state_of(SessionRecord& session, const Function& function) const;
 
   WorkerState& state_;
   PlanChange& change_;
