@@ -80,7 +80,7 @@ lint: all .venv/dev generated
 		xargs -P $(JOBS) -I % $(BIN)/clang-tidy --quiet % -- -std=c++20 \
 		-Isw-targets -Isw-targets/dataplane -Isw-targets/sdk -Ibuild/sanitize -isystem build/sanitize/messages \
 		$(DPDK_HEADERS)
-	$(BIN)/clang-tidy --quiet --checks=-modernize-* sw-targets/bpf/*.c -- -target bpf -O2 \
+	$(BIN)/clang-tidy --quiet --checks=-modernize-* sw-targets/bpf/*.c -- -target bpf -mcpu=v3 -O2 \
 		-DSEES_HIDDEN_TAGS -I/usr/include/$(shell $(CXX) -dumpmachine)
 	$(BIN)/clang-tidy --quiet tests/elements/all_elements.cpp -- -std=c++14 -isystem $(AMD_HEADERS) \
 		-Ibuild/sanitize -Ifpga/p4chain_hls/include -Isw-targets/sdk/elements -Ifpga/p4chain_hls/simulation \

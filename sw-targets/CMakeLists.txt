@@ -177,7 +177,7 @@ else()
   endif()
   foreach(source IN LISTS XDP_SOURCES)
     cmake_path(GET source STEM name)
-    set(compile ${CLANG} -target bpf -O2 -g -Wall -ffile-prefix-map=${CMAKE_SOURCE_DIR}=.
+    set(compile ${CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -ffile-prefix-map=${CMAKE_SOURCE_DIR}=.
         -I/usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${source})
     add_custom_command(
       OUTPUT ${XDP_OBJECTS}/${name}.o ${XDP_OBJECTS}/${name}_tags.o

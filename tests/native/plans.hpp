@@ -33,7 +33,12 @@ class Counter final : public Function {
     store_state(visit.state, tally);
     return Drop::none;
   }
-  [[nodiscard]] bool only_tallies() const override { return true; }
+  FlowAction flow_action(const Visit& /*visit*/) override { return {.must_see = false}; }
+  void catch_up(Visit& visit, const Elsewhere& work) override {
+    auto tally = load_state<Tally>(visit.state);
+    tally.add(work.tally.packets, work.tally.bytes);
+    store_state(visit.state, tally);
+  }
   void report_session(const Flow& first, const uint8_t* state,
                       std::vector<GroupCount>& counts) const override {
     counts.push_back({.level = 0, .group = first, .tally = load_state<Tally>(state)});
@@ -136,6 +141,7 @@ inline void describe(proto::Function& function, const std::string& kind) {
 inline proto::Plan chain(std::initializer_list<std::string> kinds) {
   proto::Plan plan;
   plan.set_session_limit(64);
+  plan.set_cached_sessions(64);
   plan.mutable_steering()->set_buckets(1);
   plan.mutable_steering()->add_pollers();
   plan.add_ports()->set_switch_id(LAN);

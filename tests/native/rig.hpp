@@ -233,6 +233,7 @@ class Box final : public Ports {
 
   // That the first session's `counter` has seen.
   uint64_t counted() {
+    worker.flow_table().collect_some(SIZE_MAX, SIZE_MAX);
     for (const std::vector<GroupCount>& groups : worker.report(true).groups) {
       if (!groups.empty()) {
         return groups.front().tally.packets;
@@ -241,10 +242,11 @@ class Box final : public Ports {
     return 0;
   }
 
+  FlowTable flows{plan->session_limit, 1};
   Worker worker{
-      0, plan, bucket_map, buffers, link, output, [](unsigned /*core*/, const Packet& /*packet*/) {
-        ADD_FAILURE();
-      }};
+      0,    plan,   bucket_map, buffers,
+      link, output, flows,      [](unsigned /*core*/, const Packet& /*packet*/) {
+        ADD_FAILURE(); }};
 };
 
 inline std::string payloads_by(uint8_t port, const std::vector<Sent>& all) {

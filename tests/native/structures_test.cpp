@@ -147,18 +147,6 @@ TEST(Sessions, EachEndsExactlyWhenItsTimeoutHasPassed) {
   }
 }
 
-TEST(Sessions, NoneIsOfAnEpochThatComesRoundAgain) {
-  Sessions sessions(1, 0, {}, 0, [](const Session&, uint8_t*, Sessions::Ending) {});
-  Flow flow;
-  flow.src_port = 1;
-  SessionRecord& record = sessions[sessions.add({{}, {flow, flow.reversed()}}, {}, {})];
-  record.steered_in[FORWARD] = sessions.epoch();
-  for (int turn = 0; turn < 600; ++turn) {
-    sessions.begin_epoch();
-    ASSERT_EQ(std::ranges::count(record.steered_in, sessions.epoch()), 0);
-  }
-}
-
 TEST(HashMap, AgreesWithAnOrderedMapAsItGrows) {
   auto chance = seeded(4);
   const auto crowded = [](uint64_t key) { return key % 997 * 0x0100'0193; };

@@ -76,6 +76,7 @@ def common_plan(plan: Plan, links: Sequence[tuple[int, int]] = ()) -> plan_pb2.P
             for protocol, end in sorted(config.fixed_endpoints)
         ],
         session_limit=config.sessions.limit,
+        cached_sessions=config.sessions.cached,
         timeouts=plan_pb2.Timeouts(**config.sessions.timeouts.seconds()),
         streams=_stream_limits(config.streams),
         tcp_classifier=classifier(own.match for own in config.tcp),

@@ -46,6 +46,7 @@ class Timeouts(Options):
 
 class SessionOptions(Options):
     limit: int = Field(default=1 << 20, ge=1, le=1 << 26)
+    cached: int = Field(default=1 << 22, ge=0, le=1 << 22)
     timeouts: Timeouts = Timeouts()
     tcp_invalid: Annotated[Literal["drop", "pass"], Lowered] = "drop"
 

@@ -16,7 +16,7 @@ WORKERS = workers_pb2.DESCRIPTOR.services_by_name["Workers"]
 REGISTRY = workers_pb2.DESCRIPTOR.services_by_name["Registry"]
 TERM_HEADER, ERROR_TRAILER = "term", "error-bin"
 # Raise it with any change to the calls, the plan, or what servers send each other.
-PROTOCOL = 5
+PROTOCOL = 6
 # The most that a move of buckets may take. Soon after, the workers undo it by themselves.
 MOVE_SECONDS = 2.5
 

@@ -87,6 +87,20 @@ FOR_EACH_PROCESSOR uint32_t Classifier::search(const uint8_t* key) const {
   return rows_;
 }
 
+bool Classifier::may_match(const uint8_t* key, const uint8_t* known) const {
+  for (uint32_t word = 0; word * 64 < rows_; ++word) {
+    uint64_t passing = rows_ - (word * 64) >= 64 ? ~0ULL : (1ULL << (rows_ % 64)) - 1;
+    for (const Column& column : columns_) {
+      const Block& block = column.blocks[(word / BLOCK_WORDS * VALUES) + key[column.offset]];
+      passing &= known[column.offset] != 0 ? block.words[word % BLOCK_WORDS] : ~0ULL;
+    }
+    if (passing != 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 uint32_t Classifier::first_match(const uint8_t* key) const { return search(key); }
 
 }  // namespace p4chain

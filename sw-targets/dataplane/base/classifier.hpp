@@ -28,6 +28,8 @@ class Classifier {
 
   // Gives rows() if no row matches.
   [[nodiscard]] uint32_t first_match(const uint8_t* key) const;
+  // Whether any row passes the tests of those bytes that are not 0 in `known`.
+  [[nodiscard]] bool may_match(const uint8_t* key, const uint8_t* known) const;
   [[nodiscard]] uint32_t rows() const { return rows_; }
 
  private:

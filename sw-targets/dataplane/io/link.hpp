@@ -2,13 +2,11 @@
 // Packets that the pipeline forwards by itself pass here too.
 #pragma once
 
-#include "base/prefetch.hpp"
 #include "base/token_bucket.hpp"
 #include "io/announcer.hpp"
 #include "io/answers.hpp"
 #include "io/neighbours.hpp"
 #include "io/output.hpp"
-#include "packet/fast_parse.hpp"
 #include "packet/rewrite.hpp"
 
 namespace p4chain {
@@ -43,24 +41,13 @@ class Link {
     output_.send(packet, egress);
   }
 
-  // Routes a frame that `fast_parse` has read. Gives false, and leaves it as it is, if there is
-  // anything unusual to do.
-  bool fast_route(uint8_t* frame, const Neighbour& destination, uint64_t now) {
-    const CachedHop& hop = cached_hop(destination);
-    if (!hop.serves(destination, now) || (frame[0] & 1U) != 0 ||
-        !(destination.family == FAMILY_IPV6 ? fast_lower_hop_limit(frame) : fast_lower_ttl(frame)))
-        [[unlikely]] {
-      return false;
-    }
-    store<6>(frame, hop.mac);
-    store<6>(frame + 6, topology_.ports[destination.port].mac);
-    return true;
-  }
-  void prefetch_hop(const Neighbour& destination) {
-    const CachedHop& hop = cached_hop(destination);
-    prefetch(&hop);
-    prefetch(&hop.valid_until);
-  }
+  // For a flow entry: whom such packets go to next, unless they need more than routing. On a wire,
+  // that is only the port.
+  [[nodiscard]] std::optional<Neighbour> neighbour_for(const Flow& arriving, uint8_t egress,
+                                                       const Ends& leaving) const;
+  // It asks the neighbour if that is due.
+  std::optional<uint64_t> mac_of(const Neighbour& neighbour, uint64_t now);
+  [[nodiscard]] uint64_t neighbour_changes() const { return commons_.neighbours.changes(); }
 
   // The largest IP packet with these ends that can leave by the port.
   [[nodiscard]] uint32_t mtu_towards(uint8_t egress, uint8_t family, const Ends& ends) const {

@@ -191,6 +191,31 @@ void Link::send_fragments(const Packet& packet, NextHop& hop, uint32_t mtu) {
   Buffers::release(packet);
 }
 
+std::optional<Neighbour> Link::neighbour_for(const Flow& arriving, uint8_t egress,
+                                             const Ends& leaving) const {
+  const uint8_t family = arriving.family;
+  if (!topology_.ports[egress].routed()) {
+    return Neighbour{.port = egress, .family = FAMILY_OTHER, .address = {}};
+  }
+  if (LINK_LOCAL.holds(family, arriving.src) || topology_.is_own(family, leaving.dst) ||
+      topology_.host.judge(arriving, leaving) != HostPolicy::Verdict::forward) {
+    return std::nullopt;
+  }
+  return Neighbour{
+      .port = egress, .family = family, .address = topology_.next_hop(egress, family, leaving.dst)};
+}
+
+std::optional<uint64_t> Link::mac_of(const Neighbour& neighbour, uint64_t now) {
+  if (!commons_.is_live) {
+    return made_up_mac(neighbour);
+  }
+  const auto [mac, should_ask] = commons_.neighbours.find(neighbour, now);
+  if (should_ask) {
+    ask_for(neighbour, now);
+  }
+  return mac;
+}
+
 Link::NextHop Link::next_hop(const Neighbour& destination, uint64_t now) {
   CachedHop& cached = cached_hop(destination);
   if (cached.serves(destination, now)) {
@@ -200,11 +225,7 @@ Link::NextHop Link::next_hop(const Neighbour& destination, uint64_t now) {
   hop.address = topology_.next_hop(hop.port, hop.family, hop.address);
   CachedHop& latest = latest_hops_[hop.port];
   if (!latest.serves(hop, now)) {
-    const auto [mac, should_ask] = commons_.is_live ? commons_.neighbours.find(hop, now)
-                                                    : Neighbours::Lookup{.mac = made_up_mac(hop)};
-    if (should_ask) {
-      ask_for(hop, now);
-    }
+    const std::optional<uint64_t> mac = mac_of(hop, now);
     if (!mac) {
       return {.neighbour = hop, .mac = std::nullopt};
     }

@@ -56,6 +56,7 @@ std::vector<Bytes> Neighbours::learn(const Neighbour& neighbour, uint64_t mac, b
     return {};
   }
   Entry& entry = entries_[neighbour];
+  changes_ += entry.mac && entry.mac != mac ? 1 : 0;
   entry.mac = mac;
   entry.heard_at = now;
   entry.unanswered = 0;
@@ -95,6 +96,7 @@ Neighbours::Chores Neighbours::tick(uint64_t now) {
     } else if (is_overdue || (entry.unanswered == 0 && now > entry.heard_at + FORGET_AFTER)) {
       chores.notices.insert(chores.notices.end(), entry.notices.begin(), entry.notices.end());
       chores.frames_given_up += take_waiting(entry).size();
+      changes_ += entry.mac && is_overdue ? 1 : 0;
       next = entries_.erase(next);
       continue;
     }

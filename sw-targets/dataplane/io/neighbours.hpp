@@ -2,6 +2,7 @@
 // lock that each takes about once a second for a destination.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -50,6 +51,8 @@ class Neighbours {
   std::vector<Bytes> learn(const Neighbour& neighbour, uint64_t mac, bool asked_for_us,
                            uint64_t now);
   Chores tick(uint64_t now);
+  // It rises whenever a neighbour moves to another MAC address, or falls silent.
+  [[nodiscard]] uint64_t changes() const { return changes_.load(std::memory_order_relaxed); }
   // After its link has been down, other machines may be there.
   void forget(uint8_t port);
   // For a server that takes over sessions, so that their packets need not wait.
@@ -75,6 +78,7 @@ class Neighbours {
   std::mutex mutex_;
   std::map<Neighbour, Entry> entries_;
   size_t waiting_bytes_ = 0;
+  alignas(64) std::atomic<uint64_t> changes_ = 0;
 };
 
 }  // namespace p4chain

@@ -44,13 +44,14 @@ struct SessionRecord : SessionStatus {
   static constexpr size_t SIZE = 44;
 
   std::array<PackedFlow, 2> flows;
-  uint16_t bucket;
-  // For each direction, the epoch of the pipeline's tables that last sent it here.
-  std::array<uint8_t, 2> steered_in;
+  uint8_t bucket;
+  uint8_t cached_in;  // a bit for each executor and direction that has a flow entry
+  // For each direction, the packets that its owner has seen since the state last changed.
+  std::array<uint8_t, 2> repeats;
 
   uint8_t* block() { return reinterpret_cast<uint8_t*>(this) + SIZE; }
 };
 
-static_assert(SessionRecord::SIZE == sizeof(SessionStatus) + (2 * sizeof(PackedFlow)) + 2 + 2);
+static_assert(SessionRecord::SIZE == sizeof(SessionStatus) + (2 * sizeof(PackedFlow)) + 1 + 1 + 2);
 
 }  // namespace p4chain

@@ -18,6 +18,7 @@ Sessions::Sessions(uint32_t capacity, size_t block_size, const Timeouts& timeout
       openings_(capacity),
       syns_(capacity),
       senders_(capacity),
+      tenant_numbers_(capacity, false),
       buckets_(capacity, false),
       wheel_(WHEEL_SECONDS, capacity),
       sheddable_(1, capacity) {}
@@ -29,19 +30,6 @@ Sessions::Ref Sessions::find(const Flow& flow, Ref guess) const {
     return is_named(ref, packed, wide) && (*this)[ref].bucket == flow.bucket;
   };
   return guess != NONE && is_right(guess) ? guess : index_.find(hasher_(packed, wide), is_right);
-}
-
-Sessions::Ref Sessions::find(const PackedFlow& flow, const WideAddresses& wide) const {
-  return index_.find(hasher_(flow, wide), [&](Ref ref) { return is_named(ref, flow, wide); });
-}
-
-void Sessions::begin_epoch() {
-  if (++epoch_ == 0) {
-    epoch_ = 1;
-    for (Ref ref = 0; ref < end_ref(); ref += 2) {
-      (*this)[ref].steered_in = {};
-    }
-  }
 }
 
 Sessions::Ref Sessions::add(const Session& head, const Opening& opening,
@@ -64,8 +52,9 @@ Sessions::Ref Sessions::add(const Session& head, const Opening& opening,
   SessionRecord& record = (*this)[number * 2];
   static_cast<SessionStatus&>(record) = head;
   record.has_streams = false;
-  record.bucket = static_cast<uint16_t>(head.flows[FORWARD].bucket);
-  record.steered_in = {};
+  record.bucket = static_cast<uint8_t>(head.flows[FORWARD].bucket);
+  record.cached_in = 0;
+  record.repeats = {};
   for (const unsigned direction : {FORWARD, REPLY}) {
     const Flow& flow = head.flows[direction];
     record.flows[direction] = PackedFlow::of(flow);
@@ -78,7 +67,7 @@ Sessions::Ref Sessions::add(const Session& head, const Opening& opening,
   }
   std::copy_n(block.data(), block.size(), record.block());
   openings_[number] = opening;
-  buckets_[number] = static_cast<uint8_t>(record.bucket);
+  buckets_[number] = record.bucket;
   enter(number);
   if (head.is_sheddable()) {
     sheddable_.append(0, number);
@@ -135,6 +124,7 @@ void Sessions::attach(Ref ref, std::shared_ptr<SessionStreams> streams) {
 
 void Sessions::end(Ref ref, Ending ending) {
   const uint32_t number = ref / 2;
+  uncache(ref);
   on_end_(session(ref), (*this)[ref].block(), ending);
   if ((*this)[ref].has_streams) {
     streams_[number].reset();
@@ -158,15 +148,6 @@ bool Sessions::is_in_window(Ref ref, const TcpSegment& segment) const {
   const TcpSenders& senders = senders_[ref / 2];
   return segment.flags == ACK && !segment.is_fragment && (*this)[ref].is_settled(ref % 2) &&
          senders[ref % 2].fit(segment, senders[1 - (ref % 2)]) == TcpSender::WITHIN;
-}
-
-bool Sessions::advance_out_of_order(Ref ref, const uint8_t* header, uint32_t size) {
-  const TcpSegment segment = TcpSegment::read(header, size);
-  const bool fits = is_in_window(ref, segment);
-  if (fits) {
-    senders_[ref / 2][ref % 2].advance(segment);
-  }
-  return fits;
 }
 
 bool Sessions::is_invalid(Ref ref, const TcpSegment& segment) const {
@@ -256,6 +237,7 @@ void Sessions::advance(uint32_t second) {
     const uint32_t last = wheel_.last(slot);
     for (uint32_t number = IndexLists::NONE; number != last;) {
       number = wheel_.first(slot);
+      collect(number * 2);
       if (expiry_of(number) <= second) {
         end(number * 2);
       } else {

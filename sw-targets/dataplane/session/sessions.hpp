@@ -27,6 +27,19 @@ struct Timeouts {
 };
 
 struct SessionStreams;
+class Sessions;
+
+// What keeps flow entries for a table's sessions, which it names by their Refs.
+class SessionCache {
+ public:
+  // Brings the session's counts, idle time and TCP windows up to date.
+  virtual void collect(Sessions& sessions, uint32_t ref) = 0;
+  // The same for the last time.
+  virtual void remove(Sessions& sessions, uint32_t ref) = 0;
+
+ protected:
+  ~SessionCache() = default;
+};
 
 class Sessions {
  public:
@@ -41,7 +54,6 @@ class Sessions {
   Sessions(uint32_t capacity, size_t block_size, const Timeouts& timeouts, uint64_t seed,
            OnEnd on_end);
 
-  [[nodiscard]] const PackedFlowHash& hasher() const { return hasher_; }
   [[nodiscard]] uint32_t hash_of(const Flow& flow) const {
     return hasher_(PackedFlow::of(flow), {.src = flow.src, .dst = flow.dst});
   }
@@ -60,25 +72,14 @@ class Sessions {
     }
     return ref;
   }
-  void prefetch_wide(Ref ref) const { prefetch(&wide_[ref]); }
-  void prefetch_senders(Ref ref) const {
-    const TcpSenders& senders = senders_[ref / 2];
-    prefetch(&senders.front());
-    prefetch(&senders.back().is_loose);
-  }
 
   // The guess may be from before the session ended.
   [[nodiscard]] Ref find(const Flow& flow, Ref guess = NONE) const;
-  // In whichever bucket.
-  [[nodiscard]] Ref find(const PackedFlow& flow, const WideAddresses& wide, Ref guess) const {
-    return is_named(guess, flow, wide) ? guess : find(flow, wide);
-  }
 
   SessionRecord& operator[](Ref ref) const {
     return *reinterpret_cast<SessionRecord*>(&records_[ref / 2 * stride_]);
   }
 
-  [[nodiscard]] const WideAddresses& wide_addresses(Ref ref) const { return wide_[ref]; }
   // As this direction arrives.
   [[nodiscard]] Flow flow(Ref ref) const {
     const SessionRecord& record = (*this)[ref];
@@ -98,38 +99,33 @@ class Sessions {
     constexpr uint8_t ANSWERED = SessionStatus::REPLIED | SessionStatus::CONFIRMED;
     set_state(ref, ref % 2 == REPLY ? ANSWERED : (*this)[ref].state);
   }
-  // The same if that leaves the state as it is. Gives whether it does.
-  bool touch_settled(SessionRecord& record, Ref ref) const {
-    if (!record.is_settled(ref % 2)) [[unlikely]] {
-      return false;
-    }
-    record.last_seen = second_;
-    return true;
-  }
 
   [[nodiscard]] bool is_invalid(Ref ref, const TcpSegment& segment) const;
   // Notes a segment that has passed.
   void track(Ref ref, const TcpSegment& segment);
-  // Header prediction: the same for a plain segment in the window, or the same SYN again. Gives
-  // whether it is one of those. It does no harm to track it once more.
-  [[gnu::always_inline]] bool track_predicted(SessionRecord& record, Ref ref, const uint8_t* header,
-                                              uint32_t size) {
-    const unsigned direction = ref % 2;
+  // Whether a segment can move no more than its sender's window: it is a plain one after the
+  // handshake, or the same SYN again. `size` counts from its header.
+  [[nodiscard]] bool leaves_state(Ref ref, const uint8_t* header, uint32_t size) const {
+    const SessionRecord& record = (*this)[ref];
     const uint8_t flags = TcpSegment::flags_in(header);
-    if (flags == ACK && record.is_settled(direction)) {
-      if (!senders_[ref / 2][direction].advance_in_order(TcpSegment::read(header, size),
-                                                         senders_[ref / 2][1 - direction]) &&
-          !advance_out_of_order(ref, header, size)) [[unlikely]] {
-        return false;
-      }
-    } else if (flags != SYN || (record.state | direction) != SessionStatus::SYN_SENT ||
-               syns_[ref / 2].end != TcpSegment::read(header, size).end) [[unlikely]] {
+    return flags == ACK ? record.is_settled(ref % 2)
+                        : flags == SYN && (record.state | ref % 2) == SessionStatus::SYN_SENT &&
+                              syns_[ref / 2].end == TcpSegment::read(header, size).end;
+  }
+  // Header prediction: `track` for a plain segment in the window. Gives whether it is one. It does
+  // no harm to track it once more.
+  [[gnu::always_inline]] bool track_predicted(Ref ref, const uint8_t* header, uint32_t size) {
+    SessionRecord& record = (*this)[ref];
+    TcpSenders& senders = senders_[ref / 2];
+    if (TcpSegment::flags_in(header) != ACK || !record.is_settled(ref % 2) ||
+        !advance_within(senders[ref % 2], TcpSegment::read(header, size), senders[1 - (ref % 2)]))
+        [[unlikely]] {
       return false;
     }
     record.last_seen = second_;
     return true;
   }
-  // Notes what the FPGA's elements have seen of this direction, unless of an earlier connection.
+  // Notes what a flow entry has seen of this direction, unless of an earlier connection.
   void catch_up(Ref ref, const TcpSender& seen);
   [[nodiscard]] TcpConnection connection(Ref ref) const;
   // Leaves the state to the caller.
@@ -143,9 +139,19 @@ class Sessions {
     }
   }
 
-  // No record has this epoch until it is given it.
-  [[nodiscard]] uint8_t epoch() const { return epoch_; }
-  void begin_epoch();
+  // What flow entries have done is missing from a record until one of these; see SessionCache.
+  void collect(Ref ref) {
+    if ((*this)[ref].cached_in != 0) {
+      cache->collect(*this, ref);
+    }
+  }
+  void uncache(Ref ref) {
+    if ((*this)[ref].cached_in != 0) {
+      cache->remove(*this, ref);
+    }
+  }
+  // For TableExecutor.
+  [[nodiscard]] uint32_t& tenant_number(Ref ref) const { return tenant_numbers_[ref / 2]; }
 
   // Sheds the oldest half-open or closed session if it must. Gives NONE if all are established.
   // One that comes with its bucket may pass the limit, as far as the capacity.
@@ -176,6 +182,7 @@ class Sessions {
   bool notes_changes = false;
   std::vector<Ref> changes;
   Presence* presence = nullptr;
+  SessionCache* cache = nullptr;
 
   void set_limit(uint32_t limit) { limit_ = limit; }
   [[nodiscard]] uint32_t limit() const { return limit_; }
@@ -192,14 +199,12 @@ class Sessions {
   }
   // Whether it is a plain segment that moves no more than the windows.
   [[nodiscard]] bool is_in_window(Ref ref, const TcpSegment& segment) const;
-  [[gnu::noinline]] bool advance_out_of_order(Ref ref, const uint8_t* header, uint32_t size);
   [[nodiscard]] uint32_t hash_of(Ref ref) const {
     return hasher_((*this)[ref].flows[ref % 2], wide_[ref]);
   }
   [[nodiscard]] uint64_t expiry_of(const SessionStatus& status, uint8_t family,
                                    uint8_t protocol) const;
   [[nodiscard]] uint64_t expiry_of(uint32_t number) const;
-  [[nodiscard]] Ref find(const PackedFlow& flow, const WideAddresses& wide) const;
   void enter(uint32_t number);
   [[gnu::noinline]] void change_state(Ref ref, uint8_t state);
   void schedule(uint32_t number);
@@ -215,7 +220,8 @@ class Sessions {
   Pages<Opening> openings_;
   Pages<TcpSyn> syns_;
   Pages<TcpSenders> senders_;  // untouched but for TCP sessions that have been answered
-  Pages<uint8_t> buckets_;     // the records' own again, close together for `in_buckets`
+  Pages<uint32_t> tenant_numbers_;
+  Pages<uint8_t> buckets_;  // the records' own again, close together for `in_buckets`
   static_assert(MAX_BUCKETS <= 256);
   HashIndex index_;
   // A packet never moves its session in the wheel: one that comes up too early is put back.
@@ -225,7 +231,6 @@ class Sessions {
   std::vector<std::shared_ptr<SessionStreams>> streams_;
   uint32_t size_ = 0;
   uint32_t second_ = 0;
-  uint8_t epoch_ = 1;
 };
 
 }  // namespace p4chain

@@ -48,6 +48,19 @@ struct TcpSyn {
   bool is_challenged : 1;  // the server has answered from an earlier connection
 };
 
+// Gives whether the segment fits WITHIN, and then advances the sender.
+[[gnu::always_inline]] inline bool advance_within(TcpSender& sender, const TcpSegment& segment,
+                                                  const TcpSender& peer) {
+  if (sender.advance_in_order(segment, peer)) [[likely]] {
+    return true;
+  }
+  const bool fits = sender.fit(segment, peer) == TcpSender::WITHIN;
+  if (fits) {
+    sender.advance(segment);
+  }
+  return fits;
+}
+
 using TcpSenders = std::array<TcpSender, 2>;
 
 struct TcpConnection {

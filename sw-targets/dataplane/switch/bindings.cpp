@@ -104,6 +104,7 @@ NB_MODULE(_native, module) {
       .def("inspect_uplink", &DataPlane::inspect_uplink)
       .def("attach_device", answer<calls::attach_device, true>)
       .def("detach_device", &DataPlane::detach_device, unlocked)
+      .def("set_kernel_exits", &DataPlane::set_kernel_exits)
       .def("set_link", &DataPlane::set_link)
       .def("set_host_policy", answer<calls::set_host_policy, true>)
       .def("attach_kernel", &DataPlane::attach_kernel)

@@ -38,6 +38,7 @@ Core::Core(unsigned number, CoreCommons& commons)
       output_(number, topology_, commons.bucket_map, commons.links.buffers, commons.attachments),
       link_(commons.links, output_),
       worker_(number, commons.plan, commons.bucket_map, commons.links.buffers, link_, output_,
+              commons.flows,
               [this](unsigned core, Packet packet) { hand_over(core, {&packet, 1}); }),
       inbox_(make_ring(INBOX_SIZE)),
       outboxes_(MAX_CORES),
@@ -89,7 +90,7 @@ void Core::receive(std::span<Packet> packets) {
 }
 
 void Core::take_admitted(std::span<Packet> packets) {
-  if (commons_.engine != nullptr && commons_.engine->spares_sessions) {
+  if (commons_.flows.skips_pipeline) {
     worker_.take_untagged(packets, [this](std::span<Packet> others) { run_pipeline(others); });
   } else {
     run_pipeline(packets);
@@ -132,7 +133,11 @@ void Core::run_pipeline(std::span<Packet> packets) {
       ++end;
     }
     output_.counters().to_cores += end - first;
-    hand_over(core, packets.subspan(first, end - first));
+    if (core == number_ && commons_.flows.skips_pipeline) {
+      worker_.process_tagged(packets.subspan(first, end - first));
+    } else {
+      hand_over(core, packets.subspan(first, end - first));
+    }
   }
 }
 
@@ -189,10 +194,12 @@ void Core::flush() {
   // Waiting at one inbox can put more into any outbox.
   for (auto next = std::ranges::find_if(outboxes, is_waiting); next != outboxes.end();
        next = std::ranges::find_if(outboxes, is_waiting)) {
+    output_.flush();  // or an owner could send a flow's next packet before ours
     send_outbox(static_cast<unsigned>(next - outboxes.begin()));
   }
   worker_.flush();
   output_.flush();
+  worker_.cache().has_sent();
   longest_sleep_ = worker_.has_timers() ? TICK : Worker::LONGEST_SLEEP;
   if (number_ == 0 && commons_.usage.is_active()) [[unlikely]] {
     commons_.usage.send_if_due(output_, exact_now_);
@@ -252,6 +259,7 @@ void Core::adopt_plan() {
 }
 
 void Core::adopt_links() {
+  worker_.cache().invalidate();
   worker_.offload().withdraw_all();
   link_.forget_routes();
   next_tick_ = next_second_ = 0;  // so that new addresses are announced at once

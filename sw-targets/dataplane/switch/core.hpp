@@ -22,6 +22,7 @@ struct CoreCommons {
   Topology topology = plan->topology;
   const Buffers& buffers;
   bool is_live;
+  FlowTable flows;
   LinkCommons links{.topology = topology, .buffers = buffers, .is_live = is_live};
   BucketMap bucket_map{};
   Replicas replicas{plan->steering.seed()};

@@ -13,21 +13,27 @@ void DataPlane::load_pipeline(const proto::Pipeline& pipeline) {
 }
 
 void DataPlane::commit_pipeline() {
-  const auto paused = pause_all();
+  auto paused = pause_all();
   if (staged_engine_) {
     engine_ = std::move(staged_engine_);
   }
   if (commons_) {
-    commons_->engine = engine_.get();
+    use_engine();
   }
-  for (unsigned core = 0; core < cores_; ++core) {
-    note_new_tables(core);
-  }
+  paused.clear();
+  invalidate_flows();
 }
 
-void DataPlane::note_new_tables(unsigned core) const {
-  if (commons_) {
-    commons_->cores[core]->worker().note_new_tables();
+void DataPlane::use_engine() {
+  commons_->engine = engine_.get();
+  commons_->flows.skips_pipeline =
+      engine_ && engine_->spares_sessions && !commons_->topology.uplink;
+}
+
+void DataPlane::invalidate_flows() const {
+  for (unsigned core = 0; commons_ && core < commons_->cores.size(); ++core) {
+    const auto paused = pause(core);
+    commons_->cores[core]->worker().cache().invalidate();
   }
 }
 
@@ -36,8 +42,8 @@ void DataPlane::set_table(size_t table, const TableImage& image) {
   for (unsigned core = 0; core < cores_; ++core) {
     const auto paused = pause(core);
     install(core);
-    note_new_tables(core);
   }
+  invalidate_flows();
 }
 
 std::vector<uint64_t> DataPlane::read_register(size_t array, size_t first, size_t count) {
@@ -65,9 +71,13 @@ void DataPlane::configure(const proto::Setup& setup) {
   staged_plan_.reset();
   earlier_plan_.reset();
   const bool is_live = !setup.devices().empty();
+  const auto kernels = setup.has_flow_table() ? std::optional(setup.flow_table()) : std::nullopt;
   // NOLINTNEXTLINE(modernize-make-unique): it would have to move the locks inside
-  commons_.reset(new CoreCommons{
-      .plan = std::move(fresh), .buffers = buffers_, .is_live = is_live, .engine = engine_.get()});
+  commons_.reset(new CoreCommons{.plan = fresh,
+                                 .buffers = buffers_,
+                                 .is_live = is_live,
+                                 .flows = {fresh->session_limit, fresh->steering.seed(), kernels}});
+  use_engine();
   for (unsigned core = 0; core < cores_; ++core) {
     commons_->cores.push_back(std::make_unique<Core>(core, *commons_));
   }
@@ -141,12 +151,18 @@ std::pair<unsigned, bool> DataPlane::inspect_uplink(const std::string& arguments
 void DataPlane::stop() {
   release();
   live_.reset();
+  invalidate_flows();  // or the kernel would go on forwarding
   FACTORIES.finish_tunnels();
 }
 
 std::vector<CoreReport> DataPlane::report(bool with_groups) {
+  constexpr size_t COLLECTED_PER_PAUSE = 1024;
   std::vector<CoreReport> reports;
   for (const auto& core : commons().cores) {
+    for (size_t left = SIZE_MAX; left != 0; std::this_thread::yield()) {
+      const auto paused = core->pause();
+      left = core->worker().flow_table().collect_some(left, COLLECTED_PER_PAUSE);
+    }
     const auto paused = core->pause();
     reports.push_back(
         {.counters = core->output().counters(), .worker = core->worker().report(with_groups)});

@@ -96,6 +96,8 @@ class DataPlane {
   // The kernel sends by the port through `tap`, unless that is -1. It receives through the
   // interface `veth` if one is named, with the `mark`, and else through the TAP device too.
   void attach_kernel(uint8_t port, int tap, const std::string& veth, uint32_t mark);
+  // The ports, with a bit for each, to which the kernel can send this one's cached flows.
+  void set_kernel_exits(uint8_t port, uint64_t exits);
   void set_host_policy(const proto::HostPolicy& policy);
 
   Live& live();
@@ -121,7 +123,8 @@ class DataPlane {
   [[nodiscard]] CoreCommons& commons() const;
   [[nodiscard]] uint64_t now() const;
   [[nodiscard]] Engine& newest_engine() const;
-  void note_new_tables(unsigned core) const;
+  void use_engine();
+  void invalidate_flows() const;
   [[nodiscard]] std::unique_lock<std::mutex> pause(unsigned core) const;
   [[nodiscard]] std::vector<std::unique_lock<std::mutex>> pause_all() const;
 

@@ -10,12 +10,14 @@ void DataPlane::attach_device(const proto::Device& description) {
   std::unique_ptr<Device> device = live().open(description);
   const auto paused = pause_all();
   live().attach(description.name(), std::move(device));
+  std::ranges::for_each(commons().cores, &Core::adopt_links);
   live().assign_sources();
 }
 
 void DataPlane::detach_device(const std::string& name) {
   const auto paused = pause_all();
   live().attach(name, nullptr);
+  std::ranges::for_each(commons().cores, &Core::adopt_links);
   live().assign_sources();
 }
 
@@ -41,6 +43,13 @@ void DataPlane::attach_kernel(uint8_t port, int tap, const std::string& veth, ui
   const auto paused = pause_all();
   live().attach_kernel(port, std::move(input), std::move(output));
   live().assign_sources();
+}
+
+void DataPlane::set_kernel_exits(uint8_t port, uint64_t exits) {
+  const auto paused = pause_all();
+  if (std::exchange(commons().flows.kernel_exits.at(port), exits) != exits) {
+    std::ranges::for_each(commons().cores, &Core::adopt_links);
+  }
 }
 
 void DataPlane::set_host_policy(const proto::HostPolicy& policy) {

@@ -9,12 +9,28 @@ namespace p4chain {
 // `sessions` is the table in force, or that of the plan before.
 class FlowExecutor {
  public:
-  FlowExecutor() = default;
+  // A direction is offered after so many packets that leave its session's state as it is, so that
+  // short flows pay for no entry.
+  static constexpr uint8_t REPEATS_BEFORE_ENTRY = 3;
+
+  explicit FlowExecutor(FlowPlace place) : shift_(2 * static_cast<unsigned>(place)) {}
   virtual ~FlowExecutor() = default;
   FlowExecutor(const FlowExecutor&) = delete;
   FlowExecutor& operator=(const FlowExecutor&) = delete;
 
-  // Gives whether it has taken the entry, in the place of any that it had.
+  // Its bit in a record's `cached_in`. It clears that if it gives an entry up by itself. The calls
+  // about a session come only while it has an entry for either direction.
+  [[nodiscard]] uint8_t bit_of(Sessions::Ref ref) const {
+    return static_cast<uint8_t>(1U << (shift_ + (ref % 2)));
+  }
+  [[nodiscard]] bool has_entry(const SessionRecord& record, Sessions::Ref ref) const {
+    return (record.cached_in & bit_of(ref)) != 0;
+  }
+  [[nodiscard]] bool has_session(const SessionRecord& record) const {
+    return (record.cached_in >> shift_ & 3U) != 0;
+  }
+
+  // Gives whether it has taken the entry.
   virtual bool install(Sessions::Ref ref, const FlowEntry& entry) = 0;
   // Brings the session's counts, idle time and TCP windows up to date, as far as it can at once.
   virtual void collect(Sessions& sessions, Sessions::Ref ref) = 0;
@@ -33,6 +49,11 @@ class FlowExecutor {
   virtual void has_sent() {}
   // Once a second.
   virtual void advance() {}
+  // With the timers.
+  virtual void tick() {}
+
+ private:
+  unsigned shift_;
 };
 
 }  // namespace p4chain

@@ -74,7 +74,14 @@ struct Tally {
   }
 };
 
-// What the FPGA's elements have done in a function's place.
+// A function's part in a flow entry. Unless it must see the packets, it lets them pass, as far as
+// they pass its meter, and `catch_up` tells it of them later.
+struct FlowAction {
+  bool must_see = true;
+  std::optional<Metered> meter{};
+};
+
+// What a flow entry has done in a function's place.
 struct Elsewhere {
   Tally tally;
   const Flow* session;  // the forward flow, if they belonged to a session, which may have ended
@@ -95,9 +102,8 @@ class Function {
   Function& operator=(const Function&) = delete;
 
   virtual Drop visit(Visit& visit) = 0;
-  // Whether `visit` only adds the packet to the Tally that is its state, if it has any state. The
-  // worker then does that itself for a session's later packets.
-  [[nodiscard]] virtual bool only_tallies() const { return false; }
+  // What `visit` would do to each later packet of a flow that meets this case.
+  [[nodiscard]] virtual FlowAction flow_action(const Visit& /*visit*/) { return {}; }
   // A session from before a change of configuration meets the function, as its first packet would.
   // That one left with `leaving`, and the session ends unless the chain gives the same again.
   // Nothing is counted or logged. Gives whether the function lets it go on.

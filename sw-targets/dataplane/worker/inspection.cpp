@@ -45,6 +45,7 @@ uint32_t search_sessions(const WorkerState& state, const SessionQuery& query, ui
     if (left-- == 0 || found.size() == query.most) {
       return ref / 2;
     }
+    state.sessions->collect(ref);
     const Session session = state.sessions->session(ref);
     const Key key = state.sessions->opening(ref).key_with(session.flows[FORWARD]);
     // The server that has a pinned session lists it.

@@ -25,6 +25,7 @@ std::vector<uint64_t*> turns_of(const Plan& plan, uint32_t bucket) {
 
 // The state is zeroed, so that the functions do not count it as ended.
 SessionSnapshot Migration::take_out(Sessions& sessions, const Plan& plan, Sessions::Ref ref) {
+  sessions.uncache(ref);
   SessionSnapshot snapshot = snapshot_of(sessions, plan, state_.mappings, ref);
   for (const Step& step : plan.service_paths[snapshot.session.service_path].steps) {
     std::fill_n(sessions[ref].block() + step.state, step.state_key != 0 ? step.state_size : 0, 0);
@@ -47,6 +48,7 @@ bool Migration::prepare_for_server(SessionSnapshot& snapshot) const {
 }
 
 SessionSnapshot Migration::send_away(Sessions::Ref ref) {
+  state_.sessions->uncache(ref);
   SessionSnapshot snapshot{};
   if (state_.record(ref).has_streams) {
     snapshot.streams = state_.streams(ref);

@@ -120,17 +120,6 @@ Step step_from(const proto::ServicePath::Step& step, const proto::Function& func
           .dials = function.dials()};
 }
 
-void find_tallies(ServicePath& service_path) {
-  service_path.only_counts = true;
-  for (const Step& step : service_path.later_steps[FORWARD]) {
-    service_path.only_counts &=
-        step.has_one_case && step.skipping_case == Step::NOWHERE && step.function->only_tallies();
-    if (step.state_size != 0) {
-      service_path.tallies.push_back(step.state);
-    }
-  }
-}
-
 ServicePath service_path_from(const proto::ServicePath& given, const proto::Plan& whole,
                               const Plan& plan) {
   ServicePath service_path;
@@ -151,7 +140,6 @@ ServicePath service_path_from(const proto::ServicePath& given, const proto::Plan
   }
   service_path.later_steps[REPLY].assign(service_path.later_steps[FORWARD].rbegin(),
                                          service_path.later_steps[FORWARD].rend());
-  find_tallies(service_path);
   service_path.block_size = given.block_bytes();
   service_path.exits = numbers_from<uint8_t>(given.exits());
   service_path.stateful = given.stateful();
@@ -199,6 +187,7 @@ Plan::Plan(const proto::Plan& plan, unsigned cores, const Plan* previous,
       service_path_rules(plan.service_path_classifier()),
       chain_rules(plan.chain_classifier()),
       session_limit(plan.session_limit()),
+      cached_sessions(plan.cached_sessions()),
       timeouts(timeouts_from(plan.timeouts())),
       stream_limits(limits_from(plan.streams())),
       tcp_rules(plan.tcp_classifier()),

@@ -51,9 +51,6 @@ struct ServicePath {
   std::vector<Step> steps;
   // For each direction, in its order, the functions that see a session's later packets.
   std::array<std::vector<Step>, 2> later_steps;
-  // Whether those only count, and if so, where in the block their tallies lie.
-  bool only_counts = false;
-  std::vector<uint32_t> tallies;
   size_t block_size = 0;
   uint32_t counter = 0;
   std::vector<uint8_t> exits;  // none means by route
@@ -111,6 +108,7 @@ struct Plan {
   Rules service_path_rules;
   Rules chain_rules;  // the same without the box's own service paths
   uint32_t session_limit;
+  uint32_t cached_sessions;
   Timeouts timeouts{};
   stream::Limits stream_limits;
   Rules tcp_rules;

@@ -58,6 +58,7 @@ bool PlanChange::inherit(const Flow& flow) {
 }
 
 void PlanChange::move_over(Sessions::Ref earlier) {
+  earlier_.sessions->uncache(earlier);
   const Session session = earlier_.sessions->session(earlier);
   const Sessions::Ref ref =
       readmit(session, earlier_.sessions->opening(earlier),

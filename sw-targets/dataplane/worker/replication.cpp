@@ -31,6 +31,7 @@ void Replication::replicate(Sessions::Ref ref) {
   if (!state_.sessions->is_open(ref) || !state_.service_path(ref).is_replicated) {
     return;
   }
+  state_.sessions->collect(ref);
   if (const Session session = state_.sessions->session(ref); is_replicated(session)) {
     const auto expiry = static_cast<uint32_t>(state_.sessions->expiry_of(session));
     tell_standby({.snapshot = snapshot_of(*state_.sessions, *state_.plan, state_.mappings, ref),

@@ -33,16 +33,20 @@ void act_on(const WorkerState& state, const Transit& transit, const Step& step, 
   }
 }
 
+Ends ends_at(const Sessions& sessions, Sessions::Ref ref, const Step& step) {
+  const Sessions::Ref forward = ref - (ref % 2);
+  Ends ends = sessions.flow(forward).ends();
+  if (step.view == Step::View::final) {
+    ends = sessions.leaving(forward);
+  } else if (step.view == Step::View::stored) {
+    ends = load_state<Ends>(sessions[ref].block() + step.stored_ends);
+  }
+  return ref == forward ? ends : ends.reversed();
+}
+
 Ends ends_at(const WorkerState& state, const Transit& transit, Sessions::Ref ref, const Step& step,
              const Headers* quote) {
-  const Sessions::Ref forward = ref - (ref % 2);
-  Ends ends = state.sessions->flow(forward).ends();
-  if (step.view == Step::View::final) {
-    ends = state.sessions->leaving(forward);
-  } else if (step.view == Step::View::stored) {
-    ends = load_state<Ends>(state.record(ref).block() + step.stored_ends);
-  }
-  ends = ref == forward ? ends : ends.reversed();
+  const Ends ends = ends_at(*state.sessions, ref, step);
   return quote == nullptr ? ends : outer_ends(transit.headers.flow, *quote, ends);
 }
 

@@ -39,7 +39,17 @@ inline Drop call(WorkerState& state, const Transit& transit, const Step& step, V
 // Raises the alert, or sends the rejection, that the function has asked for.
 void act_on(const WorkerState& state, const Transit& transit, const Step& step, Visit& visit,
             const Key& key);
+// The case that all of a direction's later packets meet, or Step::NOWHERE if that is not known.
+inline uint32_t known_case(SessionRecord& session, const Step& step, unsigned direction) {
+  if (step.remembered_cases == Step::NOWHERE) {
+    return step.has_one_case ? 0 : Step::NOWHERE;
+  }
+  // Stored plus one, so that a zeroed block reads as NOWHERE.
+  return load_state<std::array<uint32_t, 2>>(session.block() + step.remembered_cases)[direction] -
+         1;
+}
 // A later packet's ends as the step sees them, and its key with those.
+Ends ends_at(const Sessions& sessions, Sessions::Ref ref, const Step& step);
 Ends ends_at(const WorkerState& state, const Transit& transit, Sessions::Ref ref, const Step& step,
              const Headers* quote);
 Key key_at(const WorkerState& state, const Transit& transit, Sessions::Ref ref, const Ends& ends);
@@ -67,13 +77,8 @@ void track(const WorkerState& state, const Transit& transit, Sessions::Ref ref);
                                 (session.state & SessionStatus::REPLIED) != 0};
   for (const Step& step : steps) {
     visit.state = session.block() + step.state;
-    visit.rule = step.has_one_case ? 0 : Step::NOWHERE;
-    if (step.remembered_cases != Step::NOWHERE && quote == nullptr) {
-      // Stored plus one, so that a zeroed block reads as NOWHERE.
-      visit.rule =
-          load_state<std::array<uint32_t, 2>>(session.block() + step.remembered_cases)[direction] -
-          1;
-    }
+    visit.rule = quote == nullptr || step.has_one_case ? known_case(session, step, direction)
+                                                       : Step::NOWHERE;
     const bool needs_view = visit.rule == Step::NOWHERE || step.reads_addresses;
     const Drop drop = needs_view ? visit_with_view(state, transit, ref, step, quote, visit)
                                  : call(state, transit, step, visit);

@@ -19,6 +19,23 @@ bool Tracer::is_watched(const Transit& transit) {
              : filter_takes(watch_->filter, key, state_.sessions->session(ref), ref % 2);
 }
 
+bool Tracer::may_watch(Sessions::Ref ref) const {
+  if (!is_on()) {
+    return false;
+  }
+  Key known{};
+  Flow all;
+  memset(static_cast<void*>(&all), 0xFF, sizeof all);
+  set_flow(known, all);
+  known.to = 0xFF;
+  Key arriving{};
+  set_flow(arriving, state_.sessions->flow(ref));
+  arriving.to = state_.sessions->egress(ref);
+  Key leaving = arriving;
+  set_ends(leaving, state_.sessions->leaving(ref));
+  return watch_->filter.may_match(arriving, known) || watch_->filter.may_match(leaving, known);
+}
+
 std::optional<Trace> Tracer::begin(const Transit& transit) {
   if (!is_watched(transit)) {
     return std::nullopt;

@@ -25,6 +25,8 @@ class Tracer {
     }
   }
 
+  // Whether the filter could take a packet of this direction.
+  [[nodiscard]] bool may_watch(Sessions::Ref ref) const;
   // While it is on. Gives the start of the packet's record, if that is wanted and has room.
   std::optional<Trace> begin(const Transit& transit);
   void keep(TraceRecord record) {

@@ -7,12 +7,14 @@
 namespace p4chain {
 
 Worker::Worker(unsigned core, std::shared_ptr<const Plan> plan, const BucketMap& bucket_map,
-               const Buffers& buffers, Link& link, Output& output, HandOver hand_over)
+               const Buffers& buffers, Link& link, Output& output, FlowTable& flows,
+               HandOver hand_over)
     : state_{.core = core,
              .bucket_map = bucket_map,
              .buffers = buffers,
              .link = link,
              .output = output},
+      flows_(flows),
       hand_over_(std::move(hand_over)) {
   adopt(std::move(plan));
 }
@@ -48,19 +50,20 @@ Worker::Worker(unsigned core, std::shared_ptr<const Plan> plan, const BucketMap&
     transit.trace->direction = static_cast<int32_t>(direction);
     transit.trace->session = state_.sessions->session(ref).flows;
   }
+  const bool repeats = quote == nullptr && cache_.will_handle(transit, ref);
   if (session.has_streams) [[unlikely]] {
     streams_.follow(transit, ref, quote);
-    return;
+  } else if (passes_tracking(state_, transit, ref) &&
+             passes_steps(state_, transit, ref, service_path.later_steps[direction], quote)) {
+    // An error says nothing of whether the session is alive (RFC 5508).
+    if (quote == nullptr) {
+      track(state_, transit, ref);
+    }
+    datagrams_.send(transit, state_.sessions->egress(ref), state_.sessions->leaving(ref), quote);
   }
-  if (!passes_tracking(state_, transit, ref) ||
-      !passes_steps(state_, transit, ref, service_path.later_steps[direction], quote)) {
-    return;
+  if (repeats) {
+    cache_.has_handled(ref);
   }
-  // An error says nothing of whether the session is alive (RFC 5508).
-  if (quote == nullptr) {
-    track(state_, transit, ref);
-  }
-  datagrams_.send(transit, state_.sessions->egress(ref), state_.sessions->leaving(ref), quote);
 }
 
 void Worker::follow_known(Transit& transit, Sessions::Ref ref) { follow(transit, ref, nullptr); }
@@ -94,7 +97,7 @@ void Worker::follow_known(Transit& transit, Sessions::Ref ref) { follow(transit,
 
 template <bool IsTagged>
 void Worker::take_burst(std::span<Packet> packets, const Otherwise& otherwise) {
-  if (state_.sessions->size() == 0 || needs_care()) {
+  if (flows_.places.in_use() == 0) {
     otherwise(packets);
     return;
   }
@@ -320,6 +323,7 @@ void Worker::observe(Transit& transit, uint32_t class_id, Trace& trace) {
 
 void Worker::advance(uint32_t second) {
   state_.second = second;
+  cache_.advance();
   state_.sessions->advance(second);
   if (Sessions* earlier = change_.earlier_sessions()) {
     earlier->advance(second);
@@ -333,6 +337,7 @@ void Worker::advance(uint32_t second) {
 
 void Worker::tick(uint64_t now, uint64_t position, bool is_final) {
   state_.now = now;
+  cache_.tick();
   if (state_.plan->has_replicas) {
     replication_.refresh();
   }
@@ -360,6 +365,7 @@ void Worker::tick(uint64_t now, uint64_t position, bool is_final) {
 void Worker::adopt(std::shared_ptr<const Plan> plan) {
   const bool is_change = state_.plan != nullptr;
   if (is_change) {
+    cache_.invalidate();
     sweep(UINT32_MAX);
     offload_.withdraw_all();
     replication_.send_news();
@@ -374,6 +380,7 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
     }
   };
   change_.begin(state_.adopt(std::move(plan), on_end));
+  state_.sessions->cache = &cache_;
   stranded_.forget_outages();
   other_generation_ = -1;
   new_block_.resize(state_.plan->block_size + 1);
@@ -422,7 +429,9 @@ bool Worker::end_session(const Flow& forward) {
 
 void Worker::set_watch(std::shared_ptr<const Watch> watch) {
   tracer_.set_watch(std::move(watch));
-  offload_.withdraw_all();  // or their packets would go unseen
+  // Or their packets would go unseen.
+  cache_.invalidate();
+  offload_.withdraw_all();
 }
 
 }  // namespace p4chain

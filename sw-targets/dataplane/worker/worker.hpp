@@ -6,10 +6,12 @@
 
 #include "worker/dialling.hpp"
 #include "worker/fast_path.hpp"
+#include "worker/flow_cache.hpp"
 #include "worker/inspection.hpp"
 #include "worker/migration.hpp"
 #include "worker/offload.hpp"
 #include "worker/stream_opening.hpp"
+#include "worker/table_executor.hpp"
 #include "worker/tracer.hpp"
 #include "worker/tunnel_input.hpp"
 
@@ -20,20 +22,22 @@ class Worker final : private PacketPath {
   // Without timers, its core may sleep for this long.
   static constexpr uint64_t LONGEST_SLEEP = SECOND / 10;
 
-  using HandOver = std::function<void(unsigned core, const Packet& packet)>;
+  using HandOver = FastPath::HandOver;
   using Otherwise = std::function<void(std::span<Packet> packets)>;
 
   Worker(unsigned core, std::shared_ptr<const Plan> plan, const BucketMap& bucket_map,
-         const Buffers& buffers, Link& link, Output& output, HandOver hand_over);
+         const Buffers& buffers, Link& link, Output& output, FlowTable& flows, HandOver hand_over);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() = default;
 
   // Takes over packets that bear a tag or a hand-off.
   void process(std::span<Packet> packets);
-  // Takes over a burst of bare frames, whose `port` is a port of the chain file. Those that the
-  // pipeline is not sure to send to one of its sessions go to `otherwise`, in their turn.
+  // Takes over a burst of bare frames, whose `port` is a port of the chain file. Those that no
+  // flow entry takes go to `otherwise`, in their turn.
   void take_untagged(std::span<Packet> packets, const Otherwise& otherwise);
+  // Takes over a burst of tagged packets that no flow entry has taken.
+  void process_tagged(std::span<const Packet> packets);
   // Finishes what has waited for the end of a burst.
   void flush() {
     if (dialling_.has_packets()) [[unlikely]] {
@@ -58,7 +62,6 @@ class Worker final : private PacketPath {
   }
 
   void adopt(std::shared_ptr<const Plan> plan);
-  void note_new_tables() const { state_.sessions->begin_epoch(); }
   void follow_bucket_map(bool has_new_standby);
   std::vector<BucketState> give_up(const BucketSet& buckets, bool leaves_server);
   // The generation of the latest tag that was not of this plan, or -1.
@@ -75,6 +78,8 @@ class Worker final : private PacketPath {
   // For each bucket, since the last call. A session's later packet is one unit.
   BucketMap::ByBucket<uint64_t> take_work() { return std::exchange(state_.work, {}); }
 
+  FlowCache& cache() { return cache_; }
+  TableExecutor& flow_table() { return table_executor_; }
   Datagrams& datagrams() { return datagrams_; }
   Migration& migration() { return migration_; }
   Offload& offload() { return offload_; }
@@ -88,7 +93,6 @@ class Worker final : private PacketPath {
   }
   template <bool IsTagged>
   void take_burst(std::span<Packet> packets, const Otherwise& otherwise);
-  void process_tagged(std::span<const Packet> packets);
   bool parse(Transit& transit, uint8_t port, uint32_t bucket) const;
   void take_unusual(Transit& transit, const uint8_t* tag);
   void take_fragment(const Transit& transit) override;
@@ -123,6 +127,7 @@ class Worker final : private PacketPath {
                   uint8_t egress);
 
   WorkerState state_;
+  FlowTable& flows_;
   HandOver hand_over_;
   std::array<Transit, MAX_BURST> burst_{};
   std::vector<uint8_t> new_block_;  // filled by a first packet, and kept only if it passes
@@ -141,7 +146,9 @@ class Worker final : private PacketPath {
   TunnelInput tunnels_{state_, *this};
   Tracer tracer_{state_, change_};
   Offload offload_{state_, change_};
-  FastPath fast_path_{state_, streams_};
+  TableExecutor table_executor_{state_, change_, flows_};
+  FlowCache cache_{state_, tracer_, {&table_executor_}};
+  FastPath fast_path_{state_, streams_, flows_, hand_over_};
 };
 
 }  // namespace p4chain

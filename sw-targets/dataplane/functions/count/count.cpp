@@ -34,7 +34,7 @@ class Count final : public Function {
     return Drop::none;
   }
 
-  [[nodiscard]] bool only_tallies() const override { return address_levels_.empty(); }
+  FlowAction flow_action(const Visit& /*visit*/) override { return {.must_see = false}; }
 
   void catch_up(Visit& visit, const Elsewhere& work) override {
     add(visit, work.tally);

@@ -30,6 +30,10 @@ class Firewall final : public Function {
     return rule.allows ? Drop::none : Drop::firewall;
   }
 
+  FlowAction flow_action(const Visit& visit) override {
+    return {.must_see = !rules_[visit.rule].allows || rules_[visit.rule].logs};
+  }
+
   bool readmit(Visit& visit, const Ends& /*leaving*/) override {
     return awaits_answer_ || rules_[visit.rule].allows;
   }

@@ -1,0 +1,176 @@
+// The memory of bpf/flow_table.h, which all cores and the kernel share: who has which place in it,
+// its index, and its entries' gates.
+#pragma once
+
+#include <emmintrin.h>
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "base/pages.hpp"
+#include "base/prefetch.hpp"
+#include "bpf/flow_table.h"
+#include "packet/packed_flow.hpp"
+#include "session/tcp_connection.hpp"
+
+namespace p4chain {
+
+// Numbers below a bound, for any core. One that comes back is the next to go out.
+class NumberPool {
+ public:
+  std::optional<uint32_t> take(uint32_t most_in_use);
+  void give_back(uint32_t number);
+  [[nodiscard]] uint32_t in_use() const { return in_use_.load(std::memory_order_relaxed); }
+
+ private:
+  std::mutex mutex_;
+  std::vector<uint32_t> free_;
+  std::atomic<uint32_t> in_use_ = 0;
+};
+
+// See GATE_OPEN.
+class Gate {
+ public:
+  explicit Gate(flow_entry& entry) : word_(entry.gate) {}
+
+  [[nodiscard]] bool lock() const { return swap(GATE_OPEN, GATE_BUSY); }
+  void unlock() const { word_.store(GATE_OPEN, std::memory_order_release); }
+  // By the first executor that a packet meets, if it passes that on.
+  void hold_until(uint32_t digest) const {
+    change([digest](uint32_t word) { return word == GATE_FREE ? word : digest; });
+  }
+  // By the owner, for whose packet a later one may hold it already.
+  void hold_at_least_until(uint32_t digest) const {
+    change([digest](uint32_t word) { return word == GATE_OPEN ? digest : word; });
+  }
+  [[nodiscard]] bool open_after(uint32_t digest) const { return swap(digest, GATE_OPEN); }
+  // Once no packet is passing.
+  void set(uint32_t next) const {
+    change([next](uint32_t) { return next; });
+  }
+
+ private:
+  [[nodiscard]] bool swap(uint32_t expected, uint32_t next) const {
+    return word_.compare_exchange_strong(expected, next);
+  }
+
+  template <typename Next>
+  void change(const Next& next) const {
+    for (uint32_t word = word_; word == GATE_BUSY || !swap(word, next(word)); word = word_) {
+      std::this_thread::yield();
+    }
+  }
+
+  std::atomic_ref<uint32_t> word_;
+};
+
+// It is small, so that a packet loop can keep a copy in registers.
+class FlowTableView {
+ public:
+  static constexpr uint32_t NONE = ~0U;
+
+  FlowTableView(flow_table* memory, uint32_t sessions)
+      : memory_(memory), seed_(memory->seed), sessions_(sessions) {}
+
+  [[nodiscard]] uint32_t capacity() const { return sessions_; }
+  [[nodiscard]] flow_hop& hop(uint32_t number) const { return memory_->hops[number]; }
+  [[nodiscard]] flow_entry& entry(uint32_t number) const {
+    return *flow_entry_at(memory_, sessions_, number);
+  }
+  [[nodiscard]] flow_wide& wide(uint32_t number) const {
+    return *flow_wide_at(memory_, sessions_, number);
+  }
+  [[nodiscard]] TcpSender& sender(uint32_t number) const {
+    return *reinterpret_cast<TcpSender*>(flow_sender_at(memory_, sessions_, number));
+  }
+  [[nodiscard]] flow_bucket& bucket(uint32_t hash) const {
+    return *flow_bucket_at(memory_, sessions_, hash);
+  }
+
+  // `addresses` are those of an IPv6 header, and are read only for a wide flow.
+  [[nodiscard, gnu::always_inline]] uint32_t hash_of(const PackedFlow& flow,
+                                                     const uint8_t* addresses) const {
+    uint64_t seed = seed_;
+    for (size_t word = 0; flow.is_wide() && word < 4; ++word) {
+      seed = flow_mix(seed, load_state<uint64_t>(addresses + (8 * word)));
+    }
+    return flow_hash(seed, {.addresses = flow.addresses, .rest = flow.rest});
+  }
+
+  [[nodiscard, gnu::always_inline]] bool is_for(uint32_t number, const PackedFlow& flow,
+                                                const uint8_t* addresses) const {
+    const flow_key& key = entry(number).key;
+    return PackedFlow{.addresses = key.addresses, .rest = key.rest} == flow &&
+           (!flow.is_wide() || memcmp(wide(number).arriving, addresses, 32) == 0);
+  }
+
+  // The first entry with the top byte of this hash for which `is_right` holds, or NONE.
+  template <typename IsRight>
+  [[nodiscard, gnu::always_inline]] uint32_t find(uint32_t hash, const IsRight& is_right) const {
+    const flow_bucket& own = bucket(hash);
+    const auto* halves = reinterpret_cast<const __m128i*>(own.places);
+    const __m128i places = _mm_packs_epi32(_mm_srli_epi32(_mm_load_si128(halves), MARK_SHIFT),
+                                           _mm_srli_epi32(_mm_load_si128(halves + 1), MARK_SHIFT));
+    const __m128i mark = _mm_set1_epi16(static_cast<int16_t>(hash >> MARK_SHIFT));
+    for (unsigned same = _mm_movemask_epi8(_mm_cmpeq_epi16(places, mark)) & 0x5555U; same != 0;
+         same &= same - 1) {
+      // A free place gives NONE.
+      const uint32_t number = (own.places[std::countr_zero(same) / 2] % (1U << MARK_SHIFT)) - 1;
+      if (number != NONE && is_right(number)) {
+        return number;
+      }
+    }
+    return NONE;
+  }
+
+  // Gives whether the index had room.
+  [[nodiscard]] bool publish(uint32_t number) const { return replace(number, 0, place_of(number)); }
+  void withdraw(uint32_t number) const { std::ignore = replace(number, place_of(number), 0); }
+
+ private:
+  static constexpr int MARK_SHIFT = 24;
+
+  [[nodiscard]] uint32_t hash_of(uint32_t number) const;
+  [[nodiscard]] uint32_t place_of(uint32_t number) const {
+    return hash_of(number) >> MARK_SHIFT << MARK_SHIFT | (number + 1);
+  }
+  [[nodiscard]] bool replace(uint32_t number, uint32_t before, uint32_t after) const;
+
+  flow_table* memory_;
+  uint64_t seed_;
+  uint32_t sessions_;
+};
+
+class FlowTable {
+ public:
+  // With the `descriptor` of the kernel's map, it has that one's size instead.
+  FlowTable(uint32_t sessions, uint64_t seed, std::optional<int> descriptor = std::nullopt);
+  ~FlowTable();
+  FlowTable(const FlowTable&) = delete;
+  FlowTable& operator=(const FlowTable&) = delete;
+
+  [[nodiscard]] FlowTableView view() const { return {memory_, sessions_}; }
+  [[nodiscard]] bool runs_in_kernel(uint8_t ingress, uint8_t egress) const {
+    return !own_memory_ && skips_pipeline && (kernel_exits[ingress] >> egress & 1U) != 0;
+  }
+
+  NumberPool places;
+  NumberPool hops;
+  // These two change only while the cores are paused. Unless packets may skip the pipeline, only
+  // their owner runs their entries.
+  bool skips_pipeline = false;
+  std::array<uint64_t, MAX_PORTS> kernel_exits{};  // a bit for each egress port
+
+ private:
+  uint32_t sessions_;
+  std::optional<Pages<uint8_t>> own_memory_;
+  flow_table* memory_;
+};
+
+// Of a whole TCP or UDP packet, whose transport header has `size` bytes with its payload.
+uint32_t digest_of(const uint8_t* ip, const uint8_t* transport, uint32_t size, uint8_t protocol);
+
+}  // namespace p4chain

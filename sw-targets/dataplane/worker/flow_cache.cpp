@@ -1,0 +1,67 @@
+#include "worker/flow_cache.hpp"
+
+namespace p4chain {
+
+void FlowCache::prepare(const Transit& transit, Sessions::Ref ref) {
+  for (FlowExecutor* executor : executors_) {
+    if (executor->has_session(state_.record(ref))) {
+      executor->will_handle(transit, ref);
+    }
+  }
+}
+
+void FlowCache::follow_up(Sessions::Ref ref) {
+  for (FlowExecutor* executor : executors_) {
+    if (executor->has_session(state_.record(ref))) {
+      executor->has_handled(ref);
+    }
+  }
+  if (is_due(state_.record(ref), ref)) {
+    offer(ref);
+  }
+}
+
+void FlowCache::offer(Sessions::Ref ref) {
+  SessionRecord& record = state_.record(ref);
+  const auto lacks_it = [&](const FlowExecutor* own) { return !own->has_entry(record, ref); };
+  if (state_.plan->cached_sessions == 0 || std::ranges::none_of(executors_, lacks_it) ||
+      state_.bucket_map.keepers[record.bucket] != state_.core || tracer_.may_watch(ref)) {
+    return;
+  }
+  compose(state_, ref, entry_);
+  for (FlowExecutor* executor : executors_) {
+    if (lacks_it(executor) && executor->install(ref, entry_)) {
+      record.cached_in |= executor->bit_of(ref);
+    }
+  }
+}
+
+void FlowCache::collect(Sessions& sessions, Sessions::Ref ref) {
+  for (FlowExecutor* executor : executors_) {
+    if (executor->has_session(sessions[ref])) {
+      executor->collect(sessions, ref);
+    }
+  }
+}
+
+void FlowCache::remove(Sessions& sessions, Sessions::Ref ref) {
+  for (FlowExecutor* executor : executors_) {
+    if (executor->has_session(sessions[ref])) {
+      executor->remove(sessions, ref);
+    }
+  }
+  sessions[ref].cached_in = 0;
+}
+
+std::optional<FlowPlace> FlowCache::place_of(Sessions::Ref ref) const {
+  for (const FlowExecutor* executor : executors_) {
+    if (executor->has_entry(state_.record(ref), ref)) {
+      if (const std::optional<FlowPlace> place = executor->place_of(ref)) {
+        return place;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace p4chain

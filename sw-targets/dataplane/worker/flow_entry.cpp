@@ -1,0 +1,83 @@
+#include "worker/flow_entry.hpp"
+
+#include "worker/steps.hpp"
+
+namespace p4chain {
+namespace {
+
+// Calls `meet(step, visit)` for each function that the direction's later packets come to, until
+// that gives false. The visit's rule is Step::NOWHERE where the packets must be classified.
+template <typename Meet>
+void walk(const WorkerState& state, const Plan& plan, const Sessions& sessions, Sessions::Ref ref,
+          const Meet& meet) {
+  SessionRecord& record = sessions[ref];
+  const unsigned direction = ref % 2;
+  Flow flow = sessions.flow(ref);
+  Visit visit{.context = state.context,
+              .now = state.now,
+              .size = 0,
+              .flow = &flow,
+              .is_established = direction == REPLY || (record.state & SessionStatus::REPLIED) != 0};
+  for (const Step& step : plan.service_paths[record.service_path].later_steps[direction]) {
+    if (step.awaits_answer && !visit.is_established) {
+      continue;
+    }
+    visit.rule = known_case(record, step, direction);
+    visit.state = record.block() + step.state;
+    if (step.reads_addresses) {
+      flow.set_ends(ends_at(sessions, ref, step));
+    }
+    if (!meet(step, visit)) {
+      return;
+    }
+  }
+}
+
+}  // namespace
+
+void compose(const WorkerState& state, Sessions::Ref ref, FlowEntry& entry) {
+  const Sessions& sessions = *state.sessions;
+  const Topology& topology = state.link.topology();
+  const Flow& arriving = entry.arriving = sessions.flow(ref);
+  entry.leaving = sessions.leaving(ref);
+  entry.egress = sessions.egress(ref);
+  entry.tunnel = topology.tunnel_for(entry.egress, arriving.family, entry.leaving);
+  entry.is_sealed =
+      topology.tunnel_for(arriving.port, arriving.family, arriving.ends().reversed()) != nullptr;
+  entry.has_streams = sessions[ref].has_streams;
+  entry.must_see = false;
+  entry.steps.clear();
+  walk(state, *state.plan, sessions, ref, [&](const Step& step, const Visit& visit) {
+    FlowAction action;
+    if (visit.rule != Step::NOWHERE) {
+      action = visit.rule == step.skipping_case ? FlowAction{.must_see = false}
+                                                : step.function->flow_action(visit);
+    }
+    entry.steps.push_back(
+        {.step = &step, .rule = visit.rule, .flow = *visit.flow, .meter = action.meter});
+    entry.must_see = action.must_see;
+    return !action.must_see;
+  });
+}
+
+void account(WorkerState& state, const Plan& plan, Sessions& sessions, Sessions::Ref ref,
+             Tally tally) {
+  const auto count = [&](uint32_t counter) {
+    if (&plan == state.plan.get()) [[likely]] {
+      state.cases[counter].add(tally.packets, tally.bytes);
+    } else if (const auto place = state.plan->counter_places.find(plan.counter_keys[counter]);
+               place != state.plan->counter_places.end()) {
+      state.cases[place->second].add(tally.packets, tally.bytes);
+    }
+  };
+  count(plan.service_paths[sessions[ref].service_path].counter);
+  walk(state, plan, sessions, ref, [&](const Step& step, Visit& visit) {
+    count(step.first_counter + visit.rule);
+    if (visit.rule != step.skipping_case) {
+      step.function->catch_up(visit, {.tally = tally, .session = nullptr});
+    }
+    return true;
+  });
+}
+
+}  // namespace p4chain

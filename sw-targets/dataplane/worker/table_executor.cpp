@@ -1,0 +1,289 @@
+#include "worker/table_executor.hpp"
+
+namespace p4chain {
+namespace {
+
+// Each entry is looked at this often, and goes if it has been idle for as long.
+constexpr uint32_t SWEEP_SECONDS = 10;
+constexpr uint64_t MOST_SWEPT_AT_ONCE = 2048;
+// More than the queues on the way to an owner hold. A flow that stays behind for so many packets is
+// more than the owner can carry, and would never catch up.
+constexpr uint16_t MOST_BEHIND = 16384;
+
+bool runs_elsewhere(const flow_entry& entry) {
+  return entry.kind == FLOW_IN_KERNEL || entry.kind == FLOW_ON_CORES;
+}
+
+uint64_t sum_of(std::span<const __u64> words) {
+  uint64_t sum = 0;
+  for (const uint64_t word : words) {
+    sum += (word >> 32U) + (word & 0xFFFF'FFFFU);
+  }
+  return sum;
+}
+
+void write_addresses(std::span<__u64, 4> words, const Ends& ends) {
+  ends.src.write(FAMILY_IPV6, reinterpret_cast<uint8_t*>(words.data()));
+  ends.dst.write(FAMILY_IPV6, reinterpret_cast<uint8_t*>(&words[2]));
+}
+
+}  // namespace
+
+// The kernel's memory can outlast the data plane, and serve the next one.
+TableExecutor::~TableExecutor() {
+  hops_.end_all();
+  for (const Tenant& tenant : tenants_) {
+    for (const unsigned direction : {FORWARD, REPLY}) {
+      view_.withdraw(tenant.number_of(direction));
+    }
+  }
+}
+
+std::pair<flow_kind, Neighbour> TableExecutor::way_of(Sessions::Ref ref,
+                                                      const FlowEntry& entry) const {
+  const bool is_rewrite = !entry.must_see && entry.tunnel == nullptr && !entry.has_meters();
+  const bool is_predicted = entry.has_streams && entry.arriving.protocol == TCP &&
+                            state_.streams(ref)->is_one_stage_here();
+  const std::optional<Neighbour> neighbour =
+      is_rewrite && entry.has_streams == is_predicted
+          ? state_.link.neighbour_for(entry.arriving, entry.egress, entry.leaving)
+          : std::nullopt;
+  if (!neighbour) {
+    return {FLOW_TO_OWNER, FlowHops::NOWHERE};
+  }
+  if (is_predicted) {
+    return {FLOW_PREDICTED, *neighbour};
+  }
+  const bool is_kernels = table_.runs_in_kernel(entry.arriving.port, entry.egress);
+  return {is_kernels ? FLOW_IN_KERNEL : FLOW_ON_CORES, *neighbour};
+}
+
+bool TableExecutor::install(Sessions::Ref ref, const FlowEntry& entry) {
+  const Flow& flow = entry.arriving;
+  // A packet like a tunnel's that comes in the clear must meet the tunnel's policy.
+  if ((flow.protocol != TCP && flow.protocol != UDP) || flow.vlans != 0 || entry.is_sealed ||
+      state_.plan->offloads || !(has_session(state_.record(ref)) || move_in(ref))) {
+    return false;
+  }
+  Sessions& sessions = *state_.sessions;
+  const auto [kind, neighbour] = way_of(ref, entry);
+  const std::optional<uint32_t> hop = hops_.acquire(neighbour);
+  Tenant& tenant = tenant_of(sessions, ref);
+  const uint32_t number = tenant.number_of(ref);
+  if (hop) {
+    flow_entry& own = view_.entry(number);
+    own.hop = *hop;
+    own.kind = kind;
+    write(number, ref, entry);
+    tenant.packets[ref % 2] = own.packets;
+    tenant.bytes[ref % 2] = own.bytes;
+    tenant.behind[ref % 2] = 0;
+    // Earlier packets may still be on their way here.
+    Gate(own).set(table_.skips_pipeline && runs_elsewhere(own) ? GATE_HELD : GATE_OPEN);
+    if (view_.publish(number)) {
+      return true;
+    }
+    sessions[ref].cached_in |= bit_of(ref);
+    remove_direction(sessions, ref);
+  }
+  move_out_if_empty(sessions, ref);
+  return false;
+}
+
+// The key comes last, so that whoever finds it there finds the rest too.
+void TableExecutor::write(uint32_t number, Sessions::Ref ref, const FlowEntry& entry) {
+  const SessionRecord& record = state_.record(ref);
+  const PackedFlow& key = record.flows[ref % 2];
+  const PackedFlow& answer = record.flows[1 - (ref % 2)];
+  flow_entry& own = view_.entry(number);
+  own.addresses = std::rotl(answer.addresses, 32);
+  own.ports = std::rotl(answer.ports(), 16);
+  uint64_t gained = gain(sum_of({{key.addresses}}), sum_of({&own.addresses, 1}));
+  if (key.is_wide()) {
+    flow_wide& wide = view_.wide(number);
+    write_addresses(wide.arriving, entry.arriving.ends());
+    write_addresses(wide.leaving, entry.leaving);
+    gained = gain(sum_of(wide.arriving), sum_of(wide.leaving));
+  }
+  own.address_gain = static_cast<uint16_t>(fold(gained));
+  own.transport_gain = static_cast<uint16_t>(fold(gained + gain(key.ports(), own.ports)));
+  own.last_seen = record.last_seen;
+  own.session = ref;
+  own.bucket = record.bucket;
+  own.owner = static_cast<uint8_t>(state_.core);
+  own.flags = entry.leaving != entry.arriving.ends() ? FLOW_REWRITES : 0;
+  if (key.protocol() == TCP && runs_elsewhere(own)) {
+    const TcpConnection connection = state_.sessions->connection(ref);
+    const bool is_half_open = connection.state == SessionStatus::SYN_SENT;
+    own.flags |= is_half_open ? FLOW_IS_HALF_OPEN : FLOW_CHECKS_WINDOW;
+    view_.sender(number) = connection.senders[ref % 2];
+    view_.sender(number).end = is_half_open ? connection.syn.end : view_.sender(number).end;
+    if (!has_entry(record, ref ^ 1U) || !runs_elsewhere(view_.entry(number ^ 1U))) {
+      view_.sender(number ^ 1U) = connection.senders[1 - (ref % 2)];
+    }
+  }
+  std::atomic_thread_fence(std::memory_order_release);
+  own.key = {.addresses = key.addresses, .rest = key.rest};
+}
+
+bool TableExecutor::move_in(Sessions::Ref ref) {
+  const std::optional<uint32_t> place =
+      table_.places.take(std::min(state_.plan->cached_sessions, view_.capacity()));
+  if (place) {
+    state_.sessions->tenant_number(ref) = static_cast<uint32_t>(tenants_.size());
+    tenants_.push_back(
+        {.sessions = state_.sessions.get(), .forward = ref & ~REPLY, .place = *place});
+  }
+  return place.has_value();
+}
+
+void TableExecutor::move_out_if_empty(Sessions& sessions, Sessions::Ref ref) {
+  if (!has_session(sessions[ref])) {
+    Tenant& tenant = tenant_of(sessions, ref);
+    table_.places.give_back(tenant.place);
+    tenant = tenants_.back();
+    tenant.sessions->tenant_number(tenant.forward) = sessions.tenant_number(ref);
+    tenants_.pop_back();
+  }
+}
+
+void TableExecutor::collect_direction(Tenant& tenant, Sessions::Ref ref) {
+  flow_entry& entry = view_.entry(tenant.number_of(ref));
+  const uint64_t bytes = std::atomic_ref(entry.bytes);
+  const uint32_t packets = std::atomic_ref(entry.packets);
+  if (bytes == tenant.bytes[ref % 2] && packets == tenant.packets[ref % 2]) {
+    return;
+  }
+  const Tally tally{.packets = packets - std::exchange(tenant.packets[ref % 2], packets),
+                    .bytes = bytes - std::exchange(tenant.bytes[ref % 2], bytes)};
+  Sessions& sessions = *tenant.sessions;
+  const bool is_current = &sessions == state_.sessions.get();
+  account(state_, is_current ? *state_.plan : change_.earlier_plan(), sessions, ref, tally);
+  sessions[ref].last_seen = std::max(sessions[ref].last_seen, entry.last_seen);
+  if ((entry.flags & FLOW_CHECKS_WINDOW) != 0) {
+    sessions.catch_up(ref, view_.sender(tenant.number_of(ref)));
+  }
+  Counters& counters = state_.output.counters();
+  const FlowPlace place = entry.kind == FLOW_IN_KERNEL ? FlowPlace::kernel : FlowPlace::cores;
+  counters.cached[static_cast<size_t>(place)] += tally.packets;
+  if (place == FlowPlace::kernel) {
+    counters.received += tally.packets;
+    counters.sent[sessions.egress(ref)] += tally.packets;
+  }
+}
+
+void TableExecutor::collect(Sessions& sessions, Sessions::Ref ref) {
+  for (const Sessions::Ref each : {ref, ref ^ 1U}) {
+    if (has_entry(sessions[ref], each)) {
+      collect_direction(tenant_of(sessions, ref), each);
+    }
+  }
+}
+
+size_t TableExecutor::collect_some(size_t left, size_t most) {
+  // From the end, since the last takes the place of one that goes meanwhile.
+  for (left = std::min(left, tenants_.size()); left != 0 && most != 0; --most) {
+    const Tenant& tenant = tenants_[--left];
+    collect(*tenant.sessions, tenant.forward);
+  }
+  return left;
+}
+
+void TableExecutor::remove_direction(Sessions& sessions, Sessions::Ref ref) {
+  Tenant& tenant = tenant_of(sessions, ref);
+  flow_entry& entry = view_.entry(tenant.number_of(ref));
+  view_.withdraw(tenant.number_of(ref));
+  Gate(entry).set(GATE_FREE);
+  entry.key = {};
+  collect_direction(tenant, ref);
+  hops_.release(entry.hop);
+  sessions[ref].cached_in &= static_cast<uint8_t>(~bit_of(ref));
+}
+
+void TableExecutor::remove(Sessions& sessions, Sessions::Ref ref) {
+  for (const Sessions::Ref each : {ref, ref ^ 1U}) {
+    if (has_entry(sessions[ref], each)) {
+      remove_direction(sessions, each);
+    }
+  }
+  move_out_if_empty(sessions, ref);
+}
+
+std::optional<FlowPlace> TableExecutor::place_of(Sessions::Ref ref) const {
+  const flow_entry& entry = entry_of(ref);
+  if (!runs_elsewhere(entry) || hops_.has_ended(entry.hop)) {
+    return std::nullopt;
+  }
+  return entry.kind == FLOW_IN_KERNEL ? FlowPlace::kernel : FlowPlace::cores;
+}
+
+void TableExecutor::will_handle(const Transit& transit, Sessions::Ref ref) {
+  Sessions& sessions = *state_.sessions;
+  if (has_entry(sessions[ref], ref)) {
+    flow_entry& entry = entry_of(ref);
+    const Headers& headers = transit.headers;
+    if (hops_.has_ended(entry.hop)) {
+      remove_direction(sessions, ref);
+      move_out_if_empty(sessions, ref);
+      sessions[ref].repeats[ref % 2] = REPEATS_BEFORE_ENTRY - 1;
+    } else if (runs_elsewhere(entry) && !headers.is_fragment()) {
+      const uint8_t* frame = transit.packet.data;
+      const uint32_t digest = digest_of(frame + headers.network, frame + headers.transport,
+                                        headers.end - headers.transport, headers.flow.protocol);
+      Gate(entry).hold_at_least_until(digest);
+      handled_.push_back({.ref = ref, .digest = digest});
+    }
+  }
+  // The packet is judged by the windows as they are now.
+  if (!sessions[ref].has_streams) {
+    collect(sessions, ref);
+  }
+}
+
+void TableExecutor::has_handled(Sessions::Ref ref) {
+  const SessionRecord& record = state_.record(ref);
+  if (record.flows[FORWARD].protocol() == TCP && !record.has_streams &&
+      record.state != SessionStatus::SYN_SENT) {
+    view_.sender(tenant_of(*state_.sessions, ref).number_of(ref)) =
+        state_.sessions->connection(ref).senders[ref % 2];
+  }
+}
+
+void TableExecutor::has_sent() {
+  hops_.follow_neighbours();
+  for (const auto& [ref, digest] : handled_) {
+    if (ref >= state_.sessions->end_ref() || !has_entry(state_.record(ref), ref)) {
+      continue;
+    }
+    const Gate gate(entry_of(ref));
+    uint16_t& behind = tenant_of(*state_.sessions, ref).behind[ref % 2];
+    if (gate.open_after(digest)) {
+      behind = 0;
+    } else if (++behind == MOST_BEHIND) {
+      gate.set(GATE_OPEN);
+      behind = 0;
+    }
+  }
+  handled_.clear();
+}
+
+void TableExecutor::tick() {
+  constexpr uint64_t ROUND = SWEEP_SECONDS * SECOND;
+  const uint64_t due = tenants_.size() * std::min(state_.now - swept_at_, ROUND) / ROUND;
+  if (due == 0 && !tenants_.empty()) {
+    return;
+  }
+  swept_at_ = state_.now;
+  for (uint64_t left = std::min(due, MOST_SWEPT_AT_ONCE); left != 0; --left) {
+    unswept_ = unswept_ == 0 || unswept_ > tenants_.size() ? tenants_.size() : unswept_;
+    Sessions& sessions = *tenants_[--unswept_].sessions;
+    const Sessions::Ref ref = tenants_[unswept_].forward;
+    collect(sessions, ref);
+    if (sessions[ref].last_seen + SWEEP_SECONDS <= state_.second) {
+      remove(sessions, ref);
+      sessions[ref].repeats = {};
+    }
+  }
+}
+
+}  // namespace p4chain

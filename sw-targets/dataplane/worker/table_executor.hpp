@@ -1,0 +1,80 @@
+// One core's entries in the flow table, from which the kernel and every core run them.
+#pragma once
+
+#include "worker/flow_executor.hpp"
+#include "worker/flow_hops.hpp"
+#include "worker/plan_change.hpp"
+
+namespace p4chain {
+
+class TableExecutor final : public FlowExecutor {
+ public:
+  TableExecutor(WorkerState& state, const PlanChange& change, FlowTable& table)
+      : FlowExecutor(FlowPlace::cores),
+        state_(state),
+        change_(change),
+        table_(table),
+        view_(table.view()),
+        hops_(state, table) {}
+  ~TableExecutor() override;
+
+  bool install(Sessions::Ref ref, const FlowEntry& entry) override;
+  void collect(Sessions& sessions, Sessions::Ref ref) override;
+  void remove(Sessions& sessions, Sessions::Ref ref) override;
+  void invalidate() override { hops_.end_all(); }
+  [[nodiscard]] std::optional<FlowPlace> place_of(Sessions::Ref ref) const override;
+  void will_handle(const Transit& transit, Sessions::Ref ref) override;
+  void has_handled(Sessions::Ref ref) override;
+  void has_sent() override;
+  void advance() override { hops_.renew(); }
+  void tick() override;
+
+  // Collects from so many of the sessions that are `left`, and gives how many are left then.
+  size_t collect_some(size_t left, size_t most);
+  [[nodiscard]] size_t sessions() const { return tenants_.size(); }
+
+ private:
+  // A session with a place in the table. Its record knows where it is in `tenants_`.
+  struct Tenant {
+    Sessions* sessions;
+    Sessions::Ref forward;
+    uint32_t place;
+    // By direction.
+    std::array<uint64_t, 2> bytes{};  // collected so far
+    std::array<uint32_t, 2> packets{};
+    std::array<uint16_t, 2> behind{};  // the packets handled since its gate was last open
+
+    [[nodiscard]] uint32_t number_of(Sessions::Ref ref) const { return (2 * place) + (ref % 2); }
+  };
+
+  struct Handled {
+    Sessions::Ref ref;
+    uint32_t digest;
+  };
+
+  [[nodiscard]] Tenant& tenant_of(const Sessions& sessions, Sessions::Ref ref) {
+    return tenants_[sessions.tenant_number(ref)];
+  }
+  [[nodiscard]] flow_entry& entry_of(Sessions::Ref ref) const {
+    return view_.entry(tenants_[state_.sessions->tenant_number(ref)].number_of(ref));
+  }
+  [[nodiscard]] std::pair<flow_kind, Neighbour> way_of(Sessions::Ref ref,
+                                                       const FlowEntry& entry) const;
+  bool move_in(Sessions::Ref ref);
+  void move_out_if_empty(Sessions& sessions, Sessions::Ref ref);
+  void write(uint32_t number, Sessions::Ref ref, const FlowEntry& entry);
+  void collect_direction(Tenant& tenant, Sessions::Ref ref);
+  void remove_direction(Sessions& sessions, Sessions::Ref ref);
+
+  WorkerState& state_;
+  const PlanChange& change_;
+  FlowTable& table_;
+  FlowTableView view_;
+  FlowHops hops_;
+  std::vector<Tenant> tenants_;
+  std::vector<Handled> handled_;  // since the core last sent
+  size_t unswept_ = 0;
+  uint64_t swept_at_ = 0;
+};
+
+}  // namespace p4chain
