@@ -289,6 +289,19 @@ void Output::flush_port(uint8_t port) {
   transmit(packets, port);
 }
 
+void Output::withhold(uint8_t port, std::vector<Packet>& frames) {
+  Batch& batch = batches_[port];
+  frames.insert(frames.end(), batch.packets.begin(), batch.packets.begin() + batch.count);
+  batch.count = 0;
+  pending_ &= ~(uint64_t{1} << port);
+}
+
+void Output::send_withheld(uint8_t port, std::span<const Packet> frames) {
+  for (size_t first = 0; first < frames.size(); first += MAX_BURST) {
+    transmit(frames.subspan(first, std::min<size_t>(MAX_BURST, frames.size() - first)), port);
+  }
+}
+
 void Output::transmit(std::span<const Packet> packets, uint8_t port) {
   if (!topology_.ports[port].is_up) [[unlikely]] {
     Buffers::release_burst(packets);

@@ -107,6 +107,9 @@ class Output {
   // An empty frame holds the place, in a replay, of one that the switch finished by itself.
   void passed_by(const Packet& packet);
   void flush();
+  // Takes back what waits for the next flush at the port, and sends it later.
+  void withhold(uint8_t port, std::vector<Packet>& frames);
+  void send_withheld(uint8_t port, std::span<const Packet> frames);
 
   // Sends a copy, with the note, to the server that owns the bucket.
   template <typename Note>

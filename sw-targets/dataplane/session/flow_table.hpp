@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/pages.hpp"
-#include "base/prefetch.hpp"
+#include "base/unaligned.hpp"
 #include "bpf/flow_table.h"
 #include "packet/packed_flow.hpp"
 #include "session/tcp_connection.hpp"
@@ -36,6 +36,11 @@ class Gate {
  public:
   explicit Gate(flow_entry& entry) : word_(entry.gate) {}
 
+  [[nodiscard]] bool is_open() const {
+    const uint32_t word = word_;
+    return word == GATE_OPEN || word == GATE_BUSY;
+  }
+  [[nodiscard]] bool waits_for(uint32_t digest) const { return word_ == digest; }
   [[nodiscard]] bool lock() const { return swap(GATE_OPEN, GATE_BUSY); }
   void unlock() const { word_.store(GATE_OPEN, std::memory_order_release); }
   // By the first executor that a packet meets, if it passes that on.

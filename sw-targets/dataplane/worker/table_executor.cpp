@@ -6,9 +6,6 @@ namespace {
 // Each entry is looked at this often, and goes if it has been idle for as long.
 constexpr uint32_t SWEEP_SECONDS = 10;
 constexpr uint64_t MOST_SWEPT_AT_ONCE = 2048;
-// More than the queues on the way to an owner hold. A flow that stays behind for so many packets is
-// more than the owner can carry, and would never catch up.
-constexpr uint16_t MOST_BEHIND = 16384;
 
 bool runs_elsewhere(const flow_entry& entry) {
   return entry.kind == FLOW_IN_KERNEL || entry.kind == FLOW_ON_CORES;
@@ -77,7 +74,6 @@ bool TableExecutor::install(Sessions::Ref ref, const FlowEntry& entry) {
     write(number, ref, entry);
     tenant.packets[ref % 2] = own.packets;
     tenant.bytes[ref % 2] = own.bytes;
-    tenant.behind[ref % 2] = 0;
     // Earlier packets may still be on their way here.
     Gate(own).set(table_.skips_pipeline && runs_elsewhere(own) ? GATE_HELD : GATE_OPEN);
     if (view_.publish(number)) {
@@ -192,6 +188,7 @@ size_t TableExecutor::collect_some(size_t left, size_t most) {
 void TableExecutor::remove_direction(Sessions& sessions, Sessions::Ref ref) {
   Tenant& tenant = tenant_of(sessions, ref);
   flow_entry& entry = view_.entry(tenant.number_of(ref));
+  held_.forget(tenant.number_of(ref));
   view_.withdraw(tenant.number_of(ref));
   Gate(entry).set(GATE_FREE);
   entry.key = {};
@@ -220,18 +217,13 @@ std::optional<FlowPlace> TableExecutor::place_of(Sessions::Ref ref) const {
 void TableExecutor::will_handle(const Transit& transit, Sessions::Ref ref) {
   Sessions& sessions = *state_.sessions;
   if (has_entry(sessions[ref], ref)) {
-    flow_entry& entry = entry_of(ref);
-    const Headers& headers = transit.headers;
+    const flow_entry& entry = entry_of(ref);
     if (hops_.has_ended(entry.hop)) {
       remove_direction(sessions, ref);
       move_out_if_empty(sessions, ref);
       sessions[ref].repeats[ref % 2] = REPEATS_BEFORE_ENTRY - 1;
-    } else if (runs_elsewhere(entry) && !headers.is_fragment()) {
-      const uint8_t* frame = transit.packet.data;
-      const uint32_t digest = digest_of(frame + headers.network, frame + headers.transport,
-                                        headers.end - headers.transport, headers.flow.protocol);
-      Gate(entry).hold_at_least_until(digest);
-      handled_.push_back({.ref = ref, .digest = digest});
+    } else if (runs_elsewhere(entry) && !transit.headers.is_fragment()) {
+      held_.will_handle(tenant_of(sessions, ref).number_of(ref), transit);
     }
   }
   // The packet is judged by the windows as they are now.
@@ -241,30 +233,13 @@ void TableExecutor::will_handle(const Transit& transit, Sessions::Ref ref) {
 }
 
 void TableExecutor::has_handled(Sessions::Ref ref) {
+  held_.has_handled();
   const SessionRecord& record = state_.record(ref);
   if (record.flows[FORWARD].protocol() == TCP && !record.has_streams &&
       record.state != SessionStatus::SYN_SENT) {
     view_.sender(tenant_of(*state_.sessions, ref).number_of(ref)) =
         state_.sessions->connection(ref).senders[ref % 2];
   }
-}
-
-void TableExecutor::has_sent() {
-  hops_.follow_neighbours();
-  for (const auto& [ref, digest] : handled_) {
-    if (ref >= state_.sessions->end_ref() || !has_entry(state_.record(ref), ref)) {
-      continue;
-    }
-    const Gate gate(entry_of(ref));
-    uint16_t& behind = tenant_of(*state_.sessions, ref).behind[ref % 2];
-    if (gate.open_after(digest)) {
-      behind = 0;
-    } else if (++behind == MOST_BEHIND) {
-      gate.set(GATE_OPEN);
-      behind = 0;
-    }
-  }
-  handled_.clear();
 }
 
 void TableExecutor::tick() {

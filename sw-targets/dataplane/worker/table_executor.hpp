@@ -3,6 +3,7 @@
 
 #include "worker/flow_executor.hpp"
 #include "worker/flow_hops.hpp"
+#include "worker/held_entries.hpp"
 #include "worker/plan_change.hpp"
 
 namespace p4chain {
@@ -15,7 +16,8 @@ class TableExecutor final : public FlowExecutor {
         change_(change),
         table_(table),
         view_(table.view()),
-        hops_(state, table) {}
+        hops_(state, table),
+        held_(state, view_) {}
   ~TableExecutor() override;
 
   bool install(Sessions::Ref ref, const FlowEntry& entry) override;
@@ -25,12 +27,16 @@ class TableExecutor final : public FlowExecutor {
   [[nodiscard]] std::optional<FlowPlace> place_of(Sessions::Ref ref) const override;
   void will_handle(const Transit& transit, Sessions::Ref ref) override;
   void has_handled(Sessions::Ref ref) override;
-  void has_sent() override;
+  void has_sent() override {
+    hops_.follow_neighbours();
+    held_.has_sent();
+  }
   void advance() override { hops_.renew(); }
   void tick() override;
 
   // Collects from so many of the sessions that are `left`, and gives how many are left then.
   size_t collect_some(size_t left, size_t most);
+  [[nodiscard]] bool has_timers() const { return held_.has_timers(); }
   [[nodiscard]] size_t sessions() const { return tenants_.size(); }
 
  private:
@@ -42,14 +48,8 @@ class TableExecutor final : public FlowExecutor {
     // By direction.
     std::array<uint64_t, 2> bytes{};  // collected so far
     std::array<uint32_t, 2> packets{};
-    std::array<uint16_t, 2> behind{};  // the packets handled since its gate was last open
 
     [[nodiscard]] uint32_t number_of(Sessions::Ref ref) const { return (2 * place) + (ref % 2); }
-  };
-
-  struct Handled {
-    Sessions::Ref ref;
-    uint32_t digest;
   };
 
   [[nodiscard]] Tenant& tenant_of(const Sessions& sessions, Sessions::Ref ref) {
@@ -71,8 +71,8 @@ class TableExecutor final : public FlowExecutor {
   FlowTable& table_;
   FlowTableView view_;
   FlowHops hops_;
+  HeldEntries held_;
   std::vector<Tenant> tenants_;
-  std::vector<Handled> handled_;  // since the core last sent
   size_t unswept_ = 0;
   uint64_t swept_at_ = 0;
 };

@@ -54,7 +54,7 @@ class Worker final : private PacketPath {
   void tick(uint64_t now, uint64_t position, bool is_final = false);
   [[nodiscard]] bool has_timers() const {
     return state_.timers.earliest() < state_.now + LONGEST_SLEEP || replication_.is_hurried() ||
-           proxies_.is_short_of_memory();
+           proxies_.is_short_of_memory() || table_executor_.has_timers();
   }
   // Goes on with a change of plan, or with leaving dead backends. Gives whether there was work.
   bool sweep(uint32_t most) {
