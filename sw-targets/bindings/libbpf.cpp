@@ -19,6 +19,9 @@ namespace {
 // BPF_F_XDP_DEV_BOUND_ONLY, which headers before Linux 6.3 lack.
 constexpr uint32_t BOUND_TO_DEVICE = 1U << 6U;
 
+// BPF_TCX_INGRESS came with Linux 6.6.
+enum class Place : uint8_t { driver = BPF_XDP, ingress = 46 };
+
 // libbpf gives a negative errno.
 int checked(int result) {
   if (result < 0) {
@@ -137,19 +140,53 @@ class Program : public Handle {
 
 class Link : public Handle {
  public:
-  Link(const Program& program, int interface) : Handle(attach(program, interface)) {}
+  Link(const Program& program, int interface, Place place)
+      : Handle(attach(program, interface, place)) {}
 
   void run(const Program& program) {
     checked(bpf_link_update(descriptor(), program.descriptor(), nullptr));
   }
 
  private:
-  static int attach(const Program& program, int interface) {
+  static int attach(const Program& program, int interface, Place place) {
     bpf_link_create_opts options{};
     options.sz = sizeof options;
-    options.flags = XDP_FLAGS_DRV_MODE;
-    return bpf_link_create(program.descriptor(), interface, BPF_XDP, &options);
+    options.flags = place == Place::driver ? XDP_FLAGS_DRV_MODE : 0;
+    return bpf_link_create(program.descriptor(), interface, static_cast<bpf_attach_type>(place),
+                           &options);
   }
+};
+
+class EgressFilter {
+ public:
+  EgressFilter(const Program& program, int interface) {
+    hook_.sz = sizeof hook_;
+    hook_.ifindex = interface;
+    hook_.attach_point = BPF_TC_EGRESS;
+    run(program);
+  }
+
+  void run(const Program& program) {
+    bpf_tc_opts options = first();
+    options.prog_fd = program.descriptor();
+    options.flags = BPF_TC_F_REPLACE;
+    checked(bpf_tc_attach(&hook_, &options));
+  }
+  // It may have gone with its interface.
+  void close() {
+    const bpf_tc_opts options = first();
+    bpf_tc_detach(&hook_, &options);
+  }
+
+ private:
+  static bpf_tc_opts first() {
+    bpf_tc_opts options{};
+    options.sz = sizeof options;
+    options.handle = options.priority = 1;
+    return options;
+  }
+
+  bpf_tc_hook hook_{};
 };
 
 }  // namespace
@@ -176,7 +213,12 @@ NB_MODULE(_libbpf, module) {
       .def("discard", &Map::discard);
   nb::class_<Program, Handle>(module, "Program")
       .def(nb::init<const std::string&, const std::string&, const Maps&, uint32_t>(), slow);
+  nb::enum_<Place>(module, "Place").value("DRIVER", Place::driver).value("INGRESS", Place::ingress);
   nb::class_<Link, Handle>(module, "Link")
-      .def(nb::init<const Program&, int>(), slow)
+      .def(nb::init<const Program&, int, Place>(), slow)
       .def("run", &Link::run, slow);
+  nb::class_<EgressFilter>(module, "EgressFilter")
+      .def(nb::init<const Program&, int>(), slow)
+      .def("run", &EgressFilter::run, slow)
+      .def("close", &EgressFilter::close, slow);
 }

@@ -1,6 +1,7 @@
 // Sends the pipeline the frames that Linux would surely forward with no other effect, drops those
 // that it would surely drop, and leaves all others to it. fast_path.py fills the maps.
 #include "classifier.h"
+#include "xdp.h"
 
 enum { KERNEL, ACCEPT, DROP };  // a row's action
 enum { COUNT_SHARDS = 8, USE_MARKS = 1 << 16 };
@@ -44,18 +45,6 @@ MAP(stations);
 MAP(rows);
 MAP(control);
 
-static __always_inline bool has_sound_checksum(const __u8* ip, const __u8* end) {
-  if (ip + IPV4_SIZE > end) {
-    return false;
-  }
-  __u32 sum = 0;
-#pragma unroll
-  for (int word = 0; word < IPV4_SIZE / 2; ++word) {
-    sum += ((const __u16*)ip)[word];
-  }
-  return (sum & 0xFFFF) + (sum >> 16) == 0xFFFF;
-}
-
 static __always_inline const struct way* route_of(const struct port* port, const struct key* key) {
   const struct place destination = place_of(key->family, &key->dst);
   const struct way* way = bpf_map_lookup_elem(&routes, &destination);
@@ -94,8 +83,8 @@ static __always_inline int action_for(const union scratch* own) {
 }
 
 static __always_inline int choose(struct xdp_md* context, struct control* shared) {
-  const __u8* frame = start_of(context);
-  const __u8* end = end_of(context);
+  const __u8* frame = START_OF(context);
+  const __u8* end = END_OF(context);
   const __u32 interface = context->ingress_ifindex;
   const struct port* port = bpf_map_lookup_elem(&ports, &interface);
   union scratch* own = zeroed_scratch();
@@ -104,7 +93,7 @@ static __always_inline int choose(struct xdp_md* context, struct control* shared
   }
   struct key* key = &own->key;
   const __u8* ip = frame + ETHERNET_SIZE;
-  if (!read_ip(ip, end, word_at(frame + 12), key) ||
+  if (!read_ip(ip, end, (int)(end - ip), word_at(frame + 12), key) ||
       (key->family == IPV4 && !has_sound_checksum(ip, end))) {
     return KERNEL;
   }

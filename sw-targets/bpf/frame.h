@@ -1,4 +1,4 @@
-// What every program needs to read a frame and to hand it to a socket.
+// What every program needs to read a frame.
 #pragma once
 
 // clang-format off
@@ -14,12 +14,10 @@
     __uint(type, BPF_MAP_TYPE_ARRAY); \
   } name SEC(".maps")
 
-MAP(sockets);  // by queue
-
 enum { OTHER, IPV4, IPV6 };
 enum { TYPE_IPV4 = 0x0800, TYPE_ARP = 0x0806, TYPE_VLAN = 0x8100, TYPE_IPV6 = 0x86DD };
 enum { TYPE_SERVICE_VLAN = 0x88A8 };
-enum { ICMP = 1, TCP = 6, UDP = 17, ICMP6 = 58, SCTP = 132 };
+enum { ICMP = 1, TCP = 6, UDP = 17, FRAGMENT = 44, ICMP6 = 58, SCTP = 132 };
 enum { ETHERNET_SIZE = 14, VLAN_SIZE = 4, IPV4_SIZE = 20, IPV6_SIZE = 40 };
 
 union address {
@@ -54,6 +52,24 @@ static __always_inline bool is_same_mac(const __u8* one, const __u8* other) {
          *(const __u16*)(one + 4) == *(const __u16*)(other + 4);
 }
 
+// From 1 to 0xFFFF, as in packet/checksum.hpp. A sum may be in either byte order.
+static __always_inline __u16 fold(__u64 sum) {
+  sum = (sum & 0xFFFFFFFF) + (sum >> 32) + 0xFFFF;
+  sum = (sum & 0xFFFF) + (sum >> 16);
+  sum = (sum & 0xFFFF) + (sum >> 16);
+  return (sum & 0xFFFF) + (sum >> 16);
+}
+
+static __always_inline bool has_sound_checksum(const __u8* ip, const __u8* end) {
+  const __u32* words = (const __u32*)ip;
+  return ip + IPV4_SIZE <= end &&
+         fold((__u64)words[0] + words[1] + words[2] + words[3] + words[4]) == 0xFFFF;
+}
+
+static __always_inline bool is_extension(__u8 protocol) {
+  return protocol == 0 || protocol == 43 || protocol == FRAGMENT || protocol == 60;
+}
+
 static __always_inline bool read_icmp(const __u8* header, struct key* key) {
   const __u8 type = header[0];
   key->icmp_type = type;
@@ -69,8 +85,7 @@ static __always_inline bool read_transport(const __u8* header, const __u8* end, 
   const __u8 protocol = key->protocol;
   const bool is_icmp = protocol == (key->family == IPV4 ? ICMP : ICMP6);
   if (protocol != TCP && protocol != UDP && protocol != SCTP && !is_icmp) {
-    const bool is_extension = protocol == 0 || protocol == 43 || protocol == 44 || protocol == 60;
-    return key->family == IPV4 || !is_extension;
+    return key->family == IPV4 || !is_extension(protocol);
   }
   if (size < 8 || header + 8 > end) {
     return false;
@@ -91,8 +106,10 @@ static __always_inline bool read_transport(const __u8* header, const __u8* end, 
 }
 
 // Fills in as much of a zeroed key as it can. Gives whether the packet is plain: whole, sound, with
-// no option or extension header, and no ICMP but an echo.
-static __always_inline bool read_ip(const __u8* ip, const __u8* end, __u16 type, struct key* key) {
+// no option or extension header, and no ICMP but an echo. Of its `size`, only the headers need lie
+// before `end`.
+static __always_inline bool read_ip(const __u8* ip, const __u8* end, int size, __u16 type,
+                                    struct key* key) {
   if (type == TYPE_IPV4 && ip + IPV4_SIZE <= end) {
     key->family = IPV4;
     key->tos = ip[1];
@@ -103,7 +120,7 @@ static __always_inline bool read_ip(const __u8* ip, const __u8* end, __u16 type,
     key->src.words[0] = *(const __u32*)(ip + 12);
     key->dst.words[0] = *(const __u32*)(ip + 16);
     return ip[0] == 0x45 && (word_at(ip + 6) & 0x3FFF) == 0 && key->ip_size >= IPV4_SIZE &&
-           key->ip_size <= end - ip &&
+           key->ip_size <= size &&
            read_transport(ip + IPV4_SIZE, end, key->ip_size - IPV4_SIZE, key);
   }
   if (type == TYPE_IPV6 && ip + IPV6_SIZE <= end) {
@@ -115,37 +132,17 @@ static __always_inline bool read_ip(const __u8* ip, const __u8* end, __u16 type,
     key->ttl = ip[7];
     __builtin_memcpy(&key->src, ip + 8, 16);
     __builtin_memcpy(&key->dst, ip + 24, 16);
-    return ip[0] >> 4 == 6 && payload + IPV6_SIZE <= end - ip &&
+    return ip[0] >> 4 == 6 && payload + IPV6_SIZE <= size &&
            read_transport(ip + IPV6_SIZE, end, payload, key);
   }
   return false;
 }
 
-// A veth hands over a VLAN tag beside the frame if its peer did. Only newer kernels can show it.
 struct tag {
   __u16 type;  // in network order; 0 for none
   __u16 control;
 };
 
-#ifdef SEES_HIDDEN_TAGS
-// The kernel shows it only to programs that may be used under the GPL, as those in this folder may.
-char LICENSE[] SEC("license") = "GPL";
-extern int bpf_xdp_metadata_rx_vlan_tag(const struct xdp_md* context, __u16* type,
-                                        __u16* control) __ksym;
-#endif
-
-static __always_inline struct tag hidden_tag(const struct xdp_md* context) {
-  struct tag tag = {};
-#ifdef SEES_HIDDEN_TAGS
-  bpf_xdp_metadata_rx_vlan_tag(context, &tag.type, &tag.control);
-#endif
-  return tag;
-}
-
-static __always_inline const __u8* start_of(const struct xdp_md* context) {
-  return (const __u8*)(long)context->data;  // NOLINT(performance-no-int-to-ptr)
-}
-
-static __always_inline const __u8* end_of(const struct xdp_md* context) {
-  return (const __u8*)(long)context->data_end;  // NOLINT(performance-no-int-to-ptr)
-}
+// Of either kind of context.
+#define START_OF(context) ((__u8*)(long)(context)->data)    // NOLINT(performance-no-int-to-ptr)
+#define END_OF(context) ((__u8*)(long)(context)->data_end)  // NOLINT(performance-no-int-to-ptr)

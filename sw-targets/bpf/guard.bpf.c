@@ -1,204 +1,122 @@
-// Gives the host's own traffic to the kernel, drops what the chains surely deny, and sends the
-// rest to the cores. In doubt it leaves a frame to them. guard.py fills the maps.
-#include "classifier.h"
-#include "presence.h"
+// The guard in an interface's driver, in front of its AF_XDP sockets.
+#include "xdp.h"
 
-enum { NO_PORT = 255, COUNT_SHARDS = 8 };
-enum { UNSURE, DENY };  // a row's action
-enum { ARP_REQUEST = 1, SOLICITATION = 135, ADVERTISEMENT = 136 };
-// What an entry of `hosts` is about; see host/traffic.py.
-enum { DESTINATION, TARGET, TUNNEL_SOURCE };
+typedef struct xdp_md context_t;
+enum { CAN_SHARE = false };
 
-struct port {
-  __u8 mac[6];
-  __u8 index;
-  __u8 is_routed;
-  __u8 has_host;
-  __u8 has_tunnel;
-};
+#include "guard.h"
 
-struct host_key {
-  __u32 prefix_length;  // of what follows
-  __u8 kind, family, port, unused;
-  union address address;
-  __u8 protocol, dst_port[2];
-} __attribute__((packed));
+enum { CHUNK_BYTES = 512, MOST_CHUNKS = 8 };  // a frame fits a page
+enum { MOST_TUNNEL_BYTES = 290 };             // as in io/offloads.cpp
 
-struct row {
-  __u16 action;
-  __u16 monitor;  // that would drop a blocked source, counted from 1
-};
+MAP(chunk);  // for each CPU, with 8 bytes to spare
 
-struct tally {
-  __u64 packets, bytes;
-};
-
-struct source {
-  __u32 monitor, family;
-  union address address;
-};
-
-MAP(ports);   // by VLAN, with 0 for none
-MAP(hosts);   // by host_key
-MAP(routes);  // by place
-MAP(rows);
-MAP(tallies);  // by row, then denied and blocked, then shard
-MAP(presence);
-MAP(blocked);  // by source: until when, on the monotonic clock
-
-static __always_inline int to_cores(struct xdp_md* context, struct tag tag) {
-  if (tag.type != 0) {
-    if (bpf_xdp_adjust_head(context, -VLAN_SIZE) != 0) {
-      return XDP_DROP;
-    }
-    __u32* words = (__u32*)start_of(context);
-    if ((const __u8*)(words + 4) > end_of(context)) {
-      return XDP_DROP;
-    }
-    words[0] = words[1];
-    words[1] = words[2];
-    words[2] = words[3];
-    ((__u16*)words)[6] = tag.type;
-    ((__u16*)words)[7] = bpf_htons(tag.control);
-  }
-  return (int)bpf_redirect_map(&sockets, context->rx_queue_index, XDP_DROP);
+static __always_inline bool load_bytes(context_t* context, __u32 offset, void* to, __u32 size) {
+  return bpf_xdp_load_bytes(context, offset, to, size) == 0;
 }
 
-static __always_inline bool is_listed(__u8 kind, __u8 family, const union address* address,
-                                      __u8 port) {
-  const struct host_key sought = {
-      .prefix_length = 160, .kind = kind, .family = family, .port = port, .address = *address};
-  return bpf_map_lookup_elem(&hosts, &sought) != 0;
+// Copies as much as fits, with zeros behind it.
+static __always_inline __u8* load_chunk(context_t* context, __u32 offset, __u64 size) {
+  const __u32 first = 0;
+  __u8* bytes = bpf_map_lookup_elem(&chunk, &first);
+  barrier_var(size);
+  size = size < CHUNK_BYTES ? size : CHUNK_BYTES;
+  if (!bytes || size < 1 || !load_bytes(context, offset, bytes, size)) {
+    return 0;
+  }
+  *(__u32*)(bytes + size) = 0;
+  return bytes;
 }
 
-// ARP and neighbour discovery. The cores need the answers too, and hand them on.
-static __always_inline bool asks_for_host(const __u8* ip, const __u8* end, __u16 type,
-                                          const struct key* key) {
-  union address target = {};
-  if (type == TYPE_ARP && ip + 28 <= end && word_at(ip + 6) == ARP_REQUEST) {
-    target.words[0] = *(const __u32*)(ip + 24);
-    return is_listed(TARGET, IPV4, &target, 0);
+// Whether an IP header in these bytes states just the length that is left.
+__noinline int ends_with_packet(context_t* context, __u32 offset, __u32 size) {
+  const __u8* bytes = load_chunk(context, offset, size);
+  if (!bytes) {
+    return true;
   }
-  if (key->icmp_type == SOLICITATION && ip + IPV6_SIZE + 24 <= end) {
-    __builtin_memcpy(&target, ip + IPV6_SIZE + 8, 16);
-    return is_listed(TARGET, IPV6, &target, 0);
+  for (__u32 at = 0; at <= MOST_TUNNEL_BYTES && at + 28 <= size; at += 2) {
+    const __u8* ip = bytes + at;
+    if ((ip[0] >> 4 == 4 && word_at(ip + 2) == size - at) ||
+        (ip[0] >> 4 == 6 && word_at(ip + 4) + IPV6_SIZE == size - at)) {
+      return true;
+    }
   }
   return false;
 }
 
-// host/diversion.py makes the same choice for a packet socket.
-static __always_inline bool is_for_host(const struct port* port, const __u8* frame, const __u8* ip,
-                                        const __u8* end, __u16 type, const struct key* key,
-                                        bool is_plain) {
-  const bool is_group = (frame[0] & 1) != 0;
-  if (!is_group && is_same_mac(frame, port->mac) != port->is_routed) {
+// XDP cannot see which of a veth's checksums are unfinished.
+static __always_inline bool may_be_tunnel(context_t* context, const struct key* key,
+                                          const struct packet* packet) {
+  const __u32 size = transport_size(packet);
+  return packet->is_from_veth && size >= 28 && !looks_unfinished(key, packet) &&
+         ends_with_packet(context, packet->transport, size);
+}
+
+__noinline __u32 sum_of(context_t* context, __u32 offset, __u32 size) {
+  __u64 sum = 0;
+  for (__u32 done = 0; done < MOST_CHUNKS * CHUNK_BYTES && done < size; done += CHUNK_BYTES) {
+    __u8* bytes = load_chunk(context, offset + done, size - done);
+    __u64 padded = (size - done + 3) & ~3U;
+    barrier_var(padded);
+    if (bytes) {
+      sum +=
+          (__u32)bpf_csum_diff(0, 0, (__u32*)bytes, padded < CHUNK_BYTES ? padded : CHUNK_BYTES, 0);
+    }
+  }
+  return fold(sum);
+}
+
+// Puts a tag, or none, in the place of the `present` bytes of one.
+static __always_inline bool retag(context_t* context, int present, struct tag tag) {
+  const int wanted = tag.type != 0 ? VLAN_SIZE : 0;
+  if (present + wanted == 0) {
     return true;
   }
-  if (type == TYPE_ARP || (key->family == IPV6 &&
-                           (key->icmp_type == SOLICITATION || key->icmp_type == ADVERTISEMENT))) {
-    return asks_for_host(ip, end, type, key);
-  }
-  if (!port->is_routed || key->family == OTHER) {
-    return port->is_routed && type != TYPE_IPV4 && type != TYPE_IPV6;
-  }
-  if (port->has_tunnel && is_listed(TUNNEL_SOURCE, key->family, &key->src, port->index)) {
+  __u32* words = (__u32*)START_OF(context);
+  if ((__u8*)(words + 4) > END_OF(context)) {
     return false;
   }
-  // An echo's ports hold its identifier, so its type takes their place.
-  const __u16 service =
-      key->protocol == TCP || key->protocol == UDP ? key->dst_port : bpf_htons(key->icmp_type);
-  struct host_key sought = {.prefix_length = is_plain ? 184 : 160,
-                            .kind = DESTINATION,
-                            .family = key->family,
-                            .address = key->dst,
-                            .protocol = key->protocol};
-  __builtin_memcpy(sought.dst_port, &service, sizeof service);
-  return bpf_map_lookup_elem(&hosts, &sought) != 0;
+  const __u32 macs[3] = {words[0], words[1], words[2]};
+  if (bpf_xdp_adjust_head(context, present - wanted) != 0) {
+    return false;
+  }
+  words = (__u32*)START_OF(context);
+  if ((__u8*)(words + 4) > END_OF(context)) {
+    return false;
+  }
+  __builtin_memcpy(words, macs, sizeof macs);
+  if (wanted != 0) {
+    words[3] = tag.type | (__u32)bpf_htons(tag.control) << 16;
+  }
+  return true;
 }
 
-static __always_inline bool may_have_session(const struct presence* shared, const struct key* key) {
-  const __u64 seed = presence_seed(shared->seed, key->protocol, bpf_ntohs(key->src_port),
-                                   bpf_ntohs(key->dst_port));
-  const __u64 place =
-      presence_place(seed, bpf_be64_to_cpu(key->src.halves[0]), bpf_be64_to_cpu(key->src.halves[1]),
-                     bpf_be64_to_cpu(key->dst.halves[0]), bpf_be64_to_cpu(key->dst.halves[1]));
-  const volatile struct presence* changing = shared;
-  const __u64 turn = changing->turn;
-  return changing->counts[place] != 0 || turn % 2 != 0 || changing->turn != turn;
-}
-
-static __always_inline bool is_blocked(__u16 monitor, const struct key* key) {
-  const struct source source = {.monitor = monitor, .family = key->family, .address = key->src};
-  const __u64* until = monitor != 0 ? bpf_map_lookup_elem(&blocked, &source) : 0;
-  return until && *until > bpf_ktime_get_ns();
-}
-
-// `size` is without the port's own tag, as the pipeline counts.
-__noinline int judge(union scratch* own, __u32 size) {
-  const __u32 first = 0;
-  const struct presence* shared = bpf_map_lookup_elem(&presence, &first);
-  const int number = first_row(own);
-  const struct row* row = number != NO_ROW ? bpf_map_lookup_elem(&rows, &number) : 0;
-  if (!own || !shared || !row) {
-    return XDP_REDIRECT;
+// A frame that XDP sends has lost what lay beside it: a tag, and that its checksum is unfinished.
+static __always_inline enum verdict forward(context_t* context, const struct key* key,
+                                            struct packet* packet, const struct action* action) {
+  if (packet->is_from_veth && looks_unfinished(key, packet)) {
+    const __u16 checksum = ~sum_of(context, packet->transport, transport_size(packet));
+    packet->checksum = checksum == 0 && key->protocol == UDP ? 0xFFFF : checksum;
   }
-  const struct key* key = &own->key;
-  const bool blocks = is_blocked(row->monitor, key);
-  if ((!blocks && (row->action != DENY || may_have_session(shared, key))) ||
-      (shared->quiet_until != 0 && shared->quiet_until > bpf_ktime_get_ns())) {
-    return XDP_REDIRECT;
-  }
-  const __u32 place =
-      (((number * 2) + blocks) * COUNT_SHARDS) + (bpf_get_smp_processor_id() % COUNT_SHARDS);
-  struct tally* tally = bpf_map_lookup_elem(&tallies, &place);
-  if (tally) {
-    __sync_fetch_and_add(&tally->packets, 1);
-    __sync_fetch_and_add(&tally->bytes, size);
-  }
-  return XDP_DROP;
-}
-
-static __always_inline int choose(struct xdp_md* context, struct tag tag) {
-  const __u8* frame = start_of(context);
-  const __u8* end = end_of(context);
-  union scratch* own = zeroed_scratch();
-  if (!own || frame + ETHERNET_SIZE + VLAN_SIZE > end) {
-    return XDP_REDIRECT;
-  }
-  const __u8* ip = frame + ETHERNET_SIZE;
-  __u16 type = word_at(frame + 12);
-  if (tag.type == 0 && (type == TYPE_VLAN || type == TYPE_SERVICE_VLAN)) {
-    tag = (struct tag){.type = bpf_htons(type), .control = word_at(ip)};
-    type = word_at(ip + 2);
-    ip += VLAN_SIZE;
-  }
-  const __u32 vlan = tag.type == 0 ? 0 : 0x1000 | (tag.control & 0xFFF);
-  const __u32 untagged = 0;
-  const struct port* own_port = bpf_map_lookup_elem(&ports, &vlan);
-  const struct port* port = own_port ? own_port : bpf_map_lookup_elem(&ports, &untagged);
-  // A wire carries any tag. VLAN 0 only carries a priority.
-  if (!port || (!own_port && port->is_routed && vlan != 0x1000)) {
-    return XDP_PASS;
-  }
-  struct key* key = &own->key;
-  const bool is_plain = read_ip(ip, end, type, key);
-  if (port->has_host && is_for_host(port, frame, ip, end, type, key, is_plain)) {
-    return XDP_PASS;
-  }
-  const bool is_for_us = (frame[0] & 1) != 0 || is_same_mac(frame, port->mac);
-  if (!own_port || !is_plain || (port->is_routed && !is_for_us)) {
-    return XDP_REDIRECT;
-  }
-  const struct place place = place_of(key->family, &key->dst);
-  const __u8* to = port->is_routed ? bpf_map_lookup_elem(&routes, &place) : 0;
-  key->port = port->index;
-  key->to = to ? *to : NO_PORT;
-  return judge(own, end - ip + ETHERNET_SIZE);
+  rewrite(START_OF(context), END_OF(context), key, packet, action);
+  store_checksum(START_OF(context), END_OF(context), key, packet, action);
+  const struct tag tag = {.type = action->vlan != 0 ? bpf_htons(TYPE_VLAN) : 0,
+                          .control = action->vlan};
+  return retag(context, (int)packet->network - ETHERNET_SIZE, tag) &&
+                 bpf_redirect(action->interface, 0) == XDP_REDIRECT
+             ? FORWARD
+             : DISCARD;
 }
 
 SEC("xdp")
-int guard(struct xdp_md* context) {
+int guard(context_t* context) {
   const struct tag tag = hidden_tag(context);
-  const int verdict = choose(context, tag);
-  return verdict == XDP_REDIRECT ? to_cores(context, tag) : verdict;
+  const enum verdict verdict = choose(context, tag, END_OF(context) - START_OF(context), 0);
+  if (verdict == TO_CORES && retag(context, 0, tag)) {
+    return (int)bpf_redirect_map(&sockets, context->rx_queue_index, XDP_DROP);
+  }
+  if (verdict == FORWARD) {
+    return XDP_REDIRECT;
+  }
+  return verdict == TO_HOST ? XDP_PASS : XDP_DROP;
 }

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import socket
 import struct
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from p4chain.base.errors import Failure
-from p4chain.host import diversion, interfaces
+from p4chain.host import diversion, interfaces, kernel, xdp_features
 from p4chain.host.links import Links, kind_of
 from p4chain.host.nftables import Nftables, replacing
 from p4chain.host.ports import KernelPorts, PortView
@@ -18,11 +18,27 @@ from p4chain.host.veth import Veth, ingress_ifb
 from p4chain.proto.host_pb2 import Device, HostPort
 from p4chain_agent._native import DataPlane
 from p4chain_xdp.guard import Guard
-from p4chain_xdp.interface import MOST_MTU, SMALL_FRAME_MTU, shaping_on
+from p4chain_xdp.interface import MOST_MTU, SMALL_FRAME_MTU, TcInterface, XdpInterface
 
 Json = dict[str, Any]
 
 _SOL_PACKET, _ADD_MEMBERSHIP, _PROMISCUOUS = 263, 1, 1
+_FILTER_QDISCS = {"clsact", "ingress"}
+
+
+class _Qdiscs(NamedTuple):
+    shaping: str  # the kind of one that matters, as XDP sends past them all
+    has_filters: bool
+
+    @classmethod
+    def of(cls, name: str) -> _Qdiscs:
+        kinds = {queue["kind"] for queue in kernel.query("tc", "qdisc", "show", "dev", name)}
+        shaping = min(kinds - kernel.PLAIN_QUEUES - _FILTER_QDISCS, default="")
+        return cls(shaping, bool(kinds & _FILTER_QDISCS))
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)
 
 
 class LinuxInterface:
@@ -32,15 +48,21 @@ class LinuxInterface:
         """With no `data_plane`, a switch on this machine has made the veth pair and reads it."""
         self.name, self.veth = name, Veth(name)
         self.driver = self.why_not_xdp = ""
+        self.hook = self.why_not_in_kernel = ""
         self.openings = 0
+        self._why_no_hook = self._why_no_xdp_exit = self._ifb = ""
+        self._has_filters: bool | None = None  # when the program came to tc
+        self._told_exits = 0
         self._tunnel_fence = diversion.tunnel_fence(name)
         self._views: Sequence[PortView] = ()
         self._traffic: Mapping[int, HostTraffic] = {}
         self._taps: Mapping[int, str] = {}
         self._data_plane, self._guard, self._least_mtu = data_plane, guard, least_mtu
         self._ifindex, self._needs, self._rules = 0, object(), ""
-        # These last as long as this object, as the kernel's interface, and as the driver.
-        self._whole, self._held, self._opened = (contextlib.ExitStack() for _ in range(3))
+        # These last as long as this object, the kernel's interface, the driver, and tc's program.
+        self._whole, self._held, self._opened, self._at_tc = (
+            contextlib.ExitStack() for _ in range(4)
+        )
         with contextlib.ExitStack() as undo:
             undo.enter_context(interfaces.claim(name))
             self._nftables = undo.enter_context(contextlib.closing(Nftables()))
@@ -67,7 +89,8 @@ class LinuxInterface:
         # The kernel tells its own frames from others' by this address.
         if links.get(self.veth.kernel_end, {}).get("address") != link["address"]:
             interfaces.set_link(self.veth.kernel_end, "address", link["address"])
-        refusal = self._refusal(link, links, ports[0].driver, views)
+        qdiscs = _Qdiscs.of(self.name)
+        refusal = self._refusal(link, links, ports[0].driver, views, qdiscs)
         ifb = ingress_ifb(self.name, links) if refusal else ""
         needs = refusal, ifb, not refusal and link["mtu"] > SMALL_FRAME_MTU
         if not self.driver or needs != self._needs:
@@ -76,6 +99,9 @@ class LinuxInterface:
             self._opened.close()
             self._open(refusal, ifb, views, must_be_xdp=ports[0].driver == "xdp")
             self._needs = needs
+        if self.driver == "packet" and self._guard and qdiscs.has_filters != self._has_filters:
+            self._hook_at_tc(self._guard, views, has_filters=qdiscs.has_filters)
+        self._why_no_xdp_exit = self._xdp_exit_refusal(link, qdiscs)
 
     def _hold(self, link: Json, ports: Sequence[HostPort]) -> None:
         with contextlib.ExitStack() as undo:
@@ -90,8 +116,10 @@ class LinuxInterface:
         self._tunnel_fence = diversion.tunnel_fence(self.name)  # the old chain went with its device
         self._ifindex = link["ifindex"]
 
-    def _refusal(self, link: Json, links: Links, driver: str, views: Sequence[PortView]) -> str:
-        """Why AF_XDP would give wrong results here, if it would."""
+    def _refusal(
+        self, link: Json, links: Links, driver: str, views: Sequence[PortView], qdiscs: _Qdiscs
+    ) -> str:
+        """Why AF_XDP would give wrong results here, or be slower."""
         if self._guard is None or driver == "packet":
             return "the chain file says so" if driver == "packet" else "this target has no XDP"
         if link["mtu"] > MOST_MTU:
@@ -101,20 +129,34 @@ class LinuxInterface:
             return "other interfaces receive for it"
         if driver == "xdp":
             return ""
-        if kind_of(link) not in ("", "veth"):
+        if kind_of(link) == "veth":
+            return "XDP would cost a veth its large segments"
+        if kind_of(link):
             return f"it is a {kind_of(link)} device"
         if any(view.has_host and not view.is_routed for view in views):
             return "the host has an address on this wire, and XDP cannot share broadcasts"
-        return f"it has the qdisc {shaping}" if (shaping := shaping_on(self.name)) else ""
+        return f"it has the qdisc {qdiscs.shaping}" if qdiscs.shaping else ""
+
+    def _xdp_exit_refusal(self, link: Json, qdiscs: _Qdiscs) -> str:
+        """Why XDP cannot send by it. The kernel would discard such frames."""
+        if self.driver != "xdp":
+            return f"XDP cannot send by {self.name}, which uses a packet socket"
+        if qdiscs.shaping:
+            return f"XDP would send past the qdisc {qdiscs.shaping} of {self.name}"
+        if xdp_features.takes_frames(link):
+            return ""
+        if kind_of(link) == "veth":
+            return f"XDP can send by {self.name} only if its peer has GRO on, from Linux 6.3"
+        return f"the driver of {self.name} takes no frames from XDP"
 
     def _open(
         self, refusal: str, ifb: str, views: Sequence[PortView], *, must_be_xdp: bool
     ) -> None:
         if self._guard and not refusal:
             try:
-                self._open_xdp(self._guard, views, is_forced=must_be_xdp)
+                self._open_xdp(self._guard, views)
             except (OSError, RuntimeError) as error:
-                refusal = getattr(error, "strerror", None) or str(error)
+                refusal = _cause(error)
                 self._opened.close()
         if refusal and must_be_xdp and self._guard:
             fix = "remove 'driver: xdp', and it takes a packet socket"
@@ -126,20 +168,64 @@ class LinuxInterface:
             self._opened.callback(self.veth.remove_bypass)
             self.veth.shape_by(ifb)
         self.driver, self.why_not_xdp = "packet" if refusal else "xdp", refusal
+        self._ifb = ifb
+        self._opened.callback(self._leave_tc)
         self.openings += 1
         self._opened.callback(setattr, self, "driver", "")
 
-    def _open_xdp(self, guard: Guard, views: Sequence[PortView], *, is_forced: bool) -> None:
+    def _open_xdp(self, guard: Guard, views: Sequence[PortView]) -> None:
         assert self._data_plane is not None
-        interface = guard.prepare(self.name, views, self._opened)
-        if not (interface.sees_tags or is_forced):
-            raise OSError(0, "this kernel hides a veth's VLAN tags from XDP")
+        interface = XdpInterface(self.name, "guard", self._opened)
+        guard.prepare(interface, views, self._opened)
         guard.attach(self.name)
         try:
             self._attach(Device(kind=Device.XDP, is_veth=interface.is_veth))
         except OSError as error:
             raise OSError(error.errno, f"it takes no AF_XDP socket ({error.strerror})") from error
         interface.lead_to(self._data_plane.descriptors(self.name))
+        self._note_hook(interface.hook, self._opened)
+
+    def _hook_at_tc(self, guard: Guard, views: Sequence[PortView], *, has_filters: bool) -> None:
+        self._leave_tc()
+        self._has_filters = has_filters
+        try:
+            interface = TcInterface(self.name, "guard", self._at_tc, has_filters=has_filters)
+            guard.prepare(interface, views, self._at_tc)
+            guard.attach(self.name)
+        except OSError as error:
+            self._at_tc.close()
+            self._why_no_hook = f"the BPF program does not load: {_cause(error)}"
+        else:
+            self._note_hook(interface.hook, self._at_tc)
+
+    def _leave_tc(self) -> None:
+        self._at_tc.close()
+        self._has_filters = None
+
+    def _note_hook(self, hook: str, undo: contextlib.ExitStack) -> None:
+        self.hook, self._why_no_hook = hook, ""
+        undo.callback(setattr, self, "hook", "")
+        undo.callback(self._tell_exits, 0)
+
+    def lead_to(self, others: Iterable[LinuxInterface]) -> None:
+        """Lets the kernel send its cached flows by those that it can, this one included."""
+        exits: dict[int, tuple[int, int]] = {}
+        causes = [self._why_no_hook, f"{self._ifb} shapes what comes in" * bool(self._ifb)]
+        for other in (own for own in others if own.driver and self.hook and not self._ifb):
+            if self.hook == "xdp" and other._why_no_xdp_exit:
+                causes.append(other._why_no_xdp_exit)
+            else:
+                exits |= {view.number: (other._ifindex, view.vlan or 0) for view in other._views}
+        self.why_not_in_kernel = "; ".join(filter(None, causes))
+        if self.hook and self._guard:
+            self._guard.set_exits(self.name, exits)
+            self._tell_exits(sum(1 << port for port in exits))
+
+    def _tell_exits(self, exits: int) -> None:
+        assert self._data_plane is not None
+        for view in self._views if exits != self._told_exits else ():
+            self._data_plane.set_kernel_exits(view.number, exits)
+        self._told_exits = exits
 
     def _attach(self, device: Device) -> None:
         assert self._data_plane is not None
@@ -152,7 +238,7 @@ class LinuxInterface:
     ) -> None:
         """`taps` lead to the cores, by port."""
         self._views, self._taps = views, taps
-        if self.driver == "xdp" and self._guard:
+        if self.hook and self._guard:
             self._guard.set_ports(self.name, views)
         self.set_traffic(traffic)
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 
 from p4chain.base.errors import Failure
-from p4chain.host import addressing, fence, netlink, source_ports
+from p4chain.host import addressing, fence, netlink, source_ports, xdp_features
 from p4chain.host.following import Follower
 from p4chain.host.policy import host_policy, kept_ports
 from p4chain.host.ports import KernelPorts
@@ -63,8 +63,9 @@ class LinuxSide:
             interface = LinuxInterface(name, opener, self.guard, least_mtu)
             self._interfaces[name] = self._undo.enter_context(contextlib.closing(interface))
         self._undo.callback(self._take_addresses_back)
+        link_news = {**_LINK_NEWS, netlink.GENERIC: xdp_features.groups()}
         links, routes, blocks = (
-            self._undo.enter_context(Follower(n)) for n in (_LINK_NEWS, _ROUTE_NEWS, {})
+            self._undo.enter_context(Follower(n)) for n in (link_news, _ROUTE_NEWS, {})
         )
         # First, so that the host's own traffic is never taken.
         self._follow_traffic(ports := self._read_ports(), read_routes(ports.ifindexes()))
@@ -152,6 +153,8 @@ class LinuxSide:
                 interface.divert(ports.views(name), self._traffic, self._paths.taps)
             except _TROUBLES as error:
                 faults.append(error)
+        for name, interface in self._interfaces.items():
+            interface.lead_to(self._interfaces.values())
             is_up = interface.driver and "LOWER_UP" in ports.links[name]["flags"]
             for port in ports.on(name):
                 if link := ports.mac_and_mtu(port):
@@ -178,6 +181,8 @@ class LinuxSide:
             mtu=mtu,
             driver=interface.driver if interface else "dpdk",
             why_not_xdp=interface.why_not_xdp if interface else "",
+            hook=interface.hook if interface else "",
+            why_not_in_kernel=interface.why_not_in_kernel if interface else "",
         )
 
     def _follow_routes_aside(self) -> bool:

@@ -1,4 +1,4 @@
-"""Loads and fills the XDP programs of sw-targets/bpf."""
+"""Loads and fills the BPF programs of sw-targets/bpf."""
 
 from pathlib import Path
 

@@ -26,9 +26,20 @@ class Map(Handle):
 class Program(Handle):
     def __init__(self, path: str, name: str, maps: Mapping[str, Map], device: int, /) -> None: ...
 
-class Link(Handle):
-    """A program in an interface's driver. Even a killed process leaves none behind."""
+class Place(Enum):
+    DRIVER = ...
+    INGRESS = ...  # tcx, which comes before the interface's tc filters
 
-    def __init__(self, program: Program, interface: int, /) -> None: ...
+class Link(Handle):
+    """A program on an interface. Even a killed process leaves none behind."""
+
+    def __init__(self, program: Program, interface: int, place: Place, /) -> None: ...
     def run(self, program: Program, /) -> None:
         """Puts it in the place of the one before, between two packets."""
+
+class EgressFilter:
+    """A program as the first egress filter of an interface with a clsact qdisc."""
+
+    def __init__(self, program: Program, interface: int, /) -> None: ...
+    def run(self, program: Program, /) -> None: ...
+    def close(self) -> None: ...

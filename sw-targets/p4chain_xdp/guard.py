@@ -1,4 +1,4 @@
-"""Keeps guard.bpf.c on a data plane's Linux interfaces, and in step with its plan."""
+"""Keeps the program of guard.h on a data plane's Linux interfaces, and in step with its plan."""
 
 from __future__ import annotations
 
@@ -20,10 +20,12 @@ from p4chain.proto import values as messages
 from p4chain_xdp._libbpf import Kind, Program
 from p4chain_xdp.bpf import Map
 from p4chain_xdp.classifier import PLACE_BYTES, classifier_maps, place
-from p4chain_xdp.interface import XdpInterface
+from p4chain_xdp.interface import HookedInterface
 
 _PRESENCE_BYTES = 24 + (2 << 22)
-_ROW, _PORT = struct.Struct("HH4x"), struct.Struct("6sBBBB")
+_FLOW_TABLE_BYTES = 64 + (32 << 15) + (336 << 16)  # see flow_table.h
+_ROW, _PORT, _EXIT = struct.Struct("HH4x"), struct.Struct("6sBBBBBB4x"), struct.Struct("II")
+_CHUNK_BYTES = 520
 _SHARDS, _TALLY_BYTES, _SOURCE_BYTES = 8, 16, 24
 _MOST_BLOCKED, _MOST_HOST_PREFIXES = 1 << 18, 1 << 20
 _DESTINATION, _TARGET, _TUNNEL_SOURCE = range(3)
@@ -31,8 +33,9 @@ _HOST_KEY = struct.Struct("=IBBBx16sB2s")
 
 
 class _Guarded(NamedTuple):
-    interface: XdpInterface
+    interface: HookedInterface
     ports: Map
+    exits: Map
 
 
 @dataclass
@@ -68,6 +71,8 @@ class Guard:
                 "presence": Map(Kind.ARRAY, _PRESENCE_BYTES, 1),
                 "blocked": Map(Kind.HASH, 8, _MOST_BLOCKED, _SOURCE_BYTES),
                 "hosts": Map(Kind.PREFIXES, 1, _MOST_HOST_PREFIXES, _HOST_KEY.size),
+                "flows": Map(Kind.ARRAY, _FLOW_TABLE_BYTES, 1),
+                "chunk": Map(Kind.ARRAY_PER_CPU, _CHUNK_BYTES, 1),
             }
             self._edition = self._tables(plan)
         except OSError as error:
@@ -78,20 +83,25 @@ class Guard:
         """The descriptor of what the cores keep of their sessions, or -1."""
         return self._shared["presence"].descriptor if self._shared else -1
 
+    @property
+    def flow_table(self) -> int:
+        """The descriptor of the flow entries, or -1."""
+        return self._shared["flows"].descriptor if self._shared else -1
+
     # Interfaces
 
     def prepare(
-        self, name: str, views: Sequence[PortView], undo: contextlib.ExitStack
-    ) -> XdpInterface:
-        """Raises OSError, here or in `attach`, if the interface cannot have XDP."""
+        self, interface: HookedInterface, views: Sequence[PortView], undo: contextlib.ExitStack
+    ) -> None:
+        """Raises OSError, here or in `attach`, if the interface cannot have the program."""
         if self._edition is None:
             raise self._refusal or OSError()
-        guarded = _Guarded(XdpInterface(name, "guard", undo), Map(Kind.HASH, _PORT.size, MAX_PORTS))
+        name, ports = interface.name, Map(Kind.ARRAY, _PORT.size, 2 * VLAN_PRESENT)
+        guarded = _Guarded(interface, ports, Map(Kind.ARRAY, _EXIT.size, MAX_PORTS))
         self._guarded = self._guarded | {name: guarded}
         undo.callback(self._forget, name)
         self.set_ports(name, views)
         self._program(self._edition, guarded)
-        return guarded.interface
 
     def attach(self, name: str) -> None:
         assert self._edition is not None
@@ -105,13 +115,26 @@ class Guard:
             self._edition.programs.pop(gone, None)
 
     def set_ports(self, name: str, views: Sequence[PortView]) -> None:
-        self._guarded[name].ports.update(
+        interface, ports, _ = self._guarded[name]
+        ports.update(
             {
                 struct.pack("I", VLAN_PRESENT | v.vlan if v.vlan else 0): _PORT.pack(
-                    v.mac.to_bytes(6), v.number, v.is_routed, v.has_host, bool(v.tunnelled)
+                    v.mac.to_bytes(6),
+                    v.number,
+                    v.is_routed,
+                    v.has_host,
+                    bool(v.tunnelled),
+                    interface.is_veth,
+                    1,
                 )
                 for v in views
             }
+        )
+
+    def set_exits(self, name: str, exits: Mapping[int, tuple[int, int]]) -> None:
+        """By the ports that its flow entries may lead to: an interface's index, and a VLAN or 0."""
+        self._guarded[name].exits.update(
+            {struct.pack("I", n): _EXIT.pack(*exits.get(n, (0, 0))) for n in range(MAX_PORTS)}
         )
 
     def set_host_traffic(
@@ -192,7 +215,7 @@ class Guard:
     @staticmethod
     def _program(edition: _Edition, guarded: _Guarded) -> Program:
         if guarded not in edition.programs:
-            maps = edition.maps | {"ports": guarded.ports}
+            maps = edition.maps | {"ports": guarded.ports, "exits": guarded.exits}
             edition.programs[guarded] = guarded.interface.load(maps)
         return edition.programs[guarded]
 

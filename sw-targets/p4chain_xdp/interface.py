@@ -1,4 +1,4 @@
-"""A Linux interface with one of our XDP programs in its driver."""
+"""A Linux interface with one of our programs in its driver, or at tc."""
 
 from __future__ import annotations
 
@@ -7,10 +7,14 @@ import contextlib
 import fcntl
 import socket
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
 from p4chain.host import kernel
-from p4chain_xdp._libbpf import Kind, Link, Program
+from p4chain.host.links import kind_of
+from p4chain.host.veth import Veth
+from p4chain_xdp._libbpf import EgressFilter, Kind, Link, Place, Program
 from p4chain_xdp.bpf import Map, load_program
 
 # A frame must fit one page, beside the kernel's own needs.
@@ -20,46 +24,30 @@ _MOST_QUEUES = 1024
 _ETHTOOL, _GET_FLAGS, _SET_FLAGS, _STRIPS_TAGS = 0x8946, 0x25, 0x26, 1 << 8
 
 
-def shaping_on(name: str) -> str:
-    """The kind of a qdisc that matters, as AF_XDP sends past them all."""
-    kinds = {queue["kind"] for queue in kernel.query("tc", "qdisc", "show", "dev", name)}
-    return min(kinds - kernel.PLAIN_QUEUES - {"clsact", "ingress"}, default="")
+class HookedInterface(ABC):
+    """Raises OSError, at any step up to the first `attach`, if it cannot have the program."""
 
+    hook: ClassVar[str]
 
-class XdpInterface:
     def __init__(self, name: str, program: str, undo: contextlib.ExitStack) -> None:
-        """Raises OSError, here or in `attach`, if the interface cannot have XDP."""
-        (link,) = kernel.query("ip", "-details", "link", "show", "dev", name)
-        if link["mtu"] > MOST_MTU:
-            raise OSError(0, f"its MTU is above {MOST_MTU}")
-        self.name, self.index, self.mac = name, int(link["ifindex"]), link["address"]
-        self.is_veth = link.get("linkinfo", {}).get("info_kind") == "veth"
-        self.sees_tags = True
+        (self._details,) = kernel.query("ip", "-details", "link", "show", "dev", name)
+        self.name, self.index = name, int(self._details["ifindex"])
+        self.is_veth = kind_of(self._details) == "veth"
         self._program, self._undo = program, undo
-        self._sockets = Map(Kind.SOCKETS, 4, _MOST_QUEUES)
-        self._link: Link | None = None
-        self._control = undo.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
+        self._link: Link | EgressFilter | None = None
 
-    def load(self, maps: Mapping[str, Map]) -> Program:
-        maps = {**maps, "sockets": self._sockets}
-        if self.is_veth and self.sees_tags:
-            try:
-                return load_program(f"{self._program}_tags", self._program, maps, self.index)
-            except OSError:
-                if self._link:
-                    raise
-                self.sees_tags = False
-        return load_program(self._program, self._program, maps)
+    @abstractmethod
+    def load(self, maps: Mapping[str, Map]) -> Program: ...
+
+    @abstractmethod
+    def _first_link(self, program: Program) -> Link | EgressFilter: ...
 
     def attach(self, program: Program) -> None:
         if self._link:
             self._link.run(program)
-            return
-        self._link = Link(program, self.index)
-        self._undo.callback(self._link.close)
-        if not self.is_veth and (flags := self._ethtool(_GET_FLAGS)) & _STRIPS_TAGS:
-            self._ethtool(_SET_FLAGS, flags & ~_STRIPS_TAGS)
-            self._undo.callback(self._restore_flags, flags)
+        else:
+            self._link = self._first_link(program)
+            self._undo.callback(self._link.close)
 
     @contextlib.contextmanager
     def unless_gone(self) -> Iterator[None]:
@@ -69,6 +57,61 @@ class XdpInterface:
         except OSError:
             if self.index in dict(socket.if_nameindex()):
                 raise
+
+
+class TcInterface(HookedInterface):
+    """It adds no qdisc to the interface, since that would keep its owner from adding one.
+
+    So the program runs from tcx, or else where nftables diverts the cores' frames to their veth.
+    That takes longer, but comes after all filters, whatever they answer. Both end with the process.
+    """
+
+    hook = "tc"
+
+    def __init__(
+        self, name: str, program: str, undo: contextlib.ExitStack, *, has_filters: bool
+    ) -> None:
+        super().__init__(name, program, undo)
+        self._has_filters = has_filters
+
+    def load(self, maps: Mapping[str, Map]) -> Program:
+        return load_program(f"{self._program}_tc", self._program, maps)
+
+    def _first_link(self, program: Program) -> Link | EgressFilter:
+        if not self._has_filters:
+            with contextlib.suppress(OSError):  # before Linux 6.6
+                return Link(program, self.index, Place.INGRESS)
+        return EgressFilter(program, socket.if_nametoindex(Veth(self.name).kernel_end))
+
+
+class XdpInterface(HookedInterface):
+    hook = "xdp"
+
+    def __init__(self, name: str, program: str, undo: contextlib.ExitStack) -> None:
+        super().__init__(name, program, undo)
+        link = self._details
+        if link["mtu"] > MOST_MTU:
+            raise OSError(0, f"its MTU is above {MOST_MTU}")
+        self._sees_tags = True
+        self._sockets = Map(Kind.SOCKETS, 4, _MOST_QUEUES)
+        self._control = undo.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
+
+    def load(self, maps: Mapping[str, Map]) -> Program:
+        maps = {**maps, "sockets": self._sockets}
+        if self.is_veth and self._sees_tags:
+            try:
+                return load_program(f"{self._program}_tags", self._program, maps, self.index)
+            except OSError:
+                if self._link:
+                    raise
+                self._sees_tags = False
+        return load_program(self._program, self._program, maps)
+
+    def _first_link(self, program: Program) -> Link:
+        if not self.is_veth and (flags := self._ethtool(_GET_FLAGS)) & _STRIPS_TAGS:
+            self._ethtool(_SET_FLAGS, flags & ~_STRIPS_TAGS)
+            self._undo.callback(self._restore_flags, flags)
+        return Link(program, self.index, Place.DRIVER)
 
     def lead_to(self, sockets: Sequence[int]) -> None:
         """One for each queue."""

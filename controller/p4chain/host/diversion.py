@@ -1,6 +1,6 @@
 """The nftables rules that divert an interface's frames to the data plane, all but the kernel's.
 
-guard.bpf.c makes the same choice for AF_XDP. Their table ends with the data plane's process.
+bpf/guard.h makes the same choice. Their table ends with the data plane's process.
 """
 
 from __future__ import annotations

@@ -7,7 +7,7 @@ import socket
 import struct
 from collections.abc import Iterable, Iterator
 
-ROUTING, IPSEC, NETFILTER = 0, 6, 12
+ROUTING, IPSEC, NETFILTER, GENERIC = 0, 6, 12, 16
 LINK_GROUPS = (1, 4)  # and their qdiscs
 ADDRESS_GROUPS = (5, 9)
 ROUTE_GROUPS = (7, 8, 11, 19, 24, 25, 32)  # each family's routes, rules and settings; next hops

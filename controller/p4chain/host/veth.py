@@ -77,13 +77,14 @@ class Veth:
 
     def shape_by(self, ifb: str) -> None:
         """What returns from an IFB device skips nftables' ingress hook, so it is shaped here."""
-        self._redirect("egress", 1, _EVERYTHING, "egress", ifb)
+        self._redirect("egress", 2, _EVERYTHING, "egress", ifb)
         bypass = (*_BYPASS, "da", "bytecode", _ACCEPT)
         kernel.run_tool("tc", "filter", "replace", "dev", self._interface, *bypass)
 
     def remove_bypass(self) -> None:
         kernel.run_tool("tc", "filter", "delete", "dev", self._interface, *_BYPASS, may_fail=True)
-        kernel.run_tool("tc", "filter", "delete", "dev", self.kernel_end, "egress", may_fail=True)
+        place = ("dev", self.kernel_end, "egress", "pref", "2")  # the guard may be the first
+        kernel.run_tool("tc", "filter", "delete", *place, may_fail=True)
 
 
 def turn_off_offloads(*names: str) -> None:
