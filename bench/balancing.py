@@ -22,6 +22,7 @@ from bench.veth import OTHER_CPU, Box, pinned
 CONNECTIONS = 128
 TRIAL_SECONDS = 1
 LEAST_AGAINST_HAPROXY = 3
+LEAST_AGAINST_NFTABLES = {"keep-alive": 1.2}
 MANNERS = {"keep-alive": (), "a connection each": ("--header", "Connection: close")}
 _PROBES = 32
 
@@ -126,3 +127,7 @@ def balancing(settings: Settings) -> Iterator[Figure]:
             gains = ratios(by_name["p4chain"], max(modes, key=statistics.median))
             label = f"p4chain against HAProxy's better mode, {manner}"
             yield factor(label, gains, LEAST_AGAINST_HAPROXY)
+        if "nftables" in by_name:
+            gains = ratios(by_name["p4chain"], by_name["nftables"])
+            label = f"p4chain against nftables, {manner}"
+            yield factor(label, gains, LEAST_AGAINST_NFTABLES.get(manner))

@@ -5,13 +5,21 @@ from __future__ import annotations
 import contextlib
 import functools
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from bench import frames
 from bench.checks import PASSES, Expected, check_counters, check_output
 from bench.contenders.base import Ports
-from bench.contenders.routers import ROUTERS, FollowedLinux, PlainLinux, Router
+from bench.contenders.routers import (
+    ROUTERS,
+    FollowedLinux,
+    NftablesRouter,
+    P4chainRouter,
+    PlainLinux,
+    Router,
+    XdpRouter,
+)
 from bench.figures import Figure, factor, packet_rate, ratios
 from bench.generator import Generator
 from bench.namespaces import Host
@@ -20,7 +28,9 @@ from bench.throughput import blaming
 from bench.workload import GATEWAY, Workload
 
 TRIAL_SECONDS = 1
-_QUIET_SECONDS = 0.3
+LEAST_AGAINST_NFTABLES = {P4chainRouter.name: 1.25, XdpRouter.name: 2.0}
+_QUIET_SECONDS = _WARMING_SECONDS = 0.3
+_CHECKS = 5  # the later ones meet the flow cache
 GENERATOR_PORTS = Ports(
     ["net_af_packet_lan,iface=lan,framecnt=4096"], ["net_af_packet_wan,iface=wan,framecnt=4096"]
 )
@@ -36,7 +46,8 @@ def started(stack: contextlib.ExitStack, kind: type[Router], work: Workload) -> 
 
 
 def _verify(kind: type[Router], workload: Workload) -> None:
-    left = []
+    left: list[bytes] = []
+    pool = {address.packed for address in workload.work.pool if kind.translates}
     with contextlib.ExitStack() as stack:
         _, host = started(stack, kind, workload)
         lan, wan = (stack.enter_context(host.packet_socket(name)) for name in ("lan", "wan"))
@@ -48,12 +59,13 @@ def _verify(kind: type[Router], workload: Workload) -> None:
                     frame, (_, _, direction, *_) = wan.recvfrom(2048)
                     left.extend([frame] * (direction != socket.PACKET_OUTGOING))
 
-        for number, (frame, _) in enumerate(workload.sample * PASSES):
-            lan.send(frame)
-            collect(0.002 if number % 32 == 0 else 0)  # or queues would overflow
-        collect(_QUIET_SECONDS)
-    pool = {address.packed for address in workload.work.pool if kind.translates}
-    check_output(workload.sample, left, Expected(pool=pool, hops=frames.HOPS - 1))
+        for _ in range(_CHECKS):
+            for number, (frame, _) in enumerate(workload.sample * PASSES):
+                lan.send(frame)
+                collect(0.002 if number % 32 == 0 else 0)  # or queues would overflow
+            collect(_QUIET_SECONDS)
+            check_output(workload.sample, left, Expected(pool=pool, hops=frames.HOPS - 1))
+            left.clear()
 
 
 def _trial(router: Router, generator: Generator) -> int:
@@ -79,7 +91,8 @@ def _rates(settings: Settings, kinds: Sequence[type[Router]]) -> dict[str, list[
                 stack.enter_context(generator).trial(TRIAL_SECONDS)  # opens the sessions
             router.rest()
             trial = functools.partial(_trial, router, generator)
-            turns[kind.name] = functools.partial(router.per_cpu_second, trial)
+            warm_up = functools.partial(generator.trial, _WARMING_SECONDS)
+            turns[kind.name] = functools.partial(router.per_cpu_second, trial, warm_up)
         rates: dict[str, list[float]] = {name: [] for name in turns}
         for _ in range(settings.rounds):
             for name, turn in turns.items():
@@ -88,16 +101,19 @@ def _rates(settings: Settings, kinds: Sequence[type[Router]]) -> dict[str, list[
     return rates
 
 
-def _compared(rates: dict[str, list[float]], ours: str, rival: str) -> Iterator[Figure]:
+def _compared(
+    rates: dict[str, list[float]], targets: Mapping[str, float | None], rival: str
+) -> Iterator[Figure]:
     yield from (Figure(name, packet_rate(own)) for name, own in rates.items())
-    if rates.keys() >= {ours, rival}:
-        yield factor(f"{ours} against {rival}", ratios(rates[ours], rates[rival]))
+    for ours, least in targets.items():
+        if rates.keys() >= {ours, rival}:
+            yield factor(f"{ours} against {rival}", ratios(rates[ours], rates[rival]), least)
 
 
 def interfaces(settings: Settings) -> Iterator[Figure]:
-    return _compared(_rates(settings, ROUTERS), "p4chain", "nftables")
+    return _compared(_rates(settings, ROUTERS), LEAST_AGAINST_NFTABLES, NftablesRouter.name)
 
 
 def following(settings: Settings) -> Iterator[Figure]:
     rates = _rates(settings, [FollowedLinux, PlainLinux])
-    return _compared(rates, FollowedLinux.name, PlainLinux.name)
+    return _compared(rates, {FollowedLinux.name: None}, PlainLinux.name)

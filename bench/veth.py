@@ -34,6 +34,13 @@ def _receiving_threads() -> set[int]:
     return found
 
 
+def _receive_in_thread(host: Host, device: str, cpu: int) -> None:
+    before = _receiving_threads()
+    host.write(f"/sys/class/net/{device}/threaded", 1)
+    for pid in _receiving_threads() - before:
+        os.sched_setaffinity(pid, {cpu})
+
+
 class Box(contextlib.ExitStack, ABC):
     """Its devices are `lan` and `wan`, and so are those that they lead to."""
 
@@ -44,6 +51,7 @@ class Box(contextlib.ExitStack, ABC):
     def connect(self, inside: Host, outside: Host) -> None:
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
         self.host, self.pids = Host(self), list[int]()
+        self._peers = {"lan": inside, "wan": outside}
         for device, other in (("lan", inside), ("wan", outside)):
             self.host.join(device, other, device)
             self.host.receive_on(device, BOX_CPU)
@@ -55,12 +63,15 @@ class Box(contextlib.ExitStack, ABC):
 
     def settle_xdp(self) -> None:
         """With XDP a veth receives on its sender's CPU, unless it has a thread of its own."""
-        for device in ("lan", "wan"):
+        for device in self._peers:
             if "xdp" in self.host.run("ip", "link", "show", device):
-                before = _receiving_threads()
-                self.host.write(f"/sys/class/net/{device}/threaded", 1)
-                for pid in _receiving_threads() - before:
-                    os.sched_setaffinity(pid, {BOX_CPU})
+                _receive_in_thread(self.host, device, BOX_CPU)
+
+    def let_xdp_send(self) -> None:
+        """A veth takes frames from XDP only with GRO on."""
+        for device, peer in self._peers.items():
+            peer.run("ethtool", "--features", device, "gro", "on")
+            _receive_in_thread(peer, device, OTHER_CPU)
 
     def launch(self, *command: object) -> Program:
         program = self.enter_context(Program([*pinned(BOX_CPU, self.host), *command], self.folder))
@@ -72,9 +83,10 @@ class Box(contextlib.ExitStack, ABC):
         freeze(self.pids)
         self.callback(thaw, self.pids)
 
-    def per_cpu_second(self, work: Callable[[], int]) -> float:
-        """`work` gives how much it got done."""
+    def per_cpu_second(self, work: Callable[[], int], warm_up: Callable[[], object] = int) -> float:
+        """`work` gives how much it got done. The caches have gone stale during the rest."""
         thaw(self.pids)
+        warm_up()
         before, done = busy_seconds(BOX_CPU), work()
         busy = busy_seconds(BOX_CPU) - before
         self.rest()

@@ -24,7 +24,6 @@ class P4chainBalancer(Box):
         chain_file = self.folder / "chains.yaml"
         chain_file.write_text(json.dumps({"version": 1, "ports": ports, "chains": chains}))
         self.pids = run_p4chain(self, chain_file, prefix=pinned(BOX_CPU, self.host)).pids
-        self.settle_xdp()
 
 
 class _KernelBalancer(Box):

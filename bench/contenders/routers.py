@@ -15,7 +15,8 @@ from bench.veth import BOX_CPU, Box, pinned
 from bench.workload import GATEWAY, ROUTER, Workload
 from p4chain.client.api import Api
 
-_INSIDE_ADDRESS = "192.0.2.1/24"
+INSIDE = "192.0.2.1"
+_INSIDE_ADDRESS = f"{INSIDE}/24"
 
 
 class Router(Box):
@@ -52,9 +53,13 @@ class P4chainRouter(Router):
         return int(self._api.call("GET", "counters")["sessions"])
 
 
-class PacketSocketRouter(P4chainRouter):
-    name = "p4chain on packet sockets"
-    port_options = {"driver": "packet"}
+class XdpRouter(P4chainRouter):
+    name = "p4chain with `driver: xdp`"
+    port_options = {"driver": "xdp"}
+
+    def start(self) -> None:
+        self.let_xdp_send()
+        super().start()
 
 
 def _spelled(rule: Rule) -> str:
@@ -107,7 +112,7 @@ class NftablesRouter(Router):
         return int(self.host.run("cat", "/proc/sys/net/netfilter/nf_conntrack_count"))
 
 
-ROUTERS: list[type[Router]] = [P4chainRouter, PacketSocketRouter, NftablesRouter]
+ROUTERS: list[type[Router]] = [P4chainRouter, XdpRouter, NftablesRouter]
 
 
 def _as_iptables(rule: Rule) -> str:
