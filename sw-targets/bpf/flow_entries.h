@@ -30,6 +30,21 @@ static __always_inline struct flow_table* flow_table(void) {
   return bpf_map_lookup_elem(&flows, &first);
 }
 
+// The compiler makes an OR of the sum, and Linux 6.1's verifier then loses its bounds.
+static __always_inline __u64 bounded_place(__u32 number) {
+  __u64 place = flow_place(KERNEL_FLOW_SESSIONS, number);
+  barrier_var(place);
+  return place & ((2 * KERNEL_FLOW_SESSIONS) - 1);
+}
+
+static __always_inline struct flow_entry* entry_at(struct flow_table* table, __u32 number) {
+  return flow_entry_at(table, KERNEL_FLOW_SESSIONS, 0) + bounded_place(number);
+}
+
+static __always_inline struct flow_wide* wide_at(struct flow_table* table, __u32 number) {
+  return flow_wide_at(table, KERNEL_FLOW_SESSIONS, 0) + bounded_place(number);
+}
+
 static __always_inline struct flow_key packed(const struct key* key) {
   const bool is_ipv4 = key->family == IPV4;
   return (struct flow_key){
@@ -40,11 +55,11 @@ static __always_inline struct flow_key packed(const struct key* key) {
 
 static __always_inline bool is_entry_of(struct flow_table* table, __u32 number,
                                         const struct key* key) {
-  const struct flow_entry* entry = flow_entry_at(table, KERNEL_FLOW_SESSIONS, number);
+  const struct flow_entry* entry = entry_at(table, number);
   const struct flow_key sought = packed(key);
   __u64 difference = (entry->key.addresses ^ sought.addresses) | (entry->key.rest ^ sought.rest);
   if (key->family == IPV6) {
-    const __u64* wide = flow_wide_at(table, KERNEL_FLOW_SESSIONS, number)->arriving;
+    const __u64* wide = wide_at(table, number)->arriving;
     difference |= (wide[0] ^ key->src.halves[0]) | (wide[1] ^ key->src.halves[1]) |
                   (wide[2] ^ key->dst.halves[0]) | (wide[3] ^ key->dst.halves[1]);
   }
@@ -157,7 +172,7 @@ __noinline int hold_entry_of(context_t* context, struct key* key, __u32 network)
   struct flow_table* table = flow_table();
   const int number = key && find_ports(context, key, network) ? find_entry(key) : NO_ENTRY;
   if (table && number != NO_ENTRY) {
-    struct flow_entry* entry = flow_entry_at(table, KERNEL_FLOW_SESSIONS, number);
+    struct flow_entry* entry = entry_at(table, number);
     if (enter(entry, GATE_HELD)) {
       leave(entry, GATE_HELD);
     }
@@ -207,8 +222,8 @@ __noinline int track(__u32 number, __u32 flags, const struct key* key,
   if (flags & FLOW_IS_HALF_OPEN) {
     return kind == SYN && packet->segments == 1 && end_of_segment(key, packet) == own->end;
   }
-  if (kind != ACK || !(flags & FLOW_CHECKS_WINDOW)) {
-    return kind == ACK;
+  if (kind != ACK) {
+    return false;
   }
   if (!own->is_loose &&
       !is_within(own, flow_sender_at(table, KERNEL_FLOW_SESSIONS, number ^ 1), packet)) {
@@ -227,7 +242,7 @@ __noinline int take(__u32 number, const struct key* key, const struct packet* pa
   if (!table || !key || !packet || !action) {
     return false;
   }
-  struct flow_entry* entry = flow_entry_at(table, KERNEL_FLOW_SESSIONS, number);
+  struct flow_entry* entry = entry_at(table, number);
   const struct flow_hop* hop = &table->hops[entry->hop & (FLOW_HOPS - 1)];
   const __u32 egress = hop->egress;
   const struct exit* exit = bpf_map_lookup_elem(&exits, &egress);
@@ -245,8 +260,7 @@ __noinline int take(__u32 number, const struct key* key, const struct packet* pa
   entry->last_seen = hop->second;
   action->addresses[0] = entry->addresses;
   if (key->family == IPV6 && (entry->flags & FLOW_REWRITES)) {
-    __builtin_memcpy(action->addresses, flow_wide_at(table, KERNEL_FLOW_SESSIONS, number)->leaving,
-                     sizeof action->addresses);
+    __builtin_memcpy(action->addresses, wide_at(table, number)->leaving, sizeof action->addresses);
   }
   action->ports = entry->ports;
   action->address_gain = entry->address_gain;
@@ -265,7 +279,7 @@ static __always_inline enum verdict run_entry(context_t* context, __u32 number,
     return TO_CORES;
   }
   packet->needs_owner = key->protocol == UDP && may_be_tunnel(context, key, packet);
-  struct flow_entry* entry = flow_entry_at(table, KERNEL_FLOW_SESSIONS, number);
+  struct flow_entry* entry = entry_at(table, number);
   if (__sync_val_compare_and_swap(&entry->gate, GATE_OPEN, GATE_BUSY) != GATE_OPEN &&
       !enter(entry, digest_of(context, key, packet))) {
     return TO_CORES;
