@@ -16,7 +16,7 @@ LAB_PACKAGES := mininet net-tools curl iputils-ping traceroute
 TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 wrk openssl patch \
 	chromium chromium-driver git systemd iptables ipset nftables
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev
-BENCH_PACKAGES := dpdk-dev openvswitch-switch-dpdk iptables nftables haproxy nginx-light wrk
+BENCH_PACKAGES := dpdk-dev openvswitch-switch-dpdk iptables nftables haproxy nginx-light wrk iperf3
 
 CXX_FILES := $(shell find bench fpga sw-targets tests -name '*.cpp' -o -name '*.hpp' -o -name '*.[ch]')
 PROTO_FILES := $(shell find controller -name '*.proto')

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from bench import beside_linux, fabric, scenarios
 from bench.balancing import balancing
+from bench.bulk import bulk
 from bench.caching import caching
 from bench.chain import write_chain_file
 from bench.change_time import change_seconds
@@ -104,6 +105,7 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
     "variety": scenarios.variety,
     "latency": latency,
     "interfaces": interfaces,
+    "bulk": bulk,
     "follow": following,
     "new-route": beside_linux.new_route,
     "flood": beside_linux.flood,

@@ -158,7 +158,7 @@ class WorkerService:
         if host := _host_in(setup):
             self._linux = LinuxSide(self._data_plane, self._lock, host)
         if self._guard and self._guard.presence >= 0:
-            setup.presence = self._guard.presence
+            setup.presence, setup.flow_table = self._guard.presence, self._guard.flow_table
         for uplink in (link.name for link in self._uplinks if link.kind != Device.DPDK):
             self._held.enter_context(interfaces.claim(uplink))
             self._held.enter_context(interfaces.prepared(Links.read()[uplink], setup.uplink_mtu))

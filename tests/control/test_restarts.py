@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import random
-import re
 import signal
 import socket
 import sqlite3
@@ -439,7 +438,7 @@ def test_a_live_box_with_a_full_disk_rolls_back_and_restarts(tmp_path, hosts):
         applied = box.attempt(f"{P4CHAIN} apply {gateway.file} --confirm 2s")
         fill()
         assert "'replicas: 2' has no effect" in applied.stdout + applied.stderr
-        assert re.findall(r"'guard' has no effect, since (.*)", gateway.said) == ["wan0 has no XDP"]
+        assert "'guard' has no effect" not in gateway.said
         eventually(lambda: "as nobody confirmed" in gateway.said)
         gateway.crash()
         fill()

@@ -155,6 +155,10 @@ class Link(BaseModel):
     mtu: int
     driver: str = Field(description="xdp, packet or dpdk; empty while the device is not open")
     why_not_xdp: str
+    hook: str = Field(
+        description="Where the kernel runs the guard and cached flows: xdp, tc or empty"
+    )
+    why_not_in_kernel: str = Field(description="Why some or all cached flows run on the cores")
 
 
 class _ControllerStatus(Revision, Leader):

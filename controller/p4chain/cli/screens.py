@@ -70,6 +70,10 @@ def say_journeys(journeys: list[Json]) -> None:
             say(f"  {outcome}")
 
 
+def _driver(link: Json) -> str:
+    return str(link["driver"]) + " and tc" * (link.get("hook") == "tc")
+
+
 def say_status(status: Json) -> None:
     say(f"{'Ready' if status['ready'] else 'Not ready'}: {status['file']} on {status['target']}")
     for trouble in status["troubles"]:
@@ -85,9 +89,11 @@ def say_status(status: Json) -> None:
     if status["links"]:
         say("\nLinks")
         say_table(
-            (p["name"], p["device"], p["state"], f"MTU {p['mtu']}", p["mac"], p["driver"])
+            (p["name"], p["device"], p["state"], f"MTU {p['mtu']}", p["mac"], _driver(p))
             for p in status["links"]
         )
+        for port in (port for port in status["links"] if port.get("why_not_in_kernel")):
+            say(f"  Flows from {port['name']} need the cores: {port['why_not_in_kernel']}")
     for commands in function_commands():
         commands.say_status(status)
     for switch in status["switches"]:

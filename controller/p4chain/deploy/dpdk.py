@@ -67,8 +67,7 @@ class DpdkSwitch(Switch):
             return None
         interfaces = self._devices.interfaces
         host = host_plan(plan.config, Host.DATA_PLANE, interfaces, is_fenced=bool(interfaces))
-        ports = plan.config.topology.ports
-        if any(p.options.device in interfaces and p.options.driver != "packet" for p in ports):
+        if interfaces:
             is_ours = self._build == pipeline.build_in(P4_SOURCE, "dpdk")
             host.guard.CopyFrom(guard_plan(plan, knows_pipeline=is_ours))
         return host

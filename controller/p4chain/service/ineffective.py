@@ -47,6 +47,7 @@ def _idle(where: Location, setting: str, why: str) -> Notice:
 def _of_ports(config: Config, reconciler: Reconciler, find: Find) -> Iterator[Notice]:
     target = reconciler.deployment.target
     drivers = {port["name"]: port["driver"] for port in reconciler.ports.ports}
+    hooked = {port["name"] for port in reconciler.ports.ports if port["hook"]}
     for port in config.topology.ports:
         given, device = port.options.model_fields_set, port.options.device
         settings = sorted(given & {"driver", "guard"})
@@ -60,8 +61,8 @@ def _of_ports(config: Config, reconciler: Reconciler, find: Find) -> Iterator[No
             why = f"the target {target.name} reads the interfaces itself"
         elif drivers.get(port.name, "dpdk") == "dpdk":
             why = f"port {port.name} is not a Linux interface"
-        elif "guard" in given and drivers[port.name] == "packet":
-            settings, why = ["guard"], f"{device} has no XDP"
+        elif "guard" in given and drivers[port.name] == "packet" and port.name not in hooked:
+            settings, why = ["guard"], f"{device} has no BPF program"
         elif "guard" in given and any(own.port == port.index for own in config.tunnels):
             settings, why = ["guard"], "a port with a tunnel is never guarded"
         else:
