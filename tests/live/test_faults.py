@@ -155,7 +155,7 @@ SHORT_MIX += ["kill_everything", "change_link"]
         pytest.param(0, "auto", SHORT_MIX, id="short"),
         *(
             pytest.param(seed, driver, KINDS * 2, id=f"{driver}-{seed}", marks=pytest.mark.long)
-            for seed, driver in enumerate(["auto", "packet", "auto", "packet"], start=1)
+            for seed, driver in enumerate(["auto", "xdp", "auto", "xdp"], start=1)
         ),
     ],
 )

@@ -34,7 +34,7 @@ def assert_closed_and_reachable(router):
     assert connects(router.container, SERVER, 22) and connects(router.client, CONTAINER, 22)
 
 
-@pytest.mark.parametrize("driver", ["packet", pytest.param("auto", marks=pytest.mark.long)])
+@pytest.mark.parametrize("driver", ["auto", pytest.param("xdp", marks=pytest.mark.long)])
 def test_the_ports_stay_closed_until_they_are_released(network, driver):
     router = EdgeRouter(network)
     links = router.box.run("ip -br address")

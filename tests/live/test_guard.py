@@ -1,4 +1,4 @@
-"""AF_XDP ports and their guard, with the model as the judge."""
+"""The ports' drivers and the guard, with the model as the judge."""
 
 import random
 import re
@@ -13,6 +13,7 @@ from p4chain.model.box import Model
 from p4chain.pipeline.traffic import Frame, Kind
 from p4chain.workers.reports import statistics_record
 from tests.support.box import START, config_of
+from tests.support.live_wires import in_kernel
 from tests.support.namespaces import Network, eventually, stop
 from tests.support.packets import reply_to, tcp, udp
 from tests.support.shared import P4CHAIN
@@ -26,6 +27,11 @@ ports: {lan: {device: lan0}, wan: {device: wan0%s}}
 chains:
   - {from: lan, to: wan, functions: [firewall: {rules: [%s]}]}
 """
+DRIVERS = ["auto", "xdp"]
+
+
+def wire_with(driver, rules, options=""):
+    return (WIRE % (options, rules)).replace("device:", f"driver: {driver}, device:")
 
 
 @pytest.fixture
@@ -62,11 +68,13 @@ def random_packet(chance):
     return chance.choice([tcp, udp])(*ends)
 
 
-def test_the_guard_drops_and_counts_what_the_model_does(wires, tmp_path):
+@pytest.mark.parametrize("driver", ["auto", pytest.param("xdp", marks=pytest.mark.long)])
+def test_the_guard_drops_and_counts_what_the_model_does(wires, tmp_path, driver):
     chance = random.Random(1)
-    text = WIRE % ("", ", ".join(random_rules(chance, 700)))
+    text = wire_with(driver, ", ".join(random_rules(chance, 700)))
     process = wires.box.run_p4chain(text, "--cores 2")
-    assert "lan0 uses AF_XDP" in process.log.read_text()
+    says = {"auto": "a packet socket: XDP would cost a veth its large segments", "xdp": "AF_XDP"}
+    assert f"lan0 uses {says[driver]}" in process.log.read_text()
     model = Model(config := config_of(text))
 
     def send(place, frames):
@@ -88,7 +96,7 @@ def test_the_guard_drops_and_counts_what_the_model_does(wires, tmp_path):
     assert got["guarded"] >= sum(got["dropped"].values()) - 1 > 200
 
     # A change swaps the guard, and keeps its counts and the sessions that it spares.
-    (tmp_path / "new.yaml").write_text(WIRE % ("", "deny udp dst port 99, allow all"))
+    (tmp_path / "new.yaml").write_text(wire_with(driver, "deny udp dst port 99, allow all"))
     wires.box.run(f"{P4CHAIN} apply {tmp_path}/new.yaml")
     assert passing(wires, 0, udp("10.0.0.1:9", "10.0.0.2:99")) == []
     (request,) = passing(wires, 0, udp("10.0.0.1:9", "10.0.0.2:98"))
@@ -102,11 +110,10 @@ def test_the_guard_drops_and_counts_what_the_model_does(wires, tmp_path):
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("options", "says"),
-    [(", guard: false", "AF_XDP"), (", driver: packet", "a packet socket: the chain file")],
+    ("driver", "says"), [("xdp", "AF_XDP"), ("packet", "a packet socket: the chain file")]
 )
-def test_a_port_can_do_without(wires, options, says):
-    process = wires.box.run_p4chain(WIRE % (options, "allow udp"))
+def test_a_port_can_do_without(wires, driver, says):
+    process = wires.box.run_p4chain(wire_with(driver, "allow udp", ", guard: false"))
     assert f"wan0 uses {says}" in process.log.read_text()
     assert passing(wires, 1, udp("10.0.0.1:9", "10.0.0.2:9")) == []
     assert wires.box.counters()["guarded"] == 0
@@ -124,18 +131,32 @@ def test_an_interface_that_cannot_have_xdp(wires, tmp_path):
 
 
 @pytest.mark.long
-def test_a_process_that_may_not_lock_memory_takes_packet_sockets(wires, tmp_path):
-    (tmp_path / "wire.yaml").write_text(WIRE % ("", "allow udp"))
+def test_a_process_that_may_not_lock_memory_has_no_af_xdp(wires, tmp_path):
+    (tmp_path / "wire.yaml").write_text(wire_with("xdp", "allow udp"))
     limited = "prlimit --memlock=65536 setpriv --bounding-set -ipc_lock"
-    process = wires.box.start(f"{limited} {P4CHAIN} run {tmp_path}/wire.yaml")
-    eventually(lambda: "Running on" in process.log.read_text() or process.poll() is not None)
-    assert "wan0 uses a packet socket: it takes no AF_XDP socket" in process.log.read_text()
-    assert passing(wires, 0, udp("10.0.0.1:9", "10.0.0.2:9"))
+    refusal = wires.box.attempt(f"{limited} {P4CHAIN} run {tmp_path}/wire.yaml").stderr
+    assert "lan0 cannot have XDP: it takes no AF_XDP socket" in refusal
 
 
 @pytest.mark.long
-def test_a_trace_shows_what_the_guard_would_drop(wires):
-    wires.box.run_p4chain(WIRE % ("", "allow tcp"))
+def test_a_process_that_may_load_no_program_leaves_all_to_the_cores(wires, tmp_path):
+    (tmp_path / "wire.yaml").write_text(WIRE % (", guard: true", "allow udp"))
+    limited = "setpriv --bounding-set -bpf,-perfmon,-sys_admin"
+    process = wires.box.start(f"{limited} {P4CHAIN} run {tmp_path}/wire.yaml")
+    eventually(lambda: "Running on" in process.log.read_text() or process.poll() is not None)
+    for _ in range(10):
+        assert passing(wires, 0, udp("10.0.0.1:9", "10.0.0.2:9"))
+    assert passing(wires, 1, udp("10.0.0.1:8", "10.0.0.2:8")) == []
+    assert (wires.box.counters()["guarded"], in_kernel(wires.box)) == (0, 0)
+    why = "the BPF program does not load: Operation not permitted"
+    assert f"Flows from lan need the cores: {why}" in wires.box.run(f"{P4CHAIN} status")
+    assert "'guard' has no effect, since wan0 has no BPF program" in process.log.read_text()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_trace_shows_what_the_guard_would_drop(wires, driver):
+    wires.box.run_p4chain(wire_with(driver, "allow tcp"))
     trace = wires.box.start(f"{P4CHAIN} trace udp")
     eventually(
         lambda: wires.put(0, udp("10.0.0.1:9", "10.0.0.2:9")) or "deny" in trace.log.read_text()
@@ -143,7 +164,8 @@ def test_a_trace_shows_what_the_guard_would_drop(wires):
 
 
 @pytest.mark.long
-def test_a_tag_that_a_veth_hands_over_beside_the_frame_is_kept(wires):
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_tag_that_a_veth_hands_over_beside_the_frame_is_kept(wires, driver):
     """A bridge takes the tag out of the frame."""
     wires.outside.batch(
         [
@@ -152,7 +174,7 @@ def test_a_tag_that_a_veth_hands_over_beside_the_frame_is_kept(wires):
             *(f"link set {name} up master bridge" for name in ("fed", "end0")),
         ]
     )
-    wires.box.run_p4chain(WIRE % ("", "allow udp"))
+    wires.box.run_p4chain(wire_with(driver, "allow udp"))
     feed = wires.outside.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
     plain = udp("10.0.0.1:9", "10.0.0.2:9")
     frame = bytes(Ether(src=plain.src, dst=plain.dst) / Dot1Q(vlan=7, prio=3) / plain.payload)

@@ -43,10 +43,10 @@ def setup(driver, is_addressed, target="dpdk", *, is_long=True):
 @pytest.fixture(
     scope="module",
     params=[
-        setup("auto", True, is_long=False),
-        setup("packet", False, is_long=False),
-        setup("auto", False),
-        setup("packet", True),
+        setup("xdp", True, is_long=False),
+        setup("auto", False, is_long=False),
+        setup("xdp", False),
+        setup("auto", True),
         setup("auto", True, "bmv2"),
         setup("auto", False, "fpga"),
     ],
@@ -274,7 +274,7 @@ def test_a_tunnel_with_offloaded_checksums_and_segments_passes(router, options):
         host.run("ip link delete tunnel")
 
 
-@pytest.mark.parametrize("driver", [pytest.param("auto", marks=pytest.mark.long), "packet"])
+@pytest.mark.parametrize("driver", [pytest.param("xdp", marks=pytest.mark.long), "auto"])
 def test_the_hosts_own_packets_take_the_chains_tunnel(tmp_path, driver):
     with namespaces.Network(tmp_path) as network:
         router, peer = EdgeRouter(network), Peer(tmp_path, peer=GATEWAY)

@@ -12,7 +12,7 @@ from tests.support.shared import P4CHAIN
 pytestmark = pytest.mark.xdist_group("links")
 
 
-@pytest.fixture(scope="module", params=["auto", pytest.param("packet", marks=pytest.mark.long)])
+@pytest.fixture(scope="module", params=["auto", pytest.param("xdp", marks=pytest.mark.long)])
 def router(request, tmp_path_factory):
     with Network(tmp_path_factory.mktemp("router")) as network:
         made = EdgeRouter(network, is_addressed=False)
@@ -129,7 +129,9 @@ def sent_by(router, device):
 
 
 def test_shapers_that_are_added_later_shape_the_chains_traffic_too(router):
-    driver, shaper = wan(router)["driver"], "root tbf rate 100mbit burst 64k latency 50ms"
+    if router.driver == "xdp":
+        pytest.skip("AF_XDP sends past a shaper, as the chain file has asked")
+    shaper = "root tbf rate 100mbit burst 64k latency 50ms"
     router.box.run("ip link add ifb9 up type ifb")
     for line in (
         f"qdisc add dev wan0 {shaper}",
@@ -139,7 +141,7 @@ def test_shapers_that_are_added_later_shape_the_chains_traffic_too(router):
     ):
         router.box.run(f"tc {line}")
     eventually(lambda: "0x7034" in router.box.run("tc filter show dev wan0 ingress"))
-    eventually(lambda: wan(router)["driver"] == "packet")
+    eventually(lambda: wan(router)["why_not_in_kernel"] == "ifb9 shapes what comes in")
     await_health(router)
     before = [sent_by(router, device) for device in ("wan0", "ifb9")]
     router.client.run(f"ping -c10 -i0.01 -w10 -s1000 {SERVER}")
@@ -147,7 +149,7 @@ def test_shapers_that_are_added_later_shape_the_chains_traffic_too(router):
     assert sent_by(router, "ifb9") > before[1] + 10_000
     for end in ("root", "ingress"):
         router.box.run(f"tc qdisc delete dev wan0 {end}")
-    eventually(lambda: wan(router)["driver"] == driver)
+    eventually(lambda: not wan(router)["why_not_in_kernel"])
     await_health(router)
 
 
