@@ -11,18 +11,27 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import ClassVar, Protocol
 
 from bench.checks import WrongResult, answered_requests
-from bench.contenders.balancers import BACKENDS, BALANCERS, CLIENT, LAN, SERVICE, WAN
+from bench.contenders.balancers import (
+    BACKENDS,
+    BALANCERS,
+    CLIENT,
+    LAN,
+    SERVICE,
+    WAN,
+    NftablesBalancer,
+    P4chainBalancer,
+)
 from bench.figures import Figure, factor, ratios, spread
 from bench.namespaces import Host
 from bench.processes import Program, run
 from bench.settings import Settings, can_run
 from bench.throughput import blaming
-from bench.veth import OTHER_CPU, Box, pinned
+from bench.veth import COALESCED, OTHER_CPU, Box, pinned
 
 CONNECTIONS = 128
 TRIAL_SECONDS = 1
 LEAST_AGAINST_HAPROXY = 3
-LEAST_AGAINST_NFTABLES = {"keep-alive": 1.2}
+LEAST_AGAINST_NFTABLES = 1.2  # for keep-alive, with coalescing
 MANNERS = {"keep-alive": (), "a connection each": ("--header", "Connection: close")}
 _PROBES = 32
 
@@ -118,8 +127,17 @@ def request_rates(
     return rates
 
 
+def _coalescing_site(stack: contextlib.ExitStack, kind: type[Box]) -> Site:
+    site = _Site(stack, kind)
+    site.box.coalesce_interrupts()
+    return site
+
+
 def balancing(settings: Settings) -> Iterator[Figure]:
     rates = request_rates(settings, BALANCERS, _Site, MANNERS)
+    in_kernel: list[type[Box]] = [P4chainBalancer, NftablesBalancer]
+    for manner, by_name in request_rates(settings, in_kernel, _coalescing_site, MANNERS).items():
+        rates[manner + COALESCED] = by_name
     for manner, by_name in rates.items():
         for name, own in by_name.items():
             yield Figure(f"{name}, {manner}", spread(own, ",.0f", " requests"))
@@ -130,4 +148,6 @@ def balancing(settings: Settings) -> Iterator[Figure]:
         if "nftables" in by_name:
             gains = ratios(by_name["p4chain"], by_name["nftables"])
             label = f"p4chain against nftables, {manner}"
-            yield factor(label, gains, LEAST_AGAINST_NFTABLES.get(manner))
+            yield factor(
+                label, gains, LEAST_AGAINST_NFTABLES if manner == f"keep-alive{COALESCED}" else None
+            )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import socket
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from bench import frames
@@ -25,10 +25,11 @@ from bench.generator import Generator
 from bench.namespaces import Host
 from bench.settings import Settings
 from bench.throughput import blaming
+from bench.veth import COALESCED
 from bench.workload import GATEWAY, Workload
 
 TRIAL_SECONDS = 1
-LEAST_AGAINST_NFTABLES = {P4chainRouter.name: 1.25, XdpRouter.name: 2.0}
+LEAST_AGAINST_NFTABLES = {P4chainRouter.name: 1.25, XdpRouter.name: 2.0}  # with coalescing
 _QUIET_SECONDS = _WARMING_SECONDS = 0.3
 _CHECKS = 5  # the later ones meet the flow cache
 GENERATOR_PORTS = Ports(
@@ -79,41 +80,51 @@ def _trial(router: Router, generator: Generator) -> int:
     return trial.received
 
 
-def _rates(settings: Settings, kinds: Sequence[type[Router]]) -> dict[str, list[float]]:
-    workload = settings.workload(replace(settings.work, routed=True))
-    turns: dict[str, Callable[[], float]] = {}
-    with contextlib.ExitStack() as stack:
-        for kind in filter(settings.takes, kinds):
-            with blaming(kind.name):
-                _verify(kind, workload)
-                router, host = started(stack, kind, workload)
-                generator = Generator(workload.capture, GENERATOR_PORTS, router.folder, host.prefix)
-                stack.enter_context(generator).trial(TRIAL_SECONDS)  # opens the sessions
-            router.rest()
+def _loaded(
+    stack: contextlib.ExitStack, settings: Settings, kinds: Sequence[type[Router]]
+) -> dict[Router, Generator]:
+    workload, generators = settings.workload(replace(settings.work, routed=True)), {}
+    for kind in filter(settings.takes, kinds):
+        with blaming(kind.name):
+            _verify(kind, workload)
+            router, host = started(stack, kind, workload)
+            generator = Generator(workload.capture, GENERATOR_PORTS, router.folder, host.prefix)
+            stack.enter_context(generator).trial(TRIAL_SECONDS)  # opens the sessions
+        router.rest()
+        generators[router] = generator
+    return generators
+
+
+def _rates(settings: Settings, generators: Mapping[Router, Generator]) -> dict[str, list[float]]:
+    rates = {router.name: list[float]() for router in generators}
+    for router, generator in [*generators.items()] * settings.rounds:
+        with blaming(router.name):
             trial = functools.partial(_trial, router, generator)
             warm_up = functools.partial(generator.trial, _WARMING_SECONDS)
-            turns[kind.name] = functools.partial(router.per_cpu_second, trial, warm_up)
-        rates: dict[str, list[float]] = {name: [] for name in turns}
-        for _ in range(settings.rounds):
-            for name, turn in turns.items():
-                with blaming(name):
-                    rates[name].append(turn())
+            rates[router.name].append(router.per_cpu_second(trial, warm_up))
     return rates
 
 
 def _compared(
-    rates: dict[str, list[float]], targets: Mapping[str, float | None], rival: str
+    rates: dict[str, list[float]], rival: str, how: str, targets: Mapping[str, float]
 ) -> Iterator[Figure]:
-    yield from (Figure(name, packet_rate(own)) for name, own in rates.items())
-    for ours, least in targets.items():
-        if rates.keys() >= {ours, rival}:
-            yield factor(f"{ours} against {rival}", ratios(rates[ours], rates[rival]), least)
+    yield from (Figure(name + how, packet_rate(own)) for name, own in rates.items())
+    for name in (name for name in rates if rival in rates and name != rival):
+        gains = ratios(rates[name], rates[rival])
+        yield factor(f"{name} against {rival}{how}", gains, targets.get(name))
 
 
 def interfaces(settings: Settings) -> Iterator[Figure]:
-    return _compared(_rates(settings, ROUTERS), LEAST_AGAINST_NFTABLES, NftablesRouter.name)
+    with contextlib.ExitStack() as stack:
+        generators = _loaded(stack, settings, ROUTERS)
+        yield from _compared(_rates(settings, generators), NftablesRouter.name, "", {})
+        for router in generators:
+            router.coalesce_interrupts()
+        rates = _rates(settings, generators)
+    yield from _compared(rates, NftablesRouter.name, COALESCED, LEAST_AGAINST_NFTABLES)
 
 
 def following(settings: Settings) -> Iterator[Figure]:
-    rates = _rates(settings, [FollowedLinux, PlainLinux])
-    return _compared(rates, {FollowedLinux.name: None}, PlainLinux.name)
+    with contextlib.ExitStack() as stack:
+        rates = _rates(settings, _loaded(stack, settings, [FollowedLinux, PlainLinux]))
+    return _compared(rates, PlainLinux.name, "", {})

@@ -20,6 +20,8 @@ from bench.namespaces import Host
 from bench.processes import CPUS, Program, freeze, thaw
 
 BOX_CPU, OTHER_CPU = CPUS[-1], CPUS[0]
+COALESCED = ", with interrupts coalesced"
+_COALESCING_NANOSECONDS = 200_000
 
 
 def pinned(cpu: int, host: Host) -> list[str]:
@@ -66,6 +68,22 @@ class Box(contextlib.ExitStack, ABC):
         for device in self._peers:
             if "xdp" in self.host.run("ip", "link", "show", device):
                 _receive_in_thread(self.host, device, BOX_CPU)
+
+    def coalesce_interrupts(self) -> None:
+        """As a NIC does. Without it, a box that outruns its sender is woken for every frame.
+
+        A veth then polls for what its peer sends, unless that has segmentation offload.
+        """
+        for device, peer in self._peers.items():
+            peer.run("ethtool", "--features", device, "tso", "off")
+            self.host.run("ethtool", "--features", device, "gro", "on")
+            _receive_in_thread(self.host, device, BOX_CPU)
+            for name, value in {
+                "queues/rx-0/rps_cpus": 0,
+                "gro_flush_timeout": _COALESCING_NANOSECONDS,
+                "napi_defer_hard_irqs": 2,
+            }.items():
+                self.host.write(f"/sys/class/net/{device}/{name}", value)
 
     def let_xdp_send(self) -> None:
         """A veth takes frames from XDP only with GRO on."""

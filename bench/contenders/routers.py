@@ -53,6 +53,17 @@ class P4chainRouter(Router):
         return int(self._api.call("GET", "counters")["sessions"])
 
 
+class FilteredRouter(P4chainRouter):
+    """Its program runs where it always does before Linux 6.6."""
+
+    name = "p4chain behind tc filters"
+
+    def start(self) -> None:
+        for device in ("lan", "wan"):
+            self.host.run("tc", "qdisc", "add", "dev", device, "ingress")
+        super().start()
+
+
 class XdpRouter(P4chainRouter):
     name = "p4chain with `driver: xdp`"
     port_options = {"driver": "xdp"}
@@ -112,7 +123,7 @@ class NftablesRouter(Router):
         return int(self.host.run("cat", "/proc/sys/net/netfilter/nf_conntrack_count"))
 
 
-ROUTERS: list[type[Router]] = [P4chainRouter, XdpRouter, NftablesRouter]
+ROUTERS: list[type[Router]] = [P4chainRouter, FilteredRouter, XdpRouter, NftablesRouter]
 
 
 def _as_iptables(rule: Rule) -> str:
