@@ -11,11 +11,11 @@ enum { KERNEL_FLOW_SESSIONS = 1 << 16, MOST_FLOW_SESSIONS = 1 << 22, FLOW_HOPS =
 
 // An entry's `gate` keeps its packets in order, and is its lock.
 //
-// An executor turns OPEN into BUSY with compare-and-swap, compares the key again, and runs the
+// The kernel turns OPEN into BUSY with compare-and-swap, compares the key again, and runs the
 // entry. It then stores OPEN. If the packet needs the owner, it stores the packet's `flow_digest`
-// instead, and the entry is held. While it is held, each packet replaces the digest with its own, by
-// compare-and-swap, and goes to the owner too. The owner opens the gate once it has sent the packet
-// with that digest, and so all before it. GATE_HELD is a digest that no packet has.
+// instead, and the entry is held. While it is held, each packet replaces the digest with its own,
+// by compare-and-swap, and goes to the owner too. The owner opens the gate once it has sent the
+// packet with that digest, and so all before it. GATE_HELD is a digest that no packet has.
 enum { GATE_FREE, GATE_OPEN, GATE_BUSY, GATE_HELD };
 
 enum flow_kind {
@@ -47,10 +47,11 @@ struct flow_entry {
   __u16 address_gain;
   __u16 transport_gain;
   __u32 last_seen;  // its hop's `second` at the latest packet
-  __u32 hop;
-  __u32 session;  // the owner's number for it
+  __u16 hop;
+  __u16 counters;  // the number of their set
+  __u32 session;   // the owner's number for it
   __u8 bucket;
-  __u8 owner;
+  __u8 runner;  // the only core that runs it, which therefore needs no lock for each packet
   __u8 kind;
   __u8 flags;
 };
@@ -61,9 +62,9 @@ struct flow_wide {
   __u64 leaving[4];
 };
 
-// As TcpSender has it. An entry with FLOW_CHECKS_WINDOW runs a segment that has only ACK of FIN, SYN,
-// RST and ACK, and fits WITHIN, and it advances its own sender. One that is FLOW_IS_HALF_OPEN runs
-// only the SYN that ends at its sender's `end`.
+// As TcpSender has it. An entry with FLOW_CHECKS_WINDOW runs a segment that has only ACK of FIN,
+// SYN, RST and ACK, and fits WITHIN, and it advances its own sender. One that is FLOW_IS_HALF_OPEN
+// runs only the SYN that ends at its sender's `end`.
 struct flow_sender {
   __u32 start, end, ack, edge, widest_window;
   __u8 scale, has_acked, is_loose;

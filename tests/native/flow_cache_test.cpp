@@ -126,7 +126,8 @@ TEST(FlowCache, KeepsOrderAndCountsWhateverTheOwnersDelayAndHoweverOftenItIsFlus
     }
     EXPECT_EQ(box.counted(), PACKETS);
     EXPECT_LE(box.flows.places.in_use(), room);
-    const uint64_t cached = box.output.counters().cached[static_cast<size_t>(FlowPlace::cores)];
+    const uint64_t cached =
+        box.receivers_output.counters().cached[static_cast<size_t>(FlowPlace::cores)];
     EXPECT_EQ(cached == 0, room == 0);
     EXPECT_EQ(box.seen_by_owner < PACKETS * 2 / 3, room >= FLOWS);
   }

@@ -42,18 +42,11 @@ uint32_t FlowTableView::hash_of(uint32_t number) const {
                  reinterpret_cast<const uint8_t*>(wide(number).arriving));
 }
 
-bool FlowTableView::replace(uint32_t number, uint32_t before, uint32_t after) const {
-  return std::ranges::any_of(bucket(hash_of(number)).places, [&](uint32_t& place) {
-    const std::atomic_ref shared(place);
-    uint32_t expected = before;
-    return shared == before && shared.compare_exchange_strong(expected, after);
-  });
-}
-
 FlowTable::FlowTable(uint32_t sessions, uint64_t seed, std::optional<int> descriptor)
     : sessions_(descriptor ? uint32_t{KERNEL_FLOW_SESSIONS}
                            : std::bit_ceil(std::clamp<uint32_t>(sessions, FEWEST_SESSIONS,
-                                                                MOST_FLOW_SESSIONS))) {
+                                                                MOST_FLOW_SESSIONS))),
+      buckets_(descriptor ? sessions_ / 2 : FEWEST_SESSIONS / 2) {
   const size_t bytes = flow_table_bytes(sessions_);
   void* memory = descriptor
                      ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, *descriptor, 0)
@@ -69,6 +62,50 @@ FlowTable::~FlowTable() {
   if (!own_memory_) {
     munmap(memory_, flow_table_bytes(sessions_));
   }
+}
+
+void FlowTable::wait_for_runner(const flow_entry& entry) const {
+  const std::atomic<uint64_t>& turn = turns_[entry.runner].number;
+  for (const uint64_t found = turn; found % 2 != 0 && turn == found;) {
+    std::this_thread::yield();
+  }
+}
+
+bool FlowTable::claim(flow_entry& entry, unsigned core) const {
+  const Gate gate(entry);
+  if (!gate.lock()) {
+    return false;
+  }
+  // Its place may have gone to another entry since the core looked.
+  const bool is_for_cores = entry.kind == FLOW_ON_CORES;
+  if (is_for_cores) {
+    wait_for_runner(entry);
+    entry.runner = static_cast<uint8_t>(core);
+  }
+  gate.unlock();
+  return is_for_cores;
+}
+
+std::optional<uint32_t> FlowTable::publish(uint32_t number) {
+  // With both directions, a bucket is half full on average.
+  if (uint32_t buckets = buckets_; places.in_use() > 2 * buckets) {
+    buckets_.compare_exchange_strong(buckets, std::min(4 * buckets, sessions_ / 2));
+  }
+  const FlowTableView now = view();
+  const uint32_t bucket = now.bucket_number(now.hash_of(number));
+  return replace(bucket, 0, now.marked(number)) ? std::optional(bucket) : std::nullopt;
+}
+
+void FlowTable::withdraw(uint32_t number, uint32_t bucket) const {
+  std::ignore = replace(bucket, view().marked(number), 0);
+}
+
+bool FlowTable::replace(uint32_t bucket, uint32_t before, uint32_t after) const {
+  return std::ranges::any_of(view().bucket(bucket).places, [&](uint32_t& place) {
+    const std::atomic_ref shared(place);
+    uint32_t expected = before;
+    return shared == before && shared.compare_exchange_strong(expected, after);
+  });
 }
 
 uint32_t digest_of(const uint8_t* ip, const uint8_t* transport, uint32_t size, uint8_t protocol) {

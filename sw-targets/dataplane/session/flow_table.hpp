@@ -41,6 +41,9 @@ class Gate {
     return word == GATE_OPEN || word == GATE_BUSY;
   }
   [[nodiscard]] bool waits_for(uint32_t digest) const { return word_ == digest; }
+  [[nodiscard, gnu::always_inline]] bool lets_pass() const {
+    return word_.load(std::memory_order_acquire) == GATE_OPEN;
+  }
   [[nodiscard]] bool lock() const { return swap(GATE_OPEN, GATE_BUSY); }
   void unlock() const { word_.store(GATE_OPEN, std::memory_order_release); }
   // By the first executor that a packet meets, if it passes that on.
@@ -52,7 +55,6 @@ class Gate {
     change([digest](uint32_t word) { return word == GATE_OPEN ? digest : word; });
   }
   [[nodiscard]] bool open_after(uint32_t digest) const { return swap(digest, GATE_OPEN); }
-  // Once no packet is passing.
   void set(uint32_t next) const {
     change([next](uint32_t) { return next; });
   }
@@ -77,8 +79,8 @@ class FlowTableView {
  public:
   static constexpr uint32_t NONE = ~0U;
 
-  FlowTableView(flow_table* memory, uint32_t sessions)
-      : memory_(memory), seed_(memory->seed), sessions_(sessions) {}
+  FlowTableView(flow_table* memory, uint32_t sessions, uint32_t buckets)
+      : memory_(memory), seed_(memory->seed), sessions_(sessions), bucket_mask_(buckets - 1) {}
 
   [[nodiscard]] uint32_t capacity() const { return sessions_; }
   [[nodiscard]] flow_hop& hop(uint32_t number) const { return memory_->hops[number]; }
@@ -91,8 +93,9 @@ class FlowTableView {
   [[nodiscard]] TcpSender& sender(uint32_t number) const {
     return *reinterpret_cast<TcpSender*>(flow_sender_at(memory_, sessions_, number));
   }
+  [[nodiscard]] uint32_t bucket_number(uint32_t hash) const { return hash & bucket_mask_; }
   [[nodiscard]] flow_bucket& bucket(uint32_t hash) const {
-    return *flow_bucket_at(memory_, sessions_, hash);
+    return flow_bucket_at(memory_, sessions_, 0)[bucket_number(hash)];
   }
 
   // `addresses` are those of an IPv6 header, and are read only for a wide flow.
@@ -131,22 +134,19 @@ class FlowTableView {
     return NONE;
   }
 
-  // Gives whether the index had room.
-  [[nodiscard]] bool publish(uint32_t number) const { return replace(number, 0, place_of(number)); }
-  void withdraw(uint32_t number) const { std::ignore = replace(number, place_of(number), 0); }
+  [[nodiscard]] uint32_t hash_of(uint32_t number) const;
+  // As the index has it.
+  [[nodiscard]] uint32_t marked(uint32_t number) const {
+    return hash_of(number) >> MARK_SHIFT << MARK_SHIFT | (number + 1);
+  }
 
  private:
   static constexpr int MARK_SHIFT = 24;
 
-  [[nodiscard]] uint32_t hash_of(uint32_t number) const;
-  [[nodiscard]] uint32_t place_of(uint32_t number) const {
-    return hash_of(number) >> MARK_SHIFT << MARK_SHIFT | (number + 1);
-  }
-  [[nodiscard]] bool replace(uint32_t number, uint32_t before, uint32_t after) const;
-
   flow_table* memory_;
   uint64_t seed_;
   uint32_t sessions_;
+  uint32_t bucket_mask_;
 };
 
 class FlowTable {
@@ -157,20 +157,58 @@ class FlowTable {
   FlowTable(const FlowTable&) = delete;
   FlowTable& operator=(const FlowTable&) = delete;
 
-  [[nodiscard]] FlowTableView view() const { return {memory_, sessions_}; }
+  static constexpr uint8_t NO_RUNNER = MAX_CORES;
+
+  // For as long as a core runs entries.
+  class Running {
+   public:
+    Running(FlowTable& table, unsigned core) : turn_(table.turns_[core].number) { ++turn_; }
+    ~Running() {
+      turn_.store(turn_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+    }
+    Running(const Running&) = delete;
+    Running& operator=(const Running&) = delete;
+
+   private:
+    std::atomic<uint64_t>& turn_;
+  };
+
+  [[nodiscard]] FlowTableView view() const {
+    return {memory_, sessions_, buckets_.load(std::memory_order_relaxed)};
+  }
+  [[nodiscard]] bool is_kernels() const { return !own_memory_; }
+  // After its gate has closed: until no core is running the entry.
+  void wait_for_runner(const flow_entry& entry) const;
+  // Gives whether the core may run the entry now.
+  bool claim(flow_entry& entry, unsigned core) const;
+  // The index starts small, to stay in the processor's cache. When it grows, most entries are no
+  // longer found, and their owners publish them again. Gives the entry's bucket, if that had room.
+  std::optional<uint32_t> publish(uint32_t number);
+  void withdraw(uint32_t number, uint32_t bucket) const;
+  [[nodiscard]] bool is_found_in(uint32_t number, uint32_t bucket) const {
+    return view().bucket_number(view().hash_of(number)) == bucket;
+  }
   [[nodiscard]] bool runs_in_kernel(uint8_t ingress, uint8_t egress) const {
-    return !own_memory_ && skips_pipeline && (kernel_exits[ingress] >> egress & 1U) != 0;
+    return is_kernels() && skips_pipeline && (kernel_exits[ingress] >> egress & 1U) != 0;
   }
 
-  NumberPool places;
-  NumberPool hops;
+  alignas(64) NumberPool places;
+  alignas(64) NumberPool hops;
   // These two change only while the cores are paused. Unless packets may skip the pipeline, only
   // their owner runs their entries.
-  bool skips_pipeline = false;
+  alignas(64) bool skips_pipeline = false;
   std::array<uint64_t, MAX_PORTS> kernel_exits{};  // a bit for each egress port
 
  private:
+  struct alignas(64) Turn {
+    std::atomic<uint64_t> number = 0;  // odd while the core runs entries
+  };
+
+  [[nodiscard]] bool replace(uint32_t bucket, uint32_t before, uint32_t after) const;
+
+  std::array<Turn, MAX_CORES + 1> turns_{};
   uint32_t sessions_;
+  std::atomic<uint32_t> buckets_;
   std::optional<Pages<uint8_t>> own_memory_;
   flow_table* memory_;
 };

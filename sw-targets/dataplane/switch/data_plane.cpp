@@ -159,7 +159,8 @@ std::vector<CoreReport> DataPlane::report(bool with_groups) {
   constexpr size_t COLLECTED_PER_PAUSE = 1024;
   std::vector<CoreReport> reports;
   for (const auto& core : commons().cores) {
-    for (size_t left = SIZE_MAX; left != 0; std::this_thread::yield()) {
+    const bool needs_entries = with_groups || commons_->flows.is_kernels();
+    for (size_t left = SIZE_MAX; needs_entries && left != 0; std::this_thread::yield()) {
       const auto paused = core->pause();
       left = core->worker().flow_table().collect_some(left, COLLECTED_PER_PAUSE);
     }

@@ -15,8 +15,12 @@ class FastPath {
  public:
   using HandOver = std::function<void(unsigned core, const Packet& packet)>;
 
-  FastPath(WorkerState& state, Streams& streams, const FlowTable& table, const HandOver& hand_over)
-      : state_(state), streams_(streams), table_(table.view()), hand_over_(hand_over) {}
+  FastPath(WorkerState& state, Streams& streams, FlowTable& table, const HandOver& hand_over)
+      : state_(state),
+        streams_(streams),
+        shared_(table),
+        table_(table.view()),
+        hand_over_(hand_over) {}
 
   // Takes over a burst, and keeps its order. A packet of one of this core's sessions that needs its
   // owner goes to `follow(transit, ref)`. Those that no entry takes go to `otherwise(packets)`.
@@ -55,6 +59,7 @@ class FastPath {
 
   WorkerState& state_;
   Streams& streams_;
+  FlowTable& shared_;
   FlowTableView table_;
   const HandOver& hand_over_;
   Transit transit_;
@@ -94,7 +99,7 @@ template <bool IsIpv6>
                 static_cast<uint8_t>(entry.key.rest >> 32U), entry.ports, entry.transport_gain);
 }
 
-// The entry is locked, and is the frame's.
+// The entry is the frame's, and this core's to run.
 template <bool IsIpv6>
 [[gnu::always_inline]] inline bool run_entry(const FlowTableView& table, uint32_t number,
                                              flow_entry& entry, const flow_hop& hop, uint8_t* frame,
@@ -163,34 +168,38 @@ FOR_EACH_PROCESSOR size_t FastPath::run(std::span<Packet> packets, const Sought*
   constexpr uint32_t SKIPPED = IsTagged ? TAG_SIZE : 0;
   const FlowTableView table = table_;
   BucketMap::ByBucket<uint64_t>& work = state_.work;
+  Tally* const tallies = state_.set_tallies.data();
+  const auto core = static_cast<uint8_t>(state_.core);
   const uint8_t egress = table.hop(table.entry(sought->number).hop).egress;
   const Sought* own = sought;
-  for (const Packet& packet : packets) {
+  for (const FlowTable::Running running(shared_, core); const Packet& packet : packets) {
     const uint32_t number = own->number;
-    if (number == NONE || table.entry(number).kind != FLOW_ON_CORES ||
-        !Gate(table.entry(number)).lock()) [[unlikely]] {
+    if (number == NONE) [[unlikely]] {
       break;
     }
     flow_entry& entry = table.entry(number);
-    const flow_hop& hop = table.hop(entry.hop);
     uint8_t* frame = packet.data + SKIPPED;
     const uint32_t size = packet.size - SKIPPED;
-    const uint8_t bucket = entry.bucket;
-    const bool has_run =
-        table.is_for(number, own->flow, frame + IPV6_ADDRESSES) && entry.kind == FLOW_ON_CORES &&
-        (!IsTagged || bucket == tagged_bucket(packet.data)) && hop.valid_until != 0 &&
-        hop.egress == egress &&
-        (own->flow.is_wide() ? run_entry<true>(table, number, entry, hop, frame, size)
-                             : run_entry<false>(table, number, entry, hop, frame, size));
-    Gate(entry).unlock();
-    if (!has_run) [[unlikely]] {
+    // Only entries of the kind FLOW_ON_CORES have a runner.
+    if (!Gate(entry).lets_pass() || entry.runner != core ||
+        !table.is_for(number, own->flow, frame + IPV6_ADDRESSES) ||
+        (IsTagged && entry.bucket != tagged_bucket(packet.data))) [[unlikely]] {
       break;
     }
-    ++work[bucket];
+    const flow_hop& hop = table.hop(entry.hop);
+    if (hop.valid_until == 0 || hop.egress != egress ||
+        !(own->flow.is_wide() ? run_entry<true>(table, number, entry, hop, frame, size)
+                              : run_entry<false>(table, number, entry, hop, frame, size)))
+        [[unlikely]] {
+      break;
+    }
+    tallies[entry.counters].add(1, size);
+    ++work[entry.bucket];
     ++own;
   }
   const auto count = static_cast<size_t>(own - sought);
   if (count != 0) {
+    state_.output.counters().cached[static_cast<size_t>(FlowPlace::cores)] += count;
     state_.output.send_all(packets.first(count), SKIPPED, egress);
   }
   return count;
@@ -242,6 +251,7 @@ FOR_EACH_PROCESSOR size_t FastPath::predict(std::span<Packet> packets, const Sou
     uint8_t* frame = packet.data + SKIPPED;
     ++entry.packets;
     entry.bytes += packet.size - SKIPPED;
+    state_.set_tallies[entry.counters].add(1, packet.size - SKIPPED);
     state_.work[entry.bucket] += 1 + stream_work(packet.size - SKIPPED);
     if ((ref % 2 == REPLY && !is_predicted(frame)) ||
         (hop.is_routed != 0 && !(is_ipv6 ? is_routable<true>(frame) : is_routable<false>(frame))))
@@ -265,16 +275,17 @@ size_t FastPath::take_known(std::span<Packet> packets, Sought* sought, const Fol
     if (!confirm<IsTagged>(packet, own)) {
       break;
     }
-    const flow_entry& entry = table_.entry(own.number);
+    flow_entry& entry = table_.entry(own.number);
     const uint8_t* transport =
         packet.data + (IsTagged ? TAG_SIZE : 0) + (own.flow.is_wide() ? AFTER_IPV6 : AFTER_IPV4);
     if (entry.kind == FLOW_ON_CORES) [[likely]] {
-      taken = run<IsTagged>(packets.subspan(done), &own);
+      const bool may_run = entry.runner == state_.core || shared_.claim(entry, state_.core);
+      taken = may_run ? run<IsTagged>(packets.subspan(done), &own) : 0;
     } else if (entry.kind == FLOW_IN_KERNEL || table_.hop(entry.hop).valid_until == 0 ||
                // A SYN may end the session, and start another.
                (own.flow.protocol() == TCP && (TcpSegment::flags_in(transport) & SYN) != 0)) {
       taken = 0;
-    } else if (entry.owner != state_.core) {
+    } else if (state_.bucket_map.keepers[entry.bucket] != state_.core) {
       taken = !IsTagged && pass_to_owner(packet, own) ? 1 : 0;
     } else {
       taken = entry.kind == FLOW_PREDICTED ? predict<IsTagged>(packets.subspan(done), &own) : 0;
@@ -290,6 +301,7 @@ size_t FastPath::take_known(std::span<Packet> packets, Sought* sought, const Fol
 template <bool IsTagged, typename Follow, typename Otherwise>
 void FastPath::take(std::span<Packet> packets, const Follow& follow, const Otherwise& otherwise) {
   std::array<Sought, MAX_BURST> sought;
+  table_ = shared_.view();
   seek<IsTagged>(packets, sought.data());
   size_t done = 0;
   for (unsigned turn = 1; done < packets.size(); ++turn) {

@@ -60,19 +60,9 @@ void compose(const WorkerState& state, Sessions::Ref ref, FlowEntry& entry) {
   });
 }
 
-void account(WorkerState& state, const Plan& plan, Sessions& sessions, Sessions::Ref ref,
-             Tally tally) {
-  const auto count = [&](uint32_t counter) {
-    if (&plan == state.plan.get()) [[likely]] {
-      state.cases[counter].add(tally.packets, tally.bytes);
-    } else if (const auto place = state.plan->counter_places.find(plan.counter_keys[counter]);
-               place != state.plan->counter_places.end()) {
-      state.cases[place->second].add(tally.packets, tally.bytes);
-    }
-  };
-  count(plan.service_paths[sessions[ref].service_path].counter);
+void tell_functions(const WorkerState& state, const Plan& plan, const Sessions& sessions,
+                    Sessions::Ref ref, Tally tally) {
   walk(state, plan, sessions, ref, [&](const Step& step, Visit& visit) {
-    count(step.first_counter + visit.rule);
     if (visit.rule != step.skipping_case) {
       step.function->catch_up(visit, {.tally = tally, .session = nullptr});
     }

@@ -34,9 +34,8 @@ struct FlowEntry {
 
 // Asks each function what it would do. It fills in `entry`, whose memory it uses again.
 void compose(const WorkerState& state, Sessions::Ref ref, FlowEntry& entry);
-// Counts packets that an entry without meters has passed, as if they had met the functions. The
-// table may be that of the plan before.
-void account(WorkerState& state, const Plan& plan, Sessions& sessions, Sessions::Ref ref,
-             Tally tally);
+// Of packets that an entry without meters has passed. The table may be that of the plan before.
+void tell_functions(const WorkerState& state, const Plan& plan, const Sessions& sessions,
+                    Sessions::Ref ref, Tally tally);
 
 }  // namespace p4chain

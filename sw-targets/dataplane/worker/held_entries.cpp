@@ -14,6 +14,7 @@ void HeldEntries::will_handle(uint32_t number, const Transit& transit) {
   const uint32_t digest = digest_of(frame + headers.network, frame + headers.transport,
                                     headers.end - headers.transport, headers.flow.protocol);
   Gate(table_.entry(number)).hold_at_least_until(digest);
+  shared_.wait_for_runner(table_.entry(number));
   if (const auto pause = std::ranges::find(pauses_, number, &Pause::number);
       pause != pauses_.end()) {
     state_.output.flush();

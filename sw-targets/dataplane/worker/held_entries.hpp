@@ -19,7 +19,8 @@ class HeldEntries {
   // than the core can carry, and is better off overtaking its queue than overflowing it for ever.
   static constexpr uint32_t MOST_BEHIND = 16384;
 
-  HeldEntries(const WorkerState& state, FlowTableView table) : state_(state), table_(table) {}
+  HeldEntries(const WorkerState& state, const FlowTable& table)
+      : state_(state), shared_(table), table_(table.view()) {}
   ~HeldEntries();
   HeldEntries(const HeldEntries&) = delete;
   HeldEntries& operator=(const HeldEntries&) = delete;
@@ -55,6 +56,7 @@ class HeldEntries {
   void resume(const Pause& pause);
 
   const WorkerState& state_;
+  const FlowTable& shared_;
   FlowTableView table_;
   std::vector<Handled> handled_;                   // since the core last sent
   std::unordered_map<uint32_t, uint32_t> behind_;  // the packets since each gate was last open

@@ -1,4 +1,5 @@
-// The workers' part of a plan. All cores share it, and only its functions change.
+// The workers' part of a plan. All cores share it, and only its functions and its
+// sets of counters change.
 #pragma once
 
 #include <array>
@@ -11,6 +12,7 @@
 #include "endpoint/control_block.hpp"
 #include "io/topology.hpp"
 #include "session/sessions.hpp"
+#include "worker/counter_sets.hpp"
 #include "worker/function.hpp"
 
 namespace p4chain::proto {
@@ -123,6 +125,7 @@ struct Plan {
   std::vector<uint64_t> counter_keys;
   std::vector<uint32_t> counter_origins;  // the same counters in the previous plan, or NOWHERE
   std::unordered_map<uint64_t, uint32_t> counter_places;
+  mutable CounterSets counter_sets;
   uint32_t first_drop_counter = 0;
   bool offloads = false;
   uint16_t prefilter_name = 0;  // of the automaton for the FPGA's matcher, if there is one

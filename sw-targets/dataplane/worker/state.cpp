@@ -11,6 +11,7 @@ Generation WorkerState::adopt(std::shared_ptr<const Plan> next, Sessions::OnEnd 
   table->notes_changes = next->has_replicas;
   table->presence = next->presence.get();
   table->advance(second);
+  count_sets();
   std::vector<Tally> kept;
   for (const uint32_t origin : next->counter_origins) {
     kept.push_back(origin < cases.size() ? cases[origin] : Tally{});
@@ -21,6 +22,25 @@ Generation WorkerState::adopt(std::shared_ptr<const Plan> next, Sessions::OnEnd 
   share_session_limit();
   mappings.follow(plan->steering, plan->fixed_endpoints, link.topology().host);
   return earlier;
+}
+
+void WorkerState::count(const Plan& of, uint16_t set, Tally tally) {
+  for (const uint32_t counter : of.counter_sets[set]) {
+    if (&of == plan.get()) {
+      cases[counter].add(tally.packets, tally.bytes);
+    } else if (const auto place = plan->counter_places.find(of.counter_keys[counter]);
+               place != plan->counter_places.end()) {
+      cases[place->second].add(tally.packets, tally.bytes);
+    }
+  }
+}
+
+void WorkerState::count_sets() {
+  for (uint16_t set = 0; set < CounterSets::MOST; ++set) {
+    if (set_tallies[set].packets != 0) {
+      count(*plan, set, std::exchange(set_tallies[set], {}));
+    }
+  }
 }
 
 void WorkerState::share_session_limit() {

@@ -58,6 +58,11 @@ struct WorkerState {
     cases[plan->first_drop_counter + function].add(1, size);
   }
 
+  // Adds to a set of the plan's counters, which may be the plan before.
+  void count(const Plan& of, uint16_t set, Tally tally);
+  // Moves `set_tallies` to `cases`.
+  void count_sets();
+
   const unsigned core;
   const BucketMap& bucket_map;
   const Buffers& buffers;
@@ -69,6 +74,7 @@ struct WorkerState {
   Timers timers{};  // outlasts the sessions, whose alarms are in it
   std::unique_ptr<Sessions> sessions{};
   std::vector<Tally> cases{};
+  std::vector<Tally> set_tallies = std::vector<Tally>(CounterSets::MOST);
   uint32_t second = 0;
   uint64_t now = 0;  // as of the latest tick
   BucketMap::ByBucket<uint64_t> work{};

@@ -31,14 +31,14 @@ TableExecutor::~TableExecutor() {
   hops_.end_all();
   for (const Tenant& tenant : tenants_) {
     for (const unsigned direction : {FORWARD, REPLY}) {
-      view_.withdraw(tenant.number_of(direction));
+      table_.withdraw(tenant.number_of(direction), tenant.buckets[direction]);
     }
   }
 }
 
 std::pair<flow_kind, Neighbour> TableExecutor::way_of(Sessions::Ref ref,
                                                       const FlowEntry& entry) const {
-  const bool is_rewrite = !entry.must_see && entry.tunnel == nullptr && !entry.has_meters();
+  const bool is_rewrite = entry.tunnel == nullptr && !entry.has_meters();
   const bool is_predicted = entry.has_streams && entry.arriving.protocol == TCP &&
                             state_.streams(ref)->is_one_stage_here();
   const std::optional<Neighbour> neighbour =
@@ -55,6 +55,14 @@ std::pair<flow_kind, Neighbour> TableExecutor::way_of(Sessions::Ref ref,
   return {is_kernels ? FLOW_IN_KERNEL : FLOW_ON_CORES, *neighbour};
 }
 
+std::optional<uint16_t> TableExecutor::counters_of(Sessions::Ref ref, const FlowEntry& entry) {
+  counters_.assign(1, state_.service_path(ref).counter);
+  for (const FlowStep& own : entry.steps) {
+    counters_.push_back(own.step->first_counter + own.rule);
+  }
+  return state_.plan->counter_sets.number_of(counters_);
+}
+
 bool TableExecutor::install(Sessions::Ref ref, const FlowEntry& entry) {
   const Flow& flow = entry.arriving;
   // A packet like a tunnel's that comes in the clear must meet the tunnel's policy.
@@ -63,20 +71,24 @@ bool TableExecutor::install(Sessions::Ref ref, const FlowEntry& entry) {
     return false;
   }
   Sessions& sessions = *state_.sessions;
-  const auto [kind, neighbour] = way_of(ref, entry);
+  const std::optional<uint16_t> counters = entry.must_see ? std::nullopt : counters_of(ref, entry);
+  const auto [kind, neighbour] =
+      counters ? way_of(ref, entry) : std::pair(FLOW_TO_OWNER, FlowHops::NOWHERE);
   const std::optional<uint32_t> hop = hops_.acquire(neighbour);
   Tenant& tenant = tenant_of(sessions, ref);
   const uint32_t number = tenant.number_of(ref);
   if (hop) {
     flow_entry& own = view_.entry(number);
-    own.hop = *hop;
+    own.hop = static_cast<uint16_t>(*hop);
+    own.counters = counters.value_or(0);
     own.kind = kind;
     write(number, ref, entry);
     tenant.packets[ref % 2] = own.packets;
     tenant.bytes[ref % 2] = own.bytes;
     // Earlier packets may still be on their way here.
     Gate(own).set(table_.skips_pipeline && runs_elsewhere(own) ? GATE_HELD : GATE_OPEN);
-    if (view_.publish(number)) {
+    if (const std::optional<uint32_t> bucket = table_.publish(number)) {
+      tenant.buckets[ref % 2] = *bucket;
       return true;
     }
     sessions[ref].cached_in |= bit_of(ref);
@@ -106,7 +118,7 @@ void TableExecutor::write(uint32_t number, Sessions::Ref ref, const FlowEntry& e
   own.last_seen = record.last_seen;
   own.session = ref;
   own.bucket = record.bucket;
-  own.owner = static_cast<uint8_t>(state_.core);
+  own.runner = FlowTable::NO_RUNNER;
   own.flags = entry.leaving != entry.arriving.ends() ? FLOW_REWRITES : 0;
   if (key.protocol() == TCP && runs_elsewhere(own)) {
     const TcpConnection connection = state_.sessions->connection(ref);
@@ -153,16 +165,17 @@ void TableExecutor::collect_direction(Tenant& tenant, Sessions::Ref ref) {
   const Tally tally{.packets = packets - std::exchange(tenant.packets[ref % 2], packets),
                     .bytes = bytes - std::exchange(tenant.bytes[ref % 2], bytes)};
   Sessions& sessions = *tenant.sessions;
-  const bool is_current = &sessions == state_.sessions.get();
-  account(state_, is_current ? *state_.plan : change_.earlier_plan(), sessions, ref, tally);
+  const Plan& plan = &sessions == state_.sessions.get() ? *state_.plan : change_.earlier_plan();
+  tell_functions(state_, plan, sessions, ref, tally);
   sessions[ref].last_seen = std::max(sessions[ref].last_seen, entry.last_seen);
   if ((entry.flags & FLOW_CHECKS_WINDOW) != 0) {
     sessions.catch_up(ref, view_.sender(tenant.number_of(ref)));
   }
-  Counters& counters = state_.output.counters();
-  const FlowPlace place = entry.kind == FLOW_IN_KERNEL ? FlowPlace::kernel : FlowPlace::cores;
-  counters.cached[static_cast<size_t>(place)] += tally.packets;
-  if (place == FlowPlace::kernel) {
+  // A core counts what it runs by itself.
+  if (entry.kind == FLOW_IN_KERNEL) {
+    Counters& counters = state_.output.counters();
+    state_.count(plan, entry.counters, tally);
+    counters.cached[static_cast<size_t>(FlowPlace::kernel)] += tally.packets;
     counters.received += tally.packets;
     counters.sent[sessions.egress(ref)] += tally.packets;
   }
@@ -189,8 +202,9 @@ void TableExecutor::remove_direction(Sessions& sessions, Sessions::Ref ref) {
   Tenant& tenant = tenant_of(sessions, ref);
   flow_entry& entry = view_.entry(tenant.number_of(ref));
   held_.forget(tenant.number_of(ref));
-  view_.withdraw(tenant.number_of(ref));
+  table_.withdraw(tenant.number_of(ref), tenant.buckets[ref % 2]);
   Gate(entry).set(GATE_FREE);
+  table_.wait_for_runner(entry);
   entry.key = {};
   collect_direction(tenant, ref);
   hops_.release(entry.hop);
@@ -217,13 +231,15 @@ std::optional<FlowPlace> TableExecutor::place_of(Sessions::Ref ref) const {
 void TableExecutor::will_handle(const Transit& transit, Sessions::Ref ref) {
   Sessions& sessions = *state_.sessions;
   if (has_entry(sessions[ref], ref)) {
-    const flow_entry& entry = entry_of(ref);
-    if (hops_.has_ended(entry.hop)) {
+    const Tenant& tenant = tenant_of(sessions, ref);
+    const uint32_t number = tenant.number_of(ref);
+    const flow_entry& entry = view_.entry(number);
+    if (hops_.has_ended(entry.hop) || !table_.is_found_in(number, tenant.buckets[ref % 2])) {
       remove_direction(sessions, ref);
       move_out_if_empty(sessions, ref);
       sessions[ref].repeats[ref % 2] = REPEATS_BEFORE_ENTRY - 1;
     } else if (runs_elsewhere(entry) && !transit.headers.is_fragment()) {
-      held_.will_handle(tenant_of(sessions, ref).number_of(ref), transit);
+      held_.will_handle(number, transit);
     }
   }
   // The packet is judged by the windows as they are now.

@@ -17,7 +17,7 @@ class TableExecutor final : public FlowExecutor {
         table_(table),
         view_(table.view()),
         hops_(state, table),
-        held_(state, view_) {}
+        held_(state, table) {}
   ~TableExecutor() override;
 
   bool install(Sessions::Ref ref, const FlowEntry& entry) override;
@@ -48,6 +48,7 @@ class TableExecutor final : public FlowExecutor {
     // By direction.
     std::array<uint64_t, 2> bytes{};  // collected so far
     std::array<uint32_t, 2> packets{};
+    std::array<uint32_t, 2> buckets{};  // of the index
 
     [[nodiscard]] uint32_t number_of(Sessions::Ref ref) const { return (2 * place) + (ref % 2); }
   };
@@ -60,6 +61,7 @@ class TableExecutor final : public FlowExecutor {
   }
   [[nodiscard]] std::pair<flow_kind, Neighbour> way_of(Sessions::Ref ref,
                                                        const FlowEntry& entry) const;
+  std::optional<uint16_t> counters_of(Sessions::Ref ref, const FlowEntry& entry);
   bool move_in(Sessions::Ref ref);
   void move_out_if_empty(Sessions& sessions, Sessions::Ref ref);
   void write(uint32_t number, Sessions::Ref ref, const FlowEntry& entry);
@@ -69,10 +71,11 @@ class TableExecutor final : public FlowExecutor {
   WorkerState& state_;
   const PlanChange& change_;
   FlowTable& table_;
-  FlowTableView view_;
+  FlowTableView view_;  // not for the index, which grows
   FlowHops hops_;
   HeldEntries held_;
   std::vector<Tenant> tenants_;
+  std::vector<uint32_t> counters_;
   size_t unswept_ = 0;
   uint64_t swept_at_ = 0;
 };

@@ -408,6 +408,7 @@ uint32_t Worker::sessions() const {
 }
 
 WorkerReport Worker::report(bool with_groups) {
+  state_.count_sets();
   std::vector<std::vector<GroupCount>> groups;
   if (with_groups) {
     sweep(UINT32_MAX);
