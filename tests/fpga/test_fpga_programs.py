@@ -116,7 +116,13 @@ class Calculator:
         return chance.randbytes(1) + chance.choice([b"".join(rest), chance.randbytes(80)])
 
 
-PROGRAMS = {"router": Router, "tunnel": Tunnel, "calculator": Calculator}
+class Ledger(Calculator):
+    @staticmethod
+    def packet(chance):
+        return chance.randbytes(chance.choice([6, 13, 13, 13]))
+
+
+PROGRAMS = {"router": Router, "tunnel": Tunnel, "calculator": Calculator, "ledger": Ledger}
 
 
 def updates_for(tables, kind, chance):
@@ -157,7 +163,9 @@ def compare(name, seed, *model):
 
 
 @pytest.mark.parametrize("seed", seeds(1, 8))
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize(
+    "name", ["router", "tunnel", "calculator", pytest.param("ledger", marks=pytest.mark.long)]
+)
 def test_random_entries_and_frames_give_what_bmv2_gives(name, seed):
     compare(name, seed)
 
@@ -166,6 +174,21 @@ def test_random_entries_and_frames_give_what_bmv2_gives(name, seed):
 @pytest.mark.parametrize("name", ["router", "tunnel"])
 def test_the_match_ram_that_is_synthesized_does_the_same(name):
     compare(name, 0, CORE, "-DSYNTHESIS")
+
+
+@pytest.mark.long
+def test_a_frame_in_every_cycle_finds_what_the_one_before_left_in_a_register():
+    accounts = random.Random(0).choices([0, 0, 0, 1, 2], k=600)
+    with running("ledger") as (fpga, tables):
+        for _ in range(2):
+            for mark, account in enumerate(accounts):
+                fpga.send(0, bytes([account << 6, 1]) + bytes(4), mark)
+            entered, left = fpga.drain()
+            assert entered[-1].first_cycle - entered[0].first_cycle == len(accounts) - 1
+            for mark, (account, frame) in enumerate(zip(accounts, left, strict=True)):
+                cash = accounts[: mark + 1].count(account)
+                assert frame.data[2:] == cash.to_bytes(3) + bytes([mark % 256])
+            tables.load(tables.config)  # which clears them
 
 
 def test_the_router_routes_by_the_longest_prefix():

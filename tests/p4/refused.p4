@@ -30,8 +30,11 @@ CHECKSUM(Verify) { apply {} }
 
 CONTROL(Inward) {
 #if KIND == 0
-    register<bit<16>>(4) seen;  // register Inward.seen
-    apply { seen.write(0, hdr.ethernet.ether_type); }
+    register<bit<16>>(4) seen;
+    apply {
+        seen.write(0, hdr.ethernet.ether_type);
+        seen.write(1, hdr.ethernet.ether_type);  // second index into the register Inward.seen
+    }
 #elif KIND == 3
     apply {
         hash(hdr.ethernet.ether_type, HashAlgorithm.crc16, 16w0, { hdr.ethernet.src }, 32w99);  // hash
@@ -56,6 +59,25 @@ CONTROL(Inward) {
 #elif KIND == 8
     apply {
         hdr.ethernet.src = standard.ingress_global_timestamp;  // standard_metadata.ingress_global_timestamp
+    }
+#elif KIND == 9
+    register<bit<16>>(4) first;
+    register<bit<16>>(4) second;  // index of the register Inward.second, which depends on another
+    apply {
+        first.read(hdr.ethernet.ether_type, 0);
+        second.write((bit<32>)hdr.ethernet.ether_type, 1);
+    }
+#elif KIND == 10
+    register<bit<16>>(4) seen;  // table between a read of the register Inward.seen and a write
+    action rename(bit<16> kind) { hdr.ethernet.ether_type = kind; }
+    table kinds {
+        key = { hdr.ethernet.ether_type : exact; }
+        actions = { rename; }
+    }
+    apply {
+        seen.read(hdr.ethernet.ether_type, 0);
+        kinds.apply();
+        seen.write(0, hdr.ethernet.ether_type);
     }
 #else
     apply {}

@@ -9,6 +9,7 @@ from p4chain_fpga.backend.expressions import STANDARD, Scope, Unsupported
 from p4chain_fpga.backend.flow import RUNNING, VALID, Edge, Place, State, merged, walk
 from p4chain_fpga.backend.graph import Bits, Graph, constant, resized, trimmed, value_of
 from p4chain_fpga.backend.program import Json, Program
+from p4chain_fpga.backend.register_arrays import RegisterArrays
 from p4chain_fpga.backend.stores import COUNT_BITS, Cells, bits_for
 from p4chain_fpga.backend.tables import Tables
 
@@ -30,6 +31,7 @@ class Controls:
         self._graph = graph
         self._tables = tables
         self._length = length
+        self.registers = RegisterArrays(program, graph, tables)
 
     @contextlib.contextmanager
     def _within(self, *parts: object) -> Iterator[None]:
@@ -124,6 +126,16 @@ class Controls:
                 state.assign(graph, (STANDARD, "egress_spec"), constant(DROP_PORT, PORT_BITS))
             case "count":
                 self._count(state, given[0]["value"], trimmed(scope.whole(given[1])))
+            case "register_read":
+                value = self.registers.read(
+                    state, given[1]["value"], trimmed(scope.whole(given[2]))
+                )
+                variable, width = scope.variable(given[0]["value"])
+                state.assign(graph, variable, resized(value, width))
+            case "register_write":
+                name, index = given[0]["value"], trimmed(scope.whole(given[1]))
+                value = scope.evaluate(given[2], self.registers.width(name))
+                self.registers.write(state, name, index, value)
             case "exit":
                 state.values[RUNNING] = (0,)
             case _ if op != "_jump":

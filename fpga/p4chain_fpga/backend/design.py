@@ -56,7 +56,7 @@ class Design:
 
     @cached_property
     def schedule(self) -> Schedule:
-        return schedule(self.graph, self.results.values())
+        return schedule(self.graph, self.results.values(), self._one_cycle)
 
     @cached_property
     def digest(self) -> int:
@@ -74,13 +74,16 @@ class Design:
         controls = Controls(program, graph, self._tables, length)
         parsed = parser.run(self._first_state(length))
         state, (ingress, egress) = parsed.copy(), program.json["pipelines"]
-        (state.reached,) = graph.input("is_admitted", 1)
+        (is_admitted,) = (state.reached,) = graph.input("is_admitted", 1)
+        controls.registers.start(state)
         controls.checksums(state, "verify")
         state = controls.run(ingress, state)
+        after_ingress = state.copy()
         port = state.values[STANDARD, "egress_port"] = state.values[STANDARD, "egress_spec"]
         state.reached = self._is_kept(state)
         state.values[STANDARD, "egress_spec"] = constant(0, PORT_BITS)
         state = controls.run(egress, state)
+        self._one_cycle = controls.registers.write_back(after_ingress, state, is_admitted)
         controls.checksums(state, "update")
         is_sent = self._is_kept(state)
         if self.shape.ports is not None:

@@ -38,15 +38,35 @@ class State:
 Edge = tuple[int, State, Place]  # its condition, and where it leads
 
 
-def merged(graph: Graph, ways: Sequence[tuple[int, State]], reached: int) -> State:
-    ways = [way for way in ways if way[0]] or ways
-    states = [state for _, state in ways]
+def merged(
+    graph: Graph,
+    ways: Sequence[tuple[int, State]],
+    reached: int,
+    branches: Sequence[tuple[frozenset[int], int]] = (),
+) -> State:
+    """Each of `branches` has the positions of some ways, and a plainer condition for taking any of
+    them. The outer ones come first."""
+    possible = [n for n, (condition, _) in enumerate(ways) if condition] or range(len(ways))
+    states = [ways[n][1] for n in possible]
+
+    @functools.cache
+    def conditions(taken: frozenset[int]) -> list[int]:
+        found = []
+        for members, condition in branches:
+            if taken & members and members.intersection(possible) <= taken:
+                found.append(condition)
+                taken -= members
+        return [*found, *(ways[n][0] for n in sorted(taken))]
+
     values = {}
     for variable in dict.fromkeys(variable for state in states for variable in state.values):
+        by_value: dict[Bits, list[int]] = {}
+        for n in (n for n in possible if variable in ways[n][1].values):
+            by_value.setdefault(ways[n][1].values[variable], []).append(n)
         values[variable] = graph.choose(
-            (condition, state.values[variable])
-            for condition, state in ways
-            if variable in state.values
+            (condition, value)
+            for value, taken in by_value.items()
+            for condition in conditions(frozenset(taken))
         )
     return State(
         values,
@@ -73,6 +93,18 @@ def _dominator_chains(
     return chains
 
 
+def _dominance_frontiers(
+    after: Mapping[Place, Iterable[Place]], dominators: Mapping[Place, list[Place]]
+) -> dict[Place, set[Place]]:
+    """For each place, where the ways from it first meet ways that have not passed it."""
+    frontiers: dict[Place, set[Place]] = {place: set() for place in after}
+    for source, targets in after.items():
+        for target in targets:
+            for dominator in dominators[source][len(dominators[target]) - 1 :]:
+                frontiers[dominator].add(target)
+    return frontiers
+
+
 def walk(
     graph: Graph,
     start: Place,
@@ -83,7 +115,7 @@ def walk(
     """Gives the state at the end. Raises `graphlib.CycleError` for a loop.
 
     A join tests only what was decided since the ways parted, so what follows need not wait for
-    earlier conditions.
+    earlier conditions. Nor does it test what was decided within a branch that gives one value.
     """
     after: dict[Place, list[Place]] = {}
     before: dict[Place, list[Place]] = {start: []}
@@ -99,17 +131,29 @@ def walk(
     unavoidable = _dominator_chains(reversed(order), after)
     arrivals: dict[Place, list[tuple[Place, int, State]]] = {place: [] for place in order}
     given_dominator, reached = {start: 1}, {start: state.reached}
+    frontiers = _dominance_frontiers(after, dominators)
+
+    def given(place: Place, known: int) -> int:
+        """Whether it is reached, once so many of its dominators have been."""
+        return graph.all(*(given_dominator[other] for other in dominators[place][known:]))
+
     for place in order:
         if place != start:
             *chain, _ = dominators[place]
-            ways = [
-                (graph.all(*(given_dominator[p] for p in dominators[source][len(chain) :]), c), s)
-                for source, c, s in arrivals.pop(place)
+            ways, inside = [], dict[Place, set[int]]()
+            for position, (source, condition, arriving) in enumerate(arrivals.pop(place)):
+                ways.append((graph.all(given(source, len(chain)), condition), arriving))
+                for start_of_branch in dominators[source][len(chain) :]:
+                    inside.setdefault(start_of_branch, set()).add(position)
+            branches = [
+                (frozenset(members), given(start_of_branch, len(chain)))
+                for start_of_branch, members in inside.items()
+                if frontiers[start_of_branch] == {place}
             ]
             is_certain = place in unavoidable[chain[-1]]
             given_dominator[place] = 1 if is_certain else graph.any(*(way[0] for way in ways))
             reached[place] = graph.all(reached[chain[-1]], given_dominator[place])
-            state = merged(graph, ways, reached[place])
+            state = merged(graph, ways, reached[place], branches)
         for condition, result, following in () if place is None else step(place, state):
             arrivals[following].append((place, condition, result))
     return state

@@ -61,6 +61,10 @@ class Graph:
         self.owners.update(dict.fromkeys(node.bits, node))
         return node
 
+    def sources(self, node: Node) -> set[Node]:
+        bits = {bit for arg in node.args for bit in arg} | {node.subject if node.op == "mux" else 0}
+        return {self.owners[bit] for bit in bits if bit > 1}
+
     def input(self, name: str, width: int) -> Bits:
         return tuple(self.node("input", (), width, name).bits)
 

@@ -21,7 +21,6 @@ _OUTSIDE_THE_SUBSET = {
     "header_union_stacks": "header union stack",
     "parse_vsets": "value set",
     "meter_arrays": "meter",
-    "register_arrays": "register",
     "learn_lists": "digest",
     "extern_instances": "extern",
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from p4chain_fpga.backend.graph import ARITHMETIC, LANEWISE, Bits, Graph, Node
@@ -12,8 +12,10 @@ from p4chain_fpga.backend.graph import ARITHMETIC, LANEWISE, Bits, Graph, Node
 DEPTH_OF_A_CYCLE = 4.0
 _DEPTH_OF_A_RAM = 2.0
 _GATE_DEPTHS = {"not": 0.0, "and": 0.34, "or": 0.34, "xor": 0.34, "mux": 0.5}
+# Once routed, a wide multiplexer is slower than a LUT, above all for its condition.
+_WIDE_DATA, _WIDE_CONDITION = 0.25, 1.0
 # These are in the hardware whether or not anything reads them.
-_STORES = ("lookup", "default", "count")
+_STORES = ("lookup", "default", "count", "read", "write")
 
 
 @dataclass
@@ -54,39 +56,81 @@ def _living(graph: Graph, wanted: set[int]) -> list[Step]:
     return steps[::-1]
 
 
+def _is_wide_mux(step: Step) -> bool:
+    return step.node.op == "mux" and len(step.outputs) > 64
+
+
 def _depth(step: Step) -> float:
     op = step.node.op
     if op in _GATE_DEPTHS:
-        # Once routed, the condition of a wide multiplexer is slower to reach its bits than a LUT.
-        return _GATE_DEPTHS[op] + 1.25 * (op == "mux" and len(step.outputs) > 64)
+        return _GATE_DEPTHS[op] + _WIDE_DATA * _is_wide_mux(step)
     if op == "eq":
         return max(0.5, math.log(len(step.reads), 6))
     if op == "mul":
         return DEPTH_OF_A_CYCLE
     if op in ("add", "sub", "lt"):
         return 1.25 + len(step.args[0]) / 32
-    return 1.0 if op in ("lookup", "count") else 0.0
+    return 1.0 if op in ("lookup", "count", "read") else 0.0
 
 
-def schedule(graph: Graph, results: Iterable[Bits]) -> Schedule:
+def _read_cycle(
+    steps: Mapping[Node, Step], sources: Mapping[Node, list[Step]], one_cycle: Collection[Node]
+) -> int:
+    """The first in which the registers' cells, and all else that their new values need, are there
+    as flip-flops."""
+    reads = [step for step in steps.values() if step.node.op == "read"]
+    others = (s for node in one_cycle for s in sources.get(node, ()) if s.node not in one_cycle)
+    return max(step.ready + (step.depth > 0) for step in (*reads, *others))
+
+
+def schedule(graph: Graph, results: Iterable[Bits], one_cycle: Collection[Node]) -> Schedule:
+    """`one_cycle` has the registers' writes, and the logic that leads to them from the reads."""
     final = {bit for bits in results for bit in bits if bit > 1}
     steps = {step.node: step for step in _living(graph, set(final))}
+    sources = {
+        node: [steps[source] for source in {graph.owners[bit] for bit in step.reads}]
+        for node, step in steps.items()
+    }
     after_taps = 0  # from this cycle on, no packet waits
-    for node, step in steps.items():
-        sources = [steps[source] for source in {graph.owners[bit] for bit in step.reads}]
-        start, depth = max(((s.ready, s.depth) for s in sources), default=(0, 0.0))
+
+    def place(step: Step) -> None:
+        nonlocal after_taps
+        node = step.node
+        start, depth = max(((s.ready, s.depth) for s in sources[node]), default=(0, 0.0))
+        first_depth = _WIDE_CONDITION * _is_wide_mux(step)  # at the start of a cycle
+        if first_depth:
+            condition = steps[graph.owners[node.subject]]
+            depth = max(depth, first_depth + condition.depth * (condition.ready == start))
         if node.op == "tap":
             earlier = [steps[tap].start + 1 for tap in node.subject.earlier if tap in steps]
-            start, depth = max([start + bool(sources), *earlier]), 0
+            start, depth = max([start + bool(sources[node]), *earlier]), 0
             after_taps = max(after_taps, start + 1)
+        elif node in one_cycle:
+            start, depth = max((start, depth), (read_cycle, 0))
         elif node.op in _STORES and start < after_taps:
             start, depth = after_taps, 0
         elif depth and depth + _depth(step) > DEPTH_OF_A_CYCLE:
-            start, depth = start + 1, 0
+            start, depth = start + 1, first_depth
         step.start, step.ready, step.depth = start, start, depth + _depth(step)
         if node.op == "lookup":
             step.ready += max(store.latency for store in node.subject)
             step.depth = _DEPTH_OF_A_RAM
+        elif node.op == "read":
+            step.ready, step.depth = start + node.subject[0].latency, 0
+
+    after_reads: dict[Node, Step] = {}
+    for node, step in steps.items():
+        if node in one_cycle or any(
+            s.node.op == "read" or s.node in after_reads for s in sources[node]
+        ):
+            after_reads[node] = step
+        else:
+            place(step)
+    read_cycle = _read_cycle(steps, sources, one_cycle) if one_cycle else 0
+    for step in (step for step in steps.values() if step.node.op == "read"):
+        step.start, step.ready = step.start + read_cycle - step.ready, read_cycle
+    for step in after_reads.values():
+        place(step)
     cycles = max(after_taps, *(step.ready + 1 for step in steps.values()))
     last_read = dict.fromkeys(final, cycles)
     for step in steps.values():

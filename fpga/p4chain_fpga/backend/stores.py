@@ -1,4 +1,4 @@
-"""The memories behind tables and counters, as the hardware and the driver both see them."""
+"""The memories behind tables, counters and registers, as the hardware and the driver see them."""
 
 from __future__ import annotations
 
@@ -79,6 +79,17 @@ class Cells(Store):
 
     counter: str
     first: int  # the index of its cell 0
+
+
+@dataclass(frozen=True)
+class RegisterRam(Store):
+    """P4 registers that have the same index, side by side."""
+
+    widths: tuple[int, ...]
+
+    @property
+    def latency(self) -> int:
+        return 2
 
 
 class Key(NamedTuple):

@@ -33,8 +33,8 @@ class Tables:
     def add_store(self, kind: Callable[..., S], name: str, *details: Any) -> S:
         store = kind(len(self.stores), plain_name(name), *details)
         if store.number == MAX_STORES:
-            raise Unsupported(f"more than {MAX_STORES} memories for tables and counters")
-        if store.data_bits > STAGED_BITS:
+            raise Unsupported(f"more than {MAX_STORES} memories for tables, counters and registers")
+        if store.data_bits > STAGED_BITS and not isinstance(store, stores.RegisterRam):
             raise Unsupported(f"more than {STAGED_BITS} bits of action data in {name}")
         most = MAX_RAM_DEPTH
         if isinstance(store, Bank):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from amaranth.hdl import Cat, Const, Module, Signal, Value
 from amaranth.lib.cdc import FFSynchronizer
 
-from p4chain_fpga.backend.stores import COUNT_BITS, Bank, Store, Way
+from p4chain_fpga.backend.stores import COUNT_BITS, Bank, RegisterRam, Store, Way
 from p4chain_fpga.registers import INDEX_BITS, MAGIC, WINDOW_BYTES, Register
 from p4chain_fpga.rtl.parts import flop, submodule
 
@@ -40,10 +40,11 @@ class Host:
         self._m = submodule(m, "registers")
         masks = [len(store.places) for store in stores if isinstance(store, Bank)]
         keys = masks + [store.key_bits for store in stores if isinstance(store, Way)]
+        written = [store for store in stores if not isinstance(store, RegisterRam)]
         self._staged = {
             Register.KEY: staged("key", keys),
             Register.MASK: staged("mask", masks),
-            Register.DATA: staged("data", [store.data_bits for store in stores]),
+            Register.DATA: staged("data", [store.data_bits for store in written]),
         }
         self.key, self.mask, self.data = (Cat(*words) for words in self._staged.values())
         self._command = Signal(32, name="command", reset_less=True)

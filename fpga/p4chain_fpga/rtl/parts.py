@@ -41,11 +41,20 @@ def submodule(m: Module, name: str) -> Module:
 
 
 def ram(
-    m: Module, depth: int, writes: Value, index: Value, data: Value, addresses: Sequence[Value]
+    m: Module,
+    depth: int,
+    writes: Value,
+    index: Value,
+    data: Value,
+    addresses: Sequence[Value],
+    *,
+    is_transparent: bool = False,
 ) -> list[Value]:
-    """It starts as zeros. Gives what was at each address a cycle before."""
+    """It starts as zeros. Gives what was at each address a cycle before: before that cycle's write,
+    or after it if it `is_transparent`."""
     m.submodules.ram = memory = Memory(shape=len(data), depth=max(2, depth), init=[])
-    writer, readers = memory.write_port(), [memory.read_port() for _ in addresses]
+    writer = memory.write_port()
+    readers = [memory.read_port(transparent_for=[writer] * is_transparent) for _ in addresses]
     m.d.comb += [writer.en.eq(writes), writer.addr.eq(index), writer.data.eq(data)]
     m.d.comb += [port.addr.eq(address) for port, address in zip(readers, addresses, strict=True)]
     return [port.data for port in readers]

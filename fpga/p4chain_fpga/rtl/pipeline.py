@@ -17,7 +17,7 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from p4chain_fpga.backend.design import Design
 from p4chain_fpga.backend.graph import Bits
 from p4chain_fpga.backend.schedule import Step
-from p4chain_fpga.backend.stores import Bank
+from p4chain_fpga.backend.stores import Bank, RegisterRam
 from p4chain_fpga.rtl import rams
 from p4chain_fpga.rtl.control import Host
 from p4chain_fpga.rtl.parts import delayed, flop, submodule, wire
@@ -49,6 +49,7 @@ class Pipeline:
         self._design, self._schedule, self._host = design, design.schedule, host
         # For each bit that exists in this cycle, a signal and the place in it.
         self._now: dict[int, tuple[Signal, int]] = {}
+        self._registers: dict[RegisterRam, rams.RegisterPort] = {}
 
     def run(
         self, beat: Beat, starts: Value, inputs: Mapping[str, Value]
@@ -147,6 +148,12 @@ class Pipeline:
             return Mux(self._value(Bits((node.subject,))), *args)
         if node.op in _OPERATORS:
             return _OPERATORS[node.op](*args)[: len(step.outputs)]
+        if node.op == "read":
+            return self._read(node.subject[0], node.subject[1], token, args)
+        if node.op == "write":
+            port = self._registers[node.subject]
+            self._m.d.comb += [port.writes.eq(args[0]), port.written.eq(args[1])]
+            return Cat()
         rows = []
         for number, store in enumerate(node.subject):
             inner = submodule(self._m, f"{store.name}_{store.number}")
@@ -160,3 +167,10 @@ class Pipeline:
             else:
                 rows.append(rams.way(inner, store, self._host, args[number]))
         return Cat(*rows)
+
+    def _read(self, store: RegisterRam, position: int, token: Value, args: list[Value]) -> Value:
+        if store not in self._registers:
+            inner = submodule(self._m, f"{store.name}_{store.number}")
+            self._registers[store] = rams.registers(inner, store, self._host, ~token, *args)
+        start = sum(store.widths[:position])
+        return self._registers[store].row[start : start + store.widths[position]]

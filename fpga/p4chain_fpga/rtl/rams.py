@@ -1,13 +1,15 @@
-"""The stores that are plain memories: exact tables, default actions and counters."""
+"""The stores that are plain memories: exact tables, default actions, counters and registers."""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 
-from p4chain_fpga.backend.stores import COUNT_BITS, Cells, Default, Way, bits_for
+from p4chain_fpga.backend.stores import COUNT_BITS, Cells, Default, RegisterRam, Way, bits_for
 from p4chain_fpga.registers import Operation
 from p4chain_fpga.rtl.control import Host
-from p4chain_fpga.rtl.parts import delayed, flop, ram
+from p4chain_fpga.rtl.parts import delayed, flop, ram, wire
 
 
 def way(m: Module, store: Way, host: Host, address: Value) -> Value:
@@ -52,3 +54,35 @@ def cells(
     sets = flop(m, is_host[1] & (host.operation == Operation.WRITE), "sets")
     m.d.sync += total.eq(Mux(sets, host.data[: len(total)], added[: len(total)]))
     host.finish(is_host[3], total)
+
+
+class RegisterPort(NamedTuple):
+    """All in the second cycle after the index."""
+
+    row: Value
+    writes: Signal
+    written: Signal
+
+
+def registers(
+    m: Module, store: RegisterRam, host: Host, is_free: Value, exists: Value, index: Value
+) -> RegisterPort:
+    """A row that does not exist reads as zeros. The host can only clear one, in a cycle that no
+    packet needs."""
+    is_waiting = Signal(name="is_waiting")
+    m.d.sync += is_waiting.eq(host.start(store) | (is_waiting & ~is_free))
+    index = wire(m, Mux(is_free, host.index[: bits_for(store.depth)], index), "index_0")
+    index_1 = flop(m, index, "index_1")
+    is_live_1 = flop(m, ~is_free & exists, "is_live_1", resets=True)
+    is_live_2 = flop(m, is_live_1, "is_live_2", resets=True)
+    is_host = flop(m, is_waiting & is_free, "is_host_1", resets=True)
+    host.finish(is_host := flop(m, is_host, "is_host_2", resets=True))
+
+    writes, written = Signal(name="writes"), Signal(store.data_bits, name="written")
+    stores = wire(m, is_host | (is_live_2 & writes), "stores")
+    data = wire(m, Mux(is_host, 0, written), "data")
+    index_2 = flop(m, index_1, "index_2")
+    (stored,) = ram(m, store.depth, stores, index_2, data, [index], is_transparent=True)
+    # The packet just ahead is writing now.
+    latest = Mux(stores & flop(m, index == index_1, "meets"), data, stored)
+    return RegisterPort(flop(m, Mux(is_live_1, latest, 0), "row"), writes, written)
