@@ -32,10 +32,11 @@ def _registers(spec: Spec) -> list[Register]:
 
 def _tuned(spec: Spec) -> Pipeline:
     library = library_for(spec)
+    is_chain = "_classes_0" in spec.tables and "_flows_0" not in spec.tables
     tuned = TunedPipeline(
         library=bytes(library),
         # A user's own program may count, drop or mark any packet, and so must see them all.
-        spares_sessions=library.parent == PREBUILT and "_classes_0" in spec.tables,
+        spares_sessions=library.parent == PREBUILT and is_chain,
         direct_bits=[direct_bits(spec, table) for table in spec.tables.values()],
     )
     return Pipeline(registers=_registers(spec), tuned=tuned)

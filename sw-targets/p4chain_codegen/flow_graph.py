@@ -85,10 +85,9 @@ def headers_left_in_place(spec: Spec, graph: FlowGraph) -> set[str]:
     They need no work in the deparser.
     """
     emitted = emitted_headers(spec)
-    everywhere = [*spec.program, *(step for a in spec.actions.values() for step in a.body)]
     disturbed = {
         step.operands[0].removeprefix("h.")
-        for step in everywhere
+        for step in spec.steps()
         if step.operation in ("validate", "invalidate", "lookahead")
     }
     # For each header, those that can be extracted after it.

@@ -71,6 +71,16 @@ class Spec:
     def parameters(self, action: str) -> list[Field]:
         return self.structs.get(self.actions[action].arguments, [])
 
+    def steps(self) -> list[Instruction]:
+        """Of the program and of all actions."""
+        return [*self.program, *(step for action in self.actions.values() for step in action.body)]
+
+    def shared_registers(self) -> set[str]:
+        """Those by which one packet can tell another something. The others are counters."""
+        read = {name for s in self.steps() if s.operation == "regrd" for name in s.operands[1:2]}
+        writes = (step for step in self.steps() if step.operation in ("regwr", "regadd"))
+        return read & {name for step in writes for name in step.operands[:1]}
+
     def size_of(self, struct: str) -> int:
         return sum(field.bits for field in self.structs[struct]) // 8
 

@@ -30,6 +30,7 @@ class Statements:
         self._spec = spec
         self._in_place = headers_left_in_place(spec, graph)
         self._moved = [name for name in emitted_headers(spec) if name not in self._in_place]
+        self._shared = spec.shared_registers()
         self.variables: set[str] = set()
         self._current = Statement()
         self._action = ""
@@ -108,7 +109,8 @@ class Statements:
 
     def _register(self, name: str, index: str) -> str:
         number, size = list(self._spec.registers).index(name), self._spec.registers[name][0]
-        return f"context.registers[{number}][{self._value(index)} & {register_slots(size) - 1}U]"
+        arrays = "shared_registers(context)" if name in self._shared else "context.registers"
+        return f"{arrays}[{number}][{self._value(index)} & {register_slots(size) - 1}U]"
 
     def _text(self, step: Instruction, label: str) -> str:
         operation, operands = step.operation, step.operands

@@ -43,12 +43,13 @@ _FLAGS = ("-std=c++20", "-O2", "-fPIC", "-shared", "-fno-exceptions", "-fno-tree
 
 def check_sizes(spec: Spec) -> None:
     """Neither engine checks a length while it parses, so the buffers must have room for all."""
-    steps = [*spec.program, *(step for action in spec.actions.values() for step in action.body)]
-    for operations, most in (
-        (("extract", "lookahead"), MAX_PARSED_BYTES),
-        (("validate",), MAX_ADDED_BYTES),
+    steps = spec.steps()
+    unsent = spec.headers.keys() - {s.operands[0][2:] for s in steps if s.operation == "emit"}
+    for operations, most, free in (
+        (("extract", "lookahead"), MAX_PARSED_BYTES, set[str]()),
+        (("validate",), MAX_ADDED_BYTES, unsent),
     ):
-        headers = {step.operands[0][2:] for step in steps if step.operation in operations}
+        headers = {step.operands[0][2:] for step in steps if step.operation in operations} - free
         if (size := sum(spec.size_of(spec.headers[name]) for name in headers)) > most:
             raise InputError(
                 f"the program can {operations[0]} {size} bytes of headers; the limit is {most}",

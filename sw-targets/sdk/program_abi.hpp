@@ -87,10 +87,24 @@ struct TableView {
   void* searcher;
 };
 
+// A core's turn at the registers that the program both reads and writes, which all cores share.
+struct RegisterTurn {
+  uint64_t* const* registers;  // null until it has begun
+  void (*wait)(RegisterTurn& turn);
+};
+
 struct ProgramContext {
   const TableView* tables;
-  uint64_t* const* registers;
+  uint64_t* const* registers;  // the core's own
+  RegisterTurn* turn;
 };
+
+inline uint64_t* const* shared_registers(const ProgramContext& context) {
+  if (context.turn->registers == nullptr) {
+    context.turn->wait(*context.turn);
+  }
+  return context.turn->registers;
+}
 
 using Program = void (*)(const ProgramContext& context, Packet* packets, uint32_t count);
 

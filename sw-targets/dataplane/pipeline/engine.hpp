@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -52,10 +53,11 @@ class Engine {
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
-  // At most MAX_BURST packets.
-  virtual void run(unsigned core, std::span<Packet> packets) = 0;
+  // At most MAX_BURST packets. If they have met registers that the cores share, it gives the lock
+  // on those. Packets leave in the order in which they met them only if they are sent under it.
+  virtual std::unique_lock<std::mutex> run(unsigned core, std::span<Packet> packets) = 0;
   virtual Install prepare_table(size_t table, const TableImage& image) = 0;
-  // A register's value is the sum of the cores' shares.
+  // A counter's value is the sum of the cores' shares.
   virtual void add_share(unsigned core, size_t array, size_t first, std::span<uint64_t> sums) = 0;
   virtual void set_share(unsigned core, size_t array, size_t first, size_t count,
                          uint64_t value) = 0;

@@ -66,13 +66,14 @@ class SwxEngine final : public Engine {
     check(control_ ? 0 : -ENOMEM, "to make its tables");
   }
 
-  void run(unsigned /*core*/, std::span<Packet> packets) override {
-    const std::scoped_lock lock(mutex_);
+  std::unique_lock<std::mutex> run(unsigned /*core*/, std::span<Packet> packets) override {
+    std::unique_lock lock(mutex_);
     waiting_ = packets;
     unfinished_ = packets.size();
     while (unfinished_ != 0) {
       rte_swx_pipeline_run(pipeline_.get(), INSTRUCTIONS_PER_TURN);
     }
+    return lock;
   }
 
   Install prepare_table(size_t table, const TableImage& image) override {

@@ -35,10 +35,13 @@ class TunedEngine final : public Engine {
     }
   }
 
-  void run(unsigned core, std::span<Packet> packets) override {
+  std::unique_lock<std::mutex> run(unsigned core, std::span<Packet> packets) override {
+    Turn turn{{.registers = nullptr, .wait = wait_for_turn}, this, {}};
     const ProgramContext context{.tables = cores_[core].views.data(),
-                                 .registers = cores_[core].registers.data()};
+                                 .registers = cores_[core].registers.data(),
+                                 .turn = &turn};
     program_(context, packets.data(), static_cast<uint32_t>(packets.size()));
+    return std::move(turn.lock);
   }
 
   Install prepare_table(size_t table, const TableImage& image) override {
@@ -73,6 +76,19 @@ class TunedEngine final : public Engine {
     std::vector<uint64_t*> registers;
   };
 
+  struct Turn : RegisterTurn {
+    TunedEngine* engine;
+    std::unique_lock<std::mutex> lock;
+  };
+
+  // The first core's arrays serve as the shared ones.
+  static void wait_for_turn(RegisterTurn& waiting) {
+    auto& turn = static_cast<Turn&>(waiting);
+    turn.lock = std::unique_lock(turn.engine->shared_mutex_);
+    turn.registers = turn.engine->cores_.front().registers.data();
+  }
+
+  std::mutex shared_mutex_;
   std::unique_ptr<void, Unload> library_;
   Program program_ = nullptr;
   std::vector<unsigned> direct_bits_;
