@@ -1,9 +1,13 @@
-// The pipeline. An entry file supplies the architecture: the macros CLASS_COUNTER, COUNT_CLASS,
-// SWITCH_PORT and SEND_TO, the ingress port and the frame's length. Afterwards it drops the packet
-// if meta.verdict says so.
+// The pipeline. An entry file supplies the architecture: the macros for counters, registers and
+// ports, the ingress port and the frame's length. Afterwards it drops the packet if meta.verdict
+// says so.
+//
+// REWRITES adds routing and flow entries, for a switch whose workers are elsewhere. Beside its own
+// cores, the DPDK switch has a port layer and a flow cache that do the same.
 
 #include "constants.p4"
 #include "workarounds.p4"
+#include "scratch.p4"
 #include "headers.p4"
 #include "metadata.p4"
 #include "parser.p4"
@@ -18,10 +22,29 @@
 #include "steer.p4"
 #include "tag.p4"
 #include "leave.p4"
+#ifdef REWRITES
+#include "interface.p4"
+#include "next_hop.p4"
+#include "tcp_window.p4"
+#include "gate.p4"
+#include "flows.p4"
+#include "rewrite.p4"
+#endif
+
+// A punted packet keeps its verdict, so that on an FPGA the table of exits need not wait for that
+// of next hops.
+#ifdef REWRITES
+#define NEEDS_CORE (meta.verdict == VERDICT_CORE || meta.is_punted == 1)
+#else
+#define NEEDS_CORE (meta.verdict == VERDICT_CORE)
+#endif
+#ifndef NEEDS_BUCKET
+#define NEEDS_BUCKET NEEDS_CORE
+#endif
 
 control Chain(inout headers_t hdr, inout metadata_t meta) {
     // Counts the packets that end here. The cores count the ones that they get.
-    @id(1) @name(".class_counter") CLASS_COUNTER class_counter;
+    @id(1) @name(".class_counter") COUNTER(MAX_CLASSES, 24) class_counter;
 
     apply {
         meta.verdict = VERDICT_DROP;
@@ -33,33 +56,56 @@ control Chain(inout headers_t hdr, inout metadata_t meta) {
         FillFields.apply(hdr, meta);
         Generation.apply(meta);
         Admit.apply(meta);
+#ifdef REWRITES
+        meta.is_punted = 0;
+        CheckArrival.apply(hdr, meta);
+        RunFlow.apply(hdr, meta);
+#endif
 
         if (meta.key.port == WORKER_PORT) {
             Untag.apply(hdr, meta);
         } else if (meta.class_id == CLASS_UNCLASSIFIED) {
             Route.apply(meta);
+#ifdef REWRITES
+            HidePortTag.apply(hdr, meta);
+#endif
             Classify.apply(hdr, meta);
-            if (meta.verdict == VERDICT_CORE || meta.sessions != SESSIONS_NONE) {
+#ifdef REWRITES
+            FindNextHop.apply(hdr, meta);
+#endif
+            if (NEEDS_BUCKET || meta.sessions != SESSIONS_NONE) {
                 FindRoles.apply(meta);
                 SpareSessions.apply(meta);
             }
-            if (meta.verdict == VERDICT_CORE) {
+            if (NEEDS_BUCKET) {
                 HashEnds.apply(meta);
                 PickBucket.apply(meta);
             }
         }
 
-        if (meta.verdict == VERDICT_CORE) {
+        if (NEEDS_CORE) {
             Tag.apply(hdr, meta);
+#ifdef REWRITES
+            AnnounceGate.apply(hdr, meta);
+#endif
             PickCore.apply(hdr, meta);
         } else {
             if (meta.key.port != WORKER_PORT || meta.verdict == VERDICT_DROP) {
-                COUNT_CLASS(class_counter);
+#ifdef REWRITES
+                // A flow entry has counted its own.
+                if (meta.class_id != TAG_CLASS_FLOW) {
+                    COUNT(class_counter, meta.class_id);
+                    CountTagAndExit.apply(hdr, meta);
+                }
+                Rewrite.apply(hdr);
+#else
+                COUNT(class_counter, meta.class_id);
+#endif
             }
             if (meta.verdict == VERDICT_FORWARD && meta.key.to == NO_PORT) {
                 meta.verdict = VERDICT_DROP;
                 meta.class_id = CLASS_NO_ROUTE;
-                COUNT_CLASS(class_counter);
+                COUNT(class_counter, meta.class_id);
             }
             Leave.apply(hdr, meta);
         }

@@ -1,10 +1,13 @@
-// The pipeline for DPDK.
+// The pipeline for DPDK, beside its own cores.
 
 #include <core.p4>
 #include <dpdk/pna.p4>
 
-#define CLASS_COUNTER Counter<bit<64>, bit<24>>(MAX_CLASSES, PNA_CounterType_t.PACKETS_AND_BYTES)
-#define COUNT_CLASS(counter) counter.count(meta.class_id, (bit<32>)meta.key.length)
+#define COUNTER(cells, bits) Counter<bit<64>, bit<bits>>(cells, PNA_CounterType_t.PACKETS_AND_BYTES)
+#define COUNT(cells, index) cells.count(index, (bit<32>)meta.key.length)
+#define REGISTER(cells) Register<bit<32>, bit<16>>(cells)
+#define READ(target, cells, index) target = cells.read(index)
+#define WRITE(cells, index, value) cells.write(index, value)
 // Takes only an action's parameter, which is why a table picks every way out.
 #define SEND_TO(port) send_to_port(port)
 #define SWITCH_PORT PortId_t

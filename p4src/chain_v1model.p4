@@ -1,10 +1,16 @@
-// The pipeline for BMv2.
+// The pipeline for BMv2 and the FPGA.
 
 #include <core.p4>
 #include <v1model.p4>
 
-#define CLASS_COUNTER counter(MAX_CLASSES, CounterType.packets_and_bytes)
-#define COUNT_CLASS(counter) counter.count((bit<32>)meta.class_id)
+#define REWRITES
+// So that on an FPGA the table of buckets need not wait for that of next hops.
+#define NEEDS_BUCKET (meta.verdict != VERDICT_DROP)
+#define COUNTER(cells, bits) counter(cells, CounterType.packets_and_bytes)
+#define COUNT(cells, index) cells.count((bit<32>)index)
+#define REGISTER(cells) register<bit<32>>(cells)
+#define READ(target, cells, index) cells.read(target, (bit<32>)index)
+#define WRITE(cells, index, value) cells.write((bit<32>)index, value)
 #define SEND_TO(port) meta.egress_port = port
 #define SWITCH_PORT bit<16>
 

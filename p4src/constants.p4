@@ -50,6 +50,23 @@ const bit<32> MAX_ROLES = 4096;
 const bit<32> MAX_CLASSES = 262144;
 const bit<32> MAX_ENTRIES = 524288;
 const bit<32> PORT_ENTRIES = 512;
+const bit<32> NEIGHBOUR_ENTRIES = 4096;
+// A session has two entries, and one cell in each register of gate.p4.
+const bit<32> FLOW_TABLE_ENTRIES = 4096;
+const bit<32> FLOW_TABLE_SESSIONS = 2048;
+
+// How a flow entry checks TCP's windows.
+const bit<8> TRACKING_NONE = 0;
+const bit<8> TRACKING_STRICT = 1;
+const bit<8> TRACKING_LOOSE = 2;
+// However small the window is, an acknowledgement may be this far behind.
+const bit<32> TRACKING_LEAST_ACK_LAG = 66000;
+
+// What a worker tells a session's gate. FLOW_ORDER_NONE marks a packet that the gate has held.
+const bit<8> FLOW_ORDER_NONE = 0;
+const bit<8> FLOW_ORDER_OPEN = 1;
+const bit<8> FLOW_ORDER_HOLD = 2;
+const bit<8> FLOW_ORDER_READ = 3;
 
 // The software switch's numbers for what lies behind its ports.
 const bit<16> SWITCH_PORT_FIRST_CORE = 256;
@@ -75,5 +92,9 @@ const bit<32> TAG_NSH_BASE = 0x0FC60103;
 const bit<48> TAG_SOURCE_MAC = 0x027034FF0000;
 // The class of a packet that one worker hands to another, with a note after the frame.
 const bit<24> TAG_CLASS_DETOUR = 0xFFFFFF;
+// The class of a frame that has flow_h after its tag.
+const bit<24> TAG_CLASS_FLOW = 0xFFFFF9;
+// The tag and flow_h.
+const bit<16> SHORTEST_FLOW_ORDER = 90;
 // The tag and an Ethernet header.
 const bit<16> SHORTEST_TAGGED_FRAME = 52;

@@ -70,10 +70,13 @@ header fragment_h {
 header tcp_h {
     bit<16> src_port;
     bit<16> dst_port;
-    bit<64> sequence_ack;
+    bit<32> sequence;
+    bit<32> ack;
     bit<8> data_offset;
     bit<8> flags;
-    bit<48> window_checksum_urgent;
+    bit<16> window;
+    bit<16> checksum;
+    bit<16> urgent;
 }
 
 // SCTP starts with the same two ports.
@@ -125,12 +128,44 @@ header returned_h {
     bit<32> fields;
 }
 
+// A session's gate and TCP numbers, on their way between the switch and the session's owner.
+// The workers' offsets derive from it. See gate.p4.
+header flow_h {
+    bit<8> order;
+    bit<24> class_id;
+    bit<16> cell;
+    bit<8> is_loaded;
+    bit<8> unused;
+    bit<32> cookie;
+    bit<32> ticket;
+    bit<32> opened;
+    bit<32> forward_end;
+    bit<32> forward_ack;
+    bit<32> forward_edge;
+    bit<32> forward_window;
+    bit<32> reply_end;
+    bit<32> reply_ack;
+    bit<32> reply_edge;
+    bit<32> reply_window;
+}
+
 // What the DPDK switch puts before each frame, because PNA does not tell a packet's length.
 header frame_h {
     bit<16> length;
 }
 
 struct headers_t {
+#ifdef REWRITES
+    flow_h flow;
+    flow_h order;
+    vlan_h exit_vlan;
+    arrival_h arrival;
+    exact_key_h exact;
+    hop_h hop;
+    translation_h translation;
+    gate_h gate;
+    segment_h segment;
+#endif
     frame_h frame;
     tag_h tag;
     fields_h fields;

@@ -54,6 +54,7 @@ struct metadata_t {
     bit<8> unparsed_extension;
     bit<8> src_role;
     bit<8> dst_role;
+    bit<8> is_punted;       // its class forwards it, but it needs a core
     bit<64> src_hash;
     bit<64> dst_hash;
     bit<64> shifted;        // scratch

@@ -54,6 +54,16 @@ parser FrameParser(packet_in packet, inout headers_t hdr, inout metadata_t meta)
     // Only a worker's port gives this a meaning. Elsewhere it leaves as it came.
     state returned {
         packet.extract(hdr.returned);
+#ifdef REWRITES
+        transition select(hdr.returned.class_id) {
+            TAG_CLASS_FLOW: order;
+            default: accept;
+        }
+    }
+
+    state order {
+        packet.extract(hdr.order);
+#endif
         transition accept;
     }
 
@@ -235,8 +245,16 @@ control FrameDeparser(packet_out packet, in headers_t hdr) {
     apply {
         packet.emit(hdr.tag);
         packet.emit(hdr.fields);
+#ifdef REWRITES
+        packet.emit(hdr.flow);
+        packet.emit(hdr.ethernet);
+        packet.emit(hdr.exit_vlan);
+        packet.emit(hdr.returned);
+        packet.emit(hdr.order);
+#else
         packet.emit(hdr.ethernet);
         packet.emit(hdr.returned);
+#endif
         packet.emit(hdr.vlan);
         packet.emit(hdr.inner_vlan);
         packet.emit(hdr.arp);

@@ -72,7 +72,8 @@ control FindRoles(inout metadata_t meta) {
 // Sessions come first, so the class's verdict stands only for a packet that can belong to none.
 control SpareSessions(inout metadata_t meta) {
     apply {
-        if (meta.sessions == SESSIONS_ANY || meta.is_icmp_error == 1 ||
+        if (meta.sessions == SESSIONS_ANY ||
+            (meta.is_icmp_error == 1 && meta.sessions != SESSIONS_NONE) ||
             (meta.sessions == SESSIONS_TO_POOL && meta.dst_role == ROLE_POOL)) {
             meta.verdict = VERDICT_CORE;
         }

@@ -33,6 +33,9 @@ def arguments():
     parser.add_argument("tests", nargs="*", help="PTF's test names and groups; all if none")
     parser.add_argument("--fabric", action="store_true", help="test the fabric profile instead")
     parser.add_argument("--pipeline", metavar="DIR", help="your own build of the P4 source")
+    parser.add_argument(
+        "--local", action="store_true", help="with dpdk or swx, the build that p4chain run loads"
+    )
     parser.add_argument("--log", default="ptf.log", help="PTF's log; a capture goes beside it")
     parser.add_argument(
         "--interface",
@@ -44,7 +47,7 @@ def arguments():
     return parser.parse_intermixed_args()
 
 
-def start_own_switch(kind, pipeline, is_node):
+def start_own_switch(kind, pipeline, is_node, is_local):
     """Gives its target file, and our ends of its cables."""
     name, engine = ("dpdk", "swx") if kind == "swx" else (kind, "tuned")
     chosen = describe_target(name, pipeline, engine)
@@ -65,7 +68,10 @@ def start_own_switch(kind, pipeline, is_node):
         command = switch_command(chosen, FOLDER, devices)
     Child("the switch", command, FOLDER / "log").wait_until((FOLDER / "switch").exists)
     target = FOLDER / "target.yaml"
-    target.write_text(f"address: unix:{FOLDER}/switch\npipeline: {name}\n")
+    build = f"pipeline: {name}"
+    if is_local:
+        build = f"p4info: {chosen.build.p4info.resolve()}\nbinary: {chosen.build.binary.resolve()}"
+    target.write_text(f"address: unix:{FOLDER}/switch\n{build}\n")
     return str(target), [f"{port}@ptf{port}" for port in PORTS]
 
 
@@ -76,7 +82,7 @@ def main():
     if options.fabric and pipeline:
         raise InputError("nodes run p4chain's own build", "leave out --pipeline")
     if target in KINDS:
-        target, cables = start_own_switch(target, pipeline, options.fabric)
+        target, cables = start_own_switch(target, pipeline, options.fabric, options.local)
     ports = [cable.partition("@")[0] for cable in cables]
     switch = describe_target(target, pipeline).switch
     if switch is None or len(set(ports)) != len(PORTS) or not all(map(str.isdigit, ports)):

@@ -109,10 +109,13 @@ struct fragment_h {
 struct tcp_h {
 	bit<16> src_port
 	bit<16> dst_port
-	bit<64> sequence_ack
+	bit<32> sequence
+	bit<32> ack
 	bit<8> data_offset
 	bit<8> flags
-	bit<48> window_checksum_urgent
+	bit<16> window
+	bit<16> checksum
+	bit<16> urgent
 }
 
 struct udp_h {
@@ -267,9 +270,9 @@ struct metadata_t {
 	bit<8> local_metadata__unparsed_extension43
 	bit<8> local_metadata__src_role44
 	bit<8> local_metadata__dst_role45
-	bit<64> local_metadata__src_hash46
-	bit<64> local_metadata__dst_hash47
-	bit<64> local_metadata__shifted48
+	bit<64> local_metadata__src_hash47
+	bit<64> local_metadata__dst_hash48
+	bit<64> local_metadata__shifted49
 	bit<32> pna_main_output_metadata_output_port
 	bit<16> MainControlT_tmp
 	bit<16> MainControlT_tmp_0
@@ -321,8 +324,8 @@ action _admit args instanceof _admit_arg_t {
 	mov m.local_metadata__sessions40 t.sessions
 	mov m.local_metadata__bucket_mask28 t.bucket_mask
 	mov m.local_metadata__src_mask30 t.bucket_mask
-	mov m.local_metadata__src_hash46 t.hash_seed
-	mov m.local_metadata__dst_hash47 t.hash_seed
+	mov m.local_metadata__src_hash47 t.hash_seed
+	mov m.local_metadata__dst_hash48 t.hash_seed
 	return
 }
 
@@ -566,9 +569,9 @@ apply {
 	mov m.local_metadata__key_protocol3 0x0
 	mov m.local_metadata__key_vlan17 0x0
 	mov m.local_metadata__key_inner_vlan18 0x0
-	mov m.local_metadata__src_hash46 0x0
-	mov m.local_metadata__dst_hash47 0x0
-	mov m.local_metadata__shifted48 0x0
+	mov m.local_metadata__src_hash47 0x0
+	mov m.local_metadata__dst_hash48 0x0
+	mov m.local_metadata__shifted49 0x0
 	mov m.local_metadata__remaining35 0x0
 	mov m.local_metadata__word36 0x0
 	extract h.ethernet
@@ -987,122 +990,124 @@ apply {
 	table _src_roles_0
 	table _dst_roles_0
 	jmpeq LABEL_TRUE_51 m.local_metadata__sessions40 0x3
-	jmpeq LABEL_TRUE_51 m.local_metadata__is_icmp_error42 0x1
-	jmpneq LABEL_END_50 m.local_metadata__sessions40 0x2
+	jmpneq LABEL_FALSE_51HALF m.local_metadata__is_icmp_error42 0x1
+	jmpeq LABEL_FALSE_51HALF m.local_metadata__sessions40 0x0
+	jmp LABEL_TRUE_51
+	LABEL_FALSE_51HALF :	jmpneq LABEL_END_50 m.local_metadata__sessions40 0x2
 	jmpneq LABEL_END_50 m.local_metadata__dst_role45 0x3
 	LABEL_TRUE_51 :	mov m.local_metadata__verdict38 0x2
 	LABEL_END_50 :	jmpneq LABEL_END_43 m.local_metadata__verdict38 0x2
-	add m.local_metadata__src_hash46 m.local_metadata__key_src_high6
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__src_hash46
-	shr m.local_metadata__shifted48 0x21
-	xor m.local_metadata__src_hash46 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__src_hash46
-	shl m.local_metadata__shifted48 0x15
-	add m.local_metadata__src_hash46 m.local_metadata__shifted48
-	xor m.local_metadata__src_hash46 m.local_metadata__key_src_low7
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__src_hash46
-	shr m.local_metadata__shifted48 0x1D
-	xor m.local_metadata__src_hash46 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__src_hash46
-	shl m.local_metadata__shifted48 0xB
-	add m.local_metadata__src_hash46 m.local_metadata__shifted48
-	xor m.local_metadata__src_hash46 m.local_metadata__key_src_port4
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__src_hash46
-	shl m.local_metadata__shifted48 0x25
-	add m.local_metadata__src_hash46 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__src_hash46
-	shr m.local_metadata__shifted48 0x7
-	xor m.local_metadata__src_hash46 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__src_hash46
-	shl m.local_metadata__shifted48 0x11
-	add m.local_metadata__src_hash46 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__src_hash46
-	shr m.local_metadata__shifted48 0x17
-	xor m.local_metadata__src_hash46 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__src_hash46
-	shl m.local_metadata__shifted48 0x5
-	add m.local_metadata__src_hash46 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__src_hash46
-	shr m.local_metadata__shifted48 0x20
-	xor m.local_metadata__src_hash46 m.local_metadata__shifted48
-	add m.local_metadata__dst_hash47 m.local_metadata__key_dst_high8
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
-	shr m.local_metadata__shifted48 0x21
-	xor m.local_metadata__dst_hash47 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
-	shl m.local_metadata__shifted48 0x15
-	add m.local_metadata__dst_hash47 m.local_metadata__shifted48
-	xor m.local_metadata__dst_hash47 m.local_metadata__key_dst_low9
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
-	shr m.local_metadata__shifted48 0x1D
-	xor m.local_metadata__dst_hash47 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
-	shl m.local_metadata__shifted48 0xB
-	add m.local_metadata__dst_hash47 m.local_metadata__shifted48
-	xor m.local_metadata__dst_hash47 m.local_metadata__key_dst_port5
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
-	shl m.local_metadata__shifted48 0x25
-	add m.local_metadata__dst_hash47 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
-	shr m.local_metadata__shifted48 0x7
-	xor m.local_metadata__dst_hash47 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
-	shl m.local_metadata__shifted48 0x11
-	add m.local_metadata__dst_hash47 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
-	shr m.local_metadata__shifted48 0x17
-	xor m.local_metadata__dst_hash47 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
-	shl m.local_metadata__shifted48 0x5
-	add m.local_metadata__dst_hash47 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__dst_hash47
-	shr m.local_metadata__shifted48 0x20
-	xor m.local_metadata__dst_hash47 m.local_metadata__shifted48
-	shr m.local_metadata__shifted48 0x20
-	shr m.local_metadata__shifted48 0x20
-	or m.local_metadata__shifted48 m.local_metadata__src_hash46
-	add m.local_metadata__shifted48 m.local_metadata__dst_hash47
-	mov m.MainControlT_tmp_12 m.local_metadata__shifted48
+	add m.local_metadata__src_hash47 m.local_metadata__key_src_high6
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__src_hash47
+	shr m.local_metadata__shifted49 0x21
+	xor m.local_metadata__src_hash47 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__src_hash47
+	shl m.local_metadata__shifted49 0x15
+	add m.local_metadata__src_hash47 m.local_metadata__shifted49
+	xor m.local_metadata__src_hash47 m.local_metadata__key_src_low7
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__src_hash47
+	shr m.local_metadata__shifted49 0x1D
+	xor m.local_metadata__src_hash47 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__src_hash47
+	shl m.local_metadata__shifted49 0xB
+	add m.local_metadata__src_hash47 m.local_metadata__shifted49
+	xor m.local_metadata__src_hash47 m.local_metadata__key_src_port4
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__src_hash47
+	shl m.local_metadata__shifted49 0x25
+	add m.local_metadata__src_hash47 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__src_hash47
+	shr m.local_metadata__shifted49 0x7
+	xor m.local_metadata__src_hash47 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__src_hash47
+	shl m.local_metadata__shifted49 0x11
+	add m.local_metadata__src_hash47 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__src_hash47
+	shr m.local_metadata__shifted49 0x17
+	xor m.local_metadata__src_hash47 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__src_hash47
+	shl m.local_metadata__shifted49 0x5
+	add m.local_metadata__src_hash47 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__src_hash47
+	shr m.local_metadata__shifted49 0x20
+	xor m.local_metadata__src_hash47 m.local_metadata__shifted49
+	add m.local_metadata__dst_hash48 m.local_metadata__key_dst_high8
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
+	shr m.local_metadata__shifted49 0x21
+	xor m.local_metadata__dst_hash48 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
+	shl m.local_metadata__shifted49 0x15
+	add m.local_metadata__dst_hash48 m.local_metadata__shifted49
+	xor m.local_metadata__dst_hash48 m.local_metadata__key_dst_low9
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
+	shr m.local_metadata__shifted49 0x1D
+	xor m.local_metadata__dst_hash48 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
+	shl m.local_metadata__shifted49 0xB
+	add m.local_metadata__dst_hash48 m.local_metadata__shifted49
+	xor m.local_metadata__dst_hash48 m.local_metadata__key_dst_port5
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
+	shl m.local_metadata__shifted49 0x25
+	add m.local_metadata__dst_hash48 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
+	shr m.local_metadata__shifted49 0x7
+	xor m.local_metadata__dst_hash48 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
+	shl m.local_metadata__shifted49 0x11
+	add m.local_metadata__dst_hash48 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
+	shr m.local_metadata__shifted49 0x17
+	xor m.local_metadata__dst_hash48 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
+	shl m.local_metadata__shifted49 0x5
+	add m.local_metadata__dst_hash48 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
+	shr m.local_metadata__shifted49 0x20
+	xor m.local_metadata__dst_hash48 m.local_metadata__shifted49
+	shr m.local_metadata__shifted49 0x20
+	shr m.local_metadata__shifted49 0x20
+	or m.local_metadata__shifted49 m.local_metadata__src_hash47
+	add m.local_metadata__shifted49 m.local_metadata__dst_hash48
+	mov m.MainControlT_tmp_12 m.local_metadata__shifted49
 	and m.MainControlT_tmp_12 0xFFFFFFFF
 	mov m.MainControlT_tmp_13 m.MainControlT_tmp_12
 	and m.MainControlT_tmp_13 0xFFFFFFFF
@@ -1120,16 +1125,16 @@ apply {
 	LABEL_FALSE_54 :	jmpgt LABEL_TRUE_55 m.local_metadata__src_role44 m.local_metadata__dst_role45
 	jmplt LABEL_TRUE_56 m.local_metadata__src_role44 m.local_metadata__dst_role45
 	jmpneq LABEL_FALSE_57 m.local_metadata__src_role44 0x0
-	mov m.local_metadata__shifted48 0x0
+	mov m.local_metadata__shifted49 0x0
 	jmp LABEL_END_55
-	LABEL_FALSE_57 :	mov m.local_metadata__shifted48 m.local_metadata__src_hash46
-	add m.local_metadata__shifted48 m.local_metadata__dst_hash47
+	LABEL_FALSE_57 :	mov m.local_metadata__shifted49 m.local_metadata__src_hash47
+	add m.local_metadata__shifted49 m.local_metadata__dst_hash48
 	jmp LABEL_END_55
-	LABEL_TRUE_56 :	mov m.local_metadata__shifted48 m.local_metadata__dst_hash47
+	LABEL_TRUE_56 :	mov m.local_metadata__shifted49 m.local_metadata__dst_hash48
 	jmp LABEL_END_55
-	LABEL_TRUE_55 :	mov m.local_metadata__shifted48 m.local_metadata__src_hash46
-	LABEL_END_55 :	shr m.local_metadata__shifted48 0x28
-	mov m.MainControlT_tmp_15 m.local_metadata__shifted48
+	LABEL_TRUE_55 :	mov m.local_metadata__shifted49 m.local_metadata__src_hash47
+	LABEL_END_55 :	shr m.local_metadata__shifted49 0x28
+	mov m.MainControlT_tmp_15 m.local_metadata__shifted49
 	and m.MainControlT_tmp_15 0xFFFF
 	mov m.MainControlT_tmp_16 m.MainControlT_tmp_15
 	and m.MainControlT_tmp_16 0xFFFF

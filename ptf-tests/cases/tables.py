@@ -1,19 +1,22 @@
 """Every action of every table in the P4Info changes what becomes of some packet."""
 
+import functools
+
 from ptf import testutils
 
 from harness import entries, kinds
 from harness.base import ENCODER
-from harness.case import SwitchCase, bucket_of
+from harness.case import bucket_of
 from harness.client import DELETE, MODIFY
 from harness.entries import LAN, WAN, role, route, rule
-from p4chain.base.layout import constant
+from harness.rewriting import GATEWAY_MAC, WAN_MAC, RewritingSteps, routed
+from p4chain.base.layout import IPV4, constant
 from p4chain.pipeline import tag
 
 FRAME, KEY = kinds.PLAIN.frame, kinds.PLAIN.key
 
 
-class EveryTableAndAction(SwitchCase):
+class EveryTableAndAction(RewritingSteps):
     def runTest(self):
         self.proved = set()
         lan, worker, bucket = self.lan, self.workers[0], bucket_of(KEY)
@@ -67,6 +70,9 @@ class EveryTableAndAction(SwitchCase):
             self.prove(entry, tagged(bucket=named), tagged())
             self.install(entry, kind=DELETE)
 
+        if "flows" in ENCODER.tables:
+            self.prove_rewrites()
+
         self.flip(9)
         self.tags(kinds.PLAIN, 100, generation=9)
         self.proved.add(("generations", ENCODER.tables["generations"].action_refs[0].id))
@@ -75,6 +81,46 @@ class EveryTableAndAction(SwitchCase):
             (name, a.id) for name, table in ENCODER.tables.items() for a in table.action_refs
         }
         self.assertEqual(self.proved, declared)
+
+    def prove_rewrites(self):
+        def leaves(frame):
+            return lambda: self.becomes(FRAME, frame)
+
+        def punted():
+            self.tags(kinds.PLAIN, 100)
+
+        self.install(rule("forward", 100), kind=MODIFY)
+        self.install(known := entries.interface(LAN))
+        self.prove(known, punted, leaves(FRAME))
+        macs = {"src_mac": WAN_MAC, "dst_mac": GATEWAY_MAC}
+        self.install(station := entries.neighbour(kinds.ADDRESSES[IPV4][1], 7))
+        for priority, (action, outcome) in enumerate(
+            {
+                "bridge": leaves(FRAME),
+                "route_via": leaves(routed(FRAME)),
+                "route_on_link": leaves(routed(FRAME, hop=7)),
+            }.items(),
+            start=1,
+        ):
+            self.install(entry := entries.next_hop(action, priority, **macs))
+            self.prove(entry, outcome, punted)
+            if action != "route_on_link":
+                self.install(entry, kind=DELETE)
+        self.prove(station, leaves(routed(FRAME, hop=7)), punted)
+
+        self.install(rule("deny", 101, priority=20))
+        for sample in (kinds.PLAIN, kinds.WHOLE[3]):
+            ends = (*kinds.ADDRESSES[sample.key["family"]], 40000, 443)
+            self.install(entry := entries.flow(6, ends, ends))
+            self.open(entry)
+            self.prove(
+                entry,
+                functools.partial(self.becomes, sample.frame, sample.frame),
+                functools.partial(self.drops, self.lan, sample.frame, 101),
+            )
+            self.install(entry, kind=DELETE)
+        self.install(rule("deny", 101, priority=20), known, kind=DELETE)
+        self.install(rule("to_core", 100), kind=MODIFY)
 
     def prove(self, entry, with_it, without_it):
         """Without the entry, the table's default action runs."""

@@ -16,6 +16,7 @@ from p4chain_codegen.spec import parse_spec
 from p4chain_codegen.translate import translate
 from tests.support.box import dpdk_target, plan_of, wire
 from tests.support.packets import tcp, udp
+from tests.support.shared import output_of
 
 SPEC = (P4_SOURCE / pipeline.DPDK_SPEC).read_text()
 CLIENT, SERVER = "10.0.0.5:40000", "198.51.100.7:80"
@@ -28,7 +29,7 @@ def test_the_output_is_that_of_the_source():
 @pytest.mark.parametrize(
     "names",
     [
-        (pipeline.DPDK_P4INFO, pipeline.BMV2_P4INFO),
+        (pipeline.SWITCH_P4INFO, pipeline.BMV2_P4INFO),
         (pipeline.FABRIC_DPDK_P4INFO, pipeline.FABRIC_BMV2_P4INFO),
     ],
 )
@@ -43,12 +44,27 @@ def test_both_architectures_have_the_same_tables(names):
     assert shape(names[0]) == shape(names[1])
 
 
-def test_p4c_lost_no_comparison():
-    source = "".join(
-        re.sub(r"//.*|#include.*", "", path.read_text()) for path in P4_SOURCE.rglob("*.p4")
-    )
-    specs = "".join(path.read_text() for path in P4_SOURCE.glob("compiled/*.spec"))
-    assert len(re.findall(r" [<>]=? ", source)) == len(re.findall(r"\bjmp[lg]t\b", specs)) > 15
+@pytest.mark.parametrize("build", ["chain", "switch", "router", "fabric"])
+def test_p4c_lost_no_comparison(tmp_path, build):
+    (tmp_path / "dpdk").mkdir()
+    for architecture in ("core.p4", "dpdk/pna.p4"):
+        (tmp_path / architecture).touch()
+    source = output_of("cpp", "-P", "-undef", f"-I{tmp_path}", P4_SOURCE / f"{build}_pna.p4")
+    blocks = re.findall(r"^(?:control|parser) (\w+)(.*?)^}", source, re.MULTILINE | re.DOTALL)
+    bodies = dict(blocks)
+
+    def applied(body):
+        return [name for name in re.findall(r"(\w+)\.apply\(", body) if name in bodies]
+
+    def comparisons(name):
+        return len(re.findall(r" [<>]=? ", bodies[name])) + sum(
+            map(comparisons, applied(bodies[name]))
+        )
+
+    outermost = re.findall(r"(\w+)\(\)", source.partition("PNA_NIC(")[2])
+    spec = (P4_SOURCE / f"compiled/{build}.spec").read_text()
+    wanted = sum(comparisons(name) for name in outermost if name in bodies)
+    assert len(re.findall(r"\bjmp[lg]t\b", spec)) == wanted > 0
 
 
 def test_too_much_metadata_is_refused():

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from p4chain.base.errors import InputError
 from p4chain.config.hardware import HardwareSizes
+from p4chain_fpga.backend.cofactors import Cofactor
 from p4chain_fpga.backend.design import Design
 from p4chain_fpga.backend.graph import Graph, constant
 from p4chain_fpga.backend.program import Program
@@ -84,6 +85,8 @@ def test_folding_keeps_the_meaning(tree, x, y):
 
     bits, value = built(tree)
     assert simulated(graph, bits, values) == value
+    given_x = Cofactor(graph, dict(zip(inputs["x"], constant(x, WIDTH), strict=True)))
+    assert simulated(graph, given_x.of(bits), values) == value
 
 
 def test_p4cs_output_for_the_small_programs_is_current():
@@ -100,12 +103,12 @@ def assert_refused_at_its_comment(path, *, has_line=True):
     assert found[2].removeprefix("the ") in [line.partition("// ")[2] for line in lines]
 
 
-def test_a_register_is_refused_by_name_and_line(tmp_path):
+def test_a_second_index_into_a_register_is_refused_by_name_and_line(tmp_path):
     assert_refused_at_its_comment(tmp_path / shutil.copy(build_of("refused").binary, tmp_path))
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("kind", range(1, 9))
+@pytest.mark.parametrize("kind", range(1, 11))
 def test_the_rest_of_v1model_is_refused_by_name_and_line(tmp_path, kind):
     command = [
         program("p4c-bm2-ss"),
@@ -185,6 +188,15 @@ def test_a_fault_in_the_sizes_file_is_placed(tmp_path, sizes, line, message):
             CORE.shape,
         )
     assert message in str(caught.value) and caught.value.where.line == line
+
+
+def test_a_sizes_file_need_not_name_what_routing_and_flow_entries_take(tmp_path):
+    path = tmp_path / "sizes.yaml"
+    path.write_text("tables: {classes: 8, routes: 6, ports: 4, src_roles: 2, dst_roles: 2}\n")
+    path.write_text(path.read_text() + "counters: {class_counter: 64}")
+    design = Design(Program.read(build_of("chain").binary), HardwareSizes(path), CORE.shape)
+    assert (design.tables["next_hops"].size, design.counters["vlan_counter"]) == (6, 64)
+    assert max(store.depth for store in design.stores) <= 4096
 
 
 class Memories:

@@ -22,6 +22,9 @@ FILE_NAME = "fpga.yaml"
 MAX_FILE_BYTES = 1 << 20
 Count = Annotated[int, Field(ge=1, le=1 << 24)]
 
+# Of p4chain's own pipeline. Unless the file names the first, it has the size of the second.
+_SIZED_LIKE = {"next_hops": "routes", "vlan_counter": "class_counter"}
+
 
 class NarrowOptions(Options):
     entries: Count
@@ -76,6 +79,10 @@ def _find(sizes: Mapping[str, T], name: str) -> tuple[str, T | None]:
     return next(((key, size) for key, size in sizes.items() if _means(key, name)), ("", None))
 
 
+def _size_of(sizes: Mapping[str, T], name: str) -> T | None:
+    return _find(sizes, name)[1] or _find(sizes, _SIZED_LIKE.get(name, name))[1]
+
+
 class HardwareSizes:
     """Without a file, and for what it leaves out, the sizes are those in the P4 source."""
 
@@ -96,7 +103,7 @@ class HardwareSizes:
                 raise InputError(cause, "leave some for entries that test other fields", where)
 
     def entries(self, table: str) -> int | None:
-        found = _find(self._options.tables, table)[1]
+        found = _size_of(self._options.tables, table)
         return found.entries if found else None
 
     def narrow(self, table: str) -> Narrow | None:
@@ -107,7 +114,7 @@ class HardwareSizes:
         return Narrow(found.narrow.entries, tuple(found.narrow.fields), where)
 
     def cells(self, counter: str) -> int | None:
-        return _find(self._options.counters, counter)[1]
+        return _size_of(self._options.counters, counter)
 
     def check_names(self, tables: Mapping[str, bool], counters: Collection[str]) -> None:
         """`tables` tells of each whether it has a key that is not exact."""

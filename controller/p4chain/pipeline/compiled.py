@@ -15,9 +15,12 @@ from p4chain.base import layout
 from p4chain.base.errors import Failure, InputError, Location
 from p4chain.base.layout import P4_SOURCE
 from p4chain.pipeline import p4info
+from p4chain.pipeline.tag import FLOW_RECORD
 
 DPDK_SPEC = "compiled/chain.spec"
 DPDK_P4INFO = "compiled/chain_pna.p4info.txtpb"
+SWITCH_SPEC = "compiled/switch.spec"
+SWITCH_P4INFO = "compiled/switch_pna.p4info.txtpb"
 BMV2_JSON = "compiled/chain.json"
 BMV2_P4INFO = "compiled/chain_v1model.p4info.txtpb"
 ROUTER_SPEC = "compiled/router.spec"
@@ -34,6 +37,7 @@ _Command = tuple[tuple[str, ...], str, tuple[str, ...]]  # the compiler, the ent
 # Older copies of the source lack some profiles.
 _COMMANDS: tuple[_Command, ...] = (
     (_DPDK, "chain_pna.p4", (DPDK_SPEC, DPDK_P4INFO)),
+    (_DPDK, "switch_pna.p4", (SWITCH_SPEC, SWITCH_P4INFO)),
     (_BMV2, "chain_v1model.p4", (BMV2_JSON, BMV2_P4INFO)),
     (_DPDK, "router_pna.p4", (ROUTER_SPEC, ROUTER_P4INFO)),
     (_DPDK, "fabric_pna.p4", (FABRIC_SPEC, FABRIC_DPDK_P4INFO)),
@@ -41,7 +45,16 @@ _COMMANDS: tuple[_Command, ...] = (
     ((*_BMV2, "--Wdisable=invalid"), "fabric_v1model.p4", (FABRIC_BMV2_JSON, FABRIC_BMV2_P4INFO)),
     ((*_BMV2, "-DFPGA"), "fabric_v1model.p4", (FABRIC_FPGA_JSON,)),
 )
-_SIZES = ("MAX_ROUTES", "MAX_ROLES", "MAX_CLASSES", "MAX_ENTRIES", "PORT_ENTRIES")
+_SIZES: tuple[str, ...] = ("MAX_ROUTES", "MAX_ROLES", "MAX_CLASSES", "MAX_ENTRIES", "PORT_ENTRIES")
+_SIZES += ("NEIGHBOUR_ENTRIES",)
+# A copy of the source without flow entries has none of the constants that start like this.
+_OF_FLOWS = ("FLOW_", "TRACKING_", "TAG_CLASS_FLOW", "SHORTEST_FLOW_ORDER")
+_OUTPUTS = {
+    "dpdk": (DPDK_P4INFO, DPDK_SPEC),
+    "switch": (SWITCH_P4INFO, SWITCH_SPEC),
+    "bmv2": (BMV2_P4INFO, BMV2_JSON),
+    "fpga": (BMV2_P4INFO, BMV2_JSON),
+}
 
 
 class Build(NamedTuple):
@@ -58,8 +71,11 @@ FABRIC_BUILDS = {
 
 
 def build_in(folder: Path, kind: str) -> Build:
-    """The build for "dpdk" or "bmv2" in a folder laid out like p4src."""
-    names = (DPDK_P4INFO, DPDK_SPEC) if kind == "dpdk" else (BMV2_P4INFO, BMV2_JSON)
+    """The build in a folder laid out like p4src: for "bmv2" or "fpga", for "dpdk" beside its own
+    cores, or for the DPDK "switch" on its own."""
+    if kind == "switch" and not (folder / "switch_pna.p4").exists():
+        kind = "dpdk"
+    names = _OUTPUTS[kind]
     build, where = Build(*(folder / name for name in names)), Location(str(folder))
     _check_is_source(folder)
     rebuild = "run make p4" if folder == P4_SOURCE else f"run: p4chain pipeline build {folder}"
@@ -80,12 +96,16 @@ def _check_is_source(folder: Path) -> None:
 def _check_contract(folder: Path, build: Build) -> None:
     """The workers were compiled for our ids and our tag."""
     headers, constants = folder / "headers.p4", layout.read_constants(folder)
+    flow_header = layout.read_record(headers, "flow_h")
     for name, value in layout.CONSTANTS.items():
-        if constants.get(name) != value and name not in _SIZES:
+        is_free = name in _SIZES or (name.startswith(_OF_FLOWS) and not flow_header)
+        if constants.get(name) != value and not is_free:
             where = Location(str(folder / "constants.p4"))
             raise InputError(f"the workers rely on {name}", f"leave it at {value[1]:#x}", where)
     if list(layout.read_record(headers, "tag_h").items()) != list(layout.TAG_RECORD.items()):
         raise InputError("the workers rely on tag_h", "add to fields_h", Location(str(headers)))
+    if flow_header and list(flow_header.items()) != list(FLOW_RECORD.items()):
+        raise InputError("the workers rely on flow_h", "leave it as it is", Location(str(headers)))
     declared = list(layout.read_record(headers, "fields_h").items())
     keys = [(field.name, field.bits) for field in p4info.own_fields(build.p4info).values()]
     if declared[: len(keys)] != keys or sum(bits for _, bits in declared) != layout.OWN_BITS:
@@ -127,6 +147,9 @@ def _run_p4c(folder: Path, commands: Sequence[_Command]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         running, specs = [], []
         for compiler, entry, outputs in commands:
+            # p4c cannot tell that a packet with a next hop still has its Ethernet header.
+            rewrites = entry in ("switch_pna.p4", "chain_v1model.p4")
+            options = (*quiet, *["--Wdisable=invalid-header"] * rewrites)
             # p4c-dpdk leaves files where it runs, and BMv2's JSON quotes the source's path.
             base, place = (folder.resolve(), scratch) if compiler == _DPDK else (Path(), folder)
             binary, *info = (base / name for name in outputs)
@@ -134,7 +157,7 @@ def _run_p4c(folder: Path, commands: Sequence[_Command]) -> None:
             if compiler == _DPDK:
                 specs.append((binary, info[0], entries := Path(scratch, f"{entry}.txtpb")))
                 line.append(f"--p4runtime-entries-files={entries}")
-            running.append(subprocess.Popen([*compiler, *map(str, line), *quiet], cwd=place))
+            running.append(subprocess.Popen([*compiler, *map(str, line), *options], cwd=place))
         statuses = [process.wait() for process in running]
         if any(statuses):
             raise InputError("p4c failed", "see its messages above", Location(str(folder)))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from p4chain.base.layout import CONSTANTS, TAG_RECORD, TAG_SIZE
+from p4chain.base.layout import CONSTANTS, OWN_BITS, TAG_RECORD, TAG_SIZE
+from p4chain.pipeline.tag import FLOW_HEADER_SIZE, FLOW_RECORD
 from p4chain.pipeline.traffic import (
     ELEMENT_EXIT,
     FIRST_WORKER_EXIT,
@@ -16,15 +18,20 @@ from p4chain.pipeline.traffic import (
 )
 
 
+def _offsets(prefix: str, record: Mapping[str, int]) -> dict[str, int]:
+    starts = itertools.accumulate(record.values(), initial=0)
+    return {
+        f"{prefix}_{n.upper()}_OFFSET": bit // 8 for n, bit in zip(record, starts, strict=False)
+    }
+
+
 def cxx_constants() -> Iterator[str]:
     """The declarations that the workers and the FPGA elements share."""
-    offset, numbers = 0, {}
-    for name, bits in TAG_RECORD.items():
-        numbers[f"TAG_{name.upper()}_OFFSET"] = offset
-        offset += bits // 8
+    numbers = _offsets("TAG", TAG_RECORD | {"own_fields": OWN_BITS})
+    numbers |= _offsets("FLOW_HEADER", FLOW_RECORD)
     numbers |= {f"{name}_CLASS": value for name, value in MESSAGE_CLASSES.items()} | {
-        "TAG_OWN_FIELDS_OFFSET": offset,
         "TAG_SIZE": TAG_SIZE,
+        "FLOW_HEADER_SIZE": FLOW_HEADER_SIZE,
         "HANDOFF_NOTE_SIZE": HANDOFF_NOTE_SIZE,
         "MAX_FRAME": MAX_FRAME,
         "FIRST_MESSAGE_CLASS": min(MESSAGE_CLASSES.values()),

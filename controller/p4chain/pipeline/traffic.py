@@ -23,7 +23,7 @@ Passing = tuple[int, bytes]  # a switch port and a frame
 
 # The classes in the tags that workers and FPGA elements send each other, below a hand-off's.
 MESSAGE_CLASSES = {"SEAL": 0xFFFFFB, "ORDER": 0xFFFFFC, "REPORT": 0xFFFFFD, "OPENED": 0xFFFFFE}
-MESSAGE_CLASSES |= {"PEER": 0xFFFFFA}
+MESSAGE_CLASSES |= {"PEER": 0xFFFFFA, "FLOW": constant("TAG_CLASS_FLOW")}
 WORKER_PORT = constant("SWITCH_PORT_FIRST_CORE")  # of a switch that we start with one worker
 ELEMENT_PORT = 384  # the FPGA's switch port for them
 # The egress ports in tags that lead to the elements, and to a worker's switch port modulo 64.
