@@ -161,7 +161,8 @@ else()
   file(MAKE_DIRECTORY ${XDP_OBJECTS})
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OUTPUT}/p4chain_agent)
   set_target_properties(_libbpf PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OUTPUT}/p4chain_xdp)
-  set(SPECS ${P4}/compiled/chain.spec ${P4}/compiled/router.spec ${P4}/compiled/fabric.spec)
+  set(SPECS ${P4}/compiled/chain.spec ${P4}/compiled/switch.spec ${P4}/compiled/router.spec
+      ${P4}/compiled/fabric.spec)
   file(GLOB TRANSLATOR CONFIGURE_DEPENDS ${CODEGEN}/*.py sdk/program_abi.hpp)
   add_custom_command(
     OUTPUT program.stamp

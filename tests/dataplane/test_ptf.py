@@ -27,7 +27,16 @@ def test_the_suite_passes(tmp_path, target):
         needs_bmv2()
     result = run_suite(tmp_path, target)
     assert result.returncode == 0, result.stderr
-    assert int(re.search(r"Ran (\d+) tests", result.stderr)[1]) > 30
+    assert int(re.search(r"Ran (\d+) tests", result.stderr)[1]) > 45
+    assert "skipped" not in result.stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("target", ["dpdk", "swx"])
+def test_the_suite_passes_on_the_build_without_rewrites(tmp_path, target):
+    result = run_suite(tmp_path, target, "--local")
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("... ok") > 30
 
 
 @pytest.mark.parametrize(
@@ -46,7 +55,7 @@ def test_the_fabrics_suite_passes(tmp_path, target):
 def test_the_suite_catches_a_wrong_pipeline(tmp_path):
     shutil.copytree(P4_SOURCE, tmp_path / "p4")
     (tmp_path / "p4" / pipeline.DIGESTS).unlink()
-    spec = tmp_path / "p4" / pipeline.DPDK_SPEC
+    spec = tmp_path / "p4" / pipeline.SWITCH_SPEC
     spec.write_text(spec.read_text().replace("h.ipv6.hop_limit", "h.ipv6.next_header"))
     result = run_suite(tmp_path, "swx", "--pipeline=p4", "tagging.Untag", "tagging.Tag")
     assert result.returncode == 1

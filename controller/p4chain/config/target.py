@@ -257,7 +257,7 @@ def _build(options: TargetOptions, root: Node, folder: Path, own: Path | None) -
         fix = "write bmv2, dpdk or fpga, or give 'p4info' and 'binary'"
         raise InputError(cause, fix, root.at("pipeline").where)
     if not options.p4info and not options.binary:
-        return pipeline.build_in(own or P4_SOURCE, kind)
+        return pipeline.build_in(own or P4_SOURCE, "switch" if kind == DPDK else kind)
     if not (options.p4info and options.binary) or options.pipeline or own:
         raise InputError(
             "'p4info' and 'binary' go together, in place of 'pipeline' and --pipeline",
