@@ -80,7 +80,7 @@ TEST(Tracer, CountsWhatDoesNotFitAndStopsAtItsTime) {
   tracer.set_watch(watch_on_all(5 * SECOND));
   const Transit transit = parts.transit_of(frame_for(flow_from(UDP), "a"));
   for (size_t count = 0; count < Tracer::MAX_RECORDS + 2; ++count) {
-    if (const std::optional<Trace> trace = tracer.begin(transit)) {
+    if (const std::optional<TraceRecord> trace = tracer.begin(transit)) {
       tracer.keep(*trace);
     }
   }
@@ -157,9 +157,10 @@ TEST(Datagrams, HoldsAFragmentUntilTheFirstComesOrTheTimeIsUp) {
   EXPECT_EQ(parts.dropped(Drop::fragment_timeout), 1U);
 }
 
-std::vector<elements::Signal> orders_of(Ports& ports, uint8_t command) {
+std::vector<elements::Signal> orders_of(Box& box, uint8_t command) {
+  box.worker.cache().has_sent();
   std::vector<elements::Signal> orders;
-  for (std::string& frame : ports.take_relayed()) {
+  for (std::string& frame : box.take_relayed()) {
     for (size_t at = 0; at + elements::SIGNAL_BYTES <= frame.size(); at += elements::SIGNAL_BYTES) {
       elements::Signal signal{};
       elements::Reader{reinterpret_cast<uint8_t*>(&frame[at])}(signal);
@@ -171,7 +172,7 @@ std::vector<elements::Signal> orders_of(Ports& ports, uint8_t command) {
   return orders;
 }
 
-TEST(Offload, InstallsALaterPacketsFlowCountsItsReportsAndWithdrawsItAtItsEnd) {
+TEST(ElementExecutor, InstallsALastingFlowCountsItsReportsAndWithdrawsItAtItsEnd) {
   proto::Plan plan = behind_switch(chain({"nat"}));
   plan.mutable_functions(0)->set_on_fpga(true);
   plan.mutable_elements()->add_flow_parts(
@@ -181,8 +182,10 @@ TEST(Offload, InstallsALaterPacketsFlowCountsItsReportsAndWithdrawsItAtItsEnd) {
   Box box(plan);
   const Frame frame = frame_for(flow_from(UDP), "a");
   const Flow left = box.send(frame, LAN, CLASS_FIRST_PLANNED).at(0).flow;
-  EXPECT_TRUE(orders_of(box, elements::INSTALL).empty());
-  box.send(frame, LAN, CLASS_FIRST_PLANNED);
+  for (unsigned repeat = 0; repeat < FlowExecutor::REPEATS_BEFORE_ENTRY; ++repeat) {
+    EXPECT_TRUE(orders_of(box, elements::INSTALL).empty());
+    box.send(frame, LAN, CLASS_FIRST_PLANNED);
+  }
   elements::Action action{};
   orders_of(box, elements::INSTALL).at(0).get(action);
   EXPECT_EQ(action.src.address.high, POOL.high);
@@ -194,9 +197,11 @@ TEST(Offload, InstallsALaterPacketsFlowCountsItsReportsAndWithdrawsItAtItsEnd) {
   report.packets[elements::METERS_PER_FLOW] = 40;
   Frame bytes(elements::REPORT_BYTES);
   elements::Writer{bytes.data()}(report);
-  box.worker.offload().take_report(box.packet_of(bytes, 0));
-  EXPECT_EQ(box.output.counters().sent[WAN], 42U);
-  EXPECT_EQ(box.worker.report(false).cases[box.plan->service_paths[0].counter].packets, 42U);
+  Packet packet = box.packet_of(bytes, 0);
+  attach(packet, Handoff{.port = 0, .bucket = 0, .is_report = true});
+  box.worker.process({&packet, 1});
+  EXPECT_EQ(box.output.counters().sent[WAN], 44U);
+  EXPECT_EQ(box.worker.report(false).cases[box.plan->service_paths[0].counter].packets, 44U);
 
   EXPECT_TRUE(box.worker.end_session(flow_from(UDP)));
   EXPECT_EQ(orders_of(box, elements::WITHDRAW).size(), 1U);

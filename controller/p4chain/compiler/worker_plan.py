@@ -186,7 +186,6 @@ def _function(plan: Plan, function: Function) -> plan_pb2.Function:
         ends_service_path=is_server(function),
         dials=isinstance(function, Proxy) and function.dials,
         on_fpga=plan.is_on_elements(function),
-        core_cases=offload.core_cases(plan, function),
         state_bytes=function.state_bytes,
         state_key=fingerprint(identity + function.state_format) if function.state_format else 0,
         memory_key=fingerprint(identity, settings) if function.has_memory else 0,

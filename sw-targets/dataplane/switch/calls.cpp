@@ -70,6 +70,8 @@ void write_core(const CoreReport& report, proto::CoreReport& message) {
   message.set_pipeline_drops(counters.pipeline_drops);
   message.set_busy_nanoseconds(counters.busy_nanoseconds);
   message.set_sessions(report.worker.sessions);
+  message.set_cached_sessions(report.worker.cached_sessions);
+  message.mutable_cached()->Add(counters.cached.begin(), counters.cached.end());
   message.mutable_sent()->Add(counters.sent.begin(), counters.sent.end());
   for (size_t reason = 0; reason < DROP_NAMES.size(); ++reason) {
     (*message.mutable_dropped())[std::string(DROP_NAMES[reason])] = counters.dropped[reason];
@@ -191,7 +193,7 @@ std::string find_sessions(DataPlane& plane, std::string_view request) {
   proto::Sessions message;
   message.mutable_next()->set_core(core);
   message.mutable_next()->set_place(place);
-  for (const auto& [session, expiry, tally] : found) {
+  for (const auto& [session, expiry, tally, places] : found) {
     proto::Sessions::Session& written = *message.add_sessions();
     written.set_flows(session.flows.data(), sizeof session.flows);
     written.set_service_path(session.service_path);
@@ -199,6 +201,12 @@ std::string find_sessions(DataPlane& plane, std::string_view request) {
     written.set_is_established(!session.is_sheddable());
     written.set_last_seen(session.last_seen);
     written.set_expiry(expiry);
+    if (const std::optional<FlowPlace> own = places[FORWARD]) {
+      written.set_forward_place(static_cast<uint32_t>(*own));
+    }
+    if (const std::optional<FlowPlace> own = places[REPLY]) {
+      written.set_reply_place(static_cast<uint32_t>(*own));
+    }
     if (tally) {
       written.mutable_tally()->set_packets(tally->packets);
       written.mutable_tally()->set_bytes(tally->bytes);

@@ -260,7 +260,6 @@ void Core::adopt_plan() {
 
 void Core::adopt_links() {
   worker_.cache().invalidate();
-  worker_.offload().withdraw_all();
   link_.forget_routes();
   next_tick_ = next_second_ = 0;  // so that new addresses are announced at once
   wake();

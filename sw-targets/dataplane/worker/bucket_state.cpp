@@ -19,7 +19,7 @@ SessionSnapshot snapshot_of(const Sessions& sessions, const Plan& plan, const Ma
   if (snapshot.session.flows[FORWARD].protocol == TCP) {
     snapshot.tcp = sessions.connection(ref);
     // The elements' last report of its windows would come to this core.
-    if (plan.offloads && service_path.has_placed_function) {
+    if (service_path.has_placed_function) {
       snapshot.tcp->loosen();
     }
   }

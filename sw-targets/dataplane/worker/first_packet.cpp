@@ -55,6 +55,9 @@ Drop Worker::run_service_path(Transit& transit, uint16_t service_path_number,
   const Flow& arrived = transit.headers.flow;
   const bool keeps = service_path.stateful && arrived.is_ip() &&
                      (!arrived.is_icmp() || is_icmp_query(arrived.family, arrived.icmp_type));
+  if (service_path.has_placed_function && !service_path.stateful) [[unlikely]] {
+    elements_.will_handle_stateless(transit, service_path, cases);
+  }
   state_.cases[service_path.counter].add(1, transit.packet.size);
   std::fill_n(new_block_.begin(), service_path.block_size, 0);
   Flow flow = arrived;
@@ -109,7 +112,7 @@ Verdict Worker::run_functions(Transit& transit, const ServicePath& service_path,
     if (step.view == Step::View::stored) {
       store_state(&new_block_[step.stored_ends], flow.ends());
     }
-    const Drop drop = call(state_, transit, step, visit);
+    const Drop drop = call(state_, transit, Sessions::NONE, step, visit);
     if (visit.alerts || visit.rejects) {
       act_on(state_, transit, step, visit, current_key());
     }
@@ -163,6 +166,9 @@ Sessions::Ref Worker::open(const Transit& transit, uint16_t service_path, Flow& 
   }
   if (ref != Sessions::NONE && forward.protocol == TCP) {
     state_.sessions->set_numbers(ref, connection);
+  }
+  if (ref != Sessions::NONE && state_.plan->offloads) [[unlikely]] {
+    elements_.yield_to(ref);
   }
   if (ref != Sessions::NONE && transit.trace != nullptr) {
     transit.trace->session = head.flows;

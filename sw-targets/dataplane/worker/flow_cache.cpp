@@ -21,6 +21,12 @@ void FlowCache::follow_up(Sessions::Ref ref) {
   }
 }
 
+void FlowCache::will_offer(const Transit& transit) {
+  for (FlowExecutor* executor : executors_) {
+    executor->will_offer(transit);
+  }
+}
+
 void FlowCache::offer(Sessions::Ref ref) {
   SessionRecord& record = state_.record(ref);
   const auto lacks_it = [&](const FlowExecutor* own) { return !own->has_entry(record, ref); };
@@ -29,9 +35,17 @@ void FlowCache::offer(Sessions::Ref ref) {
     return;
   }
   compose(state_, ref, entry_);
+  const FlowExecutor* only = nullptr;
   for (FlowExecutor* executor : executors_) {
-    if (lacks_it(executor) && executor->install(ref, entry_)) {
-      record.cached_in |= executor->bit_of(ref);
+    if (only == nullptr) {
+      if (lacks_it(executor) && executor->install(ref, entry_)) {
+        record.cached_in |= executor->bit_of(ref);
+      }
+      only = executor->is_exclusive(ref, entry_) ? executor : nullptr;
+    } else if (only->has_session(record) && executor->has_session(record)) {
+      executor->remove(*state_.sessions, ref);
+      record.cached_in &=
+          static_cast<uint8_t>(~(executor->bit_of(ref) | executor->bit_of(ref ^ 1U)));
     }
   }
 }
@@ -62,6 +76,14 @@ std::optional<FlowPlace> FlowCache::place_of(Sessions::Ref ref) const {
     }
   }
   return std::nullopt;
+}
+
+size_t FlowCache::sessions() const {
+  size_t sum = 0;
+  for (const FlowExecutor* executor : executors_) {
+    sum += executor->sessions();
+  }
+  return sum;
 }
 
 }  // namespace p4chain

@@ -28,6 +28,9 @@ class FlowCache final : public SessionCache {
         transit.owner == nullptr) {
       ++record.repeats[ref % 2];
     }
+    if (is_due(record, ref)) [[unlikely]] {
+      will_offer(transit);
+    }
     // Its entries do not depend on the packet, which may end it.
     if (record.has_streams) {
       has_handled(ref);
@@ -45,6 +48,7 @@ class FlowCache final : public SessionCache {
   void collect(Sessions& sessions, Sessions::Ref ref) override;
   void remove(Sessions& sessions, Sessions::Ref ref) override;
   [[nodiscard]] std::optional<FlowPlace> place_of(Sessions::Ref ref) const;
+  [[nodiscard]] size_t sessions() const;
 
   // Each tells all executors.
   void invalidate() { std::ranges::for_each(executors_, &FlowExecutor::invalidate); }
@@ -72,6 +76,7 @@ class FlowCache final : public SessionCache {
 
   [[gnu::noinline]] void prepare(const Transit& transit, Sessions::Ref ref);
   [[gnu::noinline]] void follow_up(Sessions::Ref ref);
+  [[gnu::noinline]] void will_offer(const Transit& transit);
   void offer(Sessions::Ref ref);
 
   WorkerState& state_;

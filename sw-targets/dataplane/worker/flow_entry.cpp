@@ -35,28 +35,34 @@ void walk(const WorkerState& state, const Plan& plan, const Sessions& sessions, 
 
 }  // namespace
 
+void FlowEntry::begin(const Topology& topology, const Flow& flow, const Ends& ends, uint8_t port) {
+  arriving = flow;
+  leaving = ends;
+  egress = port;
+  tunnel = topology.tunnel_for(egress, flow.family, leaving);
+  is_sealed = topology.tunnel_for(flow.port, flow.family, flow.ends().reversed()) != nullptr;
+  has_streams = must_see = false;
+  steps.clear();
+}
+
+void FlowEntry::add(const Step& step, const Visit& visit) {
+  FlowAction action;
+  if (visit.rule != Step::NOWHERE) {
+    action = visit.rule == step.skipping_case ? FlowAction{.must_see = false}
+                                              : step.function->flow_action(visit);
+  }
+  steps.push_back({.step = &step, .rule = visit.rule, .flow = *visit.flow, .meter = action.meter});
+  must_see = action.must_see;
+}
+
 void compose(const WorkerState& state, Sessions::Ref ref, FlowEntry& entry) {
   const Sessions& sessions = *state.sessions;
-  const Topology& topology = state.link.topology();
-  const Flow& arriving = entry.arriving = sessions.flow(ref);
-  entry.leaving = sessions.leaving(ref);
-  entry.egress = sessions.egress(ref);
-  entry.tunnel = topology.tunnel_for(entry.egress, arriving.family, entry.leaving);
-  entry.is_sealed =
-      topology.tunnel_for(arriving.port, arriving.family, arriving.ends().reversed()) != nullptr;
+  entry.begin(state.link.topology(), sessions.flow(ref), sessions.leaving(ref),
+              sessions.egress(ref));
   entry.has_streams = sessions[ref].has_streams;
-  entry.must_see = false;
-  entry.steps.clear();
   walk(state, *state.plan, sessions, ref, [&](const Step& step, const Visit& visit) {
-    FlowAction action;
-    if (visit.rule != Step::NOWHERE) {
-      action = visit.rule == step.skipping_case ? FlowAction{.must_see = false}
-                                                : step.function->flow_action(visit);
-    }
-    entry.steps.push_back(
-        {.step = &step, .rule = visit.rule, .flow = *visit.flow, .meter = action.meter});
-    entry.must_see = action.must_see;
-    return !action.must_see;
+    entry.add(step, visit);
+    return !entry.must_see;
   });
 }
 

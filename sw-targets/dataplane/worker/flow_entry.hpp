@@ -23,6 +23,11 @@ struct FlowEntry {
   bool must_see = false;  // a function must see them, and `steps` may lack some
   std::vector<FlowStep> steps{};
 
+  // Starts afresh, with no steps, in the memory that it has.
+  void begin(const Topology& topology, const Flow& flow, const Ends& ends, uint8_t port);
+  // Asks the next function. The visit's rule is Step::NOWHERE if the packets must be classified.
+  void add(const Step& step, const Visit& visit);
+
   [[nodiscard]] bool has_meters() const {
     return std::ranges::any_of(steps, [](const FlowStep& own) { return own.meter.has_value(); });
   }

@@ -30,8 +30,14 @@ class FlowExecutor {
     return (record.cached_in >> shift_ & 3U) != 0;
   }
 
+  // Before the owner handles the packet after which its direction is offered.
+  virtual void will_offer(const Transit& /*transit*/) {}
   // Gives whether it has taken the entry.
   virtual bool install(Sessions::Ref ref, const FlowEntry& entry) = 0;
+  // Whether the executors after it may not have the session, even while it has no entry itself.
+  [[nodiscard]] virtual bool is_exclusive(Sessions::Ref /*ref*/, const FlowEntry& /*entry*/) const {
+    return false;
+  }
   // Brings the session's counts, idle time and TCP windows up to date, as far as it can at once.
   virtual void collect(Sessions& sessions, Sessions::Ref ref) = 0;
   // The same for the last time.
@@ -40,6 +46,8 @@ class FlowExecutor {
   virtual void invalidate() = 0;
   // Where this direction's packets are finished, if it has an entry that runs.
   [[nodiscard]] virtual std::optional<FlowPlace> place_of(Sessions::Ref ref) const = 0;
+  // How many sessions it has.
+  [[nodiscard]] virtual size_t sessions() const = 0;
 
   // Before and after the owner handles a packet that leaves its session's state as it is. The
   // packet is gone by the second.

@@ -33,10 +33,10 @@ struct CoreContext {
   Mappings& mappings;
 };
 
-// The token bucket that a packet has met, as that left it.
+// The token bucket that a flow's packets meet, as it is now.
 struct Metered {
   Allowance allowance{};
-  Wide debt = 0;
+  TokenBucket bucket{};
   std::optional<Flow> group{};  // none if the bucket is the session's own
   bool counts_bytes = false;
 };
@@ -53,7 +53,6 @@ struct Visit {
   uint8_t* state = nullptr;  // its part of the session block, zeroed at first; null if no session
   const Translation* hairpin = nullptr;  // the mapping that an inside host addressed
   const Pool* pool = nullptr;  // set by a function whose state now maps the source to a port of it
-  std::optional<Metered>* metered = nullptr;  // set if the FPGA keeps copies of its buckets
   bool alerts = false;
   bool rejects = false;
   const IcmpError* answer = nullptr;     // in place of the usual one

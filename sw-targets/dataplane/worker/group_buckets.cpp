@@ -23,7 +23,7 @@ GroupBuckets::GroupBuckets(const Allowance& allowance, uint64_t seed)
   }
 }
 
-bool GroupBuckets::take(const Flow& group, uint64_t count, uint64_t now, Wide* debt) {
+bool GroupBuckets::take(const Flow& group, uint64_t count, uint64_t now) {
   const uint32_t shard = shard_of(group);
   const std::scoped_lock lock(shards_[shard].mutex);
   auto& entry = entry_for(shards_[shard], group, now);
@@ -35,11 +35,16 @@ bool GroupBuckets::take(const Flow& group, uint64_t count, uint64_t now, Wide* d
     enqueue(shard, entry,
             state.unreported > allowance_.burst / HEAVY_PART_OF_BURST ? HEAVY : LIGHT);
   }
-  if (debt != nullptr) [[unlikely]] {
-    *debt = std::max(state.own.debt(allowance_, now),
-                     state.total.debt(allowance_, now + REPORT_TOLERANCE));
-  }
   return passes;
+}
+
+TokenBucket GroupBuckets::bucket_of(const Flow& group, uint64_t now) {
+  Shard& shard = shards_[shard_of(group)];
+  const std::scoped_lock lock(shard.mutex);
+  const Group& state = entry_for(shard, group, now).second;
+  TokenBucket bucket = state.own;
+  bucket.owe_at_least(allowance_, state.total.debt(allowance_, now + REPORT_TOLERANCE), now);
+  return bucket;
 }
 
 bool GroupBuckets::take_from_both(Group& group, uint64_t count, uint64_t now) const {

@@ -18,8 +18,9 @@ class GroupBuckets {
 
   GroupBuckets(const Allowance& allowance, uint64_t seed);
 
-  // Sets `debt`, if given, to what the bucket lacks afterwards.
-  bool take(const Flow& group, uint64_t count, uint64_t now, Wide* debt);
+  bool take(const Flow& group, uint64_t count, uint64_t now);
+  // A copy that is as empty as the emptier of its two.
+  TokenBucket bucket_of(const Flow& group, uint64_t now);
   void owe_at_least(const Flow& group, Wide debt, uint64_t now);
 
   // With null, no other server has this limit. Only while all cores are paused.

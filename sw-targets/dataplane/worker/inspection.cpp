@@ -38,7 +38,8 @@ std::vector<std::vector<GroupCount>> count_groups(const WorkerState& state) {
   return groups;
 }
 
-uint32_t search_sessions(const WorkerState& state, const SessionQuery& query, uint32_t from,
+uint32_t search_sessions(const WorkerState& state, const FlowCache& cache,
+                         const SessionQuery& query, uint32_t from,
                          std::vector<SessionView>& found) {
   Sessions::Ref ref = 2 * from;
   for (uint32_t left = SESSIONS_PER_SEARCH; ref < state.sessions->end_ref(); ref += 2) {
@@ -61,7 +62,8 @@ uint32_t search_sessions(const WorkerState& state, const SessionQuery& query, ui
     }
     found.push_back({.session = session,
                      .expiry = state.sessions->expiry_of(session),
-                     .tally = counts.empty() ? std::nullopt : std::optional(counts[0].tally)});
+                     .tally = counts.empty() ? std::nullopt : std::optional(counts[0].tally),
+                     .places = {cache.place_of(ref), cache.place_of(ref + REPLY)}});
     if (query.ends_them) {
       state.sessions->end(ref);
     }

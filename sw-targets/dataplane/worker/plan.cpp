@@ -109,6 +109,7 @@ Step step_from(const proto::ServicePath::Step& step, const proto::Function& func
           .has_one_case = planned.rules.size() == 1,
           .reads_addresses = function.reads_addresses(),
           .awaits_answer = function.awaits_answer(),
+          .is_placed = function.on_fpga(),
           .state = step.state(),
           .remembered_cases = step.has_cases() ? step.cases() : Step::NOWHERE,
           .view = step.view() == Given::ORIGINAL ? Step::View::original : moved,
@@ -147,8 +148,8 @@ ServicePath service_path_from(const proto::ServicePath& given, const proto::Plan
   service_path.local = given.local();
   service_path.is_replicated = given.is_replicated();
   service_path.is_steady = given.is_steady();
-  service_path.has_placed_function = std::ranges::any_of(
-      service_path.steps, [&](const Step& step) { return plan.functions[step.index].on_fpga; });
+  service_path.has_placed_function =
+      plan.offloads && std::ranges::any_of(service_path.steps, &Step::is_placed);
   const auto* reason = std::ranges::find(DROP_NAMES, given.drop());
   service_path.drop =
       reason == DROP_NAMES.end() ? Drop::none : static_cast<Drop>(reason - DROP_NAMES.begin());
@@ -219,14 +220,11 @@ Plan::Plan(const proto::Plan& plan, unsigned cores, const Plan* previous,
   flow_parts.resize(MAX_PORTS);
   uint32_t counters = 0;
   for (const proto::Function& function : plan.functions()) {
-    functions.push_back(
-        {.function = function_from(function, cores, *this, previous, factories),
-         .memory_key = function.memory_key(),
-         .state_key = function.state_key(),
-         .rules = Rules(function.cases()),
-         .first_counter = counters,
-         .on_fpga = function.on_fpga(),
-         .core_cases = {function.core_cases().begin(), function.core_cases().end()}});
+    functions.push_back({.function = function_from(function, cores, *this, previous, factories),
+                         .memory_key = function.memory_key(),
+                         .state_key = function.state_key(),
+                         .rules = Rules(function.cases()),
+                         .first_counter = counters});
     counters += functions.back().rules.size();
     has_services |= function.ends_connections();
   }

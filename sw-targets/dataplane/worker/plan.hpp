@@ -34,6 +34,7 @@ struct Step {
   bool has_one_case;
   bool reads_addresses;
   bool awaits_answer;
+  bool is_placed = false;  // on the FPGA's elements
   uint32_t state;
   uint32_t remembered_cases;  // NOWHERE unless the case is the same for all packets
   View view;
@@ -73,8 +74,6 @@ struct PlannedFunction {
   uint64_t state_key;   // see Step
   Rules rules;
   uint32_t first_counter;
-  bool on_fpga;
-  std::set<uint32_t> core_cases;  // where there are elements, those that they cannot do
 };
 
 struct Plan {

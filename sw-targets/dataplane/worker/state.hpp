@@ -78,6 +78,8 @@ struct WorkerState {
   uint32_t second = 0;
   uint64_t now = 0;  // as of the latest tick
   BucketMap::ByBucket<uint64_t> work{};
+  // A packet has passed a function of which the FPGA's elements may have a meter.
+  std::function<void(const Step&, const Visit&, Sessions::Ref)> on_placed_step{};
 };
 
 }  // namespace p4chain

@@ -6,19 +6,8 @@
 
 namespace p4chain {
 
-Drop call_traced(WorkerState& state, Trace& trace, const Step& step, Visit& visit) {
+void note_in_trace(TraceRecord& trace, const Step& step, const Visit& visit) {
   trace.steps.push_back({.function = step.index, .rule = visit.rule});
-  if (!trace.is_for_flow_entry) {
-    return count_and_visit(state, step, visit);
-  }
-  trace.entry_steps.push_back(
-      {.step = &step, .rule = visit.rule, .flow = visit.flow != nullptr ? *visit.flow : Flow{}});
-  FlowEntryStep& seen = trace.entry_steps.back();
-  visit.metered = state.plan->functions[step.index].on_fpga ? &seen.metered : nullptr;
-  const Drop drop = count_and_visit(state, step, visit);
-  visit.metered = nullptr;
-  seen.has_passed = drop == Drop::none;
-  return drop;
 }
 
 void act_on(const WorkerState& state, const Transit& transit, const Step& step, Visit& visit,
@@ -70,7 +59,7 @@ Drop visit_with_view(WorkerState& state, const Transit& transit, Sessions::Ref r
     }
   }
   visit.flow = &flow;
-  const Drop drop = call(state, transit, step, visit);
+  const Drop drop = call(state, transit, ref, step, visit);
   visit.flow = nullptr;
   return drop;
 }

@@ -19,21 +19,26 @@ struct Verdict {
   Translated source{};
 };
 
-inline Drop count_and_visit(WorkerState& state, const Step& step, Visit& visit) {
-  state.cases[step.first_counter + visit.rule].add(1, visit.size);
-  return visit.rule == step.skipping_case ? Drop::none : step.function->visit(visit);
-}
+void note_in_trace(TraceRecord& trace, const Step& step, const Visit& visit);
 
-Drop call_traced(WorkerState& state, Trace& trace, const Step& step, Visit& visit);
-
-inline Drop call(WorkerState& state, const Transit& transit, const Step& step, Visit& visit) {
+// `ref` is NONE for a first packet.
+inline Drop call(WorkerState& state, const Transit& transit, Sessions::Ref ref, const Step& step,
+                 Visit& visit) {
   if (step.awaits_answer && !visit.is_established) [[unlikely]] {
     return Drop::none;
   }
   if (transit.trace != nullptr) [[unlikely]] {
-    return call_traced(state, *transit.trace, step, visit);
+    note_in_trace(*transit.trace, step, visit);
   }
-  return count_and_visit(state, step, visit);
+  state.cases[step.first_counter + visit.rule].add(1, visit.size);
+  if (visit.rule == step.skipping_case) {
+    return Drop::none;
+  }
+  const Drop drop = step.function->visit(visit);
+  if (step.is_placed && drop == Drop::none) [[unlikely]] {
+    state.on_placed_step(step, visit, ref);
+  }
+  return drop;
 }
 
 // Raises the alert, or sends the rejection, that the function has asked for.
@@ -81,7 +86,7 @@ void track(const WorkerState& state, const Transit& transit, Sessions::Ref ref);
                                                        : Step::NOWHERE;
     const bool needs_view = visit.rule == Step::NOWHERE || step.reads_addresses;
     const Drop drop = needs_view ? visit_with_view(state, transit, ref, step, quote, visit)
-                                 : call(state, transit, step, visit);
+                                 : call(state, transit, ref, step, visit);
     if (visit.alerts || visit.rejects) [[unlikely]] {
       act_on(state, transit, step, visit,
              key_at(state, transit, ref, ends_at(state, transit, ref, step, quote)));

@@ -67,7 +67,7 @@ bool TableExecutor::install(Sessions::Ref ref, const FlowEntry& entry) {
   const Flow& flow = entry.arriving;
   // A packet like a tunnel's that comes in the clear must meet the tunnel's policy.
   if ((flow.protocol != TCP && flow.protocol != UDP) || flow.vlans != 0 || entry.is_sealed ||
-      state_.plan->offloads || !(has_session(state_.record(ref)) || move_in(ref))) {
+      !(has_session(state_.record(ref)) || move_in(ref))) {
     return false;
   }
   Sessions& sessions = *state_.sessions;

@@ -37,7 +37,7 @@ class TableExecutor final : public FlowExecutor {
   // Collects from so many of the sessions that are `left`, and gives how many are left then.
   size_t collect_some(size_t left, size_t most);
   [[nodiscard]] bool has_timers() const { return held_.has_timers(); }
-  [[nodiscard]] size_t sessions() const { return tenants_.size(); }
+  [[nodiscard]] size_t sessions() const override { return tenants_.size(); }
 
  private:
   // A session with a place in the table. Its record knows where it is in `tenants_`.

@@ -1,4 +1,4 @@
-// What a worker notes of a packet that it observes, for a user or for a flow entry.
+// What a worker notes of a packet that a user's filter takes.
 #pragma once
 
 #include <string>
@@ -23,22 +23,7 @@ struct TraceRecord {
   std::vector<Ruling> steps{};
   std::vector<Event> events{};
   bool to_kernel = false;
-  bool is_redirected = false;
   bool is_handed_on = false;  // the next core tells of it
-};
-
-// One function's work on the packet that a flow entry is made from.
-struct FlowEntryStep {
-  const Step* step;
-  uint32_t rule;
-  Flow flow;
-  std::optional<Metered> metered{};
-  bool has_passed = false;
-};
-
-struct Trace : TraceRecord {
-  bool is_for_flow_entry = false;
-  std::vector<FlowEntryStep> entry_steps{};
 };
 
 }  // namespace p4chain

@@ -36,7 +36,15 @@ bool Tracer::may_watch(Sessions::Ref ref) const {
   return watch_->filter.may_match(arriving, known) || watch_->filter.may_match(leaving, known);
 }
 
-std::optional<Trace> Tracer::begin(const Transit& transit) {
+bool Tracer::may_watch(const Flow& flow, const Flow& mask) const {
+  Key key{};
+  Key known{};
+  set_flow(key, flow);
+  set_flow(known, mask);
+  return is_on() && watch_->filter.may_match(key, known);
+}
+
+std::optional<TraceRecord> Tracer::begin(const Transit& transit) {
   if (!is_watched(transit)) {
     return std::nullopt;
   }
@@ -47,10 +55,10 @@ std::optional<Trace> Tracer::begin(const Transit& transit) {
   const Packet& packet = transit.packet;
   Key key = transit.key();
   key.to = state_.plan->route_for(transit.headers.flow);
-  return Trace{{.time = packet.time,
-                .generation = state_.plan->generation,
-                .frame = {reinterpret_cast<const char*>(packet.data), packet.size},
-                .key = packed(key)}};
+  return TraceRecord{.time = packet.time,
+                     .generation = state_.plan->generation,
+                     .frame = {reinterpret_cast<const char*>(packet.data), packet.size},
+                     .key = packed(key)};
 }
 
 }  // namespace p4chain

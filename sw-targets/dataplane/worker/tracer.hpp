@@ -27,8 +27,10 @@ class Tracer {
 
   // Whether the filter could take a packet of this direction.
   [[nodiscard]] bool may_watch(Sessions::Ref ref) const;
+  // Or one that is like this flow wherever `mask` has bits.
+  [[nodiscard]] bool may_watch(const Flow& flow, const Flow& mask) const;
   // While it is on. Gives the start of the packet's record, if that is wanted and has room.
-  std::optional<Trace> begin(const Transit& transit);
+  std::optional<TraceRecord> begin(const Transit& transit);
   void keep(TraceRecord record) {
     if (!record.is_handed_on) {
       records_.push_back(std::move(record));

@@ -9,7 +9,7 @@
 
 namespace p4chain {
 
-struct Trace;
+struct TraceRecord;
 
 struct Transit {
   Packet packet{};
@@ -17,10 +17,10 @@ struct Transit {
   const Handoff* handoff = nullptr;
   Sessions::Ref guess = Sessions::NONE;
   stream::Cutting cutting{};
-  uint16_t prefiltered = 0;     // the note of the FPGA's matcher on its payload
-  bool is_successor = false;    // it is a SYN that has ended a session with streams
-  const Flow* owner = nullptr;  // if that session's proxy has sent it
-  Trace* trace = nullptr;       // if it, or the packet that caused it, is observed
+  uint16_t prefiltered = 0;      // the note of the FPGA's matcher on its payload
+  bool is_successor = false;     // it is a SYN that has ended a session with streams
+  const Flow* owner = nullptr;   // if that session's proxy has sent it
+  TraceRecord* trace = nullptr;  // if it, or the packet that caused it, is observed
 
   [[nodiscard]] Key key() const {
     return handoff != nullptr && handoff->datagram_key ? *handoff->datagram_key

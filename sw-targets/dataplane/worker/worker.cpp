@@ -170,7 +170,7 @@ void Worker::take_unusual(Transit& transit, const uint8_t* tag) {
   if (transit.headers.is_fragment()) {
     take_fragment(transit);
   } else if (tag[TAG_GENERATION_OFFSET] == state_.plan->generation) {
-    transit.prefiltered = offload_.read_prefilter_note(tag);
+    transit.prefiltered = loader_.read_prefilter_note(tag);
     dispatch_watched(transit, tagged_class(tag));
     transit.prefiltered = 0;
   } else {
@@ -199,7 +199,6 @@ void Worker::redirect(const Transit& transit, const Handoff& handoff) {
   const Packet& packet = transit.packet;
   const unsigned owner = state_.bucket_map.keepers[handoff.bucket];
   if (transit.trace != nullptr) {
-    transit.trace->is_redirected = true;
     transit.trace->is_handed_on = owner != state_.core;
   }
   if (owner == state_.core) {
@@ -219,7 +218,7 @@ void Worker::redirect(const Transit& transit, const Handoff& handoff) {
 
 void Worker::resume(Transit transit, Handoff handoff) {
   if (handoff.is_report) {
-    offload_.take_report(transit.packet);
+    elements_.take_report(transit.packet);
     return;
   }
   transit.handoff = &handoff;
@@ -290,14 +289,8 @@ bool Worker::follow_error(Transit& transit) {
 }
 
 void Worker::dispatch_watched(Transit& transit, uint32_t class_id) {
-  const bool is_observed = transit.trace != nullptr;
-  if (!is_observed && !tracer_.is_on() && state_.plan->offloads) {
-    const elements::FlowName name = offload_.name_of(transit, class_id);
-    Trace trace{{.time = transit.packet.time}, true};
-    observe(transit, class_id, trace);
-    offload_.learn(transit, trace, name);
-  } else if (std::optional<Trace> trace =
-                 !is_observed && tracer_.is_on() ? tracer_.begin(transit) : std::nullopt) {
+  if (std::optional<TraceRecord> trace =
+          transit.trace == nullptr && tracer_.is_on() ? tracer_.begin(transit) : std::nullopt) {
     observe(transit, class_id, *trace);
     tracer_.keep(std::move(*trace));
   } else {
@@ -305,7 +298,7 @@ void Worker::dispatch_watched(Transit& transit, uint32_t class_id) {
   }
 }
 
-void Worker::observe(Transit& transit, uint32_t class_id, Trace& trace) {
+void Worker::observe(Transit& transit, uint32_t class_id, TraceRecord& trace) {
   const uint64_t to_kernel = state_.output.counters().to_kernel;
   std::vector<Event>* const usual = state_.output.record_in(&trace.events);
   transit.trace = &trace;
@@ -316,6 +309,7 @@ void Worker::observe(Transit& transit, uint32_t class_id, Trace& trace) {
   for (const Event& event : trace.events) {
     state_.output.record_late(event, trace.time);
   }
+  // Orders to the elements are no part of its way.
   std::erase_if(trace.events, [&](const Event& event) {
     return event.kind == EventKind::relayed && state_.plan->offloads;
   });
@@ -331,8 +325,7 @@ void Worker::advance(uint32_t second) {
   datagrams_.expire(second);
   tracer_.expire();
   stranded_.look_for_outages(*state_.plan);
-  offload_.expire();
-  offload_.load_elements();
+  loader_.refresh();
 }
 
 void Worker::tick(uint64_t now, uint64_t position, bool is_final) {
@@ -367,14 +360,12 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
   if (is_change) {
     cache_.invalidate();
     sweep(UINT32_MAX);
-    offload_.withdraw_all();
     replication_.send_news();
   }
   const auto on_end = [this, &service_paths = plan->service_paths](
                           const Session& session, uint8_t* block, Sessions::Ending ending) {
     const ServicePath& service_path = service_paths[session.service_path];
     state_.close(service_path, session.flows[FORWARD], block);
-    offload_.withdraw(session);
     if (service_path.is_replicated && ending == Sessions::Ending::over) {
       replication_.note_end(session);
     }
@@ -385,7 +376,7 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
   other_generation_ = -1;
   new_block_.resize(state_.plan->block_size + 1);
   if (is_change) {
-    offload_.load_elements();
+    loader_.refresh();
   }
 }
 
@@ -398,7 +389,7 @@ void Worker::follow_bucket_map(bool has_new_standby) {
 
 std::vector<BucketState> Worker::give_up(const BucketSet& buckets, bool leaves_server) {
   std::vector<BucketState> bucket_states = migration_.give_up(buckets, leaves_server);
-  offload_.withdraw_all();
+  elements_.yield_buckets();
   return bucket_states;
 }
 
@@ -416,6 +407,7 @@ WorkerReport Worker::report(bool with_groups) {
   }
   return {.plan = state_.plan,
           .sessions = sessions(),
+          .cached_sessions = static_cast<uint32_t>(cache_.sessions()),
           .cases = state_.cases,
           .groups = std::move(groups)};
 }
@@ -432,7 +424,6 @@ void Worker::set_watch(std::shared_ptr<const Watch> watch) {
   tracer_.set_watch(std::move(watch));
   // Or their packets would go unseen.
   cache_.invalidate();
-  offload_.withdraw_all();
 }
 
 }  // namespace p4chain

@@ -5,11 +5,12 @@
 #include <functional>
 
 #include "worker/dialling.hpp"
+#include "worker/element_executor.hpp"
+#include "worker/element_loader.hpp"
 #include "worker/fast_path.hpp"
 #include "worker/flow_cache.hpp"
 #include "worker/inspection.hpp"
 #include "worker/migration.hpp"
-#include "worker/offload.hpp"
 #include "worker/stream_opening.hpp"
 #include "worker/table_executor.hpp"
 #include "worker/tracer.hpp"
@@ -71,7 +72,7 @@ class Worker final : private PacketPath {
   [[nodiscard]] WorkerReport report(bool with_groups);
   uint32_t find_sessions(const SessionQuery& query, uint32_t from,
                          std::vector<SessionView>& found) const {
-    return search_sessions(state_, query, from, found);
+    return search_sessions(state_, cache_, query, from, found);
   }
   bool end_session(const Flow& forward);
   void set_watch(std::shared_ptr<const Watch> watch);
@@ -82,14 +83,14 @@ class Worker final : private PacketPath {
   TableExecutor& flow_table() { return table_executor_; }
   Datagrams& datagrams() { return datagrams_; }
   Migration& migration() { return migration_; }
-  Offload& offload() { return offload_; }
   Tracer& tracer() { return tracer_; }
   TunnelInput& tunnels() { return tunnels_; }
 
  private:
   // Finding the session.
   [[nodiscard]] bool needs_care() const {
-    return tracer_.is_on() || state_.plan->offloads || !state_.plan->topology.tunnels.empty();
+    return tracer_.is_on() || state_.plan->prefilter_name != 0 ||
+           !state_.plan->topology.tunnels.empty();
   }
   template <bool IsTagged>
   void take_burst(std::span<Packet> packets, const Otherwise& otherwise);
@@ -101,7 +102,7 @@ class Worker final : private PacketPath {
   void dispatch(Transit& transit, uint32_t class_id);
   void dispatch_plainly(Transit& transit, uint32_t class_id);
   void dispatch_watched(Transit& transit, uint32_t class_id);
-  void observe(Transit& transit, uint32_t class_id, Trace& trace);
+  void observe(Transit& transit, uint32_t class_id, TraceRecord& trace);
 
   // A later packet. `quote` is given for an ICMP error about the session.
   void follow(Transit& transit, Sessions::Ref ref, const Headers* quote);
@@ -145,9 +146,10 @@ class Worker final : private PacketPath {
   Dialling dialling_{state_, change_, streams_, proxies_, dialled_, *this};
   TunnelInput tunnels_{state_, *this};
   Tracer tracer_{state_, change_};
-  Offload offload_{state_, change_};
+  ElementLoader loader_{state_};
+  ElementExecutor elements_{state_, change_, tracer_};
   TableExecutor table_executor_{state_, change_, flows_};
-  FlowCache cache_{state_, tracer_, {&table_executor_}};
+  FlowCache cache_{state_, tracer_, {&elements_, &table_executor_}};
   FastPath fast_path_{state_, streams_, flows_, hand_over_};
 };
 

@@ -8,9 +8,9 @@
 
 namespace elements {
 
-// Does to a flow's later packets what a core did to an earlier one, and leaves the rest to the
-// cores. They hear of its counts twice a second, and of its buckets and TCP windows before any
-// packet that it leaves them.
+// Runs the flow entries that the cores give it, and leaves all other packets to them. They hear of
+// its counts twice a second, and of its buckets and TCP windows before any packet that it leaves
+// them.
 template <unsigned FLOWS = 16384, unsigned METERS = 4096>
 class FlowCache : public Element {
  public:
@@ -49,8 +49,9 @@ class FlowCache : public Element {
     command_ = signal.command;
     has_order_ =
         command_ == INSTALL || command_ == WITHDRAW || command_ == DEBIT || command_ == TRACK;
-    if (command_ == FLUSH) {
+    if (command_ == FLUSH || command_ == INVALIDATE) {
       to_flush_ = active_.size();
+      epoch_ += command_ == INVALIDATE;
     } else if (command_ == STAGE_NAME || command_ == WITHDRAW) {
       signal.get(name_);
     } else if (command_ == STAGE_METER) {
@@ -77,6 +78,7 @@ class FlowCache : public Element {
     uint64_t meters[METERS_PER_FLOW];
     uint16_t functions[METERS_PER_FLOW];
     Report tally;
+    uint32_t epoch;
     bool has_news;
     bool is_active;  // it is in active_
   };
@@ -115,6 +117,7 @@ class FlowCache : public Element {
     report(number, now, labels);
     Entry& entry = entries_[number];
     entry.action = action_;
+    entry.epoch = epoch_;
     for (unsigned n = 0; n < METERS_PER_FLOW; ++n) {
       entry.meters[n] = staged_[n].id;
       entry.functions[n] = staged_[n].function;
@@ -178,9 +181,9 @@ class FlowCache : public Element {
     const uint32_t number = table_.find(key_of(name), now);
     const Entry& entry = entries_[number];
     const Action& action = entry.action;
-    bool is_plain = tag_.is_from_pipeline() && packet.mark <= TRANSFORMED &&
-                    packet.has_transport() && !packet.is_fragment && !packet.has_extensions &&
-                    packet.end - packet.network <= action.mtu &&
+    bool is_plain = entry.epoch == epoch_ && tag_.is_from_pipeline() &&
+                    packet.mark <= TRANSFORMED && packet.has_transport() && !packet.is_fragment &&
+                    !packet.has_extensions && packet.end - packet.network <= action.mtu &&
                     (!is_tracked(action, packet) || windows_.admits(direction, packet)) &&
                     !(action.is_routed && (packet.ttl <= 1 || packet.has_bad_checksum));
     for (unsigned n = 0; n < METERS_PER_FLOW; ++n) {
@@ -268,6 +271,7 @@ class FlowCache : public Element {
   uint8_t parts_[MAX_PORTS];
   Queue<uint32_t, FLOWS> active_;   // entries with counts to report
   Queue<uint32_t, METERS> urgent_;  // entries whose buckets have changed
+  uint32_t epoch_;                  // only the entries installed in it run
   Time next_flush_;
   unsigned to_flush_;
   bool is_reports_turn_;

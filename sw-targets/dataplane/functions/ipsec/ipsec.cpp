@@ -18,6 +18,7 @@ class Ipsec final : public Function {
   }
 
   Drop visit(Visit& /*visit*/) override { return Drop::none; }
+  FlowAction flow_action(const Visit& /*visit*/) override { return {.must_see = false}; }
 
   void update(std::string_view told) override {
     const auto update = parsed<proto::ipsec::Update>(told);

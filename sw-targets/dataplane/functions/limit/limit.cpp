@@ -23,25 +23,28 @@ class Limit final : public Function, public Limiter {
 
   Drop visit(Visit& visit) override {
     const uint64_t count = in_bytes_ ? visit.size : 1;
-    const bool is_metered = visit.metered != nullptr;
-    const std::optional<Flow> group = group_of(visit);
     bool passes = true;
-    Wide debt = 0;
-    if (group) {
-      passes = groups_.take(*group, count, visit.now, is_metered ? &debt : nullptr);
+    if (const std::optional<Flow> group = group_of(visit)) {
+      passes = groups_.take(*group, count, visit.now);
     } else if (has_session_bucket(visit)) {
       auto bucket = load_state<TokenBucket>(visit.state);
       passes = bucket.take(allowance_, count, visit.now);
-      debt = is_metered ? bucket.debt(allowance_, visit.now) : 0;
       store_state(visit.state, bucket);
-    } else {
-      return Drop::none;
-    }
-    if (is_metered) [[unlikely]] {
-      *visit.metered = {
-          .allowance = allowance_, .debt = debt, .group = group, .counts_bytes = in_bytes_};
     }
     return passes ? Drop::none : Drop::limit;
+  }
+
+  FlowAction flow_action(const Visit& visit) override {
+    const std::optional<Flow> group = group_of(visit);
+    if (!group && !has_session_bucket(visit)) {
+      return {.must_see = false};
+    }
+    const TokenBucket bucket =
+        group ? groups_.bucket_of(*group, visit.now) : load_state<TokenBucket>(visit.state);
+    return {
+        .must_see = false,
+        .meter = Metered{
+            .allowance = allowance_, .bucket = bucket, .group = group, .counts_bytes = in_bytes_}};
   }
 
   void catch_up(Visit& visit, const Elsewhere& work) override {

@@ -46,6 +46,11 @@ class Monitor final : public Function {
     return is_blocked ? Drop::blocked : Drop::none;
   }
 
+  // Without these it blocks nobody, and its report has only its cases' counters.
+  FlowAction flow_action(const Visit& /*visit*/) override {
+    return {.must_see = is_mirror_ || counts_flows_ || flow_cache_ || !analyses_.empty()};
+  }
+
   void update(std::string_view told) override {
     const auto update = parsed<proto::monitor::Update>(told);
     const uint64_t now =

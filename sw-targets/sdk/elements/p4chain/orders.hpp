@@ -14,10 +14,19 @@ constexpr uint16_t SEALER = 2;
 constexpr uint16_t MATCHER = 3;
 
 constexpr unsigned METERS_PER_FLOW = 2;
-// An entry that a lost order should have withdrawn, or whose next hop has moved, lasts no longer.
+// An entry that a lost order should have withdrawn lasts no longer.
 constexpr unsigned FLOW_SECONDS = 10;
 
-enum CacheCommand : uint8_t { FLUSH, STAGE_NAME, STAGE_METER, INSTALL, WITHDRAW, DEBIT, TRACK };
+enum CacheCommand : uint8_t {
+  FLUSH,
+  STAGE_NAME,
+  STAGE_METER,
+  INSTALL,
+  WITHDRAW,
+  DEBIT,
+  TRACK,
+  INVALIDATE
+};
 enum EspCommand : uint8_t { STAGE_KEYS, ASSOCIATE, LEASE };
 enum Suite : uint8_t { NO_SUITE, AES_GCM, AES_CTR_SHA1, AES_CTR_SHA256 };
 // The marks that EspIn and EspOut give.

@@ -1,0 +1,59 @@
+// One core's record of the flow entries that it has given to the FPGA's elements.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "base/random.hpp"
+#include "p4chain/orders.hpp"
+#include "worker/flow_counters.hpp"
+
+namespace p4chain {
+
+struct ElementEntry {
+  elements::FlowName name;
+  Flow flow;  // as it arrives. Without a session, it is 0 in what the name leaves out
+  bool is_session;
+  uint32_t second;  // when it was given
+  FlowCounters counters;
+};
+
+// An entry is *held* until it is replaced, withdrawn or forgotten. Its counts may come after that.
+class ElementEntries {
+ public:
+  // Gives its cookie. It replaces any of the same name.
+  uint64_t add(ElementEntry entry);
+  [[nodiscard]] const ElementEntry* find(uint64_t cookie) const {
+    return cookie - first_cookie_ < entries_.size() ? &entries_[cookie - first_cookie_] : nullptr;
+  }
+  [[nodiscard]] bool is_full() const { return entries_.size() >= MOST_ENTRIES; }
+  [[nodiscard]] bool holds_any() const { return !held_.empty(); }
+  [[nodiscard]] size_t stateless() const { return stateless_; }
+
+  [[nodiscard]] bool holds(const Flow& flow) const { return held_.contains(flow); }
+  // Whether one for the flow has been given since that second and since `invalidate`, and has this
+  // name if one is given.
+  [[nodiscard]] bool has_given(const Flow& flow, uint32_t since,
+                               const elements::FlowName* name = nullptr) const;
+  void invalidate() { first_valid_ = first_cookie_ + entries_.size(); }
+
+  // Gives one of the flow's entries that was held until now, or null.
+  const ElementEntry* withdraw_one(const Flow& flow);
+  // Forgets the oldest if its last report is overdue, and gives its flow.
+  std::optional<Flow> forget_one(uint32_t second);
+
+ private:
+  static constexpr size_t MOST_ENTRIES = size_t{1} << 16U;
+  using Held = std::unordered_multimap<Flow, uint64_t, FlowHash>;
+
+  Held::iterator release(Held::iterator item);
+
+  // By cookie. The cookies of an earlier process must not pass for ours.
+  std::deque<ElementEntry> entries_;
+  uint64_t first_cookie_ = random_number() / 2;
+  uint64_t first_valid_ = 0;
+  Held held_{0, FlowHash{random_number()}};
+  size_t stateless_ = 0;
+};
+
+}  // namespace p4chain

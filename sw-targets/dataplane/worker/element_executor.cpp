@@ -1,0 +1,394 @@
+#include "worker/element_executor.hpp"
+
+#include <algorithm>
+
+#include "worker/stateless_entry.hpp"
+
+namespace p4chain {
+namespace {
+
+using elements::FlowName;
+
+constexpr uint8_t ALL_PARTS = (2 * FlowName::PROTECTED) - 1;
+constexpr size_t REPEAT_COUNTERS = size_t{1} << 16U;
+
+elements::Endpoint endpoint_for_elements(const Address& address, uint16_t port) {
+  return {.address = address_for_elements(address), .port = port};
+}
+
+elements::Flow flow_for_elements(const Flow& flow) {
+  return {.src = endpoint_for_elements(flow.src, flow.src_port),
+          .dst = endpoint_for_elements(flow.dst, flow.dst_port),
+          .family = flow.family,
+          .protocol = flow.protocol};
+}
+
+Flow only_parts(const Flow& flow, uint8_t parts) {
+  Flow kept = (parts & FlowName::TRANSPORT) != 0 ? flow
+                                                 : Flow{.src = {},
+                                                        .dst = {},
+                                                        .family = flow.family,
+                                                        .port = flow.port,
+                                                        .vlans = flow.vlans};
+  kept.src = (parts & FlowName::SOURCE) != 0 ? flow.src : Address{};
+  kept.dst = (parts & FlowName::DESTINATION) != 0 ? flow.dst : Address{};
+  return kept;
+}
+
+Flow mask_of(uint8_t parts) {
+  Flow all;
+  memset(static_cast<void*>(&all), 0xFF, sizeof all);
+  return only_parts(all, parts);
+}
+
+elements::Meter meter_for_elements(const FlowStep& own, const Metered& meter, uint64_t id,
+                                   uint64_t now) {
+  const Allowance& allowance = meter.allowance;
+  const Wide debt = meter.bucket.debt(allowance, now);
+  return {.id = id,
+          .allowance = {.tokens = allowance.tokens,
+                        .period = allowance.period,
+                        .burst = allowance.burst},
+          .debt = {static_cast<uint64_t>(debt >> 64U), static_cast<uint64_t>(debt)},
+          .function = static_cast<uint16_t>(own.step->index),
+          .counts_bytes = meter.counts_bytes,
+          .is_shared = meter.group.has_value()};
+}
+
+}  // namespace
+
+ElementExecutor::ElementExecutor(WorkerState& state, PlanChange& change, const Tracer& tracer)
+    : FlowExecutor(FlowPlace::elements),
+      state_(state),
+      change_(change),
+      tracer_(tracer),
+      orders_(state.output) {
+  state.on_placed_step = [this](const Step& step, const Visit& visit, Sessions::Ref ref) {
+    debit(step, visit, ref);
+  };
+}
+
+void ElementExecutor::note_arrival(const Transit& transit) {
+  arrival_.reset();
+  const Packet& packet = transit.packet;
+  const Flow& flow = transit.headers.flow;
+  const uint16_t association = transit.handoff != nullptr ? transit.handoff->association : 0;
+  const bool is_tagged = transit.handoff == nullptr && transit.owner == nullptr;
+  if (!state_.plan->offloads || !flow.is_ip() || (association == 0 && !is_tagged)) {
+    return;
+  }
+  const uint32_t class_id = is_tagged ? tagged_class(packet.data - TAG_SIZE) : association;
+  const uint8_t parts = is_tagged ? state_.plan->flow_parts[flow.port] : ALL_PARTS;
+  const bool has_ports = flow.protocol == TCP || flow.protocol == UDP;
+  if ((is_tagged && class_id == CLASS_UNCLASSIFIED) ||
+      (!has_ports && (parts & FlowName::TRANSPORT) != 0)) {
+    return;
+  }
+  const Key key = transit.key();
+  arrival_ = {.name = {.flow = flow_for_elements(flow),
+                       .ether_dst = key.ether_dst,
+                       .class_id = class_id,
+                       .vlan = key.vlan,
+                       .inner_vlan = key.inner_vlan,
+                       .port = flow.port,
+                       .generation = state_.plan->generation,
+                       .parts = parts},
+              .flow = only_parts(flow, parts),
+              .time = packet.time,
+              .is_routable = transit.headers.network == ETHERNET_SIZE &&
+                             (parts & FlowName::MAC) != 0 && (packet.data[0] & 1U) == 0};
+  arrival_->name.keep_only_its_parts();
+}
+
+// A packet of a flow that has an entry may be on its way still. One of a later second shows that
+// the entry has run out, or that the elements have missed the order or had no room.
+bool ElementExecutor::is_wanted(const Arrival& arrival) const {
+  return !entries_.is_full() && !entries_.has_given(arrival.flow, state_.second, &arrival.name);
+}
+
+bool ElementExecutor::can_run(const FlowEntry& entry) const {
+  const Topology& topology = state_.link.topology();
+  const Flow& flow = entry.arriving;
+  const auto is_placed = [](const Tunnel* own) { return own == nullptr || own->path.on_fpga; };
+  unsigned meters = 0;
+  for (const FlowStep& own : entry.steps) {
+    if (own.meter && (!own.step->is_placed || ++meters > elements::METERS_PER_FLOW)) {
+      return false;
+    }
+  }
+  return !entry.must_see && !entry.has_streams && entry.egress != NO_PORT &&
+         topology.ports[flow.port].vlan == 0 && topology.ports[entry.egress].vlan == 0 &&
+         is_placed(entry.tunnel) &&
+         is_placed(topology.tunnel_for(flow.port, flow.family, flow.ends().reversed()));
+}
+
+// Another executor's copy of the TCP windows would lag, and its packets would miss the prefilter.
+bool ElementExecutor::is_exclusive(Sessions::Ref ref, const FlowEntry& entry) const {
+  return state_.service_path(ref).has_placed_function &&
+         (has_session(state_.record(ref)) || can_run(entry) ||
+          (entry.has_streams && state_.plan->prefilter_name != 0));
+}
+
+std::optional<elements::Action> ElementExecutor::action_for(const Arrival& arrival,
+                                                            const FlowEntry& entry) {
+  const Topology& topology = state_.link.topology();
+  std::optional<Neighbour> hop =
+      can_run(entry) ? state_.link.neighbour_for(entry.arriving, entry.egress, entry.leaving)
+                     : std::nullopt;
+  if (!hop || !topology.ports[entry.egress].is_up) {
+    return std::nullopt;
+  }
+  const Port& port = topology.ports[entry.egress];
+  elements::Action action{};
+  if (port.routed()) {
+    if (entry.tunnel != nullptr) {
+      hop->family = entry.tunnel->path.family;
+      hop->address = topology.next_hop(entry.egress, hop->family, entry.tunnel->path.peer);
+    }
+    const std::optional<uint64_t> mac = state_.link.mac_of(*hop, arrival.time);
+    if (!mac || !arrival.is_routable) {
+      return std::nullopt;
+    }
+    // If it had another address, `has_sent` is about to find that.
+    hops_.try_emplace(*hop, Hop{.mac = *mac, .second = 0}).first->second.second = state_.second;
+    store<6>(action.macs, *mac);
+    store<6>(action.macs + 6, port.mac);
+  }
+  action.core_mac = orders_.core_mac();
+  action.bucket = static_cast<uint16_t>(entry.arriving.bucket);
+  action.src = endpoint_for_elements(entry.leaving.src, entry.leaving.src_port);
+  action.dst = endpoint_for_elements(entry.leaving.dst, entry.leaving.dst_port);
+  action.mtu = static_cast<uint16_t>(
+      state_.link.mtu_towards(entry.egress, entry.arriving.family, entry.leaving));
+  action.tunnel = entry.tunnel != nullptr ? entry.tunnel->path.outbound_name : 0;
+  action.egress = entry.egress;
+  action.is_routed = port.routed();
+  return action;
+}
+
+// What is staged and what uses it share a frame, so that no other core's orders come between.
+void ElementExecutor::give(const Arrival& arrival, const FlowEntry& entry, elements::Action action,
+                           FlowCounters counters, Sessions::Ref ref) {
+  action.is_session = ref != Sessions::NONE;
+  action.cookie = entries_.add({.name = arrival.name,
+                                .flow = arrival.flow,
+                                .is_session = action.is_session,
+                                .second = state_.second,
+                                .counters = std::move(counters)});
+  orders_.send_if_full();
+  orders_.add(elements::FLOW_CACHE, elements::STAGE_NAME, 0, arrival.name);
+  for (const FlowStep& own : entry.steps) {
+    if (own.meter) {
+      orders_.add(
+          elements::FLOW_CACHE, elements::STAGE_METER, action.meters++,
+          meter_for_elements(own, *own.meter, meter_id(*own.step, *own.meter, ref), arrival.time));
+    }
+  }
+  orders_.add(elements::FLOW_CACHE, elements::INSTALL, 0, action);
+}
+
+// The core's share of the cached sessions is that of all sessions.
+bool ElementExecutor::has_room_for(Sessions::Ref ref) const {
+  const Plan& plan = *state_.plan;
+  return has_session(state_.record(ref)) ||
+         sessions_ * plan.session_limit < uint64_t{plan.cached_sessions} * state_.sessions->limit();
+}
+
+bool ElementExecutor::install(Sessions::Ref ref, const FlowEntry& entry) {
+  const SessionRecord& record = state_.record(ref);
+  if (!arrival_ || !state_.service_path(ref).has_placed_function || !record.is_settled(ref % 2) ||
+      entries_.is_full() || !has_room_for(ref)) {
+    return false;
+  }
+  const std::optional<elements::Action> action = action_for(*arrival_, entry);
+  if (!action) {
+    return false;
+  }
+  sessions_ += has_session(record) ? 0 : 1;
+  track(ref, !has_session(record));
+  give(*arrival_, entry, *action, {state_, ref, entry}, ref);
+  return true;
+}
+
+void ElementExecutor::has_handled(Sessions::Ref ref) {
+  if (has_entry(state_.record(ref), ref) && arrival_ && is_wanted(*arrival_) &&
+      !tracer_.may_watch(ref)) {
+    compose(state_, ref, entry_);
+    if (install(ref, entry_)) {
+      return;
+    }
+  }
+  track(ref, false);
+}
+
+void ElementExecutor::track(Sessions::Ref ref, bool is_new) {
+  orders_.send_if_full();
+  const Session session = state_.sessions->session(ref);
+  if (session.flows[FORWARD].protocol != TCP) {
+    return;
+  }
+  const TcpSenders senders = state_.sessions->connection(ref).senders;
+  for (const unsigned direction : {FORWARD, REPLY}) {
+    orders_.add(elements::FLOW_CACHE, elements::TRACK, direction,
+                elements::TrackedFlow{.flow = flow_for_elements(session.flows[direction]),
+                                      .port = session.flows[direction].port,
+                                      .is_new = is_new,
+                                      .sender = senders[direction]});
+  }
+}
+
+void ElementExecutor::will_handle_stateless(const Transit& transit, const ServicePath& service_path,
+                                            std::span<const uint32_t> cases) {
+  note_arrival(transit);
+  // The pipeline has not seen a packet that came through a tunnel, so that one has no class.
+  if (!arrival_ || state_.plan->cached_sessions == 0 || service_path.exits.size() > 1 ||
+      !(arrival_->name.parts == ALL_PARTS ? service_path.is_steady
+                                          : cases.size() == service_path.steps.size())) {
+    return;
+  }
+  const Arrival& arrival = *arrival_;
+  repeats_.resize(REPEAT_COUNTERS);
+  uint8_t& repeats = repeats_[FlowHash{arrival.name.class_id}(arrival.flow) % REPEAT_COUNTERS];
+  if (repeats < REPEATS_BEFORE_ENTRY && !entries_.holds(arrival.flow)) {
+    ++repeats;
+    return;
+  }
+  if (!is_wanted(arrival) || tracer_.may_watch(arrival.flow, mask_of(arrival.name.parts))) {
+    return;
+  }
+  compose_stateless(state_, transit, service_path, cases, entry_);
+  if (const std::optional<elements::Action> action = action_for(arrival, entry_)) {
+    give(arrival, entry_, *action, {*state_.plan, service_path, entry_}, Sessions::NONE);
+  }
+}
+
+uint64_t ElementExecutor::meter_id(const Step& step, const Metered& meter,
+                                   Sessions::Ref ref) const {
+  const Flow group = meter.group ? *meter.group : state_.sessions->flow(ref - (ref % 2));
+  const Address rest{.high = uint64_t{group.vlans} << 32U | group.bucket,
+                     .low = uint64_t{group.family} << 16U | group.protocol << 8U | group.port};
+  return FlowHash{endpoint_hash(rest, 0, state_.plan->functions[step.index].memory_key)}(group);
+}
+
+// Any core of any server may have given them a copy of a group's bucket.
+void ElementExecutor::debit(const Step& step, const Visit& visit, Sessions::Ref ref) {
+  if (!state_.plan->offloads || state_.plan->cached_sessions == 0) {
+    return;
+  }
+  const std::optional<Metered> meter = step.function->flow_action(visit).meter;
+  if (meter && (meter->group || (ref != Sessions::NONE && has_session(state_.record(ref))))) {
+    orders_.send_if_full();
+    orders_.add(elements::FLOW_CACHE, elements::DEBIT, 0, meter_id(step, *meter, ref),
+                static_cast<uint16_t>(visit.size));
+  }
+}
+
+// One that no longer runs only makes room, which can wait for others to share its frame.
+void ElementExecutor::withdraw(const Flow& flow) {
+  const bool may_run = entries_.has_given(flow, 0);
+  while (const ElementEntry* entry = entries_.withdraw_one(flow)) {
+    orders_.send_if_full();
+    orders_.add(elements::FLOW_CACHE, elements::WITHDRAW, 0, entry->name);
+  }
+  if (may_run) {
+    orders_.send();
+  }
+}
+
+void ElementExecutor::remove(Sessions& sessions, Sessions::Ref ref) {
+  withdraw(sessions.flow(ref));
+  withdraw(sessions.flow(ref ^ 1U));
+  --sessions_;
+}
+
+void ElementExecutor::yield_to(Sessions::Ref ref) {
+  if (entries_.stateless() != 0) {
+    withdraw(state_.sessions->flow(ref));
+    withdraw(state_.sessions->flow(ref ^ 1U));
+  }
+}
+
+void ElementExecutor::yield_buckets() {
+  if (entries_.stateless() != 0) {
+    invalidate();
+  }
+}
+
+// It ends the other cores' entries too, which they then give again.
+void ElementExecutor::invalidate() {
+  if (entries_.holds_any()) {
+    orders_.add(elements::FLOW_CACHE, elements::INVALIDATE, 0);
+    orders_.send();
+  }
+  entries_.invalidate();
+  hops_.clear();
+}
+
+std::optional<FlowPlace> ElementExecutor::place_of(Sessions::Ref ref) const {
+  const uint32_t since = state_.second - std::min(state_.second, elements::FLOW_SECONDS);
+  return entries_.has_given(state_.sessions->flow(ref), since) ? std::optional(FlowPlace::elements)
+                                                               : std::nullopt;
+}
+
+void ElementExecutor::has_sent() {
+  orders_.send();
+  if (hops_.empty() || state_.link.neighbour_changes() == neighbour_changes_) [[likely]] {
+    return;
+  }
+  neighbour_changes_ = state_.link.neighbour_changes();
+  if (std::ranges::any_of(hops_, [this](const auto& hop) {
+        return state_.link.mac_of(hop.first, state_.now) != hop.second.mac;
+      })) {
+    invalidate();
+  }
+}
+
+void ElementExecutor::advance() {
+  while (const std::optional<Flow> flow = entries_.forget_one(state_.second)) {
+    unmark_if_forgotten(*flow);
+  }
+  std::erase_if(hops_, [this](const auto& hop) {
+    return hop.second.second + elements::FLOW_SECONDS < state_.second;
+  });
+  if (state_.second % elements::FLOW_SECONDS == 0) {
+    std::ranges::fill(repeats_, 0);
+  }
+}
+
+void ElementExecutor::unmark_if_forgotten(const Flow& flow) {
+  const Sessions::Ref ref = entries_.holds(flow) ? Sessions::NONE : state_.sessions->find(flow);
+  if (ref != Sessions::NONE && has_entry(state_.record(ref), ref)) {
+    SessionRecord& record = state_.record(ref);
+    record.cached_in &= static_cast<uint8_t>(~bit_of(ref));
+    record.repeats[ref % 2] = 0;
+    sessions_ -= has_session(record) ? 0 : 1;
+  }
+}
+
+void ElementExecutor::take_report(const Packet& packet) {
+  elements::Report report{};
+  elements::Reader{packet.data}(report);
+  const ElementEntry* entry = entries_.find(report.cookie);
+  Buffers::release(packet);
+  if (entry == nullptr) {
+    for (const auto& tunnel : state_.plan->topology.tunnels) {
+      tunnel->take_report(report);
+    }
+    return;
+  }
+  std::array<FlowReport::Meter, elements::METERS_PER_FLOW> meters;
+  for (unsigned n = 0; n < meters.size(); ++n) {
+    meters[n] = {.dropped = {.packets = report.packets[n], .bytes = report.bytes[n]},
+                 .debt = Wide{report.debts[n][0]} << 64U | report.debts[n][1]};
+  }
+  const Tally passed{.packets = report.packets[meters.size()],
+                     .bytes = report.bytes[meters.size()]};
+  const Sessions::Ref ref = entry->counters.add(
+      state_, change_,
+      {.place = FlowPlace::elements, .time = packet.time, .passed = passed, .meters = meters});
+  if (ref != Sessions::NONE && state_.sessions->flow(ref).protocol == TCP) {
+    state_.sessions->catch_up(ref, report.sender);
+  }
+}
+
+}  // namespace p4chain
