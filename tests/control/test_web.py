@@ -164,7 +164,7 @@ def test_chains_are_drawn_with_where_their_functions_run(page):
     assert page.texts("#chains h3") == ["time", "office"]
     assert page.texts(f"{OFFICE} h4") == ["blocklist", "balance", "firewall", "nat", "count"]
     # Any packet from lan could be the reply of an office session, so the cores see them all.
-    assert page.texts("#chains .chain:first-child .place") == ["pipeline", "cores"] * 2
+    assert page.texts("#chains .chain:first-child .places .place") == ["pipeline", "cores"] * 2
     assert page.texts(f"{OFFICE} .places")[3].split() == ["pipeline", "cores"]
     assert page.texts(f"{OFFICE} .ports")[0].split() == ["from", "lan", "wan"]
     page.find(f"{OFFICE} summary").send_keys(Keys.ENTER)
@@ -197,10 +197,21 @@ def test_drops_rules_and_cores_show_their_rates(page):
     assert "up" in page.wait_for("#equipment li", "Backend 203.0.113.7:7")
 
 
+def test_it_shows_where_flows_run(page):
+    (place,) = page.texts(f"{OFFICE} .flow-places .place")
+    assert place == "kernel"
+    assert "monitor on line 11 keeps all on their owner" in page.texts("#chains .flow-places")[0]
+    eventually(lambda: any(row[0] == place and figure(row[3]) for row in page.rows("#cached")))
+    assert figure(page.wait_for("#cached-remark", "sessions cached")) >= 20
+    page.submit("#filter", "src port 40004")
+    page.wait_for("#sessions", "10.0.0.5:40004")
+    assert page.texts("#sessions .place") == [place]
+
+
 def test_rates_allow_for_restarts_and_for_rules_that_were_not_listed(page):
     def look(time, count, rules):
         listed = [{"rule": text, "packets": count, "bytes": count} for text in rules]
-        record = {"time": time, "in": count, "to_cores": 0, "out": {}, "dropped": {}}
+        record = {"time": time, "in": count, "to_cores": 0, "out": {}, "dropped": {}, "cached": {}}
         return record | {"chains": [], "cores": [], "rules": listed}
 
     def rates(before, after):

@@ -5,11 +5,16 @@ import random
 
 import pytest
 
+from p4chain.base.flow_places import EXECUTORS
+from p4chain.compiler.worker_plan import classifier
+from p4chain.functions.base import ALWAYS
 from p4chain.functions.ips.prefilter import Prefilter
 from p4chain.pipeline import tag
 from p4chain.pipeline.traffic import MESSAGE_CLASSES, Frame, Kind
+from p4chain.proto.workers_pb2 import Cursor
 from p4chain.replay.deployed import DeploymentTarget
 from p4chain.replay.targets import ModelTarget
+from p4chain.workers.reports import cache_record
 from p4chain_fpga.simulation.switch import SimulatedSwitch
 from p4chain_hls.chain import CORE, start_elements
 from tests.support.box import START, assert_same, outcome, routed, wire
@@ -24,9 +29,11 @@ from tests.support.tcp_talk import troubled_connections
 
 CLIENT, SERVER = "10.0.0.5:40000", "198.51.100.7:80"
 NAT = "nat: {address: [203.0.113.1, '2001:db8::1'], place: fpga}"
+LIMIT = "limit: {rate: 5000pps, per: source, place: fpga}"
 BALANCE = (
     f"balance: {{service: 'tcp {SERVER}', backends: [198.51.100.1, 198.51.100.2], place: fpga}}"
 )
+BEFORE_ENTRY = 4  # a flow's packets, of which the last brings it its entry
 
 
 @contextlib.contextmanager
@@ -68,7 +75,7 @@ def test_the_elements_finish_all_but_a_flows_first_packets(switches, text):
     plan, flows = plan_for_fpga(text), [tcp(f"10.0.0.{n}:40000", SERVER, "A") for n in (5, 6, 7)]
     frames = [Frame(START + n * 10**7, 0, bytes(flows[n % 3])) for n in range(300)]
     on_cores = check(switches(cores=2), plan, frames, outcome(ModelTarget(plan), frames))
-    assert on_cores == 3 * (1 + plan.config.chains[0].stateful)
+    assert on_cores == 3 * BEFORE_ENTRY
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -90,17 +97,69 @@ def test_a_session_that_only_the_elements_see_stays_open_and_then_ends(switches)
     frames += [Frame(START + n * 10**8, 1, bytes(back)) for n in (*range(1, 250, 19), 290, 291)]
     expected = outcome(ModelTarget(plan), frames)
     assert expected[1].sent[0] == len(frames) - 3
-    assert check(switches(), plan, frames, expected) < 8
+    # The first each way, the replies until their entry, its renewal, and the two too late.
+    assert check(switches(), plan, frames, expected) == 1 + BEFORE_ENTRY + 1 + 2
 
 
 @pytest.mark.long
 def test_flows_beyond_the_table_go_to_the_cores(switches):
     plan, frame = plan_for_fpga(wire(NAT)), bytes(udp(CLIENT, SERVER))
     flows = [frame[:36] + port.to_bytes(2) + frame[38:] for port in range(1, 17500)]
-    opening = flows + flows  # a session is loaded on its second packet
+    opening = flows * BEFORE_ENTRY
     frames = [Frame(START + n * 1000, 0, data) for n, data in enumerate(opening + flows[::20])]
     again = check(switches(), plan, frames, outcome(ModelTarget(plan), frames)) - len(opening)
     assert 50 < again < 140
+
+
+def cached(target):
+    target.counted()
+    return cache_record([target.worker.report(groups=False)])
+
+
+def in_turn(*packets, port=0, start=0):
+    return [Frame(START + (start + n) * 10**6, port, bytes(p)) for n, p in enumerate(packets)]
+
+
+@pytest.mark.long
+def test_only_flows_that_last_get_entries_and_no_more_than_are_allowed(switches):
+    plan = plan_for_fpga(wire(NAT, extra="sessions: {cached: 2}"))
+    flows = [udp(f"10.0.0.5:{port}", SERVER) for port in range(1, 6)]
+    with on_fpga(switches(), plan) as target:
+        target.process(in_turn(*flows * (BEFORE_ENTRY - 1)))
+        assert cached(target)["cached_sessions"] == 0
+        target.process(in_turn(*flows * 4, start=100))
+        record = cached(target)
+        assert (record["cached_sessions"], record["cached"]["elements"]) == (2, 2 * 3)
+        found = target.worker.find_sessions(classifier([ALWAYS]), 9, Cursor(), ends_them=False)
+        places = [EXECUTORS[s.forward_place] for s in found.sessions if s.HasField("forward_place")]
+        assert places == ["elements"] * 2
+
+
+@pytest.mark.long
+def test_with_no_cache_the_cores_have_every_packet(switches):
+    plan = plan_for_fpga(wire(LIMIT, extra="sessions: {cached: 0}"))
+    frames = in_turn(*[udp(CLIENT, SERVER)] * 20)
+    assert check(switches(), plan, frames, outcome(ModelTarget(plan), frames)) == 20
+
+
+TWO_CHAINS = f"""
+version: 1
+ports: {{lan: {{}}, wan: {{}}}}
+chains:
+  - {{from: lan, to: wan, functions: [firewall: {{rules: [allow udp]}}]}}
+  - {{from: wan, to: lan, functions: [{LIMIT}]}}
+"""
+
+
+@pytest.mark.long
+def test_a_session_takes_its_replies_from_an_entry_and_is_cached_though_not_placed(switches):
+    plan, out, back = plan_for_fpga(TWO_CHAINS), udp(CLIENT, SERVER), udp(SERVER, CLIENT)
+    frames = in_turn(*[back] * 10, port=1) + in_turn(out, start=10)
+    frames += in_turn(*[back] * 10, port=1, start=11)
+    with on_fpga(switches(cores=2), plan) as target:
+        assert_same_outcome(target, frames, outcome(ModelTarget(plan), frames))
+        places = cached(target)["cached"]
+    assert places["elements"] == places["receiving_core"] == 10 - BEFORE_ENTRY
 
 
 @pytest.mark.long
@@ -124,7 +183,7 @@ def test_check_says_where_each_function_runs_and_what_keeps_packets_away(tmp_pat
     (chains := tmp_path / "chains.yaml").write_text(wire("limit: {rate: 5pps}", NAT))
     with_elements, on_dpdk = (p4chain("check", chains, f"--target={t}") for t in ("fpga", "dpdk"))
     assert "runs on the FPGA's elements" in with_elements.stdout
-    assert "limit on line 7 acts on stay on the cores" in with_elements.stdout
+    assert "limit on line 7 keeps all on their owner" in with_elements.stdout
     assert "since this target has no FPGA elements" in on_dpdk.stdout
 
 
@@ -183,7 +242,7 @@ def test_the_matcher_as_a_prefilter_changes_nothing(switches):
 @pytest.mark.long
 def test_the_cores_do_skip_what_the_matcher_clears(switches, monkeypatch):
     frames, (events, _) = attacks(switches())
-    monkeypatch.setattr(Prefilter, "rows", lambda _: bytes(512).hex())  # it finds nothing
+    monkeypatch.setattr(Prefilter, "rows", lambda _: bytes(512))  # it finds nothing
     with on_fpga(switches(), plan_for_fpga(PREFILTERED)) as target:
         missed = outcome(target, frames)[0]
     counts = [sum(event.kind == Kind.ALERT for event in own) for own in (missed, events)]

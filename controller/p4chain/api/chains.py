@@ -8,14 +8,15 @@ from fastapi import APIRouter, Depends
 
 from p4chain import functions
 from p4chain.api import models
-from p4chain.api.changing import CHANGE, DOCUMENT_BODY, Changer, Changing, Current, Text
+from p4chain.api.changing import CHANGE, DOCUMENT_BODY, Changer, Changing, Current, Running, Text
 from p4chain.api.waiting import in_turn
 from p4chain.base.document import parse_document
 from p4chain.base.errors import InputError, quoted
+from p4chain.compiler.chain_records import chain_records
 from p4chain.config.chains import Config
 from p4chain.functions.base import Json
 from p4chain.functions.routes import Api, F, Finder, Position
-from p4chain.service import edits, views
+from p4chain.service import edits
 from p4chain.service.controller import Controller
 
 router = APIRouter(tags=["configuration"])
@@ -40,9 +41,9 @@ def routers_for(controller: Controller) -> Iterator[APIRouter]:
 
 
 @router.get("/chains")
-def list_chains(current: Current) -> list[models.Object]:
-    """Each with its functions, and where they run."""
-    return views.chains(current.plan)
+def list_chains(current: Current, controller: Running) -> list[models.Object]:
+    """Each with its functions, and where they and its flows run."""
+    return chain_records(current.plan, controller.target)
 
 
 @router.get("/chains/{chain:path}")

@@ -98,6 +98,9 @@ def _traffic(counters: Json) -> Iterator[Metric]:
     yield _single("core_bound_packets_total", "Packets that needed a core", counters["to_cores"])
     yield _single("guarded_packets_total", "Packets that XDP dropped", counters["guarded"])
     yield _single("sessions", "Open sessions", counters["sessions"])
+    yield _single("cached_sessions", "Sessions that have flow entries", counters["cached_sessions"])
+    cached = (([place], count) for place, count in counters["cached"].items())
+    yield _family("cached_packets_total", "Packets that flow entries finished", ("place",), cached)
     for name, label, key in (("sent", "port", "out"), ("dropped", "reason", "dropped")):
         samples = (([which], count) for which, count in counters[key].items())
         yield _family(f"{name}_packets_total", f"Packets {name}, by {label}", (label,), samples)

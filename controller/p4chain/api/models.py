@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, create_model
 
+from p4chain.base.flow_places import FlowPlace
 from p4chain.base.layout import MAX_BUCKETS
 from p4chain.config.source import MAX_FILES
 from p4chain.functions.routes import Given
@@ -187,6 +188,13 @@ _STATUS_PARTS: tuple[type[BaseModel], ...] = (_DataPlaneStatus, *status_parts(),
 Status = create_model("Status", __base__=_STATUS_PARTS)
 
 
+class Places(BaseModel):
+    """Where each direction's packets are finished."""
+
+    forward: FlowPlace
+    reply: FlowPlace
+
+
 class Session(BaseModel):
     id: str
     chain: str
@@ -201,6 +209,7 @@ class Session(BaseModel):
     bytes: int | None
     worker: str
     bucket: int
+    runs_on: Places
 
 
 class Sessions(BaseModel):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -10,8 +11,10 @@ from google.protobuf import text_format
 from p4chain.base.collector import without_collections
 from p4chain.base.errors import InputError, Location
 from p4chain.base.output import complain, counted, say, say_table, show_warnings
+from p4chain.compiler.chain_records import chain_records
 from p4chain.compiler.entries import Entry, entries_beside_classes, entries_of
 from p4chain.compiler.fit import nominal_wiring, proved_plan, shortfalls, wide_count
+from p4chain.compiler.flow_placement import FlowPlacement, flow_placement
 from p4chain.compiler.placement import classes_of, placement, stream_layers
 from p4chain.compiler.plan import CORE, DROP, FORWARD, Plan
 from p4chain.compiler.session_block import lay_out
@@ -20,12 +23,13 @@ from p4chain.compiler.tenants import group_of
 from p4chain.config.chains import Chain
 from p4chain.config.loader import load_config
 from p4chain.config.target import Target
+from p4chain.functions.base import Json
 from p4chain.p4rt.encoding import Encoder
 from p4chain.pipeline.p4info import is_for_controller
 
 
 @without_collections()
-def check(file: Path, target: Target, emit: Path | None) -> None:
+def check(file: Path, target: Target, emit: Path | None, *, as_json: bool = False) -> None:
     config = load_config(file, target.fields)
     plan = proved_plan(config, target)
     wiring, encoder = nominal_wiring(target), Encoder(target.build.p4info)
@@ -35,7 +39,33 @@ def check(file: Path, target: Target, emit: Path | None) -> None:
         _emit(emit, list(entries_of(plan, wiring)), encoder)
     show_warnings(config.warnings)
     for chain in config.chains:
+        if not classes_of(plan, chain) and all(traffic.service_path for traffic in plan.classes):
+            complain("warning", f"{chain.where}: no packet reaches chain {chain.name}")
+    if as_json:
+        say(json.dumps(_record(plan, target, used)))
+    else:
+        _say_plan(plan, target, used)
+
+
+def _record(plan: Plan, target: Target, used: Counter[str]) -> Json:
+    verdicts = Counter(traffic.verdict for traffic in plan.classes)
+    return {
+        "chains": chain_records(plan, target),
+        "tables": {name: {"used": used[name], "size": size} for name, size in target.sizes.items()},
+        "classes": {verdict: verdicts[verdict] for verdict in (DROP, FORWARD, CORE)},
+        "dead_rules": [
+            rule.case.where._asdict() | {"rule": rule.case.text, "reason": rule.explanation()}
+            for rule in dead_rules(plan)
+        ],
+    }
+
+
+def _say_plan(plan: Plan, target: Target, used: Counter[str]) -> None:
+    config = plan.config
+    for chain in config.chains:
         _say_chain(plan, chain)
+        _say_flows(flow_placement(plan, target, chain), chain)
+        say()
 
     say("Tables")
     rows = [(name, used[name], "of", size) for name, size in target.sizes.items()]
@@ -60,9 +90,6 @@ def check(file: Path, target: Target, emit: Path | None) -> None:
         say(f"\n{counted(len(dead), 'rule')} can never match")
         for rule in dead:
             say(f"  {rule.case.where}: {rule.case.text}: {rule.explanation()}")
-    for chain in config.chains:
-        if not classes_of(plan, chain) and all(traffic.service_path for traffic in plan.classes):
-            complain("warning", f"{chain.where}: no packet reaches chain {chain.name}")
     say("\nProved: the merged table equals the chains run in sequence.")
 
 
@@ -93,7 +120,16 @@ def _say_chain(plan: Plan, chain: Chain) -> None:
         say(f"  {span}{counted(limits.max, 'core')} of its own, with {len(buckets)} of the buckets")
     if chain.replicas > 1:
         say("  a standby keeps copies of its sessions, if there are several workers")
-    say()
+
+
+def _say_flows(flows: FlowPlacement, chain: Chain) -> None:
+    if flows.places:
+        subject = "Established flows" if chain.stateful else "Flows"
+        say(f"  {subject} run {', or else '.join(place.phrase for place in flows.places)}")
+    for reason, keeps_all, function in flows.hindrances:
+        some = "all" if keeps_all else "some"
+        who = f"{function.name} on line {function.where.line} keeps {some}" if function else ""
+        say(f"    {who or f'{some} stay'} on their owner: {reason}")
 
 
 def _emit(folder: Path, entries: list[Entry], encoder: Encoder) -> None:

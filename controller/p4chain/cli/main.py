@@ -131,11 +131,12 @@ def check(
     emit: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the entries as P4Runtime text.")
     ] = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Validate, compile and prove a chain file; show the plan and the rules that never match."""
     from p4chain.cli import check as command
 
-    command.check(file, _target(target, pipeline), emit)
+    command.check(file, _target(target, pipeline), emit, as_json=as_json)
 
 
 @app.command(rich_help_panel=Panel.WRITE)

@@ -151,7 +151,7 @@ def top(
     token_file: TokenFile = None,
     ca: Authority = None,
 ) -> None:
-    """Show rates by port, core, chain, drop reason and rule."""
+    """Show rates by port, core, chain, place, drop reason and rule."""
     from p4chain.cli.top import watch_rates
 
     with contextlib.suppress(KeyboardInterrupt):

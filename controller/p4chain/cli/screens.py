@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from p4chain.base.flow_places import FlowPlace
 from p4chain.base.output import complain, counted, say, say_table, short_time
 from p4chain.functions.commands import function_commands
 
@@ -149,6 +150,12 @@ def say_drained(worker: Json) -> None:
         say(f"{worker['name']} has {counted(worker['buckets'], 'bucket')}.")
 
 
+def cached_rows(record: Json) -> list[tuple[str, float]]:
+    """The places where flow entries have finished packets. A replay's record lists none."""
+    cached = record.get("cached", {}).items()
+    return [(f"finished {FlowPlace(place).phrase}", count) for place, count in cached if count]
+
+
 def say_sessions(page: Json) -> None:
     rows = [
         (
@@ -157,6 +164,7 @@ def say_sessions(page: Json) -> None:
             s["original"],
             s["translated"] if s["translated"] != s["original"] else "",
             s["state"],
+            " / ".join(dict.fromkeys(s["runs_on"].values())).replace("_", " "),
             s["idle_seconds"],
             "" if s["packets"] is None else s["packets"],
             "" if s["bytes"] is None else s["bytes"],
@@ -164,13 +172,8 @@ def say_sessions(page: Json) -> None:
         for s in page["sessions"]
     ]
     if rows:
-        say_table(
-            [
-                ("chain", "ports", "session", "leaves as", "state", "idle", "packets", "bytes"),
-                *rows,
-            ],
-            0,
-        )
+        titles = "chain", "ports", "session", "leaves as", "state", "runs on", "idle"
+        say_table([(*titles, "packets", "bytes"), *rows], 0)
     say(counted(len(rows), "session") + ("; raise --limit for more." if page["next"] else "."))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 
 from p4chain.base.output import counted, say, say_table
+from p4chain.cli.screens import cached_rows
 from p4chain.functions.base import Json
 from p4chain.functions.reasons import DROP_REASONS
 from p4chain.workers.reports import SUMMARY_GROUPS
@@ -24,8 +25,9 @@ def say_summary(record: Json) -> None:
         ("to_kernel", "given to the kernel"),
     ):
         rows += [(label, record[name], "")] if record[name] else []
+    rows.append(("needed a core", record["to_cores"], ""))
     say("Packets")
-    say_table([*rows, ("needed a core", record["to_cores"], "")])
+    say_table([*rows, *((*row, "") for row in cached_rows(record))])
 
     rules = record["rules"]
     busiest = sorted(range(len(rules)), key=lambda n: -rules[n]["packets"])[:MAX_RULES]

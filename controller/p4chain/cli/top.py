@@ -10,6 +10,7 @@ from collections import Counter
 from typing import Any
 
 from p4chain.base.output import counted, say, say_table
+from p4chain.cli.screens import cached_rows
 from p4chain.client.api import Api
 
 Json = dict[str, Any]
@@ -60,8 +61,10 @@ def rates(before: Json, after: Json) -> Json:
     return {
         "seconds": round(seconds, 3),
         "sessions": after["sessions"],
+        "cached_sessions": after["cached_sessions"],
         "in": rate(before["in"], after["in"]),
         "to_cores": rate(before["to_cores"], after["to_cores"]),
+        "cached": by_name("cached"),
         "out": by_name("out"),
         "dropped": by_name("dropped"),
         "chains": {
@@ -88,8 +91,9 @@ def watch_rates(api: Api, interval: float, count: int | None, *, as_json: bool) 
 
 
 def _say_rates(record: Json) -> None:
-    say(f"Packets a second ({counted(record['sessions'], 'session')})")
-    rows = [("in", record["in"]), ("needed a core", record["to_cores"])]
+    sessions = f"{counted(record['sessions'], 'session')}, {record['cached_sessions']:,} cached"
+    say(f"Packets a second ({sessions})")
+    rows = [("in", record["in"]), ("needed a core", record["to_cores"]), *cached_rows(record)]
     for key, label in (("out", "out by"), ("chains", "chain"), ("dropped", "dropped:")):
         rows += [(f"{label} {name}", rate) for name, rate in record[key].items()]
     say_table((name, round(rate)) for name, rate in rows)

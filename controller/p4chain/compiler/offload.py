@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from p4chain.base.layout import IPV4, IPV6
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.steering import NO_SESSIONS, is_steady
 from p4chain.config.service_paths import ServicePath
-from p4chain.functions.base import Function
 from p4chain.functions.kinds import (
     PacketFunction,
-    PortTransform,
     of_kind,
-    sees_every_packet,
 )
-from p4chain.functions.streaming import StreamFilter, StreamFunction
+from p4chain.functions.streaming import StreamFilter
 from p4chain.ports.topology import Port
 
 # FlowName's parts, in p4chain/orders.hpp.
 _PARTS = {"src": 1, "dst": 2, "transport": 4, "mac": 8}
-_METERS_PER_FLOW = 2
 
 
 def flow_parts(plan: Plan) -> list[int]:
@@ -36,18 +30,6 @@ def _parts(plan: Plan, port: Port) -> set[str]:
         return parts | {"src", "dst", "transport"}
     met = (f for f in of_kind(PacketFunction, plan.config.functions) if port.index in f.place.exits)
     return parts.union(*(function.grouping_sides for function in met))
-
-
-def core_cases(plan: Plan, function: Function) -> list[int]:
-    """Those of which a core must see every packet."""
-    if (
-        not plan.uses_elements
-        or not sees_every_packet(function)
-        or function.on_fpga
-        or function.catches_up
-    ):
-        return []
-    return [number for number, case in enumerate(function.cases) if case.needs_core]
 
 
 def is_steady_service_path(plan: Plan, service_path: ServicePath) -> bool:
@@ -70,24 +52,3 @@ def prefilter_text(plan: Plan, function: StreamFilter) -> str:
         return f"runs on the cores, after the FPGA has looked for its patterns' first {size} bytes"
     reason = function.prefilter.hindrance or f"an earlier {function.kind} has the FPGA's matcher"
     return f"runs on the cores with no prefilter, since {reason}"
-
-
-def hindrances(plan: Plan, function: Function) -> Iterator[str]:
-    """What keeps packets of a placed function's chain on the cores."""
-    (chain,) = (chain for chain in plan.config.chains if function in chain.functions)
-    for other in chain.functions:
-        is_unsteady = sees_every_packet(other) and not all(
-            is_steady(c.expression) for c in other.cases
-        )
-        if chain.stateful and is_unsteady:
-            yield f"no session can move there, since line {other.where.line} tests each packet"
-        elif isinstance(other, StreamFunction):
-            yield f"sessions that {other.name} on line {other.where.line} reads stay on the cores"
-        elif core_cases(plan, other) or (isinstance(other, PortTransform) and not other.on_fpga):
-            yield f"packets that {other.name} on line {other.where.line} acts on stay on the cores"
-    meters = sum(f.on_fpga and f.takes_meter for f in of_kind(PacketFunction, chain.functions))
-    if meters > _METERS_PER_FLOW:
-        yield f"packets that meet more than {_METERS_PER_FLOW} limits stay on the cores"
-    ports = plan.config.topology.ports
-    if names := [ports[port].name for port in chain.exits if ports[port].options.vlan]:
-        yield f"packets of the VLAN ports ({', '.join(names)}) stay on the cores"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from p4chain.base.layout import IPV4
 from p4chain.compiler.merge import SERVED
-from p4chain.compiler.offload import hindrances, prefilter_text
+from p4chain.compiler.offload import prefilter_text
 from p4chain.compiler.plan import CORE, Plan, TrafficClass
 from p4chain.compiler.steering import ANY_PACKET
 from p4chain.config.chains import Chain
@@ -81,7 +81,6 @@ def placement(
         yield prefilter_text(plan, function)
     elif plan.is_on_elements(function):
         yield "runs on the FPGA's elements, and on the cores for what they leave"
-        yield from hindrances(plan, function)
     elif function.on_fpga:
         yield "runs on the cores, since this target has no FPGA elements"
     elif function.stateful or any(case.needs_core for case in acting):

@@ -195,6 +195,11 @@ class Function(ABC):
         """What the case does to a packet, the same text for the same effect; "" for nothing."""
         return "" if self.cases[case].skips else self.cases[case].text
 
+    def why_must_see(self, case: int) -> str:
+        """Why no flow entry can stand in for it at a flow's later packets, or "" if one can. It
+        says what `flow_action` does in C++, of a case that lets packets pass."""
+        return ""
+
     def denies(self, case: int) -> bool:
         return bool(self.cases[case].drop)
 

@@ -53,14 +53,15 @@ class PacketFunction(Function):
     blocks_sources = False
     # Whether it compares rates with thresholds, which each worker does for its own share.
     has_thresholds = False
-    # Whether its C++ half can `catch_up` with packets that it has not seen, wherever it is placed.
-    catches_up = False
-    # Whether it takes one of a flow's meters, if it is placed on an FPGA.
+    # Whether a flow entry needs a meter to stand in for it.
     takes_meter = False
 
     def classify_by(self, options: FunctionOptions, cases: Iterable[Case]) -> None:
         super().classify_by(options, cases)
         self.merges &= not self.awaits_answer
+
+    def why_must_see(self, case: int) -> str:
+        return "it looks at each packet" * self.every_packet
 
     def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
         """Whether "arp" or "nd" on a wire passes this function."""
@@ -111,9 +112,10 @@ class PortTransform(PacketFunction):
     through it.
     """
 
-    catches_up = True
-
     tunnel: Tunnel
+
+    def why_must_see(self, case: int) -> str:
+        return ""
 
     def reference(self, visit: Visit) -> str:
         return ""

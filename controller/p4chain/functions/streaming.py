@@ -75,6 +75,9 @@ class StreamFunction(Function):
         wanted = Expression.of(all_of(ANY_IP, traffic))
         self.classify_by(options, [Case(wanted, text, self.where, needs_core=True)])
 
+    def why_must_see(self, case: int) -> str:
+        return "it reads their bytes"
+
     def stream_options(self) -> functions_pb2.Stream:
         return functions_pb2.Stream(
             levels=self.levels,
@@ -139,6 +142,9 @@ class Proxy(StreamFunction):
     services: tuple[Service, ...] = ()
     # Whether it opens other connections, which then pass it by.
     dials = False
+
+    def why_must_see(self, case: int) -> str:
+        return "it is an end of their connections"
 
     def end_connections(self, options: FunctionOptions, text: str, usual: Tree = ANY_IP) -> None:
         """Without a `match`, it takes the `usual` ones."""

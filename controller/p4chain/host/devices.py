@@ -9,18 +9,17 @@ from typing import Any
 
 from p4chain.base.errors import Failure, InputError, quoted, suggest
 from p4chain.host.links import Links
+from p4chain.ports.device_names import is_for_dpdk, is_pci
 from p4chain.ports.topology import Port, Topology
 from p4chain.proto.host_pb2 import Device
 
-_PCI = re.compile(r"([0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7](,.*)?", re.IGNORECASE)
-_VIRTUAL = re.compile(r"(net_|eth_|virtio_user)\w+(,.*)?")
 _NET_ADMIN_AND_RAW = 0x3000
 DEFAULT_MTU = 1500
 
 
 def check_device(name: str, links: dict[str, dict[str, Any]]) -> None:
     if name not in links:
-        if not (_PCI.fullmatch(name) or _VIRTUAL.fullmatch(name)):
+        if not is_for_dpdk(name):
             raise InputError(f"there is no interface {quoted(name)}", suggest(name, links))
     elif links[name]["link_type"] != "ether":
         raise InputError(f"{name} is not an Ethernet interface", "choose another")
@@ -30,10 +29,6 @@ def check_privileges() -> None:
     status = Path("/proc/self/status").read_text()
     if ~int(status.split("CapEff:")[1].split()[0], 16) & _NET_ADMIN_AND_RAW:
         raise Failure("Linux interfaces need CAP_NET_ADMIN and CAP_NET_RAW", "run it with sudo")
-
-
-def is_pci(name: str) -> bool:
-    return bool(_PCI.fullmatch(name))
 
 
 def full_name(name: str) -> str:

@@ -8,6 +8,7 @@ import struct
 import time
 
 from p4chain.base.errors import InputError, Missing, quoted
+from p4chain.base.flow_places import EXECUTORS, FlowPlace
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.worker_plan import classifier
 from p4chain.deploy.reconciler import Reconciler
@@ -51,6 +52,10 @@ def _record(plan: Plan, found: Sessions.Session) -> Json:
         "expires_in_seconds": max(0, found.expiry - int(time.time())),
         "packets": found.tally.packets if is_counted else None,
         "bytes": found.tally.bytes if is_counted else None,
+        "runs_on": {
+            direction: EXECUTORS[place] if found.HasField(f"{direction}_place") else FlowPlace.OWNER
+            for direction, place in (("forward", found.forward_place), ("reply", found.reply_place))
+        },
     }
 
 

@@ -9,15 +9,19 @@ from typing import NamedTuple
 from p4chain import __version__
 from p4chain.base.errors import Unreachable
 from p4chain.base.output import timestamp
-from p4chain.compiler.placement import classes_of, placement, places
-from p4chain.compiler.plan import Plan
 from p4chain.functions.base import Json
 from p4chain.functions.status import status_parts
 from p4chain.service import scaling
 from p4chain.service.controller import Controller
 from p4chain.service.store import Revision
 from p4chain.workers.groups import Groups
-from p4chain.workers.reports import SUMMARY_GROUPS, drop_records, group_record, statistics_record
+from p4chain.workers.reports import (
+    SUMMARY_GROUPS,
+    cache_record,
+    drop_records,
+    group_record,
+    statistics_record,
+)
 
 
 def revision_record(revision: Revision) -> Json:
@@ -157,6 +161,7 @@ def counters(controller: Controller, *, groups: bool = False, top: int | None = 
     reconciler = controller.reconciler
     with reconciler.lock:
         config, statistics = reconciler.plan.config, reconciler.statistics(groups=False)
+        reports = [worker.last_report for worker in reconciler.workers.all if worker.last_report]
     record = statistics_record(config, statistics)
     if top is not None:
         record["rules"] = sorted(record["rules"], key=lambda rule: -rule["packets"])[:top]
@@ -169,6 +174,7 @@ def counters(controller: Controller, *, groups: bool = False, top: int | None = 
         for chain in config.chains
     ]
     return record | {
+        **cache_record(reports),
         "counts": _busiest(counted_groups(controller)) if groups else [],
         "drops": drop_records(config, statistics, top),
         "time": time.time(),
@@ -192,26 +198,3 @@ def _busiest(groups: Groups) -> list[Json]:
         for level in groups.levels
         for group in groups.named(level[:SUMMARY_GROUPS])
     ]
-
-
-def chains(plan: Plan) -> list[Json]:
-    records, name_of = [], plan.config.topology.name_of
-    for chain in plan.config.chains:
-        classes = classes_of(plan, chain)
-        functions = [
-            {
-                "name": function.name,
-                "kind": function.kind,
-                "line": function.where.line,
-                "runs_on": places(function, position, classes, plan),
-                "details": list(placement(function, position, classes, plan)),
-            }
-            for position, function in enumerate(chain.functions, start=1)
-        ]
-        exits = dict.fromkeys(out if out is None else name_of(out) for out in chain.exits.values())
-        records.append(
-            {"name": chain.name, "file": chain.where.file, "line": chain.where.line}
-            | {"from": [*map(name_of, chain.exits)], "to": [name for name in exits if name]}
-            | {"match": chain.match.text, "stateful": chain.stateful, "functions": functions}
-        )
-    return records

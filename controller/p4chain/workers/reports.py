@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from p4chain.base.addresses import Address
 from p4chain.base.errors import Location
+from p4chain.base.flow_places import EXECUTORS
 from p4chain.base.layout import ICMP, ICMP6, IPV4, IPV6, SCTP, TCP, UDP
 from p4chain.base.options import SECOND
 from p4chain.config.chains import Config
 from p4chain.functions.base import Case, Function, Json
 from p4chain.functions.reasons import DROP_REASONS
 from p4chain.pipeline.traffic import KEY_BYTES, Event, Statistics, Tally, unpack_key
+from p4chain.proto.workers_pb2 import Report
 
 SUMMARY_GROUPS = 10  # of each level
 _EVE_PROTOCOLS = {TCP: "TCP", UDP: "UDP", SCTP: "SCTP", ICMP: "ICMP", ICMP6: "IPv6-ICMP"}
@@ -51,6 +54,14 @@ def statistics_record(config: Config, statistics: Statistics) -> Json:
         "sessions": statistics.sessions,
         "rules": rules,
         "counts": counts,
+    }
+
+
+def cache_record(reports: Iterable[Report]) -> Json:
+    cores = [core for report in reports for core in report.cores]
+    return {
+        "cached": {place: sum(c.cached[n] for c in cores) for n, place in enumerate(EXECUTORS)},
+        "cached_sessions": sum(core.cached_sessions for core in cores),
     }
 
 

@@ -2,6 +2,7 @@
 
 import { byId, el, show, withAttributes } from "./dom.js";
 import { brief } from "./format.js";
+import { placeLabel } from "./places.js";
 import { sum } from "./rates.js";
 import { empty } from "./widgets.js";
 
@@ -44,7 +45,7 @@ function drawing(chain, { edges = [], drops = [] } = {}) {
       el("span.quiet", `${chain.stateful ? "keeps sessions" : "stateless"} · ${chain.file}:${chain.line}`),
       !isOpen && el("span.brief", sum(drops) > 0 && el("b", `drops ${brief(sum(drops))}/s`), `${brief(edges[0])}/s`),
     ),
-    isOpen && [flow(chain, edges, drops), chain.functions.length > 0 && placement(chain)],
+    isOpen && [flow(chain, edges, drops), flowPlaces(chain), chain.functions.length > 0 && placement(chain)],
   );
 }
 
@@ -71,13 +72,25 @@ function edge(rate) {
 }
 
 function functionNode(fn, dropRate) {
-  const places = fn.runs_on.map((place) => el(`span.place.${place}`, place));
+  const places = fn.runs_on.map(placeLabel);
   return el(
     places.length ? "div.function" : "div.function.unreached",
     el("h4", fn.name),
     fn.name !== fn.kind && el("small", fn.kind),
     el("div.places", places.length ? places : el("span.place", "never reached")),
     el("small.drop", dropRate > 0 && `drops ${brief(dropRate)}/s`),
+  );
+}
+
+function flowPlaces({ stateful, flows }) {
+  const kept = ({ function: name, line, all, reason }) => {
+    const some = all ? "all" : "some";
+    return el("li", `${name ? `${name} on line ${line} keeps ${some}` : `${some} stay`} on their owner: ${reason}`);
+  };
+  const places = flows.run_on.map((place, position) => [position > 0 && ", or else ", placeLabel(place)]);
+  return (
+    places.length > 0 &&
+    el("div.flow-places", stateful ? "Established flows run on: " : "Flows run on: ", places, el("ul", flows.kept_on_owner.map(kept)))
   );
 }
 

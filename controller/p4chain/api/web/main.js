@@ -7,6 +7,7 @@ import { refreshChanges } from "./changes.js";
 import { byId } from "./dom.js";
 import { forgetEvents, refreshEvents } from "./events.js";
 import { explainAgain, forgetExplanation, setUpExplain, showPorts } from "./explain.js";
+import { showCached } from "./places.js";
 import { RULES_ASKED_FOR, ratesBetween } from "./rates.js";
 import { forgetSessions, setUpSessions } from "./sessions.js";
 import { showEquipment, showLocked, showOutage, showRefusal, showStatus } from "./status.js";
@@ -51,7 +52,7 @@ async function showTraffic() {
   const rates = ratesBetween(lastCounters, counters);
   lastCounters = counters;
   showChains(configuration.chains, counters.revision === configuration.revision ? rates.chains : null);
-  for (const showPanel of [showTotals, showCores, showDrops]) showPanel(rates);
+  for (const showPanel of [showTotals, showCores, showCached, showDrops]) showPanel(rates);
   showEquipment(seen, counters.backends);
   explainAgain([counters.revision, counters.backends, blocks, seen.troubles]);
 }

@@ -43,6 +43,8 @@ export function ratesBetween(earlier, after) {
     dropped: allOf("dropped"),
     toCores: rate(before.to_cores, after.to_cores),
     sessions: after.sessions,
+    cachedSessions: after.cached_sessions,
+    places: byName("cached"),
     ports: byName("out"),
     reasons: byName("dropped").map((reason) => ({ ...reason, ...dropsFor(reason.name) })),
     chains: chainRates(before, after, rate),

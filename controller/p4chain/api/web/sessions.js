@@ -2,15 +2,19 @@
 
 import { byId, el, show } from "./dom.js";
 import { brief, clock, counted, duration } from "./format.js";
+import { placeLabel } from "./places.js";
 import { asker } from "./question.js";
 import { empty, table } from "./widgets.js";
 
 const PAGE_SIZE = 15;
+const directions = ({ forward, reply }) =>
+  forward === reply ? placeLabel(forward) : [placeLabel(forward), el("small", "replies: ", placeLabel(reply))];
 const COLUMNS = [
   ["Session", (session) => el("code", session.original), "flow-key"],
   ["Leaves as", ({ original, translated }) => (translated === original ? el("span.quiet", "unchanged") : el("code", translated)), "flow-key"],
   ["Chain", (session) => [session.chain, el("small", `${session.from} → ${session.to}`)], "name"],
   ["State", (session) => el(session.state === "established" ? "span.pill.good" : "span.pill", session.state)],
+  ["Runs on", (session) => directions(session.runs_on), "name"],
   ["Idle", (session) => duration(session.idle_seconds), "number"],
   ["Expires in", (session) => duration(session.expires_in_seconds), "number"],
   ["Packets", (session) => brief(session.packets), "number"],

@@ -12,7 +12,7 @@ export function forgetTotals() {
 }
 
 export function showTotals(rates) {
-  const { ports, reasons, chains, cores, rules, ...figures } = rates;
+  const { places, ports, reasons, chains, cores, rules, ...figures } = rates;
   if (Number.isFinite(rates.in)) history = [...history, figures].slice(-LOOKS_KEPT);
   const tile = (key, title, figure, remark) =>
     el(

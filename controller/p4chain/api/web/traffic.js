@@ -25,8 +25,8 @@ export function setUpTraffic() {
 
 export function clearTraffic() {
   lastRates = null;
-  for (const id of ["rules", "cores", "drops", "blocks"]) show(byId(id), empty("No counters yet."));
-  show(byId("totals"));
+  for (const id of ["rules", "cores", "cached", "drops", "blocks"]) show(byId(id), empty("No counters yet."));
+  for (const id of ["totals", "cached-remark"]) show(byId(id));
 }
 
 const busiestFirst = (items) =>

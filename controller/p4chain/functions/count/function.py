@@ -21,7 +21,6 @@ class CountOptions(FunctionOptions):
 
 class Count(GroupCounter):
     kind = "count"
-    catches_up = True
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)
@@ -40,6 +39,9 @@ class Count(GroupCounter):
         self.classify_by(options, [Case(ALWAYS, text, self.where, needs_core=bool(self.levels))])
 
     def effect(self, case: int) -> str:
+        return ""
+
+    def why_must_see(self, case: int) -> str:
         return ""
 
     def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:

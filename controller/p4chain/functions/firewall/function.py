@@ -98,6 +98,9 @@ class Firewall(PacketFunction):
         words += ["with", rule.answer] if rule.answer else []
         return " ".join([*words, "once established"] if words and self.awaits_answer else words)
 
+    def why_must_see(self, case: int) -> str:
+        return "it logs their packets" * (self.every_packet and self.rules[case].logs)
+
     def sees_link_traffic(self, kind: str, *, own_direction: bool) -> bool:
         return kind in self._named
 

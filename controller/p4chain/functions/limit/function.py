@@ -62,6 +62,9 @@ class Limit(PacketFunction):
             self.place.warnings.append(Notice(where, "a frame larger than the burst never passes"))
         return allowance
 
+    def why_must_see(self, case: int) -> str:
+        return ""
+
     def worker_options(self) -> Settings:
         return Settings(
             allowance=self.allowance.worker_options(),

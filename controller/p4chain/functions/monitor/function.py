@@ -101,6 +101,9 @@ class Monitor(PacketFunction):
     def denies(self, case: int) -> bool:
         return False
 
+    def why_must_see(self, case: int) -> str:
+        return super().why_must_see(case) * (self.needs_cores or self.options.mirror)
+
     def summary(self) -> str:
         return ", ".join(f"{a.name} ({a.options.when.text})" for a in self.analyses)
 
