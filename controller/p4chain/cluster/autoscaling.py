@@ -22,6 +22,8 @@ _REGRET_SECONDS, _LONGEST_PATIENCE_SECONDS = 30, 600
 _UNEVEN_FACTOR, _UNEVEN_LOAD = 1.07, 0.02
 _REST_SECONDS, _LONGEST_REST_SECONDS = 1, 30
 _WEIGHT_OF_NEWS = 0.4
+# Queues crowd a core if together they have this much more load than the busiest of them.
+_CROWDED_FACTOR = 1.2
 # Spread over a group's buckets, so that idle cores get equal numbers of them.
 _IDLE_LOAD = 0.01
 
@@ -33,6 +35,23 @@ class Claim(NamedTuple):
     block: range
     fewest: int
     most: int
+
+
+class Queue(NamedTuple):
+    """A device's receive queue. Its packets cost the core that polls it, whoever owns them."""
+
+    core: CoreId
+    load: float
+
+
+class Reception(NamedTuple):
+    """Work on one machine, where a bucket's packets do not follow it to another core."""
+
+    # For each bucket, what its core would be rid of. It is negative if that core receives the
+    # packets, and handing them over would cost it more than it saves.
+    movable: Sequence[int]
+    queues: Sequence[Queue]  # in the order in which the cores take them
+    rss_groups: int = 0  # a NIC steers buckets together whose numbers are equal modulo this
 
 
 @dataclass
@@ -55,6 +74,9 @@ def holders(owners: Sequence[CoreId], claims: Sequence[Claim]) -> dict[CoreId, s
 class Balancer:
     def __init__(self, buckets: int) -> None:
         self.loads = [0.0] * buckets
+        self._movable = [0.0] * buckets
+        self._queues: list[Queue] = []
+        self._rss_groups = 0
         self._memories: dict[str, _Memory] = {}
 
     def observe(
@@ -63,13 +85,27 @@ class Balancer:
         claims: Sequence[Claim],
         work: Sequence[int],
         busy: Mapping[CoreId, float],
+        reception: Reception | None = None,
     ) -> None:
         """A group's time is shared among its buckets by their work, which is only a count."""
+        movable, queues, self._rss_groups = reception or Reception(work, ())
+        units: dict[CoreId, float] = {}
         for claim in claims:
-            spent = sum(busy.get(core, 0) for core in {owners[bucket] for bucket in claim.block})
+            cores = {owners[bucket] for bucket in claim.block}
+            spent = sum(busy.get(core, 0) for core in cores)
             unit = spent / max(1, sum(work[bucket] for bucket in claim.block))
             for bucket in claim.block:
-                self.loads[bucket] += _WEIGHT_OF_NEWS * (work[bucket] * unit - self.loads[bucket])
+                self.loads[bucket] = _smoothed(self.loads[bucket], work[bucket] * unit)
+            received = sum(queue.load for queue in queues if queue.core in cores)
+            unit = spent / max(1, received + sum(max(movable[b], 0) for b in claim.block))
+            for bucket in claim.block:
+                self._movable[bucket] = _smoothed(self._movable[bucket], movable[bucket] * unit)
+            units |= dict.fromkeys(cores, unit)
+        earlier = dict(enumerate(queue.load for queue in self._queues))
+        self._queues = [
+            Queue(core, _smoothed(earlier.get(number, 0), load * units.get(core, 0)))
+            for number, (core, load) in enumerate(queues)
+        ]
 
     def moves(
         self,
@@ -87,7 +123,7 @@ class Balancer:
         held, order = holders(owners, claims), sorted(in_turn(cores), key=distance)
         active = [[core for core in order if held.get(core) == claim.name] for claim in claims]
         wishes = [
-            self._wish(c, len(own), len(cores), now) for c, own in zip(claims, active, strict=True)
+            self._wish(c, own, len(cores), now) for c, own in zip(claims, active, strict=True)
         ]
         counts = _granted(claims, wishes, [len(own) for own in active], len(cores))
         totals = dict.fromkeys(owners, 0.0)
@@ -109,17 +145,23 @@ class Balancer:
             moves |= self._evened(owners, claim, own or chosen[0], now)
         return moves
 
-    def _wish(self, claim: Claim, active: int, cores: int, now: float) -> int:
-        memory = self._memories.setdefault(claim.name, _Memory(active))
+    def _wish(self, claim: Claim, active: Sequence[CoreId], cores: int, now: float) -> int:
+        memory = self._memories.setdefault(claim.name, _Memory(len(active)))
         most = min(claim.most, len(claim.block), cores)
         count = min(max(memory.count, claim.fewest), most)
-        # More cores are of no use to one bucket, however busy.
-        load = sum(min(self.loads[bucket], WAKE_TO) for bucket in claim.block)
+        # More cores are of no use to one bucket or one queue, however busy.
+        queues = [queue.load for queue in self._queues if queue.core in active]
+        parts = [*queues, *(max(self._movable[bucket], 0) for bucket in claim.block)]
+        load = sum(min(part, WAKE_TO) for part in parts)
         enough = max(math.ceil(sum(self.loads[b] for b in claim.block) / PARK_TO), claim.fewest)
-        if load > count * WAKE_ABOVE and count < most:
+        for limit in (PARK_TO, WAKE_ABOVE):
+            enough = _cores_for_queues(queues, limit, enough, most)
+        needed = math.ceil(load / WAKE_TO) if load > count * WAKE_ABOVE else count
+        needed = _cores_for_queues(queues, WAKE_ABOVE, min(needed, most), most)
+        if needed > count:
             if now < memory.parked_at + _REGRET_SECONDS:
                 memory.patience = min(2 * memory.patience, _LONGEST_PATIENCE_SECONDS)
-            count, memory.parked_at = min(math.ceil(load / WAKE_TO), most), -math.inf
+            count, memory.parked_at = needed, -math.inf
         if enough >= count:
             memory.idle_since = None
         elif memory.idle_since is None:
@@ -136,14 +178,21 @@ class Balancer:
     ) -> dict[int, CoreId]:
         memory, numbers = self._memories[claim.name], {core: n for n, core in enumerate(cores)}
         places = [numbers.get(owners[bucket]) for bucket in claim.block]
-        loads = [self.loads[bucket] + _IDLE_LOAD / len(claim.block) for bucket in claim.block]
-        staying = [place for place in places if place is not None]
-        if len(staying) == len(places) and len(set(staying)) == len(cores):
-            peak, best = (
-                rebalancing.peak(staying, loads, len(cores)),
-                rebalancing.best_peak(loads, len(cores)),
-            )
-            is_uneven = peak > max(best * _UNEVEN_FACTOR, best + _UNEVEN_LOAD)
+        idle, movable = _IDLE_LOAD / len(claim.block), [self._movable[b] for b in claim.block]
+        placed = [place for place in places if place is not None]
+        has_same_cores = len(placed) == len(places) and len(set(placed)) == len(cores)
+        # Other cores will share the queues in another way, and should share idle buckets too.
+        fixed = [
+            sum(queue.load for queue in self._queues if has_same_cores and queue.core == core)
+            for core in cores
+        ]
+        least = idle if any(fixed) else -idle
+        staying = {n for n, load in enumerate(movable) if load < least and places[n] is not None}
+        loads = [0 if n in staying else max(load, 0) + idle for n, load in enumerate(movable)]
+        best = rebalancing.best_peak(loads, len(cores), fixed)
+        enough = max(best * _UNEVEN_FACTOR, best + _UNEVEN_LOAD)
+        if has_same_cores:
+            is_uneven = rebalancing.peak(placed, loads, len(cores), fixed) > enough
             memory.uneven_rounds = memory.uneven_rounds + 1 if is_uneven else 0
             if memory.uneven_rounds < 2 or now < memory.evened_at + memory.rest:
                 return {}
@@ -154,10 +203,31 @@ class Balancer:
             )
             memory.evened_at = now
         memory.uneven_rounds = 0
-        pairs = zip(
-            claim.block, places, rebalancing.even_out(places, loads, len(cores)), strict=True
-        )
+        task = loads, len(cores), fixed, staying
+        result = rebalancing.even_out_groups(self._rss_groups or len(places), places, *task)
+        if self._rss_groups and (
+            len(set(result)) < len(cores)
+            or rebalancing.peak(result, loads, len(cores), fixed) > enough
+        ):
+            result = rebalancing.even_out(result, *task)
+        pairs = zip(claim.block, places, result, strict=True)
         return {bucket: cores[after] for bucket, before, after in pairs if before != after}
+
+
+def _cores_for_queues(queues: Sequence[float], limit: float, fewest: int, most: int) -> int:
+    """Cores take the queues in turn. None is to pass the limit by having several busy ones."""
+
+    def is_crowded(own: Sequence[float]) -> bool:
+        return sum(own) > max(limit, _CROWDED_FACTOR * max(own, default=0))
+
+    for count in range(fewest, most + 1):
+        if not any(is_crowded(queues[first::count]) for first in range(count)):
+            return count
+    return fewest
+
+
+def _smoothed(earlier: float, news: float) -> float:
+    return earlier + _WEIGHT_OF_NEWS * (news - earlier)
 
 
 def _granted(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 # What it aims for, and what it settles for, as a factor on the best that it knows.
 _AIM, _ENOUGH = 1.02, 1.05
@@ -14,42 +14,87 @@ _AIM, _ENOUGH = 1.02, 1.05
 _ATTACHMENTS = (math.inf, 0.5, 0.1, 0)
 
 
-def level(loads: Sequence[float], cores: int) -> float:
-    """What placing the heaviest first gives, but for buckets that need a core to themselves."""
-    order, total, giants = sorted(loads, reverse=True), sum(loads), 0
-    while giants < min(cores, len(order)) - 1 and order[giants] > total / (cores - giants):
-        total -= order[giants]
-        giants += 1
-    totals = [0.0] * (cores - giants)
-    for load in order[giants:]:
+def _heaviest_first(loads: Sequence[float], fixed: Sequence[float]) -> float:
+    """The peak if each bucket in turn goes to the emptiest core."""
+    totals = sorted(fixed)
+    for load in sorted(loads, reverse=True):
         heapq.heapreplace(totals, totals[0] + load)
     return max(totals)
 
 
-def best_peak(loads: Sequence[float], cores: int) -> float:
-    return max(level(loads, cores), *loads)
+def _level(loads: Sequence[float], fixed: Sequence[float]) -> float:
+    """The same without the cores that are full with their fixed load, or with one bucket more."""
+    order, floors, total = sorted(loads), sorted(fixed), sum(loads) + sum(fixed)
+    while len(floors) > 1:
+        if floors[-1] > total / len(floors):
+            total -= floors.pop()
+        elif len(order) > 1 and floors[0] + order[-1] > total / len(floors):
+            total -= floors.pop(0) + order.pop()
+        else:
+            break
+    return _heaviest_first(order, floors)
 
 
-def peak(owners: Sequence[int], loads: Sequence[float], cores: int) -> float:
-    totals = [0.0] * cores
+def best_peak(loads: Sequence[float], cores: int, fixed: Sequence[float] = ()) -> float:
+    """`fixed` is the load of each core that no move shifts."""
+    return _heaviest_first(loads, fixed or [0.0] * cores)
+
+
+def peak(
+    owners: Sequence[int], loads: Sequence[float], cores: int, fixed: Sequence[float] = ()
+) -> float:
+    totals = list(fixed or [0.0] * cores)
     for owner, load in zip(owners, loads, strict=True):
         totals[owner] += load
     return max(totals)
 
 
-def even_out(owners: Sequence[int | None], loads: Sequence[float], cores: int) -> list[int]:
-    """Gives each bucket's core, and each core a bucket. One whose owner is None must move."""
-    target = level(loads, cores)
-    order = sorted(range(len(loads)), key=lambda bucket: -loads[bucket])
+def even_out(
+    owners: Sequence[int | None],
+    loads: Sequence[float],
+    cores: int,
+    fixed: Sequence[float] = (),
+    staying: Collection[int] = (),
+) -> list[int]:
+    """Gives each bucket's core, and each core a bucket. One whose owner is None must move.
+
+    Those that are `staying` move only to a core that would have none. Their load does not count.
+    """
+    fixed = fixed or [0.0] * cores
+    kept = {b: owner for b, owner in enumerate(owners) if b in staying and owner is not None}
+    order = sorted((b for b in range(len(loads)) if b not in kept), key=lambda b: -loads[b])
+    ranked = [loads[bucket] for bucket in order]
+    target, best = _level(ranked, fixed), _heaviest_first(ranked, fixed)
     for attachment in _ATTACHMENTS:
-        ranked = _Round([owners[b] for b in order], [loads[b] for b in order], cores, target * _AIM)
-        assigned = dict(
-            zip(order, ranked.assign(attachment * target if target else 0), strict=True)
-        )
-        result = [assigned[bucket] for bucket in range(len(loads))]
-        if peak(result, loads, cores) <= max(target, *loads) * _ENOUGH:
+        one_round = _Round([owners[b] for b in order], ranked, fixed, target * _AIM)
+        result = one_round.assign(attachment * target if target else 0)
+        result = _with_no_idle_core([*result, *kept.values()], cores)
+        if peak(result[: len(order)], ranked, cores, fixed) <= best * _ENOUGH:
             break
-    return result
+    return [core for _, core in sorted(zip([*order, *kept], result, strict=True))]
+
+
+def even_out_groups(
+    groups: int,
+    owners: Sequence[int | None],
+    loads: Sequence[float],
+    cores: int,
+    fixed: Sequence[float] = (),
+    staying: Collection[int] = (),
+) -> list[int]:
+    """The same, but a core's buckets whose numbers are equal modulo `groups` move together."""
+    members: dict[tuple[int, int | None, bool], list[int]] = {}
+    for bucket, owner in enumerate(owners):
+        members.setdefault((bucket % groups, owner, bucket in staying), []).append(bucket)
+    places = even_out(
+        [owner for _, owner, _ in members],
+        [sum(loads[bucket] for bucket in own) for own in members.values()],
+        cores,
+        fixed,
+        {number for number, (_, _, stays) in enumerate(members) if stays},
+    )
+    pairs = zip(members.values(), places, strict=True)
+    return [core for _, core in sorted((bucket, core) for own, core in pairs for bucket in own)]
 
 
 class _Least:
@@ -73,18 +118,19 @@ class _Round:
     """Settles the buckets from the heaviest on. Each can push only lighter ones off a core."""
 
     def __init__(
-        self, owners: list[int | None], loads: list[float], cores: int, limit: float
+        self, owners: list[int | None], loads: list[float], fixed: Sequence[float], limit: float
     ) -> None:
         self._first_owners = owners
         self._owners = list(owners)
         self._loads = loads
-        self._limits = [limit] * cores
-        self._unsettled: list[list[int]] = [[] for _ in range(cores)]  # the lightest first
+        self._limits = [limit] * len(fixed)
+        self._unsettled: list[list[int]] = [[] for _ in fixed]  # the lightest first
         for bucket in reversed(range(len(loads))):
             if (owner := owners[bucket]) is not None:
                 self._unsettled[owner].append(bucket)
-        self._totals = _Least([sum(loads[b] for b in own) for own in self._unsettled])
-        self._settled = _Least([0.0] * cores)
+        pairs = zip(fixed, self._unsettled, strict=True)
+        self._totals = _Least([floor + sum(loads[b] for b in own) for floor, own in pairs])
+        self._settled = _Least(list(fixed))
 
     def assign(self, attachment: float) -> list[int]:
         result: list[int] = []
@@ -98,7 +144,7 @@ class _Round:
             self._settled.add(core, load)
             self._shed(core)
             result.append(core)
-        return _with_no_idle_core(result, len(self._limits))
+        return result
 
     def _core_for(self, bucket: int, owner: int | None, attachment: float) -> int:
         load, settled = self._loads[bucket], self._settled.values

@@ -12,7 +12,7 @@ from p4chain.base.errors import Unreachable
 from p4chain.base.faults import as_failure
 from p4chain.base.layout import MAX_BUCKETS
 from p4chain.base.output import Tell
-from p4chain.cluster.autoscaling import Balancer, holders
+from p4chain.cluster.autoscaling import Balancer, Queue, Reception, holders
 from p4chain.cluster.migration import Migrator
 from p4chain.cluster.workers import Worker, on_each
 from p4chain.compiler.bucket_map import CoreId
@@ -27,6 +27,15 @@ _TOO_BUSY_TO_HEAR = 0.5
 _SESSIONS_PER_MOVE, _MOST_BUCKETS_PER_MOVE = 2048, 32
 
 
+def _reception_of(worker: Worker, heartbeat: Heartbeat) -> Reception | None:
+    if not heartbeat.HasField("reception"):
+        return None
+    own = heartbeat.reception
+    pairs = zip(own.queue_cores, own.queue_packets, strict=True)
+    queues = [Queue(CoreId(worker.port, core), packets) for core, packets in pairs]
+    return Reception(own.movable, queues, own.rss_groups)
+
+
 class WorkerMonitor:
     def __init__(self, migrator: Migrator, lock: threading.RLock, tell: Tell) -> None:
         """Whoever else calls the migrator holds `lock`."""
@@ -37,6 +46,7 @@ class WorkerMonitor:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._work = [0] * MAX_BUCKETS
+        self._reception: Reception | None = None  # a switch's own cores have one heartbeat a round
         self._busy = Counter[CoreId]()  # nanoseconds in this round
         self._round_start = time.monotonic()
         # For each worker, how many heartbeats in a row it has heard, or below 0, missed.
@@ -95,6 +105,7 @@ class WorkerMonitor:
                 self._streaks[worker] = 0
                 continue
             self._work = [sum(pair) for pair in zip(self._work, heartbeat.work, strict=True)]
+            self._reception = _reception_of(worker, heartbeat)
             pairs = zip(heartbeat.busy_nanoseconds, before.busy_nanoseconds, strict=False)
             spent = [max(0, now - earlier) for now, earlier in pairs]
             self._busy.update({CoreId(worker.port, core): own for core, own in enumerate(spent)})
@@ -122,7 +133,9 @@ class WorkerMonitor:
         busy = {core: spent / 1e9 / (now - self._round_start) for core, spent in self._busy.items()}
         # The cores do not see what the elements do for them.
         if not migrator.plan.uses_elements:
-            self.balancer.observe(migrator.owners, migrator.claims(), self._work, busy)
+            self.balancer.observe(
+                migrator.owners, migrator.claims(), self._work, busy, self._reception
+            )
         self._work, self._busy, self._round_start = [0] * MAX_BUCKETS, Counter(), now
 
     def rebalance(self) -> None:
