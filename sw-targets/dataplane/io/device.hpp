@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "io/rss_key.hpp"
 #include "packet/buffers.hpp"
 
 namespace p4chain {
@@ -23,6 +24,12 @@ class Device {
 
   [[nodiscard]] virtual unsigned queues() const { return 1; }
   [[nodiscard]] virtual bool steers_by_mac() const { return false; }
+  // Null unless it has taken such a key, and its indirection table can be set.
+  [[nodiscard]] virtual const RssKey* rss_key() const { return nullptr; }
+  // The queue of each entry.
+  [[nodiscard]] virtual std::span<const uint16_t> rss_table() const { return {}; }
+  // While no core polls. Packets that wait in a queue follow their entries, and keep their order.
+  virtual void set_rss_table(std::span<const uint16_t> /*table*/) {}
   // A descriptor to sleep on, or -1 if the device must be polled.
   [[nodiscard]] virtual int descriptor(unsigned /*queue*/) const { return -1; }
   [[nodiscard]] virtual uint64_t mac() const { return 0; }

@@ -1,3 +1,4 @@
+#include <rte_cycles.h>
 #include <rte_dev.h>
 #include <rte_ethdev.h>
 #include <rte_flow.h>
@@ -5,8 +6,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <deque>
 #include <mutex>
+#include <optional>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "io/device.hpp"
@@ -20,6 +24,11 @@ constexpr uint32_t LINK_OVERHEAD = 26;
 // Frames stay in a send queue for a while, and there are few of the larger buffers.
 constexpr uint32_t LARGEST_TO_CUT = 10'000;
 constexpr uint64_t SUMS = RTE_ETH_TX_OFFLOAD_TCP_CKSUM | RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
+constexpr uint64_t HASHED = RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP;
+constexpr uint64_t IPV4_PORTS = RTE_ETH_RSS_NONFRAG_IPV4_TCP | RTE_ETH_RSS_NONFRAG_IPV4_UDP;
+constexpr uint8_t USUAL_KEY_SIZE = 40;
+// For a frame that has been given a queue to appear there.
+constexpr unsigned DELIVERY_MICROSECONDS = 10;
 
 class DpdkDevice final : public Device {
  public:
@@ -36,28 +45,23 @@ class DpdkDevice final : public Device {
     }
   }
 
-  ~DpdkDevice() override { remove(); }
+  ~DpdkDevice() override {
+    for (const std::deque<Packet>& own : taken_) {
+      std::ranges::for_each(own, Buffers::release);
+    }
+    remove();
+  }
   DpdkDevice(const DpdkDevice&) = delete;
   DpdkDevice& operator=(const DpdkDevice&) = delete;
 
   size_t receive(unsigned queue, std::span<Packet> packets) override {
-    std::array<rte_mbuf*, MAX_BURST> buffers;
-    const uint16_t arrived = rte_eth_rx_burst(id_, static_cast<uint16_t>(queue), buffers.data(),
-                                              static_cast<uint16_t>(packets.size()));
-    size_t count = 0;
-    for (rte_mbuf* buffer : std::span(buffers.data(), arrived)) {
-      if (buffer->nb_segs != 1) [[unlikely]] {
-        buffer = in_one_piece(buffer);
-        if (buffer == nullptr) {
-          continue;
-        }
-      }
-      Packet& packet = packets[count++];
-      packet.data = rte_pktmbuf_mtod(buffer, uint8_t*);
-      packet.size = buffer->data_len;
-      packet.buffer = buffer;
-      __builtin_prefetch(packet.data);
+    std::deque<Packet>& taken = taken_[queue];
+    if (taken.empty()) [[likely]] {
+      return take(queue, packets);
     }
+    const size_t count = std::min(taken.size(), packets.size());
+    std::copy_n(taken.begin(), count, packets.begin());
+    taken.erase(taken.begin(), taken.begin() + static_cast<ptrdiff_t>(count));
     return count;
   }
 
@@ -92,6 +96,28 @@ class DpdkDevice final : public Device {
 
   [[nodiscard]] unsigned queues() const override { return queues_; }
   [[nodiscard]] bool steers_by_mac() const override { return steers_by_mac_; }
+  [[nodiscard]] const RssKey* rss_key() const override { return rss_key_ ? &*rss_key_ : nullptr; }
+  [[nodiscard]] std::span<const uint16_t> rss_table() const override { return rss_table_; }
+
+  void set_rss_table(std::span<const uint16_t> table) override {
+    if (!write_rss_table(table)) {
+      return;
+    }
+    rte_delay_us_block(DELIVERY_MICROSECONDS);
+    std::vector<std::deque<Packet>> moved(queues_);
+    for (uint16_t queue = 0; queue < queues_; ++queue) {
+      take_waiting(queue);
+      for (const Packet& packet : std::exchange(taken_[queue], {})) {
+        const std::optional<unsigned> entry = rss_entry_of(packet);
+        const bool moves = entry && rss_table_[*entry] == queue && table[*entry] != queue;
+        (moves ? moved[table[*entry]] : taken_[queue]).push_back(packet);
+      }
+    }
+    for (uint16_t queue = 0; queue < queues_; ++queue) {
+      taken_[queue].insert(taken_[queue].begin(), moved[queue].begin(), moved[queue].end());
+    }
+    rss_table_.assign(table.begin(), table.end());
+  }
 
   [[nodiscard]] Offloads offloads() const override {
     return {.sums = offloads_ != 0,
@@ -126,6 +152,81 @@ class DpdkDevice final : public Device {
     if (status < 0) {
       throw std::system_error(-status, std::generic_category(),
                               std::string("DPDK ") + failure + " " + arguments_);
+    }
+  }
+
+  [[gnu::always_inline]] size_t take(unsigned queue, std::span<Packet> packets) {
+    std::array<rte_mbuf*, MAX_BURST> buffers;
+    const uint16_t arrived = rte_eth_rx_burst(id_, static_cast<uint16_t>(queue), buffers.data(),
+                                              static_cast<uint16_t>(packets.size()));
+    size_t count = 0;
+    for (rte_mbuf* buffer : std::span(buffers.data(), arrived)) {
+      if (buffer->nb_segs != 1) [[unlikely]] {
+        buffer = in_one_piece(buffer);
+        if (buffer == nullptr) {
+          continue;
+        }
+      }
+      Packet& packet = packets[count++];
+      packet.data = rte_pktmbuf_mtod(buffer, uint8_t*);
+      packet.size = buffer->data_len;
+      packet.buffer = buffer;
+      __builtin_prefetch(packet.data);
+    }
+    return count;
+  }
+
+  void take_waiting(uint16_t queue) {
+    std::array<Packet, MAX_BURST> packets;
+    for (size_t total = 0, count = 1; count != 0 && total < ring_size_; total += count) {
+      count = take(queue, packets);
+      taken_[queue].insert(taken_[queue].end(), packets.begin(), packets.begin() + count);
+    }
+  }
+
+  // Not every driver tells the hash.
+  [[nodiscard]] std::optional<unsigned> rss_entry_of(const Packet& packet) const {
+    if ((packet.buffer->ol_flags & RTE_MBUF_F_RX_RSS_HASH) != 0) {
+      return packet.buffer->hash.rss % rss_key_->entries();
+    }
+    Headers headers;
+    const bool is_ip =
+        parse_frame(packet.data, packet.size, headers) == Drop::none && headers.flow.is_ip();
+    return is_ip ? std::optional(rss_key_->entry_of(headers)) : std::nullopt;
+  }
+
+  [[nodiscard]] bool write_rss_table(std::span<const uint16_t> table) const {
+    constexpr size_t PART = RTE_ETH_RETA_GROUP_SIZE;
+    std::vector<rte_eth_rss_reta_entry64> parts((table.size() + PART - 1) / PART);
+    for (size_t entry = 0; entry < table.size(); ++entry) {
+      parts[entry / PART].mask |= uint64_t{1} << (entry % PART);
+      parts[entry / PART].reta[entry % PART] = table[entry];
+    }
+    return rte_eth_dev_rss_reta_update(id_, parts.data(), static_cast<uint16_t>(table.size())) == 0;
+  }
+
+  void offer_rss_key(uint64_t spread) {
+    rte_eth_dev_info info{};
+    check(rte_eth_dev_info_get(id_, &info), "cannot query");
+    const uint8_t size = info.hash_key_size != 0 ? info.hash_key_size : USUAL_KEY_SIZE;
+    std::optional<RssKey> key = RssKey::make(size, info.reta_size, queues_);
+    // The mlx5 driver stops and starts its port for each change of the table.
+    if (!key || (spread & IPV4_PORTS) != IPV4_PORTS ||
+        std::string_view(info.driver_name).find("mlx5") != std::string_view::npos) {
+      return;
+    }
+    std::vector<uint16_t> table(key->entries());
+    for (unsigned entry = 0; entry < table.size(); ++entry) {
+      table[entry] = static_cast<uint16_t>(key->rank_of(entry) % queues_);
+    }
+    std::vector<uint8_t> bytes = key->bytes();
+    rte_eth_rss_conf settings{};  // NOLINT(bugprone-invalid-enum-default-initialization)
+    settings.rss_key = bytes.data();
+    settings.rss_key_len = size;
+    settings.rss_hf = spread;
+    if (write_rss_table(table) && rte_eth_dev_rss_hash_update(id_, &settings) == 0) {
+      rss_key_ = std::move(key);
+      rss_table_ = std::move(table);
     }
   }
 
@@ -169,8 +270,11 @@ class DpdkDevice final : public Device {
     }
     // Without RSS a second queue would stay empty, or repeat the first. RSS cannot see into a tag.
     const uint64_t spread =
-        settings.first_mac == 0 && cores > 1 ? info.flow_type_rss_offloads & RTE_ETH_RSS_IP : 0;
+        settings.first_mac == 0 && cores > 1 ? info.flow_type_rss_offloads & HASHED : 0;
     start(spread == 0 ? 1 : std::min(cores, info.max_rx_queues), outputs, settings.mtu, spread);
+    if (queues_ > 1) {
+      offer_rss_key(spread);
+    }
   }
 
   [[nodiscard]] bool steer(uint64_t first_mac) const {
@@ -207,6 +311,7 @@ class DpdkDevice final : public Device {
 
   void start(uint16_t inputs, uint16_t outputs, uint32_t mtu, uint64_t spread) {
     queues_ = inputs;
+    taken_.resize(inputs);
     rte_eth_conf settings{};  // NOLINT(bugprone-invalid-enum-default-initialization)
     settings.rxmode.mq_mode = spread != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE;
     settings.rx_adv_conf.rss_conf.rss_hf = spread;
@@ -215,12 +320,13 @@ class DpdkDevice final : public Device {
     check(rte_eth_dev_configure(id_, inputs, outputs, &settings),
           ("cannot set the queues or an MTU of " + std::to_string(mtu) + " on").c_str());
     rte_mempool* pool = buffers_.pool_for(mtu + LINK_OVERHEAD);
-    uint16_t receiving = DESCRIPTORS;
+    ring_size_ = DESCRIPTORS;
     uint16_t sending = DESCRIPTORS;
-    check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receiving, &sending), "cannot size the queues of");
+    check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &ring_size_, &sending),
+          "cannot size the queues of");
     const auto socket = static_cast<unsigned>(rte_eth_dev_socket_id(id_));
     for (uint16_t queue = 0; queue < queues_; ++queue) {
-      check(rte_eth_rx_queue_setup(id_, queue, receiving, socket, nullptr, pool),
+      check(rte_eth_rx_queue_setup(id_, queue, ring_size_, socket, nullptr, pool),
             "cannot receive from");
     }
     for (uint16_t queue = 0; queue < outputs; ++queue) {
@@ -242,7 +348,11 @@ class DpdkDevice final : public Device {
   const Buffers& buffers_;
   uint16_t id_ = 0;
   uint16_t queues_ = 1;
+  uint16_t ring_size_ = 0;
   bool steers_by_mac_ = false;
+  std::optional<RssKey> rss_key_;
+  std::vector<uint16_t> rss_table_;
+  std::vector<std::deque<Packet>> taken_;  // by queue: what was there when the table changed
   uint64_t offloads_ = 0;
   std::vector<std::mutex> output_locks_;  // none if each core has a queue
   std::atomic<uint64_t> missed_ = 0;
