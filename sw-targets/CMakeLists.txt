@@ -117,7 +117,6 @@ target_compile_definitions(data_plane PUBLIC ALLOW_EXPERIMENTAL_API)
 target_compile_options(data_plane PRIVATE -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
 # gcc takes the joined files for headers, and then objects to their coroutines' lambdas.
 target_compile_options(data_plane PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-target_compile_options(data_plane PRIVATE "SHELL:-include base/dpdk_linkage.hpp")
 target_link_libraries(data_plane PUBLIC PkgConfig::DPDK messages OpenSSL::SSL
                       ${HYPERSCAN} ${PCRE2} ${XDP} ${CARES} ZLIB::ZLIB ${CMAKE_DL_LIBS})
 

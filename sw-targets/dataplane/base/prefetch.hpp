@@ -7,6 +7,11 @@ namespace p4chain {
 // GCC takes its own builtin for having no effect, and removes a loop that only prefetches.
 inline void prefetch(const void* address) { asm volatile("prefetcht0 (%0)" : : "r"(address)); }
 
+// Takes the line away from other cores, so that a write need not ask for it again.
+inline void prefetch_to_write(const void* address) {
+  asm volatile("prefetchw (%0)" : : "r"(address));
+}
+
 inline void prefetch(const void* start, size_t size) {
   for (size_t at = 0; at < size; at += 64) {
     prefetch(static_cast<const char*>(start) + at);

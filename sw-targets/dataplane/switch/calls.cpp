@@ -152,6 +152,15 @@ std::string heartbeat(DataPlane& plane, std::string_view /*request*/) {
   message.mutable_sessions()->Add(own.sessions.begin(), own.sessions.end());
   message.set_pinned(own.pinned);
   message.set_replicas(own.replicas);
+  if (!own.queues.empty()) {
+    proto::Reception& reception = *message.mutable_reception();
+    reception.mutable_movable()->Add(own.movable.begin(), own.movable.end());
+    for (const QueueReport& queue : own.queues) {
+      reception.add_queue_cores(queue.core);
+      reception.add_queue_packets(queue.packets);
+    }
+    reception.set_rss_groups(own.rss_groups);
+  }
   return message.SerializeAsString();
 }
 

@@ -1,10 +1,10 @@
 #include "switch/core.hpp"
 
 #include <poll.h>
-#include <rte_ring.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include <bit>
 #include <thread>
 #include <utility>
 
@@ -12,24 +12,22 @@ namespace p4chain {
 namespace {
 
 constexpr uint32_t LENGTH_PREFIX_SIZE = 2;
-
-rte_ring* make_ring(unsigned size) {
-  static std::atomic<unsigned> serial;
-  const std::string name = "inbox" + std::to_string(serial++);
-  rte_ring* ring =
-      rte_ring_create_elem(name.c_str(), sizeof(Packet), size, SOCKET_ID_ANY, RING_F_SC_DEQ);
-  if (ring == nullptr) {
-    throw std::bad_alloc();
-  }
-  return ring;
-}
-
-void discard(Output& output, Packet packet) {
-  detach(packet);
-  output.drop(packet, Drop::queue_full);
-}
+constexpr size_t MOST_DRAINED = 4 * MAX_BURST;
 
 }  // namespace
+
+void CoreCommons::settle() {
+  // In step, a packet that is handed on once more could overtake those in the rings.
+  const bool was_in_step = std::exchange(in_step, false);
+  while (!queues.is_idle()) {
+    for (const auto& core : cores) {
+      core->drain_inbox();
+      core->flush();
+    }
+  }
+  in_step = was_in_step;
+  stream::Account::tell_others();
+}
 
 Core::Core(unsigned number, CoreCommons& commons)
     : number_(number),
@@ -40,21 +38,13 @@ Core::Core(unsigned number, CoreCommons& commons)
       worker_(number, commons.plan, commons.bucket_map, commons.links.buffers, link_, output_,
               commons.flows,
               [this](unsigned core, Packet packet) { hand_over(core, {&packet, 1}); }),
-      inbox_(make_ring(INBOX_SIZE)),
-      outboxes_(MAX_CORES),
       alarm_(checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd")) {
   if (number_ == 0) {
     commons.usage.adopt(*commons.plan, topology_);
   }
 }
 
-Core::~Core() {
-  for (Packet packet{}; rte_ring_dequeue_elem(inbox_, &packet, sizeof packet) == 0;) {
-    discard(output_, packet);
-  }
-  std::ranges::for_each(awaiting_, Buffers::release);
-  rte_ring_free(inbox_);
-}
+Core::~Core() { std::ranges::for_each(awaiting_, Buffers::release); }
 
 // Takes off the port's own tag.
 inline Drop Core::admit(Packet& packet) const {
@@ -123,8 +113,13 @@ void Core::run_pipeline(std::span<Packet> packets) {
                : ELSEWHERE;
   };
   const size_t sent = count == 0 ? 0 : output_.send_switched(packets);
+  // A worker is slow on a few packets at a time, so this core's own gather at the front.
+  size_t own = 0;
   for (size_t first = sent, end = sent + 1; first < count; first = end++) {
     const unsigned core = core_of(packets[first]);
+    if (core == ELSEWHERE || (core != number_ && commons_.in_step)) {
+      take_own(packets.first(std::exchange(own, 0)));
+    }
     if (core == ELSEWHERE) {
       finish_in_pipeline(packets[first], ingress[first]);
       continue;
@@ -133,11 +128,26 @@ void Core::run_pipeline(std::span<Packet> packets) {
       ++end;
     }
     output_.counters().to_cores += end - first;
-    if (core == number_ && commons_.flows.skips_pipeline) {
-      worker_.process_tagged(packets.subspan(first, end - first));
-    } else {
+    if (core != number_) {
       hand_over(core, packets.subspan(first, end - first));
+      continue;
     }
+    for (size_t next = first; own != first && next < end; ++next) {
+      copy_packet(packets[own + (next - first)], packets[next]);
+    }
+    own += end - first;
+  }
+  take_own(packets.first(own));
+}
+
+void Core::take_own(std::span<Packet> packets) {
+  if (packets.empty()) {
+    return;
+  }
+  if (commons_.flows.skips_pipeline) {
+    worker_.process_tagged(packets);
+  } else {
+    worker_.process(packets);
   }
 }
 
@@ -167,35 +177,39 @@ void Core::hand_over(unsigned core, std::span<Packet> packets) {
   if (core == number_ || commons_.in_step) {
     commons_.cores[core]->worker_.process(packets);
   } else {
-    outboxes_[core].insert(outboxes_[core].end(), packets.begin(), packets.end());
+    commons_.queues.put(number_, core, packets);
   }
 }
 
 size_t Core::drain_inbox() {
   std::array<Packet, MAX_BURST> packets;
-  const unsigned count =
-      rte_ring_sc_dequeue_burst_elem(inbox_, packets.data(), sizeof(Packet), MAX_BURST, nullptr);
-  if (count != 0) {
-    // The other core's cache has them. Tag and headers take two lines.
-    for (const Packet& packet : std::span(packets).first(count)) {
-      prefetch(packet.data);
-      prefetch(packet.data + TAG_SIZE + AFTER_IPV4);
-      prefetch(packet.buffer);
+  size_t total = 0;
+  for (size_t count = MAX_BURST; count == MAX_BURST && total < MOST_DRAINED; total += count) {
+    count = commons_.queues.receive(number_, packets);
+    if (count == 0) {
+      break;
     }
-    set_time(packets[count - 1].time);
-    worker_.process({packets.data(), count});
+    const std::span burst(packets.data(), count);
+    // The other core's cache has them. Tag and headers take two lines.
+    for (const Packet& packet : burst) {
+      prefetch_to_write(packet.data);
+      prefetch_to_write(packet.data + TAG_SIZE + AFTER_IPV4);
+      prefetch_to_write(packet.buffer);
+    }
+    for (const Packet& packet : burst) {
+      ++handed_[(has_handoff(packet) ? packet.handoff->bucket : tagged_bucket(packet.data)) %
+                MAX_BUCKETS];
+    }
+    set_time(burst.back().time);
+    worker_.process(burst);
   }
-  return count;
+  return total;
 }
 
 void Core::flush() {
-  const auto is_waiting = [](const std::vector<Packet>& outbox) { return !outbox.empty(); };
-  const std::span outboxes(outboxes_.data(), commons_.cores.size());
-  // Waiting at one inbox can put more into any outbox.
-  for (auto next = std::ranges::find_if(outboxes, is_waiting); next != outboxes.end();
-       next = std::ranges::find_if(outboxes, is_waiting)) {
+  if (commons_.queues.has_unsent(number_)) {
     output_.flush();  // or an owner could send a flow's next packet before ours
-    send_outbox(static_cast<unsigned>(next - outboxes.begin()));
+    send_outboxes();
   }
   worker_.flush();
   output_.flush();
@@ -207,29 +221,18 @@ void Core::flush() {
   }
 }
 
-void Core::send_outbox(unsigned core) {
-  std::vector<Packet>& outbox = outboxes_[core];
-  Core& other = *commons_.cores[core];
-  if (commons_.in_step) {
-    std::vector<Packet> packets = std::exchange(outbox, {});
-    other.worker_.process(packets);
-    return;
-  }
-  const unsigned taken = rte_ring_mp_enqueue_burst_elem(
-      other.inbox_, outbox.data(), sizeof(Packet), static_cast<unsigned>(outbox.size()), nullptr);
-  outbox.erase(outbox.begin(), outbox.begin() + taken);
+void Core::send_outboxes() {
+  CoreSet served = commons_.queues.send(number_, [this](Packet packet) {
+    detach(packet);
+    output_.drop(packet, Drop::queue_full);
+  });
   // Pairs with the fence in sleep(): either it sees the packets, or we see it asleep.
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (other.is_asleep_.load(std::memory_order_relaxed)) {
-    other.wake();
-  }
-  if (!commons_.lossless) {
-    for (const Packet& packet : outbox) {
-      discard(output_, packet);
+  for (; served != 0; served &= served - 1) {
+    Core& other = *commons_.cores[std::countr_zero(served)];
+    if (other.is_asleep_.load(std::memory_order_relaxed)) {
+      other.wake();
     }
-    outbox.clear();
-  } else if (!outbox.empty() && drain_inbox() == 0) {
-    std::this_thread::yield();
   }
 }
 
@@ -287,7 +290,7 @@ void Core::sleep(std::span<const int> descriptors) {
   }
   is_asleep_.store(true, std::memory_order_relaxed);
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (rte_ring_empty(inbox_) != 0) {
+  if (commons_.queues.is_empty(number_)) {
     poll(watched.data(), watched.size(), static_cast<int>(longest_sleep_ / 1'000'000));
   }
   is_asleep_.store(false, std::memory_order_relaxed);

@@ -6,10 +6,9 @@
 
 #include "io/descriptor.hpp"
 #include "pipeline/engine.hpp"
+#include "switch/core_queues.hpp"
 #include "switch/usage_exchange.hpp"
 #include "worker/worker.hpp"
-
-struct rte_ring;
 
 namespace p4chain {
 
@@ -17,12 +16,16 @@ class Core;
 
 // What the cores have in common.
 struct CoreCommons {
+  // While all cores are paused: finishes the packets that are on their way between them.
+  void settle();
+
   std::shared_ptr<const Plan> plan;
   // The plan's, with what the devices tell of the ports.
   Topology topology = plan->topology;
   const Buffers& buffers;
   bool is_live;
   FlowTable flows;
+  CoreQueues queues;
   LinkCommons links{.topology = topology, .buffers = buffers, .is_live = is_live};
   BucketMap bucket_map{};
   Replicas replicas{plan->steering.seed()};
@@ -33,8 +36,6 @@ struct CoreCommons {
   Engine* engine = nullptr;
   // The cores take turns on one thread, in the packets' order, as a replay needs.
   bool in_step = true;
-  // When the cores run freely: whether a full inbox makes the sender wait instead of drop.
-  bool lossless = false;
 };
 
 // A marker that has come back through a switch, and so after all that the switch had for its core.
@@ -61,8 +62,11 @@ class Core {
   std::vector<Echo> take_echoes() { return std::exchange(echoes_, {}); }
   // Goes on with the packets that waited for their buckets.
   void release_awaiting();
-  // Gives how many packets other cores had handed over.
+  // Gives how many packets other cores had handed over. It takes a few bursts, since those packets
+  // come before new ones, and other cores may be waiting for room.
   size_t drain_inbox();
+  // How many they have handed over of each bucket, since the last call.
+  BucketMap::ByBucket<uint64_t> take_handed() { return std::exchange(handed_, {}); }
   void flush();
 
   // `position` is that of a replay's next frame.
@@ -94,14 +98,13 @@ class Core {
   Output& output() { return output_; }
 
  private:
-  static constexpr unsigned INBOX_SIZE = 2048;
-
   Drop admit(Packet& packet) const;
   void take_admitted(std::span<Packet> packets);
   void run_pipeline(std::span<Packet> packets);
   void advance(uint64_t now, uint64_t position);
   void hand_over(unsigned core, std::span<Packet> packets);
-  void send_outbox(unsigned core);
+  void take_own(std::span<Packet> packets);
+  void send_outboxes();
   void finish_in_pipeline(const Packet& packet, uint8_t ingress);
 
   // core_uplink.cpp
@@ -120,8 +123,7 @@ class Core {
   Output output_;
   Link link_;
   Worker worker_;
-  rte_ring* inbox_;
-  std::vector<std::vector<Packet>> outboxes_;
+  BucketMap::ByBucket<uint64_t> handed_{};
   std::vector<Packet> awaiting_;
   std::vector<Echo> echoes_;
   uint64_t now_ = 0;  // as of the latest tick

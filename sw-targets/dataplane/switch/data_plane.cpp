@@ -76,7 +76,8 @@ void DataPlane::configure(const proto::Setup& setup) {
   commons_.reset(new CoreCommons{.plan = fresh,
                                  .buffers = buffers_,
                                  .is_live = is_live,
-                                 .flows = {fresh->session_limit, fresh->steering.seed(), kernels}});
+                                 .flows = {fresh->session_limit, fresh->steering.seed(), kernels},
+                                 .queues = CoreQueues(cores_)});
   use_engine();
   for (unsigned core = 0; core < cores_; ++core) {
     commons_->cores.push_back(std::make_unique<Core>(core, *commons_));

@@ -31,6 +31,10 @@ struct Heartbeat {
   std::vector<uint32_t> sessions;
   uint32_t pinned = 0;
   size_t replicas = 0;
+  // As in workers.proto.
+  BucketMap::ByBucket<int64_t> movable{};
+  std::vector<QueueReport> queues;
+  unsigned rss_groups = 0;
 };
 
 class DataPlane {

@@ -44,9 +44,8 @@ DataPlane::Standstill::Standstill(DataPlane& plane)
     if (plane.live_) {
       core->set_time(plane.live_->now());
     }
-    while (core->drain_inbox() != 0) {
-    }
   }
+  commons_.settle();
   // What a session has sent so far must leave before its next core sends more.
   for (const auto& core : commons_.cores) {
     core->flush();
@@ -202,10 +201,26 @@ Heartbeat DataPlane::heartbeat() {
   heartbeat.replicas = commons().replicas.size();
   for (const auto& core : commons_->cores) {
     const auto paused = core->pause();
-    std::ranges::transform(heartbeat.work, core->worker().take_work(), heartbeat.work.begin(),
-                           std::plus{});
+    const Work work = core->worker().take_work();
+    const BucketMap::ByBucket<uint64_t> handed = core->take_handed();
+    for (uint32_t bucket = 0; bucket < MAX_BUCKETS; ++bucket) {
+      heartbeat.work[bucket] += work.cached[bucket] + work.packets[bucket] + work.extra[bucket];
+      // To hand a packet over costs a core about half as much again as to finish it.
+      const uint64_t received =
+          work.packets[bucket] - std::min(work.packets[bucket], handed[bucket]);
+      heartbeat.movable[bucket] += static_cast<int64_t>(work.extra[bucket] + work.packets[bucket] -
+                                                        received - (received / 2));
+    }
     heartbeat.busy_nanoseconds.push_back(core->output().counters().busy_nanoseconds);
     heartbeat.sessions.push_back(core->worker().sessions());
+  }
+  if (live_ && !commons_->topology.uplink) {
+    heartbeat.queues = live_->report_queues();
+    heartbeat.rss_groups = live_->rss_groups();
+    if (live_->review_rss()) {
+      const auto paused = pause_all();
+      live_->update_rss();
+    }
   }
   return heartbeat;
 }

@@ -1,6 +1,7 @@
 #include "switch/live.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <stdexcept>
 #include <utility>
 
@@ -94,6 +95,9 @@ void Live::attach(const std::string& name, std::unique_ptr<Device> device) {
   slot.device = std::move(device);
   Source source = slot.source;
   source.device = slot.device.get();
+  const RssKey* key = slot.device ? slot.device->rss_key() : nullptr;
+  slot.rss = key != nullptr ? std::make_unique<RssSteering>(*key) : nullptr;
+  source.rss = slot.rss.get();
   for (const auto& [index, keeps_mac] : slot.ports) {
     Port& port = commons_.topology.ports[index];
     commons_.attachments[index].wire = source.device;
@@ -104,6 +108,7 @@ void Live::attach(const std::string& name, std::unique_ptr<Device> device) {
     }
   }
   for (; source.device != nullptr && source.queue < source.device->queues(); ++source.queue) {
+    source.arrivals = std::make_shared<Arrivals>();
     sources_.push_back(source);
   }
 }
@@ -131,7 +136,8 @@ void Live::attach_kernel(uint8_t port, std::unique_ptr<Device> input,
                         .is_kernel = true,
                         .untagged_port = port,
                         .tagged_ports = {},
-                        .is_rarely_polled = true});
+                        .is_rarely_polled = true,
+                        .arrivals = std::make_shared<Arrivals>()});
   }
 }
 
@@ -160,37 +166,113 @@ Block Live::block_of(const Source& source) const {
                                                                 : pollers.back();
 }
 
+CoreSet Live::keepers_of(const Block& block) const {
+  CoreSet cores = 0;
+  for (const uint8_t core :
+       std::span(commons_.bucket_map.keepers).subspan(block.first, block.mask + 1)) {
+    cores |= core != ELSEWHERE ? CoreSet{1} << core : 0;
+  }
+  return cores;
+}
+
 std::vector<unsigned> Live::pollers_of(const Block& block) const {
-  const std::span keepers(commons_.bucket_map.keepers);
-  for (const std::span<const uint8_t> own : {keepers.subspan(block.first, block.mask + 1),
-                                             keepers.first(commons_.plan->steering.buckets())}) {
-    std::set<unsigned> cores(own.begin(), own.end());
-    if (cores.erase(ELSEWHERE); !cores.empty()) {
-      return {cores.begin(), cores.end()};
+  CoreSet left = keepers_of(block);
+  left = left != 0 ? left : keepers_of({.first = 0, .mask = commons_.plan->steering.buckets() - 1});
+  std::vector<unsigned> cores;
+  for (left = left != 0 ? left : 1; left != 0; left &= left - 1) {
+    cores.push_back(std::countr_zero(left));
+  }
+  return cores;
+}
+
+void Live::find_peers() {
+  std::vector<CoreSet> peers(duties_.size());
+  for (const Block& block : commons_.plan->pollers) {
+    const CoreSet cores = keepers_of(block);
+    for (CoreSet left = cores; left != 0; left &= left - 1) {
+      peers[std::countr_zero(left)] |= cores;
     }
   }
-  return {0};
+  for (unsigned core = 0; core < peers.size(); ++core) {
+    commons_.queues.set_peers(core, peers[core]);
+  }
 }
 
 void Live::assign_sources() {
+  commons_.settle();  // or a queue's next poller could overtake its last
+  find_peers();
   for (Duties& duties : duties_) {
     duties = {.sources = {}, .descriptors = {}, .version = duties.version + 1};
   }
   std::map<uint32_t, size_t> turns;
-  for (const Source& source : sources_) {
+  for (Source& source : sources_) {
     const Block block = block_of(source);
     const std::vector<unsigned> cores = pollers_of(block);
     const bool has_own_core = source.device->steers_by_mac() &&
                               std::ranges::count(commons_.bucket_map.keepers, source.queue) != 0;
-    Duties& duties =
-        duties_[has_own_core ? source.queue : cores[turns[block.first]++ % cores.size()]];
+    source.core = has_own_core ? source.queue : cores[turns[block.first]++ % cores.size()];
+    Duties& duties = duties_[source.core];
     duties.sources.push_back(source);
     duties.descriptors.push_back(source.device->descriptor(source.queue));
     duties.may_sleep &= duties.descriptors.back() != -1;
   }
+  update_rss();
   for (const auto& core : commons_.cores) {
     core->wake();
   }
+}
+
+std::vector<QueueReport> Live::report_queues() {
+  std::vector<QueueReport> reports;
+  for (const Source& source : sources_) {
+    const uint64_t packets = source.arrivals->packets.load(std::memory_order_relaxed);
+    reports.push_back({.core = source.core,
+                       .packets = packets - std::exchange(source.arrivals->reported, packets)});
+  }
+  return reports;
+}
+
+std::vector<uint16_t> Live::wanted_rss_table(const Slot& slot) const {
+  std::vector<unsigned> pollers;
+  for (const Source& source : sources_) {
+    if (source.device == slot.device.get()) {
+      pollers.push_back(source.core);
+    }
+  }
+  return slot.rss->table(*commons_.plan, commons_.bucket_map, pollers);
+}
+
+bool Live::review_rss() {
+  bool is_stale = false;
+  for (const auto& [name, slot] : slots_) {
+    if (slot.rss) {
+      slot.rss->age();
+      is_stale |= !std::ranges::equal(wanted_rss_table(slot), slot.device->rss_table());
+    }
+  }
+  return is_stale;
+}
+
+void Live::update_rss() {
+  commons_.settle();
+  for (const auto& [name, slot] : slots_) {
+    if (slot.rss) {
+      const std::vector<uint16_t> table = wanted_rss_table(slot);
+      if (!std::ranges::equal(table, slot.device->rss_table())) {
+        slot.device->set_rss_table(table);
+      }
+    }
+  }
+}
+
+unsigned Live::rss_groups() const {
+  unsigned fewest = 0;
+  for (const auto& [name, slot] : slots_) {
+    if (slot.rss && (fewest == 0 || slot.device->rss_key()->groups() < fewest)) {
+      fewest = slot.device->rss_key()->groups();
+    }
+  }
+  return fewest;
 }
 
 void Live::start() {
@@ -218,6 +300,7 @@ void Live::run(unsigned number, const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     size_t handled = 1;
     bool naps = false;
+    bool is_held_up = false;
     std::unique_lock lock = core.work();
     if (own.version != duties_[number].version) {
       own = duties_[number];
@@ -226,27 +309,34 @@ void Live::run(unsigned number, const std::stop_token& stop) {
     for (unsigned polls = 0; polls < POLLS_PER_TURN && (handled != 0 || !may_sleep) && !naps;
          ++polls) {
       core.set_time(now);
-      handled = poll_all(core, own.sources, now, polls == 0);
+      is_held_up = !commons_.queues.may_poll(number);
+      handled = poll_all(core, own.sources, now, polls == 0, is_held_up);
       core.flush();
       naps = may_sleep && handled < MAX_BURST && coalescing.should_nap(now, handled);
       handled += core.worker().sweep(SWEPT_PER_POLL) ? 1 : 0;
       const uint64_t start = std::exchange(now, clock_.now());
       core.output().counters().busy_nanoseconds += handled != 0 ? now - start : 0;
     }
+    is_held_up |= commons_.queues.has_unsent(number);
     lock.unlock();
     if (naps) {
       std::this_thread::sleep_for(std::chrono::nanoseconds(PollCoalescing::NAP_NANOSECONDS));
+    } else if (handled == 0 && is_held_up) {
+      std::this_thread::yield();
     } else if (handled == 0 && may_sleep) {
       core.sleep(own.descriptors);
     }
   }
 }
 
-size_t Live::poll_all(Core& core, std::span<const Source> sources, uint64_t now,
-                      bool with_rare) const {
+size_t Live::poll_all(Core& core, std::span<const Source> sources, uint64_t now, bool with_rare,
+                      bool is_held_up) const {
   size_t handled = core.drain_inbox();
   for (const Source& source : sources) {
-    handled += with_rare || !source.is_rarely_polled ? poll(core, source, now) : 0;
+    // The kernel's packets go to no other core.
+    if ((!is_held_up || source.is_kernel) && (with_rare || !source.is_rarely_polled)) {
+      handled += poll(core, source, now);
+    }
   }
   return handled;
 }
@@ -274,6 +364,14 @@ size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
       core.output().drop(packet, fault);
     } else {
       packets[count++] = packet;
+    }
+  }
+  if (count != 0) {
+    const uint64_t before = source.arrivals->packets.load(std::memory_order_relaxed);
+    source.arrivals->packets.store(before + count, std::memory_order_relaxed);
+    const uint64_t skipped = -before % RssSteering::PACKETS_PER_SAMPLE;
+    if (source.rss != nullptr && skipped < count) {
+      source.rss->sample(packets[skipped], commons_.plan->steering);
     }
   }
   if (count != 0 && is_uplink) {

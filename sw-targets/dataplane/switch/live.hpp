@@ -7,6 +7,7 @@
 #include "io/uplinks.hpp"
 #include "switch/core.hpp"
 #include "switch/environment.hpp"
+#include "switch/rss_steering.hpp"
 
 namespace p4chain::proto {
 class Device;
@@ -14,6 +15,12 @@ class Setup;
 }  // namespace p4chain::proto
 
 namespace p4chain {
+
+// What a receive queue has brought.
+struct QueueReport {
+  unsigned core;
+  uint64_t packets;
+};
 
 class Live {
  public:
@@ -34,6 +41,15 @@ class Live {
   // Only cores that have buckets poll, so the others sleep.
   void assign_sources();
 
+  // In the order in which the cores take the queues, and since the last call.
+  std::vector<QueueReport> report_queues();
+  // Takes in the latest samples, and gives whether an indirection table should change for them.
+  bool review_rss();
+  // While the cores are paused.
+  void update_rss();
+  // The fewest that a device has, or 0; see RssKey.
+  [[nodiscard]] unsigned rss_groups() const;
+
   void start();
   [[nodiscard]] uint64_t missed() const;
   [[nodiscard]] uint64_t now() const { return clock_.now(); }
@@ -42,6 +58,11 @@ class Live {
   [[nodiscard]] uint32_t uplinks() const { return uplink_count_; }
 
  private:
+  struct alignas(64) Arrivals {
+    std::atomic<uint64_t> packets = 0;  // only its poller writes it
+    uint64_t reported = 0;
+  };
+
   struct Source {
     Device* device;
     unsigned queue;
@@ -50,6 +71,9 @@ class Live {
     std::vector<uint8_t> tagged_ports;
     uint32_t link = 0;              // an uplink's, counted from 1
     bool is_rarely_polled = false;  // since even an empty poll is a system call
+    RssSteering* rss = nullptr;
+    std::shared_ptr<Arrivals> arrivals{};
+    unsigned core = 0;
   };
 
   // A device of the plan, which can be taken away and opened again.
@@ -57,6 +81,7 @@ class Live {
     std::unique_ptr<Device> device{};
     Source source;                                  // with no device or queue
     std::vector<std::pair<uint8_t, bool>> ports{};  // and whether each keeps the plan's MAC address
+    std::unique_ptr<RssSteering> rss{};
   };
 
   struct KernelDevices {
@@ -73,8 +98,12 @@ class Live {
   void add_slot(const proto::Device& description);
   [[nodiscard]] Block block_of(const Source& source) const;
   [[nodiscard]] std::vector<unsigned> pollers_of(const Block& block) const;
+  [[nodiscard]] CoreSet keepers_of(const Block& block) const;
+  void find_peers();
+  [[nodiscard]] std::vector<uint16_t> wanted_rss_table(const Slot& slot) const;
   void run(unsigned core, const std::stop_token& stop);
-  size_t poll_all(Core& core, std::span<const Source> sources, uint64_t now, bool with_rare) const;
+  size_t poll_all(Core& core, std::span<const Source> sources, uint64_t now, bool with_rare,
+                  bool is_held_up) const;
   size_t poll(Core& core, const Source& source, uint64_t now) const;
   [[nodiscard]] Drop assign_port(const Source& source, Packet& packet) const;
 

@@ -19,6 +19,14 @@ double seconds_since(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
+void exchange_or_yield(Core& core) {
+  const size_t handled = core.drain_inbox();
+  core.flush();
+  if (handled == 0) {
+    std::this_thread::yield();
+  }
+}
+
 // Frames of one step of the timers, so that those run between bursts and not inside one.
 template <typename Frames>
 Frames take_burst(Frames& frames, uint64_t shift, const Plan& plan) {
@@ -74,9 +82,7 @@ void Replay::feed(Core& core, std::span<const Frame> frames, uint64_t shift,
     // Only when the cores run freely can all the buffers be in other cores' inboxes.
     while (!has_buffers && !commons_.links.buffers.fill(packets[count], frame.bytes)) {
       (core.*receive)({packets.data(), std::exchange(count, 0)});
-      core.drain_inbox();
-      core.flush();
-      std::this_thread::yield();
+      exchange_or_yield(core);
     }
     Packet& packet = packets[count++];
     packet.port = frame.port;
@@ -138,24 +144,23 @@ double Replay::run_freely(FrameRecords records, uint64_t rounds, uint64_t period
         frame);
   }
   commons_.in_step = false;
-  commons_.lossless = true;
   // The cores meet after each round, so that their clocks stay within one round of each other.
   std::atomic<uint64_t> finished = 0;
-  const auto run = [&](Core& core, std::span<const Frame> share) {
+  const auto run = [&](unsigned number) {
+    Core& core = *commons_.cores[number];
     for (uint64_t round = 1; round <= rounds; ++round) {
-      for (std::span<const Frame> left = share; !left.empty();) {
+      for (std::span<const Frame> left = shares[number]; !left.empty();) {
         const auto burst = take_burst(left, round * period, *commons_.plan);
         core.set_time(burst.front().time + (round * period));
         feed(core, burst, round * period, 0);
-        while (core.drain_inbox() == MAX_BURST) {
-        }
+        core.drain_inbox();
         core.flush();
+        while (!commons_.queues.may_poll(number)) {
+          exchange_or_yield(core);
+        }
       }
       for (++finished; finished < round * cores;) {
-        if (core.drain_inbox() == 0) {
-          std::this_thread::yield();
-        }
-        core.output().flush();
+        exchange_or_yield(core);
       }
     }
   };
@@ -164,19 +169,12 @@ double Replay::run_freely(FrameRecords records, uint64_t rounds, uint64_t period
     std::vector<std::jthread> threads;
     threads.reserve(cores);
     for (unsigned number = 0; number < cores; ++number) {
-      threads.push_back(start_core_thread(number, cores, [&, number](const std::stop_token&) {
-        run(*commons_.cores[number], shares[number]);
-      }));
+      threads.push_back(
+          start_core_thread(number, cores, [&, number](const std::stop_token&) { run(number); }));
     }
   }
   commons_.in_step = true;
-  for (const auto& core : commons_.cores) {
-    core->flush();
-  }
-  for (const auto& core : commons_.cores) {
-    while (core->drain_inbox() != 0) {
-    }
-  }
+  commons_.settle();
   on_every_core(nullptr, [](Core& core) { core.flush(); });
   return seconds_since(start);
 }

@@ -167,7 +167,7 @@ template <bool IsTagged>
 FOR_EACH_PROCESSOR size_t FastPath::run(std::span<Packet> packets, const Sought* sought) {
   constexpr uint32_t SKIPPED = IsTagged ? TAG_SIZE : 0;
   const FlowTableView table = table_;
-  BucketMap::ByBucket<uint64_t>& work = state_.work;
+  BucketMap::ByBucket<uint64_t>& work = state_.work.cached;
   Tally* const tallies = state_.set_tallies.data();
   const auto core = static_cast<uint8_t>(state_.core);
   const uint8_t egress = table.hop(table.entry(sought->number).hop).egress;
@@ -252,7 +252,8 @@ FOR_EACH_PROCESSOR size_t FastPath::predict(std::span<Packet> packets, const Sou
     ++entry.packets;
     entry.bytes += packet.size - SKIPPED;
     state_.set_tallies[entry.counters].add(1, packet.size - SKIPPED);
-    state_.work[entry.bucket] += 1 + stream_work(packet.size - SKIPPED);
+    ++state_.work.packets[entry.bucket];
+    state_.work.extra[entry.bucket] += stream_work(packet.size - SKIPPED);
     if ((ref % 2 == REPLY && !is_predicted(frame)) ||
         (hop.is_routed != 0 && !(is_ipv6 ? is_routable<true>(frame) : is_routable<false>(frame))))
         [[unlikely]] {

@@ -8,7 +8,8 @@ namespace p4chain {
 
 void Worker::start(Transit& transit, uint32_t class_id) {
   const Flow& flow = transit.headers.flow;
-  state_.work[flow.bucket] += FIRST_PACKET_WORK;
+  ++state_.work.packets[flow.bucket];
+  state_.work.extra[flow.bucket] += FIRST_PACKET_WORK;
   std::span<const uint32_t> path = state_.plan->path_of(class_id);
   uint32_t found = 0;
   if (path.empty()) {

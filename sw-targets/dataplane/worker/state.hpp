@@ -8,8 +8,14 @@
 
 namespace p4chain {
 
-// Rough costs, in later packets.
-inline constexpr uint64_t FIRST_PACKET_WORK = 6;
+// For each bucket, in a session's later packets.
+struct Work {
+  BucketMap::ByBucket<uint64_t> cached{};   // the packets that needed no owner
+  BucketMap::ByBucket<uint64_t> packets{};  // the others
+  BucketMap::ByBucket<uint64_t> extra{};    // roughly what some of those cost on top
+};
+
+inline constexpr uint64_t FIRST_PACKET_WORK = 5;
 inline uint64_t stream_work(uint32_t size) { return 4 + (size / 128); }
 
 // A plan, and the sessions that it has admitted.
@@ -77,7 +83,7 @@ struct WorkerState {
   std::vector<Tally> set_tallies = std::vector<Tally>(CounterSets::MOST);
   uint32_t second = 0;
   uint64_t now = 0;  // as of the latest tick
-  BucketMap::ByBucket<uint64_t> work{};
+  Work work{};
   // A packet has passed a function of which the FPGA's elements may have a meter.
   std::function<void(const Step&, const Visit&, Sessions::Ref)> on_placed_step{};
 };

@@ -8,7 +8,7 @@ namespace p4chain {
 
 void Streams::follow(Transit& transit, Sessions::Ref ref, const Headers* quote) {
   const std::shared_ptr<SessionStreams>& streams = state_.streams(ref);
-  state_.work[state_.record(ref).bucket] += stream_work(transit.packet.size);
+  state_.work.extra[state_.record(ref).bucket] += stream_work(transit.packet.size);
   if (streams->owner && ref % 2 == FORWARD && transit.owner == nullptr) [[unlikely]] {
     state_.output.drop(transit.packet,
                        Drop::session_clash);  // the client itself has taken the same port

@@ -39,7 +39,7 @@ Worker::Worker(unsigned core, std::shared_ptr<const Plan> plan, const BucketMap&
   const SessionRecord& session = state_.record(ref);
   const unsigned direction = ref % 2;
   const ServicePath& service_path = state_.plan->service_paths[session.service_path];
-  ++state_.work[session.bucket];
+  ++state_.work.packets[session.bucket];
   if (state_.is_pinned_elsewhere(ref)) [[unlikely]] {
     migration_.relay_pinned(transit, ref, quote);
     return;

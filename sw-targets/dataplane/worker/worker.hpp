@@ -76,8 +76,8 @@ class Worker final : private PacketPath {
   }
   bool end_session(const Flow& forward);
   void set_watch(std::shared_ptr<const Watch> watch);
-  // For each bucket, since the last call. A session's later packet is one unit.
-  BucketMap::ByBucket<uint64_t> take_work() { return std::exchange(state_.work, {}); }
+  // Since the last call.
+  Work take_work() { return std::exchange(state_.work, {}); }
 
   FlowCache& cache() { return cache_; }
   TableExecutor& flow_table() { return table_executor_; }
