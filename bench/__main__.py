@@ -102,6 +102,7 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
     "new-sessions": scenarios.new_sessions,
     "counters": scenarios.counters,
     "cores": scenarios.cores,
+    "hand-over": scenarios.hand_over,
     "variety": scenarios.variety,
     "latency": latency,
     "interfaces": interfaces,

@@ -45,8 +45,8 @@ def write_chain_file(workload: Workload, ports: Ports, folder: Path) -> Path:
     else:
         outside["wan"], chain["to"] = {"device": ports.sinks[0]}, "wan"
     document = {"version": 1, "ports": inside | outside, "chains": [chain]}
-    if work.session_limit:
-        document["sessions"] = {"limit": work.session_limit}
+    sessions = {"limit": work.session_limit} if work.session_limit else {}
+    document["sessions"] = sessions | ({} if work.cached else {"cached": 0})
     (folder / "chains.yaml").write_text(json.dumps(document))
     return folder / "chains.yaml"
 

@@ -47,7 +47,9 @@ class _Box(contextlib.ExitStack):
         functions = [{"firewall": {"rules": ["allow udp"]}}, {"nat": {"address": "192.0.2.1"}}]
         chain = {"from": "lan", "to": "wan", "functions": functions}
         text = {"version": 1, "ports": {"lan": {}, "wan": {}}, "chains": [chain]}
-        config = parse_config(json.dumps(text | {"cores": {"min": fewest}}), Path())
+        # A replay gives all frames to one core, which would finish the cached ones.
+        options = {"cores": {"min": fewest}, "sessions": {"cached": 0}}
+        config = parse_config(json.dumps(text | options), Path())
         process = self.enter_context(contextlib.closing(SwitchProcess("tuned", CORES)))
         deployment = self.enter_context(
             contextlib.closing(dpdk_deployment(process, describe_target()))

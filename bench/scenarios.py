@@ -126,6 +126,16 @@ def cores(settings: Settings) -> Iterator[Figure]:
             yield factor(f"{label}, against one", gains, targets.get((name, work)))
 
 
+def hand_over(settings: Settings) -> Iterator[Figure]:
+    """With no flow cache, every packet needs its owner."""
+    one = replace(settings.work, cached=False)
+    works = {"One core": one, "Two cores, spread by RSS": replace(one, cores=2)}
+    outcomes = _race(settings, {label: ("p4chain", work) for label, work in works.items()})
+    yield from _rates(outcomes)
+    alone, together = outcomes.values()
+    yield factor("Two against one", ratios(together.rates, alone.rates))
+
+
 def variety(settings: Settings) -> Iterator[Figure]:
     works = {
         "IMIX": Work(size=IMIX),

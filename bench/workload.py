@@ -43,6 +43,7 @@ class Work:
     addresses: int = 1
     counters: int = 1
     session_limit: int | None = None
+    cached: bool = True
     routed: bool = False
     routable: bool = False  # the same traffic, from one port to another
     tagged: bool = False
