@@ -72,6 +72,8 @@ class WorkerService:
             "EndSession": data_plane.end_session,
             "Watch": self._watch,
             "TakeTraceRecords": data_plane.take_trace_records,
+            "GetNextHops": data_plane.next_hops,
+            "ExchangeFlows": data_plane.exchange_flows,
             "GetPorts": self._ports,
             "StandIn": self._stand_in,
             "Replay": data_plane.replay,

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from p4chain.base.layout import IPV4, IPV6, NO_PORT, OTHER, VLAN_PRESENT, constant
+from p4chain.base.addresses import Address
+from p4chain.base.layout import IPV4, IPV6, MAX_PORTS, NO_PORT, OTHER, VLAN_PRESENT, constant
 from p4chain.compiler.bucket_map import BucketMap, CoreId
 from p4chain.compiler.numbering import TOP_PRIORITY
-from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
+from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass, is_plain
 from p4chain.compiler.steering import RoleRule
-from p4chain.match import ternary
+from p4chain.match import ternary, values
 from p4chain.match.boxes import boxes_of
 from p4chain.match.ternary import Match
 from p4chain.match.tree import within
+from p4chain.match.values import Values
 from p4chain.pipeline.traffic import ELEMENT_EXIT, ELEMENT_PORT, FIRST_WORKER_EXIT, WORKER_EXITS
 from p4chain.ports.topology import Port
 
 _EXACT = -1
 _FIRST_SERVICE_INDEX = 255
 _FIRST_CORE_MAC = 0x027035000000
+_ANY_SIZE = 0xFFFF
+_ABOVE_ANY_ROUTE = 130
+NEXT_HOP_TABLES = ("interfaces", "next_hops", "neighbours")
 
 
 class Entry(NamedTuple):
@@ -88,6 +93,23 @@ class Wiring:
         return port.link_id if self.shares_ports else port.switch_id
 
 
+class Link(NamedTuple):
+    mac: int
+    takes_any_mac: bool  # as in a replay
+    mtu: int
+    is_up: bool
+
+
+@dataclass(frozen=True)
+class NextHops:
+    """What the workers know of the ports, and of what lies behind them."""
+
+    links: Mapping[int, Link] = field(default_factory=dict)
+    macs: Mapping[tuple[int, Address], int] = field(default_factory=dict)  # by port and neighbour
+    # By family, the destinations that the host's discard routes or IPsec policy may stop.
+    covered: Mapping[int, Values] = field(default_factory=dict)
+
+
 def entries_of(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
     """The ports come last, so that no packet gets in before the rest is there."""
     for traffic in plan.classes:
@@ -97,6 +119,7 @@ def entries_of(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
 
 def entries_beside_classes(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
     yield from bucket_entries(plan, wiring, wiring.first_bucket_map.owners, wiring.worker_exits)
+    yield from next_hop_entries(plan, NextHops(), {"next_hops": MAX_PORTS, "neighbours": 0})
     yield from fixed_entries(plan, wiring)
 
 
@@ -190,3 +213,72 @@ def _ports(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
             if (level := plan.session_level(port.index, family)) != usual:
                 match = (*this_port, ("family", family, 0xFF))
                 yield Entry("ports", match, "admit", settings | {"sessions": level}, priority + 1)
+
+
+def next_hop_entries(plan: Plan, known: NextHops, room: Mapping[str, int]) -> Iterator[Entry]:
+    """Those of NEXT_HOP_TABLES. A packet that finds none of them goes to a core."""
+    if not plan.has_next_hops:
+        return
+    for port in plan.config.topology.ports:
+        link = known.links.get(port.index)
+        mac = 0 if not port.routed or (link and link.takes_any_mac) else (link or port).mac
+        settings = {"vlan": port.options.vlan or 0, "mac": mac}
+        yield Entry("interfaces", (("port", port.index, _EXACT),), "set_interface", settings)
+    # What is left out for lack of room must never be the exception to an entry that is there.
+    ranked = sorted(_ways_out(plan, known), key=lambda entry: -entry.priority)
+    yield from ranked[: room["next_hops"]]
+    on_link = {e.match[0][1] for e in ranked[: room["next_hops"]] if e.action == "route_on_link"}
+    neighbours = [(*hop, mac) for hop, mac in known.macs.items() if hop[0] in on_link]
+    for to, (family, address), mac in neighbours[: room["neighbours"]]:
+        halves = zip(("dst_high", "dst_low"), divmod(address, 1 << 64), strict=True)
+        match = tuple((*pair, _EXACT) for pair in (("to", to), ("family", family), *halves))
+        yield Entry("neighbours", match, "set_neighbour", {"mac": mac})
+
+
+def _ways_out(plan: Plan, known: NextHops) -> Iterator[Entry]:
+    for port in (port for port in plan.config.topology.ports if port.index in plan.forwards_to):
+        link = known.links.get(port.index)
+        if is_plain(port):
+            yield _bridge(port, _ANY_SIZE)
+        elif link and link.is_up:
+            yield from (
+                _routes(plan, port, link, known) if port.routed else [_bridge(port, link.mtu)]
+            )
+
+
+def _bridge(port: Port, mtu: int) -> Entry:
+    settings = {"vlan": port.options.vlan or 0, "mtu": mtu}
+    return Entry(
+        "next_hops", (("to", port.index, _EXACT),), "bridge", settings, _ABOVE_ANY_ROUTE + 1
+    )
+
+
+def _routes(plan: Plan, port: Port, link: Link, known: NextHops) -> Iterator[Entry]:
+    settings = {"vlan": port.options.vlan or 0, "mtu": link.mtu, "src_mac": link.mac}
+
+    def towards(family: int, destinations: Values) -> Iterator[Match]:
+        head = ("to", port.index, _EXACT), ("family", family, 0xFF)
+        for value, mask in values.prefixes(destinations, 128):
+            yield (*head, ("dst", value, mask)) if mask else head
+
+    for family in (IPV4, IPV6):
+        routes = [
+            route
+            for route in plan.config.topology.routes
+            if route.port == port.index and route.network.family == family
+        ]
+        own = (network.span for network in plan.config.own_networks if network.family == family)
+        excepted = values.intersection(
+            values.merged([*own, *known.covered.get(family, ())]),
+            values.merged(route.network.span for route in routes),
+        )
+        for match in towards(family, excepted):
+            yield Entry("next_hops", match, "punt", {}, _ABOVE_ANY_ROUTE)
+        for network, _, gateway in routes:
+            (match,), priority = towards(family, (network.span,)), network.length + 1
+            if gateway is None:
+                yield Entry("next_hops", match, "route_on_link", settings, priority)
+            elif mac := known.macs.get((port.index, gateway)):
+                yield Entry("next_hops", match, "route_via", settings | {"dst_mac": mac}, priority)
+            else:
+                yield Entry("next_hops", match, "punt", {}, priority)

@@ -28,6 +28,7 @@ from p4chain.match.boxes import Box
 from p4chain.match.fields import Key
 from p4chain.match.overlaps import OverlapIndex
 from p4chain.match.ternary import Match
+from p4chain.ports.topology import Port
 
 DROP, FORWARD, CORE = "drop", "forward", "core"
 # A class takes at least one entry, so this bounds both.
@@ -74,11 +75,12 @@ class Plan:
     steering: Steering
     session_levels: dict[tuple[int, int], int]
     budget: int
-    # Without one, the workers do what it does: routing, MTUs, and the ports' own VLAN tags.
+    # A port layer routes, and sees to MTUs and the ports' own VLAN tags.
     has_port_layer: bool
     identities: Sequence[Hashable] = field(repr=False)  # what tells that a class is unchanged
     memo: Memo = field(compare=False, repr=False)
     has_elements: bool = False  # the target has them
+    has_next_hops: bool = False  # the pipeline does a port layer's work. With neither, workers do
 
     @property
     def uses_elements(self) -> bool:
@@ -107,6 +109,19 @@ class Plan:
                 found[traffic.service_path.chain.name].append(traffic)
         return found
 
+    @cached_property
+    def most_switch_sessions(self) -> int:
+        """The elements get every tagged packet first, and have flow entries of their own."""
+        has_sessions = any(service_path.stateful for service_path in self.service_paths)
+        return self.config.sessions.cached if has_sessions and not self.uses_elements else 0
+
+    @cached_property
+    def forwards_to(self) -> set[int]:
+        """The ports by which the packets that need no core can leave."""
+        paths = (c.service_path for c in self.classes if c.verdict == FORWARD)
+        routed = [port.index for port in self.config.topology.ports if port.routed]
+        return {port for path in paths if path for port in path.exits or routed}
+
     @property
     def entry_count(self) -> int:
         return sum(len(traffic.matches) for traffic in self.classes)
@@ -121,7 +136,8 @@ class Plan:
         return next(c for c in nearby if any(boxes.includes(b, point) for b in c.leaf.region))
 
     def session_level(self, port: int, family: int) -> int:
-        if not self.has_port_layer and self.config.topology.ports[port].options.vlan:
+        sees_own_tags = self.has_port_layer or self.has_next_hops
+        if not sees_own_tags and self.config.topology.ports[port].options.vlan:
             return steering.ANY_PACKET
         return self.session_levels.get((port, family), steering.NO_SESSIONS)
 
@@ -146,6 +162,7 @@ def compile_plan(
     narrowness: Narrowness | None = None,
     previous: Plan | None = None,
     has_elements: bool = False,
+    has_next_hops: bool = False,
 ) -> Plan:
     """`budget` is the most entries that the classifier may take; `seed` keys the hash."""
     service_paths, memo = service_paths_of(config), Memo(previous.memo if previous else None)
@@ -156,7 +173,7 @@ def compile_plan(
         verdict = _verdict(leaf, service_path)
         if (
             verdict == FORWARD
-            and not has_port_layer
+            and not (has_port_layer or has_next_hops)
             and service_path
             and not _is_plain_wire(config, service_path)
         ):
@@ -185,6 +202,7 @@ def compile_plan(
         identities,
         memo,
         has_elements,
+        has_next_hops,
     )
 
 
@@ -214,8 +232,13 @@ def _rules_met(leaf: Leaf, service_path: ServicePath) -> Hashable:
 
 
 def _is_plain_wire(config: Config, service_path: ServicePath) -> bool:
-    ways_out = [config.topology.ports[port].options for port in service_path.exits]
-    return bool(ways_out) and not any(way.address or way.vlan or way.mtu for way in ways_out)
+    ways_out = [config.topology.ports[port] for port in service_path.exits]
+    return bool(ways_out) and all(map(is_plain, ways_out))
+
+
+def is_plain(port: Port) -> bool:
+    """Whether frames leave by it as they are, whatever their size."""
+    return not (port.options.address or port.options.vlan or port.options.mtu)
 
 
 def _may_need_sealing(config: Config, service_path: ServicePath, leaf: Leaf) -> bool:

@@ -29,6 +29,8 @@ DPDK, BMV2, FPGA, MODEL = "dpdk", "bmv2", "fpga", "model"
 NAMES = (DPDK, BMV2, FPGA, MODEL)
 MAX_FILE_BYTES = 1 << 20
 _LEAST_TIMEOUT = SECOND // 5
+DEFAULT_WRITE_RATE = 2000
+LEAST_FLOW_PACKETS = 32
 MAX_SWITCH_PORT = constant("SWITCH_PORTS") - 1
 
 
@@ -50,6 +52,7 @@ class TargetOptions(Options):
     p4info: str = ""
     binary: str = ""
     tables: dict[str, Annotated[int, Field(ge=1, lt=1 << 32)]] = {}
+    write_rate: int = Field(DEFAULT_WRITE_RATE, ge=10, le=1_000_000)
     elements: bool = False
     workers: WorkerOptions = WorkerOptions()
 
@@ -79,11 +82,29 @@ class Target:
     stated_sizes: dict[str, int] = field(default_factory=dict)
     hardware: HardwareSizes | None = None  # of an FPGA
     has_elements: bool = False  # those of chain.graph, behind the FPGA's core
+    write_rate: int = DEFAULT_WRITE_RATE  # the updates a second that flow entries may take
+    least_flow_packets: int = LEAST_FLOW_PACKETS  # that a flow has had before it gets an entry
 
     @property
     def has_port_layer(self) -> bool:
         """Whether the switch itself routes, checks MTUs and takes off ports' VLAN tags."""
         return self.switch is None and self.name not in (BMV2, FPGA)
+
+    @property
+    def has_next_hops(self) -> bool:
+        """Whether its pipeline has the tables for that. A user's own may lack them."""
+        return not self.has_port_layer and "next_hops" in self.sizes
+
+    @cached_property
+    def flow_slots(self) -> int:
+        """How many sessions it can have flow entries for. Several switches would share no state."""
+        if not self.has_next_hops or (self.switch and self.switch.others):
+            return 0
+        counters = p4info.read_p4info(self.build.p4info).counters
+        cells = [counter.size for counter in counters if counter.preamble.alias == "flow_counter"]
+        if self.hardware and (built := self.hardware.cells("flow_counter")):
+            cells.append(built)
+        return min(self.sizes.get("flows", 0), min(cells, default=0)) // 2
 
     @cached_property
     def fields(self) -> OwnFields:
@@ -232,6 +253,7 @@ def _read_target_file(path: Path, folder: Path | None) -> Target:
         stated_sizes=sizes,
         hardware=hardware,
         has_elements=options.elements,
+        write_rate=options.write_rate,
     )
 
 

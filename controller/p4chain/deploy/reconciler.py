@@ -63,7 +63,7 @@ class Reconciler:
         self.recent: dict[int, Plan] = {}
         self.ports = PortWatch(tell)
         self._switch_side = SwitchProgrammer(deployment, self.encoder, tell, self.retired)
-        self.switches = self._switch_side.switches
+        self.switches, self.cache = self._switch_side.switches, self._switch_side.cache
         self.migrator = Migrator(self.workers, self._switch_side, plan, wishes or Wishes(), tell)
         self._worker_side = WorkerProgrammer(self.workers, self.migrator)
         self._troubles = Troubles(tell)
@@ -135,6 +135,7 @@ class Reconciler:
             if is_current or not desired.fits_setup(version):
                 self._worker_side.program(worker, version, desired, generation, self.updates)
             worker.note_programmed(worker.connection())
+        self.cache.learn_next_hops(self.plan)
         self.migrator.mend()
         self.migrator.write_to_switches(self.migrator.bucket_map)
         self._worker_side.start()
@@ -145,6 +146,8 @@ class Reconciler:
         if not is_current:
             self._move_to(desired, self.updates, generation)
             self.settle()
+        self.cache.write_next_hops(self.plan)
+        self.cache.catch_up()
         self.recent[self.generation] = self.plan
 
     def _unused(self, in_use: set[int]) -> int:
@@ -160,7 +163,7 @@ class Reconciler:
             pause = _OWN_SWITCH_CHECK_SECONDS if is_own else _SWITCH_CHECK_SECONDS
             self._next_switch_check = time.monotonic() + pause
         with self.lock:
-            self._switch_side.settle(waits=False)
+            self._switch_side.tend(self.plan)
             known = set(self.workers.all)
             self.workers.welcome()
             for worker in (worker for worker in self.workers.all if not worker.is_ready):
@@ -255,8 +258,12 @@ class Reconciler:
         with staging(workers, desired, generation, updates):
             meanwhile()
             self._switch_side.prepare(self.plan, desired, self.bucket_entries(plan), generation)
+            if self.desired.common.steering.key != desired.common.steering.key:
+                self.cache.recall()  # since sessions may change their buckets
         self._switch_side.flip(generation)
         self.recent = dict([*self.recent.items()][-3:]) | {generation: plan}
+        # No flow entry runs under another generation, so these counts are their last.
+        self.cache.catch_up(counts=True)
         commit(workers, self.desired, desired)
         self._switch_side.note_change(self.plan, plan)
         self.desired, self.updates, self.migrator.plan = desired, updates, plan
@@ -279,6 +286,12 @@ class Reconciler:
             self.updates[function] = options
             self.workers.ask_each(lambda client: client.update_function(function, options))
 
+    def hand_back(self) -> None:
+        """Leaves the workers all that only they can keep right without a controller."""
+        with self.lock:
+            self.settle()
+            self.cache.hand_back(self.plan)
+
     def withdraw(self) -> None:
         """Leaves a switch that drops everything, and workers that wait for a controller."""
         with contextlib.suppress(Failure), self.lock:
@@ -292,19 +305,21 @@ class Reconciler:
     def entry_counts(self) -> Counter[str]:
         """By table."""
         with self.lock:
-            buckets = Counter(entry.table for entry in self.bucket_entries(self.plan))
-            return self.desired.entry_counts + buckets
+            flows = self.cache.flows
+            others = self.bucket_entries(self.plan) | self.cache.next_hops.entries(self.plan)
+            others.update(() if flows is None else flows.entries)
+            return self.desired.entry_counts + Counter(entry.table for entry in others)
 
     def reports(self, *, groups: bool) -> list[Report]:
         with self.lock:
+            self.cache.catch_up(counts=True)
             return [report for w in self.workers.all if (report := w.report(groups=groups))]
 
     def statistics(self, *, groups: bool = True) -> Statistics:
         with self.lock:
             self.settle()
-            return counters.gather(
-                self.plan, self.switch and self.switches, self.reports(groups=groups), self.retired
-            )
+            reports = self.reports(groups=groups)
+            return counters.gather(self.plan, self.switch and self.switches, reports, self.retired)
 
     def consult(self, function: int, question: Message) -> list[bytes]:
         with self.lock:

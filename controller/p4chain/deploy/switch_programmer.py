@@ -12,10 +12,11 @@ from p4chain.base.errors import Failure, Unreachable
 from p4chain.base.faults import as_failure
 from p4chain.base.output import Tell
 from p4chain.compiler.bucket_map import BucketMap
-from p4chain.compiler.entries import bucket_entries, diversion, worker_admission
+from p4chain.compiler.entries import NEXT_HOP_TABLES, bucket_entries, diversion, worker_admission
 from p4chain.compiler.plan import CORE, Plan
 from p4chain.deploy.deployment import Deployment
 from p4chain.deploy.desired_state import DesiredState
+from p4chain.deploy.switch_cache import SwitchCache
 from p4chain.deploy.switches import Switches, SwitchSession
 from p4chain.match.ternary import Match
 from p4chain.p4rt.encoding import EncodedEntry, Encoder
@@ -46,6 +47,7 @@ class SwitchProgrammer:
     ) -> None:
         """It adds to `retired` what the pipeline has counted for the classes that a change ends."""
         self.switches = Switches(deployment)
+        self.cache = SwitchCache(deployment, self.switches, encoder, tell)
         self.generation = 0
         self._switch, self._wiring = deployment.switch, deployment.workers.wiring
         self._encoder = encoder
@@ -81,7 +83,7 @@ class SwitchProgrammer:
         opened = [s for s in sessions if any(map(self._admits_customers, s.tables.entries))]
         generations = {session.tables.generation for session in opened}
         is_current = len(generations) <= 1 and all(
-            all(map(self._follows_buckets, session.tables.entries ^ wanted)) for session in opened
+            all(map(self._follows_workers, session.tables.entries ^ wanted)) for session in opened
         )
         return Survey([s for s in sessions if s not in opened], generations, is_current)
 
@@ -103,7 +105,8 @@ class SwitchProgrammer:
         return openers
 
     def _wanted(self, desired: DesiredState) -> set[EncodedEntry]:
-        return desired.entries | self._diversions if self._diversions else desired.entries
+        more = self._diversions | self.cache.next_hops.entries(desired.plan)
+        return desired.entries | more if more else desired.entries
 
     def _admits_customers(self, entry: EncodedEntry) -> bool:
         return entry.table == "ports" and self._encoder.action_name(entry) == "admit"
@@ -116,11 +119,16 @@ class SwitchProgrammer:
         owners = bucket_map.owners if bucket_map.serial else ()
         return set(map(self._encoder.encode, bucket_entries(plan, self._wiring, owners, admitted)))
 
-    def _follows_buckets(self, entry: EncodedEntry) -> bool:
-        return entry.table == "buckets" or entry in self._admissions
+    def _follows_workers(self, entry: EncodedEntry) -> bool:
+        return entry.table in ("buckets", *NEXT_HOP_TABLES) or entry in self._admissions
 
     def write_buckets(self, plan: Plan, bucket_map: BucketMap, admitted: Collection[int]) -> None:
         entries = self.bucket_entries(plan, bucket_map, admitted)
+        for session in list(self.switches.sessions.values()):
+            # The switch answers for a flow to whoever has its bucket then.
+            if session.flows is not None and len(session.flows):
+                moving = (e for e in entries - session.tables.entries if e.table == "buckets")
+                self.cache.recall({self._encoder.exact_key(entry)["bucket"] for entry in moving})
         self.switches.on_each(lambda s: s.tables.set_apart(entries, self._admissions - entries))
 
     # Changing
@@ -131,10 +139,13 @@ class SwitchProgrammer:
         """No packet's fate changes until `flip`."""
         classes = desired.plan.classes
         fresh = [c.id for c in classes if c.id not in before.by_id and c.verdict != CORE]
+        self.cache.learn_next_hops(desired.plan)
         entries = self._wanted(desired) | buckets
 
         def prepare(session: SwitchSession) -> None:
-            session.client.clear_counter("class_counter", fresh)
+            for counter in ["class_counter"] + ["vlan_counter"] * desired.plan.has_next_hops:
+                session.client.clear_counter(counter, fresh)
+            self.cache.next_hops.make_room(desired.plan, session.tables)
             session.tables.prepare(entries, generation)
 
         self.switches.on_each(prepare)
@@ -168,6 +179,10 @@ class SwitchProgrammer:
         for name in [n for n in retired if n.startswith("counter") and n not in kept]:
             del retired[name]
 
+    def tend(self, plan: Plan) -> None:
+        self.settle(waits=False)
+        self.cache.tend(plan, is_at_rest=self._unsettled is None)
+
     def come_to_rest(self) -> None:
         """Afterwards no change is under way. It fails if no switch is connected."""
         self.settle()
@@ -180,6 +195,7 @@ class SwitchProgrammer:
         self.come_to_rest()
         self.switches.on_each(lambda session: session.tables.remove(earlier - self._diversions))
         self.switches.on_each(lambda session: session.tables.add(self._diversions))
+        self.cache.catch_up()
 
     def close_ports(self) -> None:
         self.come_to_rest()

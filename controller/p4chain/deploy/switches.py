@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.base.errors import Unreachable
 from p4chain.deploy.deployment import Deployment
+from p4chain.deploy.flow_slots import FlowSlots
 from p4chain.p4rt.switch_client import SwitchClient, await_server
 from p4chain.p4rt.tables import Tables
 from p4chain.pipeline.traffic import Tally
@@ -37,6 +39,7 @@ def await_any_switch(deployment: Deployment) -> list[GrpcEndpoint]:
 class SwitchSession:
     client: SwitchClient
     tables: Tables
+    flows: FlowSlots | None
 
 
 class Switches:
@@ -63,10 +66,11 @@ class Switches:
         )
         try:
             (tables := Tables(client, target, is_atomic=switch.is_atomic)).read_back()
+            flows = FlowSlots(client, target, time.monotonic()) if target.flow_slots else None
         except BaseException:
             client.close()
             raise
-        self.sessions = self.sessions | {endpoint: SwitchSession(client, tables)}
+        self.sessions = self.sessions | {endpoint: SwitchSession(client, tables, flows)}
 
     def disconnect(self, *endpoints: GrpcEndpoint) -> None:
         for endpoint in self.sessions.keys() & endpoints:

@@ -147,6 +147,17 @@ class Encoder:
     def action_name(self, entry: EncodedEntry) -> str:
         return self._action_names[p4r.TableEntry.FromString(entry.action).action.action.action_id]
 
+    def exact_key(self, entry: EncodedEntry) -> dict[str, int]:
+        names = {field.id: field.name for field in self.tables[entry.table].match_fields}
+        matches = p4r.TableEntry.FromString(entry.match).match
+        return {names[match.field_id]: int.from_bytes(match.exact.value) for match in matches}
+
+    def parameters(self, entry: EncodedEntry) -> dict[str, int]:
+        given = p4r.TableEntry.FromString(entry.action).action.action
+        _, signature = self._signatures[self._action_names[given.action_id]]
+        pairs = zip(signature, given.params, strict=True)
+        return {name: int.from_bytes(own.value) for (_, name, _), own in pairs}
+
     def text_of(self, entry: EncodedEntry) -> str:
         message = p4r.TableEntry.FromString(entry.match + entry.action)
         keys = {field.id: field for field in self.tables[entry.table].match_fields}

@@ -120,9 +120,10 @@ class SwitchReader:
         except ValueError as error:
             raise _failure(error) from None
 
-    def read_entries(self) -> list[p4r.TableEntry]:
+    def read_entries(self, wants: Callable[[str], bool] = lambda _: True) -> list[p4r.TableEntry]:
         """Not those that the P4 lists. BMv2 fails a whole read that includes some of them."""
-        ids = (table.preamble.id for table in self.encoder.info.tables if is_for_controller(table))
+        tables = (t for name, t in self.encoder.tables.items() if wants(name))
+        ids = (table.preamble.id for table in tables if is_for_controller(table))
         wanted = [p4r.Entity(table_entry=p4r.TableEntry(table_id=number)) for number in ids]
         return [found.table_entry for found in self._read(wanted)]
 

@@ -7,6 +7,7 @@ generation. Afterwards the old ones are deleted, and the new ones made to match 
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
@@ -40,7 +41,9 @@ class Tables:
     def read_back(self) -> None:
         """Leaves in force what is in force, and clears away the rest of an unfinished change."""
         self.generation = self._switch.read_generation()
-        found = [self._encoder.from_message(each) for each in self._switch.read_entries()]
+        # Flow entries come and go by themselves, and no change writes them.
+        messages = self._switch.read_entries(lambda table: table != "flows")
+        found = [self._encoder.from_message(each) for each in messages]
         self.entries = {entry for entry, generation in found if generation is None}
         self._pinned = {placed for placed in found if placed[1] is not None}
         self._leftovers = set()
@@ -61,6 +64,26 @@ class Tables:
         self.remove(unwanted)
         if new:
             self._replace([entry for entry in self.entries if entry.table == "buckets"], new)
+
+    def update(self, table: str, wanted: set[EncodedEntry]) -> None:
+        """At once, for a table in which it is harmless to miss.
+
+        No entry is ever there without those of a higher priority, which are its exceptions.
+        """
+        held = {entry for entry in self.entries if entry.table == table}
+        keys = {(entry.match, entry.priority) for entry in wanted}
+        going = {entry for entry in held if (entry.match, entry.priority) not in keys}
+        lowest_new = min((entry.priority for entry in wanted - held), default=0)
+        # What a new entry may be about to replace stays until the end, if there is room.
+        late = {entry for entry in going if entry.priority >= lowest_new > 0}
+        if len(wanted) + len(late) > self._sizes[table]:
+            going, late = held, set()
+        for level in _by_priority(going - late):
+            self.remove(level)
+        for level in reversed(_by_priority(wanted - self.entries)):
+            self._replace(held & self.entries, level)
+        for level in _by_priority(late):
+            self.remove(level)
 
     def prepare(self, wanted: set[EncodedEntry], generation: int) -> None:
         """No packet's fate changes. After a failure, call `read_back`."""
@@ -168,3 +191,9 @@ def _by_table(entries: Iterable[EncodedEntry]) -> dict[str, list[EncodedEntry]]:
     for entry in entries:
         tables.setdefault(entry.table, []).append(entry)
     return tables
+
+
+def _by_priority(entries: Iterable[EncodedEntry]) -> list[list[EncodedEntry]]:
+    """From the lowest."""
+    priority = attrgetter("priority")
+    return [list(level) for _, level in itertools.groupby(sorted(entries, key=priority), priority)]

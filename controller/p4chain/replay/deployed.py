@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from google.protobuf.message import Message
 
 from p4chain.base.collector import without_collections
-from p4chain.compiler.entries import Server, Wiring, entries_of
+from p4chain.compiler.entries import NEXT_HOP_TABLES, Server, Wiring, entries_of
 from p4chain.compiler.plan import Plan
 from p4chain.config.target import Target
 from p4chain.deploy.deployment import Deployment, Switch
@@ -20,6 +20,7 @@ from p4chain.pipeline.traffic import WORKER_PORT, Event, Frame, Statistics
 from p4chain.processes.switch_process import SwitchProcess
 from p4chain.proto.workers_pb2 import Setup
 from p4chain.replay.links import DROP_PORT, Links, ReplaySwitch
+from p4chain.replay.switch_cache import ReplayCache
 from p4chain.replay.targets import shifted
 from p4chain.workers import counters
 
@@ -40,9 +41,10 @@ class DeploymentTarget(contextlib.ExitStack):
         with contextlib.ExitStack() as stack, without_collections():
             stack.callback(deployment.close)
             (endpoint,), build = switch.endpoints, deployment.target.build
-            self._switch = SwitchClient(endpoint, build, takes_large_writes=switch.is_atomic)
-            stack.callback(self._switch.close)
-            self._switch.insert(entries_of(plan, workers.wiring))
+            self.switch = SwitchClient(endpoint, build, takes_large_writes=switch.is_atomic)
+            stack.callback(self.switch.close)
+            entries = entries_of(plan, workers.wiring)
+            self.switch.insert(entry for entry in entries if entry.table not in NEXT_HOP_TABLES)
             deployment.missing()
             (worker,) = workers.all
             self.worker = worker.client
@@ -74,12 +76,15 @@ class DeploymentTarget(contextlib.ExitStack):
                 cls(Deployment(target, Switch(switch.endpoint), workers), plan)
             )
             frames = self.enter_context(switch.open_frames())
+            cache = (
+                ReplayCache(self.switch, self.worker, plan, target) if plan.has_next_hops else None
+            )
             if elements is None:
-                self._links = Links(frames, self.worker, plan)
+                self._links = Links(frames, self.worker, plan, cache)
             else:
                 from p4chain.replay.elements import ElementLinks  # which is slow to load
 
-                self._links = ElementLinks(frames, self.worker, plan, elements)
+                self._links = ElementLinks(frames, self.worker, plan, cache, elements)
             stack.pop_all()
         return self
 
@@ -110,7 +115,7 @@ class DeploymentTarget(contextlib.ExitStack):
         """What a live run would report."""
         if self._links:
             self._links.flush()
-        return counters.gather(self._plan, self._switch, [self.worker.report(groups=True)])
+        return counters.gather(self._plan, self.switch, [self.worker.report(groups=True)])
 
     def statistics(self) -> Statistics:
         """Links see every frame's fate, even where a changed pipeline counts it otherwise."""

@@ -6,7 +6,6 @@ the next one starts. That is a live system whose round trips take no time.
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Iterable, Iterator, Sequence
 
 from p4chain.base.options import SECOND
@@ -24,6 +23,7 @@ from p4chain.pipeline.traffic import (
     Kind,
 )
 from p4chain.replay.links import LEAVING, FramePath, Links, Outputs
+from p4chain.replay.switch_cache import ReplayCache
 from p4chain.workers.client import WorkerClient
 from p4chain_hls.chain import CORE
 from p4chain_hls.simulator import Signal, Simulator
@@ -35,15 +35,19 @@ _NO_CAUSE = Event(0, Kind.RELAYED)
 
 class ElementLinks(Links):
     def __init__(
-        self, switch: FramePath, worker: WorkerClient, plan: Plan, elements: Simulator
+        self,
+        switch: FramePath,
+        worker: WorkerClient,
+        plan: Plan,
+        cache: ReplayCache | None,
+        elements: Simulator,
     ) -> None:
-        super().__init__(switch, worker, plan)
+        super().__init__(switch, worker, plan, cache)
         self._elements = elements
         self._second = self._tick = -1
         self._has_streams = any(
             isinstance(function, StreamFunction) for function in plan.config.functions
         )
-        self._causes = array("Q")  # of each frame that the workers have had
 
     def _carry(self, frames: Sequence[Frame], outputs: Outputs, first: int) -> list[Event]:
         events: list[Event] = []

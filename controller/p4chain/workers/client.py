@@ -17,6 +17,7 @@ from p4chain.pipeline.traffic import Event, Frame
 from p4chain.proto import workers_pb2 as pb
 from p4chain.proto.host_pb2 import Host, PortStates
 from p4chain.proto.plan_pb2 import Plan
+from p4chain.proto.switch_cache_pb2 import FlowNews, FlowOrders, NextHopQuery, NextHops
 from p4chain.proto.values_pb2 import Classifier, Empty
 from p4chain.workers.protocol import (
     ERROR_TRAILER,
@@ -160,6 +161,13 @@ class WorkerClient:
 
     def trace_records(self) -> pb.TraceRecords:
         return self._ask("TakeTraceRecords", pb.TraceRecords)
+
+    def next_hops(self, digest: int, busy_ports: Iterable[int]) -> NextHops:
+        query = NextHopQuery(digest=digest, busy_ports=busy_ports)
+        return self._ask("GetNextHops", NextHops, query)
+
+    def exchange_flows(self, orders: FlowOrders) -> FlowNews:
+        return self._ask("ExchangeFlows", FlowNews, orders)
 
     def ports(self) -> PortStates:
         return self._ask("GetPorts", PortStates)

@@ -11,6 +11,8 @@ from p4chain.pipeline.traffic import Event, Kind, Statistics, Tallies, Tally
 from p4chain.proto.workers_pb2 import CoreReport, Report
 from p4chain.workers.groups import Groups
 
+_VLAN_TAG_BYTES = 4
+
 
 class Counting(Protocol):
     """One switch or several."""
@@ -36,11 +38,17 @@ def counted_by_pipeline(
     """By names that outlast the plan: "dropped REASON", "sent PORT" and "counter KEY"."""
     decided, totals = [traffic for traffic in classes if traffic.verdict != CORE], Tallies[str]()
     tallies = switch.read_counter("class_counter", [traffic.id for traffic in decided])
+    if plan.has_next_hops and any(port.options.vlan for port in plan.config.topology.ports):
+        # A port's own tag is no part of a frame's size.
+        met = [number for number, tally in tallies.items() if tally.packets]
+        for number, tagged in switch.read_counter("vlan_counter", met).items():
+            size = tallies[number].bytes - _VLAN_TAG_BYTES * tagged.packets
+            tallies[number] = Tally(tallies[number].packets, max(0, size))
     for traffic in (traffic for traffic in decided if tallies[traffic.id].packets):
         names = [f"counter {key}" for key in plan.counter_keys.of_class(traffic)]
         if traffic.verdict == DROP:
             names.append(f"dropped {traffic.drop_reason}")
-        elif traffic.service_path and not plan.has_port_layer:
+        elif traffic.service_path and not (plan.has_port_layer or plan.has_next_hops):
             names.append(f"sent {traffic.service_path.exits[0]}")
         for name in names:
             totals.add(name, *tallies[traffic.id])
@@ -60,6 +68,10 @@ def gather(
         named += counted_by_pipeline(plan, switch, plan.classes).items()
         faults = switch.read_counter("class_counter", list(FAULT_CLASSES))
         named += [(f"dropped {reason}", faults[number]) for number, reason in FAULT_CLASSES.items()]
+        ports = range(len(plan.config.topology.ports) if plan.has_next_hops else 0)
+        named += [
+            (f"sent {n}", own) for n, own in switch.read_counter("exit_counter", ports).items()
+        ]
     guarded = [(n, Tally(own.packets, own.bytes)) for r in reports for n, own in r.guard.items()]
     statistics.guarded = sum(t.packets for name, t in guarded if name.startswith("dropped"))
     for name, tally in (*named, *guarded):

@@ -253,6 +253,24 @@ std::string take_trace_records(DataPlane& plane, std::string_view /*request*/) {
   return message.SerializeAsString();
 }
 
+std::string next_hops(DataPlane& plane, std::string_view request) {
+  const auto query = parsed<proto::NextHopQuery>(request);
+  proto::NextHops hops;
+  plane.list_next_hops(query, hops);
+  const uint64_t digest = std::hash<std::string>{}(hops.SerializeAsString());
+  if (digest == query.digest()) {
+    hops.Clear();
+  }
+  hops.set_digest(digest);
+  return hops.SerializeAsString();
+}
+
+std::string exchange_flows(DataPlane& plane, std::string_view request) {
+  proto::FlowNews news;
+  plane.exchange_flows(parsed<proto::FlowOrders>(request), news);
+  return news.SerializeAsString();
+}
+
 std::string replay(DataPlane& plane, std::string_view request) {
   const auto given = parsed<proto::ReplayRequest>(request);
   std::vector<Event> events;

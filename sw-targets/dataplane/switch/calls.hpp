@@ -11,8 +11,8 @@ namespace p4chain::calls {
 using Call = std::string(DataPlane& plane, std::string_view request);
 
 Call configure, stage, commit, take_in, expect, yield, set_bucket_map, heartbeat, update_function,
-    consult, report, take_alerts, find_sessions, end_session, watch, take_trace_records, replay,
-    repeat, finish;
+    consult, report, take_alerts, find_sessions, end_session, watch, take_trace_records, next_hops,
+    exchange_flows, replay, repeat, finish;
 
 // The agent's own, with the messages of engine.proto and host.proto.
 Call load_pipeline, attach_device, set_host_policy, list_blocks;

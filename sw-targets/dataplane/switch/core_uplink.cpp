@@ -44,6 +44,7 @@ size_t Core::count_plainly_own(std::span<Packet> packets) const {
 void Core::receive_tagged(std::span<Packet> packets) {
   size_t first = 0;
   unsigned owner = number_;
+  worker_.sampler().look_at(packets);
   const size_t plain = count_plainly_own(packets);
   output_.counters().received += plain;
   output_.counters().to_cores += plain;
@@ -129,10 +130,11 @@ void Core::take_other_frame(Packet packet) {
     output_.drop(packet, Drop::unknown_port);
   } else if (class_id == PEER_CLASS) {
     take_from_peer(packet);
-  } else if (class_id >= FIRST_MESSAGE_CLASS && class_id != TAG_CLASS_DETOUR) {
+  } else if (class_id >= FIRST_MESSAGE_CLASS && class_id != TAG_CLASS_DETOUR &&
+             class_id != FLOW_CLASS) {
     take_from_elements(packet);
   } else if (const unsigned owner = owner_of(packet); owner != ELSEWHERE) {
-    take_handoff(packet, owner);
+    (this->*(class_id == FLOW_CLASS ? &Core::take_from_gate : &Core::take_handoff))(packet, owner);
   } else if (!must_wait(packet)) {
     output_.pass_on(commons_.bucket_map.servers[bucket], packet);
   } else if (commons_.awaiting++ < MOST_AWAITING) {
@@ -162,6 +164,33 @@ void Core::take_handoff(Packet packet, unsigned owner) {
   packet.data += TAG_SIZE;
   packet.size -= TAG_SIZE + HANDOFF_NOTE_SIZE;
   packet.port = note.port;
+  hand_over(owner, {&packet, 1});
+}
+
+// A packet that a flow entry has held, which gets its own tag back, or the answer to an order.
+void Core::take_from_gate(Packet packet, unsigned owner) {
+  if (packet.size < SHORTEST_TAGGED_FRAME + FLOW_HEADER_SIZE) {
+    Buffers::release(packet);
+    return;
+  }
+  const uint8_t* header = packet.data + TAG_SIZE;
+  const SwitchGate gate = SwitchGate::read(header);
+  if (gate.order == FLOW_ORDER_NONE) {
+    memcpy(packet.data + TAG_CLASS_ID_OFFSET, header + FLOW_HEADER_CLASS_ID_OFFSET, 3);
+    memmove(packet.data + FLOW_HEADER_SIZE, packet.data, TAG_SIZE);
+    packet.data += FLOW_HEADER_SIZE;
+    packet.size -= FLOW_HEADER_SIZE;
+    ++output_.counters().received;
+    ++output_.counters().to_cores;
+    if (const Drop fault = admit_tagged(packet); fault != Drop::none) {
+      // The owner must hear that the gate has closed all the same.
+      output_.count_drop(packet.position, fault);
+      packet.size = 0;
+    }
+  } else {
+    packet.size = 0;
+  }
+  attach(packet, Handoff{.port = 0, .bucket = 0, .gate = gate});
   hand_over(owner, {&packet, 1});
 }
 
