@@ -20,8 +20,9 @@ from p4chain.base.output import complain, say, say_table
 from p4chain.config.chains import Config
 from p4chain.config.fabric_topology import Layout, is_topology_file, read_layout
 from p4chain.config.loader import load_config
-from p4chain.config.target import BMV2, OwnSwitch, Target
+from p4chain.config.target import BMV2, DPDK, OwnSwitch, Target
 from p4chain.host.devices import DEFAULT_MTU
+from p4chain.pipeline.compiled import build_in
 from p4chain.pipeline.traffic import uplink_mtu
 from p4chain.processes.switch_commands import prepare_nodes, prepare_switch, switch_command
 from p4chain_bmv2 import DEVICE_ID
@@ -106,6 +107,9 @@ class _Lab:
         elif config:
             names = (unused_name(f"worker{n + 1}", config) for n in range(workers))
             self._workers = {next(self._free_ports): name for name in names}
+        if self._workers and target.name == DPDK:
+            source = target.build.binary.parents[1]
+            self._target = replace(target, build=build_in(source, "switch"))
         self._everyone = [member for host in self._hosts for member in (host, *host.servers)]
         self.names = [
             *(host.name for host in self._everyone),

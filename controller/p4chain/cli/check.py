@@ -84,7 +84,8 @@ def _say_plan(plan: Plan, target: Target, used: Counter[str]) -> None:
         f"{verdicts[FORWARD]:,} forwarded by the pipeline, {verdicts[CORE]:,} sent to a core."
     )
     options = [port.options for port in config.topology.ports]
-    if not target.has_port_layer and any(o.address or o.vlan or o.mtu for o in options):
+    routes_itself = target.has_port_layer or target.has_next_hops
+    if not routes_itself and any(o.address or o.vlan or o.mtu for o in options):
         say("On this target the cores route, and see to the ports' own VLAN tags and MTUs.")
     if dead := dead_rules(plan):
         say(f"\n{counted(len(dead), 'rule')} can never match")

@@ -21,6 +21,7 @@ def explain(file: Path, target: Target, port_name: str, packet_text: str) -> Non
         config,
         budget=target.budget if target.switch or target.hardware else DEFAULT_BUDGET,
         has_port_layer=target.has_port_layer,
+        has_next_hops=target.has_next_hops,
         narrowness=target.narrowness,
     )
     say_journeys([journey.record() for journey in explanation(plan, port_name, packet_text)])

@@ -36,7 +36,9 @@ def shortfalls(plan: Plan, target: Target) -> Iterator[tuple[str, int, int]]:
     """Each kind of entry that the classifier lacks: how many the rules need, and how many fit."""
     is_cut = any(traffic.leaf.undecided in (TOO_MANY, TOO_WIDE) for traffic in plan.classes)
     if is_cut and target.budget < DEFAULT_BUDGET:
-        whole = compile_plan(plan.config, has_port_layer=plan.has_port_layer)
+        whole = compile_plan(
+            plan.config, has_port_layer=plan.has_port_layer, has_next_hops=plan.has_next_hops
+        )
         needs = [("entries", whole.entry_count, target.budget)]
         if narrowness := target.narrowness:
             needs.append(("wide entries", wide_count(whole, target), narrowness.wide_entries))
@@ -62,6 +64,7 @@ def fitted_plan(config: Config, target: Target, seed: int, previous: Plan | None
         narrowness=target.narrowness,
         previous=previous,
         has_elements=target.has_elements,
+        has_next_hops=target.has_next_hops,
     )
     for function in config.functions if len(wiring.servers) > 1 else ():
         if isinstance(function, PortTransform) and not plan.is_on_elements(function):

@@ -63,7 +63,8 @@ def _executors(plan: Plan, target: Target, chain: Chain) -> Iterator[FlowPlace]:
     if _is_placed(plan, chain):
         yield FlowPlace.ELEMENTS
     elif chain.stateful and not target.has_port_layer:
-        yield FlowPlace.SWITCH if "flows" in target.sizes else FlowPlace.RECEIVING_CORE
+        yield from [FlowPlace.SWITCH] * bool(target.flow_slots and plan.most_switch_sessions)
+        yield FlowPlace.RECEIVING_CORE
     elif chain.stateful:
         devices = (port.options.device for port in _ports_of(plan, chain))
         # The kernel would not run what users have added to the pipeline.

@@ -173,6 +173,8 @@ class Controller:
                     runtime.close()
                 if withdraws:
                     attachment.reconciler.withdraw()
+                else:
+                    attachment.reconciler.hand_back()
                 attachment.reconciler.settle()
                 attachment.reconciler.disconnect()
 

@@ -66,6 +66,7 @@ def page(reconciler: Reconciler, expression: str, limit: int, cursor: str) -> Js
     first, core, place = map(int, cursor.split("."))
     start = Cursor(core=core, place=place)
     with reconciler.lock:
+        reconciler.cache.catch_up(counts=True)
         plan, records = reconciler.plan, list[Json]()
         wanted = classifier([parse_filter(plan.config.topology, expression)])
         for number, worker in list(enumerate(reconciler.workers.all))[first:]:
@@ -92,6 +93,7 @@ def end_matching(reconciler: Reconciler, expression: str) -> int:
                     wanted, _ENDED_AT_ONCE, found.next, ends_them=True
                 )
                 ended += len(found.sessions)
+        reconciler.cache.catch_up()
         return ended
 
 
@@ -101,3 +103,4 @@ def end_one(reconciler: Reconciler, session_id: str) -> None:
     with reconciler.lock:
         if not any(worker.client.end_session(flow) for worker in reconciler.workers.ready()):
             raise Missing("there is no such session", "it may have ended; list them again")
+        reconciler.cache.catch_up()

@@ -53,6 +53,20 @@ bool HostPolicy::covers(uint8_t family, const Address& destination) const {
          std::ranges::any_of(ipsec_[1], may_stop);
 }
 
+std::vector<std::pair<Wide, Wide>> HostPolicy::covered(uint8_t family) const {
+  const Ranges everything{{0, ~Wide{0}}};
+  Ranges all;
+  for (const std::vector<Rule>* rules : {&routing_, &ipsec_.front(), &ipsec_.back()}) {
+    for (const Rule& rule : *rules) {
+      if (rule.family == family && rule.verdict != Verdict::forward) {
+        const Ranges& own = rule.fields[DST].empty() ? everything : rule.fields[DST];
+        all.insert(all.end(), own.begin(), own.end());
+      }
+    }
+  }
+  return all;
+}
+
 HostPolicy::Verdict HostPolicy::first_match(const std::vector<Rule>& rules, const Flow& flow,
                                             const Ends& ends) {
   const std::array<Wide, FIELDS> values{flow.port,           flow.protocol, as_number(ends.src),

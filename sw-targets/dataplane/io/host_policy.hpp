@@ -28,6 +28,8 @@ class HostPolicy {
   [[nodiscard]] bool is_local(uint8_t family, const Address& address) const;
   // False if every packet for this destination may be forwarded.
   [[nodiscard]] bool covers(uint8_t family, const Address& destination) const;
+  // The destinations for which that is true, as intervals that may overlap.
+  [[nodiscard]] std::vector<std::pair<Wide, Wide>> covered(uint8_t family) const;
   [[nodiscard]] Verdict judge(const Flow& arrived, const Ends& leaving) const;
   // Whether a NAT must leave this port to the kernel's own sockets.
   [[nodiscard]] bool keeps(uint8_t family, const Endpoint& source) const {

@@ -207,6 +207,9 @@ std::optional<Neighbour> Link::neighbour_for(const Flow& arriving, uint8_t egres
 
 std::optional<uint64_t> Link::mac_of(const Neighbour& neighbour, uint64_t now) {
   if (!commons_.is_live) {
+    if (topology_.uplink) {  // so that the switch is told of it
+      commons_.neighbours.learn(neighbour, made_up_mac(neighbour), true, now);
+    }
     return made_up_mac(neighbour);
   }
   const auto [mac, should_ask] = commons_.neighbours.find(neighbour, now);

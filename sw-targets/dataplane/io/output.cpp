@@ -209,6 +209,15 @@ void Output::order_elements(std::span<const uint8_t> signals) {
   }
 }
 
+void Output::order_switch(uint32_t bucket, std::span<const uint8_t> order) {
+  flush();
+  if (std::optional<Packet> packet = buffers_.copy_of(order, Packet{})) {
+    push_tag(*packet, uplink_mac_, NO_PORT, bucket);
+    store<3>(packet->data + TAG_CLASS_ID_OFFSET, FLOW_CLASS);
+    std::ignore = send_up(*packet);
+  }
+}
+
 bool Output::send_up(const Packet& packet) {
   if (events_ != nullptr) {
     record_sent(packet, NO_PORT, EventKind::relayed);

@@ -86,6 +86,8 @@ NB_MODULE(_native, module) {
       .def("end_session", answer<calls::end_session>)
       .def("watch", answer<calls::watch>)
       .def("take_trace_records", answer<calls::take_trace_records>)
+      .def("next_hops", answer<calls::next_hops>)
+      .def("exchange_flows", answer<calls::exchange_flows>)
       .def("replay", answer<calls::replay>)
       .def("repeat", answer<calls::repeat, true>)
       .def("finish", answer<calls::finish>)

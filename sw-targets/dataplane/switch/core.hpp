@@ -95,6 +95,7 @@ class Core {
   void wake();
 
   Worker& worker() { return worker_; }
+  Link& link() { return link_; }
   Output& output() { return output_; }
 
  private:
@@ -114,6 +115,7 @@ class Core {
   void take_other_frame(Packet packet);
   [[nodiscard]] bool must_wait(const Packet& tagged) const;
   void take_handoff(Packet packet, unsigned owner);
+  void take_from_gate(Packet packet, unsigned owner);
   void take_from_peer(Packet packet);
   void take_from_elements(Packet packet);
 

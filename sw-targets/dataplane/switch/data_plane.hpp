@@ -13,7 +13,11 @@ class Blocks;
 class BucketMap;
 class Change;
 class Device;
+class FlowNews;
+class FlowOrders;
 class HostPolicy;
+class NextHopQuery;
+class NextHops;
 class Pipeline;
 class Setup;
 }  // namespace p4chain::proto
@@ -103,6 +107,10 @@ class DataPlane {
   // The ports, with a bit for each, to which the kernel can send this one's cached flows.
   void set_kernel_exits(uint8_t port, uint64_t exits);
   void set_host_policy(const proto::HostPolicy& policy);
+
+  // data_plane_switch_cache.cpp
+  void list_next_hops(const proto::NextHopQuery& query, proto::NextHops& hops);
+  void exchange_flows(const proto::FlowOrders& orders, proto::FlowNews& news);
 
   Live& live();
   Replay& replay();

@@ -7,6 +7,7 @@
 
 #include "io/tag.hpp"
 #include "session/mappings.hpp"
+#include "worker/switch_gate.hpp"
 
 namespace p4chain {
 
@@ -20,6 +21,8 @@ struct Handoff {
   uint16_t association = 0;  // the name of the one that it came by, if it came through a tunnel
   bool is_report = false;    // it is no packet, but a message from the elements
   bool is_pinned = false;    // its session has stayed here, and another server has the bucket
+  // A switch has sent this. The packet is empty, or else is one that it held, and has its tag.
+  std::optional<SwitchGate> gate{};
 };
 
 // A packet owns its hand-off while it goes from core to core.

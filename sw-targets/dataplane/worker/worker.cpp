@@ -39,6 +39,9 @@ Worker::Worker(unsigned core, std::shared_ptr<const Plan> plan, const BucketMap&
   const SessionRecord& session = state_.record(ref);
   const unsigned direction = ref % 2;
   const ServicePath& service_path = state_.plan->service_paths[session.service_path];
+  if (quote == nullptr && switch_executor_.defers(transit, ref)) [[unlikely]] {
+    return;
+  }
   ++state_.work.packets[session.bucket];
   if (state_.is_pinned_elsewhere(ref)) [[unlikely]] {
     migration_.relay_pinned(transit, ref, quote);
@@ -221,6 +224,15 @@ void Worker::resume(Transit transit, Handoff handoff) {
     elements_.take_report(transit.packet);
     return;
   }
+  if (handoff.gate) {
+    switch_executor_.take_gate(*handoff.gate);
+    if (transit.packet.size == 0) {
+      Buffers::release(transit.packet);
+    } else {
+      process_tagged({&transit.packet, 1});
+    }
+    return;
+  }
   transit.handoff = &handoff;
   if (!parse(transit, handoff.port, handoff.bucket)) {
     return;
@@ -318,6 +330,7 @@ void Worker::observe(Transit& transit, uint32_t class_id, TraceRecord& trace) {
 void Worker::advance(uint32_t second) {
   state_.second = second;
   cache_.advance();
+  sampler_.advance();
   state_.sessions->advance(second);
   if (Sessions* earlier = change_.earlier_sessions()) {
     earlier->advance(second);

@@ -9,9 +9,11 @@
 #include "worker/element_loader.hpp"
 #include "worker/fast_path.hpp"
 #include "worker/flow_cache.hpp"
+#include "worker/flow_sampler.hpp"
 #include "worker/inspection.hpp"
 #include "worker/migration.hpp"
 #include "worker/stream_opening.hpp"
+#include "worker/switch_executor.hpp"
 #include "worker/table_executor.hpp"
 #include "worker/tracer.hpp"
 #include "worker/tunnel_input.hpp"
@@ -81,6 +83,8 @@ class Worker final : private PacketPath {
 
   FlowCache& cache() { return cache_; }
   TableExecutor& flow_table() { return table_executor_; }
+  SwitchExecutor& switch_flows() { return switch_executor_; }
+  FlowSampler& sampler() { return sampler_; }
   Datagrams& datagrams() { return datagrams_; }
   Migration& migration() { return migration_; }
   Tracer& tracer() { return tracer_; }
@@ -149,7 +153,9 @@ class Worker final : private PacketPath {
   ElementLoader loader_{state_};
   ElementExecutor elements_{state_, change_, tracer_};
   TableExecutor table_executor_{state_, change_, flows_};
-  FlowCache cache_{state_, tracer_, {&elements_, &table_executor_}};
+  FlowSampler sampler_{state_};
+  SwitchExecutor switch_executor_{state_, change_, tracer_, *this};
+  FlowCache cache_{state_, tracer_, {&switch_executor_, &elements_, &table_executor_}};
   FastPath fast_path_{state_, streams_, flows_, hand_over_};
 };
 
