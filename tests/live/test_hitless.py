@@ -14,6 +14,7 @@ import pytest
 from p4chain.host.veth import Veth
 from tests.support import numbered
 from tests.support.namespaces import Network, eventually, stop
+from tests.support.own_switch import TARGET, Site, says
 from tests.support.shared import P4CHAIN, needs_bmv2, needs_namespaces, p4chain, program
 
 pytestmark = pytest.mark.xdist_group("hitless")
@@ -166,6 +167,108 @@ def test_a_controller_killed_during_changes_comes_back_to_the_old_or_the_new(
     (tmp_path / "stop").touch()
     assert_nothing_lost_or_leaked(tmp_path)
     assert stop(controller) == 0 and box.run("tc filter show dev lan0 ingress") == ""
+
+
+# A limit would keep the flows on their workers.
+FOR_THE_SWITCH = [text_of(f for f in own if not f.startswith("limit")) for own in VERSIONS]
+
+
+def finished_in_the_switch(box):
+    return box.counters()["cached"]["switch"]
+
+
+def change_while_flows_pass_the_switch(folder, client, box, server, texts, rate, count):
+    """Each change comes once entries of the one before have finished packets."""
+    for host in (client, server):
+        host.run("ethtool --features eth0 tx off")
+    address = json.loads(server.run("ip -4 -json address show eth0"))[0]["addr_info"][0]["local"]
+    server.start(f"{NUMBERED} echo {folder}")
+    server.serve("iperf3 --server --one-off", 5201)
+    eventually((folder / "echoing").exists)
+    client.start(f"{NUMBERED} send {folder} {address} {rate}")
+    stream = client.start(f"iperf3 -c {address} -P2 -t0 -b{rate * 500} -l1K")
+    eventually((folder / "sending").exists)
+    eventually(lambda: client.run("ss -Hnt dport = :5201").count("ESTAB") == 3)
+    for number in range(1, count + 1):
+        before = finished_in_the_switch(box)
+        eventually(lambda: finished_in_the_switch(box) > before)  # noqa: B023
+        (folder / "next.yaml").write_text(texts[number % len(texts)])
+        answer = box.fetch("http://127.0.0.1:8080/v1/config", f"--fail -T {folder}/next.yaml")
+        assert answer.returncode == 0, answer.stderr
+    (folder / "stop").touch()
+    assert_nothing_lost_or_leaked(folder)
+    assert stream.poll() is None, stream.log.read_text()
+    assert box.counters()["dropped"].keys() <= {"firewall", "unknown_port", "not_routable"}
+
+
+@pytest.mark.parametrize(
+    ("workers", "count"), [([10], 5), pytest.param([10, 11], 200, marks=pytest.mark.long)]
+)
+def test_changes_lose_and_leak_nothing_of_flows_in_our_own_switch(tmp_path, workers, count):
+    texts = [
+        text.replace("device: lan0", "id: 1").replace("device: wan0", "id: 2")
+        for text in FOR_THE_SWITCH
+    ]
+    with Network(tmp_path) as network:
+        own = Site(network)
+        own.server.run("ip route add default via 203.0.113.1")
+        own.start_switch()
+        for number in workers:
+            own.start_worker(number)
+        says(own.start_controller(TARGET.replace("[10, 11]", str(workers)), texts[0]), "Running on")
+        hosts = own.client, own.box, own.server
+        change_while_flows_pass_the_switch(tmp_path, *hosts, texts, 2000, count)
+    assert len(workers) > 1 or json.loads((tmp_path / "overtaken").read_text()) == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("target", "count"), [("bmv2", 200), ("fpga", 20)])
+def test_changes_lose_and_leak_nothing_of_flows_in_the_switch(site, tmp_path, target, count):
+    if target == "bmv2":
+        needs_bmv2()
+    site[1].run_p4chain(FOR_THE_SWITCH[0], f"--target {target}")
+    change_while_flows_pass_the_switch(tmp_path, *site, FOR_THE_SWITCH, 100, count)
+    assert json.loads((tmp_path / "overtaken").read_text()) == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("function", ["firewall: {stateful: false, default: allow}", NAT])
+def test_the_switch_follows_next_hops_and_the_hosts_discard_routes(site, function):
+    needs_bmv2()
+    client, box, server = site
+    for host in (client, server):
+        host.run("ethtool --features eth0 tx off")
+    box.run_p4chain(text_of([function]), "--target bmv2")
+    sender, receiver = (host.socket(socket.AF_INET, socket.SOCK_DGRAM) for host in (client, server))
+    receiver.bind(("", 7000))
+    receiver.settimeout(0.2)
+
+    def passes():
+        sender.sendto(mark := random.randbytes(8), ("203.0.113.2", 7000))
+        with contextlib.suppress(TimeoutError):
+            while receiver.recv(8) != mark:
+                pass
+            return True
+        return False
+
+    def passes_in_the_switch():
+        before = box.counters()["to_cores"]
+        return all(passes() for _ in range(20)) and box.counters()["to_cores"] == before
+
+    eventually(passes_in_the_switch)
+    server.set("ipv4/conf/eth0/arp_notify", 1)
+    server.run("ip link set eth0 address 02:00:00:00:00:77")
+    eventually(passes_in_the_switch, 5)
+    box.run("ip route add blackhole 203.0.113.2")
+    eventually(lambda: not passes() and box.counters()["dropped"].get("discard_route"), 5)
+    assert not any(passes() for _ in range(5))
+    box.run("ip route delete blackhole 203.0.113.2")
+    eventually(passes_in_the_switch)
+    # No ARP tells of this one, so the worker must ask again though it sees no packets.
+    server.set("ipv4/conf/eth0/arp_notify", 0)
+    server.run("ip link set eth0 address 02:00:00:00:00:78")
+    assert not passes()
+    eventually(passes_in_the_switch, 30)
 
 
 @pytest.mark.long

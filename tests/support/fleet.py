@@ -5,12 +5,14 @@ import itertools
 import json
 import threading
 from collections import deque
+from dataclasses import replace
 
 import pytest
 
 from p4chain import __version__
 from p4chain.base.endpoints import GrpcEndpoint
 from p4chain.base.errors import Unreachable
+from p4chain.base.layout import P4_SOURCE
 from p4chain.cluster.workers import Worker, Workers
 from p4chain.compiler.bucket_map import CoreId
 from p4chain.compiler.entries import Server, Wiring
@@ -18,6 +20,7 @@ from p4chain.compiler.worker_plan import worker_plan
 from p4chain.config.target import describe_target
 from p4chain.deploy.deployment import Deployment, Switch
 from p4chain.deploy.reconciler import Reconciler
+from p4chain.pipeline.compiled import build_in
 from p4chain.pipeline.traffic import Frame, Kind
 from p4chain.proto.workers_pb2 import Advert
 from p4chain.workers.client import WorkerClient, calls_over
@@ -27,6 +30,8 @@ from tests.support.random_chains import chain_file
 
 LEAVING = (Kind.SENT, Kind.MADE, Kind.RELAYED)
 FIRST_SERVER_PORT = 20
+# As `p4chain switch` is to a controller. A plan without next hops runs on a build that has none.
+BARE_SWITCH = replace(describe_target("bmv2"), build=build_in(P4_SOURCE, "switch"))
 
 
 def seed_without_limits(number):
@@ -53,7 +58,10 @@ class Machine:
             fleet.before_step(method)
             if self.connection is None:
                 raise Unreachable("it has gone")
-            return call(method, request)
+            answer = call(method, request)
+            if method == "ExchangeFlows":
+                fleet.carry_orders()
+            return answer
 
         advert = Advert(
             version=__version__,
@@ -70,11 +78,12 @@ class Machine:
 
 
 class Fleet(contextlib.ExitStack):
-    def __init__(self, plan, switch, servers):
+    def __init__(self, plan, switch, servers, target=BARE_SWITCH):
         super().__init__()
         self.now, self.events, self.told = START, [], []
         self.at_each_step = lambda method: None
         self.is_lost = lambda event: False  # of what a server sends
+        self._left_meanwhile = []
         self._turn = threading.RLock()  # the controller calls the servers from several threads
         self.machines = [Machine(self, FIRST_SERVER_PORT + n, p) for n, p in enumerate(servers)]
         self._customers = len(ports := plan.config.topology.ports)
@@ -85,7 +94,9 @@ class Fleet(contextlib.ExitStack):
         wiring = Wiring([Server(machine.port, 1) for machine in self.machines])
         workers = Workers(wiring, [machine.worker for machine in self.machines])
         (bare := Switch(GrpcEndpoint(switch.address))).is_atomic = True
-        self._deployment = Deployment(describe_target(), bare, workers)
+        self._deployment = Deployment(
+            target if plan.has_next_hops else describe_target(), bare, workers
+        )
         self.take_control(plan)
         wires = {"version": 1, "ports": {f"p{n}": {"id": n} for n in ids}, "chains": []}
         self._switch.configure(worker_plan(plan_of(json.dumps(wires)), switch.cores))
@@ -103,10 +114,14 @@ class Fleet(contextlib.ExitStack):
         with self._turn:
             self.at_each_step(method)
 
+    def carry_orders(self):
+        with self._turn:
+            self._left_meanwhile = self.process()
+
     def process(self, frames=()):
         """Gives what leaves by the customers' ports, with what the servers had held or timed."""
         self.now = max([self.now, *(frame.time for frame in frames)])
-        left, pending = [], deque()
+        left, self._left_meanwhile, pending = self._left_meanwhile, [], deque()
 
         def serve(place, data):
             frame, machine = Frame(self.now, 0, data), self.machines[place]
