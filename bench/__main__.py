@@ -29,6 +29,7 @@ from bench.load_time import Cost, command_figures, load_seconds
 from bench.pause_time import SESSIONS, pause_seconds
 from bench.settings import Settings
 from bench.streams import RULES, SUBSTITUTES, stream_rates
+from bench.switch_cache import switch_cache
 from bench.workload import Work
 
 MOST_LOAD_SECONDS = 5
@@ -107,6 +108,7 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Figure]]] = {
     "latency": latency,
     "interfaces": interfaces,
     "bulk": bulk,
+    "switch-cache": switch_cache,
     "follow": following,
     "new-route": beside_linux.new_route,
     "flood": beside_linux.flood,
