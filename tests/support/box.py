@@ -57,6 +57,11 @@ def dpdk_target(process, plan, record=True, build=None):
         assert process.is_running, process.last_words()
 
 
+def cached_packets(worker):
+    """How many flow entries have finished."""
+    return sum(sum(core.cached) for core in worker.report(groups=False).cores)
+
+
 def outcome(target, frames):
     return target.process(frames) + target.finish(), target.statistics()
 
@@ -105,9 +110,12 @@ class Box(contextlib.ExitStack):
     def wait(self, seconds):
         self.now += round(seconds * 10**9)
 
-    def send(self, port, *packets):
-        topology = self.plan.config.topology
-        frames = [Frame(self.now, topology.ids[port], bytes(packet)) for packet in packets]
+    def send(self, port, *packets, seconds_apart=0):
+        """Packets that are a second apart never share a burst."""
+        topology, frames = self.plan.config.topology, []
+        for packet in packets:
+            self.wait(seconds_apart)
+            frames.append(Frame(self.now, topology.ids[port], bytes(packet)))
         events = self._dpdk.process(frames)
         assert events == self._model.process(frames)
         return Result(events, [port.name for port in topology.ports])
@@ -117,6 +125,10 @@ class Box(contextlib.ExitStack):
         statistics = self._dpdk.statistics()
         assert vars(statistics) == vars(self._model.statistics())
         return statistics
+
+    @property
+    def cached(self):
+        return cached_packets(self._dpdk.worker)
 
     def groups(self, level):
         return {

@@ -41,14 +41,14 @@ def placed_chain_file(seed, folder, *, has_tunnel):
 class LastingTraffic(Traffic):
     """It repeats more of its packets, and plays the peer of a tunnel."""
 
-    def __init__(self, seed, target, config):
+    def __init__(self, seed, target, config, repeats):
         super().__init__(seed, target)
         self._ports = config.topology.ports
         self._peer = Tunnels([_mirrored(tunnel) for tunnel in config.tunnels])
-        self._recent = []
+        self._recent, self._repeats = [], repeats
 
     def _next(self):
-        if self._recent and self._chance.random() < 0.6:
+        if self._recent and self._chance.random() < self._repeats:
             port, data = self._chance.choice(self._recent[-6:])
         else:
             self._open_sent()
@@ -76,8 +76,8 @@ def _mirrored(tunnel):
     return type(tunnel)(*ends, tunnel.incoming[0], (tunnel.outgoing,), has_window=False)
 
 
-def lasting_frames(seed, plan, count=600):
-    traffic = LastingTraffic(seed, model := ModelTarget(plan), plan.config)
+def lasting_frames(seed, plan, count=600, repeats=0.6):
+    traffic = LastingTraffic(seed, model := ModelTarget(plan), plan.config, repeats)
     traffic.run(count)
     return traffic.frames, (traffic.events, model.statistics())
 
