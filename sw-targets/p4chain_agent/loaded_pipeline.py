@@ -113,6 +113,9 @@ class LoadedPipeline(Pipeline[MatchTable]):
         self._data_plane.set_table(self._tables.index(table), table.image(), *sizes)
         heap.trim_after(len(table.entries) * 2 * table.layout.key.size)
 
+    def flush_flows(self) -> None:
+        self._data_plane.flush_flows()
+
     def read_cells(self, counter: int, indexes: range) -> dict[str, Sequence[int]]:
         return {
             part: self._data_plane.read_register(array, indexes.start, len(indexes))

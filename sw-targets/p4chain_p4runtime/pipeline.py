@@ -45,6 +45,9 @@ class Pipeline(ABC, Generic[T]):
     def publish(self, table: T) -> None:
         """Gives the device the table's entries. Raises RuntimeError if they do not fit."""
 
+    def flush_flows(self) -> None:
+        """If the device lets known flows skip its tables, their next packets pass them again."""
+
     @abstractmethod
     def read_cells(self, counter: int, indexes: range) -> dict[str, Sequence[int]]:
         """By the fields of CounterData."""

@@ -11,7 +11,7 @@ import grpc
 from finsy.proto import p4r, p4r_grpc, rpc_code, rpc_status
 from grpc import ServicerContext, StatusCode
 
-from p4chain.base.endpoints import GrpcEndpoint
+from p4chain.base.endpoints import FOLLOWS_PLAN, GrpcEndpoint
 from p4chain.base.errors import Failure
 from p4chain_p4runtime.arbitration import MAX_CLIENTS, Arbitration, Outbox
 from p4chain_p4runtime.cpu_port import CpuPort, frame_of, packet_in
@@ -109,6 +109,8 @@ class P4RuntimeService:
             if request.atomicity != p4r.WriteRequest.CONTINUE_ON_ERROR:
                 raise Refusal(StatusCode.UNIMPLEMENTED, "only CONTINUE_ON_ERROR is supported")
             results = self._pipeline.write(request.updates)
+            if FOLLOWS_PLAN not in context.invocation_metadata():
+                self._pipeline.flush_flows()
         if any(results):
             status = rpc_status.Status(code=rpc_code.UNKNOWN, message="some updates failed")
             for refusal in results:

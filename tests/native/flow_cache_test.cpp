@@ -76,7 +76,7 @@ class TwoCores : public Ports, public Device {
   }
 
   uint64_t counted() {
-    owner.flow_table().collect_some(SIZE_MAX, SIZE_MAX);
+    owner.flow_table().visit_some(SIZE_MAX, SIZE_MAX, &Sessions::collect);
     uint64_t packets = 0;
     const WorkerReport report = owner.report(true);
     for (const GroupCount& group : report.groups.front()) {

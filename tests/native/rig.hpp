@@ -233,7 +233,7 @@ class Box final : public Ports {
 
   // That the first session's `counter` has seen.
   uint64_t counted() {
-    worker.flow_table().collect_some(SIZE_MAX, SIZE_MAX);
+    worker.flow_table().visit_some(SIZE_MAX, SIZE_MAX, &Sessions::collect);
     for (const std::vector<GroupCount>& groups : worker.report(true).groups) {
       if (!groups.empty()) {
         return groups.front().tally.packets;

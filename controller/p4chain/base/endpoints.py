@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 SWITCH_ADDRESS = "127.0.0.1:9559"
 WORKERS_ADDRESS = "127.0.0.1:9560"
+# gRPC metadata on a P4Runtime write that only follows the workers' plan. Any other write ends the
+# flow entries of our own switch, whose packets skip the tables.
+FOLLOWS_PLAN = ("p4chain-follows-plan", "1")
 MAX_MESSAGE_BYTES = 1 << 30
 MAX_METADATA_BYTES = 8 << 20
 _OPTIONS = (

@@ -63,6 +63,7 @@ class Switches:
             takes_large_writes=switch.is_atomic,
             election_id=switch.next_term(),
             closes_when_silent=target.switch is not None,
+            follows_plan=True,
         )
         try:
             (tables := Tables(client, target, is_atomic=switch.is_atomic)).read_back()

@@ -15,7 +15,7 @@ import grpc
 from finsy.proto import p4r, p4r_grpc, rpc_code, rpc_status
 
 from p4chain.base import wire
-from p4chain.base.endpoints import GrpcEndpoint
+from p4chain.base.endpoints import FOLLOWS_PLAN, GrpcEndpoint
 from p4chain.base.errors import Failure, Unreachable
 from p4chain.base.watchdog import CALL_SECONDS
 from p4chain.compiler.entries import Entry
@@ -155,10 +155,12 @@ class SwitchClient(SwitchReader):
         election_id: int = 0,
         on_packet: Callable[[bytes, list[int]], None] | None = None,
         closes_when_silent: bool = False,
+        follows_plan: bool = False,
     ) -> None:
         """Loads the pipeline, with empty tables; unless `afresh`, only if it runs another."""
         self.written = 0  # updates of entries so far
         self._on_packet = on_packet
+        self._metadata = (FOLLOWS_PLAN,) if follows_plan else ()
         self._most_updates = _MOST_UPDATES_PER_WRITE if takes_large_writes else UPDATES_PER_WRITE
         # A later controller outranks an earlier one, whose stream may not have closed yet.
         self._election_id = p4r.Uint128(low=election_id or time.time_ns())
@@ -284,7 +286,7 @@ class SwitchClient(SwitchReader):
         try:
             stub: grpc.UnaryUnaryMultiCallable[bytes, bytes]
             stub = self._channel.unary_unary("/p4.v1.P4Runtime/Write")
-            return stub.future(request, timeout=CALL_SECONDS)
+            return stub.future(request, timeout=CALL_SECONDS, metadata=self._metadata)
         except ValueError as error:
             raise _failure(error) from None
 

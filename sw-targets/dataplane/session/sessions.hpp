@@ -36,6 +36,12 @@ class SessionCache {
   virtual void collect(Sessions& sessions, uint32_t ref) = 0;
   // The same for the last time.
   virtual void remove(Sessions& sessions, uint32_t ref) = 0;
+  // Before a session goes over to the next plan: removes the entries that cannot go with it, and
+  // collects from the others.
+  virtual void will_move(Sessions& sessions, uint32_t ref) = 0;
+  // Those others now belong to `next` in the table in force if they still do what that session
+  // would, and are removed otherwise.
+  virtual void review(Sessions& sessions, uint32_t ref, uint32_t next) = 0;
 
  protected:
   ~SessionCache() = default;

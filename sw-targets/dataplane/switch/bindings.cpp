@@ -61,6 +61,7 @@ NB_MODULE(_native, module) {
       .def_prop_ro("cores", &DataPlane::cores)
       .def("load_pipeline", answer<calls::load_pipeline, true>)
       .def("commit_pipeline", &DataPlane::commit_pipeline)
+      .def("flush_flows", &DataPlane::flush_flows)
       .def("set_table",
            [](DataPlane& self, size_t table, const nb::bytes& records, size_t key_size,
               size_t data_size) {

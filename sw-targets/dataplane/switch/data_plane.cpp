@@ -21,7 +21,7 @@ void DataPlane::commit_pipeline() {
     use_engine();
   }
   paused.clear();
-  invalidate_flows();
+  flush_flows();
 }
 
 void DataPlane::use_engine() {
@@ -30,10 +30,32 @@ void DataPlane::use_engine() {
       engine_ && engine_->spares_sessions && !commons_->topology.uplink;
 }
 
-void DataPlane::invalidate_flows() const {
+void DataPlane::visit_cached(
+    const std::function<void(Worker& worker, Sessions& sessions, Sessions::Ref ref)>& visit) const {
+  constexpr size_t VISITED_PER_PAUSE = 256;
+  for (const auto& core : commons().cores) {
+    for (size_t left = SIZE_MAX; left != 0; std::this_thread::yield()) {
+      const auto paused = core->pause();
+      left = core->worker().flow_table().visit_some(
+          left, VISITED_PER_PAUSE, std::bind_front(visit, std::ref(core->worker())));
+    }
+  }
+}
+
+void DataPlane::review_flows() const {
+  if (commons().flows.is_kernels()) {
+    visit_cached(&Worker::review);
+  }
+}
+
+void DataPlane::flush_flows() const {
   for (unsigned core = 0; commons_ && core < commons_->cores.size(); ++core) {
     const auto paused = pause(core);
     commons_->cores[core]->worker().cache().invalidate();
+  }
+  if (commons_ && commons_->flows.is_kernels()) {
+    visit_cached(
+        [](Worker& /*worker*/, Sessions& sessions, Sessions::Ref ref) { sessions.uncache(ref); });
   }
 }
 
@@ -43,7 +65,6 @@ void DataPlane::set_table(size_t table, const TableImage& image) {
     const auto paused = pause(core);
     install(core);
   }
-  invalidate_flows();
 }
 
 std::vector<uint64_t> DataPlane::read_register(size_t array, size_t first, size_t count) {
@@ -152,19 +173,17 @@ std::pair<unsigned, bool> DataPlane::inspect_uplink(const std::string& arguments
 void DataPlane::stop() {
   release();
   live_.reset();
-  invalidate_flows();  // or the kernel would go on forwarding
+  flush_flows();  // or the kernel would go on forwarding
   FACTORIES.finish_tunnels();
 }
 
 std::vector<CoreReport> DataPlane::report(bool with_groups) {
-  constexpr size_t COLLECTED_PER_PAUSE = 1024;
+  if (with_groups || commons().flows.is_kernels()) {
+    visit_cached(
+        [](Worker& /*worker*/, Sessions& sessions, Sessions::Ref ref) { sessions.collect(ref); });
+  }
   std::vector<CoreReport> reports;
   for (const auto& core : commons().cores) {
-    const bool needs_entries = with_groups || commons_->flows.is_kernels();
-    for (size_t left = SIZE_MAX; needs_entries && left != 0; std::this_thread::yield()) {
-      const auto paused = core->pause();
-      left = core->worker().flow_table().collect_some(left, COLLECTED_PER_PAUSE);
-    }
     const auto paused = core->pause();
     reports.push_back(
         {.counters = core->output().counters(), .worker = core->worker().report(with_groups)});
@@ -209,6 +228,7 @@ void DataPlane::set_watch(const std::shared_ptr<const Watch>& watch) {
     const auto paused = core->pause();
     core->worker().set_watch(watch);
   }
+  review_flows();
 }
 
 uint64_t DataPlane::take_trace_records(std::vector<TraceRecord>& trace_records) {

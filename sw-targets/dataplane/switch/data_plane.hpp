@@ -54,6 +54,8 @@ class DataPlane {
   void load_pipeline(const proto::Pipeline& pipeline);
   void commit_pipeline();
   void set_table(size_t table, const TableImage& image);
+  // Every flow's next packet passes the tables.
+  void flush_flows() const;
   std::vector<uint64_t> read_register(size_t array, size_t first, size_t count);
   void write_register(size_t array, size_t first, size_t count, uint64_t value);
 
@@ -136,7 +138,13 @@ class DataPlane {
   [[nodiscard]] uint64_t now() const;
   [[nodiscard]] Engine& newest_engine() const;
   void use_engine();
-  void invalidate_flows() const;
+  std::string put_in_force(bool holds);
+  // Runs `change` while the cores are paused, and brings the flow entries in line with it.
+  void change_links(const std::function<void()>& change);
+  // The cores go on meanwhile.
+  void visit_cached(const std::function<void(Worker& worker, Sessions& sessions,
+                                             Sessions::Ref ref)>& visit) const;
+  void review_flows() const;
   [[nodiscard]] std::unique_lock<std::mutex> pause(unsigned core) const;
   [[nodiscard]] std::vector<std::unique_lock<std::mutex>> pause_all() const;
 

@@ -29,6 +29,12 @@ bool DataPlane::is_staged_plan_due() const {
 }
 
 std::string DataPlane::commit(bool holds) {
+  std::string leaving = put_in_force(holds);
+  review_flows();
+  return leaving;
+}
+
+std::string DataPlane::put_in_force(bool holds) {
   if (!staged_plan_) {
     throw std::logic_error("no plan is staged");
   }

@@ -6,35 +6,43 @@
 
 namespace p4chain {
 
+void DataPlane::change_links(const std::function<void()>& change) {
+  auto paused = pause_all();
+  change();
+  std::ranges::for_each(commons().cores, &Core::adopt_links);
+  paused.clear();
+  review_flows();
+}
+
 void DataPlane::attach_device(const proto::Device& description) {
   std::unique_ptr<Device> device = live().open(description);
-  const auto paused = pause_all();
-  live().attach(description.name(), std::move(device));
-  std::ranges::for_each(commons().cores, &Core::adopt_links);
-  live().assign_sources();
+  change_links([&] {
+    live().attach(description.name(), std::move(device));
+    live().assign_sources();
+  });
 }
 
 void DataPlane::detach_device(const std::string& name) {
-  const auto paused = pause_all();
-  live().attach(name, nullptr);
-  std::ranges::for_each(commons().cores, &Core::adopt_links);
-  live().assign_sources();
+  change_links([&] {
+    live().attach(name, nullptr);
+    live().assign_sources();
+  });
 }
 
 void DataPlane::set_link(uint8_t port, uint64_t mac, uint32_t mtu, bool is_up) {
   CoreCommons& shared = commons();
-  const auto paused = pause_all();
-  Port& own = shared.topology.ports.at(port);
-  if (!is_up) {
-    shared.links.neighbours.forget(port);
-  }
-  if (!is_up || mac != own.mac) {
-    shared.links.announcer.start_again(port);
-  }
-  own.mac = mac;
-  own.mtu = std::min(shared.plan->topology.ports[port].mtu, mtu);
-  own.is_up = is_up;
-  std::ranges::for_each(shared.cores, &Core::adopt_links);
+  change_links([&] {
+    Port& own = shared.topology.ports.at(port);
+    if (!is_up) {
+      shared.links.neighbours.forget(port);
+    }
+    if (!is_up || mac != own.mac) {
+      shared.links.announcer.start_again(port);
+    }
+    own.mac = mac;
+    own.mtu = std::min(shared.plan->topology.ports[port].mtu, mtu);
+    own.is_up = is_up;
+  });
 }
 
 void DataPlane::attach_kernel(uint8_t port, int tap, const std::string& veth, uint32_t mark) {
@@ -46,17 +54,12 @@ void DataPlane::attach_kernel(uint8_t port, int tap, const std::string& veth, ui
 }
 
 void DataPlane::set_kernel_exits(uint8_t port, uint64_t exits) {
-  const auto paused = pause_all();
-  if (std::exchange(commons().flows.kernel_exits.at(port), exits) != exits) {
-    std::ranges::for_each(commons().cores, &Core::adopt_links);
-  }
+  change_links([&] { commons().flows.kernel_exits.at(port) = exits; });
 }
 
 void DataPlane::set_host_policy(const proto::HostPolicy& policy) {
   HostPolicy fresh(policy);
-  const auto paused = pause_all();
-  std::swap(commons().topology.host, fresh);
-  std::ranges::for_each(commons().cores, &Core::adopt_links);
+  change_links([&] { std::swap(commons().topology.host, fresh); });
 }
 
 }  // namespace p4chain

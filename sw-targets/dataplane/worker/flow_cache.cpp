@@ -27,11 +27,16 @@ void FlowCache::will_offer(const Transit& transit) {
   }
 }
 
+bool FlowCache::may_cache(Sessions::Ref ref) const {
+  return state_.plan->cached_sessions != 0 &&
+         state_.bucket_map.keepers[state_.record(ref).bucket] == state_.core &&
+         !tracer_.may_watch(ref);
+}
+
 void FlowCache::offer(Sessions::Ref ref) {
   SessionRecord& record = state_.record(ref);
   const auto lacks_it = [&](const FlowExecutor* own) { return !own->has_entry(record, ref); };
-  if (state_.plan->cached_sessions == 0 || std::ranges::none_of(executors_, lacks_it) ||
-      state_.bucket_map.keepers[record.bucket] != state_.core || tracer_.may_watch(ref)) {
+  if (std::ranges::none_of(executors_, lacks_it) || !may_cache(ref)) {
     return;
   }
   compose(state_, ref, entry_);
@@ -65,6 +70,22 @@ void FlowCache::remove(Sessions& sessions, Sessions::Ref ref) {
     }
   }
   sessions[ref].cached_in = 0;
+}
+
+void FlowCache::will_move(Sessions& sessions, Sessions::Ref ref) {
+  if (table_.is_in_kernel(sessions, ref)) {
+    collect(sessions, ref);
+  } else {
+    remove(sessions, ref);
+  }
+}
+
+void FlowCache::review(Sessions& sessions, Sessions::Ref ref, Sessions::Ref next) {
+  if (!table_.is_in_kernel(sessions, ref) || !may_cache(next) || !may_cache(next ^ 1U) ||
+      !table_.keep(sessions, ref & ~REPLY, next & ~REPLY)) {
+    remove(sessions, ref);
+    sessions[ref].repeats = {};
+  }
 }
 
 std::optional<FlowPlace> FlowCache::place_of(Sessions::Ref ref) const {

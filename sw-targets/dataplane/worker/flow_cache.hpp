@@ -2,15 +2,19 @@
 // owner's side: when the executors get a session's entries, and when they lose them.
 #pragma once
 
-#include "worker/flow_executor.hpp"
+#include "worker/table_executor.hpp"
 #include "worker/tracer.hpp"
 
 namespace p4chain {
 
 class FlowCache final : public SessionCache {
  public:
-  FlowCache(WorkerState& state, const Tracer& tracer, std::vector<FlowExecutor*> executors)
-      : state_(state), tracer_(tracer), executors_(std::move(executors)) {}
+  // `devices` run entries before a packet reaches this machine.
+  FlowCache(WorkerState& state, const Tracer& tracer, std::vector<FlowExecutor*> devices,
+            TableExecutor& table)
+      : state_(state), tracer_(tracer), table_(table), executors_(std::move(devices)) {
+    executors_.push_back(&table);
+  }
 
   // Before the owner handles a packet of the session. Gives whether to call `has_handled` then.
   [[gnu::always_inline]] bool will_handle(const Transit& transit, Sessions::Ref ref) {
@@ -47,6 +51,8 @@ class FlowCache final : public SessionCache {
 
   void collect(Sessions& sessions, Sessions::Ref ref) override;
   void remove(Sessions& sessions, Sessions::Ref ref) override;
+  void will_move(Sessions& sessions, Sessions::Ref ref) override;
+  void review(Sessions& sessions, Sessions::Ref ref, Sessions::Ref next) override;
   [[nodiscard]] std::optional<FlowPlace> place_of(Sessions::Ref ref) const;
   [[nodiscard]] size_t sessions() const;
 
@@ -77,10 +83,12 @@ class FlowCache final : public SessionCache {
   [[gnu::noinline]] void prepare(const Transit& transit, Sessions::Ref ref);
   [[gnu::noinline]] void follow_up(Sessions::Ref ref);
   [[gnu::noinline]] void will_offer(const Transit& transit);
+  [[nodiscard]] bool may_cache(Sessions::Ref ref) const;
   void offer(Sessions::Ref ref);
 
   WorkerState& state_;
   const Tracer& tracer_;
+  TableExecutor& table_;
   std::vector<FlowExecutor*> executors_;  // the nearest to the wire first
   FlowEntry entry_;
 };

@@ -55,6 +55,17 @@ void FlowEntry::add(const Step& step, const Visit& visit) {
   must_see = action.must_see;
 }
 
+void remember_cases(const WorkerState& state, Sessions::Ref ref) {
+  const Key key = Opening().key_with(state.sessions->flow(ref));
+  for (const Step& step : state.service_path(ref).later_steps[ref % 2]) {
+    if (step.remembered_cases != Step::NOWHERE) {
+      const Ends ends = ends_at(*state.sessions, ref, step);
+      remember_case(state.record(ref), step, ref % 2,
+                    step.rules->first_match(key_at(state, key, ref, ends)));
+    }
+  }
+}
+
 void compose(const WorkerState& state, Sessions::Ref ref, FlowEntry& entry) {
   const Sessions& sessions = *state.sessions;
   entry.begin(state.link.topology(), sessions.flow(ref), sessions.leaving(ref),

@@ -37,6 +37,9 @@ struct FlowEntry {
   }
 };
 
+// Finds the cases that all of a direction's packets meet, as its next packet would. It is for a
+// flow without VLAN tags.
+void remember_cases(const WorkerState& state, Sessions::Ref ref);
 // Asks each function what it would do. It fills in `entry`, whose memory it uses again.
 void compose(const WorkerState& state, Sessions::Ref ref, FlowEntry& entry);
 // Of packets that an entry without meters has passed. The table may be that of the plan before.

@@ -42,7 +42,8 @@ class FlowExecutor {
   virtual void collect(Sessions& sessions, Sessions::Ref ref) = 0;
   // The same for the last time.
   virtual void remove(Sessions& sessions, Sessions::Ref ref) = 0;
-  // No entry so far may run again. It takes no longer for many than for few.
+  // No entry so far may run again, except in the kernel until its review. It takes no longer for
+  // many than for few.
   virtual void invalidate() = 0;
   // Where this direction's packets are finished, if it has an entry that runs.
   [[nodiscard]] virtual std::optional<FlowPlace> place_of(Sessions::Ref ref) const = 0;

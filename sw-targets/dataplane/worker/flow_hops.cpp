@@ -8,13 +8,13 @@ namespace {
 // The kernel runs a frozen core's entries for no longer.
 constexpr std::chrono::seconds LIFETIME(2);
 
+bool lead_alike(const flow_hop& one, const flow_hop& other) {
+  return one.mtu == other.mtu && std::ranges::equal(one.macs, other.macs);
+}
+
 }  // namespace
 
-std::optional<uint32_t> FlowHops::acquire(const Neighbour& neighbour) {
-  if (const auto found = current_.find(neighbour); found != current_.end()) {
-    ++uses_.at(found->second).entries;
-    return found->second;
-  }
+std::optional<flow_hop> FlowHops::make(const Neighbour& neighbour) const {
   flow_hop made{};
   made.egress = neighbour.port;
   if (neighbour.port != NO_PORT) {
@@ -28,11 +28,20 @@ std::optional<uint32_t> FlowHops::acquire(const Neighbour& neighbour) {
     store<6>(made.macs, *mac);
     store<6>(made.macs + 6, port.mac);
   }
-  const std::optional<uint32_t> number = table_.hops.take(FLOW_HOPS);
-  if (number) {
-    stamp(table_.view().hop(*number) = made);
-    current_.emplace(neighbour, *number);
-    uses_.emplace(*number, Use{.neighbour = neighbour, .entries = 1});
+  return made;
+}
+
+std::optional<uint32_t> FlowHops::acquire(const Name& name) {
+  if (const std::optional<uint32_t> number = find(name)) {
+    ++uses_.at(*number).entries;
+    return number;
+  }
+  const std::optional<flow_hop> made = make(name.neighbour);
+  const std::optional<uint32_t> number = made ? table_.hops.take(FLOW_HOPS) : std::nullopt;
+  if (made && number) {
+    stamp(table_.view().hop(*number) = *made);
+    current_.emplace(name, *number);
+    uses_.emplace(*number, Use{.name = name, .entries = 1});
   }
   return number;
 }
@@ -40,7 +49,7 @@ std::optional<uint32_t> FlowHops::acquire(const Neighbour& neighbour) {
 void FlowHops::release(uint32_t number) {
   if (const auto use = uses_.find(number); --use->second.entries == 0) {
     if (!has_ended(number)) {
-      current_.erase(use->second.neighbour);
+      current_.erase(use->second.name);
     }
     uses_.erase(use);
     table_.hops.give_back(number);
@@ -53,25 +62,34 @@ void FlowHops::stamp(flow_hop& hop) const {
   std::atomic_ref(hop.valid_until) = until / std::chrono::nanoseconds(1);
 }
 
+template <typename IsOver>
+void FlowHops::end_if(const IsOver& is_over) {
+  std::erase_if(current_, [&](const auto& item) {
+    flow_hop& hop = table_.view().hop(item.second);
+    if (is_over(item.first, hop)) {
+      std::atomic_ref(hop.valid_until) = 0;
+    }
+    return hop.valid_until == 0;
+  });
+}
+
 void FlowHops::end_all() {
-  for (const auto& [neighbour, number] : std::exchange(current_, {})) {
-    std::atomic_ref(table_.view().hop(number).valid_until) = 0;
-  }
+  end_if([](const Name& /*name*/, const flow_hop& /*hop*/) { return true; });
+}
+
+void FlowHops::end_those_on_cores() {
+  end_if([](const Name& name, const flow_hop& /*hop*/) { return !name.is_kernels; });
 }
 
 void FlowHops::renew() {
   neighbour_changes_ = state_.link.neighbour_changes();
-  std::erase_if(current_, [this](const auto& item) {
-    flow_hop& hop = table_.view().hop(item.second);
-    const bool has_moved =
-        hop.is_routed != 0 && state_.link.mac_of(item.first, state_.now) != load<6>(hop.macs);
-    if (has_moved) {
-      std::atomic_ref(hop.valid_until) = 0;
-    } else {
-      stamp(hop);
-    }
-    return has_moved;
+  end_if([this](const Name& name, const flow_hop& hop) {
+    const std::optional<flow_hop> now = make(name.neighbour);
+    return !now || !lead_alike(*now, hop);
   });
+  for (const auto& [name, number] : current_) {
+    stamp(table_.view().hop(number));
+  }
 }
 
 }  // namespace p4chain

@@ -58,7 +58,10 @@ bool PlanChange::inherit(const Flow& flow) {
 }
 
 void PlanChange::move_over(Sessions::Ref earlier) {
-  earlier_.sessions->uncache(earlier);
+  SessionRecord& before = (*earlier_.sessions)[earlier];
+  if (before.cached_in != 0) {
+    earlier_.sessions->cache->will_move(*earlier_.sessions, earlier);
+  }
   const Session session = earlier_.sessions->session(earlier);
   const Sessions::Ref ref =
       readmit(session, earlier_.sessions->opening(earlier),
@@ -68,13 +71,16 @@ void PlanChange::move_over(Sessions::Ref earlier) {
     earlier_.sessions->end(earlier);
     return;
   }
+  if (before.cached_in != 0) {
+    earlier_.sessions->cache->review(*earlier_.sessions, earlier, ref);
+  }
   if (session.flows[FORWARD].protocol == TCP) {
     state_.sessions->set_numbers(ref, earlier_.sessions->connection(earlier));
   }
   SessionRecord& record = state_.record(ref);
   const ServicePath& service_path = state_.plan->service_paths[record.service_path];
-  move_state(earlier_.plan->service_paths[session.service_path],
-             (*earlier_.sessions)[earlier].block(), service_path, record.block());
+  move_state(earlier_.plan->service_paths[session.service_path], before.block(), service_path,
+             record.block());
   earlier_.sessions->end(
       earlier, service_path.is_replicated ? Sessions::Ending::moved : Sessions::Ending::over);
 }

@@ -39,8 +39,7 @@ Ends ends_at(const WorkerState& state, const Transit& transit, Sessions::Ref ref
   return quote == nullptr ? ends : outer_ends(transit.headers.flow, *quote, ends);
 }
 
-Key key_at(const WorkerState& state, const Transit& transit, Sessions::Ref ref, const Ends& ends) {
-  Key key = transit.key();
+Key key_at(const WorkerState& state, Key key, Sessions::Ref ref, const Ends& ends) {
   set_ends(key, ends);
   key.to = ref % 2 == FORWARD ? state.plan->exit_of(state.service_path(ref), key.family, ends.dst)
                               : state.sessions->egress(ref);
@@ -52,10 +51,9 @@ Drop visit_with_view(WorkerState& state, const Transit& transit, Sessions::Ref r
   Flow flow = transit.headers.flow;
   flow.set_ends(ends_at(state, transit, ref, step, quote));
   if (visit.rule == Step::NOWHERE) {
-    visit.rule = step.rules->first_match(key_at(state, transit, ref, flow.ends()));
+    visit.rule = step.rules->first_match(key_at(state, transit.key(), ref, flow.ends()));
     if (step.remembered_cases != Step::NOWHERE && quote == nullptr) {
-      store_state(state.record(ref).block() + step.remembered_cases + (ref % 2 * sizeof(uint32_t)),
-                  visit.rule + 1);
+      remember_case(state.record(ref), step, ref % 2, visit.rule);
     }
   }
   visit.flow = &flow;

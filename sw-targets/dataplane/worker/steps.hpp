@@ -53,11 +53,15 @@ inline uint32_t known_case(SessionRecord& session, const Step& step, unsigned di
   return load_state<std::array<uint32_t, 2>>(session.block() + step.remembered_cases)[direction] -
          1;
 }
+inline void remember_case(SessionRecord& session, const Step& step, unsigned direction,
+                          uint32_t rule) {
+  store_state(session.block() + step.remembered_cases + (direction * sizeof rule), rule + 1);
+}
 // A later packet's ends as the step sees them, and its key with those.
 Ends ends_at(const Sessions& sessions, Sessions::Ref ref, const Step& step);
 Ends ends_at(const WorkerState& state, const Transit& transit, Sessions::Ref ref, const Step& step,
              const Headers* quote);
-Key key_at(const WorkerState& state, const Transit& transit, Sessions::Ref ref, const Ends& ends);
+Key key_at(const WorkerState& state, Key key, Sessions::Ref ref, const Ends& ends);
 Drop visit_with_view(WorkerState& state, const Transit& transit, Sessions::Ref ref,
                      const Step& step, const Headers* quote, Visit& visit);
 
@@ -89,7 +93,7 @@ void track(const WorkerState& state, const Transit& transit, Sessions::Ref ref);
                                  : call(state, transit, ref, step, visit);
     if (visit.alerts || visit.rejects) [[unlikely]] {
       act_on(state, transit, step, visit,
-             key_at(state, transit, ref, ends_at(state, transit, ref, step, quote)));
+             key_at(state, transit.key(), ref, ends_at(state, transit, ref, step, quote)));
     }
     if (drop != Drop::none) [[unlikely]] {
       state.count_drop_by(step.index, packet.size);

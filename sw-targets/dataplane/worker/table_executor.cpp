@@ -36,23 +36,23 @@ TableExecutor::~TableExecutor() {
   }
 }
 
-std::pair<flow_kind, Neighbour> TableExecutor::way_of(Sessions::Ref ref,
-                                                      const FlowEntry& entry) const {
-  const bool is_rewrite = entry.tunnel == nullptr && !entry.has_meters();
+TableExecutor::Way TableExecutor::way_of(Sessions::Ref ref, const FlowEntry& entry) {
+  const bool is_rewrite = !entry.must_see && entry.tunnel == nullptr && !entry.has_meters();
   const bool is_predicted = entry.has_streams && entry.arriving.protocol == TCP &&
                             state_.streams(ref)->is_one_stage_here();
   const std::optional<Neighbour> neighbour =
       is_rewrite && entry.has_streams == is_predicted
           ? state_.link.neighbour_for(entry.arriving, entry.egress, entry.leaving)
           : std::nullopt;
-  if (!neighbour) {
-    return {FLOW_TO_OWNER, FlowHops::NOWHERE};
+  const std::optional<uint16_t> counters = neighbour ? counters_of(ref, entry) : std::nullopt;
+  if (!neighbour || !counters) {
+    return {};
   }
-  if (is_predicted) {
-    return {FLOW_PREDICTED, *neighbour};
-  }
-  const bool is_kernels = table_.runs_in_kernel(entry.arriving.port, entry.egress);
-  return {is_kernels ? FLOW_IN_KERNEL : FLOW_ON_CORES, *neighbour};
+  const flow_kind plain =
+      table_.runs_in_kernel(entry.arriving.port, entry.egress) ? FLOW_IN_KERNEL : FLOW_ON_CORES;
+  return {.kind = is_predicted ? FLOW_PREDICTED : plain,
+          .neighbour = *neighbour,
+          .counters = *counters};
 }
 
 std::optional<uint16_t> TableExecutor::counters_of(Sessions::Ref ref, const FlowEntry& entry) {
@@ -71,17 +71,15 @@ bool TableExecutor::install(Sessions::Ref ref, const FlowEntry& entry) {
     return false;
   }
   Sessions& sessions = *state_.sessions;
-  const std::optional<uint16_t> counters = entry.must_see ? std::nullopt : counters_of(ref, entry);
-  const auto [kind, neighbour] =
-      counters ? way_of(ref, entry) : std::pair(FLOW_TO_OWNER, FlowHops::NOWHERE);
-  const std::optional<uint32_t> hop = hops_.acquire(neighbour);
+  const Way way = way_of(ref, entry);
+  const std::optional<uint32_t> hop = hops_.acquire(way.hop());
   Tenant& tenant = tenant_of(sessions, ref);
   const uint32_t number = tenant.number_of(ref);
   if (hop) {
     flow_entry& own = view_.entry(number);
     own.hop = static_cast<uint16_t>(*hop);
-    own.counters = counters.value_or(0);
-    own.kind = kind;
+    own.counters = way.counters;
+    own.kind = way.kind;
     write(number, ref, entry);
     tenant.packets[ref % 2] = own.packets;
     tenant.bytes[ref % 2] = own.bytes;
@@ -189,13 +187,54 @@ void TableExecutor::collect(Sessions& sessions, Sessions::Ref ref) {
   }
 }
 
-size_t TableExecutor::collect_some(size_t left, size_t most) {
+size_t TableExecutor::visit_some(size_t left, size_t most, const Visitor& visit) {
   // From the end, since the last takes the place of one that goes meanwhile.
-  for (left = std::min(left, tenants_.size()); left != 0 && most != 0; --most) {
+  for (; (left = std::min(left, tenants_.size())) != 0 && most != 0; --most) {
     const Tenant& tenant = tenants_[--left];
-    collect(*tenant.sessions, tenant.forward);
+    visit(*tenant.sessions, tenant.forward);
   }
   return left;
+}
+
+bool TableExecutor::is_in_kernel(const Sessions& sessions, Sessions::Ref ref) const {
+  const auto is_right = [&](Sessions::Ref each) {
+    return !has_entry(sessions[ref], each) ||
+           place_of(entry_of(sessions, each)) == FlowPlace::kernel;
+  };
+  return has_session(sessions[ref]) && is_right(ref) && is_right(ref ^ 1U);
+}
+
+bool TableExecutor::keep(Sessions& sessions, Sessions::Ref ref, Sessions::Ref next) {
+  SessionRecord& before = sessions[ref];
+  SessionRecord& after = state_.record(next);
+  if (before.flows != after.flows || table_.places.in_use() > state_.plan->cached_sessions) {
+    return false;
+  }
+  std::array<Way, 2> ways;
+  for (const unsigned direction : {FORWARD, REPLY}) {
+    if (has_entry(before, direction)) {
+      remember_cases(state_, next + direction);
+      compose(state_, next + direction, reviewed_);
+      ways[direction] = way_of(next + direction, reviewed_);
+      if (reviewed_.is_sealed ||
+          hops_.find(ways[direction].hop()) != entry_of(sessions, ref + direction).hop) {
+        return false;
+      }
+    }
+  }
+  collect(sessions, ref);
+  Tenant& tenant = tenant_of(sessions, ref);
+  tenant.sessions = state_.sessions.get();
+  tenant.forward = next;
+  state_.sessions->tenant_number(next) = sessions.tenant_number(ref);
+  after.cached_in = std::exchange(before.cached_in, 0);
+  after.last_seen = before.last_seen;
+  for (const unsigned direction : {FORWARD, REPLY}) {
+    flow_entry& entry = view_.entry(tenant.number_of(direction));
+    entry.session = next + direction;
+    entry.counters = ways[direction].counters;
+  }
+  return true;
 }
 
 void TableExecutor::remove_direction(Sessions& sessions, Sessions::Ref ref) {
@@ -220,8 +259,7 @@ void TableExecutor::remove(Sessions& sessions, Sessions::Ref ref) {
   move_out_if_empty(sessions, ref);
 }
 
-std::optional<FlowPlace> TableExecutor::place_of(Sessions::Ref ref) const {
-  const flow_entry& entry = entry_of(ref);
+std::optional<FlowPlace> TableExecutor::place_of(const flow_entry& entry) const {
   if (!runs_elsewhere(entry) || hops_.has_ended(entry.hop)) {
     return std::nullopt;
   }

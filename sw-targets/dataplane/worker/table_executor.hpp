@@ -23,8 +23,13 @@ class TableExecutor final : public FlowExecutor {
   bool install(Sessions::Ref ref, const FlowEntry& entry) override;
   void collect(Sessions& sessions, Sessions::Ref ref) override;
   void remove(Sessions& sessions, Sessions::Ref ref) override;
-  void invalidate() override { hops_.end_all(); }
-  [[nodiscard]] std::optional<FlowPlace> place_of(Sessions::Ref ref) const override;
+  void invalidate() override {
+    hops_.end_those_on_cores();
+    hops_.renew();
+  }
+  [[nodiscard]] std::optional<FlowPlace> place_of(Sessions::Ref ref) const override {
+    return place_of(entry_of(*state_.sessions, ref));
+  }
   void will_handle(const Transit& transit, Sessions::Ref ref) override;
   void has_handled(Sessions::Ref ref) override;
   void has_sent() override {
@@ -34,8 +39,15 @@ class TableExecutor final : public FlowExecutor {
   void advance() override { hops_.renew(); }
   void tick() override;
 
-  // Collects from so many of the sessions that are `left`, and gives how many are left then.
-  size_t collect_some(size_t left, size_t most);
+  // Whether the session has entries, and all of them are the kernel's and still run.
+  [[nodiscard]] bool is_in_kernel(const Sessions& sessions, Sessions::Ref ref) const;
+  // If `next`, of the table in force, would get the same entries as such a session has, it takes
+  // those over while they run. Both Refs are forward ones.
+  bool keep(Sessions& sessions, Sessions::Ref ref, Sessions::Ref next);
+
+  using Visitor = std::function<void(Sessions& sessions, Sessions::Ref ref)>;
+  // Visits so many of the sessions that are `left`, and gives how many are left then.
+  size_t visit_some(size_t left, size_t most, const Visitor& visit);
   [[nodiscard]] bool has_timers() const { return held_.has_timers(); }
   [[nodiscard]] size_t sessions() const override { return tenants_.size(); }
 
@@ -53,14 +65,23 @@ class TableExecutor final : public FlowExecutor {
     [[nodiscard]] uint32_t number_of(Sessions::Ref ref) const { return (2 * place) + (ref % 2); }
   };
 
+  // What an entry holds beyond its session's addresses and ports.
+  struct Way {
+    flow_kind kind = FLOW_TO_OWNER;
+    Neighbour neighbour = FlowHops::NOWHERE;
+    uint16_t counters = 0;
+
+    [[nodiscard]] FlowHops::Name hop() const { return {neighbour, kind == FLOW_IN_KERNEL}; }
+  };
+
   [[nodiscard]] Tenant& tenant_of(const Sessions& sessions, Sessions::Ref ref) {
     return tenants_[sessions.tenant_number(ref)];
   }
-  [[nodiscard]] flow_entry& entry_of(Sessions::Ref ref) const {
-    return view_.entry(tenants_[state_.sessions->tenant_number(ref)].number_of(ref));
+  [[nodiscard]] flow_entry& entry_of(const Sessions& sessions, Sessions::Ref ref) const {
+    return view_.entry(tenants_[sessions.tenant_number(ref)].number_of(ref));
   }
-  [[nodiscard]] std::pair<flow_kind, Neighbour> way_of(Sessions::Ref ref,
-                                                       const FlowEntry& entry) const;
+  [[nodiscard]] std::optional<FlowPlace> place_of(const flow_entry& entry) const;
+  Way way_of(Sessions::Ref ref, const FlowEntry& entry);
   std::optional<uint16_t> counters_of(Sessions::Ref ref, const FlowEntry& entry);
   bool move_in(Sessions::Ref ref);
   void move_out_if_empty(Sessions& sessions, Sessions::Ref ref);
@@ -76,6 +97,7 @@ class TableExecutor final : public FlowExecutor {
   HeldEntries held_;
   std::vector<Tenant> tenants_;
   std::vector<uint32_t> counters_;
+  FlowEntry reviewed_;
   size_t unswept_ = 0;
   uint64_t swept_at_ = 0;
 };

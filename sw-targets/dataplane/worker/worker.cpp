@@ -393,6 +393,14 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
   }
 }
 
+void Worker::review(Sessions& sessions, Sessions::Ref ref) {
+  if (&sessions == state_.sessions.get()) {
+    cache_.review(sessions, ref, ref);
+  } else {
+    change_.move_over(ref);
+  }
+}
+
 void Worker::follow_bucket_map(bool has_new_standby) {
   state_.share_session_limit();
   if (has_new_standby && state_.plan->has_replicas) {

@@ -65,6 +65,9 @@ class Worker final : private PacketPath {
   }
 
   void adopt(std::shared_ptr<const Plan> plan);
+  // After a change of plan, links or watch, for a session in the flow table. The kernel carries
+  // more than the cores could take over, so it has gone on with its entries.
+  void review(Sessions& sessions, Sessions::Ref ref);
   void follow_bucket_map(bool has_new_standby);
   std::vector<BucketState> give_up(const BucketSet& buckets, bool leaves_server);
   // The generation of the latest tag that was not of this plan, or -1.
@@ -155,7 +158,7 @@ class Worker final : private PacketPath {
   TableExecutor table_executor_{state_, change_, flows_};
   FlowSampler sampler_{state_};
   SwitchExecutor switch_executor_{state_, change_, tracer_, *this};
-  FlowCache cache_{state_, tracer_, {&switch_executor_, &elements_, &table_executor_}};
+  FlowCache cache_{state_, tracer_, {&switch_executor_, &elements_}, table_executor_};
   FastPath fast_path_{state_, streams_, flows_, hand_over_};
 };
 
