@@ -36,6 +36,7 @@ def arguments():
     parser.add_argument(
         "--local", action="store_true", help="with dpdk or swx, the build that p4chain run loads"
     )
+    parser.add_argument("--cores", type=int, help="with dpdk or swx, the cores that switch")
     parser.add_argument("--log", default="ptf.log", help="PTF's log; a capture goes beside it")
     parser.add_argument(
         "--interface",
@@ -47,8 +48,9 @@ def arguments():
     return parser.parse_intermixed_args()
 
 
-def start_own_switch(kind, pipeline, is_node, is_local):
+def start_own_switch(options, pipeline):
     """Gives its target file, and our ends of its cables."""
+    kind, is_node = options.target, options.fabric
     name, engine = ("dpdk", "swx") if kind == "swx" else (kind, "tuned")
     chosen = describe_target(name, pipeline, engine)
     if is_node:
@@ -66,10 +68,12 @@ def start_own_switch(kind, pipeline, is_node, is_local):
         command = node_command(name, engine, FOLDER, devices)
     else:
         command = switch_command(chosen, FOLDER, devices)
+    if options.cores:
+        command.append(f"--cores={options.cores}")
     Child("the switch", command, FOLDER / "log").wait_until((FOLDER / "switch").exists)
     target = FOLDER / "target.yaml"
     build = f"pipeline: {name}"
-    if is_local:
+    if options.local:
         build = f"p4info: {chosen.build.p4info.resolve()}\nbinary: {chosen.build.binary.resolve()}"
     target.write_text(f"address: unix:{FOLDER}/switch\n{build}\n")
     return str(target), [f"{port}@ptf{port}" for port in PORTS]
@@ -81,8 +85,10 @@ def main():
     pipeline = options.pipeline and Path(options.pipeline)
     if options.fabric and pipeline:
         raise InputError("nodes run p4chain's own build", "leave out --pipeline")
+    if (options.local or options.cores) and target not in ("dpdk", "swx"):
+        raise InputError("--local and --cores are for the DPDK switch", "test dpdk or swx")
     if target in KINDS:
-        target, cables = start_own_switch(target, pipeline, options.fabric, options.local)
+        target, cables = start_own_switch(options, pipeline)
     ports = [cable.partition("@")[0] for cable in cables]
     switch = describe_target(target, pipeline).switch
     if switch is None or len(set(ports)) != len(PORTS) or not all(map(str.isdigit, ports)):

@@ -39,6 +39,13 @@ def test_the_suite_passes_on_the_build_without_rewrites(tmp_path, target):
     assert result.stderr.count("... ok") > 30
 
 
+@pytest.mark.long
+def test_the_switchs_cores_share_the_gates(tmp_path):
+    result = run_suite(tmp_path, "dpdk", "--cores=2", "flows")
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("... ok") > 8
+
+
 @pytest.mark.parametrize(
     "target",
     ["dpdk", *(pytest.param(name, marks=pytest.mark.long) for name in ("swx", "bmv2", "fpga"))],

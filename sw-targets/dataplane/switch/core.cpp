@@ -102,7 +102,10 @@ void Core::run_pipeline(std::span<Packet> packets) {
     store<LENGTH_PREFIX_SIZE>(data, size);
   }
   if (commons_.engine != nullptr) [[likely]] {
-    commons_.engine->run(number_, packets);
+    if (const auto turn = commons_.engine->run(number_, packets);
+        turn && send_in_turn(packets, ingress.data())) [[unlikely]] {
+      return;
+    }
   } else {
     std::ranges::for_each(packets, [](Packet& packet) { packet.port = DISCARD; });
   }
@@ -138,6 +141,31 @@ void Core::run_pipeline(std::span<Packet> packets) {
     own += end - first;
   }
   take_own(packets.first(own));
+}
+
+// Behind a gate, a session's packets come by several cores, so each core sends its burst before the
+// next meets the registers. Those for a worker go last, since they can come back by another core at
+// once. Gives false, and sends nothing, unless this is such a switch, whose cores take no packets.
+bool Core::send_in_turn(std::span<const Packet> packets, const uint8_t* ingress) {
+  const size_t cores = commons_.cores.size();
+  if (cores == 1 || commons_.in_step || std::ranges::any_of(packets, [&](const Packet& packet) {
+        return packet.port - size_t{SWITCH_PORT_FIRST_CORE} < cores;
+      })) {
+    return false;
+  }
+  std::array<bool, MAX_BURST> is_for_worker;
+  std::ranges::transform(packets, is_for_worker.begin(), [](const Packet& packet) {
+    return load<2>(packet.data + TAG_ETHER_TYPE_OFFSET) == TAG_ETHER_TYPE;
+  });
+  for (const bool to_workers : {false, true}) {
+    for (size_t next = 0; next < packets.size(); ++next) {
+      if (is_for_worker[next] == to_workers) {
+        finish_in_pipeline(packets[next], ingress[next]);
+      }
+    }
+    output_.flush();
+  }
+  return true;
 }
 
 void Core::take_own(std::span<Packet> packets) {

@@ -106,6 +106,7 @@ class Core {
   void hand_over(unsigned core, std::span<Packet> packets);
   void take_own(std::span<Packet> packets);
   void send_outboxes();
+  bool send_in_turn(std::span<const Packet> packets, const uint8_t* ingress);
   void finish_in_pipeline(const Packet& packet, uint8_t ingress);
 
   // core_uplink.cpp
