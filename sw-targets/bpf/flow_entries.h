@@ -37,6 +37,15 @@ static __always_inline __u64 bounded_place(__u32 number) {
   return place & ((2 * KERNEL_FLOW_SESSIONS) - 1);
 }
 
+// Of a size that is not 0. Linux 6.1's verifier learns nothing from a comparison with 0.
+static __always_inline __u64 bounded_size(__u32 size, __u64 most) {
+  __u64 last = size - 1;
+  barrier_var(last);
+  last = last < most - 1 ? last : most - 1;
+  barrier_var(last);
+  return last + 1;
+}
+
 static __always_inline struct flow_entry* entry_at(struct flow_table* table, __u32 number) {
   return flow_entry_at(table, KERNEL_FLOW_SESSIONS, 0) + bounded_place(number);
 }
@@ -134,10 +143,9 @@ __noinline __u32 digest_of(context_t* context, const struct key* key, const stru
     return flow_digest((__u64)end_of_segment(key, packet) << 32 | packet->ack, packet->window, 0);
   }
   __u64 start[2] = {};
-  __u64 size = packet->payload_size - packet->last_start;
-  barrier_var(size);
-  size = size < sizeof start ? size : sizeof start;
-  if (size > 0 && !load_bytes(context, packet->payload_start + packet->last_start, start, size)) {
+  const __u32 offset = packet->payload_start + packet->last_start;
+  const __u32 size = packet->payload_size - packet->last_start;
+  if (size > 0 && !load_bytes(context, offset, start, bounded_size(size, sizeof start))) {
     return GATE_HELD;
   }
   const __u16 identification = packet->identification + packet->segments - 1;

@@ -16,15 +16,14 @@ static __always_inline bool load_bytes(context_t* context, __u32 offset, void* t
 }
 
 // Copies as much as fits, with zeros behind it.
-static __always_inline __u8* load_chunk(context_t* context, __u32 offset, __u64 size) {
+static __always_inline __u8* load_chunk(context_t* context, __u32 offset, __u32 size) {
   const __u32 first = 0;
   __u8* bytes = bpf_map_lookup_elem(&chunk, &first);
-  barrier_var(size);
-  size = size < CHUNK_BYTES ? size : CHUNK_BYTES;
-  if (!bytes || size < 1 || !load_bytes(context, offset, bytes, size)) {
+  const __u64 taken = bounded_size(size, CHUNK_BYTES);
+  if (!bytes || size == 0 || !load_bytes(context, offset, bytes, taken)) {
     return 0;
   }
-  *(__u32*)(bytes + size) = 0;
+  *(__u32*)(bytes + taken) = 0;
   return bytes;
 }
 

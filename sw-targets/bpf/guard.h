@@ -161,11 +161,14 @@ static __always_inline enum verdict choose(context_t* context, struct tag tag, _
     return TO_CORES;
   }
   struct packet packet = {.network = ETHERNET_SIZE, .segment_size = segment_size};
+  const __u8* ip = frame + ETHERNET_SIZE;  // Linux 6.1 loses the bounds of `packet.network`
   __u16 type = word_at(frame + 12);
   if (tag.type == 0 && (type == TYPE_VLAN || type == TYPE_SERVICE_VLAN)) {
     tag = (struct tag){.type = bpf_htons(type), .control = word_at(frame + 14)};
     type = word_at(frame + 16);
     packet.network += VLAN_SIZE;
+    ip += VLAN_SIZE;
+    barrier_var(ip);
   }
   const __u32 vlan = tag.type == 0 ? 0 : VLAN_PRESENT | (tag.control & 0xFFF);
   const struct port* own_port = port_of(vlan);
@@ -176,7 +179,6 @@ static __always_inline enum verdict choose(context_t* context, struct tag tag, _
     return TO_HOST;
   }
   struct key* key = &own->key;
-  const __u8* ip = frame + packet.network;
   packet.size = size - packet.network;
   const bool is_plain = read_ip(ip, end, (int)packet.size, type, key);
   if (port->has_host && is_for_host(port, frame, ip, end, type, key, is_plain)) {
