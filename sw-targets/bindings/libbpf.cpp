@@ -157,6 +157,12 @@ class Link : public Handle {
   }
 };
 
+uint32_t ingress_programs(int interface) {
+  uint32_t count = 0;
+  const auto type = static_cast<bpf_attach_type>(Place::ingress);
+  return bpf_prog_query(interface, type, 0, nullptr, nullptr, &count) == 0 ? count : 0;
+}
+
 class EgressFilter {
  public:
   EgressFilter(const Program& program, int interface) {
@@ -198,6 +204,7 @@ NB_MODULE(_libbpf, module) {
   nb::set_leak_warnings(false);  // daemon threads hold maps until the process ends
   nb::register_exception_translator(raise_os_error);
   module.def("silence", [] { libbpf_set_print(nullptr); });
+  module.def("ingress_programs", &ingress_programs, slow);
   nb::enum_<bpf_map_type>(module, "Kind")
       .value("HASH", BPF_MAP_TYPE_HASH)
       .value("ARRAY", BPF_MAP_TYPE_ARRAY)

@@ -6,10 +6,11 @@ import contextlib
 import socket
 import struct
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from p4chain.base.errors import Failure
-from p4chain.host import diversion, interfaces, kernel, xdp_features
+from p4chain.host import diversion, interfaces, xdp_features
+from p4chain.host.filters import Filters, keeps_frames_in_lists
 from p4chain.host.links import Links, kind_of
 from p4chain.host.nftables import Nftables, replacing
 from p4chain.host.ports import KernelPorts, PortView
@@ -23,18 +24,6 @@ from p4chain_xdp.interface import MOST_MTU, SMALL_FRAME_MTU, TcInterface, XdpInt
 Json = dict[str, Any]
 
 _SOL_PACKET, _ADD_MEMBERSHIP, _PROMISCUOUS = 263, 1, 1
-_FILTER_QDISCS = {"clsact", "ingress"}
-
-
-class _Qdiscs(NamedTuple):
-    shaping: str  # the kind of one that matters, as XDP sends past them all
-    has_filters: bool
-
-    @classmethod
-    def of(cls, name: str) -> _Qdiscs:
-        kinds = {queue["kind"] for queue in kernel.query("tc", "qdisc", "show", "dev", name)}
-        shaping = min(kinds - kernel.PLAIN_QUEUES - _FILTER_QDISCS, default="")
-        return cls(shaping, bool(kinds & _FILTER_QDISCS))
 
 
 def _cause(error: Exception) -> str:
@@ -50,7 +39,9 @@ class LinuxInterface:
         self.driver = self.why_not_xdp = ""
         self.hook = self.why_not_in_kernel = ""
         self.openings = 0
-        self._why_no_hook = self._why_no_xdp_exit = self._ifb = ""
+        self._why_no_hook = self._why_no_entries = self._ifb = ""
+        self._why_no_exit: dict[str, str] = {}  # by the hook that would send
+        self._tc: TcInterface | None = None
         self._has_filters: bool | None = None  # when the program came to tc
         self._told_exits = 0
         self._tunnel_fence = diversion.tunnel_fence(name)
@@ -89,8 +80,8 @@ class LinuxInterface:
         # The kernel tells its own frames from others' by this address.
         if links.get(self.veth.kernel_end, {}).get("address") != link["address"]:
             interfaces.set_link(self.veth.kernel_end, "address", link["address"])
-        qdiscs = _Qdiscs.of(self.name)
-        refusal = self._refusal(link, links, ports[0].driver, views, qdiscs)
+        filters = Filters.of(self.name)
+        refusal = self._refusal(link, links, ports[0].driver, views, filters)
         ifb = ingress_ifb(self.name, links) if refusal else ""
         needs = refusal, ifb, not refusal and link["mtu"] > SMALL_FRAME_MTU
         if not self.driver or needs != self._needs:
@@ -99,9 +90,18 @@ class LinuxInterface:
             self._opened.close()
             self._open(refusal, ifb, views, must_be_xdp=ports[0].driver == "xdp")
             self._needs = needs
-        if self.driver == "packet" and self._guard and qdiscs.has_filters != self._has_filters:
-            self._hook_at_tc(self._guard, views, has_filters=qdiscs.has_filters)
-        self._why_no_xdp_exit = self._xdp_exit_refusal(link, qdiscs)
+        must_move = filters.at_ingress != self._has_filters or self.is_misplaced()
+        if self.driver == "packet" and self._guard and must_move:
+            self._hook_at_tc(self._guard, views, has_filters=filters.at_ingress)
+        self._why_no_entries = self._entries_refusal()
+        self._why_no_exit = {
+            XdpInterface.hook: self._xdp_exit_refusal(link, filters),
+            TcInterface.hook: self._tc_exit_refusal(filters),
+        }
+
+    def is_misplaced(self) -> bool:
+        """Whether its program needs `follow`, though the kernel has announced nothing."""
+        return (at_tc := self._tc) is not None and at_tc.is_misplaced()
 
     def _hold(self, link: Json, ports: Sequence[HostPort]) -> None:
         with contextlib.ExitStack() as undo:
@@ -117,7 +117,7 @@ class LinuxInterface:
         self._ifindex = link["ifindex"]
 
     def _refusal(
-        self, link: Json, links: Links, driver: str, views: Sequence[PortView], qdiscs: _Qdiscs
+        self, link: Json, links: Links, driver: str, views: Sequence[PortView], filters: Filters
     ) -> str:
         """Why AF_XDP would give wrong results here, or be slower."""
         if self._guard is None or driver == "packet":
@@ -135,14 +135,27 @@ class LinuxInterface:
             return f"it is a {kind_of(link)} device"
         if any(view.has_host and not view.is_routed for view in views):
             return "the host has an address on this wire, and XDP cannot share broadcasts"
-        return f"it has the qdisc {qdiscs.shaping}" if qdiscs.shaping else ""
+        return f"it has the qdisc {filters.shaping}" if filters.shaping else ""
 
-    def _xdp_exit_refusal(self, link: Json, qdiscs: _Qdiscs) -> str:
+    def _entries_refusal(self) -> str:
+        """Why its program must run no flow entry."""
+        if self._ifb:
+            return f"{self._ifb} shapes what comes in"
+        if self._tc and keeps_frames_in_lists(self.name):
+            return f"{self.name} has rx-gro-list on"
+        return self._why_no_hook
+
+    def _tc_exit_refusal(self, filters: Filters) -> str:
+        if self.driver == "packet" and filters.egress_table:
+            return f"tc would send past the nftables table {filters.egress_table} of {self.name}"
+        return ""
+
+    def _xdp_exit_refusal(self, link: Json, filters: Filters) -> str:
         """Why XDP cannot send by it. The kernel would discard such frames."""
         if self.driver != "xdp":
             return f"XDP cannot send by {self.name}, which uses a packet socket"
-        if qdiscs.shaping:
-            return f"XDP would send past the qdisc {qdiscs.shaping} of {self.name}"
+        if filters.shaping:
+            return f"XDP would send past the qdisc {filters.shaping} of {self.name}"
         if xdp_features.takes_frames(link):
             return ""
         if kind_of(link) == "veth":
@@ -196,11 +209,12 @@ class LinuxInterface:
             self._at_tc.close()
             self._why_no_hook = f"the BPF program does not load: {_cause(error)}"
         else:
+            self._tc = interface
             self._note_hook(interface.hook, self._at_tc)
 
     def _leave_tc(self) -> None:
         self._at_tc.close()
-        self._has_filters = None
+        self._tc = self._has_filters = None
 
     def _note_hook(self, hook: str, undo: contextlib.ExitStack) -> None:
         self.hook, self._why_no_hook = hook, ""
@@ -210,10 +224,12 @@ class LinuxInterface:
     def lead_to(self, others: Iterable[LinuxInterface]) -> None:
         """Lets the kernel send its cached flows by those that it can, this one included."""
         exits: dict[int, tuple[int, int]] = {}
-        causes = [self._why_no_hook, f"{self._ifb} shapes what comes in" * bool(self._ifb)]
-        for other in (own for own in others if own.driver and self.hook and not self._ifb):
-            if self.hook == "xdp" and other._why_no_xdp_exit:
-                causes.append(other._why_no_xdp_exit)
+        causes = [self._why_no_entries]
+        for other in others if self.hook and not self._why_no_entries else ():
+            if not other.driver:
+                continue
+            if refusal := other._why_no_exit.get(self.hook):
+                causes.append(refusal)
             else:
                 exits |= {view.number: (other._ifindex, view.vlan or 0) for view in other._views}
         self.why_not_in_kernel = "; ".join(filter(None, causes))

@@ -26,7 +26,7 @@ _ROUTE_NEWS = {
     netlink.ROUTING: (*_GROUPS, *netlink.ROUTE_GROUPS),
     netlink.IPSEC: netlink.POLICY_GROUPS,
 }
-_BLOCKS_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 _TROUBLES = (Failure, OSError, RuntimeError, ValueError, LookupError)
 
 
@@ -64,7 +64,7 @@ class LinuxSide:
             self._interfaces[name] = self._undo.enter_context(contextlib.closing(interface))
         self._undo.callback(self._take_addresses_back)
         link_news = {**_LINK_NEWS, netlink.GENERIC: xdp_features.groups()}
-        links, routes, blocks = (
+        links, routes, poller = (
             self._undo.enter_context(Follower(n)) for n in (link_news, _ROUTE_NEWS, {})
         )
         # First, so that the host's own traffic is never taken.
@@ -73,7 +73,7 @@ class LinuxSide:
         links.start(lambda: self._attempt("links", self._follow_links))
         routes.start(self._follow_routes_aside)
         if self.guard:
-            blocks.start(lambda: self._attempt("blocks", self.tell_blocks), _BLOCKS_SECONDS)
+            poller.start(self._poll, _POLL_SECONDS)
 
     def close(self) -> None:
         """Before the data plane stops."""
@@ -129,6 +129,12 @@ class LinuxSide:
     def _attempt(self, name: str, step: Callable[[], None]) -> bool:
         with self._lock:
             return self._is_closed or self._try(name, step)
+
+    def _poll(self) -> bool:
+        """Follows what nobody announces."""
+        if any(interface.is_misplaced() for interface in self._interfaces.values()):
+            self._attempt("links", self._follow_links)
+        return self._attempt("blocks", self.tell_blocks)
 
     def _read_ports(self) -> KernelPorts:
         return KernelPorts(self._plan.ports, self._paths.taps)

@@ -6,6 +6,9 @@ from enum import Enum
 def silence() -> None:
     """Keeps libbpf's and the verifier's messages off standard error."""
 
+def ingress_programs(interface: int, /) -> int:
+    """How many there are at tcx, or 0 if the kernel does not tell."""
+
 class Kind(Enum):
     HASH = ...
     ARRAY = ...

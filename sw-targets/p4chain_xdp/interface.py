@@ -14,7 +14,7 @@ from typing import ClassVar
 from p4chain.host import kernel
 from p4chain.host.links import kind_of
 from p4chain.host.veth import Veth
-from p4chain_xdp._libbpf import EgressFilter, Kind, Link, Place, Program
+from p4chain_xdp._libbpf import EgressFilter, Kind, Link, Place, Program, ingress_programs
 from p4chain_xdp.bpf import Map, load_program
 
 # A frame must fit one page, beside the kernel's own needs.
@@ -63,7 +63,8 @@ class TcInterface(HookedInterface):
     """It adds no qdisc to the interface, since that would keep its owner from adding one.
 
     So the program runs from tcx, or else where nftables diverts the cores' frames to their veth.
-    That takes longer, but comes after all filters, whatever they answer. Both end with the process.
+    That takes longer, but comes after all filters and other programs, whatever they answer. Both
+    end with the process.
     """
 
     hook = "tc"
@@ -72,13 +73,20 @@ class TcInterface(HookedInterface):
         self, name: str, program: str, undo: contextlib.ExitStack, *, has_filters: bool
     ) -> None:
         super().__init__(name, program, undo)
-        self._has_filters = has_filters
+        self._has_filters, self._had_company = has_filters, self._has_company()
+
+    def _has_company(self) -> bool:
+        return ingress_programs(self.index) > isinstance(self._link, Link)
+
+    def is_misplaced(self) -> bool:
+        """Whether other programs have come to tcx or left it, which nobody announces."""
+        return not self._has_filters and self._has_company() != self._had_company
 
     def load(self, maps: Mapping[str, Map]) -> Program:
         return load_program(f"{self._program}_tc", self._program, maps)
 
     def _first_link(self, program: Program) -> Link | EgressFilter:
-        if not self._has_filters:
+        if not (self._has_filters or self._had_company):
             with contextlib.suppress(OSError):  # before Linux 6.6
                 return Link(program, self.index, Place.INGRESS)
         return EgressFilter(program, socket.if_nametoindex(Veth(self.name).kernel_end))

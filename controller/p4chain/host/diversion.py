@@ -17,6 +17,7 @@ from p4chain.host.veth import RETURNED, Veth
 from p4chain.match import values
 from p4chain.match.values import Values
 
+INGRESS_PRIORITY = -600
 _IS_TAGGED = "@ll,96,16 { 0x8100, 0x88a8 }"
 
 
@@ -31,7 +32,8 @@ def ingress_rules(name: str, ports: Sequence[PortView], traffic: Mapping[int, Ho
     chains = {f"port{port.number}": [*_port_rules(port, to_cores)] for port in ports}
     if any(port.is_routed for port in ports):
         chains["routed"] = [*_routed_rules(traffic, to_cores)]
-    chains["ingress"] = [f"type filter hook ingress device {interface(name)} priority -600", *first]
+    hook = f"type filter hook ingress device {interface(name)} priority {INGRESS_PRIORITY}"
+    chains["ingress"] = [hook, *first]
     return "\n".join(chain(*each) for each in chains.items())
 
 

@@ -40,12 +40,15 @@ def drain(link: socket.socket) -> set[int]:
             types.add(0)
 
 
-def attributes(data: bytes) -> dict[int, bytes]:
-    found = {}
+def each_attribute(data: bytes) -> Iterator[tuple[int, bytes]]:
     while len(data) >= 4:
         size, kind = struct.unpack_from("HH", data)
-        found[kind & 0x3FFF], data = data[4:size], data[max(4, size + -size % 4) :]
-    return found
+        yield kind & 0x3FFF, data[4:size]
+        data = data[max(4, size + -size % 4) :]
+
+
+def attributes(data: bytes) -> dict[int, bytes]:
+    return dict(each_attribute(data))
 
 
 def number(value: bytes) -> int:
