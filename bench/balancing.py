@@ -7,6 +7,7 @@ import functools
 import http.client
 import re
 import statistics
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import ClassVar, Protocol
 
@@ -34,6 +35,7 @@ LEAST_AGAINST_HAPROXY = 3
 LEAST_AGAINST_NFTABLES = 1.2  # for keep-alive, with coalescing
 MANNERS = {"keep-alive": (), "a connection each": ("--header", "Connection: close")}
 _PROBES = 32
+_WAKING_SECONDS = 0.3  # in which a box does the chores that fell due during its rest
 
 _NGINX = """
 daemon off; master_process off; pid {folder}/pid; error_log stderr crit;
@@ -123,7 +125,8 @@ def request_rates(
             for name, site in sites.items():
                 with blaming(name):
                     load = functools.partial(site.load, manner)
-                    rates[manner][name].append(site.box.per_cpu_second(load))
+                    wake = functools.partial(time.sleep, _WAKING_SECONDS)
+                    rates[manner][name].append(site.box.per_cpu_second(load, wake))
     return rates
 
 
