@@ -2,7 +2,6 @@
 
 import functools
 import struct
-from collections import Counter
 
 import pytest
 from scapy.layers.inet import ICMP, IP, TCP, UDP, IPOption_NOP, fragment, in4_pseudoheader
@@ -10,7 +9,7 @@ from scapy.layers.inet6 import IPv6, IPv6ExtHdrDestOpt, IPv6ExtHdrFragment, in6_
 from scapy.layers.l2 import Dot1Q, Ether
 from scapy.utils import checksum
 
-from tests.support.live_wires import NO_OFFLOADS, LiveWires, in_kernel
+from tests.support.live_wires import NO_OFFLOADS, LiveWires, counted, in_kernel
 from tests.support.namespaces import Network
 from tests.support.packets import SENDER_MAC, ip, network_of
 from tests.support.wires import mac_of
@@ -214,13 +213,6 @@ def unusual_segments(talk):
     assert 0 < talk.send(0, *left_to_card(talk.segment(0, "A", 48000, 1), 1200)) < 40
     for side, flags in ((0, "FA"), (1, "FA"), (0, "A")):
         assert talk.send(side, talk.segment(side, flags)) == 1
-
-
-def counted(wires):
-    counters = wires.box.counters()
-    rules = enumerate(counters["rules"])
-    tallies = {(n, key): rule[key] for n, rule in rules for key in ("packets", "bytes")}
-    return Counter(counters["dropped"] | tallies)
 
 
 def play(wires, way, is_ipv6):

@@ -5,6 +5,7 @@ import itertools
 import select
 import socket
 import struct
+from collections import Counter
 
 from scapy.layers.inet6 import ICMPv6ND_NA, ICMPv6ND_NS, ICMPv6NDOptDstLLAddr, IPv6
 from scapy.layers.l2 import ARP, Dot1Q, Ether
@@ -15,7 +16,7 @@ from tests.support.wires import ALL_PROTOCOLS, Wires
 
 # How the kernel is to run the entries: the ports' driver, and whether the owner has tc filters.
 HOOKS = {"tc": ("auto", False), "tc-behind-filters": ("auto", True), "xdp": ("xdp", False)}
-NO_OFFLOADS = bytes(10)
+NO_OFFLOADS, SEED = bytes(10), 1
 _SOL_PACKET, _EXTRAS, _OFFLOAD_HEADER, _IGNORE_OUTGOING, _HAS_TAG = 263, 8, 15, 23, 16
 _FORCE_RECEIVE_BUFFER = 33
 _MARKER = b"the cores have got this far "
@@ -33,8 +34,14 @@ def prepare_hook(hook, box, peers):
 
 
 def in_kernel(box):
-    counters = box.counters()
-    return counters["in"] - counters["to_cores"] - counters["guarded"]
+    return box.counters()["cached"]["kernel"]
+
+
+def counted(wires):
+    counters = wires.box.counters()
+    rules = enumerate(counters["rules"])
+    tallies = {(n, key): rule[key] for n, rule in rules for key in ("packets", "bytes")}
+    return Counter(counters["dropped"] | tallies)
 
 
 def _answer_to(frame):
@@ -77,9 +84,9 @@ class LiveWires(Wires):
     def start(self, text, markers):
         """For each interface, `markers` has a ping that the chains forward, with no payload."""
         with contextlib.closing(Store(self._state)) as store:
-            store.set_notes(seed=1)
+            store.set_notes(seed=SEED)
         self.process = self.box.run_p4chain(text, f"--state {self._state}")
-        self._markers = markers
+        self._markers = [bytes(own / (_MARKER + bytes(6)))[: -len(_MARKER) - 6] for own in markers]
         for place in range(len(markers)):
             self.settle([place])
 
@@ -101,7 +108,7 @@ class LiveWires(Wires):
             rounds -= 1
             mark, waiting = _MARKER + b"%06d" % next(self._serials), len(places)
             for place in places:
-                self.put(place, self._markers[place] / mark)
+                self.put(place, self._markers[place] + mark)
             while ready := select.select(self._ends, [], [], 20 if waiting else 0)[0]:
                 place, frame = self._ends.index(ready[0]), self._receive(ready[0])
                 if _MARKER in frame:

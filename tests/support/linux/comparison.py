@@ -33,7 +33,7 @@ class Difference(NamedTuple):
         return "\n".join([*lines, f"    p4chain: {self.ours.seen} {self.ours.reasons}"])
 
 
-def _play(box, setup, seeds):
+def _play(box, setup, seeds, idles):
     """The scenarios take turns, and time passes when all of them idle."""
     runs = [Run(setup, random.Random(seed), seed % AT_ONCE) for seed in seeds]
     due, now = defaultdict(list), 0
@@ -42,7 +42,8 @@ def _play(box, setup, seeds):
         run.name = scenario.__name__
         due[0].append(scenario(run))
     while due:
-        box.wait(min(due) - now)
+        if min(due) > now:
+            box.wait(min(due) - now)
         now = min(due)
         results = dict.fromkeys(due.pop(now))
         while results:
@@ -52,21 +53,25 @@ def _play(box, setup, seeds):
                     wish = scenario.send(result)
                 except StopIteration:
                     continue
-                if isinstance(wish, int):
-                    due[now + wish].append(scenario)
-                else:
+                if not isinstance(wish, int):
                     bursts[scenario] = wish
+                elif idles:
+                    due[now + wish].append(scenario)
             results = dict(zip(bursts, box.exchange(list(bursts.values())), strict=True))
-    box.wait(2 * max(TIMEOUTS.values()))
+    if idles:
+        box.wait(2 * max(TIMEOUTS.values()))
     return runs
 
 
-def compare(linux, ours, setup, seeds):
-    """Gives the outcomes that agreed, and the differences."""
+def compare(linux, ours, setup, seeds, *, idles=True):
+    """Gives the outcomes that agreed, and the differences.
+
+    Without `idles`, which a real clock cannot follow, a scenario ends at its first pause.
+    """
     agreed, differences = [], []
     for start in range(0, len(seeds), AT_ONCE):
         batch = seeds[start : start + AT_ONCE]
-        runs = (_play(box, setup, batch) for box in (linux, ours))
+        runs = (_play(box, setup, batch, idles) for box in (linux, ours))
         for seed, theirs, run in zip(batch, *runs, strict=True):
             for count, pair in enumerate(zip(theirs.outcomes, run.outcomes, strict=True)):
                 if pair[0][:2] != pair[1][:2]:
