@@ -139,6 +139,22 @@ def test_a_process_that_may_not_lock_memory_has_no_af_xdp(wires, tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_the_capabilities_in_the_manual_are_enough(wires, tmp_path, driver):
+    (tmp_path / "wire.yaml").write_text(wire_with(driver, "allow udp"))
+    for end in ("end0", "end1"):
+        wires.outside.run(f"ethtool --features {end} gro on")
+    kept = "+net_admin,+net_raw,+bpf,+perfmon" + ",+ipc_lock" * (driver == "xdp")
+    limited = f"prlimit --memlock=65536 setpriv --no-new-privs --bounding-set -all,{kept}"
+    process = wires.box.start(f"{limited} {P4CHAIN} run {tmp_path}/wire.yaml")
+    eventually(lambda: "Running on" in process.log.read_text() or process.poll() is not None)
+    assert process.poll() is None, process.log.read_text()
+    for _ in range(10):
+        assert passing(wires, 0, udp("10.0.0.1:9", "10.0.0.2:9"))
+    assert in_kernel(wires.box) > 0
+
+
+@pytest.mark.long
 def test_a_process_that_may_load_no_program_leaves_all_to_the_cores(wires, tmp_path):
     (tmp_path / "wire.yaml").write_text(WIRE % (", guard: true", "allow udp"))
     limited = "setpriv --bounding-set -bpf,-perfmon,-sys_admin"
@@ -150,6 +166,7 @@ def test_a_process_that_may_load_no_program_leaves_all_to_the_cores(wires, tmp_p
     assert (wires.box.counters()["guarded"], in_kernel(wires.box)) == (0, 0)
     why = "the BPF program does not load: Operation not permitted"
     assert f"Flows from lan need the cores: {why}" in wires.box.run(f"{P4CHAIN} status")
+    assert f"flows from lan0 need the cores: {why}" in process.log.read_text()
     assert "'guard' has no effect, since wan0 has no BPF program" in process.log.read_text()
 
 

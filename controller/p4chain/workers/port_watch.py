@@ -16,6 +16,11 @@ def _driver(port: Json) -> str:
     return f"{port['device']} uses {driver}{why}"
 
 
+def _slowness(port: Json) -> str:
+    why = port["why_not_in_kernel"]
+    return f"flows from {port['device']} need the cores: {why}" if why else ""
+
+
 def _trouble(port: Json) -> str:
     cause = "is gone" if port["state"] == "missing" else "has no link"
     return f"port {port['name']} is down: {port['device']} {cause}"
@@ -34,7 +39,8 @@ class PortWatch:
         return [_trouble(port) for port in self.ports if port["state"] != "up"] + self._faults
 
     def drivers(self) -> list[str]:
-        return [*dict.fromkeys(_driver(p) for p in self.ports if p["driver"] in ("xdp", "packet"))]
+        ports = [port for port in self.ports if port["driver"] in ("xdp", "packet")]
+        return [*dict.fromkeys(filter(None, [*map(_driver, ports), *map(_slowness, ports)]))]
 
     def update(self, state: PortStates) -> None:
         known, before = self.troubles(), {port["name"]: port for port in self.ports}
@@ -59,3 +65,5 @@ def _changes(earlier: Json, port: Json) -> Iterator[str]:
             yield f"its {name} is now {port[key]}, and was {earlier[key]}"
     if earlier["driver"] not in ("", port["driver"]):
         yield _driver(port)
+    if _slowness(port) not in ("", _slowness(earlier)):
+        yield _slowness(port)
