@@ -45,8 +45,14 @@ _COMMANDS: tuple[_Command, ...] = (
     ((*_BMV2, "--Wdisable=invalid"), "fabric_v1model.p4", (FABRIC_BMV2_JSON, FABRIC_BMV2_P4INFO)),
     ((*_BMV2, "-DFPGA"), "fabric_v1model.p4", (FABRIC_FPGA_JSON,)),
 )
-_SIZES: tuple[str, ...] = ("MAX_ROUTES", "MAX_ROLES", "MAX_CLASSES", "MAX_ENTRIES", "PORT_ENTRIES")
-_SIZES += ("NEIGHBOUR_ENTRIES",)
+_SIZES = (
+    "MAX_ROUTES",
+    "MAX_ROLES",
+    "MAX_CLASSES",
+    "MAX_ENTRIES",
+    "PORT_ENTRIES",
+    "NEIGHBOUR_ENTRIES",
+)
 # A copy of the source without flow entries has none of the constants that start like this.
 _OF_FLOWS = ("FLOW_", "TRACKING_", "TAG_CLASS_FLOW", "SHORTEST_FLOW_ORDER")
 _OUTPUTS = {
@@ -149,7 +155,7 @@ def _run_p4c(folder: Path, commands: Sequence[_Command]) -> None:
         for compiler, entry, outputs in commands:
             # p4c cannot tell that a packet with a next hop still has its Ethernet header.
             rewrites = entry in ("switch_pna.p4", "chain_v1model.p4")
-            options = (*quiet, *["--Wdisable=invalid-header"] * rewrites)
+            options = (*quiet, "--Wdisable=invalid-header") if rewrites else quiet
             # p4c-dpdk leaves files where it runs, and BMv2's JSON quotes the source's path.
             base, place = (folder.resolve(), scratch) if compiler == _DPDK else (Path(), folder)
             binary, *info = (base / name for name in outputs)
