@@ -146,7 +146,10 @@ class LinuxInterface final : public Device {
 class MarkedOutput final : public Device {
  public:
   MarkedOutput(const std::string& name, uint32_t mark, uint16_t vlan)
-      : output_(name, mark), vlan_(vlan) {}
+      : output_(name, mark), vlan_(vlan) {
+    // BMv2 reads the same interface, and would take them for new frames, again and again.
+    output_.hide_from_captures();
+  }
 
   size_t receive(unsigned /*queue*/, std::span<Packet> /*packets*/) override { return 0; }
 

@@ -40,6 +40,11 @@ PacketSender::PacketSender(const std::string& name, uint32_t mark)
   bind_packet_socket(socket_, name, 0);
 }
 
+void PacketSender::hide_from_captures() const {
+  const int on = 1;
+  checked(setsockopt(socket_.get(), SOL_PACKET, PACKET_QDISC_BYPASS, &on, sizeof on), "setsockopt");
+}
+
 size_t PacketSender::send(std::span<const Packet> packets) const {
   std::array<OffloadHeader, MAX_BURST> offloads;
   std::array<std::array<iovec, 2>, MAX_BURST> vectors;

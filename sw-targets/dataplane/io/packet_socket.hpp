@@ -22,6 +22,8 @@ class PacketSender {
 
   // Leaves the packets to the caller. Gives how many it could send.
   [[nodiscard]] size_t send(std::span<const Packet> packets) const;
+  // Its frames then skip the interface's queue, and the packet sockets that listen there.
+  void hide_from_captures() const;
 
  private:
   Descriptor socket_;
