@@ -63,7 +63,7 @@ class Fpga(Bmv2):
 
 class Counts(NamedTuple):
     forwarded: int
-    to_workers: int  # but for ARP, and whatever else was for the box itself
+    to_workers: int
 
 
 class _Site(contextlib.ExitStack):
@@ -88,8 +88,7 @@ class _Site(contextlib.ExitStack):
 
     def counts(self) -> Counts:
         found = self._api.call("GET", "counters")
-        for_box = found["answered"] + found["to_kernel"] + found["dropped"].get("kernel", 0)
-        return Counts(sum(found["out"].values()), found["to_cores"] - for_box)
+        return Counts(sum(found["out"].values()), found["to_cores"])
 
     def transfer(self, size: int, source: str) -> None:
         """The server must get the client's very bytes, from this address."""
