@@ -12,8 +12,11 @@ constexpr uint8_t MOST_UNANSWERED = 2;
 constexpr size_t MOST_PARKED = 4096;
 constexpr uint32_t FAILURES_BEFORE_PAUSE = 4;
 constexpr uint32_t MOST_PAUSES = 4;
-// Below the least time after which Linux sends a segment again.
-constexpr uint64_t LONGEST_PAUSE = SECOND * 15 / 100;
+// Below the least time after which Linux sends a segment again. A sender that has not stopped by
+// then has a long round trip and waits longer, so each pause may last this much more than the last.
+constexpr uint64_t FIRST_PAUSE = SECOND * 15 / 100;
+// In the first, the answer to the last segment may still be on its way.
+constexpr uint8_t QUIET_ROUND_TRIPS = 2;
 constexpr uint8_t MOST_USELESS_SECONDS = 4;
 constexpr uint32_t BARRED_SECONDS = 30;
 // The controller brings counts more often than this.
@@ -181,8 +184,10 @@ void SwitchExecutor::take_gate(const SwitchGate& gate) {
       tenant.is_known_open = has_opened;
     }
   } else if (tenant.paused_until != 0) {
-    const bool has_stalled = gate.order == FLOW_ORDER_READ && gate.ticket == tenant.ticket_at_order;
-    if (has_stalled || state_.now >= tenant.paused_until || tenant.phase == Tenant::RETIRED) {
+    const bool is_quiet = gate.order == FLOW_ORDER_READ && gate.ticket == tenant.ticket_at_order;
+    tenant.quiet_round_trips = is_quiet ? tenant.quiet_round_trips + 1 : 0;
+    if (tenant.quiet_round_trips == QUIET_ROUND_TRIPS || state_.now >= tenant.paused_until ||
+        tenant.phase == Tenant::RETIRED) {
       release_parked(tenant);
     }
   }
@@ -211,12 +216,16 @@ void SwitchExecutor::note_closed(Tenant& tenant, const SwitchGate* gate) {
 }
 
 // A gate opens only if no packet comes for a round trip, and bulk TCP leaves no such gap. But its
-// sender stops once a window's worth of segments is waiting here.
+// sender stops once the acknowledgements wait here. They are short, so the order that follows them
+// reaches the gate before the segments that they set off.
 void SwitchExecutor::note_failed_opening(Tenant& tenant) const {
   const uint32_t failures = tenant.failed_openings;
   if (tenant.is_tracked && tenant.phase == Tenant::RUNNING && failures != 0 &&
       failures % FAILURES_BEFORE_PAUSE == 0 && failures <= FAILURES_BEFORE_PAUSE * MOST_PAUSES) {
-    tenant.paused_until = state_.now + LONGEST_PAUSE;
+    tenant.paused_until = state_.now + (FIRST_PAUSE * (failures / FAILURES_BEFORE_PAUSE));
+    tenant.paused_direction =
+        tenant.bytes_here[REPLY] < tenant.bytes_here[FORWARD] ? REPLY : FORWARD;
+    tenant.quiet_round_trips = 0;
   }
 }
 
@@ -224,8 +233,11 @@ void SwitchExecutor::note_failed_opening(Tenant& tenant) const {
 bool SwitchExecutor::park(const Transit& transit, Sessions::Ref ref) {
   const Flow& flow = transit.headers.flow;
   Tenant* tenant = flow.protocol == TCP ? find(state_.sessions->flow(ref & ~REPLY)) : nullptr;
-  if (tenant == nullptr || !tenant->is_tracked ||
-      (!tenant->opened_with && tenant->paused_until == 0)) {
+  if (tenant == nullptr || !tenant->is_tracked) {
+    return false;
+  }
+  if (!tenant->opened_with && (tenant->paused_until == 0 || tenant->paused_direction != ref % 2)) {
+    tenant->bytes_here[ref % 2] += transit.packet.size;
     return false;
   }
   const Handoff plain{

@@ -112,6 +112,9 @@ class SwitchExecutor final : public FlowExecutor {
 
     std::vector<Parked> parked{};
     uint64_t paused_until = 0;  // or 0
+    unsigned paused_direction = FORWARD;
+    uint8_t quiet_round_trips = 0;         // of the pause, in a row
+    std::array<uint64_t, 2> bytes_here{};  // of each direction
 
     // In this second, and for how many the switch has held more than it finished.
     uint64_t held = 0;
