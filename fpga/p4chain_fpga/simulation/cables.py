@@ -19,7 +19,9 @@ _SOL_PACKET, _ADD_MEMBERSHIP, _AUXDATA, _IGNORE_OUTGOING, _PROMISCUOUS = 263, 1,
 _RCVBUFFORCE, _BUFFER_BYTES = 33, 4 << 20
 _AUXILIARY = struct.Struct("I12xHH")  # status, and the VLAN tag that the kernel took off
 _HAS_VLAN, _HAS_VLAN_TYPE = 1 << 4, 1 << 6
-_BURST = 16
+# Each port's turn is as long, as on links of one speed. So a burst of short frames passes whole,
+# before the hosts' answers to its first ones.
+_TURN_BYTES, _SHORTEST_FRAME = 1 << 15, 64
 
 Elements = Callable[[list[bytes]], list[bytes]]  # takes frames, and gives those that it has ready
 
@@ -89,8 +91,10 @@ class Cables(contextlib.ExitStack):
                 simulator.send(ELEMENT_PORT, data)
             for cable in readable:
                 with contextlib.suppress(OSError):  # no more, or the link is down
-                    for _ in range(_BURST):
-                        simulator.send(ports[cable], _receive(cable))
+                    room = _TURN_BYTES
+                    while room > 0:
+                        simulator.send(ports[cable], data := _receive(cable))
+                        room -= max(len(data), _SHORTEST_FRAME)
             left = simulator.drain()[1] if readable or returning else []
             for_elements = [frame.data for frame in left if frame.port == ELEMENT_PORT]
             for frame in left:
