@@ -91,7 +91,10 @@ def _(d):
 @_known("A segment that does not fit the handshake")
 def _(d):
     if d.step.name == "stray":
-        return d.ours.reasons == ("tcp_invalid",) and _reads(d, r".* \?SA|S s (sa |SA )?\S+")
+        # In a simultaneous open, the server's window counts only from its first plain ACK.
+        is_early = d.step.seq == "past the edge" and _reads(d, r"S s (sa SA|SA sa) (A )*\?F?A")
+        misfits = is_early or _reads(d, r".* \?SA|S s (sa |SA )?\S+")
+        return d.ours.reasons == ("tcp_invalid",) and misfits
     return _only_ours_follows(d) and _reads(d, r"S s (sa |SA )?\?\S+ (sa |SA )?(sa|SA)")
 
 

@@ -105,15 +105,18 @@ def _tell(connection, words):
             return
 
 
-def _story(chance):
+def _story(run):
+    chance = run.chance
     if chance.random() < 0.15:
         return chance.choice(_FAILURES).split()
-    data = chance.choices(["PA+ a", "pa+ A", "PA+ pa+"], k=chance.randint(0, 2))
+    data = ["PA+ pa+"] * run.setup.warm_up
+    data += chance.choices(["PA+ a", "pa+ A", "PA+ pa+"], k=chance.randint(0, 2))
     return " ".join([chance.choice(_OPENINGS), *data, chance.choice(_CLOSINGS)]).split()
 
 
 def _open(flow):
     yield from _tell(flow, "S sa A") if flow.protocol == TCP else _talk(flow)
+    yield from _talk(flow, _SIDES * flow.run.setup.warm_up)
 
 
 def _talk(flow, sides=_SIDES):
@@ -122,7 +125,7 @@ def _talk(flow, sides=_SIDES):
 
 
 def stray_segment(run):
-    connection, story = _any_flow(run, TCP), _story(run.chance)
+    connection, story = _any_flow(run, TCP), _story(run)
     cut = run.chance.randint(0, len(story))
     yield from _tell(connection, story[:cut])
     yield from connection.stray(run.chance.choice(_SIDES), run.chance.choice(_STRAY_FLAGS))
@@ -133,7 +136,7 @@ def stray_segment(run):
 
 
 def reused_ports(run):
-    connection, story = _any_flow(run, TCP), _story(run.chance)
+    connection, story = _any_flow(run, TCP), _story(run)
     yield from _tell(connection, story)
     connection.renew()
     yield from _tell(connection, "S sa A PA+ pa+")
@@ -143,7 +146,7 @@ def reused_ports(run):
 
 
 def idle_connection(run):
-    connection, story = _any_flow(run, TCP), _story(run.chance)
+    connection, story = _any_flow(run, TCP), _story(run)
     cut = run.chance.randint(1, len(story))
     for part in (story[:cut], story[cut:]):
         yield from _tell(connection, part)

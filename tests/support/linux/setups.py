@@ -114,6 +114,7 @@ class Setup(NamedTuple):
     translates: str | None = None  # which packets get the pool's address, in nftables' words
     pool_ports: range = range(1024, 65536)
     has_default_route: bool = True
+    warm_up: int = 0  # packets each way after a flow has opened, which bring it its flow entries
 
     @property
     def chain_file(self):
