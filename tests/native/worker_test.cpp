@@ -203,6 +203,8 @@ TEST(ElementExecutor, InstallsALastingFlowCountsItsReportsAndWithdrawsItAtItsEnd
   EXPECT_EQ(box.output.counters().sent[WAN], 44U);
   EXPECT_EQ(box.worker.report(false).cases[box.plan->service_paths[0].counter].packets, 44U);
 
+  box.worker.set_watch(watch_on_all(5 * SECOND));
+  EXPECT_EQ(orders_of(box, elements::INVALIDATE).size(), 1U);
   EXPECT_TRUE(box.worker.end_session(flow_from(UDP)));
   EXPECT_EQ(orders_of(box, elements::WITHDRAW).size(), 1U);
 }

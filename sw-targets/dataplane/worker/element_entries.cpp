@@ -43,6 +43,12 @@ bool ElementEntries::has_given(const Flow& flow, uint32_t since,
   });
 }
 
+bool ElementEntries::is_in_force(uint64_t cookie) const {
+  const auto [first, end] = held_.equal_range(find(cookie)->flow);
+  return cookie >= first_valid_ &&
+         std::any_of(first, end, [&](const auto& item) { return item.second == cookie; });
+}
+
 const ElementEntry* ElementEntries::withdraw_one(const Flow& flow) {
   const auto item = held_.find(flow);
   if (item == held_.end()) {

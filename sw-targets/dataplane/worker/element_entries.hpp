@@ -14,7 +14,8 @@ struct ElementEntry {
   elements::FlowName name;
   Flow flow;  // as it arrives. Without a session, it is 0 in what the name leaves out
   bool is_session;
-  uint32_t second;  // when it was given
+  uint32_t second;               // when it was given
+  std::optional<Neighbour> hop;  // on a routed port
   FlowCounters counters;
 };
 
@@ -35,6 +36,8 @@ class ElementEntries {
   // name if one is given.
   [[nodiscard]] bool has_given(const Flow& flow, uint32_t since,
                                const elements::FlowName* name = nullptr) const;
+  // Whether it is held, and has been given since `invalidate`.
+  [[nodiscard]] bool is_in_force(uint64_t cookie) const;
   void invalidate() { first_valid_ = first_cookie_ + entries_.size(); }
 
   // Gives one of the flow's entries that was held until now, or null.

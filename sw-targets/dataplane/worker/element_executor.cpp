@@ -7,39 +7,8 @@
 namespace p4chain {
 namespace {
 
-using elements::FlowName;
-
-constexpr uint8_t ALL_PARTS = (2 * FlowName::PROTECTED) - 1;
+constexpr uint32_t RENEWAL_SECONDS = elements::FLOW_SECONDS / 2;
 constexpr size_t REPEAT_COUNTERS = size_t{1} << 16U;
-
-elements::Endpoint endpoint_for_elements(const Address& address, uint16_t port) {
-  return {.address = address_for_elements(address), .port = port};
-}
-
-elements::Flow flow_for_elements(const Flow& flow) {
-  return {.src = endpoint_for_elements(flow.src, flow.src_port),
-          .dst = endpoint_for_elements(flow.dst, flow.dst_port),
-          .family = flow.family,
-          .protocol = flow.protocol};
-}
-
-Flow only_parts(const Flow& flow, uint8_t parts) {
-  Flow kept = (parts & FlowName::TRANSPORT) != 0 ? flow
-                                                 : Flow{.src = {},
-                                                        .dst = {},
-                                                        .family = flow.family,
-                                                        .port = flow.port,
-                                                        .vlans = flow.vlans};
-  kept.src = (parts & FlowName::SOURCE) != 0 ? flow.src : Address{};
-  kept.dst = (parts & FlowName::DESTINATION) != 0 ? flow.dst : Address{};
-  return kept;
-}
-
-Flow mask_of(uint8_t parts) {
-  Flow all;
-  memset(static_cast<void*>(&all), 0xFF, sizeof all);
-  return only_parts(all, parts);
-}
 
 elements::Meter meter_for_elements(const FlowStep& own, const Metered& meter, uint64_t id,
                                    uint64_t now) {
@@ -68,41 +37,9 @@ ElementExecutor::ElementExecutor(WorkerState& state, PlanChange& change, const T
   };
 }
 
-void ElementExecutor::note_arrival(const Transit& transit) {
-  arrival_.reset();
-  const Packet& packet = transit.packet;
-  const Flow& flow = transit.headers.flow;
-  const uint16_t association = transit.handoff != nullptr ? transit.handoff->association : 0;
-  const bool is_tagged = transit.handoff == nullptr && transit.owner == nullptr;
-  if (!state_.plan->offloads || !flow.is_ip() || (association == 0 && !is_tagged)) {
-    return;
-  }
-  const uint32_t class_id = is_tagged ? tagged_class(packet.data - TAG_SIZE) : association;
-  const uint8_t parts = is_tagged ? state_.plan->flow_parts[flow.port] : ALL_PARTS;
-  const bool has_ports = flow.protocol == TCP || flow.protocol == UDP;
-  if ((is_tagged && class_id == CLASS_UNCLASSIFIED) ||
-      (!has_ports && (parts & FlowName::TRANSPORT) != 0)) {
-    return;
-  }
-  const Key key = transit.key();
-  arrival_ = {.name = {.flow = flow_for_elements(flow),
-                       .ether_dst = key.ether_dst,
-                       .class_id = class_id,
-                       .vlan = key.vlan,
-                       .inner_vlan = key.inner_vlan,
-                       .port = flow.port,
-                       .generation = state_.plan->generation,
-                       .parts = parts},
-              .flow = only_parts(flow, parts),
-              .time = packet.time,
-              .is_routable = transit.headers.network == ETHERNET_SIZE &&
-                             (parts & FlowName::MAC) != 0 && (packet.data[0] & 1U) == 0};
-  arrival_->name.keep_only_its_parts();
-}
-
 // A packet of a flow that has an entry may be on its way still. One of a later second shows that
 // the entry has run out, or that the elements have missed the order or had no room.
-bool ElementExecutor::is_wanted(const Arrival& arrival) const {
+bool ElementExecutor::is_wanted(const ElementArrival& arrival) const {
   return !entries_.is_full() && !entries_.has_given(arrival.flow, state_.second, &arrival.name);
 }
 
@@ -129,8 +66,17 @@ bool ElementExecutor::is_exclusive(Sessions::Ref ref, const FlowEntry& entry) co
           (entry.has_streams && state_.plan->prefilter_name != 0));
 }
 
-std::optional<elements::Action> ElementExecutor::action_for(const Arrival& arrival,
-                                                            const FlowEntry& entry) {
+std::optional<uint64_t> ElementExecutor::mac_of(const Neighbour& hop, uint64_t time) {
+  const std::optional<uint64_t> mac = state_.link.mac_of(hop, time);
+  if (mac) {
+    // If it had another address, `has_sent` is about to find that.
+    hops_.try_emplace(hop, Hop{.mac = *mac, .second = 0}).first->second.second = state_.second;
+  }
+  return mac;
+}
+
+std::optional<ElementExecutor::Way> ElementExecutor::way_for(const ElementArrival& arrival,
+                                                             const FlowEntry& entry) {
   const Topology& topology = state_.link.topology();
   std::optional<Neighbour> hop =
       can_run(entry) ? state_.link.neighbour_for(entry.arriving, entry.egress, entry.leaving)
@@ -145,12 +91,10 @@ std::optional<elements::Action> ElementExecutor::action_for(const Arrival& arriv
       hop->family = entry.tunnel->path.family;
       hop->address = topology.next_hop(entry.egress, hop->family, entry.tunnel->path.peer);
     }
-    const std::optional<uint64_t> mac = state_.link.mac_of(*hop, arrival.time);
+    const std::optional<uint64_t> mac = mac_of(*hop, arrival.time);
     if (!mac || !arrival.is_routable) {
       return std::nullopt;
     }
-    // If it had another address, `has_sent` is about to find that.
-    hops_.try_emplace(*hop, Hop{.mac = *mac, .second = 0}).first->second.second = state_.second;
     store<6>(action.macs, *mac);
     store<6>(action.macs + 6, port.mac);
   }
@@ -163,17 +107,19 @@ std::optional<elements::Action> ElementExecutor::action_for(const Arrival& arriv
   action.tunnel = entry.tunnel != nullptr ? entry.tunnel->path.outbound_name : 0;
   action.egress = entry.egress;
   action.is_routed = port.routed();
-  return action;
+  return Way{.action = action, .hop = port.routed() ? hop : std::nullopt};
 }
 
 // What is staged and what uses it share a frame, so that no other core's orders come between.
-void ElementExecutor::give(const Arrival& arrival, const FlowEntry& entry, elements::Action action,
+void ElementExecutor::give(const ElementArrival& arrival, const FlowEntry& entry, Way way,
                            FlowCounters counters, Sessions::Ref ref) {
+  elements::Action& action = way.action;
   action.is_session = ref != Sessions::NONE;
   action.cookie = entries_.add({.name = arrival.name,
                                 .flow = arrival.flow,
                                 .is_session = action.is_session,
                                 .second = state_.second,
+                                .hop = way.hop,
                                 .counters = std::move(counters)});
   orders_.send_if_full();
   orders_.add(elements::FLOW_CACHE, elements::STAGE_NAME, 0, arrival.name);
@@ -200,13 +146,14 @@ bool ElementExecutor::install(Sessions::Ref ref, const FlowEntry& entry) {
       entries_.is_full() || !has_room_for(ref)) {
     return false;
   }
-  const std::optional<elements::Action> action = action_for(*arrival_, entry);
-  if (!action) {
+  const ElementArrival& arrival = *arrival_;
+  const std::optional<Way> way = way_for(arrival, entry);
+  if (!way) {
     return false;
   }
   sessions_ += has_session(record) ? 0 : 1;
   track(ref, !has_session(record));
-  give(*arrival_, entry, *action, {state_, ref, entry}, ref);
+  give(arrival, entry, *way, {state_, ref, entry}, ref);
   return true;
 }
 
@@ -237,28 +184,33 @@ void ElementExecutor::track(Sessions::Ref ref, bool is_new) {
   }
 }
 
-void ElementExecutor::will_handle_stateless(const Transit& transit, const ServicePath& service_path,
-                                            std::span<const uint32_t> cases) {
-  note_arrival(transit);
-  // The pipeline has not seen a packet that came through a tunnel, so that one has no class.
-  if (!arrival_ || state_.plan->cached_sessions == 0 || service_path.exits.size() > 1 ||
-      !(arrival_->name.parts == ALL_PARTS ? service_path.is_steady
-                                          : cases.size() == service_path.steps.size())) {
-    return;
-  }
-  const Arrival& arrival = *arrival_;
+bool ElementExecutor::has_lasted(const ElementArrival& arrival) {
   repeats_.resize(REPEAT_COUNTERS);
   uint8_t& repeats = repeats_[FlowHash{arrival.name.class_id}(arrival.flow) % REPEAT_COUNTERS];
-  if (repeats < REPEATS_BEFORE_ENTRY && !entries_.holds(arrival.flow)) {
-    ++repeats;
+  if (repeats == REPEATS_BEFORE_ENTRY || entries_.holds(arrival.flow)) {
+    return true;
+  }
+  ++repeats;
+  return false;
+}
+
+void ElementExecutor::will_handle_stateless(const Transit& transit, const ServicePath& service_path,
+                                            std::span<const uint32_t> cases) {
+  const std::optional<ElementArrival> arrival = ElementArrival::of(*state_.plan, transit, false);
+  if (!arrival || state_.plan->cached_sessions == 0 || service_path.exits.size() > 1) {
     return;
   }
-  if (!is_wanted(arrival) || tracer_.may_watch(arrival.flow, mask_of(arrival.name.parts))) {
+  // The pipeline has not seen a packet that came through a tunnel, so that one has no class.
+  const bool is_decided_by_name = arrival->name.parts == elements::FlowName::ALL_PARTS
+                                      ? service_path.is_steady
+                                      : cases.size() == service_path.steps.size();
+  if (!is_decided_by_name || !has_lasted(*arrival) || !is_wanted(*arrival) ||
+      tracer_.may_watch(arrival->flow, arrival->mask())) {
     return;
   }
   compose_stateless(state_, transit, service_path, cases, entry_);
-  if (const std::optional<elements::Action> action = action_for(arrival, entry_)) {
-    give(arrival, entry_, *action, {*state_.plan, service_path, entry_}, Sessions::NONE);
+  if (const std::optional<Way> way = way_for(*arrival, entry_)) {
+    give(*arrival, entry_, *way, {*state_.plan, service_path, entry_}, Sessions::NONE);
   }
 }
 
@@ -368,14 +320,26 @@ void ElementExecutor::unmark_if_forgotten(const Flow& flow) {
 void ElementExecutor::take_report(const Packet& packet) {
   elements::Report report{};
   elements::Reader{packet.data}(report);
-  const ElementEntry* entry = entries_.find(report.cookie);
+  const uint64_t time = packet.time;
   Buffers::release(packet);
+  const ElementEntry* entry = entries_.find(report.cookie);
   if (entry == nullptr) {
     for (const auto& tunnel : state_.plan->topology.tunnels) {
       tunnel->take_report(report);
     }
-    return;
+  } else if (report.is_barrier) {
+    orders_.send_if_full();
+    orders_.add(elements::FLOW_CACHE, elements::END_BARRIER, 0, entry->name, report.cookie);
+  } else {
+    const Sessions::Ref ref = count(*entry, report, time);
+    if (entry->second + RENEWAL_SECONDS <= state_.second && entries_.is_in_force(report.cookie)) {
+      renew(report.cookie, ref, time);
+    }
   }
+}
+
+Sessions::Ref ElementExecutor::count(const ElementEntry& entry, const elements::Report& report,
+                                     uint64_t time) {
   std::array<FlowReport::Meter, elements::METERS_PER_FLOW> meters;
   for (unsigned n = 0; n < meters.size(); ++n) {
     meters[n] = {.dropped = {.packets = report.packets[n], .bytes = report.bytes[n]},
@@ -383,12 +347,28 @@ void ElementExecutor::take_report(const Packet& packet) {
   }
   const Tally passed{.packets = report.packets[meters.size()],
                      .bytes = report.bytes[meters.size()]};
-  const Sessions::Ref ref = entry->counters.add(
+  const Sessions::Ref ref = entry.counters.add(
       state_, change_,
-      {.place = FlowPlace::elements, .time = packet.time, .passed = passed, .meters = meters});
+      {.place = FlowPlace::elements, .time = time, .passed = passed, .meters = meters});
   if (ref != Sessions::NONE && state_.sessions->flow(ref).protocol == TCP) {
     state_.sessions->catch_up(ref, report.sender);
   }
+  return ref;
+}
+
+void ElementExecutor::renew(uint64_t cookie, Sessions::Ref ref, uint64_t time) {
+  ElementEntry next = *entries_.find(cookie);
+  if (entries_.is_full() || (next.hop && !mac_of(*next.hop, time))) {
+    return;
+  }
+  if (ref != Sessions::NONE) {
+    track(ref, false);
+  }
+  next.second = state_.second;
+  const elements::FlowName name = next.name;
+  orders_.send_if_full();
+  orders_.add(elements::FLOW_CACHE, elements::RENEW, 0, name, cookie,
+              entries_.add(std::move(next)));
 }
 
 }  // namespace p4chain

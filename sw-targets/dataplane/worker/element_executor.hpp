@@ -1,11 +1,12 @@
 // Runs the flow entries of chains with a placed function on the FPGA's elements, which alone have
-// meters and tunnels, and take flows without sessions too. An entry lasts there for FLOW_SECONDS.
-// The next packet then comes to its owner, which gives the entry again.
+// meters and tunnels, and take flows without sessions too. An entry lasts there for FLOW_SECONDS,
+// and is renewed as long as its reports show that it is in use.
 #pragma once
 
 #include <map>
 
 #include "io/element_orders.hpp"
+#include "worker/element_arrival.hpp"
 #include "worker/element_entries.hpp"
 #include "worker/flow_executor.hpp"
 #include "worker/tracer.hpp"
@@ -43,28 +44,33 @@ class ElementExecutor final : public FlowExecutor {
   void take_report(const Packet& packet);
 
  private:
-  // What the elements need to know of the latest packet, which is gone when its entry is made.
-  struct Arrival {
-    elements::FlowName name;
-    Flow flow;  // as in an ElementEntry
-    uint64_t time;
-    bool is_routable;  // by what its link header has
+  struct Way {
+    elements::Action action;
+    std::optional<Neighbour> hop;
   };
   struct Hop {
     uint64_t mac;
     uint32_t second;  // of its latest entry
   };
 
-  // It notes none if no entry could take such packets.
-  void note_arrival(const Transit& transit);
-  [[nodiscard]] bool is_wanted(const Arrival& arrival) const;
+  void note_arrival(const Transit& transit) {
+    arrival_ = ElementArrival::of(*state_.plan, transit, true);
+  }
+  // Counts a packet without a session.
+  bool has_lasted(const ElementArrival& arrival);
+  [[nodiscard]] bool is_wanted(const ElementArrival& arrival) const;
   [[nodiscard]] bool can_run(const FlowEntry& entry) const;
-  std::optional<elements::Action> action_for(const Arrival& arrival, const FlowEntry& entry);
+  std::optional<Way> way_for(const ElementArrival& arrival, const FlowEntry& entry);
+  // It also watches for a change of the address, while entries use it.
+  std::optional<uint64_t> mac_of(const Neighbour& hop, uint64_t time);
   // `ref` is NONE for packets without a session.
-  void give(const Arrival& arrival, const FlowEntry& entry, elements::Action action,
-            FlowCounters counters, Sessions::Ref ref);
+  void give(const ElementArrival& arrival, const FlowEntry& entry, Way way, FlowCounters counters,
+            Sessions::Ref ref);
   [[nodiscard]] bool has_room_for(Sessions::Ref ref) const;
   void track(Sessions::Ref ref, bool is_new);
+  // Gives the entry's direction, or NONE.
+  Sessions::Ref count(const ElementEntry& entry, const elements::Report& report, uint64_t time);
+  void renew(uint64_t cookie, Sessions::Ref ref, uint64_t time);
   void withdraw(const Flow& flow);
   void unmark_if_forgotten(const Flow& flow);
   void debit(const Step& step, const Visit& visit, Sessions::Ref ref);
@@ -75,7 +81,7 @@ class ElementExecutor final : public FlowExecutor {
   const Tracer& tracer_;
   ElementOrders orders_;
   ElementEntries entries_;
-  std::optional<Arrival> arrival_;
+  std::optional<ElementArrival> arrival_;  // of a session's latest packet
   FlowEntry entry_;
   size_t sessions_ = 0;
   // The recent packets of flows without sessions, by a hash. A clash only brings an entry sooner.

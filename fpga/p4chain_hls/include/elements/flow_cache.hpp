@@ -1,5 +1,6 @@
 #pragma once
 
+#include "elements/gate.hpp"
 #include "elements/tags.hpp"
 #include "p4chain/cuckoo.hpp"
 #include "p4chain/headers.hpp"
@@ -30,7 +31,9 @@ class FlowCache : public Element {
     if (labels.full()) {
       return;
     }
-    if (to_flush_ != 0 && (is_reports_turn_ || !has_packet_)) {
+    if (barrier_for_ != 0) {
+      send_barrier(labels);
+    } else if (to_flush_ != 0 && (is_reports_turn_ || !has_packet_)) {
       --to_flush_;
       entries_[active_.front()].is_active = false;
       report(active_.read(), now, labels);
@@ -47,13 +50,15 @@ class FlowCache : public Element {
 
   void control(Signal& signal) {
     command_ = signal.command;
-    has_order_ =
-        command_ == INSTALL || command_ == WITHDRAW || command_ == DEBIT || command_ == TRACK;
+    has_order_ = command_ == INSTALL || command_ == WITHDRAW || command_ == DEBIT ||
+                 command_ == TRACK || command_ == END_BARRIER || command_ == RENEW;
     if (command_ == FLUSH || command_ == INVALIDATE) {
       to_flush_ = active_.size();
       epoch_ += command_ == INVALIDATE;
     } else if (command_ == STAGE_NAME || command_ == WITHDRAW) {
       signal.get(name_);
+    } else if (command_ == END_BARRIER || command_ == RENEW) {
+      signal.get(name_, cookie_, next_cookie_);
     } else if (command_ == STAGE_METER) {
       signal.get(staged_[signal.index % METERS_PER_FLOW]);
     } else if (command_ == INSTALL) {
@@ -67,17 +72,17 @@ class FlowCache : public Element {
   }
 
   bool accepts_signal() const { return !has_order_; }
-  bool is_busy() const { return table_.is_busy() || windows_.is_busy(); }
+  bool is_busy() const { return barrier_for_ != 0 || table_.is_busy() || windows_.is_busy(); }
 
  private:
   using Table = Cuckoo<FLOW_WORDS + 2, FLOWS>;
-  static constexpr uint8_t ALL_PARTS = 2 * FlowName::PROTECTED - 1;
 
   struct Entry {
     Action action;
     uint64_t meters[METERS_PER_FLOW];
     uint16_t functions[METERS_PER_FLOW];
     Report tally;
+    Gate gate;
     uint32_t epoch;
     bool has_news;
     bool is_active;  // it is in active_
@@ -102,14 +107,28 @@ class FlowCache : public Element {
       const uint32_t number = table_.find(key_of(name_), now);
       table_.set_deadline(number, 0);
       report(number, now, labels);
-    } else {
+    } else if (command_ == INSTALL) {
       install(now, labels);
+    } else if (const uint32_t number = find(name_, now);
+               number != 0 && entries_[number].action.cookie == cookie_) {
+      if (command_ == RENEW) {
+        renew(number, now, labels);
+      } else if (entries_[number].gate.end_barrier()) {
+        barrier_for_ = number;
+      }
     }
+  }
+
+  // An entry that may run, or 0.
+  uint32_t find(const FlowName& name, Time now) const {
+    const uint32_t number = table_.find(key_of(name), now);
+    return entries_[number].epoch == epoch_ ? number : 0;
   }
 
   void install(Time now, Out<Label> labels) {
     const Time until = now + FLOW_SECONDS * SECOND;
-    const uint32_t number = table_.claim(key_of(name_), now, until).number;
+    const auto claim = table_.claim(key_of(name_), now, until);
+    const uint32_t number = claim.number;
     if (number == 0) {
       ++figures[FULL];
       return;
@@ -117,7 +136,9 @@ class FlowCache : public Element {
     report(number, now, labels);
     Entry& entry = entries_[number];
     entry.action = action_;
+    entry.gate = claim.is_new || entry.epoch != epoch_ ? Gate{} : entry.gate;
     entry.epoch = epoch_;
+    barrier_for_ = entry.gate.restart() ? number : 0;
     for (unsigned n = 0; n < METERS_PER_FLOW; ++n) {
       entry.meters[n] = staged_[n].id;
       entry.functions[n] = staged_[n].function;
@@ -125,9 +146,39 @@ class FlowCache : public Element {
         meters_.install(staged_[n], now, until);
       }
     }
-    if (name_.parts != ALL_PARTS) {
+    if (name_.parts != FlowName::ALL_PARTS) {
       parts_[name_.port % MAX_PORTS] = name_.parts;
     }
+  }
+
+  void renew(uint32_t number, Time now, Out<Label> labels) {
+    const Time until = now + FLOW_SECONDS * SECOND;
+    report(number, now, labels);
+    table_.set_deadline(number, until);
+    Entry& entry = entries_[number];
+    entry.action.cookie = next_cookie_;
+    barrier_for_ = entry.gate.restart() ? number : 0;
+    for (unsigned n = 0; n < METERS_PER_FLOW; ++n) {
+      if (n < entry.action.meters) {
+        meters_.renew(entry.meters[n], now, until);
+      }
+    }
+  }
+
+  static Label label_for(const Report& report, const Action& action) {
+    Label label{Label::REPORT, Tag::blank(), report, 0};
+    store<6>(label.tag.bytes + TAG_CORE_MAC_OFFSET, action.core_mac);
+    store<3>(label.tag.bytes + TAG_CLASS_ID_OFFSET, REPORT_CLASS);
+    store<2>(label.tag.bytes + TAG_BUCKET_OFFSET, action.bucket);
+    label.report.cookie = action.cookie;
+    return label;
+  }
+
+  void send_barrier(Out<Label> labels) {
+    Label label = label_for({}, entries_[barrier_for_].action);
+    label.report.is_barrier = true;
+    labels.write(label);
+    barrier_for_ = 0;
   }
 
   void report(uint32_t number, Time now, Out<Label> labels) {
@@ -135,11 +186,7 @@ class FlowCache : public Element {
     if (!entry.has_news) {
       return;
     }
-    Label label{Label::REPORT, Tag::blank(), entry.tally, 0};
-    store<6>(label.tag.bytes + TAG_CORE_MAC_OFFSET, entry.action.core_mac);
-    store<3>(label.tag.bytes + TAG_CLASS_ID_OFFSET, REPORT_CLASS);
-    store<2>(label.tag.bytes + TAG_BUCKET_OFFSET, entry.action.bucket);
-    label.report.cookie = entry.action.cookie;
+    Label label = label_for(entry.tally, entry.action);
     for (unsigned n = 0; n < METERS_PER_FLOW; ++n) {
       if (n < entry.action.meters) {
         meters_.report(entry.meters[n], now, label.report.debts[n]);
@@ -164,8 +211,7 @@ class FlowCache : public Element {
     return entries_[other].has_news ? other : 0;
   }
 
-  // The entry that can finish the packet, or 0.
-  uint32_t entry_for(uint32_t direction, Time now) const {
+  FlowName name_of_packet() const {
     const Headers& packet = headers_;
     const bool is_protected = packet.mark == TRANSFORMED;
     const uint8_t port = tag_.bytes[TAG_INGRESS_PORT_OFFSET];
@@ -176,26 +222,44 @@ class FlowCache : public Element {
                   packet.inner_vlan,
                   port,
                   tag_.bytes[TAG_GENERATION_OFFSET],
-                  is_protected ? ALL_PARTS : parts_[port % MAX_PORTS]};
+                  is_protected ? FlowName::ALL_PARTS : parts_[port % MAX_PORTS]};
     name.keep_only_its_parts();
-    const uint32_t number = table_.find(key_of(name), now);
-    const Entry& entry = entries_[number];
+    return name;
+  }
+
+  // That of its session, or else that of its class, or 0.
+  uint32_t entry_for(const FlowName& name, Time now) const {
+    if (!tag_.is_from_pipeline() || headers_.mark > TRANSFORMED) {
+      return 0;
+    }
+    FlowName of_session = name;
+    of_session.class_id = FlowName::ANY_CLASS;
+    const uint32_t number = find(of_session, now);
+    return number != 0 ? number : find(name, now);
+  }
+
+  bool can_finish(const Entry& entry, uint32_t direction, Time now) const {
+    const Headers& packet = headers_;
     const Action& action = entry.action;
-    bool is_plain = entry.epoch == epoch_ && tag_.is_from_pipeline() &&
-                    packet.mark <= TRANSFORMED && packet.has_transport() && !packet.is_fragment &&
-                    !packet.has_extensions && packet.end - packet.network <= action.mtu &&
+    const bool has_options = packet.flow.family == FAMILY_IPV4
+                                 ? packet.transport != packet.network + 20
+                                 : packet.has_extensions;
+    bool is_plain = entry.gate.is_open() && packet.has_transport() && !packet.is_fragment &&
+                    !has_options && packet.end - packet.network <= action.mtu &&
                     (!is_tracked(action, packet) || windows_.admits(direction, packet)) &&
                     !(action.is_routed && (packet.ttl <= 1 || packet.has_bad_checksum));
     for (unsigned n = 0; n < METERS_PER_FLOW; ++n) {
       is_plain = is_plain && (n >= action.meters || meters_.holds(entry.meters[n], now));
     }
-    return is_plain ? number : 0;
+    return is_plain;
   }
 
   void decide(Time now, Out<Headers> out, Out<Label> labels) {
     const bool is_to_seal = tag_.class_id() == SEAL_CLASS;
     const uint32_t direction = windows_.find(headers_, tag_.bytes[TAG_INGRESS_PORT_OFFSET], now);
-    const uint32_t number = entry_for(direction, now);
+    const FlowName name = name_of_packet();
+    const uint32_t found = entry_for(name, now);
+    const uint32_t number = found != 0 && can_finish(entries_[found], direction, now) ? found : 0;
     if (urgent_.full() || (number == 0 && !is_to_seal && !urgent_.empty())) {
       report(urgent_.read(), now, labels);
       return;
@@ -203,6 +267,9 @@ class FlowCache : public Element {
     if (number == 0 && entry_ahead_of_core(direction) != 0) {
       report(entry_ahead_of_core(direction), now, labels);
       return;
+    }
+    if (number == 0 && found != 0) {
+      divert(found, name);
     }
     Label label{Label::TO_CORE, tag_, {}, 0};
     const uint16_t outcome = headers_.mark;
@@ -221,6 +288,14 @@ class FlowCache : public Element {
     out.write(headers_);
     labels.write(label);
     has_packet_ = false;
+  }
+
+  // An open entry for many flows does not stop for one odd packet.
+  void divert(uint32_t number, const FlowName& name) {
+    Gate& gate = entries_[number].gate;
+    if (((name.parts & FlowName::TRANSPORT) != 0 || !gate.is_open()) && gate.divert()) {
+      barrier_for_ = number;
+    }
   }
 
   void finish(uint32_t number, uint32_t direction, Time now, Label& label) {
@@ -272,6 +347,7 @@ class FlowCache : public Element {
   Queue<uint32_t, FLOWS> active_;   // entries with counts to report
   Queue<uint32_t, METERS> urgent_;  // entries whose buckets have changed
   uint32_t epoch_;                  // only the entries installed in it run
+  uint32_t barrier_for_;            // the entry whose barrier is the next label, or 0
   Time next_flush_;
   unsigned to_flush_;
   bool is_reports_turn_;
@@ -283,6 +359,8 @@ class FlowCache : public Element {
   FlowName name_;
   Meter staged_[METERS_PER_FLOW];
   Action action_;
+  uint64_t cookie_;
+  uint64_t next_cookie_;
   TrackedFlow tracked_;
   bool is_second_;
   uint64_t debited_;

@@ -29,6 +29,12 @@ class Meters {
     slot.until = until;
   }
 
+  void renew(uint64_t id, Time now, Time until) {
+    if (holds(id, now)) {
+      slots_[id % SLOTS].until = until;
+    }
+  }
+
   // A core has let a frame pass.
   void debit(uint64_t id, unsigned length, Time now) {
     Slot& slot = slots_[id % SLOTS];

@@ -14,7 +14,7 @@ constexpr uint16_t SEALER = 2;
 constexpr uint16_t MATCHER = 3;
 
 constexpr unsigned METERS_PER_FLOW = 2;
-// An entry that a lost order should have withdrawn lasts no longer.
+// An entry lasts so long from its INSTALL or RENEW, in case an order to withdraw it is lost.
 constexpr unsigned FLOW_SECONDS = 10;
 
 enum CacheCommand : uint8_t {
@@ -25,7 +25,9 @@ enum CacheCommand : uint8_t {
   WITHDRAW,
   DEBIT,
   TRACK,
-  INVALIDATE
+  INVALIDATE,
+  END_BARRIER,
+  RENEW
 };
 enum EspCommand : uint8_t { STAGE_KEYS, ASSOCIATE, LEASE };
 enum Suite : uint8_t { NO_SUITE, AES_GCM, AES_CTR_SHA1, AES_CTR_SHA256 };
@@ -46,6 +48,9 @@ struct Allowance {
 // The packets that one entry of the flow cache takes. What `parts` leaves out is 0.
 struct FlowName {
   enum Part : uint8_t { SOURCE = 1, DESTINATION = 2, TRANSPORT = 4, MAC = 8, PROTECTED = 16 };
+  static constexpr uint8_t ALL_PARTS = 2 * PROTECTED - 1;
+  // A session's later packets do not depend on their class.
+  static constexpr uint32_t ANY_CLASS = 0xFFFFFFFF;
 
   Flow flow;
   uint64_t ether_dst;
@@ -130,15 +135,16 @@ struct Report {
   uint64_t bytes[METERS_PER_FLOW + 1];
   uint64_t debts[METERS_PER_FLOW][2];
   TcpSender sender;  // of a TCP session
+  bool is_barrier;   // it has only the cookie, and asks for an END_BARRIER
 
   template <typename Io>
   void fields(Io& io) {
-    io(cookie, packets, bytes, debts, sender);
+    io(cookie, packets, bytes, debts, sender, is_barrier);
   }
 };
 
 constexpr unsigned REPORT_BYTES =
-    8 + 12 * (METERS_PER_FLOW + 1) + 16 * METERS_PER_FLOW + TCP_SENDER_BYTES;
+    8 + 12 * (METERS_PER_FLOW + 1) + 16 * METERS_PER_FLOW + TCP_SENDER_BYTES + 1;
 
 struct EspKeys {
   uint8_t cipher_size;
