@@ -12,6 +12,7 @@ from tests.support.linux.comparison import compare
 from tests.support.linux.known import KNOWN, excuse
 from tests.support.linux.setups import SETUPS
 from tests.support.namespaces import Network
+from tests.support.placed import cached, on_fpga, plan_for_fpga
 
 LONG_RUN = 2000  # scenarios for each setup
 
@@ -40,6 +41,16 @@ def assert_all_known(differences):
 @pytest.mark.parametrize("setup", SETUPS)
 def test_linux_delivers_the_same(differences_in, setup):
     assert_all_known(differences_in(setup, 250))
+
+
+@pytest.mark.long
+def test_linux_delivers_the_same_as_the_fpgas_elements(switches, tmp_path):
+    setup = SETUPS["gateway"]._replace(warm_up=6)
+    plan = plan_for_fpga(re.sub(r"\b(nat|balance): {", r"\g<0>place: fpga, ", setup.chain_file))
+    with Network(tmp_path) as network, on_fpga(switches(cores=2), plan) as target:
+        linux = Linux(network, plan.config.topology, setup)
+        assert_all_known(compare(linux, P4chain(plan, target), setup, range(250))[1])
+        assert cached(target)["cached"]["elements"] > 250
 
 
 @pytest.mark.long

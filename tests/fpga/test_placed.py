@@ -1,26 +1,39 @@
 """`place: fpga`: the RTL, the elements and the workers together give the model's result."""
 
-import contextlib
 import random
+from collections import deque
 
 import pytest
+from scapy.layers.inet6 import IPv6, IPv6ExtHdrDestOpt
 
-from p4chain.base.flow_places import EXECUTORS
+from p4chain.base.flow_places import EXECUTORS, FlowPlace
+from p4chain.compiler.entries import diversion
+from p4chain.compiler.flow_placement import flow_placement
 from p4chain.compiler.worker_plan import classifier
 from p4chain.functions.base import ALWAYS
 from p4chain.functions.ips.prefilter import Prefilter
+from p4chain.match import ternary
 from p4chain.pipeline import tag
 from p4chain.pipeline.traffic import MESSAGE_CLASSES, Frame, Kind
 from p4chain.proto.workers_pb2 import Cursor
-from p4chain.replay.deployed import DeploymentTarget
+from p4chain.replay.elements import ElementLinks
 from p4chain.replay.targets import ModelTarget
-from p4chain.workers.reports import cache_record
-from p4chain_fpga.simulation.switch import SimulatedSwitch
+from p4chain.service.filters import parse_filter
 from p4chain_hls.chain import CORE, start_elements
+from p4chain_hls.simulator import Signal
 from tests.support.box import START, assert_same, outcome, routed, wire
+from tests.support.esp import Peer
 from tests.support.fpga import model
 from tests.support.packets import tcp, udp
-from tests.support.placed import FPGA, lasting_frames, placed_chain_file, plan_for_fpga
+from tests.support.placed import (
+    FPGA,
+    REMOTE,
+    cached,
+    lasting_frames,
+    on_fpga,
+    placed_chain_file,
+    plan_for_fpga,
+)
 from tests.support.replays import assert_same_files, assert_same_outcome
 from tests.support.scenarios import CHAINS, over_cables, scenario, seeds
 from tests.support.shared import ROOT, p4chain, real_captures
@@ -33,17 +46,8 @@ LIMIT = "limit: {rate: 5000pps, per: source, place: fpga}"
 BALANCE = (
     f"balance: {{service: 'tcp {SERVER}', backends: [198.51.100.1, 198.51.100.2], place: fpga}}"
 )
+INVALIDATE = 7  # as in p4chain/orders.hpp
 BEFORE_ENTRY = 4  # a flow's packets, of which the last brings it its entry
-
-
-@contextlib.contextmanager
-def on_fpga(workers, plan):
-    with (
-        SimulatedSwitch(model("chain"), FPGA.hardware) as switch,
-        start_elements() as elements,
-        DeploymentTarget.behind(switch, workers, plan, FPGA, elements) as target,
-    ):
-        yield target
 
 
 def check(workers, plan, frames, expected):
@@ -58,6 +62,18 @@ def check(workers, plan, frames, expected):
 def test_random_chains_give_the_models_output(switches, tmp_path, seed):
     plan = plan_for_fpga(placed_chain_file(seed, tmp_path, has_tunnel=seed % 2))
     check(switches(cores=1 + seed % 3), *over_cables(plan, lasting_frames(seed, plan)[0]))
+
+
+# Many random chains drop most packets, or have a VLAN port or a function that must see them.
+@pytest.mark.parametrize("seed", [1105, 1300, 1404, 1500, 1602, 1701, 1800, 1901, 2000, 2400, 2500])
+@pytest.mark.long
+def test_the_elements_finish_long_flows_of_random_chains(switches, tmp_path, seed):
+    plan = plan_for_fpga(placed_chain_file(seed, tmp_path, has_tunnel=seed // 100 % 2))
+    assert FlowPlace.ELEMENTS in flow_placement(plan, FPGA, plan.config.chains[0]).places
+    _, frames, expected = over_cables(plan, lasting_frames(seed, plan, 1000, repeats=0.92)[0])
+    with on_fpga(switches(cores=1 + seed % 3), plan) as target:
+        assert_same_outcome(target, frames, expected)
+        assert cached(target)["cached"]["elements"] > 20
 
 
 @pytest.mark.parametrize(
@@ -97,8 +113,16 @@ def test_a_session_that_only_the_elements_see_stays_open_and_then_ends(switches)
     frames += [Frame(START + n * 10**8, 1, bytes(back)) for n in (*range(1, 250, 19), 290, 291)]
     expected = outcome(ModelTarget(plan), frames)
     assert expected[1].sent[0] == len(frames) - 3
-    # The first each way, the replies until their entry, its renewal, and the two too late.
-    assert check(switches(), plan, frames, expected) == 1 + BEFORE_ENTRY + 1 + 2
+    # The first each way, the replies until their entry, and the two too late.
+    assert check(switches(), plan, frames, expected) == 1 + BEFORE_ENTRY + 2
+
+
+@pytest.mark.parametrize("text", [routed(NAT, LIMIT), wire(LIMIT)], ids=["session", "stateless"])
+@pytest.mark.long
+def test_an_entry_is_renewed_only_while_it_is_in_use(switches, text):
+    plan, data = plan_for_fpga(text), bytes(tcp(CLIENT, SERVER, "A"))
+    frames = [Frame(START + second * 10**9, 0, data) for second in (*range(40), 55, 56)]
+    assert check(switches(), plan, frames, outcome(ModelTarget(plan), frames)) == BEFORE_ENTRY + 2
 
 
 @pytest.mark.long
@@ -109,11 +133,6 @@ def test_flows_beyond_the_table_go_to_the_cores(switches):
     frames = [Frame(START + n * 1000, 0, data) for n, data in enumerate(opening + flows[::20])]
     again = check(switches(), plan, frames, outcome(ModelTarget(plan), frames)) - len(opening)
     assert 50 < again < 140
-
-
-def cached(target):
-    target.counted()
-    return cache_record([target.worker.report(groups=False)])
 
 
 def in_turn(*packets, port=0, start=0):
@@ -160,6 +179,77 @@ def test_a_session_takes_its_replies_from_an_entry_and_is_cached_though_not_plac
         assert_same_outcome(target, frames, outcome(ModelTarget(plan), frames))
         places = cached(target)["cached"]
     assert places["elements"] == places["receiving_core"] == 10 - BEFORE_ENTRY
+
+
+@pytest.mark.parametrize(("place", "flows_taken"), [("cores", 1), ("fpga", 2)])
+@pytest.mark.long
+def test_a_tunnel_leaves_other_flows_in_the_elements(switches, tmp_path, place, flows_taken):
+    peer = Peer(tmp_path)
+    ends = f"peer: {peer.address}, local: {peer.local}, remote: {REMOTE}"
+    plan = plan_for_fpga(wire(NAT, f"ipsec: {{{ends}, file: {peer.file}, place: {place}}}"))
+    frames = in_turn(*[udp(CLIENT, SERVER), udp(CLIENT, "192.0.2.9:80")] * 20)
+    with on_fpga(switches(cores=2), plan) as target:
+        assert_same_outcome(target, frames, outcome(ModelTarget(plan), frames))
+        assert cached(target)["cached"]["elements"] == flows_taken * (20 - BEFORE_ENTRY)
+
+
+@pytest.mark.parametrize(("function", "diverts_all"), [(NAT, False), (NAT, True), (LIMIT, False)])
+@pytest.mark.long
+def test_a_trace_takes_only_its_own_flows_from_the_elements(
+    switches, monkeypatch, function, diverts_all
+):
+    """The pipeline diverts more than a filter takes, if that has too many entries."""
+    plan, packets = plan_for_fpga(wire(function)), [udp(f"10.0.0.{n}:9", SERVER) for n in (5, 6)]
+    wanted = parse_filter(plan.config.topology, "src host 10.0.0.5")
+    with on_fpga(switches(cores=2), plan) as target:
+        target.process(in_turn(*packets * 10))
+        before = cached(target)["cached"]["elements"]
+        assert before == 2 * (10 - BEFORE_ENTRY)
+        target.worker.watch(classifier([wanted]), 60)
+        # A replay carries no orders between its frames, so this stands in for the worker's.
+        monkeypatch.setattr("p4chain.replay.elements._FLUSH", Signal(INVALIDATE))
+        target.counted()
+        monkeypatch.undo()
+        target.switch.insert(map(diversion, ternary.matches([{}] if diverts_all else wanted.boxes)))
+        target.process(in_turn(*packets * 20, start=20))
+        assert len(target.worker.trace_records().records) == 20
+        # One packet of the other flow fetches its entry again.
+        assert cached(target)["cached"]["elements"] - before == 19
+
+
+class SlowLinks(ElementLinks):
+    """What goes to the cores gets there five frames later."""
+
+    def __init__(self, *parts):
+        super().__init__(*parts)
+        self._turn, self._on_the_way = 0, deque()
+
+    def _to_workers(self, cause, data):
+        self._on_the_way.append((self._turn + 5, cause, data))
+        return ()
+
+    def _advance(self, time, cause):
+        self._turn, events = cause, super()._advance(time, cause)
+        while self._on_the_way and self._on_the_way[0][0] <= cause:
+            events += super()._to_workers(*self._on_the_way.popleft()[1:])
+        return events
+
+
+@pytest.mark.long
+def test_no_packet_overtakes_one_that_is_on_its_way_through_a_core(switches, monkeypatch):
+    monkeypatch.setattr("p4chain.replay.elements.ElementLinks", SlowLinks)
+    chance, packets, pause = random.Random(1), [], [b""] * 20
+    for number in range(400):
+        packet = udp("[2001:db8:1::5]:40000", "[2001:db8:9::7]:80", number.to_bytes(2))
+        if chance.random() < 0.03:  # which the elements leave to a core
+            packet[IPv6].payload = IPv6ExtHdrDestOpt() / packet[IPv6].payload
+        packets += [packet, *pause * (chance.random() < 0.15)]
+    plan, frames = plan_for_fpga(wire(NAT)), in_turn(*packets, *pause)
+    with on_fpga(switches(cores=2), plan) as target:
+        runs = (box.process(frames) for box in (target, ModelTarget(plan)))
+        sent, expected = ([e.data for e in run if e.kind == Kind.SENT] for run in runs)
+        assert sent == expected and len(sent) == 400
+        assert 200 < cached(target)["cached"]["elements"] < 380
 
 
 @pytest.mark.long

@@ -1,5 +1,6 @@
 """Random chains with functions on the FPGA or a tunnel, and traffic in which flows go on."""
 
+import contextlib
 import json
 import random
 
@@ -7,9 +8,14 @@ from p4chain.compiler.fit import proved_plan
 from p4chain.config.target import describe_target
 from p4chain.model.packet import Dropped, parse_frame
 from p4chain.model.tunnels import Tunnels
+from p4chain.replay.deployed import DeploymentTarget
 from p4chain.replay.targets import ModelTarget
+from p4chain.workers.reports import cache_record
+from p4chain_fpga.simulation.switch import SimulatedSwitch
+from p4chain_hls.chain import start_elements
 from tests.support.box import config_of
 from tests.support.esp import SUITES, Peer
+from tests.support.fpga import model
 from tests.support.random_chains import Traffic, chain_file
 
 FPGA = describe_target("fpga")
@@ -84,3 +90,18 @@ def lasting_frames(seed, plan, count=600, repeats=0.6):
 
 def plan_for_fpga(text):
     return proved_plan(config_of(text), FPGA)
+
+
+@contextlib.contextmanager
+def on_fpga(workers, plan):
+    with (
+        SimulatedSwitch(model("chain"), FPGA.hardware) as switch,
+        start_elements() as elements,
+        DeploymentTarget.behind(switch, workers, plan, FPGA, elements) as target,
+    ):
+        yield target
+
+
+def cached(target):
+    target.counted()
+    return cache_record([target.worker.report(groups=False)])

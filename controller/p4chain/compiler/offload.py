@@ -6,10 +6,7 @@ from p4chain.base.layout import IPV4, IPV6
 from p4chain.compiler.plan import Plan
 from p4chain.compiler.steering import NO_SESSIONS, is_steady
 from p4chain.config.service_paths import ServicePath
-from p4chain.functions.kinds import (
-    PacketFunction,
-    of_kind,
-)
+from p4chain.functions.kinds import PacketFunction, of_kind
 from p4chain.functions.streaming import StreamFilter
 from p4chain.ports.topology import Port
 
