@@ -52,6 +52,17 @@ inline Drop check_addressee(const Port& port, const Packet& packet) {
   return is_group || load<6>(packet.data) == port.mac ? Drop::none : Drop::other_host;
 }
 
+// How many in a row pass that check with no VLAN tag, in a tight loop.
+inline size_t count_addressed(const Port& port, std::span<const Packet> packets) {
+  if (!port.routed()) {
+    return packets.size();
+  }
+  const auto is_plain = [mac = port.mac, has_vlan = port.vlan != 0](const Packet& packet) {
+    return load<6>(packet.data) == mac && !is_vlan_type(load<2>(packet.data + 12)) && !has_vlan;
+  };
+  return static_cast<size_t>(std::ranges::find_if_not(packets, is_plain) - packets.begin());
+}
+
 // A server's place behind a switch that has the ports.
 struct Uplink {
   struct Server {

@@ -345,8 +345,6 @@ size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
   std::array<Packet, MAX_BURST> packets;
   const size_t arrived = source.device->receive(source.queue, packets);
   const bool is_uplink = topology_.uplink.has_value();
-  const bool needs_no_check =
-      is_uplink || (source.tagged_ports.empty() && !topology_.ports[source.untagged_port].routed());
   const uint8_t port = source.untagged_port;
   const uint32_t link = source.link;
   for (Packet& packet : std::span(packets).first(arrived)) {
@@ -355,8 +353,12 @@ size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
     packet.position = link;
     packet.handoff = nullptr;
   }
-  size_t count = needs_no_check && !source.is_kernel ? arrived : 0;
-  for (Packet& packet : std::span(packets).first(arrived - count)) {
+  const std::span<Packet> burst(packets.data(), arrived);
+  size_t count = 0;
+  if (!source.is_kernel && (is_uplink || source.tagged_ports.empty())) {
+    count = is_uplink ? arrived : count_addressed(topology_.ports[port], burst);
+  }
+  for (Packet& packet : burst.subspan(count)) {
     if (source.is_kernel) {
       core.output().send(packet, source.untagged_port, EventKind::made);
     } else if (const Drop fault = assign_port(source, packet); fault != Drop::none) {

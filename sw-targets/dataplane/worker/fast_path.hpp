@@ -45,6 +45,10 @@ class FastPath {
   template <bool IsTagged>
   [[nodiscard]] bool confirm(const Packet& packet, Sought& sought) const;
   template <bool IsTagged>
+  size_t admit(std::span<const Packet> packets, const Sought* sought, flow_entry** entries) const;
+  template <bool IsTagged>
+  void finish(std::span<const Packet> packets, const Sought* sought, flow_entry* const* entries);
+  template <bool IsTagged>
   size_t run(std::span<Packet> packets, const Sought* sought);
   template <bool IsTagged>
   size_t predict(std::span<Packet> packets, const Sought* sought);
@@ -65,23 +69,31 @@ class FastPath {
   Transit transit_;
 };
 
-// Gives whether the segment is one that the entry may run, and then notes it.
+// Gives whether the entry may run the frame, and then notes a TCP segment's numbers.
 template <bool IsIpv6>
-[[gnu::always_inline]] inline bool track_in_table(const FlowTableView& table, uint32_t number,
-                                                  uint8_t flags, const uint8_t* frame) {
-  const TcpSegment segment =
-      TcpSegment::read(frame + (IsIpv6 ? AFTER_IPV6 : AFTER_IPV4), transport_size(frame, IsIpv6));
-  TcpSender& sender = table.sender(number);
-  if (segment.flags != ACK || (flags & FLOW_IS_HALF_OPEN) != 0) [[unlikely]] {
-    return segment.flags == SYN && (flags & FLOW_IS_HALF_OPEN) != 0 && segment.end == sender.end;
+[[gnu::always_inline]] inline bool passes_checks(const FlowTableView& table, uint32_t number,
+                                                 uint8_t flags, const flow_hop& hop,
+                                                 const uint8_t* frame) {
+  if (hop.is_routed != 0 && !is_routable<IsIpv6>(frame)) [[unlikely]] {
+    return false;
   }
-  return advance_within(sender, segment, table.sender(number ^ 1U));
+  if ((flags & (FLOW_CHECKS_WINDOW | FLOW_IS_HALF_OPEN)) == 0) {
+    return true;
+  }
+  const uint8_t* header = frame + (IsIpv6 ? AFTER_IPV6 : AFTER_IPV4);
+  const uint32_t size = transport_size(frame, IsIpv6);
+  TcpSender& sender = table.sender(number);
+  if ((flags & FLOW_IS_HALF_OPEN) != 0) [[unlikely]] {
+    return TcpSegment::flags_in(header) == SYN && TcpSegment::read(header, size).end == sender.end;
+  }
+  return TcpSegment::flags_in(header) == ACK &&
+         advance_within(sender, TcpSegment::read(header, size), table.sender(number ^ 1U));
 }
 
 template <bool IsIpv6>
 [[gnu::always_inline]] inline void send_as_told(const FlowTableView& table, uint32_t number,
                                                 const flow_entry& entry, const flow_hop& hop,
-                                                uint8_t* frame) {
+                                                uint8_t protocol, uint8_t* frame) {
   if (hop.is_routed != 0) {
     memcpy(frame, hop.macs, sizeof hop.macs);
     lower_hops<IsIpv6>(frame);
@@ -95,25 +107,8 @@ template <bool IsIpv6>
     store_state(frame + IPV4_ADDRESSES, entry.addresses);
     add_to_checksum(frame + IPV4_CHECKSUM, entry.address_gain);
   }
-  rewrite_ports(frame + (IsIpv6 ? AFTER_IPV6 : AFTER_IPV4),
-                static_cast<uint8_t>(entry.key.rest >> 32U), entry.ports, entry.transport_gain);
-}
-
-// The entry is the frame's, and this core's to run.
-template <bool IsIpv6>
-[[gnu::always_inline]] inline bool run_entry(const FlowTableView& table, uint32_t number,
-                                             flow_entry& entry, const flow_hop& hop, uint8_t* frame,
-                                             uint32_t size) {
-  if (size > ETHERNET_SIZE + hop.mtu || (hop.is_routed != 0 && !is_routable<IsIpv6>(frame)) ||
-      ((entry.flags & (FLOW_CHECKS_WINDOW | FLOW_IS_HALF_OPEN)) != 0 &&
-       !track_in_table<IsIpv6>(table, number, entry.flags, frame))) [[unlikely]] {
-    return false;
-  }
-  ++entry.packets;
-  entry.bytes += size;
-  entry.last_seen = hop.second;
-  send_as_told<IsIpv6>(table, number, entry, hop, frame);
-  return true;
+  rewrite_ports(frame + (IsIpv6 ? AFTER_IPV6 : AFTER_IPV4), protocol, entry.ports,
+                entry.transport_gain);
 }
 
 // Each pass over the burst gives the memory time to fetch what the next one needs.
@@ -162,47 +157,89 @@ bool FastPath::confirm(const Packet& packet, Sought& sought) const {
   return sought.number != NONE;
 }
 
-// Finishes packets for as long as their entries can, and all leave by one port. Gives how many.
+// Takes packets for as long as their entries can finish them, and all leave by one port. Gives how
+// many, and their `entries`.
 template <bool IsTagged>
-FOR_EACH_PROCESSOR size_t FastPath::run(std::span<Packet> packets, const Sought* sought) {
+FOR_EACH_PROCESSOR size_t FastPath::admit(std::span<const Packet> packets, const Sought* sought,
+                                          flow_entry** entries) const {
   constexpr uint32_t SKIPPED = IsTagged ? TAG_SIZE : 0;
   const FlowTableView table = table_;
-  BucketMap::ByBucket<uint64_t>& work = state_.work.cached;
-  Tally* const tallies = state_.set_tallies.data();
   const auto core = static_cast<uint8_t>(state_.core);
   const uint8_t egress = table.hop(table.entry(sought->number).hop).egress;
-  const Sought* own = sought;
-  for (const FlowTable::Running running(shared_, core); const Packet& packet : packets) {
-    const uint32_t number = own->number;
+  flow_entry** next = entries;
+  for (const Packet& packet : packets) {
+    const uint32_t number = sought->number;
     if (number == NONE) [[unlikely]] {
       break;
     }
     flow_entry& entry = table.entry(number);
-    uint8_t* frame = packet.data + SKIPPED;
-    const uint32_t size = packet.size - SKIPPED;
+    const uint8_t* frame = packet.data + SKIPPED;
     // Only entries of the kind FLOW_ON_CORES have a runner.
     if (!Gate(entry).lets_pass() || entry.runner != core ||
-        !table.is_for(number, own->flow, frame + IPV6_ADDRESSES) ||
+        !table.is_for(number, sought->flow, frame + IPV6_ADDRESSES) ||
         (IsTagged && entry.bucket != tagged_bucket(packet.data))) [[unlikely]] {
       break;
     }
     const flow_hop& hop = table.hop(entry.hop);
     if (hop.valid_until == 0 || hop.egress != egress ||
-        !(own->flow.is_wide() ? run_entry<true>(table, number, entry, hop, frame, size)
-                              : run_entry<false>(table, number, entry, hop, frame, size)))
+        packet.size - SKIPPED > ETHERNET_SIZE + hop.mtu ||
+        !(sought->flow.is_wide() ? passes_checks<true>(table, number, entry.flags, hop, frame)
+                                 : passes_checks<false>(table, number, entry.flags, hop, frame)))
         [[unlikely]] {
       break;
     }
-    tallies[entry.counters].add(1, size);
+    *next++ = &entry;
+    ++sought;
+  }
+  return static_cast<size_t>(next - entries);
+}
+
+// With speculative store bypass off, as on many hosts, a load waits for the address of every
+// earlier store. So all that those depend on is read first.
+template <bool IsTagged>
+FOR_EACH_PROCESSOR void FastPath::finish(std::span<const Packet> packets, const Sought* sought,
+                                         flow_entry* const* entries) {
+  constexpr uint32_t SKIPPED = IsTagged ? TAG_SIZE : 0;
+  const flow_hop* const hops = &table_.hop(0);
+  Tally* const tallies = state_.set_tallies.data();
+  uint64_t* const work = state_.work.cached.data();
+  for (const Packet& packet : packets) {
+    flow_entry& entry = **entries++;
+    const Sought own = *sought++;
+    uint8_t* const frame = packet.data + SKIPPED;
+    const uint32_t size = packet.size - SKIPPED;
+    const flow_hop& hop = hops[entry.hop];
+    Tally& tally = tallies[entry.counters];
     ++work[entry.bucket];
-    ++own;
+    tally.add(1, size);
+    ++entry.packets;
+    entry.bytes += size;
+    entry.last_seen = hop.second;
+    if (own.flow.is_wide()) [[unlikely]] {
+      send_as_told<true>(table_, own.number, entry, hop, own.flow.protocol(), frame);
+    } else {
+      send_as_told<false>(table_, own.number, entry, hop, own.flow.protocol(), frame);
+    }
   }
-  const auto count = static_cast<size_t>(own - sought);
-  if (count != 0) {
-    state_.output.counters().cached[static_cast<size_t>(FlowPlace::cores)] += count;
-    state_.output.send_all(packets.first(count), SKIPPED, egress);
+}
+
+// Gives how many packets it has sent.
+template <bool IsTagged>
+size_t FastPath::run(std::span<Packet> packets, const Sought* sought) {
+  std::array<flow_entry*, MAX_BURST> entries;
+  uint8_t egress = NO_PORT;
+  {
+    const FlowTable::Running running(shared_, state_.core);
+    packets = packets.first(admit<IsTagged>(packets, sought, entries.data()));
+    if (packets.empty()) {
+      return 0;
+    }
+    finish<IsTagged>(packets, sought, entries.data());
+    egress = table_.hop(entries.front()->hop).egress;
   }
-  return count;
+  state_.output.counters().cached[static_cast<size_t>(FlowPlace::cores)] += packets.size();
+  state_.output.send_all(packets, IsTagged ? TAG_SIZE : 0, egress);
+  return packets.size();
 }
 
 // Header prediction, for one of this core's TCP sessions with streams. Gives how many of the first
@@ -260,7 +297,7 @@ FOR_EACH_PROCESSOR size_t FastPath::predict(std::span<Packet> packets, const Sou
       leave_known(packet, IsTagged, ref);
       continue;
     }
-    (is_ipv6 ? send_as_told<true> : send_as_told<false>)(table_, number, entry, hop, frame);
+    (is_ipv6 ? send_as_told<true> : send_as_told<false>)(table_, number, entry, hop, TCP, frame);
     state_.output.send_untunnelled(packet, SKIPPED, hop.egress);
   }
   return passed;
