@@ -158,7 +158,7 @@ class Parts final : public Ports, public PacketPath {
 
   Generation adopt(std::shared_ptr<const Plan> next) {
     plan = std::move(next);
-    return state.adopt(plan, [this](const Session& /*session*/, uint8_t* /*block*/,
+    return state.adopt(plan, [this](const Sessions& /*sessions*/, Sessions::Ref /*ref*/,
                                     Sessions::Ending ending) { endings.push_back(ending); });
   }
 

@@ -127,10 +127,11 @@ TEST(Sessions, EachEndsExactlyWhenItsTimeoutHasPassed) {
   uint32_t now = 1;
   Timeouts timeouts{};
   timeouts.udp = TIMEOUT;
-  Sessions sessions(1000, 0, timeouts, 0, [&](const Session& session, uint8_t*, Sessions::Ending) {
-    EXPECT_GT(now, last_seen.at(session.flows[FORWARD].src_port) + TIMEOUT);
-    last_seen.erase(session.flows[FORWARD].src_port);
-  });
+  Sessions sessions(1000, 0, timeouts, 0,
+                    [&](const Sessions& own, Sessions::Ref ref, Sessions::Ending) {
+                      EXPECT_GT(now, last_seen.at(own.flow(ref).src_port) + TIMEOUT);
+                      last_seen.erase(own.flow(ref).src_port);
+                    });
   for (int step = 0; step < 5000; ++step) {
     sessions.advance(now += static_cast<uint32_t>(chance() % (step % 500 == 0 ? 5000 : 9)));
     ASSERT_TRUE(
@@ -140,9 +141,11 @@ TEST(Sessions, EachEndsExactlyWhenItsTimeoutHasPassed) {
     flow.src_port = static_cast<uint16_t>(1 + (chance() % 400));
     const Sessions::Ref ref = sessions.find(flow);
     ASSERT_EQ(ref != Sessions::NONE, last_seen.contains(flow.src_port));
-    sessions.touch(ref != Sessions::NONE
-                       ? ref + (step % 2)
-                       : sessions.add({{.last_seen = now}, {flow, flow.reversed()}}, {}, {}));
+    Drop fault = Drop::none;
+    sessions.touch(
+        ref != Sessions::NONE
+            ? ref + (step % 2)
+            : sessions.add({{.last_seen = now}, {flow, flow.reversed()}}, {}, {}, fault));
     last_seen[flow.src_port] = now;
   }
 }

@@ -61,17 +61,23 @@ void Classifier::finish() {
 
 FOR_EACH_PROCESSOR uint32_t Classifier::search(const uint8_t* key) const {
   using Vector = uint64_t __attribute__((vector_size(sizeof(Block))));
+  std::array<const Block*, MAX_KEY_SIZE> firsts;  // for each column, the first block of its value
   for (size_t group = 0; group * 64 < blocks_; ++group) {
     uint64_t candidates = ~0ULL;
+    const Block** end = firsts.data();
+#pragma GCC unroll 4
     for (const Column& column : columns_) {
-      candidates &= column.summary[(group * VALUES) + key[column.offset]];
+      const uint8_t value = key[column.offset];
+      candidates &= column.summary[(group * VALUES) + value];
+      *end++ = &column.blocks[value];
     }
     for (; candidates != 0; candidates &= candidates - 1) {
       const size_t block = (group * 64) + std::countr_zero(candidates);
       Vector passing = ~Vector{};
-      for (const Column& column : columns_) {
+#pragma GCC unroll 4
+      for (const Block* first : std::span(firsts.data(), end)) {
         Vector allowed;
-        memcpy(&allowed, &column.blocks[(block * VALUES) + key[column.offset]], sizeof allowed);
+        memcpy(&allowed, first + (block * VALUES), sizeof allowed);
         passing &= allowed;
       }
       for (size_t word = 0; word < BLOCK_WORDS; ++word) {

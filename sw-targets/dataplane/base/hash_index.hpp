@@ -21,6 +21,9 @@ class HashIndex {
   static constexpr uint32_t NONE = ~0U;
 
   HashIndex() { start_over(FIRST_LINES); }
+  explicit HashIndex(size_t room) {
+    start_over(std::bit_ceil(FIRST_LINES + static_cast<uint32_t>(room / MEAN_PLACES_TAKEN)));
+  }
 
   template <typename IsRight>
   [[nodiscard, gnu::always_inline]] uint32_t find(uint32_t hash, IsRight is_right) const {
@@ -101,7 +104,7 @@ class HashIndex {
 
   static uint8_t mark_of(uint32_t hash) { return static_cast<uint8_t>(std::max(hash >> 24U, 1U)); }
 
-  void start_over(uint32_t lines) {
+  [[gnu::noinline]] void start_over(uint32_t lines) {
     memory_ = std::make_unique<Pages<Line>>(lines);
     lines_ = memory_->data();
     mask_ = lines - 1;

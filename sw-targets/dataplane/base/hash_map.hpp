@@ -1,6 +1,7 @@
 // A map that only grows, in two arrays. Unlike std::unordered_map, a lookup follows no pointers.
 #pragma once
 
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -17,22 +18,31 @@ class HashMap {
   [[nodiscard]] auto begin() const { return items_.begin(); }
   [[nodiscard]] auto end() const { return items_.end(); }
 
-  // Each step of a lookup's, to be given time before the next.
-  void prefetch_slot(const Key& key) const { index_.prefetch_slot(hash_of(key)); }
-  void prefetch_item(const Key& key) const {
-    if (const uint32_t place = index_.guess(hash_of(key)); place != HashIndex::NONE) {
-      prefetch(&items_[place]);
+  [[nodiscard]] uint32_t hash_of(const Key& key) const { return static_cast<uint32_t>(hash_(key)); }
+  // Before lookups of the keys with these hashes, so that their cache misses overlap.
+  void prefetch_all(std::span<const uint32_t> hashes) const {
+    for (const uint32_t hash : hashes) {
+      index_.prefetch_slot(hash);
+    }
+    for (const uint32_t hash : hashes) {
+      if (const uint32_t place = index_.guess(hash); place != HashIndex::NONE) {
+        prefetch(&items_[place], sizeof items_[place]);
+      }
     }
   }
 
   // A result lasts until a key is added.
-  [[nodiscard]] const Value* find(const Key& key) const {
+  [[nodiscard]] const Value* find(const Key& key) const { return find(key, hash_of(key)); }
+  [[nodiscard]] const Value* find(const Key& key, uint32_t hash) const {
     const uint32_t place =
-        index_.find(hash_of(key), [&](uint32_t found) { return items_[found].first == key; });
+        index_.find(hash, [&](uint32_t found) { return items_[found].first == key; });
     return place == HashIndex::NONE ? nullptr : &items_[place].second;
   }
 
-  Value* find(const Key& key) { return const_cast<Value*>(std::as_const(*this).find(key)); }
+  Value* find(const Key& key) { return find(key, hash_of(key)); }
+  Value* find(const Key& key, uint32_t hash) {
+    return const_cast<Value*>(std::as_const(*this).find(key, hash));
+  }
 
   Value& operator[](const Key& key) {
     if (Value* known = find(key)) {
@@ -48,8 +58,6 @@ class HashMap {
   }
 
  private:
-  [[nodiscard]] uint32_t hash_of(const Key& key) const { return static_cast<uint32_t>(hash_(key)); }
-
   Hash hash_;
   HashIndex index_;
   std::vector<std::pair<Key, Value>> items_;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/pages.hpp"
+#include "base/prefetch.hpp"
 
 namespace p4chain {
 
@@ -32,6 +33,7 @@ class IndexLists {
     links_[link.next].previous = link.previous;
   }
 
+  void expect(uint32_t item) const { prefetch(&links_[lists_ + item]); }
   [[nodiscard]] uint32_t first(uint32_t list) const { return item_of(links_[list].next); }
   [[nodiscard]] uint32_t last(uint32_t list) const { return item_of(links_[list].previous); }
   [[nodiscard]] uint32_t after(uint32_t item) const { return item_of(links_[lists_ + item].next); }

@@ -25,7 +25,7 @@ inline Drop translate_source(Visit& visit, const Pool& pool, const Ends* leaving
   }
   const Mappings::Handle handle =
       leaving == nullptr
-          ? mappings.acquire(flow, pool)
+          ? mappings.acquire(flow, pool, visit.mapping_start)
           : mappings.reclaim(flow, pool, {.address = leaving->src, .port = leaving->src_port},
                              visit.prefers_mapping);
   store_state(visit.state, handle);

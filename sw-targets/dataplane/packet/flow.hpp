@@ -130,8 +130,17 @@ struct Flow {
 
   // The flow of a packet that answers this one.
   [[nodiscard]] Flow reversed() const {
-    Flow answer = *this;
-    answer.set_ends(ends().reversed());
+    // Field by field, since a wider read of what was just written waits for the write to finish.
+    Flow answer{.src = dst,
+                .dst = src,
+                .src_port = dst_port,
+                .dst_port = src_port,
+                .family = family,
+                .protocol = protocol,
+                .icmp_type = icmp_type,
+                .port = port,
+                .vlans = vlans,
+                .bucket = bucket};
     if (is_icmp() && is_icmp_query(family, icmp_type)) {
       answer.icmp_type = icmp_type == 8 ? 0 : icmp_type + 1;
     } else if (is_icmp() && is_icmp_answer(family, icmp_type)) {

@@ -168,6 +168,7 @@ void TableSearcher::search_cached(const TableView& view, const uint64_t* keys, u
       set[1] = std::exchange(set[0], Way{masked[index], found[index]});
     }
     prefetch(found[index]);
+    prefetch(found[index] + table.entry_words_ - 1);
   }
 }
 

@@ -40,30 +40,73 @@ Mappings::Handle Mappings::find(const Flow& flow, uint32_t hash, Suits suits) co
 }
 
 const Address& Mappings::address_for(const Flow& flow, const Pool& pool) const {
+  if (pool.addresses.size() == 1) {
+    return pool.addresses.front();
+  }
   const auto choice = static_cast<uint32_t>(endpoint_hash(flow.src, 0, steering_->seed()));
-  return pool.addresses[choice % pool.addresses.size()];
+  return pool.addresses[choice % static_cast<uint32_t>(pool.addresses.size())];
 }
 
-Mappings::Handle Mappings::acquire(Flow& flow, const Pool& pool) {
+Mappings::Start Mappings::expect_acquire(const Flow& flow, const Pool& pool) const {
   const uint32_t hash = hash_of(flow);
   by_inside_.prefetch_slot(hash);
   const Address& address = address_for(flow, pool);
-  const uint32_t outside = outside_for(flow.protocol, address);
-  Handle handle = find(flow, hash, [&](const Endpoint& given) {
+  const uint32_t* outside = outside_numbers_.find({.protocol = flow.protocol, .address = address});
+  if (outside != nullptr) {
+    held_ports_[*outside].expect(2 * flow.bucket);
+  }
+  const auto [first, count] = ports_of(flow, pool, flow.src_port % 2U);
+  const uint32_t port = count == 0 ? 0 : first + (hash % count * 2 * steering_->buckets());
+  return {.flow = &flow,
+          .pool = &pool,
+          .address = &address,
+          .outside = outside != nullptr ? *outside : NO_OUTSIDE,
+          .hash = hash,
+          .port = static_cast<uint16_t>(port)};
+}
+
+[[gnu::flatten]] Mappings::Handle Mappings::acquire(Flow& flow, const Pool& pool,
+                                                    const Start* expected) {
+  Start own;
+  if (expected == nullptr || expected->pool != &pool || expected->flow->src != flow.src ||
+      expected->flow->src_port != flow.src_port || expected->flow->protocol != flow.protocol)
+      [[unlikely]] {
+    own = expect_acquire(flow, pool);
+    expected = &own;
+  }
+  const Start& start = *expected;
+  const Address& address = *start.address;
+  const Handle existing = find(flow, start.hash, [&](const Endpoint& given) {
     return given.address == address && steering_->bucket_of_port(given.port) == flow.bucket;
   });
-  if (handle == 0) {
-    const auto is_usable = [&](uint16_t port) {
-      return may_serve(flow, {.address = address, .port = port});
-    };
-    const auto is_free = [&](uint16_t port) {
-      return !held_ports_[outside][port] && is_usable(port);
-    };
-    uint16_t port = find_port(flow, pool, address, hash, is_free);
-    port = port != 0 ? port : find_port(flow, pool, address, hash, is_usable);
-    handle = port == 0 ? 0 : create(flow, hash, outside, port);
+  if (existing != 0) {
+    return use(existing, flow);
   }
-  return use(handle, flow);
+  const uint32_t outside =
+      start.outside != NO_OUTSIDE ? start.outside : outside_for(flow.protocol, address);
+  const bool is_free = start.port != 0 && !held_ports_[outside].has(start.port) &&
+                       may_serve(flow, {.address = address, .port = start.port});
+  const uint16_t port = is_free ? start.port : search_port(flow, pool, start, outside);
+  if (port == 0) {
+    return 0;
+  }
+  const Handle handle = create(flow, start.hash, outside, port);
+  mappings_[handle].users = 1;
+  flow.src = address;
+  flow.src_port = port;
+  return handle;
+}
+
+uint16_t Mappings::search_port(const Flow& flow, const Pool& pool, const Start& start,
+                               uint32_t outside) const {
+  const auto is_usable = [&](uint16_t port) {
+    return may_serve(flow, {.address = *start.address, .port = port});
+  };
+  const auto is_free = [&](uint16_t port) {
+    return !held_ports_[outside].has(port) && is_usable(port);
+  };
+  const uint16_t port = find_port(flow, pool, *start.address, start.hash, is_free);
+  return port != 0 ? port : find_port(flow, pool, *start.address, start.hash, is_usable);
 }
 
 Mappings::Handle Mappings::reclaim(Flow& flow, const Pool& pool, const Endpoint& wanted,
@@ -113,7 +156,7 @@ Mappings::Handle Mappings::move(Handle handle, uint16_t port) {
   }
   free_port(handle);
   mappings_[handle].outside_port = port;
-  hold_port(handle);
+  mappings_[handle].holds_port = hold_port(handle, mappings_[handle].outside, port) ? 1 : 0;
   return handle;
 }
 
@@ -137,52 +180,53 @@ Mappings::Handle Mappings::create(const Flow& flow, uint32_t hash, uint32_t outs
       }
     }
   });
+  auto handle = static_cast<Handle>(mappings_.size());
   if (free_.empty()) {
-    free_.push_back(static_cast<Handle>(mappings_.size()));
     mappings_.emplace_back();
+  } else {
+    handle = free_.back();
+    free_.pop_back();
   }
-  const Handle handle = free_.back();
-  free_.pop_back();
+  const bool holds = wants_to_hold && hold_port(handle, outside, port);
   mappings_[handle] = {.inside_address = flow.src,
                        .inside_port = flow.src_port,
                        .outside_port = port,
                        .outside = outside & 0x7F'FFFFU,
-                       .holds_port = 0,
+                       .holds_port = holds ? 1U : 0U,
                        .port = flow.port,
                        .users = 0,
                        .hash = hash};
   by_inside_.insert(hash, handle);
-  if (wants_to_hold) {
-    hold_port(handle);
-  }
   return handle;
 }
 
-void Mappings::hold_port(Handle handle) {
-  const auto enter = [this](Handle own) {
-    by_outside_.insert(outside_hash(mappings_[own].outside, mappings_[own].outside_port), own);
-  };
-  Mapping& mapping = mappings_[handle];
-  if (held_ports_[mapping.outside][mapping.outside_port]) {
-    return;
+bool Mappings::hold_port(Handle handle, uint32_t outside, uint16_t port) {
+  if (held_ports_[outside].has(port)) {
+    return false;
   }
-  by_outside_.make_room(1, [&] {
-    for (Handle each = 1; each < mappings_.size(); ++each) {
-      if (mappings_[each].holds_port != 0) {
-        enter(each);
-      }
+  held_ports_[outside].add(port);
+  if (by_outside_) {
+    by_outside_->make_room(1, [this] { index_holders(); });
+    by_outside_->insert(outside_hash(outside, port), handle);
+  }
+  return true;
+}
+
+void Mappings::index_holders() {
+  for (Handle handle = 1; handle < mappings_.size(); ++handle) {
+    if (const Mapping& mapping = mappings_[handle]; mapping.holds_port != 0) {
+      by_outside_->insert(outside_hash(mapping.outside, mapping.outside_port), handle);
     }
-  });
-  held_ports_[mapping.outside][mapping.outside_port] = true;
-  mapping.holds_port = 1;
-  enter(handle);
+  }
 }
 
 void Mappings::free_port(Handle handle) {
   if (Mapping& mapping = mappings_[handle]; mapping.holds_port != 0) {
-    held_ports_[mapping.outside][mapping.outside_port] = false;
+    held_ports_[mapping.outside].remove(mapping.outside_port);
+    if (by_outside_) {
+      by_outside_->erase(outside_hash(mapping.outside, mapping.outside_port), handle);
+    }
     mapping.holds_port = 0;
-    by_outside_.erase(outside_hash(mapping.outside, mapping.outside_port), handle);
   }
 }
 
@@ -196,7 +240,22 @@ Mappings::Handle Mappings::use(Handle handle, Flow& flow) {
   return handle;
 }
 
-void Mappings::release(Handle handle) {
+void Mappings::expect_release(std::span<const Handle> handles) const {
+  for (const Handle handle : handles) {
+    prefetch(&mappings_[handle]);
+  }
+  for (const Handle handle : handles) {
+    if (const Mapping& mapping = mappings_[handle]; mapping.users == 1) {
+      by_inside_.prefetch_slot(mapping.hash);
+      held_ports_[mapping.outside].expect(mapping.outside_port);
+      if (by_outside_) {
+        by_outside_->prefetch_slot(outside_hash(mapping.outside, mapping.outside_port));
+      }
+    }
+  }
+}
+
+[[gnu::flatten]] void Mappings::release(Handle handle) {
   if (Mapping& mapping = mappings_[handle]; handle != 0 && --mapping.users == 0) {
     free_port(handle);
     by_inside_.erase(mapping.hash, handle);
@@ -204,22 +263,28 @@ void Mappings::release(Handle handle) {
   }
 }
 
-std::optional<Translation> Mappings::addressed_by(const Flow& flow) const {
+std::optional<Translation> Mappings::addressed_by(const Flow& flow) {
   const uint32_t* outside = outside_numbers_.find({.protocol = flow.protocol, .address = flow.dst});
-  if (outside == nullptr || !held_ports_[*outside][flow.dst_port]) {
+  if (outside == nullptr || !held_ports_[*outside].has(flow.dst_port)) {
     return std::nullopt;
   }
+  if (!by_outside_) {
+    by_outside_.emplace(mappings_.size());
+    index_holders();
+  }
   return ends_of(
-      mappings_[by_outside_.find(outside_hash(*outside, flow.dst_port), [&](Handle each) {
+      mappings_[by_outside_->find(outside_hash(*outside, flow.dst_port), [&](Handle each) {
         return mappings_[each].outside == *outside && mappings_[each].outside_port == flow.dst_port;
       })]);
 }
 
 uint32_t Mappings::outside_for(uint8_t protocol, const Address& address) {
   const Outside outside{.protocol = protocol, .address = address};
-  if (const uint32_t* known = outside_numbers_.find(outside)) {
-    return *known;
-  }
+  const uint32_t* known = outside_numbers_.find(outside);
+  return known != nullptr ? *known : add_outside(outside);
+}
+
+uint32_t Mappings::add_outside(const Outside& outside) {
   outsides_.push_back(outside);
   held_ports_.emplace_back();
   return outside_numbers_[outside] = static_cast<uint32_t>(outsides_.size() - 1);

@@ -3,10 +3,12 @@
 // A mapping holds its port while ports last, and after that shares one (RFC 7857).
 #pragma once
 
-#include <bitset>
+#include <array>
+#include <bit>
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -44,6 +46,28 @@ struct Translation {
   Endpoint outside;
 };
 
+// A bit for each port, with a bucket's in one cache line.
+class alignas(64) PortSet {
+ public:
+  [[nodiscard]] bool has(uint16_t port) const {
+    return (words_[word_of(port)] & bit_of(port)) != 0;
+  }
+  void add(uint16_t port) { words_[word_of(port)] |= bit_of(port); }
+  void remove(uint16_t port) { words_[word_of(port)] &= ~bit_of(port); }
+  void expect(uint32_t port) const { prefetch(&words_[word_of(port)]); }
+
+ private:
+  static constexpr uint32_t STRIDE = 2 * MAX_BUCKETS;
+  static constexpr uint32_t WORDS = (UINT16_MAX + 1) / 64;
+
+  static uint32_t word_of(uint32_t port) {
+    return (port % STRIDE * (WORDS / STRIDE)) + (port / STRIDE / 64);
+  }
+  static uint64_t bit_of(uint32_t port) { return uint64_t{1} << (port / STRIDE % 64); }
+
+  std::array<uint64_t, WORDS> words_{};
+};
+
 class Mappings {
  public:
   // 0 stands for none, so that a zeroed session block holds no mapping.
@@ -60,6 +84,16 @@ class Mappings {
     bool holds_port;
   };
 
+  // What `acquire` works out before it looks at any mapping.
+  struct Start {
+    const Flow* flow;
+    const Pool* pool;
+    const Address* address;
+    uint32_t outside;  // NO_OUTSIDE if the address has had no mapping of this protocol
+    uint32_t hash;
+    uint16_t port;  // the first that it tries, or 0
+  };
+
   // The mappings outlast a plan, and follow the latest.
   void follow(const Steering& steering, const std::set<Service>& reserved, const HostPolicy& host) {
     steering_ = &steering;
@@ -70,7 +104,10 @@ class Mappings {
   // A host keeps one address of the pool for all its sessions.
   [[nodiscard]] const Address& address_for(const Flow& flow, const Pool& pool) const;
   // Gives `flow` its outside source, or gives 0 if the pool has no port for the bucket at all.
-  Handle acquire(Flow& flow, const Pool& pool);
+  // `expected` saves time if it is from the same packet, and no function has changed the source.
+  Handle acquire(Flow& flow, const Pool& pool, const Start* expected = nullptr);
+  // Fetches what that would touch.
+  [[nodiscard]] Start expect_acquire(const Flow& flow, const Pool& pool) const;
   // The same for a session from an earlier plan, whose source ended as `wanted`. If its inside end
   // has only another mapping, `prefers_existing` takes that in place of making the wanted one.
   Handle reclaim(Flow& flow, const Pool& pool, const Endpoint& wanted, bool prefers_existing);
@@ -79,8 +116,8 @@ class Mappings {
   // For a session that must leave from another port. Gives 0 if the mapping stays with others.
   Handle move(Handle handle, uint16_t port);
   void release(Handle handle);
-  void expect_release(Handle handle) const { prefetch(&mappings_[handle]); }
-  [[nodiscard]] std::optional<Translation> addressed_by(const Flow& flow) const;
+  void expect_release(std::span<const Handle> handles) const;
+  [[nodiscard]] std::optional<Translation> addressed_by(const Flow& flow);
 
   [[nodiscard]] bool may_serve(const Flow& flow, const Endpoint& outside) const;
   // Offers the bucket's ports from a hashed start, those of the flow's parity first.
@@ -90,9 +127,7 @@ class Mappings {
                      Takes takes) const {
     const uint32_t stride = 2 * steering_->buckets();
     for (const uint32_t parity : {flow.src_port % 2U, 1 - (flow.src_port % 2U)}) {
-      const uint32_t first =
-          pool.first_port + (((2 * flow.bucket) + parity - pool.first_port) % stride);
-      const uint32_t count = first > pool.last_port ? 0 : ((pool.last_port - first) / stride) + 1;
+      const auto [first, count] = ports_of(flow, pool, parity);
       uint32_t port = count == 0 ? 0 : first + (start % count * stride);
       // Going on from there would make the first port after the kernel's easy to guess.
       for (unsigned tries = 0;
@@ -114,6 +149,7 @@ class Mappings {
 
  private:
   static constexpr unsigned MOST_STARTS = 8;
+  static constexpr uint32_t NO_OUTSIDE = ~0U;
 
   // One protocol's ports on one outside address.
   struct Outside {
@@ -125,11 +161,12 @@ class Mappings {
 
   struct OutsideHash {
     uint64_t operator()(const Outside& outside) const {
-      return endpoint_hash(outside.address, outside.protocol, 0);
+      const uint64_t sum = outside.address.high + outside.address.low + outside.protocol;
+      return ((sum ^ sum >> 32U) * 0x9E37'79B9'7F4A'7C15ULL) >> 32U;
     }
   };
 
-  struct Mapping {
+  struct alignas(32) Mapping {
     Address inside_address;
     uint16_t inside_port;
     uint16_t outside_port;
@@ -140,14 +177,28 @@ class Mappings {
     uint32_t hash;
   };
 
+  // The first of the bucket's ports with this parity, and their number.
+  [[nodiscard]] std::pair<uint32_t, uint32_t> ports_of(const Flow& flow, const Pool& pool,
+                                                       uint32_t parity) const {
+    const uint32_t stride = 2 * steering_->buckets();
+    const uint32_t first =
+        pool.first_port + (((2 * flow.bucket) + parity - pool.first_port) & (stride - 1));
+    return {first, first > pool.last_port
+                       ? 0
+                       : ((pool.last_port - first) >> std::countr_zero(stride)) + 1};
+  }
+  [[nodiscard, gnu::noinline]] uint16_t search_port(const Flow& flow, const Pool& pool,
+                                                    const Start& start, uint32_t outside) const;
   [[nodiscard]] Translation ends_of(const Mapping& mapping) const;
   uint32_t outside_for(uint8_t protocol, const Address& address);
+  [[gnu::noinline]] uint32_t add_outside(const Outside& outside);
   [[nodiscard]] bool may_give(const Flow& flow, const Pool& pool, const Endpoint& outside) const;
   [[nodiscard]] uint32_t hash_of(const Flow& flow) const;
   [[nodiscard]] static uint32_t outside_hash(uint32_t outside, uint16_t port);
-  // Unless another does.
-  void hold_port(Handle handle);
+  // Gives false if another does.
+  bool hold_port(Handle handle, uint32_t outside, uint16_t port);
   void free_port(Handle handle);
+  [[gnu::noinline]] void index_holders();
   template <typename Suits>
   [[nodiscard]] Handle find(const Flow& flow, uint32_t hash, Suits suits) const;
   Handle create(const Flow& flow, uint32_t hash, uint32_t outside, uint16_t port,
@@ -160,9 +211,10 @@ class Mappings {
   std::vector<Mapping> mappings_{1};
   std::vector<Handle> free_;
   HashIndex by_inside_;
-  HashIndex by_outside_;  // only those that hold their ports
+  // Only those that hold their ports, and only since a packet was first addressed to one of them.
+  std::optional<HashIndex> by_outside_;
   std::vector<Outside> outsides_;
-  std::vector<std::bitset<UINT16_MAX + 1>> held_ports_;  // for each of those
+  std::vector<PortSet> held_ports_;  // for each of those
   HashMap<Outside, uint32_t, OutsideHash> outside_numbers_{{}};
 };
 

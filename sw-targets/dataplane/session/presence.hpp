@@ -6,6 +6,7 @@
 #include <atomic>
 #include <system_error>
 
+#include "base/prefetch.hpp"
 #include "bpf/presence.h"
 #include "packet/flow.hpp"
 
@@ -27,14 +28,16 @@ class Presence {
 
   void enter(const Flow& flow) { ++count_of(flow); }
   void leave(const Flow& flow) { --count_of(flow); }
+  void expect(const Flow& flow) const { prefetch_to_write(&place_of(flow)); }
   // Once before sessions go from core to core, and once after.
   void turn() { ++std::atomic_ref(shared_->turn); }
 
  private:
-  std::atomic_ref<uint16_t> count_of(const Flow& flow) {
+  std::atomic_ref<uint16_t> count_of(const Flow& flow) { return std::atomic_ref(place_of(flow)); }
+  [[nodiscard]] uint16_t& place_of(const Flow& flow) const {
     const uint64_t seed = presence_seed(shared_->seed, flow.protocol, flow.src_port, flow.dst_port);
-    return std::atomic_ref(shared_->counts[presence_place(seed, flow.src.high, flow.src.low,
-                                                          flow.dst.high, flow.dst.low)]);
+    return shared_
+        ->counts[presence_place(seed, flow.src.high, flow.src.low, flow.dst.high, flow.dst.low)];
   }
 
   presence* shared_;

@@ -23,52 +23,65 @@ Sessions::Sessions(uint32_t capacity, size_t block_size, const Timeouts& timeout
       wheel_(WHEEL_SECONDS, capacity),
       sheddable_(1, capacity) {}
 
+[[gnu::always_inline]] inline Sessions::Ref Sessions::find(const Flow& flow,
+                                                           const PackedFlow& packed,
+                                                           uint32_t hash) const {
+  return index_.find(hash, [&](Ref ref) { return is_for(ref, flow, packed); });
+}
+
 Sessions::Ref Sessions::find(const Flow& flow, Ref guess) const {
   const PackedFlow packed = PackedFlow::of(flow);
-  const WideAddresses wide{.src = flow.src, .dst = flow.dst};
-  const auto is_right = [&](Ref ref) {
-    return is_named(ref, packed, wide) && (*this)[ref].bucket == flow.bucket;
-  };
-  return guess != NONE && is_right(guess) ? guess : index_.find(hasher_(packed, wide), is_right);
+  return guess != NONE && is_for(guess, flow, packed)
+             ? guess
+             : find(flow, packed, hasher_(packed, {.src = flow.src, .dst = flow.dst}));
 }
 
 Sessions::Ref Sessions::add(const Session& head, const Opening& opening,
-                            std::span<const uint8_t> block, bool comes_with_bucket) {
-  if (size_ >= (comes_with_bucket ? capacity_ : limit_) && !shed()) {
+                            std::span<const uint8_t> block, Drop& fault, bool comes_with_bucket) {
+  const auto& [forward, reply] = head.flows;
+  const std::array packed{PackedFlow::of(forward), PackedFlow::of(reply)};
+  const std::array hashes{hasher_(packed[FORWARD], {.src = forward.src, .dst = forward.dst}),
+                          hasher_(packed[REPLY], {.src = reply.src, .dst = reply.dst})};
+  if ((hashes[REPLY] == hashes[FORWARD] && reply == forward) ||
+      find(reply, packed[REPLY], hashes[REPLY]) != NONE) [[unlikely]] {
+    fault = Drop::session_clash;
     return NONE;
   }
-  index_.make_room(2, [this] {
-    for (Ref ref = 0; ref < end_ref(); ref += 2) {
-      if (is_open(ref)) {
-        enter(ref / 2);
-      }
-    }
-  });
+  if (size_ >= (comes_with_bucket ? capacity_ : limit_) && !shed()) {
+    fault = Drop::session_limit;
+    return NONE;
+  }
+  fault = Drop::none;
+  index_.make_room(2, [this] { enter_all(); });
   uint32_t number = size_++;
   if (!free_.empty()) {
     number = free_.back();
     free_.pop_back();
   }
   SessionRecord& record = (*this)[number * 2];
-  static_cast<SessionStatus&>(record) = head;
+  // Field by field, since a wider read of what was just written waits for the write to finish.
+  record.last_seen = head.last_seen;
+  record.service_path = head.service_path;
+  record.state = head.state;
   record.has_streams = false;
   record.bucket = static_cast<uint8_t>(head.flows[FORWARD].bucket);
   record.cached_in = 0;
   record.repeats = {};
-  for (const unsigned direction : {FORWARD, REPLY}) {
+#pragma GCC unroll 2
+  for (unsigned direction = FORWARD; direction <= REPLY; ++direction) {
     const Flow& flow = head.flows[direction];
-    record.flows[direction] = PackedFlow::of(flow);
+    record.flows[direction] = packed[direction];
+    index_.insert(hashes[direction], (number * 2) + direction);
     if (presence != nullptr) {
       presence->enter(flow);
     }
-    if (record.flows[direction].is_wide()) {
+    if (packed[direction].is_wide()) {
       wide_[(number * 2) + direction] = {.src = flow.src, .dst = flow.dst};
     }
   }
   std::copy_n(block.data(), block.size(), record.block());
   openings_[number] = opening;
   buckets_[number] = record.bucket;
-  enter(number);
   if (head.is_sheddable()) {
     sheddable_.append(0, number);
   }
@@ -89,9 +102,11 @@ std::vector<Sessions::Ref> Sessions::in_buckets(const BucketSet& buckets) const 
   return found;
 }
 
-void Sessions::enter(uint32_t number) {
-  for (const Ref ref : {(number * 2) + FORWARD, (number * 2) + REPLY}) {
-    index_.insert(hash_of(ref), ref);
+void Sessions::enter_all() {
+  for (Ref ref = 0; ref < end_ref(); ++ref) {
+    if (is_open(ref)) {
+      index_.insert(hash_of(ref), ref);
+    }
   }
 }
 
@@ -103,17 +118,54 @@ bool Sessions::shed() {
   return oldest != IndexLists::NONE;
 }
 
-Sessions::Ref Sessions::expect_shedding() const {
-  const uint32_t oldest = size_ >= limit_ ? sheddable_.first(0) : IndexLists::NONE;
-  if (oldest == IndexLists::NONE) {
-    return NONE;
+void Sessions::expect_additions(uint32_t count) const {
+  const auto fetch_place = [this](uint32_t number) {
+    fetch_record(number);
+    prefetch(&openings_[number]);
+    prefetch(&syns_[number]);
+    prefetch(&buckets_[number]);
+    wheel_.expect(number);
+  };
+  const uint32_t room = std::min(count, limit_ - std::min(limit_, size_));
+  for (const uint32_t number : std::span(free_).last(std::min<size_t>(room, free_.size()))) {
+    fetch_place(number);
+    sheddable_.expect(number);
   }
-  if (const uint32_t next = sheddable_.after(oldest); next != IndexLists::NONE) {
-    prefetch(&(*this)[next * 2]);
+  std::array<Ref, MAX_BURST> shed;
+  uint32_t found = 0;
+  for (uint32_t number = sheddable_.first(0); room + found < count && number != IndexLists::NONE;
+       number = sheddable_.after(number)) {
+    fetch_place(number);
+    shed[found++] = number * 2;
   }
-  index_.prefetch_slot(hash_of((oldest * 2) + FORWARD));
-  index_.prefetch_slot(hash_of((oldest * 2) + REPLY));
-  return oldest * 2;
+  fetch_ending({shed.data(), found});
+}
+
+void Sessions::fetch_expiring(uint32_t first) const {
+  std::array<Ref, MAX_BURST> due;
+  size_t count = 0;
+  for (uint32_t number = first; count < due.size() && number != IndexLists::NONE;
+       number = wheel_.after(number)) {
+    fetch_record(number);
+    due[count++] = number * 2;
+  }
+  const auto lasting = std::ranges::remove_if(
+      std::span(due).first(count), [this](Ref ref) { return expiry_of(ref / 2) > second_; });
+  fetch_ending({due.data(), count - lasting.size()});
+}
+
+void Sessions::fetch_ending(std::span<const Ref> ending) const {
+  for (const Ref ref : ending) {
+    index_.prefetch_slot(hash_of(ref + FORWARD));
+    index_.prefetch_slot(hash_of(ref + REPLY));
+    if (presence != nullptr) {
+      presence->expect(flow(ref + FORWARD));
+      presence->expect(flow(ref + REPLY));
+    }
+  }
+  if (!ending.empty() && expect_ends) {
+    expect_ends(ending);
+  }
 }
 
 void Sessions::attach(Ref ref, std::shared_ptr<SessionStreams> streams) {
@@ -122,14 +174,16 @@ void Sessions::attach(Ref ref, std::shared_ptr<SessionStreams> streams) {
   (*this)[ref].has_streams = true;
 }
 
-void Sessions::end(Ref ref, Ending ending) {
+[[gnu::flatten, gnu::noinline]] void Sessions::end(Ref ref, Ending ending) {
   const uint32_t number = ref / 2;
   uncache(ref);
-  on_end_(session(ref), (*this)[ref].block(), ending);
+  on_end_(*this, number * 2, ending);
   if ((*this)[ref].has_streams) {
     streams_[number].reset();
   }
-  for (const Ref each : {(number * 2) + FORWARD, (number * 2) + REPLY}) {
+#pragma GCC unroll 2
+  for (unsigned direction = FORWARD; direction <= REPLY; ++direction) {
+    const Ref each = (number * 2) + direction;
     index_.erase(hash_of(each), each);
     if (presence != nullptr) {
       presence->leave(flow(each));
@@ -235,8 +289,11 @@ void Sessions::advance(uint32_t second) {
   for (uint32_t turn = 0; turn < turns && size_ != 0; ++turn) {
     const uint32_t slot = (second - turn) % WHEEL_SECONDS;
     const uint32_t last = wheel_.last(slot);
-    for (uint32_t number = IndexLists::NONE; number != last;) {
+    for (uint32_t number = IndexLists::NONE, done = 0; number != last; ++done) {
       number = wheel_.first(slot);
+      if (done % MAX_BURST == 0) {
+        fetch_expiring(number);
+      }
       collect(number * 2);
       if (expiry_of(number) <= second) {
         end(number * 2);

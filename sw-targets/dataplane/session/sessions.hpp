@@ -55,7 +55,7 @@ class Sessions {
 
   // One that has `moved` goes on in another table.
   enum class Ending : uint8_t { over, moved };
-  using OnEnd = std::function<void(const Session& session, uint8_t* block, Ending ending)>;
+  using OnEnd = std::function<void(const Sessions& sessions, Ref forward, Ending ending)>;
 
   Sessions(uint32_t capacity, size_t block_size, const Timeouts& timeouts, uint64_t seed,
            OnEnd on_end);
@@ -79,6 +79,8 @@ class Sessions {
     return ref;
   }
 
+  // If so, no flow with this hash has a session.
+  [[nodiscard]] bool lacks(uint32_t hash) const { return index_.guess(hash) == NONE; }
   // The guess may be from before the session ended.
   [[nodiscard]] Ref find(const Flow& flow, Ref guess = NONE) const;
 
@@ -159,14 +161,21 @@ class Sessions {
   // For TableExecutor.
   [[nodiscard]] uint32_t& tenant_number(Ref ref) const { return tenant_numbers_[ref / 2]; }
 
-  // Sheds the oldest half-open or closed session if it must. Gives NONE if all are established.
-  // One that comes with its bucket may pass the limit, as far as the capacity.
-  Ref add(const Session& head, const Opening& opening, std::span<const uint8_t> block,
+  // Sheds the oldest half-open or closed session if it must. Gives NONE, and the `fault`, if all
+  // are established, or if its replies could not be told from other packets. One that comes with
+  // its bucket may pass the limit, as far as the capacity.
+  Ref add(const Session& head, const Opening& opening, std::span<const uint8_t> block, Drop& fault,
           bool comes_with_bucket = false);
   // Gives whether there was one to shed.
   bool shed();
-  // Fetches what the next `add` would touch to shed one. Gives that one, or NONE.
-  [[nodiscard]] Ref expect_shedding() const;
+  // Fetches what the next calls of `add`, MAX_BURST at most, would touch, but for their flows' own
+  // places.
+  void expect_additions(uint32_t count) const;
+  void expect_presence(const Flow& flow) const {
+    if (presence != nullptr) {
+      presence->expect(flow);
+    }
+  }
   void end(Ref ref, Ending ending = Ending::over);
   // Both only for a session that `has_streams`, or is to have them.
   [[nodiscard]] const std::shared_ptr<SessionStreams>& streams(Ref ref) const {
@@ -189,6 +198,9 @@ class Sessions {
   std::vector<Ref> changes;
   Presence* presence = nullptr;
   SessionCache* cache = nullptr;
+  // A chance to fetch what `on_end` will touch for these forward Refs, of which there are MAX_BURST
+  // at most.
+  std::function<void(std::span<const Ref> ending)> expect_ends;
 
   void set_limit(uint32_t limit) { limit_ = limit; }
   [[nodiscard]] uint32_t limit() const { return limit_; }
@@ -200,9 +212,12 @@ class Sessions {
   // No packet has it, so no guess fits an ended session.
   static constexpr PackedFlow ENDED{.addresses = 0, .rest = PackedFlow::rest_of(0, 0, NO_PORT, 0)};
 
-  [[nodiscard]] bool is_named(Ref ref, const PackedFlow& flow, const WideAddresses& wide) const {
-    return (*this)[ref].flows[ref % 2] == flow && (!flow.is_wide() || wide_[ref] == wide);
+  [[nodiscard]] bool is_for(Ref ref, const Flow& flow, const PackedFlow& packed) const {
+    const SessionRecord& record = (*this)[ref];
+    return record.flows[ref % 2] == packed && record.bucket == flow.bucket &&
+           (!packed.is_wide() || (wide_[ref].src == flow.src && wide_[ref].dst == flow.dst));
   }
+  [[nodiscard]] Ref find(const Flow& flow, const PackedFlow& packed, uint32_t hash) const;
   // Whether it is a plain segment that moves no more than the windows.
   [[nodiscard]] bool is_in_window(Ref ref, const TcpSegment& segment) const;
   [[nodiscard]] uint32_t hash_of(Ref ref) const {
@@ -211,7 +226,10 @@ class Sessions {
   [[nodiscard]] uint64_t expiry_of(const SessionStatus& status, uint8_t family,
                                    uint8_t protocol) const;
   [[nodiscard]] uint64_t expiry_of(uint32_t number) const;
-  void enter(uint32_t number);
+  [[gnu::noinline]] void enter_all();
+  [[gnu::noinline]] void fetch_ending(std::span<const Ref> ending) const;
+  void fetch_expiring(uint32_t first) const;
+  void fetch_record(uint32_t number) const { prefetch(&records_[number * stride_], stride_); }
   [[gnu::noinline]] void change_state(Ref ref, uint8_t state);
   void schedule(uint32_t number);
 

@@ -5,6 +5,19 @@
 #include "worker/worker.hpp"
 
 namespace p4chain {
+namespace {
+
+[[gnu::flatten]] Opening opening_of(const Transit& transit) {
+  return {transit.key(), transit.hairpin() != nullptr};
+}
+
+[[gnu::flatten]] TcpConnection connection_opened_by(const Transit& transit) {
+  return transit.headers.flow.protocol == TCP
+             ? TcpConnection::opened_by(transit.segment().value_or(TcpSegment{}))
+             : TcpConnection{};
+}
+
+}  // namespace
 
 void Worker::start(Transit& transit, uint32_t class_id) {
   const Flow& flow = transit.headers.flow;
@@ -80,6 +93,7 @@ Drop Worker::run_service_path(Transit& transit, uint16_t service_path_number,
     streams.abandon();
     return verdict.drop;
   }
+  prefetch_.note(arrived.port, verdict.source.pool, ref != Sessions::NONE);
   streams.finish(transit, ref, [&] { send_first(transit, service_path, flow, egress); });
   return Drop::none;
 }
@@ -101,17 +115,18 @@ Verdict Worker::run_functions(Transit& transit, const ServicePath& service_path,
               .size = transit.packet.size,
               .flow = &flow,
               .hairpin = transit.hairpin(),
+              .mapping_start = transit.mapping_start,
               .ip_size = transit.headers.end - transit.headers.network,
               .tcp_flags = transit.headers.tcp_flags};
   Verdict passed;
-  for (size_t position = 0; position < service_path.steps.size() && !streams.has_no_server();
-       ++position) {
-    const Step& step = service_path.steps[position];
-    visit.rule = position < cases.size() ? cases[position] : classify(step);
+  uint8_t* const block = new_block_.data();
+  auto known = cases.begin();
+  for (const Step& step : service_path.steps) {
+    visit.rule = known != cases.end() ? *known++ : classify(step);
     visit.rule = step.dials && transit.owner != nullptr ? step.skipping_case : visit.rule;
-    visit.state = keeps ? &new_block_[step.state] : nullptr;
+    visit.state = keeps ? block + step.state : nullptr;
     if (step.view == Step::View::stored) {
-      store_state(&new_block_[step.stored_ends], flow.ends());
+      store_state(block + step.stored_ends, flow.ends());
     }
     const Drop drop = call(state_, transit, Sessions::NONE, step, visit);
     if (visit.alerts || visit.rejects) {
@@ -128,6 +143,9 @@ Verdict Worker::run_functions(Transit& transit, const ServicePath& service_path,
       if (const Verdict verdict = streams.meet(transit, step, visit); verdict.drop != Drop::none) {
         return verdict;
       }
+      if (streams.has_no_server()) {
+        break;
+      }
       visit.size = transit.packet.size;
     }
   }
@@ -137,20 +155,18 @@ Verdict Worker::run_functions(Transit& transit, const ServicePath& service_path,
 Sessions::Ref Worker::open(const Transit& transit, uint16_t service_path, Flow& leaving,
                            uint8_t egress, Verdict& verdict) {
   const Flow& forward = transit.headers.flow;
-  Session head{{.last_seen = state_.second, .service_path = service_path},
-               {forward, leaving.reversed()}};
+  if (forward.protocol == TCP && state_.plan->service_paths[service_path].drops_invalid &&
+      !are_legal(transit.headers.tcp_flags)) [[unlikely]] {
+    verdict.drop = Drop::tcp_invalid;
+    return Sessions::NONE;
+  }
+  Opening opening = opening_of(transit);
+  const TcpConnection connection = connection_opened_by(transit);
+  Session head{
+      {.last_seen = state_.second, .service_path = service_path, .state = connection.state},
+      {forward, leaving.reversed()}};
   Flow& reply = head.flows[REPLY];
   reply.port = egress;
-  TcpConnection connection;
-  if (forward.protocol == TCP) {
-    if (state_.plan->service_paths[service_path].drops_invalid &&
-        !are_legal(transit.headers.tcp_flags)) [[unlikely]] {
-      verdict.drop = Drop::tcp_invalid;
-      return Sessions::NONE;
-    }
-    connection = TcpConnection::opened_by(transit.segment().value_or(TcpSegment{}));
-    head.state = connection.state;
-  }
   // The sessions from before a change come first: this one must not take their names or room.
   if (const Sessions* earlier = change_.earlier_sessions()) {
     change_.inherit(reply);
@@ -158,7 +174,6 @@ Sessions::Ref Worker::open(const Transit& transit, uint16_t service_path, Flow& 
       change_.sweep(UINT32_MAX);
     }
   }
-  Opening opening(transit.key(), transit.hairpin() != nullptr);
   Sessions::Ref ref = state_.add(head, opening, new_block_.data(), verdict.drop);
   if (verdict.drop == Drop::session_clash && make_way(transit, head, verdict)) [[unlikely]] {
     opening.has_other_port = verdict.source.pool == nullptr && reply.dst_port != leaving.src_port;

@@ -51,7 +51,8 @@ struct Visit {
   // on later ones it is there only for functions that declare that they read addresses.
   Flow* flow = nullptr;
   uint8_t* state = nullptr;  // its part of the session block, zeroed at first; null if no session
-  const Translation* hairpin = nullptr;  // the mapping that an inside host addressed
+  const Translation* hairpin = nullptr;            // the mapping that an inside host addressed
+  const Mappings::Start* mapping_start = nullptr;  // if that was worked out ahead
   const Pool* pool = nullptr;  // set by a function whose state now maps the source to a port of it
   bool alerts = false;
   bool rejects = false;
@@ -111,8 +112,6 @@ class Function {
   virtual void catch_up(Visit& /*visit*/, const Elsewhere& /*work*/) {}
   // The session has ended, or its first packet was dropped.
   virtual void close(const CoreContext& /*context*/, const Flow& /*first*/, uint8_t* /*state*/) {}
-  // It may soon end. A chance to fetch what `close` will touch.
-  virtual void expect_close(const CoreContext& /*context*/, const uint8_t* /*state*/) const {}
 
   // These run on any thread, while the cores run. A question, its answer and an update are messages
   // of the function's settings.proto. It gives nothing if it takes no questions.
@@ -136,9 +135,6 @@ class Translator : public Function {
  public:
   void close(const CoreContext& context, const Flow& /*first*/, uint8_t* state) final {
     context.mappings.release(load_state<Mappings::Handle>(state));
-  }
-  void expect_close(const CoreContext& context, const uint8_t* state) const final {
-    context.mappings.expect_release(load_state<Mappings::Handle>(state));
   }
 
   // How often it has heard that backends are down, and whether sessions should leave this one.

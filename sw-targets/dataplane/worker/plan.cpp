@@ -128,6 +128,9 @@ ServicePath service_path_from(const proto::ServicePath& given, const proto::Plan
     const PlannedFunction& planned = plan.functions.at(step.function());
     const proto::Function& function = whole.functions(Narrowed{step.function()});
     service_path.steps.push_back(step_from(step, function, planned));
+    if (as_translator(planned.function.get()) != nullptr) {
+      service_path.mapping_states.push_back(step.state());
+    }
     if (function.every_packet()) {
       service_path.later_steps[FORWARD].push_back(service_path.steps.back());
     } else if (function.reads_streams()) {

@@ -54,6 +54,7 @@ struct ServicePath {
   std::vector<Step> steps;
   // For each direction, in its order, the functions that see a session's later packets.
   std::array<std::vector<Step>, 2> later_steps;
+  std::vector<uint32_t> mapping_states;  // its translators' offsets in the block
   size_t block_size = 0;
   uint32_t counter = 0;
   std::vector<uint8_t> exits;  // none means by route

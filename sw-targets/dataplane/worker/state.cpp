@@ -4,12 +4,36 @@
 #include <utility>
 
 namespace p4chain {
+namespace {
+
+// Each one's first mapping, as few have a second.
+void expect_release(const Mappings& mappings, const Plan& plan, const Sessions& sessions,
+                    std::span<const Sessions::Ref> ending) {
+  std::array<Mappings::Handle, MAX_BURST> handles;
+  size_t count = 0;
+  for (const Sessions::Ref ref : ending) {
+    SessionRecord& record = sessions[ref];
+    for (const uint32_t state : plan.service_paths[record.service_path].mapping_states) {
+      if (const auto handle = load_state<Mappings::Handle>(record.block() + state); handle != 0) {
+        handles[count++] = handle;
+        break;
+      }
+    }
+  }
+  mappings.expect_release({handles.data(), count});
+}
+
+}  // namespace
 
 Generation WorkerState::adopt(std::shared_ptr<const Plan> next, Sessions::OnEnd on_end) {
   auto table = std::make_unique<Sessions>(next->session_limit, next->block_size, next->timeouts,
                                           next->steering.seed(), std::move(on_end));
   table->notes_changes = next->has_replicas;
   table->presence = next->presence.get();
+  table->expect_ends = [this, own = next.get(),
+                        &table = *table](std::span<const Sessions::Ref> ending) {
+    expect_release(mappings, *own, table, ending);
+  };
   table->advance(second);
   count_sets();
   std::vector<Tally> kept;
@@ -50,22 +74,11 @@ void WorkerState::share_session_limit() {
       static_cast<uint32_t>(((uint64_t{plan->session_limit} * kept) + buckets - 1) / buckets));
 }
 
-Sessions::Ref WorkerState::add(const Session& head, const Opening& opening, const uint8_t* block,
-                               Drop& fault, bool comes_with_bucket) {
-  const auto& [forward, reply] = head.flows;
-  if (reply == forward || sessions->find(reply) != Sessions::NONE) {
-    fault = Drop::session_clash;
-    return Sessions::NONE;
-  }
-  const Sessions::Ref ref = sessions->add(
-      head, opening, {block, plan->service_paths[head.service_path].block_size}, comes_with_bucket);
-  fault = ref == Sessions::NONE ? Drop::session_limit : Drop::none;
-  if (const Sessions::Ref doomed = sessions->expect_shedding(); doomed != Sessions::NONE) {
-    for (const Step& step : service_path(doomed).steps) {
-      step.function->expect_close(context, record(doomed).block() + step.state);
-    }
-  }
-  return ref;
+[[gnu::flatten]] Sessions::Ref WorkerState::add(const Session& head, const Opening& opening,
+                                                const uint8_t* block, Drop& fault,
+                                                bool comes_with_bucket) {
+  return sessions->add(head, opening, {block, plan->service_paths[head.service_path].block_size},
+                       fault, comes_with_bucket);
 }
 
 void WorkerState::close(const ServicePath& path, const Flow& first, uint8_t* block) const {

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "session/mappings.hpp"
 #include "session/sessions.hpp"
 #include "stream/ip_reassembly.hpp"
 #include "worker/handoff.hpp"
@@ -21,6 +22,7 @@ struct Transit {
   bool is_successor = false;     // it is a SYN that has ended a session with streams
   const Flow* owner = nullptr;   // if that session's proxy has sent it
   TraceRecord* trace = nullptr;  // if it, or the packet that caused it, is observed
+  const Mappings::Start* mapping_start = nullptr;  // only while it runs as a burst's first packet
 
   [[nodiscard]] Key key() const {
     return handoff != nullptr && handoff->datagram_key ? *handoff->datagram_key

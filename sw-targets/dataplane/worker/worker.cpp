@@ -152,13 +152,20 @@ void Worker::process_tagged(std::span<const Packet> packets) {
   for (size_t next = 0; next < count; ++next) {
     parsed[next].guess = state_.sessions->prefetch_session(hashes[next]);
   }
+  prefetch_.fetch_for(parsed);
   // No tag has the generation -1.
   const int usual_generation = needs_care() ? -1 : state_.plan->generation;
-  for (Transit& transit : parsed) {
+  for (size_t next = 0; next < count; ++next) {
+    Transit& transit = parsed[next];
     const uint8_t* tag = transit.packet.data - TAG_SIZE;
     if (transit.headers.is_fragment() ||
         std::cmp_not_equal(tag[TAG_GENERATION_OFFSET], usual_generation)) [[unlikely]] {
       take_unusual(transit, tag);
+    } else if (transit.guess == Sessions::NONE && state_.sessions->lacks(hashes[next]) &&
+               change_.earlier_sessions() == nullptr && !transit.headers.flow.is_icmp_error()) {
+      transit.mapping_start = prefetch_.mapping_start(next);
+      start(transit, tagged_class(tag));
+      transit.mapping_start = nullptr;
     } else {
       dispatch(transit, tagged_class(tag));
     }
@@ -376,15 +383,16 @@ void Worker::adopt(std::shared_ptr<const Plan> plan) {
     replication_.send_news();
   }
   const auto on_end = [this, &service_paths = plan->service_paths](
-                          const Session& session, uint8_t* block, Sessions::Ending ending) {
-    const ServicePath& service_path = service_paths[session.service_path];
-    state_.close(service_path, session.flows[FORWARD], block);
+                          const Sessions& sessions, Sessions::Ref ref, Sessions::Ending ending) {
+    const ServicePath& service_path = service_paths[sessions[ref].service_path];
+    state_.close(service_path, sessions.flow(ref), sessions[ref].block());
     if (service_path.is_replicated && ending == Sessions::Ending::over) {
-      replication_.note_end(session);
+      replication_.note_end(sessions.session(ref));
     }
   };
   change_.begin(state_.adopt(std::move(plan), on_end));
   state_.sessions->cache = &cache_;
+  prefetch_.forget_pools();
   stranded_.forget_outages();
   other_generation_ = -1;
   new_block_.resize(state_.plan->block_size + 1);

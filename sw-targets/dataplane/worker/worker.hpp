@@ -8,6 +8,7 @@
 #include "worker/element_executor.hpp"
 #include "worker/element_loader.hpp"
 #include "worker/fast_path.hpp"
+#include "worker/first_packet_prefetch.hpp"
 #include "worker/flow_cache.hpp"
 #include "worker/flow_sampler.hpp"
 #include "worker/inspection.hpp"
@@ -122,7 +123,7 @@ class Worker final : private PacketPath {
 
   // A first packet.
   void start(Transit& transit, uint32_t class_id);
-  void take_local(const Transit& transit, uint8_t to);
+  [[gnu::noinline]] void take_local(const Transit& transit, uint8_t to);
   Drop run_service_path(Transit& transit, uint16_t service_path,
                         std::span<const uint32_t> cases) override;
   Verdict run_functions(Transit& transit, const ServicePath& service_path,
@@ -142,6 +143,7 @@ class Worker final : private PacketPath {
   int other_generation_ = -1;
 
   // Each part uses only those before it, and the packet path.
+  FirstPacketPrefetch prefetch_{state_};
   PlanChange change_{state_};
   StrandedSessions stranded_;
   Datagrams datagrams_{state_};

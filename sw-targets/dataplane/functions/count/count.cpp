@@ -3,23 +3,84 @@
 #include "functions/level.hpp"
 #include "p4chain/functions/count/settings.pb.h"
 #include "packet/messages.hpp"
+#include "packet/packed_flow.hpp"
 #include "worker/function.hpp"
 
 namespace p4chain {
 namespace {
 
 constexpr size_t MAX_GROUPS_PER_CORE = size_t{1} << 18U;
-constexpr size_t FILED_AT_ONCE = 16;
+constexpr size_t FILED_AT_ONCE = 32;
+
+// One core's groups of one level.
+class Groups {
+ public:
+  explicit Groups(uint64_t seed) : tallies_(Hash{PackedFlowHash(seed)}) {}
+
+  void add(const Flow& group, Tally more) { add(group, tallies_.hash_of(group), more); }
+
+  // They are filed some at a time, so that their cache misses overlap.
+  void add_later(const Flow& group, Tally more) {
+    waiting_[waiting_count_++] = {group, more};
+    if (waiting_count_ == FILED_AT_ONCE) {
+      file_waiting();
+    }
+  }
+
+  void report(uint32_t level, std::vector<GroupCount>& counts) {
+    file_waiting();
+    for (const auto& [group, tally] : tallies_) {
+      counts.push_back({.level = level, .group = group, .tally = tally});
+    }
+    if (others_.packets != 0) {
+      counts.push_back({.level = level, .group = {}, .tally = others_});
+    }
+  }
+
+ private:
+  struct Hash {
+    PackedFlowHash packed;
+
+    uint32_t operator()(const Flow& flow) const {
+      return packed(PackedFlow::of(flow), {.src = flow.src, .dst = flow.dst});
+    }
+  };
+
+  void add(const Flow& group, uint32_t hash, Tally more) {
+    Tally* tally = tallies_.find(group, hash);
+    if (tally == nullptr) {
+      tally = tallies_.size() < MAX_GROUPS_PER_CORE ? &tallies_[group] : &others_;
+    }
+    tally->add(more.packets, more.bytes);
+  }
+
+  [[gnu::noinline]] void file_waiting() {
+    std::array<uint32_t, FILED_AT_ONCE> hashes;
+    const size_t count = std::exchange(waiting_count_, 0);
+    for (size_t next = 0; next < count; ++next) {
+      hashes[next] = tallies_.hash_of(waiting_[next].first);
+    }
+    tallies_.prefetch_all({hashes.data(), count});
+    for (size_t next = 0; next < count; ++next) {
+      add(waiting_[next].first, hashes[next], waiting_[next].second);
+    }
+  }
+
+  HashMap<Flow, Tally, Hash> tallies_;
+  Tally others_;  // beyond the limit
+  size_t waiting_count_ = 0;
+  std::array<std::pair<Flow, Tally>, FILED_AT_ONCE> waiting_{};
+};
 
 class Count final : public Function {
  public:
-  explicit Count(const FunctionSetup& setup) : ended_(setup.cores) {
+  explicit Count(const FunctionSetup& setup) {
     const auto settings = parsed<proto::count::Settings>(setup.settings);
     for (const proto::Level& given : settings.levels()) {
       const auto number = static_cast<uint32_t>(groups_.size());
       groups_.emplace_back();
       for (unsigned core = 0; core < setup.cores; ++core) {
-        groups_.back().push_back({Groups(FlowHash{setup.seed})});
+        groups_.back().push_back({Groups(setup.seed)});
       }
       if (const Level level(given); level.is_session()) {
         session_level_ = number;
@@ -39,24 +100,21 @@ class Count final : public Function {
   void catch_up(Visit& visit, const Elsewhere& work) override {
     add(visit, work.tally);
     if (session_level_ != NO_LEVEL && visit.state == nullptr && work.session != nullptr) {
-      note_ended(visit.context.core, *work.session, work.tally);
+      groups_[session_level_][visit.context.core].add_later(*work.session, work.tally);
     }
   }
 
   void close(const CoreContext& context, const Flow& first, uint8_t* state) override {
     if (session_level_ != NO_LEVEL) {
       if (const auto tally = load_state<Tally>(state); tally.packets != 0) {
-        note_ended(context.core, first, tally);
+        groups_[session_level_][context.core].add_later(first, tally);
       }
     }
   }
 
   void report(unsigned core, std::vector<GroupCount>& counts) override {
-    file_ended(core);
     for (uint32_t level = 0; level < groups_.size(); ++level) {
-      for (const auto& [group, tally] : groups_[level][core]) {
-        counts.push_back({.level = level, .group = group, .tally = tally});
-      }
+      groups_[level][core].report(level, counts);
     }
   }
 
@@ -70,7 +128,6 @@ class Count final : public Function {
 
  private:
   static constexpr uint32_t NO_LEVEL = ~0U;
-  using Groups = HashMap<Flow, Tally, FlowHash>;
 
   [[gnu::always_inline]] void add(const Visit& visit, Tally more) {
     if (session_level_ != NO_LEVEL && visit.state != nullptr) {
@@ -85,43 +142,13 @@ class Count final : public Function {
 
   [[gnu::noinline]] void count_addresses(const Visit& visit, Tally more) {
     for (const auto& [number, level] : address_levels_) {
-      tally_of(number, visit.context.core, level.group_of(*visit.flow))
-          .add(more.packets, more.bytes);
+      groups_[number][visit.context.core].add(level.group_of(*visit.flow), more);
     }
-  }
-
-  // They are filed some at a time, so that their cache misses overlap.
-  void note_ended(unsigned core, const Flow& session, Tally tally) {
-    groups_[session_level_][core].prefetch_slot(session);
-    ended_[core].emplace_back(session, tally);
-    if (ended_[core].size() == FILED_AT_ONCE) {
-      file_ended(core);
-    }
-  }
-
-  void file_ended(unsigned core) {
-    for (const auto& [session, tally] : ended_[core]) {
-      groups_[session_level_][core].prefetch_item(session);
-    }
-    for (const auto& [session, tally] : ended_[core]) {
-      tally_of(session_level_, core, session).add(tally.packets, tally.bytes);
-    }
-    ended_[core].clear();
-  }
-
-  Tally& tally_of(uint32_t level, unsigned core, const Flow& group) {
-    Groups& groups = groups_[level][core];
-    if (groups.size() < MAX_GROUPS_PER_CORE) {
-      return groups[group];
-    }
-    Tally* known = groups.find(group);
-    return known != nullptr ? *known : groups[Flow{}];
   }
 
   uint32_t session_level_ = NO_LEVEL;
   std::vector<std::pair<uint32_t, Level>> address_levels_;
   std::vector<std::vector<PerCore<Groups>>> groups_;  // by level and core; of sessions, ended ones
-  std::vector<PerCore<std::vector<std::pair<Flow, Tally>>>> ended_;
 };
 
 }  // namespace
