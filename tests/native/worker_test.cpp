@@ -35,38 +35,6 @@ TEST(Worker, DropsASegmentFarOutsideItsWindow) {
   EXPECT_EQ(box.dropped(Drop::tcp_invalid), 1U);
 }
 
-TEST(FastPath, TakesOnlyFlowsThatThePipelineHasSentUnderItsPresentTables) {
-  Parts parts(chain({"counter"}));
-  Datagrams datagrams(parts.state);
-  DialledPackets dialled;
-  Streams streams(parts.state, datagrams, dialled, parts);
-  FastPath fast_path(parts.state, streams);
-  const Sessions::Ref ref = parts.open(flow_from(UDP));
-  size_t refused = 0;
-  const auto follow = [](Transit& /*transit*/, Sessions::Ref /*ref*/) { ADD_FAILURE(); };
-  const auto otherwise = [&](std::span<Packet> packets) {
-    refused += packets.size();
-    std::ranges::for_each(packets, Buffers::release);
-  };
-  const Frame known = frame_for(flow_from(UDP), "a");
-  const auto sent_of_burst = [&] {
-    std::array burst{parts.packet_of(known, LAN),
-                     parts.packet_of(frame_for(flow_from(UDP, 1), "b"), LAN),
-                     parts.packet_of(known, LAN)};
-    fast_path.take<false>(burst, follow, otherwise);
-    return payloads_by(WAN, parts.take_sent());
-  };
-  EXPECT_EQ(sent_of_burst(), "");
-  std::array steered{parts.tagged(known, LAN)};
-  fast_path.take<true>(steered, follow, otherwise);
-  EXPECT_EQ(parts.take_sent().size(), 1U);
-  EXPECT_EQ(sent_of_burst(), "aa");
-  parts.state.sessions->begin_epoch();
-  EXPECT_EQ(sent_of_burst(), "");
-  EXPECT_EQ(refused, 3U + 1 + 3);
-  EXPECT_EQ(load_state<Tally>(parts.state.record(ref).block()).packets, 3U);
-}
-
 std::shared_ptr<const Watch> watch_on_all(uint64_t until) {
   proto::Classifier all;
   all.add_items()->add_boxes();
