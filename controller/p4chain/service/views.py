@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from p4chain import __version__
 from p4chain.base.errors import Unreachable
+from p4chain.base.flow_places import EXECUTORS, FlowPlace
 from p4chain.base.output import timestamp
 from p4chain.functions.base import Json
 from p4chain.functions.status import status_parts
@@ -146,7 +147,7 @@ def cores(controller: Controller, *, afresh: bool = True) -> list[Json]:
             "switch_port": worker.advert().switch_port,
             "core": number,
             "connected": worker.is_ready,
-            "packets": core.received,
+            "packets": core.received - core.cached[EXECUTORS.index(FlowPlace.KERNEL)],
             "sessions": core.sessions,
             "busy_seconds": core.busy_nanoseconds / 1e9,
         }
