@@ -28,6 +28,8 @@ class Flood:
     ) -> None:
         self._host, payload = host, bytes(_TRAIN * _PAYLOAD_BYTES)
         self._trains = itertools.cycle([_OFFLOADS + frames.build(flow, payload) for flow in flows])
+        # Or the veth would hand over each train in one piece.
+        host.run("ethtool", "--features", "lan", "tx-udp-segmentation", "off")
         with host.entered():
             self._link = stack.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
         self._link.setsockopt(_SOL_PACKET, _OFFLOAD_HEADER, 1)

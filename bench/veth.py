@@ -53,7 +53,7 @@ class Box(contextlib.ExitStack, ABC):
     def connect(self, inside: Host, outside: Host) -> None:
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
         self.host, self.pids = Host(self), list[int]()
-        self._peers = {"lan": inside, "wan": outside}
+        self.peers = {"lan": inside, "wan": outside}
         for device, other in (("lan", inside), ("wan", outside)):
             self.host.join(device, other, device)
             self.host.receive_on(device, BOX_CPU)
@@ -65,7 +65,7 @@ class Box(contextlib.ExitStack, ABC):
 
     def settle_xdp(self) -> None:
         """With XDP a veth receives on its sender's CPU, unless it has a thread of its own."""
-        for device in self._peers:
+        for device in self.peers:
             if "xdp" in self.host.run("ip", "link", "show", device):
                 _receive_in_thread(self.host, device, BOX_CPU)
 
@@ -74,7 +74,7 @@ class Box(contextlib.ExitStack, ABC):
 
         A veth then polls for what its peer sends, unless that has segmentation offload.
         """
-        for device, peer in self._peers.items():
+        for device, peer in self.peers.items():
             peer.run("ethtool", "--features", device, "tso", "off")
             self.host.run("ethtool", "--features", device, "gro", "on")
             _receive_in_thread(self.host, device, BOX_CPU)
@@ -87,7 +87,7 @@ class Box(contextlib.ExitStack, ABC):
 
     def let_xdp_send(self) -> None:
         """A veth takes frames from XDP only with GRO on."""
-        for device, peer in self._peers.items():
+        for device, peer in self.peers.items():
             peer.run("ethtool", "--features", device, "gro", "on")
             _receive_in_thread(peer, device, OTHER_CPU)
 
