@@ -26,6 +26,7 @@ EACH_HOOK = [pytest.param(hook, marks=[long] * (hook != "tc")) for hook in HOOKS
 both_families = pytest.mark.parametrize(
     "address", [SERVER, pytest.param(SERVER6, marks=long)], ids=["ipv4", "ipv6"]
 )
+NO_CACHE = "sessions: {cached: 0}"
 # What gives a datagram an option or an extension header.
 OPTIONS = {
     socket.AF_INET: (socket.IPPROTO_IP, socket.IP_RETOPTS, bytes([1, 1, 1, 0])),
@@ -85,7 +86,7 @@ def test_a_denied_flow_stops_before_the_change_is_answered(router, address):
     flow, other = Flow(router, address), Flow(router, address)
     router.apply(f"deny udp dst port {flow.port}, ")
     assert not flow.passes() and not flow.passes(is_reply=True)
-    other.await_kernel()
+    assert other.is_in_kernel()
     router.apply()
 
 
@@ -104,30 +105,31 @@ def test_no_packet_overtakes_one_that_needs_the_core(router, address):
 
 @both_families
 def test_packets_stay_in_order_while_their_entries_come_and_go(router, address):
-    flow, sent, before = Flow(router, address), 0, router.box.counters()["to_cores"]
+    flow, sent, before = Flow(router, address), 0, in_kernel(router.box)
     with ThreadPoolExecutor(1) as thread:
-        changes = thread.submit(lambda: [router.apply(f"deny port {n}, ") for n in (1, 2, 3)])
+        changes = thread.submit(lambda: [router.apply(more=own) for own in (NO_CACHE, "") * 2])
         while not changes.done():
             for number in range(sent, sent + 100):
                 flow.client.send(b"%d" % number)
             assert flow.numbers(100) == list(range(sent, sent + 100))
             sent += 100
         changes.result()
-    assert 0 < router.box.counters()["to_cores"] - before < sent / 2
+    assert 0 < in_kernel(router.box) - before < sent
+    flow.await_kernel()
 
 
 @long
 @both_families
-def test_bulk_tcp_returns_to_the_kernel_after_a_change(router, address):
+def test_bulk_tcp_returns_to_the_kernel_from_a_core(router, address):
     def is_in_kernel():
         first, _, last = router.box.counters(), time.sleep(0.1), router.box.counters()
         return last["in"] - first["in"] > 1000 + 100 * (last["to_cores"] - first["to_cores"])
 
     server = router.server.serve("iperf3 --server --one-off", 5201)
     client = router.client.start(f"iperf3 -c {address} -t0 --zerocopy")
-    for number in (1, 2, 3):
+    for _ in range(3):
         eventually(is_in_kernel, 5)
-        router.apply(f"deny port {number}, ")
+        router.apply(more=NO_CACHE), router.apply()
     eventually(is_in_kernel, 5)
     stop(client), stop(server)
 
