@@ -35,7 +35,7 @@ class Conversations(LastingTraffic):
     """Each of a few hosts answers what it last got, and now and then does so badly."""
 
     def __init__(self, seed, target, config):
-        super().__init__(seed, target, config)
+        super().__init__(seed, target, config, repeats=0.6)
         self._latest = [None] * 4  # what left in each conversation
         self._turn = self._sent_before = None
 

@@ -18,6 +18,7 @@ class FlowSampler {
     float rate;  // in packets a second, at least
   };
 
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a replay takes the same samples each time
   explicit FlowSampler(const WorkerState& state) : state_(state) {}
 
   // A burst of tagged frames. It costs nothing until `heaviest` has been called.
@@ -49,7 +50,7 @@ class FlowSampler {
   uint64_t seen_before_this_second_ = 0;
   uint32_t taken_this_second_ = 0;
   uint32_t interval_ = 1;
-  std::minstd_rand chance_;  // NOLINT(cert-msc51-cpp): a replay takes the same samples each time
+  std::minstd_rand chance_;
   std::unordered_map<Flow, Samples, FlowHash> flows_{0, FlowHash{random_number()}};
 };
 

@@ -184,14 +184,18 @@ void SwitchExecutor::take_gate(const SwitchGate& gate) {
       tenant.is_known_open = has_opened;
     }
   } else if (tenant.paused_until != 0) {
-    const bool is_quiet = gate.order == FLOW_ORDER_READ && gate.ticket == tenant.ticket_at_order;
-    tenant.quiet_round_trips = is_quiet ? tenant.quiet_round_trips + 1 : 0;
-    if (tenant.quiet_round_trips == QUIET_ROUND_TRIPS || state_.now >= tenant.paused_until ||
-        tenant.phase == Tenant::RETIRED) {
-      release_parked(tenant);
-    }
+    follow_pause(tenant, gate);
   }
   make_due(tenant);
+}
+
+void SwitchExecutor::follow_pause(Tenant& tenant, const SwitchGate& gate) {
+  const bool is_quiet = gate.order == FLOW_ORDER_READ && gate.ticket == tenant.ticket_at_order;
+  tenant.quiet_round_trips = is_quiet ? tenant.quiet_round_trips + 1 : 0;
+  if (tenant.quiet_round_trips == QUIET_ROUND_TRIPS || state_.now >= tenant.paused_until ||
+      tenant.phase == Tenant::RETIRED) {
+    release_parked(tenant);
+  }
 }
 
 // `gate` has the numbers with which it closed, if it has been open and still knows them.

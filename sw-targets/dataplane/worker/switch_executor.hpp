@@ -134,6 +134,7 @@ class SwitchExecutor final : public FlowExecutor {
   void make_due(Tenant& tenant);
   void send_order(Tenant& tenant);
   void end_order(Tenant& tenant);
+  void follow_pause(Tenant& tenant, const SwitchGate& gate);
   void note_closed(Tenant& tenant, const SwitchGate* gate);
   void note_failed_opening(Tenant& tenant) const;
   bool park(const Transit& transit, Sessions::Ref ref);

@@ -90,9 +90,9 @@ void SwitchExecutor::take_grant(const Flow& flow, uint16_t slot, uint32_t cookie
   tenant.cookie = cookie;
   by_flow_.emplace(tenant.forward, &tenant);
   for (const unsigned direction : {FORWARD, REPLY}) {
-    if (tenant.directions[direction]) {
+    if (const std::optional<Direction>& own = tenant.directions[direction]) {
       state_.record(tenant.ref).cached_in |= bit_of(direction);
-      write_entry(tenant, direction, *tenant.directions[direction], news);
+      write_entry(tenant, direction, *own, news);
     }
   }
 }
@@ -178,7 +178,7 @@ void SwitchExecutor::count(Tenant& tenant, unsigned direction, Tally total) {
 void SwitchExecutor::forget(Tenant& tenant) {
   end_order(tenant);
   by_flow_.erase(tenant.forward);
-  tenants_.erase(uint32_t{tenant.cookie});
+  tenants_.erase(tenants_.find(tenant.cookie));
 }
 
 void SwitchExecutor::list_slots(proto::FlowNews& news) const {
