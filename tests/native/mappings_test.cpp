@@ -44,6 +44,7 @@ TEST_F(NatMappings, WorkDoneAheadChangesNoPortEvenIfItIsForAnotherFlowOrPool) {
     std::array<Flow, 32> burst;
     std::ranges::generate(burst, [this] { return any_flow(); });
     std::vector<Mappings::Start> starts;
+    starts.reserve(burst.size());
     for (const Flow& flow : burst) {
       starts.push_back(ahead.expect_acquire(flow, chance() % 8 == 0 ? other_pool : pool));
     }

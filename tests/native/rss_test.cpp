@@ -95,7 +95,8 @@ class Card {
     Card& self = *static_cast<Card*>(card);
     const std::scoped_lock lock(self.mutex_);
     for (std::deque<Frame>& own = self.waiting_[queue]; count < most && !own.empty();) {
-      const Packet packet = test_buffers().copy_of(own.front(), {}).value();
+      const std::optional<Packet> copy = test_buffers().copy_of(own.front(), {});
+      const Packet packet = copy ? *copy : throw std::bad_alloc();
       packet.buffer->data_len = static_cast<uint16_t>(packet.size);
       buffers[count++] = packet.buffer;
       own.pop_front();
@@ -138,7 +139,8 @@ TEST(RssKey, ShowsTheDestinationPortsGroupAndSpreadsAllElse) {
 }
 
 TEST(RssKey, SpreadsIpv6OverAllEntries) {
-  const RssKey key = RssKey::make(40, NULL_ENTRIES, QUEUES).value();
+  const std::optional<RssKey> made = RssKey::make(40, NULL_ENTRIES, QUEUES);
+  const RssKey key = made ? *made : throw std::logic_error("no key");
   std::set<unsigned> entries;
   for (int count = 0; count < 10'000; ++count) {
     Headers headers{.flow = from_anywhere(POOL, 443)};
@@ -207,9 +209,9 @@ class RssPlane : public testing::Test {
     device.set_mtu(1500);
     device.add_ports()->set_index(LAN);
     test_buffers();
-    plane.emplace(QUEUES, 1024);
+    plane = std::make_unique<DataPlane>(QUEUES, 1024);
     plane->configure(setup);
-    card.emplace();
+    card = std::make_unique<Card>();
     plane->live().start();
   }
 
@@ -243,8 +245,8 @@ class RssPlane : public testing::Test {
     EXPECT_EQ(plane->heartbeat().rss_groups, NULL_GROUPS);
   }
 
-  std::optional<Card> card;
-  std::optional<DataPlane> plane;
+  std::unique_ptr<Card> card;
+  std::unique_ptr<DataPlane> plane;
 };
 
 TEST_F(RssPlane, RepliesArriveOnTheirOwnerWhereverItsBucketGoes) {

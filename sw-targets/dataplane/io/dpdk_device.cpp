@@ -96,7 +96,7 @@ class DpdkDevice final : public Device {
 
   [[nodiscard]] unsigned queues() const override { return queues_; }
   [[nodiscard]] bool steers_by_mac() const override { return steers_by_mac_; }
-  [[nodiscard]] const RssKey* rss_key() const override { return rss_key_ ? &*rss_key_ : nullptr; }
+  [[nodiscard]] const RssKey* rss_key() const override { return rss_key_.get(); }
   [[nodiscard]] std::span<const uint16_t> rss_table() const override { return rss_table_; }
 
   void set_rss_table(std::span<const uint16_t> table) override {
@@ -225,7 +225,7 @@ class DpdkDevice final : public Device {
     settings.rss_key_len = size;
     settings.rss_hf = spread;
     if (write_rss_table(table) && rte_eth_dev_rss_hash_update(id_, &settings) == 0) {
-      rss_key_ = std::move(key);
+      rss_key_ = std::make_unique<const RssKey>(std::move(*key));
       rss_table_ = std::move(table);
     }
   }
@@ -350,7 +350,7 @@ class DpdkDevice final : public Device {
   uint16_t queues_ = 1;
   uint16_t ring_size_ = 0;
   bool steers_by_mac_ = false;
-  std::optional<RssKey> rss_key_;
+  std::unique_ptr<const RssKey> rss_key_;
   std::vector<uint16_t> rss_table_;
   std::vector<std::deque<Packet>> taken_;  // by queue: what was there when the table changed
   uint64_t offloads_ = 0;

@@ -269,7 +269,7 @@ std::optional<Translation> Mappings::addressed_by(const Flow& flow) {
     return std::nullopt;
   }
   if (!by_outside_) {
-    by_outside_.emplace(mappings_.size());
+    by_outside_ = std::make_unique<HashIndex>(mappings_.size());
     index_holders();
   }
   return ends_of(

@@ -212,7 +212,7 @@ class Mappings {
   std::vector<Handle> free_;
   HashIndex by_inside_;
   // Only those that hold their ports, and only since a packet was first addressed to one of them.
-  std::optional<HashIndex> by_outside_;
+  std::unique_ptr<HashIndex> by_outside_;
   std::vector<Outside> outsides_;
   std::vector<PortSet> held_ports_;  // for each of those
   HashMap<Outside, uint32_t, OutsideHash> outside_numbers_{{}};

@@ -17,6 +17,11 @@ namespace {
              : TcpConnection{};
 }
 
+// A function that dials never gets a connection that the box has opened.
+uint32_t case_for(const Transit& transit, const Step& step, uint32_t matched) {
+  return step.dials && transit.owner != nullptr ? step.skipping_case : matched;
+}
+
 }  // namespace
 
 void Worker::start(Transit& transit, uint32_t class_id) {
@@ -122,8 +127,7 @@ Verdict Worker::run_functions(Transit& transit, const ServicePath& service_path,
   uint8_t* const block = new_block_.data();
   auto known = cases.begin();
   for (const Step& step : service_path.steps) {
-    visit.rule = known != cases.end() ? *known++ : classify(step);
-    visit.rule = step.dials && transit.owner != nullptr ? step.skipping_case : visit.rule;
+    visit.rule = case_for(transit, step, known != cases.end() ? *known++ : classify(step));
     visit.state = keeps ? block + step.state : nullptr;
     if (step.view == Step::View::stored) {
       store_state(block + step.stored_ends, flow.ends());
@@ -140,7 +144,8 @@ Verdict Worker::run_functions(Transit& transit, const ServicePath& service_path,
       passed.source = {.pool = pool, .step = &step, .rule = visit.rule};
     }
     if (step.stream_position != Step::NOWHERE) [[unlikely]] {
-      if (const Verdict verdict = streams.meet(transit, step, visit); verdict.drop != Drop::none) {
+      const Verdict verdict = streams.meet(transit, step, visit);
+      if (verdict.drop != Drop::none) {
         return verdict;
       }
       if (streams.has_no_server()) {
