@@ -192,7 +192,7 @@ class EgressFilter {
     return options;
   }
 
-  bpf_tc_hook hook_{};
+  bpf_tc_hook hook_{};  // NOLINT(bugprone-invalid-enum-default-initialization)
 };
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 #include <linux/types.h>
 
-// NOLINTBEGIN(modernize-avoid-c-arrays, performance-enum-size)
+// NOLINTBEGIN(modernize-avoid-c-arrays, modernize-avoid-c-style-cast, performance-enum-size)
 
 // The kernel's table has room for this many sessions. The cores' own can have any power of two.
 enum { KERNEL_FLOW_SESSIONS = 1 << 16, MOST_FLOW_SESSIONS = 1 << 22, FLOW_HOPS = 1 << 15 };
@@ -144,4 +144,4 @@ static inline __u32 flow_digest(__u64 first, __u64 second, __u64 third) {
   return (__u32)flow_mix(flow_mix(flow_mix(0, first), second), third) | 4U;
 }
 
-// NOLINTEND(modernize-avoid-c-arrays, performance-enum-size)
+// NOLINTEND(modernize-avoid-c-arrays, modernize-avoid-c-style-cast, performance-enum-size)

@@ -33,7 +33,7 @@ void DataPlane::use_engine() {
 void DataPlane::visit_cached(
     const std::function<void(Worker& worker, Sessions& sessions, Sessions::Ref ref)>& visit) const {
   constexpr size_t VISITED_PER_PAUSE = 256;
-  for (const auto& core : commons().cores) {
+  for (const auto& core : commons_->cores) {
     for (size_t left = SIZE_MAX; left != 0; std::this_thread::yield()) {
       const auto paused = core->pause();
       left = core->worker().flow_table().visit_some(

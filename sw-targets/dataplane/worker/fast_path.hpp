@@ -53,6 +53,8 @@ class FastPath {
   template <bool IsTagged>
   size_t predict(std::span<Packet> packets, const Sought* sought);
   template <bool IsTagged, typename Follow>
+  size_t take_for_owner(std::span<Packet> packets, const Sought* sought, const Follow& follow);
+  template <bool IsTagged, typename Follow>
   size_t take_known(std::span<Packet> packets, Sought* sought, const Follow& follow);
   bool pass_to_owner(Packet packet, const Sought& sought) const;
   void hold(const Packet& packet, Sought& sought) const;
@@ -303,34 +305,44 @@ FOR_EACH_PROCESSOR size_t FastPath::predict(std::span<Packet> packets, const Sou
   return passed;
 }
 
+// The first packet's entry is not one that any core can run. Gives how many it has taken.
+template <bool IsTagged, typename Follow>
+size_t FastPath::take_for_owner(std::span<Packet> packets, const Sought* sought,
+                                const Follow& follow) {
+  const Packet& packet = packets.front();
+  const flow_entry& entry = table_.entry(sought->number);
+  const uint8_t* transport =
+      packet.data + (IsTagged ? TAG_SIZE : 0) + (sought->flow.is_wide() ? AFTER_IPV6 : AFTER_IPV4);
+  if (entry.kind == FLOW_IN_KERNEL || table_.hop(entry.hop).valid_until == 0 ||
+      // A SYN may end the session, and start another.
+      (sought->flow.protocol() == TCP && (TcpSegment::flags_in(transport) & SYN) != 0)) {
+    return 0;
+  }
+  if (state_.bucket_map.keepers[entry.bucket] != state_.core) {
+    return !IsTagged && pass_to_owner(packet, *sought) ? 1 : 0;
+  }
+  const size_t predicted = entry.kind == FLOW_PREDICTED ? predict<IsTagged>(packets, sought) : 0;
+  if (predicted != 0) {
+    return predicted;
+  }
+  follow(parse_known(packet, IsTagged, entry.session), entry.session);
+  return 1;
+}
+
 // Gives how many it has taken before one that must go the other way.
 template <bool IsTagged, typename Follow>
 size_t FastPath::take_known(std::span<Packet> packets, Sought* sought, const Follow& follow) {
   size_t done = 0;
   for (size_t taken = 1; taken != 0 && done < packets.size(); done += taken) {
-    const Packet& packet = packets[done];
     Sought& own = sought[done];
-    if (!confirm<IsTagged>(packet, own)) {
+    if (!confirm<IsTagged>(packets[done], own)) {
       break;
     }
-    flow_entry& entry = table_.entry(own.number);
-    const uint8_t* transport =
-        packet.data + (IsTagged ? TAG_SIZE : 0) + (own.flow.is_wide() ? AFTER_IPV6 : AFTER_IPV4);
-    if (entry.kind == FLOW_ON_CORES) [[likely]] {
+    if (flow_entry& entry = table_.entry(own.number); entry.kind == FLOW_ON_CORES) [[likely]] {
       const bool may_run = entry.runner == state_.core || shared_.claim(entry, state_.core);
       taken = may_run ? run<IsTagged>(packets.subspan(done), &own) : 0;
-    } else if (entry.kind == FLOW_IN_KERNEL || table_.hop(entry.hop).valid_until == 0 ||
-               // A SYN may end the session, and start another.
-               (own.flow.protocol() == TCP && (TcpSegment::flags_in(transport) & SYN) != 0)) {
-      taken = 0;
-    } else if (state_.bucket_map.keepers[entry.bucket] != state_.core) {
-      taken = !IsTagged && pass_to_owner(packet, own) ? 1 : 0;
     } else {
-      taken = entry.kind == FLOW_PREDICTED ? predict<IsTagged>(packets.subspan(done), &own) : 0;
-      if (taken == 0) {
-        follow(parse_known(packet, IsTagged, entry.session), entry.session);
-        taken = 1;
-      }
+      taken = take_for_owner<IsTagged>(packets.subspan(done), &own, follow);
     }
   }
   return done;

@@ -71,7 +71,9 @@ class TableExecutor final : public FlowExecutor {
     Neighbour neighbour = FlowHops::NOWHERE;
     uint16_t counters = 0;
 
-    [[nodiscard]] FlowHops::Name hop() const { return {neighbour, kind == FLOW_IN_KERNEL}; }
+    [[nodiscard]] FlowHops::Name hop() const {
+      return {.neighbour = neighbour, .is_kernels = kind == FLOW_IN_KERNEL};
+    }
   };
 
   [[nodiscard]] Tenant& tenant_of(const Sessions& sessions, Sessions::Ref ref) {
