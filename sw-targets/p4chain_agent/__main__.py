@@ -23,7 +23,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--engine", choices=ENGINES, default="tuned")
     parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--buffers", type=int, default=4096, help="beyond the cores' own needs")
-    parser.add_argument("--huge-pages", action="store_true", help="as a PCI device needs")
+    parser.add_argument("--device", action="append", default=[], help="a DPDK device to expect")
     parser.add_argument("--attached", action="store_true", help="stop when standard input closes")
     return parser.parse_args()
 
@@ -37,7 +37,7 @@ def main() -> None:
     options = _arguments()
     start_logging()
     data_plane = start_data_plane(
-        options.cores, options.buffers, engine=options.engine, huge_pages=options.huge_pages
+        options.cores, options.buffers, engine=options.engine, devices=options.device
     )
     lock = threading.Lock()
     workers = WorkerService(data_plane, lock)

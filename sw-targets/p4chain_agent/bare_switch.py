@@ -62,9 +62,7 @@ def run_switch(
     setup.devices.extend(described)
     setup.uplink_mtu = mtu * fabric
     setup.host.CopyFrom(host_plan(config, Host.DATA_PLANE, devices.interfaces))
-    data_plane = start_data_plane(
-        cores, LIVE_BUFFERS, engine=engine, huge_pages=devices.needs_huge_pages
-    )
+    data_plane = start_data_plane(cores, LIVE_BUFFERS, engine=engine, devices=devices.for_dpdk)
     lock = threading.Lock()
     server = switch_server(endpoint, data_plane, engine, lock, cpu)
     service = WorkerService(data_plane, lock)

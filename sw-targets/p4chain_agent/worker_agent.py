@@ -22,7 +22,6 @@ from p4chain.base.output import complain, say
 from p4chain.compiler.entries import Server
 from p4chain.host import devices
 from p4chain.host.links import Links
-from p4chain.ports.device_names import is_pci
 from p4chain.processes.switch_process import LIVE_BUFFERS
 from p4chain.proto.host_pb2 import Device
 from p4chain.proto.workers_pb2 import Advert, Call, Error, Flag, FromWorker, HealthCheck
@@ -43,8 +42,8 @@ def run_worker(
         devices.check_device(device, links)
         if device in links:
             devices.check_privileges()
-    huge_pages = any(map(is_pci, names))
-    data_plane = start_data_plane(server.cores, LIVE_BUFFERS, huge_pages=huge_pages)
+    for_dpdk = [devices.full_name(device) for device in names if device not in links]
+    data_plane = start_data_plane(server.cores, LIVE_BUFFERS, devices=for_dpdk)
     uplinks, abilities = [], []
     for device in map(devices.full_name, names):
         uplinks.append(

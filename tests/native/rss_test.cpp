@@ -157,7 +157,7 @@ TEST(RssKey, NeedsAWholeKeyAndRoomInTheTable) {
 }
 
 TEST(RssTable, WaitingPacketsFollowTheirEntriesInOrder) {
-  const auto device = open_dpdk_device(NULL_DEVICE, {.cores = QUEUES}, test_buffers());
+  const auto device = open_test_device({.arguments = NULL_DEVICE, .cores = QUEUES});
   ASSERT_EQ(device->rss_table().size(), NULL_ENTRIES);
   Card card;
   std::vector<Flow> flows(100);

@@ -45,11 +45,10 @@ namespace {
 constexpr uint64_t FIRST_MAC = 0x0270'3500'0A00;
 
 TEST(Uplink, GivesEachCoreItsQueueOrFallsBackToOneQueue) {
-  const Buffers& buffers = test_buffers();
   const auto open = [&](size_t room) {
     queue_by_mac.clear();
     room_for_rules = room;
-    return open_dpdk_device("net_null0", {.cores = 3, .first_mac = FIRST_MAC}, buffers);
+    return open_test_device({.arguments = "net_null0", .cores = 3, .first_mac = FIRST_MAC});
   };
   auto device = open(3);
   EXPECT_TRUE(device->steers_by_mac());

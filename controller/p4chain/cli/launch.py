@@ -41,7 +41,7 @@ def make_deployment(
     if not target.has_port_layer:
         return veth_deployment(config.topology, devices.interfaces, target, cores, link, warn)
     buffers = LIVE_BUFFERS + sum(held_frames(device.name) for device in devices.descriptions)
-    arguments = [f"--buffers={buffers}", *["--huge-pages"] * devices.needs_huge_pages]
+    arguments = [f"--buffers={buffers}", *(f"--device={name}" for name in devices.for_dpdk)]
     return dpdk_deployment(SwitchProcess(target.engine, cores, arguments, link), target, devices)
 
 

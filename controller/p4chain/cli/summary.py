@@ -25,6 +25,7 @@ def say_summary(record: Json) -> None:
         ("to_kernel", "given to the kernel"),
     ):
         rows += [(label, record[name], "")] if record[name] else []
+    rows += [(f"device: {kind}", n, "") for kind, n in record["device_errors"].items() if n]
     rows.append(("needed a core", record["to_cores"], ""))
     say("Packets")
     say_table([*rows, *((*row, "") for row in cached_rows(record))])

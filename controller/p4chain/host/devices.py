@@ -9,7 +9,7 @@ from typing import Any
 
 from p4chain.base.errors import Failure, InputError, quoted, suggest
 from p4chain.host.links import Links
-from p4chain.ports.device_names import is_for_dpdk, is_pci
+from p4chain.ports.device_names import is_for_dpdk
 from p4chain.ports.topology import Port, Topology
 from p4chain.proto.host_pb2 import Device
 
@@ -67,8 +67,8 @@ class Devices:
             )
 
     @property
-    def needs_huge_pages(self) -> bool:
-        return any(map(is_pci, self._ports))
+    def for_dpdk(self) -> list[str]:
+        return [full_name(name) for name in self._ports if name not in self.interfaces]
 
     @property
     def descriptions(self) -> list[Device]:

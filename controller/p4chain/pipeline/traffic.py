@@ -81,6 +81,9 @@ class Tallies(dict[K, Tally]):
             self[key] = self.get(key, Tally()).plus(packets, size)
 
 
+DEVICE_ERRORS = ("rx_errors", "tx_errors", "rx_nombuf")
+
+
 @dataclass
 class Statistics:
     received: int = 0
@@ -91,6 +94,7 @@ class Statistics:
     sessions: int = 0
     sent: Counter[int] = field(default_factory=Counter)  # by port
     dropped: Counter[str] = field(default_factory=Counter)
+    device_errors: Counter[str] = field(default_factory=Counter)  # by DEVICE_ERRORS
     entered: Counter[str] = field(default_factory=Counter)  # by chain
     stopped: Counter[int] = field(default_factory=Counter)  # by the function that dropped them
     # By function and case, and by function, level and group.

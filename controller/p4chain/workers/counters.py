@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from p4chain.base.layout import FAULT_CLASSES
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
-from p4chain.pipeline.traffic import Event, Kind, Statistics, Tallies, Tally
+from p4chain.pipeline.traffic import DEVICE_ERRORS, Event, Kind, Statistics, Tallies, Tally
 from p4chain.proto.workers_pb2 import CoreReport, Report
 from p4chain.workers.groups import Groups
 
@@ -99,6 +100,8 @@ def gather(
     missed = sum(report.missed for report in reports)
     statistics.dropped["queue_full"] += missed
     statistics.received += missed + statistics.guarded
+    for report in reports:
+        statistics.device_errors += Counter({kind: getattr(report, kind) for kind in DEVICE_ERRORS})
     statistics.dropped, statistics.sent = +statistics.dropped, +statistics.sent
     return statistics
 

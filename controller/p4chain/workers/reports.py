@@ -15,7 +15,7 @@ from p4chain.base.options import SECOND
 from p4chain.config.chains import Config
 from p4chain.functions.base import Case, Function, Json
 from p4chain.functions.reasons import DROP_REASONS
-from p4chain.pipeline.traffic import KEY_BYTES, Event, Statistics, Tally, unpack_key
+from p4chain.pipeline.traffic import DEVICE_ERRORS, KEY_BYTES, Event, Statistics, Tally, unpack_key
 from p4chain.proto.workers_pb2 import Report
 
 SUMMARY_GROUPS = 10  # of each level
@@ -51,6 +51,7 @@ def statistics_record(config: Config, statistics: Statistics) -> Json:
         "to_kernel": statistics.to_kernel,
         "to_cores": statistics.to_cores,
         "guarded": statistics.guarded,
+        "device_errors": {kind: statistics.device_errors[kind] for kind in DEVICE_ERRORS},
         "sessions": statistics.sessions,
         "rules": rules,
         "counts": counts,

@@ -4,11 +4,18 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "io/rss_key.hpp"
 #include "packet/buffers.hpp"
 
 namespace p4chain {
+
+// As a driver counts them.
+struct DeviceErrors {
+  uint64_t rx_errors = 0, tx_errors = 0;
+  uint64_t rx_nombuf = 0;  // the buffers that it asked for in vain, which are not frames
+};
 
 class Device {
  public:
@@ -38,9 +45,11 @@ class Device {
   [[nodiscard]] virtual Offloads offloads() const { return {}; }
   // Frames that were lost before `receive` could return them.
   [[nodiscard]] virtual uint64_t missed() { return 0; }
+  [[nodiscard]] virtual DeviceErrors errors() const { return {}; }
 };
 
 struct DpdkSettings {
+  std::string arguments;
   unsigned cores;
   uint32_t mtu = 1500;
   // If set, frames for this address and the next ones go to queue 0, 1, ... where the device can.
@@ -60,7 +69,8 @@ std::unique_ptr<Device> open_xdp_interface(const std::string& name, bool is_veth
 // Takes over an open TAP descriptor, or a socket that keeps frames apart.
 std::unique_ptr<Device> adopt_tap(int descriptor, const Buffers& buffers);
 std::unique_ptr<Device> make_copier(const Buffers& buffers);
-std::unique_ptr<Device> open_dpdk_device(const std::string& arguments, const DpdkSettings& settings,
-                                         const Buffers& buffers);
+// All at once, and with no other open, since their rings decide how many buffers there must be.
+std::vector<std::unique_ptr<Device>> open_dpdk_devices(std::span<const DpdkSettings> devices,
+                                                       Buffers& buffers);
 
 }  // namespace p4chain

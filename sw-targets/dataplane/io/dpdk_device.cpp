@@ -1,3 +1,4 @@
+#include <rte_bus.h>
 #include <rte_cycles.h>
 #include <rte_dev.h>
 #include <rte_ethdev.h>
@@ -14,12 +15,15 @@
 #include <vector>
 
 #include "io/device.hpp"
+#include "io/dpdk_drivers.hpp"
 #include "io/offloads.hpp"
 
 namespace p4chain {
 namespace {
 
 constexpr uint16_t DESCRIPTORS = 1024;
+// Some drivers refill a receive queue from a batch that they keep beside it.
+constexpr unsigned STAGED = 64;
 constexpr uint32_t LINK_OVERHEAD = 26;
 // Frames stay in a send queue for a while, and there are few of the larger buffers.
 constexpr uint32_t LARGEST_TO_CUT = 10'000;
@@ -32,13 +36,14 @@ constexpr unsigned DELIVERY_MICROSECONDS = 10;
 
 class DpdkDevice final : public Device {
  public:
-  DpdkDevice(const std::string& arguments, const DpdkSettings& settings, const Buffers& buffers)
-      : arguments_(arguments), buffers_(buffers) {
+  DpdkDevice(DpdkSettings settings, const Buffers& buffers)
+      : settings_(std::move(settings)), buffers_(buffers) {
+    const std::string& arguments = settings_.arguments;
     check(rte_dev_probe(arguments.c_str()), "cannot open");
     const std::string name = arguments.substr(0, arguments.find(','));
     check(rte_eth_dev_get_port_by_name(name.c_str(), &id_), "finds no port in");
     try {
-      set_up(settings);
+      inspect();
     } catch (const std::system_error&) {
       remove();
       throw;
@@ -53,6 +58,26 @@ class DpdkDevice final : public Device {
   }
   DpdkDevice(const DpdkDevice&) = delete;
   DpdkDevice& operator=(const DpdkDevice&) = delete;
+
+  [[nodiscard]] const Rings& rings() const { return rings_; }
+
+  // Once the pools have room for its rings.
+  void set_up() {
+    const auto cores = static_cast<uint16_t>(settings_.cores);
+    if (settings_.first_mac != 0 && 1 < cores && cores == most_inputs_) {
+      start(cores, 0);
+      steers_by_mac_ = steer(settings_.first_mac);
+      if (steers_by_mac_) {
+        return;
+      }
+      rte_flow_flush(id_, nullptr);
+      check(rte_eth_dev_stop(id_), "cannot stop");
+    }
+    start(spread_ == 0 ? 1 : most_inputs_, spread_);
+    if (queues_ > 1 && driver_.changes_rss_table) {
+      offer_rss_key(spread_);
+    }
+  }
 
   size_t receive(unsigned queue, std::span<Packet> packets) override {
     std::deque<Packet>& taken = taken_[queue];
@@ -141,17 +166,25 @@ class DpdkDevice final : public Device {
     return rte_eth_link_get_nowait(id_, &link) != 0 || link.link_status == RTE_ETH_LINK_UP;
   }
 
-  uint64_t missed() override {
-    rte_eth_stats statistics{};
-    rte_eth_stats_get(id_, &statistics);
-    return statistics.imissed + missed_;
+  uint64_t missed() override { return statistics().imissed + missed_; }
+
+  [[nodiscard]] DeviceErrors errors() const override {
+    const rte_eth_stats counted = statistics();
+    return {
+        .rx_errors = counted.ierrors, .tx_errors = counted.oerrors, .rx_nombuf = counted.rx_nombuf};
   }
 
  private:
+  [[nodiscard]] rte_eth_stats statistics() const {
+    rte_eth_stats counted{};
+    rte_eth_stats_get(id_, &counted);
+    return counted;
+  }
+
   void check(int status, const char* failure) const {
     if (status < 0) {
       throw std::system_error(-status, std::generic_category(),
-                              std::string("DPDK ") + failure + " " + arguments_);
+                              std::string("DPDK ") + failure + " " + settings_.arguments);
     }
   }
 
@@ -210,9 +243,7 @@ class DpdkDevice final : public Device {
     check(rte_eth_dev_info_get(id_, &info), "cannot query");
     const uint8_t size = info.hash_key_size != 0 ? info.hash_key_size : USUAL_KEY_SIZE;
     std::optional<RssKey> key = RssKey::make(size, info.reta_size, queues_);
-    // The mlx5 driver stops and starts its port for each change of the table.
-    if (!key || (spread & IPV4_PORTS) != IPV4_PORTS ||
-        std::string_view(info.driver_name).find("mlx5") != std::string_view::npos) {
+    if (!key || (spread & IPV4_PORTS) != IPV4_PORTS) {
       return;
     }
     std::vector<uint16_t> table(key->entries());
@@ -248,33 +279,30 @@ class DpdkDevice final : public Device {
     put_pseudo_sum(packet.data, headers, !is_cut);
   }
 
-  void set_up(const DpdkSettings& settings) {
+  void inspect() {
     rte_eth_dev_info info{};
     check(rte_eth_dev_info_get(id_, &info), "cannot query");
-    if (settings.wants_offloads && (info.tx_offload_capa & SUMS) == SUMS) {
-      // The tap driver offers to cut, but refuses IPv6, and segments as large as its MTU.
-      const bool cuts = std::string_view(info.driver_name) != "net_tap";
-      offloads_ = info.tx_offload_capa & (SUMS | (cuts ? RTE_ETH_TX_OFFLOAD_TCP_TSO : 0));
+    driver_ = dpdk_driver(info.driver_name);
+    if (settings_.wants_offloads && (info.tx_offload_capa & SUMS) == SUMS) {
+      offloads_ = info.tx_offload_capa & (SUMS | (driver_.cuts ? RTE_ETH_TX_OFFLOAD_TCP_TSO : 0));
     }
-    const auto cores = static_cast<uint16_t>(settings.cores);
-    const uint16_t outputs = std::min(cores, info.max_tx_queues);
-    output_locks_ = std::vector<std::mutex>(outputs < cores ? outputs : 0);
-    if (settings.first_mac != 0 && 1 < cores && cores <= info.max_rx_queues) {
-      start(cores, outputs, settings.mtu, 0);
-      steers_by_mac_ = steer(settings.first_mac);
-      if (steers_by_mac_) {
-        return;
-      }
-      rte_flow_flush(id_, nullptr);
-      check(rte_eth_dev_stop(id_), "cannot stop");
-    }
+    const auto cores = static_cast<uint16_t>(settings_.cores);
+    outputs_ = std::min(cores, info.max_tx_queues);
+    output_locks_ = std::vector<std::mutex>(outputs_ < cores ? outputs_ : 0);
     // Without RSS a second queue would stay empty, or repeat the first. RSS cannot see into a tag.
-    const uint64_t spread =
-        settings.first_mac == 0 && cores > 1 ? info.flow_type_rss_offloads & HASHED : 0;
-    start(spread == 0 ? 1 : std::min(cores, info.max_rx_queues), outputs, settings.mtu, spread);
-    if (queues_ > 1) {
-      offer_rss_key(spread);
-    }
+    spread_ = settings_.first_mac == 0 && cores > 1 ? info.flow_type_rss_offloads & HASHED : 0;
+    most_inputs_ = spread_ != 0 || settings_.first_mac != 0 ? std::min(cores, info.max_rx_queues)
+                                                            : uint16_t{1};
+    check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &ring_size_, &send_ring_size_),
+          "cannot size the queues of");
+    const uint32_t frame = settings_.mtu + LINK_OVERHEAD;
+    // A virtual device names the node of the thread that opened it.
+    const bool has_node = std::string_view(rte_bus_name(rte_dev_bus(info.device))) != "vdev";
+    rings_ = {.node = has_node ? rte_eth_dev_socket_id(id_) : Rings::ANY_NODE,
+              .largest_received = frame,
+              .largest_sent = std::max(frame, offloads().largest),
+              .receiving = driver_.receiving * most_inputs_ * (ring_size_ + STAGED),
+              .sending = driver_.sending * outputs_ * send_ring_size_};
   }
 
   [[nodiscard]] bool steer(uint64_t first_mac) const {
@@ -309,7 +337,8 @@ class DpdkDevice final : public Device {
     }
   }
 
-  void start(uint16_t inputs, uint16_t outputs, uint32_t mtu, uint64_t spread) {
+  void start(uint16_t inputs, uint64_t spread) {
+    const uint32_t mtu = settings_.mtu;
     queues_ = inputs;
     taken_.resize(inputs);
     rte_eth_conf settings{};  // NOLINT(bugprone-invalid-enum-default-initialization)
@@ -317,20 +346,16 @@ class DpdkDevice final : public Device {
     settings.rx_adv_conf.rss_conf.rss_hf = spread;
     settings.rxmode.mtu = mtu;
     settings.txmode.offloads = offloads_;
-    check(rte_eth_dev_configure(id_, inputs, outputs, &settings),
+    check(rte_eth_dev_configure(id_, inputs, outputs_, &settings),
           ("cannot set the queues or an MTU of " + std::to_string(mtu) + " on").c_str());
-    rte_mempool* pool = buffers_.pool_for(mtu + LINK_OVERHEAD);
-    ring_size_ = DESCRIPTORS;
-    uint16_t sending = DESCRIPTORS;
-    check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &ring_size_, &sending),
-          "cannot size the queues of");
-    const auto socket = static_cast<unsigned>(rte_eth_dev_socket_id(id_));
+    rte_mempool* pool = buffers_.pool_to_receive(rings_);
+    const auto socket = static_cast<unsigned>(pool->socket_id);
     for (uint16_t queue = 0; queue < queues_; ++queue) {
       check(rte_eth_rx_queue_setup(id_, queue, ring_size_, socket, nullptr, pool),
             "cannot receive from");
     }
-    for (uint16_t queue = 0; queue < outputs; ++queue) {
-      check(rte_eth_tx_queue_setup(id_, queue, sending, socket, nullptr), "cannot send to");
+    for (uint16_t queue = 0; queue < outputs_; ++queue) {
+      check(rte_eth_tx_queue_setup(id_, queue, send_ring_size_, socket, nullptr), "cannot send to");
     }
     check(rte_eth_dev_start(id_), "cannot start");
     rte_eth_promiscuous_enable(id_);
@@ -344,11 +369,15 @@ class DpdkDevice final : public Device {
     return whole;
   }
 
-  std::string arguments_;
+  DpdkSettings settings_;
   const Buffers& buffers_;
   uint16_t id_ = 0;
   uint16_t queues_ = 1;
-  uint16_t ring_size_ = 0;
+  DpdkDriver driver_;
+  uint16_t most_inputs_ = 1, outputs_ = 1;
+  uint16_t ring_size_ = DESCRIPTORS, send_ring_size_ = DESCRIPTORS;
+  uint64_t spread_ = 0;  // what RSS hashes
+  Rings rings_;
   bool steers_by_mac_ = false;
   std::unique_ptr<const RssKey> rss_key_;
   std::vector<uint16_t> rss_table_;
@@ -360,9 +389,21 @@ class DpdkDevice final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> open_dpdk_device(const std::string& arguments, const DpdkSettings& settings,
-                                         const Buffers& buffers) {
-  return std::make_unique<DpdkDevice>(arguments, settings, buffers);
+std::vector<std::unique_ptr<Device>> open_dpdk_devices(std::span<const DpdkSettings> devices,
+                                                       Buffers& buffers) {
+  std::vector<std::unique_ptr<DpdkDevice>> probed;
+  std::vector<Rings> rings;
+  for (const DpdkSettings& settings : devices) {
+    probed.push_back(std::make_unique<DpdkDevice>(settings, buffers));
+    rings.push_back(probed.back()->rings());
+  }
+  buffers.make_room(rings);
+  std::vector<std::unique_ptr<Device>> started;
+  for (std::unique_ptr<DpdkDevice>& device : probed) {
+    device->set_up();
+    started.push_back(std::move(device));
+  }
+  return started;
 }
 
 }  // namespace p4chain

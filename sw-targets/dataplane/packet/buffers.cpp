@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <set>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "shared.hpp"
 
@@ -15,34 +17,102 @@ namespace p4chain {
 namespace {
 
 constexpr std::array<uint32_t, 3> ROOMS{Buffers::SMALL_FRAME, 10240, MAX_FRAME + 256};
+constexpr std::array<unsigned, 3> CACHED{256, 32, 0};
+static_assert(Rings::ANY_NODE == SOCKET_ID_ANY);
 
-}  // namespace
+size_t size_for(uint32_t frame) {
+  return std::ranges::lower_bound(ROOMS.begin(), ROOMS.end() - 1, frame) - ROOMS.begin();
+}
 
-Buffers::Buffers(unsigned cores, unsigned small_count) {
+rte_mempool* make_pool(int node, size_t size, unsigned count) {
   static std::atomic<unsigned> serial;
-  const std::array<unsigned, 3> counts{small_count, 2048 + (cores * 128), 128 + (cores * 64)};
-  const std::array<unsigned, 3> cached{256, 32, 0};
   // Without huge pages no hardware reads the buffers, so they may cross pages and lie close
   // together.
   const unsigned flags = rte_eal_has_hugepages() != 0 ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG;
-  for (size_t size = 0; size < pools_.size(); ++size) {
+  const unsigned bytes = sizeof(rte_mbuf) + RTE_PKTMBUF_HEADROOM + ROOMS[size];
+  // Another node's memory is only slower.
+  for (const int socket : {node, SOCKET_ID_ANY}) {
     const std::string name = "frames" + std::to_string(serial++);
-    const auto room = static_cast<uint16_t>(ROOMS[size] + RTE_PKTMBUF_HEADROOM);
-    pools_[size] =
-        rte_mempool_create(name.c_str(), counts[size], sizeof(rte_mbuf) + room, cached[size],
-                           sizeof(rte_pktmbuf_pool_private), rte_pktmbuf_pool_init, nullptr,
-                           rte_pktmbuf_init, nullptr, SOCKET_ID_ANY, flags);
-    if (pools_[size] == nullptr) {
-      throw std::runtime_error(std::string("cannot allocate packet buffers: ") +
-                               rte_strerror(rte_errno));
+    if (rte_mempool* pool = rte_mempool_create(
+            name.c_str(), count, bytes, CACHED[size], sizeof(rte_pktmbuf_pool_private),
+            rte_pktmbuf_pool_init, nullptr, rte_pktmbuf_init, nullptr, socket, flags)) {
+      return pool;
     }
+  }
+  throw std::runtime_error("cannot allocate " + std::to_string(uint64_t{count} * bytes >> 20U) +
+                           " MB of packet buffers" + (flags == 0 ? " in huge pages: " : ": ") +
+                           rte_strerror(rte_errno));
+}
+
+}  // namespace
+
+Buffers::Buffers(unsigned cores, unsigned small_count)
+    : spare_{small_count, 2048 + (cores * 128), 128 + (cores * 64)} {
+  try {
+    make_room({});
+  } catch (const std::runtime_error&) {
+    free_pools();
+    throw;
   }
 }
 
-Buffers::~Buffers() {
-  for (rte_mempool* pool : pools_) {
+Buffers::~Buffers() { free_pools(); }
+
+void Buffers::free_pools() {
+  for (const auto& [kind, pool] : by_kind_) {
     rte_mempool_free(pool);
   }
+  std::ranges::for_each(outgrown_, rte_mempool_free);
+}
+
+void Buffers::make_room(std::span<const Rings> devices) {
+  const int home = devices.empty() ? Rings::ANY_NODE : devices.front().node;
+  std::map<Kind, unsigned> counts;
+  for (size_t size = 0; size < pools_.size(); ++size) {
+    counts[{home, size}] = spare_[size];
+  }
+  std::set<Kind> received_into;
+  for (const Rings& device : devices) {
+    const Kind kind{device.node, size_for(device.largest_received)};
+    received_into.insert(kind);
+    counts.try_emplace(kind, spare_[kind.second]).first->second += device.receiving;
+  }
+  // A frame stays in the buffer that it came in, however small it is and wherever it goes.
+  for (auto& [kind, count] : counts) {
+    for (const Rings& device : devices) {
+      if (received_into.contains(kind) || kind.second <= size_for(device.largest_sent)) {
+        count += device.sending;
+      }
+    }
+  }
+
+  pools_ = {};
+  for (const auto& [kind, pool] : std::exchange(by_kind_, {})) {
+    if (counts.contains(kind) && pool->size >= counts[kind]) {
+      by_kind_[kind] = pool;
+    } else {
+      outgrown_.push_back(pool);
+    }
+  }
+  for (rte_mempool* pool : std::exchange(outgrown_, {})) {
+    if (rte_mempool_full(pool) != 0) {
+      rte_mempool_free(pool);
+    } else {
+      outgrown_.push_back(pool);
+    }
+  }
+  for (const auto& [kind, count] : counts) {
+    if (!by_kind_.contains(kind)) {
+      by_kind_.emplace(kind, make_pool(kind.first, kind.second, count));
+    }
+  }
+  for (size_t size = 0; size < pools_.size(); ++size) {
+    pools_[size] = by_kind_.at({home, size});
+  }
+}
+
+rte_mempool* Buffers::pool_to_receive(const Rings& device) const {
+  return by_kind_.at({device.node, size_for(device.largest_received)});
 }
 
 rte_mempool* Buffers::pool_for(uint32_t size) const {

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "sdk/program_abi.hpp"
 
@@ -17,6 +19,15 @@ struct Offloads {
   uint32_t largest = 0;  // the frame that it will cut into segments and sum
 };
 
+// The buffers that a device can hold on to. A driver frees what it has sent only as it sends more.
+struct Rings {
+  static constexpr int ANY_NODE = -1;
+
+  int node = ANY_NODE;
+  uint32_t largest_received = 0, largest_sent = 0;  // frames
+  unsigned receiving = 0, sending = 0;              // buffers, in all of its queues
+};
+
 class Buffers {
  public:
   static constexpr uint32_t SMALL_FRAME = 2048;
@@ -25,6 +36,12 @@ class Buffers {
   ~Buffers();
   Buffers(const Buffers&) = delete;
   Buffers& operator=(const Buffers&) = delete;
+
+  // Sizes the pools so that as many are left as with no device, when all these rings are full. Call
+  // it while no core runs and no device is started.
+  void make_room(std::span<const Rings> devices);
+  // For one of those devices.
+  [[nodiscard]] rte_mempool* pool_to_receive(const Rings& device) const;
 
   // The packet takes its time, port and position from `cause`.
   [[nodiscard]] std::optional<Packet> copy_of(std::span<const uint8_t> frame,
@@ -44,9 +61,15 @@ class Buffers {
   static uint16_t left_to_card(const Packet& packet);
 
  private:
+  using Kind = std::pair<int, size_t>;  // a NUMA node, and an index of `pools_`
+
+  void free_pools();
   bool allocate(Packet& packet, uint32_t size) const;
 
-  std::array<rte_mempool*, 3> pools_{};
+  std::array<rte_mempool*, 3> pools_{};  // for the frames that the cores make, by size
+  std::array<unsigned, 3> spare_;
+  std::map<Kind, rte_mempool*> by_kind_;
+  std::vector<rte_mempool*> outgrown_;  // of which buffers were still in use
 };
 
 // Field by field, since a wider read of what was just written waits for the write to finish.

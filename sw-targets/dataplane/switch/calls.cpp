@@ -185,6 +185,10 @@ std::string report(DataPlane& plane, std::string_view request) {
     write_core(core, *message.add_cores());
   }
   message.set_missed(plane.missed());
+  const DeviceErrors errors = plane.errors();
+  message.set_rx_errors(errors.rx_errors);
+  message.set_tx_errors(errors.tx_errors);
+  message.set_rx_nombuf(errors.rx_nombuf);
   return message.SerializeAsString();
 }
 

@@ -104,7 +104,7 @@ void DataPlane::configure(const proto::Setup& setup) {
     commons_->cores.push_back(std::make_unique<Core>(core, *commons_));
   }
   if (is_live) {
-    live_ = std::make_unique<Live>(setup, *commons_);
+    live_ = std::make_unique<Live>(setup, *commons_, buffers_);
   } else {
     replay_ = std::make_unique<Replay>(*commons_);
   }
@@ -164,9 +164,9 @@ Replay& DataPlane::replay() {
 }
 
 std::pair<unsigned, bool> DataPlane::inspect_uplink(const std::string& arguments,
-                                                    uint64_t first_mac) const {
-  const auto device =
-      open_dpdk_device(arguments, {.cores = cores_, .first_mac = first_mac}, buffers_);
+                                                    uint64_t first_mac) {
+  const DpdkSettings settings{.arguments = arguments, .cores = cores_, .first_mac = first_mac};
+  const auto device = std::move(open_dpdk_devices({&settings, 1}, buffers_).front());
   return {device->queues(), device->steers_by_mac()};
 }
 

@@ -97,7 +97,7 @@ class DataPlane {
 
   // How many queues a DPDK device has for our cores, and whether it can pick them by MAC address.
   [[nodiscard]] std::pair<unsigned, bool> inspect_uplink(const std::string& arguments,
-                                                         uint64_t first_mac) const;
+                                                         uint64_t first_mac);
 
   // data_plane_host.cpp. Opens a device of the plan, in the place of what is open under its name.
   void attach_device(const proto::Device& description);
@@ -128,6 +128,7 @@ class DataPlane {
   // Gives how many did not fit.
   uint64_t take_trace_records(std::vector<TraceRecord>& trace_records);
   [[nodiscard]] uint64_t missed() const { return live_ ? live_->missed() : 0; }
+  [[nodiscard]] DeviceErrors errors() const { return live_ ? live_->errors() : DeviceErrors{}; }
 
  private:
   class Standstill;

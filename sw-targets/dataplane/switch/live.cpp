@@ -19,16 +19,19 @@ constexpr uint32_t SWEPT_PER_POLL = 16;
 
 }  // namespace
 
-Live::Live(const proto::Setup& setup, CoreCommons& commons)
+Live::Live(const proto::Setup& setup, CoreCommons& commons, Buffers& buffers)
     : commons_(commons),
       topology_(commons.topology),
       kernel_devices_(commons.topology.ports.size()),
       duties_(commons.cores.size()) {
   commons.topology.is_live = true;
   std::vector<Device*> uplinks;
+  auto dpdk_devices = open_dpdk_devices(dpdk_settings(setup), buffers);
+  auto next = dpdk_devices.begin();
   for (const proto::Device& description : setup.devices()) {
     add_slot(description);
-    auto device = open(description);
+    auto device =
+        description.kind() == proto::Device::DPDK ? std::move(*next++) : open(description);
     if (topology_.uplink) {
       uplinks.push_back(device.get());
     }
@@ -41,6 +44,20 @@ Live::Live(const proto::Setup& setup, CoreCommons& commons)
     std::ranges::fill(commons.attachments,
                       Attachment{.wire = uplinks_ ? uplinks_.get() : uplinks[0]});
   }
+}
+
+std::vector<DpdkSettings> Live::dpdk_settings(const proto::Setup& setup) const {
+  std::vector<DpdkSettings> settings;
+  for (const proto::Device& description : setup.devices()) {
+    if (description.kind() == proto::Device::DPDK) {
+      settings.push_back({.arguments = description.name(),
+                          .cores = static_cast<unsigned>(commons_.cores.size()),
+                          .mtu = description.mtu(),
+                          .first_mac = topology_.uplink ? topology_.uplink->own.first_mac : 0,
+                          .wants_offloads = commons_.plan->has_services && !topology_.uplink});
+    }
+  }
+  return settings;
 }
 
 void Live::add_slot(const proto::Device& description) {
@@ -72,13 +89,6 @@ std::unique_ptr<Device> Live::open(const proto::Device& description) const {
                                   buffers);
     case proto::Device::XDP:
       return open_xdp_interface(name, description.is_veth(), buffers);
-    case proto::Device::DPDK:
-      return open_dpdk_device(name,
-                              {.cores = static_cast<unsigned>(commons_.cores.size()),
-                               .mtu = description.mtu(),
-                               .first_mac = topology_.uplink ? topology_.uplink->own.first_mac : 0,
-                               .wants_offloads = commons_.plan->has_services && !topology_.uplink},
-                              buffers);
     case proto::Device::OPEN_DESCRIPTOR:
       return adopt_tap(description.descriptor_number(), buffers);
     case proto::Device::COPIER:
@@ -290,6 +300,17 @@ uint64_t Live::missed() const {
     missed += slot.device ? slot.device->missed() : 0;
   }
   return missed;
+}
+
+DeviceErrors Live::errors() const {
+  DeviceErrors all;
+  for (const auto& [name, slot] : slots_) {
+    const DeviceErrors own = slot.device ? slot.device->errors() : DeviceErrors{};
+    all.rx_errors += own.rx_errors;
+    all.tx_errors += own.tx_errors;
+    all.rx_nombuf += own.rx_nombuf;
+  }
+  return all;
 }
 
 void Live::run(unsigned number, const std::stop_token& stop) {

@@ -25,12 +25,12 @@ struct QueueReport {
 class Live {
  public:
   // Behind a switch, the devices are the uplinks. One that `is_detached` waits for `attach`.
-  Live(const proto::Setup& setup, CoreCommons& commons);
+  Live(const proto::Setup& setup, CoreCommons& commons, Buffers& buffers);
   ~Live();
   Live(const Live&) = delete;
   Live& operator=(const Live&) = delete;
 
-  // It can take seconds, so the cores go on meanwhile.
+  // Any but a DPDK device. It can take seconds, so the cores go on meanwhile.
   [[nodiscard]] std::unique_ptr<Device> open(const proto::Device& description) const;
 
   // These three are called while the cores are paused. The first gives each port its device's MAC
@@ -52,6 +52,7 @@ class Live {
 
   void start();
   [[nodiscard]] uint64_t missed() const;
+  [[nodiscard]] DeviceErrors errors() const;
   [[nodiscard]] uint64_t now() const { return clock_.now(); }
   [[nodiscard]] std::vector<int> descriptors(const std::string& name) const;
   [[nodiscard]] bool is_up(const std::string& name) const;
@@ -95,6 +96,7 @@ class Live {
     uint64_t version = 0;
   };
 
+  [[nodiscard]] std::vector<DpdkSettings> dpdk_settings(const proto::Setup& setup) const;
   void add_slot(const proto::Device& description);
   [[nodiscard]] Block block_of(const Source& source) const;
   [[nodiscard]] std::vector<unsigned> pollers_of(const Block& block) const;
