@@ -24,26 +24,28 @@ _BUFFER_BYTES = 2500
 _QUEUE_MEGABYTES = 32
 
 
+def dpdk_arguments(devices: Sequence[str], megabytes: int) -> list[str]:
+    cpu = min(os.sched_getaffinity(0))
+    arguments = ["p4chain", "--no-telemetry", "--log-level=*:error", f"--lcores=0@{cpu}"]
+    # DPDK chooses between physical and virtual addresses once, for the devices that it sees now.
+    if allowed := [f"--allow={name}" for name in devices if is_pci(name)]:
+        return [*arguments, "--in-memory", *allowed]
+    return [*arguments, "--no-huge", "--no-pci", "--no-shconf", "-m", str(megabytes)]
+
+
 def start_data_plane(
     cores: int, spare_buffers: int, *, engine: str = "", devices: Sequence[str] = ()
 ) -> _native.DataPlane:
     """`devices` are the DPDK devices that it will open."""
-    huge_pages = any(map(is_pci, devices))
     buffers = spare_buffers + 3072 * cores
     megabytes = (buffers * _BUFFER_BYTES >> 20) + 64 + 8 * cores + 2048 * (engine == "swx")
     megabytes += _QUEUE_MEGABYTES * cores * len(devices)
-    cpu = min(os.sched_getaffinity(0))
-    arguments = ["p4chain", "--no-telemetry", "--log-level=*:error", f"--lcores=0@{cpu}"]
-    if huge_pages:
-        # An address that no device has, so that only the devices named later are probed.
-        arguments += ["--in-memory", "--allow=ffff:ff:1f.7"]
-    else:
-        arguments += ["--no-huge", "--no-pci", "--no-shconf", "-m", str(megabytes)]
     try:
-        _native.start_dpdk(arguments)
+        _native.start_dpdk(dpdk_arguments(devices, megabytes))
         return WatchedDataPlane(cores, buffers)
     except RuntimeError as error:
-        raise Failure(str(error), "reserve huge pages" * huge_pages) from None
+        fix = "reserve huge pages, and bind each PCI device to a driver that DPDK can use"
+        raise Failure(str(error), fix * any(map(is_pci, devices))) from None
 
 
 def switch_server(

@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <rte_dev.h>
 #include <rte_mempool.h>
 
 #include <filesystem>
@@ -95,6 +96,17 @@ TEST_F(Pools, ADeviceTellsOfTheBuffersThatItLacked) {
   std::array<Packet, 1> packets{};
   EXPECT_EQ(devices[0]->receive(0, packets), 0U);
   EXPECT_EQ(devices[0]->errors().rx_nombuf, 1U);
+}
+
+TEST(DpdkDevice, OpensOnceAtATimeThoughDpdkHasProbedIt) {
+  test_buffers();
+  const DpdkSettings settings{.arguments = "net_null_probed", .cores = 1};
+  ASSERT_EQ(rte_dev_probe("net_null_probed"), 0);
+  auto device = open_test_device(settings);
+  EXPECT_THROW(open_test_device(settings), std::system_error);
+  EXPECT_TRUE(device->is_up());
+  device.reset();
+  EXPECT_TRUE(open_test_device(settings)->is_up());
 }
 
 }  // namespace

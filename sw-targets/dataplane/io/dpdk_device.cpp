@@ -39,9 +39,15 @@ class DpdkDevice final : public Device {
   DpdkDevice(DpdkSettings settings, const Buffers& buffers)
       : settings_(std::move(settings)), buffers_(buffers) {
     const std::string& arguments = settings_.arguments;
-    check(rte_dev_probe(arguments.c_str()), "cannot open");
     const std::string name = arguments.substr(0, arguments.find(','));
-    check(rte_eth_dev_get_port_by_name(name.c_str(), &id_), "finds no port in");
+    // DPDK has probed the PCI devices as it started.
+    if (rte_eth_dev_get_port_by_name(name.c_str(), &id_) != 0) {
+      check(rte_dev_probe(arguments.c_str()), "cannot open");
+      check(rte_eth_dev_get_port_by_name(name.c_str(), &id_), "finds no port in");
+    }
+    rte_eth_dev_owner owner{.id = 0, .name = "p4chain"};
+    check(rte_eth_dev_owner_new(&owner.id), "cannot open");
+    check(rte_eth_dev_owner_set(id_, &owner), "has already opened");
     try {
       inspect();
     } catch (const std::system_error&) {
