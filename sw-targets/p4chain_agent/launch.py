@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import resource
 import threading
 from collections.abc import Sequence
 
@@ -40,6 +41,9 @@ def start_data_plane(
     buffers = spare_buffers + 3072 * cores
     megabytes = (buffers * _BUFFER_BYTES >> 20) + 64 + 8 * cores + 2048 * (engine == "swx")
     megabytes += _QUEUE_MEGABYTES * cores * len(devices)
+    # Without CAP_IPC_LOCK, the memory of AF_XDP sockets and of VFIO counts against this limit.
+    _, most = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    resource.setrlimit(resource.RLIMIT_MEMLOCK, (most, most))
     try:
         _native.start_dpdk(dpdk_arguments(devices, megabytes))
         return WatchedDataPlane(cores, buffers)

@@ -19,7 +19,7 @@ from p4chain_xdp.bpf import Map, load_program
 
 # A frame must fit one page, beside the kernel's own needs.
 MOST_MTU = 3400
-SMALL_FRAME_MTU = 1700  # above it, io/xdp_device.cpp makes its buffers larger
+SMALL_FRAME_MTU = 1700  # above it, io/xdp_chunks.hpp makes its buffers larger
 _MOST_QUEUES = 1024
 _ETHTOOL, _GET_FLAGS, _SET_FLAGS, _STRIPS_TAGS = 0x8946, 0x25, 0x26, 1 << 8
 

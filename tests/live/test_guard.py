@@ -135,7 +135,8 @@ def test_a_process_that_may_not_lock_memory_has_no_af_xdp(wires, tmp_path):
     (tmp_path / "wire.yaml").write_text(wire_with("xdp", "allow udp"))
     limited = "prlimit --memlock=65536 setpriv --bounding-set -ipc_lock"
     refusal = wires.box.attempt(f"{limited} {P4CHAIN} run {tmp_path}/wire.yaml").stderr
-    assert "lan0 cannot have XDP: it takes no AF_XDP socket" in refusal
+    assert "lan0 cannot have XDP" in refusal
+    assert "no AF_XDP socket without CAP_IPC_LOCK or a higher memlock limit" in refusal
 
 
 @pytest.mark.long

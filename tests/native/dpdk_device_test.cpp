@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 #include <rte_dev.h>
+#include <rte_ethdev.h>
 #include <rte_mempool.h>
 
 #include <filesystem>
@@ -107,6 +108,27 @@ TEST(DpdkDevice, OpensOnceAtATimeThoughDpdkHasProbedIt) {
   EXPECT_TRUE(device->is_up());
   device.reset();
   EXPECT_TRUE(open_test_device(settings)->is_up());
+}
+
+TEST(DpdkDevice, AsksForTheHashOfTcpAndUdp) {
+  const auto device = open_test_device({.arguments = "net_null_hashed", .cores = 2});
+  uint16_t id = 0;
+  ASSERT_EQ(rte_eth_dev_get_port_by_name("net_null_hashed", &id), 0);
+  rte_eth_conf settings{};  // NOLINT(bugprone-invalid-enum-default-initialization)
+  ASSERT_EQ(rte_eth_dev_conf_get(id, &settings), 0);
+  // The i40e driver hashes only the kinds that are named, and RTE_ETH_RSS_IP names neither of
+  // these.
+  const uint64_t wanted = RTE_ETH_RSS_NONFRAG_IPV4_TCP | RTE_ETH_RSS_NONFRAG_IPV6_UDP;
+  EXPECT_EQ(settings.rx_adv_conf.rss_conf.rss_hf & wanted, wanted);
+}
+
+TEST(DpdkDevice, IsDownWhileItsLinkIs) {
+  const auto device = open_test_device({.arguments = "net_ring_link", .cores = 1});
+  uint16_t id = 0;
+  ASSERT_EQ(rte_eth_dev_get_port_by_name("net_ring_link", &id), 0);
+  EXPECT_TRUE(device->is_up());
+  ASSERT_EQ(rte_eth_dev_set_link_down(id), 0);
+  EXPECT_FALSE(device->is_up());
 }
 
 }  // namespace

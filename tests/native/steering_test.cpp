@@ -26,6 +26,8 @@ rte_flow* rte_flow_create(uint16_t /*port_id*/, const rte_flow_attr* attr,
               actions[1].type == RTE_FLOW_ACTION_TYPE_END);
   EXPECT_EQ(p4chain::load<6>(mask->hdr.dst_addr.addr_bytes), 0xFFFF'FFFF'FFFFU);
   EXPECT_EQ(p4chain::load<6>(mask->hdr.src_addr.addr_bytes), 0U);
+  EXPECT_EQ(rte_be_to_cpu_16(wanted->hdr.ether_type), 0x894F);
+  EXPECT_EQ(mask->hdr.ether_type, 0xFFFF);
   if (queue_by_mac.size() == room_for_rules) {
     return nullptr;
   }

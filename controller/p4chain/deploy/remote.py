@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from p4chain.base.errors import Failure, Unreachable
@@ -23,7 +24,9 @@ from p4chain.proto.workers_pb2 import Flag, HealthCheck, Setup
 from p4chain.workers.client import WorkerClient
 from p4chain.workers.registry import Registry
 
-_PROBES, _PROBE_SECONDS = 40, 0.1
+# Starting a NIC resets its link, and 10GBASE-T can take 9 s to come back.
+_PROBES, _PROBE_SECONDS = 150, 0.1
+_PROBES_OF_A_LIVE_LINK = 40
 _ANSWER_SECONDS = 120
 
 
@@ -105,13 +108,18 @@ class RegisteredWorkers(Workers):
     def test_links(self) -> None:
         waiting = [worker for worker in self.all if worker.is_ready]
         heartbeats = [worker.client.heartbeat() for worker in waiting]
+        short_only = Counter[Worker]()
         for _ in range(_PROBES):
             time.sleep(_PROBE_SECONDS)
             heartbeats = [worker.client.heartbeat() for worker in waiting]
             for worker, heartbeat in zip(waiting, heartbeats, strict=True):
                 worker.is_heard = bool(heartbeat.links) or worker.is_heard
-            if all(worker.is_heard for worker in waiting):
+                short_only[worker] += bool(heartbeat.short_links)
+            unheard = [worker for worker in waiting if not worker.is_heard]
+            if not unheard:
                 return
+            if short_only[unheard[0]] >= _PROBES_OF_A_LIVE_LINK:
+                break
         worker, heartbeat = next(
             pair for pair in zip(waiting, heartbeats, strict=True) if not pair[0].is_heard
         )

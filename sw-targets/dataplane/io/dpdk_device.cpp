@@ -317,6 +317,9 @@ class DpdkDevice final : public Device {
     rte_flow_item_eth wanted{};
     rte_flow_item_eth mask{};
     store<6>(mask.hdr.dst_addr.addr_bytes, ~0ULL);
+    // The i40e driver takes no rule without it.
+    wanted.hdr.ether_type = rte_cpu_to_be_16(TAG_ETHER_TYPE);
+    mask.hdr.ether_type = UINT16_MAX;
     rte_flow_action_queue queue{};
     const std::array pattern{
         rte_flow_item{.type = RTE_FLOW_ITEM_TYPE_ETH, .spec = &wanted, .last = {}, .mask = &mask},

@@ -11,6 +11,7 @@
 #include <atomic>
 #include <bit>
 #include <mutex>
+#include <stdexcept>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -20,6 +21,7 @@
 #include "io/device.hpp"
 #include "io/offloads.hpp"
 #include "io/packet_socket.hpp"
+#include "io/xdp_chunks.hpp"
 
 namespace p4chain {
 namespace {
@@ -27,7 +29,6 @@ namespace {
 constexpr uint32_t RECEIVE_FRAMES = 8192;  // shared among the queues
 constexpr uint32_t FEWEST_FRAMES = 1024;
 constexpr uint32_t SEND_FRAMES = 1024;
-constexpr uint32_t SMALL_FRAME_MTU = 1700;
 // The kernel frees a closed socket's queue a little later.
 constexpr unsigned BIND_ATTEMPTS = 300;
 
@@ -41,6 +42,10 @@ class XdpSocket {
     for (unsigned attempt = 0; result == -EBUSY && attempt < BIND_ATTEMPTS; ++attempt) {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
       result = open(name, queue);
+    }
+    if (result == -ENOBUFS) {
+      throw std::runtime_error(
+          name + " takes no AF_XDP socket without CAP_IPC_LOCK or a higher memlock limit");
     }
     if (result != 0) {
       throw std::system_error(-result, std::generic_category(), name + " takes no AF_XDP socket");
@@ -185,9 +190,13 @@ class XdpDevice final : public Device {
     ioctl(control.get(), SIOCETHTOOL, &request);  // a driver that cannot say has one queue
     const uint32_t queues = std::max(channels.combined_count + channels.rx_count, 1U);
     const uint32_t frames = std::max(std::bit_floor(RECEIVE_FRAMES / queues), FEWEST_FRAMES);
+    ethtool_drvinfo about{};
+    about.cmd = ETHTOOL_GDRVINFO;
+    request.ifr_data = reinterpret_cast<char*>(&about);
+    ioctl(control.get(), SIOCETHTOOL, &request);
+    const uint32_t chunk_size = xdp_chunk_size(about.driver, mtu_);
     for (unsigned queue = 0; queue < queues; ++queue) {
-      sockets_.push_back(
-          std::make_unique<XdpSocket>(name, queue, frames, mtu_ <= SMALL_FRAME_MTU ? 2048 : 4096));
+      sockets_.push_back(std::make_unique<XdpSocket>(name, queue, frames, chunk_size));
     }
   }
 
