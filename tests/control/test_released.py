@@ -1,5 +1,6 @@
 """What users kept from the first release still works. tests/released/README.md tells its origin."""
 
+import contextlib
 import json
 import shutil
 
@@ -8,6 +9,7 @@ from scapy.layers.inet import IP
 from scapy.layers.ipsec import ESP
 
 from p4chain.config.fabric_topology import read_layout
+from p4chain.service.store import Store
 from p4chain_hls.graph import read_graph
 from tests.support.box import routed, wire
 from tests.support.packets import ends, tcp
@@ -111,6 +113,14 @@ def test_the_state_folder_has_its_history_and_every_revisions_files(site, switch
         assert as_far_as(ANSWERS["history"], history) == ANSWERS["history"]
         for number, bundle in ANSWERS["bundles"].items():
             assert as_far_as(bundle, service.get(f"/v1/history/{number}")) == bundle
+
+
+def test_the_stored_priorities_come_down_to_24_bits(site, switches):
+    with contextlib.closing(Store(site / "state")) as store:
+        stored_ids, stored_priorities, _ = store.note("numbering")
+    with Service(site / "chains.yaml", switches()) as service:
+        ids, priorities = service.controller.reconciler.plan.numbering
+    assert ids == stored_ids and max(priorities) < 1 << 24 < max(stored_priorities)
 
 
 def test_the_stored_changes_are_in_force_and_can_be_rolled_back(site, switches):

@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from p4chain.base.errors import Conflict, Failure
-from p4chain.compiler.numbering import TOP_PRIORITY, number_classes
-from p4chain.compiler.plan import compile_plan
+from p4chain.compiler.numbering import TOP_PRIORITY, number_classes, within_range
+from p4chain.compiler.plan import compile_plan, renumbered
 from p4chain.compiler.verdict_diff import differences, verdict_of
 from p4chain.deploy import switch_programmer
 from p4chain.model.box import Model
+from p4chain.p4rt.tables import Tables
 from p4chain.pipeline.traffic import Kind
 from tests.support.box import ROUTED, config_of, plan_of, routed, wire
 from tests.support.changes import ChangingBox
@@ -74,6 +75,34 @@ def test_at_every_step_the_packets_meet_all_the_old_rules_or_all_the_new(make_bo
     box.change(allowing(3, 4, 5, 6))
     assert [ports for ports, _ in itertools.groupby(seen)] == [{1, 2, 3, 4}, {3, 4, 5, 6}]
     assert len(seen) > 6 and box.holds_just_its_plan
+
+
+def test_every_priority_fits_in_stratums_24_bits(make_box):
+    box = make_box(allowing(1, 2))
+    box.reconciler.divert([()])
+    (session,) = box.reconciler.switches.sessions.values()
+    assert TOP_PRIORITY < max(entry.priority for entry in session.tables.entries) < (1 << 24) - 1
+
+
+@pytest.mark.parametrize("size", [999, 20])
+def test_priorities_of_28_bits_are_replaced_with_no_packet_misjudged(make_box, monkeypatch, size):
+    rules = (f"deny tcp dst port {port}" for port in (1, 3, 5, 7))
+    text = wire(firewall(*rules, "allow all", stateful=False))
+    with monkeypatch.context() as earlier:
+        earlier.setattr("p4chain.compiler.numbering.TOP_PRIORITY", 1 << 28)
+        box, seen = make_box(text, classes=size), []
+    old, write = box.reconciler.plan, Tables._write
+
+    def one_by_one(tables, steps):
+        for step in sorted(steps, key=lambda step: (step[0], -step[1][0].priority)):
+            write(tables, [step])
+            seen.append(passing(box))
+
+    monkeypatch.setattr(Tables, "_write", one_by_one)
+    box.come_back(renumbered(old, within_range(old.numbering), old.steering.buckets))
+    assert len(seen) > 20 and all(ports == {2, 4, 6, 8} for ports in seen)
+    assert box.holds_just_its_plan and box.reconciler.plan.numbering.ids == old.numbering.ids
+    assert max(box.reconciler.plan.numbering.priorities) < 1 << 24 < max(old.numbering.priorities)
 
 
 def test_only_the_changed_entries_are_written(make_box):

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from p4chain.base.layout import FIRST_PLANNED_CLASS, constant
 
-# Priorities spread below this, which leaves room to put a new rule between two others.
-TOP_PRIORITY = 1 << 28
+# Priorities spread below this, which leaves room to put a new rule between two others. The
+# diversions come just above it, and Stratum takes only 24 bits.
+TOP_PRIORITY = (1 << 24) - 16
 _IDS = range(FIRST_PLANNED_CLASS, constant("MAX_CLASSES"))
 
 
@@ -39,6 +40,13 @@ def number_classes(
         [next(free) if origin is None else ids[origin] for origin in origins],
         _spread(len(identities), kept),
     )
+
+
+def within_range(numbering: Numbering) -> Numbering:
+    """The first release stored priorities of up to 28 bits."""
+    if max(numbering.priorities, default=0) < TOP_PRIORITY:
+        return numbering
+    return Numbering(numbering.ids, _spread(len(numbering.ids), {}))
 
 
 def _longest_in_order(origins: Sequence[int | None]) -> list[tuple[int, int]]:

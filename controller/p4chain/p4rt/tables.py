@@ -156,7 +156,10 @@ class Tables:
         self, old: Collection[EncodedEntry], new: Collection[EncodedEntry]
     ) -> None:
         """For a classifier with no room for both: meanwhile the cores classify everything."""
-        everything = self._encoder.encode(diversion((), _ABOVE_ANY_TRACE))
+        usual = self._encoder.encode(diversion((), _ABOVE_ANY_TRACE))
+        # The first release left higher priorities, and perhaps its own diversion.
+        above = (e.priority + (e._replace(priority=usual.priority) != usual) for e in old)
+        everything = usual._replace(priority=max(usual.priority, max(above, default=0)))
         self.add([everything])
         self.remove(entry for entry in old if entry != everything)
         self.add(new)

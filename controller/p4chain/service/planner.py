@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from p4chain.base.errors import Conflict, InputError
 from p4chain.compiler.fit import fitted_plan
-from p4chain.compiler.numbering import Numbering
+from p4chain.compiler.numbering import Numbering, within_range
 from p4chain.compiler.plan import Plan, renumbered
 from p4chain.config.chains import Config
 from p4chain.config.source import Source
@@ -35,7 +35,7 @@ class Planner:
         plan = fitted_plan(self._parse(source, None)[0], self._target, self.seed)
         if noted := self._store.note("numbering"):
             ids, priorities, buckets = noted
-            return renumbered(plan, Numbering(ids, priorities), buckets)
+            return renumbered(plan, within_range(Numbering(ids, priorities)), buckets)
         return plan
 
     def first(self, source: Source, latest: Source | None) -> tuple[Source, Plan]:
