@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "dpdk.hpp"
+#include "io/dpdk_drivers.hpp"
 
 namespace p4chain {
 namespace {
@@ -129,6 +130,16 @@ TEST(DpdkDevice, IsDownWhileItsLinkIs) {
   EXPECT_TRUE(device->is_up());
   ASSERT_EQ(rte_eth_dev_set_link_down(id), 0);
   EXPECT_FALSE(device->is_up());
+}
+
+TEST(DpdkDrivers, AreKnownByTheNamesThatTheyReport) {
+  for (const char* name : {"mlx5_pci", "mlx5_auxiliary", "net_ena"}) {
+    EXPECT_TRUE(dpdk_driver(name).needs_mtu_call) << name;
+  }
+  EXPECT_FALSE(dpdk_driver("net_ena").sums);
+  // There the call would change the MTU of a Linux interface.
+  EXPECT_FALSE(dpdk_driver("net_af_packet").needs_mtu_call);
+  EXPECT_TRUE(dpdk_driver("net_enic").sums);
 }
 
 }  // namespace

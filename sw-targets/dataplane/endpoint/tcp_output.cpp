@@ -91,7 +91,8 @@ uint64_t send_span(ControlBlock& block, Span span, Wire& wire) {
   const Offloads offloads = block.side < stream::SIDES ? wire.offloads[block.side] : Offloads{};
   const uint64_t wanted = std::min(span.end, send.data_end()) - span.start;
   uint64_t most = segment;
-  if (offloads.largest > headers + segment && wanted > segment) {
+  if (offloads.largest > headers + segment && wanted > segment &&
+      segment >= offloads.least_segment) {
     most = (offloads.largest - headers) / segment * segment;
   }
   const auto count = static_cast<uint32_t>(std::min(wanted, most));

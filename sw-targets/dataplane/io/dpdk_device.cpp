@@ -27,6 +27,8 @@ constexpr unsigned STAGED = 64;
 constexpr uint32_t LINK_OVERHEAD = 26;
 // Frames stay in a send queue for a while, and there are few of the larger buffers.
 constexpr uint32_t LARGEST_TO_CUT = 10'000;
+// The i40e driver refuses to cut smaller ones, and a peer chooses their size.
+constexpr uint32_t LEAST_SEGMENT = 256;
 constexpr uint64_t SUMS = RTE_ETH_TX_OFFLOAD_TCP_CKSUM | RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
 constexpr uint64_t HASHED = RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP;
 constexpr uint64_t IPV4_PORTS = RTE_ETH_RSS_NONFRAG_IPV4_TCP | RTE_ETH_RSS_NONFRAG_IPV4_UDP;
@@ -152,7 +154,8 @@ class DpdkDevice final : public Device {
 
   [[nodiscard]] Offloads offloads() const override {
     return {.sums = offloads_ != 0,
-            .largest = (offloads_ & RTE_ETH_TX_OFFLOAD_TCP_TSO) != 0 ? LARGEST_TO_CUT : 0};
+            .largest = (offloads_ & RTE_ETH_TX_OFFLOAD_TCP_TSO) != 0 ? LARGEST_TO_CUT : 0,
+            .least_segment = LEAST_SEGMENT};
   }
 
   [[nodiscard]] uint64_t mac() const override {
@@ -289,7 +292,7 @@ class DpdkDevice final : public Device {
     rte_eth_dev_info info{};
     check(rte_eth_dev_info_get(id_, &info), "cannot query");
     driver_ = dpdk_driver(info.driver_name);
-    if (settings_.wants_offloads && (info.tx_offload_capa & SUMS) == SUMS) {
+    if (settings_.wants_offloads && driver_.sums && (info.tx_offload_capa & SUMS) == SUMS) {
       offloads_ = info.tx_offload_capa & (SUMS | (driver_.cuts ? RTE_ETH_TX_OFFLOAD_TCP_TSO : 0));
     }
     const auto cores = static_cast<uint16_t>(settings_.cores);
@@ -357,6 +360,10 @@ class DpdkDevice final : public Device {
     settings.txmode.offloads = offloads_;
     check(rte_eth_dev_configure(id_, inputs, outputs_, &settings),
           ("cannot set the queues or an MTU of " + std::to_string(mtu) + " on").c_str());
+    if (driver_.needs_mtu_call) {
+      check(rte_eth_dev_set_mtu(id_, static_cast<uint16_t>(mtu)),
+            ("cannot set an MTU of " + std::to_string(mtu) + " on").c_str());
+    }
     rte_mempool* pool = buffers_.pool_to_receive(rings_);
     const auto socket = static_cast<unsigned>(pool->socket_id);
     for (uint16_t queue = 0; queue < queues_; ++queue) {

@@ -11,8 +11,10 @@ struct DpdkDriver {
   std::string_view name{};  // how its name starts
   // The buffers that it holds for each descriptor of a queue.
   unsigned receiving = 1, sending = 1;
-  bool cuts = true;  // whether its segmentation offload serves, if it offers one
+  // Whether its offloads serve, if it offers them.
+  bool sums = true, cuts = true;
   bool changes_rss_table = true;
+  bool needs_mtu_call = false;  // since it never passes the configured MTU on to the device
 };
 
 inline DpdkDriver dpdk_driver(std::string_view name) {
@@ -28,7 +30,9 @@ inline DpdkDriver dpdk_driver(std::string_view name) {
       // A receive queue has two rings.
       {.name = "net_vmxnet3", .receiving = 2},
       // It renews all of its flow rules for each change of the table.
-      {.name = "mlx5", .changes_rss_table = false},
+      {.name = "mlx5", .changes_rss_table = false, .needs_mtu_call = true},
+      // It never cuts IPv6, and offers TCP checksums though it may have them only for IPv4.
+      {.name = "net_ena", .sums = false, .needs_mtu_call = true},
   });
   const auto* found = std::ranges::find_if(
       KNOWN, [&](const DpdkDriver& driver) { return name.starts_with(driver.name); });

@@ -69,6 +69,7 @@ class XdpSocket {
     uint32_t first_free = 0;
     const uint32_t count = xsk_ring_cons__peek(&received_, most, &first);
     if (count == 0) {
+      wake_driver();  // which may have run out of buffers just as the last ones were given back
       return;
     }
     xsk_ring_prod__reserve(&fill_, count, &first_free);  // it has room for every frame
@@ -82,9 +83,7 @@ class XdpSocket {
     }
     xsk_ring_cons__release(&received_, count);
     xsk_ring_prod__submit(&fill_, count);
-    if (xsk_ring_prod__needs_wakeup(&fill_) != 0) {
-      recv(descriptor(), nullptr, 0, MSG_DONTWAIT);
-    }
+    wake_driver();
   }
 
   size_t send(std::span<const Packet> packets) {
@@ -146,6 +145,13 @@ class XdpSocket {
       registered_.reset();
     }
     return result;
+  }
+
+  // Only a driver with zero copy ever asks for it.
+  void wake_driver() const {
+    if (xsk_ring_prod__needs_wakeup(&fill_) != 0) {
+      recv(descriptor(), nullptr, 0, MSG_DONTWAIT);
+    }
   }
 
   void collect_sent() {

@@ -16,7 +16,8 @@ namespace p4chain {
 // What a port's device can finish of a TCP frame that the box makes.
 struct Offloads {
   bool sums = false;
-  uint32_t largest = 0;  // the frame that it will cut into segments and sum
+  uint32_t largest = 0;        // the frame that it will cut into segments and sum
+  uint32_t least_segment = 0;  // the payload of those
 };
 
 // The buffers that a device can hold on to. A driver frees what it has sent only as it sends more.
