@@ -23,9 +23,14 @@ constexpr uint32_t BOUND_TO_DEVICE = 1U << 6U;
 enum class Place : uint8_t { driver = BPF_XDP, ingress = 46 };
 
 // libbpf gives a negative errno.
+// A type of its own, since the translator below sees the exceptions of every module in the process.
+struct Refusal : std::system_error {
+  using std::system_error::system_error;
+};
+
 int checked(int result) {
   if (result < 0) {
-    throw std::system_error(-result, std::generic_category());
+    throw Refusal(-result, std::generic_category());
   }
   return result;
 }
@@ -33,7 +38,7 @@ int checked(int result) {
 void raise_os_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
-  } catch (const std::system_error& error) {
+  } catch (const Refusal& error) {
     errno = error.code().value();
     PyErr_SetFromErrno(PyExc_OSError);
   }

@@ -191,10 +191,7 @@ class LinuxInterface:
         interface = XdpInterface(self.name, "guard", self._opened)
         guard.prepare(interface, views, self._opened)
         guard.attach(self.name)
-        try:
-            self._attach(Device(kind=Device.XDP, is_veth=interface.is_veth))
-        except OSError as error:
-            raise OSError(error.errno, f"it takes no AF_XDP socket ({error.strerror})") from error
+        self._attach(Device(kind=Device.XDP, is_veth=interface.is_veth))
         interface.lead_to(self._data_plane.descriptors(self.name))
         self._note_hook(interface.hook, self._opened)
 
