@@ -151,6 +151,12 @@ __noinline enum verdict judge(union scratch* own, __u32 packets, __u32 bytes) {
   return DISCARD;
 }
 
+static __always_inline __u8 route_of(const struct port* port, const struct key* key) {
+  const struct place place = place_of(key->family, &key->dst);
+  const __u8* to = port->is_routed ? bpf_map_lookup_elem(&routes, &place) : 0;
+  return to ? *to : NO_PORT;
+}
+
 // `tag` is the one beside the frame, and `segment_size` is 0 unless it stands for several.
 static __always_inline enum verdict choose(context_t* context, struct tag tag, __u32 size,
                                            __u32 segment_size) {
@@ -205,8 +211,6 @@ static __always_inline enum verdict choose(context_t* context, struct tag tag, _
   if (segment_size != 0 && (key->protocol != UDP || may_be_tunnel(context, key, &packet))) {
     return TO_CORES;
   }
-  const struct place place = place_of(key->family, &key->dst);
-  const __u8* to = port->is_routed ? bpf_map_lookup_elem(&routes, &place) : 0;
-  key->to = to ? *to : NO_PORT;
+  key->to = route_of(port, key);
   return judge(own, packet.segments, packet.bytes);
 }
