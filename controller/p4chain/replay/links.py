@@ -54,7 +54,7 @@ class Links:
             if cache.has_flows and cache.starts_second(frames[done]):
                 cache.tend(counts=True)
                 events += self._exchange_nothing(frames[done].time, self.seen.received)
-            done += len(run := cache.take_run(frames, done))
+            done += len(run := cache.take_frames(frames, done))
             events += self._play(run)
             if cache.is_due:
                 cache.tend()

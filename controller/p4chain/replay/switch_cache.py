@@ -62,7 +62,7 @@ class ReplayCache:
     def starts_second(self, frame: Frame) -> bool:
         return frame.time // SECOND > self._now // SECOND
 
-    def take_run(self, frames: Sequence[Frame], start: int) -> Sequence[Frame]:
+    def take_frames(self, frames: Sequence[Frame], start: int) -> Sequence[Frame]:
         run = frames[start : start + self._left]
         length = self._run_length(run) if self._routes or self.has_flows else len(run)
         self._left -= length
