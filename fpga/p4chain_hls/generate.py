@@ -14,13 +14,13 @@ from p4chain_hls.graph import CONTROL, Channel, Element, End, Graph
 from p4chain_hls.library import CLOCK, INCLUDE
 
 TOP, HOST, SIMULATED = "top.cpp", "host.cpp", "simulated.cpp"
-# What the simulator takes a channel to the host to be: a DMA ring, a microsecond away.
+# What the simulator takes a channel to the host to be: a DMA ring, about a microsecond away.
 CROSSING_DEPTH, CROSSING_CYCLES = 1024, 200
 
 
 class Card(NamedTuple):
     part: str
-    nanoseconds: int
+    nanoseconds: float
     beat_bytes: int
     user_bits: int
 
@@ -31,7 +31,7 @@ class Card(NamedTuple):
 
 
 CARDS = {
-    "sume": Card("xc7vx690tffg1761-3", 5, 32, 128),
+    "sume": Card("xc7vx690tffg1761-3", 6.25, 32, 128),
     "alveo": Card("xcu250-figd2104-2L-e", 4, 64, 48),
 }
 

@@ -66,7 +66,7 @@ class ChannelUse(NamedTuple):
 class Simulator(contextlib.ExitStack):
     """With no `period` in nanoseconds, time passes only between frames."""
 
-    def __init__(self, graph: Graph, library: Path, period: int = 0, start: int = 0) -> None:
+    def __init__(self, graph: Graph, library: Path, period: float = 0, start: int = 0) -> None:
         super().__init__()
         self.graph = graph
         # The elements' state is static, so each simulator loads a copy of its own.
@@ -77,11 +77,11 @@ class Simulator(contextlib.ExitStack):
             call = getattr(self._library, f"graph_{name}")
             call.restype, call.argtypes = result, arguments
         self._inputs, self._outputs = graph.outside("From"), graph.outside("To")
-        self._period = period
+        self._picoseconds = round(1000 * period)
         self._departed: list[Departure] = []
         self._answers: list[bytes] = []
         self.most_cycles = NEVER
-        self._call("set_clock", start, period)
+        self._call("set_clock", start, self._picoseconds)
 
     def _call(self, name: str, *arguments: object) -> Any:
         return getattr(self._library, f"graph_{name}")(*arguments)
@@ -95,7 +95,7 @@ class Simulator(contextlib.ExitStack):
         return int(self._call("cycles"))
 
     def set_time(self, now: int) -> None:
-        self._call("set_clock", max(now, self.now), self._period)
+        self._call("set_clock", max(now, self.now), self._picoseconds)
 
     def pace(self, seed: int, stall_percent: int) -> None:
         """How often each channel pretends to be empty, and to be full."""

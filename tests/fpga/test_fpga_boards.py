@@ -18,6 +18,7 @@ from p4chain_fpga.driver import buses
 from p4chain_fpga.driver.buses import open_bus
 from p4chain_fpga.driver.device import Device
 from p4chain_fpga.registers import MAGIC, Register
+from p4chain_hls.generate import CARDS
 from tests.support.fpga import build_of, running
 from tests.support.shared import ROOT, output_of, p4chain
 
@@ -129,6 +130,11 @@ def test_a_flood_is_copied_to_all_its_ports_or_to_none(board):
         first, *others = ([f.data for f in left if f.port == port] for port in ports[1:])
         assert others == [first, first] and first == [frame for frame in frames if frame in first]
         assert len(first) + fpga.read(Register.COPIER_DROPS) == len(frames) > len(first) > 20
+
+
+def test_the_core_and_the_elements_have_the_clocks_of_the_boards_designs():
+    assert (SUME.megahertz, OPENNIC.megahertz) == (160, 250)
+    assert [1000 / CARDS[name].nanoseconds for name in ("sume", "alveo")] == [160, 250]
 
 
 def test_sume_has_the_ports_of_the_core_that_it_replaces():

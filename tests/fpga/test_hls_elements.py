@@ -152,7 +152,7 @@ def test_the_queue_serves_the_lowest_rank_keeps_flows_in_order_and_sheds_the_hig
 
 
 def test_the_pacer_holds_a_rate_that_is_no_multiple_of_the_clock(make_bench):
-    bench = make_bench(period=5, pacer="rate 7Gbit/s")
+    bench = make_bench(period=6.25, pacer="rate 7Gbit/s")
     times = [frame.time for frame in bench.run("queue", [bytes(1000)] * 15)]
     assert times[-1] - times[1] == pytest.approx(13 * 8000 / 7, abs=5)
 

@@ -56,7 +56,7 @@ class Board:
 
 CORE = Board("core", Shape(32, 32), 64, 200)
 SUME = Board(
-    "sume", Shape(32, 104, (*SUME_PORTS, ELEMENT_PORT)), 128, 200, "nic_output_port_lookup.v"
+    "sume", Shape(32, 104, (*SUME_PORTS, ELEMENT_PORT)), 128, 160, "nic_output_port_lookup.v"
 )
 OPENNIC = Board(
     "opennic",

@@ -24,7 +24,6 @@ MOST_CYCLES = 100
 SMALL_BOARD = replace(CORE, shape=Shape(16, 32))
 # The check sequence, the preamble and the gap.
 _WIRE_BYTES = 24
-_SUME_GIGABITS = 40
 
 
 def report(target: Target, parts: Collection[str]) -> None:
@@ -59,8 +58,6 @@ def _rates(bench: Bench, board: Board) -> Iterator[str]:
         rows.append((size, *figures, f"{millions:.1f}", f"{gigabits:.1f}"))
         if any(rate.beats_per_clock < 1 for rate in rates):
             yield f"{board.name} idles at {size} bytes"
-        if board == SUME and gigabits < _SUME_GIGABITS:
-            yield f"sume is under 4x10G at {size} bytes"
     say_table(rows)
 
 

@@ -27,7 +27,7 @@ class Harness {
   enum Outcome : uint32_t { AT_REST, OUT_OF_CYCLES, STUCK, FAULTY };
 
   Time now = 0;
-  Time period = 0;  // with none, time passes only while the graph is at rest
+  uint64_t picoseconds = 0;  // of a cycle; with none, time passes only while the graph is at rest
   std::string records;
 
   Harness(const std::vector<Stream<Beat>*>& inputs, const std::vector<Stream<Beat>*>& outputs) {
@@ -115,7 +115,9 @@ class Harness {
       }
     }
     ++state.cycle;
-    now += period;
+    fraction_ += picoseconds;
+    now += fraction_ / 1000;
+    fraction_ %= 1000;
     return state.wakes_at;
   }
 
@@ -168,6 +170,7 @@ class Harness {
     output.bytes.clear();
   }
 
+  uint64_t fraction_ = 0;  // picoseconds beyond `now`
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
 };
@@ -180,9 +183,9 @@ Harness& harness();
 // NOLINTBEGIN(misc-definitions-in-headers): one file of a build includes this
 extern "C" {
 
-void graph_set_clock(uint64_t now, uint64_t period) {
+void graph_set_clock(uint64_t now, uint64_t picoseconds) {
   elements::harness().now = now;
-  elements::harness().period = period;
+  elements::harness().picoseconds = picoseconds;
 }
 
 void graph_pace(uint64_t seed, uint32_t stall_percent) {
