@@ -14,7 +14,6 @@ from p4chain.base.errors import Failure
 from p4chain.pipeline.fabric_profile import COPIER_INDEX, COPIER_PORT
 from p4chain_fpga import boards
 from p4chain_fpga.boards import ELEMENT_PORT, OPENNIC, SUME
-from p4chain_fpga.driver import buses
 from p4chain_fpga.driver.buses import open_bus
 from p4chain_fpga.driver.device import Device
 from p4chain_fpga.registers import MAGIC, Register
@@ -198,13 +197,6 @@ def test_a_bar_is_read_and_written_a_word_at_a_time(tmp_path):
         Device(open_bus("opennic", str(bar), 0x1000))
     with pytest.raises(Failure, match="too small"):
         open_bus("opennic", str(bar), 0x200000)
-
-
-def test_sumes_driver_is_known_by_the_name_that_it_has_in_sysfs(tmp_path, monkeypatch):
-    (tmp_path / "nf0/device").mkdir(parents=True)
-    (tmp_path / "nf0/device/driver").symlink_to(tmp_path / "NetFPGA SUME (RIFFA DMA)")
-    monkeypatch.setattr(buses, "INTERFACES", tmp_path)
-    assert isinstance(open_bus("sume", "nf0", None), buses.SumeDriver)
 
 
 @pytest.mark.parametrize(

@@ -18,11 +18,14 @@ from typing import Any
 from p4chain.base.errors import Failure
 from p4chain.base.output import say, say_table
 from p4chain.host import nftables
-from p4chain.host.devices import check_privileges
+from p4chain.host.devices import DEFAULT_MTU, check_privileges
 from p4chain.host.kernel import find_tool
+from p4chain.host.links import Links
 from p4chain.pipeline.compiled import missing_compilers
+from p4chain.pipeline.traffic import uplink_mtu
 from p4chain_bmv2.process import find_program as find_bmv2
 from p4chain_codegen.translate import PREBUILT
+from p4chain_fpga.boards.linux_drivers import PATCH_STEP, board_interfaces
 from p4chain_xdp import PROGRAMS
 
 TUN_DEVICE = Path("/dev/net/tun")
@@ -97,6 +100,7 @@ def _examine() -> Iterator[Finding]:
     yield _programs(Finding("Mininet and tools", "lab"), _LAB_PROGRAMS)
     yield _bmv2()
     yield _programs(Finding("Verilator", "--target fpga"), _SIMULATOR_PROGRAMS)
+    yield from _board_driver()
     yield _p4c()
 
 
@@ -229,6 +233,21 @@ def _bmv2() -> Finding:
     except Failure as failure:
         return finding.lacking(failure.cause, failure.fix)
     return finding
+
+
+def _board_driver() -> Iterator[Finding]:
+    """Nothing on a machine that has no board."""
+    if not (names := board_interfaces()):
+        return
+    finding = Finding("FPGA board's driver", "workers behind a board, and SUME's registers")
+    try:
+        links, needed = Links.read(), uplink_mtu(DEFAULT_MTU)
+    except Failure as failure:
+        yield finding.lacking(failure.cause, failure.fix)
+        return
+    small = [name for name in names if links.get(name, {}).get("max_mtu", needed) < needed]
+    problem = f"{', '.join(small)} cannot have the MTU of {needed} that full-size frames need"
+    yield finding.lacking(problem, PATCH_STEP) if small else finding
 
 
 def _p4c() -> Finding:

@@ -10,6 +10,7 @@ import typer
 
 from p4chain.base.endpoints import SWITCH_ADDRESS, GrpcEndpoint, Tls
 from p4chain.base.errors import InputError, quoted
+from p4chain.base.output import say
 
 if TYPE_CHECKING:
     from p4chain.cli.fpga_project import Project
@@ -94,6 +95,18 @@ def load(file: Annotated[Path, typer.Argument(metavar="BITSTREAM", show_default=
     from p4chain.cli import fpga_bitstream as vendor
 
     vendor.load(file)
+
+
+@app.command()
+def patch_driver(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", show_default=False)],
+) -> None:
+    """Change the source of sume_riffa or onic, so that it works with p4chain."""
+    from p4chain_fpga.boards import linux_drivers
+
+    changed = ", ".join(map(str, linux_drivers.patch_driver(folder)))
+    done = f"Changed {changed}" if changed else "It is changed already"
+    say(f"{done}. Build and load the driver as its manual describes.")
 
 
 @app.command()

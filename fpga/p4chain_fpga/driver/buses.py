@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import fcntl
 import mmap
 import re
@@ -11,12 +12,12 @@ import struct
 from pathlib import Path
 
 from p4chain.base.errors import Failure, InputError, quoted
+from p4chain_fpga.boards.linux_drivers import PATCH_STEP, board_of
 from p4chain_fpga.registers import WINDOW_BYTES
 
 # The 250 MHz box in BAR 2, and the lookup in the reference NIC.
 BASES = {"opennic": 0x100000, "sume": 0x44020000}
 PCI_DEVICES = Path("/sys/bus/pci/devices")
-INTERFACES = Path("/sys/class/net")
 _SUME_WRITE, _SUME_READ = 0x89F1, 0x89F2  # SIOCDEVPRIVATE + 1 and + 2
 
 
@@ -56,7 +57,8 @@ class SumeDriver:
             fcntl.ioctl(self._socket, request, argument)
         except OSError as error:
             cause = f"cannot reach the registers through {self._interface}: {error.strerror}"
-            raise Failure(cause, "load the sume_riffa driver, and run as root") from None
+            fix = "load the sume_riffa driver, and run as root"
+            raise Failure(cause, PATCH_STEP if error.errno == errno.EOPNOTSUPP else fix) from None
         return int(words[1])
 
     def read(self, address: int) -> int:
@@ -72,8 +74,7 @@ def open_bus(board: str, device: str, base: int | None) -> Bar | SumeDriver:
         raise InputError(f"--base {base:#x} is not a 32-bit multiple of 4 KiB", "leave it out")
     if board == "sume":
         # The same request means something else to any other driver.
-        driver = (INTERFACES / device.replace("/", "") / "device/driver").resolve().name
-        if "riffa" not in driver.lower():
+        if board_of(device) != "sume":
             cause = f"{quoted(device)} is not an interface of the sume_riffa driver"
             raise InputError(cause, "load that driver, and write --device nf0")
         return SumeDriver(device, base)
