@@ -14,7 +14,7 @@ BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk
 	iproute2 netbase verilator libxdp-dev libbpf-dev libc-ares-dev clang libnftables1 ethtool
 LAB_PACKAGES := mininet net-tools curl iputils-ping traceroute
 TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 wrk openssl patch \
-	chromium chromium-driver git systemd iptables ipset nftables
+	chromium chromium-driver git systemd iptables ipset nftables tcl
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev
 BENCH_PACKAGES := dpdk-dev openvswitch-switch-dpdk iptables nftables haproxy nginx-light wrk iperf3
 

@@ -20,6 +20,7 @@ from p4chain_fpga.registers import MAGIC, Register
 from p4chain_hls.generate import CARDS
 from tests.support.fpga import build_of, running
 from tests.support.shared import ROOT, output_of, p4chain
+from tests.support.tcl import commands_of
 
 both = pytest.mark.parametrize("board", [SUME, OPENNIC], ids=lambda board: board.name)
 PANEL = f"--program={build_of('panel').binary}"
@@ -249,7 +250,11 @@ def test_without_vivado_the_files_are_written_and_what_is_missing_is_named(tmp_p
 
 @pytest.mark.long
 def test_vivado_gets_a_copy_of_opennic_with_the_plugin(tmp_path):
-    touch(tmp_path / "shell", "script/build.tcl", "script/board_settings/au250.tcl")
+    touch(
+        tmp_path / "shell",
+        "script/build.tcl",
+        *(f"script/board_settings/{n}.tcl" for n in ("au250", "au45n")),
+    )
     runs = "../build/au250_p4chain/open_nic_shell/open_nic_shell.runs/impl_1"
     environment = with_tools(
         tmp_path,
@@ -260,6 +265,8 @@ def test_vivado_gets_a_copy_of_opennic_with_the_plugin(tmp_path):
         "did you mean 'au250'"
         in p4chain(*arguments, "--card=au25", env=environment, cwd=tmp_path).stderr
     )
+    refused = p4chain(*arguments, "--card=au45n", env=environment, cwd=tmp_path)
+    assert refused.returncode == 2 and "two DMA engines" in refused.stderr
     assert p4chain(*arguments, env=environment, cwd=tmp_path).returncode == 0
     assert p4chain("fpga", "load", "out/p4chain.bit", env=environment, cwd=tmp_path).returncode == 0
     build, load = (tmp_path / "calls").read_text().splitlines()
@@ -270,6 +277,12 @@ def test_vivado_gets_a_copy_of_opennic_with_the_plugin(tmp_path):
     assert load.endswith(f"load.tcl -tclargs {tmp_path}/out/p4chain.bit")
     assert (tmp_path / "out/p4chain/box_250mhz/user_plugin_250mhz_inst.vh").exists()
     assert not (tmp_path / "shell/build").exists()
+    assert " -max_pkt_len 3236 " in build
+    report = tmp_path / "out/design/script" / runs / "open_nic_shell_timing_summary_routed.rpt"
+    report.write_text("Timing constraints are not met.")
+    late = p4chain(*arguments, env=environment, cwd=tmp_path)
+    assert late.returncode == 1 and "does not meet its timing" in late.stderr
+    assert not (tmp_path / "out/p4chain.bit").exists()
 
 
 @pytest.mark.long
@@ -281,9 +294,13 @@ def test_sumes_make_gets_our_core_and_a_failure_is_told(tmp_path):
         f"{core}/hdl/theirs.v",
         "projects/reference_nic/Makefile",
     )
-    environment = with_tools(
-        tmp_path, vivado="", make='test -f "$SUME_FOLDER/' + core + '/p4chain_sume.v"'
-    )
+    macs = [f"nf_10ge_interface{n}_v1_0_0/hdl/nf_10g_interface{n}.v" for n in ("", "_shared")]
+    vectors = "mac_rx_config_vector = 'd{0}; mac_tx_config_vector = 'd{0};"
+    touch(cores := (tmp_path / "shell" / core).parent, *macs)
+    for name in macs:
+        (cores / name).write_text(vectors.format(2))
+    make = f'test -f "$SUME_FOLDER/{core}/p4chain_sume.v" -a -x "$XILINX_PATH/bin/vivado"'
+    environment = with_tools(tmp_path, vivado="", make=make)
     arguments = ["fpga", "bitstream", PANEL, "--board=sume", "--out=out", "--shell=shell"]
     result = p4chain(*arguments, env=environment, cwd=tmp_path)
     assert result.returncode == 1 and "did not write" in result.stderr
@@ -291,3 +308,32 @@ def test_sumes_make_gets_our_core_and_a_failure_is_told(tmp_path):
     assert (tmp_path / "shell" / core / "hdl").exists() and not (
         tmp_path / "out/design" / core / "hdl"
     ).exists()
+    copied = (tmp_path / "out/design" / core).parent
+    assert all((copied / name).read_text().startswith(vectors.format(6)) for name in macs)
+
+
+@both
+@pytest.mark.long
+def test_the_constraints_name_each_register_that_crosses_and_bound_only_its_crossing(
+    tmp_path, board
+):
+    p4chain("fpga", "build", PANEL, f"--board={board.name}", f"--out={tmp_path}")
+    script = "nic_output_port_lookup.tcl" if board == SUME else "build_box_250mhz.tcl"
+    late = ["set_property", "PROCESSING_ORDER", "LATE", "<get_files p4chain.xdc>"]
+    assert late in commands_of(tmp_path / script)
+    verilog = (tmp_path / f"{board.module}.v").read_text()
+    written = re.findall(
+        r"always @\(posedge (\w+)\)\s+(?:if .*\s+else )?(crossing_\w+) <=", verilog
+    )
+    assert len(written) == len(re.findall(r"reg .*crossing_", verilog)) == 6
+    bounds = [
+        words for words in commands_of(tmp_path / "p4chain.xdc") if words[0] == "set_max_delay"
+    ]
+    for clock, name in written:
+        [(*_, sink, delay)] = [
+            words
+            for words in bounds
+            if re.fullmatch(re.search(r"-regexp ([^>]+)", words[3])[1], f"a/{name}_reg[0]")
+        ]
+        assert ("axis_aclk" if clock == "bus_clk" else "axil_aclk") in sink
+        assert "PERIOD" in delay and "axis_aclk" in delay

@@ -12,6 +12,7 @@ from p4chain.base.errors import Failure, InputError, Location, quoted, suggest
 from p4chain.base.output import say
 from p4chain.cli.fpga_project import Project
 from p4chain_fpga import boards
+from p4chain_fpga.boards import patches, shells
 
 _SUME_CORE = "lib/hw/std/cores/nic_output_port_lookup_v1_0_0"
 _SUME_PROJECT = "projects/reference_nic"
@@ -55,6 +56,8 @@ def make_bitstream(project: Project, out: Path, shell: str, card: str) -> None:
         cards = [path.stem for path in Path(shell, "script/board_settings").glob("*.tcl")]
         if card not in cards:
             raise InputError(f"OpenNIC has no card {quoted(card)}", suggest(card, cards))
+        if reason := shells.OPENNIC_UNFIT_CARDS.get(card):
+            raise InputError(f"p4chain does not fit the {card}: {reason}", "use another card")
     project.build(core := out.resolve() / "p4chain")
     _refuse(lacking)
     copy = out.resolve() / "design"
@@ -64,13 +67,29 @@ def make_bitstream(project: Project, out: Path, shell: str, card: str) -> None:
         )
     if not copy.exists():
         shutil.copytree(shell, copy, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+    (out / "p4chain.bit").unlink(missing_ok=True)
     made = _sume(core, copy) if name == "sume" else _opennic(core, copy, card)
     if not made.is_file():
         raise Failure(f"Vivado did not write {made}", "see its messages above")
+    _check_timing(copy / _SUME_PROJECT if name == "sume" else made.parent, made)
     say(f"The bitstream is {shutil.copyfile(made, out / 'p4chain.bit')}. Check its timing report.")
 
 
+def _check_timing(folder: Path, made: Path) -> None:
+    """Vivado writes a bitstream even if the design is too slow for its clocks."""
+    reports = folder.rglob("*_timing_summary_*.rpt")
+    last = max(reports, key=lambda path: path.stat().st_mtime_ns, default=None)
+    if last and b"Timing constraints are not met" in last.read_bytes():
+        fix = f"see {last}, and try smaller tables; {made} may corrupt frames"
+        raise Failure("the design does not meet its timing", fix)
+
+
+def _installation_of(program: str) -> Path:
+    return Path(shutil.which(program) or program).resolve().parents[1]
+
+
 def _sume(core: Path, design: Path) -> Path:
+    patches.apply(shells.SUME_PATCHES, design)
     shutil.rmtree(design / _SUME_CORE / "hdl", ignore_errors=True)
     shutil.copytree(core, design / _SUME_CORE, dirs_exist_ok=True)
     (made := design / _SUME_PROJECT / "bitfiles/reference_nic.bit").unlink(missing_ok=True)
@@ -86,6 +105,9 @@ def _sume(core: Path, design: Path) -> Path:
         "vivado": "vivado",
         "xsdk": "xsdk",
     }
+    for name, program in (("XILINX_PATH", "vivado"), ("VITIS_PATH", "xsct")):
+        if name not in os.environ and shutil.which(program):
+            variables[name] = _installation_of(program)
     _run(["make", "sume"], design, variables)
     _run(["make"], design / _SUME_PROJECT, variables)
     return made
@@ -96,7 +118,7 @@ def _opennic(core: Path, design: Path, card: str) -> Path:
     options |= {
         "num_cmac_port": 1 if card == "au50" else 2,
         "num_phys_func": 4,
-        "max_pkt_len": 9600,
+        "max_pkt_len": shells.OPENNIC_MAX_FRAME,
         "impl": 1,
     }
     runs = design / f"build/{card}_p4chain/open_nic_shell/open_nic_shell.runs"

@@ -3,6 +3,7 @@ create_project -force nic_output_port_lookup ./synth -part xc7vx690t-3-ffg1761
 add_files -norecurse {nic_output_port_lookup.v p4chain_sume.v p4chain_match_ram.v}
 add_files -fileset constrs_1 -norecurse p4chain.xdc
 set_property SCOPED_TO_REF p4chain_sume [get_files p4chain.xdc]
+set_property PROCESSING_ORDER LATE [get_files p4chain.xdc]
 set_property top nic_output_port_lookup [current_fileset]
 update_compile_order -fileset sources_1
 
