@@ -19,7 +19,8 @@ from p4chain_hls.graph import Graph
 from p4chain_hls.library import FOLDER, INCLUDE
 
 SIMULATION = FOLDER / "simulation"
-_SHARED = ("-O1", "-fPIC", "-shared", "-fvisibility=hidden", "-fno-gnu-unique")
+# An element starts as zeros, which g++ may forget in a constructor that holds only pragmas.
+_SHARED = ("-O1", "-fPIC", "-shared", "-fvisibility=hidden", "-fno-gnu-unique", "-fno-lifetime-dse")
 
 
 def amd_headers() -> Path:

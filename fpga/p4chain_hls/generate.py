@@ -16,6 +16,8 @@ from p4chain_hls.library import CLOCK, INCLUDE
 TOP, HOST, SIMULATED = "top.cpp", "host.cpp", "simulated.cpp"
 # What the simulator takes a channel to the host to be: a DMA ring, about a microsecond away.
 CROSSING_DEPTH, CROSSING_CYCLES = 1024, 200
+# A function's own arrays of fewer items become wires. Members need pragmas.
+_LOCAL_ARRAY_ITEMS = 256
 
 
 class Card(NamedTuple):
@@ -62,6 +64,7 @@ def _project(top: str, name: str) -> Iterator[str]:
     yield "open_solution -reset solution -flow_target vivado"
     yield f"set_part {card.part}"
     yield f"create_clock -period {card.nanoseconds}"
+    yield f"config_array_partition -complete_threshold {_LOCAL_ARRAY_ITEMS}"
     yield from ("csynth_design", "export_design -format ip_catalog", "exit")
 
 
@@ -116,6 +119,7 @@ class _Writer:
         yield f"static void {_task(element)}({_parameters(self._streams(element))}) {{"
         yield from ("#pragma HLS pipeline II=1 style=flp", "#pragma HLS inline recursive")
         yield f"  static {kind.name}{f'<{arguments}>' if arguments else ''} element;{origin}"
+        yield "#pragma HLS array_partition variable=element.figures complete"
         call = f"element.handle({', '.join(name for name, _ in self._handled(element))});{origin}"
         if control := ", ".join(name for name, _ in self._controlled(element)):
             yield from (

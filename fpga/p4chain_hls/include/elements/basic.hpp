@@ -58,6 +58,10 @@ class Demux : public Element {
  public:
   enum Figure { DROPPED };
 
+  Demux() {
+#pragma HLS aggregate variable = flit_
+  }
+
   template <typename... Many>
   void handle(In<Flit> in, Out<Many>... out) {
     if (!has_flit_ && !in.empty()) {

@@ -9,6 +9,10 @@ namespace elements {
 // Fragments and packets with a routing header keep their transport checksum.
 class ChecksumUpdate : public Element {
  public:
+  ChecksumUpdate() {
+#pragma HLS aggregate variable = own_
+  }
+
   void handle(In<Flit> in, In<Headers> headers, Out<Flit> out) {
     if (!results_.empty() && !out.full()) {
       Flit flit = frames_.read();

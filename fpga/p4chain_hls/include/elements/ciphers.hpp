@@ -21,6 +21,10 @@ class AesCtr : public Element {
  public:
   enum Command { SET_KEY };
 
+  AesCtr() {
+#pragma HLS aggregate variable = key_
+  }
+
   void handle(In<Flit> in, Out<Flit> out) {
     if (!key_.is_set() || in.empty() || out.full()) {
       return;
@@ -49,6 +53,10 @@ class AesCtr : public Element {
 class AesGcm : public Element {
  public:
   enum Command { SET_KEY };
+
+  AesGcm() {
+#pragma HLS aggregate variable = key_
+  }
 
   void handle(In<Flit> in, Out<Flit> out, Out<Flit> tags) {
     if (!key_.is_set() || in.empty() || out.full() || tags.full()) {
@@ -86,6 +94,11 @@ class AesGcm : public Element {
 class Sha : public Element {
  public:
   enum Command { CONFIGURE };
+
+  Sha() {
+#pragma HLS aggregate variable = key_
+#pragma HLS aggregate variable = result_
+  }
 
   void handle(In<Flit> in, Out<Flit> out) {
     is_working_ = is_ending_ && !out.full();

@@ -15,6 +15,10 @@ class EspIn : public Element {
  public:
   enum Figure { OPENED, REFUSED, REPLAYS };
 
+  EspIn() {
+#pragma HLS array_partition variable = ending_ complete
+  }
+
   void handle(In<Flit> in, In<Headers> headers, Out<Flit> out) {
     if (!verdicts_.empty() && wrapper_.awaits_edit(held_)) {
       wrapper_.start(verdicts_.read());

@@ -17,6 +17,15 @@ class FlowCache : public Element {
  public:
   enum Figure { HITS, MISSES, FULL };
 
+  FlowCache() {
+#pragma HLS aggregate variable = entries_
+#pragma HLS aggregate variable = headers_
+#pragma HLS aggregate variable = tag_
+#pragma HLS aggregate variable = staged_
+#pragma HLS array_partition variable = staged_ complete
+#pragma HLS aggregate variable = action_
+  }
+
   void handle(Time now, In<Headers> in, In<Tag> tags, Out<Headers> out, Out<Label> labels) {
     if (!has_packet_ && !in.empty() && !tags.empty()) {
       headers_ = in.read();

@@ -13,6 +13,10 @@ class Lpm : public Element {
   // Rows go to a spare bank, and COMMIT swaps the banks between two packets.
   enum Command { WRITE_ROW, COMMIT };
 
+  Lpm() {
+#pragma HLS aggregate variable = rows_
+  }
+
   void handle(In<Headers> in, Out<Headers> out) {
     if (in.empty() || out.full()) {
       return;

@@ -14,6 +14,10 @@ class Maglev : public Element {
   enum Figure { REQUESTS, ANSWERS, NO_BACKEND };
   enum Command { SET_SERVICE, SET_BACKEND, SET_SLOTS };
 
+  Maglev() {
+#pragma HLS array_reshape variable = slots_ complete dim = 2
+  }
+
   void handle(In<Headers> in, Out<Headers> out) {
     if (in.empty() || out.full()) {
       return;

@@ -21,6 +21,12 @@ class Matcher : public Element {
   // COMMIT gives a name to the rows since BEGIN, if they are as many as its index says.
   enum Command { WRITE_ROW, BEGIN, COMMIT };
 
+  Matcher() {
+#pragma HLS array_reshape variable = next_ complete dim = 2
+#pragma HLS array_partition variable = progress_ complete dim = 1
+#pragma HLS aggregate variable = flit_
+  }
+
   void handle(In<Flit> in, In<Headers> headers, Out<Flit> out, Out<Flit> finds) {
     if (!marks_.empty() && !out.full()) {
       Flit flit = frames_.read();
@@ -108,7 +114,7 @@ class Matcher : public Element {
     }
     if (is_found) {
       Flit find{{}, flit_.time, 8, 0, 0, 0};
-      Writer{find.bytes}(session_, own_.state, at_);
+      pack(find.bytes, session_, own_.state, at_);
       finds.write(find);
       ++figures[FINDS];
       has_match_ = true;

@@ -14,6 +14,10 @@ class Nat : public Element {
   enum Figure { MAPPINGS, FULL, UNMAPPED, UNTRANSLATABLE };
   enum Command { SET_TIMEOUT, SET_IPV4, SET_IPV6 };
 
+  Nat() {
+#pragma HLS array_partition variable = addresses_ complete
+  }
+
   void handle(Time now, In<Headers> in, Out<Headers> out) {
     figures[MAPPINGS] = table_.size();
     if (in.empty() || !table_.is_ready(now) || out.full()) {

@@ -30,6 +30,10 @@ class OverlayOut : public Element {
   enum Figure { TOO_LONG };
   enum Command { CONFIGURE };
 
+  OverlayOut() {
+#pragma HLS aggregate variable = overlay_
+  }
+
   void handle(In<Flit> in, In<Headers> headers, Out<Flit> out) {
     if (splicer_.awaits_edit(in) && !headers.empty()) {
       splicer_.start(wrap(headers.read()));
@@ -83,6 +87,10 @@ class OverlayIn : public Element {
  public:
   enum Figure { UNWRAPPED };
   enum Command { CONFIGURE };
+
+  OverlayIn() {
+#pragma HLS aggregate variable = overlay_
+  }
 
   void handle(In<Flit> in, In<Headers> headers, Out<Flit> out) {
     if (splicer_.awaits_edit(in) && !headers.empty()) {

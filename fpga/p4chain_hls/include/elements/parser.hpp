@@ -10,6 +10,10 @@ class Parser : public Element {
  public:
   enum Figure { MALFORMED };
 
+  Parser() {
+#pragma HLS array_partition variable = window_ complete
+  }
+
   void handle(In<Flit> in, Out<Flit> out, Out<Headers> headers) {
     if (in.empty() || out.full() || (!is_parsed_ && headers.full())) {
       return;

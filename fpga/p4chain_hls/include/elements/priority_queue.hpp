@@ -14,6 +14,8 @@ class PriorityQueue : public Element {
 
   PriorityQueue() {
 #pragma HLS array_partition variable = waiting_ complete
+#pragma HLS aggregate variable = flits_
+#pragma HLS array_partition variable = is_taken_ complete
   }
 
   void handle(In<Flit> in, In<Headers> headers, Out<Flit> out) {

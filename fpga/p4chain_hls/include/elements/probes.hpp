@@ -17,6 +17,11 @@ class Generator : public Element {
   enum Figure { PACKETS };
   enum Command { START };
 
+  Generator() {
+#pragma HLS array_partition variable = macs_ complete
+#pragma HLS array_partition variable = head_ complete
+  }
+
   void handle(Time now, Out<Flit> out) {
     if (left_ == 0 || (offset_ == 0 && now < due_) || out.full()) {
       return;
@@ -94,6 +99,11 @@ class Capture : public Element {
   enum Figure { KEPT, MISSED, PROBES, LEAST_DELAY, MOST_DELAY, TOTAL_DELAY };
   // The index counts flits, through all frames that are kept. RELEASE frees them.
   enum Command { READ_FLIT, RELEASE };
+
+  Capture() {
+#pragma HLS aggregate variable = flits_
+#pragma HLS array_partition variable = head_ complete
+  }
 
   void handle(Time now, In<Flit> in) {
     if (in.empty()) {

@@ -10,6 +10,10 @@ class Rewriter : public Element {
  public:
   enum Figure { DROPPED };
 
+  Rewriter() {
+#pragma HLS aggregate variable = own_
+  }
+
   void handle(In<Flit> in, In<Headers> headers, Out<Flit> out) {
     if (in.empty() || (!is_within_ && headers.empty()) || out.full()) {
       return;

@@ -19,6 +19,10 @@ class HyperLogLog : public Element {
  public:
   enum Command { SET_GROUPING, READ_ROW, CLEAR_ROW };
 
+  HyperLogLog() {
+#pragma HLS array_reshape variable = registers_ complete dim = 2
+  }
+
   void handle(In<Headers> in, Out<Headers> out) {
     if (in.empty() || out.full()) {
       return;

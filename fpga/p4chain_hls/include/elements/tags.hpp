@@ -34,6 +34,10 @@ struct Label {
 // Takes off the tag. A frame from a port gets that port plus 1 as its mark.
 class Untag : public Element {
  public:
+  Untag() {
+#pragma HLS aggregate variable = tag_
+  }
+
   void handle(In<Flit> in, Out<Flit> out, Out<Tag> tags, Out<Flit> orders) {
     if (!found_.empty() && !tags.full() && splicer_.awaits_edit(held_)) {
       const Tag tag = found_.read();
@@ -82,6 +86,11 @@ class Untag : public Element {
 // could not be sealed. Of the `answers` to orders, those to a lease go back as reports.
 class Retag : public Element {
  public:
+  Retag() {
+#pragma HLS aggregate variable = label_
+#pragma HLS array_partition variable = answer_ complete
+  }
+
   void handle(In<Flit> in, In<Label> labels, In<Flit> answers, Out<Flit> out, Out<Flit> dropped) {
     if (!has_answer_ && !answers.empty()) {
       take(answers.read());
@@ -114,7 +123,7 @@ class Retag : public Element {
 
   Signal answer() {
     Signal signal{};
-    Reader{answer_}(signal);
+    unpack(answer_, signal);
     return signal;
   }
 
@@ -149,7 +158,7 @@ class Retag : public Element {
     copy<TAG_SIZE>(edit.head, Tag::blank().bytes);
     edit.head[TAG_EGRESS_PORT_OFFSET] = leaves ? label_.number : FIRST_WORKER_EXIT + server;
     copy<TAG_SIZE>(edit.head + TAG_SIZE, label_.tag.bytes);
-    Writer{edit.head + 2 * TAG_SIZE}(label_.report);
+    pack(edit.head + 2 * TAG_SIZE, label_.report);
     edit.head_size = label_.kind == Label::REPORT ? HEAD_BYTES : leaves ? TAG_SIZE : 2 * TAG_SIZE;
     edit.keep = label_.kind == Label::REPORT
                     ? 0

@@ -16,6 +16,9 @@ class Tcam : public Element {
   Tcam() {
 #pragma HLS array_partition variable = rams_ complete dim = 1
 #pragma HLS array_reshape variable = rams_ complete dim = 3
+#pragma HLS array_partition variable = is_valid_ complete
+#pragma HLS array_partition variable = value_ complete
+#pragma HLS array_partition variable = mask_ complete
   }
 
   void handle(In<Headers> in, Out<Headers> out) {
@@ -66,9 +69,9 @@ class Tcam : public Element {
     Flow& flow = from.flow;
     const bool is_icmp = from.has_transport() && flow.is_icmp();
     uint16_t icmp = is_icmp ? load<2>(from.transport_start) : 0;
-    Writer{key}(flow.family, flow.protocol, flow.src.port, flow.dst.port, flow.src.address,
-                flow.dst.address, from.tcp_flags, icmp, from.tos, from.ttl, from.ip_flags,
-                from.ether_type, from.vlan, from.inner_vlan, from.length);
+    pack(key, flow.family, flow.protocol, flow.src.port, flow.dst.port, flow.src.address,
+         flow.dst.address, from.tcp_flags, icmp, from.tos, from.ttl, from.ip_flags, from.ether_type,
+         from.vlan, from.inner_vlan, from.length);
     copy<6>(key + KEY_BYTES - 12, from.link + 6);
     copy<6>(key + KEY_BYTES - 6, from.link);
   }

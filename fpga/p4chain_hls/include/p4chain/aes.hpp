@@ -114,6 +114,10 @@ class AesKey {
 // The block's last 32 bits count.
 class CounterMode {
  public:
+  CounterMode() {
+#pragma HLS array_partition variable = nonce_ complete
+  }
+
   void start(const uint8_t* nonce, uint32_t first) {
     copy<NONCE_BYTES>(nonce_, nonce);
     counter_ = first;
@@ -156,10 +160,13 @@ class Gcm {
   }
 
   void apply(const AesKey& key, uint8_t* bytes, unsigned size, bool decrypts) {
-    uint8_t given[FLIT_BYTES];
-    copy<FLIT_BYTES>(given, bytes);
+    uint8_t sealed[FLIT_BYTES];
+    copy<FLIT_BYTES>(sealed, bytes);
     counter_.apply(key, bytes, size);
-    absorb(key, decrypts ? given : bytes, size);
+    if (!decrypts) {
+      copy<FLIT_BYTES>(sealed, bytes);
+    }
+    absorb(key, sealed, size);
     text_bytes_ += size;
   }
 

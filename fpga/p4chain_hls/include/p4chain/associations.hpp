@@ -26,6 +26,15 @@ class Associations {
   Secrets secrets[COUNT];
   State states[COUNT];
 
+  Associations() {
+#pragma HLS array_partition variable = given complete
+#pragma HLS aggregate variable = secrets
+#pragma HLS array_partition variable = states complete
+#pragma HLS array_partition variable = leases_ complete
+#pragma HLS aggregate variable = staged_
+#pragma HLS array_partition variable = loaded_at_ complete
+  }
+
   bool is_leased(unsigned slot, uint64_t number) const {
     return !given[slot].needs_lease || (number > leases_[slot].from && number <= leases_[slot].to);
   }
@@ -137,10 +146,13 @@ class EspCipher {
       gcm_.apply(secrets.cipher, bytes, size, decrypts);
       return;
     }
-    uint8_t given[FLIT_BYTES];
-    copy<FLIT_BYTES>(given, bytes);
+    uint8_t sealed[FLIT_BYTES];
+    copy<FLIT_BYTES>(sealed, bytes);
     counter_.apply(secrets.cipher, bytes, size);
-    digest_.absorb(decrypts ? given : bytes, size);
+    if (!decrypts) {
+      copy<FLIT_BYTES>(sealed, bytes);
+    }
+    digest_.absorb(sealed, size);
   }
 
   // Call it until it gives true.

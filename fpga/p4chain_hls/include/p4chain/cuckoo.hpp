@@ -20,6 +20,8 @@ class Cuckoo {
 
   Cuckoo() {
 #pragma HLS array_partition variable = slots_ complete dim = 1
+#pragma HLS aggregate variable = slots_
+#pragma HLS aggregate variable = moving_
   }
 
   uint32_t find(const Key& key, Time now) const {

@@ -91,6 +91,10 @@ class BeatWriter : public Element {
 // A frame holds any number of signals. What is left over at its end is ignored.
 class SignalReader : public Element {
  public:
+  SignalReader() {
+#pragma HLS array_partition variable = bytes_ complete
+  }
+
   void handle(In<Flit> in, Out<Signal> out) {
     if (in.empty() || out.full()) {
       return;
@@ -100,7 +104,7 @@ class SignalReader : public Element {
     copy<FLIT_BYTES>(bytes_ + start, flit.bytes);
     if (start + flit.size() == SIGNAL_BYTES) {
       Signal signal{};
-      Reader{bytes_}(signal);
+      unpack(bytes_, signal);
       out.write(signal);
     }
   }
@@ -112,13 +116,17 @@ class SignalReader : public Element {
 // Each answer is a frame.
 class SignalWriter : public Element {
  public:
+  SignalWriter() {
+#pragma HLS array_partition variable = bytes_ complete
+  }
+
   void handle(In<Signal> in, Out<Flit> out) {
     if ((offset_ == 0 && in.empty()) || out.full()) {
       return;
     }
     if (offset_ == 0) {
       Signal signal = in.read();
-      Writer{bytes_}(signal);
+      pack(bytes_, signal);
     }
     Flit flit{{}, 0, SIGNAL_BYTES, offset_, 0, 0};
     copy<FLIT_BYTES>(flit.bytes, bytes_ + offset_);

@@ -101,7 +101,7 @@ inline unsigned write_ip_header(uint8_t* bytes, const Flow& flow, unsigned paylo
     store<4>(bytes, 6U << 28U | unsigned{tos} << 20U);
     store<4>(bytes + 4, payload_bytes << 16U | unsigned{flow.protocol} << 8U | 64U);
     Flow ends = flow;
-    Writer{bytes + 8}(ends.src.address, ends.dst.address);
+    pack(bytes + 8, ends.src.address, ends.dst.address);
     return 40;
   }
   const uint32_t words[] = {0x4500U | tos, payload_bytes + 20, id, unsigned{flags} << 8U,

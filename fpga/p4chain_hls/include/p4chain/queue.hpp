@@ -8,6 +8,10 @@ namespace elements {
 template <typename T, unsigned DEPTH>
 class Queue {
  public:
+  Queue() {
+#pragma HLS aggregate variable = items_
+  }
+
   bool empty() const { return count_ == 0; }
   bool full() const { return count_ == DEPTH; }
   unsigned size() const { return count_; }

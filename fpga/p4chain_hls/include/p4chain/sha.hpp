@@ -115,6 +115,11 @@ struct DigestKey {
 
 class Digest {
  public:
+  Digest() {
+#pragma HLS aggregate variable = state_
+#pragma HLS array_partition variable = held_ complete
+  }
+
   void start(const DigestKey& key) {
     restart(key.inner, key.is_keyed);
     needs_outer_ = key.is_keyed;
@@ -148,7 +153,7 @@ class Digest {
     state_.compress(held_);
     count_ = 0;
     is_ended_ = true;
-    Writer{digest}(state_.words);
+    pack(digest, state_.words);
     if (!is_last || !needs_outer_) {
       return is_last;
     }

@@ -27,6 +27,12 @@ struct Edit {
 template <unsigned HEAD_BYTES>
 class Splicer {
  public:
+  Splicer() {
+#pragma HLS aggregate variable = edit_
+#pragma HLS aggregate variable = flit_
+#pragma HLS array_partition variable = held_ complete
+  }
+
   bool is_busy() const { return is_busy_; }
 
   // Whether a frame waits for `start`. Its first flit is then `first()`.

@@ -39,12 +39,15 @@ constexpr unsigned bits_for(unsigned value) {
   return bits;
 }
 
-// A record lists its parts once, in `template <typename Io> void fields(Io& io)`, for both of
-// these.
-template <bool WRITES>
+enum class CursorPass : uint8_t { measure, read, write };
+
+// A record lists its parts once, in `template <typename Io> void fields(Io& io)`, for every pass.
+// It has its own bytes, since Vitis HLS refuses a pointer within an object.
+template <CursorPass PASS, unsigned MOST>
 class Cursor {
  public:
-  explicit Cursor(uint8_t* bytes) : bytes_(bytes) {}
+  uint8_t bytes[MOST] = {};
+  unsigned at = 0;
 
   template <typename First, typename... Rest>
   void operator()(First& first, Rest&... rest) {
@@ -74,19 +77,73 @@ class Cursor {
 
   template <typename Number>
   void move_number(Number& value) {
-    if (WRITES) {
-      store<sizeof value>(bytes_ + at_, value);
-    } else {
-      value = static_cast<Number>(load<sizeof value>(bytes_ + at_));
+    if (PASS == CursorPass::write) {
+      store<sizeof value>(bytes + at, value);
+    } else if (PASS == CursorPass::read) {
+      value = static_cast<Number>(load<sizeof value>(bytes + at));
     }
-    at_ += sizeof value;
+    at += sizeof value;
   }
-
-  uint8_t* bytes_;
-  unsigned at_ = 0;
 };
 
-using Reader = Cursor<false>;
-using Writer = Cursor<true>;
+// No less than their size as bytes, which leaves out padding.
+template <typename... Values>
+constexpr unsigned room_for() {
+  const unsigned sizes[] = {1, sizeof(Values)...};
+  unsigned sum = 0;
+  for (const unsigned size : sizes) {
+    sum += size;
+  }
+  return sum;
+}
+
+template <typename... Values>
+void pack(uint8_t* bytes, Values&... values) {
+  constexpr unsigned MOST = room_for<Values...>();
+  Cursor<CursorPass::write, MOST> cursor;
+  cursor(values...);
+  for (unsigned n = 0; n < MOST; ++n) {
+    if (n < cursor.at) {
+      bytes[n] = cursor.bytes[n];
+    }
+  }
+}
+
+template <typename... Values>
+void unpack(const uint8_t* bytes, Values&... values) {
+  constexpr unsigned MOST = room_for<Values...>();
+  Cursor<CursorPass::measure, 1> extent;
+  extent(values...);
+  Cursor<CursorPass::read, MOST> cursor;
+  for (unsigned n = 0; n < MOST; ++n) {
+    if (n < extent.at) {
+      cursor.bytes[n] = bytes[n];
+    }
+  }
+  cursor(values...);
+}
+
+#ifndef __SYNTHESIS__
+// For code on a CPU: each call goes on where the last one ended.
+template <bool WRITES>
+class HostCursor {
+ public:
+  explicit HostCursor(uint8_t* bytes) : bytes_(bytes) {}
+
+  template <typename... Values>
+  void operator()(Values&... values) {
+    WRITES ? pack(bytes_, values...) : unpack(bytes_, values...);
+    Cursor<CursorPass::measure, 1> extent;
+    extent(values...);
+    bytes_ += extent.at;
+  }
+
+ private:
+  uint8_t* bytes_;
+};
+
+using Reader = HostCursor<false>;
+using Writer = HostCursor<true>;
+#endif
 
 }  // namespace elements

@@ -19,12 +19,12 @@ struct Signal {
 
   template <typename... Values>
   void get(Values&... values) {
-    Reader{data}(values...);
+    unpack(data, values...);
   }
 
   template <typename... Values>
   void put(Values&... values) {
-    Writer{data}(values...);
+    pack(data, values...);
   }
 
   // Refuses the signal if the condition does not hold.
