@@ -120,8 +120,10 @@ fpga-report: .venv/base
 	$(BIN)/p4chain fpga report $(ONLY:%=--only %)
 
 # BOARD_DESIGN is a checkout of the board's own design. CARD is OpenNIC's name for the Alveo.
+# ELEMENTS=no leaves out the HLS elements.
 bitstream: board .venv/base
-	$(BIN)/p4chain fpga bitstream --board $(BOARD) --out build/$(BOARD) --shell "$(BOARD_DESIGN)" --card $(CARD)
+	$(BIN)/p4chain fpga bitstream --board $(BOARD) --out build/$(BOARD) --shell "$(BOARD_DESIGN)" --card $(CARD) \
+		$(if $(filter no,$(ELEMENTS)),--no-elements)
 
 load: board .venv/base
 	$(BIN)/p4chain fpga load build/$(BOARD)/p4chain.bit

@@ -179,7 +179,7 @@ def test_an_illegal_parameter_fails_at_elaboration(tmp_path, board, parameter):
         p4chain("fpga", "build", PANEL, f"--board={board.name}", f"--out={tmp_path}").returncode
         == 0
     )
-    files = [tmp_path / name for name in (board.wrapper, f"{board.module}.v")]
+    files = [tmp_path / name for name in (board.wrapper, f"{board.module}.v", "p4chain_elements.v")]
     lint = ["--lint-only", "--timescale", "1ns/1ps", "--top-module", board.top, *files]
     output_of("verilator", *lint)
     with pytest.raises(subprocess.CalledProcessError) as caught:

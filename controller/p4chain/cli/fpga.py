@@ -78,6 +78,7 @@ def bitstream(
         str, typer.Option(metavar="DIR", help="A checkout of NetFPGA-SUME-live or open-nic-shell.")
     ] = "",
     card: Annotated[str, typer.Option(help="OpenNIC's name for the Alveo card.")] = "au250",
+    elements: Annotated[bool, typer.Option(help="Build the HLS elements in, with Vitis.")] = True,
     pipeline: Pipeline = None,
     program: Program = None,
     sizes: Sizes = None,
@@ -86,7 +87,8 @@ def bitstream(
     """Build a bitstream with Vivado."""
     from p4chain.cli import fpga_bitstream as vendor
 
-    vendor.make_bitstream(_project(board, pipeline, program, sizes, fabric), out, shell, card)
+    project = _project(board, pipeline, program, sizes, fabric)
+    vendor.make_bitstream(project, out, shell, card, elements=elements)
 
 
 @app.command()

@@ -10,9 +10,12 @@ from pathlib import Path
 
 from p4chain.base.errors import Failure, InputError, Location, quoted, suggest
 from p4chain.base.output import say
+from p4chain.cli import hls_project
 from p4chain.cli.fpga_project import Project
 from p4chain_fpga import boards
 from p4chain_fpga.boards import patches, shells
+from p4chain_fpga.export import ELEMENTS_FOLDER, ELEMENTS_MODULE
+from p4chain_hls import chain
 
 _SUME_CORE = "lib/hw/std/cores/nic_output_port_lookup_v1_0_0"
 _SUME_PROJECT = "projects/reference_nic"
@@ -21,6 +24,8 @@ _SHELLS = {
     "sume": ("NetFPGA/NetFPGA-SUME-live", f"{_SUME_CORE}/Makefile"),
     "opennic": ("Xilinx/open-nic-shell", "script/build.tcl"),
 }
+_HLS_CARDS = {"sume": "sume", "opennic": "alveo"}
+_HLS_SUFFIXES = (".v", ".vh", ".dat")  # the last are the memories' first contents
 _NO_VIVADO = "vivado is not on the PATH", "install AMD's Vivado, and source its settings64.sh"
 
 
@@ -39,12 +44,16 @@ def _refuse(lacking: Sequence[tuple[str, str]]) -> None:
         raise Failure("; ".join(causes), "; ".join(fixes))
 
 
-def make_bitstream(project: Project, out: Path, shell: str, card: str) -> None:
+def make_bitstream(project: Project, out: Path, shell: str, card: str, *, elements: bool) -> None:
     """It works on a copy of the board's design, and leaves the user's checkout alone."""
     if (name := project.board.name) not in _SHELLS:
         raise InputError("the core alone is no board", "use --board sume or opennic")
     repository, landmark = _SHELLS[name]
     lacking = [] if shutil.which("vivado") else [_NO_VIVADO]
+    elements &= project.is_chain
+    if elements and not hls_project.find_vitis():
+        cause, fix = hls_project.NO_VITIS
+        lacking.append((cause, f"{fix}, or give --no-elements (ELEMENTS=no)"))
     if not (shell and Path(shell, landmark).is_file()):
         cause = (
             f"{quoted(shell)} holds no {landmark}" if shell else "the board's design is not named"
@@ -68,11 +77,25 @@ def make_bitstream(project: Project, out: Path, shell: str, card: str) -> None:
     if not copy.exists():
         shutil.copytree(shell, copy, symlinks=True, ignore=shutil.ignore_patterns(".git"))
     (out / "p4chain.bit").unlink(missing_ok=True)
+    shutil.rmtree(core / ELEMENTS_FOLDER, ignore_errors=True)
+    if elements:
+        _add_elements(core, out.resolve() / "hls", _HLS_CARDS[name])
     made = _sume(core, copy) if name == "sume" else _opennic(core, copy, card)
     if not made.is_file():
         raise Failure(f"Vivado did not write {made}", "see its messages above")
     _check_timing(copy / _SUME_PROJECT if name == "sume" else made.parent, made)
     say(f"The bitstream is {shutil.copyfile(made, out / 'p4chain.bit')}. Check its timing report.")
+
+
+def _add_elements(core: Path, folder: Path, card: str) -> None:
+    """As Verilog, so that Vivado need not be of the release that an IP block would ask for."""
+    verilog = hls_project.Project(chain.GRAPH).synthesize(folder, card)
+    if not (files := [path for path in verilog.glob("*") if path.suffix in _HLS_SUFFIXES]):
+        raise Failure(f"Vitis wrote no Verilog to {verilog}", "see its messages above")
+    (core / ELEMENTS_FOLDER).mkdir()
+    for path in files:
+        shutil.copyfile(path, core / ELEMENTS_FOLDER / path.name)
+    shutil.copyfile(chain.WIRING, core / ELEMENTS_MODULE)
 
 
 def _check_timing(folder: Path, made: Path) -> None:
@@ -90,7 +113,8 @@ def _installation_of(program: str) -> Path:
 
 def _sume(core: Path, design: Path) -> Path:
     patches.apply(shells.SUME_PATCHES, design)
-    shutil.rmtree(design / _SUME_CORE / "hdl", ignore_errors=True)
+    for stale in ("hdl", ELEMENTS_FOLDER):
+        shutil.rmtree(design / _SUME_CORE / stale, ignore_errors=True)
     shutil.copytree(core, design / _SUME_CORE, dirs_exist_ok=True)
     (made := design / _SUME_PROJECT / "bitfiles/reference_nic.bit").unlink(missing_ok=True)
     # What the board's tools/settings.sh sets.

@@ -40,7 +40,7 @@ class Project:
         folder, self.board = pipeline or P4_SOURCE, BOARDS[board]
         self.sizes = HardwareSizes(sizes) if sizes or program else sizes_in(folder)
         read = Program.read(program or build_in(folder, "bmv2").binary)
-        self._is_chain = program is None
+        self.is_chain = program is None
         self.design = Design(read, self.sizes, self.board.shape)
 
     def build(self, out: Path) -> None:
@@ -88,7 +88,7 @@ class Project:
             model = model_of(self.design, self.board, lambda text: complain("note", text))
             simulator = stack.enter_context(contextlib.closing(Simulator(model, self.board)))
             elements = None
-            if self._is_chain and ELEMENT_PORT not in interfaces:
+            if self.is_chain and ELEMENT_PORT not in interfaces:
                 started = start_elements(lambda text: complain("note", text))
                 elements = functools.partial(run_live, stack.enter_context(started))
             start_logging()

@@ -29,6 +29,14 @@ from p4chain_hls.simulator import MAX_FRAME, Simulator
 
 _BATCH = 256
 _VITIS = (("vitis_hls", "-f"), ("vitis-run", "--mode", "hls", "--tcl"))
+NO_VITIS = (
+    "neither vitis_hls nor vitis-run is on the PATH",
+    "install AMD's Vitis, and source its settings64.sh",
+)
+
+
+def find_vitis() -> Sequence[str] | None:
+    return next((words for words in _VITIS if shutil.which(words[0])), None)
 
 
 def list_elements() -> None:
@@ -78,14 +86,15 @@ class Project:
         projects = " and ".join(f"{name}.tcl" for name in CARDS)
         say(f"{out} has {top_name(self.graph)} in top.cpp, {projects} for Vitis, and graph.so.")
 
-    def synthesize(self, out: Path, board: str) -> None:
+    def synthesize(self, out: Path, board: str) -> Path:
+        """Gives the folder of the Verilog."""
         self.build(out, board)
-        if not (command := next((words for words in _VITIS if shutil.which(words[0])), None)):
-            fix = "install AMD's Vitis, and source its settings64.sh"
-            raise Failure("neither vitis_hls nor vitis-run is on the PATH", fix)
+        if not (command := find_vitis()):
+            raise Failure(*NO_VITIS)
         if subprocess.run([*command, f"{board}.tcl"], cwd=out).returncode:
             raise Failure(f"{command[0]} failed in {out}", "see its messages above")
         say(f"The reports and the IP are in {out / board / 'solution'}.")
+        return out / board / "solution/syn/verilog"
 
     def _ports(self, edge: str) -> list[str]:
         return [port for port in self.graph.outside(edge) if port != CONTROL]

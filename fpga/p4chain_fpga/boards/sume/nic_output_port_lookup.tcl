@@ -1,6 +1,7 @@
 # Packages this folder as the IP core that the reference NIC asks for.
 create_project -force nic_output_port_lookup ./synth -part xc7vx690t-3-ffg1761
 add_files -norecurse {nic_output_port_lookup.v p4chain_sume.v p4chain_match_ram.v}
+add_files -norecurse [list p4chain_elements.v {*}[glob -nocomplain elements/*]]
 add_files -fileset constrs_1 -norecurse p4chain.xdc
 set_property SCOPED_TO_REF p4chain_sume [get_files p4chain.xdc]
 set_property PROCESSING_ORDER LATE [get_files p4chain.xdc]

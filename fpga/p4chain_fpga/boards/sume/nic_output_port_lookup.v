@@ -11,7 +11,7 @@ module nic_output_port_lookup #(
     parameter C_S_AXI_DATA_WIDTH = 32,
     parameter C_S_AXI_ADDR_WIDTH = 12,  // at least 12; only the low 12 bits are decoded
     parameter C_BASEADDR = 32'h00000000,  // a multiple of 4 KiB
-    parameter HAS_ELEMENTS = 0  // 1 if the element streams are connected
+    parameter HAS_ELEMENTS = 0  // 1 for the element streams, in place of p4chain_elements
 ) (
     input axis_aclk,
     input axis_resetn,
@@ -76,6 +76,31 @@ module nic_output_port_lookup #(
   assign S_AXI_BRESP = 2'b00;
   assign S_AXI_RRESP = 2'b00;
 
+  wire [255:0] data;
+  wire [31:0] keep;
+  wire [15:0] length;
+  wire last, valid, ready;
+
+  p4chain_elements #(
+      .BYTES(32),
+      .PICOSECONDS(6250)
+  ) elements (
+      .clk(axis_aclk),
+      .resetn(axis_resetn),
+      .s_axis_tdata(m_axis_element_tdata),
+      .s_axis_tkeep(m_axis_element_tkeep),
+      .s_axis_length(m_axis_element_tuser[15:0]),
+      .s_axis_tlast(m_axis_element_tlast),
+      .s_axis_tvalid(HAS_ELEMENTS == 0 && m_axis_element_tvalid),
+      .s_axis_tready(ready),
+      .m_axis_tdata(data),
+      .m_axis_tkeep(keep),
+      .m_axis_length(length),
+      .m_axis_tlast(last),
+      .m_axis_tvalid(valid),
+      .m_axis_tready(s_axis_element_tready)
+  );
+
   p4chain_sume core (
       .axis_aclk(axis_aclk),
       .axis_resetn(axis_resetn),
@@ -97,14 +122,14 @@ module nic_output_port_lookup #(
       .m_axis_element_tkeep(m_axis_element_tkeep),
       .m_axis_element_tuser(m_axis_element_tuser),
       .m_axis_element_tvalid(m_axis_element_tvalid),
-      .m_axis_element_tready(HAS_ELEMENTS == 0 || m_axis_element_tready),
+      .m_axis_element_tready(HAS_ELEMENTS != 0 ? m_axis_element_tready : ready),
       .m_axis_element_tlast(m_axis_element_tlast),
-      .s_axis_element_tdata(s_axis_element_tdata),
-      .s_axis_element_tkeep(s_axis_element_tkeep),
-      .s_axis_element_tuser(s_axis_element_tuser),
-      .s_axis_element_tvalid(HAS_ELEMENTS != 0 && s_axis_element_tvalid),
+      .s_axis_element_tdata(HAS_ELEMENTS != 0 ? s_axis_element_tdata : data),
+      .s_axis_element_tkeep(HAS_ELEMENTS != 0 ? s_axis_element_tkeep : keep),
+      .s_axis_element_tuser(HAS_ELEMENTS != 0 ? s_axis_element_tuser : {112'd0, length}),
+      .s_axis_element_tvalid(HAS_ELEMENTS != 0 ? s_axis_element_tvalid : valid),
       .s_axis_element_tready(s_axis_element_tready),
-      .s_axis_element_tlast(s_axis_element_tlast),
+      .s_axis_element_tlast(HAS_ELEMENTS != 0 ? s_axis_element_tlast : last),
       .s_axil_awaddr(S_AXI_AWADDR[11:0]),
       .s_axil_awvalid(S_AXI_AWVALID),
       .s_axil_awready(S_AXI_AWREADY),
