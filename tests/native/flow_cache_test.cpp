@@ -2,6 +2,7 @@
 #include <deque>
 #include <map>
 #include <random>
+#include <set>
 
 #include "rig.hpp"
 
@@ -131,6 +132,23 @@ TEST(FlowCache, KeepsOrderAndCountsWhateverTheOwnersDelayAndHoweverOftenItIsFlus
     EXPECT_EQ(cached == 0, room == 0);
     EXPECT_EQ(box.seen_by_owner < PACKETS * 2 / 3, room >= FLOWS);
   }
+}
+
+TEST(NumberPool, GivesEachCoreRunsAndEveryNumberToWhoeverNeedsIt) {
+  constexpr uint32_t BOUND = 4 * NumberPool::RUN;
+  NumberPool pool(BOUND);
+  EXPECT_EQ(pool.take(0), 0U);
+  EXPECT_EQ(pool.take(1), NumberPool::RUN);
+  EXPECT_EQ(pool.take(0), 1U);
+  EXPECT_EQ(pool.take(0, 3), std::nullopt);
+  pool.give_back(0, 0);
+  pool.give_back(0, 1);
+  std::set<uint32_t> taken{NumberPool::RUN};
+  while (const std::optional<uint32_t> number = pool.take(2)) {
+    EXPECT_TRUE(taken.insert(*number).second);
+  }
+  EXPECT_EQ(taken.size(), BOUND);
+  EXPECT_EQ(*taken.rbegin(), BOUND - 1);
 }
 
 TEST(FlowCache, AShortConnectionGetsNoEntry) {

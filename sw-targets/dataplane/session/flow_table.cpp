@@ -1,7 +1,9 @@
 #include "session/flow_table.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <system_error>
+#include <utility>
 
 namespace p4chain {
 namespace {
@@ -14,25 +16,41 @@ static_assert(sizeof(TcpSender) <= sizeof(flow_sender) &&
               offsetof(TcpSender, is_loose) == offsetof(flow_sender, is_loose));
 static_assert(FLOW_KEY_IPV4 == FAMILY_IPV4 && FLOW_KEY_IPV6 == (FAMILY_IPV6 | PackedFlow::WIDE));
 
+uint32_t room_for(uint32_t sessions, bool is_kernels) {
+  return is_kernels
+             ? uint32_t{KERNEL_FLOW_SESSIONS}
+             : std::bit_ceil(std::clamp<uint32_t>(sessions, FEWEST_SESSIONS, MOST_FLOW_SESSIONS));
+}
+
 }  // namespace
 
-std::optional<uint32_t> NumberPool::take(uint32_t most_in_use) {
+std::optional<uint32_t> NumberPool::take(unsigned core, uint32_t most_in_use) {
   const std::scoped_lock lock(mutex_);
-  if (in_use_ >= most_in_use) {
+  if (in_use_ >= std::min(most_in_use, bound_)) {
     return std::nullopt;
   }
-  if (free_.empty()) {
-    return in_use_++;
+  std::vector<uint32_t>& own = free_[core];
+  if (own.empty()) {
+    // Another core's spare ones come first, or memory would grow as sessions move among cores.
+    auto& longest = *std::ranges::max_element(free_, {}, &std::vector<uint32_t>::size);
+    if (longest.size() > RUN || first_fresh_ == bound_) {
+      const size_t left = longest.size() - std::min<size_t>(longest.size(), RUN);
+      own.assign(longest.begin() + static_cast<ptrdiff_t>(left), longest.end());
+      longest.resize(left);
+    } else {
+      own.resize(RUN);
+      std::iota(own.rbegin(), own.rend(), std::exchange(first_fresh_, first_fresh_ + RUN));
+    }
   }
   ++in_use_;
-  const uint32_t number = free_.back();
-  free_.pop_back();
+  const uint32_t number = own.back();
+  own.pop_back();
   return number;
 }
 
-void NumberPool::give_back(uint32_t number) {
+void NumberPool::give_back(unsigned core, uint32_t number) {
   const std::scoped_lock lock(mutex_);
-  free_.push_back(number);
+  free_[core].push_back(number);
   --in_use_;
 }
 
@@ -43,9 +61,8 @@ uint32_t FlowTableView::hash_of(uint32_t number) const {
 }
 
 FlowTable::FlowTable(uint32_t sessions, uint64_t seed, std::optional<int> descriptor)
-    : sessions_(descriptor ? uint32_t{KERNEL_FLOW_SESSIONS}
-                           : std::bit_ceil(std::clamp<uint32_t>(sessions, FEWEST_SESSIONS,
-                                                                MOST_FLOW_SESSIONS))),
+    : places(room_for(sessions, descriptor.has_value())),
+      sessions_(room_for(sessions, descriptor.has_value())),
       buckets_(descriptor ? sessions_ / 2 : FEWEST_SESSIONS / 2) {
   const size_t bytes = flow_table_bytes(sessions_);
   void* memory = descriptor

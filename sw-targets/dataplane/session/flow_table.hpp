@@ -18,16 +18,24 @@
 
 namespace p4chain {
 
-// Numbers below a bound, for any core. One that comes back is the next to go out.
+// Numbers below a bound, for any core. Each core takes them in runs, since processors fetch
+// neighbouring lines too, and would take each other's entries away.
 class NumberPool {
  public:
-  std::optional<uint32_t> take(uint32_t most_in_use);
-  void give_back(uint32_t number);
+  static constexpr uint32_t RUN = 64;
+
+  // The bound is a multiple of RUN.
+  explicit NumberPool(uint32_t bound) : bound_(bound) {}
+
+  std::optional<uint32_t> take(unsigned core, uint32_t most_in_use = UINT32_MAX);
+  void give_back(unsigned core, uint32_t number);
   [[nodiscard]] uint32_t in_use() const { return in_use_.load(std::memory_order_relaxed); }
 
  private:
   std::mutex mutex_;
-  std::vector<uint32_t> free_;
+  uint32_t bound_;
+  uint32_t first_fresh_ = 0;
+  std::array<std::vector<uint32_t>, MAX_CORES> free_;  // the last is the next to go out
   std::atomic<uint32_t> in_use_ = 0;
 };
 
@@ -82,7 +90,6 @@ class FlowTableView {
   FlowTableView(flow_table* memory, uint32_t sessions, uint32_t buckets)
       : memory_(memory), seed_(memory->seed), sessions_(sessions), bucket_mask_(buckets - 1) {}
 
-  [[nodiscard]] uint32_t capacity() const { return sessions_; }
   [[nodiscard]] flow_hop& hop(uint32_t number) const { return memory_->hops[number]; }
   [[nodiscard]] flow_entry& entry(uint32_t number) const {
     return *flow_entry_at(memory_, sessions_, number);
@@ -193,7 +200,7 @@ class FlowTable {
   }
 
   alignas(64) NumberPool places;
-  alignas(64) NumberPool hops;
+  alignas(64) NumberPool hops{FLOW_HOPS};
   // These two change only while the cores are paused. Unless packets may skip the pipeline, only
   // their owner runs their entries.
   alignas(64) bool skips_pipeline = false;

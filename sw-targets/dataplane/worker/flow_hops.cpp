@@ -37,7 +37,7 @@ std::optional<uint32_t> FlowHops::acquire(const Name& name) {
     return number;
   }
   const std::optional<flow_hop> made = make(name.neighbour);
-  const std::optional<uint32_t> number = made ? table_.hops.take(FLOW_HOPS) : std::nullopt;
+  const std::optional<uint32_t> number = made ? table_.hops.take(state_.core) : std::nullopt;
   if (made && number) {
     stamp(table_.view().hop(*number) = *made);
     current_.emplace(name, *number);
@@ -52,7 +52,7 @@ void FlowHops::release(uint32_t number) {
       current_.erase(use->second.name);
     }
     uses_.erase(use);
-    table_.hops.give_back(number);
+    table_.hops.give_back(state_.core, number);
   }
 }
 

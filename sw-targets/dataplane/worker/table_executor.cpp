@@ -134,7 +134,7 @@ void TableExecutor::write(uint32_t number, Sessions::Ref ref, const FlowEntry& e
 
 bool TableExecutor::move_in(Sessions::Ref ref) {
   const std::optional<uint32_t> place =
-      table_.places.take(std::min(state_.plan->cached_sessions, view_.capacity()));
+      table_.places.take(state_.core, state_.plan->cached_sessions);
   if (place) {
     state_.sessions->tenant_number(ref) = static_cast<uint32_t>(tenants_.size());
     tenants_.push_back(
@@ -146,7 +146,7 @@ bool TableExecutor::move_in(Sessions::Ref ref) {
 void TableExecutor::move_out_if_empty(Sessions& sessions, Sessions::Ref ref) {
   if (!has_session(sessions[ref])) {
     Tenant& tenant = tenant_of(sessions, ref);
-    table_.places.give_back(tenant.place);
+    table_.places.give_back(state_.core, tenant.place);
     tenant = tenants_.back();
     tenant.sessions->tenant_number(tenant.forward) = sessions.tenant_number(ref);
     tenants_.pop_back();
