@@ -26,6 +26,7 @@ from p4chain.base.layout import TAG_SIZE
 TURNS_PER_ROUND = 3
 TURN_SECONDS = 0.3
 _THAW_SECONDS = 0.05
+_WARMING_PASSES = 12  # after which every flow has its entry
 _PATIENCE_SECONDS = 60
 
 
@@ -143,7 +144,9 @@ def race(runners: Mapping[str, Runner], rounds: int) -> dict[str, Outcome]:
             with blaming(name):
                 verify(runner)
                 contenders[name] = stack.enter_context(started(runner, ports[runner.workload]))
-                _await_received(contenders[name], 2 * ports[runner.workload].held_frames)
+                _await_received(
+                    contenders[name], _WARMING_PASSES * ports[runner.workload].held_frames
+                )
                 contenders[name].settle()
             freeze(contenders[name].pids)
         rates, outcomes = take_turns(contenders, rounds), {}

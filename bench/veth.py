@@ -14,8 +14,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from bench.cpu_meter import CpuMeter
 from bench.frames import BOX_MAC
-from bench.machine import busy_seconds
 from bench.namespaces import Host
 from bench.processes import CPUS, Program, freeze, thaw
 
@@ -105,7 +105,7 @@ class Box(contextlib.ExitStack, ABC):
         """`work` gives how much it got done. The caches have gone stale during the rest."""
         thaw(self.pids)
         warm_up()
-        before, done = busy_seconds(BOX_CPU), work()
-        busy = busy_seconds(BOX_CPU) - before
+        with CpuMeter(BOX_CPU, self.folder) as meter:
+            done = work()
         self.rest()
-        return done / busy
+        return done / meter.busy_seconds
