@@ -131,7 +131,7 @@ std::vector<elements::Signal> orders_of(Box& box, uint8_t command) {
   for (std::string& frame : box.take_relayed()) {
     for (size_t at = 0; at + elements::SIGNAL_BYTES <= frame.size(); at += elements::SIGNAL_BYTES) {
       elements::Signal signal{};
-      elements::Reader{reinterpret_cast<uint8_t*>(&frame[at])}(signal);
+      elements::unpack(reinterpret_cast<uint8_t*>(&frame[at]), signal);
       if (signal.command == command) {
         orders.push_back(signal);
       }
@@ -164,7 +164,7 @@ TEST(ElementExecutor, InstallsALastingFlowCountsItsReportsAndWithdrawsItAtItsEnd
   report.cookie = action.cookie;
   report.packets[elements::METERS_PER_FLOW] = 40;
   Frame bytes(elements::REPORT_BYTES);
-  elements::Writer{bytes.data()}(report);
+  elements::pack(bytes.data(), report);
   Packet packet = box.packet_of(bytes, 0);
   attach(packet, Handoff{.port = 0, .bucket = 0, .is_report = true});
   box.worker.process({&packet, 1});

@@ -17,7 +17,7 @@ class ElementOrders {
         .element = element, .command = command, .status = 0, .index = index, .data = {}};
     signal.put(values...);
     signals_.resize(signals_.size() + elements::SIGNAL_BYTES);
-    elements::Writer{&signals_[signals_.size() - elements::SIGNAL_BYTES]}(signal);
+    elements::pack(&signals_[signals_.size() - elements::SIGNAL_BYTES], signal);
   }
 
   void send() {

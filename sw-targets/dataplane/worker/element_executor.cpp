@@ -319,7 +319,7 @@ void ElementExecutor::unmark_if_forgotten(const Flow& flow) {
 
 void ElementExecutor::take_report(const Packet& packet) {
   elements::Report report{};
-  elements::Reader{packet.data}(report);
+  elements::unpack(packet.data, report);
   const uint64_t time = packet.time;
   Buffers::release(packet);
   const ElementEntry* entry = entries_.find(report.cookie);

@@ -1,6 +1,18 @@
 #include "worker/element_loader.hpp"
 
 namespace p4chain {
+namespace {
+
+struct AutomatonRow {
+  uint8_t bytes[64];  // NOLINT(modernize-avoid-c-arrays): as the elements' records are
+
+  template <typename Io>
+  void fields(Io& io) {
+    io(bytes);
+  }
+};
+
+}  // namespace
 
 // Elements that were reset or missed the order get their keys the next time. The automaton is long,
 // so it goes again only if packets show that they lack it.
@@ -22,11 +34,6 @@ void ElementLoader::refresh() {
 }
 
 void ElementLoader::load_automaton(uint16_t name, std::string_view rows) {
-  struct AutomatonRow {
-    uint8_t bytes[64];  // NOLINT(modernize-avoid-c-arrays): as the elements' records are
-
-    void fields(elements::Writer& writer) { writer(bytes); }
-  };
   const auto count = static_cast<uint32_t>(rows.size() / sizeof(AutomatonRow));
   orders_.add(elements::MATCHER, elements::MATCHER_BEGIN, 0);
   for (uint32_t index = 0; index < count; ++index) {

@@ -123,27 +123,4 @@ void unpack(const uint8_t* bytes, Values&... values) {
   cursor(values...);
 }
 
-#ifndef __SYNTHESIS__
-// For code on a CPU: each call goes on where the last one ended.
-template <bool WRITES>
-class HostCursor {
- public:
-  explicit HostCursor(uint8_t* bytes) : bytes_(bytes) {}
-
-  template <typename... Values>
-  void operator()(Values&... values) {
-    WRITES ? pack(bytes_, values...) : unpack(bytes_, values...);
-    Cursor<CursorPass::measure, 1> extent;
-    extent(values...);
-    bytes_ += extent.at;
-  }
-
- private:
-  uint8_t* bytes_;
-};
-
-using Reader = HostCursor<false>;
-using Writer = HostCursor<true>;
-#endif
-
 }  // namespace elements
