@@ -18,11 +18,11 @@
 
 namespace p4chain {
 
-// Numbers below a bound, for any core. Each core takes them in runs, since processors fetch
+// Numbers below a bound, for any core. Each core takes them in long runs, since processors fetch
 // neighbouring lines too, and would take each other's entries away.
 class NumberPool {
  public:
-  static constexpr uint32_t RUN = 64;
+  static constexpr uint32_t RUN = 512;
 
   // The bound is a multiple of RUN.
   explicit NumberPool(uint32_t bound) : bound_(bound) {}
