@@ -10,8 +10,9 @@ from typing import Any
 
 from p4chain.base.errors import Failure
 from p4chain.host import diversion, interfaces, xdp_features
+from p4chain.host.drivers import Choice, Wish
 from p4chain.host.filters import Filters, keeps_frames_in_lists
-from p4chain.host.links import Links, kind_of
+from p4chain.host.links import kind_of
 from p4chain.host.nftables import Nftables, replacing
 from p4chain.host.ports import KernelPorts, PortView
 from p4chain.host.traffic import HostTraffic
@@ -19,11 +20,12 @@ from p4chain.host.veth import Veth, ingress_ifb
 from p4chain.proto.host_pb2 import Device, HostPort
 from p4chain_agent._native import DataPlane
 from p4chain_xdp.guard import Guard
-from p4chain_xdp.interface import MOST_MTU, SMALL_FRAME_MTU, TcInterface, XdpInterface
+from p4chain_xdp.interface import SMALL_FRAME_MTU, TcInterface, XdpInterface
 
 Json = dict[str, Any]
 
 _SOL_PACKET, _ADD_MEMBERSHIP, _PROMISCUOUS = 263, 1, 1
+_TAKES_NO_FRAMES = "its driver takes no frames from XDP"
 
 
 def _cause(error: Exception) -> str:
@@ -40,6 +42,9 @@ class LinuxInterface:
         self.hook = self.why_not_in_kernel = ""
         self.openings = 0
         self._why_no_hook = self._why_no_entries = self._ifb = ""
+        self._obstacle = ""  # that of the latest choice
+        # What trying XDP has found, by the index and the MTU that the interface had.
+        self._findings: dict[tuple[int, int], str] = {}
         self._why_no_exit: dict[str, str] = {}  # by the hook that would send
         self._tc: TcInterface | None = None
         self._has_filters: bool | None = None  # when the program came to tc
@@ -49,7 +54,7 @@ class LinuxInterface:
         self._traffic: Mapping[int, HostTraffic] = {}
         self._taps: Mapping[int, str] = {}
         self._data_plane, self._guard, self._least_mtu = data_plane, guard, least_mtu
-        self._ifindex, self._needs, self._rules = 0, object(), ""
+        self._ifindex, self._has_large_frames, self._rules = 0, False, ""
         # These last as long as this object, the kernel's interface, the driver, and tc's program.
         self._whole, self._held, self._opened, self._at_tc = (
             contextlib.ExitStack() for _ in range(4)
@@ -65,10 +70,27 @@ class LinuxInterface:
         with self._whole, self._held:
             self._opened.close()
 
-    def follow(self, known: KernelPorts) -> None:
+    def wish(self, known: KernelPorts) -> Wish:
+        driver = known.on(self.name)[0].driver
+        if (link := known.links.get(self.name)) is None:
+            # It is likely to return as it was, and a change of driver interrupts the others.
+            return Wish(driver, obstacle=self._obstacle)
+        finding = self._findings.get((link["ifindex"], link["mtu"]), "")
+        # Most drivers tell only while they run an XDP program.
+        runs_xdp = self.driver == "xdp" and link["ifindex"] == self._ifindex
+        if runs_xdp or finding == _TAKES_NO_FRAMES:
+            finding = self._note(link, "" if xdp_features.takes_frames(link) else _TAKES_NO_FRAMES)
+        is_hosts_wire = any(v.has_host and not v.is_routed for v in known.views(self.name))
+        return Wish(driver, is_hosts_wire, finding)
+
+    def _note(self, link: Json, finding: str) -> str:
+        self._findings = {(link["ifindex"], link["mtu"]): finding}
+        return finding
+
+    def follow(self, known: KernelPorts, choice: Choice) -> None:
         """It is left without a `driver` if it is missing, or if this fails."""
         links, ports, views = known.links, known.on(self.name), known.views(self.name)
-        link = links.get(self.name)
+        link, self._obstacle = links.get(self.name), choice.obstacle
         if (link["ifindex"] if link else 0) != self._ifindex:
             self._opened.close()
             self._held.close()
@@ -80,16 +102,18 @@ class LinuxInterface:
         # The kernel tells its own frames from others' by this address.
         if links.get(self.veth.kernel_end, {}).get("address") != link["address"]:
             interfaces.set_link(self.veth.kernel_end, "address", link["address"])
-        filters = Filters.of(self.name)
-        refusal = self._refusal(link, links, ports[0].driver, views, filters)
-        ifb = ingress_ifb(self.name, links) if refusal else ""
-        needs = refusal, ifb, not refusal and link["mtu"] > SMALL_FRAME_MTU
-        if not self.driver or needs != self._needs:
-            if self.driver:  # meanwhile the kernel would reset the connections of a NAT
-                self._set_rules(takes_ingress=True)
-            self._opened.close()
-            self._open(refusal, ifb, views, must_be_xdp=ports[0].driver == "xdp")
-            self._needs = needs
+        filters, refusal = Filters.of(self.name), choice.why_not_xdp
+        if self._guard is None and ports[0].driver != "packet":
+            refusal = "this target has no XDP"
+        if self._guard and not refusal:
+            refusal = self._use_xdp(self._guard, link, views)
+        if refusal and self._guard and ports[0].driver == "xdp":
+            self._leave_driver()
+            fix = "remove 'driver: xdp', and it takes a packet socket"
+            raise Failure(f"{self.name} cannot have XDP: {refusal}", fix)
+        if refusal:
+            self._use_packet_socket(ingress_ifb(self.name, links))
+        self.why_not_xdp = refusal
         must_move = filters.at_ingress != self._has_filters or self.is_misplaced()
         if self.driver == "packet" and self._guard and must_move:
             self._hook_at_tc(self._guard, views, has_filters=filters.at_ingress)
@@ -116,27 +140,6 @@ class LinuxInterface:
         self._tunnel_fence = diversion.tunnel_fence(self.name)  # the old chain went with its device
         self._ifindex = link["ifindex"]
 
-    def _refusal(
-        self, link: Json, links: Links, driver: str, views: Sequence[PortView], filters: Filters
-    ) -> str:
-        """Why AF_XDP would give wrong results here, or be slower."""
-        if self._guard is None or driver == "packet":
-            return "the chain file says so" if driver == "packet" else "this target has no XDP"
-        if link["mtu"] > MOST_MTU:
-            return f"its MTU is above {MOST_MTU}"
-        # AF_XDP takes only the frames that came in by the socket's own interface.
-        if any(other.get("master") == self.name for other in links.values()):
-            return "other interfaces receive for it"
-        if driver == "xdp":
-            return ""
-        if kind_of(link) == "veth":
-            return "XDP would cost a veth its large segments"
-        if kind_of(link):
-            return f"it is a {kind_of(link)} device"
-        if any(view.has_host and not view.is_routed for view in views):
-            return "the host has an address on this wire, and XDP cannot share broadcasts"
-        return f"it has the qdisc {filters.shaping}" if filters.shaping else ""
-
     def _entries_refusal(self) -> str:
         """Why its program must run no flow entry."""
         if self._ifb:
@@ -162,28 +165,41 @@ class LinuxInterface:
             return f"XDP can send by {self.name} only if its peer has GRO on, from Linux 6.3"
         return f"the driver of {self.name} takes no frames from XDP"
 
-    def _open(
-        self, refusal: str, ifb: str, views: Sequence[PortView], *, must_be_xdp: bool
-    ) -> None:
-        if self._guard and not refusal:
+    def _use_xdp(self, guard: Guard, link: Json, views: Sequence[PortView]) -> str:
+        """Gives why it cannot."""
+        has_large_frames = link["mtu"] > SMALL_FRAME_MTU
+        if self.driver != "xdp" or has_large_frames != self._has_large_frames:
+            self._leave_driver()
             try:
-                self._open_xdp(self._guard, views)
+                self._open_xdp(guard, views)
             except (OSError, RuntimeError) as error:
-                refusal = _cause(error)
                 self._opened.close()
-        if refusal and must_be_xdp and self._guard:
-            fix = "remove 'driver: xdp', and it takes a packet socket"
-            raise Failure(f"{self.name} cannot have XDP: {refusal}", fix)
-        if refusal and self._data_plane:
+                return self._note(link, _cause(error))
+            self._has_large_frames = has_large_frames
+            self._note_driver("xdp", "")
+        return ""
+
+    def _use_packet_socket(self, ifb: str) -> None:
+        if self.driver == "packet" and ifb == self._ifb:
+            return
+        self._leave_driver()
+        if self._data_plane:
             self.veth.cut_tunnels_segments()
             self._attach(Device(kind=Device.PACKET_SOCKET, input=self.veth.own_end))
-        if refusal and ifb:
+        if ifb:
             self._opened.callback(self.veth.remove_bypass)
             self.veth.shape_by(ifb)
-        self.driver, self.why_not_xdp = "packet" if refusal else "xdp", refusal
-        self._ifb = ifb
-        self._opened.callback(self._leave_tc)
+        self._note_driver("packet", ifb)
+
+    def _leave_driver(self) -> None:
+        if self.driver:  # meanwhile the kernel would reset the connections of a NAT
+            self._set_rules(takes_ingress=True)
+        self._opened.close()
+
+    def _note_driver(self, driver: str, ifb: str) -> None:
+        self.driver, self._ifb = driver, ifb
         self.openings += 1
+        self._opened.callback(self._leave_tc)
         self._opened.callback(setattr, self, "driver", "")
 
     def _open_xdp(self, guard: Guard, views: Sequence[PortView]) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from p4chain.base.errors import Failure
 from p4chain.host import addressing, fence, netlink, source_ports, xdp_features
+from p4chain.host.drivers import Wish, choose_drivers
 from p4chain.host.following import Follower
 from p4chain.host.policy import host_policy, kept_ports
 from p4chain.host.ports import KernelPorts
@@ -146,19 +147,16 @@ class LinuxSide:
             self._follow_routes(ports := self._read_ports(), read_routes(ports.ifindexes()))
 
     def _follow_links(self) -> None:
-        ports, faults = self._read_ports(), []
+        ports = self._read_ports()
         self._paths.connect(ports, is_box=self._is_box)
         if self._plan.is_fenced:
             fence.close(
                 fence.pairs_among(ports.all_names() | {*self._paths.taps.values()}, ports.links)
             )
         self._source_ports.keep(self._source_port_rules)  # they may have been flushed too
-        for name, interface in self._interfaces.items():
-            try:
-                interface.follow(ports)
-                interface.divert(ports.views(name), self._traffic, self._paths.taps)
-            except _TROUBLES as error:
-                faults.append(error)
+        faults = self._follow_interfaces(ports, wishes := self._wishes(ports))
+        if (informed := self._wishes(ports)) != wishes:  # by trying XDP
+            faults = self._follow_interfaces(ports, informed)
         for name, interface in self._interfaces.items():
             interface.lead_to(self._interfaces.values())
             is_up = interface.driver and "LOWER_UP" in ports.links[name]["flags"]
@@ -170,6 +168,20 @@ class LinuxSide:
         self._paths.follow_links(ports)
         if faults:
             raise faults[0]
+
+    def _wishes(self, ports: KernelPorts) -> dict[str, Wish]:
+        return {name: interface.wish(ports) for name, interface in self._interfaces.items()}
+
+    def _follow_interfaces(self, ports: KernelPorts, wishes: dict[str, Wish]) -> list[Exception]:
+        faults: list[Exception] = []
+        for name, choice in choose_drivers(ports.links, wishes).items():
+            interface = self._interfaces[name]
+            try:
+                interface.follow(ports, choice)
+                interface.divert(ports.views(name), self._traffic, self._paths.taps)
+            except _TROUBLES as error:
+                faults.append(error)
+        return faults
 
     def _set_link(self, port: HostPort, link: tuple[int, int], state: str) -> None:
         index, interface = port.index, self._interfaces.get(port.interface)

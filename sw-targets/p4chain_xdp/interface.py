@@ -12,13 +12,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from p4chain.host import kernel
+from p4chain.host.drivers import MOST_XDP_MTU
 from p4chain.host.links import kind_of
 from p4chain.host.veth import Veth
 from p4chain_xdp._libbpf import EgressFilter, Kind, Link, Place, Program, ingress_programs
 from p4chain_xdp.bpf import Map, load_program
 
-# A frame must fit one page, beside the kernel's own needs.
-MOST_MTU = 3400
 SMALL_FRAME_MTU = 1700  # above it, io/xdp_chunks.hpp makes its buffers larger
 _MOST_QUEUES = 1024
 _ETHTOOL, _GET_FLAGS, _SET_FLAGS, _STRIPS_TAGS = 0x8946, 0x25, 0x26, 1 << 8
@@ -98,8 +97,8 @@ class XdpInterface(HookedInterface):
     def __init__(self, name: str, program: str, undo: contextlib.ExitStack) -> None:
         super().__init__(name, program, undo)
         link = self._details
-        if link["mtu"] > MOST_MTU:
-            raise OSError(0, f"its MTU is above {MOST_MTU}")
+        if link["mtu"] > MOST_XDP_MTU:
+            raise OSError(0, f"its MTU is above {MOST_XDP_MTU}")
         self._sees_tags = True
         self._sockets = Map(Kind.SOCKETS, 4, _MOST_QUEUES)
         self._control = undo.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
