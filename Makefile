@@ -15,6 +15,7 @@ BUILD_PACKAGES := g++ cmake ninja-build pkgconf python3-dev python3-venv libdpdk
 LAB_PACKAGES := mininet net-tools curl iputils-ping traceroute
 TEST_PACKAGES := $(LAB_PACKAGES) libgtest-dev tcpdump tshark nginx-light iperf3 wrk openssl patch \
 	chromium chromium-driver git systemd iptables ipset nftables tcl
+VM_PACKAGES := qemu-system-x86 kmod e2fsprogs
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev
 BENCH_PACKAGES := dpdk-dev openvswitch-switch-dpdk iptables nftables haproxy nginx-light wrk iperf3
 
@@ -24,7 +25,7 @@ AMD_HEADERS = $(shell $(BIN)/python -c 'from p4chain_hls import compiler; print(
 DPDK_HEADERS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libdpdk))
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup -q
 
-.PHONY: all run lab ptf test test-long test-debian13 lint format bench compare plots wheel p4 clean packages \
+.PHONY: all run lab ptf test test-long test-vm test-debian13 lint format bench compare plots wheel p4 clean packages \
 	test-packages native-tests sanitized bitstream load fpga-report board hls-synth fuzz generated
 
 all: build/release/build.ninja
@@ -54,7 +55,14 @@ test: packages
 test-long: all sanitized
 	@tools/system-packages yosys etcd-server frr
 	$(PYTEST) -m long
+	$(MAKE) test-vm
 	$(MAKE) fuzz
+
+# One guest at a time, since each keeps two cores busy. TESTS takes pytest's options, such as -k.
+test-vm: all .venv/dev test-packages
+	@tools/system-packages $(VM_PACKAGES)
+	test -d build/vm || tools/unpack-kernel build/vm
+	$(BIN)/pytest -q tests/vm $(TESTS)
 
 # Each of ONLY (tcp, prediction, endpoint, http, rules) runs FOR so many seconds.
 fuzz: all .venv/dev

@@ -11,6 +11,8 @@ from tests.support.fleet import Fleet
 from tests.support.services import build_services
 from tests.support.tcp_ends import Plane
 
+collect_ignore = ["vm"]  # these run only when named, as by make test-vm
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

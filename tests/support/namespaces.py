@@ -40,6 +40,8 @@ def eventually(condition, seconds=20):
 
 
 class Host:
+    seconds_to_start = 20
+
     def __init__(self, network, name):
         self._network = network
         self.label = name
@@ -130,7 +132,8 @@ class Host:
         process = self.start(f"{P4CHAIN} run {path} {options}")
         eventually(
             lambda: "Running on" in process.log.read_text() or process.poll() is not None,
-            900 if "fpga" in options else 20,  # its simulator may have to be built
+            # An FPGA's simulator may have to be built.
+            900 if "fpga" in options else self.seconds_to_start,
         )
         assert process.poll() is None, process.log.read_text()
         return process
@@ -139,10 +142,10 @@ class Host:
         return json.loads(self.fetch("http://127.0.0.1:8080/v1/counters").stdout)
 
 
-def stop(process, number=signal.SIGTERM):
+def stop(process, number=signal.SIGTERM, seconds=20):
     process.send_signal(number)
     try:
-        return process.wait(20)
+        return process.wait(seconds)
     except subprocess.TimeoutExpired:
         process.kill()
         raise
