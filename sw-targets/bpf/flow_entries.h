@@ -134,22 +134,39 @@ static __always_inline __u32 end_of_segment(const struct key* key, const struct 
          ((key->tcp_flags & SYN) >> 1);
 }
 
+struct reading {
+  context_t* context;
+  __u64 hash;
+  __u32 start, size;
+};
+
+static long add_piece(__u32 number, struct reading* reading) {
+  struct flow_piece piece = {};
+  const __u32 done = number * sizeof piece;
+  load_bytes(reading->context, reading->start + done, &piece,
+             bounded_size(reading->size - done, sizeof piece));
+  reading->hash = flow_digest_add(reading->hash, &piece);
+  return 0;
+}
+
 // Of a large segment, it is that of the last one.
 __noinline __u32 digest_of(context_t* context, const struct key* key, const struct packet* packet) {
   if (!key || !packet) {
     return GATE_HELD;
   }
-  if (key->protocol == TCP) {
-    return flow_digest((__u64)end_of_segment(key, packet) << 32 | packet->ack, packet->window, 0);
-  }
-  __u64 start[2] = {};
-  const __u32 offset = packet->payload_start + packet->last_start;
-  const __u32 size = packet->payload_size - packet->last_start;
-  if (size > 0 && !load_bytes(context, offset, start, bounded_size(size, sizeof start))) {
-    return GATE_HELD;
-  }
-  const __u16 identification = packet->identification + packet->segments - 1;
-  return flow_digest(start[0], start[1], key->family == IPV4 ? identification : 0);
+  const bool is_tcp = key->protocol == TCP;
+  const __u32 start = is_tcp ? packet->transport + 20 : packet->payload_start + packet->last_start;
+  const __u32 size = packet->payload_start + (is_tcp ? 0 : packet->payload_size) - start;
+  const __u64 numbers = is_tcp ? (__u64)end_of_segment(key, packet) << 32 | packet->ack : size;
+  const __u16 identification =
+      key->family == IPV4 ? packet->identification + packet->segments - 1 : 0;
+  struct reading reading = {.context = context,
+                            .hash = flow_digest_start(numbers, packet->window, identification),
+                            .start = start,
+                            .size = size};
+  bpf_loop((size + sizeof(struct flow_piece) - 1) / sizeof(struct flow_piece), add_piece, &reading,
+           0);
+  return flow_digest(reading.hash);
 }
 
 static __always_inline bool find_ports(context_t* context, struct key* key, __u32 offset) {
@@ -280,6 +297,16 @@ __noinline int take(__u32 number, const struct key* key, const struct packet* pa
   return true;
 }
 
+__noinline int sheds(__u32 number, __u32 packets) {
+  struct flow_table* table = flow_table();
+  if (!table || *(volatile __u32*)&entry_at(table, number)->gate < GATE_HELD ||
+      !flow_sender_at(table, KERNEL_FLOW_SESSIONS, number)->sheds) {
+    return false;
+  }
+  __sync_fetch_and_add(&table->shed, packets);
+  return true;
+}
+
 static __always_inline enum verdict run_entry(context_t* context, __u32 number,
                                               const struct key* key, struct packet* packet) {
   struct flow_table* table = flow_table();
@@ -288,9 +315,13 @@ static __always_inline enum verdict run_entry(context_t* context, __u32 number,
   }
   packet->needs_owner = key->protocol == UDP && may_be_tunnel(context, key, packet);
   struct flow_entry* entry = entry_at(table, number);
-  if (__sync_val_compare_and_swap(&entry->gate, GATE_OPEN, GATE_BUSY) != GATE_OPEN &&
-      !enter(entry, digest_of(context, key, packet))) {
-    return TO_CORES;
+  if (__sync_val_compare_and_swap(&entry->gate, GATE_OPEN, GATE_BUSY) != GATE_OPEN) {
+    if (sheds(number, packet->segments)) {
+      return DISCARD;
+    }
+    if (!enter(entry, digest_of(context, key, packet))) {
+      return TO_CORES;
+    }
   }
   if (!is_entry_of(table, number, key)) {
     leave(entry, GATE_OPEN);

@@ -68,7 +68,10 @@ struct flow_wide {
 struct flow_sender {
   __u32 start, end, ack, edge, widest_window;
   __u8 scale, has_acked, is_loose;
-  __u8 unused[9];
+  __u8 unused;
+  // The kernel then drops what meets the held gate, for UDP too, so that a queue can drain.
+  __u8 sheds;
+  __u8 unused_too[7];
 };
 
 // Where many entries of one owner lead. Only the first two fields change while an entry uses it.
@@ -91,7 +94,8 @@ struct flow_bucket {
 
 struct flow_table {
   __u64 seed;
-  __u64 unused[7];
+  __u64 shed;  // the packets that the kernel has dropped for `sheds`
+  __u64 unused[6];
   struct flow_hop hops[FLOW_HOPS];
   // The arrays of the functions below follow.
 };
@@ -137,11 +141,22 @@ static inline __u32 flow_hash(__u64 seed, struct flow_key key) {
   return (__u32)flow_mix(flow_mix(seed, key.addresses), key.rest);
 }
 
-// For TCP, of the segment's end << 32 | its acknowledgement, and of its window, all as numbers. For
-// UDP, of the first 16 bytes of its payload as they lie, filled up with zeros, and of IPv4's
-// identification as a number.
-static inline __u32 flow_digest(__u64 first, __u64 second, __u64 third) {
-  return (__u32)flow_mix(flow_mix(flow_mix(0, first), second), third) | 4U;
+// A packet's digest starts with this. `numbers` are TCP's end << 32 | acknowledgement, or the size
+// of UDP's payload. UDP has no `window`, and IPv6 no `identification`.
+static inline __u64 flow_digest_start(__u64 numbers, __u16 window, __u16 identification) {
+  return flow_mix(flow_mix(0, numbers), (__u32)window << 16U | identification);
 }
+
+// It goes on with TCP's options or UDP's payload, in pieces that are filled up with zeros.
+struct flow_piece {
+  __u64 words[4];
+};
+
+static inline __u64 flow_digest_add(__u64 hash, const struct flow_piece* piece) {
+  hash = flow_mix(flow_mix(hash, piece->words[0]), piece->words[1]);
+  return flow_mix(flow_mix(hash, piece->words[2]), piece->words[3]);
+}
+
+static inline __u32 flow_digest(__u64 hash) { return (__u32)hash | 4U; }
 
 // NOLINTEND(modernize-avoid-c-arrays, modernize-avoid-c-style-cast, performance-enum-size)

@@ -48,10 +48,12 @@ static __always_inline bool measure(const __u8* ip, const __u8* end, const struc
     packet->ack = bpf_ntohl(*(const __u32*)(header + 8));
     packet->window = word_at(header + 14);
     packet->checksum = *(const __u16*)(header + 16);
-  } else if (key->protocol == UDP && header + 8 <= end && ip + IPV4_SIZE <= end) {
+  } else if (key->protocol == UDP && header + 8 <= end) {
     headers += 8;
-    packet->identification = word_at(ip + 4);
     packet->checksum = *(const __u16*)(header + 6);
+  }
+  if (ip + IPV4_SIZE <= end) {
+    packet->identification = word_at(ip + 4);
   }
   packet->transport = packet->network + ip_header;
   packet->payload_start = packet->network + headers;

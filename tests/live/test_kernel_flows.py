@@ -1,10 +1,12 @@
 """All that holds for a session still holds while the kernel forwards its packets."""
 
+import itertools
 import json
 import select
 import signal
 import socket
 import struct
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -27,6 +29,8 @@ both_families = pytest.mark.parametrize(
     "address", [SERVER, pytest.param(SERVER6, marks=long)], ids=["ipv4", "ipv6"]
 )
 NO_CACHE = "sessions: {cached: 0}"
+SO_RCVBUFFORCE, UDP_SEGMENT = 33, 103
+SEGMENTS = 16  # to each system call, which is more than a core can take
 # What gives a datagram an option or an extension header.
 OPTIONS = {
     socket.AF_INET: (socket.IPPROTO_IP, socket.IP_RETOPTS, bytes([1, 1, 1, 0])),
@@ -116,6 +120,40 @@ def test_packets_stay_in_order_while_their_entries_come_and_go(router, address):
         changes.result()
     assert 0 < in_kernel(router.box) - before < sent
     flow.await_kernel()
+
+
+@both_families
+def test_a_flow_that_is_too_fast_for_its_core_gets_into_the_kernel_in_order(router, address):
+    def flood(start):
+        numbers = range(start, start + SEGMENTS)
+        flow.client.send(b"".join(b"%08d" % number for number in numbers))
+
+    def keep_flooding():
+        while not has_arrived.is_set():
+            flood(next(starts))
+
+    flow, has_arrived = Flow(router, address), threading.Event()
+    starts = itertools.count(1, SEGMENTS)
+    flow.server.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 1 << 29)
+    flow.client.setsockopt(socket.SOL_UDP, UDP_SEGMENT, 8)
+    before = router.box.counters()
+    with ThreadPoolExecutor(1) as thread:
+        with router.frozen():
+            flow.client.sendmsg([b"0"], [OPTIONS[flow.client.family]])
+            for _ in range(20_000):
+                flood(next(starts))
+            thread.submit(keep_flooding)
+        try:
+            eventually(lambda: in_kernel(router.box) > before["cached"]["kernel"] + 1000)
+        finally:
+            has_arrived.set()
+    numbers = []
+    while select.select([flow.server], [], [], 0.2)[0]:
+        numbers += flow.numbers(1)
+    after = router.box.counters()
+    assert after["dropped"]["queue_full"] > before["dropped"].get("queue_full", 0)
+    assert len(numbers) > after["to_cores"] - before["to_cores"] > 1000
+    assert all(one < other for one, other in itertools.pairwise(numbers))
 
 
 @long

@@ -84,6 +84,24 @@ TEST(CoreQueues, ASwampedCoreHoldsUpItsPeers) {
   EXPECT_TRUE(cores.queues.may_poll(0));
 }
 
+TEST(CoreQueues, ASenderCanWaitUntilItsPacketsHaveLeftItsPeers) {
+  Cores cores;
+  cores.queues.set_peers(0, 0b011);
+  cores.hand_over(0, 1, MAX_BURST + 1);
+  cores.hand_over(0, 2, 1);
+  cores.queues.await_peers(0);
+  for (int burst = 0; burst < 2; ++burst) {
+    cores.receive(1);
+    EXPECT_FALSE(cores.queues.may_poll(0));
+    cores.queues.finish(1);
+  }
+  EXPECT_TRUE(cores.queues.may_poll(0));
+  cores.receive(2);
+  cores.hand_over(0, 1, 1);
+  EXPECT_TRUE(cores.queues.may_poll(0));
+  cores.finish();
+}
+
 TEST(CoreQueues, NobodyWaitsForTheCoresOfAnotherChain) {
   Cores cores;
   cores.queues.set_peers(0, 0b001);

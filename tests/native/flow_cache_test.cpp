@@ -5,6 +5,7 @@
 #include <set>
 
 #include "rig.hpp"
+#include "switch/overflow.hpp"
 
 namespace p4chain::rig {
 namespace {
@@ -132,6 +133,43 @@ TEST(FlowCache, KeepsOrderAndCountsWhateverTheOwnersDelayAndHoweverOftenItIsFlus
     EXPECT_EQ(cached == 0, room == 0);
     EXPECT_EQ(box.seen_by_owner < PACKETS * 2 / 3, room >= FLOWS);
   }
+}
+
+TEST(FlowCache, AFlowThatLeavesNoGapOvertakesNothingAndAsksForOne) {
+  constexpr uint32_t QUEUED = 20;
+  // Their packets differ only far from the start.
+  for (const size_t alike : {0, 16, 1000}) {
+    TwoCores box(chain({"counter"}));
+    const Flow flow = flow_from(UDP);
+    std::vector<std::string> sent;
+    const auto send = [&] {
+      const auto number = static_cast<uint32_t>(sent.size());
+      box.arrive(flow, sent.emplace_back(std::string(alike, 'x') + numbered(number)));
+    };
+    uint32_t gaps = 0;
+    while (sent.size() < (alike == 0 ? 20U : 2U) * FastPath::HELD_BEFORE_GAP) {
+      send();
+      box.work(sent.size() > QUEUED ? 1 : 0);
+      gaps += box.receiver.needs_gap() ? 1 : 0;
+    }
+    EXPECT_EQ(box.queue.size(), QUEUED);
+    EXPECT_EQ(gaps, (sent.size() / FastPath::HELD_BEFORE_GAP) - 1);
+    box.drain();
+    send();
+    EXPECT_TRUE(box.queue.empty());
+    EXPECT_EQ((box.left[{flow.src_port, 80}]), sent);
+  }
+}
+
+TEST(Overflow, IsLossThatGoesOnUntilItIsAsMuchAsAQueueHolds) {
+  constexpr uint64_t HALF = Overflow::LEAST_LOST / 2;
+  Overflow overflow;
+  EXPECT_FALSE(overflow.goes_on(HALF, SECOND));
+  EXPECT_FALSE(overflow.goes_on(2 * HALF, 2 * SECOND));
+  EXPECT_FALSE(overflow.goes_on(2 * HALF, (2 * SECOND) + 1));
+  EXPECT_TRUE(overflow.goes_on(3 * HALF, (2 * SECOND) + 2));
+  EXPECT_FALSE(overflow.goes_on(3 * HALF, (2 * SECOND) + 3));
+  EXPECT_FALSE(overflow.goes_on((3 * HALF) + 1, 3 * SECOND));
 }
 
 TEST(NumberPool, GivesEachCoreRunsAndEveryNumberToWhoeverNeedsIt) {

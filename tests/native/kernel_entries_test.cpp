@@ -14,17 +14,25 @@ class WithKernel : public Ports {
   explicit WithKernel(const proto::Plan& first) : Ports(plan_from(first)) {
     flows.skips_pipeline = true;
     flows.kernel_exits.fill(~0ULL);
-    const Frame frame = frame_for(FLOW, "x");
     for (int turn = 0; turn < 5; ++turn) {
-      Gate(flows.view().entry(FORWARD))
-          .hold_until(
-              digest_of(&frame[ETHERNET_SIZE], &frame[AFTER_IPV4], frame.size() - AFTER_IPV4, UDP));
-      Packet packet = tagged(frame, LAN);
-      worker.process({&packet, 1});
-      output.flush();
-      worker.cache().has_sent();
+      pass_on("x");
+      handle("x");
     }
     EXPECT_TRUE(forwards());
+  }
+
+  // The kernel's and the owner's parts for a packet that needs the owner.
+  void pass_on(std::string_view payload) {
+    const Frame frame = frame_for(FLOW, payload);
+    Gate(flows.view().entry(FORWARD))
+        .hold_until(
+            digest_of(&frame[ETHERNET_SIZE], &frame[AFTER_IPV4], frame.size() - AFTER_IPV4, UDP));
+  }
+  void handle(std::string_view payload) {
+    Packet packet = tagged(frame_for(FLOW, payload), LAN);
+    worker.process({&packet, 1});
+    output.flush();
+    worker.cache().has_sent();
   }
 
   // Gives whether the kernel would forward the flow's next packet, and counts that.
@@ -68,6 +76,28 @@ TEST(KernelEntries, RunThroughChangesThatLeaveThemAloneAndLoseNoCount) {
   const WorkerReport report = box.report();
   EXPECT_EQ(report.groups.front().front().tally.packets, 6U + 7U);
   EXPECT_EQ(report.cases.front().packets, 6U + 7U);
+}
+
+TEST(KernelEntries, ShedOnlyAfterAnOverflowAndUntilTheirQueueHasDrained) {
+  WithKernel box(chain({"counter"}));
+  const auto sheds = [&] {
+    return reinterpret_cast<flow_sender&>(box.flows.view().sender(FORWARD)).sheds != 0;
+  };
+  box.pass_on("later");
+  box.handle("earlier");
+  EXPECT_FALSE(sheds());
+  box.flows.overflows_until = 1;
+  box.handle("earlier");
+  EXPECT_TRUE(sheds());
+  // The later one is lost.
+  box.worker.tick(2 * HeldEntries::LONGEST_SILENCE, 0);
+  box.worker.cache().has_sent();
+  EXPECT_FALSE(sheds() || box.forwards());
+  box.pass_on("last");
+  box.handle("earlier");
+  EXPECT_TRUE(sheds());
+  box.handle("last");
+  EXPECT_TRUE(!sheds() && box.forwards());
 }
 
 TEST(KernelEntries, EndWithTheReviewOfAChangeThatAffectsThem) {

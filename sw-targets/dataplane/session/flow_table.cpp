@@ -12,7 +12,7 @@ constexpr uint32_t FEWEST_SESSIONS = 1024;
 
 static_assert(sizeof(flow_entry) == 64 && sizeof(flow_wide) == 64 && sizeof(flow_hop) == 32 &&
               sizeof(flow_sender) == sizeof(flow_bucket));
-static_assert(sizeof(TcpSender) <= sizeof(flow_sender) &&
+static_assert(sizeof(TcpSender) <= offsetof(flow_sender, sheds) &&
               offsetof(TcpSender, is_loose) == offsetof(flow_sender, is_loose));
 static_assert(FLOW_KEY_IPV4 == FAMILY_IPV4 && FLOW_KEY_IPV6 == (FAMILY_IPV6 | PackedFlow::WIDE));
 
@@ -73,6 +73,7 @@ FlowTable::FlowTable(uint32_t sessions, uint64_t seed, std::optional<int> descri
   }
   memory_ = static_cast<flow_table*>(memory);
   memory_->seed = seed;
+  memory_->shed = 0;
 }
 
 FlowTable::~FlowTable() {
@@ -126,15 +127,22 @@ bool FlowTable::replace(uint32_t bucket, uint32_t before, uint32_t after) const 
 }
 
 uint32_t digest_of(const uint8_t* ip, const uint8_t* transport, uint32_t size, uint8_t protocol) {
+  const auto identification = static_cast<uint16_t>(ip[0] >> 4U == 4 ? load<2>(ip + 4) : 0);
+  uint32_t next = 8;
+  uint64_t hash = flow_digest_start(size - next, 0, identification);
   if (protocol == TCP) {
     const TcpSegment segment = TcpSegment::read(transport, size);
-    return flow_digest(uint64_t{segment.end} << 32U | segment.ack, segment.window, 0);
+    hash = flow_digest_start(uint64_t{segment.end} << 32U | segment.ack, segment.window,
+                             identification);
+    next = 20;
+    size = (transport[12] >> 4U) * 4;
   }
-  constexpr uint32_t UDP_HEADER_SIZE = 8;
-  std::array<uint64_t, 2> start{};
-  memcpy(start.data(), transport + UDP_HEADER_SIZE,
-         std::min<size_t>(size - UDP_HEADER_SIZE, sizeof start));
-  return flow_digest(start[0], start[1], ip[0] >> 4U == 4 ? load<2>(ip + 4) : 0);
+  for (; next < size; next += sizeof(flow_piece)) {
+    flow_piece piece{};
+    memcpy(&piece, transport + next, std::min<size_t>(size - next, sizeof piece));
+    hash = flow_digest_add(hash, &piece);
+  }
+  return flow_digest(hash);
 }
 
 }  // namespace p4chain

@@ -100,6 +100,9 @@ class FlowTableView {
   [[nodiscard]] TcpSender& sender(uint32_t number) const {
     return *reinterpret_cast<TcpSender*>(flow_sender_at(memory_, sessions_, number));
   }
+  void set_shedding(uint32_t number, bool sheds) const {
+    std::atomic_ref(flow_sender_at(memory_, sessions_, number)->sheds) = sheds ? 1 : 0;
+  }
   [[nodiscard]] uint32_t bucket_number(uint32_t hash) const { return hash & bucket_mask_; }
   [[nodiscard]] flow_bucket& bucket(uint32_t hash) const {
     return flow_bucket_at(memory_, sessions_, 0)[bucket_number(hash)];
@@ -184,6 +187,7 @@ class FlowTable {
     return {memory_, sessions_, buckets_.load(std::memory_order_relaxed)};
   }
   [[nodiscard]] bool is_kernels() const { return !own_memory_; }
+  [[nodiscard]] uint64_t shed() const { return std::atomic_ref(memory_->shed); }
   // After its gate has closed: until no core is running the entry.
   void wait_for_runner(const flow_entry& entry) const;
   // Gives whether the core may run the entry now.
@@ -201,6 +205,8 @@ class FlowTable {
 
   alignas(64) NumberPool places;
   alignas(64) NumberPool hops{FLOW_HOPS};
+  // A queue from the kernel keeps losing packets, and counts as doing so until this time.
+  alignas(64) std::atomic<uint64_t> overflows_until = 0;
   // These two change only while the cores are paused. Unless packets may skip the pipeline, only
   // their owner runs their entries.
   alignas(64) bool skips_pipeline = false;

@@ -242,6 +242,10 @@ void Core::flush() {
   worker_.flush();
   output_.flush();
   worker_.cache().has_sent();
+  commons_.queues.finish(number_);
+  if (worker_.needs_gap()) [[unlikely]] {
+    commons_.queues.await_peers(number_);
+  }
   longest_sleep_ = worker_.has_timers() ? TICK : Worker::LONGEST_SLEEP;
   if (number_ == 0 && commons_.usage.is_active()) [[unlikely]] {
     commons_.usage.send_if_due(output_, exact_now_);

@@ -20,6 +20,7 @@ constexpr unsigned SMALLEST_RING = 4 * MAX_BURST;
 
 CoreQueues::CoreQueues(unsigned cores)
     : cores_(cores, {.outboxes = std::vector<std::vector<Packet>>(cores)}),
+      finished_(cores),
       ring_size_(
           std::max(SMALLEST_RING, std::bit_floor(ROOM_OF_A_RECEIVER / std::max(1U, cores - 1)))),
       ring_bytes_(sizeof(rte_ring) + (ring_size_ * sizeof(Packet))),
@@ -88,7 +89,28 @@ size_t CoreQueues::receive(unsigned receiver, std::span<Packet> packets) {
                                          static_cast<unsigned>(packets.size() - count), nullptr);
     }
   }
+  own.has_received |= count != 0;
   return count;
+}
+
+void CoreQueues::note_finished(unsigned receiver) {
+  cores_[receiver].has_received = false;
+  for (unsigned sender = 0; sender < cores_.size(); ++sender) {
+    const uint32_t place = ring(sender, receiver)->cons.tail;
+    finished_[receiver][sender].store(place, std::memory_order_release);
+  }
+}
+
+bool CoreQueues::have_peers_finished(unsigned sender) {
+  Own& own = cores_[sender];
+  for (unsigned receiver = 0; receiver < cores_.size(); ++receiver) {
+    if ((own.peers >> receiver & 1U) != 0 &&
+        finished_[receiver][sender] != ring(sender, receiver)->prod.tail) {
+      return false;
+    }
+  }
+  own.is_awaiting = false;
+  return true;
 }
 
 bool CoreQueues::is_empty(unsigned receiver) const {

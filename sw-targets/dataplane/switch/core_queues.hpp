@@ -6,6 +6,7 @@
 // stops reading the rings of those who wait for it, so no two can wait for each other.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <span>
@@ -44,12 +45,21 @@ class CoreQueues {
   // fit, and is for no peer, goes to `discard`.
   CoreSet send(unsigned sender, const std::function<void(Packet packet)>& discard);
   [[nodiscard]] bool has_unsent(unsigned sender) const { return cores_[sender].unsent != 0; }
-  [[nodiscard]] bool may_poll(unsigned core) const {
-    return !has_unsent(core) &&
+  // The sender takes nothing from its devices until its peers have finished all that it has handed
+  // them.
+  void await_peers(unsigned sender) { cores_[sender].is_awaiting = true; }
+  [[nodiscard]] bool may_poll(unsigned core) {
+    return !has_unsent(core) && (!cores_[core].is_awaiting || have_peers_finished(core)) &&
            (swamped_.load(std::memory_order_relaxed) & cores_[core].peers) == 0;
   }
   // From each sender in turn.
   size_t receive(unsigned receiver, std::span<Packet> packets);
+  // All that it has received has left it.
+  void finish(unsigned receiver) {
+    if (cores_[receiver].has_received) {
+      note_finished(receiver);
+    }
+  }
   [[nodiscard]] bool is_empty(unsigned receiver) const;
   // While all cores are paused: whether any packet is on its way.
   [[nodiscard]] bool is_idle() const;
@@ -61,11 +71,17 @@ class CoreQueues {
     CoreSet peers = ALL;
     unsigned next_sender = 0;
     bool is_swamped = false;
+    bool is_awaiting = false;
+    bool has_received = false;  // since it last finished
   };
 
   [[nodiscard]] rte_ring* ring(unsigned sender, unsigned receiver) const;
+  void note_finished(unsigned receiver);
+  bool have_peers_finished(unsigned sender);
 
   std::vector<Own> cores_;
+  // By receiver and sender: how far in their ring.
+  std::vector<std::array<std::atomic<uint32_t>, 8 * sizeof(CoreSet)>> finished_;
   unsigned ring_size_;
   size_t ring_bytes_;
   Pages<uint8_t> rings_;

@@ -295,7 +295,7 @@ void Live::start() {
 }
 
 uint64_t Live::missed() const {
-  uint64_t missed = missed_by_closed_;
+  uint64_t missed = missed_by_closed_ + commons_.flows.shed();
   for (const auto& [name, slot] : slots_) {
     missed += slot.device ? slot.device->missed() : 0;
   }
@@ -395,6 +395,10 @@ size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
     const uint64_t skipped = -before % RssSteering::PACKETS_PER_SAMPLE;
     if (source.rss != nullptr && skipped < count) {
       source.rss->sample(packets[skipped], commons_.plan->steering);
+    }
+    if (-before % Overflow::PACKETS_PER_LOOK < count && commons_.flows.is_kernels() &&
+        source.arrivals->overflow.goes_on(source.device->missed(), now)) {
+      commons_.flows.overflows_until = now + Overflow::QUIET;
     }
   }
   if (count != 0 && is_uplink) {

@@ -7,6 +7,7 @@
 #include "io/uplinks.hpp"
 #include "switch/core.hpp"
 #include "switch/environment.hpp"
+#include "switch/overflow.hpp"
 #include "switch/rss_steering.hpp"
 
 namespace p4chain::proto {
@@ -62,6 +63,7 @@ class Live {
   struct alignas(64) Arrivals {
     std::atomic<uint64_t> packets = 0;  // only its poller writes it
     uint64_t reported = 0;
+    Overflow overflow;
   };
 
   struct Source {

@@ -21,7 +21,7 @@ bool FastPath::pass_to_owner(Packet packet, const Sought& sought) const {
 }
 
 // The packet goes to its owner, and the next ones of its flow must not overtake it.
-void FastPath::hold(const Packet& packet, Sought& sought) const {
+void FastPath::hold(const Packet& packet, Sought& sought) {
   const uint8_t* ip = packet.data + ETHERNET_SIZE;
   uint32_t digest = GATE_HELD;
   if (Headers headers; !sought.is_ordinary) {
@@ -42,6 +42,7 @@ void FastPath::hold(const Packet& packet, Sought& sought) const {
   }
   if (sought.number != NONE && table_.entry(sought.number).kind == FLOW_ON_CORES) {
     Gate(table_.entry(sought.number)).hold_until(digest);
+    ++held_;
   }
 }
 

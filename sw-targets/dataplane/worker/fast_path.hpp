@@ -27,6 +27,11 @@ class FastPath {
   template <bool IsTagged, typename Follow, typename Otherwise>
   void take(std::span<Packet> packets, const Follow& follow, const Otherwise& otherwise);
 
+  // An entry takes over only once its owner has caught up, and a fast flow leaves no time for that.
+  // Gives true each time that so many packets have gone to their owners past their entries.
+  static constexpr uint32_t HELD_BEFORE_GAP = 1024;
+  bool needs_gap() { return held_ >= HELD_BEFORE_GAP && std::exchange(held_, 0) != 0; }
+
  private:
   // The other way is slow on a few packets at a time. After so many turns it gets all that are
   // left.
@@ -57,7 +62,7 @@ class FastPath {
   template <bool IsTagged, typename Follow>
   size_t take_known(std::span<Packet> packets, Sought* sought, const Follow& follow);
   bool pass_to_owner(Packet packet, const Sought& sought) const;
-  void hold(const Packet& packet, Sought& sought) const;
+  void hold(const Packet& packet, Sought& sought);
   Transit& parse_known(const Packet& packet, bool is_tagged, Sessions::Ref ref);
   [[gnu::noinline]] void leave_known(const Packet& packet, bool is_tagged, Sessions::Ref ref) {
     streams_.leave(parse_known(packet, is_tagged, ref), ref, nullptr);
@@ -69,6 +74,7 @@ class FastPath {
   FlowTableView table_;
   const HandOver& hand_over_;
   Transit transit_;
+  uint32_t held_ = 0;
 };
 
 // Gives whether the entry may run the frame, and then notes a TCP segment's numbers.

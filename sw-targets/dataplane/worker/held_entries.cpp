@@ -6,6 +6,10 @@ HeldEntries::~HeldEntries() {
   for (const Pause& pause : pauses_) {
     std::ranges::for_each(pause.withheld, Buffers::release);
   }
+  // The kernel's memory can serve the next data plane.
+  for (const auto& [number, time] : shedding_) {
+    table_.set_shedding(number, false);
+  }
 }
 
 void HeldEntries::will_handle(uint32_t number, const Transit& transit) {
@@ -35,12 +39,15 @@ void HeldEntries::has_handled() {
 void HeldEntries::has_sent() {
   for (const Handled& handled : handled_) {
     if (Gate(table_.entry(handled.number)).open_after(handled.digest)) {
-      behind_.erase(handled.number);
+      catch_up(handled.number);
     } else {
       fall_behind(handled);
     }
   }
   handled_.clear();
+  if (!shedding_.empty() && std::exchange(looked_at_, state_.now) != state_.now) [[unlikely]] {
+    end_silences();
+  }
   std::erase_if(pauses_, [this](const Pause& pause) {
     const bool has_caught_up = !behind_.contains(pause.number ^ 1U) &&
                                Gate(table_.entry(pause.number)).waits_for(pause.digest);
@@ -59,21 +66,39 @@ void HeldEntries::fall_behind(const Handled& handled) {
   if (gate.is_open()) {
     return;
   }
-  const uint32_t behind = ++behind_[handled.number];
+  Backlog& backlog = behind_[handled.number];
+  backlog.has_overflowed |= state_.now < shared_.overflows_until.load(std::memory_order_relaxed);
   const uint32_t other = handled.number ^ 1U;
   flow_entry& answers = table_.entry(other);
   const auto is_of_session = [&](const Pause& pause) { return pause.number / 2 == other / 2; };
-  if (behind == MOST_BEHIND) {
-    gate.set(GATE_OPEN);
-    behind_.erase(handled.number);
-  } else if (behind == BEHIND_BEFORE_PAUSE && handled.has_data && answers.key.rest != 0 &&
-             (answers.flags & FLOW_CHECKS_WINDOW) != 0 && pauses_.size() < MOST_PAUSES &&
-             std::ranges::none_of(pauses_, is_of_session)) {
+  if (backlog.has_overflowed) {
+    shedding_[handled.number] = state_.now;
+    table_.set_shedding(handled.number, true);
+  } else if (++backlog.packets == BEHIND_BEFORE_PAUSE && handled.has_data &&
+             answers.key.rest != 0 && (answers.flags & FLOW_CHECKS_WINDOW) != 0 &&
+             pauses_.size() < MOST_PAUSES && std::ranges::none_of(pauses_, is_of_session)) {
     Gate(answers).hold_at_least_until(GATE_HELD);
     pauses_.push_back({.number = other,
                        .until = state_.now + LONGEST_PAUSE,
                        .egress = table_.hop(answers.hop).egress});
   }
+}
+
+void HeldEntries::catch_up(uint32_t number) {
+  behind_.erase(number);
+  if (shedding_.erase(number) != 0) {
+    table_.set_shedding(number, false);
+  }
+}
+
+void HeldEntries::end_silences() {
+  std::erase_if(shedding_, [this](const auto& item) {
+    const bool is_silent = state_.now > item.second + LONGEST_SILENCE;
+    if (is_silent) {
+      table_.set_shedding(item.first, false);
+    }
+    return is_silent;
+  });
 }
 
 void HeldEntries::resume(const Pause& pause) {
@@ -83,7 +108,7 @@ void HeldEntries::resume(const Pause& pause) {
 
 void HeldEntries::forget(uint32_t number) {
   std::erase_if(handled_, [&](const Handled& handled) { return handled.number == number; });
-  behind_.erase(number);
+  catch_up(number);
   if (const auto pause = std::ranges::find(pauses_, number, &Pause::number);
       pause != pauses_.end()) {
     resume(*pause);

@@ -15,9 +15,11 @@ class HeldEntries {
   // behind for so many packets, those wait for a moment, once.
   static constexpr uint32_t BEHIND_BEFORE_PAUSE = 128;
   static constexpr uint64_t LONGEST_PAUSE = SECOND / 20;
-  // More than the queues on the way to a core hold. A flow that stays behind for so long is more
-  // than the core can carry, and is better off overtaking its queue than overflowing it for ever.
-  static constexpr uint32_t MOST_BEHIND = 16384;
+  // Flows that are too fast for the core would stay behind, and lose packets, for ever. So the
+  // kernel drops the packets of those that are behind during an overflow, until the core has caught
+  // up. The packet that it waits for may be lost, so it lets more come when it has seen none
+  // lately.
+  static constexpr uint64_t LONGEST_SILENCE = SECOND / 100;
 
   HeldEntries(const WorkerState& state, const FlowTable& table)
       : state_(state), shared_(table), table_(table.view()) {}
@@ -31,7 +33,7 @@ class HeldEntries {
   void has_sent();
   // Before the entry goes.
   void forget(uint32_t number);
-  [[nodiscard]] bool has_timers() const { return !pauses_.empty(); }
+  [[nodiscard]] bool has_timers() const { return !pauses_.empty() || !shedding_.empty(); }
 
  private:
   static constexpr size_t MOST_PAUSES = 16;
@@ -41,6 +43,12 @@ class HeldEntries {
     uint32_t number;
     uint32_t digest;
     bool has_data;  // for TCP
+  };
+
+  // Since an entry's gate was last open.
+  struct Backlog {
+    uint32_t packets = 0;
+    bool has_overflowed = false;
   };
 
   // Of the entry that answers the one that is behind.
@@ -53,13 +61,17 @@ class HeldEntries {
   };
 
   void fall_behind(const Handled& handled);
+  void catch_up(uint32_t number);
+  void end_silences();
   void resume(const Pause& pause);
 
   const WorkerState& state_;
   const FlowTable& shared_;
   FlowTableView table_;
-  std::vector<Handled> handled_;                   // since the core last sent
-  std::unordered_map<uint32_t, uint32_t> behind_;  // the packets since each gate was last open
+  std::vector<Handled> handled_;  // since the core last sent
+  std::unordered_map<uint32_t, Backlog> behind_;
+  std::unordered_map<uint32_t, uint64_t> shedding_;  // when each one's latest packet came
+  uint64_t looked_at_ = 0;                           // for silences
   std::vector<Pause> pauses_;
   Pause* withholding_ = nullptr;
 };

@@ -52,6 +52,8 @@ class Worker final : private PacketPath {
     }
   }
 
+  bool needs_gap() { return fast_path_.needs_gap(); }
+
   // Once a second.
   void advance(uint32_t second);
   // Runs the timers. With `is_final`, streams send all that they still have.
