@@ -1,12 +1,16 @@
 // The Python module p4chain_agent._native; _native.pyi describes it.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "packet/messages.hpp"
 #include "switch/calls.hpp"
+#include "switch/device_facts.hpp"
+#include "switch/test_traffic.hpp"
 
 namespace nb = nanobind;
 
@@ -46,6 +50,35 @@ nb::list links(const DataPlane& self) {
   return ports;
 }
 
+Device& device_of(const DataPlane& self, uint8_t port) {
+  if (Device* device = self.device_of(port)) {
+    return *device;
+  }
+  throw std::runtime_error("the device is gone");
+}
+
+size_t send_by(const DataPlane& self, uint8_t port, unsigned core,
+               const std::vector<nb::bytes>& frames, uint16_t segment_size) {
+  std::vector<FrameBytes> spans(frames.size());
+  std::ranges::transform(frames, spans.begin(), span_of);
+  return send_frames(device_of(self, port), self.buffers(), core, spans, segment_size);
+}
+
+nb::list receive_by(const DataPlane& self, uint8_t port) {
+  nb::list frames;
+  receive_frames(device_of(self, port), [&](unsigned queue, FrameBytes frame) {
+    frames.append(nb::make_tuple(queue, nb::bytes(frame.data(), frame.size())));
+  });
+  return frames;
+}
+
+nb::tuple flood_between(const DataPlane& self, uint8_t from, uint8_t to, const nb::bytes& frame,
+                        double seconds, double patience) {
+  const Flood result = flood(device_of(self, from), device_of(self, to), self.buffers(),
+                             span_of(frame), seconds, patience);
+  return nb::make_tuple(result.sent, result.intact, result.damaged, result.seconds);
+}
+
 }  // namespace
 }  // namespace p4chain
 
@@ -56,6 +89,8 @@ NB_MODULE(_native, module) {
   const nb::call_guard<nb::gil_scoped_release> unlocked;
   const nb::exception<DamagedMessage> damaged(module, "DamagedMessage", PyExc_ValueError);
   module.def("start_dpdk", &start_dpdk);
+  module.def("dpdk_version", &dpdk_version);
+  module.def("dpdk_facts", &dpdk_facts);
   nb::class_<DataPlane>(module, "DataPlane")
       .def(nb::init<unsigned, unsigned>())
       .def_prop_ro("cores", &DataPlane::cores)
@@ -104,6 +139,11 @@ NB_MODULE(_native, module) {
       .def("is_up",
            [](DataPlane& self, const std::string& name) { return self.live().is_up(name); })
       .def("links", &links)
+      .def("device_facts",
+           [](const DataPlane& self, uint8_t port) { return device_facts(device_of(self, port)); })
+      .def("send_frames", &send_by)
+      .def("receive_frames", &receive_by)
+      .def("flood", &flood_between)
       .def("inspect_uplink", &DataPlane::inspect_uplink)
       .def("attach_device", answer<calls::attach_device, true>)
       .def("detach_device", &DataPlane::detach_device, unlocked)

@@ -114,6 +114,12 @@ class DataPlane {
   void list_next_hops(const proto::NextHopQuery& query, proto::NextHops& hops);
   void exchange_flows(const proto::FlowOrders& orders, proto::FlowNews& news);
 
+  // For test_traffic.hpp, before the cores start.
+  [[nodiscard]] Device* device_of(uint8_t port) const {
+    return commons().attachments.at(port).wire;
+  }
+  [[nodiscard]] const Buffers& buffers() const { return buffers_; }
+
   Live& live();
   Replay& replay();
   void stop();
