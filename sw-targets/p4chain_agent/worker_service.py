@@ -16,6 +16,7 @@ from google.protobuf.message import DecodeError
 from p4chain.base.errors import Failure
 from p4chain.host import interfaces
 from p4chain.host.links import Links
+from p4chain.host.losses import InterfaceLosses
 from p4chain.proto import workers_pb2 as pb
 from p4chain.proto.host_pb2 import Device, Host, PortStates
 from p4chain.workers.protocol import ERROR_TRAILER, WORKERS, CallFailed
@@ -51,7 +52,8 @@ class WorkerService:
         self._uplinks = uplinks
         self._buckets = BucketService(data_plane, self._locked)
         self._linux: LinuxSide | None = None
-        self._held = contextlib.ExitStack()  # the uplinks
+        self._losses: InterfaceLosses | None = None
+        self._held = contextlib.ExitStack()  # the uplinks, and the losses
         self._one_at_a_time = threading.Lock()
         self._version = self._next_version = b""  # each a ConfigVersion
         self._staged: _Staged | None = None
@@ -124,7 +126,7 @@ class WorkerService:
         return self._linux.guard if self._linux else None
 
     def _stop(self, _: bytes = b"") -> bytes:
-        self._version, self._staged = b"", None
+        self._version, self._staged, self._losses = b"", None, None
         self._buckets.start_afresh()
         try:
             if linux := self._linux:
@@ -161,7 +163,10 @@ class WorkerService:
             self._linux = LinuxSide(self._data_plane, self._lock, host)
         if self._guard and self._guard.presence >= 0:
             setup.presence, setup.flow_table = self._guard.presence, self._guard.flow_table
-        for uplink in (link.name for link in self._uplinks if link.kind != Device.DPDK):
+        uplinks = {link.name for link in self._uplinks if link.kind != Device.DPDK}
+        if names := uplinks | {port.interface for port in setup.host.ports if port.interface}:
+            self._losses = self._held.enter_context(contextlib.closing(InterfaceLosses(names)))
+        for uplink in uplinks:
             self._held.enter_context(interfaces.claim(uplink))
             self._held.enter_context(interfaces.prepared(Links.read()[uplink], setup.uplink_mtu))
         self._data_plane.configure(setup.SerializeToString())
@@ -239,7 +244,7 @@ class WorkerService:
 
     def _report(self, request: bytes) -> bytes:
         # Two messages that are joined read as one, so the cores' long part need not be parsed.
-        more = pb.Report()
+        more = pb.Report(interface_losses=self._losses.counts() if self._losses else None)
         for name, tally in self._guard.counts().items() if self._guard else ():
             more.guard[name].packets, more.guard[name].bytes = tally
         return self._data_plane.report(request) + more.SerializeToString()

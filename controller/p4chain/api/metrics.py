@@ -105,7 +105,7 @@ def _traffic(counters: Json) -> Iterator[Metric]:
         samples = (([which], count) for which, count in counters[key].items())
         yield _family(f"{name}_packets_total", f"Packets {name}, by {label}", (label,), samples)
     errors = (([kind], count) for kind, count in counters["device_errors"].items())
-    yield _family("device_errors_total", "Errors that DPDK's drivers count", ("kind",), errors)
+    yield _family("device_errors_total", "Losses that the drivers count", ("kind",), errors)
     chains = ({"chain": chain["name"]} | chain for chain in counters["chains"])
     yield _family(
         "chain_packets_total", "Packets that entered it", *_by(chains, ("chain",), "packets")

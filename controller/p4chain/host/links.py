@@ -43,6 +43,35 @@ class Links(dict[str, Json]):
         vlans = (link for link in self._children(name) if kind_of(link) == "vlan")
         return next((v["ifname"] for v in vlans if v["linkinfo"]["info_data"]["id"] == vlan), "")
 
+    def members(self, name: str) -> list[Json]:
+        """Those of a bond or a bridge."""
+        return [link for link in self.values() if link.get("master") == name]
+
+    def beneath(self, name: str) -> list[Json]:
+        """All that receive for it, down to the NICs."""
+        link = self.get(name, {})
+        lower = self.members(name)
+        if kind_of(link) in {"vlan", *_SIBLING_KINDS} and link.get("link") in self:
+            lower.append(self[link["link"]])
+        return [*lower, *(deeper for own in lower for deeper in self.beneath(own["ifname"]))]
+
+    def _bonds(self, name: str) -> list[Json]:
+        return [own for own in (self.get(name, {}), *self.beneath(name)) if kind_of(own) == "bond"]
+
+    def active_members(self, name: str) -> list[str]:
+        """Of the bonds that it is or lies on. A failover changes them."""
+        return [bond["linkinfo"]["info_data"].get("active_slave", "") for bond in self._bonds(name)]
+
+    def alb_addresses(self, name: str) -> list[str]:
+        """A balance-alb bond gives some neighbours a member's MAC address in place of its own."""
+        return [
+            member["address"]
+            for bond in self._bonds(name)
+            if bond["linkinfo"]["info_data"]["mode"] == "balance-alb"
+            for member in self.members(bond["ifname"])
+            if member["address"] != bond["address"]
+        ]
+
     def routing_interface(self, device: str, vlan: int | None) -> Json | None:
         """The one on which the kernel speaks IP for such a port, if it has one."""
         link = self.get(self._vlan_device(device, vlan) if vlan else device)

@@ -81,7 +81,7 @@ class Tallies(dict[K, Tally]):
             self[key] = self.get(key, Tally()).plus(packets, size)
 
 
-DEVICE_ERRORS = ("rx_errors", "tx_errors", "rx_nombuf")
+DEVICE_ERRORS = ("rx_errors", "tx_errors", "rx_nombuf", "rx_dropped", "tx_dropped")
 
 
 @dataclass

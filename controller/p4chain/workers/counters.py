@@ -8,7 +8,7 @@ from typing import Protocol
 
 from p4chain.base.layout import FAULT_CLASSES
 from p4chain.compiler.plan import CORE, DROP, Plan, TrafficClass
-from p4chain.pipeline.traffic import DEVICE_ERRORS, Event, Kind, Statistics, Tallies, Tally
+from p4chain.pipeline.traffic import Event, Kind, Statistics, Tallies, Tally
 from p4chain.proto.workers_pb2 import CoreReport, Report
 from p4chain.workers.groups import Groups
 
@@ -97,11 +97,14 @@ def gather(
     _name_counters(statistics, plan, counters)
     groups = Groups(plan.config, reports)
     statistics.groups.update(groups.named(range(len(groups))))
-    missed = sum(report.missed for report in reports)
+    for report in reports:
+        statistics.device_errors += Counter(
+            rx_errors=report.rx_errors, tx_errors=report.tx_errors, rx_nombuf=report.rx_nombuf
+        )
+        statistics.device_errors += Counter(dict(report.interface_losses))
+    missed = sum(report.missed for report in reports) + statistics.device_errors.pop("missed", 0)
     statistics.dropped["queue_full"] += missed
     statistics.received += missed + statistics.guarded
-    for report in reports:
-        statistics.device_errors += Counter({kind: getattr(report, kind) for kind in DEVICE_ERRORS})
     statistics.dropped, statistics.sent = +statistics.dropped, +statistics.sent
     return statistics
 
