@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from p4chain.base.errors import Failure, InputError, quoted, suggest
 from p4chain.base.output import say
-from p4chain.host import addressing, diversion, fence, source_ports
+from p4chain.host import addressing, diversion, fence, netlink, source_ports
 from p4chain.host.devices import check_privileges
+from p4chain.host.following import Follower
 from p4chain.host.interfaces import holder_of
 from p4chain.host.links import Links
 from p4chain.host.ports import KernelPorts
@@ -21,13 +23,29 @@ def _names(pairs: set[fence.Pair]) -> list[str]:
     return sorted({name for pair in pairs for name in pair})
 
 
-def fence_ports(ports: Sequence[HostPort], state: Path, warn: Callable[[str], None]) -> None:
-    known = KernelPorts(ports, {})
-    fence.close(pairs := fence.pairs_among(known.all_names(), known.links))
-    try:
-        fence.record(state, fence.recorded(state) | pairs)
-    except (Failure, OSError) as error:
-        warn(f"the ports' names are not saved for the next boot: {error}")
+@contextlib.contextmanager
+def fenced(ports: Sequence[HostPort], state: Path, warn: Callable[[str], None]) -> Iterator[None]:
+    """Meanwhile it records each VLAN device or bridge that comes, which the data plane fences."""
+    saved = set[fence.Pair]()
+
+    def wanted() -> set[fence.Pair]:
+        known = KernelPorts(ports, {})
+        return fence.pairs_among(known.all_names(), known.links)
+
+    def record() -> bool:
+        try:
+            if new := wanted() - saved:
+                saved.update(new)
+                fence.record(state, fence.recorded(state) | saved)
+        except (Failure, OSError) as error:
+            warn(f"the ports' names are not saved for the next boot: {error}")
+        return True
+
+    fence.close(wanted())
+    with Follower({netlink.ROUTING: netlink.LINK_GROUPS}) as links:
+        record()
+        links.start(record)
+        yield
 
 
 def restore(state: Path) -> None:

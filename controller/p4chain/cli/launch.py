@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 
 from p4chain.base.errors import InputError
 from p4chain.base.output import Tell
-from p4chain.cli.fencing import fence_ports
+from p4chain.cli.fencing import fenced
 from p4chain.cluster.workers import Workers
 from p4chain.config.chains import Config
 from p4chain.config.target import OwnSwitch, Target
@@ -24,8 +25,14 @@ from p4chain.service.store import AnyStore
 
 
 def make_deployment(
-    config: Config, target: Target, cores: int, store: AnyStore, tell: Tell
+    config: Config,
+    target: Target,
+    cores: int,
+    store: AnyStore,
+    tell: Tell,
+    undo: contextlib.ExitStack,
 ) -> Deployment:
+    """`undo` is to be closed with it."""
     if target.switch is not None:
         return _own_switch(config, target, target.switch, store, tell)
     warn = functools.partial(tell, "warning")
@@ -35,9 +42,8 @@ def make_deployment(
     prepare_switch(target, warn)
     devices = Devices(config.topology, {name for name, _ in fence.recorded(store.folder)})
     if devices.interfaces:
-        fence_ports(
-            host_plan(config, Host.DATA_PLANE, devices.interfaces).ports, store.folder, warn
-        )
+        ports = host_plan(config, Host.DATA_PLANE, devices.interfaces).ports
+        undo.enter_context(fenced(ports, store.folder, warn))
     if not target.has_port_layer:
         return veth_deployment(config.topology, devices.interfaces, target, cores, link, warn)
     buffers = LIVE_BUFFERS + sum(held_frames(device.name) for device in devices.descriptions)

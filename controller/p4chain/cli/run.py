@@ -128,6 +128,7 @@ class _Running:
         self._stack = stack
         self._watches = Watches()
         self._deployment: Deployment | None = None
+        self._with_deployment = contextlib.ExitStack()
         self._signals: list[int] = []
         self._started_at, self._restarts = 0.0, 0
         self._is_leaving = self._was_silent = False
@@ -214,8 +215,14 @@ class _Running:
     def _enter_deployment(self) -> None:
         config, store = self._controller.current.plan.config, self._controller.store
         self._started_at = time.monotonic()
+        self._with_deployment.close()  # of an attempt that failed
         self._deployment = make_deployment(
-            config, self._settings.target, self._settings.cores, store, self._events.tell
+            config,
+            self._settings.target,
+            self._settings.cores,
+            store,
+            self._events.tell,
+            self._with_deployment,
         )
         if self._settings.target.switch and not self._is_service:
             await_any_switch(self._deployment)
@@ -227,6 +234,7 @@ class _Running:
         try:
             self._controller.detach(withdraws=not (is_ours or self._is_service))
         finally:
+            self._with_deployment.close()
             if self._deployment is not None:
                 self._deployment.close()
             self._deployment = None
