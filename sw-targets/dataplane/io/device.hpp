@@ -28,6 +28,8 @@ class Device {
   virtual size_t receive(unsigned queue, std::span<Packet> packets) = 0;
   // Takes all the packets, from any core, and says how many it could send.
   virtual size_t send(unsigned core, std::span<const Packet> packets) = 0;
+  // Goes on with what `send` has taken. Gives whether the core must call it again soon.
+  virtual bool flush(unsigned /*core*/) { return false; }
 
   [[nodiscard]] virtual unsigned queues() const { return 1; }
   [[nodiscard]] virtual bool steers_by_mac() const { return false; }

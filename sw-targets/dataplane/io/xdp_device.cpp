@@ -10,6 +10,8 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <filesystem>
+#include <fstream>
 #include <mutex>
 #include <stdexcept>
 #include <thread>
@@ -29,8 +31,27 @@ namespace {
 constexpr uint32_t RECEIVE_FRAMES = 8192;  // shared among the queues
 constexpr uint32_t FEWEST_FRAMES = 1024;
 constexpr uint32_t SEND_FRAMES = 1024;
+constexpr uint32_t CALLS_PER_FLUSH = 8;  // of 32 frames each
 // The kernel frees a closed socket's queue a little later.
 constexpr unsigned BIND_ATTEMPTS = 300;
+
+// A driver may receive on more queues than the kernel sends by, as virtio-net does under XDP. A
+// socket on such a queue takes frames and never sends them.
+size_t sending_queues(const std::string& name, uint64_t mac) {
+  const std::filesystem::path folder = std::filesystem::path("/sys/class/net") / name;
+  std::string address;
+  std::ifstream(folder / "address") >> address;
+  std::erase(address, ':');
+  size_t count = 1;
+  // sysfs may be that of another network namespace.
+  if (std::strtoull(address.c_str(), nullptr, 16) == mac) {
+    for (std::error_code ignored;
+         exists(folder / ("queues/tx-" + std::to_string(count)), ignored);) {
+      ++count;
+    }
+  }
+  return count;
+}
 
 class XdpSocket {
  public:
@@ -50,6 +71,8 @@ class XdpSocket {
     if (result != 0) {
       throw std::system_error(-result, std::generic_category(), name + " takes no AF_XDP socket");
     }
+    // Without zero copy, the usual buffer would leave the NIC fewer than a hundred frames to send.
+    enlarge_socket(Descriptor(checked(dup(descriptor()), name)), SO_SNDBUFFORCE, SO_SNDBUF);
     uint32_t first = 0;
     xsk_ring_prod__reserve(&fill_, frames, &first);
     for (uint32_t frame = 0; frame < frames; ++frame) {
@@ -101,15 +124,17 @@ class XdpSocket {
       }
     }
     xsk_ring_prod__submit(&to_send_, count);
-    // A call that copies sends only so many, and stops at one that the link refuses.
-    for (uint32_t calls = 0; calls <= count && xsk_ring_prod__needs_wakeup(&to_send_) != 0;
-         ++calls) {
-      if (::send(descriptor(), nullptr, 0, MSG_DONTWAIT) == 0 ||
-          (errno != EAGAIN && errno != EBUSY)) {
-        break;
-      }
-    }
+    transmit(count + 1);
     return count;
+  }
+
+  // Gives whether frames still wait for room in the NIC.
+  bool flush() {
+    if (has_unsent_.load(std::memory_order_relaxed)) {
+      const std::scoped_lock lock(sending_);
+      transmit(CALLS_PER_FLUSH);
+    }
+    return has_unsent_.load(std::memory_order_relaxed);
   }
 
   [[nodiscard]] uint64_t missed() const {
@@ -154,6 +179,18 @@ class XdpSocket {
     }
   }
 
+  // A call that copies sends only so many, and stops at a frame that the NIC refuses or has no room
+  // for. The rest leave only by further calls.
+  void transmit(uint32_t calls) {
+    bool has_more = true;
+    for (; has_more && calls != 0; --calls) {
+      has_more = xsk_ring_prod__needs_wakeup(&to_send_) != 0 &&
+                 ::send(descriptor(), nullptr, 0, MSG_DONTWAIT) != 0 &&
+                 (errno == EAGAIN || errno == EBUSY);
+    }
+    has_unsent_.store(has_more, std::memory_order_relaxed);
+  }
+
   void collect_sent() {
     uint32_t first = 0;
     const uint32_t count = xsk_ring_cons__peek(&sent_, SEND_FRAMES, &first);
@@ -174,6 +211,7 @@ class XdpSocket {
   std::unique_ptr<xsk_socket, decltype(&xsk_socket__delete)> socket_{nullptr, xsk_socket__delete};
   std::mutex sending_;
   std::vector<uint64_t> free_;
+  std::atomic<bool> has_unsent_ = false;
 };
 
 class XdpDevice final : public Device {
@@ -204,6 +242,7 @@ class XdpDevice final : public Device {
     for (unsigned queue = 0; queue < queues; ++queue) {
       sockets_.push_back(std::make_unique<XdpSocket>(name, queue, frames, chunk_size));
     }
+    senders_ = std::min(sockets_.size(), sending_queues(name, mac_));
   }
 
   size_t receive(unsigned queue, std::span<Packet> packets) override {
@@ -232,11 +271,13 @@ class XdpDevice final : public Device {
       const auto end =
           std::find_if(first, packets.end(), [&](auto& p) { return is_large(p) != are_large; });
       const std::span run(std::exchange(first, end), end);
-      sent += are_large ? large_frames_->send(run) : sockets_[core % sockets_.size()]->send(run);
+      sent += are_large ? large_frames_->send(run) : sockets_[core % senders_]->send(run);
     }
     std::ranges::for_each(packets, Buffers::release);
     return sent;
   }
+
+  bool flush(unsigned core) override { return sockets_[core % senders_]->flush(); }
 
   [[nodiscard]] unsigned queues() const override { return static_cast<unsigned>(sockets_.size()); }
   [[nodiscard]] int descriptor(unsigned queue) const override {
@@ -262,6 +303,7 @@ class XdpDevice final : public Device {
   uint64_t mac_ = 0;
   uint32_t mtu_ = 0;
   std::vector<std::unique_ptr<XdpSocket>> sockets_;
+  size_t senders_ = 1;  // the first of them
   // AF_XDP has no segmentation. Only on a veth do both ways send at once, and so keep their order.
   std::unique_ptr<PacketSender> large_frames_;
   std::atomic<uint64_t> missed_ = 0;

@@ -339,6 +339,9 @@ void Live::run(unsigned number, const std::stop_token& stop) {
       core.output().counters().busy_nanoseconds += handled != 0 ? now - start : 0;
     }
     is_held_up |= commons_.queues.has_unsent(number);
+    for (const auto& [name, slot] : slots_) {
+      naps |= slot.device && slot.device->flush(number) && handled == 0 && may_sleep;
+    }
     lock.unlock();
     if (naps) {
       std::this_thread::sleep_for(std::chrono::nanoseconds(PollCoalescing::NAP_NANOSECONDS));
