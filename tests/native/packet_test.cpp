@@ -133,7 +133,7 @@ TEST(Neighbours, ASilentHopIsAskedThreeTimesAndThenGivenUp) {
   EXPECT_TRUE(neighbours.hold(hop, Bytes(60), {}, mac));
   EXPECT_EQ(neighbours.tick(SECOND).ask_again.size(), 1U);
   EXPECT_EQ(neighbours.tick(2 * SECOND).ask_again.size(), 1U);
-  EXPECT_EQ(neighbours.tick(3 * SECOND).frames_given_up, 1U);
+  EXPECT_EQ(neighbours.tick(3 * SECOND).frames_given_up.at(hop.port), 1U);
 }
 
 TEST(Neighbours, AnAnswerReleasesWhatWaitedAndIsCheckedAgainLater) {

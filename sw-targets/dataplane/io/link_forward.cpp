@@ -43,6 +43,8 @@ uint64_t made_up_mac(const Neighbour& hop) {
   return 0x0200'0000'0000ULL | (tail & 0xFFFF'FFFFU);
 }
 
+Drop why_unresolved(const Port& port) { return port.is_up ? Drop::no_neighbour : Drop::link_down; }
+
 }  // namespace
 
 Drop Link::check_route(const Packet& packet, const Headers& headers, const Neighbour& destination,
@@ -251,13 +253,14 @@ void Link::send_to(const Packet& packet, NextHop& hop) {
     store<6>(packet.data, *hop.mac);
     output_.send(packet, hop.neighbour.port);
   } else {
-    output_.drop(packet, Drop::no_neighbour);
+    output_.drop(packet, why_unresolved(topology_.ports[hop.neighbour.port]));
   }
 }
 
 void Link::ask_for(const Neighbour& neighbour, uint64_t now) {
   const Port& port = topology_.ports[neighbour.port];
-  if (const auto source = port.address_for(neighbour.family, neighbour.address)) {
+  if (const auto source = port.address_for(neighbour.family, neighbour.address);
+      source && port.is_up) {
     Packet cause{};
     cause.time = now;
     send_copy(neighbour_request(neighbour.family, neighbour.address, *source, port.mac), cause,
@@ -270,7 +273,10 @@ void Link::tend_neighbours(uint64_t now) {
   for (const Neighbour& neighbour : chores.ask_again) {
     ask_for(neighbour, now);
   }
-  output_.counters().dropped[static_cast<size_t>(Drop::no_neighbour)] += chores.frames_given_up;
+  for (const auto& [port, frames] : chores.frames_given_up) {
+    output_.counters().dropped[static_cast<size_t>(why_unresolved(topology_.ports[port]))] +=
+        frames;
+  }
   Packet cause{};
   cause.time = now;
   for (const auto& [port, frame] : chores.notices) {

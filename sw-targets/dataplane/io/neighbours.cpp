@@ -95,7 +95,7 @@ Neighbours::Chores Neighbours::tick(uint64_t now) {
       chores.ask_again.push_back(neighbour);
     } else if (is_overdue || (entry.unanswered == 0 && now > entry.heard_at + FORGET_AFTER)) {
       chores.notices.insert(chores.notices.end(), entry.notices.begin(), entry.notices.end());
-      chores.frames_given_up += take_waiting(entry).size();
+      chores.frames_given_up[neighbour.port] += take_waiting(entry).size();
       changes_ += entry.mac && is_overdue ? 1 : 0;
       next = entries_.erase(next);
       continue;

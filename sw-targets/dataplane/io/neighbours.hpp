@@ -36,7 +36,7 @@ class Neighbours {
   struct Chores {
     std::vector<Notice> notices;
     std::vector<Neighbour> ask_again;
-    size_t frames_given_up = 0;
+    std::map<uint8_t, size_t> frames_given_up;  // by port
   };
 
   struct Known {
