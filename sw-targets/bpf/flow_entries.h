@@ -12,7 +12,8 @@ enum { MOST_GATE_TRIES = 1 << 16 };
 
 struct exit {
   __u32 interface;  // 0 if this hook cannot send by the port
-  __u32 vlan;
+  __u16 vlan;
+  __u16 has_queues;  // see host/queues.py
 };
 
 MAP(flows);  // its one value is the table
@@ -293,6 +294,7 @@ __noinline int take(__u32 number, const struct key* key, const struct packet* pa
   action->rewrites = (entry->flags & FLOW_REWRITES) != 0;
   action->is_routed = hop->is_routed;
   action->vlan = exit->vlan;
+  action->has_queues = exit->has_queues;
   __builtin_memcpy(action->macs, hop->macs, sizeof action->macs);
   return true;
 }

@@ -50,6 +50,24 @@ static __always_inline bool adjust_either_checksum(context_t* context, const str
          bpf_l4_csum_replace(context, place, 0, port_gain, flags) == 0;
 }
 
+// Linux picks the transmit queue, and the flow in a qdisc, by what the frame carries with it: its
+// receive queue, its hash and its socket. A core's frames have none of them, and so go by a hash of
+// their headers as they leave. These must too, or they could overtake each other.
+static __always_inline enum verdict send_like_core(context_t* context,
+                                                   const struct action* action) {
+  context->mark = context->priority = 0;
+  barrier();  // the verifier refuses one store to two fields
+  context->queue_mapping = 0;
+  bpf_set_hash_invalid(context);
+  // What comes by a veth still belongs to its sender's socket. Only a clone loses that.
+  const struct bpf_sock* socket = context->sk;
+  if (action->has_queues && socket && socket->state != BPF_TCP_CLOSE) {
+    bpf_clone_redirect(context, action->interface, 0);
+    return DISCARD;
+  }
+  return bpf_redirect(action->interface, 0) == TC_ACT_REDIRECT ? FORWARD : DISCARD;
+}
+
 static __always_inline enum verdict forward(context_t* context, const struct key* key,
                                             struct packet* packet, const struct action* action) {
   if (!forget_sum(context)) {
@@ -65,8 +83,7 @@ static __always_inline enum verdict forward(context_t* context, const struct key
       (action->vlan != 0 && bpf_skb_vlan_push(context, bpf_htons(TYPE_VLAN), action->vlan) != 0)) {
     return DISCARD;
   }
-  context->mark = context->priority = 0;  // as a core sends it
-  return bpf_redirect(action->interface, 0) == TC_ACT_REDIRECT ? FORWARD : DISCARD;
+  return send_like_core(context, action);
 }
 
 SEC("tc")

@@ -29,7 +29,7 @@ struct action {
   __u8 macs[12];
   __u32 interface;
   __u16 vlan;
-  bool rewrites, is_routed;
+  bool rewrites, is_routed, has_queues;
 };
 
 static __always_inline __u32 at_most(__u32 value, __u32 most) {

@@ -15,11 +15,12 @@ from p4chain.host.filters import Filters, keeps_frames_in_lists
 from p4chain.host.links import kind_of
 from p4chain.host.nftables import Nftables, replacing
 from p4chain.host.ports import KernelPorts, PortView
+from p4chain.host.queues import has_queues
 from p4chain.host.traffic import HostTraffic
 from p4chain.host.veth import Veth, ingress_ifb
 from p4chain.proto.host_pb2 import Device, HostPort
 from p4chain_agent._native import DataPlane
-from p4chain_xdp.guard import Guard
+from p4chain_xdp.guard import Exit, Guard
 from p4chain_xdp.interface import SMALL_FRAME_MTU, TcInterface, XdpInterface
 
 Json = dict[str, Any]
@@ -48,7 +49,7 @@ class LinuxInterface:
         self._why_no_exit: dict[str, str] = {}  # by the hook that would send
         self._tc: TcInterface | None = None
         self._has_filters: bool | None = None  # when the program came to tc
-        self._told_exits = 0
+        self._told_exits, self._has_queues = 0, False
         self._tunnel_fence = diversion.tunnel_fence(name)
         self._views: Sequence[PortView] = ()
         self._traffic: Mapping[int, HostTraffic] = {}
@@ -117,7 +118,7 @@ class LinuxInterface:
         must_move = filters.at_ingress != self._has_filters or self.is_misplaced()
         if self.driver == "packet" and self._guard and must_move:
             self._hook_at_tc(self._guard, views, has_filters=filters.at_ingress)
-        self._why_no_entries = self._entries_refusal()
+        self._why_no_entries, self._has_queues = self._entries_refusal(), has_queues(link)
         self._why_no_exit = {
             XdpInterface.hook: self._xdp_exit_refusal(link, filters),
             TcInterface.hook: self._tc_exit_refusal(filters),
@@ -134,7 +135,7 @@ class LinuxInterface:
             listener = undo.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
             request = struct.pack("iHH8x", link["ifindex"], _PROMISCUOUS, 0)
             listener.setsockopt(_SOL_PACKET, _ADD_MEMBERSHIP, request)
-            self.veth.lead_to_interface(sends=self._data_plane is None)
+            self.veth.lead_to_interface()
             undo.callback(self._write_rules, "")
             self._held = undo.pop_all()
         self._tunnel_fence = diversion.tunnel_fence(self.name)  # the old chain went with its device
@@ -236,7 +237,7 @@ class LinuxInterface:
 
     def lead_to(self, others: Iterable[LinuxInterface]) -> None:
         """Lets the kernel send its cached flows by those that it can, this one included."""
-        exits: dict[int, tuple[int, int]] = {}
+        exits: dict[int, Exit] = {}
         causes = [self._why_no_entries]
         for other in others if self.hook and not self._why_no_entries else ():
             if not other.driver:
@@ -244,7 +245,8 @@ class LinuxInterface:
             if refusal := other._why_no_exit.get(self.hook):
                 causes.append(refusal)
             else:
-                exits |= {view.number: (other._ifindex, view.vlan or 0) for view in other._views}
+                for view in other._views:
+                    exits[view.number] = Exit(other._ifindex, view.vlan or 0, other._has_queues)
         self.why_not_in_kernel = "; ".join(filter(None, causes))
         if self.hook and self._guard:
             self._guard.set_exits(self.name, exits)

@@ -12,6 +12,7 @@ from p4chain.host.drivers import Wish, choose_drivers
 from p4chain.host.following import Follower
 from p4chain.host.policy import host_policy, kept_ports
 from p4chain.host.ports import KernelPorts
+from p4chain.host.queues import Xps
 from p4chain.host.routes import Route, read_routes
 from p4chain.host.traffic import HostTraffic, host_traffic, shared_claims
 from p4chain.proto import values as messages
@@ -42,6 +43,7 @@ class LinuxSide:
         self._undo, self._is_closed = contextlib.ExitStack(), False
         self._interfaces: dict[str, LinuxInterface] = {}
         self._paths, self._addressing = KernelPaths(data_plane), addressing.Addressing()
+        self._xps = self._undo.enter_context(contextlib.closing(Xps(self._paths.warnings.append)))
         self._source_ports = source_ports.table_for(
             plan.ports[0].device, may_be_left=plan.is_fenced
         )
@@ -157,6 +159,8 @@ class LinuxSide:
         faults = self._follow_interfaces(ports, wishes := self._wishes(ports))
         if (informed := self._wishes(ports)) != wishes:  # by trying XDP
             faults = self._follow_interfaces(ports, informed)
+        with_sockets = (name for name, own in self._interfaces.items() if own.driver == "packet")
+        self._xps.keep_off(with_sockets, ports.links)
         for name, interface in self._interfaces.items():
             interface.lead_to(self._interfaces.values())
             is_up = interface.driver and "LOWER_UP" in ports.links[name]["flags"]

@@ -24,12 +24,18 @@ from p4chain_xdp.interface import HookedInterface
 
 _PRESENCE_BYTES = 24 + (2 << 22)
 _FLOW_TABLE_BYTES = 64 + (32 << 15) + (336 << 16)  # see flow_table.h
-_ROW, _PORT, _EXIT = struct.Struct("HH4x"), struct.Struct("6sBBBBBB4x"), struct.Struct("II")
+_ROW, _PORT, _EXIT = struct.Struct("HH4x"), struct.Struct("6sBBBBBB4x"), struct.Struct("IHH")
 _CHUNK_BYTES = 520
 _SHARDS, _TALLY_BYTES, _SOURCE_BYTES = 8, 16, 24
 _MOST_BLOCKED, _MOST_HOST_PREFIXES = 1 << 18, 1 << 20
 _DESTINATION, _TARGET, _TUNNEL_SOURCE = range(3)
 _HOST_KEY = struct.Struct("=IBBBx16sB2s")
+
+
+class Exit(NamedTuple):
+    interface: int = 0  # its index
+    vlan: int = 0
+    has_queues: bool = False
 
 
 class _Guarded(NamedTuple):
@@ -131,10 +137,10 @@ class Guard:
             }
         )
 
-    def set_exits(self, name: str, exits: Mapping[int, tuple[int, int]]) -> None:
-        """By the ports that its flow entries may lead to: an interface's index, and a VLAN or 0."""
+    def set_exits(self, name: str, exits: Mapping[int, Exit]) -> None:
+        """By the ports that its flow entries may lead to."""
         self._guarded[name].exits.update(
-            {struct.pack("I", n): _EXIT.pack(*exits.get(n, (0, 0))) for n in range(MAX_PORTS)}
+            {struct.pack("I", n): _EXIT.pack(*exits.get(n, Exit())) for n in range(MAX_PORTS)}
         )
 
     def set_host_traffic(

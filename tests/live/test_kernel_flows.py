@@ -16,7 +16,7 @@ from scapy.layers.inet import UDP
 from scapy.utils import rdpcap
 
 from tests.support import load, numbered
-from tests.support.cached_router import COUNT, Flow, Router, connection, transfer
+from tests.support.cached_router import COUNT, OPTIONS, Flow, Router, connection, transfer
 from tests.support.edge_router import SERVER, SERVER6
 from tests.support.live_wires import HOOKS, in_kernel, prepare_hook
 from tests.support.namespaces import Network, eventually, stop
@@ -31,11 +31,6 @@ both_families = pytest.mark.parametrize(
 NO_CACHE = "sessions: {cached: 0}"
 SO_RCVBUFFORCE, UDP_SEGMENT = 33, 103
 SEGMENTS = 16  # to each system call, which is more than a core can take
-# What gives a datagram an option or an extension header.
-OPTIONS = {
-    socket.AF_INET: (socket.IPPROTO_IP, socket.IP_RETOPTS, bytes([1, 1, 1, 0])),
-    socket.AF_INET6: (socket.IPPROTO_IPV6, socket.IPV6_DSTOPTS, bytes([0, 0, 1, 4, 0, 0, 0, 0])),
-}
 
 
 @pytest.fixture(scope="module", params=EACH_HOOK)

@@ -14,6 +14,11 @@ from tests.support.live_wires import in_kernel, prepare_hook
 from tests.support.namespaces import eventually
 
 COUNT = "      - count: {per: session}\n"
+# What gives a datagram an option or an extension header.
+OPTIONS = {
+    socket.AF_INET: (socket.IPPROTO_IP, socket.IP_RETOPTS, bytes([1, 1, 1, 0])),
+    socket.AF_INET6: (socket.IPPROTO_IPV6, socket.IPV6_DSTOPTS, bytes([0, 0, 1, 4, 0, 0, 0, 0])),
+}
 
 
 class Router(EdgeRouter):

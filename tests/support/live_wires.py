@@ -64,8 +64,8 @@ def _is_link_traffic(frame):
 class LiveWires(Wires):
     """What comes out is what a cable would carry: tagged, cut, and with its checksums."""
 
-    def __init__(self, network, interfaces, hook):
-        super().__init__(network, interfaces)
+    def __init__(self, network, interfaces, hook, queues=1):
+        super().__init__(network, interfaces, queues)
         peers = {name: (self.outside, f"end{n}") for n, name in enumerate(self.interfaces)}
         self.driver = prepare_hook(hook, self.box, peers)
         self.outside.batch(f"link set {own} gro_max_size 0" for _, own in peers.values())
@@ -97,6 +97,15 @@ class LiveWires(Wires):
         data, ((*_, extras),), *_ = end.recvmsg(70000, 99)
         frame, (status, tag, kind) = data[len(NO_OFFLOADS) :], struct.unpack("I12xHH", extras)
         return frame[:12] + struct.pack("!HH", kind, tag) * bool(status & _HAS_TAG) + frame[12:]
+
+    def await_frames(self, count):
+        found = []
+        while len(found) < count:
+            ready = select.select(self._ends, [], [], 20)[0]
+            assert ready, "a frame is lost"
+            if not _is_link_traffic(frame := self._receive(ready[0])):
+                found.append((self._ends.index(ready[0]), frame))
+        return found
 
     def settle(self, places):
         """The places and frames that have come of all that went in at these places.

@@ -13,12 +13,12 @@ def mac_of(place):
 
 
 class Wires:
-    def __init__(self, network, interfaces):
+    def __init__(self, network, interfaces, queues=1):
         self.interfaces = list(interfaces)
         self.box, self.outside = network.hosts("box", "outside")
         self.outside.set("ipv6/conf/default/disable_ipv6", 1)
         self.box.batch(
-            f"link add name {name} address {mac_of(n)} up type veth peer name end{n} netns {self.outside.name}"
+            f"link add name {name} address {mac_of(n)} up numtxqueues {queues} type veth peer name end{n} netns {self.outside.name}"
             for n, name in enumerate(interfaces)
         )
         self.outside.batch(f"link set end{n} up" for n in range(len(self.interfaces)))

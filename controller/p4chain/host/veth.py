@@ -55,13 +55,11 @@ class Veth:
         kernel.run_tool("ip", "link", "delete", "dev", self.kernel_end, may_fail=True)
         self.remove_bypass()
 
-    def lead_to_interface(self, *, sends: bool) -> None:
-        """If it `sends`, frames without the mark leave by the interface."""
-        for number, match, way in (
-            (1, ("bpf", "bytecode", _IS_RETURNED), "ingress"),
-            *[(2, _EVERYTHING, "egress")] * sends,
-        ):
-            self._redirect("ingress", number, match, way, self._interface)
+    def lead_to_interface(self) -> None:
+        """Frames with the mark arrive on the interface, and the others leave by it."""
+        is_returned = "bpf", "bytecode", _IS_RETURNED
+        self._redirect("ingress", 1, is_returned, "ingress", self._interface)
+        self._redirect("ingress", 2, _EVERYTHING, "egress", self._interface)
 
     def _redirect(self, hook: str, number: int, match: tuple[str, ...], way: str, to: str) -> None:
         place = ("dev", self.kernel_end, hook, "pref", str(number))

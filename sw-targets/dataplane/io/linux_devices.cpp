@@ -30,7 +30,7 @@ class LinuxInterface final : public Device {
   LinuxInterface(const std::string& name, const std::string& input, const Buffers& buffers)
       : buffers_(buffers),
         input_(open_packet_socket(name)),
-        output_(name),
+        output_(name, input),
         ring_(with_options(input_, name), name) {
     ifreq request{};
     name.copy(request.ifr_name, IFNAMSIZ - 1);
@@ -134,7 +134,7 @@ class LinuxInterface final : public Device {
 
   const Buffers& buffers_;
   Descriptor input_;
-  PacketSender output_;
+  InterfaceSender output_;
   ReceiveRing ring_;
   uint64_t mac_ = 0;
   uint32_t mtu_ = 0;

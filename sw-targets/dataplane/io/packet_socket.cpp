@@ -7,7 +7,9 @@
 
 #include <algorithm>
 
+#include "base/unaligned.hpp"
 #include "io/offloads.hpp"
+#include "packet/headers.hpp"
 
 namespace p4chain {
 
@@ -65,6 +67,21 @@ size_t PacketSender::send(std::span<const Packet> packets) const {
         sendmmsg(socket_.get(), &messages[next], static_cast<unsigned>(packets.size() - next), 0);
     sent += static_cast<size_t>(std::max(result, 0));
     next += static_cast<size_t>(std::max(result, 1));
+  }
+  return sent;
+}
+
+size_t InterfaceSender::send(std::span<const Packet> packets) const {
+  const auto is_tagged = [](const Packet& packet) {
+    return packet.size >= ETHERNET_SIZE + VLAN_SIZE && is_vlan_type(load<2>(packet.data + 12));
+  };
+  size_t sent = 0;
+  while (!packets.empty()) {
+    const bool are_tagged = is_tagged(packets.front());
+    const auto end =
+        std::ranges::find_if(packets, [&](auto& own) { return is_tagged(own) != are_tagged; });
+    sent += (are_tagged ? tagged_ : plain_).send({packets.begin(), end});
+    packets = {end, packets.end()};
   }
   return sent;
 }

@@ -29,4 +29,18 @@ class PacketSender {
   Descriptor socket_;
 };
 
+// Linux hashes a frame with a VLAN tag from a packet socket by its length, and so would spread a
+// flow over the transmit queues. Such frames go through a veth pair, whose other end puts the tag
+// beside the frame and sends it by the interface.
+class InterfaceSender {
+ public:
+  InterfaceSender(const std::string& name, const std::string& veth) : plain_(name), tagged_(veth) {}
+
+  [[nodiscard]] size_t send(std::span<const Packet> packets) const;
+
+ private:
+  PacketSender plain_;
+  PacketSender tagged_;
+};
+
 }  // namespace p4chain
