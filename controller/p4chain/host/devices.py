@@ -25,9 +25,12 @@ def check_device(name: str, links: dict[str, dict[str, Any]]) -> None:
         raise InputError(f"{name} is not an Ethernet interface", "choose another")
 
 
+def capabilities() -> int:
+    return int(Path("/proc/self/status").read_text().split("CapEff:")[1].split()[0], 16)
+
+
 def check_privileges() -> None:
-    status = Path("/proc/self/status").read_text()
-    if ~int(status.split("CapEff:")[1].split()[0], 16) & _NET_ADMIN_AND_RAW:
+    if ~capabilities() & _NET_ADMIN_AND_RAW:
         raise Failure("Linux interfaces need CAP_NET_ADMIN and CAP_NET_RAW", "run it with sudo")
 
 

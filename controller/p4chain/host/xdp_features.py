@@ -1,4 +1,4 @@
-"""Which interfaces can send the frames that an XDP program redirects to them."""
+"""Which interfaces can run XDP programs, and send the frames that those redirect to them."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from p4chain.host import kernel, netlink
+from p4chain.host import ethtool, netlink
 
 _CONTROL, _GET_FAMILY, _FAMILY_ID, _FAMILY_NAME, _GROUPS = 16, 3, 1, 2, 7
 _GROUP_NAME, _GROUP_ID = 1, 2
-_GET_DEVICE, _IFINDEX, _FEATURES, _TAKES_FRAMES = 1, 1, 3, 4
+_GET_DEVICE, _IFINDEX, _FEATURES = 1, 1, 3
+_REDIRECTS, _TAKES_FRAMES, _ZERO_COPY = 2, 4, 8
 # Before Linux 6.3 the kernel does not tell. These do in 6.1, while they run an XDP program.
 _KNOWN_DRIVERS = {
     "bnxt_en",
@@ -43,12 +44,29 @@ def groups() -> list[int]:
     return [netlink.number(own[_GROUP_ID]) for own in listed if own[_GROUP_NAME] == b"mgmt\0"]
 
 
-def takes_frames(link: dict[str, Any]) -> bool:
+def _has(link: dict[str, Any], feature: int) -> bool | None:
+    """None if the kernel does not tell."""
     if not _family():
-        about = kernel.run_tool("ethtool", "--driver", link["ifname"], may_fail=True).split()
-        return bool(_KNOWN_DRIVERS.intersection(about[1:2]))
+        return None
     return any(
         netlink.number(own[_IFINDEX]) == link["ifindex"]
-        and netlink.number(own[_FEATURES]) & _TAKES_FRAMES
+        and netlink.number(own[_FEATURES]) & feature
         for own in [*_dump(netlink.number(_family()[_FAMILY_ID]), _GET_DEVICE)]
     )
+
+
+def _is_known(link: dict[str, Any]) -> bool:
+    return ethtool.about(link["ifname"]).get("driver") in _KNOWN_DRIVERS
+
+
+def takes_frames(link: dict[str, Any]) -> bool:
+    return _is_known(link) if (told := _has(link, _TAKES_FRAMES)) is None else told
+
+
+def runs_programs(link: dict[str, Any]) -> bool | None:
+    """Those that redirect, in its driver. None if nobody knows."""
+    return (_is_known(link) or None) if (told := _has(link, _REDIRECTS)) is None else told
+
+
+def has_zero_copy(link: dict[str, Any]) -> bool | None:
+    return _has(link, _ZERO_COPY)
