@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from p4chain.host import xdp_features
 from p4chain.host.drivers import Wish, choose_drivers
 from p4chain.host.links import Links
 from tests.support.cached_router import Flow
@@ -25,6 +26,7 @@ FOR_OTHER = "XDP could not send by other"
     [
         ({"mtu": 9000}, Wish(), (FOR_OTHER, "its MTU is above 3400")),
         ({"linkinfo": {"info_kind": "tun"}}, Wish(), (FOR_OTHER, "it is a tun device")),
+        ({"has_xdp": False}, Wish(), (FOR_OTHER, "its driver has no XDP")),
         ({}, Wish("packet"), (FOR_OTHER, "the chain file says so")),
         ({}, Wish(obstacle="it was tried"), (FOR_OTHER, "it was tried")),
         ({}, Wish("xdp", obstacle="it takes no frames"), (FOR_OTHER, "")),
@@ -32,7 +34,8 @@ FOR_OTHER = "XDP could not send by other"
         (None, Wish(), ("", "")),
     ],
 )
-def test_one_interface_decides_for_the_others(link, wish, expected):
+def test_one_interface_decides_for_the_others(monkeypatch, link, wish, expected):
+    monkeypatch.setattr(xdp_features, "runs_programs", lambda link: link.get("has_xdp", True))
     links = Links(nic={"ifname": "nic", "mtu": 1500})
     if link is not None:
         links["other"] = {"ifname": "other", "mtu": 1500} | link

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from p4chain.base.errors import Failure
+from p4chain.host import xdp_features
 from p4chain.host.filters import Filters
 from p4chain.host.links import Links, kind_of
 
@@ -64,6 +65,8 @@ def _obstacle(name: str, links: Links, wish: Wish) -> str:
             return f"it is a {kind} device"
         if wish.is_hosts_wire:
             return "the host has an address on this wire, and XDP cannot share broadcasts"
+        if not (runs := xdp_features.runs_programs(links[name])):
+            return "its driver has no XDP" if runs is False else "its driver is not known for XDP"
     try:
         shaping = Filters.of(name).shaping
     except Failure:  # it has gone since `links` were read
