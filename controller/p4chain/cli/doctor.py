@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from p4chain.base.errors import Failure
 from p4chain.base.output import say, say_table
@@ -30,7 +30,8 @@ from p4chain_xdp import PROGRAMS
 
 TUN_DEVICE = Path("/dev/net/tun")
 HUGE_PAGE_POOLS = Path("/sys/kernel/mm/hugepages")
-_PROBE_SECONDS = 60
+NUMA_NODES = Path("/sys/devices/system/node")
+_PROBE_SECONDS = 120
 _REBUILD = "run make in a checkout, or install p4chain again with pip"
 _NATIVE_MODULES = ("p4chain_agent._native", "p4chain_xdp._libbpf", "p4chain.functions._pcre")
 # Each program, and the Debian package that has it.
@@ -60,47 +61,60 @@ class Finding:
     def lacking(self, problem: str, fix: str) -> Finding:
         return replace(self, problem=problem, fix=fix)
 
+    def unless(self, problem: str, fix: str) -> Finding:
+        return self.lacking(problem, fix) if problem else self
+
+    def as_json(self) -> dict[str, object]:
+        return asdict(self) | {"ok": self.ok}
+
+
+class Examination(NamedTuple):
+    """Of one device."""
+
+    offers: dict[str, object]
+    uses: dict[str, object]
+    findings: list[Finding]
+
 
 def doctor(*, as_json: bool) -> int:
     """Gives the exit status."""
     findings = list(_examine())
     is_usable = all(finding.ok for finding in findings if finding.required)
     if as_json:
-        checks = [asdict(finding) | {"ok": finding.ok} for finding in findings]
+        checks = [finding.as_json() for finding in findings]
         print(json.dumps({"ok": is_usable, "checks": checks}, indent=2))
     else:
-        _report(findings)
+        report(findings)
     return 0 if is_usable else 1
 
 
-def _report(findings: Sequence[Finding]) -> None:
+def report(findings: Sequence[Finding]) -> None:
     for title, required in (("Required", True), ("Optional", False)):
-        say(title)
-        say_table(
-            ("ok" if finding.ok else "missing", finding.name, f"for {finding.needed_for}")
-            for finding in findings
-            if finding.required == required
-        )
+        if listed := [finding for finding in findings if finding.required == required]:
+            say(title)
+            say_table(
+                ("ok" if own.ok else "missing", own.name, f"for {own.needed_for}") for own in listed
+            )
     for finding in findings:
         if not finding.ok:
             say(f"\n{finding.name}: {finding.problem}")
-            say(f"  fix: {finding.fix}")
+            say("  fix: " + finding.fix.replace("\n", "\n       "))
 
 
 def _examine() -> Iterator[Finding]:
     yield from _data_plane()
     yield _compiler()
     yield _programs(Finding("iproute2", "run, worker, switch and lab"), _LIVE_PROGRAMS)
-    yield _nftables()
-    yield _privileges()
+    yield nftables_library()
+    yield privileges()
     yield _tun_device()
-    yield _xdp()
-    yield _huge_pages()
+    yield xdp_programs()
+    yield huge_pages()
     yield _namespaces()
     yield _programs(Finding("Mininet and tools", "lab"), _LAB_PROGRAMS)
     yield _bmv2()
     yield _programs(Finding("Verilator", "--target fpga"), _SIMULATOR_PROGRAMS)
-    yield from _board_driver()
+    yield from board_driver(board_interfaces())
     yield _p4c()
 
 
@@ -111,7 +125,7 @@ def _data_plane() -> Iterator[Finding]:
     if not all(map(importlib.util.find_spec, _NATIVE_MODULES)):
         yield module.lacking("it is not built", _REBUILD)
         return
-    probed = _probe_dpdk()
+    probed = probe_dpdk()
     if error := probed.get("load_error"):
         yield module.lacking(error, _fix_for_loading(error))
         return
@@ -124,12 +138,12 @@ def _data_plane() -> Iterator[Finding]:
     yield drivers if probed["drivers"] else none
 
 
-def _probe_dpdk() -> dict[str, Any]:
+def probe_dpdk(*arguments: str, within: Sequence[str] = ()) -> dict[str, Any]:
     """In a process of its own, since DPDK may abort."""
     with tempfile.TemporaryDirectory(prefix="p4chain-") as folder:
         try:
             result = subprocess.run(
-                [sys.executable, "-P", "-m", "p4chain_agent.probe"],
+                [*within, sys.executable, "-P", "-m", "p4chain_agent.probe", *arguments],
                 env=os.environ | {"XDG_RUNTIME_DIR": folder, "RUNTIME_DIRECTORY": folder},
                 capture_output=True,
                 text=True,
@@ -142,7 +156,7 @@ def _probe_dpdk() -> dict[str, Any]:
         last_words = result.stderr.strip().rpartition("\n")[2]
         return {"start_error": f"DPDK ends with status {result.returncode}: {last_words}"}
     probed: dict[str, Any] = json.loads(result.stdout.splitlines()[-1])
-    return probed
+    return probed | {"log": result.stderr.strip()}
 
 
 def _fix_for_loading(error: str) -> str:
@@ -164,7 +178,7 @@ def _compiler() -> Finding:
     return finding.lacking(f"{compiler} not found", "apt-get install g++, or set CXX")
 
 
-def _xdp() -> Finding:
+def xdp_programs() -> Finding:
     finding = Finding("XDP programs", "AF_XDP ports, the guard, and follow")
     if (PROGRAMS / "guard.o").exists():
         return finding
@@ -178,7 +192,7 @@ def _programs(finding: Finding, packages: Mapping[str, str]) -> Finding:
     return finding
 
 
-def _nftables() -> Finding:
+def nftables_library() -> Finding:
     finding = Finding("nftables library", "Linux interfaces as ports")
     try:
         nftables.library()
@@ -187,7 +201,7 @@ def _nftables() -> Finding:
     return finding
 
 
-def _privileges() -> Finding:
+def privileges() -> Finding:
     finding = Finding("privileges", "Linux interfaces as ports")
     try:
         check_privileges()
@@ -206,19 +220,24 @@ def _tun_device() -> Finding:
     return finding
 
 
-def _huge_pages() -> Finding:
+def huge_pages() -> Finding:
     finding = Finding("huge pages", "PCI devices as ports")
     if any(int(pool.read_text()) for pool in HUGE_PAGE_POOLS.glob("*/free_hugepages")):
         return finding
     return finding.lacking("none are free", "sysctl vm.nr_hugepages=1024")
 
 
+def in_own_network() -> list[str]:
+    """The start of a command that runs a program in a new network namespace."""
+    as_user = ["--map-root-user"] if os.geteuid() else []
+    return [find_tool("unshare") or "unshare", *as_user, "--net"]
+
+
 def _namespaces() -> Finding:
     finding = Finding("namespaces", "lab, and a replay on BMv2")
-    if not (unshare := find_tool("unshare")):
+    if not find_tool("unshare"):
         return finding.lacking("unshare not found", "apt-get install util-linux")
-    as_user = ["--map-root-user"] if os.geteuid() else []
-    command = [unshare, *as_user, "--net", "--pid", "--fork", "--mount-proc", "/bin/true"]
+    command = [*in_own_network(), "--pid", "--fork", "--mount-proc", "/bin/true"]
     result = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if result.returncode:
         fix = "run it with sudo, outside any container that forbids them"
@@ -235,9 +254,9 @@ def _bmv2() -> Finding:
     return finding
 
 
-def _board_driver() -> Iterator[Finding]:
-    """Nothing on a machine that has no board."""
-    if not (names := board_interfaces()):
+def board_driver(names: Sequence[str]) -> Iterator[Finding]:
+    """Of those interfaces of boards, if there are any."""
+    if not names:
         return
     finding = Finding("FPGA board's driver", "workers behind a board, and SUME's registers")
     try:

@@ -18,10 +18,6 @@ def parent_of(link: Json) -> str:
     return str(link.get("link") or "") if kind_of(link) != "veth" else ""
 
 
-def members_of(name: str, links: Links) -> list[str]:
-    return [other for other, link in links.items() if link.get("master") == name]
-
-
 def why_in_use(name: str, links: Links) -> str:
     """As it is configured."""
     uppers = (f"{other} is on top of it" for other, own in links.items() if parent_of(own) == name)
@@ -37,7 +33,7 @@ def _uses(name: str, links: Links) -> Iterator[str]:
             yield f"it has the address {own['local']}"
     if master := link.get("master"):
         yield f"it is a member of {master}"
-    if kind_of(link) == "bridge" and len(members_of(name, links)) > 1:
+    if kind_of(link) == "bridge" and len(links.members(name)) > 1:
         yield "it bridges several interfaces"
     if "xdp" in link:
         yield "it has an XDP program"
