@@ -24,6 +24,7 @@ size_t send_frames(Device& device, const Buffers& buffers, unsigned core,
     }
     sent += device.send(core, std::span(burst).first(count));
   }
+  device.flush(core);
   return sent;
 }
 
@@ -64,6 +65,7 @@ Flood flood(Device& from, Device& to, const Buffers& buffers, FrameBytes frame, 
       result.sent += sent;
       last_sent = sent != 0 ? now : last_sent;
     }
+    from.flush(0);
     now = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     receive_frames(to, count);
     const double idle = now - std::max(result.seconds, last_sent);

@@ -11,6 +11,7 @@ namespace p4chain {
 using FrameBytes = std::span<const uint8_t>;
 
 // Gives how many the device took. With a `segment_size`, they are TCP frames that it is to finish.
+// Some may leave only at a further call, which needs no frames.
 size_t send_frames(Device& device, const Buffers& buffers, unsigned core,
                    std::span<const FrameBytes> frames, uint16_t segment_size);
 // A burst from each queue.

@@ -27,13 +27,16 @@ class Direction:
         self.macs = macs[1 - sender] + macs[sender]
         # A core of DPDK's must have a send queue, and an AF_XDP socket is one.
         self.senders = self.sending.get("tx_queues") or self.sending["queues"]
+        self._core = 0  # that sent last
 
     def _send(self, frames: Sequence[bytes], core: int = 0, segment: int = 0) -> int:
+        self._core = core
         with self._ports.lock:
             return self._ports.data_plane.send_frames(self._sender, core, [*frames], segment)
 
     def _receive(self) -> list[tuple[int, bytes]]:
         """Leaves out what others have sent."""
+        self._send([], self._core)  # what still waits for room in the NIC
         with self._ports.lock:
             arrived = self._ports.data_plane.receive_frames(self._receiver)
         self._sleep(0 if arrived else 0.001)
