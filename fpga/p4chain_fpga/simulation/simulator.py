@@ -19,6 +19,7 @@ MAX_FRAME = 0xFFFF
 _RECORD = struct.Struct("<QQII16s")
 _PIN = struct.Struct("<QII")
 _STRIDE = 48  # cycles between two looks at whether the core is empty
+_SHORT_STRIDE, _LOOKS = 12, 10  # the same for looks at what has left, and how many of those
 _STUCK_CYCLES = 200_000
 _ENDINGS = (Register.SENT, Register.DROPPED, Register.COPIER_ENDED, Register.COPIER_DROPS)
 _FAULTS = {
@@ -155,8 +156,17 @@ class Simulator:
         return self.take()
 
     def pass_through(self, frames: Sequence[tuple[int, bytes]]) -> list[tuple[int, bytes] | None]:
-        """The port and the bytes with which each frame leaves, or None."""
+        """The port and the bytes with which each frame leaves, or None. It expects no copies."""
         for mark, (port, data) in enumerate(frames):
             self.send(port, data, mark)
-        left = {frame.mark: (frame.port, frame.data) for frame in self.drain()[1]}
-        return [left.get(mark) for mark in range(len(frames))]
+        left: list[Passage] = []
+        # Asking whether the core is empty takes more cycles than a frame's way through it.
+        for _ in range(_LOOKS):
+            self.run(_SHORT_STRIDE)
+            left += self.take()[1]
+            if len(left) == len(frames):
+                break
+        else:
+            left += self.drain()[1]
+        by_mark = {frame.mark: (frame.port, frame.data) for frame in left}
+        return [by_mark.get(mark) for mark in range(len(frames))]
