@@ -19,7 +19,7 @@ from p4chain.proto.workers_pb2 import Cursor
 from p4chain.replay.elements import ElementLinks
 from p4chain.replay.targets import ModelTarget
 from p4chain.service.filters import parse_filter
-from p4chain_hls.chain import CORE, start_elements
+from p4chain_hls.chain import CORE, GRAPH, start_elements
 from p4chain_hls.simulator import Signal
 from tests.support.box import START, assert_same, outcome, routed, wire
 from tests.support.esp import Peer
@@ -126,13 +126,17 @@ def test_an_entry_is_renewed_only_while_it_is_in_use(switches, text):
 
 
 @pytest.mark.long
-def test_flows_beyond_the_table_go_to_the_cores(switches):
+def test_flows_beyond_the_table_go_to_the_cores(switches, tmp_path, monkeypatch):
+    """With a small table, since each packet that a core gets takes milliseconds to simulate."""
+    room, graph = 256, tmp_path / GRAPH.name
+    graph.write_text(GRAPH.read_text().replace(":: FlowCache", f":: FlowCache(flows {room})"))
+    monkeypatch.setattr("p4chain_hls.chain.GRAPH", graph)
     plan, frame = plan_for_fpga(wire(NAT)), bytes(udp(CLIENT, SERVER))
-    flows = [frame[:36] + port.to_bytes(2) + frame[38:] for port in range(1, 17500)]
+    flows = [frame[:36] + port.to_bytes(2) + frame[38:] for port in range(1, room + 50)]
     opening = flows * BEFORE_ENTRY
-    frames = [Frame(START + n * 1000, 0, data) for n, data in enumerate(opening + flows[::20])]
+    frames = [Frame(START + n * 1000, 0, data) for n, data in enumerate(opening + flows)]
     again = check(switches(), plan, frames, outcome(ModelTarget(plan), frames)) - len(opening)
-    assert 50 < again < 140
+    assert 0.94 * room < len(flows) - again <= room
 
 
 def in_turn(*packets, port=0, start=0):
