@@ -43,14 +43,23 @@ def test_linux_delivers_the_same(differences_in, setup):
     assert_all_known(differences_in(setup, 250))
 
 
-@pytest.mark.long
-def test_linux_delivers_the_same_as_the_fpgas_elements(switches, tmp_path):
-    setup = SETUPS["gateway"]._replace(warm_up=6)
-    plan = plan_for_fpga(re.sub(r"\b(nat|balance): {", r"\g<0>place: fpga, ", setup.chain_file))
-    with Network(tmp_path) as network, on_fpga(switches(cores=2), plan) as target:
+@pytest.mark.parametrize(
+    ("name", "switch", "count"),
+    [
+        ("gateway", "bmv2", 20),
+        *(pytest.param(name, "fpga", 150, marks=pytest.mark.long) for name in SETUPS),
+    ],
+)
+def test_linux_delivers_the_same_as_the_fpgas_elements(switches, tmp_path, name, switch, count):
+    setup = SETUPS[name]._replace(warm_up=6)
+    functions = [re.sub("^(nat|balance): {", r"\g<0>place: fpga, ", f) for f in setup.functions]
+    if functions == setup.functions:  # a firewall alone cannot be placed
+        functions.append("limit: {rate: 1000000pps, place: fpga}")
+    plan = plan_for_fpga(setup._replace(functions=functions).chain_file, switch)
+    with Network(tmp_path) as network, on_fpga(switches(cores=2), plan, switch) as target:
         linux = Linux(network, plan.config.topology, setup)
-        assert_all_known(compare(linux, P4chain(plan, target), setup, range(250))[1])
-        assert cached(target)["cached"]["elements"] > 250
+        assert_all_known(compare(linux, P4chain(plan, target), setup, range(count))[1])
+        assert cached(target)["cached"]["elements"] > count
 
 
 @pytest.mark.long

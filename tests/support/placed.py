@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+from dataclasses import replace
 
 from p4chain.compiler.fit import proved_plan
 from p4chain.config.target import describe_target
@@ -11,12 +12,14 @@ from p4chain.model.tunnels import Tunnels
 from p4chain.replay.deployed import DeploymentTarget
 from p4chain.replay.targets import ModelTarget
 from p4chain.workers.reports import cache_record
+from p4chain_bmv2.process import Bmv2Process
 from p4chain_fpga.simulation.switch import SimulatedSwitch
 from p4chain_hls.chain import start_elements
 from tests.support.box import config_of
 from tests.support.esp import SUITES, Peer
 from tests.support.fpga import model
 from tests.support.random_chains import Traffic, chain_file
+from tests.support.shared import needs_bmv2
 
 FPGA = describe_target("fpga")
 REMOTE = ["198.51.100.0/24", "2001:db8:9::/48"]
@@ -88,16 +91,28 @@ def lasting_frames(seed, plan, count=600, repeats=0.6):
     return traffic.frames, (traffic.events, model.statistics())
 
 
-def plan_for_fpga(text):
-    return proved_plan(config_of(text), FPGA)
+def plan_for_fpga(text, switch="fpga"):
+    return proved_plan(config_of(text), with_elements(switch))
+
+
+def with_elements(name):
+    """BMv2 can stand in for the P4 core, whose simulator takes minutes to build."""
+    return replace(describe_target(name), has_elements=True)
+
+
+def start_switch(name):
+    if name == "fpga":
+        return SimulatedSwitch(model("chain"), FPGA.hardware)
+    needs_bmv2()
+    return Bmv2Process()
 
 
 @contextlib.contextmanager
-def on_fpga(workers, plan):
+def on_fpga(workers, plan, switch="fpga"):
     with (
-        SimulatedSwitch(model("chain"), FPGA.hardware) as switch,
+        start_switch(switch) as own,
         start_elements() as elements,
-        DeploymentTarget.behind(switch, workers, plan, FPGA, elements) as target,
+        DeploymentTarget.behind(own, workers, plan, with_elements(switch), elements) as target,
     ):
         yield target
 
