@@ -18,6 +18,11 @@ bool has_ordinary_tag(const Packet& packet) {
   return has_tag(packet) && tagged_class(packet.data) < FIRST_MESSAGE_CLASS;
 }
 
+bool is_barrier(const Packet& tagged) {
+  return tagged_class(tagged.data) == REPORT_CLASS &&
+         load<4>(tagged.data + TAG_SERVICE_PATH_OFFSET) == elements::BARRIER_SERVICE_PATH;
+}
+
 }  // namespace
 
 // How many in a row are this core's, and pass their ports' checks unchanged. A tight loop, as most
@@ -130,8 +135,14 @@ void Core::take_other_frame(Packet packet) {
     output_.drop(packet, Drop::unknown_port);
   } else if (class_id == PEER_CLASS) {
     take_from_peer(packet);
+  } else if (is_barrier(packet) && !must_wait(packet)) {
+    const unsigned owner = owner_of(packet);
+    packet.data += TAG_SIZE;
+    packet.size -= TAG_SIZE;
+    attach(packet, Handoff{.port = 0, .bucket = bucket, .is_barrier = true});
+    hand_over(owner == ELSEWHERE ? number_ : owner, {&packet, 1});
   } else if (class_id >= FIRST_MESSAGE_CLASS && class_id != TAG_CLASS_DETOUR &&
-             class_id != FLOW_CLASS) {
+             class_id != FLOW_CLASS && !is_barrier(packet)) {
     take_from_elements(packet);
   } else if (const unsigned owner = owner_of(packet); owner != ELSEWHERE) {
     (this->*(class_id == FLOW_CLASS ? &Core::take_from_gate : &Core::take_handoff))(packet, owner);
