@@ -9,7 +9,8 @@ namespace elements {
 
 // Opens the ESP packets of its tunnels, and holds each until it has proved genuine. The marks are
 // 0 for any other frame, which passes, and 1 for an opened one. Of one that is invalid (2) or a
-// replay (3), only the Ethernet header goes on. A packet whose number it has no lease for passes.
+// replay (3), only the Ethernet header goes on. A packet whose number it has no lease for (4)
+// passes.
 template <unsigned TUNNELS = 32>
 class EspIn : public Element {
  public:
@@ -56,17 +57,17 @@ class EspIn : public Element {
     }
     const bool is_esp = headers.has_transport() && flow.protocol == ESP && !headers.is_fragment &&
                         !headers.has_extensions && headers.transport + 4 <= headers.end;
-    const bool is_ours = is_esp && slot < TUNNELS &&
-                         (!associations_.given[slot].has_window ||
-                          associations_.is_leased(slot, load<4>(headers.transport_start + 4)));
-    return is_ours ? slot : TUNNELS;
+    return is_esp ? slot : TUNNELS;
   }
 
   Edit<1> plan(const Headers& headers) {
     Job job{unchanged<MAX_LINK_BYTES>(framer_.first()), {}, slot_for(headers), 0};
     Edit<1> text = unchanged<1>(framer_.first());
     job.verdict.mark = UNTOUCHED;
-    if (job.slot < TUNNELS) {
+    if (job.slot < TUNNELS && associations_.given[job.slot].has_window &&
+        !associations_.is_leased(job.slot, load<4>(headers.transport_start + 4))) {
+      job.verdict.mark = UNLEASED;
+    } else if (job.slot < TUNNELS) {
       const Association& given = associations_.given[job.slot];
       copy<MAX_LINK_BYTES>(job.verdict.head, headers.link);
       job.verdict.head_size = headers.network;
