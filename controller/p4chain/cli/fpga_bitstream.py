@@ -95,7 +95,8 @@ def _add_elements(core: Path, folder: Path, card: str) -> None:
     (core / ELEMENTS_FOLDER).mkdir()
     for path in files:
         shutil.copyfile(path, core / ELEMENTS_FOLDER / path.name)
-    shutil.copyfile(chain.WIRING, core / ELEMENTS_MODULE)
+    module = core / ELEMENTS_MODULE
+    module.write_text(f"`define P4CHAIN_GRAPH\n{module.read_text()}")
 
 
 def _check_timing(folder: Path, made: Path) -> None:
