@@ -12,7 +12,6 @@ from p4chain_hls.library import FOLDER
 from p4chain_hls.simulator import Simulator
 
 GRAPH = FOLDER / "chain.graph"
-WIRING = FOLDER / "p4chain_elements.v"
 CORE = "core"
 
 

@@ -119,7 +119,7 @@ def test_vivado_gets_the_elements_wired_to_the_core_unless_they_are_left_out(bui
     folder = built(board)
     made = ["elements/p4chain_chain.v", "elements/p4chain_chain_rom.dat"]
     assert set(made) < set(lint_what_vivado_reads(folder, board))
-    assert "p4chain_chain graph" in (folder / "p4chain_elements.v").read_text()
+    assert (folder / "p4chain_elements.v").read_text().startswith("`define P4CHAIN_GRAPH\n")
     wrapper = folder / (board.wrapper if board == SUME else "box_250mhz/user_plugin_250mhz_inst.vh")
     assert f".PICOSECONDS({10**6 // board.megahertz})" in wrapper.read_text()
     project = commands_of(folder.parent / "hls" / ("sume.tcl" if board == SUME else "alveo.tcl"))
