@@ -29,7 +29,8 @@ from p4chain_hls.chain import CORE
 from p4chain_hls.simulator import Signal, Simulator
 
 _FLUSH = Signal(0)
-_NOT_SEALED = 0xFFFF
+# What the elements give in place of a function that has dropped a frame.
+_OWN_DROPS = {0xFFFF: "ipsec_exhausted", 0xFFFE: "queue_full"}
 _NO_CAUSE = Event(0, Kind.RELAYED)
 
 
@@ -91,8 +92,8 @@ class ElementLinks(Links):
         for port, frame, _, _ in self._elements.take():
             if port == CORE:
                 yield from self._to_switch(event, ELEMENT_PORT, frame)
-            elif (function := int.from_bytes(frame)) == _NOT_SEALED:
-                yield Event(event.cause, Kind.DROPPED, reason="ipsec_exhausted")
+            elif (function := int.from_bytes(frame)) in _OWN_DROPS:
+                yield Event(event.cause, Kind.DROPPED, reason=_OWN_DROPS[function])
             else:
                 yield Event(event.cause, Kind.DROPPED, reason="limit", function=function)
 

@@ -327,15 +327,22 @@ void ElementExecutor::take_report(const Packet& packet) {
     for (const auto& tunnel : state_.plan->topology.tunnels) {
       tunnel->take_report(report);
     }
-  } else if (report.is_barrier) {
-    orders_.send_if_full();
-    orders_.add(elements::FLOW_CACHE, elements::END_BARRIER, 0, entry->name, report.cookie);
   } else {
     const Sessions::Ref ref = count(*entry, report, time);
     if (entry->second + RENEWAL_SECONDS <= state_.second && entries_.is_in_force(report.cookie)) {
       renew(report.cookie, ref, time);
     }
   }
+}
+
+void ElementExecutor::answer_barrier(const Packet& packet) {
+  if (packet.size >= elements::BARRIER_BYTES) {
+    elements::Barrier barrier{};
+    elements::unpack(packet.data, barrier);
+    orders_.send_if_full();
+    orders_.add(elements::FLOW_CACHE, elements::END_BARRIER, 0, barrier);
+  }
+  Buffers::release(packet);
 }
 
 Sessions::Ref ElementExecutor::count(const ElementEntry& entry, const elements::Report& report,
@@ -345,6 +352,9 @@ Sessions::Ref ElementExecutor::count(const ElementEntry& entry, const elements::
     meters[n] = {.dropped = {.packets = report.packets[n], .bytes = report.bytes[n]},
                  .debt = Wide{report.debts[n][0]} << 64U | report.debts[n][1]};
   }
+  Counters& counters = state_.output.counters();
+  counters.received += report.overflowed;
+  counters.dropped[static_cast<size_t>(Drop::queue_full)] += report.overflowed;
   const Tally passed{.packets = report.packets[meters.size()],
                      .bytes = report.bytes[meters.size()]};
   const Sessions::Ref ref = entry.counters.add(

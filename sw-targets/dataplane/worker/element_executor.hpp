@@ -42,6 +42,8 @@ class ElementExecutor final : public FlowExecutor {
   void yield_buckets();
   // Takes over a report of what the elements have done, and counts that.
   void take_report(const Packet& packet);
+  // Takes over a barrier, and sends it back behind the packets that came before it.
+  void answer_barrier(const Packet& packet);
 
  private:
   struct Way {

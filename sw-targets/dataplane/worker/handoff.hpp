@@ -20,6 +20,7 @@ struct Handoff {
   std::optional<Translation> hairpin{};
   uint16_t association = 0;  // the name of the one that it came by, if it came through a tunnel
   bool is_report = false;    // it is no packet, but a message from the elements
+  bool is_barrier = false;   // another such message, which follows the bucket's packets
   bool is_pinned = false;    // its session has stayed here, and another server has the bucket
   // A switch has sent this. The packet is empty, or else is one that it held, and has its tag.
   std::optional<SwitchGate> gate{};
@@ -39,6 +40,7 @@ struct HandoffNote {
   uint8_t port;
   bool has_key;
   bool has_hairpin;
+  bool is_barrier;
   uint32_t own_fields;
   Key key;
   Translation hairpin;
@@ -51,6 +53,7 @@ struct HandoffNote {
     note.port = handoff.port;
     note.has_key = handoff.datagram_key.has_value();
     note.has_hairpin = handoff.hairpin.has_value();
+    note.is_barrier = handoff.is_barrier;
     note.own_fields = handoff.own_fields;
     note.key = handoff.datagram_key.value_or(note.key);
     note.hairpin = handoff.hairpin.value_or(note.hairpin);
@@ -66,7 +69,8 @@ struct HandoffNote {
             .datagram_key = has_key ? std::optional(key) : std::nullopt,
             .datagram_number = datagram_number,
             .hairpin = has_hairpin ? std::optional(hairpin) : std::nullopt,
-            .association = association};
+            .association = association,
+            .is_barrier = is_barrier};
   }
 };
 

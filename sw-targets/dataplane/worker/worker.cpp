@@ -231,6 +231,14 @@ void Worker::resume(Transit transit, Handoff handoff) {
     elements_.take_report(transit.packet);
     return;
   }
+  if (handoff.is_barrier) {
+    if (state_.bucket_map.keepers[handoff.bucket] == state_.core) {
+      elements_.answer_barrier(transit.packet);
+    } else {
+      redirect(transit, handoff);
+    }
+    return;
+  }
   if (handoff.gate) {
     switch_executor_.take_gate(*handoff.gate);
     if (transit.packet.size == 0) {

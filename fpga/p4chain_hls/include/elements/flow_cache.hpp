@@ -1,8 +1,8 @@
 #pragma once
 
-#include "elements/gate.hpp"
 #include "elements/tags.hpp"
 #include "p4chain/cuckoo.hpp"
+#include "p4chain/gates.hpp"
 #include "p4chain/headers.hpp"
 #include "p4chain/meters.hpp"
 #include "p4chain/tcp_windows.hpp"
@@ -40,7 +40,7 @@ class FlowCache : public Element {
     if (labels.full()) {
       return;
     }
-    if (barrier_for_ != 0) {
+    if (gates_.barriers.has_due()) {
       send_barrier(labels);
     } else if (to_flush_ != 0 && (is_reports_turn_ || !has_packet_)) {
       --to_flush_;
@@ -66,7 +66,9 @@ class FlowCache : public Element {
       epoch_ += command_ == INVALIDATE;
     } else if (command_ == STAGE_NAME || command_ == WITHDRAW) {
       signal.get(name_);
-    } else if (command_ == END_BARRIER || command_ == RENEW) {
+    } else if (command_ == END_BARRIER) {
+      signal.get(barrier_);
+    } else if (command_ == RENEW) {
       signal.get(name_, cookie_, next_cookie_);
     } else if (command_ == STAGE_METER) {
       signal.get(staged_[signal.index % METERS_PER_FLOW]);
@@ -81,7 +83,9 @@ class FlowCache : public Element {
   }
 
   bool accepts_signal() const { return !has_order_; }
-  bool is_busy() const { return barrier_for_ != 0 || table_.is_busy() || windows_.is_busy(); }
+  bool is_busy() const {
+    return gates_.barriers.has_due() || table_.is_busy() || windows_.is_busy();
+  }
 
  private:
   using Table = Cuckoo<FLOW_WORDS + 2, FLOWS>;
@@ -91,7 +95,6 @@ class FlowCache : public Element {
     uint64_t meters[METERS_PER_FLOW];
     uint16_t functions[METERS_PER_FLOW];
     Report tally;
-    Gate gate;
     uint32_t epoch;
     bool has_news;
     bool is_active;  // it is in active_
@@ -118,13 +121,10 @@ class FlowCache : public Element {
       report(number, now, labels);
     } else if (command_ == INSTALL) {
       install(now, labels);
-    } else if (const uint32_t number = find(name_, now);
-               number != 0 && entries_[number].action.cookie == cookie_) {
-      if (command_ == RENEW) {
-        renew(number, now, labels);
-      } else if (entries_[number].gate.end_barrier()) {
-        barrier_for_ = number;
-      }
+    } else if (command_ == END_BARRIER) {
+      gates_.barriers.take_back(barrier_, now);
+    } else {
+      renew(now, labels);
     }
   }
 
@@ -145,9 +145,11 @@ class FlowCache : public Element {
     report(number, now, labels);
     Entry& entry = entries_[number];
     entry.action = action_;
-    entry.gate = claim.is_new || entry.epoch != epoch_ ? Gate{} : entry.gate;
+    if (claim.is_new || entry.epoch != epoch_) {
+      gates_.reset(number);
+      gates_.barriers.request({0, action_.bucket, name_.parts == FlowName::ALL_PARTS}, now);
+    }
     entry.epoch = epoch_;
-    barrier_for_ = entry.gate.restart() ? number : 0;
     for (unsigned n = 0; n < METERS_PER_FLOW; ++n) {
       entry.meters[n] = staged_[n].id;
       entry.functions[n] = staged_[n].function;
@@ -160,13 +162,16 @@ class FlowCache : public Element {
     }
   }
 
-  void renew(uint32_t number, Time now, Out<Label> labels) {
+  void renew(Time now, Out<Label> labels) {
+    const uint32_t number = find(name_, now);
+    if (number == 0 || entries_[number].action.cookie != cookie_) {
+      return;
+    }
     const Time until = now + FLOW_SECONDS * SECOND;
     report(number, now, labels);
     table_.set_deadline(number, until);
     Entry& entry = entries_[number];
     entry.action.cookie = next_cookie_;
-    barrier_for_ = entry.gate.restart() ? number : 0;
     for (unsigned n = 0; n < METERS_PER_FLOW; ++n) {
       if (n < entry.action.meters) {
         meters_.renew(entry.meters[n], now, until);
@@ -174,20 +179,11 @@ class FlowCache : public Element {
     }
   }
 
-  static Label label_for(const Report& report, const Action& action) {
-    Label label{Label::REPORT, Tag::blank(), report, 0};
-    store<6>(label.tag.bytes + TAG_CORE_MAC_OFFSET, action.core_mac);
-    store<3>(label.tag.bytes + TAG_CLASS_ID_OFFSET, REPORT_CLASS);
-    store<2>(label.tag.bytes + TAG_BUCKET_OFFSET, action.bucket);
-    label.report.cookie = action.cookie;
-    return label;
-  }
-
   void send_barrier(Out<Label> labels) {
-    Label label = label_for({}, entries_[barrier_for_].action);
-    label.report.is_barrier = true;
-    labels.write(label);
-    barrier_for_ = 0;
+    const Barrier barrier = gates_.barriers.take_due();
+    Tag tag = Tag::of_report(barrier.core_mac, barrier.path % MAX_BUCKETS);
+    store<4>(tag.bytes + TAG_SERVICE_PATH_OFFSET, BARRIER_SERVICE_PATH);
+    labels.write(Label::of(tag, barrier));
   }
 
   void report(uint32_t number, Time now, Out<Label> labels) {
@@ -195,15 +191,16 @@ class FlowCache : public Element {
     if (!entry.has_news) {
       return;
     }
-    Label label = label_for(entry.tally, entry.action);
+    Report news = entry.tally;
+    news.cookie = entry.action.cookie;
     for (unsigned n = 0; n < METERS_PER_FLOW; ++n) {
       if (n < entry.action.meters) {
-        meters_.report(entry.meters[n], now, label.report.debts[n]);
+        meters_.report(entry.meters[n], now, news.debts[n]);
       }
     }
     entry.tally = {};
     entry.has_news = false;
-    labels.write(label);
+    labels.write(Label::of(Tag::of_report(entry.action.core_mac, entry.action.bucket), news));
   }
 
   static bool is_tracked(const Action& action, const Headers& packet) {
@@ -223,7 +220,7 @@ class FlowCache : public Element {
   FlowName name_of_packet() const {
     const Headers& packet = headers_;
     const bool is_protected = packet.mark == TRANSFORMED;
-    const uint8_t port = tag_.bytes[TAG_INGRESS_PORT_OFFSET];
+    const uint8_t port = tag_.ingress_port();
     FlowName name{packet.flow,
                   load<6>(packet.link),
                   is_protected ? packet.note : tag_.class_id(),
@@ -253,8 +250,8 @@ class FlowCache : public Element {
     const bool has_options = packet.flow.family == FAMILY_IPV4
                                  ? packet.transport != packet.network + 20
                                  : packet.has_extensions;
-    bool is_plain = entry.gate.is_open() && packet.has_transport() && !packet.is_fragment &&
-                    !has_options && packet.end - packet.network <= action.mtu &&
+    bool is_plain = packet.has_transport() && !packet.is_fragment && !has_options &&
+                    packet.end - packet.network <= action.mtu &&
                     (!is_tracked(action, packet) || windows_.admits(direction, packet)) &&
                     !(action.is_routed && (packet.ttl <= 1 || packet.has_bad_checksum));
     for (unsigned n = 0; n < METERS_PER_FLOW; ++n) {
@@ -263,12 +260,22 @@ class FlowCache : public Element {
     return is_plain;
   }
 
+  Passage passage_of_packet(uint32_t found) const {
+    const Action& action = entries_[found].action;
+    const bool is_opened = found != 0 && headers_.mark == TRANSFORMED;
+    const Path path{tag_.core_mac(), is_opened ? action.bucket : tag_.bucket(), is_opened};
+    return Passage::of(headers_, tag_.ingress_port(), path,
+                       action.is_session || is_opened ? found : 0);
+  }
+
   void decide(Time now, Out<Headers> out, Out<Label> labels) {
     const bool is_to_seal = tag_.class_id() == SEAL_CLASS;
-    const uint32_t direction = windows_.find(headers_, tag_.bytes[TAG_INGRESS_PORT_OFFSET], now);
-    const FlowName name = name_of_packet();
-    const uint32_t found = entry_for(name, now);
-    const uint32_t number = found != 0 && can_finish(entries_[found], direction, now) ? found : 0;
+    const uint32_t direction = windows_.find(headers_, tag_.ingress_port(), now);
+    const uint32_t found = entry_for(name_of_packet(), now);
+    const Passage passage = passage_of_packet(found);
+    const bool is_plain = found != 0 && can_finish(entries_[found], direction, now);
+    const GateState gate = is_plain ? gates_.state_for(passage, now) : GateState::closed;
+    const uint32_t number = gate != GateState::closed ? found : 0;
     if (urgent_.full() || (number == 0 && !is_to_seal && !urgent_.empty())) {
       report(urgent_.read(), now, labels);
       return;
@@ -277,21 +284,25 @@ class FlowCache : public Element {
       report(entry_ahead_of_core(direction), now, labels);
       return;
     }
-    if (number == 0 && found != 0) {
-      divert(found, name);
-    }
     Label label{Label::TO_CORE, tag_, {}, 0};
     const uint16_t outcome = headers_.mark;
     headers_.mark = 0;
     if (is_to_seal) {
       label.kind = Label::TO_PORT;
       label.number = tag_.bytes[TAG_EGRESS_PORT_OFFSET];
-      headers_.mark = load<2>(tag_.bytes + TAG_BUCKET_OFFSET);
-    } else if (number != 0) {
+      headers_.mark = tag_.bucket();
+    } else if (gate == GateState::open) {
+      gates_.note_finished(passage);
       finish(number, direction, now, label);
-    } else if (outcome != UNTOUCHED) {
-      store<3>(label.tag.bytes + TAG_CLASS_ID_OFFSET, OPENED_CLASS);
-      store<4>(label.tag.bytes + TAG_SERVICE_PATH_OFFSET, uint32_t{outcome} << 16U | headers_.note);
+    } else if (gate == GateState::dropping) {
+      gates_.note_dropped(passage);
+      drop(number, label);
+    } else if (tag_.is_from_pipeline()) {
+      gates_.note_left(passage, is_plain);
+      leave_to_core(outcome, label);
+    }
+    if (found != 0 && gate != GateState::open) {
+      gates_.barriers.request(passage.path, now);
     }
     figures[MISSES] += label.kind == Label::TO_CORE;
     out.write(headers_);
@@ -299,12 +310,28 @@ class FlowCache : public Element {
     has_packet_ = false;
   }
 
-  // An open entry for many flows does not stop for one odd packet.
-  void divert(uint32_t number, const FlowName& name) {
-    Gate& gate = entries_[number].gate;
-    if (((name.parts & FlowName::TRANSPORT) != 0 || !gate.is_open()) && gate.divert()) {
-      barrier_for_ = number;
+  void leave_to_core(uint16_t outcome, Label& label) {
+    if (outcome == UNLEASED) {
+      gates_.note_unopened();
+    } else if (outcome != UNTOUCHED) {
+      store<3>(label.tag.bytes + TAG_CLASS_ID_OFFSET, OPENED_CLASS);
+      store<4>(label.tag.bytes + TAG_SERVICE_PATH_OFFSET, uint32_t{outcome} << 16U | headers_.note);
     }
+  }
+
+  void note_news(uint32_t number) {
+    if (!entries_[number].is_active) {
+      active_.write(number);
+    }
+    entries_[number].has_news = entries_[number].is_active = true;
+  }
+
+  void drop(uint32_t number, Label& label) {
+    ++entries_[number].tally.overflowed;
+    note_news(number);
+    headers_.is_dropped = true;
+    label.kind = Label::DROPPED;
+    label.number = Label::OVERFLOWED;
   }
 
   void finish(uint32_t number, uint32_t direction, Time now, Label& label) {
@@ -324,10 +351,7 @@ class FlowCache : public Element {
     if (is_urgent) {
       urgent_.write(number);
     }
-    if (!entry.is_active) {
-      active_.write(number);
-    }
-    entry.has_news = entry.is_active = true;
+    note_news(number);
     headers_.is_dropped = stop < METERS_PER_FLOW;
     label.kind = headers_.is_dropped ? Label::DROPPED : Label::TO_PORT;
     label.number = headers_.is_dropped ? entry.functions[stop % METERS_PER_FLOW] : action.egress;
@@ -352,11 +376,11 @@ class FlowCache : public Element {
   Entry entries_[FLOWS + 1];
   Meters<METERS> meters_;
   TcpWindows<FLOWS> windows_;
+  Gates<FLOWS> gates_;
   uint8_t parts_[MAX_PORTS];
   Queue<uint32_t, FLOWS> active_;   // entries with counts to report
   Queue<uint32_t, METERS> urgent_;  // entries whose buckets have changed
   uint32_t epoch_;                  // only the entries installed in it run
-  uint32_t barrier_for_;            // the entry whose barrier is the next label, or 0
   Time next_flush_;
   unsigned to_flush_;
   bool is_reports_turn_;
@@ -368,6 +392,7 @@ class FlowCache : public Element {
   FlowName name_;
   Meter staged_[METERS_PER_FLOW];
   Action action_;
+  Barrier barrier_;
   uint64_t cookie_;
   uint64_t next_cookie_;
   TrackedFlow tracked_;

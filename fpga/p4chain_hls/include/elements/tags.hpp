@@ -11,6 +11,9 @@ struct Tag {
   uint8_t bytes[TAG_SIZE];
 
   uint32_t class_id() const { return load<3>(bytes + TAG_CLASS_ID_OFFSET); }
+  uint64_t core_mac() const { return load<6>(bytes + TAG_CORE_MAC_OFFSET); }
+  uint16_t bucket() const { return static_cast<uint16_t>(load<2>(bytes + TAG_BUCKET_OFFSET)); }
+  uint8_t ingress_port() const { return bytes[TAG_INGRESS_PORT_OFFSET]; }
   bool is_from_pipeline() const { return class_id() < FIRST_MESSAGE_CLASS; }
 
   static Tag blank() {
@@ -19,16 +22,36 @@ struct Tag {
     store<4>(tag.bytes + TAG_NSH_BASE_OFFSET, TAG_NSH_BASE);
     return tag;
   }
+
+  static Tag of_report(uint64_t core_mac, uint16_t bucket) {
+    Tag tag = blank();
+    store<6>(tag.bytes + TAG_CORE_MAC_OFFSET, core_mac);
+    store<3>(tag.bytes + TAG_CLASS_ID_OFFSET, REPORT_CLASS);
+    store<2>(tag.bytes + TAG_BUCKET_OFFSET, bucket);
+    return tag;
+  }
 };
 
 // Where the next frame goes, or a message that has no frame.
 struct Label {
   enum Kind : uint8_t { TO_CORE, TO_PORT, REPORT, DROPPED };
 
+  // In place of a function that has dropped the frame.
+  static constexpr uint16_t NOT_SEALED = 0xFFFF;
+  static constexpr uint16_t OVERFLOWED = 0xFFFE;
+
   Kind kind;
   Tag tag;
-  Report report;
+  uint8_t message[REPORT_BYTES];
   uint16_t number;  // the port, or the function that dropped it
+
+  // A Report, or a Barrier.
+  template <typename Message>
+  static Label of(const Tag& tag, Message message) {
+    Label label{REPORT, tag, {}, 0};
+    pack(label.message, message);
+    return label;
+  }
 };
 
 // Takes off the tag. A frame from a port gets that port plus 1 as its mark.
@@ -44,7 +67,7 @@ class Untag : public Element {
       Edit<1> edit{};
       edit.skip = TAG_SIZE;
       edit.keep = beyond(splicer_.first().length, TAG_SIZE);
-      edit.mark = tag.is_from_pipeline() ? tag.bytes[TAG_INGRESS_PORT_OFFSET] + 1 : 0;
+      edit.mark = tag.is_from_pipeline() ? tag.ingress_port() + 1 : 0;
       is_order_ = tag.class_id() == ORDER_CLASS;
       if (!is_order_ && edit.keep != 0) {
         tags.write(tag);
@@ -82,8 +105,8 @@ class Untag : public Element {
 };
 
 // Tags each frame as a worker does, so that the pipeline sends it on. One for a core keeps its own
-// tag inside that. Of a dropped frame, `dropped` gets the number of the function, or 0xFFFF if it
-// could not be sealed. Of the `answers` to orders, those to a lease go back as reports.
+// tag inside that. Of a dropped frame, `dropped` gets its label's number. Of the `answers` to
+// orders, those to a lease go back as reports.
 class Retag : public Element {
  public:
   Retag() {
@@ -130,17 +153,14 @@ class Retag : public Element {
   Label lease_report() {
     Lease lease{};
     answer().get(lease);
-    Label label{Label::REPORT, Tag::blank(), {lease.identity, {}, {lease.used}, {}}, 0};
-    store<6>(label.tag.bytes + TAG_CORE_MAC_OFFSET, lease.core_mac);
-    store<3>(label.tag.bytes + TAG_CLASS_ID_OFFSET, REPORT_CLASS);
-    return label;
+    return Label::of(Tag::of_report(lease.core_mac, 0), Report{lease.identity, {}, {lease.used}});
   }
 
   Edit<HEAD_BYTES> edit() {
     Edit<HEAD_BYTES> edit{};
     if (label_.kind == Label::TO_PORT && splicer_.first().mark == INVALID) {
       label_.kind = Label::DROPPED;
-      label_.number = 0xFFFF;
+      label_.number = Label::NOT_SEALED;
     }
     if (label_.kind == Label::DROPPED) {
       store<2>(edit.head, label_.number);
@@ -158,7 +178,7 @@ class Retag : public Element {
     copy<TAG_SIZE>(edit.head, Tag::blank().bytes);
     edit.head[TAG_EGRESS_PORT_OFFSET] = leaves ? label_.number : FIRST_WORKER_EXIT + server;
     copy<TAG_SIZE>(edit.head + TAG_SIZE, label_.tag.bytes);
-    pack(edit.head + 2 * TAG_SIZE, label_.report);
+    copy<REPORT_BYTES>(edit.head + 2 * TAG_SIZE, label_.message);
     edit.head_size = label_.kind == Label::REPORT ? HEAD_BYTES : leaves ? TAG_SIZE : 2 * TAG_SIZE;
     edit.keep = label_.kind == Label::REPORT
                     ? 0

@@ -32,7 +32,7 @@ enum CacheCommand : uint8_t {
 enum EspCommand : uint8_t { STAGE_KEYS, ASSOCIATE, LEASE };
 enum Suite : uint8_t { NO_SUITE, AES_GCM, AES_CTR_SHA1, AES_CTR_SHA256 };
 // The marks that EspIn and EspOut give.
-enum EspOutcome : uint8_t { UNTOUCHED, TRANSFORMED, INVALID, REPLAYED };
+enum EspOutcome : uint8_t { UNTOUCHED, TRANSFORMED, INVALID, REPLAYED, UNLEASED };
 
 struct Allowance {
   uint64_t tokens;
@@ -134,17 +134,38 @@ struct Report {
   uint32_t packets[METERS_PER_FLOW + 1];
   uint64_t bytes[METERS_PER_FLOW + 1];
   uint64_t debts[METERS_PER_FLOW][2];
-  TcpSender sender;  // of a TCP session
-  bool is_barrier;   // it has only the cookie, and asks for an END_BARRIER
+  TcpSender sender;     // of a TCP session
+  uint32_t overflowed;  // the packets that it dropped so that its core could catch up
 
   template <typename Io>
   void fields(Io& io) {
-    io(cookie, packets, bytes, debts, sender, is_barrier);
+    io(cookie, packets, bytes, debts, sender, overflowed);
   }
 };
 
 constexpr unsigned REPORT_BYTES =
-    8 + 12 * (METERS_PER_FLOW + 1) + 16 * METERS_PER_FLOW + TCP_SENDER_BYTES + 1;
+    8 + 12 * (METERS_PER_FLOW + 1) + 16 * METERS_PER_FLOW + TCP_SENDER_BYTES + 4;
+
+// The packets that the elements leave to the cores are numbered from 1.
+using Serial = uint64_t;
+
+// It follows packets to their bucket's owner, which sends it back in an END_BARRIER. Its tag is a
+// report's with this as the service path.
+constexpr uint32_t BARRIER_SERVICE_PATH = 0xFFFE0000;
+
+struct Barrier {
+  uint64_t core_mac;
+  Serial serial;    // of the latest packet before it
+  Serial previous;  // that of the barrier before it on its path
+  uint16_t path;
+
+  template <typename Io>
+  void fields(Io& io) {
+    io(core_mac, serial, previous, path);
+  }
+};
+
+constexpr unsigned BARRIER_BYTES = 26;
 
 struct EspKeys {
   uint8_t cipher_size;
