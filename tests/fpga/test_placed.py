@@ -57,6 +57,11 @@ def check(workers, plan, frames, expected):
         return target.counted().to_cores
 
 
+def places_of_sessions(target):
+    found = target.worker.find_sessions(classifier([ALWAYS]), 999, Cursor(), ends_them=False)
+    return [EXECUTORS[s.forward_place] for s in found.sessions if s.HasField("forward_place")]
+
+
 @pytest.mark.parametrize("seed", range(120))
 @pytest.mark.long
 def test_random_chains_give_the_models_output(switches, tmp_path, seed):
@@ -135,8 +140,11 @@ def test_flows_beyond_the_table_go_to_the_cores(switches, tmp_path, monkeypatch)
     flows = [frame[:36] + port.to_bytes(2) + frame[38:] for port in range(1, room + 50)]
     opening = flows * BEFORE_ENTRY
     frames = [Frame(START + n * 1000, 0, data) for n, data in enumerate(opening + flows)]
-    again = check(switches(), plan, frames, outcome(ModelTarget(plan), frames)) - len(opening)
-    assert 0.94 * room < len(flows) - again <= room
+    with on_fpga(switches(), plan) as target:
+        assert_same_outcome(target, frames, outcome(ModelTarget(plan), frames))
+        finished = cached(target)["cached"]["elements"]
+        assert 0.94 * room < finished <= room
+        assert places_of_sessions(target) == ["elements"] * finished
 
 
 def in_turn(*packets, port=0, start=0):
@@ -153,9 +161,7 @@ def test_only_flows_that_last_get_entries_and_no_more_than_are_allowed(switches)
         target.process(in_turn(*flows * 4, start=100))
         record = cached(target)
         assert (record["cached_sessions"], record["cached"]["elements"]) == (2, 2 * 3)
-        found = target.worker.find_sessions(classifier([ALWAYS]), 9, Cursor(), ends_them=False)
-        places = [EXECUTORS[s.forward_place] for s in found.sessions if s.HasField("forward_place")]
-        assert places == ["elements"] * 2
+        assert places_of_sessions(target) == ["elements"] * 2
 
 
 @pytest.mark.long

@@ -266,3 +266,19 @@ def test_a_flow_that_overflows_its_core_is_dropped_until_that_has_caught_up(star
     counted = box.target.counted()
     assert counted.dropped == {"queue_full": box.dropped}
     assert counted.sent.total() == len(numbers)
+
+
+@pytest.mark.long
+def test_a_crowd_of_new_flows_does_not_end_an_entry_that_is_in_use(start):
+    box = start("fpga", wire(NAT))
+    box.arrive(*flow_of(4))
+    tagged, at = box.queues[0][0], len(tag.pack()) + 34
+    box.settle()
+    # Straight to the core, whose orders for them are lost. One source has one bucket.
+    crowd = (tagged[: at - 2] + n.to_bytes(2) + tagged[at:] for n in range(2**16) for _ in range(4))
+    box.target.worker.replay([Frame(box.now, 0, frame) for frame in crowd], record=False)
+    for packet in flow_of(12, 4):
+        box.now += 10**9
+        box.arrive(packet)
+        finished = box.finished_by_entries()
+    assert finished == 12

@@ -43,6 +43,14 @@ bool ElementEntries::has_given(const Flow& flow, uint32_t since,
   });
 }
 
+bool ElementEntries::has_run(const Flow& flow, uint32_t since) const {
+  const auto [first, end] = held_.equal_range(flow);
+  return std::any_of(first, end, [&](const auto& item) {
+    const ElementEntry& entry = *find(item.second);
+    return item.second >= first_valid_ && entry.second >= since && entry.has_run;
+  });
+}
+
 bool ElementEntries::is_in_force(uint64_t cookie) const {
   const auto [first, end] = held_.equal_range(find(cookie)->flow);
   return cookie >= first_valid_ &&

@@ -17,6 +17,7 @@ struct ElementEntry {
   uint32_t second;               // when it was given
   std::optional<Neighbour> hop;  // on a routed port
   FlowCounters counters;
+  bool has_run = false;  // by a report, of it or of the entry that it renews
 };
 
 // An entry is *held* until it is replaced, withdrawn or forgotten. Its counts may come after that.
@@ -28,6 +29,8 @@ class ElementEntries {
     return cookie - first_cookie_ < entries_.size() ? &entries_[cookie - first_cookie_] : nullptr;
   }
   [[nodiscard]] bool is_full() const { return entries_.size() >= MOST_ENTRIES; }
+  // New flows leave room for that, or a crowd of them would end the entries that are in use.
+  [[nodiscard]] bool can_renew() const { return entries_.size() < 2 * MOST_ENTRIES; }
   [[nodiscard]] bool holds_any() const { return !held_.empty(); }
   [[nodiscard]] size_t stateless() const { return stateless_; }
 
@@ -36,6 +39,9 @@ class ElementEntries {
   // name if one is given.
   [[nodiscard]] bool has_given(const Flow& flow, uint32_t since,
                                const elements::FlowName* name = nullptr) const;
+  // Whether such a one has also run. The elements may have had no room for it.
+  [[nodiscard]] bool has_run(const Flow& flow, uint32_t since) const;
+  void note_run(uint64_t cookie) { entries_[cookie - first_cookie_].has_run = true; }
   // Whether it is held, and has been given since `invalidate`.
   [[nodiscard]] bool is_in_force(uint64_t cookie) const;
   void invalidate() { first_valid_ = first_cookie_ + entries_.size(); }

@@ -278,8 +278,8 @@ void ElementExecutor::invalidate() {
 
 std::optional<FlowPlace> ElementExecutor::place_of(Sessions::Ref ref) const {
   const uint32_t since = state_.second - std::min(state_.second, elements::FLOW_SECONDS);
-  return entries_.has_given(state_.sessions->flow(ref), since) ? std::optional(FlowPlace::elements)
-                                                               : std::nullopt;
+  return entries_.has_run(state_.sessions->flow(ref), since) ? std::optional(FlowPlace::elements)
+                                                             : std::nullopt;
 }
 
 void ElementExecutor::has_sent() {
@@ -328,6 +328,7 @@ void ElementExecutor::take_report(const Packet& packet) {
       tunnel->take_report(report);
     }
   } else {
+    entries_.note_run(report.cookie);
     const Sessions::Ref ref = count(*entry, report, time);
     if (entry->second + RENEWAL_SECONDS <= state_.second && entries_.is_in_force(report.cookie)) {
       renew(report.cookie, ref, time);
@@ -368,7 +369,7 @@ Sessions::Ref ElementExecutor::count(const ElementEntry& entry, const elements::
 
 void ElementExecutor::renew(uint64_t cookie, Sessions::Ref ref, uint64_t time) {
   ElementEntry next = *entries_.find(cookie);
-  if (entries_.is_full() || (next.hop && !mac_of(*next.hop, time))) {
+  if (!entries_.can_renew() || (next.hop && !mac_of(*next.hop, time))) {
     return;
   }
   if (ref != Sessions::NONE) {
