@@ -17,8 +17,9 @@ class Wires:
         self.interfaces = list(interfaces)
         self.box, self.outside = network.hosts("box", "outside")
         self.outside.set("ipv6/conf/default/disable_ipv6", 1)
+        sizes = f"numtxqueues {queues} numrxqueues {queues}"
         self.box.batch(
-            f"link add name {name} address {mac_of(n)} up numtxqueues {queues} type veth peer name end{n} netns {self.outside.name}"
+            f"link add name {name} address {mac_of(n)} up {sizes} type veth peer name end{n} {sizes} netns {self.outside.name}"
             for n, name in enumerate(interfaces)
         )
         self.outside.batch(f"link set end{n} up" for n in range(len(self.interfaces)))
