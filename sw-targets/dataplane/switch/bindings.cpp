@@ -90,6 +90,7 @@ NB_MODULE(_native, module) {
   const nb::exception<DamagedMessage> damaged(module, "DamagedMessage", PyExc_ValueError);
   module.def("start_dpdk", &start_dpdk);
   module.def("dpdk_version", &dpdk_version);
+  module.def("skip_time", &Clock::skip);
   module.def("dpdk_facts", &dpdk_facts);
   nb::class_<DataPlane>(module, "DataPlane")
       .def(nb::init<unsigned, unsigned>())

@@ -67,7 +67,8 @@ Clock::Clock()
       scale_((SECOND << 32U) / rte_get_tsc_hz()) {}
 
 uint64_t Clock::now() const {
-  return start_time_ + static_cast<uint64_t>((Wide{rte_rdtsc() - start_cycles_} * scale_) >> 32U);
+  return start_time_ + skipped_.load(std::memory_order_relaxed) +
+         static_cast<uint64_t>((Wide{rte_rdtsc() - start_cycles_} * scale_) >> 32U);
 }
 
 }  // namespace p4chain

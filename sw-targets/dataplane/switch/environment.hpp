@@ -1,6 +1,7 @@
 // DPDK's process-wide set-up, and the threads that run cores.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <string>
 #include <thread>
@@ -20,8 +21,11 @@ class Clock {
  public:
   Clock();
   [[nodiscard]] uint64_t now() const;
+  // Puts all clocks of the process forward. Tests of timeouts cannot wait for hours.
+  static void skip(uint64_t nanoseconds) { skipped_ += nanoseconds; }
 
  private:
+  static inline std::atomic<uint64_t> skipped_ = 0;
   uint64_t start_time_;
   uint64_t start_cycles_;
   uint64_t scale_;  // nanoseconds per 2^32 cycles
