@@ -21,18 +21,6 @@ def has_queues(link: Json) -> bool:
     return kind_of(link) != "veth" or link.get("qdisc") != "noqueue"
 
 
-def _with_lower(names: Iterable[str], links: Links) -> set[str]:
-    """Also the members of a bond or a bridge, and the parent of a VLAN device."""
-    found, waiting = set[str](), [*names]
-    while waiting:
-        if (name := waiting.pop()) in links and name not in found:
-            found.add(name)
-            waiting += [own for own, link in links.items() if link.get("master") == name]
-            if kind_of(links[name]) != "veth":  # whose `link` is its peer
-                waiting.append(links[name].get("link") or "")
-    return found
-
-
 def _is_shown(name: str, index: int) -> bool:
     """/sys may be that of another network namespace."""
     with contextlib.suppress(OSError):
@@ -47,7 +35,8 @@ class Xps:
 
     def keep_off(self, names: Iterable[str], links: Links) -> None:
         """The others get theirs back. A driver may turn it on again when its link comes up."""
-        wanted = {(name, links[name]["ifindex"]) for name in _with_lower(names, links)}
+        stacks = ((links[name], *links.beneath(name)) for name in names if name in links)
+        wanted = {(link["ifname"], link["ifindex"]) for stack in stacks for link in stack}
         self._restore(self._masks.keys() - wanted)
         for name, index in wanted:
             if _is_shown(name, index):
