@@ -97,7 +97,7 @@ class LinuxInterface:
             self._held.close()
             self._ifindex = 0
             if link:
-                self._hold(link, ports)
+                self._hold(link, links.beneath(self.name), ports)
         if link is None:
             return
         # The kernel tells its own frames from others' by this address.
@@ -128,10 +128,13 @@ class LinuxInterface:
         """Whether its program needs `follow`, though the kernel has announced nothing."""
         return (at_tc := self._tc) is not None and at_tc.is_misplaced()
 
-    def _hold(self, link: Json, ports: Sequence[HostPort]) -> None:
+    def _hold(self, link: Json, beneath: Sequence[Json], ports: Sequence[HostPort]) -> None:
         with contextlib.ExitStack() as undo:
             mac = next((p.mac for p in ports if not p.vlan and p.HasField("mac")), None)
             undo.enter_context(interfaces.prepared(link, self._least_mtu, mac))
+            # From below, since a bond that turns it off does so for its members too.
+            for own in (*reversed(beneath), link):
+                undo.enter_context(interfaces.without_lro(own))
             listener = undo.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
             request = struct.pack("iHH8x", link["ifindex"], _PROMISCUOUS, 0)
             listener.setsockopt(_SOL_PACKET, _ADD_MEMBERSHIP, request)

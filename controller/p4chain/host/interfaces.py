@@ -44,6 +44,20 @@ def set_link(name: str, *settings: str, may_fail: bool = False) -> None:
 
 
 @contextlib.contextmanager
+def without_lro(link: dict[str, Any]) -> Iterator[None]:
+    """Frames that a NIC has merged cannot be cut again. Linux does the same when it forwards."""
+    name = link["ifname"]
+    features = kernel.run_tool("ethtool", "--show-features", name, may_fail=True)
+    if was_on := "large-receive-offload: on" in features.splitlines():
+        kernel.run_tool("ethtool", "--features", name, "lro", "off")
+    try:
+        yield
+    finally:
+        if was_on and (link["ifindex"], name) in socket.if_nameindex():
+            kernel.run_tool("ethtool", "--features", name, "lro", "on", may_fail=True)
+
+
+@contextlib.contextmanager
 def prepared(link: dict[str, Any], least_mtu: int, mac: int | None = None) -> Iterator[None]:
     """The kernel must have the port's MAC address too, as both speak for its IP addresses."""
     name = link["ifname"]
