@@ -19,15 +19,17 @@ from tests.support.linux.comparison import compare
 from tests.support.linux.datagrams import TCP, UDP, Datagram
 from tests.support.linux.known import excuse
 from tests.support.linux.setups import SETUPS
+from tests.support.live_clock import LiveClock
 from tests.support.live_wires import HOOKS, SEED, LiveWires, counted, in_kernel
-from tests.support.namespaces import Network
+from tests.support.namespaces import Network, eventually
 from tests.support.packets import SENDER_MAC
 from tests.support.wires import mac_of
 
-pytestmark = pytest.mark.long
+long = pytest.mark.long
 PORTS = random_chains.PORTS
 MARKER_SOURCE = "192.0.2.99"
 FRAMES = 300
+SCENARIOS = 125  # others for each setup and hook
 REPEATS = 5  # after which a direction has its entry
 MUTE = "table inet mute { chain in { type filter hook input priority 0; iif != lo drop; }; }"
 
@@ -104,6 +106,7 @@ def cacheable_chains(first_seed):
     raise AssertionError("no chain has enough sessions")
 
 
+@long
 @pytest.mark.parametrize(("number", "hook"), list(enumerate([*HOOKS] * 4)))
 def test_a_random_chain_gives_the_same_with_no_cache(tmp_path, number, hook):
     seed, document = cacheable_chains(1000 * number)
@@ -121,7 +124,7 @@ class Repeating:
     """Either box. It gets each whole datagram or segment again, and tells what came of the last."""
 
     def __init__(self, box):
-        self._box = box
+        self._box, self.wait = box, box.wait
 
     def exchange(self, bursts):
         for burst in bursts:
@@ -141,8 +144,10 @@ class Repeating:
 class Live:
     """The frames are the box's. Only the reasons, which the known differences go by, are the model's."""
 
-    def __init__(self, wires, config):
-        self._wires, self._model, self._now = wires, Model(config, SEED), START
+    def __init__(self, wires, clock, config):
+        self._wires, self._clock, self._model, self._now = wires, clock, Model(config, SEED), START
+        # Between the pauses: the steps that were forwarded each time, and the kernel's packets.
+        self.repeated, self.cached = [0], []
 
     def exchange(self, bursts):
         for burst in bursts:
@@ -150,22 +155,43 @@ class Live:
             first = self._model.statistics.received
             events = [e for own in burst for e in self._model.receive(Frame(self._now, *own))]
             reasons = tuple(e.reason for e in events if e.kind == Kind.DROPPED and e.cause >= first)
-            yield exchange(self._wires, burst), reasons, self._model.direction is None
+            sent = exchange(self._wires, burst)
+            is_repeated = burst == burst[:1] * REPEATS and len(sent) == REPEATS and not reasons
+            self.repeated[-1] += is_repeated
+            yield sent, reasons, self._model.direction is None
+
+    def wait(self, seconds):
+        self._now += seconds * 10**9
+        self._clock.skip(seconds)
+        # In real time, they would have gone long before the pause is over.
+        eventually(lambda: self._wires.box.counters()["cached_sessions"] == 0)
+        assert not self._wires.settle(range(len(PORTS)))
+        self.cached.append(in_kernel(self._wires.box) - sum(self.cached))
+        self.repeated.append(0)
 
 
-@pytest.mark.parametrize("hook", ["tc", "xdp"])
-@pytest.mark.parametrize("name", SETUPS)
-def test_linux_delivers_the_same(tmp_path, name, hook):
-    setup, place = SETUPS[name], list(SETUPS).index(name)
+@pytest.mark.parametrize(
+    ("name", "hook", "count"),
+    [
+        ("gateway", "tc", 25),
+        *(pytest.param(name, hook, SCENARIOS, marks=long) for name in SETUPS for hook in HOOKS),
+    ],
+)
+def test_linux_delivers_the_same(tmp_path, monkeypatch, name, hook, count):
+    setup, first = (
+        SETUPS[name],
+        SCENARIOS * (len(HOOKS) * [*SETUPS].index(name) + [*HOOKS].index(hook)),
+    )
     config = plan_of(setup.chain_file).config
     with Network(tmp_path) as network:
-        linux = Linux(network, config.topology, setup)
-        wires = start(network, hook, yaml.safe_load(setup.chain_file))
-        boxes = Repeating(linux), Repeating(Live(wires, config))
-        agreed, differences = compare(
-            *boxes, setup, range(place * 250, place * 250 + 250), idles=False
-        )
-        unknown = [difference for difference in differences if not excuse(difference)]
-        assert not unknown, "\n".join(map(str, unknown[:10]))
-        forwarded = sum(own.fate == "forwarded" for own in agreed)
-        assert forwarded > 500 and in_kernel(wires.box) > forwarded / 4
+        linux, clock = Linux(network, config.topology, setup), LiveClock(tmp_path, monkeypatch)
+        live = Live(start(network, hook, yaml.safe_load(setup.chain_file)), clock, config)
+        seeds = range(first, first + count)
+        agreed, differences = compare(Repeating(linux), Repeating(live), setup, seeds)
+    unknown = [difference for difference in differences if not excuse(difference)]
+    assert not unknown, "\n".join(map(str, unknown[:10]))
+    assert sum(own.fate == "forwarded" for own in agreed) > 2 * count
+    print(name, hook, len(agreed), len(differences), live.repeated, live.cached)
+    # The kernel ran the last packet of each such step, before the first pause and after it.
+    for part in (slice(1), slice(1, None)):
+        assert sum(live.cached[part]) >= sum(live.repeated[part]) > 0

@@ -33,7 +33,7 @@ class Difference(NamedTuple):
         return "\n".join([*lines, f"    p4chain: {self.ours.seen} {self.ours.reasons}"])
 
 
-def _play(box, setup, seeds, idles):
+def _play(box, setup, seeds):
     """The scenarios take turns, and time passes when all of them idle."""
     runs = [Run(setup, random.Random(seed), seed % AT_ONCE) for seed in seeds]
     due, now = defaultdict(list), 0
@@ -53,25 +53,21 @@ def _play(box, setup, seeds, idles):
                     wish = scenario.send(result)
                 except StopIteration:
                     continue
-                if not isinstance(wish, int):
-                    bursts[scenario] = wish
-                elif idles:
+                if isinstance(wish, int):
                     due[now + wish].append(scenario)
+                else:
+                    bursts[scenario] = wish
             results = dict(zip(bursts, box.exchange(list(bursts.values())), strict=True))
-    if idles:
-        box.wait(2 * max(TIMEOUTS.values()))
+    box.wait(2 * max(TIMEOUTS.values()))
     return runs
 
 
-def compare(linux, ours, setup, seeds, *, idles=True):
-    """Gives the outcomes that agreed, and the differences.
-
-    Without `idles`, which a real clock cannot follow, a scenario ends at its first pause.
-    """
+def compare(linux, ours, setup, seeds):
+    """Gives the outcomes that agreed, and the differences."""
     agreed, differences = [], []
     for start in range(0, len(seeds), AT_ONCE):
         batch = seeds[start : start + AT_ONCE]
-        runs = (_play(box, setup, batch, idles) for box in (linux, ours))
+        runs = (_play(box, setup, batch) for box in (linux, ours))
         for seed, theirs, run in zip(batch, *runs, strict=True):
             for count, pair in enumerate(zip(theirs.outcomes, run.outcomes, strict=True)):
                 if pair[0][:2] != pair[1][:2]:
