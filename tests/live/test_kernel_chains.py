@@ -30,7 +30,7 @@ PORTS = random_chains.PORTS
 MARKER_SOURCE = "192.0.2.99"
 FRAMES = 300
 SCENARIOS = 125  # others for each setup and hook
-REPEATS = 5  # after which a direction has its entry
+REPEATS = 5  # after which a direction has its entry. One more by itself opens the gate.
 MUTE = "table inet mute { chain in { type filter hook input priority 0; iif != lo drop; }; }"
 
 
@@ -86,7 +86,7 @@ class Twins:
         if not 14 <= len(data) <= 1514:
             return []
         frame = place, bytes.fromhex(mac_of(place).replace(":", "")) + data[6:]
-        for count in (1, REPEATS, 1) if is_repeatable(data) else (1,):
+        for count in (1, REPEATS, 1, 1) if is_repeatable(data) else (1,):
             cached, plain = (sorted(exchange(own, [frame] * count)) for own in self._boxes)
             assert cached == plain, frame
         return [Event(0, Kind.SENT, *own) for own in cached]
@@ -130,7 +130,7 @@ class Repeating:
         for burst in bursts:
             (result,) = self._box.exchange([burst])
             if len(burst) == 1 and len(result[0]) == 1 and self._is_plain(burst[0][1]):
-                _, (sent, *_) = self._box.exchange([burst * REPEATS, burst])
+                *_, (sent, *_) = self._box.exchange([burst * REPEATS, burst, burst])
                 result = sent, *result[1:]
             yield result
 
@@ -191,7 +191,9 @@ def test_linux_delivers_the_same(tmp_path, monkeypatch, name, hook, count):
     unknown = [difference for difference in differences if not excuse(difference)]
     assert not unknown, "\n".join(map(str, unknown[:10]))
     assert sum(own.fate == "forwarded" for own in agreed) > 2 * count
-    print(name, hook, len(agreed), len(differences), live.repeated, live.cached)
-    # The kernel ran the last packet of each such step, before the first pause and after it.
+    if not setup.is_stateful:  # it has no sessions, and so no entries
+        assert not any(live.cached)
+        return
+    # Before the first pause and after it. A half-open or closed session may have no entry.
     for part in (slice(1), slice(1, None)):
-        assert sum(live.cached[part]) >= sum(live.repeated[part]) > 0
+        assert sum(live.cached[part]) > sum(live.repeated[part]) / 2 > 0
