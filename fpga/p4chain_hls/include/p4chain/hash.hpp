@@ -30,10 +30,11 @@ struct Words {
 
 constexpr unsigned FLOW_WORDS = 5;
 
-// The last word's top 16 bits are free.
+// The last word's top 16 bits are free. Protocol and family keep their order in memory: LLVM makes
+// a 48-bit byte swap of the other order, and Bambu 2024.10 compiles that to zeros.
 inline Words<FLOW_WORDS> words_of(const Flow& flow) {
   return {{flow.src.address.high, flow.src.address.low, flow.dst.address.high, flow.dst.address.low,
-           uint64_t{flow.family} << 40U | uint64_t{flow.protocol} << 32U |
+           uint64_t{flow.protocol} << 40U | uint64_t{flow.family} << 32U |
                uint64_t{flow.src.port} << 16U | flow.dst.port}};
 }
 
