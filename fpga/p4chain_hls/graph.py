@@ -37,6 +37,16 @@ class Element:
     settings: Node | None = None  # for its driver
     outside: str = ""  # the graph's port that it serves
 
+    @property
+    def type(self) -> str:
+        """In C++."""
+        arguments = ", ".join(self.arguments.values())
+        return self.kind.name + (f"<{arguments}>" if arguments else "")
+
+    @property
+    def control_ports(self) -> list[Port]:
+        return [Port(CONTROL, side, "Signal") for side in ("In", "Out") if self.kind.has_control]
+
     def size(self, parameter: str) -> int:
         return int(self.arguments[parameter])
 
@@ -80,6 +90,13 @@ class Graph:
 
     def named(self, name: str) -> Element:
         return next(element for element in self.elements if element.name == name)
+
+    def joined(self, element: Element, port: Port) -> dict[str, Channel]:
+        """The port's channel by its name, or for one of many, the channels by their numbers."""
+        ends = ((c.sink if port.side == "In" else c.source, c) for c in self.channels)
+        own = {end.port: channel for end, channel in ends if end.element is element}
+        names = sorted(filter(str.isdigit, own), key=int) if port.is_many else [port.name]
+        return {name: own[name] for name in names if name in own}
 
 
 def read_graph(path: Path) -> Graph:

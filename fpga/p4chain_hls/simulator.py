@@ -9,7 +9,7 @@ import shutil
 import struct
 import tempfile
 from collections.abc import Iterable, Iterator
-from ctypes import c_char_p, c_uint32, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +27,8 @@ _CALLS = {
     "set_clock": (None, [c_uint64, c_uint64]),
     "pace": (None, [c_uint64, c_uint32]),
     "send": (None, [c_uint32, c_uint64, c_uint32, c_char_p, c_uint32]),
+    "start_trace": (None, [c_char_p]),
+    "end_trace": (c_bool, []),
     "run": (c_uint32, [c_uint64, c_uint64]),
     "now": (c_uint64, []),
     "cycles": (c_uint64, []),
@@ -100,6 +102,17 @@ class Simulator(contextlib.ExitStack):
     def pace(self, seed: int, stall_percent: int) -> None:
         """How often each channel pretends to be empty, and to be full."""
         self._call("pace", seed, stall_percent)
+
+    @contextlib.contextmanager
+    def tracing(self, path: Path) -> Iterator[None]:
+        """Records every channel in every cycle. It must come before the first."""
+        self._call("start_trace", bytes(path))
+        try:
+            yield
+        finally:
+            is_whole = self._call("end_trace")
+        if not is_whole:
+            raise Failure(f"cannot write {path}", "make room there, or set TMPDIR")
 
     def send(self, port: str, data: bytes, time: int = 0, mark: int = 0) -> None:
         if not 0 < len(data) <= MAX_FRAME:

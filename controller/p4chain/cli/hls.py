@@ -19,6 +19,14 @@ class CardName(StrEnum):
 GraphFile = Annotated[Path, typer.Argument(metavar="GRAPH", show_default=False)]
 Board = Annotated[CardName, typer.Option(case_sensitive=False, help="For the clock and the width.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")]
+Sources = Annotated[
+    list[str] | None, typer.Option("--in", metavar="PORT=CAPTURE", help="A capture to feed in.")
+]
+Stall = Annotated[
+    int, typer.Option(min=0, max=90, metavar="PERCENT", help="Stall every channel at random.")
+]
+Cycles = Annotated[int, typer.Option(min=1, max=10**15, help="Give up after these.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 @app.command()
@@ -40,16 +48,12 @@ def check(file: GraphFile) -> None:
 @app.command()
 def run(
     file: GraphFile,
-    sources: Annotated[
-        list[str] | None, typer.Option("--in", metavar="PORT=CAPTURE", help="A capture to feed in.")
-    ] = None,
+    sources: Sources = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write what leaves.")] = None,
     board: Board = CardName.SUME,
-    stall: Annotated[
-        int, typer.Option(min=0, max=90, metavar="PERCENT", help="Stall every channel at random.")
-    ] = 0,
-    cycles: Annotated[int, typer.Option(min=1, max=10**15, help="Give up after these.")] = 10**9,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    stall: Stall = 0,
+    cycles: Cycles = 10**9,
+    as_json: Json = False,
 ) -> None:
     """Run a graph on the CPU, cycle by cycle."""
     from p4chain.cli.hls_project import Project, say_run
@@ -71,3 +75,23 @@ def synth(file: GraphFile, out: Out, board: Board = CardName.SUME) -> None:
     from p4chain.cli.hls_project import Project
 
     Project(file).synthesize(out, board)
+
+
+@app.command()
+def cosim(
+    file: GraphFile,
+    out: Out,
+    sources: Sources = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="An element to take, instead of all.")
+    ] = None,
+    board: Board = CardName.SUME,
+    stall: Stall = 0,
+    cycles: Cycles = 10**6,
+    as_json: Json = False,
+) -> None:
+    """Make Verilog of the elements with Bambu, and check it against their C++."""
+    from p4chain.cli.hls_cosim import cosimulate, say_cosimulation
+
+    record = cosimulate(file, out, sources or [], only or [], board, stall, cycles)
+    say_cosimulation(record, as_json=as_json)

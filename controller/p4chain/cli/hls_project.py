@@ -59,10 +59,14 @@ class Project:
     def _library(self, board: str) -> Path:
         return library_of(self.graph, CARDS[board], lambda text: complain("note", text))
 
+    def own_elements(self) -> list[Element]:
+        """Those that the file names, in its order."""
+        own = (element for element in self.graph.elements if element.kind.name not in edge_kinds())
+        return sorted(own, key=lambda element: element.where.line)
+
     def check(self) -> None:
         check_restrictions(self.graph)
-        own = [element for element in self.graph.elements if element.kind.name not in edge_kinds()]
-        own.sort(key=lambda element: element.where.line)
+        own = self.own_elements()
         say_table(
             (f"line {e.where.line}", e.name, e.kind.name, "host" if e.on_host else "FPGA")
             for e in own
@@ -109,7 +113,13 @@ class Project:
         return port.lower(), Capture(Path(path).expanduser())
 
     def run(
-        self, sources: Sequence[str], out: Path | None, board: str, stall: int, cycles: int
+        self,
+        sources: Sequence[str],
+        out: Path | None,
+        board: str,
+        stall: int,
+        cycles: int,
+        trace: Path | None = None,
     ) -> dict[str, Any]:
         inputs = [self._input(source) for source in sources]
         if any(not e.kind.header.is_relative_to(INCLUDE) for e in self.graph.elements):
@@ -125,6 +135,8 @@ class Project:
             simulator = stack.enter_context(
                 Simulator(self.graph, self._library(board), period, start)
             )
+            if trace:
+                stack.enter_context(simulator.tracing(trace))
             drivers.load(simulator, self.setups)
             before, simulator.most_cycles = simulator.cycles, simulator.cycles + cycles
             simulator.pace(0, stall)

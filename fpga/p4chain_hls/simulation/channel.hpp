@@ -9,9 +9,12 @@
 #include <utility>
 #include <vector>
 
+#include "trace.hpp"
+
 namespace elements {
 
 struct ChannelState {
+  TracedChannel* traced = nullptr;
   std::string name;
   unsigned depth = 0;
   unsigned latency = 1;  // cycles
@@ -63,10 +66,11 @@ class Stream;
 
 // What is written or read shows at the other end in the next cycle, whichever element runs first.
 template <typename T>
-class Stream<T, 0> {
+class Stream<T, 0> : TracedChannel {
  public:
   Stream(const char* name, unsigned depth, unsigned latency = 1)
       : simulation_(simulation()), place_(2 * simulation_.channels.size()) {
+    state_.traced = this;
     state_.name = name;
     state_.depth = depth;
     state_.latency = latency;
@@ -75,7 +79,7 @@ class Stream<T, 0> {
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
 
-  ~Stream() {
+  ~Stream() override {
     for (; state_.count != 0; --state_.count) {
       items_.read();
     }
@@ -86,11 +90,10 @@ class Stream<T, 0> {
   }
 
   bool full() {
-    const bool has_no_room = state_.count + (read_in_ == simulation_.cycle ? 1 : 0) >= state_.depth;
-    if (has_no_room && std::exchange(stalled_in_, simulation_.cycle) != simulation_.cycle) {
+    if (is_at_depth() && std::exchange(stalled_in_, simulation_.cycle) != simulation_.cycle) {
       ++state_.stalls;
     }
-    return has_no_room || simulation_.stalls(place_ + 1);
+    return !has_room();
   }
 
   T read() {
@@ -112,12 +115,33 @@ class Stream<T, 0> {
       due_.push_back(written_in_ + state_.latency);
       simulation_.stay_active(due_.back());
       items_.write(item);
+      last_written_ = item;
       ++state_.moved;
       state_.most = ++state_.count > state_.most ? state_.count : state_.most;
     }
   }
 
  private:
+  std::string value_mask() const override { return value_mask_of<T>(); }
+
+  // What the ends saw does not depend on their order, so it can be told after both have run.
+  void trace(std::string& into) override {
+    const bool was_read = read_in_ == simulation_.cycle;
+    const bool was_written = written_in_ == simulation_.cycle;
+    into += static_cast<char>((was_read || !empty() ? HAD_ITEM : 0) | (was_read ? WAS_READ : 0) |
+                              (was_written || has_room() ? HAD_ROOM : 0) |
+                              (was_written ? WAS_WRITTEN : 0));
+    if (was_written) {
+      into.append(reinterpret_cast<const char*>(&last_written_), sizeof(T));
+    }
+  }
+
+  bool is_at_depth() const {
+    return state_.count + (read_in_ == simulation_.cycle ? 1 : 0) >= state_.depth;
+  }
+
+  bool has_room() const { return !is_at_depth() && !simulation_.stalls(place_ + 1); }
+
   bool allows(bool condition, const char* otherwise) {
     if (!condition && simulation_.fault.empty()) {
       simulation_.fault = state_.name + " " + otherwise;
@@ -129,6 +153,7 @@ class Stream<T, 0> {
   uint64_t place_;
   ChannelState state_;
   hls::stream<T> items_;
+  T last_written_{};
   std::deque<uint64_t> due_;
   uint64_t read_in_ = 0;
   uint64_t written_in_ = 0;

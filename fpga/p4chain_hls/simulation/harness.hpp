@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <fstream>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,7 @@ class Harness {
   Time now = 0;
   uint64_t picoseconds = 0;  // of a cycle; with none, time passes only while the graph is at rest
   std::string records;
+  std::ofstream trace;  // see trace.hpp
 
   Harness(const std::vector<Stream<Beat>*>& inputs, const std::vector<Stream<Beat>*>& outputs) {
     for (Stream<Beat>* stream : inputs) {
@@ -114,11 +116,31 @@ class Harness {
         drain(port);
       }
     }
+    if (trace.is_open()) {
+      trace_cycle();
+    }
     ++state.cycle;
     fraction_ += picoseconds;
     now += fraction_ / 1000;
     fraction_ %= 1000;
     return state.wakes_at;
+  }
+
+  void trace_cycle() {
+    Simulation& state = simulation();
+    std::string bytes;
+    // The channels exist only once the graph has been called.
+    if (state.cycle == 1) {
+      for (const ChannelState* channel : state.channels) {
+        bytes += channel->name + '\t' + channel->traced->value_mask() + '\n';
+      }
+      bytes += '\n';
+    }
+    bytes.append(reinterpret_cast<const char*>(&now), sizeof now);
+    for (const ChannelState* channel : state.channels) {
+      channel->traced->trace(bytes);
+    }
+    trace << bytes;
   }
 
   void feed(Input& input) const {
@@ -195,6 +217,15 @@ void graph_pace(uint64_t seed, uint32_t stall_percent) {
 
 void graph_send(uint32_t port, uint64_t time, uint32_t mark, const char* bytes, uint32_t size) {
   elements::harness().send(port, time, static_cast<uint16_t>(mark), {bytes, size});
+}
+
+// Before the first cycle.
+void graph_start_trace(const char* path) { elements::harness().trace.open(path, std::ios::binary); }
+
+// Gives whether all of it was written.
+bool graph_end_trace() {
+  elements::harness().trace.close();
+  return !elements::harness().trace.fail();
 }
 
 uint32_t graph_run(uint64_t until, uint64_t cycles) {

@@ -6,13 +6,15 @@
 
 #include "p4chain/signal.hpp"
 
-#ifdef P4CHAIN_SIMULATION
+#if defined(P4CHAIN_SIMULATION)
 #include "channel.hpp"
+#elif defined(P4CHAIN_BAMBU)
+#include "port.hpp"
 #endif
 
 namespace elements {
 
-#ifndef P4CHAIN_SIMULATION
+#if !defined(P4CHAIN_SIMULATION) && !defined(P4CHAIN_BAMBU)
 template <typename T, int DEPTH = 0>
 using Stream = hls::stream<T, DEPTH>;
 #endif

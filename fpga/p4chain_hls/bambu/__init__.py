@@ -1,0 +1,1 @@
+"""Elements as Verilog, by the open HLS compiler Bambu, and that Verilog against their C++."""
