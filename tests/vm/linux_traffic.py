@@ -8,14 +8,14 @@ from tests.support.cached_router import connection, transfer
 from tests.support.edge_router import CLIENT, CLIENT6, GATEWAY, SERVER, SERVER6, family_of
 from tests.support.live_wires import in_kernel
 from tests.support.namespaces import eventually
+from tests.vm.guest import PATIENCE
 
-SECONDS = 180
 BULK_BYTES = 300_000
 LARGEST_MTU = 9000
 
 
 def soon(condition):
-    return eventually(condition, SECONDS)
+    return eventually(condition, PATIENCE)
 
 
 def attach(guest, host, *nics):
@@ -82,7 +82,7 @@ class Route:
         """Gives the server's port, and the client's address as the server saw it."""
         with connection(self, self.address) as (client, server, port):
             ways = (client, server), (server, client)
-            client.settimeout(SECONDS), server.settimeout(SECONDS)
+            client.settimeout(PATIENCE), server.settimeout(PATIENCE)
             for way in ways * 6:
                 transfer(*way, 1)
             for way in ways:
@@ -103,7 +103,7 @@ class Datagrams:
         self._box, kind = route.box, (family_of(route.address), socket.SOCK_DGRAM)
         self.client, self.server = route.client.socket(*kind), route.server.socket(*kind)
         for end in (self.client, self.server):
-            end.settimeout(SECONDS)
+            end.settimeout(PATIENCE)
             end.setsockopt(socket.SOL_SOCKET, 33, 1 << 24)  # SO_RCVBUFFORCE
         self.server.bind((route.address, 0))
         self.client.connect(self.server.getsockname())
