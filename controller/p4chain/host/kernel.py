@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -42,6 +43,10 @@ def query(tool: str, *arguments: str, may_fail: bool = False) -> list[dict[str, 
         run_tool(tool, "-json", *arguments, may_fail=may_fail) or "[]"
     )
     return found
+
+
+def version() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
 def setting(path: str) -> int:

@@ -23,6 +23,7 @@ _EVERYTHING = ("u32", "match", "u32", "0", "0")
 _BYPASS = ("ingress", "pref", "1", "protocol", "all", "handle", "0x7034", "bpf")
 # The data plane cuts only plain TCP and UDP, so the kernel must cut the rest on the way.
 _OTHER_SEGMENTATION = r"tx-(?:gre|ipxip|udp_tnl|sctp)[\w-]*-segmentation|tx-gso-list"
+_HANDS_OVER_UDP_SEGMENTS = 6, 2  # an earlier Linux drops them at a packet socket
 
 
 class Veth:
@@ -69,7 +70,10 @@ class Veth:
 
     def cut_tunnels_segments(self) -> None:
         features = kernel.run_tool("ethtool", "--show-features", self.kernel_end)
-        if names := re.findall(rf"^\s*({_OTHER_SEGMENTATION}): on$", features, re.MULTILINE):
+        kinds = _OTHER_SEGMENTATION
+        if kernel.version() < _HANDS_OVER_UDP_SEGMENTS:
+            kinds += "|tx-udp-segmentation"
+        if names := re.findall(rf"^\s*({kinds}): on$", features, re.MULTILINE):
             settings = (word for name in names for word in (name, "off"))
             kernel.run_tool("ethtool", "--features", self.kernel_end, *settings)
 
