@@ -32,9 +32,17 @@ def ingress_rules(name: str, ports: Sequence[PortView], traffic: Mapping[int, Ho
     chains = {f"port{port.number}": [*_port_rules(port, to_cores)] for port in ports}
     if any(port.is_routed for port in ports):
         chains["routed"] = [*_routed_rules(traffic, to_cores)]
-    hook = f"type filter hook ingress device {interface(name)} priority {INGRESS_PRIORITY}"
-    chains["ingress"] = [hook, *first]
+    hook = f"type filter hook ingress device {interface(name)} priority"
+    chains["ingress"] = [f"{hook} {INGRESS_PRIORITY}", *first]
+    # In an earlier chain, so that the BPF program moves behind it; see filters.py.
+    if renaming := [_to_own_mac(port) for port in ports if port.other_macs]:
+        chains["members"] = [f"{hook} {INGRESS_PRIORITY - 1}", *renaming]
     return "\n".join(chain(*each) for each in chains.items())
+
+
+def _to_own_mac(port: PortView) -> str:
+    mac = port.mac.to_bytes(6).hex(":")
+    return f"ether daddr {listed(port.other_macs)} ether daddr set {mac}"
 
 
 def egress_rules(name: str, ports: Mapping[str, PortView]) -> str:

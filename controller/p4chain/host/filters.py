@@ -26,7 +26,12 @@ class Filters(NamedTuple):
     @classmethod
     def of(cls, name: str) -> Filters:
         kinds = {queue["kind"] for queue in kernel.query("tc", "qdisc", "show", "dev", name)}
-        chains = [own for own in _chains(name) if not own.table.startswith(Veth(name).name)]
+        ours = Veth(name).name
+        chains = [
+            own
+            for own in _chains(name)
+            if not own.table.startswith(ours) or own.priority < INGRESS_PRIORITY
+        ]
         is_earlier = (own.way == "ingress" and own.priority <= INGRESS_PRIORITY for own in chains)
         return cls(
             min(kinds - kernel.PLAIN_QUEUES - _FILTER_QDISCS, default=""),

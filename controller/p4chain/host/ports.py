@@ -28,6 +28,7 @@ class PortView(NamedTuple):
     has_host: bool
     # A family, and the first and last address on this side and on the peer's.
     tunnelled: Sequence[Sequence[int]]
+    other_macs: Sequence[str] = ()  # that neighbours take for `mac`
 
 
 def tunnelled(port: HostPort) -> list[tuple[int, ...]]:
@@ -90,7 +91,10 @@ class KernelPorts:
             own, is_routed = self.interface_of(port), bool(port.addresses)
             mac, _ = self.mac_and_mtu(port) or (0, 0)
             has_host = own is not None and (is_routed or is_addressed(own))
+            has_bonds_mac = is_routed and (not port.vlan or not port.mac)
+            others = self.links.alb_addresses(device) if has_bonds_mac else ()
+            vlan = port.vlan or None
             views.append(
-                PortView(port.index, port.vlan or None, mac, is_routed, has_host, tunnelled(port))
+                PortView(port.index, vlan, mac, is_routed, has_host, tunnelled(port), others)
             )
         return views
