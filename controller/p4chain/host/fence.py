@@ -24,7 +24,13 @@ _RECORD = "fence.json"
 def pairs_among(names: Collection[str], links: Links) -> set[Pair]:
     """A bridge's other members still reach each other."""
     bridges = {name for name in names if kind_of(links.get(name, {})) == "bridge"}
-    return {(one, other) for one in names for other in names if one != other or one not in bridges}
+    pairs = {(one, other) for one in names for other in names if one != other or one not in bridges}
+    # The kernel routes what a NIC receives before it joins its bridge or bond, or after it leaves.
+    for master in names:
+        inside = {master, *(link["ifname"] for link in links.beneath(master))}
+        nics = {link["ifname"] for link in links.members(master) if not kind_of(link)}
+        pairs |= {(nic, other) for nic in nics for other in names if other not in inside}
+    return pairs
 
 
 def _in_force(nftables: Nftables, family: str) -> set[Pair]:
