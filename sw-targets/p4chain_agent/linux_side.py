@@ -51,6 +51,7 @@ class LinuxSide:
         self._traffic: dict[int, HostTraffic] = {}
         self._faults: dict[str, str] = {}  # by the step that has failed
         self._states: dict[int, PortStates.Port] = {}  # by port
+        self._members: dict[int, list[str]] = {}  # by port, the active ones of its bonds
         # What the data plane has been told:
         self._told_links: dict[int, object] = {}
         self._told_policy: bytes | None = None
@@ -166,12 +167,20 @@ class LinuxSide:
             is_up = interface.driver and "LOWER_UP" in ports.links[name]["flags"]
             for port in ports.on(name):
                 if link := ports.mac_and_mtu(port):
+                    if self._misses_failover(ports, port):
+                        self._set_link(port, link, "down")  # it is announced when it comes up
                     self._set_link(port, link, "up" if is_up else "down")
                 else:
                     self._set_link(port, self._data_plane.links()[port.index], "missing")
         self._paths.follow_links(ports)
         if faults:
             raise faults[0]
+
+    def _misses_failover(self, ports: KernelPorts, port: HostPort) -> bool:
+        """A bond tells the switches of its new member only on the VLANs that have a device."""
+        members = ports.links.active_members(port.interface)
+        earlier, self._members[port.index] = self._members.get(port.index, members), members
+        return earlier != members and ports.interface_of(port) is None
 
     def _wishes(self, ports: KernelPorts) -> dict[str, Wish]:
         return {name: interface.wish(ports) for name, interface in self._interfaces.items()}
