@@ -48,6 +48,7 @@ class LinuxInterface:
         self._findings: dict[tuple[int, int], str] = {}
         self._why_no_exit: dict[str, str] = {}  # by the hook that would send
         self._tc: TcInterface | None = None
+        self._xdp: XdpInterface | None = None
         self._has_filters: bool | None = None  # when the program came to tc
         self._told_exits, self._has_queues = 0, False
         self._tunnel_fence = diversion.tunnel_fence(name)
@@ -125,7 +126,9 @@ class LinuxInterface:
         }
 
     def is_misplaced(self) -> bool:
-        """Whether its program needs `follow`, though the kernel has announced nothing."""
+        """Whether it needs `follow`, though the kernel has announced nothing."""
+        if xdp := self._xdp:
+            return xdp.has_other_queues()
         return (at_tc := self._tc) is not None and at_tc.is_misplaced()
 
     def _hold(self, link: Json, beneath: Sequence[Json], ports: Sequence[HostPort]) -> None:
@@ -172,7 +175,11 @@ class LinuxInterface:
     def _use_xdp(self, guard: Guard, link: Json, views: Sequence[PortView]) -> str:
         """Gives why it cannot."""
         has_large_frames = link["mtu"] > SMALL_FRAME_MTU
-        if self.driver != "xdp" or has_large_frames != self._has_large_frames:
+        if (
+            self.driver != "xdp"
+            or has_large_frames != self._has_large_frames
+            or self.is_misplaced()
+        ):
             self._leave_driver()
             try:
                 self._open_xdp(guard, views)
@@ -213,6 +220,8 @@ class LinuxInterface:
         guard.attach(self.name)
         self._attach(Device(kind=Device.XDP, is_veth=interface.is_veth))
         interface.lead_to(self._data_plane.descriptors(self.name))
+        self._xdp = interface
+        self._opened.callback(setattr, self, "_xdp", None)
         self._note_hook(interface.hook, self._opened)
 
     def _hook_at_tc(self, guard: Guard, views: Sequence[PortView], *, has_filters: bool) -> None:
@@ -285,10 +294,11 @@ class LinuxInterface:
         views, chains = self._views, []
         if takes_ingress:
             chains.append(diversion.ingress_rules(self.name, views, self._traffic))
-        tunnelled = {self._taps[v.number]: v for v in views if v.has_host and v.tunnelled}
-        chains.append(diversion.egress_rules(self.name, tunnelled))
+        tunnelled = [view for view in views if view.has_host and view.tunnelled]
+        taps = {self._taps[view.number]: view for view in tunnelled if view.number in self._taps}
+        chains.append(diversion.egress_rules(self.name, taps))
         self._write_rules("\n".join(filter(None, chains)))
-        self._tunnel_fence.keep(diversion.tunnel_fence_rules(self.name, tunnelled.values()))
+        self._tunnel_fence.keep(diversion.tunnel_fence_rules(self.name, tunnelled))
 
     def _write_rules(self, rules: str) -> None:
         if rules != self._rules:

@@ -21,6 +21,7 @@ from p4chain_xdp.bpf import Map, load_program
 SMALL_FRAME_MTU = 1700  # above it, io/xdp_chunks.hpp makes its buffers larger
 _MOST_QUEUES = 1024
 _ETHTOOL, _GET_FLAGS, _SET_FLAGS, _STRIPS_TAGS = 0x8946, 0x25, 0x26, 1 << 8
+_GET_CHANNELS = 0x3C
 
 
 class HookedInterface(ABC):
@@ -99,7 +100,7 @@ class XdpInterface(HookedInterface):
         link = self._details
         if link["mtu"] > MOST_XDP_MTU:
             raise OSError(0, f"its MTU is above {MOST_XDP_MTU}")
-        self._sees_tags = True
+        self._sees_tags, self._queues = True, 0
         self._sockets = Map(Kind.SOCKETS, 4, _MOST_QUEUES)
         self._control = undo.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
 
@@ -115,7 +116,7 @@ class XdpInterface(HookedInterface):
         return load_program(self._program, self._program, maps)
 
     def _first_link(self, program: Program) -> Link:
-        if not self.is_veth and (flags := self._ethtool(_GET_FLAGS)) & _STRIPS_TAGS:
+        if not self.is_veth and (flags := self._ethtool(_GET_FLAGS, 0)[0]) & _STRIPS_TAGS:
             self._ethtool(_SET_FLAGS, flags & ~_STRIPS_TAGS)
             self._undo.callback(self._restore_flags, flags)
         return Link(program, self.index, Place.DRIVER)
@@ -125,13 +126,22 @@ class XdpInterface(HookedInterface):
         self._sockets.update(
             {struct.pack("I", queue): struct.pack("I", own) for queue, own in enumerate(sockets)}
         )
+        self._queues = len(sockets)
+
+    def has_other_queues(self) -> bool:
+        """Than it has sockets for, as after `ethtool -L`. What comes by a new one is lost."""
+        try:
+            *_, receiving, _, _, combined = self._ethtool(_GET_CHANNELS, *[0] * 8)
+        except (OSError, ValueError):  # it has one queue, or has gone
+            return False
+        return max(receiving + combined, 1) != self._queues
 
     def _restore_flags(self, flags: int) -> None:
         with contextlib.suppress(OSError):
             self._ethtool(_SET_FLAGS, flags)
 
-    def _ethtool(self, command: int, value: int = 0) -> int:
-        data = array.array("I", (command, value))
+    def _ethtool(self, command: int, *values: int) -> Sequence[int]:
+        data = array.array("I", (command, *values))
         request = struct.pack("16sP16x", self.name.encode(), data.buffer_info()[0])
         fcntl.ioctl(self._control, _ETHTOOL, request)
-        return data[1]
+        return data[1:]
