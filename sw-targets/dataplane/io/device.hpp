@@ -43,6 +43,7 @@ class Device {
   [[nodiscard]] virtual int descriptor(unsigned /*queue*/) const { return -1; }
   [[nodiscard]] virtual uint64_t mac() const { return 0; }
   [[nodiscard]] virtual uint32_t mtu() const { return 0; }
+  [[nodiscard]] virtual int numa_node() const { return Rings::ANY_NODE; }
   [[nodiscard]] virtual bool is_up() const { return true; }
   [[nodiscard]] virtual Offloads offloads() const { return {}; }
   // Frames that were lost before `receive` could return them.

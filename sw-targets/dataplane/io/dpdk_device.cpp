@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -24,7 +25,8 @@ namespace {
 constexpr uint16_t DESCRIPTORS = 1024;
 // Some drivers refill a receive queue from a batch that they keep beside it.
 constexpr unsigned STAGED = 64;
-constexpr uint32_t LINK_OVERHEAD = 26;
+// An Ethernet header and a VLAN tag, and then either a second tag and a CRC, or virtio's header.
+constexpr uint32_t LINK_OVERHEAD = 30;
 // Frames stay in a send queue for a while, and there are few of the larger buffers.
 constexpr uint32_t LARGEST_TO_CUT = 10'000;
 // The i40e driver refuses to cut smaller ones, and a peer chooses their size.
@@ -170,6 +172,8 @@ class DpdkDevice final : public Device {
     return mtu;
   }
 
+  [[nodiscard]] int numa_node() const override { return rings_.node; }
+
   [[nodiscard]] bool is_up() const override {
     rte_eth_link link{};
     return rte_eth_link_get_nowait(id_, &link) != 0 || link.link_status == RTE_ETH_LINK_UP;
@@ -270,7 +274,7 @@ class DpdkDevice final : public Device {
     }
   }
 
-  static void describe_to_card(const Packet& packet, uint16_t segment_size) {
+  void describe_to_card(const Packet& packet, uint16_t segment_size) const {
     Headers headers;
     parse_frame(packet.data, packet.size, headers);
     rte_mbuf* buffer = packet.buffer;
@@ -280,8 +284,11 @@ class DpdkDevice final : public Device {
                                              is_cut ? segment_size : 0, 0, 0, 0);
     buffer->ol_flags |= is_cut ? RTE_MBUF_F_TX_TCP_SEG : 0;
     if (headers.flow.family == FAMILY_IPV4) {
-      buffer->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
-      store<2>(packet.data + headers.network + 10, 0);
+      const bool sums_header = (offloads_ & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM) != 0;
+      buffer->ol_flags |= RTE_MBUF_F_TX_IPV4 | (sums_header ? RTE_MBUF_F_TX_IP_CKSUM : 0);
+      if (sums_header || (is_cut && driver_.cuts_unsummed)) {
+        store<2>(packet.data + headers.network + 10, 0);
+      }
     } else {
       buffer->ol_flags |= RTE_MBUF_F_TX_IPV6;
     }
@@ -292,16 +299,19 @@ class DpdkDevice final : public Device {
     rte_eth_dev_info info{};
     check(rte_eth_dev_info_get(id_, &info), "cannot query");
     driver_ = dpdk_driver(info.driver_name);
-    if (settings_.wants_offloads && driver_.sums && (info.tx_offload_capa & SUMS) == SUMS) {
+    if (settings_.wants_offloads && driver_.sums &&
+        (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_TCP_CKSUM) != 0) {
       offloads_ = info.tx_offload_capa & (SUMS | (driver_.cuts ? RTE_ETH_TX_OFFLOAD_TCP_TSO : 0));
     }
-    const auto cores = static_cast<uint16_t>(settings_.cores);
-    outputs_ = std::min(cores, info.max_tx_queues);
-    output_locks_ = std::vector<std::mutex>(outputs_ < cores ? outputs_ : 0);
-    // Without RSS a second queue would stay empty, or repeat the first. RSS cannot see into a tag.
-    spread_ = settings_.first_mac == 0 && cores > 1 ? info.flow_type_rss_offloads & HASHED : 0;
-    most_inputs_ = spread_ != 0 || settings_.first_mac != 0 ? std::min(cores, info.max_rx_queues)
-                                                            : uint16_t{1};
+    const uint16_t wanted = std::min(static_cast<uint16_t>(settings_.cores), driver_.most_queues);
+    most_outputs_ = std::min(wanted, info.max_tx_queues);
+    most_inputs_ = std::min(wanted, info.max_rx_queues);
+    most_inputs_ = driver_.needs_power_of_two ? std::bit_floor(most_inputs_) : most_inputs_;
+    // Without RSS a second queue would stay empty, repeat the first, or take over a session in its
+    // middle. RSS cannot see into a tag.
+    spread_ =
+        settings_.first_mac == 0 && most_inputs_ > 1 ? info.flow_type_rss_offloads & HASHED : 0;
+    most_inputs_ = spread_ != 0 || settings_.first_mac != 0 ? most_inputs_ : uint16_t{1};
     check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &ring_size_, &send_ring_size_),
           "cannot size the queues of");
     const uint32_t frame = settings_.mtu + LINK_OVERHEAD;
@@ -311,7 +321,7 @@ class DpdkDevice final : public Device {
               .largest_received = frame,
               .largest_sent = std::max(frame, offloads().largest),
               .receiving = driver_.receiving * most_inputs_ * (ring_size_ + STAGED),
-              .sending = driver_.sending * outputs_ * send_ring_size_};
+              .sending = driver_.sending * most_outputs_ * send_ring_size_};
   }
 
   [[nodiscard]] bool steer(uint64_t first_mac) const {
@@ -353,12 +363,14 @@ class DpdkDevice final : public Device {
     const uint32_t mtu = settings_.mtu;
     queues_ = inputs;
     taken_.resize(inputs);
+    const uint16_t outputs = driver_.pairs_queues ? inputs : most_outputs_;
+    output_locks_ = std::vector<std::mutex>(outputs < settings_.cores ? outputs : 0);
     rte_eth_conf settings{};  // NOLINT(bugprone-invalid-enum-default-initialization)
     settings.rxmode.mq_mode = spread != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE;
     settings.rx_adv_conf.rss_conf.rss_hf = spread;
     settings.rxmode.mtu = mtu;
     settings.txmode.offloads = offloads_;
-    check(rte_eth_dev_configure(id_, inputs, outputs_, &settings),
+    check(rte_eth_dev_configure(id_, inputs, outputs, &settings),
           ("cannot set the queues or an MTU of " + std::to_string(mtu) + " on").c_str());
     if (driver_.needs_mtu_call) {
       check(rte_eth_dev_set_mtu(id_, static_cast<uint16_t>(mtu)),
@@ -370,11 +382,14 @@ class DpdkDevice final : public Device {
       check(rte_eth_rx_queue_setup(id_, queue, ring_size_, socket, nullptr, pool),
             "cannot receive from");
     }
-    for (uint16_t queue = 0; queue < outputs_; ++queue) {
+    for (uint16_t queue = 0; queue < outputs; ++queue) {
       check(rte_eth_tx_queue_setup(id_, queue, send_ring_size_, socket, nullptr), "cannot send to");
     }
     check(rte_eth_dev_start(id_), "cannot start");
-    rte_eth_promiscuous_enable(id_);
+    // A virtual function may refuse, and IPv6 finds its neighbours by multicast.
+    if (rte_eth_promiscuous_enable(id_) != 0) {
+      rte_eth_allmulticast_enable(id_);
+    }
   }
 
   rte_mbuf* in_one_piece(rte_mbuf* chain) {
@@ -390,7 +405,7 @@ class DpdkDevice final : public Device {
   uint16_t id_ = 0;
   uint16_t queues_ = 1;
   DpdkDriver driver_;
-  uint16_t most_inputs_ = 1, outputs_ = 1;
+  uint16_t most_inputs_ = 1, most_outputs_ = 1;
   uint16_t ring_size_ = DESCRIPTORS, send_ring_size_ = DESCRIPTORS;
   uint64_t spread_ = 0;  // what RSS hashes
   Rings rings_;

@@ -6,7 +6,9 @@
 #include <rte_errno.h>
 #include <rte_lcore.h>
 
+#include <algorithm>
 #include <chrono>
+#include <filesystem>
 #include <stdexcept>
 #include <utility>
 
@@ -15,21 +17,30 @@
 namespace p4chain {
 namespace {
 
+bool is_on_node(size_t cpu, int numa_node) {
+  std::error_code unknown;
+  return std::filesystem::exists(
+      "/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/node" + std::to_string(numa_node),
+      unknown);
+}
+
 // From the last CPU down, since interrupts and other programs favour the first.
-void pin_to_cpu(unsigned core, unsigned cores) {
+void pin_to_cpu(unsigned core, unsigned cores, int numa_node) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
       std::cmp_less(CPU_COUNT(&allowed), cores)) {
     return;
   }
+  std::vector<size_t> cpus;
   for (size_t cpu = CPU_SETSIZE; cpu-- != 0;) {
-    if (CPU_ISSET(cpu, &allowed) && core-- == 0) {
-      CPU_ZERO(&allowed);
-      CPU_SET(cpu, &allowed);
-      sched_setaffinity(0, sizeof allowed, &allowed);
-      return;
+    if (CPU_ISSET(cpu, &allowed)) {
+      cpus.push_back(cpu);
     }
   }
+  std::ranges::stable_partition(cpus, [&](size_t cpu) { return is_on_node(cpu, numa_node); });
+  CPU_ZERO(&allowed);
+  CPU_SET(cpus[core], &allowed);
+  sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 }  // namespace
@@ -50,10 +61,10 @@ void start_dpdk(std::vector<std::string> arguments) {
 }
 
 std::jthread start_core_thread(unsigned core, unsigned cores,
-                               std::function<void(const std::stop_token&)> run) {
-  return std::jthread([core, cores, run = std::move(run)](const std::stop_token& stop) {
+                               std::function<void(const std::stop_token&)> run, int numa_node) {
+  return std::jthread([core, cores, numa_node, run = std::move(run)](const std::stop_token& stop) {
     pthread_setname_np(pthread_self(), ("p4chain-core" + std::to_string(core)).c_str());
-    pin_to_cpu(core, cores);
+    pin_to_cpu(core, cores, numa_node);
     rte_thread_register();  // gives the thread its own cache of buffers
     run(stop);
     rte_thread_unregister();

@@ -7,14 +7,18 @@
 #include <thread>
 #include <vector>
 
+#include "packet/buffers.hpp"
+
 namespace p4chain {
 
 // Once in a process.
 void start_dpdk(std::vector<std::string> arguments);
 
-// Pins the thread to a CPU of its own if the process has enough of them.
+// Pins the thread to a CPU of its own if the process has enough of them. The CPUs of the NUMA node
+// go first.
 std::jthread start_core_thread(unsigned core, unsigned cores,
-                               std::function<void(const std::stop_token&)> run);
+                               std::function<void(const std::stop_token&)> run,
+                               int numa_node = Rings::ANY_NODE);
 
 // Nanoseconds since 1970, from the processor's counter, so never going back.
 class Clock {

@@ -285,12 +285,24 @@ unsigned Live::rss_groups() const {
   return fewest;
 }
 
+int Live::numa_node() const {
+  std::map<int, unsigned> devices;
+  for (const auto& [name, slot] : slots_) {
+    if (slot.device && slot.device->numa_node() != Rings::ANY_NODE) {
+      ++devices[slot.device->numa_node()];
+    }
+  }
+  const auto most = std::ranges::max_element(devices, {}, [](auto node) { return node.second; });
+  return most != devices.end() ? most->first : Rings::ANY_NODE;
+}
+
 void Live::start() {
   commons_.in_step = false;
   const auto cores = static_cast<unsigned>(commons_.cores.size());
+  const int node = numa_node();
   for (unsigned core = 0; core < cores; ++core) {
     threads_.push_back(start_core_thread(
-        core, cores, [this, core](const std::stop_token& stop) { run(core, stop); }));
+        core, cores, [this, core](const std::stop_token& stop) { run(core, stop); }, node));
   }
 }
 
@@ -399,7 +411,9 @@ size_t Live::poll(Core& core, const Source& source, uint64_t now) const {
     if (source.rss != nullptr && skipped < count) {
       source.rss->sample(packets[skipped], commons_.plan->steering);
     }
+    // The kernel has no entries for a DPDK device, whose counters only one thread may read.
     if (-before % Overflow::PACKETS_PER_LOOK < count && commons_.flows.is_kernels() &&
+        source.device->descriptor(source.queue) != -1 &&
         source.arrivals->overflow.goes_on(source.device->missed(), now)) {
       commons_.flows.overflows_until = now + Overflow::QUIET;
     }

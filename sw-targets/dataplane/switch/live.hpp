@@ -104,6 +104,8 @@ class Live {
   [[nodiscard]] std::vector<unsigned> pollers_of(const Block& block) const;
   [[nodiscard]] CoreSet keepers_of(const Block& block) const;
   void find_peers();
+  // The one with most of the devices.
+  [[nodiscard]] int numa_node() const;
   [[nodiscard]] std::vector<uint16_t> wanted_rss_table(const Slot& slot) const;
   void run(unsigned core, const std::stop_token& stop);
   size_t poll_all(Core& core, std::span<const Source> sources, uint64_t now, bool with_rare,
