@@ -23,7 +23,7 @@ from tests.support.certificates import make_certificates
 from tests.support.docs import PAGES, Page
 from tests.support.shared import ROOT, p4chain
 
-# Those that need neither root nor a controller.
+# Those that need no root, controller or NIC.
 LOCAL = ("check", "replay", "import", "schema", "doctor", "function", "fabric plan", "pipeline new")
 LOCAL += ("hls elements", "hls check", "hls run", "fpga build")
 SLOW = re.compile(r"^(hls run|fpga build|replay .*--target.fpga)")
@@ -164,7 +164,7 @@ def load(text, folder):
 def local_commands(page):
     def is_local(words):
         is_offline = words[:1] == ["explain"] and any(word.endswith(".yaml") for word in words)
-        return is_offline or " ".join(words).startswith(LOCAL)
+        return is_offline or (" ".join(words).startswith(LOCAL) and "--device" not in words)
 
     return [(where, words) for where, words in commands_of(page) if is_local(words)]
 
