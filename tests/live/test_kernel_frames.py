@@ -29,7 +29,8 @@ chains:
     functions:
       - firewall: {{rules: [deny udp dst port 23, allow icmp, allow from lan or from guests]}}
       - nat: {{address: [203.0.113.2, "2001:db8::2"], match: to wan}}
-      - count: {{per: session}}
+      # Not the markers, of which there are more whenever a neighbour is asked for again.
+      - count: {{per: session, match: not icmp}}
   - {{from: left, to: right, functions: [firewall: {{default: allow}}]}}
 """
 INTERFACES = ["lan0", "wan0", "left0", "right0"]
