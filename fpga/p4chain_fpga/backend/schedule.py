@@ -93,7 +93,7 @@ def schedule(graph: Graph, results: Iterable[Bits], one_cycle: Collection[Node])
     }
     after_taps = 0  # from this cycle on, no packet waits
 
-    def place(step: Step) -> None:
+    def place(step: Step, registers_depth: float = 0) -> None:
         nonlocal after_taps
         node = step.node
         start, depth = max(((s.ready, s.depth) for s in sources[node]), default=(0, 0.0))
@@ -101,6 +101,9 @@ def schedule(graph: Graph, results: Iterable[Bits], one_cycle: Collection[Node])
         if first_depth:
             condition = steps[graph.owners[node.subject]]
             depth = max(depth, first_depth + condition.depth * (condition.ready == start))
+        # The registers' cycle is deeper than the others anyway, and has room for a few more gates.
+        has_room = registers_depth > 0 and start == read_cycle and len(step.outputs) == 1
+        most_depth = max(DEPTH_OF_A_CYCLE, registers_depth * has_room)
         if node.op == "tap":
             earlier = [steps[tap].start + 1 for tap in node.subject.earlier if tap in steps]
             start, depth = max([start + bool(sources[node]), *earlier]), 0
@@ -109,7 +112,7 @@ def schedule(graph: Graph, results: Iterable[Bits], one_cycle: Collection[Node])
             start, depth = max((start, depth), (read_cycle, 0))
         elif node.op in _STORES and start < after_taps:
             start, depth = after_taps, 0
-        elif depth and depth + _depth(step) > DEPTH_OF_A_CYCLE:
+        elif depth and depth + _depth(step) > most_depth:
             start, depth = start + 1, first_depth
         step.start, step.ready, step.depth = start, start, depth + _depth(step)
         if node.op == "lookup":
@@ -129,8 +132,12 @@ def schedule(graph: Graph, results: Iterable[Bits], one_cycle: Collection[Node])
     read_cycle = _read_cycle(steps, sources, one_cycle) if one_cycle else 0
     for step in (step for step in steps.values() if step.node.op == "read"):
         step.start, step.ready = step.start + read_cycle - step.ready, read_cycle
-    for step in after_reads.values():
+    inside = [step for node, step in after_reads.items() if node in one_cycle]
+    for step in inside:
         place(step)
+    deepest = max((step.depth for step in inside), default=0)
+    for step in (step for node, step in after_reads.items() if node not in one_cycle):
+        place(step, deepest)
     cycles = max(after_taps, *(step.ready + 1 for step in steps.values()))
     last_read = dict.fromkeys(final, cycles)
     for step in steps.values():
