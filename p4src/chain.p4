@@ -26,19 +26,22 @@
 #include "interface.p4"
 #include "next_hop.p4"
 #include "tcp_window.p4"
+#include "fragments.p4"
 #include "gate.p4"
+#include "routing_gate.p4"
 #include "flows.p4"
 #include "rewrite.p4"
 #endif
 
-// A punted packet keeps its verdict, so that on an FPGA the table of exits need not wait for that
-// of next hops.
+// A packet that is punted or held keeps its verdict, so that on an FPGA no table waits for that of
+// next hops, or for a gate.
 #ifdef REWRITES
-#define NEEDS_CORE (meta.verdict == VERDICT_CORE || meta.is_punted == 1)
+#define NEEDS_CORE (meta.verdict == VERDICT_CORE || meta.is_punted == 1 || hdr.flow.isValid())
+#ifndef NEEDS_BUCKET
+#define NEEDS_BUCKET (NEEDS_CORE || meta.is_gated == 1)
+#endif
 #else
 #define NEEDS_CORE (meta.verdict == VERDICT_CORE)
-#endif
-#ifndef NEEDS_BUCKET
 #define NEEDS_BUCKET NEEDS_CORE
 #endif
 
@@ -58,20 +61,26 @@ control Chain(inout headers_t hdr, inout metadata_t meta) {
         Admit.apply(meta);
 #ifdef REWRITES
         meta.is_punted = 0;
+        meta.is_gated = 0;
+        meta.gate = 0;
         CheckArrival.apply(hdr, meta);
+        NoteFragments.apply(hdr, meta);
         RunFlow.apply(hdr, meta);
 #endif
 
         if (meta.key.port == WORKER_PORT) {
             Untag.apply(hdr, meta);
         } else if (meta.class_id == CLASS_UNCLASSIFIED) {
+#ifdef REWRITES
+            if (!hdr.translation.isValid()) {
+                Route.apply(meta);
+                HidePortTag.apply(hdr, meta);
+                Classify.apply(hdr, meta);
+                FindNextHop.apply(hdr, meta);
+            }
+#else
             Route.apply(meta);
-#ifdef REWRITES
-            HidePortTag.apply(hdr, meta);
-#endif
             Classify.apply(hdr, meta);
-#ifdef REWRITES
-            FindNextHop.apply(hdr, meta);
 #endif
             if (NEEDS_BUCKET || meta.sessions != SESSIONS_NONE) {
                 FindRoles.apply(meta);
@@ -82,6 +91,9 @@ control Chain(inout headers_t hdr, inout metadata_t meta) {
                 PickBucket.apply(meta);
             }
         }
+#ifdef REWRITES
+        RoutingGate.apply(hdr, meta);
+#endif
 
         if (NEEDS_CORE) {
             Tag.apply(hdr, meta);
@@ -93,7 +105,7 @@ control Chain(inout headers_t hdr, inout metadata_t meta) {
             if (meta.key.port != WORKER_PORT || meta.verdict == VERDICT_DROP) {
 #ifdef REWRITES
                 // A flow entry has counted its own.
-                if (meta.class_id != TAG_CLASS_FLOW) {
+                if (!hdr.translation.isValid()) {
                     COUNT(class_counter, meta.class_id);
                     CountTagAndExit.apply(hdr, meta);
                 }

@@ -5,7 +5,7 @@
 
 #define COUNTER(cells, bits) Counter<bit<64>, bit<bits>>(cells, PNA_CounterType_t.PACKETS_AND_BYTES)
 #define COUNT(cells, index) cells.count(index, (bit<32>)meta.key.length)
-#define REGISTER(cells) Register<bit<32>, bit<16>>(cells)
+#define REGISTER(cells, bits) Register<bit<32>, bit<bits>>(cells)
 #define READ(target, cells, index) target = cells.read(index)
 #define WRITE(cells, index, value) cells.write(index, value)
 // Takes only an action's parameter, which is why a table picks every way out.

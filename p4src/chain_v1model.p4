@@ -4,11 +4,11 @@
 #include <v1model.p4>
 
 #define REWRITES
-// So that on an FPGA the table of buckets need not wait for that of next hops.
+// So that on an FPGA the table of buckets need not wait for that of next hops, or for a gate.
 #define NEEDS_BUCKET (meta.verdict != VERDICT_DROP)
 #define COUNTER(cells, bits) counter(cells, CounterType.packets_and_bytes)
 #define COUNT(cells, index) cells.count((bit<32>)index)
-#define REGISTER(cells) register<bit<32>>(cells)
+#define REGISTER(cells, bits) register<bit<32>>(cells)
 #define READ(target, cells, index) cells.read(target, (bit<32>)index)
 #define WRITE(cells, index, value) cells.write((bit<32>)index, value)
 #define SEND_TO(port) meta.egress_port = port

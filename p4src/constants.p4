@@ -62,11 +62,14 @@ const bit<8> TRACKING_LOOSE = 2;
 // However small the window is, an acknowledgement may be this far behind.
 const bit<32> TRACKING_LEAST_ACK_LAG = 66000;
 
-// What a worker tells a session's gate. FLOW_ORDER_NONE marks a packet that the gate has held.
+// What a worker tells a gate. FLOW_ORDER_NONE marks a packet that the gate has held.
 const bit<8> FLOW_ORDER_NONE = 0;
 const bit<8> FLOW_ORDER_OPEN = 1;
 const bit<8> FLOW_ORDER_HOLD = 2;
 const bit<8> FLOW_ORDER_READ = 3;
+// Only for routing_gate.p4.
+const bit<8> FLOW_ORDER_FORCE = 4;
+const bit<8> FLOW_ORDER_STOP = 5;
 
 // The software switch's numbers for what lies behind its ports.
 const bit<16> SWITCH_PORT_FIRST_CORE = 256;

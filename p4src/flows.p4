@@ -102,6 +102,9 @@ control RunFlow(inout headers_t hdr, inout metadata_t meta) {
             COPY(hdr.exact.dst_low, 64, meta.key.dst_low)
             COPY(hdr.exact.family, 8, meta.key.family)
             if (flows.apply().hit) {
+                COPY(meta.key.to, 8, hdr.hop.to)
+                meta.verdict = VERDICT_FORWARD;
+                meta.sessions = SESSIONS_NONE;
                 CheckFlow.apply(hdr, meta);
             }
         }
@@ -110,9 +113,6 @@ control RunFlow(inout headers_t hdr, inout metadata_t meta) {
             if (hdr.gate.passes == 1) {
                 COUNT(flow_counter, hdr.flow.cell);
                 hdr.flow.setInvalid();
-                meta.class_id = TAG_CLASS_FLOW;
-                meta.key.to = hdr.hop.to;
-                meta.verdict = VERDICT_FORWARD;
             }
         }
     }

@@ -10,7 +10,7 @@
     step(forward_end) step(forward_ack) step(forward_edge) step(forward_window)  \
     step(reply_end) step(reply_ack) step(reply_edge) step(reply_window)
 
-#define DECLARE_CELL(field) REGISTER(FLOW_TABLE_SESSIONS) field;
+#define DECLARE_CELL(field) REGISTER(FLOW_TABLE_SESSIONS, 16) field;
 #define READ_CELL(field) READ(hdr.flow.field, field, hdr.gate.slot);
 #define WRITE_CELL(field) WRITE(field, hdr.gate.slot, hdr.flow.field);
 #define TAKE_FROM_ORDER(field) hdr.flow.field = hdr.order.field;
@@ -20,6 +20,7 @@ control Gate(inout headers_t hdr) {
     DECLARE_CELL(cookie)
     DECLARE_CELL(ticket)
     DECLARE_CELL(opened)
+    DECLARE_CELL(held_at)
     EACH_NUMBER(DECLARE_CELL)
 
     apply {
@@ -43,14 +44,21 @@ control Gate(inout headers_t hdr) {
         }
         if (hdr.flow.order == FLOW_ORDER_NONE) {
             hdr.gate.passes = hdr.gate.passes & hdr.gate.is_open;
+            READ(hdr.gate.held_at, held_at, hdr.gate.slot);
+            AGE(hdr.gate.age, hdr.gate.held_at)
+            if (hdr.arrival.fragment_age < hdr.gate.age) {
+                hdr.gate.passes = 0;
+            }
             if (hdr.gate.passes == 1 && hdr.segment.isValid()) {
                 TrackWindows.apply(hdr);
             }
             if (hdr.gate.passes == 0) {
                 hdr.flow.ticket = hdr.flow.ticket + 1;
+                WRITE(held_at, hdr.gate.slot, hdr.peek.clock);
             }
         } else if (hdr.flow.order == FLOW_ORDER_HOLD) {
             hdr.flow.ticket = hdr.flow.ticket + 1;
+            WRITE(held_at, hdr.gate.slot, hdr.peek.clock);
         } else if (hdr.flow.order == FLOW_ORDER_OPEN && hdr.order.ticket == hdr.flow.ticket &&
                    hdr.gate.is_open == 0) {
             hdr.gate.cookie = hdr.order.cookie;
@@ -72,12 +80,17 @@ control TakeOrder(inout headers_t hdr, inout metadata_t meta) {
         if (hdr.order.isValid() && hdr.returned.egress_port == NO_PORT &&
             hdr.order.order != FLOW_ORDER_NONE) {
             if (meta.key.length > SHORTEST_FLOW_ORDER - 1) {
-                hdr.flow.setValid();
-                TAKE_FROM_ORDER(order)
-                TAKE_FROM_ORDER(cell)
-                TAKE_FROM_ORDER(cookie)
-                hdr.gate.setValid();
-                hdr.gate.passes = 0;
+                if (hdr.order.cookie == 0) {
+                    hdr.routing.setValid();
+                    COPY(meta.gate, 16, hdr.order.cell)
+                } else {
+                    hdr.flow.setValid();
+                    TAKE_FROM_ORDER(order)
+                    TAKE_FROM_ORDER(cell)
+                    TAKE_FROM_ORDER(cookie)
+                    hdr.gate.setValid();
+                    hdr.gate.passes = 0;
+                }
             }
         }
     }

@@ -128,7 +128,7 @@ header returned_h {
     bit<32> fields;
 }
 
-// A session's gate and TCP numbers, on their way between the switch and the session's owner.
+// A gate, and its session's TCP numbers, on their way between the switch and a worker.
 // The workers' offsets derive from it. See gate.p4.
 header flow_h {
     bit<8> order;
@@ -164,6 +164,8 @@ struct headers_t {
     hop_h hop;
     translation_h translation;
     gate_h gate;
+    routing_h routing;
+    peek_h peek;
     segment_h segment;
 #endif
     frame_h frame;

@@ -74,11 +74,13 @@ control CheckPlain(inout headers_t hdr, inout metadata_t meta) {
 
 control CheckArrival(inout headers_t hdr, inout metadata_t meta) {
     // A port without a VLAN has the id 0, and one that takes frames for any address has the mac 0.
+    // Under the epoch 0, its packets meet no routing gate.
     @id(17) @name(".set_interface")
-    action set_interface(bit<16> vlan, bit<48> mac) {
+    action set_interface(bit<16> vlan, bit<48> mac, bit<32> epoch) {
         hdr.arrival.setValid();
         hdr.arrival.vlan = vlan;
         hdr.arrival.mac = mac;
+        hdr.arrival.epoch = epoch;
         hdr.arrival.tag_size = 0;
         hdr.arrival.is_admitted = 1;
         hdr.arrival.is_addressed = 0;

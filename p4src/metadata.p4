@@ -55,6 +55,10 @@ struct metadata_t {
     bit<8> src_role;
     bit<8> dst_role;
     bit<8> is_punted;       // its class forwards it, but it needs a core
+#ifdef REWRITES
+    bit<8> is_gated;        // it meets routing_gate.p4
+    bit<16> gate;           // which there
+#endif
     bit<64> src_hash;
     bit<64> dst_hash;
     bit<64> shifted;        // scratch

@@ -1,5 +1,8 @@
 // Finds how a packet that its class forwards must leave, or else sends it to a core.
 
+// The MTU of a plain wire, which depends on nothing that the workers know.
+#define ANY_SIZE 0xFFFF
+
 #define SET_HOP(is_routed)          \
     hdr.hop.setValid();             \
     hdr.hop.routed = is_routed;     \
@@ -89,14 +92,18 @@ control FindNextHop(inout headers_t hdr, inout metadata_t meta) {
     apply {
         if (hdr.arrival.isValid()) {
             meta.key.length = meta.key.length + hdr.arrival.tag_size;
+            if (hdr.arrival.epoch != 0 && meta.verdict != VERDICT_DROP && meta.is_fragment == 0) {
+                meta.is_gated = 1;
+            }
             if (hdr.arrival.is_admitted == 0) {
                 meta.class_id = CLASS_UNCLASSIFIED;
                 meta.service_path = 0;
                 meta.verdict = VERDICT_CORE;
-            } else if (hdr.flow.isValid()) {
-                meta.verdict = VERDICT_CORE;
             } else if (meta.verdict == VERDICT_FORWARD) {
                 next_hops.apply();
+                if (hdr.hop.isValid() && hdr.hop.mtu == ANY_SIZE && hdr.arrival.tag_size == 0) {
+                    meta.is_gated = 0;
+                }
                 if (hdr.hop.isValid() && hdr.hop.is_on_link == 1) {
                     FindNeighbour.apply(hdr, meta);
                 }

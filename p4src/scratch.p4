@@ -1,8 +1,11 @@
 // What routing and flow entries work on. These are headers that are never emitted, because DPDK's
 // pipeline has no metadata left for them. Whether one is valid tells whether its table has hit.
 
+#define ROUTING_GATES 4096
+
 header arrival_h {
     bit<48> mac;            // the port's own
+    bit<32> epoch;
     bit<16> vlan;
     bit<16> size;           // of what follows the VLAN tags
     bit<16> tag_size;       // of the port's own tag, if the frame has it
@@ -10,6 +13,8 @@ header arrival_h {
     bit<8> is_addressed;    // it is for the port's VLAN and address
     bit<8> is_plain;        // also a whole IP packet, with no option, extension or other tag
     bit<8> is_routable;     // and a router has nothing to say about it
+    bit<32> time;           // if it is a fragment
+    bit<32> fragment_age;   // or else of the last between its addresses
     bit<64> sum;
     bit<64> part;
 }
@@ -60,6 +65,26 @@ header gate_h {
     bit<32> cookie;         // that the slot was last opened for
     bit<8> is_open;
     bit<8> passes;
+    bit<32> held_at;
+    bit<32> age;
+}
+
+header routing_h {
+    bit<8> is_held;
+    bit<32> age;
+    bit<32> ticket;
+    bit<32> opened;
+    bit<32> stopped;
+}
+
+// The cores of the DPDK switch take turns at the registers, but not to read into this header.
+header peek_h {
+    bit<32> clock;
+    bit<32> last_fragment;
+    bit<32> stopped;
+    bit<32> ticket;
+    bit<32> opened;
+    bit<32> held_at;
 }
 
 header segment_h {

@@ -76,6 +76,9 @@ control SpareSessions(inout metadata_t meta) {
             (meta.is_icmp_error == 1 && meta.sessions != SESSIONS_NONE) ||
             (meta.sessions == SESSIONS_TO_POOL && meta.dst_role == ROLE_POOL)) {
             meta.verdict = VERDICT_CORE;
+#ifdef REWRITES
+            meta.is_gated = 0;
+#endif
         }
     }
 }
@@ -100,6 +103,10 @@ control PickBucket(inout metadata_t meta) {
             meta.shifted = meta.shifted >> HASH_BUCKET_RIGHT;
             meta.bucket = (bit<16>)meta.shifted;
         }
+#ifdef REWRITES
+        COPY(meta.gate, 16, meta.bucket)
+        meta.gate = meta.gate & (bit<16>)(ROUTING_GATES - MAX_BUCKETS);
+#endif
         // The later block wins, whichever way the packet goes. Inside the branch above, p4c-dpdk
         // would repeat the cast for each use.
         if (meta.dst_role != ROLE_POOL && meta.src_role != ROLE_POOL) {
@@ -112,5 +119,8 @@ control PickBucket(inout metadata_t meta) {
             }
         }
         meta.bucket = meta.bucket & meta.bucket_mask;
+#ifdef REWRITES
+        meta.gate = meta.gate | meta.bucket;
+#endif
     }
 }

@@ -21,6 +21,13 @@
 
 
 
+
+
+
+
+
+
+
 struct flow_h {
 	bit<8> order
 	bit<24> class_id
@@ -47,6 +54,7 @@ struct vlan_h {
 
 struct arrival_h {
 	bit<48> mac
+	bit<32> epoch
 	bit<16> vlan
 	bit<16> size
 	bit<16> tag_size
@@ -54,6 +62,8 @@ struct arrival_h {
 	bit<8> is_addressed
 	bit<8> is_plain
 	bit<8> is_routable
+	bit<32> time
+	bit<32> fragment_age
 	bit<64> sum
 	bit<64> part
 }
@@ -103,6 +113,25 @@ struct gate_h {
 	bit<32> cookie
 	bit<8> is_open
 	bit<8> passes
+	bit<32> held_at
+	bit<32> age
+}
+
+struct routing_h {
+	bit<8> is_held
+	bit<32> age
+	bit<32> ticket
+	bit<32> opened
+	bit<32> stopped
+}
+
+struct peek_h {
+	bit<32> clock
+	bit<32> last_fragment
+	bit<32> stopped
+	bit<32> ticket
+	bit<32> opened
+	bit<32> held_at
 }
 
 struct segment_h {
@@ -348,6 +377,7 @@ struct _set_generation_arg_t {
 struct _set_interface_arg_t {
 	bit<16> vlan
 	bit<48> mac
+	bit<32> epoch
 }
 
 struct _set_neighbour_arg_t {
@@ -377,6 +407,8 @@ header exact instanceof exact_key_h
 header hop instanceof hop_h
 header translation instanceof translation_h
 header gate instanceof gate_h
+header routing instanceof routing_h
+header peek instanceof peek_h
 header segment instanceof segment_h
 header frame instanceof frame_h
 header tag instanceof tag_h
@@ -450,9 +482,11 @@ struct metadata_t {
 	bit<8> local_metadata__src_role44
 	bit<8> local_metadata__dst_role45
 	bit<8> local_metadata__is_punted46
-	bit<64> local_metadata__src_hash47
-	bit<64> local_metadata__dst_hash48
-	bit<64> local_metadata__shifted49
+	bit<8> local_metadata__is_gated47
+	bit<16> local_metadata__gate48
+	bit<64> local_metadata__src_hash49
+	bit<64> local_metadata__dst_hash50
+	bit<64> local_metadata__shifted51
 	bit<32> pna_main_output_metadata_output_port
 	bit<16> MainControlT_tmp
 	bit<16> MainControlT_tmp_0
@@ -488,12 +522,15 @@ metadata instanceof metadata_t
 regarray _class_counter_packets size 0x40000 initval 0x0
 
 regarray _class_counter_bytes size 0x40000 initval 0x0
+regarray Chain_NoteFragments_clock size 0x2 initval 0
+regarray Chain_NoteFragments_last_fragment size 0x1000 initval 0
 regarray _flow_counter_0_packets size 0x1000 initval 0x0
 
 regarray _flow_counter_0_bytes size 0x1000 initval 0x0
 regarray Chain_RunFlow_Gate_cookie size 0x800 initval 0
 regarray Chain_RunFlow_Gate_ticket size 0x800 initval 0
 regarray Chain_RunFlow_Gate_opened size 0x800 initval 0
+regarray Chain_RunFlow_Gate_held_at size 0x800 initval 0
 regarray Chain_RunFlow_Gate_forward_end size 0x800 initval 0
 regarray Chain_RunFlow_Gate_forward_ack size 0x800 initval 0
 regarray Chain_RunFlow_Gate_forward_edge size 0x800 initval 0
@@ -502,6 +539,10 @@ regarray Chain_RunFlow_Gate_reply_end size 0x800 initval 0
 regarray Chain_RunFlow_Gate_reply_ack size 0x800 initval 0
 regarray Chain_RunFlow_Gate_reply_edge size 0x800 initval 0
 regarray Chain_RunFlow_Gate_reply_window size 0x800 initval 0
+regarray Chain_RoutingGate_stopped size 0x2 initval 0
+regarray Chain_RoutingGate_ticket size 0x1000 initval 0
+regarray Chain_RoutingGate_opened size 0x1000 initval 0
+regarray Chain_RoutingGate_held_at size 0x1000 initval 0
 regarray _vlan_counter_0_packets size 0x40000 initval 0x0
 
 regarray _vlan_counter_0_bytes size 0x40000 initval 0x0
@@ -524,8 +565,8 @@ action _admit args instanceof _admit_arg_t {
 	mov m.local_metadata__sessions40 t.sessions
 	mov m.local_metadata__bucket_mask28 t.bucket_mask
 	mov m.local_metadata__src_mask30 t.bucket_mask
-	mov m.local_metadata__src_hash47 t.hash_seed
-	mov m.local_metadata__dst_hash48 t.hash_seed
+	mov m.local_metadata__src_hash49 t.hash_seed
+	mov m.local_metadata__dst_hash50 t.hash_seed
 	return
 }
 
@@ -544,6 +585,7 @@ action _set_interface args instanceof _set_interface_arg_t {
 	validate h.arrival
 	mov h.arrival.vlan t.vlan
 	mov h.arrival.mac t.mac
+	mov h.arrival.epoch t.epoch
 	mov h.arrival.tag_size 0x0
 	mov h.arrival.is_admitted 0x1
 	mov h.arrival.is_addressed 0x0
@@ -947,9 +989,9 @@ apply {
 	mov m.local_metadata__key_protocol3 0x0
 	mov m.local_metadata__key_vlan17 0x0
 	mov m.local_metadata__key_inner_vlan18 0x0
-	mov m.local_metadata__src_hash47 0x0
-	mov m.local_metadata__dst_hash48 0x0
-	mov m.local_metadata__shifted49 0x0
+	mov m.local_metadata__src_hash49 0x0
+	mov m.local_metadata__dst_hash50 0x0
+	mov m.local_metadata__shifted51 0x0
 	mov m.local_metadata__remaining35 0x0
 	mov m.local_metadata__word36 0x0
 	extract h.ethernet
@@ -1339,6 +1381,8 @@ apply {
 	table _generations_0
 	table _ports_0
 	mov m.local_metadata__is_punted46 0x0
+	mov m.local_metadata__is_gated47 0x0
+	mov m.local_metadata__gate48 0x0
 	jmpeq LABEL_END_43 m.local_metadata__key_port0 0xFE
 	jmpneq LABEL_END_43 m.local_metadata__class_id22 0x0
 	table _interfaces_0
@@ -1429,20 +1473,66 @@ apply {
 	shr h.arrival.part 0x36
 	jmpneq LABEL_END_44 h.arrival.part 0x3FA
 	mov h.arrival.is_routable 0x0
-	LABEL_END_44 :	jmpneq LABEL_FALSE_57 m.local_metadata__key_port0 0xFE
-	jmpnv LABEL_END_57 h.order
-	jmpneq LABEL_END_57 h.returned.egress_port 0xFF
-	jmpeq LABEL_END_57 h.order.order 0x0
-	jmpgt LABEL_TRUE_59 m.local_metadata__key_length19 0x59
+	LABEL_END_44 :	jmpnv LABEL_FALSE_57 h.arrival
+	validate h.peek
+	shr h.arrival.sum 0x20
+	shr h.arrival.sum 0x20
+	or h.arrival.sum m.local_metadata__key_src_high6
+	xor h.arrival.sum m.local_metadata__key_src_low7
+	xor h.arrival.sum m.local_metadata__key_dst_high8
+	xor h.arrival.sum m.local_metadata__key_dst_low9
+	shr h.arrival.part 0x20
+	shr h.arrival.part 0x20
+	or h.arrival.part h.arrival.sum
+	shr h.arrival.part 0x20
+	xor h.arrival.sum h.arrival.part
+	shr h.arrival.part 0x20
+	shr h.arrival.part 0x20
+	or h.arrival.part h.arrival.sum
+	shr h.arrival.part 0xC
+	xor h.arrival.sum h.arrival.part
+	shr h.arrival.part 0x20
+	shr h.arrival.part 0x20
+	or h.arrival.part h.arrival.sum
+	shr h.arrival.part 0x18
+	xor h.arrival.sum h.arrival.part
+	and h.arrival.sum 0xFFF
+	jmpneq LABEL_FALSE_58 m.local_metadata__is_fragment41 0x1
+	regrd h.arrival.time Chain_NoteFragments_clock 0x0
+	add h.arrival.time 0x1
+	regwr Chain_NoteFragments_clock 0x0 h.arrival.time
+	regwr Chain_NoteFragments_last_fragment h.arrival.sum h.arrival.time
 	jmp LABEL_END_57
-	LABEL_TRUE_59 :	validate h.flow
+	LABEL_FALSE_58 :	regrd h.peek.last_fragment Chain_NoteFragments_last_fragment h.arrival.sum
+	regrd h.peek.clock Chain_NoteFragments_clock 0x0
+	shr h.arrival.fragment_age 0x10
+	shr h.arrival.fragment_age 0x10
+	or h.arrival.fragment_age h.peek.clock
+	sub h.arrival.fragment_age h.peek.last_fragment
+	jmp LABEL_END_57
+	LABEL_FALSE_57 :	jmpnv LABEL_END_57 h.order
+	validate h.peek
+	regrd h.peek.clock Chain_NoteFragments_clock 0x0
+	LABEL_END_57 :	jmpneq LABEL_FALSE_60 m.local_metadata__key_port0 0xFE
+	jmpnv LABEL_END_60 h.order
+	jmpneq LABEL_END_60 h.returned.egress_port 0xFF
+	jmpeq LABEL_END_60 h.order.order 0x0
+	jmpgt LABEL_TRUE_62 m.local_metadata__key_length19 0x59
+	jmp LABEL_END_60
+	LABEL_TRUE_62 :	jmpneq LABEL_FALSE_63 h.order.cookie 0x0
+	validate h.routing
+	mov m.local_metadata__gate48 0x0
+	mov m.local_metadata__gate48 0x0
+	mov m.local_metadata__gate48 h.order.cell
+	jmp LABEL_END_60
+	LABEL_FALSE_63 :	validate h.flow
 	mov h.flow.order h.order.order
 	mov h.flow.cell h.order.cell
 	mov h.flow.cookie h.order.cookie
 	validate h.gate
 	mov h.gate.passes 0x0
-	jmp LABEL_END_57
-	LABEL_FALSE_57 :	jmpnv LABEL_END_57 h.arrival
+	jmp LABEL_END_60
+	LABEL_FALSE_60 :	jmpnv LABEL_END_60 h.arrival
 	validate h.exact
 	shr h.exact.port 0x4
 	shr h.exact.port 0x4
@@ -1472,30 +1562,35 @@ apply {
 	shr h.exact.family 0x4
 	or h.exact.family m.local_metadata__key_family2
 	table _flows_0
-	jmpnh LABEL_END_57
-	jmpeq LABEL_TRUE_62 h.arrival.is_addressed 0x0
-	jmpeq LABEL_FALSE_62 h.hop.routed 0x0
-	jmpneq LABEL_FALSE_62 h.arrival.is_routable 0x0
-	LABEL_TRUE_62 :	invalidate h.hop
-	jmp LABEL_END_62
-	LABEL_FALSE_62 :	jmplt LABEL_TRUE_63 h.hop.mtu h.arrival.size
-	jmp LABEL_END_62
-	LABEL_TRUE_63 :	invalidate h.hop
-	LABEL_END_62 :	jmpnv LABEL_FALSE_64 h.hop
-	jmp LABEL_END_64
-	LABEL_FALSE_64 :	mov h.gate.passes 0x0
-	LABEL_END_64 :	jmpneq LABEL_TRUE_65 h.translation.generation m.local_metadata__generation37
-	jmpeq LABEL_TRUE_65 h.arrival.is_plain 0x0
-	jmp LABEL_END_65
-	LABEL_TRUE_65 :	mov h.gate.passes 0x0
-	LABEL_END_65 :	jmpnv LABEL_END_57 h.tcp
+	jmpnh LABEL_END_60
+	shr m.local_metadata__key_to1 0x4
+	shr m.local_metadata__key_to1 0x4
+	or m.local_metadata__key_to1 h.hop.to
+	mov m.local_metadata__verdict38 0x1
+	mov m.local_metadata__sessions40 0x0
+	jmpeq LABEL_TRUE_66 h.arrival.is_addressed 0x0
+	jmpeq LABEL_FALSE_66 h.hop.routed 0x0
+	jmpneq LABEL_FALSE_66 h.arrival.is_routable 0x0
+	LABEL_TRUE_66 :	invalidate h.hop
+	jmp LABEL_END_66
+	LABEL_FALSE_66 :	jmplt LABEL_TRUE_67 h.hop.mtu h.arrival.size
+	jmp LABEL_END_66
+	LABEL_TRUE_67 :	invalidate h.hop
+	LABEL_END_66 :	jmpnv LABEL_FALSE_68 h.hop
+	jmp LABEL_END_68
+	LABEL_FALSE_68 :	mov h.gate.passes 0x0
+	LABEL_END_68 :	jmpneq LABEL_TRUE_69 h.translation.generation m.local_metadata__generation37
+	jmpeq LABEL_TRUE_69 h.arrival.is_plain 0x0
+	jmp LABEL_END_69
+	LABEL_TRUE_69 :	mov h.gate.passes 0x0
+	LABEL_END_69 :	jmpnv LABEL_END_60 h.tcp
 	shr m.local_metadata__word36 0x8
 	shr m.local_metadata__word36 0x8
 	or m.local_metadata__word36 h.tcp.flags
 	and m.local_metadata__word36 0x17
-	jmpeq LABEL_END_67 m.local_metadata__word36 0x10
+	jmpeq LABEL_END_71 m.local_metadata__word36 0x10
 	mov h.gate.passes 0x0
-	LABEL_END_67 :	jmpeq LABEL_END_57 h.translation.tracking 0x0
+	LABEL_END_71 :	jmpeq LABEL_END_60 h.translation.tracking 0x0
 	validate h.segment
 	mov h.segment.is_outside 0x0
 	shr m.local_metadata__word36 0x8
@@ -1513,13 +1608,13 @@ apply {
 	or h.segment.window h.tcp.window
 	and h.translation.scale 0xF
 	shl h.segment.window h.translation.scale
-	jmpneq LABEL_END_69 h.tcp.window 0x0
+	jmpneq LABEL_END_73 h.tcp.window 0x0
 	mov h.segment.window 0x1
-	LABEL_END_69 :	shr h.segment.edge 0x10
+	LABEL_END_73 :	shr h.segment.edge 0x10
 	shr h.segment.edge 0x10
 	or h.segment.edge h.tcp.ack
 	add h.segment.edge h.segment.window
-	LABEL_END_57 :	jmpnv LABEL_END_70 h.flow
+	LABEL_END_60 :	jmpnv LABEL_END_74 h.flow
 	mov h.flow.unused 0x0
 	shr h.gate.slot 0x8
 	shr h.gate.slot 0x8
@@ -1542,20 +1637,28 @@ apply {
 	regrd h.flow.reply_window Chain_RunFlow_Gate_reply_window h.gate.slot
 	mov h.flow.is_loaded 0x0
 	mov h.gate.is_open 0x0
-	jmpneq LABEL_END_71 h.gate.cookie h.flow.cookie
+	jmpneq LABEL_END_75 h.gate.cookie h.flow.cookie
 	mov h.flow.is_loaded 0x1
-	jmpneq LABEL_END_71 h.flow.opened h.flow.ticket
+	jmpneq LABEL_END_75 h.flow.opened h.flow.ticket
 	mov h.gate.is_open 0x1
-	LABEL_END_71 :	jmpneq LABEL_FALSE_73 h.flow.order 0x0
+	LABEL_END_75 :	jmpneq LABEL_FALSE_77 h.flow.order 0x0
 	and h.gate.passes h.gate.is_open
-	jmpneq LABEL_END_74 h.gate.passes 0x1
-	jmpnv LABEL_END_74 h.segment
-	jmpneq LABEL_FALSE_75 h.gate.direction 0x0
-	jmpneq LABEL_FALSE_76 h.translation.tracking 0x2
+	regrd h.gate.held_at Chain_RunFlow_Gate_held_at h.gate.slot
+	shr h.gate.age 0x10
+	shr h.gate.age 0x10
+	or h.gate.age h.peek.clock
+	sub h.gate.age h.gate.held_at
+	jmplt LABEL_TRUE_78 h.arrival.fragment_age h.gate.age
+	jmp LABEL_END_78
+	LABEL_TRUE_78 :	mov h.gate.passes 0x0
+	LABEL_END_78 :	jmpneq LABEL_END_79 h.gate.passes 0x1
+	jmpnv LABEL_END_79 h.segment
+	jmpneq LABEL_FALSE_80 h.gate.direction 0x0
+	jmpneq LABEL_FALSE_81 h.translation.tracking 0x2
 	mov h.flow.forward_end h.segment.end
 	mov h.flow.forward_ack h.tcp.ack
-	jmp LABEL_END_76
-	LABEL_FALSE_76 :	shr h.segment.is_before 0x10
+	jmp LABEL_END_81
+	LABEL_FALSE_81 :	shr h.segment.is_before 0x10
 	shr h.segment.is_before 0x10
 	or h.segment.is_before h.flow.reply_end
 	sub h.segment.is_before h.tcp.ack
@@ -1578,46 +1681,46 @@ apply {
 	shr h.segment.is_before 0x10
 	or h.segment.is_before h.tcp.ack
 	sub h.segment.is_before h.flow.reply_end
-	jmpgt LABEL_TRUE_77 h.flow.forward_window 0x101D0
+	jmpgt LABEL_TRUE_82 h.flow.forward_window 0x101D0
 	add h.segment.is_before 0x101D0
-	jmp LABEL_END_77
-	LABEL_TRUE_77 :	add h.segment.is_before h.flow.forward_window
-	LABEL_END_77 :	shr h.segment.is_before 0x1F
+	jmp LABEL_END_82
+	LABEL_TRUE_82 :	add h.segment.is_before h.flow.forward_window
+	LABEL_END_82 :	shr h.segment.is_before 0x1F
 	or h.segment.is_outside h.segment.is_before
-	jmpneq LABEL_END_76 h.segment.is_outside 0x0
+	jmpneq LABEL_END_81 h.segment.is_outside 0x0
 	shr h.segment.is_before 0x10
 	shr h.segment.is_before 0x10
 	or h.segment.is_before h.flow.forward_end
 	sub h.segment.is_before h.segment.end
 	shr h.segment.is_before 0x1F
-	jmpeq LABEL_END_79 h.segment.is_before 0x0
+	jmpeq LABEL_END_84 h.segment.is_before 0x0
 	mov h.flow.forward_end h.segment.end
-	LABEL_END_79 :	shr h.segment.is_before 0x10
+	LABEL_END_84 :	shr h.segment.is_before 0x10
 	shr h.segment.is_before 0x10
 	or h.segment.is_before h.flow.forward_ack
 	sub h.segment.is_before h.tcp.ack
 	shr h.segment.is_before 0x1F
-	jmpeq LABEL_END_76 h.segment.is_before 0x0
+	jmpeq LABEL_END_81 h.segment.is_before 0x0
 	mov h.flow.forward_ack h.tcp.ack
-	LABEL_END_76 :	jmpneq LABEL_FALSE_81 h.segment.is_outside 0x0
+	LABEL_END_81 :	jmpneq LABEL_FALSE_86 h.segment.is_outside 0x0
 	shr h.segment.is_before 0x10
 	shr h.segment.is_before 0x10
 	or h.segment.is_before h.flow.forward_edge
 	sub h.segment.is_before h.segment.edge
 	shr h.segment.is_before 0x1F
-	jmpeq LABEL_END_82 h.segment.is_before 0x0
+	jmpeq LABEL_END_87 h.segment.is_before 0x0
 	mov h.flow.forward_edge h.segment.edge
-	LABEL_END_82 :	jmplt LABEL_TRUE_83 h.flow.forward_window h.segment.window
-	jmp LABEL_END_74
-	LABEL_TRUE_83 :	mov h.flow.forward_window h.segment.window
-	jmp LABEL_END_74
-	LABEL_FALSE_81 :	mov h.gate.passes 0x0
-	jmp LABEL_END_74
-	LABEL_FALSE_75 :	jmpneq LABEL_FALSE_84 h.translation.tracking 0x2
+	LABEL_END_87 :	jmplt LABEL_TRUE_88 h.flow.forward_window h.segment.window
+	jmp LABEL_END_79
+	LABEL_TRUE_88 :	mov h.flow.forward_window h.segment.window
+	jmp LABEL_END_79
+	LABEL_FALSE_86 :	mov h.gate.passes 0x0
+	jmp LABEL_END_79
+	LABEL_FALSE_80 :	jmpneq LABEL_FALSE_89 h.translation.tracking 0x2
 	mov h.flow.reply_end h.segment.end
 	mov h.flow.reply_ack h.tcp.ack
-	jmp LABEL_END_84
-	LABEL_FALSE_84 :	shr h.segment.is_before 0x10
+	jmp LABEL_END_89
+	LABEL_FALSE_89 :	shr h.segment.is_before 0x10
 	shr h.segment.is_before 0x10
 	or h.segment.is_before h.flow.forward_end
 	sub h.segment.is_before h.tcp.ack
@@ -1640,50 +1743,52 @@ apply {
 	shr h.segment.is_before 0x10
 	or h.segment.is_before h.tcp.ack
 	sub h.segment.is_before h.flow.forward_end
-	jmpgt LABEL_TRUE_85 h.flow.reply_window 0x101D0
+	jmpgt LABEL_TRUE_90 h.flow.reply_window 0x101D0
 	add h.segment.is_before 0x101D0
-	jmp LABEL_END_85
-	LABEL_TRUE_85 :	add h.segment.is_before h.flow.reply_window
-	LABEL_END_85 :	shr h.segment.is_before 0x1F
+	jmp LABEL_END_90
+	LABEL_TRUE_90 :	add h.segment.is_before h.flow.reply_window
+	LABEL_END_90 :	shr h.segment.is_before 0x1F
 	or h.segment.is_outside h.segment.is_before
-	jmpneq LABEL_END_84 h.segment.is_outside 0x0
+	jmpneq LABEL_END_89 h.segment.is_outside 0x0
 	shr h.segment.is_before 0x10
 	shr h.segment.is_before 0x10
 	or h.segment.is_before h.flow.reply_end
 	sub h.segment.is_before h.segment.end
 	shr h.segment.is_before 0x1F
-	jmpeq LABEL_END_87 h.segment.is_before 0x0
+	jmpeq LABEL_END_92 h.segment.is_before 0x0
 	mov h.flow.reply_end h.segment.end
-	LABEL_END_87 :	shr h.segment.is_before 0x10
+	LABEL_END_92 :	shr h.segment.is_before 0x10
 	shr h.segment.is_before 0x10
 	or h.segment.is_before h.flow.reply_ack
 	sub h.segment.is_before h.tcp.ack
 	shr h.segment.is_before 0x1F
-	jmpeq LABEL_END_84 h.segment.is_before 0x0
+	jmpeq LABEL_END_89 h.segment.is_before 0x0
 	mov h.flow.reply_ack h.tcp.ack
-	LABEL_END_84 :	jmpneq LABEL_FALSE_89 h.segment.is_outside 0x0
+	LABEL_END_89 :	jmpneq LABEL_FALSE_94 h.segment.is_outside 0x0
 	shr h.segment.is_before 0x10
 	shr h.segment.is_before 0x10
 	or h.segment.is_before h.flow.reply_edge
 	sub h.segment.is_before h.segment.edge
 	shr h.segment.is_before 0x1F
-	jmpeq LABEL_END_90 h.segment.is_before 0x0
+	jmpeq LABEL_END_95 h.segment.is_before 0x0
 	mov h.flow.reply_edge h.segment.edge
-	LABEL_END_90 :	jmplt LABEL_TRUE_91 h.flow.reply_window h.segment.window
-	jmp LABEL_END_74
-	LABEL_TRUE_91 :	mov h.flow.reply_window h.segment.window
-	jmp LABEL_END_74
-	LABEL_FALSE_89 :	mov h.gate.passes 0x0
-	LABEL_END_74 :	jmpneq LABEL_END_73 h.gate.passes 0x0
+	LABEL_END_95 :	jmplt LABEL_TRUE_96 h.flow.reply_window h.segment.window
+	jmp LABEL_END_79
+	LABEL_TRUE_96 :	mov h.flow.reply_window h.segment.window
+	jmp LABEL_END_79
+	LABEL_FALSE_94 :	mov h.gate.passes 0x0
+	LABEL_END_79 :	jmpneq LABEL_END_77 h.gate.passes 0x0
 	add h.flow.ticket 0x1
-	jmp LABEL_END_73
-	jmp LABEL_END_73
-	LABEL_FALSE_73 :	jmpneq LABEL_FALSE_93 h.flow.order 0x2
+	regwr Chain_RunFlow_Gate_held_at h.gate.slot h.peek.clock
+	jmp LABEL_END_77
+	jmp LABEL_END_77
+	LABEL_FALSE_77 :	jmpneq LABEL_FALSE_98 h.flow.order 0x2
 	add h.flow.ticket 0x1
-	jmp LABEL_END_73
-	LABEL_FALSE_93 :	jmpneq LABEL_END_73 h.flow.order 0x1
-	jmpneq LABEL_END_73 h.order.ticket h.flow.ticket
-	jmpneq LABEL_END_73 h.gate.is_open 0x0
+	regwr Chain_RunFlow_Gate_held_at h.gate.slot h.peek.clock
+	jmp LABEL_END_77
+	LABEL_FALSE_98 :	jmpneq LABEL_END_77 h.flow.order 0x1
+	jmpneq LABEL_END_77 h.order.ticket h.flow.ticket
+	jmpneq LABEL_END_77 h.gate.is_open 0x0
 	mov h.gate.cookie h.order.cookie
 	mov h.flow.opened h.order.ticket
 	mov h.flow.is_loaded 0x1
@@ -1695,7 +1800,7 @@ apply {
 	mov h.flow.reply_ack h.order.reply_ack
 	mov h.flow.reply_edge h.order.reply_edge
 	mov h.flow.reply_window h.order.reply_window
-	LABEL_END_73 :	regwr Chain_RunFlow_Gate_cookie h.gate.slot h.gate.cookie
+	LABEL_END_77 :	regwr Chain_RunFlow_Gate_cookie h.gate.slot h.gate.cookie
 	regwr Chain_RunFlow_Gate_ticket h.gate.slot h.flow.ticket
 	regwr Chain_RunFlow_Gate_opened h.gate.slot h.flow.opened
 	regwr Chain_RunFlow_Gate_forward_end h.gate.slot h.flow.forward_end
@@ -1706,336 +1811,437 @@ apply {
 	regwr Chain_RunFlow_Gate_reply_ack h.gate.slot h.flow.reply_ack
 	regwr Chain_RunFlow_Gate_reply_edge h.gate.slot h.flow.reply_edge
 	regwr Chain_RunFlow_Gate_reply_window h.gate.slot h.flow.reply_window
-	jmpneq LABEL_END_70 h.gate.passes 0x1
+	jmpneq LABEL_END_74 h.gate.passes 0x1
 	regadd _flow_counter_0_packets h.flow.cell 1
 	regadd _flow_counter_0_bytes h.flow.cell m.local_metadata__key_length19
 	invalidate h.flow
-	mov m.local_metadata__class_id22 0xFFFFF9
-	mov m.local_metadata__key_to1 h.hop.to
-	mov m.local_metadata__verdict38 0x1
-	LABEL_END_70 :	jmpneq LABEL_FALSE_96 m.local_metadata__key_port0 0xFE
+	LABEL_END_74 :	jmpneq LABEL_FALSE_101 m.local_metadata__key_port0 0xFE
 	mov m.local_metadata__class_id22 0x7
-	jmpnv LABEL_END_96 h.returned
-	jmplt LABEL_TRUE_98 m.local_metadata__key_length19 0x34
+	jmpnv LABEL_END_101 h.returned
+	jmplt LABEL_TRUE_103 m.local_metadata__key_length19 0x34
 	mov m.local_metadata__class_id22 h.returned.class_id
 	mov m.local_metadata__bucket27 h.returned.bucket
 	mov m.local_metadata__key_to1 h.returned.egress_port
 	mov m.local_metadata__verdict38 0x1
-	jmpneq LABEL_END_99 h.returned.egress_port 0xFF
+	jmpneq LABEL_END_104 h.returned.egress_port 0xFF
 	mov m.local_metadata__verdict38 0x2
-	LABEL_END_99 :	invalidate h.ethernet
+	LABEL_END_104 :	invalidate h.ethernet
 	invalidate h.returned
-	jmp LABEL_END_96
-	LABEL_TRUE_98 :	mov m.local_metadata__class_id22 0x1
-	jmp LABEL_END_96
-	LABEL_FALSE_96 :	jmpneq LABEL_END_96 m.local_metadata__class_id22 0x0
-	mov m.local_metadata__key_to1 0xFF
-	jmpneq LABEL_END_101 m.local_metadata__routed39 0x1
+	jmp LABEL_END_101
+	LABEL_TRUE_103 :	mov m.local_metadata__class_id22 0x1
+	jmp LABEL_END_101
+	LABEL_FALSE_101 :	jmpneq LABEL_END_101 m.local_metadata__class_id22 0x0
+	jmpnv LABEL_FALSE_106 h.translation
+	jmp LABEL_END_106
+	LABEL_FALSE_106 :	mov m.local_metadata__key_to1 0xFF
+	jmpneq LABEL_END_107 m.local_metadata__routed39 0x1
 	table _routes_0
-	LABEL_END_101 :	jmpnv LABEL_END_102 h.arrival
-	jmpeq LABEL_END_102 h.arrival.tag_size 0x0
+	LABEL_END_107 :	jmpnv LABEL_END_108 h.arrival
+	jmpeq LABEL_END_108 h.arrival.tag_size 0x0
 	shr m.local_metadata__key_vlan17 0x8
 	shr m.local_metadata__key_vlan17 0x8
 	or m.local_metadata__key_vlan17 m.local_metadata__key_inner_vlan18
 	mov m.local_metadata__key_inner_vlan18 0x0
 	sub m.local_metadata__key_length19 h.arrival.tag_size
-	LABEL_END_102 :	jmpneq LABEL_FALSE_103 m.local_metadata__is_fragment41 0x1
+	LABEL_END_108 :	jmpneq LABEL_FALSE_109 m.local_metadata__is_fragment41 0x1
 	mov m.local_metadata__verdict38 0x2
-	jmp LABEL_END_103
-	LABEL_FALSE_103 :	table _classes_0
-	LABEL_END_103 :	jmpnv LABEL_END_104 h.arrival
+	jmp LABEL_END_109
+	LABEL_FALSE_109 :	table _classes_0
+	LABEL_END_109 :	jmpnv LABEL_END_106 h.arrival
 	add m.local_metadata__key_length19 h.arrival.tag_size
-	jmpneq LABEL_FALSE_105 h.arrival.is_admitted 0x0
+	jmpeq LABEL_END_111 h.arrival.epoch 0x0
+	jmpeq LABEL_END_111 m.local_metadata__verdict38 0x0
+	jmpneq LABEL_END_111 m.local_metadata__is_fragment41 0x0
+	mov m.local_metadata__is_gated47 0x1
+	LABEL_END_111 :	jmpneq LABEL_FALSE_112 h.arrival.is_admitted 0x0
 	mov m.local_metadata__class_id22 0x0
 	mov m.local_metadata__service_path23 0x0
 	mov m.local_metadata__verdict38 0x2
-	jmp LABEL_END_104
-	LABEL_FALSE_105 :	jmpnv LABEL_FALSE_106 h.flow
-	mov m.local_metadata__verdict38 0x2
-	jmp LABEL_END_104
-	LABEL_FALSE_106 :	jmpneq LABEL_END_104 m.local_metadata__verdict38 0x1
+	jmp LABEL_END_106
+	LABEL_FALSE_112 :	jmpneq LABEL_END_106 m.local_metadata__verdict38 0x1
 	table _next_hops_0
-	jmpnv LABEL_END_108 h.hop
-	jmpneq LABEL_END_108 h.hop.is_on_link 0x1
+	jmpnv LABEL_END_114 h.hop
+	jmpneq LABEL_END_114 h.hop.mtu 0xFFFF
+	jmpneq LABEL_END_114 h.arrival.tag_size 0x0
+	mov m.local_metadata__is_gated47 0x0
+	LABEL_END_114 :	jmpnv LABEL_END_115 h.hop
+	jmpneq LABEL_END_115 h.hop.is_on_link 0x1
 	shr h.exact.to 0x4
 	shr h.exact.to 0x4
 	or h.exact.to m.local_metadata__key_to1
 	table _neighbours_1
-	jmpnh LABEL_FALSE_109
-	jmp LABEL_END_108
-	LABEL_FALSE_109 :	invalidate h.hop
-	LABEL_END_108 :	jmpnv LABEL_END_110 h.hop
-	jmpeq LABEL_TRUE_111 h.arrival.is_addressed 0x0
-	jmpeq LABEL_FALSE_111 h.hop.routed 0x0
-	jmpneq LABEL_FALSE_111 h.arrival.is_routable 0x0
-	LABEL_TRUE_111 :	invalidate h.hop
-	jmp LABEL_END_110
-	LABEL_FALSE_111 :	jmplt LABEL_TRUE_112 h.hop.mtu h.arrival.size
-	jmp LABEL_END_110
-	LABEL_TRUE_112 :	invalidate h.hop
-	LABEL_END_110 :	jmpnv LABEL_FALSE_113 h.hop
-	jmp LABEL_END_104
-	LABEL_FALSE_113 :	mov m.local_metadata__is_punted46 0x1
-	LABEL_END_104 :	jmpeq LABEL_TRUE_114 m.local_metadata__verdict38 0x2
-	jmpeq LABEL_TRUE_114 m.local_metadata__is_punted46 0x1
-	jmpneq LABEL_TRUE_114 m.local_metadata__sessions40 0x0
-	jmp LABEL_END_114
-	LABEL_TRUE_114 :	mov m.local_metadata__src_role44 0x1
+	jmpnh LABEL_FALSE_116
+	jmp LABEL_END_115
+	LABEL_FALSE_116 :	invalidate h.hop
+	LABEL_END_115 :	jmpnv LABEL_END_117 h.hop
+	jmpeq LABEL_TRUE_118 h.arrival.is_addressed 0x0
+	jmpeq LABEL_FALSE_118 h.hop.routed 0x0
+	jmpneq LABEL_FALSE_118 h.arrival.is_routable 0x0
+	LABEL_TRUE_118 :	invalidate h.hop
+	jmp LABEL_END_117
+	LABEL_FALSE_118 :	jmplt LABEL_TRUE_119 h.hop.mtu h.arrival.size
+	jmp LABEL_END_117
+	LABEL_TRUE_119 :	invalidate h.hop
+	LABEL_END_117 :	jmpnv LABEL_FALSE_120 h.hop
+	jmp LABEL_END_106
+	LABEL_FALSE_120 :	mov m.local_metadata__is_punted46 0x1
+	LABEL_END_106 :	jmpeq LABEL_TRUE_121 m.local_metadata__verdict38 0x2
+	jmpeq LABEL_TRUE_121 m.local_metadata__is_punted46 0x1
+	jmpv LABEL_TRUE_121 h.flow
+	jmpeq LABEL_TRUE_121 m.local_metadata__is_gated47 0x1
+	jmpneq LABEL_TRUE_121 m.local_metadata__sessions40 0x0
+	jmp LABEL_END_121
+	LABEL_TRUE_121 :	mov m.local_metadata__src_role44 0x1
 	mov m.local_metadata__dst_role45 0x1
 	mov m.local_metadata__src_first29 0x0
 	mov m.local_metadata__dst_first31 0x0
 	table _src_roles_0
 	table _dst_roles_0
-	jmpeq LABEL_TRUE_115 m.local_metadata__sessions40 0x3
-	jmpneq LABEL_FALSE_115HALF m.local_metadata__is_icmp_error42 0x1
-	jmpeq LABEL_FALSE_115HALF m.local_metadata__sessions40 0x0
-	jmp LABEL_TRUE_115
-	LABEL_FALSE_115HALF :	jmpneq LABEL_END_114 m.local_metadata__sessions40 0x2
-	jmpneq LABEL_END_114 m.local_metadata__dst_role45 0x3
-	LABEL_TRUE_115 :	mov m.local_metadata__verdict38 0x2
-	LABEL_END_114 :	jmpeq LABEL_TRUE_116 m.local_metadata__verdict38 0x2
-	jmpeq LABEL_TRUE_116 m.local_metadata__is_punted46 0x1
-	jmp LABEL_END_96
-	LABEL_TRUE_116 :	add m.local_metadata__src_hash47 m.local_metadata__key_src_high6
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__src_hash47
-	shr m.local_metadata__shifted49 0x21
-	xor m.local_metadata__src_hash47 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__src_hash47
-	shl m.local_metadata__shifted49 0x15
-	add m.local_metadata__src_hash47 m.local_metadata__shifted49
-	xor m.local_metadata__src_hash47 m.local_metadata__key_src_low7
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__src_hash47
-	shr m.local_metadata__shifted49 0x1D
-	xor m.local_metadata__src_hash47 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__src_hash47
-	shl m.local_metadata__shifted49 0xB
-	add m.local_metadata__src_hash47 m.local_metadata__shifted49
-	xor m.local_metadata__src_hash47 m.local_metadata__key_src_port4
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__src_hash47
-	shl m.local_metadata__shifted49 0x25
-	add m.local_metadata__src_hash47 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__src_hash47
-	shr m.local_metadata__shifted49 0x7
-	xor m.local_metadata__src_hash47 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__src_hash47
-	shl m.local_metadata__shifted49 0x11
-	add m.local_metadata__src_hash47 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__src_hash47
-	shr m.local_metadata__shifted49 0x17
-	xor m.local_metadata__src_hash47 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__src_hash47
-	shl m.local_metadata__shifted49 0x5
-	add m.local_metadata__src_hash47 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__src_hash47
-	shr m.local_metadata__shifted49 0x20
-	xor m.local_metadata__src_hash47 m.local_metadata__shifted49
-	add m.local_metadata__dst_hash48 m.local_metadata__key_dst_high8
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
-	shr m.local_metadata__shifted49 0x21
-	xor m.local_metadata__dst_hash48 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
-	shl m.local_metadata__shifted49 0x15
-	add m.local_metadata__dst_hash48 m.local_metadata__shifted49
-	xor m.local_metadata__dst_hash48 m.local_metadata__key_dst_low9
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
-	shr m.local_metadata__shifted49 0x1D
-	xor m.local_metadata__dst_hash48 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
-	shl m.local_metadata__shifted49 0xB
-	add m.local_metadata__dst_hash48 m.local_metadata__shifted49
-	xor m.local_metadata__dst_hash48 m.local_metadata__key_dst_port5
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
-	shl m.local_metadata__shifted49 0x25
-	add m.local_metadata__dst_hash48 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
-	shr m.local_metadata__shifted49 0x7
-	xor m.local_metadata__dst_hash48 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
-	shl m.local_metadata__shifted49 0x11
-	add m.local_metadata__dst_hash48 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
-	shr m.local_metadata__shifted49 0x17
-	xor m.local_metadata__dst_hash48 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
-	shl m.local_metadata__shifted49 0x5
-	add m.local_metadata__dst_hash48 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__dst_hash48
-	shr m.local_metadata__shifted49 0x20
-	xor m.local_metadata__dst_hash48 m.local_metadata__shifted49
-	shr m.local_metadata__shifted49 0x20
-	shr m.local_metadata__shifted49 0x20
-	or m.local_metadata__shifted49 m.local_metadata__src_hash47
-	add m.local_metadata__shifted49 m.local_metadata__dst_hash48
-	mov m.MainControlT_tmp_28 m.local_metadata__shifted49
+	jmpeq LABEL_TRUE_122 m.local_metadata__sessions40 0x3
+	jmpneq LABEL_FALSE_122HALF m.local_metadata__is_icmp_error42 0x1
+	jmpeq LABEL_FALSE_122HALF m.local_metadata__sessions40 0x0
+	jmp LABEL_TRUE_122
+	LABEL_FALSE_122HALF :	jmpneq LABEL_END_121 m.local_metadata__sessions40 0x2
+	jmpneq LABEL_END_121 m.local_metadata__dst_role45 0x3
+	LABEL_TRUE_122 :	mov m.local_metadata__verdict38 0x2
+	mov m.local_metadata__is_gated47 0x0
+	LABEL_END_121 :	jmpeq LABEL_TRUE_123 m.local_metadata__verdict38 0x2
+	jmpeq LABEL_TRUE_123 m.local_metadata__is_punted46 0x1
+	jmpv LABEL_TRUE_123 h.flow
+	jmpeq LABEL_TRUE_123 m.local_metadata__is_gated47 0x1
+	jmp LABEL_END_101
+	LABEL_TRUE_123 :	add m.local_metadata__src_hash49 m.local_metadata__key_src_high6
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__src_hash49
+	shr m.local_metadata__shifted51 0x21
+	xor m.local_metadata__src_hash49 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__src_hash49
+	shl m.local_metadata__shifted51 0x15
+	add m.local_metadata__src_hash49 m.local_metadata__shifted51
+	xor m.local_metadata__src_hash49 m.local_metadata__key_src_low7
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__src_hash49
+	shr m.local_metadata__shifted51 0x1D
+	xor m.local_metadata__src_hash49 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__src_hash49
+	shl m.local_metadata__shifted51 0xB
+	add m.local_metadata__src_hash49 m.local_metadata__shifted51
+	xor m.local_metadata__src_hash49 m.local_metadata__key_src_port4
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__src_hash49
+	shl m.local_metadata__shifted51 0x25
+	add m.local_metadata__src_hash49 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__src_hash49
+	shr m.local_metadata__shifted51 0x7
+	xor m.local_metadata__src_hash49 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__src_hash49
+	shl m.local_metadata__shifted51 0x11
+	add m.local_metadata__src_hash49 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__src_hash49
+	shr m.local_metadata__shifted51 0x17
+	xor m.local_metadata__src_hash49 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__src_hash49
+	shl m.local_metadata__shifted51 0x5
+	add m.local_metadata__src_hash49 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__src_hash49
+	shr m.local_metadata__shifted51 0x20
+	xor m.local_metadata__src_hash49 m.local_metadata__shifted51
+	add m.local_metadata__dst_hash50 m.local_metadata__key_dst_high8
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__dst_hash50
+	shr m.local_metadata__shifted51 0x21
+	xor m.local_metadata__dst_hash50 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__dst_hash50
+	shl m.local_metadata__shifted51 0x15
+	add m.local_metadata__dst_hash50 m.local_metadata__shifted51
+	xor m.local_metadata__dst_hash50 m.local_metadata__key_dst_low9
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__dst_hash50
+	shr m.local_metadata__shifted51 0x1D
+	xor m.local_metadata__dst_hash50 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__dst_hash50
+	shl m.local_metadata__shifted51 0xB
+	add m.local_metadata__dst_hash50 m.local_metadata__shifted51
+	xor m.local_metadata__dst_hash50 m.local_metadata__key_dst_port5
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__dst_hash50
+	shl m.local_metadata__shifted51 0x25
+	add m.local_metadata__dst_hash50 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__dst_hash50
+	shr m.local_metadata__shifted51 0x7
+	xor m.local_metadata__dst_hash50 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__dst_hash50
+	shl m.local_metadata__shifted51 0x11
+	add m.local_metadata__dst_hash50 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__dst_hash50
+	shr m.local_metadata__shifted51 0x17
+	xor m.local_metadata__dst_hash50 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__dst_hash50
+	shl m.local_metadata__shifted51 0x5
+	add m.local_metadata__dst_hash50 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__dst_hash50
+	shr m.local_metadata__shifted51 0x20
+	xor m.local_metadata__dst_hash50 m.local_metadata__shifted51
+	shr m.local_metadata__shifted51 0x20
+	shr m.local_metadata__shifted51 0x20
+	or m.local_metadata__shifted51 m.local_metadata__src_hash49
+	add m.local_metadata__shifted51 m.local_metadata__dst_hash50
+	mov m.MainControlT_tmp_28 m.local_metadata__shifted51
 	and m.MainControlT_tmp_28 0xFFFFFFFF
 	mov m.MainControlT_tmp_29 m.MainControlT_tmp_28
 	and m.MainControlT_tmp_29 0xFFFFFFFF
 	mov m.MainControlT_tmp_30 m.MainControlT_tmp_29
 	and m.MainControlT_tmp_30 0xFFFFFFFF
 	mov m.local_metadata__session_hash24 m.MainControlT_tmp_30
-	jmpneq LABEL_FALSE_117 m.local_metadata__dst_role45 0x3
+	jmpneq LABEL_FALSE_124 m.local_metadata__dst_role45 0x3
 	mov m.local_metadata__bucket27 m.local_metadata__key_dst_port5
 	shr m.local_metadata__bucket27 0x1
-	jmp LABEL_END_117
-	LABEL_FALSE_117 :	jmpneq LABEL_FALSE_118 m.local_metadata__src_role44 0x3
+	jmp LABEL_END_124
+	LABEL_FALSE_124 :	jmpneq LABEL_FALSE_125 m.local_metadata__src_role44 0x3
 	mov m.local_metadata__bucket27 m.local_metadata__key_src_port4
 	shr m.local_metadata__bucket27 0x1
-	jmp LABEL_END_117
-	LABEL_FALSE_118 :	jmpgt LABEL_TRUE_119 m.local_metadata__src_role44 m.local_metadata__dst_role45
-	jmplt LABEL_TRUE_120 m.local_metadata__src_role44 m.local_metadata__dst_role45
-	jmpneq LABEL_FALSE_121 m.local_metadata__src_role44 0x0
-	mov m.local_metadata__shifted49 0x0
-	jmp LABEL_END_119
-	LABEL_FALSE_121 :	mov m.local_metadata__shifted49 m.local_metadata__src_hash47
-	add m.local_metadata__shifted49 m.local_metadata__dst_hash48
-	jmp LABEL_END_119
-	LABEL_TRUE_120 :	mov m.local_metadata__shifted49 m.local_metadata__dst_hash48
-	jmp LABEL_END_119
-	LABEL_TRUE_119 :	mov m.local_metadata__shifted49 m.local_metadata__src_hash47
-	LABEL_END_119 :	shr m.local_metadata__shifted49 0x28
-	mov m.MainControlT_tmp_31 m.local_metadata__shifted49
+	jmp LABEL_END_124
+	LABEL_FALSE_125 :	jmpgt LABEL_TRUE_126 m.local_metadata__src_role44 m.local_metadata__dst_role45
+	jmplt LABEL_TRUE_127 m.local_metadata__src_role44 m.local_metadata__dst_role45
+	jmpneq LABEL_FALSE_128 m.local_metadata__src_role44 0x0
+	mov m.local_metadata__shifted51 0x0
+	jmp LABEL_END_126
+	LABEL_FALSE_128 :	mov m.local_metadata__shifted51 m.local_metadata__src_hash49
+	add m.local_metadata__shifted51 m.local_metadata__dst_hash50
+	jmp LABEL_END_126
+	LABEL_TRUE_127 :	mov m.local_metadata__shifted51 m.local_metadata__dst_hash50
+	jmp LABEL_END_126
+	LABEL_TRUE_126 :	mov m.local_metadata__shifted51 m.local_metadata__src_hash49
+	LABEL_END_126 :	shr m.local_metadata__shifted51 0x28
+	mov m.MainControlT_tmp_31 m.local_metadata__shifted51
 	and m.MainControlT_tmp_31 0xFFFF
 	mov m.MainControlT_tmp_32 m.MainControlT_tmp_31
 	and m.MainControlT_tmp_32 0xFFFF
 	mov m.MainControlT_tmp_33 m.MainControlT_tmp_32
 	and m.MainControlT_tmp_33 0xFFFF
 	mov m.local_metadata__bucket27 m.MainControlT_tmp_33
-	LABEL_END_117 :	jmpeq LABEL_END_122 m.local_metadata__dst_role45 0x3
-	jmpeq LABEL_END_122 m.local_metadata__src_role44 0x3
-	jmpgt LABEL_TRUE_123 m.local_metadata__dst_first31 m.local_metadata__src_first29
+	LABEL_END_124 :	shr m.local_metadata__gate48 0x8
+	shr m.local_metadata__gate48 0x8
+	or m.local_metadata__gate48 m.local_metadata__bucket27
+	and m.local_metadata__gate48 0xF00
+	jmpeq LABEL_END_129 m.local_metadata__dst_role45 0x3
+	jmpeq LABEL_END_129 m.local_metadata__src_role44 0x3
+	jmpgt LABEL_TRUE_130 m.local_metadata__dst_first31 m.local_metadata__src_first29
 	and m.local_metadata__bucket27 m.local_metadata__src_mask30
 	or m.local_metadata__bucket27 m.local_metadata__src_first29
-	jmp LABEL_END_122
-	LABEL_TRUE_123 :	and m.local_metadata__bucket27 m.local_metadata__dst_mask32
+	jmp LABEL_END_129
+	LABEL_TRUE_130 :	and m.local_metadata__bucket27 m.local_metadata__dst_mask32
 	or m.local_metadata__bucket27 m.local_metadata__dst_first31
-	LABEL_END_122 :	and m.local_metadata__bucket27 m.local_metadata__bucket_mask28
-	LABEL_END_96 :	jmpeq LABEL_TRUE_124 m.local_metadata__verdict38 0x2
-	jmpeq LABEL_TRUE_124 m.local_metadata__is_punted46 0x1
-	jmpneq LABEL_TRUE_125 m.local_metadata__key_port0 0xFE
-	jmpeq LABEL_TRUE_125 m.local_metadata__verdict38 0x0
-	jmp LABEL_END_125
-	LABEL_TRUE_125 :	jmpeq LABEL_END_126 m.local_metadata__class_id22 0xFFFFF9
-	regadd _class_counter_packets m.local_metadata__class_id22 1
+	LABEL_END_129 :	and m.local_metadata__bucket27 m.local_metadata__bucket_mask28
+	or m.local_metadata__gate48 m.local_metadata__bucket27
+	LABEL_END_101 :	jmpnv LABEL_FALSE_131 h.routing
+	regrd h.routing.ticket Chain_RoutingGate_ticket m.local_metadata__gate48
+	jmpeq LABEL_TRUE_132 h.order.order 0x4
+	jmpneq LABEL_FALSE_132 h.order.order 0x1
+	jmpneq LABEL_FALSE_132 h.order.ticket h.routing.ticket
+	LABEL_TRUE_132 :	regwr Chain_RoutingGate_opened m.local_metadata__gate48 h.routing.ticket
+	jmp LABEL_END_132
+	LABEL_FALSE_132 :	jmpneq LABEL_END_132 h.order.order 0x5
+	regrd h.routing.stopped Chain_RoutingGate_stopped 0x0
+	jmplt LABEL_TRUE_134 h.routing.stopped h.order.ticket
+	jmp LABEL_END_132
+	LABEL_TRUE_134 :	regwr Chain_RoutingGate_stopped 0x0 h.order.ticket
+	LABEL_END_132 :	regrd h.routing.opened Chain_RoutingGate_opened m.local_metadata__gate48
+	validate h.flow
+	mov h.flow.order h.order.order
+	mov h.flow.cell m.local_metadata__gate48
+	mov h.flow.is_loaded 0x1
+	mov h.flow.unused 0x0
+	mov h.flow.cookie 0x0
+	mov h.flow.ticket h.routing.ticket
+	mov h.flow.opened h.routing.opened
+	mov h.flow.forward_end 0x0
+	mov h.flow.forward_ack 0x0
+	mov h.flow.forward_edge 0x0
+	mov h.flow.forward_window 0x0
+	mov h.flow.reply_end 0x0
+	mov h.flow.reply_ack 0x0
+	mov h.flow.reply_edge 0x0
+	mov h.flow.reply_window 0x0
+	jmp LABEL_END_131
+	LABEL_FALSE_131 :	jmpneq LABEL_END_131 m.local_metadata__is_gated47 0x1
+	validate h.routing
+	regrd h.peek.stopped Chain_RoutingGate_stopped 0x0
+	jmpgt LABEL_END_136 h.arrival.epoch h.peek.stopped
+	mov m.local_metadata__is_punted46 0x1
+	LABEL_END_136 :	jmpeq LABEL_TRUE_137 m.local_metadata__verdict38 0x2
+	jmpeq LABEL_TRUE_137 m.local_metadata__is_punted46 0x1
+	regrd h.peek.ticket Chain_RoutingGate_ticket m.local_metadata__gate48
+	regrd h.peek.opened Chain_RoutingGate_opened m.local_metadata__gate48
+	regrd h.peek.held_at Chain_RoutingGate_held_at m.local_metadata__gate48
+	shr h.routing.age 0x10
+	shr h.routing.age 0x10
+	or h.routing.age h.peek.clock
+	sub h.routing.age h.peek.held_at
+	mov h.routing.is_held 0x0
+	jmpeq LABEL_END_138 h.peek.ticket h.peek.opened
+	mov h.routing.is_held 0x1
+	LABEL_END_138 :	jmplt LABEL_TRUE_139 h.arrival.fragment_age h.routing.age
+	jmp LABEL_END_139
+	LABEL_TRUE_139 :	mov h.routing.is_held 0x1
+	LABEL_END_139 :	jmpneq LABEL_END_131 h.routing.is_held 0x1
+	regrd h.routing.opened Chain_RoutingGate_ticket m.local_metadata__gate48
+	shr h.routing.ticket 0x10
+	shr h.routing.ticket 0x10
+	or h.routing.ticket h.routing.opened
+	add h.routing.ticket 0x1
+	regwr Chain_RoutingGate_ticket m.local_metadata__gate48 h.routing.ticket
+	regwr Chain_RoutingGate_opened m.local_metadata__gate48 h.routing.opened
+	regwr Chain_RoutingGate_held_at m.local_metadata__gate48 h.peek.clock
+	validate h.flow
+	mov h.flow.order 0x0
+	mov h.flow.cell m.local_metadata__gate48
+	mov h.flow.is_loaded 0x1
+	mov h.flow.unused 0x0
+	mov h.flow.cookie 0x0
+	mov h.flow.ticket h.routing.ticket
+	mov h.flow.opened h.routing.opened
+	mov h.flow.forward_end 0x0
+	mov h.flow.forward_ack 0x0
+	mov h.flow.forward_edge 0x0
+	mov h.flow.forward_window 0x0
+	mov h.flow.reply_end 0x0
+	mov h.flow.reply_ack 0x0
+	mov h.flow.reply_edge 0x0
+	mov h.flow.reply_window 0x0
+	jmp LABEL_END_131
+	jmp LABEL_END_131
+	LABEL_TRUE_137 :	regrd h.routing.opened Chain_RoutingGate_ticket m.local_metadata__gate48
+	shr h.routing.ticket 0x10
+	shr h.routing.ticket 0x10
+	or h.routing.ticket h.routing.opened
+	add h.routing.ticket 0x10000
+	regwr Chain_RoutingGate_ticket m.local_metadata__gate48 h.routing.ticket
+	regwr Chain_RoutingGate_opened m.local_metadata__gate48 h.routing.opened
+	regwr Chain_RoutingGate_held_at m.local_metadata__gate48 h.peek.clock
+	LABEL_END_131 :	jmpeq LABEL_TRUE_141 m.local_metadata__verdict38 0x2
+	jmpeq LABEL_TRUE_141 m.local_metadata__is_punted46 0x1
+	jmpv LABEL_TRUE_141 h.flow
+	jmpneq LABEL_TRUE_142 m.local_metadata__key_port0 0xFE
+	jmpeq LABEL_TRUE_142 m.local_metadata__verdict38 0x0
+	jmp LABEL_END_142
+	LABEL_TRUE_142 :	jmpnv LABEL_FALSE_143 h.translation
+	jmp LABEL_END_143
+	LABEL_FALSE_143 :	regadd _class_counter_packets m.local_metadata__class_id22 1
 	regadd _class_counter_bytes m.local_metadata__class_id22 m.local_metadata__key_length19
-	jmpnv LABEL_END_127 h.arrival
-	jmpeq LABEL_END_127 h.arrival.tag_size 0x0
+	jmpnv LABEL_END_144 h.arrival
+	jmpeq LABEL_END_144 h.arrival.tag_size 0x0
 	regadd _vlan_counter_0_packets m.local_metadata__class_id22 1
 	regadd _vlan_counter_0_bytes m.local_metadata__class_id22 m.local_metadata__key_length19
-	LABEL_END_127 :	jmpnv LABEL_END_126 h.hop
+	LABEL_END_144 :	jmpnv LABEL_END_143 h.hop
 	regadd _exit_counter_0_packets m.local_metadata__key_to1 1
 	regadd _exit_counter_0_bytes m.local_metadata__key_to1 m.local_metadata__key_length19
-	LABEL_END_126 :	jmpnv LABEL_END_125 h.hop
-	jmpneq LABEL_END_130 h.arrival.is_plain 0x1
-	jmpnv LABEL_END_131 h.translation
-	jmpeq LABEL_END_131 h.translation.transport_gain 0x0
-	jmpnv LABEL_FALSE_132 h.ipv4
+	LABEL_END_143 :	jmpnv LABEL_END_142 h.hop
+	jmpneq LABEL_END_147 h.arrival.is_plain 0x1
+	jmpnv LABEL_END_148 h.translation
+	jmpeq LABEL_END_148 h.translation.transport_gain 0x0
+	jmpnv LABEL_FALSE_149 h.ipv4
 	mov h.ipv4.src h.translation.src
 	mov h.ipv4.dst h.translation.dst
 	xor h.ipv4.checksum 0xFFFF
 	add h.ipv4.checksum h.translation.address_gain
-	jmplt LABEL_TRUE_133 h.ipv4.checksum h.translation.address_gain
-	jmp LABEL_END_133
-	LABEL_TRUE_133 :	add h.ipv4.checksum 0x1
-	LABEL_END_133 :	xor h.ipv4.checksum 0xFFFF
-	jmp LABEL_END_132
-	LABEL_FALSE_132 :	mov h.ipv6.src_high h.translation.src_high
+	jmplt LABEL_TRUE_150 h.ipv4.checksum h.translation.address_gain
+	jmp LABEL_END_150
+	LABEL_TRUE_150 :	add h.ipv4.checksum 0x1
+	LABEL_END_150 :	xor h.ipv4.checksum 0xFFFF
+	jmp LABEL_END_149
+	LABEL_FALSE_149 :	mov h.ipv6.src_high h.translation.src_high
 	mov h.ipv6.src_low h.translation.src_low
 	mov h.ipv6.dst_high h.translation.dst_high
 	mov h.ipv6.dst_low h.translation.dst_low
-	LABEL_END_132 :	jmpnv LABEL_FALSE_134 h.tcp
+	LABEL_END_149 :	jmpnv LABEL_FALSE_151 h.tcp
 	mov h.tcp.src_port h.translation.src_port
 	mov h.tcp.dst_port h.translation.dst_port
 	xor h.tcp.checksum 0xFFFF
 	add h.tcp.checksum h.translation.transport_gain
-	jmplt LABEL_TRUE_135 h.tcp.checksum h.translation.transport_gain
-	jmp LABEL_END_135
-	LABEL_TRUE_135 :	add h.tcp.checksum 0x1
-	LABEL_END_135 :	xor h.tcp.checksum 0xFFFF
-	jmp LABEL_END_131
-	LABEL_FALSE_134 :	jmpnv LABEL_END_131 h.udp
+	jmplt LABEL_TRUE_152 h.tcp.checksum h.translation.transport_gain
+	jmp LABEL_END_152
+	LABEL_TRUE_152 :	add h.tcp.checksum 0x1
+	LABEL_END_152 :	xor h.tcp.checksum 0xFFFF
+	jmp LABEL_END_148
+	LABEL_FALSE_151 :	jmpnv LABEL_END_148 h.udp
 	mov h.udp.src_port h.translation.src_port
 	mov h.udp.dst_port h.translation.dst_port
-	jmpeq LABEL_END_131 h.udp.checksum 0x0
+	jmpeq LABEL_END_148 h.udp.checksum 0x0
 	xor h.udp.checksum 0xFFFF
 	add h.udp.checksum h.translation.transport_gain
-	jmplt LABEL_TRUE_138 h.udp.checksum h.translation.transport_gain
-	jmp LABEL_END_138
-	LABEL_TRUE_138 :	add h.udp.checksum 0x1
-	LABEL_END_138 :	xor h.udp.checksum 0xFFFF
-	jmpneq LABEL_END_131 h.udp.checksum 0x0
+	jmplt LABEL_TRUE_155 h.udp.checksum h.translation.transport_gain
+	jmp LABEL_END_155
+	LABEL_TRUE_155 :	add h.udp.checksum 0x1
+	LABEL_END_155 :	xor h.udp.checksum 0xFFFF
+	jmpneq LABEL_END_148 h.udp.checksum 0x0
 	mov h.udp.checksum 0xFFFF
-	LABEL_END_131 :	jmpeq LABEL_END_130 h.hop.routed 0x0
+	LABEL_END_148 :	jmpeq LABEL_END_147 h.hop.routed 0x0
 	mov h.ethernet.src h.hop.src_mac
 	mov h.ethernet.dst h.hop.dst_mac
-	jmpnv LABEL_FALSE_141 h.ipv4
+	jmpnv LABEL_FALSE_158 h.ipv4
 	add h.ipv4.ttl 0xFF
 	xor h.ipv4.checksum 0xFFFF
 	add h.ipv4.checksum 0xFEFF
-	jmplt LABEL_TRUE_142 h.ipv4.checksum 0xFEFF
-	jmp LABEL_END_142
-	LABEL_TRUE_142 :	add h.ipv4.checksum 0x1
-	LABEL_END_142 :	xor h.ipv4.checksum 0xFFFF
-	jmp LABEL_END_130
-	LABEL_FALSE_141 :	add h.ipv6.hop_limit 0xFF
-	LABEL_END_130 :	jmpeq LABEL_END_143 h.arrival.tag_size 0x0
+	jmplt LABEL_TRUE_159 h.ipv4.checksum 0xFEFF
+	jmp LABEL_END_159
+	LABEL_TRUE_159 :	add h.ipv4.checksum 0x1
+	LABEL_END_159 :	xor h.ipv4.checksum 0xFFFF
+	jmp LABEL_END_147
+	LABEL_FALSE_158 :	add h.ipv6.hop_limit 0xFF
+	LABEL_END_147 :	jmpeq LABEL_END_160 h.arrival.tag_size 0x0
 	mov h.ethernet.ether_type h.vlan.ether_type
 	invalidate h.vlan
-	LABEL_END_143 :	jmpeq LABEL_END_125 h.hop.vlan 0x0
+	LABEL_END_160 :	jmpeq LABEL_END_142 h.hop.vlan 0x0
 	validate h.exit_vlan
 	mov h.exit_vlan.control_info h.hop.vlan
 	mov h.exit_vlan.ether_type h.ethernet.ether_type
 	mov h.ethernet.ether_type 0x8100
-	LABEL_END_125 :	jmpneq LABEL_END_145 m.local_metadata__verdict38 0x1
-	jmpneq LABEL_END_145 m.local_metadata__key_to1 0xFF
+	LABEL_END_142 :	jmpneq LABEL_END_162 m.local_metadata__verdict38 0x1
+	jmpneq LABEL_END_162 m.local_metadata__key_to1 0xFF
 	mov m.local_metadata__verdict38 0x0
 	mov m.local_metadata__class_id22 0x6
 	regadd _class_counter_packets m.local_metadata__class_id22 1
 	regadd _class_counter_bytes m.local_metadata__class_id22 m.local_metadata__key_length19
-	LABEL_END_145 :	jmpneq LABEL_END_146 m.local_metadata__verdict38 0x0
+	LABEL_END_162 :	jmpneq LABEL_END_163 m.local_metadata__verdict38 0x0
 	mov m.local_metadata__key_to1 0xFF
-	LABEL_END_146 :	table _exits_0
-	jmpnh LABEL_FALSE_147
-	jmpneq LABEL_FALSE_148 m.local_metadata__verdict38 0x0
+	LABEL_END_163 :	table _exits_0
+	jmpnh LABEL_FALSE_164
+	jmpneq LABEL_FALSE_165 m.local_metadata__verdict38 0x0
 	validate h.tag
 	mov h.tag.core_mac 0x0
 	mov h.tag.switch_mac 0x27034FF0000
@@ -2048,13 +2254,13 @@ apply {
 	mov h.tag.generation m.local_metadata__generation37
 	mov h.tag.ingress_port m.local_metadata__key_port0
 	mov h.tag.egress_port 0x0
-	jmp LABEL_END_148
-	LABEL_FALSE_148 :	invalidate h.fields
-	LABEL_END_148 :	mov m.local_metadata__verdict38 0x1
-	jmp LABEL_END_124
-	LABEL_FALSE_147 :	mov m.local_metadata__verdict38 0x0
-	jmp LABEL_END_124
-	LABEL_TRUE_124 :	validate h.tag
+	jmp LABEL_END_165
+	LABEL_FALSE_165 :	invalidate h.fields
+	LABEL_END_165 :	mov m.local_metadata__verdict38 0x1
+	jmp LABEL_END_141
+	LABEL_FALSE_164 :	mov m.local_metadata__verdict38 0x0
+	jmp LABEL_END_141
+	LABEL_TRUE_141 :	validate h.tag
 	mov h.tag.core_mac 0x0
 	mov h.tag.switch_mac 0x27034FF0000
 	mov h.tag.ether_type 0x894F
@@ -2066,13 +2272,13 @@ apply {
 	mov h.tag.generation m.local_metadata__generation37
 	mov h.tag.ingress_port m.local_metadata__key_port0
 	mov h.tag.egress_port 0x0
-	jmpnv LABEL_END_149 h.flow
+	jmpnv LABEL_END_166 h.flow
 	mov h.flow.class_id m.local_metadata__class_id22
 	mov h.tag.class_id 0xFFFFF9
-	LABEL_END_149 :	table _buckets_0
-	LABEL_END_124 :	jmpneq LABEL_END_150 m.local_metadata__verdict38 0x0
+	LABEL_END_166 :	table _buckets_0
+	LABEL_END_141 :	jmpneq LABEL_END_167 m.local_metadata__verdict38 0x0
 	drop
-	LABEL_END_150 :	emit h.tag
+	LABEL_END_167 :	emit h.tag
 	emit h.fields
 	emit h.flow
 	emit h.ethernet

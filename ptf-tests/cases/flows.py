@@ -19,6 +19,7 @@ from harness.rewriting import (
     frame_of,
     ip,
     is_open,
+    later_fragment,
     routed,
     transport,
 )
@@ -144,7 +145,7 @@ class WhatGoesToTheOwner(FlowCase):
                 self.becomes(usual, result)
                 report = self.held(frame)
                 wanted = {name: entry.parameters[name] for name in ("cell", "cookie")}
-                wanted |= {"class_id": 100, "is_loaded": 1, "ticket": report["opened"] + 1}
+                wanted |= {"class_id": 0, "is_loaded": 1, "ticket": report["opened"] + 1}
                 self.assertEqual(report, report | wanted)
                 self.assertTrue(is_open(self.order("OPEN", entry, ticket=report["ticket"])))
 
@@ -202,6 +203,18 @@ class NoPacketOvertakesAHeldOne(FlowCase):
         self.open(entry)
         self.install(flow(17, ends, ends, cell=10), kind=MODIFY)
         self.assertEqual(self.held(frame)["is_loaded"], 0)
+
+
+class NoPacketOvertakesAFragment(FlowCase):
+    def runTest(self):
+        for family, ends in ARRIVING.items():
+            entry, frame = self.opened(family, 17, ends), frame_of(packet(family, 17))
+            self.goes_to_a_core(later_fragment(family, (ends[0][:-1] + "9", ends[1])), 0)
+            self.becomes(frame, frame)
+            self.goes_to_a_core(later_fragment(family), 0)
+            self.assertTrue(is_open(self.order("OPEN", entry, ticket=self.held(frame)["ticket"])))
+            self.becomes(frame, frame)
+            self.install(entry, kind=DELETE)
 
 
 class OnlyAWorkerGivesOrders(FlowCase):

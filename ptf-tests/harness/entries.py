@@ -73,8 +73,9 @@ def _halves(side, address):
     return {f"{side}_high": high, f"{side}_low": low}
 
 
-def interface(port, vlan=0, mac=0):
-    return Entry("interfaces", _exactly(port=port), "set_interface", {"vlan": vlan, "mac": mac})
+def interface(port, vlan=0, mac=0, epoch=0):
+    parameters = {"vlan": vlan, "mac": mac, "epoch": epoch}
+    return Entry("interfaces", _exactly(port=port), "set_interface", parameters)
 
 
 def next_hop(action, priority=1, to=WAN, match=(), vlan=0, mtu=9000, **macs):

@@ -1,7 +1,7 @@
 """What the cases of routing and of flow entries start from: two routed ports."""
 
 from scapy.layers.inet import IP, TCP, UDP
-from scapy.layers.inet6 import IPv6
+from scapy.layers.inet6 import IPv6, IPv6ExtHdrFragment
 from scapy.layers.l2 import Dot1Q, Ether
 
 from harness import entries, kinds
@@ -26,6 +26,12 @@ def ip(family, addresses=None, ttl=61, **fields):
     if family == IPV4:
         return IP(src=source, dst=destination, ttl=ttl, **fields)
     return IPv6(src=source, dst=destination, hlim=ttl, **fields)
+
+
+def later_fragment(family, addresses=None):
+    if family == IPV4:
+        return frame_of(ip(family, addresses, proto=17, frag=9) / kinds.PAYLOAD)
+    return frame_of(ip(family, addresses) / IPv6ExtHdrFragment(nh=17, offset=9) / kinds.PAYLOAD)
 
 
 def transport(protocol, ports=(40000, 443), **fields):
@@ -76,9 +82,9 @@ class RewritingSteps(SwitchCase):
         return report
 
     def order(self, name, flow, **fields):
-        """Gives the answer."""
+        """For a flow entry, or the gate of a report. Gives the answer."""
         named = {"order": constant(f"FLOW_ORDER_{name}")}
-        named |= {part: flow.parameters[part] for part in ("cell", "cookie")}
+        named |= {part: getattr(flow, "parameters", flow)[part] for part in ("cell", "cookie")}
         order = tag.pack_flow(**named | fields)
         self.send(
             self.workers[0], tag.pack(egress_port=NO_PORT, class_id=FLOW_CLASS, bucket=3) + order

@@ -107,10 +107,14 @@ class Statements:
             operand.replace(".", "_"), value if fits else f"({value}) & {(1 << bits) - 1:#x}U"
         )
 
-    def _register(self, name: str, index: str) -> str:
+    def _register(self, name: str, index: str, *, peeks: bool = False) -> str:
         number, size = list(self._spec.registers).index(name), self._spec.registers[name][0]
-        arrays = "shared_registers(context)" if name in self._shared else "context.registers"
-        return f"{arrays}[{number}][{self._value(index)} & {register_slots(size) - 1}U]"
+        slot = f"{self._value(index)} & {register_slots(size) - 1}U"
+        if name not in self._shared:
+            return f"context.registers[{number}][{slot}]"
+        if peeks:
+            return f"peek(context, {number}, {slot})"
+        return f"shared_registers(context)[{number}][{slot}]"
 
     def _text(self, step: Instruction, label: str) -> str:
         operation, operands = step.operation, step.operands
@@ -141,7 +145,8 @@ class Statements:
             case ["validate" | "invalidate", header]:
                 return self._write(f"valid_{header[2:]}", str(int(operation == "validate")))
             case ["regrd", target, name, index]:
-                return self._assign(target, self._register(name, index))
+                peeks = target.startswith("h.peek.")
+                return self._assign(target, self._register(name, index, peeks=peeks))
             case ["regwr" | "regadd", name, index, source]:
                 sign = "+=" if operation == "regadd" else "="
                 return f"{self._register(name, index)} {sign} {self._value(source)};"

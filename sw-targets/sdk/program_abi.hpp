@@ -91,6 +91,8 @@ struct TableView {
 struct RegisterTurn {
   uint64_t* const* registers;  // null until it has begun
   void (*wait)(RegisterTurn& turn);
+  uint64_t* const* to_peek_at;  // the same, at any time
+  bool has_peeked;
 };
 
 struct ProgramContext {
@@ -104,6 +106,12 @@ inline uint64_t* const* shared_registers(const ProgramContext& context) {
     context.turn->wait(*context.turn);
   }
   return context.turn->registers;
+}
+
+// Reads one of those with no turn.
+inline uint64_t peek(const ProgramContext& context, size_t array, uint64_t index) {
+  context.turn->has_peeked = true;
+  return __atomic_load_n(&context.turn->to_peek_at[array][index], __ATOMIC_ACQUIRE);
 }
 
 using Program = void (*)(const ProgramContext& context, Packet* packets, uint32_t count);

@@ -1,43 +1,36 @@
-"""A switch finishes long flows and routed packets by itself, and nothing else changes."""
+"""A switch finishes long flows by itself, and nothing else changes."""
 
+import base64
 import contextlib
 import random
-from dataclasses import replace
+import time
 
 import pytest
-from scapy.layers.inet import IP, fragment
+from scapy.layers.inet import fragment
 
 from p4chain.base.options import SECOND
-from p4chain.compiler.fit import proved_plan
 from p4chain.config.target import LEAST_FLOW_PACKETS
 from p4chain.pipeline.traffic import Kind
 from p4chain.service import sessions
 from p4chain.service.tracing import Watches
-from tests.support.box import ROUTED, config_of, routed
+from tests.support.box import routed
 from tests.support.conversations import conversations_on
 from tests.support.fleet import BARE_SWITCH, seed_without_limits, sent_by
 from tests.support.packets import udp
 from tests.support.scenarios import seeds
-from tests.support.switch_flows import CLIENT, SERVER, Site, Talk, finished_in_the_switch
+from tests.support.switch_flows import CLIENT, SERVER, Talk, finished_in_the_switch, sites_of
 
 FIREWALL = "firewall: {rules: [allow from lan]}"
 NAT = "nat: {address: [203.0.113.1, '2001:db8::1']}"
 COUNT = "count: {per: [session, source]}"
 CHAIN = routed(FIREWALL, NAT, COUNT)
-STATELESS = "firewall: {stateful: false, default: allow, rules: [deny udp dst port 69]}"
 long = pytest.mark.long
 
 
 @pytest.fixture
 def make_site(switches):
-    def make(text=CHAIN, servers=1, **changes):
-        processes = [switches(cores=2 + number) for number in range(servers)]
-        target = replace(BARE_SWITCH, **changes)
-        plan = proved_plan(config_of(text), target) if isinstance(text, str) else text
-        return stack.enter_context(Site(plan, switches(cores=1), processes, target))
-
-    with contextlib.ExitStack() as stack:
-        yield make
+    with sites_of(switches) as make:
+        yield lambda text=CHAIN, **settings: make(text, **settings)
 
 
 @pytest.mark.parametrize("protocol", ["tcp", pytest.param("udp", marks=long)])
@@ -186,14 +179,40 @@ def test_a_command_stops_a_flow_even_if_the_workers_order_is_lost(make_site, com
         assert len(watch.read()) == 2 * LEAST_FLOW_PACKETS + 2
 
 
+@pytest.mark.parametrize("seconds", [0, 5])
+def test_a_worker_stops_a_flow_by_itself_though_its_orders_are_lost_for_a_while(make_site, seconds):
+    site = make_site()
+    talk = Talk(site, "udp").into_the_switch()
+    site.is_lost, site.model = lambda event: event.kind == Kind.RELAYED, None
+    (session,) = sessions.page(site.reconciler, "", 9, "")["sessions"]
+    assert site.machines[0].direct.end_session(base64.urlsafe_b64decode(session["id"]))
+    for _ in range(10 * seconds + 1):
+        site.now += SECOND // 10
+        site.process()
+    site.is_lost = lambda event: False
+    site.now += SECOND // 10
+    assert not site.send("wan", talk.packet(1)).sent
+
+
+def test_no_packet_overtakes_the_fragments_before_it(make_site):
+    site = make_site(routed(FIREWALL, COUNT))
+    talk = Talk(site, "udp").into_the_switch()
+    with site.slow_workers() as left:
+        assert not site.send("lan", *fragment(talk.packet(0), 600), talk.packet(0)).sent
+    assert [len(frame) for frame in left] == [634, 442, 1042]
+    assert site.reaching_workers(talk.go_on) == 0
+
+
 @long
-def test_a_workers_entries_go_while_it_is_away_and_its_counts_wait_for_it(make_site):
+def test_a_workers_entries_go_while_it_is_away_and_its_counts_wait_for_it(make_site, monkeypatch):
     site = make_site()
     talk = Talk(site).into_the_switch()
     site.fail(0, keeps_cable=True)
     assert site.flow_entries == 0
     talk.go_on()
     assert not site.send("lan", talk.packet(0, ahead=10**6)).sent
+    monkeypatch.setattr("time.monotonic", lambda clock=time.monotonic: clock() + 60)
+    site.tend()
     site.bring_back(0)
     site.tend()
     site.assert_counts_as_the_model()
@@ -290,51 +309,3 @@ def test_entries_are_written_no_faster_than_the_switch_takes_them(make_site, mon
         now[0] += step
         site.tend()
         assert site.flow_entries == sessions_so_far
-
-
-def test_only_the_first_packet_for_a_next_hop_reaches_a_worker(make_site):
-    site = make_site(routed(STATELESS))
-    for port, source, destinations in (
-        ("lan", CLIENT, [SERVER, "192.0.2.1:53"]),
-        ("lan", "[2001:db8:1::5]:1", ["[2001:db8:9::7]:2", "[2001:db8:8::7]:2"]),
-        ("wan", SERVER, ["10.9.0.7:1", "10.8.0.7:1"]),
-        ("wan", SERVER, [CLIENT, CLIENT]),
-        ("wan", SERVER, ["10.0.0.6:1", "10.0.0.6:2"]),
-    ):
-        for destination, reaching in zip(destinations, (1, 0), strict=True):
-            packet = udp(source, destination)
-            assert site.reaching_workers(lambda: site.send(port, packet)) == reaching  # noqa: B023
-            site.tend()
-    assert site.send("lan", udp(CLIENT, SERVER, ttl=1)).by("lan")[IP].src == "10.0.0.1"
-    site.assert_counts_as_the_model()
-
-
-def test_next_hops_are_right_at_each_step_of_a_change_of_routes(make_site):
-    site = make_site(routed(STATELESS))
-    gateways = []
-
-    def note_gateway(method=""):
-        if method not in ("ExchangeFlows", "Stage"):
-            gateways.append(site.send("lan", udp(CLIENT, SERVER)).by("wan").dst[-2:])
-
-    note_gateway()
-    site.tend()
-    site.at_each_step, site.model = note_gateway, None
-    ports = ROUTED.replace("gateway:", "routes: {198.51.100.0/24: 203.0.113.9}, gateway:")
-    site.change(routed(STATELESS, ports=ports))
-    note_gateway()
-    site.tend()
-    assert site.reaching_workers(note_gateway) == 0
-    assert gateways == sorted(gateways, reverse=True) and set(gateways) == {"fe", "09"}
-
-
-@long
-@pytest.mark.parametrize("room", range(2, 12, 3))
-def test_a_small_table_of_next_hops_never_misroutes(make_site, room):
-    routes = ", ".join(f"198.51.{n}.0/{24 + n}: 203.0.113.{10 + n}" for n in range(5))
-    text = routed(STATELESS, ports=ROUTED.replace("gateway:", f"routes: {{{routes}}}, gateway:"))
-    site = make_site(text, stated_sizes={"next_hops": room, "neighbours": 2})
-    for n in (9, 0, 1, 2, 3, 4, 9, 0):
-        site.send("lan", udp(CLIENT, f"198.51.{n}.1:53"))
-        site.tend()
-    site.change(text.replace("113.1", "113.2"))

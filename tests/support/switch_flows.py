@@ -17,7 +17,7 @@ from p4chain.workers.reports import cache_record
 from p4chain_bmv2.process import Bmv2Process
 from p4chain_fpga.simulation.switch import SimulatedSwitch
 from tests.support.box import config_of
-from tests.support.fleet import Fleet, sent_by
+from tests.support.fleet import BARE_SWITCH, Fleet, sent_by
 from tests.support.fpga import model
 from tests.support.packets import ends, tcp, udp
 from tests.support.shared import needs_bmv2
@@ -50,7 +50,7 @@ class Site(Fleet):
 
     def __init__(self, plan, switch, servers, target):
         self._target = target
-        self.model = ModelTarget(plan)
+        self.model, self.worker_port = ModelTarget(plan), len(plan.config.topology.ports)
         super().__init__(plan, switch, servers, target)
         self.tend()
 
@@ -80,6 +80,16 @@ class Site(Fleet):
         SwitchClient(endpoint, self._target.build).close()
         assert self.reconciler.connect() > 0 == self.flow_entries
 
+    @contextlib.contextmanager
+    def slow_workers(self):
+        """What the only worker sends gets to the switch at the end. Gives a list of all that leaves."""
+        left, delayed, self.model = [], [], None
+        self.is_lost = lambda event: not delayed.append(event.data)
+        yield left
+        self.is_lost = lambda event: False
+        frames = [Frame(self.now, self.worker_port, own) for own in delayed]
+        left += (event.data for event in self.process(frames))
+
     def wait(self, seconds):
         for _ in range(seconds):
             self.reconciler.statistics()
@@ -108,6 +118,18 @@ class Site(Fleet):
         for name in ("sent", "entered", "cases", "groups", "sessions"):
             assert getattr(ours, name) == getattr(models, name), name
         assert ours.received == models.received - models.dropped["truncated"]
+
+
+@contextlib.contextmanager
+def sites_of(switches):
+    def make(text, servers=1, **changes):
+        processes = [switches(cores=2 + number) for number in range(servers)]
+        target = replace(BARE_SWITCH, **changes)
+        plan = proved_plan(config_of(text), target) if isinstance(text, str) else text
+        return stack.enter_context(Site(plan, switches(cores=1), processes, target))
+
+    with contextlib.ExitStack() as stack:
+        yield make
 
 
 class Talk:

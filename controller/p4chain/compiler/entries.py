@@ -25,7 +25,8 @@ _FIRST_SERVICE_INDEX = 255
 _FIRST_CORE_MAC = 0x027035000000
 _ANY_SIZE = 0xFFFF
 _ABOVE_ANY_ROUTE = 130
-NEXT_HOP_TABLES = ("interfaces", "next_hops", "neighbours")
+# In the order of writing, since an epoch in the last one lets the others run.
+NEXT_HOP_TABLES = ("neighbours", "next_hops", "interfaces")
 
 
 class Entry(NamedTuple):
@@ -119,6 +120,7 @@ def entries_of(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
 
 def entries_beside_classes(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
     yield from bucket_entries(plan, wiring, wiring.first_bucket_map.owners, wiring.worker_exits)
+    yield from interface_entries(plan, NextHops())
     yield from next_hop_entries(plan, NextHops(), {"next_hops": MAX_PORTS, "neighbours": 0})
     yield from fixed_entries(plan, wiring)
 
@@ -215,15 +217,18 @@ def _ports(plan: Plan, wiring: Wiring) -> Iterator[Entry]:
                 yield Entry("ports", match, "admit", settings | {"sessions": level}, priority + 1)
 
 
-def next_hop_entries(plan: Plan, known: NextHops, room: Mapping[str, int]) -> Iterator[Entry]:
-    """Those of NEXT_HOP_TABLES. A packet that finds none of them goes to a core."""
-    if not plan.has_next_hops:
-        return
-    for port in plan.config.topology.ports:
+def interface_entries(plan: Plan, known: NextHops, epoch: int = 0) -> Iterator[Entry]:
+    for port in plan.config.topology.ports if plan.has_next_hops else ():
         link = known.links.get(port.index)
         mac = 0 if not port.routed or (link and link.takes_any_mac) else (link or port).mac
-        settings = {"vlan": port.options.vlan or 0, "mac": mac}
+        settings = {"vlan": port.options.vlan or 0, "mac": mac, "epoch": epoch}
         yield Entry("interfaces", (("port", port.index, _EXACT),), "set_interface", settings)
+
+
+def next_hop_entries(plan: Plan, known: NextHops, room: Mapping[str, int]) -> Iterator[Entry]:
+    """And those of the neighbours. A packet that finds none of them goes to a core."""
+    if not plan.has_next_hops:
+        return
     # What is left out for lack of room must never be the exception to an entry that is there.
     ranked = sorted(_ways_out(plan, known), key=lambda entry: -entry.priority)
     yield from ranked[: room["next_hops"]]

@@ -32,7 +32,7 @@ _BURST_SECONDS = 0.25
 _MOST_AT_ONCE = 256
 # A session takes the slot of one that is this much lighter, so that two do not take turns.
 _EVICTING_FACTOR = 2
-# So long the counts of a worker that is away wait for it.
+# After that the counts of a worker that is away make way for sessions that need their slots.
 _ABSENCE_SECONDS = 30
 _EXACT = -1
 _State = FlowNews.Slot
@@ -118,7 +118,14 @@ class FlowSlots:
         news = self._exchange(orders, is_all=True)
         self._clear_away(counts=counts)
         candidates = [(own, worker) for worker in news for own in news[worker].candidates]
-        room = max(0, min(self._size, admits_up_to) - len(self._slots))
+        allowed = min(self._size, admits_up_to)
+        if candidates and len(self._slots) + len(candidates) > allowed:
+            self._slots = {
+                number: slot
+                for number, slot in self._slots.items()
+                if slot.owner or now <= slot.claimed_at + _ABSENCE_SECONDS
+            }
+        room = max(0, allowed - len(self._slots))
         self._admit(sorted(candidates, key=lambda pair: -pair[0].rate)[:most], room)
 
     def recall(self, buckets: Collection[int] | None = None) -> bool:
@@ -181,10 +188,8 @@ class FlowSlots:
         ended = {number: slot for number, slot in owned.items() if slot.state == _State.STOPPED}
         owners = {number: slot.owner for number, slot in ended.items()}
         news = self._exchange(self._counts_of(owned if counts else ended))
-        for number, slot in list(slots.items()):
-            is_forgotten = owners.get(number) in news
-            if is_forgotten or (not slot.owner and self._now > slot.claimed_at + _ABSENCE_SECONDS):
-                del slots[number]
+        for number in (number for number, owner in owners.items() if owner in news):
+            del slots[number]
 
     def _counts_of(self, slots: dict[int, _Slot]) -> Orders:
         cells = [2 * number + direction for number in slots for direction in (0, 1)]

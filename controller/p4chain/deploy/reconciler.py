@@ -125,8 +125,7 @@ class Reconciler:
         desired, switch_side = self.desired, self._switch_side
         closed, generations, is_current = switch_side.survey(desired)
         are_all_closed = not generations
-        if are_all_closed:
-            self.retired.clear()
+        switch_side.keep_counts(self.plan, closed, are_all=are_all_closed)
         in_use = {v.generation for v in versions.values() if v.generation is not None}
         switch_side.generation = min(generations or in_use, default=0)
         generation = self.generation if is_current else self._unused(in_use | generations)
@@ -136,6 +135,8 @@ class Reconciler:
                 self._worker_side.program(worker, version, desired, generation, self.updates)
             worker.note_programmed(worker.connection())
         self.cache.learn_next_hops(self.plan)
+        if is_current:
+            self.cache.write_next_hops(self.plan)  # before a port opens
         self.migrator.mend()
         self.migrator.write_to_switches(self.migrator.bucket_map)
         self._worker_side.start()
@@ -146,7 +147,7 @@ class Reconciler:
         if not is_current:
             self._move_to(desired, self.updates, generation)
             self.settle()
-        self.cache.write_next_hops(self.plan)
+            self.cache.write_next_hops(self.plan)
         self.cache.catch_up()
         self.recent[self.generation] = self.plan
 
@@ -260,10 +261,10 @@ class Reconciler:
             self._switch_side.prepare(self.plan, desired, self.bucket_entries(plan), generation)
             if self.desired.common.steering.key != desired.common.steering.key:
                 self.cache.recall()  # since sessions may change their buckets
+            self.cache.before_change(self.plan, plan)
         self._switch_side.flip(generation)
         self.recent = dict([*self.recent.items()][-3:]) | {generation: plan}
-        # No flow entry runs under another generation, so these counts are their last.
-        self.cache.catch_up(counts=True)
+        self.cache.after_change()
         commit(workers, self.desired, desired)
         self._switch_side.note_change(self.plan, plan)
         self.desired, self.updates, self.migrator.plan = desired, updates, plan
@@ -287,10 +288,10 @@ class Reconciler:
             self.workers.ask_each(lambda client: client.update_function(function, options))
 
     def hand_back(self) -> None:
-        """Leaves the workers all that only they can keep right without a controller."""
-        with self.lock:
+        """Leaves the workers their sessions, whose counts only a controller can bring them."""
+        with contextlib.suppress(Failure), self.lock:
             self.settle()
-            self.cache.hand_back(self.plan)
+            self.cache.recall()
 
     def withdraw(self) -> None:
         """Leaves a switch that drops everything, and workers that wait for a controller."""
@@ -319,7 +320,7 @@ class Reconciler:
         with self.lock:
             self.settle()
             reports = self.reports(groups=groups)
-            return counters.gather(self.plan, self.switch and self.switches, reports, self.retired)
+            return counters.gather(self.plan, self.switches, reports, self.retired)
 
     def consult(self, function: int, question: Message) -> list[bytes]:
         with self.lock:

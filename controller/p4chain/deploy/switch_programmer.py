@@ -17,7 +17,7 @@ from p4chain.compiler.plan import CORE, Plan
 from p4chain.deploy.deployment import Deployment
 from p4chain.deploy.desired_state import DesiredState
 from p4chain.deploy.switch_cache import SwitchCache
-from p4chain.deploy.switches import Switches, SwitchSession
+from p4chain.deploy.switches import LastCounts, Switches, SwitchSession
 from p4chain.match.ternary import Match
 from p4chain.p4rt.encoding import EncodedEntry, Encoder
 from p4chain.pipeline.traffic import Tallies
@@ -87,6 +87,16 @@ class SwitchProgrammer:
         )
         return Survey([s for s in sessions if s not in opened], generations, is_current)
 
+    def keep_counts(self, plan: Plan, closed: list[SwitchSession], *, are_all: bool) -> None:
+        """Of those that have restarted under this controller."""
+        last_counts = self.switches.last_counts
+        if are_all and not last_counts:
+            self._retired.clear()
+        for last in [last_counts[own.endpoint] for own in closed if own.endpoint in last_counts]:
+            for name, tally in counters.counted_by_switch(plan, last):
+                self._retired.add(name, *tally)
+        last_counts |= {own.endpoint: LastCounts() for own in closed if own.endpoint in last_counts}
+
     def fill(self, closed: list[SwitchSession], desired: DesiredState) -> set[EncodedEntry]:
         """Gives the entries that it holds back, which open the customers' ports."""
         if not closed:
@@ -141,10 +151,10 @@ class SwitchProgrammer:
         fresh = [c.id for c in classes if c.id not in before.by_id and c.verdict != CORE]
         self.cache.learn_next_hops(desired.plan)
         entries = self._wanted(desired) | buckets
+        for counter in ["class_counter"] + ["vlan_counter"] * desired.plan.has_next_hops:
+            self.switches.clear_counter(counter, fresh)
 
         def prepare(session: SwitchSession) -> None:
-            for counter in ["class_counter"] + ["vlan_counter"] * desired.plan.has_next_hops:
-                session.client.clear_counter(counter, fresh)
             self.cache.next_hops.make_room(desired.plan, session.tables)
             session.tables.prepare(entries, generation)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -37,15 +38,33 @@ def await_any_switch(deployment: Deployment) -> list[GrpcEndpoint]:
 
 @dataclass(eq=False)
 class SwitchSession:
+    endpoint: GrpcEndpoint
     client: SwitchClient
     tables: Tables
     flows: FlowSlots | None
+
+
+class LastCounts:
+    """A switch's counters as they were last read."""
+
+    def __init__(self) -> None:
+        self._cells = defaultdict[str, dict[int, Tally]](dict)
+
+    def note(self, name: str, tallies: Mapping[int, Tally]) -> None:
+        cells = self._cells[name]
+        cells.update((n, tally) for n, tally in tallies.items() if tally.packets or n in cells)
+
+    def read_counter(self, name: str, indexes: Sequence[int]) -> dict[int, Tally]:
+        cells, nothing = self._cells[name], Tally()
+        return {index: cells.get(index, nothing) for index in indexes}
 
 
 class Switches:
     def __init__(self, deployment: Deployment) -> None:
         self._switch, self._target = deployment.switch, deployment.target
         self.sessions: dict[GrpcEndpoint, SwitchSession] = {}
+        # Of those that count what the workers would otherwise, and which must outlast a restart.
+        self.last_counts: dict[GrpcEndpoint, LastCounts] = {}
 
     @property
     def away(self) -> list[GrpcEndpoint]:
@@ -71,7 +90,9 @@ class Switches:
         except BaseException:
             client.close()
             raise
-        self.sessions = self.sessions | {endpoint: SwitchSession(client, tables, flows)}
+        if afresh:
+            self.last_counts.pop(endpoint, None)
+        self.sessions = self.sessions | {endpoint: SwitchSession(endpoint, client, tables, flows)}
 
     def disconnect(self, *endpoints: GrpcEndpoint) -> None:
         for endpoint in self.sessions.keys() & endpoints:
@@ -100,9 +121,23 @@ class Switches:
                 answer.result()
 
     def read_counter(self, name: str, indexes: Sequence[int]) -> dict[int, Tally]:
-        found: list[dict[int, Tally]] = []
-        self.on_each(lambda session: found.append(session.client.read_counter(name, indexes)))
+        """One that is away stays at its last counts."""
+        found: dict[GrpcEndpoint, dict[int, Tally]] = {}
+
+        def read(session: SwitchSession) -> None:
+            found[session.endpoint] = tallies = session.client.read_counter(name, indexes)
+            if self._target.has_next_hops:
+                self.last_counts.setdefault(session.endpoint, LastCounts()).note(name, tallies)
+
+        self.on_each(read)
+        for endpoint in self.last_counts.keys() - found.keys():
+            found[endpoint] = self.last_counts[endpoint].read_counter(name, indexes)
         sums = dict.fromkeys(indexes, Tally())
-        for tallies in found:
+        for tallies in found.values():
             sums |= {n: sums[n].plus(*tally) for n, tally in tallies.items() if tally.packets}
         return sums
+
+    def clear_counter(self, name: str, indexes: Sequence[int]) -> None:
+        for last in self.last_counts.values():
+            last.note(name, dict.fromkeys(indexes, Tally()))
+        self.on_each(lambda session: session.client.clear_counter(name, indexes))

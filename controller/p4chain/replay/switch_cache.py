@@ -35,7 +35,7 @@ class ReplayCache:
         self._worker, self._plan = worker, plan
         self._encoder = switch.encoder
         self._tables = Tables(switch, target, is_atomic=False)
-        self._next_hops = NextHopKeeper(target, switch.encoder)
+        self._next_hops = NextHopKeeper(target, switch.encoder, has_epochs=False)
         self._flows = None
         if target.flow_slots and plan.most_switch_sessions:
             self._flows = FlowSlots(switch, target, 0)
@@ -47,8 +47,7 @@ class ReplayCache:
         self._flow_keys = set[Hashable]()
         self._now = 0
         self._left = 0  # frames until it is due to be tended
-        self._next_hops.learn(plan, [worker])
-        self._next_hops.write(plan, self._tables)
+        self._follow_next_hops()
         self.tend()
 
     @property
@@ -107,10 +106,15 @@ class ReplayCache:
         self._tries[hop] += 1
         return self._tries[hop].bit_count() == 1
 
+    def _follow_next_hops(self) -> None:
+        self._next_hops.learn(self._plan, [self._worker])
+        if not self._next_hops.is_written:
+            self._next_hops.write(self._plan, lambda write: write(self._tables))
+
     def tend(self, *, counts: bool = False) -> None:
         """The worker may then have orders for the switch."""
-        if self._routes and self._next_hops.learn(self._plan, [self._worker]):
-            self._next_hops.write(self._plan, self._tables)
+        if self._routes:
+            self._follow_next_hops()
         if self._flows is not None:
             most = 0 if counts else self._plan.most_switch_sessions
             self._flows.tend([self._worker], self._now / SECOND, counts=counts, admits_up_to=most)

@@ -162,8 +162,7 @@ class WorkerClient:
     def trace_records(self) -> pb.TraceRecords:
         return self._ask("TakeTraceRecords", pb.TraceRecords)
 
-    def next_hops(self, digest: int, busy_ports: Iterable[int]) -> NextHops:
-        query = NextHopQuery(digest=digest, busy_ports=busy_ports)
+    def next_hops(self, query: NextHopQuery) -> NextHops:
         return self._ask("GetNextHops", NextHops, query)
 
     def exchange_flows(self, orders: FlowOrders) -> FlowNews:

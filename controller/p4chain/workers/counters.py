@@ -56,6 +56,16 @@ def counted_by_pipeline(
     return totals
 
 
+def counted_by_switch(plan: Plan, switch: Counting) -> list[tuple[str, Tally]]:
+    """All but its flow entries' counts, by the same names."""
+    named = list(counted_by_pipeline(plan, switch, plan.classes).items())
+    faults = switch.read_counter("class_counter", list(FAULT_CLASSES))
+    named += [(f"dropped {reason}", faults[number]) for number, reason in FAULT_CLASSES.items()]
+    ports = range(len(plan.config.topology.ports) if plan.has_next_hops else 0)
+    exits = switch.read_counter("exit_counter", ports)
+    return named + [(f"sent {port}", tally) for port, tally in exits.items()]
+
+
 def gather(
     plan: Plan,
     switch: Counting | None,
@@ -66,13 +76,7 @@ def gather(
     statistics, counters = Statistics(), Tallies[int]()
     named = list((retired or {}).items())
     if switch is not None:
-        named += counted_by_pipeline(plan, switch, plan.classes).items()
-        faults = switch.read_counter("class_counter", list(FAULT_CLASSES))
-        named += [(f"dropped {reason}", faults[number]) for number, reason in FAULT_CLASSES.items()]
-        ports = range(len(plan.config.topology.ports) if plan.has_next_hops else 0)
-        named += [
-            (f"sent {n}", own) for n, own in switch.read_counter("exit_counter", ports).items()
-        ]
+        named += counted_by_switch(plan, switch)
     guarded = [(n, Tally(own.packets, own.bytes)) for r in reports for n, own in r.guard.items()]
     statistics.guarded = sum(t.packets for name, t in guarded if name.startswith("dropped"))
     for name, tally in (*named, *guarded):

@@ -47,6 +47,8 @@ class Link {
                                                        const Ends& leaving) const;
   // It asks the neighbour if that is due.
   std::optional<uint64_t> mac_of(const Neighbour& neighbour, uint64_t now);
+  // As if a packet went to each that is known.
+  void confirm_neighbours(uint64_t now);
   [[nodiscard]] uint64_t neighbour_changes() const { return commons_.neighbours.changes(); }
 
   // The largest IP packet with these ends that can leave by the port.

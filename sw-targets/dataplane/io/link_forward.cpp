@@ -221,6 +221,12 @@ std::optional<uint64_t> Link::mac_of(const Neighbour& neighbour, uint64_t now) {
   return mac;
 }
 
+void Link::confirm_neighbours(uint64_t now) {
+  for (const Neighbours::Known& known : commons_.neighbours.known()) {
+    mac_of(known.neighbour, now);
+  }
+}
+
 Link::NextHop Link::next_hop(const Neighbour& destination, uint64_t now) {
   CachedHop& cached = cached_hop(destination);
   if (cached.serves(destination, now)) {

@@ -209,9 +209,11 @@ void Output::order_elements(std::span<const uint8_t> signals) {
   }
 }
 
-void Output::order_switch(uint32_t bucket, std::span<const uint8_t> order) {
+void Output::order_switch(uint32_t bucket, std::span<const uint8_t> order, uint64_t position) {
   flush();
-  if (std::optional<Packet> packet = buffers_.copy_of(order, Packet{})) {
+  Packet cause{};
+  cause.position = position;
+  if (std::optional<Packet> packet = buffers_.copy_of(order, cause)) {
     push_tag(*packet, uplink_mac_, NO_PORT, bucket);
     store<3>(packet->data + TAG_CLASS_ID_OFFSET, FLOW_CLASS);
     std::ignore = send_up(*packet);

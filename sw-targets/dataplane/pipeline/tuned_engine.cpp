@@ -36,11 +36,15 @@ class TunedEngine final : public Engine {
   }
 
   std::unique_lock<std::mutex> run(unsigned core, std::span<Packet> packets) override {
-    Turn turn{{.registers = nullptr, .wait = wait_for_turn}, this, {}};
+    Turn turn{{.registers = nullptr, .wait = wait_for_turn, .to_peek_at = cores_.front().registers.data(), .has_peeked = false}, this, {}};
     const ProgramContext context{.tables = cores_[core].views.data(),
                                  .registers = cores_[core].registers.data(),
                                  .turn = &turn};
     program_(context, packets.data(), static_cast<uint32_t>(packets.size()));
+    // The core that wrote what it has seen must have sent its own packets first.
+    if (turn.has_peeked && !turn.lock) {
+      const std::scoped_lock wait(shared_mutex_);
+    }
     return std::move(turn.lock);
   }
 

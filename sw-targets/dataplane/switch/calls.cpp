@@ -258,14 +258,8 @@ std::string take_trace_records(DataPlane& plane, std::string_view /*request*/) {
 }
 
 std::string next_hops(DataPlane& plane, std::string_view request) {
-  const auto query = parsed<proto::NextHopQuery>(request);
   proto::NextHops hops;
-  plane.list_next_hops(query, hops);
-  const uint64_t digest = std::hash<std::string>{}(hops.SerializeAsString());
-  if (digest == query.digest()) {
-    hops.Clear();
-  }
-  hops.set_digest(digest);
+  plane.list_next_hops(parsed<proto::NextHopQuery>(request), hops);
   return hops.SerializeAsString();
 }
 

@@ -48,6 +48,7 @@ DataPlane::Standstill::Standstill(DataPlane& plane)
   commons_.settle();
   // What a session has sent so far must leave before its next core sends more.
   for (const auto& core : commons_.cores) {
+    core->worker().routing_gates().end_pauses();
     core->flush();
   }
 }

@@ -10,6 +10,7 @@ void DataPlane::change_links(const std::function<void()>& change) {
   auto paused = pause_all();
   change();
   std::ranges::for_each(commons().cores, &Core::adopt_links);
+  review_routing();
   paused.clear();
   review_flows();
 }

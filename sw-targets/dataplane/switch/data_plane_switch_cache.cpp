@@ -9,6 +9,10 @@
 namespace p4chain {
 namespace {
 
+uint64_t digest_of(const proto::NextHops& hops) {
+  return std::hash<std::string>{}(hops.SerializeAsString());
+}
+
 void write_covered(const HostPolicy& policy, proto::NextHops& hops) {
   for (const uint8_t family : {FAMILY_IPV4, FAMILY_IPV6}) {
     proto::NextHops::Covered& covered = *hops.add_covered();
@@ -21,10 +25,8 @@ void write_covered(const HostPolicy& policy, proto::NextHops& hops) {
   }
 }
 
-}  // namespace
-
-void DataPlane::list_next_hops(const proto::NextHopQuery& query, proto::NextHops& hops) {
-  CoreCommons& shared = commons();
+// Gives a digest of it.
+uint64_t write_links(const CoreCommons& shared, proto::NextHops& hops) {
   for (const Port& port : shared.topology.ports) {
     proto::NextHops::Link& link = *hops.add_links();
     link.set_mac(port.mac);
@@ -33,17 +35,44 @@ void DataPlane::list_next_hops(const proto::NextHopQuery& query, proto::NextHops
     link.set_is_up(port.is_up);
   }
   write_covered(shared.topology.host, hops);
+  return digest_of(hops);
+}
+
+}  // namespace
+
+void DataPlane::review_routing() const {
+  RoutingEpoch& epoch = commons().cores.front()->worker().routing_epoch();
+  if (proto::NextHops hops; epoch.is_in_use()) {
+    epoch.follow_links(write_links(commons(), hops));
+  }
+}
+
+void DataPlane::list_next_hops(const proto::NextHopQuery& query, proto::NextHops& hops) {
+  CoreCommons& shared = commons();
+  Core& first = *shared.cores.front();
+  const uint64_t of_links = write_links(shared, hops);
+  {
+    const auto paused = first.pause();
+    first.worker().routing_epoch().take_query(query, of_links, live_ ? live_->uplinks() : 1, now());
+  }
   for (const auto& [neighbour, mac] : shared.links.neighbours.known()) {
     proto::NextHops::Neighbour& written = *hops.add_neighbours();
     written.set_port(neighbour.port);
     write_address(*written.mutable_address(), neighbour.family, neighbour.address);
     written.set_mac(mac);
     if (std::ranges::count(query.busy_ports(), neighbour.port) != 0) {
-      const auto paused = pause(0);
-      shared.cores.front()->link().mac_of(neighbour, now());
-      shared.cores.front()->wake();
+      const auto paused = first.pause();
+      first.link().mac_of(neighbour, now());
     }
   }
+  const uint64_t digest = digest_of(hops);
+  if (digest == query.digest()) {
+    hops.Clear();
+  }
+  hops.set_digest(digest);
+  const auto paused = first.pause();
+  first.worker().routing_epoch().describe(hops);
+  first.wake();
 }
 
 void DataPlane::exchange_flows(const proto::FlowOrders& orders, proto::FlowNews& news) {

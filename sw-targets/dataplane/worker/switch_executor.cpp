@@ -6,17 +6,7 @@
 namespace p4chain {
 namespace {
 
-// So that orders do not crowd packets out of a small switch's queues.
-constexpr size_t MOST_AWAITED = 16;
 constexpr uint8_t MOST_UNANSWERED = 2;
-constexpr size_t MOST_PARKED = 4096;
-constexpr uint32_t FAILURES_BEFORE_PAUSE = 4;
-constexpr uint32_t MOST_PAUSES = 4;
-// Below the least time after which Linux sends a segment again. A sender that has not stopped by
-// then has a long round trip and waits longer, so each pause may last this much more than the last.
-constexpr uint64_t FIRST_PAUSE = SECOND * 15 / 100;
-// In the first, the answer to the last segment may still be on its way.
-constexpr uint8_t QUIET_ROUND_TRIPS = 2;
 constexpr uint8_t MOST_USELESS_SECONDS = 4;
 constexpr uint32_t BARRED_SECONDS = 30;
 // The controller brings counts more often than this.
@@ -111,7 +101,7 @@ void SwitchExecutor::has_sent() {
   if (state_.link.neighbour_changes() != neighbour_changes_) {
     follow_neighbours();
   }
-  for (; !due_.empty() && awaited_ < MOST_AWAITED; due_.pop_front()) {
+  for (; !due_.empty() && awaited_ < SwitchGate::MOST_AWAITED; due_.pop_front()) {
     if (Tenant* tenant = find(due_.front())) {
       tenant->is_due = false;
       send_order(*tenant);
@@ -133,7 +123,7 @@ void SwitchExecutor::send_order(Tenant& tenant) {
     gate.order = must_close ? FLOW_ORDER_HOLD : FLOW_ORDER_NONE;
   } else if (tenant.phase == Tenant::WRITTEN) {
     gate.order = FLOW_ORDER_HOLD;
-  } else if (tenant.paused_until != 0) {
+  } else if (tenant.pause.is_on()) {
     gate.order = FLOW_ORDER_READ;
   } else if (tenant.phase == Tenant::RUNNING) {
     gate.order = FLOW_ORDER_OPEN;
@@ -166,7 +156,9 @@ void SwitchExecutor::take_gate(const SwitchGate& gate) {
   Tenant& tenant = *found;
   tenant.ticket = gate.ticket;
   tenant.held += gate.order == FLOW_ORDER_NONE ? 1 : 0;
-  if (gate.order == tenant.awaited && gate.order != FLOW_ORDER_NONE) {
+  tenant.may_still_run &= gate.order != FLOW_ORDER_HOLD;
+  const bool ends_all = gate.order == FLOW_ORDER_HOLD && tenant.phase == Tenant::RETIRED;
+  if (ends_all || (gate.order == tenant.awaited && gate.order != FLOW_ORDER_NONE)) {
     end_order(tenant);
     tenant.unanswered = 0;
   }
@@ -177,25 +169,20 @@ void SwitchExecutor::take_gate(const SwitchGate& gate) {
     const bool has_opened = gate.is_loaded && gate.opened == *tenant.opened_with;
     // A switch that has restarted may have come to the same ticket again.
     if (gate.ticket != *tenant.opened_with || (tenant.is_known_open && !has_opened)) {
-      tenant.failed_openings = has_opened ? 0 : tenant.failed_openings + 1;
       note_closed(tenant, has_opened ? &gate : nullptr);
-      note_failed_opening(tenant);
+      if (tenant.phase == Tenant::RUNNING) {
+        tenant.pause.note_opening(has_opened, state_.now);
+      }
     } else {
       tenant.is_known_open = has_opened;
     }
-  } else if (tenant.paused_until != 0) {
-    follow_pause(tenant, gate);
+  } else if (tenant.pause.is_on()) {
+    const bool is_quiet = gate.order == FLOW_ORDER_READ && gate.ticket == tenant.ticket_at_order;
+    if (tenant.pause.follow(is_quiet, state_.now) || tenant.phase == Tenant::RETIRED) {
+      release_parked(tenant);
+    }
   }
   make_due(tenant);
-}
-
-void SwitchExecutor::follow_pause(Tenant& tenant, const SwitchGate& gate) {
-  const bool is_quiet = gate.order == FLOW_ORDER_READ && gate.ticket == tenant.ticket_at_order;
-  tenant.quiet_round_trips = is_quiet ? tenant.quiet_round_trips + 1 : 0;
-  if (tenant.quiet_round_trips == QUIET_ROUND_TRIPS || state_.now >= tenant.paused_until ||
-      tenant.phase == Tenant::RETIRED) {
-    release_parked(tenant);
-  }
 }
 
 // `gate` has the numbers with which it closed, if it has been open and still knows them.
@@ -219,20 +206,6 @@ void SwitchExecutor::note_closed(Tenant& tenant, const SwitchGate* gate) {
   release_parked(tenant);
 }
 
-// A gate opens only if no packet comes for a round trip, and bulk TCP leaves no such gap. But its
-// sender stops once the acknowledgements wait here. They are short, so the order that follows them
-// reaches the gate before the segments that they set off.
-void SwitchExecutor::note_failed_opening(Tenant& tenant) const {
-  const uint32_t failures = tenant.failed_openings;
-  if (tenant.is_tracked && tenant.phase == Tenant::RUNNING && failures != 0 &&
-      failures % FAILURES_BEFORE_PAUSE == 0 && failures <= FAILURES_BEFORE_PAUSE * MOST_PAUSES) {
-    tenant.paused_until = state_.now + (FIRST_PAUSE * (failures / FAILURES_BEFORE_PAUSE));
-    tenant.paused_direction =
-        tenant.bytes_here[REPLY] < tenant.bytes_here[FORWARD] ? REPLY : FORWARD;
-    tenant.quiet_round_trips = 0;
-  }
-}
-
 // While the gate is open, this is a packet that has missed its entry, such as a fragment.
 bool SwitchExecutor::park(const Transit& transit, Sessions::Ref ref) {
   const Flow& flow = transit.headers.flow;
@@ -240,8 +213,7 @@ bool SwitchExecutor::park(const Transit& transit, Sessions::Ref ref) {
   if (tenant == nullptr || !tenant->is_tracked) {
     return false;
   }
-  if (!tenant->opened_with && (tenant->paused_until == 0 || tenant->paused_direction != ref % 2)) {
-    tenant->bytes_here[ref % 2] += transit.packet.size;
+  if (!tenant->opened_with && !tenant->pause.holds(ref % 2, transit.packet.size)) {
     return false;
   }
   const Handoff plain{
@@ -249,7 +221,7 @@ bool SwitchExecutor::park(const Transit& transit, Sessions::Ref ref) {
   tenant->parked.push_back(
       {.packet = transit.packet, .handoff = transit.handoff != nullptr ? *transit.handoff : plain});
   make_due(*tenant);
-  if (++parked_ >= MOST_PARKED) {
+  if (++parked_ >= AckPause::MOST_PARKED) {
     if (tenant->opened_with) {
       tenant->is_tracked = false;
       loosen(*state_.sessions, ref);
@@ -261,7 +233,7 @@ bool SwitchExecutor::park(const Transit& transit, Sessions::Ref ref) {
 }
 
 void SwitchExecutor::release_parked(Tenant& tenant) {
-  tenant.paused_until = 0;
+  tenant.pause.end();
   parked_ -= tenant.parked.size();
   for (const Parked& own : std::exchange(tenant.parked, {})) {
     path_.redirect({.packet = own.packet}, own.handoff);
@@ -295,16 +267,36 @@ void SwitchExecutor::advance() {
   std::erase_if(barred_, [this](const auto& item) { return item.second <= state_.second; });
 }
 
+// There may be no controller to delete the entries, so a lost frame must not leave them running.
+void SwitchExecutor::tick() {
+  if (tenants_.empty() || state_.now < next_repeat_) {
+    return;
+  }
+  next_repeat_ = state_.now + SwitchGate::REPEAT_TIME;
+  size_t repeated = 0;
+  for (auto& [cookie, tenant] : tenants_) {
+    if (tenant.pause.is_overdue(state_.now)) {
+      release_parked(tenant);
+    }
+    const bool is_closing =
+        tenant.phase == Tenant::RETIRED && tenant.opened_with && tenant.awaited != FLOW_ORDER_NONE;
+    if ((is_closing || tenant.may_still_run) && repeated++ < SwitchGate::MOST_AWAITED) {
+      const SwitchGate gate{.order = FLOW_ORDER_HOLD,
+                            .cell = static_cast<uint16_t>(2 * tenant.slot),
+                            .cookie = cookie};
+      state_.output.order_switch(tenant.forward.bucket, gate.written());
+    }
+  }
+}
+
 void SwitchExecutor::review(Tenant& tenant) {
   if (tenant.awaited != FLOW_ORDER_NONE && tenant.ordered_in + 1 < state_.second) {
     end_order(tenant);
     make_due(tenant);
     if (++tenant.unanswered >= MOST_UNANSWERED) {
       retire(tenant);
-      tenant.is_known_open = tenant.opened_with.has_value();
+      tenant.may_still_run = tenant.is_known_open = tenant.opened_with.has_value();
       note_closed(tenant, nullptr);
-    } else if (tenant.paused_until != 0) {
-      release_parked(tenant);
     }
   }
   if (tenant.phase == Tenant::RETIRED) {

@@ -13,6 +13,7 @@
 #include "worker/flow_counters.hpp"
 #include "worker/flow_executor.hpp"
 #include "worker/switch_gate.hpp"
+#include "worker/switch_pause.hpp"
 #include "worker/tracer.hpp"
 
 namespace p4chain::proto {
@@ -48,6 +49,7 @@ class SwitchExecutor final : public FlowExecutor {
   void has_handled(Sessions::Ref /*ref*/) override {}
   void has_sent() override;
   void advance() override;
+  void tick() override;
 
   // Before the packet that it came with, if any, is handled.
   void take_gate(const SwitchGate& gate);
@@ -108,13 +110,10 @@ class SwitchExecutor final : public FlowExecutor {
     uint32_t ordered_in = 0;            // a second
     uint32_t ticket_at_order = 0;
     uint8_t unanswered = 0;
-    uint32_t failed_openings = 0;
+    bool may_still_run = false;  // it has given up on an answer
 
     std::vector<Parked> parked{};
-    uint64_t paused_until = 0;  // or 0
-    unsigned paused_direction = FORWARD;
-    uint8_t quiet_round_trips = 0;         // of the pause, in a row
-    std::array<uint64_t, 2> bytes_here{};  // of each direction
+    AckPause pause{};
 
     // In this second, and for how many the switch has held more than it finished.
     uint64_t held = 0;
@@ -123,7 +122,7 @@ class SwitchExecutor final : public FlowExecutor {
     uint32_t counted_in = 0;  // a second
 
     [[nodiscard]] bool has_stopped() const {
-      return phase == RETIRED && !opened_with && paused_until == 0;
+      return phase == RETIRED && !opened_with && !pause.is_on();
     }
   };
 
@@ -134,9 +133,7 @@ class SwitchExecutor final : public FlowExecutor {
   void make_due(Tenant& tenant);
   void send_order(Tenant& tenant);
   void end_order(Tenant& tenant);
-  void follow_pause(Tenant& tenant, const SwitchGate& gate);
   void note_closed(Tenant& tenant, const SwitchGate* gate);
-  void note_failed_opening(Tenant& tenant) const;
   bool park(const Transit& transit, Sessions::Ref ref);
   void release_parked(Tenant& tenant);
   void follow_neighbours();
@@ -161,6 +158,7 @@ class SwitchExecutor final : public FlowExecutor {
   size_t awaited_ = 0;
   size_t parked_ = 0;
   uint64_t neighbour_changes_ = 0;
+  uint64_t next_repeat_ = 0;
 };
 
 }  // namespace p4chain

@@ -1,14 +1,20 @@
-// The gate of a slot of flow entries in a P4 switch, as frames tell of it (p4src/flows.p4).
+// A gate in a P4 switch, as frames tell of it (p4src/gate.p4).
 #pragma once
 
 #include <array>
 
+#include "base/token_bucket.hpp"
 #include "packet/flow.hpp"
 
 namespace p4chain {
 
 // From the switch, its registers for one slot. To the switch, an order.
 struct SwitchGate {
+  // So that orders do not crowd packets out of a small switch's queues.
+  static constexpr size_t MOST_AWAITED = 16;
+  // An order that may have been lost is given again after this long.
+  static constexpr uint64_t REPEAT_TIME = SECOND / 10;
+
   struct Sender {
     uint32_t end, ack, edge, widest_window;
   };
@@ -16,7 +22,7 @@ struct SwitchGate {
   uint8_t order = FLOW_ORDER_NONE;  // none for a packet that the switch has held
   bool is_loaded = false;           // the registers are this cookie's
   uint16_t cell = 0;
-  uint32_t cookie = 0;
+  uint32_t cookie = 0;  // or 0 for a routing gate
   uint32_t ticket = 0;  // it rises with each packet that is held
   uint32_t opened = 0;  // the ticket with which the gate was last opened
   std::array<Sender, 2> senders{};
