@@ -152,6 +152,8 @@ class DataPlane {
   void visit_cached(const std::function<void(Worker& worker, Sessions& sessions,
                                              Sessions::Ref ref)>& visit) const;
   void review_flows() const;
+  // While the first core is paused.
+  void review_routing() const;
   [[nodiscard]] std::unique_lock<std::mutex> pause(unsigned core) const;
   [[nodiscard]] std::vector<std::unique_lock<std::mutex>> pause_all() const;
 

@@ -120,6 +120,7 @@ void Worker::process(std::span<Packet> packets) {
       ++tagged;
     }
     if (tagged != 0) {
+      routing_gates_.will_handle(packets.first(tagged));
       take_burst<true>(packets.first(tagged),
                        [this](std::span<Packet> others) { process_tagged(others); });
     } else {
@@ -237,6 +238,10 @@ void Worker::resume(Transit transit, Handoff handoff) {
     } else {
       redirect(transit, handoff);
     }
+    return;
+  }
+  if (handoff.gate && handoff.gate->cookie == 0) {
+    routing_gates_.take(*handoff.gate, transit.packet);
     return;
   }
   if (handoff.gate) {
@@ -359,6 +364,8 @@ void Worker::advance(uint32_t second) {
 void Worker::tick(uint64_t now, uint64_t position, bool is_final) {
   state_.now = now;
   cache_.tick();
+  routing_epoch_.tick(now);
+  routing_gates_.tick();
   if (state_.plan->has_replicas) {
     replication_.refresh();
   }

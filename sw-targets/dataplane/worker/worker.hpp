@@ -15,6 +15,8 @@
 #include "worker/migration.hpp"
 #include "worker/stream_opening.hpp"
 #include "worker/switch_executor.hpp"
+#include "worker/switch_routing_epoch.hpp"
+#include "worker/switch_routing_gates.hpp"
 #include "worker/table_executor.hpp"
 #include "worker/tracer.hpp"
 #include "worker/tunnel_input.hpp"
@@ -50,6 +52,8 @@ class Worker final : private PacketPath {
     if (replication_.has_news()) [[unlikely]] {
       replication_.send_news();
     }
+    routing_epoch_.flush();
+    routing_gates_.flush();
   }
 
   bool needs_gap() { return fast_path_.needs_gap(); }
@@ -90,6 +94,8 @@ class Worker final : private PacketPath {
   FlowCache& cache() { return cache_; }
   TableExecutor& flow_table() { return table_executor_; }
   SwitchExecutor& switch_flows() { return switch_executor_; }
+  RoutingEpoch& routing_epoch() { return routing_epoch_; }
+  RoutingGates& routing_gates() { return routing_gates_; }
   FlowSampler& sampler() { return sampler_; }
   Datagrams& datagrams() { return datagrams_; }
   Migration& migration() { return migration_; }
@@ -162,6 +168,8 @@ class Worker final : private PacketPath {
   TableExecutor table_executor_{state_, change_, flows_};
   FlowSampler sampler_{state_};
   SwitchExecutor switch_executor_{state_, change_, tracer_, *this};
+  RoutingEpoch routing_epoch_{state_.link, state_.output};
+  RoutingGates routing_gates_{state_, [this](const Packet& own) { process_tagged({&own, 1}); }};
   FlowCache cache_{state_, tracer_, {&switch_executor_, &elements_}, table_executor_};
   FastPath fast_path_{state_, streams_, flows_, hand_over_};
 };
