@@ -1,6 +1,7 @@
 #include <rte_bus.h>
 #include <rte_cycles.h>
 #include <rte_dev.h>
+#include <rte_eal.h>
 #include <rte_ethdev.h>
 #include <rte_flow.h>
 
@@ -429,6 +430,15 @@ std::vector<std::unique_ptr<Device>> open_dpdk_devices(std::span<const DpdkSetti
     rings.push_back(probed.back()->rings());
   }
   buffers.make_room(rings);
+  // When a closed device is probed again, DPDK 22.11 maps all memory for VFIO in one piece, so
+  // freeing an outgrown pool unmaps the others too. Probing once more maps what there is now.
+  static bool has_opened = false;
+  if (std::exchange(has_opened, true) && rte_eal_has_hugepages() != 0) {
+    probed.clear();
+    for (const DpdkSettings& settings : devices) {
+      probed.push_back(std::make_unique<DpdkDevice>(settings, buffers));
+    }
+  }
   std::vector<std::unique_ptr<Device>> started;
   for (std::unique_ptr<DpdkDevice>& device : probed) {
     device->set_up();
