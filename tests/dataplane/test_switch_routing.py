@@ -185,14 +185,30 @@ def test_a_flow_without_gaps_stays_with_its_worker_until_that_loses_packets(make
     assert is_in_the_switch(site)
 
 
-@pytest.mark.parametrize(
-    "stops_after", [None, *(pytest.param(n, marks=long) for n in range(7, 12))]
-)
-def test_bulk_tcp_is_paused_so_that_it_can_return_to_the_switch(make_site, stops_after):
-    site = make_site(routed(STATELESS))
+def connected(site):
+    """Before its next hops were known."""
     site.send("lan", tcp(CLIENT, SERVER, "S"))
     site.send("wan", tcp(SERVER, CLIENT, "SA"))
     site.tend()
+    return site
+
+
+def test_an_unusual_packet_does_not_overtake_the_acknowledgements_that_wait(make_site):
+    busy = Busy(connected(make_site(routed(STATELESS))))
+
+    def acks_after(number, **fields):
+        data, ack = tcp(CLIENT, SERVER, "A"), tcp(SERVER, CLIENT, "A", **fields)
+        left = busy.round_trip([data / bytes(999)], [ack / bytes([number])])
+        return [frame[-1] for frame in left if len(frame) < 999]
+
+    acks_after(0)
+    first = next(n for n in range(1, 30) if not acks_after(n)) - 1
+    assert not acks_after(first + 2, options=[IPOption_NOP()] * 4)
+    assert acks_after(first + 3) == [first, first + 1, first + 2]
+
+
+def test_bulk_tcp_is_paused_so_that_it_can_return_to_the_switch(make_site):
+    site = connected(make_site(routed(STATELESS)))
     busy, sent, window = Busy(site), 0, 2
     segments, acks, to_ack = [], [], []
 
@@ -206,11 +222,7 @@ def test_bulk_tcp_is_paused_so_that_it_can_return_to_the_switch(make_site, stops
         segments.extend(to_ack), acks.extend(acked)
         sent, window = sent + window, len(acked) + (sent + window < 8)
 
-    reaching = []
-    for number in range(30):
-        if number == stops_after:
-            site.reconciler.cache.next_hops.stop([site.machines[0].worker.client])
-        reaching.append(site.reaching_workers(round_trip))
-    assert all(reaching[:6]) and any(reaching[-5:]) == bool(stops_after)
+    reaching = [site.reaching_workers(round_trip) for _ in range(30)]
+    assert all(reaching[:6]) and not any(reaching[-5:])
     assert segments == list(range(len(segments))) and acks == list(range(len(acks)))
     assert len(acks) > 30
