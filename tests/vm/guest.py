@@ -56,6 +56,7 @@ class Guest(Host):
 
     def __init__(self, network, *nics, **machine):
         self._network, self.label = network, "guest"
+        self._loaded = set()  # drivers
         self.machine = Machine(nics, **machine)
         (self.outside,) = network.hosts("outside")
         self.outside.set("ipv6/conf/default/disable_ipv6", 1)
@@ -86,15 +87,16 @@ class Guest(Host):
         agent, monitor = self._agent.far_end, self._monitor.far_end
         command = [
             *(program("setpriv"), "--pdeathsig=KILL", program("qemu-system-x86_64")),
-            *machine.options(),
             *("-kernel", image.kernel(), "-initrd", initrd, "-append", machine.kernel_options()),
-            *("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe", "-serial", "stdio"),
+            *("-drive", f"file={disk},format=raw,if=none,id=disk,cache=unsafe"),
+            *("-device", "virtio-blk,drive=disk", "-serial", "stdio"),
             "-virtfs",
             "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
             *("-virtfs", f"local,path={scratch},mount_tag=scratch,security_model=mapped-file"),
             *("-chardev", f"socket,id=agent,fd={agent.fileno()}", "-device", "virtio-serial"),
             *("-device", "virtserialport,chardev=agent,nr=1"),
             *("-chardev", f"socket,id=qmp,fd={monitor.fileno()}", "-mon", "qmp,mode=control"),
+            *machine.options(),  # last, since QEMU puts a device on the newest bus
         ]
         with agent, monitor, self.console.open("w") as console:
             qemu = subprocess.Popen(
@@ -147,6 +149,7 @@ class Guest(Host):
     def reboot(self):
         """Needs systemd."""
         booted = self._agent.expect("boot")
+        self._loaded.clear()
         self.start("systemctl reboot")
         self._await_boot(booted)
 
@@ -161,10 +164,19 @@ class Guest(Host):
         """The NIC's TAP device becomes this interface of the host."""
         self.outside.run(f"ip link set dev {nic} down netns {host.name} name {device}")
 
+    def wire(self, nic, host, device="eth0"):
+        """Joins the NIC to a new interface of the host.
+
+        Unlike `plug`, this finishes what the NIC's offloads leave, so the host checks each checksum.
+        """
+        self._network.join(self.outside, end := f"to-{nic}", host, device)
+        self.outside.run(f"ethtool --features {end} tx off")
+        self.cable(nic, end)
+
     def cable(self, one, other):
         """Joins two NICs of the guest. A bridge would keep some frames back."""
         for source, destination in ((one, other), (other, one)):
-            self.outside.run(f"ip link set dev {source} mtu {_LARGEST_TAP_MTU}")
+            self.outside.run(f"ip link set dev {source} up mtu {_LARGEST_TAP_MTU}")
             self.outside.run(f"tc qdisc add dev {source} ingress")
             self.outside.run(
                 f"tc filter add dev {source} ingress u32 match u32 0 0 action mirred egress redirect dev {destination}"
@@ -173,7 +185,9 @@ class Guest(Host):
     def bind(self, nic, driver):
         """Gives the NIC to this driver, such as vfio-pci, and returns its PCI address."""
         address = self.machine.address(nic)
-        self.run(f"modprobe {driver}")
+        if driver not in self._loaded:
+            self.run(f"modprobe {driver}")
+            self._loaded.add(driver)
         self.write(f"/sys/bus/pci/devices/{address}/driver_override", driver)
         self.write(f"/sys/bus/pci/devices/{address}/driver/unbind", address)
         self.write(f"/sys/bus/pci/drivers/{driver}/bind", address)

@@ -20,7 +20,7 @@ ExecStart={_AGENT}
 LimitMEMLOCK=8M
 """
 _MODULES = "virtio_pci virtio_blk virtio_console 9pnet_virtio 9p crc32c_generic ext4 overlay"
-_NIC_MODULES = "virtio_net e1000 e1000e vmxnet3"
+_NIC_MODULES = "tun virtio_net e1000 e1000e vmxnet3"
 
 
 def kernel():
