@@ -127,8 +127,8 @@ class Output {
 
   // Signals for the FPGA's elements. They follow all that this core has sent so far.
   void order_elements(std::span<const uint8_t> signals);
-  // For a gate in the switch, which answers to the bucket's owner. It follows all that this core has
-  // sent so far, and leaves by the link of a packet with that position.
+  // For a gate in the switch, which answers to the bucket's owner. It follows all that this core
+  // has sent so far, and leaves by the link of a packet with that position.
   void order_switch(uint32_t bucket, std::span<const uint8_t> order, uint64_t position = 0);
   [[nodiscard]] uint64_t uplink_mac() const { return uplink_mac_; }
 

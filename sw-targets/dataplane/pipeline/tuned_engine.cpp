@@ -36,7 +36,12 @@ class TunedEngine final : public Engine {
   }
 
   std::unique_lock<std::mutex> run(unsigned core, std::span<Packet> packets) override {
-    Turn turn{{.registers = nullptr, .wait = wait_for_turn, .to_peek_at = cores_.front().registers.data(), .has_peeked = false}, this, {}};
+    Turn turn{{.registers = nullptr,
+               .wait = wait_for_turn,
+               .to_peek_at = cores_.front().registers.data(),
+               .has_peeked = false},
+              this,
+              {}};
     const ProgramContext context{.tables = cores_[core].views.data(),
                                  .registers = cores_[core].registers.data(),
                                  .turn = &turn};

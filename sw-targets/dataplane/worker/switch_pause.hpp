@@ -48,7 +48,8 @@ class AckPause {
   static constexpr uint32_t FAILURES_BEFORE_PAUSE = 4;
   static constexpr uint32_t MOST_PAUSES = 4;
   // Below the least time after which Linux sends a segment again. A sender that has not stopped by
-  // then has a long round trip and waits longer, so each pause may last this much more than the last.
+  // then has a long round trip and waits longer, so each pause may last this much more than the
+  // last.
   static constexpr uint64_t FIRST_PAUSE = SECOND * 15 / 100;
   // In the first, the answer to the last segment may still be on its way.
   static constexpr unsigned QUIET_ROUND_TRIPS = 2;
