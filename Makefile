@@ -90,6 +90,7 @@ lint: all .venv/dev generated
 		$(DPDK_HEADERS)
 	$(BIN)/clang-tidy --quiet --checks=-modernize-* sw-targets/bpf/*.c -- -target bpf -mcpu=v3 -O2 \
 		-DSEES_HIDDEN_TAGS -I/usr/include/$(shell $(CXX) -dumpmachine)
+	$(BIN)/clang-tidy --quiet fpga/p4chain_hls/bambu/*.hpp -- -std=c++20 -Ifpga/p4chain_hls/simulation
 	$(BIN)/clang-tidy --quiet tests/elements/all_elements.cpp -- -std=c++14 -isystem $(AMD_HEADERS) \
 		-Ibuild/sanitize -Ifpga/p4chain_hls/include -Isw-targets/sdk/elements -Ifpga/p4chain_hls/simulation \
 		-DP4CHAIN_SIMULATION -DP4CHAIN_BEAT_BYTES=32 -DP4CHAIN_USER_BITS=128
