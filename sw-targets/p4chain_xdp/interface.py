@@ -13,6 +13,7 @@ from typing import ClassVar
 
 from p4chain.host import kernel
 from p4chain.host.drivers import MOST_XDP_MTU
+from p4chain.host.interfaces import set_link
 from p4chain.host.links import kind_of
 from p4chain.host.veth import Veth
 from p4chain_xdp._libbpf import EgressFilter, Kind, Link, Place, Program, ingress_programs
@@ -47,7 +48,10 @@ class HookedInterface(ABC):
             self._link.run(program)
         else:
             self._link = self._first_link(program)
-            self._undo.callback(self._link.close)
+            self._undo.callback(self._detach, self._link)
+
+    def _detach(self, link: Link | EgressFilter) -> None:
+        link.close()
 
     @contextlib.contextmanager
     def unless_gone(self) -> Iterator[None]:
@@ -120,6 +124,16 @@ class XdpInterface(HookedInterface):
             self._ethtool(_SET_FLAGS, flags & ~_STRIPS_TAGS)
             self._undo.callback(self._restore_flags, flags)
         return Link(program, self.index, Place.DRIVER)
+
+    def _detach(self, link: Link | EgressFilter) -> None:
+        """virtio-net of Linux 6.1 lets the MTU outgrow XDP, and then keeps the program running."""
+        found = kernel.query("ip", "link", "show", "dev", self.name, may_fail=True)
+        mtu = next((own["mtu"] for own in found if own.get("ifindex") == self.index), 0)
+        if mtu > MOST_XDP_MTU:
+            set_link(self.name, "mtu", str(MOST_XDP_MTU), may_fail=True)
+        link.close()
+        if mtu > MOST_XDP_MTU:
+            set_link(self.name, "mtu", str(mtu), may_fail=True)
 
     def lead_to(self, sockets: Sequence[int]) -> None:
         """One for each queue."""
