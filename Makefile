@@ -84,7 +84,7 @@ lint: all .venv/dev generated
 	ls $(patsubst %,build/sanitize/CMakeFiles/%.dir/Unity/*.cxx,_* native_tests data_plane) | \
 		xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/sanitize --quiet
 	ls fpga/p4chain_fpga/simulation/harness.cpp bench/*.cpp sw-targets/sdk/*.cpp tests/fuzz/*.cpp \
-		tests/services/*.cpp | \
+		tests/services/*.cpp tests/vm/*.cpp | \
 		xargs -P $(JOBS) -I % $(BIN)/clang-tidy --quiet % -- -std=c++20 \
 		-Isw-targets -Isw-targets/dataplane -Isw-targets/sdk -Ibuild/sanitize -isystem build/sanitize/messages \
 		$(DPDK_HEADERS)

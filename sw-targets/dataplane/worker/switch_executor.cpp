@@ -155,10 +155,11 @@ void SwitchExecutor::take_gate(const SwitchGate& gate) {
   }
   Tenant& tenant = *found;
   tenant.ticket = gate.ticket;
-  tenant.held += gate.order == FLOW_ORDER_NONE ? 1 : 0;
+  const bool is_answer = gate.order != FLOW_ORDER_NONE;
+  tenant.held += static_cast<uint64_t>(!is_answer);
   tenant.may_still_run &= gate.order != FLOW_ORDER_HOLD;
   const bool ends_all = gate.order == FLOW_ORDER_HOLD && tenant.phase == Tenant::RETIRED;
-  if (ends_all || (gate.order == tenant.awaited && gate.order != FLOW_ORDER_NONE)) {
+  if (ends_all || (is_answer && gate.order == tenant.awaited)) {
     end_order(tenant);
     tenant.unanswered = 0;
   }
