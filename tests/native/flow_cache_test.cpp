@@ -30,7 +30,9 @@ class TwoCores : public Ports, public Device {
   TwoCores& operator=(const TwoCores&) = delete;
 
   size_t receive(unsigned /*queue*/, std::span<Packet> /*packets*/) override { return 0; }
-  size_t send(unsigned /*core*/, std::span<const Packet> packets) override {
+  [[nodiscard]] bool shares_send_queues() const override { return true; }
+  size_t send(unsigned core, std::span<const Packet> packets) override {
+    send_queues.insert(core);
     for (const Packet& packet : packets) {
       const Frame frame(packet.data, packet.data + packet.size);
       const Headers headers = headers_of(frame);
@@ -56,7 +58,7 @@ class TwoCores : public Ports, public Device {
   // The owner takes so many from its queue.
   void work(size_t count) {
     for (; count != 0 && !queue.empty(); --count, ++seen_by_owner) {
-      owner.process({&queue.front(), 1});
+      owner.process_from(1, {&queue.front(), 1});
       queue.pop_front();
     }
     output.flush();
@@ -88,6 +90,7 @@ class TwoCores : public Ports, public Device {
   }
 
   std::map<std::pair<uint16_t, uint16_t>, std::vector<std::string>> left;  // payloads, by ports
+  std::set<unsigned> send_queues;
   std::deque<Packet> queue;
   size_t seen_by_owner = 0;
   FlowTable flows{plan->session_limit, 1};
@@ -126,6 +129,7 @@ TEST(FlowCache, KeepsOrderAndCountsWhateverTheOwnersDelayAndHoweverOftenItIsFlus
     for (uint16_t own = 0; own < FLOWS; ++own) {
       EXPECT_EQ((box.left[{1000 + own, 80}]), sent[own]);
     }
+    EXPECT_EQ(box.send_queues, std::set{room == 0 ? 0U : 1U});
     EXPECT_EQ(box.counted(), PACKETS);
     EXPECT_LE(box.flows.places.in_use(), room);
     const uint64_t cached =
@@ -250,6 +254,7 @@ TEST(FlowCache, BulkTcpThatKeepsAQueueAtItsOwnerCatchesUpInOrder) {
     box.work(4);
   }
   EXPECT_EQ(data, sent);
+  EXPECT_EQ(box.send_queues, std::set{1U});
   EXPECT_GT(box.seen_by_owner, HeldEntries::BEHIND_BEFORE_PAUSE);
   EXPECT_LT(box.seen_by_owner, 2 * HeldEntries::BEHIND_BEFORE_PAUSE);
 }

@@ -31,6 +31,8 @@ class Device {
   // Goes on with what `send` has taken. Gives whether the core must call it again soon.
   virtual bool flush(unsigned /*core*/) { return false; }
 
+  // Whether each core has a send queue, by which others may send too if they give its number.
+  [[nodiscard]] virtual bool shares_send_queues() const { return false; }
   [[nodiscard]] virtual unsigned queues() const { return 1; }
   [[nodiscard]] virtual bool steers_by_mac() const { return false; }
   // Null unless it has taken such a key, and its indirection table can be set.

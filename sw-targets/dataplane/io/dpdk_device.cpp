@@ -39,6 +39,10 @@ constexpr uint8_t USUAL_KEY_SIZE = 40;
 // For a frame that has been given a queue to appear there.
 constexpr unsigned DELIVERY_MICROSECONDS = 10;
 
+struct alignas(64) OutputLock {
+  std::mutex mutex;
+};
+
 class DpdkDevice final : public Device {
  public:
   DpdkDevice(DpdkSettings settings, const Buffers& buffers)
@@ -119,7 +123,7 @@ class DpdkDevice final : public Device {
     std::unique_lock<std::mutex> lock;
     if (!output_locks_.empty()) {
       core %= static_cast<unsigned>(output_locks_.size());
-      lock = std::unique_lock(output_locks_[core]);
+      lock = std::unique_lock(output_locks_[core].mutex);
     }
     const auto queue = static_cast<uint16_t>(core);
     auto count = static_cast<uint16_t>(packets.size());
@@ -130,6 +134,7 @@ class DpdkDevice final : public Device {
     return sent;
   }
 
+  [[nodiscard]] bool shares_send_queues() const override { return true; }
   [[nodiscard]] unsigned queues() const override { return queues_; }
   [[nodiscard]] bool steers_by_mac() const override { return steers_by_mac_; }
   [[nodiscard]] const RssKey* rss_key() const override { return rss_key_.get(); }
@@ -365,7 +370,7 @@ class DpdkDevice final : public Device {
     queues_ = inputs;
     taken_.resize(inputs);
     const uint16_t outputs = driver_.pairs_queues ? inputs : most_outputs_;
-    output_locks_ = std::vector<std::mutex>(outputs < settings_.cores ? outputs : 0);
+    output_locks_ = std::vector<OutputLock>(settings_.cores > 1 ? outputs : 0);
     rte_eth_conf settings{};  // NOLINT(bugprone-invalid-enum-default-initialization)
     settings.rxmode.mq_mode = spread != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE;
     settings.rx_adv_conf.rss_conf.rss_hf = spread;
@@ -415,7 +420,7 @@ class DpdkDevice final : public Device {
   std::vector<uint16_t> rss_table_;
   std::vector<std::deque<Packet>> taken_;  // by queue: what was there when the table changed
   uint64_t offloads_ = 0;
-  std::vector<std::mutex> output_locks_;  // none if each core has a queue
+  std::vector<OutputLock> output_locks_;  // none if each core has a queue
   std::atomic<uint64_t> missed_ = 0;
 };
 

@@ -321,7 +321,7 @@ void Output::transmit(std::span<const Packet> packets, uint8_t port) {
   }
   size_t sent = packets.size();
   if (Device* wire = attachments_[port].wire) {
-    sent = wire->send(core_, packets);
+    sent = wire->send(queue_ != core_ && wire->shares_send_queues() ? queue_ : core_, packets);
   } else {
     Buffers::release_burst(packets);
   }

@@ -107,6 +107,14 @@ class Output {
   // An empty frame holds the place, in a replay, of one that the switch finished by itself.
   void passed_by(const Packet& packet);
   void flush();
+  // A NIC keeps no order between its send queues. From now on, frames take this core's.
+  void use_queue_of(unsigned core) {
+    if (core != queue_) [[unlikely]] {
+      flush();
+      queue_ = core;
+    }
+  }
+  [[nodiscard]] unsigned queue() const { return queue_; }
   // Takes back what waits for the next flush at the port, and sends it later.
   void withhold(uint8_t port, std::vector<Packet>& frames);
   void send_withheld(uint8_t port, std::span<const Packet> frames);
@@ -192,6 +200,7 @@ class Output {
   uint64_t uplink_mac_;  // 0 unless the ports are another switch's
   const std::vector<Attachment>& attachments_;
   std::vector<Batch> batches_;
+  unsigned queue_ = core_;
   uint64_t pending_ = 0;  // a bit for each port
   bool is_making_ = false;
   Counters counters_;

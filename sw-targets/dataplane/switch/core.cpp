@@ -212,7 +212,7 @@ void Core::hand_over(unsigned core, std::span<Packet> packets) {
 size_t Core::drain_inbox() {
   std::array<Packet, MAX_BURST> packets;
   size_t total = 0;
-  for (size_t count = MAX_BURST; count == MAX_BURST && total < MOST_DRAINED; total += count) {
+  for (size_t count = 0; total < MOST_DRAINED; total += count) {
     count = commons_.queues.receive(number_, packets);
     if (count == 0) {
       break;
@@ -229,7 +229,7 @@ size_t Core::drain_inbox() {
                 MAX_BUCKETS];
     }
     set_time(burst.back().time);
-    worker_.process(burst);
+    worker_.process_from(commons_.queues.last_sender(number_), burst);
   }
   return total;
 }

@@ -80,13 +80,12 @@ CoreSet CoreQueues::send(unsigned sender, const std::function<void(Packet packet
 size_t CoreQueues::receive(unsigned receiver, std::span<Packet> packets) {
   Own& own = cores_[receiver];
   size_t count = 0;
-  for (size_t left = cores_.size(); left != 0 && count < packets.size(); --left) {
-    const unsigned sender = own.next_sender;
-    own.next_sender = sender + 1 == cores_.size() ? 0 : sender + 1;
-    if (!own.is_swamped || (own.peers >> sender & 1U) != 0) {
-      count +=
-          rte_ring_sc_dequeue_burst_elem(ring(sender, receiver), &packets[count], sizeof(Packet),
-                                         static_cast<unsigned>(packets.size() - count), nullptr);
+  for (size_t left = cores_.size(); left != 0 && count == 0; --left) {
+    own.last_sender = own.last_sender + 1 == cores_.size() ? 0 : own.last_sender + 1;
+    if (!own.is_swamped || (own.peers >> own.last_sender & 1U) != 0) {
+      count = rte_ring_sc_dequeue_burst_elem(ring(own.last_sender, receiver), packets.data(),
+                                             sizeof(Packet), static_cast<unsigned>(packets.size()),
+                                             nullptr);
     }
   }
   own.has_received |= count != 0;

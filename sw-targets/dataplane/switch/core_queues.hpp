@@ -52,8 +52,11 @@ class CoreQueues {
     return !has_unsent(core) && (!cores_[core].is_awaiting || have_peers_finished(core)) &&
            (swamped_.load(std::memory_order_relaxed) & cores_[core].peers) == 0;
   }
-  // From each sender in turn.
+  // From one sender, and from each in turn.
   size_t receive(unsigned receiver, std::span<Packet> packets);
+  [[nodiscard]] unsigned last_sender(unsigned receiver) const {
+    return cores_[receiver].last_sender;
+  }
   // All that it has received has left it.
   void finish(unsigned receiver) {
     if (cores_[receiver].has_received) {
@@ -69,7 +72,7 @@ class CoreQueues {
     std::vector<std::vector<Packet>> outboxes;
     CoreSet unsent = 0;
     CoreSet peers = ALL;
-    unsigned next_sender = 0;
+    unsigned last_sender = 0;
     bool is_swamped = false;
     bool is_awaiting = false;
     bool has_received = false;  // since it last finished

@@ -246,6 +246,7 @@ size_t FastPath::run(std::span<Packet> packets, const Sought* sought) {
     egress = table_.hop(entries.front()->hop).egress;
   }
   state_.output.counters().cached[static_cast<size_t>(FlowPlace::cores)] += packets.size();
+  state_.choose_queue(false);
   state_.output.send_all(packets, IsTagged ? TAG_SIZE : 0, egress);
   return packets.size();
 }
@@ -285,6 +286,7 @@ FOR_EACH_PROCESSOR size_t FastPath::predict(std::span<Packet> packets, const Sou
   if (count == 0) {
     return 0;
   }
+  state_.choose_queue(true);
   stream::Stage& stage = *streams->stages.front().stage;
   stage.context.core = state_.core;
   const auto [passed, has_timer] =

@@ -77,6 +77,7 @@ Drop Worker::run_service_path(Transit& transit, uint16_t service_path_number,
   if (service_path.has_placed_function && !service_path.stateful) [[unlikely]] {
     elements_.will_handle_stateless(transit, service_path, cases);
   }
+  state_.choose_queue(service_path.has_streams);
   state_.cases[service_path.counter].add(1, transit.packet.size);
   std::fill_n(new_block_.begin(), service_path.block_size, 0);
   Flow flow = arrived;

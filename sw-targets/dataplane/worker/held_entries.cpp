@@ -32,6 +32,7 @@ void HeldEntries::will_handle(uint32_t number, const Transit& transit) {
 
 void HeldEntries::has_handled() {
   if (Pause* pause = std::exchange(withholding_, nullptr)) {
+    pause->queue = state_.output.queue();
     state_.output.withhold(pause->egress, pause->withheld);
   }
 }
@@ -102,7 +103,10 @@ void HeldEntries::end_silences() {
 }
 
 void HeldEntries::resume(const Pause& pause) {
+  const unsigned usual = state_.output.queue();
+  state_.output.use_queue_of(pause.queue);
   state_.output.send_withheld(pause.egress, pause.withheld);
+  state_.output.use_queue_of(usual);
   std::ignore = Gate(table_.entry(pause.number)).open_after(pause.digest);
 }
 

@@ -57,6 +57,7 @@ class HeldEntries {
     uint64_t until;
     uint8_t egress;
     uint32_t digest = GATE_HELD;  // of the last frame
+    unsigned queue = 0;           // that its frames would have taken
     std::vector<Packet> withheld{};
   };
 

@@ -55,6 +55,9 @@ struct WorkerState {
       flow.vlans = 0;
     }
   }
+  // A flow whose entry the receiving core may run leaves by that core's queue, whoever sends it. A
+  // stream's segments also leave at other times, and so by their owner's.
+  void choose_queue(bool has_streams) const { output.use_queue_of(has_streams ? core : receiver); }
   void reject(const Transit& transit, const IcmpError* error = nullptr) const {
     if (transit.owner == nullptr) {
       link.reject(transit.packet, transit.headers, error);
@@ -81,6 +84,7 @@ struct WorkerState {
   std::unique_ptr<Sessions> sessions{};
   std::vector<Tally> cases{};
   std::vector<Tally> set_tallies = std::vector<Tally>(CounterSets::MOST);
+  unsigned receiver = core;  // of the packets in hand
   uint32_t second = 0;
   uint64_t now = 0;  // as of the latest tick
   Work work{};

@@ -39,6 +39,7 @@ Worker::Worker(unsigned core, std::shared_ptr<const Plan> plan, const BucketMap&
   const SessionRecord& session = state_.record(ref);
   const unsigned direction = ref % 2;
   const ServicePath& service_path = state_.plan->service_paths[session.service_path];
+  state_.choose_queue(session.has_streams);
   if (quote == nullptr && switch_executor_.defers(transit, ref)) [[unlikely]] {
     return;
   }
@@ -111,6 +112,13 @@ void Worker::take_burst(std::span<Packet> packets, const Otherwise& otherwise) {
 
 void Worker::take_untagged(std::span<Packet> packets, const Otherwise& otherwise) {
   take_burst<false>(packets, otherwise);
+}
+
+void Worker::process_from(unsigned receiver, std::span<Packet> packets) {
+  state_.receiver =
+      flows_.skips_pipeline && state_.plan->cached_sessions != 0 ? receiver : state_.core;
+  process(packets);
+  state_.output.use_queue_of(state_.receiver = state_.core);
 }
 
 void Worker::process(std::span<Packet> packets) {

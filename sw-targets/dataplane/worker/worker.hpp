@@ -39,6 +39,8 @@ class Worker final : private PacketPath {
 
   // Takes over packets that bear a tag or a hand-off.
   void process(std::span<Packet> packets);
+  // The same for those that another core has received.
+  void process_from(unsigned receiver, std::span<Packet> packets);
   // Takes over a burst of bare frames, whose `port` is a port of the chain file. Those that no
   // flow entry takes go to `otherwise`, in their turn.
   void take_untagged(std::span<Packet> packets, const Otherwise& otherwise);
