@@ -56,7 +56,7 @@ class Router:
             soon(self.route(address).pings)
 
     def session(self, port):
-        return json.loads(self.box.get(f"/v1/sessions?filter=port+{port}"))["sessions"][0]
+        return json.loads(self.box.get(f"/v1/sessions?filter=tcp+dst+port+{port}"))["sessions"][0]
 
     def segments_sent(self):
         hosts = self.client, self.server

@@ -420,7 +420,7 @@ class DpdkDevice final : public Device {
   std::vector<uint16_t> rss_table_;
   std::vector<std::deque<Packet>> taken_;  // by queue: what was there when the table changed
   uint64_t offloads_ = 0;
-  std::vector<OutputLock> output_locks_;  // none if each core has a queue
+  std::vector<OutputLock> output_locks_;  // none with one core
   std::atomic<uint64_t> missed_ = 0;
 };
 
