@@ -1,16 +1,14 @@
 """A switch that routes follows its workers without a controller, and keeps packets in order."""
 
 import contextlib
-import os
 import random
 import re
 import signal
 import socket
-from pathlib import Path
 
 import pytest
 
-from tests.support.namespaces import Network, eventually, stop
+from tests.support.namespaces import Network, eventually, frozen, stop
 from tests.support.own_switch import PORTS, TARGET, Site, says
 from tests.support.shared import P4CHAIN, needs_bmv2
 from tests.support.three_hosts import SERVER, three_hosts
@@ -24,22 +22,6 @@ ports:
   wan: {{{}, address: 203.0.113.1/24}}
 chains: [{{from: [lan, wan], functions: [{{{}}}]}}]
 """
-
-
-@contextlib.contextmanager
-def frozen(*pids):
-    def have_stopped():
-        tasks = (task for pid in pids for task in Path(f"/proc/{pid}/task").iterdir())
-        return all("State:\tT" in (task / "status").read_text() for task in tasks)
-
-    for pid in pids:
-        os.kill(pid, signal.SIGSTOP)
-    try:
-        eventually(have_stopped)
-        yield
-    finally:
-        for pid in reversed(pids):
-            os.kill(pid, signal.SIGCONT)
 
 
 class Router:

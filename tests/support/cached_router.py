@@ -2,16 +2,14 @@
 
 import contextlib
 import json
-import os
 import random
 import select
-import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.edge_router import EdgeRouter, chains, family_of
 from tests.support.live_wires import in_kernel, prepare_hook
-from tests.support.namespaces import eventually
+from tests.support.namespaces import eventually, frozen
 
 COUNT = "      - count: {per: session}\n"
 # What gives a datagram an option or an extension header.
@@ -46,18 +44,9 @@ class Router(EdgeRouter):
     def link(self, port):
         return self.get("/v1/status")["links"][port]
 
-    @contextlib.contextmanager
     def frozen(self):
         """The controller too, or it would start another data plane."""
-        pids = self.process.pid, self.data_plane
-        for pid in pids:
-            os.kill(pid, signal.SIGSTOP)
-        try:
-            eventually(lambda: set(self.box.run(f"ps -Lo state= {pids[1]}").split()) == {"T"})
-            yield
-        finally:
-            for pid in reversed(pids):
-                os.kill(pid, signal.SIGCONT)
+        return frozen(self.process.pid, self.data_plane)
 
 
 class Flow:

@@ -142,6 +142,22 @@ class Host:
         return json.loads(self.fetch("http://127.0.0.1:8080/v1/counters").stdout)
 
 
+@contextlib.contextmanager
+def frozen(*pids):
+    def have_stopped():
+        tasks = (task for pid in pids for task in Path(f"/proc/{pid}/task").iterdir())
+        return all("State:\tT" in (task / "status").read_text() for task in tasks)
+
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        eventually(have_stopped)
+        yield
+    finally:
+        for pid in reversed(pids):
+            os.kill(pid, signal.SIGCONT)
+
+
 def stop(process, number=signal.SIGTERM, seconds=20):
     process.send_signal(number)
     try:
